@@ -1,0 +1,94 @@
+/* Turns a source's events into a trace file: writes the timeline, builds the call tries, and keeps
+ * both within their budgets. Not thread-safe: the source serialises its calls.
+ *
+ * Only creation and finishing return errors. A failed write is remembered, makes the rest no-ops,
+ * and shows in nsp_recording_failed. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "trace/event.h"
+
+struct nsp_recording;
+struct nsp_track; /* One thread's events. */
+
+struct nsp_clock {
+    double step_ns; /* A first estimate; anchors refine it. */
+    bool invariant; /* It ticks at one rate, on every CPU. */
+};
+
+/* What one hook adds to the time of the code around it, in nanoseconds, and how far the true mean
+ * may lie from that either way. */
+struct nsp_overhead {
+    double timed_ns, timed_error_ns;
+    double untimed_ns, untimed_error_ns;
+};
+
+struct nsp_recording_options {
+    const char *path;
+    char *const *command; /* NULL-terminated. */
+    struct nsp_clock clock;
+    struct nsp_overhead overhead;
+    uint64_t max_size;  /* Bytes of file at which the timeline stops; 0 chooses by the free space. */
+    uint32_t max_nodes; /* Call paths held at once; 0 chooses the default. */
+};
+
+/* What the recorder's closing lines say. */
+struct nsp_recording_totals {
+    uint64_t calls, timed_hooks, untimed_hooks, lost_events;
+    uint64_t file_size;
+    double traced_ns;   /* Time in open calls, summed over threads, before correction. */
+    double overhead_ns; /* The part of that which the hooks are estimated to have added. */
+    double paused_ns;   /* Time spent waiting for the recorder. */
+    bool timeline_stopped, paths_folded;
+};
+
+/* Creates the file, readable by its owner alone. An existing one becomes PATH.old. */
+struct nsp_error *nsp_recording_create(const struct nsp_recording_options *options,
+                                       struct nsp_recording **out);
+
+/* Ties the clock to real time: at `step`, CLOCK_MONOTONIC_RAW read `monotonic_ns`. Step 0 is the
+ * start of the recording. Also lets buffered events reach the file: called about once a second, it
+ * bounds what a killed recorder loses. */
+void nsp_recording_anchor(struct nsp_recording *recording, uint64_t step, uint64_t monotonic_ns);
+
+/* Each `add` copies its strings. Modules and functions are numbered from 0 in the order added. */
+uint32_t nsp_recording_add_module(struct nsp_recording *recording, const char *path,
+                                  const char *build_id, uint32_t functions_traced);
+
+/* `symbol` is mangled. A `counted` function has only COUNT events. */
+uint32_t nsp_recording_add_function(struct nsp_recording *recording, uint32_t module,
+                                    const char *symbol, uint64_t address, bool counted);
+
+void nsp_recording_locate_function(struct nsp_recording *recording, uint32_t function,
+                                   const char *file, uint32_t line);
+
+/* A function that was selected but could not be traced. */
+void nsp_recording_add_skipped(struct nsp_recording *recording, uint32_t module, const char *symbol,
+                               const char *reason);
+
+/* A sentence for every view to show, about something that was not traced. Repeats are dropped. */
+void nsp_recording_add_note(struct nsp_recording *recording, const char *note);
+
+void nsp_recording_add_lost(struct nsp_recording *recording, uint64_t events);
+
+/* A thread whose time starts at `step`. It costs little until it has events. */
+struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid, uint32_t tid,
+                                  const char *name, uint64_t step);
+
+/* The events must nest: nothing ends when no call is open. */
+void nsp_track_append(struct nsp_track *track, const struct nsp_event *events, size_t count);
+
+/* Frees the track, whose calls must all have ended. `name` is the thread's last known one. */
+void nsp_track_end(struct nsp_track *track, const char *name);
+
+bool nsp_recording_failed(const struct nsp_recording *recording);
+
+/* Writes the tries and the index, and frees the recording, whose tracks must all have ended.
+ * `status` is the command's exit status, or -1 if it was still running. Returns the first error of
+ * the whole recording; `totals` is filled either way. */
+struct nsp_error *nsp_recording_finish(struct nsp_recording *recording, int status,
+                                       struct nsp_recording_totals *totals);

@@ -1,0 +1,37 @@
+/* A growing byte buffer, which writes what base/reader.h reads. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/vector.h"
+
+struct nsp_bytes NSP_VECTOR(uint8_t);
+
+static inline void nsp_put_bytes(struct nsp_bytes *bytes, const void *data, size_t size)
+{
+    if (!size)
+        return;
+    NSP_RESERVE(bytes, size);
+    memcpy(bytes->items + bytes->count, data, size);
+    bytes->count += size;
+}
+
+/* The low `width` bytes of `value`, little-endian. */
+static inline void nsp_put_fixed(struct nsp_bytes *bytes, uint64_t value, size_t width)
+{
+    nsp_put_bytes(bytes, &value, width);
+}
+
+static inline void nsp_put_uleb(struct nsp_bytes *bytes, uint64_t value)
+{
+    NSP_RESERVE(bytes, 10);
+    for (; value >= 0x80; value >>= 7)
+        bytes->items[bytes->count++] = (uint8_t)(value | 0x80);
+    bytes->items[bytes->count++] = (uint8_t)value;
+}
+
+/* With its NUL. */
+static inline void nsp_put_string(struct nsp_bytes *bytes, const char *text)
+{
+    nsp_put_bytes(bytes, text, strlen(text) + 1);
+}

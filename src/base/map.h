@@ -1,0 +1,43 @@
+/* The hash map: from any 64-bit key to a nonzero 64-bit value. A zeroed one is empty. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct nsp_map_entry {
+    uint64_t key;
+    uint64_t value; /* 0 marks a free entry. */
+};
+
+struct nsp_map {
+    struct nsp_map_entry *entries; /* `capacity` of them; walk them to visit every pair. */
+    size_t count, capacity;        /* The capacity is 0 or a power of two. */
+};
+
+static inline size_t nsp_map_home(const struct nsp_map *map, uint64_t key)
+{
+    return (size_t)((key ^ key >> 29) * 0x9e3779b97f4a7c15U >> 32) & (map->capacity - 1);
+}
+
+/* 0 if `key` is absent. */
+static inline uint64_t nsp_map_get(const struct nsp_map *map, uint64_t key)
+{
+    if (!map->count)
+        return 0;
+    size_t at = nsp_map_home(map, key);
+    while (map->entries[at].key != key && map->entries[at].value)
+        at = (at + 1) & (map->capacity - 1);
+    return map->entries[at].value;
+}
+
+/* For maps whose values are pointers. */
+static inline void *nsp_map_get_pointer(const struct nsp_map *map, uint64_t key)
+{
+    return (void *)(uintptr_t)nsp_map_get(map, key);
+}
+
+void nsp_map_put(struct nsp_map *map, uint64_t key, uint64_t value);
+void nsp_map_remove(struct nsp_map *map, uint64_t key);
+
+/* Leaves the map empty. */
+void nsp_map_deinit(struct nsp_map *map);

@@ -1,0 +1,30 @@
+/* Unwind information, which even a stripped file has: where functions lie, where exceptions land,
+ * and how deep the stack is at an instruction. */
+#pragma once
+
+#include "binary/elf.h"
+
+struct nsp_fde {
+    struct nsp_range range;
+    uint64_t entry;    /* The address of the FDE itself. */
+    uint64_t lsda;     /* Its exception table, or 0. */
+    bool signal_frame; /* It describes a signal trampoline. */
+};
+struct nsp_fdes NSP_VECTOR(struct nsp_fde);
+
+/* Appends the non-empty FDEs that lie within elf->code, sorted by start. */
+void nsp_fdes_read(const struct nsp_elf *elf, struct nsp_fdes *fdes);
+
+enum nsp_stack_top {
+    NSP_STACK_UNKNOWN,        /* The rules cannot be read, or the return address is undefined. */
+    NSP_STACK_RETURN_ADDRESS, /* CFA = rsp + 8, with the return address saved at rsp. */
+    NSP_STACK_FRAME,          /* Anything else: the function has a frame here. */
+};
+
+/* What is on top of the stack just before the instruction at `address` runs. */
+enum nsp_stack_top nsp_fde_stack_top(const struct nsp_elf *elf, const struct nsp_fde *fde,
+                                     uint64_t address);
+
+/* Appends the landing pads of the FDE's exception table. False if that cannot be read. */
+bool nsp_fde_landing_pads(const struct nsp_elf *elf, const struct nsp_fde *fde,
+                          struct nsp_addresses *pads);
