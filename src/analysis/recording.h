@@ -10,29 +10,18 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "trace/catalog.h"
 #include "trace/event.h"
 
 struct nsp_recording;
 struct nsp_track; /* One thread's events. */
-
-struct nsp_clock {
-    double step_ns; /* A first estimate; anchors refine it. */
-    bool invariant; /* It ticks at one rate, on every CPU. */
-};
-
-/* What one hook adds to the time of the code around it, in nanoseconds, and how far the true mean
- * may lie from that either way. */
-struct nsp_overhead {
-    double timed_ns, timed_error_ns;
-    double untimed_ns, untimed_error_ns;
-};
 
 struct nsp_recording_options {
     const char *path;
     char *const *command; /* NULL-terminated. */
     struct nsp_clock clock;
     struct nsp_overhead overhead;
-    uint64_t max_size;  /* Bytes of file at which the timeline stops; 0 chooses by the free space. */
+    uint64_t max_size; /* Bytes of file at which the timeline stops; 0 chooses by the free space. */
     uint32_t max_nodes; /* Call paths held at once; 0 chooses the default. */
 };
 

@@ -1,0 +1,114 @@
+/* A trace opened for the views: its facts, threads, per-function figures and call trees, in
+ * nanoseconds and ready to print. Opening a whole trace reads neither its timeline nor its trees. A
+ * cut-off or corrupt one is rebuilt from its timeline, up to the last good chunk. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "trace/catalog.h"
+
+#define NSP_NO_PARENT UINT32_MAX /* The parent of a root. */
+#define NSP_FOLDED                                                                                 \
+    UINT32_MAX /* The function of a node that stands for its parent's rare callees. */
+#define NSP_ALL_THREADS SIZE_MAX
+
+enum nsp_times {
+    NSP_TIMES_CORRECTED, /* Less the hooks' estimated overhead, and never below zero. */
+    NSP_TIMES_RAW,       /* As measured. Error bounds then cover only the clock and unseen ends. */
+};
+
+/* The figures of one function or one call path. */
+struct nsp_figures {
+    uint64_t calls;
+    /* Valid if `timed`. The true time lies within the error either way. */
+    double total_ns, total_error_ns;
+    double self_ns, self_error_ns;
+    /* Of single finished calls. Valid if `has_percentiles`: not for counted leaves, folded nodes,
+     * calls that never finished, or raw tree nodes. */
+    double min_ns, p50_ns, p90_ns, p99_ns, max_ns;
+    double overhead_ns;  /* The estimated part of the raw total that is hooks. */
+    double hook_cost_ns; /* What its own hooks added to the run: what excluding it would save. */
+    bool timed, has_percentiles;
+    bool overhead_dominates;   /* Hooks are more than half of the raw total. */
+    bool self_includes_leaves; /* It called counted leaves, whose time is in its self time. */
+};
+
+struct nsp_function_row {
+    uint32_t function; /* Indexes the catalog's functions. */
+    struct nsp_figures figures;
+};
+
+struct nsp_function_rows NSP_VECTOR(struct nsp_function_row);
+
+struct nsp_tree_node {
+    uint32_t parent;   /* An earlier node's index, or NSP_NO_PARENT. */
+    uint32_t function; /* Indexes the catalog's functions, or NSP_FOLDED. */
+    uint32_t depth;    /* 0 for a root. */
+    bool recursive;    /* It also stands for deeper repeats of the same caller and callee. */
+    /* A folded node's calls are those its parent made; all their time is its self time. */
+    struct nsp_figures figures;
+};
+
+/* In depth-first order, with siblings by falling total time, then by falling calls. */
+struct nsp_tree NSP_VECTOR(struct nsp_tree_node);
+
+struct nsp_thread_row {
+    uint32_t pid, tid;
+    char *name;
+    uint64_t events, calls;
+    double start_ns, end_ns; /* Since the start of the recording. */
+    double traced_ns;        /* Raw time in open calls. */
+    double overhead_ns;      /* The estimated part of that which is hooks. */
+    double paused_ns;        /* Time spent waiting for the recorder. */
+};
+
+enum nsp_trace_state {
+    NSP_TRACE_COMPLETE,
+    NSP_TRACE_CUT_OFF, /* The recorder was killed, its disk filled, or it is still running. */
+    NSP_TRACE_CORRUPT,
+};
+
+/* Read-only. Everything in it dies with it. */
+struct nsp_summary {
+    /* Command, start date, clock, overhead, modules, functions, skipped, notes and lost events. */
+    const struct nsp_catalog *catalog;
+    uint32_t format_version;
+    uint64_t file_size;
+    enum nsp_trace_state state;
+    char *damage; /* Unless complete, a sentence: what is wrong and what the figures leave out. */
+
+    double step_ns; /* The clock's step, refined by the anchors. */
+    double duration_ns;
+    int status; /* The command's exit status; -1 if it was still running or is unknown. */
+
+    bool timeline_stopped; /* The file reached its size limit; the figures went on. */
+    double timeline_stopped_ns;
+    uint64_t folded_paths, folded_calls; /* What the merged tree hides in folded nodes. */
+    uint64_t unseen_ends;                /* Calls that nobody saw end. */
+
+    /* Summed over threads. */
+    uint64_t events, calls;
+    double traced_ns, overhead_ns, overhead_error_ns, paused_ns;
+
+    struct NSP_VECTOR(struct nsp_thread_row) threads; /* In the order they began. */
+};
+
+/* On success the caller owns *out. Errors name the path. */
+struct nsp_error *nsp_summary_open(const char *path, struct nsp_summary **out);
+
+/* Accepts NULL. */
+void nsp_summary_destroy(struct nsp_summary *summary);
+
+/* A row for each function that ran, in the catalog's order. The caller releases the vector. */
+struct nsp_function_rows nsp_summary_functions(const struct nsp_summary *summary,
+                                               enum nsp_times times);
+
+/* Loads the call tree of `thread`, an index into `threads`, or of NSP_ALL_THREADS merged. If the
+ * stored tree proves corrupt, the summary is rebuilt as for any corrupt file: look at `state`
+ * afterwards, and keep no pointers into it across the call. The caller releases *out. */
+struct nsp_error *nsp_summary_tree(struct nsp_summary *summary, size_t thread, enum nsp_times times,
+                                   struct nsp_tree *out);

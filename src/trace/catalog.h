@@ -1,0 +1,64 @@
+/* What a trace says besides its events and statistics: how it was recorded, and the names that
+ * events refer to. Strings are never NULL, and in a file that was read they may hold any bytes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/vector.h"
+
+struct nsp_clock {
+    double step_ns; /* A first estimate; anchors refine it. */
+    bool invariant; /* It ticks at one rate, on every CPU. */
+};
+
+/* What one hook adds to the time of the code around it, in nanoseconds, and how far the true mean
+ * may lie from that either way. */
+struct nsp_overhead {
+    double timed_ns, timed_error_ns;
+    double untimed_ns, untimed_error_ns;
+};
+
+struct nsp_trace_module {
+    char *path, *build_id;
+    uint32_t functions_traced;
+};
+
+struct nsp_trace_function {
+    char *symbol; /* Mangled. */
+    char *file;   /* "" if unknown. */
+    uint64_t address;
+    uint32_t module; /* Always a valid index. */
+    uint32_t line;   /* 0 if unknown. */
+    bool counted;    /* It has only COUNT events, so no times. */
+};
+
+/* A function that was selected but could not be traced. */
+struct nsp_trace_skipped {
+    char *symbol, *reason;
+    uint32_t module; /* Always a valid index. */
+};
+
+struct nsp_trace_anchor {
+    uint64_t step, monotonic_ns;
+};
+
+/* Owns its strings. */
+struct nsp_catalog {
+    struct nsp_strings command;
+    int64_t start_unix_ns;
+    struct nsp_clock clock;
+    struct nsp_overhead overhead;
+    struct nsp_trace_anchor first_anchor, last_anchor;
+    bool anchored;
+    struct NSP_VECTOR(struct nsp_trace_module) modules;
+    struct NSP_VECTOR(struct nsp_trace_function) functions;
+    struct NSP_VECTOR(struct nsp_trace_skipped) skipped;
+    struct nsp_strings notes;
+    uint64_t lost_events;
+};
+
+/* The length of a step by the anchors, or the first estimate where they are too close to tell. */
+double nsp_catalog_step_ns(const struct nsp_catalog *catalog);
+
+void nsp_catalog_deinit(struct nsp_catalog *catalog);
