@@ -1,0 +1,38 @@
+/* Text from traces and command lines, which may hold any bytes at all. */
+#pragma once
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/memory.h"
+
+/* nsp_format for a va_list. */
+char *nsp_vformat(const char *format, va_list args) NSP_PRINTF(1, 0);
+
+/* The length of the UTF-8 character that `text` starts with, or 0 if it is malformed. */
+size_t nsp_utf8_decode(const char *text, uint32_t *code_point);
+
+/* A copy that is safe on a terminal: control characters, malformed bytes and, without `unicode`,
+ * all bytes beyond ASCII become `\xNN`. The caller frees it. */
+char *nsp_text_harmless(const char *text, bool unicode);
+
+/* The columns that harmless text takes on a terminal. */
+size_t nsp_text_width(const char *text);
+
+/* Harmless text cut to at most `width` columns, of which the first three are "..." if it was cut.
+ * Suits paths, whose ends matter most. The caller frees it. */
+char *nsp_text_keep_end(const char *text, size_t width);
+
+/* The fnmatch pattern that matches `name` alone. The caller frees it. */
+char *nsp_glob_quote(const char *name);
+
+/* What follows the last slash; borrowed. */
+const char *nsp_file_name(const char *path);
+
+/* "s" unless `count` is 1. */
+static inline const char *nsp_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,0 +1,150 @@
+#include "cli/units.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+NSP_PRINTF(1, 2) static struct nsp_text text_of(const char *format, ...)
+{
+    struct nsp_text result;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(result.text, sizeof result.text, format, args);
+    va_end(args);
+    return result;
+}
+
+/* The limits here and below are where rounding would add a fourth digit. */
+static struct nsp_text three_digits(double value, const char *unit)
+{
+    return text_of("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
+}
+
+struct nsp_text nsp_format_time(double ns)
+{
+    if (!(ns >= 0.05))
+        return text_of("0 ns");
+    if (ns < 999.5) {
+        bool has_tenths = ns < 99.95 && (unsigned)(ns * 10 + 0.5) % 10;
+        return text_of("%.*f ns", has_tenths, ns);
+    }
+    if (ns < 999.5e3)
+        return three_digits(ns / 1e3, "us");
+    if (ns < 999.5e6)
+        return three_digits(ns / 1e6, "ms");
+    if (ns < 999.5e9)
+        return three_digits(ns / 1e9, "s");
+    uint64_t seconds = (uint64_t)(NSP_MIN(ns, 1e27) / 1e9 + 0.5);
+    if (seconds < 3600)
+        return text_of("%" PRIu64 "m %02" PRIu64 "s", seconds / 60, seconds % 60);
+    uint64_t minutes = (seconds + 30) / 60;
+    return text_of("%" PRIu64 "h %02" PRIu64 "m", minutes / 60, minutes % 60);
+}
+
+struct nsp_text nsp_format_count(uint64_t count)
+{
+    struct nsp_text digits = text_of("%" PRIu64, count), result = {{0}};
+    size_t length = strlen(digits.text), at = 0;
+    for (size_t i = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            result.text[at++] = ',';
+        result.text[at++] = digits.text[i];
+    }
+    return result;
+}
+
+struct nsp_text nsp_format_size(uint64_t bytes)
+{
+    static const char *const units[] = {"KB", "MB", "GB", "TB", "PB", "EB"};
+    if (bytes < 1000)
+        return text_of("%" PRIu64 " B", bytes);
+    double value = (double)bytes / 1024;
+    size_t unit = 0;
+    for (; value >= 999.5 && unit + 1 < NSP_LENGTH(units); unit++)
+        value /= 1024;
+    return three_digits(value, units[unit]);
+}
+
+struct nsp_text nsp_format_share(double part, double whole)
+{
+    double percent = whole > 0 ? 100 * part / whole : 0;
+    if (percent > 0 && percent < 0.05)
+        return text_of("<0.1%%");
+    return text_of("%.*f%%", percent < 99.95, percent);
+}
+
+/* Digits with an optional fraction, and none of the signs, exponents and words that strtod takes.
+ * A long double holds every 64-bit integer exactly. Returns what follows, or NULL. */
+static const char *parse_decimal(const char *text, long double *value)
+{
+    long double digits = 0, divisor = 1;
+    bool in_fraction = false, any = false;
+    for (; isdigit((unsigned char)*text) || (*text == '.' && !in_fraction); text++) {
+        if (*text == '.') {
+            in_fraction = true;
+            continue;
+        }
+        any = true;
+        digits = digits * 10 + (*text - '0');
+        divisor *= in_fraction ? 10 : 1;
+    }
+    *value = digits / divisor;
+    return any ? text : NULL;
+}
+
+/* As parse_decimal, with an optional k, M, G or T, each `base` times the one before. */
+static const char *parse_scaled(const char *text, unsigned base, long double *value)
+{
+    static const char prefixes[] = "kmgt";
+    const char *rest = parse_decimal(text, value);
+    const char *prefix = rest && *rest ? strchr(prefixes, tolower((unsigned char)*rest)) : NULL;
+    if (!prefix)
+        return rest;
+    for (const char *step = prefixes; step <= prefix; step++)
+        *value *= base;
+    return rest + 1;
+}
+
+static struct nsp_error *to_integer(const char *text, long double value, uint64_t *out)
+{
+    if (!(value <= (long double)UINT64_MAX))
+        return nsp_error_create("'%s' is too large", text);
+    *out = (uint64_t)value;
+    if (value - (long double)*out >= 0.5L)
+        ++*out;
+    return NULL;
+}
+
+struct nsp_error *nsp_parse_size(const char *text, uint64_t *bytes)
+{
+    long double value;
+    const char *rest = parse_scaled(text, 1024, &value);
+    if (rest && rest > text && isalpha((unsigned char)rest[-1]) && !strcasecmp(rest, "ib"))
+        rest++;
+    if (!rest || (*rest && strcasecmp(rest, "b") != 0))
+        return nsp_error_create("'%s' is not a size, such as 64k, 500M or 1.5G", text);
+    return to_integer(text, value, bytes);
+}
+
+struct nsp_error *nsp_parse_count(const char *text, uint64_t *count)
+{
+    long double value;
+    const char *rest = parse_scaled(text, 1000, &value);
+    if (!rest || *rest || (strchr(text, '.') && !isalpha((unsigned char)rest[-1])))
+        return nsp_error_create("'%s' is not a whole number, such as 20 or 250k", text);
+    return to_integer(text, value, count);
+}
+
+struct nsp_error *nsp_parse_percent(const char *text, double *percent)
+{
+    long double value;
+    const char *rest = parse_decimal(text, &value);
+    if (!rest || (*rest && strcmp(rest, "%") != 0) || !(value <= 100))
+        return nsp_error_create("'%s' is not a percentage from 0 to 100", text);
+    *percent = (double)value;
+    return NULL;
+}
