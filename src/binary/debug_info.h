@@ -1,4 +1,5 @@
-/* DWARF, from the file itself or from its separate debug file. Not thread-safe. */
+/* DWARF, from the file itself or from its separate debug file. Not thread-safe, and all that are
+ * opened on one ELF file count as one: they share its decompressed sections. */
 #pragma once
 
 #include "binary/elf.h"

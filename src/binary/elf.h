@@ -20,6 +20,23 @@ static inline bool nsp_range_holds(struct nsp_range range, uint64_t address)
     return address >= range.start && address < range.end;
 }
 
+/* The one of `ranges`, which are sorted and disjoint, that holds `address`; NULL if none does. */
+static inline const struct nsp_range *nsp_ranges_find(const struct nsp_ranges *ranges,
+                                                      uint64_t address)
+{
+    size_t low = 0, high = ranges->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (address < ranges->items[middle].start)
+            high = middle;
+        else if (address >= ranges->items[middle].end)
+            low = middle + 1;
+        else
+            return &ranges->items[middle];
+    }
+    return NULL;
+}
+
 /* A PT_LOAD segment, of which `file_size` bytes at `data` are known to be in the file. */
 struct nsp_segment {
     uint64_t address, offset, file_size, memory_size;
@@ -29,7 +46,7 @@ struct nsp_segment {
 
 struct nsp_elf_files;
 
-/* Read-only once opened, so threads may share it. */
+/* Read-only once opened, so threads may share it (but see binary/debug_info.h). */
 struct nsp_elf {
     char *path;
     char *build_id; /* In hex; "" if it has none. */
