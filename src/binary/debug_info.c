@@ -1,0 +1,344 @@
+#include "binary/debug_info.h"
+
+#include <dwarf.h>
+
+#include "base/map.h"
+#include "binary/elf_files.h"
+#include "binary/source_files.h"
+
+enum {
+    MAX_DEPTH = 256
+}; /* Bounds the recursion on a damaged file. */
+
+/* How far a unit has been searched. Nearly all functions lie directly in it or in a namespace, and
+ * finding those skips most of its entries; the rest are nested in types or in other functions. */
+enum search {
+    SEARCHED_NOT,
+    SEARCHED_NAMESPACES,
+    SEARCHED_ALL
+};
+
+struct unit {
+    Dwarf_Die die;
+    enum search searched;
+};
+
+struct unit_range {
+    struct nsp_range range;
+    size_t unit;
+};
+
+struct nsp_debug_info {
+    const struct nsp_elf *elf;
+    Dwarf *dwarf;
+    struct NSP_VECTOR(struct unit) units;        /* Those that have code. */
+    struct NSP_VECTOR(struct unit_range) ranges; /* Sorted and disjoint. */
+    struct nsp_map functions;  /* From where one or its cold part starts to its DIE's offset. */
+    struct nsp_map file_lists; /* From a Dwarf_CU to its owned struct nsp_source_files. */
+    char *path;                /* The last answer. */
+};
+
+/* libdw starts by decompressing every section it knows, so hide the large ones that go unread. */
+static void hide_unused_sections(const struct nsp_elf_image *image)
+{
+    static const char *const unused[] = {".debug_loc",     ".debug_loclists", ".debug_macro",
+                                         ".debug_macinfo", ".debug_frame",    ".debug_pubnames"};
+    for (size_t i = 0; i < NSP_LENGTH(unused); i++) {
+        const struct nsp_section *section = nsp_elf_image_section(image, unused[i]);
+        if (!section || !(section->header.sh_flags & SHF_COMPRESSED))
+            continue;
+        GElf_Shdr header = section->header;
+        header.sh_type = SHT_NOBITS;
+        gelf_update_shdr(elf_getscn(image->handle, (size_t)(section - image->sections.items)),
+                         &header);
+    }
+}
+
+static Dwarf *open_dwarf(const struct nsp_elf_image *image)
+{
+    if (!image || !(nsp_elf_image_section(image, ".debug_info") ||
+                    nsp_elf_image_section(image, ".zdebug_info")))
+        return NULL;
+    hide_unused_sections(image);
+    return dwarf_begin_elf(image->handle, DWARF_C_READ, NULL);
+}
+
+/* Starts zeroed. */
+struct range_cursor {
+    struct nsp_range range;
+    ptrdiff_t offset;
+    Dwarf_Addr base;
+};
+
+/* Steps through the ranges of `die`, leaving out those that the linker discarded. */
+static bool next_range(const struct nsp_debug_info *info, Dwarf_Die *die, struct range_cursor *at)
+{
+    struct nsp_range *range = &at->range;
+    while ((at->offset = dwarf_ranges(die, at->offset, &at->base, &range->start, &range->end)) > 0)
+        if (range->start < range->end && nsp_ranges_find(&info->elf->code, range->start))
+            return true;
+    return false;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct unit_range *a = left, *b = right;
+    return a->range.start != b->range.start ? NSP_COMPARE(a->range.start, b->range.start)
+                                            : NSP_COMPARE(a->unit, b->unit);
+}
+
+/* Asks each unit for its ranges, since clang writes no .debug_aranges. */
+static void list_units(struct nsp_debug_info *info)
+{
+    Dwarf_CU *cu = NULL;
+    Dwarf_Die die;
+    while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, NULL, &die, NULL)) {
+        size_t before = info->ranges.count;
+        struct range_cursor cursor = {0};
+        while (die.addr && next_range(info, &die, &cursor))
+            NSP_PUSH(&info->ranges, {cursor.range, info->units.count});
+        if (info->ranges.count > before)
+            NSP_PUSH(&info->units, {die, SEARCHED_NOT});
+    }
+    /* Every unit that compiled an inline function may claim the one copy that the linker kept. */
+    NSP_SORT(&info->ranges, compare_ranges);
+    size_t kept = 0;
+    NSP_EACH (entry, &info->ranges) {
+        if (kept)
+            entry->range.start =
+                NSP_MAX(entry->range.start, info->ranges.items[kept - 1].range.end);
+        if (entry->range.start < entry->range.end)
+            info->ranges.items[kept++] = *entry;
+    }
+    info->ranges.count = kept;
+}
+
+struct nsp_debug_info *nsp_debug_info_open(const struct nsp_elf *elf)
+{
+    Dwarf *dwarf = open_dwarf(&elf->files->main);
+    if (!dwarf)
+        dwarf = open_dwarf(nsp_elf_debug_file(elf));
+    if (!dwarf)
+        return NULL;
+    struct nsp_debug_info *info = nsp_alloc(1, sizeof *info);
+    info->elf = elf;
+    info->dwarf = dwarf;
+    list_units(info);
+    return info;
+}
+
+void nsp_debug_info_destroy(struct nsp_debug_info *info)
+{
+    if (!info)
+        return;
+    for (size_t i = 0; i < info->file_lists.capacity; i++) {
+        if (!info->file_lists.entries[i].value)
+            continue;
+        struct nsp_source_files *files =
+            nsp_map_get_pointer(&info->file_lists, info->file_lists.entries[i].key);
+        nsp_source_files_deinit(files);
+        free(files);
+    }
+    nsp_map_deinit(&info->file_lists);
+    nsp_map_deinit(&info->functions);
+    NSP_RELEASE(&info->units);
+    NSP_RELEASE(&info->ranges);
+    dwarf_end(info->dwarf);
+    free(info->path);
+    free(info);
+}
+
+static int compare_with_address(const void *key, const void *element)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct unit_range *entry = element;
+    return address < entry->range.start ? -1 : address >= entry->range.end;
+}
+
+static struct unit *find_unit(struct nsp_debug_info *info, uint64_t address)
+{
+    if (!info->ranges.count)
+        return NULL;
+    const struct unit_range *entry = bsearch(&address, info->ranges.items, info->ranges.count,
+                                             sizeof *entry, compare_with_address);
+    return entry ? &info->units.items[entry->unit] : NULL;
+}
+
+static void index_functions(struct nsp_debug_info *info, Dwarf_Die *parent, enum search search,
+                            unsigned depth)
+{
+    Dwarf_Die die;
+    if (depth > MAX_DEPTH || dwarf_child(parent, &die))
+        return;
+    do {
+        int tag = dwarf_tag(&die);
+        struct range_cursor cursor = {0};
+        while (tag == DW_TAG_subprogram && next_range(info, &die, &cursor))
+            if (!nsp_map_get(&info->functions, cursor.range.start))
+                nsp_map_put(&info->functions, cursor.range.start, dwarf_dieoffset(&die));
+        if (tag == DW_TAG_namespace || tag == DW_TAG_module ||
+            (search == SEARCHED_ALL && tag != DW_TAG_inlined_subroutine))
+            index_functions(info, &die, search, depth + 1);
+    } while (!dwarf_siblingof(&die, &die));
+}
+
+static bool find_function(struct nsp_debug_info *info, struct unit *unit, uint64_t address,
+                          Dwarf_Die *die)
+{
+    while (!nsp_map_get(&info->functions, address) && unit->searched != SEARCHED_ALL)
+        index_functions(info, &unit->die, ++unit->searched, 0);
+    uint64_t offset = nsp_map_get(&info->functions, address);
+    return offset && dwarf_offdie(info->dwarf, offset, die);
+}
+
+static char *file_path(struct nsp_debug_info *info, Dwarf_CU *cu, uint64_t number)
+{
+    struct nsp_source_files *files = nsp_map_get_pointer(&info->file_lists, (uintptr_t)cu);
+    if (!files) {
+        Dwarf_Die unit;
+        if (!dwarf_cu_die(cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
+            return NULL;
+        files = nsp_alloc(1, sizeof *files);
+        nsp_source_files_init(files, &unit);
+        nsp_map_put(&info->file_lists, (uintptr_t)cu, (uintptr_t)files);
+    }
+    return nsp_source_files_path(files, number);
+}
+
+static char *locate_declaration(struct nsp_debug_info *info, Dwarf_Die *function, uint32_t *line)
+{
+    Dwarf_Attribute file, row;
+    Dwarf_Word file_number = 0, line_number = 0;
+    if (dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_file, &file), &file_number) ||
+        dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_line, &row), &line_number) ||
+        !line_number)
+        return NULL;
+    *line = (uint32_t)line_number;
+    /* After LTO the attribute lies in another unit than the code, and counts that unit's files. */
+    return file_path(info, file.cu, file_number);
+}
+
+static uint64_t row_address(Dwarf_Lines *rows, size_t index)
+{
+    Dwarf_Addr address = 0;
+    dwarf_lineaddr(dwarf_onesrcline(rows, index), &address);
+    return address;
+}
+
+/* For assembly, and for builds with line tables only. Of the rows at a function's address the
+ * first is its own; any others belong to what is inlined at its start. */
+static char *locate_first_row(struct nsp_debug_info *info, struct unit *unit, uint64_t address,
+                              uint32_t *line)
+{
+    Dwarf_Lines *rows = NULL;
+    size_t count = 0, low = 0;
+    if (dwarf_getsrclines(&unit->die, &rows, &count))
+        return NULL;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (row_address(rows, middle) < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low < count && row_address(rows, low) == address; low++) {
+        Dwarf_Line *row = dwarf_onesrcline(rows, low);
+        Dwarf_Files *files = NULL;
+        size_t file_number = 0;
+        bool ends_sequence = false;
+        int number = 0;
+        if (dwarf_lineendsequence(row, &ends_sequence) || ends_sequence)
+            continue;
+        if (dwarf_lineno(row, &number) || number <= 0 || dwarf_line_file(row, &files, &file_number))
+            return NULL;
+        *line = (uint32_t)number;
+        return file_path(info, unit->die.cu, file_number);
+    }
+    return NULL;
+}
+
+bool nsp_debug_info_locate(struct nsp_debug_info *info, uint64_t address, const char **file,
+                           uint32_t *line)
+{
+    free(info->path);
+    info->path = NULL;
+    struct unit *unit = find_unit(info, address);
+    if (!unit)
+        return false;
+    Dwarf_Die function;
+    uint32_t number = 0;
+    if (find_function(info, unit, address, &function))
+        info->path = locate_declaration(info, &function, &number);
+    if (!info->path)
+        info->path = locate_first_row(info, unit, address, &number);
+    if (!info->path)
+        return false;
+    *file = info->path;
+    *line = number;
+    return true;
+}
+
+struct inline_search {
+    const struct nsp_debug_info *info;
+    bool (*wanted)(void *context, const char *name);
+    void (*found)(void *context, const char *name, const char *host);
+    void *context;
+    struct nsp_map answers; /* By a hash of the name, since each unit describes a function anew. */
+};
+
+static const char *function_name(Dwarf_Die *die)
+{
+    static const unsigned kinds[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
+    const char *name = NULL;
+    Dwarf_Attribute attribute;
+    for (size_t i = 0; !name && i < NSP_LENGTH(kinds); i++)
+        name = dwarf_formstring(dwarf_attr_integrate(die, kinds[i], &attribute));
+    return name;
+}
+
+static bool is_wanted(struct inline_search *search, const char *name)
+{
+    enum {
+        NO = 1,
+        YES
+    };
+    uint64_t hash = 0xcbf29ce484222325U; /* FNV-1a */
+    for (const char *c = name; *c; c++)
+        hash = (hash ^ (uint8_t)*c) * 0x100000001b3U;
+    if (!nsp_map_get(&search->answers, hash))
+        nsp_map_put(&search->answers, hash, search->wanted(search->context, name) ? YES : NO);
+    return nsp_map_get(&search->answers, hash) == YES;
+}
+
+/* `host` is NULL outside a function that has code. */
+static void search_inlined(struct inline_search *search, Dwarf_Die *parent, const char *host,
+                           unsigned depth)
+{
+    Dwarf_Die die;
+    if (depth > MAX_DEPTH || dwarf_child(parent, &die))
+        return;
+    do {
+        int tag = dwarf_tag(&die);
+        const char *inner_host = host;
+        if (tag == DW_TAG_subprogram) {
+            struct range_cursor cursor = {0};
+            inner_host = next_range(search->info, &die, &cursor) ? function_name(&die) : NULL;
+        } else if (tag == DW_TAG_inlined_subroutine && host) {
+            const char *name = function_name(&die);
+            if (name && is_wanted(search, name))
+                search->found(search->context, name, host);
+        }
+        search_inlined(search, &die, inner_host, depth + 1);
+    } while (!dwarf_siblingof(&die, &die));
+}
+
+void nsp_debug_info_find_inlined(struct nsp_debug_info *info,
+                                 bool (*wanted)(void *context, const char *name),
+                                 void (*found)(void *context, const char *name, const char *host),
+                                 void *context)
+{
+    struct inline_search search = {info, wanted, found, context, {0}};
+    NSP_EACH (unit, &info->units)
+        search_inlined(&search, &unit->die, NULL, 0);
+    nsp_map_deinit(&search.answers);
+}

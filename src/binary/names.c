@@ -1,0 +1,135 @@
+/* Demangling. name_shorten.c fits the results to a width. */
+#include "binary/names.h"
+
+#include <libiberty/demangle.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+static bool starts_with(const char *text, const char *start)
+{
+    return !strncmp(text, start, strlen(start));
+}
+
+/* What follows a mangled Rust name. The legacy scheme has dots of its own, up to its hash. */
+static const char *rust_suffix(const char *symbol)
+{
+    enum {
+        HASH_DIGITS = 16
+    };
+    if (starts_with(symbol, "_R"))
+        return strchrnul(symbol, '.');
+    for (const char *hash = strstr(symbol, "17h"); hash; hash = strstr(hash + 1, "17h")) {
+        const char *digits = hash + strlen("17h");
+        if (strspn(digits, "0123456789abcdef") == HASH_DIGITS && digits[HASH_DIGITS] == 'E')
+            return digits + HASH_DIGITS + 1;
+    }
+    return NULL;
+}
+
+/* Each of these returns NULL if `symbol` is not of its language. */
+static char *demangle_rust(const char *symbol)
+{
+    const char *suffix = rust_suffix(symbol);
+    NSP_AUTO_FREE char *name = suffix ? rust_demangle(symbol, DMGL_NO_OPTS) : NULL;
+    return name ? nsp_format("%s%s", name, suffix) : NULL;
+}
+
+static char *demangle_fortran(const char *symbol)
+{
+    static const char separator[] = "_MOD_";
+    if (!starts_with(symbol, "__"))
+        return NULL;
+    /* gfortran writes module names in lower case, which sets them apart from C's macro-like ones.
+     */
+    const char *module = symbol + 2, *end = strstr(module, separator);
+    if (!end || *module < 'a' || *module > 'z' || !end[strlen(separator)])
+        return NULL;
+    return nsp_format("%.*s::%s", (int)(end - module), module, end + strlen(separator));
+}
+
+/* The demangler prints the parameters of a thunk's target even when asked for none. */
+static void drop_parameters(char *name)
+{
+    char *close = strrchr(name, ')');
+    if (!close || (close[1] && close[1] != ' '))
+        return;
+    size_t depth = 0;
+    for (char *at = close; at > name; at--) {
+        depth += *at == ')';
+        if (*at == '(' && !--depth) {
+            *at = '\0';
+            return;
+        }
+    }
+}
+
+static char *demangle_cxx(const char *symbol, bool typed)
+{
+    if (!starts_with(symbol, "_Z"))
+        return NULL;
+    char *whole = typed ? cplus_demangle_v3(symbol, DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP) : NULL;
+    if (whole)
+        return whole;
+    /* Without parameters the demangler stops after the name, and so misses any suffix. */
+    NSP_AUTO_FREE char *name = cplus_demangle_v3(symbol, DMGL_ANSI | DMGL_RET_DROP);
+    if (!name)
+        return NULL;
+    if (starts_with(symbol, "_ZT") || starts_with(symbol, "_ZGT"))
+        drop_parameters(name);
+    return nsp_format("%s%s", name, strchrnul(symbol, '.'));
+}
+
+static char *demangle(const char *symbol, bool typed)
+{
+    if (*symbol != '_')
+        return nsp_strdup(symbol);
+    char *name = demangle_rust(symbol); /* First, since its legacy names are valid C++ too. */
+    if (!name)
+        name = demangle_cxx(symbol, typed);
+    if (!name)
+        name = demangle_fortran(symbol);
+    return name ? name : nsp_strdup(symbol);
+}
+
+char *nsp_name_plain(const char *symbol)
+{
+    return demangle(symbol, false);
+}
+
+char *nsp_name_typed(const char *symbol)
+{
+    return demangle(symbol, true);
+}
+
+/* The length left once one `.kind` or `.kind.number` is taken off the end. */
+static size_t strip_suffix(const char *name, size_t length)
+{
+    static const char *const kinds[] = {".cold",  ".constprop",   ".isra",       ".part",
+                                        ".llvm",  ".lto_priv",    ".localalias", ".__uniq",
+                                        ".clone", ".specialized", ".__part"};
+    size_t end = length;
+    while (end && name[end - 1] >= '0' && name[end - 1] <= '9')
+        end--;
+    if (end < length && (!end || name[--end] != '.'))
+        return length;
+    const char *dot = memrchr(name, '.', end);
+    if (!dot || dot == name)
+        return length;
+    size_t start = (size_t)(dot - name);
+    for (size_t i = 0; i < NSP_LENGTH(kinds); i++)
+        if (strlen(kinds[i]) == end - start && starts_with(dot, kinds[i]))
+            return start;
+    return length;
+}
+
+size_t nsp_name_stem_length(const char *name)
+{
+    size_t length = strlen(name);
+    for (size_t before = 0; length != before;) {
+        before = length;
+        length = strip_suffix(name, length);
+    }
+    return length;
+}
