@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/vector.h"
+#include "trace/cost.h"
 
 struct nsp_clock {
     double step_ns; /* A first estimate; anchors refine it. */
@@ -43,7 +44,18 @@ struct nsp_trace_anchor {
     uint64_t step, monotonic_ns;
 };
 
-/* Owns its strings. */
+/* A thread that has ended. */
+struct nsp_trace_thread {
+    uint64_t track; /* Threads are numbered from 0 in the order they began. */
+    uint32_t pid, tid;
+    char *name;
+    uint64_t start_step, end_step;
+    uint64_t events, calls, unseen_ends;
+    uint64_t paused;        /* Steps. */
+    struct nsp_cost traced; /* In open calls. */
+};
+
+/* Owns its strings. A zeroed one is empty. */
 struct nsp_catalog {
     struct nsp_strings command;
     int64_t start_unix_ns;
@@ -56,9 +68,22 @@ struct nsp_catalog {
     struct NSP_VECTOR(struct nsp_trace_skipped) skipped;
     struct nsp_strings notes;
     uint64_t lost_events;
+    struct NSP_VECTOR(struct nsp_trace_thread) threads;
+    bool timeline_stopped;
+    uint64_t stop_step;
+    bool finished; /* The rest is valid. */
+    int status;
+    uint64_t folded_paths, folded_calls;
 };
+
+void nsp_catalog_add_anchor(struct nsp_catalog *catalog, struct nsp_trace_anchor anchor);
 
 /* The length of a step by the anchors, or the first estimate where they are too close to tell. */
 double nsp_catalog_step_ns(const struct nsp_catalog *catalog);
 
+/* What `cost`'s hooks are estimated to have added, and the error of that, in nanoseconds. */
+double nsp_overhead_ns(const struct nsp_overhead *overhead, struct nsp_cost cost);
+double nsp_overhead_error_ns(const struct nsp_overhead *overhead, struct nsp_cost cost);
+
+void nsp_catalog_clear_threads(struct nsp_catalog *catalog);
 void nsp_catalog_deinit(struct nsp_catalog *catalog);

@@ -16,15 +16,15 @@ enum nsp_event_kind {
     NSP_EVENT_TOUCH, /* Untimed hook, and nothing else. */
     /* No hook. The innermost call ends now, with the one before it: tail jumps, thread exits. */
     NSP_EVENT_CLOSE,
-    /* As CLOSE, but nobody saw the call end: that was at some time in the last `value` steps. No time
-     * passes; `value` widens the error bound of this call's total and its own and its caller's self
-     * time. */
+    /* As CLOSE, but nobody saw the call end: that was at some time in the last `value` steps. No
+     * time passes; `value` widens the error bound of this call's total and its own and its caller's
+     * self time. */
     NSP_EVENT_CLOSE_UNSEEN,
     /* No hook. `value` steps pass in which the thread waited for the recorder. They move the
      * thread's place on the timeline but belong to no call. */
     NSP_EVENT_PAUSE,
-    /* No hook. The innermost call leaves this stack unfinished (its coroutine was switched out): its
-     * time so far is kept, and it adds nothing to a histogram. */
+    /* No hook. The innermost call leaves this stack unfinished (its coroutine was switched out):
+     * its time so far is kept, and it adds nothing to a histogram. */
     NSP_EVENT_SUSPEND,
     /* No hook. An unfinished call of `function` goes on here, without counting as a call (a
      * coroutine, or a frame that a forked child inherits). No time passes; `value` is how long it

@@ -1,0 +1,59 @@
+/* Follows one thread's events and gathers them in a trie of its own.
+ *
+ * Paths are exact down to NSP_EXACT_DEPTH. Below it, a call whose caller and callee already appear
+ * as a pair in the deep part of the stack shares that pair's node. So deep recursion takes few
+ * nodes, and each caller-callee count, summed over nodes, is still exact. */
+#pragma once
+
+#include "analysis/function_table.h"
+#include "trace/catalog.h"
+#include "trace/event.h"
+
+#define NSP_EXACT_DEPTH 512
+
+/* What a hook adds, in 1/65536 of a step. */
+struct nsp_hook_steps {
+    uint64_t timed, untimed;
+};
+
+struct nsp_hook_steps nsp_hook_steps_of(const struct nsp_overhead *overhead, double step_ns);
+
+struct nsp_frame {
+    struct nsp_cost start;
+    uint64_t flags : 8, paused : 56; /* The thread's paused steps at the start. */
+    uint32_t node, function;
+};
+
+/* Set `functions` and `hook_steps`, and zero the rest. It allocates nothing until it has events. */
+struct nsp_call_stack {
+    struct nsp_function_table *functions; /* Borrowed. */
+    struct nsp_hook_steps hook_steps;
+
+    /* Its self times are not valid: nsp_call_stack_take works them out. */
+    struct nsp_trie trie;
+    struct NSP_VECTOR(struct nsp_frame) frames; /* The first stands for the root. */
+    const struct nsp_frame *usual_end;          /* From here on, a frame is deep or has no room. */
+    struct NSP_VECTOR(uint64_t) earlier;        /* How long each resumed frame had already run. */
+    /* From a function, and from a deep caller-callee pair, to the outermost frame that has it. Only
+     * deep calls fill these, and nothing clears them: an entry holds if its frame still matches. */
+    struct nsp_map function_frames, pair_frames;
+
+    struct nsp_cost now;    /* As of the last timed hook. */
+    uint64_t untimed_hooks; /* Including those since. */
+    uint64_t paused, unseen_ends;
+};
+
+/* The events must nest. */
+void nsp_call_stack_apply(struct nsp_call_stack *stack, const struct nsp_event *events,
+                          size_t count);
+
+static inline size_t nsp_call_stack_depth(const struct nsp_call_stack *stack)
+{
+    return stack->frames.count ? stack->frames.count - 1 : 0;
+}
+
+/* Returns what was gathered since the last take, with the time so far of open calls, and adds it to
+ * the function table. The stack keeps only the nodes of its open calls. */
+struct nsp_trie nsp_call_stack_take(struct nsp_call_stack *stack);
+
+void nsp_call_stack_deinit(struct nsp_call_stack *stack);

@@ -1,0 +1,170 @@
+#include "analysis/figures.h"
+
+#include <math.h>
+
+_Static_assert(NSP_FOLDED == NSP_TRIE_FOLDED, "nodes keep their function numbers");
+
+/* Rounding to steps moves an interval by under a step, with a deviation of at most half of one.
+ * Over many intervals the bound is three deviations of their sum. */
+#define ROUNDING_STEPS 1.5
+
+struct scale {
+    const struct nsp_catalog *catalog;
+    double step_ns;
+    bool corrected;
+};
+
+struct estimate {
+    double ns, error_ns;
+};
+
+static struct scale scale_of(const struct nsp_catalog *catalog, enum nsp_times times)
+{
+    return (struct scale){catalog, nsp_catalog_step_ns(catalog), times == NSP_TIMES_CORRECTED};
+}
+
+static struct estimate estimate(const struct scale *scale, struct nsp_cost cost, uint64_t doubt,
+                                uint64_t intervals)
+{
+    double raw = (double)cost.steps * scale->step_ns;
+    double rounding = fmin((double)intervals, ROUNDING_STEPS * sqrt((double)intervals));
+    double raw_error = (rounding + (double)doubt) * scale->step_ns;
+    if (!scale->corrected)
+        return (struct estimate){raw, raw_error};
+    const struct nsp_overhead *overhead = &scale->catalog->overhead;
+    double ns = fmax(raw - nsp_overhead_ns(overhead, cost), 0);
+    /* Whatever the hooks cost, the truth lies between zero and the raw time. */
+    double widest = fmax(ns, raw + raw_error - ns);
+    return (struct estimate){ns, fmin(raw_error + nsp_overhead_error_ns(overhead, cost), widest)};
+}
+
+static void add_percentiles(struct nsp_figures *figures, const struct nsp_histogram *durations,
+                            double step_ns)
+{
+    static const unsigned percents[] = {0, 50, 90, 99, 100};
+    double steps[NSP_LENGTH(percents)];
+    nsp_histogram_percentiles(durations, percents, steps, NSP_LENGTH(percents));
+    figures->min_ns = steps[0] * step_ns;
+    figures->p50_ns = steps[1] * step_ns;
+    figures->p90_ns = steps[2] * step_ns;
+    figures->p99_ns = steps[3] * step_ns;
+    figures->max_ns = steps[4] * step_ns;
+    figures->has_percentiles = true;
+}
+
+/* `durations` may be NULL. */
+static struct nsp_figures figures_of(const struct scale *scale, const struct nsp_node *node,
+                                     const struct nsp_histogram *durations)
+{
+    const struct nsp_overhead *overhead = &scale->catalog->overhead;
+    struct nsp_figures figures = {.calls = node->calls};
+    if (node->function != NSP_FOLDED && scale->catalog->functions.items[node->function].counted) {
+        figures.hook_cost_ns = (double)node->calls * overhead->untimed_ns;
+        return figures;
+    }
+    struct estimate total =
+        estimate(scale, node->total, node->total_doubt, NSP_MAX(node->calls, 1));
+    struct estimate self = estimate(scale, node->self, node->self_doubt, node->self.timed);
+    double raw_ns = (double)node->total.steps * scale->step_ns;
+    figures.timed = true;
+    figures.total_ns = total.ns;
+    figures.total_error_ns = total.error_ns;
+    /* Where the callees were corrected to below zero, self time would come out above the total. */
+    figures.self_ns = fmin(self.ns, total.ns);
+    figures.self_error_ns = self.error_ns + (self.ns - figures.self_ns);
+    figures.overhead_ns = fmin(nsp_overhead_ns(overhead, node->total), raw_ns);
+    figures.hook_cost_ns = 2 * (double)node->calls * overhead->timed_ns;
+    figures.overhead_dominates = 2 * nsp_overhead_ns(overhead, node->total) > raw_ns;
+    figures.self_includes_leaves = node->flags & NSP_NODE_CALLS_LEAVES;
+    if (durations && !nsp_histogram_is_empty(durations))
+        add_percentiles(&figures, durations, scale->step_ns);
+    return figures;
+}
+
+struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_table *table,
+                                                  const struct nsp_catalog *catalog,
+                                                  enum nsp_times times)
+{
+    struct scale scale = scale_of(catalog, times);
+    struct nsp_function_rows rows = {0};
+    for (uint32_t function = 0; function < table->raw.count; function++) {
+        uint32_t index = nsp_trie_find(&table->rows, NSP_TRIE_ROOT, function);
+        if (!index)
+            continue;
+        const struct nsp_node *row = &table->rows.nodes.items[index];
+        const struct nsp_histogram *durations =
+            scale.corrected ? &row->durations : &table->raw.items[function];
+        NSP_PUSH(&rows, (struct nsp_function_row){function, figures_of(&scale, row, durations)});
+    }
+    return rows;
+}
+
+struct sibling {
+    double total_ns;
+    uint64_t calls;
+    uint32_t parent, function, index;
+};
+
+static int compare_siblings(const void *left, const void *right)
+{
+    const struct sibling *a = left, *b = right;
+    if (a->parent != b->parent)
+        return NSP_COMPARE(a->parent, b->parent);
+    if (a->total_ns != b->total_ns)
+        return NSP_COMPARE(b->total_ns, a->total_ns);
+    if (a->calls != b->calls)
+        return NSP_COMPARE(b->calls, a->calls);
+    return NSP_COMPARE(a->function, b->function);
+}
+
+/* Each node's place in depth-first order, counting the root as 0. */
+static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *trie)
+{
+    size_t count = trie->nodes.count;
+    NSP_AUTO_FREE uint32_t *descendants = nsp_alloc(count, sizeof *descendants);
+    NSP_AUTO_VECTOR struct NSP_VECTOR(struct sibling) siblings = {0};
+    for (size_t i = count; i-- > 1;) {
+        const struct nsp_node *node = &trie->nodes.items[i];
+        descendants[node->parent] += descendants[i] + 1;
+        NSP_PUSH(&siblings, (struct sibling){estimate(scale, node->total, 0, 0).ns, node->calls,
+                                             node->parent, node->function, (uint32_t)i});
+    }
+    NSP_SORT(&siblings, compare_siblings);
+
+    /* Parents have lower indices, so each has its place before its children come up. */
+    uint32_t *places = nsp_alloc(count, sizeof *places);
+    uint32_t parent = NSP_TRIE_ROOT, next = 1;
+    NSP_EACH (sibling, &siblings) {
+        if (sibling->parent != parent) {
+            parent = sibling->parent;
+            next = places[parent] + 1;
+        }
+        places[sibling->index] = next;
+        next += descendants[sibling->index] + 1;
+    }
+    return places;
+}
+
+struct nsp_tree nsp_figures_of_tree(const struct nsp_trie *trie, const struct nsp_catalog *catalog,
+                                    enum nsp_times times)
+{
+    struct nsp_tree tree = {0};
+    if (trie->nodes.count < 2)
+        return tree;
+    struct scale scale = scale_of(catalog, times);
+    NSP_AUTO_FREE uint32_t *places = order_nodes(&scale, trie);
+    tree.count = tree.capacity = trie->nodes.count - 1;
+    tree.items = nsp_alloc(tree.count, sizeof *tree.items);
+    for (size_t i = 1; i < trie->nodes.count; i++) {
+        const struct nsp_node *node = &trie->nodes.items[i];
+        uint32_t parent = node->parent ? places[node->parent] - 1 : NSP_NO_PARENT;
+        tree.items[places[i] - 1] = (struct nsp_tree_node){
+            .parent = parent,
+            .function = node->function,
+            .depth = node->parent ? tree.items[parent].depth + 1 : 0,
+            .recursive = node->flags & NSP_NODE_RECURSIVE,
+            .figures = figures_of(&scale, node, scale.corrected ? &node->durations : NULL),
+        };
+    }
+    return tree;
+}

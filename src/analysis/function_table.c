@@ -1,0 +1,60 @@
+#include "analysis/function_table.h"
+
+#include "analysis/trie_codec.h"
+
+void nsp_function_table_cover(struct nsp_function_table *table, uint32_t function)
+{
+    while (table->raw.count <= function)
+        NSP_PUSH(&table->raw, (struct nsp_histogram){0});
+}
+
+void nsp_function_table_add(struct nsp_function_table *table, const struct nsp_node *node)
+{
+    struct nsp_node share = *node;
+    share.flags &= NSP_NODE_CALLS_LEAVES;
+    if (!(node->flags & NSP_NODE_OUTERMOST)) {
+        share.total = (struct nsp_cost){0};
+        share.total_doubt = 0;
+    }
+    nsp_function_table_cover(table, node->function);
+    nsp_trie_absorb(&table->rows, nsp_trie_child(&table->rows, NSP_TRIE_ROOT, node->function),
+                    &share);
+}
+
+void nsp_function_table_write(const struct nsp_function_table *table, struct nsp_writer *writer)
+{
+    NSP_AUTO_VECTOR struct nsp_bytes rows = {0};
+    NSP_AUTO_VECTOR struct nsp_bytes raw = {0};
+    nsp_trie_encode(&table->rows, &rows);
+    for (size_t i = 1; i < table->rows.nodes.count; i++)
+        nsp_histogram_encode(&table->raw.items[table->rows.nodes.items[i].function], &raw);
+    struct nsp_block blocks[] = {{&rows, NSP_PACK_NOISE}, {&raw, NSP_PACK_NOISE}};
+    nsp_writer_put(writer, (struct nsp_chunk_entry){.type = NSP_CHUNK_FUNCTIONS}, blocks,
+                   NSP_LENGTH(blocks), NSP_NO_LIMIT);
+}
+
+struct nsp_error *nsp_function_table_decode(struct nsp_function_table *table,
+                                            const struct nsp_chunk *chunk, size_t function_count)
+{
+    NSP_TRY(nsp_trie_decode(&table->rows, chunk->blocks[0], function_count));
+    struct nsp_reader raw = chunk->blocks[1];
+    for (size_t i = 1; i < table->rows.nodes.count; i++) {
+        const struct nsp_node *row = &table->rows.nodes.items[i];
+        if (row->parent != NSP_TRIE_ROOT || row->function == NSP_TRIE_FOLDED)
+            return nsp_error_create("row %zu of the function table is misplaced", i);
+        nsp_function_table_cover(table, row->function);
+        nsp_histogram_decode(&table->raw.items[row->function], &raw, &table->raw_memory);
+        if (raw.failed || table->raw_memory > NSP_MAX_NODES * NSP_NODE_WEIGHT)
+            return nsp_error_create("row %zu of the function table is invalid", i);
+    }
+    return NULL;
+}
+
+void nsp_function_table_deinit(struct nsp_function_table *table)
+{
+    nsp_trie_deinit(&table->rows);
+    NSP_EACH (histogram, &table->raw)
+        nsp_histogram_deinit(histogram);
+    NSP_RELEASE(&table->raw);
+    table->raw_memory = 0;
+}

@@ -1,0 +1,33 @@
+/* Per-function statistics, which stay exact however the call trie is folded. */
+#pragma once
+
+#include "analysis/trie.h"
+#include "trace/file.h"
+#include "trace/writer.h"
+
+/* A zeroed one is empty. */
+struct nsp_function_table {
+    struct nsp_trie rows; /* One level deep. A total counts recursive time once. */
+    struct NSP_VECTOR(struct nsp_histogram) raw; /* Uncorrected durations, indexed by function. */
+    size_t raw_memory;
+};
+
+/* Makes `raw` long enough for `function`. */
+void nsp_function_table_cover(struct nsp_function_table *table, uint32_t function);
+
+/* Adds a node of a thread's trie to its function's row; its total only if it is outermost. */
+void nsp_function_table_add(struct nsp_function_table *table, const struct nsp_node *node);
+
+/* About its memory in bytes. */
+static inline size_t nsp_function_table_weight(const struct nsp_function_table *table)
+{
+    return nsp_trie_weight(&table->rows) + table->raw_memory;
+}
+
+void nsp_function_table_write(const struct nsp_function_table *table, struct nsp_writer *writer);
+
+/* Fills an empty table. */
+struct nsp_error *nsp_function_table_decode(struct nsp_function_table *table,
+                                            const struct nsp_chunk *chunk, size_t function_count);
+
+void nsp_function_table_deinit(struct nsp_function_table *table);

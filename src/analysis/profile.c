@@ -1,0 +1,119 @@
+#include "analysis/profile.h"
+
+#include <assert.h>
+
+/* Events between checks of the budget. */
+#define MAX_SLICE 512
+
+/* Parts that a thread hands in before it ends are stored this many times smaller, so that a program
+ * with millions of paths does not spend its file on them. */
+#define PART_SHRINKAGE 8
+#define MIN_PART_WEIGHT (512 * NSP_NODE_WEIGHT)
+
+void nsp_profile_init(struct nsp_profile *profile, struct nsp_hook_steps hook_steps,
+                      uint32_t max_nodes)
+{
+    size_t nodes = max_nodes ? NSP_MIN(max_nodes, NSP_MAX_NODES) : NSP_DEFAULT_MAX_NODES;
+    size_t budget = nodes * NSP_NODE_WEIGHT;
+    *profile =
+        (struct nsp_profile){.hook_steps = hook_steps, .budget = budget, .live_limit = budget / 2};
+}
+
+void nsp_profile_begin(struct nsp_profile *profile, struct nsp_profile_thread *thread)
+{
+    thread->stack = (struct nsp_call_stack){.functions = &profile->functions,
+                                            .hook_steps = profile->hook_steps};
+    thread->slot = profile->threads.count;
+    NSP_PUSH(&profile->threads, thread);
+}
+
+static void emit(struct nsp_profile *profile, uint64_t track, const struct nsp_trie *part)
+{
+    if (profile->sink)
+        profile->sink(profile->sink_context, track, part);
+}
+
+static void merge_part(struct nsp_profile *profile, uint64_t track, struct nsp_trie *part,
+                       bool last)
+{
+    if (!profile->merged.nodes.count) {
+        profile->owner = track;
+        profile->merged = *part;
+        *part = (struct nsp_trie){0};
+        return;
+    }
+    if (!profile->shared && profile->owner != track) {
+        emit(profile, profile->owner, &profile->merged);
+        profile->shared = true;
+    }
+    nsp_trie_merge(&profile->merged, part);
+    if (!profile->shared || !profile->sink)
+        return;
+    if (!last)
+        nsp_trie_fold(part, NSP_MAX(nsp_trie_weight(part) / PART_SHRINKAGE, MIN_PART_WEIGHT));
+    emit(profile, track, part);
+}
+
+static void hand_in(struct nsp_profile *profile, struct nsp_profile_thread *thread, bool last)
+{
+    struct nsp_trie part = nsp_call_stack_take(&thread->stack);
+    profile->live_weight += nsp_trie_weight(&thread->stack.trie) - nsp_trie_weight(&part);
+    if (!part.nodes.count)
+        return;
+    NSP_EACH (node, &part.nodes) {
+        thread->facts.calls += node->calls;
+        if (node->parent == NSP_TRIE_ROOT)
+            thread->facts.traced = nsp_cost_plus(thread->facts.traced, node->total);
+    }
+    merge_part(profile, thread->facts.track, &part, last);
+    nsp_trie_deinit(&part);
+    nsp_trie_trim(&profile->merged, profile->budget);
+}
+
+static void relieve(struct nsp_profile *profile)
+{
+    /* Threads with over half the mean hold at least half of it all. */
+    size_t threshold = profile->live_weight / profile->threads.count / 2;
+    NSP_EACH (thread, &profile->threads)
+        if (nsp_trie_weight(&(*thread)->stack.trie) > threshold)
+            hand_in(profile, *thread, false);
+    /* The nodes of open calls stay, and may be over the budget by themselves. */
+    profile->live_limit =
+        NSP_MAX(profile->budget / 2, profile->live_weight + profile->live_weight / 2);
+}
+
+void nsp_profile_apply(struct nsp_profile *profile, struct nsp_profile_thread *thread,
+                       const struct nsp_event *events, size_t count)
+{
+    thread->facts.events += count;
+    for (size_t done = 0; done < count; done += MAX_SLICE) {
+        size_t before = nsp_trie_weight(&thread->stack.trie);
+        nsp_call_stack_apply(&thread->stack, events + done, NSP_MIN(count - done, MAX_SLICE));
+        profile->live_weight += nsp_trie_weight(&thread->stack.trie) - before;
+        if (NSP_UNLIKELY(profile->live_weight > profile->live_limit))
+            relieve(profile);
+    }
+}
+
+void nsp_profile_end(struct nsp_profile *profile, struct nsp_profile_thread *thread)
+{
+    while (nsp_call_stack_depth(&thread->stack))
+        nsp_call_stack_apply(&thread->stack, &(struct nsp_event){.kind = NSP_EVENT_SUSPEND}, 1);
+    hand_in(profile, thread, true);
+    thread->facts.end_step = nsp_profile_step(thread);
+    thread->facts.paused = thread->stack.paused;
+    thread->facts.unseen_ends = thread->stack.unseen_ends;
+    nsp_call_stack_deinit(&thread->stack);
+
+    struct nsp_profile_thread *moved = profile->threads.items[--profile->threads.count];
+    profile->threads.items[thread->slot] = moved;
+    moved->slot = thread->slot;
+}
+
+void nsp_profile_deinit(struct nsp_profile *profile)
+{
+    assert(!profile->threads.count);
+    NSP_RELEASE(&profile->threads);
+    nsp_trie_deinit(&profile->merged);
+    nsp_function_table_deinit(&profile->functions);
+}

@@ -1,0 +1,261 @@
+#include "analysis/summary.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "analysis/figures.h"
+#include "analysis/rebuild.h"
+#include "analysis/trie_codec.h"
+#include "trace/records.h"
+
+struct opened {
+    struct nsp_summary summary; /* First, so that a summary is one of these. */
+    char *path;
+    struct nsp_trace_file *file;
+    struct nsp_chunk_entries directory;
+    struct nsp_trace_contents contents; /* Its tree is filled only when rebuilt. */
+    bool rebuilt;
+};
+
+static int compare_tracks(const void *left, const void *right)
+{
+    const struct nsp_trace_thread *a = left, *b = right;
+    return NSP_COMPARE(a->track, b->track);
+}
+
+static void add_thread(struct nsp_summary *summary, const struct nsp_trace_thread *thread)
+{
+    const struct nsp_overhead *overhead = &summary->catalog->overhead;
+    struct nsp_thread_row row = {
+        .pid = thread->pid,
+        .tid = thread->tid,
+        .name = thread->name,
+        .events = thread->events,
+        .calls = thread->calls,
+        .start_ns = (double)thread->start_step * summary->step_ns,
+        .end_ns = (double)thread->end_step * summary->step_ns,
+        .traced_ns = (double)thread->traced.steps * summary->step_ns,
+        .overhead_ns = nsp_overhead_ns(overhead, thread->traced),
+        .paused_ns = (double)thread->paused * summary->step_ns,
+    };
+    row.overhead_ns = NSP_MIN(row.overhead_ns, row.traced_ns);
+    NSP_PUSH(&summary->threads, row);
+    summary->duration_ns = NSP_MAX(summary->duration_ns, row.end_ns);
+    summary->unseen_ends += thread->unseen_ends;
+    summary->events += row.events;
+    summary->calls += row.calls;
+    summary->traced_ns += row.traced_ns;
+    summary->overhead_ns += row.overhead_ns;
+    summary->overhead_error_ns += nsp_overhead_error_ns(overhead, thread->traced);
+    summary->paused_ns += row.paused_ns;
+}
+
+/* Fills the public part from the catalog. */
+static void summarize(struct opened *opened)
+{
+    struct nsp_summary *summary = &opened->summary;
+    struct nsp_catalog *catalog = &opened->contents.catalog;
+    double step_ns = nsp_catalog_step_ns(catalog);
+    free(summary->damage);
+    NSP_RELEASE(&summary->threads);
+    *summary = (struct nsp_summary){
+        .catalog = catalog,
+        .format_version = nsp_trace_file_version(opened->file),
+        .file_size = nsp_trace_file_size(opened->file),
+        .step_ns = step_ns,
+        .duration_ns = (double)catalog->last_anchor.step * step_ns,
+        .status = catalog->finished ? catalog->status : -1,
+        .timeline_stopped = catalog->timeline_stopped,
+        .timeline_stopped_ns = (double)catalog->stop_step * step_ns,
+        .folded_paths = catalog->folded_paths,
+        .folded_calls = catalog->folded_calls,
+    };
+    NSP_SORT(&catalog->threads, compare_tracks);
+    NSP_EACH (thread, &catalog->threads)
+        add_thread(summary, thread);
+}
+
+static struct nsp_error *read_stored(struct opened *opened, uint64_t directory)
+{
+    struct nsp_catalog *catalog = &opened->contents.catalog;
+    NSP_TRY(nsp_trace_file_list(opened->file, directory, NSP_CHUNK_DIRECTORY, &opened->directory));
+    struct nsp_chunk chunk = {0};
+    uint64_t functions = 0;
+    NSP_EACH (entry, &opened->directory) {
+        if (entry->type == NSP_CHUNK_FUNCTIONS)
+            functions = entry->offset;
+        if (entry->type != NSP_CHUNK_CATALOG)
+            continue;
+        NSP_TRY(nsp_trace_file_read(opened->file, entry->offset, entry->type, &chunk));
+        NSP_TRY(nsp_records_read(chunk.blocks[0], catalog));
+    }
+    if (!functions || !catalog->finished)
+        return nsp_error_create("its directory is incomplete");
+    NSP_TRY(nsp_trace_file_read(opened->file, functions, NSP_CHUNK_FUNCTIONS, &chunk));
+    return nsp_function_table_decode(&opened->contents.functions, &chunk, catalog->functions.count);
+}
+
+static char *describe_damage(const struct nsp_summary *summary, const struct nsp_error *corruption)
+{
+    NSP_AUTO_FREE char *cause =
+        corruption ? nsp_format("The trace is corrupt (%s)", corruption->message)
+                   : nsp_strdup("The trace is cut off (the recorder was killed, ran out of disk or "
+                                "is still running)");
+    if (summary->timeline_stopped)
+        return nsp_format("%s; figures cover only the first %.3f s, after which the file was at "
+                          "its size limit.",
+                          cause, summary->timeline_stopped_ns / 1e9);
+    return nsp_format("%s; figures cover only the events before that point.", cause);
+}
+
+/* Replaces the contents with what the timeline gives. Consumes `corruption`, which is what was
+ * wrong with the stored ones, or NULL if the file has no end. */
+static struct nsp_error *rebuild(struct opened *opened, struct nsp_error *corruption)
+{
+    nsp_trace_contents_deinit(&opened->contents);
+    struct nsp_error *stop = nsp_rebuild(opened->file, NSP_ALL_TRACKS, &opened->contents);
+    if (stop && (corruption || stop->code != ENODATA)) {
+        nsp_error_destroy(corruption);
+        corruption = stop;
+    } else {
+        nsp_error_destroy(stop);
+    }
+    opened->rebuilt = true;
+    summarize(opened);
+    opened->summary.state = corruption ? NSP_TRACE_CORRUPT : NSP_TRACE_CUT_OFF;
+    opened->summary.damage = describe_damage(&opened->summary, corruption);
+    if (opened->contents.catalog.clock.step_ns > 0) {
+        nsp_error_destroy(corruption);
+        return NULL;
+    }
+    return corruption ? nsp_error_wrap(corruption, "%s is corrupt from its start", opened->path)
+                      : nsp_error_create("%s is cut off before any data", opened->path);
+}
+
+static struct nsp_error *load(struct opened *opened)
+{
+    NSP_TRY(nsp_trace_file_open(opened->path, &opened->file));
+    uint64_t directory = nsp_trace_file_find_directory(opened->file);
+    struct nsp_error *corruption = directory ? read_stored(opened, directory) : NULL;
+    if (!directory || corruption)
+        return rebuild(opened, corruption);
+    summarize(opened);
+    return NULL;
+}
+
+struct nsp_error *nsp_summary_open(const char *path, struct nsp_summary **out)
+{
+    struct opened *opened = nsp_alloc(1, sizeof *opened);
+    opened->path = nsp_strdup(path);
+    struct nsp_error *err = load(opened);
+    if (err) {
+        nsp_summary_destroy(&opened->summary);
+        return err;
+    }
+    *out = &opened->summary;
+    return NULL;
+}
+
+void nsp_summary_destroy(struct nsp_summary *summary)
+{
+    if (!summary)
+        return;
+    struct opened *opened = (struct opened *)summary;
+    free(summary->damage);
+    NSP_RELEASE(&summary->threads);
+    nsp_trace_contents_deinit(&opened->contents);
+    NSP_RELEASE(&opened->directory);
+    nsp_trace_file_close(opened->file);
+    free(opened->path);
+    free(opened);
+}
+
+struct nsp_function_rows nsp_summary_functions(const struct nsp_summary *summary,
+                                               enum nsp_times times)
+{
+    const struct opened *opened = (const struct opened *)summary;
+    return nsp_figures_of_functions(&opened->contents.functions, summary->catalog, times);
+}
+
+static struct nsp_error *read_tree(struct opened *opened, const struct nsp_chunk_entry *entry,
+                                   struct nsp_trie *into)
+{
+    struct nsp_chunk chunk = {0};
+    NSP_TRY(nsp_trace_file_read(opened->file, entry->offset, entry->type, &chunk));
+    return nsp_trie_decode(into, chunk.blocks[0], opened->contents.catalog.functions.count);
+}
+
+static struct nsp_error *read_merged_tree(struct opened *opened, struct nsp_trie *into)
+{
+    for (size_t i = opened->directory.count; i-- > 0;)
+        if (opened->directory.items[i].type == NSP_CHUNK_TREE)
+            return read_tree(opened, &opened->directory.items[i], into);
+    return nsp_error_create("its directory lists no call tree");
+}
+
+static struct nsp_error *read_thread_tree(struct opened *opened, uint64_t track,
+                                          struct nsp_trie *into)
+{
+    NSP_EACH (index, &opened->directory) {
+        if (index->type != NSP_CHUNK_INDEX)
+            continue;
+        NSP_AUTO_VECTOR struct nsp_chunk_entries entries = {0};
+        NSP_TRY(nsp_trace_file_list(opened->file, index->offset, index->type, &entries));
+        NSP_EACH (entry, &entries) {
+            if (entry->type != NSP_CHUNK_THREAD_TREE || entry->track != track)
+                continue;
+            nsp_trie_trim(into, NSP_DEFAULT_MAX_NODES * NSP_NODE_WEIGHT);
+            NSP_TRY(read_tree(opened, entry, into));
+        }
+    }
+    return NULL;
+}
+
+/* Gives the tree of `track` by the timeline, in a summary that was rebuilt. */
+static struct nsp_tree rebuilt_tree(struct opened *opened, uint64_t track, enum nsp_times times)
+{
+    if (track == NSP_ALL_TRACKS)
+        return nsp_figures_of_tree(&opened->contents.tree, opened->summary.catalog, times);
+    struct nsp_trace_contents contents = {0};
+    nsp_error_destroy(nsp_rebuild(opened->file, track, &contents)); /* The summary reports it. */
+    /* Skipping other threads may have got past the damage, to functions that the summary lacks. */
+    bool named = contents.functions.raw.count <= opened->summary.catalog->functions.count;
+    struct nsp_tree tree = named
+                               ? nsp_figures_of_tree(&contents.tree, opened->summary.catalog, times)
+                               : (struct nsp_tree){0};
+    nsp_trace_contents_deinit(&contents);
+    return tree;
+}
+
+struct nsp_error *nsp_summary_tree(struct nsp_summary *summary, size_t thread, enum nsp_times times,
+                                   struct nsp_tree *out)
+{
+    struct opened *opened = (struct opened *)summary;
+    uint64_t track = NSP_ALL_TRACKS, calls = summary->calls;
+    if (thread != NSP_ALL_THREADS) {
+        if (thread >= summary->threads.count)
+            return nsp_error_create("%s has no thread number %zu", opened->path, thread);
+        track = summary->catalog->threads.items[thread].track;
+        calls = summary->threads.items[thread].calls;
+    }
+    if (!opened->rebuilt) {
+        NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie trie = {0};
+        struct nsp_error *corruption = NULL;
+        if (track != NSP_ALL_TRACKS)
+            corruption = read_thread_tree(opened, track, &trie);
+        /* A thread that made every call has no tree of its own. */
+        if (!corruption && !trie.nodes.count && calls == summary->calls)
+            corruption = read_merged_tree(opened, &trie);
+        if (!corruption) {
+            if (track != NSP_ALL_TRACKS && nsp_trie_calls(&trie) != calls)
+                return nsp_error_create("%s has no call tree for thread %" PRIu32
+                                        ": the file had reached its size limit",
+                                        opened->path, summary->threads.items[thread].tid);
+            *out = nsp_figures_of_tree(&trie, summary->catalog, times);
+            return NULL;
+        }
+        NSP_TRY(rebuild(opened, corruption));
+    }
+    *out = rebuilt_tree(opened, track, times);
+    return NULL;
+}

@@ -1,0 +1,78 @@
+/* The call trie: a node of statistics for each call path. */
+#pragma once
+
+#include "analysis/histogram.h"
+#include "base/map.h"
+#include "trace/cost.h"
+
+#define NSP_TRIE_ROOT 0
+#define NSP_TRIE_FOLDED UINT32_MAX /* The function of a node that stands for rare callees. */
+
+/* What budgets count for a node, in bytes: itself, its map entry, and the slack in both. */
+#define NSP_NODE_WEIGHT ((size_t)256)
+#define NSP_DEFAULT_MAX_NODES 250000
+#define NSP_MAX_NODES 2000000
+
+enum {
+    NSP_NODE_RECURSIVE = 1,    /* It also stands for deeper repeats of its caller and callee. */
+    NSP_NODE_CALLS_LEAVES = 2, /* Its self time includes counted leaves. */
+    NSP_NODE_STORED_FLAGS = 3,
+    NSP_NODE_OUTERMOST = 4, /* While recording: no caller on its path is the same function. */
+};
+
+/* What every call updates comes first, to share a cache line. */
+struct nsp_node {
+    uint64_t calls;
+    struct nsp_cost total;
+    struct nsp_histogram durations; /* Of finished calls, in steps, less overhead. */
+    struct nsp_cost self;
+    uint64_t total_doubt, self_doubt; /* Steps by which unseen ends may have moved them. */
+    uint32_t parent, function, flags;
+};
+
+/* A zeroed one is empty, and gains its root with its first node. A parent precedes its children. */
+struct nsp_trie {
+    struct NSP_VECTOR(struct nsp_node) nodes;
+    struct nsp_map children;
+    size_t histogram_memory;
+    uint64_t folded_paths, folded_calls; /* A path that returns and is folded again counts again. */
+};
+
+static inline uint64_t nsp_trie_key(uint32_t parent, uint32_t function)
+{
+    return (uint64_t)parent << 32 | function;
+}
+
+/* The child's index, or 0 if there is none. */
+static inline uint32_t nsp_trie_find(const struct nsp_trie *trie, uint32_t parent,
+                                     uint32_t function)
+{
+    return (uint32_t)nsp_map_get(&trie->children, nsp_trie_key(parent, function));
+}
+
+/* Finds or adds a child. Adding invalidates node pointers. */
+uint32_t nsp_trie_child(struct nsp_trie *trie, uint32_t parent, uint32_t function);
+
+/* About its memory in bytes. */
+static inline size_t nsp_trie_weight(const struct nsp_trie *trie)
+{
+    return trie->nodes.count * NSP_NODE_WEIGHT + trie->histogram_memory;
+}
+
+/* Adds the statistics of `from`, a node of another trie, to the node at `index`. */
+void nsp_trie_absorb(struct nsp_trie *trie, uint32_t index, const struct nsp_node *from);
+
+void nsp_trie_merge(struct nsp_trie *into, const struct nsp_trie *from);
+
+/* Folds the coldest subtrees into a marked child of their parents, until the weight is at most
+ * `weight` or only the root's folded child is left. Renumbers the nodes. */
+void nsp_trie_fold(struct nsp_trie *trie, size_t weight);
+
+/* Folds if the weight is over `budget`, far enough that it need not fold again soon. */
+void nsp_trie_trim(struct nsp_trie *trie, size_t budget);
+
+/* All the calls that went into it, folded ones included. */
+uint64_t nsp_trie_calls(const struct nsp_trie *trie);
+
+/* Leaves it empty. */
+void nsp_trie_deinit(struct nsp_trie *trie);

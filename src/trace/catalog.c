@@ -1,0 +1,62 @@
+#include "trace/catalog.h"
+
+/* Reading two clocks takes up to a microsecond, which must be small beside the anchors' span. */
+#define MIN_ANCHOR_SPAN_NS 2000000
+
+void nsp_catalog_add_anchor(struct nsp_catalog *catalog, struct nsp_trace_anchor anchor)
+{
+    if (!catalog->anchored)
+        catalog->first_anchor = anchor;
+    catalog->last_anchor = anchor;
+    catalog->anchored = true;
+}
+
+double nsp_catalog_step_ns(const struct nsp_catalog *catalog)
+{
+    struct nsp_trace_anchor first = catalog->first_anchor, last = catalog->last_anchor;
+    if (last.step <= first.step || last.monotonic_ns <= first.monotonic_ns ||
+        last.monotonic_ns - first.monotonic_ns < MIN_ANCHOR_SPAN_NS)
+        return catalog->clock.step_ns;
+    return (double)(last.monotonic_ns - first.monotonic_ns) / (double)(last.step - first.step);
+}
+
+double nsp_overhead_ns(const struct nsp_overhead *overhead, struct nsp_cost cost)
+{
+    return (double)cost.timed * overhead->timed_ns + (double)cost.untimed * overhead->untimed_ns;
+}
+
+double nsp_overhead_error_ns(const struct nsp_overhead *overhead, struct nsp_cost cost)
+{
+    return (double)cost.timed * overhead->timed_error_ns +
+           (double)cost.untimed * overhead->untimed_error_ns;
+}
+
+void nsp_catalog_clear_threads(struct nsp_catalog *catalog)
+{
+    NSP_EACH (thread, &catalog->threads)
+        free(thread->name);
+    NSP_RELEASE(&catalog->threads);
+}
+
+void nsp_catalog_deinit(struct nsp_catalog *catalog)
+{
+    NSP_EACH (module, &catalog->modules) {
+        free(module->path);
+        free(module->build_id);
+    }
+    NSP_EACH (function, &catalog->functions) {
+        free(function->symbol);
+        free(function->file);
+    }
+    NSP_EACH (skipped, &catalog->skipped) {
+        free(skipped->symbol);
+        free(skipped->reason);
+    }
+    NSP_RELEASE(&catalog->modules);
+    NSP_RELEASE(&catalog->functions);
+    NSP_RELEASE(&catalog->skipped);
+    nsp_strings_release(&catalog->command);
+    nsp_strings_release(&catalog->notes);
+    nsp_catalog_clear_threads(catalog);
+    *catalog = (struct nsp_catalog){0};
+}

@@ -1,0 +1,197 @@
+#include "trace/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <zstd.h>
+
+#include "base/bytes.h"
+
+struct nsp_trace_file {
+    int fd; /* Read, not mapped: a file that shrinks must not raise SIGBUS. */
+    uint64_t size;
+    uint32_t version;
+    struct nsp_bytes payload, unpacked[NSP_MAX_BLOCKS];
+    ZSTD_DCtx *unpacker;
+};
+
+static struct nsp_error *ends_early(void)
+{
+    struct nsp_error *err = nsp_error_create("it runs past the end of the file");
+    err->code = ENODATA;
+    return err;
+}
+
+/* Leaves the bytes in `file->payload`. */
+static struct nsp_error *read_range(struct nsp_trace_file *file, uint64_t offset, size_t size,
+                                    struct nsp_reader *out)
+{
+    if (offset > file->size || size > file->size - offset)
+        return ends_early();
+    NSP_RESERVE(&file->payload, size);
+    for (size_t done = 0; done < size;) {
+        ssize_t count =
+            pread(file->fd, file->payload.items + done, size - done, (off_t)(offset + done));
+        if (count > 0)
+            done += (size_t)count;
+        else if (!count)
+            return ends_early();
+        else if (errno != EINTR)
+            return nsp_error_system(errno, "cannot read");
+    }
+    *out = nsp_reader_over(file->payload.items, size);
+    return NULL;
+}
+
+static struct nsp_error *read_header(struct nsp_trace_file *file, const char *path)
+{
+    struct stat status;
+    if (file->fd < 0 || fstat(file->fd, &status))
+        return nsp_error_system(errno, "cannot open %s", path);
+    if (!S_ISREG(status.st_mode))
+        return nsp_error_create("%s is not a nanospan trace: it is %s", path,
+                                S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
+    file->size = (uint64_t)status.st_size;
+    if (!file->size)
+        return nsp_error_create("%s is not a nanospan trace: it is empty", path);
+
+    struct nsp_reader header = {0};
+    struct nsp_error *err =
+        read_range(file, 0, NSP_MIN(file->size, NSP_TRACE_HEADER_SIZE), &header);
+    if (err)
+        return nsp_error_wrap(err, "%s", path);
+    size_t magic_size = NSP_MIN(header.size, NSP_TRACE_MAGIC_SIZE);
+    const uint8_t *magic = nsp_read_bytes(&header, magic_size);
+    if (!magic || memcmp(magic, NSP_TRACE_MAGIC, magic_size) != 0)
+        return nsp_error_create("%s is not a nanospan trace", path);
+    file->version = (uint32_t)nsp_read_fixed(&header, 4);
+    if (header.failed)
+        return nsp_error_create("%s is cut off inside its header", path);
+    if (!file->version)
+        return nsp_error_create("%s is corrupt: its format version is 0", path);
+    if (file->version > NSP_TRACE_VERSION)
+        return nsp_error_create("%s has format version %" PRIu32
+                                ", but this nanospan reads up to %d: use a newer one",
+                                path, file->version, NSP_TRACE_VERSION);
+    return NULL;
+}
+
+struct nsp_error *nsp_trace_file_open(const char *path, struct nsp_trace_file **out)
+{
+    struct nsp_trace_file *file = nsp_alloc(1, sizeof *file);
+    /* Opening a pipe that nobody writes must not hang. */
+    file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct nsp_error *err = read_header(file, path);
+    if (err) {
+        nsp_trace_file_close(file);
+        return err;
+    }
+    *out = file;
+    return NULL;
+}
+
+void nsp_trace_file_close(struct nsp_trace_file *file)
+{
+    if (!file)
+        return;
+    nsp_close_slot(&file->fd);
+    NSP_RELEASE(&file->payload);
+    for (size_t i = 0; i < NSP_MAX_BLOCKS; i++)
+        NSP_RELEASE(&file->unpacked[i]);
+    ZSTD_freeDCtx(file->unpacker);
+    free(file);
+}
+
+uint64_t nsp_trace_file_size(const struct nsp_trace_file *file)
+{
+    return file->size;
+}
+
+uint32_t nsp_trace_file_version(const struct nsp_trace_file *file)
+{
+    return file->version;
+}
+
+static struct nsp_error *unpack_blocks(struct nsp_trace_file *file, struct nsp_reader payload,
+                                       struct nsp_chunk *chunk)
+{
+    uint64_t allowance = NSP_MAX_CHUNK_SIZE;
+    for (size_t i = 0; i < NSP_MAX_BLOCKS && nsp_reader_left(&payload); i++) {
+        uint64_t size = nsp_read_uleb(&payload);
+        uint64_t stored_size = nsp_read_uleb(&payload);
+        const uint8_t *data = nsp_read_bytes(&payload, stored_size);
+        if (!data || size > allowance || stored_size > size)
+            return nsp_error_create("block %zu has an impossible size", i);
+        allowance -= size;
+        if (stored_size < size) {
+            if (!file->unpacker)
+                file->unpacker = ZSTD_createDCtx();
+            if (!file->unpacker)
+                nsp_out_of_memory();
+            struct nsp_bytes *unpacked = &file->unpacked[i];
+            NSP_RESERVE(unpacked, size);
+            if (ZSTD_decompressDCtx(file->unpacker, unpacked->items, size, data, stored_size) !=
+                size)
+                return nsp_error_create("block %zu does not decompress", i);
+            data = unpacked->items;
+        }
+        chunk->blocks[i] = nsp_reader_over(data, size);
+    }
+    return NULL;
+}
+
+static struct nsp_error *read_chunk(struct nsp_trace_file *file, uint64_t offset, uint32_t type,
+                                    struct nsp_chunk *chunk)
+{
+    struct nsp_reader header = {0}, payload = {0};
+    NSP_TRY(read_range(file, offset, NSP_CHUNK_HEADER_SIZE, &header));
+    *chunk = (struct nsp_chunk){.type = (uint32_t)nsp_read_fixed(&header, 4)};
+    uint32_t size = (uint32_t)nsp_read_fixed(&header, 4);
+    uint64_t checksum = nsp_read_fixed(&header, 8);
+    if (size > NSP_MAX_CHUNK_SIZE || (type != NSP_ANY_CHUNK && chunk->type != type))
+        return nsp_error_create("its header is invalid");
+    NSP_TRY(read_range(file, offset + NSP_CHUNK_HEADER_SIZE, size, &payload));
+    if (nsp_chunk_checksum(chunk->type, payload.data, size) != checksum)
+        return nsp_error_create("its checksum is wrong");
+    chunk->next = offset + NSP_CHUNK_HEADER_SIZE + size;
+    bool known = chunk->type >= NSP_CHUNK_CATALOG && chunk->type <= NSP_CHUNK_END;
+    return known ? unpack_blocks(file, payload, chunk) : NULL;
+}
+
+struct nsp_error *nsp_trace_file_read(struct nsp_trace_file *file, uint64_t offset, uint32_t type,
+                                      struct nsp_chunk *chunk)
+{
+    struct nsp_error *err = read_chunk(file, offset, type, chunk);
+    return err ? nsp_error_wrap(err, "chunk at byte %" PRIu64, offset) : NULL;
+}
+
+uint64_t nsp_trace_file_find_directory(struct nsp_trace_file *file)
+{
+    struct nsp_chunk end = {0};
+    struct nsp_error *err = read_chunk(file, file->size - NSP_END_CHUNK_SIZE, NSP_CHUNK_END, &end);
+    uint64_t offset = err ? 0 : nsp_read_fixed(&end.blocks[0], 8);
+    nsp_error_destroy(err);
+    return offset;
+}
+
+struct nsp_error *nsp_trace_file_list(struct nsp_trace_file *file, uint64_t offset, uint32_t type,
+                                      struct nsp_chunk_entries *entries)
+{
+    struct nsp_chunk chunk = {0};
+    NSP_TRY(nsp_trace_file_read(file, offset, type, &chunk));
+    struct nsp_reader *block = &chunk.blocks[0];
+    for (uint64_t at = 0; nsp_reader_left(block);) {
+        uint64_t listed_type = nsp_read_uleb(block);
+        uint64_t distance = nsp_read_uleb(block);
+        uint64_t track = nsp_read_uleb(block);
+        uint64_t step = nsp_read_uleb(block);
+        /* Offsets rise towards the listing's own, which bounds the number of entries. */
+        if (block->failed || listed_type > UINT32_MAX || distance >= offset - at ||
+            distance < (at ? NSP_CHUNK_HEADER_SIZE : NSP_TRACE_HEADER_SIZE))
+            return nsp_error_create("chunk at byte %" PRIu64 ": an entry is invalid", offset);
+        at += distance;
+        NSP_PUSH(entries, (struct nsp_chunk_entry){(uint32_t)listed_type, track, step, at});
+    }
+    return NULL;
+}

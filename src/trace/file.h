@@ -1,0 +1,45 @@
+/* Reads a trace file's chunks, trusting nothing in it. Not thread-safe. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/reader.h"
+#include "base/vector.h"
+#include "trace/format.h"
+
+#define NSP_ANY_CHUNK 0
+
+struct nsp_trace_file;
+
+/* A chunk whose checksum holds. Its blocks are borrowed until the file's next read. */
+struct nsp_chunk {
+    uint32_t type;
+    uint64_t next; /* The offset of the chunk after it. */
+    /* Unpacked. Those that the chunk lacks, and all those of an unknown type, are empty. */
+    struct nsp_reader blocks[NSP_MAX_BLOCKS];
+};
+
+struct nsp_chunk_entries NSP_VECTOR(struct nsp_chunk_entry);
+
+/* Checks the header. The first chunk is at NSP_TRACE_HEADER_SIZE. */
+struct nsp_error *nsp_trace_file_open(const char *path, struct nsp_trace_file **out);
+
+/* Accepts NULL. */
+void nsp_trace_file_close(struct nsp_trace_file *file);
+
+/* As it was when opened. */
+uint64_t nsp_trace_file_size(const struct nsp_trace_file *file);
+uint32_t nsp_trace_file_version(const struct nsp_trace_file *file);
+
+/* `type` is the one expected, or NSP_ANY_CHUNK. The error's code is ENODATA if the file ends before
+ * the chunk does. */
+struct nsp_error *nsp_trace_file_read(struct nsp_trace_file *file, uint64_t offset, uint32_t type,
+                                      struct nsp_chunk *chunk);
+
+/* Where the end chunk says the directory is; 0 if the file does not end with one. */
+uint64_t nsp_trace_file_find_directory(struct nsp_trace_file *file);
+
+/* Appends the entries of the index or directory chunk at `offset`. */
+struct nsp_error *nsp_trace_file_list(struct nsp_trace_file *file, uint64_t offset, uint32_t type,
+                                      struct nsp_chunk_entries *entries);

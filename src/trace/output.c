@@ -1,0 +1,71 @@
+#include "trace/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool is_stream(mode_t mode)
+{
+    return S_ISCHR(mode) || S_ISFIFO(mode);
+}
+
+/* Links such as /dev/stdout are followed to a stream, unless another user could have planted them.
+ */
+static bool leads_to_stream(const char *path, const struct stat *entry)
+{
+    if (!S_ISLNK(entry->st_mode))
+        return is_stream(entry->st_mode);
+    struct stat target;
+    return (entry->st_uid == 0 || entry->st_uid == geteuid()) && !stat(path, &target) &&
+           is_stream(target.st_mode);
+}
+
+static struct nsp_error *open_stream(const char *path, int *out)
+{
+    NSP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    struct stat opened;
+    if (fd < 0 || fstat(fd, &opened))
+        return nsp_error_system(errno, "cannot open %s", path);
+    if (!is_stream(opened.st_mode))
+        return nsp_error_create("%s was replaced while it was being opened", path);
+    *out = fd;
+    fd = -1;
+    return NULL;
+}
+
+/* Renaming /dev/stdout would harm the whole system. */
+static bool links_to_descriptor(const char *path)
+{
+    char start[sizeof "/proc/" - 1];
+    return readlink(path, start, sizeof start) == sizeof start &&
+           !memcmp(start, "/proc/", sizeof start);
+}
+
+static struct nsp_error *set_aside(const char *path, const struct stat *entry)
+{
+    if (S_ISDIR(entry->st_mode))
+        return nsp_error_system(EISDIR, "cannot create %s", path);
+    if (!S_ISREG(entry->st_mode) && (!S_ISLNK(entry->st_mode) || links_to_descriptor(path)))
+        return nsp_error_create("cannot write a trace to %s: name a file or a pipe", path);
+    NSP_AUTO_FREE char *old = nsp_format("%s.old", path);
+    /* A rename that replaces a file makes ext4 write the renamed one out first, which is slow. */
+    (void)unlink(old);
+    if (rename(path, old))
+        return nsp_error_system(errno, "cannot keep the existing %s as %s", path, old);
+    return NULL;
+}
+
+struct nsp_error *nsp_output_open(const char *path, int *fd)
+{
+    struct stat entry;
+    if (!lstat(path, &entry)) {
+        if (leads_to_stream(path, &entry))
+            return open_stream(path, fd);
+        NSP_TRY(set_aside(path, &entry));
+    }
+    *fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return *fd < 0 ? nsp_error_system(errno, "cannot create %s", path) : NULL;
+}

@@ -1,0 +1,285 @@
+#include "trace/records.h"
+
+enum tag {
+    TAG_SETUP = 1,
+    TAG_ARGUMENT,
+    TAG_ANCHOR,
+    TAG_MODULE,
+    TAG_FUNCTION,
+    TAG_LOCATION,
+    TAG_SKIPPED,
+    TAG_NOTE,
+    TAG_LOST,
+    TAG_THREAD,
+    TAG_TIMELINE_STOP,
+    TAG_FINISH,
+    TAGS
+};
+
+#define MAX_NUMBERS 12
+#define MAX_STRINGS 2
+#define MAX_ITEMS (1U << 24) /* Of one kind in a catalog. */
+#define MAX_CONSTANT_NS 1e9
+
+/* A record's fields are some numbers, then some strings. */
+static const struct {
+    uint8_t numbers, strings;
+} shapes[TAGS] = {
+    [TAG_SETUP] = {7, 0},   [TAG_ARGUMENT] = {0, 1},      [TAG_ANCHOR] = {2, 0},
+    [TAG_MODULE] = {1, 2},  [TAG_FUNCTION] = {3, 1},      [TAG_LOCATION] = {2, 1},
+    [TAG_SKIPPED] = {1, 2}, [TAG_NOTE] = {0, 1},          [TAG_LOST] = {1, 0},
+    [TAG_THREAD] = {12, 1}, [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
+};
+
+struct fields {
+    uint64_t numbers[MAX_NUMBERS];
+    const char *strings[MAX_STRINGS];
+};
+
+static uint64_t bits_of(double value)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static double double_of(uint64_t bits)
+{
+    double value = 0;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static size_t uleb_size(uint64_t value)
+{
+    return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
+}
+
+static void put(struct nsp_bytes *out, enum tag tag, struct fields fields)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < shapes[tag].numbers; i++)
+        size += uleb_size(fields.numbers[i]);
+    for (size_t i = 0; i < shapes[tag].strings; i++) {
+        if (!fields.strings[i])
+            fields.strings[i] = "";
+        size += strlen(fields.strings[i]) + 1;
+    }
+    nsp_put_uleb(out, tag);
+    nsp_put_uleb(out, size);
+    for (size_t i = 0; i < shapes[tag].numbers; i++)
+        nsp_put_uleb(out, fields.numbers[i]);
+    for (size_t i = 0; i < shapes[tag].strings; i++)
+        nsp_put_string(out, fields.strings[i]);
+}
+
+void nsp_put_setup(struct nsp_bytes *out, int64_t start_unix_ns, const struct nsp_clock *clock,
+                   const struct nsp_overhead *overhead)
+{
+    put(out, TAG_SETUP,
+        (struct fields){
+            .numbers = {(uint64_t)start_unix_ns, clock->invariant, bits_of(clock->step_ns),
+                        bits_of(overhead->timed_ns), bits_of(overhead->timed_error_ns),
+                        bits_of(overhead->untimed_ns), bits_of(overhead->untimed_error_ns)}});
+}
+
+void nsp_put_argument(struct nsp_bytes *out, const char *argument)
+{
+    put(out, TAG_ARGUMENT, (struct fields){.strings = {argument}});
+}
+
+void nsp_put_anchor(struct nsp_bytes *out, struct nsp_trace_anchor anchor)
+{
+    put(out, TAG_ANCHOR, (struct fields){.numbers = {anchor.step, anchor.monotonic_ns}});
+}
+
+void nsp_put_module(struct nsp_bytes *out, const char *path, const char *build_id,
+                    uint32_t functions_traced)
+{
+    put(out, TAG_MODULE, (struct fields){{functions_traced}, {path, build_id}});
+}
+
+void nsp_put_function(struct nsp_bytes *out, uint32_t module, const char *symbol, uint64_t address,
+                      bool counted)
+{
+    put(out, TAG_FUNCTION, (struct fields){{module, address, counted}, {symbol}});
+}
+
+void nsp_put_location(struct nsp_bytes *out, uint32_t function, const char *file, uint32_t line)
+{
+    put(out, TAG_LOCATION, (struct fields){{function, line}, {file}});
+}
+
+void nsp_put_skipped(struct nsp_bytes *out, uint32_t module, const char *symbol, const char *reason)
+{
+    put(out, TAG_SKIPPED, (struct fields){{module}, {symbol, reason}});
+}
+
+void nsp_put_note(struct nsp_bytes *out, const char *note)
+{
+    put(out, TAG_NOTE, (struct fields){.strings = {note}});
+}
+
+void nsp_put_lost(struct nsp_bytes *out, uint64_t events)
+{
+    put(out, TAG_LOST, (struct fields){.numbers = {events}});
+}
+
+void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread)
+{
+    put(out, TAG_THREAD,
+        (struct fields){{thread->track, thread->pid, thread->tid, thread->start_step,
+                         thread->end_step - thread->start_step, thread->events, thread->calls,
+                         thread->unseen_ends, thread->paused, thread->traced.steps,
+                         thread->traced.timed, thread->traced.untimed},
+                        {thread->name}});
+}
+
+void nsp_put_timeline_stop(struct nsp_bytes *out, uint64_t step)
+{
+    put(out, TAG_TIMELINE_STOP, (struct fields){.numbers = {step}});
+}
+
+void nsp_put_finish(struct nsp_bytes *out, int status, uint64_t folded_paths, uint64_t folded_calls)
+{
+    put(out, TAG_FINISH,
+        (struct fields){
+            .numbers = {status < 0 ? 0 : (uint64_t)status + 1, folded_paths, folded_calls}});
+}
+
+static bool add_setup(struct nsp_catalog *catalog, const uint64_t *numbers)
+{
+    double constants[5];
+    for (size_t i = 0; i < NSP_LENGTH(constants); i++) {
+        constants[i] = double_of(numbers[2 + i]);
+        if (!(constants[i] >= 0 && constants[i] <= MAX_CONSTANT_NS)) /* Refuses NaN too. */
+            return false;
+    }
+    if (constants[0] < 1 / MAX_CONSTANT_NS)
+        return false;
+    catalog->start_unix_ns = (int64_t)numbers[0];
+    catalog->clock = (struct nsp_clock){constants[0], numbers[1] & 1};
+    catalog->overhead =
+        (struct nsp_overhead){constants[1], constants[2], constants[3], constants[4]};
+    return true;
+}
+
+static void add_thread(struct nsp_catalog *catalog, const uint64_t *numbers, const char *name)
+{
+    NSP_PUSH(&catalog->threads, (struct nsp_trace_thread){
+                                    .track = numbers[0],
+                                    .pid = (uint32_t)numbers[1],
+                                    .tid = (uint32_t)numbers[2],
+                                    .name = nsp_strdup(name),
+                                    .start_step = numbers[3],
+                                    .end_step = numbers[3] + numbers[4],
+                                    .events = numbers[5],
+                                    .calls = numbers[6],
+                                    .unseen_ends = numbers[7],
+                                    .paused = numbers[8],
+                                    .traced = {numbers[9], numbers[10], numbers[11]},
+                                });
+}
+
+static bool is_full(const struct nsp_catalog *catalog)
+{
+    return (catalog->command.count | catalog->modules.count | catalog->functions.count |
+            catalog->skipped.count | catalog->notes.count | catalog->threads.count) >= MAX_ITEMS;
+}
+
+/* False if the record makes no sense in this catalog. */
+static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *fields)
+{
+    const uint64_t *numbers = fields->numbers;
+    const char *const *strings = fields->strings;
+    bool has_setup = catalog->clock.step_ns > 0;
+    if (has_setup == (tag == TAG_SETUP) || is_full(catalog))
+        return false;
+    switch (tag) {
+    case TAG_SETUP:
+        return add_setup(catalog, numbers);
+    case TAG_ARGUMENT:
+        NSP_PUSH(&catalog->command, nsp_strdup(strings[0]));
+        break;
+    case TAG_ANCHOR:
+        nsp_catalog_add_anchor(catalog, (struct nsp_trace_anchor){numbers[0], numbers[1]});
+        break;
+    case TAG_MODULE:
+        NSP_PUSH(&catalog->modules,
+                 (struct nsp_trace_module){nsp_strdup(strings[0]), nsp_strdup(strings[1]),
+                                           (uint32_t)numbers[0]});
+        break;
+    case TAG_FUNCTION:
+        if (numbers[0] >= catalog->modules.count)
+            return false;
+        NSP_PUSH(&catalog->functions, (struct nsp_trace_function){
+                                          .symbol = nsp_strdup(strings[0]),
+                                          .file = nsp_strdup(""),
+                                          .address = numbers[1],
+                                          .module = (uint32_t)numbers[0],
+                                          .counted = numbers[2] & 1,
+                                      });
+        break;
+    case TAG_LOCATION: {
+        if (numbers[0] >= catalog->functions.count)
+            return false;
+        struct nsp_trace_function *function = &catalog->functions.items[numbers[0]];
+        free(function->file);
+        function->file = nsp_strdup(strings[0]);
+        function->line = (uint32_t)numbers[1];
+        break;
+    }
+    case TAG_SKIPPED:
+        if (numbers[0] >= catalog->modules.count)
+            return false;
+        NSP_PUSH(&catalog->skipped,
+                 (struct nsp_trace_skipped){nsp_strdup(strings[0]), nsp_strdup(strings[1]),
+                                            (uint32_t)numbers[0]});
+        break;
+    case TAG_NOTE:
+        NSP_PUSH(&catalog->notes, nsp_strdup(strings[0]));
+        break;
+    case TAG_LOST:
+        catalog->lost_events += numbers[0];
+        break;
+    case TAG_THREAD:
+        add_thread(catalog, numbers, strings[0]);
+        break;
+    case TAG_TIMELINE_STOP:
+        catalog->timeline_stopped = true;
+        catalog->stop_step = numbers[0];
+        break;
+    case TAG_FINISH:
+        if (numbers[0] > INT32_MAX)
+            return false;
+        catalog->finished = true;
+        catalog->status = (int)numbers[0] - 1;
+        catalog->folded_paths = numbers[1];
+        catalog->folded_calls = numbers[2];
+        break;
+    case TAGS:
+        break;
+    }
+    return true;
+}
+
+struct nsp_error *nsp_records_read(struct nsp_reader block, struct nsp_catalog *catalog)
+{
+    while (nsp_reader_left(&block)) {
+        uint64_t tag = nsp_read_uleb(&block);
+        uint64_t size = nsp_read_uleb(&block);
+        struct nsp_reader body = nsp_reader_over(nsp_read_bytes(&block, size), size);
+        if (block.failed)
+            return nsp_error_create("a catalog record overruns its chunk");
+        if (!tag || tag >= TAGS)
+            continue;
+        struct fields fields = {0};
+        for (size_t i = 0; i < shapes[tag].numbers; i++)
+            fields.numbers[i] = nsp_read_uleb(&body);
+        for (size_t i = 0; i < shapes[tag].strings; i++)
+            fields.strings[i] = nsp_read_string(&body);
+        if (body.failed || !add(catalog, (enum tag)tag, &fields))
+            return nsp_error_create("a catalog record of kind %u is invalid", (unsigned)tag);
+    }
+    return NULL;
+}

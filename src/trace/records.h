@@ -1,0 +1,29 @@
+/* The records of catalog chunks. Each `put` appends one; a NULL string is written as "". */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/reader.h"
+#include "trace/catalog.h"
+
+/* The first record of a trace. */
+void nsp_put_setup(struct nsp_bytes *out, int64_t start_unix_ns, const struct nsp_clock *clock,
+                   const struct nsp_overhead *overhead);
+void nsp_put_argument(struct nsp_bytes *out, const char *argument);
+void nsp_put_anchor(struct nsp_bytes *out, struct nsp_trace_anchor anchor);
+void nsp_put_module(struct nsp_bytes *out, const char *path, const char *build_id,
+                    uint32_t functions_traced);
+void nsp_put_function(struct nsp_bytes *out, uint32_t module, const char *symbol, uint64_t address,
+                      bool counted);
+void nsp_put_location(struct nsp_bytes *out, uint32_t function, const char *file, uint32_t line);
+void nsp_put_skipped(struct nsp_bytes *out, uint32_t module, const char *symbol,
+                     const char *reason);
+void nsp_put_note(struct nsp_bytes *out, const char *note);
+void nsp_put_lost(struct nsp_bytes *out, uint64_t events);
+void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread);
+void nsp_put_timeline_stop(struct nsp_bytes *out, uint64_t step);
+void nsp_put_finish(struct nsp_bytes *out, int status, uint64_t folded_paths,
+                    uint64_t folded_calls);
+
+/* Adds a block of records to `catalog`. On error, those before the bad one stay. */
+struct nsp_error *nsp_records_read(struct nsp_reader block, struct nsp_catalog *catalog);

@@ -1,0 +1,66 @@
+/* The codec of timeline chunks: a run of one thread's events, which reads on its own. */
+#pragma once
+
+#include "trace/cost.h"
+#include "trace/event.h"
+#include "trace/file.h"
+#include "trace/writer.h"
+
+#define NSP_MAX_CHUNK_EVENTS (1U << 20)
+
+/* The thread, and its state before the chunk's first event. */
+struct nsp_timeline_head {
+    uint64_t track;
+    uint32_t pid, tid;
+    const char *name; /* Borrowed. */
+    bool last;        /* The thread ends with this chunk. */
+    uint64_t step;
+    uint64_t depth;         /* Open calls. */
+    uint64_t pending_hooks; /* Untimed hooks whose cost lies in the first gap. */
+};
+
+/* A call that is open when the chunk starts, and what passed between its entry and that of the
+ * next call inside it; for the innermost, the start of the chunk. */
+struct nsp_timeline_frame {
+    uint32_t function;
+    struct nsp_cost cost;
+    uint64_t paused;
+};
+
+/* A zeroed one is empty. */
+struct nsp_timeline_encoder {
+    struct nsp_bytes frames, tokens, functions, values;
+    unsigned width; /* Bytes in a function number. Set it while the encoder is empty. */
+};
+
+/* The width that holds the numbers of `function_count` functions. */
+unsigned nsp_timeline_width(uint32_t function_count);
+
+/* Innermost first. The outer ones may be left out if the chunk does not end them. */
+void nsp_timeline_add_frame(struct nsp_timeline_encoder *encoder, struct nsp_timeline_frame frame);
+
+void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct nsp_event *events,
+                             size_t count);
+
+/* The bytes added so far. */
+size_t nsp_timeline_size(const struct nsp_timeline_encoder *encoder);
+
+/* Writes a chunk and empties the encoder, which keeps its memory. */
+void nsp_timeline_write(struct nsp_timeline_encoder *encoder, const struct nsp_timeline_head *head,
+                        struct nsp_writer *writer);
+
+void nsp_timeline_encoder_deinit(struct nsp_timeline_encoder *encoder);
+
+/* A decoded chunk. Start with a zeroed one, and reuse it. */
+struct nsp_timeline {
+    struct nsp_timeline_head head;
+    struct NSP_VECTOR(struct nsp_timeline_frame) frames;
+    struct NSP_VECTOR(struct nsp_event) events;
+};
+
+/* On success, the events nest and every function is below `function_count`. The head's name is
+ * borrowed from the chunk. */
+struct nsp_error *nsp_timeline_decode(const struct nsp_chunk *chunk, size_t function_count,
+                                      struct nsp_timeline *timeline);
+
+void nsp_timeline_deinit(struct nsp_timeline *timeline);

@@ -1,0 +1,228 @@
+#include "trace/writer.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#define ZSTD_STATIC_LINKING_ONLY /* For the number of ZSTD_c_literalCompressionMode. */
+#include <zstd.h>
+
+#include "trace/output.h"
+
+#define FLUSH_SIZE (128U << 10)
+#define INDEX_CHUNK_SIZE (64U << 10)
+#define MIN_PACKED_SIZE 128 /* Smaller blocks do not repay zstd's setup. */
+#define ENDING_SIZE 160     /* Framing of the last index, the directory and the end. */
+
+/* Entries as they are stored, each offset relative to the one before. */
+struct listing {
+    struct nsp_bytes bytes;
+    uint64_t last_offset;
+};
+
+struct nsp_writer {
+    char *path;
+    int fd;
+    bool regular;
+    uint64_t written;
+    uint64_t size_rlimit;
+    struct nsp_bytes buffer; /* What follows the written bytes. */
+    struct nsp_bytes packed;
+    struct listing index, directory;
+    ZSTD_CCtx *packers[NSP_PACKINGS];
+    struct nsp_error *failure;
+};
+
+struct nsp_error *nsp_writer_create(const char *path, struct nsp_writer **out)
+{
+    int fd = -1;
+    NSP_TRY(nsp_output_open(path, &fd));
+    struct nsp_writer *writer = nsp_alloc(1, sizeof *writer);
+    writer->path = nsp_strdup(path);
+    writer->fd = fd;
+    struct stat status;
+    writer->regular = !fstat(fd, &status) && S_ISREG(status.st_mode);
+    struct rlimit limit;
+    writer->size_rlimit =
+        writer->regular && !getrlimit(RLIMIT_FSIZE, &limit) ? limit.rlim_cur : NSP_NO_LIMIT;
+    nsp_put_bytes(&writer->buffer, NSP_TRACE_MAGIC, NSP_TRACE_MAGIC_SIZE);
+    nsp_put_fixed(&writer->buffer, NSP_TRACE_VERSION, 4);
+    *out = writer;
+    return NULL;
+}
+
+static void fail(struct nsp_writer *writer, int code)
+{
+    if (writer->failure)
+        return;
+    bool full = code == ENOSPC || code == EDQUOT;
+    writer->failure =
+        nsp_error_system(code, "%scannot write %s", full ? "the disk is full: " : "", writer->path);
+}
+
+void nsp_writer_flush(struct nsp_writer *writer)
+{
+    for (size_t done = 0; done < writer->buffer.count && !writer->failure;) {
+        /* The kernel cuts a write short at the limit, but answers one that starts there with
+         * SIGXFSZ. */
+        if (writer->written >= writer->size_rlimit) {
+            fail(writer, EFBIG);
+            break;
+        }
+        ssize_t count = write(writer->fd, writer->buffer.items + done, writer->buffer.count - done);
+        if (count > 0) {
+            done += (size_t)count;
+            writer->written += (size_t)count;
+        } else if (!count || errno != EINTR) {
+            fail(writer, count ? errno : ENOSPC);
+        }
+    }
+    writer->buffer.count = 0;
+}
+
+static ZSTD_CCtx *create_packer(enum nsp_packing packing)
+{
+    ZSTD_CCtx *packer = ZSTD_createCCtx();
+    if (!packer)
+        nsp_out_of_memory();
+    /* A parameter that this zstd refuses costs only speed or size. */
+    ZSTD_CCtx_setParameter(packer, ZSTD_c_compressionLevel, 1);
+    if (packing == NSP_PACK_NOISE) {
+        /* The fast strategy strides by the target length, so it hardly searches at all. */
+        ZSTD_CCtx_setParameter(packer, ZSTD_c_targetLength, ZSTD_TARGETLENGTH_MAX);
+        ZSTD_CCtx_setParameter(packer, ZSTD_c_hashLog, ZSTD_HASHLOG_MIN);
+        ZSTD_CCtx_setParameter(packer, ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
+    }
+    return packer;
+}
+
+static void put_block(struct nsp_writer *writer, const struct nsp_block *block)
+{
+    const uint8_t *stored = block->bytes->items;
+    size_t size = block->bytes->count, stored_size = size;
+    if (size >= MIN_PACKED_SIZE) {
+        if (!writer->packers[block->packing])
+            writer->packers[block->packing] = create_packer(block->packing);
+        NSP_RESERVE(&writer->packed, ZSTD_compressBound(size));
+        size_t result = ZSTD_compress2(writer->packers[block->packing], writer->packed.items,
+                                       writer->packed.capacity, stored, size);
+        if (!ZSTD_isError(result) && result < size) {
+            stored = writer->packed.items;
+            stored_size = result;
+        }
+    }
+    nsp_put_uleb(&writer->buffer, size);
+    nsp_put_uleb(&writer->buffer, stored_size);
+    nsp_put_bytes(&writer->buffer, stored, stored_size);
+}
+
+/* Buffers a chunk and returns its offset, or 0 if it does not fit. */
+static uint64_t put_chunk(struct nsp_writer *writer, uint32_t type, const struct nsp_block *blocks,
+                          size_t count, uint64_t limit)
+{
+    struct nsp_bytes *buffer = &writer->buffer;
+    size_t start = buffer->count, unpacked = 0;
+    NSP_RESERVE(buffer, NSP_CHUNK_HEADER_SIZE);
+    buffer->count += NSP_CHUNK_HEADER_SIZE;
+    for (size_t i = 0; i < count; i++) {
+        put_block(writer, &blocks[i]);
+        unpacked += blocks[i].bytes->count;
+    }
+    size_t size = buffer->count - start - NSP_CHUNK_HEADER_SIZE;
+    if (NSP_MAX(size, unpacked) > NSP_MAX_CHUNK_SIZE || nsp_writer_size(writer) > limit) {
+        buffer->count = start;
+        if (limit == NSP_NO_LIMIT)
+            fail(writer, EOVERFLOW);
+        return 0;
+    }
+    uint8_t *chunk = buffer->items + start;
+    uint64_t header[] = {(uint64_t)size << 32 | type,
+                         nsp_chunk_checksum(type, chunk + NSP_CHUNK_HEADER_SIZE, (uint32_t)size)};
+    memcpy(chunk, header, sizeof header);
+    return writer->written + start;
+}
+
+static void list(struct listing *listing, struct nsp_chunk_entry entry)
+{
+    nsp_put_uleb(&listing->bytes, entry.type);
+    nsp_put_uleb(&listing->bytes, entry.offset - listing->last_offset);
+    nsp_put_uleb(&listing->bytes, entry.track);
+    nsp_put_uleb(&listing->bytes, entry.step);
+    listing->last_offset = entry.offset;
+}
+
+static uint64_t put_listing(struct nsp_writer *writer, uint32_t type, struct listing *listing)
+{
+    struct nsp_block block = {&listing->bytes, NSP_PACK_REPEATS};
+    uint64_t offset = put_chunk(writer, type, &block, 1, NSP_NO_LIMIT);
+    listing->bytes.count = 0;
+    listing->last_offset = 0;
+    return offset;
+}
+
+static void put_index(struct nsp_writer *writer)
+{
+    uint64_t offset = put_listing(writer, NSP_CHUNK_INDEX, &writer->index);
+    list(&writer->directory, (struct nsp_chunk_entry){.type = NSP_CHUNK_INDEX, .offset = offset});
+}
+
+bool nsp_writer_put(struct nsp_writer *writer, struct nsp_chunk_entry entry,
+                    const struct nsp_block *blocks, size_t count, uint64_t limit)
+{
+    if (writer->failure)
+        return true;
+    entry.offset = put_chunk(writer, entry.type, blocks, count, limit);
+    if (!entry.offset)
+        return false;
+    bool of_thread = entry.type == NSP_CHUNK_TIMELINE || entry.type == NSP_CHUNK_THREAD_TREE;
+    list(of_thread ? &writer->index : &writer->directory, entry);
+    if (writer->index.bytes.count >= INDEX_CHUNK_SIZE)
+        put_index(writer);
+    if (writer->buffer.count >= FLUSH_SIZE)
+        nsp_writer_flush(writer);
+    return true;
+}
+
+uint64_t nsp_writer_size(const struct nsp_writer *writer)
+{
+    return writer->written + writer->buffer.count + writer->index.bytes.count +
+           writer->directory.bytes.count + ENDING_SIZE;
+}
+
+uint64_t nsp_writer_free_space(const struct nsp_writer *writer)
+{
+    struct statvfs disk;
+    if (!writer->regular || fstatvfs(writer->fd, &disk) || !disk.f_blocks)
+        return NSP_NO_LIMIT;
+    return (uint64_t)disk.f_bavail * disk.f_frsize;
+}
+
+bool nsp_writer_failed(const struct nsp_writer *writer)
+{
+    return writer->failure;
+}
+
+struct nsp_error *nsp_writer_finish(struct nsp_writer *writer, uint64_t *size)
+{
+    if (writer->index.bytes.count)
+        put_index(writer);
+    NSP_AUTO_VECTOR struct nsp_bytes end = {0};
+    nsp_put_fixed(&end, put_listing(writer, NSP_CHUNK_DIRECTORY, &writer->directory), 8);
+    put_chunk(writer, NSP_CHUNK_END, &(struct nsp_block){.bytes = &end}, 1, NSP_NO_LIMIT);
+    nsp_writer_flush(writer);
+    if (close(writer->fd) && errno != EINTR)
+        fail(writer, errno);
+
+    struct nsp_error *failure = writer->failure;
+    *size = writer->written;
+    for (size_t i = 0; i < NSP_PACKINGS; i++)
+        ZSTD_freeCCtx(writer->packers[i]);
+    NSP_RELEASE(&writer->buffer);
+    NSP_RELEASE(&writer->packed);
+    NSP_RELEASE(&writer->index.bytes);
+    NSP_RELEASE(&writer->directory.bytes);
+    free(writer->path);
+    free(writer);
+    return failure;
+}
