@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -54,6 +55,13 @@ int nsp_option_error(const char *command, int result, char **argv)
     if (optopt > UCHAR_MAX || (is_long && word[length] && word[2] == optopt))
         return nsp_usage_error(command, "option '%.*s' takes no value", length, word);
     return nsp_usage_error(command, "unknown option '-%c'", optopt);
+}
+
+int nsp_finish_output(int status)
+{
+    if ((fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE)
+        return status;
+    return nsp_fail(nsp_error_system(errno, "writing the output"));
 }
 
 char *nsp_shell_quote(const char *word)

@@ -25,6 +25,9 @@ int nsp_usage_error(const char *command, const char *format, ...) NSP_PRINTF(2, 
  * 255. */
 int nsp_option_error(const char *command, int result, char **argv);
 
+/* Flushes stdout and returns `status`, or 1 after saying why the output was not all written. */
+int nsp_finish_output(int status);
+
 /* Prints untrusted text: control characters and bytes that are not UTF-8 come out as `\xNN`. */
 void nsp_print_text(FILE *stream, const char *text);
 

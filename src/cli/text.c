@@ -33,20 +33,13 @@ size_t nsp_utf8_decode(const char *text, uint32_t *code_point)
     return value < shortest[length] || value > 0x10ffff || surrogate ? 0 : length;
 }
 
-/* C0, DEL and C1 drive the terminal; the rest reorder or break the line. */
-static bool is_control(uint32_t c)
-{
-    return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
-           (c >= 0x2066 && c <= 0x2069);
-}
-
 char *nsp_text_harmless(const char *text, bool unicode)
 {
     char *copy = nsp_resize(NULL, strlen(text) + 1, strlen("\\xNN")), *end = copy;
     while (*text) {
         uint32_t c;
         size_t length = nsp_utf8_decode(text, &c);
-        if (!length || is_control(c) || (length > 1 && !unicode)) {
+        if (!length || nsp_is_control(c) || (length > 1 && !unicode)) {
             end += sprintf(end, "\\x%02x", (uint8_t)*text++);
             continue;
         }
@@ -75,6 +68,17 @@ size_t nsp_text_width(const char *text)
     return width;
 }
 
+char *nsp_text_keep_start(const char *text, size_t width)
+{
+    if (nsp_text_width(text) <= width)
+        return nsp_strdup(text);
+    size_t dots = NSP_MIN(width, 3), used = dots;
+    const char *end = text, *next = text;
+    while ((used += advance(&next)) <= width && *next)
+        end = next;
+    return nsp_format("%.*s%.*s", (int)(end - text), text, (int)dots, "...");
+}
+
 char *nsp_text_keep_end(const char *text, size_t width)
 {
     size_t left = nsp_text_width(text);
@@ -95,6 +99,16 @@ char *nsp_glob_quote(const char *name)
         *end++ = *name;
     }
     return pattern;
+}
+
+void nsp_text_append(char **text, const char *separator, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    NSP_AUTO_FREE char *part = nsp_vformat(format, args);
+    va_end(args);
+    NSP_AUTO_FREE char *before = *text;
+    *text = before ? nsp_format("%s%s%s", before, separator, part) : nsp_strdup(part);
 }
 
 const char *nsp_file_name(const char *path)

@@ -14,6 +14,13 @@ char *nsp_vformat(const char *format, va_list args) NSP_PRINTF(1, 0);
 /* The length of the UTF-8 character that `text` starts with, or 0 if it is malformed. */
 size_t nsp_utf8_decode(const char *text, uint32_t *code_point);
 
+/* C0, DEL and C1 drive the terminal; the rest reorder or break the line. */
+static inline bool nsp_is_control(uint32_t c)
+{
+    return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
+           (c >= 0x2066 && c <= 0x2069);
+}
+
 /* A copy that is safe on a terminal: control characters, malformed bytes and, without `unicode`,
  * all bytes beyond ASCII become `\xNN`. The caller frees it. */
 char *nsp_text_harmless(const char *text, bool unicode);
@@ -21,12 +28,15 @@ char *nsp_text_harmless(const char *text, bool unicode);
 /* The columns that harmless text takes on a terminal. */
 size_t nsp_text_width(const char *text);
 
-/* Harmless text cut to at most `width` columns, of which the first three are "..." if it was cut.
- * Suits paths, whose ends matter most. The caller frees it. */
+/* Harmless text cut to at most `width` columns, with "..." at the cut. The caller frees it. */
+char *nsp_text_keep_start(const char *text, size_t width);
 char *nsp_text_keep_end(const char *text, size_t width);
 
 /* The fnmatch pattern that matches `name` alone. The caller frees it. */
 char *nsp_glob_quote(const char *name);
+
+/* Grows *text, which starts as NULL and is the caller's to free. `separator` goes between parts. */
+void nsp_text_append(char **text, const char *separator, const char *format, ...) NSP_PRINTF(3, 4);
 
 /* What follows the last slash; borrowed. */
 const char *nsp_file_name(const char *path);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -43,6 +44,18 @@ struct nsp_text nsp_format_time(double ns)
         return text_of("%" PRIu64 "m %02" PRIu64 "s", seconds / 60, seconds % 60);
     uint64_t minutes = (seconds + 30) / 60;
     return text_of("%" PRIu64 "h %02" PRIu64 "m", minutes / 60, minutes % 60);
+}
+
+struct nsp_text nsp_format_bound(double ns)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    double value = ns > 0 ? ceil(NSP_MIN(ns, 1e27)) : 0;
+    size_t unit = 0;
+    for (; value > 990 && unit + 1 < NSP_LENGTH(units); unit++)
+        value /= 1000;
+    if (unit && value <= 9.9)
+        return text_of("%.1f%s", ceil(value * 10) / 10, units[unit]);
+    return text_of("%.0f%s", value <= 100 ? ceil(value) : ceil(value / 10) * 10, units[unit]);
 }
 
 struct nsp_text nsp_format_count(uint64_t count)

@@ -13,6 +13,10 @@ struct nsp_text {
 /* Three significant digits: `4.2 ns`, `815 ns`, `1.50 us`, `12.3 ms`, `75.0 s`, `16m 40s`. */
 struct nsp_text nsp_format_time(double ns);
 
+/* An error bound, in two digits and little room: `12ns`, `1.5us`, `320ms`. Rounded up, so that it
+ * stays a bound. */
+struct nsp_text nsp_format_bound(double ns);
+
 /* Exact, in groups: `1,234,567`. */
 struct nsp_text nsp_format_count(uint64_t count);
 

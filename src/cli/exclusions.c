@@ -1,0 +1,75 @@
+#include "cli/exclusions.h"
+
+#include "cli/text.h"
+
+enum {
+    MOST_PATTERNS = 8,
+    LONGEST_EXACT_NAME = 48,
+};
+
+static const double worthwhile_overhead = 0.1;                /* Of the traced time. */
+static const double worthwhile_function = 0.02, enough = 0.8; /* Of the overhead. */
+
+/* Nobody wants to paste a screenful of template arguments, and the other instances of a cheap
+ * template are cheap too. */
+static char *pattern_for(const char *name)
+{
+    const char *open = strchr(name, '<'), *close = strrchr(name, '>');
+    if (strlen(name) <= LONGEST_EXACT_NAME || !open || open == name || !close || close < open)
+        return nsp_glob_quote(name);
+    NSP_AUTO_FREE char *start = nsp_format("%.*s", (int)(open - name), name);
+    NSP_AUTO_FREE char *before = nsp_glob_quote(start);
+    NSP_AUTO_FREE char *after = nsp_glob_quote(close);
+    return nsp_format("%s<*%s", before, after);
+}
+
+static bool contains(const struct nsp_strings *strings, const char *text)
+{
+    for (size_t i = 0; i < strings->count; i++)
+        if (!strcmp(strings->items[i], text))
+            return true;
+    return false;
+}
+
+static int by_falling_cost(const void *left, const void *right)
+{
+    const struct nsp_function_row *a = left, *b = right;
+    int order = NSP_COMPARE(b->figures.hook_cost_ns, a->figures.hook_cost_ns);
+    return order ? order : NSP_COMPARE(a->function, b->function);
+}
+
+struct nsp_exclusions nsp_exclusions_choose(struct nsp_view *view,
+                                            const struct nsp_function_rows *functions)
+{
+    struct nsp_exclusions chosen = {0};
+    if (view->summary->overhead_ns <= worthwhile_overhead * view->summary->traced_ns)
+        return chosen;
+    for (size_t i = 0; i < functions->count; i++)
+        chosen.whole_ns += functions->items[i].figures.hook_cost_ns;
+
+    NSP_AUTO_VECTOR struct nsp_function_rows dearest = {0};
+    for (size_t i = 0; i < functions->count; i++) {
+        const struct nsp_function_row *row = &functions->items[i];
+        if (row->figures.calls > 1 &&
+            row->figures.hook_cost_ns > worthwhile_function * chosen.whole_ns)
+            NSP_PUSH(&dearest, *row);
+    }
+    NSP_SORT(&dearest, by_falling_cost);
+
+    NSP_EACH (row, &dearest) {
+        NSP_AUTO_FREE char *pattern = pattern_for(nsp_view_name(view, row->function));
+        if (!contains(&chosen.patterns, pattern)) {
+            if (chosen.patterns.count == MOST_PATTERNS ||
+                chosen.saved_ns >= enough * chosen.whole_ns)
+                continue;
+            NSP_PUSH(&chosen.patterns, nsp_strdup(pattern));
+        }
+        chosen.saved_ns += row->figures.hook_cost_ns;
+    }
+    return chosen;
+}
+
+void nsp_exclusions_deinit(struct nsp_exclusions *exclusions)
+{
+    nsp_strings_release(&exclusions->patterns);
+}

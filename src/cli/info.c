@@ -1,0 +1,305 @@
+/* `nanospan info`: how a trace was recorded and what it holds. */
+#include <time.h>
+
+#include "cli/command.h"
+#include "cli/notices.h"
+#include "cli/table.h"
+#include "cli/text.h"
+#include "cli/units.h"
+
+static const char help[] =
+    "Usage: nanospan info [OPTIONS] [FILE]\n"
+    "\n"
+    "Says how a trace was recorded and what it holds: the command, the clock, the\n"
+    "cost of tracing, modules and threads. FILE is " NSP_DEFAULT_TRACE " by default.\n"
+    "\n"
+    "Options:\n"
+    "      --all            Show every module, thread and note, not the first few\n" NSP_VIEW_HELP
+    "\n"
+    "Examples:\n"
+    "  nanospan info\n"
+    "  nanospan info --all run.data\n"
+    "  nanospan info --json | jq '.threads[].name'\n";
+
+enum {
+    MOST_ROWS = 10,
+    PATH_WIDTH = 40,
+    SIGNAL_STATUS = 128,
+};
+
+static const char *const state_names[] = {[NSP_TRACE_COMPLETE] = "complete",
+                                          [NSP_TRACE_CUT_OFF] = "cut off",
+                                          [NSP_TRACE_CORRUPT] = "corrupt"};
+
+static struct nsp_text format_date(const struct nsp_catalog *catalog, bool iso)
+{
+    time_t seconds = catalog->start_unix_ns / 1000000000;
+    struct nsp_text date = {""};
+    struct tm parts;
+    if (iso && gmtime_r(&seconds, &parts))
+        strftime(date.text, sizeof date.text, "%FT%TZ", &parts);
+    if (!iso && localtime_r(&seconds, &parts))
+        strftime(date.text, sizeof date.text, "%F %T %z", &parts);
+    return date;
+}
+
+NSP_PRINTF(3, 4)
+static void print_fact(const struct nsp_view *view, const char *label, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    NSP_AUTO_FREE char *fact = nsp_vformat(format, args);
+    va_end(args);
+    NSP_AUTO_FREE char *padded = nsp_format("%-10s", label);
+    nsp_terminal_write(&view->terminal, NSP_STYLE_BOLD, padded);
+    nsp_terminal_line(&view->terminal, NSP_STYLE_PLAIN, "%s", fact);
+}
+
+static void print_status(const struct nsp_view *view)
+{
+    int status = view->summary->status;
+    const char *signal_name = status > SIGNAL_STATUS ? sigabbrev_np(status - SIGNAL_STATUS) : NULL;
+    if (status < 0)
+        print_fact(view, "status", "unknown: the recording ended first");
+    else if (signal_name)
+        print_fact(view, "status", "%d (SIG%s)", status, signal_name);
+    else
+        print_fact(view, "status", "%d", status);
+}
+
+static void print_facts(const struct nsp_view *view)
+{
+    const struct nsp_summary *summary = view->summary;
+    const struct nsp_catalog *catalog = summary->catalog;
+    const struct nsp_overhead *hooks = &catalog->overhead;
+    const char *plus_minus = nsp_terminal_plus_minus(&view->terminal);
+
+    NSP_AUTO_FREE char *command = nsp_view_command_line(view);
+    print_fact(view, "command", "%s", command);
+    print_fact(view, "started", "%s", format_date(catalog, false).text);
+    print_fact(view, "duration", "%s", nsp_format_time(summary->duration_ns).text);
+    print_status(view);
+    print_fact(view, "calls", "%s, in %s event%s; %s lost", nsp_format_count(summary->calls).text,
+               nsp_format_count(summary->events).text, nsp_plural(summary->events),
+               catalog->lost_events ? nsp_format_count(catalog->lost_events).text : "none");
+    print_fact(view, "file", "%s, %s, format %u", view->path, state_names[summary->state],
+               summary->format_version);
+
+    NSP_AUTO_FREE char *size = nsp_strdup(nsp_format_size(summary->file_size).text);
+    if (summary->calls)
+        nsp_text_append(&size, ", ", "%.2f bytes a call",
+                        (double)summary->file_size / (double)summary->calls);
+    print_fact(view, "size", "%s", size);
+    print_fact(view, "clock", "steps of %.3g ns, %sinvariant", summary->step_ns,
+               catalog->clock.invariant ? "" : "not ");
+    print_fact(view, "hooks",
+               "%.1f %s%.1f ns to time an entry or exit, %.1f %s%.1f ns to count a leaf",
+               hooks->timed_ns, plus_minus, hooks->timed_error_ns, hooks->untimed_ns, plus_minus,
+               hooks->untimed_error_ns);
+    if (summary->paused_ns > 0)
+        print_fact(view, "waited", "%s for the recorder, which counts in no function's time",
+                   nsp_format_time(summary->paused_ns).text);
+    nsp_terminal_blank_line(&view->terminal);
+}
+
+static size_t rows_to_show(const struct nsp_view *view, size_t count)
+{
+    return view->all ? count : NSP_MIN(count, MOST_ROWS);
+}
+
+/* Consumes `table`, which holds the first rows of `count`. */
+static void finish_table(const struct nsp_view *view, struct nsp_table *table, size_t count,
+                         const char *noun)
+{
+    nsp_table_print(table);
+    nsp_table_destroy(table);
+    size_t hidden = count - rows_to_show(view, count);
+    if (hidden)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "Hid %s more %s%s; --all shows every one.", nsp_format_count(hidden).text,
+                         noun, nsp_plural(hidden));
+    if (count)
+        nsp_terminal_blank_line(&view->terminal);
+}
+
+struct module_counts {
+    uint64_t ran, calls, skipped;
+};
+
+/* One for each module. The caller frees them. */
+static struct module_counts *count_by_module(const struct nsp_view *view)
+{
+    const struct nsp_catalog *catalog = view->summary->catalog;
+    struct module_counts *counts = nsp_alloc(catalog->modules.count, sizeof *counts);
+    NSP_AUTO_VECTOR struct nsp_function_rows functions =
+        nsp_summary_functions(view->summary, view->times);
+    NSP_EACH (row, &functions) {
+        uint32_t module = catalog->functions.items[row->function].module;
+        counts[module].ran++;
+        counts[module].calls += row->figures.calls;
+    }
+    for (size_t i = 0; i < catalog->skipped.count; i++)
+        counts[catalog->skipped.items[i].module].skipped++;
+    return counts;
+}
+
+static void print_modules(const struct nsp_view *view)
+{
+    static const struct nsp_column columns[] = {
+        {.title = "functions traced"},
+        {.title = "skipped"},
+        {.title = "ran"},
+        {.title = "calls"},
+        {.title = "module", .kind = NSP_COLUMN_PATH, .wanted_width = PATH_WIDTH},
+    };
+    const struct nsp_catalog *catalog = view->summary->catalog;
+    NSP_AUTO_FREE struct module_counts *counts = count_by_module(view);
+    struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
+    for (size_t i = 0; i < rows_to_show(view, catalog->modules.count); i++) {
+        nsp_table_add(table, nsp_format_count(catalog->modules.items[i].functions_traced).text);
+        nsp_table_add(table, nsp_format_count(counts[i].skipped).text);
+        nsp_table_add(table, nsp_format_count(counts[i].ran).text);
+        nsp_table_add(table, nsp_format_count(counts[i].calls).text);
+        nsp_table_add(table, catalog->modules.items[i].path);
+    }
+    finish_table(view, table, catalog->modules.count, "module");
+}
+
+static int by_falling_calls(const void *left, const void *right)
+{
+    const struct nsp_thread_row *a = left, *b = right;
+    return a->calls != b->calls ? NSP_COMPARE(b->calls, a->calls) : NSP_COMPARE(a->tid, b->tid);
+}
+
+static void add_id(struct nsp_table *table, uint32_t id)
+{
+    NSP_AUTO_FREE char *digits = nsp_format("%u", id);
+    nsp_table_add(table, digits);
+}
+
+static void print_threads(const struct nsp_view *view)
+{
+    static const struct nsp_column columns[] = {
+        {.title = "pid"},
+        {.title = "tid"},
+        {.title = "calls"},
+        {.title = "in calls", .drop_order = 1},
+        {.title = "began", .drop_order = 2},
+        {.title = "ended", .drop_order = 3},
+        {.title = "thread", .kind = NSP_COLUMN_TEXT},
+    };
+    NSP_AUTO_VECTOR struct NSP_VECTOR(struct nsp_thread_row) threads = {0};
+    NSP_EACH (thread, &view->summary->threads)
+        NSP_PUSH(&threads, *thread);
+    NSP_SORT(&threads, by_falling_calls);
+
+    struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
+    for (size_t i = 0; i < rows_to_show(view, threads.count); i++) {
+        const struct nsp_thread_row *thread = &threads.items[i];
+        double overhead_ns = view->times == NSP_TIMES_RAW ? 0 : thread->overhead_ns;
+        add_id(table, thread->pid);
+        add_id(table, thread->tid);
+        nsp_table_add(table, nsp_format_count(thread->calls).text);
+        nsp_table_add(table, nsp_format_time(thread->traced_ns - overhead_ns).text);
+        nsp_table_add(table, nsp_format_time(thread->start_ns).text);
+        nsp_table_add(table, nsp_format_time(thread->end_ns).text);
+        nsp_table_add(table, thread->name);
+    }
+    finish_table(view, table, threads.count, "thread");
+}
+
+static void write_facts(const struct nsp_summary *summary, struct nsp_json *json)
+{
+    const struct nsp_catalog *catalog = summary->catalog;
+    nsp_json_string(json, "started", format_date(catalog, true).text);
+    nsp_json_optional(json, "status", summary->status >= 0, (uint64_t)summary->status);
+    nsp_json_integer(json, "format_version", summary->format_version);
+    nsp_json_integer(json, "file_size", summary->file_size);
+    nsp_json_integer(json, "events", summary->events);
+    nsp_json_integer(json, "messages", 0);
+    nsp_json_time(json, "paused_ns", true, summary->paused_ns);
+    nsp_json_time(json, "timeline_stopped_ns", summary->timeline_stopped,
+                  summary->timeline_stopped_ns);
+    nsp_json_integer(json, "folded_paths", summary->folded_paths);
+    nsp_json_integer(json, "folded_calls", summary->folded_calls);
+    nsp_json_integer(json, "unseen_ends", summary->unseen_ends);
+
+    nsp_json_begin_object(json, "clock");
+    nsp_json_real(json, "step_ns", summary->step_ns);
+    nsp_json_bool(json, "invariant", catalog->clock.invariant);
+    nsp_json_end_object(json);
+
+    nsp_json_begin_object(json, "hooks");
+    nsp_json_real(json, "timed_ns", catalog->overhead.timed_ns);
+    nsp_json_real(json, "timed_error_ns", catalog->overhead.timed_error_ns);
+    nsp_json_real(json, "untimed_ns", catalog->overhead.untimed_ns);
+    nsp_json_real(json, "untimed_error_ns", catalog->overhead.untimed_error_ns);
+    nsp_json_end_object(json);
+}
+
+static void write_modules(const struct nsp_view *view, struct nsp_json *json)
+{
+    const struct nsp_catalog *catalog = view->summary->catalog;
+    NSP_AUTO_FREE struct module_counts *counts = count_by_module(view);
+    nsp_json_begin_array(json, "modules");
+    for (uint32_t i = 0; i < catalog->modules.count; i++) {
+        const struct nsp_trace_module *module = &catalog->modules.items[i];
+        nsp_json_begin_object(json, NULL);
+        nsp_json_string(json, "name", nsp_view_module(view, i));
+        nsp_json_string(json, "path", module->path);
+        nsp_json_string(json, "build_id", *module->build_id ? module->build_id : NULL);
+        nsp_json_integer(json, "functions_traced", module->functions_traced);
+        nsp_json_integer(json, "functions_skipped", counts[i].skipped);
+        nsp_json_integer(json, "functions_run", counts[i].ran);
+        nsp_json_integer(json, "calls", counts[i].calls);
+        nsp_json_end_object(json);
+    }
+    nsp_json_end_array(json);
+}
+
+static void write_threads(const struct nsp_summary *summary, struct nsp_json *json)
+{
+    nsp_json_begin_array(json, "threads");
+    for (size_t i = 0; i < summary->threads.count; i++) {
+        const struct nsp_thread_row *thread = &summary->threads.items[i];
+        nsp_json_begin_object(json, NULL);
+        nsp_json_integer(json, "pid", thread->pid);
+        nsp_json_integer(json, "tid", thread->tid);
+        nsp_json_string(json, "name", thread->name);
+        nsp_json_integer(json, "events", thread->events);
+        nsp_json_null(json, "instructions");
+        nsp_json_integer(json, "calls", thread->calls);
+        nsp_json_time(json, "start_ns", true, thread->start_ns);
+        nsp_json_time(json, "end_ns", true, thread->end_ns);
+        nsp_json_time(json, "traced_ns", true, thread->traced_ns);
+        nsp_json_time(json, "overhead_ns", true, thread->overhead_ns);
+        nsp_json_time(json, "paused_ns", true, thread->paused_ns);
+        nsp_json_end_object(json);
+    }
+    nsp_json_end_array(json);
+}
+
+static struct nsp_error *show(struct nsp_view *view, const void *settings)
+{
+    (void)settings;
+    if (view->json) {
+        struct nsp_json json = nsp_view_begin_json(view);
+        write_facts(view->summary, &json);
+        write_modules(view, &json);
+        write_threads(view->summary, &json);
+        nsp_json_end_object(&json);
+        return NULL;
+    }
+    nsp_notices_print(view, NSP_NOTICE_WARNING);
+    print_facts(view);
+    print_modules(view);
+    print_threads(view);
+    nsp_notices_print(view, NSP_NOTICE_REMARK);
+    return NULL;
+}
+
+int nsp_command_info(int argc, char **argv)
+{
+    static const struct nsp_view_command command = {.help = help, .show = show};
+    return nsp_view_run(&command, NULL, argc, argv);
+}

@@ -1,0 +1,144 @@
+#include "cli/json.h"
+
+#include <math.h>
+
+#include "cli/text.h"
+
+enum {
+    DEEPEST_LINE = 2
+};
+
+static void put(const struct nsp_json *json, const char *text)
+{
+    fputs_unlocked(text, json->stream);
+}
+
+static void new_line(const struct nsp_json *json)
+{
+    put(json, "\n");
+    for (unsigned level = 0; level < json->depth; level++)
+        put(json, "  ");
+}
+
+static void begin_member(struct nsp_json *json, const char *key)
+{
+    if (json->has_members)
+        put(json, json->depth > DEEPEST_LINE ? ", " : ",");
+    if (json->depth && json->depth <= DEEPEST_LINE)
+        new_line(json);
+    json->has_members = true;
+    if (key) {
+        put(json, "\"");
+        put(json, key);
+        put(json, "\": ");
+    }
+}
+
+static void put_member(struct nsp_json *json, const char *key, const char *literal)
+{
+    begin_member(json, key);
+    put(json, literal);
+}
+
+static void begin_container(struct nsp_json *json, const char *key, const char *bracket)
+{
+    put_member(json, key, bracket);
+    json->depth++;
+    json->has_members = false;
+}
+
+static void end_container(struct nsp_json *json, const char *bracket)
+{
+    if (json->depth-- <= DEEPEST_LINE && json->has_members)
+        new_line(json);
+    json->has_members = true;
+    put(json, bracket);
+    if (!json->depth)
+        new_line(json);
+}
+
+void nsp_json_begin_object(struct nsp_json *json, const char *key)
+{
+    begin_container(json, key, "{");
+}
+
+void nsp_json_end_object(struct nsp_json *json)
+{
+    end_container(json, "}");
+}
+
+void nsp_json_begin_array(struct nsp_json *json, const char *key)
+{
+    begin_container(json, key, "[");
+}
+
+void nsp_json_end_array(struct nsp_json *json)
+{
+    end_container(json, "]");
+}
+
+void nsp_json_null(struct nsp_json *json, const char *key)
+{
+    put_member(json, key, "null");
+}
+
+void nsp_json_bool(struct nsp_json *json, const char *key, bool value)
+{
+    put_member(json, key, value ? "true" : "false");
+}
+
+/* Not through printf, which would take most of the time of a large view. */
+void nsp_json_integer(struct nsp_json *json, const char *key, uint64_t value)
+{
+    char digits[sizeof "18446744073709551615"] = "", *first = digits + sizeof digits - 1;
+    do
+        *--first = (char)('0' + value % 10);
+    while (value /= 10);
+    put_member(json, key, first);
+}
+
+void nsp_json_optional(struct nsp_json *json, const char *key, bool known, uint64_t value)
+{
+    if (known)
+        nsp_json_integer(json, key, value);
+    else
+        nsp_json_null(json, key);
+}
+
+void nsp_json_real(struct nsp_json *json, const char *key, double value)
+{
+    char number[32];
+    snprintf(number, sizeof number, "%.6g", value);
+    put_member(json, key, isfinite(value) ? number : "null");
+}
+
+void nsp_json_time(struct nsp_json *json, const char *key, bool measured, double ns)
+{
+    bool known = measured && ns < 0x1p63;
+    nsp_json_optional(json, key, known, known && ns > 0 ? (uint64_t)llround(ns) : 0);
+}
+
+void nsp_json_string(struct nsp_json *json, const char *key, const char *text)
+{
+    put_member(json, key, text ? "\"" : "null");
+    if (!text)
+        return;
+    const char *unwritten = text;
+    while (*text) {
+        uint32_t c;
+        size_t length = nsp_utf8_decode(text, &c);
+        if (length && !nsp_is_control(c) && c != '"' && c != '\\') {
+            text += length;
+            continue;
+        }
+        fwrite_unlocked(unwritten, 1, (size_t)(text - unwritten), json->stream);
+        if (length && !nsp_is_control(c))
+            fprintf(json->stream, "\\%c", (char)c);
+        else
+            fprintf(json->stream, "\\u%04x", length ? c : 0xfffd);
+        text += length ? length : 1;
+        unwritten = text;
+    }
+    put(json, unwritten);
+    put(json, "\"");
+}

@@ -1,0 +1,37 @@
+/* A streaming JSON writer, so that a view of any size needs no memory for its output. The root's
+ * members and the rows of its arrays each get a line.
+ *
+ * `key` is a trusted name inside an object, and NULL elsewhere. Write errors stay in the stream. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* Start with `{.stream = stream}`. */
+struct nsp_json {
+    FILE *stream;
+    unsigned depth;
+    bool has_members; /* The innermost open container has. */
+};
+
+void nsp_json_begin_object(struct nsp_json *json, const char *key);
+void nsp_json_end_object(struct nsp_json *json);
+void nsp_json_begin_array(struct nsp_json *json, const char *key);
+void nsp_json_end_array(struct nsp_json *json);
+
+void nsp_json_null(struct nsp_json *json, const char *key);
+void nsp_json_bool(struct nsp_json *json, const char *key, bool value);
+void nsp_json_integer(struct nsp_json *json, const char *key, uint64_t value);
+
+/* The integer if `known`, else null. */
+void nsp_json_optional(struct nsp_json *json, const char *key, bool known, uint64_t value);
+
+/* Null unless finite. */
+void nsp_json_real(struct nsp_json *json, const char *key, double value);
+
+/* Whole nanoseconds, never negative; null unless `measured`. */
+void nsp_json_time(struct nsp_json *json, const char *key, bool measured, double ns);
+
+/* Null for NULL. Bytes that are not UTF-8 become U+FFFD. */
+void nsp_json_string(struct nsp_json *json, const char *key, const char *text);

@@ -1,0 +1,212 @@
+#include "cli/rows.h"
+
+#include <math.h>
+
+#include "cli/text.h"
+#include "cli/units.h"
+
+enum mark {
+    MARK_OVERHEAD,
+    MARK_LEAVES,
+    MARK_RECURSIVE,
+    MARK_COUNTED, /* Stands in the row's times, not beside its name. */
+    MARKS
+};
+
+static const struct {
+    char symbol;
+    const char *meaning;
+} marks[MARKS] = {
+    [MARK_OVERHEAD] = {'~', "mostly overhead"},
+    [MARK_LEAVES] = {'*', "self includes counted leaves"},
+    [MARK_RECURSIVE] = {'@', "recursive"},
+    [MARK_COUNTED] = {'-', "counted, not timed"},
+};
+
+static const struct nsp_column field_columns[NSP_FIELDS] = {
+    [NSP_FIELD_SHARE] = {.kind = NSP_COLUMN_NUMBER},
+    [NSP_FIELD_BAR] = {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_ACCENT, .joined = true},
+    [NSP_FIELD_SELF] = {.title = "self"},
+    [NSP_FIELD_SELF_ERROR] = {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM, .joined = true},
+    [NSP_FIELD_TOTAL] = {.title = "total"},
+    [NSP_FIELD_TOTAL_ERROR] = {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM, .joined = true},
+    [NSP_FIELD_CALLS] = {.title = "calls"},
+    [NSP_FIELD_P50] = {.title = "p50"},
+    [NSP_FIELD_P99] = {.title = "p99"},
+    [NSP_FIELD_MAX] = {.title = "max"},
+    [NSP_FIELD_OVERHEAD] = {.title = "overhead"},
+    [NSP_FIELD_MARKS] = {.style = NSP_STYLE_WARNING, .joined = true},
+    [NSP_FIELD_NAME] = {.title = "function", .kind = NSP_COLUMN_NAME},
+    [NSP_FIELD_SOURCE] = {.title = "source", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM},
+    [NSP_FIELD_MODULE] = {.title = "module", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM},
+};
+
+double nsp_field_value(const struct nsp_figures *figures, enum nsp_field field)
+{
+    switch (field) {
+    case NSP_FIELD_SELF:
+        return figures->timed ? figures->self_ns : -1;
+    case NSP_FIELD_SELF_ERROR:
+        return figures->timed ? figures->self_error_ns : -1;
+    case NSP_FIELD_TOTAL:
+        return figures->timed ? figures->total_ns : -1;
+    case NSP_FIELD_TOTAL_ERROR:
+        return figures->timed ? figures->total_error_ns : -1;
+    case NSP_FIELD_CALLS:
+        return (double)figures->calls;
+    case NSP_FIELD_P50:
+        return figures->has_percentiles ? figures->p50_ns : -1;
+    case NSP_FIELD_P99:
+        return figures->has_percentiles ? figures->p99_ns : -1;
+    case NSP_FIELD_MAX:
+        return figures->has_percentiles ? figures->max_ns : -1;
+    case NSP_FIELD_OVERHEAD:
+        return figures->hook_cost_ns;
+    default:
+        return -1;
+    }
+}
+
+void nsp_rows_init(struct nsp_rows *rows, struct nsp_view *view,
+                   const struct nsp_rows_layout *layout)
+{
+    struct nsp_column columns[NSP_FIELDS];
+    for (size_t i = 0; i < layout->count; i++) {
+        columns[i] = field_columns[layout->columns[i].field];
+        columns[i].drop_order = layout->columns[i].drop_order;
+        columns[i].wanted_width = layout->name_width;
+        if (layout->columns[i].field == NSP_FIELD_SHARE)
+            columns[i].title = "share";
+    }
+    *rows = (struct nsp_rows){.view = view, .layout = layout};
+    rows->table = nsp_table_create(&view->terminal, columns, layout->count);
+}
+
+/* NULL for a folded node. */
+static const struct nsp_trace_function *function_of(const struct nsp_view *view,
+                                                    const struct nsp_row *row)
+{
+    const struct nsp_catalog *catalog = view->summary->catalog;
+    return row->function == NSP_FOLDED ? NULL : &catalog->functions.items[row->function];
+}
+
+static void add_marks(struct nsp_rows *rows, const struct nsp_row *row)
+{
+    const bool applies[MARKS] = {[MARK_OVERHEAD] =
+                                     row->figures->timed && row->figures->overhead_dominates,
+                                 [MARK_LEAVES] = row->figures->self_includes_leaves,
+                                 [MARK_RECURSIVE] = row->recursive,
+                                 [MARK_COUNTED] = !row->figures->timed};
+    char symbols[MARKS] = "", *end = symbols;
+    for (unsigned mark = 0; mark < MARKS; mark++) {
+        rows->marks |= (unsigned)applies[mark] << mark;
+        if (applies[mark] && mark != MARK_COUNTED)
+            *end++ = marks[mark].symbol;
+    }
+    nsp_table_add(rows->table, symbols);
+}
+
+static void add_source(struct nsp_table *table, const struct nsp_trace_function *function)
+{
+    NSP_AUTO_FREE char *source = nsp_strdup(function ? nsp_file_name(function->file) : "");
+    if (function && *source && function->line)
+        nsp_text_append(&source, ":", "%u", function->line);
+    nsp_table_add(table, source);
+}
+
+static void add_bound(struct nsp_rows *rows, double ns)
+{
+    char bound[sizeof(struct nsp_text) + sizeof "±"] = "";
+    if (ns > 0)
+        snprintf(bound, sizeof bound, "%s%s", nsp_terminal_plus_minus(&rows->view->terminal),
+                 nsp_format_bound(ns).text);
+    nsp_table_add(rows->table, bound);
+}
+
+static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_field field)
+{
+    struct nsp_view *view = rows->view;
+    struct nsp_table *table = rows->table;
+    const struct nsp_rows_layout *layout = rows->layout;
+    const struct nsp_trace_function *function = function_of(view, row);
+    bool is_share = field == NSP_FIELD_SHARE || field == NSP_FIELD_BAR;
+    double value = nsp_field_value(row->figures, is_share ? layout->share : field);
+
+    switch (field) {
+    case NSP_FIELD_SHARE:
+        nsp_table_add(table, value < 0 ? "" : nsp_format_share(value, layout->whole).text);
+        break;
+    case NSP_FIELD_BAR:
+        nsp_table_add_bar(table, layout->full_bar > 0 ? value / layout->full_bar : 0);
+        break;
+    case NSP_FIELD_SELF_ERROR:
+    case NSP_FIELD_TOTAL_ERROR:
+        add_bound(rows, value);
+        break;
+    case NSP_FIELD_CALLS:
+        nsp_table_add(table, nsp_format_count(row->figures->calls).text);
+        break;
+    case NSP_FIELD_MARKS:
+        add_marks(rows, row);
+        break;
+    case NSP_FIELD_NAME:
+        nsp_table_add_prefixed(table, row->branches ? row->branches : "",
+                               nsp_view_name(view, row->function));
+        break;
+    case NSP_FIELD_SOURCE:
+        add_source(table, function);
+        break;
+    case NSP_FIELD_MODULE:
+        nsp_table_add(table, function && view->summary->catalog->modules.count > 1
+                                 ? nsp_view_module(view, function->module)
+                                 : "");
+        break;
+    default:
+        if (value >= 0)
+            nsp_table_add(table, nsp_format_time(value).text);
+        else
+            nsp_table_add(table, field == NSP_FIELD_SELF || field == NSP_FIELD_TOTAL ? "-" : "");
+    }
+}
+
+void nsp_rows_add(struct nsp_rows *rows, const struct nsp_row *row)
+{
+    for (size_t i = 0; i < rows->layout->count; i++)
+        add_cell(rows, row, rows->layout->columns[i].field);
+}
+
+void nsp_rows_finish(struct nsp_rows *rows)
+{
+    nsp_table_print(rows->table);
+    nsp_table_destroy(rows->table);
+    rows->table = NULL;
+
+    NSP_AUTO_FREE char *legend = NULL;
+    for (unsigned mark = 0; mark < MARKS; mark++)
+        if (rows->marks & 1U << mark)
+            nsp_text_append(&legend, "   ", "%c %s", marks[mark].symbol, marks[mark].meaning);
+    if (legend)
+        nsp_terminal_say(&rows->view->terminal, NSP_STYLE_DIM, "%s", legend);
+    nsp_terminal_blank_line(&rows->view->terminal);
+}
+
+void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const struct nsp_row *row)
+{
+    const struct nsp_trace_function *function = function_of(view, row);
+    const struct nsp_figures *figures = row->figures;
+    nsp_json_string(json, "name", nsp_view_name(view, row->function));
+    nsp_json_string(json, "module", function ? nsp_view_module(view, function->module) : NULL);
+    nsp_json_integer(json, "calls", figures->calls);
+    nsp_json_time(json, "total_ns", figures->timed, figures->total_ns);
+    nsp_json_time(json, "error_ns", figures->timed, ceil(figures->total_error_ns));
+    nsp_json_time(json, "self_ns", figures->timed, figures->self_ns);
+    nsp_json_time(json, "self_error_ns", figures->timed, ceil(figures->self_error_ns));
+    nsp_json_time(json, "min_ns", figures->has_percentiles, figures->min_ns);
+    nsp_json_time(json, "p50_ns", figures->has_percentiles, figures->p50_ns);
+    nsp_json_time(json, "p90_ns", figures->has_percentiles, figures->p90_ns);
+    nsp_json_time(json, "p99_ns", figures->has_percentiles, figures->p99_ns);
+    nsp_json_time(json, "max_ns", figures->has_percentiles, figures->max_ns);
+    nsp_json_bool(json, "timed", figures->timed);
+    nsp_json_bool(json, "overhead_dominates", figures->overhead_dominates);
+    nsp_json_bool(json, "self_includes_leaves", figures->self_includes_leaves);
+}

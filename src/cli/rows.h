@@ -1,0 +1,74 @@
+/* How the figures of a function or a call path are shown, in a table or as JSON. */
+#pragma once
+
+#include "cli/table.h"
+#include "cli/view.h"
+
+/* The lines of --help that explain a row. */
+#define NSP_ROWS_HELP                                                                              \
+    "  self      Time in the function itself, and in what it called that was not timed\n"          \
+    "  total     Time from entry to return; recursion counts once\n"                               \
+    "  +-        The true time lies within this bound either way\n"                                \
+    "  p50, p99  Half, and 99%, of single calls took at most this long\n"                          \
+    "  ~         Over half of the measured time was tracing overhead\n"                            \
+    "  *         It called leaves too short to time. They are counted exactly, show no\n"          \
+    "            times, and are part of its self time (record --time-all times them)\n"
+
+enum nsp_field {
+    NSP_FIELD_SHARE,
+    NSP_FIELD_BAR,
+    NSP_FIELD_SELF,
+    NSP_FIELD_SELF_ERROR,
+    NSP_FIELD_TOTAL,
+    NSP_FIELD_TOTAL_ERROR,
+    NSP_FIELD_CALLS,
+    NSP_FIELD_P50,
+    NSP_FIELD_P99,
+    NSP_FIELD_MAX,
+    NSP_FIELD_OVERHEAD,
+    NSP_FIELD_MARKS,
+    NSP_FIELD_NAME,
+    NSP_FIELD_SOURCE,
+    NSP_FIELD_MODULE,
+    NSP_FIELDS
+};
+
+struct nsp_rows_layout {
+    struct {
+        enum nsp_field field;
+        unsigned drop_order; /* As in struct nsp_column. */
+    } columns[NSP_FIELDS];
+    size_t count;
+    size_t name_width;      /* Worth dropping columns for. */
+    enum nsp_field share;   /* What the share and the bar show. */
+    double whole, full_bar; /* The values of that which are 100%, and which fill the bar. */
+};
+
+struct nsp_row {
+    uint32_t function; /* May be NSP_FOLDED. */
+    const struct nsp_figures *figures;
+    const char *branches; /* Drawn before the name; may be NULL. */
+    bool recursive;
+};
+
+/* Borrows the view and the layout. */
+struct nsp_rows {
+    struct nsp_view *view;
+    const struct nsp_rows_layout *layout;
+    struct nsp_table *table;
+    unsigned marks; /* Those that the legend must explain. */
+};
+
+/* The value of a field that holds a figure; -1 where it was not measured. */
+double nsp_field_value(const struct nsp_figures *figures, enum nsp_field field);
+
+void nsp_rows_init(struct nsp_rows *rows, struct nsp_view *view,
+                   const struct nsp_rows_layout *layout);
+
+void nsp_rows_add(struct nsp_rows *rows, const struct nsp_row *row);
+
+/* Prints the table and the legend of its marks, and releases the rows. */
+void nsp_rows_finish(struct nsp_rows *rows);
+
+/* Writes the row's name, module and figures into the open object. */
+void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const struct nsp_row *row);

@@ -1,0 +1,191 @@
+#include <fnmatch.h>
+
+#include "views.h"
+
+/* std::vector<std::pair<std::string, int>>::operator[], in full. */
+static const char long_symbol[] =
+    "_ZNSt6vectorISt4pairINSt7__cxx1112basic_stringIcSt11char_traitsIcES"
+    "aIcEEEiESaIS7_EEixEm";
+
+static void json_has_the_known_figures(void **state)
+{
+    (void)state;
+    write_sample();
+    json_t *report = parse_json(RUN(report, "--json", "--top", "1"));
+    assert_int_equal(json_array_size(json_object_get(report, "functions")), 4);
+    assert_int_equal(integer_at(report, "lost_events"), 0);
+
+    json_t *work = row_named(report, "functions", "work");
+    assert_string_equal(string_at(work, "module"), "app");
+    assert_int_equal(integer_at(work, "calls"), 2);
+    assert_int_equal(integer_at(work, "total_ns"), 7000000);
+    assert_int_equal(integer_at(work, "self_ns"), 6000000);
+    assert_in_range(integer_at(work, "error_ns"), 0, 100);
+    assert_string_equal(string_at(work, "file"), "/src/work.c");
+    assert_int_equal(integer_at(work, "line"), 42);
+    assert_true(json_is_true(json_object_get(work, "self_includes_leaves")));
+
+    json_t *parse = row_named(report, "functions", "app::parse");
+    assert_string_equal(string_at(parse, "mangled_name"), "_ZN3app5parseEi");
+    assert_string_equal(string_at(parse, "typed_name"), "app::parse(int)");
+    assert_in_range(integer_at(parse, "p50_ns"), 490000, 510000);
+    assert_in_range(integer_at(parse, "p99_ns"), 1960000, 2040000);
+    assert_in_range(integer_at(parse, "max_ns"), 1960000, 2040000);
+    assert_null_at(parse, "file");
+
+    json_t *skipped = row_named(report, "skipped", "app::once");
+    assert_string_equal(string_at(skipped, "module"), "app");
+    assert_string_equal(string_at(skipped, "reason"), "too short");
+}
+
+static void counted_leaf_has_calls_but_no_times(void **state)
+{
+    (void)state;
+    static const char *const times[] = {"total_ns", "error_ns", "self_ns",
+                                        "p50_ns",   "p99_ns",   "max_ns"};
+    write_sample();
+    json_t *tiny = row_named(parse_json(RUN(report, "--json")), "functions", "tiny");
+    assert_int_equal(integer_at(tiny, "calls"), 10);
+    for (size_t i = 0; i < NSP_LENGTH(times); i++)
+        assert_null_at(tiny, times[i]);
+    const char *out = RUN(report).out;
+    assert_string_equal(line_with(out, "tiny"), "- - 10 tiny");
+    assert_says(out, "- counted, not timed");
+}
+
+static void row_shows_share_times_marks_and_source(void **state)
+{
+    (void)state;
+    write_sample();
+    const char *out = RUN(report).out;
+    assert_says(out, "./app 'two words'\n16 calls in 1 thread, 10.0 ms elapsed\n");
+    assert_int_equal(fnmatch("60.0% ######## 6.00 ms*7.00 ms* 2 *\\* work work.c:42",
+                             line_with(out, "work.c"), 0),
+                     0);
+    assert_says(out, "* self includes counted leaves");
+    assert_lacks(out, "mostly overhead");
+    assert_lacks(out, "module");
+    assert_lacks(out, " -x ");
+}
+
+static void sort_key_orders_the_rows(void **state)
+{
+    (void)state;
+    static const struct {
+        char *key;
+        const char *first, *last;
+    } cases[] = {
+        {"self", "work", "tiny"}, {"total", "main", "tiny"},      {"calls", "tiny", "main"},
+        {"p99", "main", "tiny"},  {"name", "app::parse", "work"},
+    };
+    write_sample();
+    for (size_t i = 0; i < NSP_LENGTH(cases); i++) {
+        json_t *report = parse_json(RUN(report, "--json", "--sort", cases[i].key));
+        json_t *rows = json_object_get(report, "functions");
+        assert_string_equal(string_at(json_array_get(rows, 0), "name"), cases[i].first);
+        assert_string_equal(string_at(json_array_get(rows, 3), "name"), cases[i].last);
+    }
+    assert_says(RUN(report, "--sort", "max", "--width", "60").out, " max ");
+}
+
+static void hidden_rows_are_accounted_for(void **state)
+{
+    (void)state;
+    write_sample();
+    const char *out = RUN(report, "-n", "1").out;
+    assert_says(out, "Hid 3 more functions, with 40.0% of the self time");
+    assert_lacks(out, "app::parse");
+    assert_lacks(RUN(report, "-n", "1", "--all").out, "Hid");
+}
+
+static void skipped_functions_are_listed_with_reasons(void **state)
+{
+    (void)state;
+    write_sample();
+    const char *out = RUN(report, "--skipped").out;
+    assert_string_equal(line_with(out, "app::once"), "app::once too short");
+    assert_string_equal(line_with(out, "table"), "table holds data");
+}
+
+static void module_is_shown_where_there_are_several(void **state)
+{
+    (void)state;
+    struct script script = script_sample(0);
+    script.module = nsp_recording_add_module(script.recording, "/lib/libz.so.1", "", 1);
+    script_call(&script, script_function(&script, "inflate"), 1000);
+    script_end(&script, 0);
+    assert_says(line_with(RUN(report).out, "inflate"), "inflate libz.so.1");
+}
+
+/* Hooks of 20 ns, around a thousand calls that measure 30 ns. */
+static void write_hot_loop(const char *symbol)
+{
+    struct script script = script_begin(script_options(20));
+    script_enter(&script, 0, script_function(&script, "main"));
+    uint32_t hot = script_function(&script, symbol);
+    for (int i = 0; i < 1000; i++) {
+        script_enter(&script, 100, hot);
+        script_leave(&script, 30);
+    }
+    script_leave(&script, 100);
+    script_end(&script, 0);
+}
+
+static void overhead_is_subtracted_unless_raw(void **state)
+{
+    (void)state;
+    write_hot_loop("hot");
+    json_t *hot = row_named(parse_json(RUN(report, "--json")), "functions", "hot");
+    assert_int_equal(integer_at(hot, "total_ns"), 10000);
+    assert_true(integer_at(hot, "error_ns") >= 2000);
+    hot = row_named(parse_json(RUN(report, "--json", "--raw")), "functions", "hot");
+    assert_int_equal(integer_at(hot, "total_ns"), 30000);
+
+    const char *out = RUN(report).out;
+    assert_says(line_with(out, "hot"), "10.0 us +-");
+    assert_says(line_with(out, "hot"), "~ hot");
+    assert_says(out, "~ mostly overhead");
+    assert_says(out, "\n  -x hot\n");
+    assert_says(RUN(report, "--raw").out, "Times include");
+}
+
+static void suggested_exclusions_are_quoted_and_match(void **state)
+{
+    (void)state;
+    write_hot_loop(long_symbol);
+    assert_says(RUN(report).out, "\n  -x 'std::vector<*>::operator\\[]'\n");
+    json_t *report = parse_json(RUN(report, "--json", "--sort", "overhead"));
+    json_t *dearest = json_array_get(json_object_get(report, "functions"), 0);
+    json_t *pattern = json_array_get(json_object_get(report, "suggested_exclusions"), 0);
+    assert_int_equal(fnmatch(json_string_value(pattern), string_at(dearest, "name"), 0), 0);
+}
+
+static void names_fit_the_width_but_are_whole_in_a_pipe(void **state)
+{
+    (void)state;
+    write_hot_loop(long_symbol);
+    assert_says(RUN(report).out, "std::char_traits<char>");
+    for (int width = 60; width < 140; width++) {
+        NSP_AUTO_FREE char *columns = nsp_format("%d", width);
+        const char *out = RUN(report, "--width", columns).out;
+        assert_in_range(widest_line(out), 1, width);
+        assert_says(out, "operator[]");
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(json_has_the_known_figures),
+        cmocka_unit_test(counted_leaf_has_calls_but_no_times),
+        cmocka_unit_test(row_shows_share_times_marks_and_source),
+        cmocka_unit_test(sort_key_orders_the_rows),
+        cmocka_unit_test(hidden_rows_are_accounted_for),
+        cmocka_unit_test(skipped_functions_are_listed_with_reasons),
+        cmocka_unit_test(module_is_shown_where_there_are_several),
+        cmocka_unit_test(overhead_is_subtracted_unless_raw),
+        cmocka_unit_test(suggested_exclusions_are_quoted_and_match),
+        cmocka_unit_test(names_fit_the_width_but_are_whole_in_a_pipe),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+}

@@ -1,0 +1,136 @@
+#include "views.h"
+
+/* The drawing alone: each row of the table from its function column on. The caller frees it. */
+static char *drawing(const char *out)
+{
+    const char *title = strstr(out, "function"), *row = title;
+    assert_non_null(title);
+    while (row[-1] != '\n')
+        row--;
+    ptrdiff_t column = title - row;
+    char *text = nsp_alloc(strlen(out), 1), *end = text;
+    while ((row = strchr(row, '\n') + 1), strchr(row, '\n') - row > column)
+        end = mempcpy(end, row + column, (size_t)(strchr(row, '\n') + 1 - row - column));
+    return text;
+}
+
+static void json_nodes_are_flat_with_parents(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name;
+        int parent, calls, total_ns, self_ns; /* -1 for null. */
+    } expected[] = {
+        {"main", -1, 1, 10000000, 1000000},     {"work", 0, 2, 7000000, 6000000},
+        {"app::parse", 1, 2, 1000000, 1000000}, {"tiny", 1, 10, -1, -1},
+        {"app::parse", 0, 1, 2000000, 2000000},
+    };
+    write_sample();
+    json_t *tree = parse_json(RUN(tree, "--json", "--depth", "1", "--min-percent", "50"));
+    json_t *nodes = json_object_get(tree, "nodes");
+    assert_int_equal(json_array_size(nodes), NSP_LENGTH(expected));
+    for (size_t i = 0; i < NSP_LENGTH(expected); i++) {
+        json_t *node = json_array_get(nodes, i);
+        assert_int_equal(integer_at(node, "id"), i);
+        assert_string_equal(string_at(node, "name"), expected[i].name);
+        assert_int_equal(integer_at(node, "calls"), expected[i].calls);
+        if (expected[i].parent < 0)
+            assert_null_at(node, "parent");
+        else
+            assert_int_equal(integer_at(node, "parent"), expected[i].parent);
+        if (expected[i].total_ns < 0) {
+            assert_null_at(node, "total_ns");
+            assert_null_at(node, "self_ns");
+        } else {
+            assert_int_equal(integer_at(node, "total_ns"), expected[i].total_ns);
+            assert_int_equal(integer_at(node, "self_ns"), expected[i].self_ns);
+        }
+    }
+}
+
+static void small_tree_is_drawn_whole(void **state)
+{
+    (void)state;
+    write_sample();
+    const char *out = RUN(tree).out;
+    NSP_AUTO_FREE char *text = drawing(out);
+    assert_string_equal(text, "main\n"
+                              "|-work          work.c:42\n"
+                              "| |-app::parse\n"
+                              "| `-tiny\n"
+                              "`-app::parse\n");
+    assert_says(line_with(out, "work.c"), "70.0% ###### 7.00 ms");
+    assert_lacks(out, "Hid");
+}
+
+static void hidden_paths_leave_no_dangling_branches(void **state)
+{
+    (void)state;
+    write_sample();
+    const char *out = RUN(tree, "--min-percent", "25").out;
+    NSP_AUTO_FREE char *text = drawing(out);
+    assert_string_equal(text, "main\n"
+                              "`-work    work.c:42\n"
+                              "  `-tiny\n");
+    assert_says(out, "Hid 2 paths under 25%");
+}
+
+static void depth_limits_the_levels(void **state)
+{
+    (void)state;
+    write_sample();
+    const char *out = RUN(tree, "--depth", "2").out;
+    assert_lacks(out, "tiny");
+    assert_says(out, "`-app::parse");
+    assert_says(out, "Hid 2 paths below --depth 2");
+}
+
+static void large_tree_hides_small_paths_unless_all(void **state)
+{
+    (void)state;
+    struct script script = script_sample(0);
+    for (int i = 0; i < 50; i++) {
+        NSP_AUTO_FREE char *name = nsp_format("minor%d", i);
+        script_call(&script, script_function(&script, name), 1000);
+    }
+    script_end(&script, 0);
+    const char *out = RUN(tree).out;
+    assert_lacks(out, "minor");
+    assert_says(out, "Hid 50 paths under 1%");
+    assert_says(RUN(tree, "--all").out, "minor49");
+}
+
+static void deep_tree_stays_narrow(void **state)
+{
+    (void)state;
+    enum {
+        DEPTH = 500
+    };
+    struct script script = script_begin(script_options(0));
+    for (int i = 0; i < DEPTH; i++) {
+        NSP_AUTO_FREE char *name = nsp_format("level%d", i);
+        script_enter(&script, 100, script_function(&script, name));
+    }
+    for (int i = 0; i < DEPTH; i++)
+        script_leave(&script, 100);
+    script_end(&script, 0);
+
+    const char *out = RUN(tree, "--all", "--width", "80").out;
+    assert_in_range(widest_line(out), 1, 80);
+    assert_says(out, "[496]`-level497\n");
+    assert_says(out, "[496]    `-level499\n");
+    assert_in_range(widest_line(RUN(tree, "--all").out), 1, 160);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(json_nodes_are_flat_with_parents),
+        cmocka_unit_test(small_tree_is_drawn_whole),
+        cmocka_unit_test(hidden_paths_leave_no_dangling_branches),
+        cmocka_unit_test(depth_limits_the_levels),
+        cmocka_unit_test(large_tree_hides_small_paths_unless_all),
+        cmocka_unit_test(deep_tree_stays_narrow),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+}
