@@ -37,7 +37,7 @@
 /* Declares `item` as a pointer to each element in turn. The vector must not grow meanwhile. */
 #define NSP_EACH(item, vector)                                                                     \
     /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                               \
-    for (__typeof__((vector)->items) item = (vector)->items;                                       \
+    for (__typeof__(*(vector)->items) *item = (vector)->items;                                     \
          (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
 #define NSP_SORT(vector, compare)                                                                  \
