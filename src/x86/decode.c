@@ -1,12 +1,16 @@
-/* The fast path: the legacy encodings that make up nearly all compiled code. Each instruction's
- * start depends on the one before, so the aim is a short chain of loads and no branch that is hard
- * to predict. Whatever the tables do not vouch for goes to the general decoder. */
+/* Decodes by table the legacy encodings that make up nearly all compiled code. There are three
+ * tiers, and each passes on what it cannot vouch for: the shortcuts, for the plainest instructions;
+ * the forms, which add prefixes and opcode groups; and the general decoder. */
 #include "x86/decode.h"
 
 #include <string.h>
 
 #include "base/memory.h"
 #include "x86/decode_general.h"
+
+enum {
+    REX_W = 8
+};
 
 /* The circumstances of an opcode, as bits. */
 enum {
@@ -34,6 +38,11 @@ enum {
     ALL = 0xffff
 };
 #define REGS(bits) ((bits)*0x101)
+
+static unsigned modrm_bit(unsigned modrm)
+{
+    return 1U << ((modrm >> 3 & 7) + (modrm >= 0xc0) * 8);
+}
 
 /* A nibble for each reg field. */
 #define EVERY_REG(value) ((value)*0x11111111U)
@@ -172,24 +181,37 @@ enum {
     WINDOW = MAX_PREFIXES + 8, /* How many bytes the fast path may read. */
 };
 
-/* Decodes what follows `at` legacy prefixes. Inlined so that the usual case, none, folds. */
-__attribute__((always_inline)) static inline bool
-decode_opcode(const uint8_t *code, unsigned at, unsigned circumstances, struct nsp_insn *insn)
+/* An instruction after its legacy prefixes, parted at its opcode without a branch. */
+struct start {
+    uint64_t bytes; /* From the opcode on. */
+    unsigned rex, has_rex, escaped;
+};
+
+static inline struct start find_opcode(const uint8_t *code)
 {
     uint64_t bytes = 0;
-    memcpy(&bytes, code + at, sizeof bytes);
+    memcpy(&bytes, code, sizeof bytes);
     unsigned has_rex = (bytes & 0xf0) == 0x40;
     unsigned rex = (uint8_t)bytes & -has_rex;
     bytes >>= has_rex * 8;
     unsigned escaped = (uint8_t)bytes == 0x0f;
-    bytes >>= escaped * 8;
-    at += has_rex + escaped + 1;
+    return (struct start){bytes >> escaped * 8, rex, has_rex, escaped};
+}
+
+/* Decodes what follows `at` legacy prefixes. */
+static bool decode_form(const uint8_t *code, unsigned at, unsigned circumstances,
+                        struct nsp_insn *insn)
+{
+    struct start start = find_opcode(code + at);
+    uint64_t bytes = start.bytes;
+    unsigned rex = start.rex, escaped = start.escaped;
+    at += start.has_rex + escaped + 1;
 
     uint8_t opcode = (uint8_t)bytes, modrm = (uint8_t)(bytes >> 8), sib = (uint8_t)(bytes >> 16);
     const struct form *form = &forms[escaped << 8 | opcode];
     unsigned reg = modrm >> 3 & 7;
     unsigned refused = (circumstances | (rex & REX_B)) & ~form->accepts;
-    if (NSP_UNLIKELY(refused | (~form->modrms >> (reg + (modrm >= 0xc0) * 8) & 1)))
+    if (NSP_UNLIKELY(refused | (modrm_bit(modrm) & ~form->modrms)))
         return false;
 
     unsigned operand = operands[modrm] & form->modrm_mask;
@@ -198,7 +220,7 @@ decode_opcode(const uint8_t *code, unsigned at, unsigned circumstances, struct n
     unsigned before_disp = (form->modrm_mask & 1) + !!(operand & HAS_SIB);
     unsigned disp_size = operand_size - before_disp;
     unsigned imm_size = (form->imm_sizes >> reg * 4 & 15) + (form->widening & rex >> 1);
-    if ((circumstances & P66) && imm_size == 4 && !(rex & 8))
+    if ((circumstances & P66) && imm_size == 4 && !(rex & REX_W))
         imm_size = 2;
 
     insn->length = (uint8_t)(at + operand_size + imm_size);
@@ -233,7 +255,7 @@ static bool decode_prefixed(const uint8_t *code, struct nsp_insn *insn)
     unsigned selectors = seen & (P66 | PF2 | PF3);
     if (selectors & (selectors - 1))
         return false; /* Which one counts depends on their order and on the opcode. */
-    return decode_opcode(code, at, selectors ? seen : seen | BARE, insn) &&
+    return decode_form(code, at, selectors ? seen : seen | BARE, insn) &&
            insn->length <= MAX_LENGTH;
 }
 
@@ -251,10 +273,79 @@ __attribute__((noinline)) static bool decode_unusual(const uint8_t *code, size_t
     return nsp_insn_decode_general(code, size, insn);
 }
 
+/* The shortcuts hold the first eight bytes of struct nsp_insn as words, so that one AND and one ADD
+ * put together what the opcode and the ModRM byte each contribute. They are derived from the forms
+ * before main() and never change after. */
+static struct {
+    /* By whether there is a REX byte, then as `forms`. */
+    uint64_t keep[1024], add[1024];
+    uint32_t refuses[1024]; /* A set of ModRM bytes, above the 8 bits of a REX byte. */
+    /* By how many bytes precede the opcode, then by ModRM byte. */
+    uint64_t operands[3][256];
+    uint32_t modrm_bits[256];
+} shortcuts;
+
+#define FIELD(name, value) ((uint64_t)(value) << 8 * offsetof(struct nsp_insn, name))
+_Static_assert(offsetof(struct nsp_insn, map) == sizeof(uint64_t), "the rest fills one word");
+
+static uint64_t operand_word(unsigned modrm_at, unsigned operand)
+{
+    unsigned disp_at = modrm_at + 1 + !!(operand & HAS_SIB);
+    unsigned end = modrm_at + (operand & OPERAND_SIZE);
+    return FIELD(length, end) | FIELD(traits, operand & IS_RIP ? NSP_INSN_RIP : 0) |
+           FIELD(modrm_at, modrm_at) | FIELD(disp_at, end > disp_at ? disp_at : 0) |
+           FIELD(disp_size, end - disp_at) | FIELD(imm_at, end);
+}
+
+static void derive_shortcut(unsigned index, const struct form *form, unsigned opcode_end)
+{
+    unsigned imm_size = form->imm_sizes >> 28, flow = form->flows >> 28;
+    unsigned modrms = form->accepts & BARE ? form->modrms : 0;
+    /* In a group, serve the members that are like its last. */
+    for (unsigned reg = 0; reg < 8; reg++)
+        if ((form->imm_sizes >> reg * 4 & 15) != imm_size || (form->flows >> reg * 4 & 15) != flow)
+            modrms &= ~REGS(1U << reg);
+    shortcuts.refuses[index] =
+        ~modrms << 8 | (~form->accepts & REX_B) | (form->widening ? REX_W : 0);
+    shortcuts.add[index] = FIELD(length, imm_size) | FIELD(flow, flow) |
+                           FIELD(traits, form->traits) | FIELD(imm_size, imm_size);
+    if (form->modrm_mask)
+        shortcuts.keep[index] = ~FIELD(imm_at, imm_size ? 0 : 0xff);
+    else
+        shortcuts.add[index] +=
+            FIELD(length, opcode_end) | FIELD(imm_at, imm_size ? opcode_end : 0);
+}
+
+__attribute__((constructor)) static void derive_shortcuts(void)
+{
+    for (unsigned modrm = 0; modrm < 256; modrm++) {
+        shortcuts.modrm_bits[modrm] = modrm_bit(modrm) << 8;
+        for (unsigned before = 0; before < 3; before++)
+            shortcuts.operands[before][modrm] = operand_word(before + 1, operands[modrm]);
+    }
+    for (unsigned index = 0; index < 1024; index++)
+        derive_shortcut(index, &forms[index & 511], (index >> 9) + (index >> 8 & 1) + 1);
+}
+
+/* Each instruction's start depends on the one before, so the chain of loads here is kept short. */
 bool nsp_insn_decode(const uint8_t *code, size_t size, struct nsp_insn *insn)
 {
-    /* A prefix has no form, so it fails here like any rare opcode. */
-    if (NSP_LIKELY(size >= sizeof(uint64_t) && decode_opcode(code, 0, BARE, insn)))
-        return insn->length <= size;
-    return decode_unusual(code, size, insn);
+    if (NSP_UNLIKELY(size < sizeof(uint64_t)))
+        return decode_unusual(code, size, insn);
+    struct start start = find_opcode(code);
+    uint8_t opcode = (uint8_t)start.bytes, modrm = (uint8_t)(start.bytes >> 8);
+    unsigned index = start.has_rex << 9 | start.escaped << 8 | opcode;
+    /* A prefix has no form, so it is refused like any rare opcode. A SIB byte without a base brings
+     * a displacement that the ModRM byte does not show. */
+    if (NSP_UNLIKELY((shortcuts.modrm_bits[modrm] | start.rex) & shortcuts.refuses[index]) ||
+        NSP_UNLIKELY((start.bytes & 0x07c700) == 0x050400))
+        return decode_unusual(code, size, insn);
+
+    uint64_t operand = shortcuts.operands[start.has_rex + start.escaped][modrm];
+    uint64_t word = (operand & shortcuts.keep[index]) + shortcuts.add[index];
+    memcpy(insn, &word, sizeof word);
+    insn->map = (uint8_t)start.escaped;
+    insn->opcode = opcode;
+    insn->rex = (uint8_t)start.rex;
+    return insn->length <= size;
 }

@@ -18,7 +18,7 @@ enum nsp_flow {
     NSP_FLOW_SYSCALL,       /* syscall */
     NSP_FLOW_TRAP,          /* int3, int n, int1, ud0, ud1, ud2, hlt */
     NSP_FLOW_TRANSACTION,   /* xbegin: falls through, or aborts to its target. */
-    NSP_FLOW_FAR,           /* Far transfers, iret, sysenter, sysret, and branches of 16-bit size. */
+    NSP_FLOW_FAR, /* Far transfers, iret, sysenter, sysret, and branches of 16-bit size. */
 };
 
 enum nsp_insn_trait {
@@ -43,15 +43,15 @@ enum nsp_opcode_map {
 /* Positions count from the instruction's first byte; 0 means that it has no such field. */
 struct nsp_insn {
     uint8_t length;
-    uint8_t flow;   /* enum nsp_flow */
-    uint8_t traits; /* enum nsp_insn_trait */
-    uint8_t map;    /* enum nsp_opcode_map */
-    /* These three are 0 in NSP_MAP_OTHER. */
-    uint8_t opcode, rex, modrm_at;
+    uint8_t flow;     /* enum nsp_flow */
+    uint8_t traits;   /* enum nsp_insn_trait */
+    uint8_t modrm_at; /* 0 in NSP_MAP_OTHER. */
     /* The memory operand's displacement: 0, 1 or 4 bytes, or 8 for moffs. */
     uint8_t disp_at, disp_size;
     /* The first immediate. For a relative branch, its distance. */
     uint8_t imm_at, imm_size;
+    uint8_t map;         /* enum nsp_opcode_map */
+    uint8_t opcode, rex; /* 0 in NSP_MAP_OTHER. */
 };
 
 /* False if the `size` bytes at `code` do not start with a whole, valid 64-bit instruction. */
