@@ -65,17 +65,31 @@ static void drop_parameters(char *name)
     }
 }
 
+/* Takes the return type off a template's signature. DMGL_RET_DROP would, but it also takes those
+ * of the function types among the template's arguments. */
+static void drop_return_type(char *signature, const char *name)
+{
+    size_t length = strlen(name);
+    for (char *at = strstr(signature, name); length && at; at = strstr(at + 1, name)) {
+        if (at[length] == '(' && (at == signature || at[-1] == ' ')) {
+            memmove(signature, at, strlen(at) + 1);
+            return;
+        }
+    }
+}
+
 static char *demangle_cxx(const char *symbol, bool typed)
 {
-    if (!starts_with(symbol, "_Z"))
-        return NULL;
-    char *whole = typed ? cplus_demangle_v3(symbol, DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP) : NULL;
-    if (whole)
-        return whole;
     /* Without parameters the demangler stops after the name, and so misses any suffix. */
-    NSP_AUTO_FREE char *name = cplus_demangle_v3(symbol, DMGL_ANSI | DMGL_RET_DROP);
+    NSP_AUTO_FREE char *name =
+        starts_with(symbol, "_Z") ? cplus_demangle_v3(symbol, DMGL_ANSI) : NULL;
     if (!name)
         return NULL;
+    char *signature = typed ? cplus_demangle_v3(symbol, DMGL_ANSI | DMGL_PARAMS) : NULL;
+    if (signature) {
+        drop_return_type(signature, name);
+        return signature;
+    }
     if (starts_with(symbol, "_ZT") || starts_with(symbol, "_ZGT"))
         drop_parameters(name);
     return nsp_format("%s%s", name, strchrnul(symbol, '.'));
