@@ -3,12 +3,12 @@
 #include "cli/text.h"
 
 enum {
-    MOST_PATTERNS = 8,
+    MOST_PATTERNS = 10,
     LONGEST_EXACT_NAME = 48,
 };
 
 static const double worthwhile_overhead = 0.1;                /* Of the traced time. */
-static const double worthwhile_function = 0.02, enough = 0.8; /* Of the overhead. */
+static const double worthwhile_function = 0.01, enough = 0.8; /* Of the overhead. */
 
 /* Nobody wants to paste a screenful of template arguments, and the other instances of a cheap
  * template are cheap too. */

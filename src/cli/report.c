@@ -14,14 +14,14 @@ static const char help[] =
     "FILE is " NSP_DEFAULT_TRACE " by default.\n"
     "\n"
     "Options:\n"
-    "  -s, --sort KEY       self (default), total, calls, p50, p99, max, overhead, name\n"
+    "  -s, --sort KEY       self (default), total, calls, p50, p99, max, name, or\n"
+    "                       overhead: what tracing the function cost\n"
     "  -n, --top N          Show the first N functions (default 25)\n"
     "      --all            Show every function\n"
     "      --skipped        List the functions that could not be traced, and why\n" NSP_VIEW_HELP
     "\n"
     "Columns and marks:\n"
-    "  share     Of all self time; of total time, calls or overhead when sorted by "
-    "those\n" NSP_ROWS_HELP "\n"
+    "  share     Of the time; of the calls or the overhead if sorted by them\n" NSP_ROWS_HELP "\n"
     "Examples:\n"
     "  nanospan report                      Where the time went\n"
     "  nanospan report --sort calls -n 10   The ten most called functions\n"
@@ -209,12 +209,15 @@ static void print_exclusions(const struct nsp_view *view, const struct nsp_exclu
 static void print_skipped(const struct nsp_view *view)
 {
     static const struct nsp_column columns[] = {
-        {.title = "function", .kind = NSP_COLUMN_NAME, .wanted_width = NAME_WIDTH},
-        {.title = "module", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM, .drop_order = 1},
+        {.title = "function", .kind = NSP_COLUMN_NAME},
+        {.title = "module", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM},
         {.title = "why it was not traced", .kind = NSP_COLUMN_TEXT},
     };
     const struct nsp_catalog *catalog = view->summary->catalog;
-    struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
+    /* Reasons are sentences, which would leave the names no room: let long lines wrap. */
+    struct nsp_terminal unlimited = view->terminal;
+    unlimited.width = 0;
+    struct nsp_table *table = nsp_table_create(&unlimited, columns, NSP_LENGTH(columns));
     for (size_t i = 0; i < catalog->skipped.count; i++) {
         const struct nsp_trace_skipped *skipped = &catalog->skipped.items[i];
         NSP_AUTO_FREE char *name = nsp_name_plain(skipped->symbol);

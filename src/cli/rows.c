@@ -20,16 +20,22 @@ static const struct {
     [MARK_OVERHEAD] = {'~', "mostly overhead"},
     [MARK_LEAVES] = {'*', "self includes counted leaves"},
     [MARK_RECURSIVE] = {'@', "recursive"},
-    [MARK_COUNTED] = {'-', "counted, not timed"},
+    [MARK_COUNTED] = {'-', "counted only"},
 };
 
 static const struct nsp_column field_columns[NSP_FIELDS] = {
-    [NSP_FIELD_SHARE] = {.kind = NSP_COLUMN_NUMBER},
+    [NSP_FIELD_SHARE] = {.title = "share"},
     [NSP_FIELD_BAR] = {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_ACCENT, .joined = true},
     [NSP_FIELD_SELF] = {.title = "self"},
-    [NSP_FIELD_SELF_ERROR] = {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM, .joined = true},
+    [NSP_FIELD_SELF_ERROR] = {.title = "error",
+                              .kind = NSP_COLUMN_TEXT,
+                              .style = NSP_STYLE_DIM,
+                              .joined = true},
     [NSP_FIELD_TOTAL] = {.title = "total"},
-    [NSP_FIELD_TOTAL_ERROR] = {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM, .joined = true},
+    [NSP_FIELD_TOTAL_ERROR] = {.title = "error",
+                               .kind = NSP_COLUMN_TEXT,
+                               .style = NSP_STYLE_DIM,
+                               .joined = true},
     [NSP_FIELD_CALLS] = {.title = "calls"},
     [NSP_FIELD_P50] = {.title = "p50"},
     [NSP_FIELD_P99] = {.title = "p99"},
@@ -75,8 +81,6 @@ void nsp_rows_init(struct nsp_rows *rows, struct nsp_view *view,
         columns[i] = field_columns[layout->columns[i].field];
         columns[i].drop_order = layout->columns[i].drop_order;
         columns[i].wanted_width = layout->name_width;
-        if (layout->columns[i].field == NSP_FIELD_SHARE)
-            columns[i].title = "share";
     }
     *rows = (struct nsp_rows){.view = view, .layout = layout};
     rows->table = nsp_table_create(&view->terminal, columns, layout->count);
@@ -184,7 +188,7 @@ void nsp_rows_finish(struct nsp_rows *rows)
     NSP_AUTO_FREE char *legend = NULL;
     for (unsigned mark = 0; mark < MARKS; mark++)
         if (rows->marks & 1U << mark)
-            nsp_text_append(&legend, "   ", "%c %s", marks[mark].symbol, marks[mark].meaning);
+            nsp_text_append(&legend, "  ", "%c %s", marks[mark].symbol, marks[mark].meaning);
     if (legend)
         nsp_terminal_say(&rows->view->terminal, NSP_STYLE_DIM, "%s", legend);
     nsp_terminal_blank_line(&rows->view->terminal);

@@ -6,13 +6,13 @@
 
 /* The lines of --help that explain a row. */
 #define NSP_ROWS_HELP                                                                              \
-    "  self      Time in the function itself, and in what it called that was not timed\n"          \
+    "  self      Time in the function itself and in its untimed callees\n"                         \
     "  total     Time from entry to return; recursion counts once\n"                               \
-    "  +-        The true time lies within this bound either way\n"                                \
+    "  error     The true time lies within this bound either way\n"                                \
     "  p50, p99  Half, and 99%, of single calls took at most this long\n"                          \
     "  ~         Over half of the measured time was tracing overhead\n"                            \
-    "  *         It called leaves too short to time. They are counted exactly, show no\n"          \
-    "            times, and are part of its self time (record --time-all times them)\n"
+    "  *         Its self time includes leaves too short to time. Those are counted\n"             \
+    "            exactly and show no times; record --time-all times them\n"
 
 enum nsp_field {
     NSP_FIELD_SHARE,

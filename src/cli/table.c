@@ -126,7 +126,7 @@ static char *fit(struct nsp_table *table)
     for (struct column *next;
          limit && total_width(table) > limit && (next = next_to_drop(table));) {
         next->width = 0;
-        if (*next->spec.title)
+        if (*next->spec.title && !(dropped && strstr(dropped, next->spec.title)))
             nsp_text_append(&dropped, ", ", "%s", next->spec.title);
     }
 
@@ -170,9 +170,9 @@ static void print_cell(const struct nsp_table *table, struct line *line,
     size_t prefix_width = nsp_text_width(prefix), width = prefix_width + nsp_text_width(text);
     if (width > column->width && terminal->width && is_flexible(column)) {
         size_t room = NSP_MAX(column->width, prefix_width + NARROWEST_CUT) - prefix_width;
-        text = shortened = column->spec.kind == NSP_COLUMN_PATH
-                               ? nsp_text_keep_end(text, room)
-                               : shorten_name(terminal, text, room);
+        shortened = column->spec.kind == NSP_COLUMN_PATH ? nsp_text_keep_end(text, room)
+                                                         : shorten_name(terminal, text, room);
+        text = shortened;
         width = prefix_width + nsp_text_width(text);
     }
 
@@ -217,6 +217,6 @@ void nsp_table_print(struct nsp_table *table)
         nsp_terminal_blank_line(table->terminal);
     }
     if (dropped)
-        nsp_terminal_say(table->terminal, NSP_STYLE_DIM, "No room for %s; --width 0 shows all.",
-                         dropped);
+        nsp_terminal_say(table->terminal, NSP_STYLE_DIM,
+                         "Left out to fit: %s (--width 0 shows them).", dropped);
 }

@@ -32,7 +32,7 @@ enum {
     FEWEST_LEVELS = 6, /* Of indentation, before it starts afresh. */
     MOST_LEVELS = 24,
     COLUMNS_PER_LEVEL = 10, /* Of the terminal's width. */
-    NAME_WIDTH = 20,
+    NAME_WIDTH = 16,
 };
 
 static const double default_min_percent = 1;
@@ -87,17 +87,16 @@ static struct selection select_nodes(const struct nsp_view *view, const struct s
     for (uint32_t i = 0; i < tree->count; i++) {
         const struct nsp_tree_node *node = &tree->items[i];
         const struct nsp_figures *figures = &node->figures;
-        struct node_state *parent =
-            node->parent == NSP_NO_PARENT ? NULL : &selection.nodes[node->parent];
+        bool is_root = node->parent == NSP_NO_PARENT;
         bool small =
             figures->timed ? figures->total_ns < least_ns : (double)figures->calls < least_calls;
         enum visibility visibility = SHOWN;
-        if (small || (parent && parent->visibility == TOO_SMALL))
+        if (small || (!is_root && selection.nodes[node->parent].visibility == TOO_SMALL))
             visibility = TOO_SMALL;
         else if (node->depth >= settings->depth)
             visibility = TOO_DEEP;
-        else if (parent)
-            parent->last_shown_child = i;
+        else if (!is_root)
+            selection.nodes[node->parent].last_shown_child = i;
         selection.nodes[i].visibility = visibility;
         selection.counts[visibility]++;
     }
@@ -157,9 +156,9 @@ static void print_tree(struct nsp_view *view, const struct settings *settings,
     uint32_t levels = (uint32_t)NSP_MIN(NSP_MAX(fitting, FEWEST_LEVELS), MOST_LEVELS);
     const struct nsp_rows_layout layout = {
         .columns = {{NSP_FIELD_SHARE, 1},
-                    {NSP_FIELD_BAR, 3},
+                    {NSP_FIELD_BAR, 2},
                     {NSP_FIELD_TOTAL, 0},
-                    {NSP_FIELD_TOTAL_ERROR, 2},
+                    {NSP_FIELD_TOTAL_ERROR, 3},
                     {NSP_FIELD_SELF, 0},
                     {NSP_FIELD_SELF_ERROR, 6},
                     {NSP_FIELD_CALLS, 0},
@@ -170,18 +169,20 @@ static void print_tree(struct nsp_view *view, const struct settings *settings,
                     {NSP_FIELD_SOURCE, 7},
                     {NSP_FIELD_MODULE, 8}},
         .count = 13,
-        .name_width = NAME_WIDTH + 2 * levels,
+        .name_width = NAME_WIDTH + 2 * (size_t)levels,
         .share = NSP_FIELD_TOTAL,
         .whole = selection.whole_ns,
         .full_bar = selection.whole_ns,
     };
 
+    uint32_t deepest = 0;
     struct nsp_rows rows;
     nsp_rows_init(&rows, view, &layout);
     for (uint32_t i = 0; i < tree->count; i++) {
         if (selection.nodes[i].visibility != SHOWN)
             continue;
         const struct nsp_tree_node *node = &tree->items[i];
+        deepest = NSP_MAX(deepest, node->depth);
         struct branches branches = draw_branches(&view->terminal, tree, &selection, i, levels);
         nsp_rows_add(&rows, &(struct nsp_row){.function = node->function,
                                               .figures = &node->figures,
@@ -189,6 +190,9 @@ static void print_tree(struct nsp_view *view, const struct settings *settings,
                                               .recursive = node->recursive});
     }
     nsp_rows_finish(&rows);
+    if (deepest > levels)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "At [N] the indentation starts afresh, N levels down.");
     print_hidden(view, settings, &selection);
     free(selection.nodes);
 }

@@ -14,7 +14,7 @@
     "      --raw            Times as measured, with the tracing overhead left in\n"                \
     "      --json           Everything as JSON, with times in nanoseconds\n"                       \
     "      --width COLUMNS  Fit this width, not the terminal's; 0 cuts nothing\n"                  \
-    "      --color WHEN     auto (on a terminal, unless NO_COLOR is set), always, never\n"         \
+    "      --color WHEN     always, never, or auto: on a terminal, unless NO_COLOR\n"              \
     "  -h, --help           Show this help\n"
 
 /* A command numbers its own options that have no short form from here. */

@@ -50,7 +50,7 @@ static void counted_leaf_has_calls_but_no_times(void **state)
         assert_null_at(tiny, times[i]);
     const char *out = RUN(report).out;
     assert_string_equal(line_with(out, "tiny"), "- - 10 tiny");
-    assert_says(out, "- counted, not timed");
+    assert_says(out, "- counted only");
 }
 
 static void row_shows_share_times_marks_and_source(void **state)

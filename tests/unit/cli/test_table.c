@@ -56,8 +56,8 @@ static void flexible_column_is_cut_before_others_are_dropped(void **state)
     NSP_AUTO_FREE char *dropped = print((struct nsp_terminal){.width = 32}, cells);
     assert_string_equal(dropped, "calls  path\n"
                                  "    1  ...ng/path/to/the/program\n"
-                                 "No room for note; --width 0\n"
-                                 "  shows all.\n");
+                                 "Left out to fit: note (--width 0\n"
+                                 "  shows them).\n");
 }
 
 static void long_cell_in_a_pipe_is_whole_and_widens_only_its_row(void **state)
