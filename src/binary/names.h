@@ -13,7 +13,8 @@ char *nsp_name_plain(const char *symbol);
 char *nsp_name_typed(const char *symbol);
 
 /* A plain name cut to at most `width` columns: the deepest template arguments give way first, then
- * the outer scopes, then the middle. An ellipsis marks each cut. */
+ * the outer scopes, then the middle. An ellipsis marks each cut. A code point counts as one
+ * column. */
 char *nsp_name_shorten(const char *plain, size_t width);
 
 /* The length of `name` without the suffixes that compilers give to a function's clones and parts
