@@ -1,3 +1,10 @@
+/* Packing a cost's fields into vectors stalls on the narrower stores before it, and a jump table
+ * predicts worse than the tests it replaces. Together they make the event loop half again as slow.
+ */
+#ifndef __clang__
+#pragma GCC optimize("no-tree-slp-vectorize", "no-jump-tables")
+#endif
+
 #include "analysis/call_stack.h"
 
 #include <assert.h>
@@ -126,10 +133,7 @@ static ALWAYS_INLINE struct nsp_frame *open_frame(struct nsp_call_stack *stack,
         frame = grow_frames(stack, top);
         deep = frame >= stack->usual_end;
     }
-    frame->start = now;
-    frame->flags = 0;
-    frame->paused = stack->paused;
-    frame->function = function;
+    *frame = (struct nsp_frame){.start = now, .paused = stack->paused, .function = function};
     if (deep)
         place_deep_frame(stack, frame);
     else

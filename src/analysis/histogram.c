@@ -52,6 +52,13 @@ static void list(const struct nsp_histogram *histogram, struct listing *listing)
             list_bucket(listing, histogram->low + at, counter_at(histogram, at));
         }
     }
+    if (!listing->count)
+        return;
+    unsigned first = listing->buckets[0], last = listing->buckets[listing->count - 1];
+    if (first < NSP_EXACT_BUCKETS)
+        listing->min = first;
+    if (last < NSP_EXACT_BUCKETS)
+        listing->max = last;
 }
 
 static void reshape(struct nsp_histogram *histogram, unsigned low, unsigned end, unsigned planes,

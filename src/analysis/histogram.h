@@ -11,13 +11,14 @@
 #include "base/reader.h"
 
 #define NSP_BUCKETS 1920
+#define NSP_EXACT_BUCKETS 64
 
 /* A zeroed one is empty. */
 struct nsp_histogram {
     /* Counters for the `length` buckets from `low`, as `planes` rows of bytes: row N holds byte N
      * of each. Adding touches only the first row until it carries. */
     uint8_t *counters;
-    uint64_t min, max;
+    uint64_t min, max; /* They may miss values in exact buckets, which the counters tell. */
     uint16_t low, length;
     uint8_t planes;
     uint8_t few; /* Until there are counters: 0, 1 or 2 samples, which are `min` and `max`. */
@@ -35,9 +36,11 @@ void nsp_histogram_insert(struct nsp_histogram *histogram, uint64_t value, size_
 static inline void nsp_histogram_add(struct nsp_histogram *histogram, uint64_t value,
                                      size_t *memory)
 {
-    unsigned at = nsp_histogram_bucket(value) - histogram->low;
+    bool exact = value < NSP_EXACT_BUCKETS;
+    unsigned at =
+        (NSP_LIKELY(exact) ? (unsigned)value : nsp_histogram_bucket(value)) - histogram->low;
     if (NSP_UNLIKELY(at >= histogram->length || histogram->counters[at] == UINT8_MAX ||
-                     value < histogram->min || value > histogram->max))
+                     (!exact && (value < histogram->min || value > histogram->max))))
         nsp_histogram_insert(histogram, value, memory);
     else
         histogram->counters[at]++;

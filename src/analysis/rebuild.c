@@ -1,7 +1,5 @@
 #include "analysis/rebuild.h"
 
-#include <inttypes.h>
-
 #include "analysis/profile.h"
 #include "trace/records.h"
 #include "trace/timeline.h"
@@ -76,7 +74,7 @@ static struct nsp_error *read_chunks(struct rebuild *rebuild, struct nsp_trace_f
         else if (chunk.type == NSP_CHUNK_TIMELINE)
             err = replay(rebuild, &chunk);
         if (err)
-            return nsp_error_wrap(err, "chunk at byte %" PRIu64, at);
+            return nsp_error_in_chunk(err, at);
     }
     return NULL;
 }

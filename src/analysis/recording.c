@@ -44,6 +44,7 @@ struct nsp_recording {
     uint32_t module_count, function_count;
     uint64_t track_count;
     uint64_t max_size;
+    uint64_t latest_step;
     size_t buffered; /* Bytes in the tracks' encoders. */
     uint64_t unwritten_lost;
     struct nsp_recording_totals totals;
@@ -263,16 +264,16 @@ struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid,
     return track;
 }
 
-static void stop_timeline(struct nsp_recording *recording, uint64_t step)
+static void stop_timeline(struct nsp_recording *recording)
 {
     recording->totals.timeline_stopped = true;
-    nsp_put_timeline_stop(&recording->records, step);
+    nsp_put_timeline_stop(&recording->records, recording->latest_step);
     write_records(recording);
     nsp_writer_flush(recording->writer);
 }
 
-/* Keeps the buffers and the file within their limits. `step` is the present. */
-static void make_room(struct nsp_recording *recording, uint64_t step)
+/* Keeps the buffers and the file within their limits. */
+static void make_room(struct nsp_recording *recording)
 {
     uint64_t limit = timeline_limit(recording);
     if (recording->buffered <= BUFFER_BUDGET &&
@@ -281,7 +282,7 @@ static void make_room(struct nsp_recording *recording, uint64_t step)
     write_all_chunks(recording);
     /* Stopping a little early spares a run of ever smaller chunks. */
     if (nsp_writer_size(recording->writer) + recording->max_size / 256 >= limit)
-        stop_timeline(recording, step);
+        stop_timeline(recording);
 }
 
 /* Comes before the profile has seen the events, while the stack is as they find it. */
@@ -305,10 +306,11 @@ void nsp_track_append(struct nsp_track *track, const struct nsp_event *events, s
     for (size_t done = 0; done < count && !nsp_recording_failed(recording); done += SLICE) {
         size_t slice = NSP_MIN(count - done, SLICE);
         if (!recording->totals.timeline_stopped)
-            make_room(recording, nsp_profile_step(&track->thread));
+            make_room(recording);
         if (!recording->totals.timeline_stopped)
             add_to_timeline(track, events + done, slice);
         nsp_profile_apply(&recording->profile, &track->thread, events + done, slice);
+        recording->latest_step = NSP_MAX(recording->latest_step, nsp_profile_step(&track->thread));
     }
 }
 

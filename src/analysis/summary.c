@@ -8,13 +8,16 @@
 #include "analysis/trie_codec.h"
 #include "trace/records.h"
 
+/* A file up to this size takes only a few milliseconds to verify, so opening it does. */
+#define VERIFIED_SIZE (8U << 20)
+
 struct opened {
     struct nsp_summary summary; /* First, so that a summary is one of these. */
     char *path;
     struct nsp_trace_file *file;
     struct nsp_chunk_entries directory;
     struct nsp_trace_contents contents; /* Its tree is filled only when rebuilt. */
-    bool rebuilt;
+    bool rebuilt, verified;
 };
 
 static int compare_tracks(const void *left, const void *right)
@@ -132,6 +135,21 @@ static struct nsp_error *rebuild(struct opened *opened, struct nsp_error *corrup
                       : nsp_error_create("%s is cut off before any data", opened->path);
 }
 
+void nsp_summary_verify(struct nsp_summary *summary)
+{
+    struct opened *opened = (struct opened *)summary;
+    if (opened->rebuilt || opened->verified)
+        return;
+    opened->verified = true;
+    struct nsp_error *err = nsp_trace_file_verify(opened->file);
+    if (!err)
+        return;
+    summary->state = NSP_TRACE_CORRUPT;
+    summary->damage = nsp_format(
+        "The trace is corrupt (%s); these figures are stored apart, and are intact.", err->message);
+    nsp_error_destroy(err);
+}
+
 static struct nsp_error *load(struct opened *opened)
 {
     NSP_TRY(nsp_trace_file_open(opened->path, &opened->file));
@@ -140,6 +158,8 @@ static struct nsp_error *load(struct opened *opened)
     if (!directory || corruption)
         return rebuild(opened, corruption);
     summarize(opened);
+    if (opened->summary.file_size <= VERIFIED_SIZE)
+        nsp_summary_verify(&opened->summary);
     return NULL;
 }
 

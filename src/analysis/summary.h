@@ -1,6 +1,6 @@
 /* A trace opened for the views: its facts, threads, per-function figures and call trees, in
- * nanoseconds and ready to print. Opening a whole trace reads neither its timeline nor its trees. A
- * cut-off or corrupt one is rebuilt from its timeline, up to the last good chunk. */
+ * nanoseconds and ready to print. Opening a whole trace decodes neither its timeline nor its trees.
+ * A cut-off or corrupt one is rebuilt from its timeline, up to the last good chunk. */
 #pragma once
 
 #include <stdbool.h>
@@ -102,6 +102,10 @@ struct nsp_error *nsp_summary_open(const char *path, struct nsp_summary **out);
 
 /* Accepts NULL. */
 void nsp_summary_destroy(struct nsp_summary *summary);
+
+/* Reads the whole file, and sets `state` and `damage` if any chunk is corrupt. Opening does this
+ * only for a small file. */
+void nsp_summary_verify(struct nsp_summary *summary);
 
 /* A row for each function that ran, in the catalog's order. The caller releases the vector. */
 struct nsp_function_rows nsp_summary_functions(const struct nsp_summary *summary,

@@ -16,6 +16,11 @@ struct nsp_trace_file {
     ZSTD_DCtx *unpacker;
 };
 
+struct nsp_error *nsp_error_in_chunk(struct nsp_error *cause, uint64_t offset)
+{
+    return nsp_error_wrap(cause, "chunk at byte %" PRIu64, offset);
+}
+
 static struct nsp_error *ends_early(void)
 {
     struct nsp_error *err = nsp_error_create("it runs past the end of the file");
@@ -141,20 +146,29 @@ static struct nsp_error *unpack_blocks(struct nsp_trace_file *file, struct nsp_r
     return NULL;
 }
 
-static struct nsp_error *read_chunk(struct nsp_trace_file *file, uint64_t offset, uint32_t type,
-                                    struct nsp_chunk *chunk)
+/* Leaves the chunk's blocks packed, in `payload`. */
+static struct nsp_error *read_payload(struct nsp_trace_file *file, uint64_t offset, uint32_t type,
+                                      struct nsp_chunk *chunk, struct nsp_reader *payload)
 {
-    struct nsp_reader header = {0}, payload = {0};
+    struct nsp_reader header = {0};
     NSP_TRY(read_range(file, offset, NSP_CHUNK_HEADER_SIZE, &header));
     *chunk = (struct nsp_chunk){.type = (uint32_t)nsp_read_fixed(&header, 4)};
     uint32_t size = (uint32_t)nsp_read_fixed(&header, 4);
     uint64_t checksum = nsp_read_fixed(&header, 8);
     if (size > NSP_MAX_CHUNK_SIZE || (type != NSP_ANY_CHUNK && chunk->type != type))
         return nsp_error_create("its header is invalid");
-    NSP_TRY(read_range(file, offset + NSP_CHUNK_HEADER_SIZE, size, &payload));
-    if (nsp_chunk_checksum(chunk->type, payload.data, size) != checksum)
+    NSP_TRY(read_range(file, offset + NSP_CHUNK_HEADER_SIZE, size, payload));
+    if (nsp_chunk_checksum(chunk->type, payload->data, size) != checksum)
         return nsp_error_create("its checksum is wrong");
     chunk->next = offset + NSP_CHUNK_HEADER_SIZE + size;
+    return NULL;
+}
+
+static struct nsp_error *read_chunk(struct nsp_trace_file *file, uint64_t offset, uint32_t type,
+                                    struct nsp_chunk *chunk)
+{
+    struct nsp_reader payload = {0};
+    NSP_TRY(read_payload(file, offset, type, chunk, &payload));
     bool known = chunk->type >= NSP_CHUNK_CATALOG && chunk->type <= NSP_CHUNK_END;
     return known ? unpack_blocks(file, payload, chunk) : NULL;
 }
@@ -163,7 +177,19 @@ struct nsp_error *nsp_trace_file_read(struct nsp_trace_file *file, uint64_t offs
                                       struct nsp_chunk *chunk)
 {
     struct nsp_error *err = read_chunk(file, offset, type, chunk);
-    return err ? nsp_error_wrap(err, "chunk at byte %" PRIu64, offset) : NULL;
+    return err ? nsp_error_in_chunk(err, offset) : NULL;
+}
+
+struct nsp_error *nsp_trace_file_verify(struct nsp_trace_file *file)
+{
+    struct nsp_chunk chunk = {0};
+    for (uint64_t at = NSP_TRACE_HEADER_SIZE; at < file->size; at = chunk.next) {
+        struct nsp_reader payload = {0};
+        struct nsp_error *err = read_payload(file, at, NSP_ANY_CHUNK, &chunk, &payload);
+        if (err)
+            return nsp_error_in_chunk(err, at);
+    }
+    return NULL;
 }
 
 uint64_t nsp_trace_file_find_directory(struct nsp_trace_file *file)
@@ -189,7 +215,7 @@ struct nsp_error *nsp_trace_file_list(struct nsp_trace_file *file, uint64_t offs
         /* Offsets rise towards the listing's own, which bounds the number of entries. */
         if (block->failed || listed_type > UINT32_MAX || distance >= offset - at ||
             distance < (at ? NSP_CHUNK_HEADER_SIZE : NSP_TRACE_HEADER_SIZE))
-            return nsp_error_create("chunk at byte %" PRIu64 ": an entry is invalid", offset);
+            return nsp_error_in_chunk(nsp_error_create("an entry is invalid"), offset);
         at += distance;
         NSP_PUSH(entries, (struct nsp_chunk_entry){(uint32_t)listed_type, track, step, at});
     }

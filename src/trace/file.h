@@ -37,6 +37,12 @@ uint32_t nsp_trace_file_version(const struct nsp_trace_file *file);
 struct nsp_error *nsp_trace_file_read(struct nsp_trace_file *file, uint64_t offset, uint32_t type,
                                       struct nsp_chunk *chunk);
 
+/* Reads the whole file, and checks every chunk's checksum. */
+struct nsp_error *nsp_trace_file_verify(struct nsp_trace_file *file);
+
+/* Consumes `cause`, and returns it saying which chunk it is about. */
+NSP_NEW_ERROR struct nsp_error *nsp_error_in_chunk(struct nsp_error *cause, uint64_t offset);
+
 /* Where the end chunk says the directory is; 0 if the file does not end with one. */
 uint64_t nsp_trace_file_find_directory(struct nsp_trace_file *file);
 
