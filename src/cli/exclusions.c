@@ -25,8 +25,8 @@ static char *pattern_for(const char *name)
 
 static bool contains(const struct nsp_strings *strings, const char *text)
 {
-    for (size_t i = 0; i < strings->count; i++)
-        if (!strcmp(strings->items[i], text))
+    NSP_EACH (string, strings)
+        if (!strcmp(*string, text))
             return true;
     return false;
 }
@@ -44,12 +44,11 @@ struct nsp_exclusions nsp_exclusions_choose(struct nsp_view *view,
     struct nsp_exclusions chosen = {0};
     if (view->summary->overhead_ns <= worthwhile_overhead * view->summary->traced_ns)
         return chosen;
-    for (size_t i = 0; i < functions->count; i++)
-        chosen.whole_ns += functions->items[i].figures.hook_cost_ns;
+    NSP_EACH (row, functions)
+        chosen.whole_ns += row->figures.hook_cost_ns;
 
     NSP_AUTO_VECTOR struct nsp_function_rows dearest = {0};
-    for (size_t i = 0; i < functions->count; i++) {
-        const struct nsp_function_row *row = &functions->items[i];
+    NSP_EACH (row, functions) {
         if (row->figures.calls > 1 &&
             row->figures.hook_cost_ns > worthwhile_function * chosen.whole_ns)
             NSP_PUSH(&dearest, *row);

@@ -138,8 +138,8 @@ static struct module_counts *count_by_module(const struct nsp_view *view)
         counts[module].ran++;
         counts[module].calls += row->figures.calls;
     }
-    for (size_t i = 0; i < catalog->skipped.count; i++)
-        counts[catalog->skipped.items[i].module].skipped++;
+    NSP_EACH (skipped, &catalog->skipped)
+        counts[skipped->module].skipped++;
     return counts;
 }
 
@@ -260,8 +260,7 @@ static void write_modules(const struct nsp_view *view, struct nsp_json *json)
 static void write_threads(const struct nsp_summary *summary, struct nsp_json *json)
 {
     nsp_json_begin_array(json, "threads");
-    for (size_t i = 0; i < summary->threads.count; i++) {
-        const struct nsp_thread_row *thread = &summary->threads.items[i];
+    NSP_EACH (thread, &summary->threads) {
         nsp_json_begin_object(json, NULL);
         nsp_json_integer(json, "pid", thread->pid);
         nsp_json_integer(json, "tid", thread->tid);

@@ -101,8 +101,8 @@ static void add_skipped(struct notices *notices, const struct nsp_catalog *catal
 {
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct reason) each = {0};
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct reason) reasons = {0};
-    for (size_t i = 0; i < catalog->skipped.count; i++)
-        NSP_PUSH(&each, {.text = catalog->skipped.items[i].reason});
+    NSP_EACH (skipped, &catalog->skipped)
+        NSP_PUSH(&each, {.text = skipped->reason});
     NSP_SORT(&each, by_text);
     NSP_EACH (reason, &each) {
         if (!reasons.count || by_text(reason, &NSP_LAST(&reasons)) != 0)

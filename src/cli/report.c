@@ -106,8 +106,7 @@ static struct ranks rank_functions(struct nsp_view *view, const struct nsp_funct
 {
     struct ranks ranks = {0};
     NSP_RESERVE(&ranks, functions->count);
-    for (size_t i = 0; i < functions->count; i++) {
-        const struct nsp_function_row *row = &functions->items[i];
+    NSP_EACH (row, functions) {
         NSP_PUSH(&ranks,
                  {.value = nsp_field_value(&row->figures, field),
                   .name = field == NSP_FIELD_NAME ? nsp_view_name(view, row->function) : NULL,
@@ -194,8 +193,8 @@ static void print_functions(struct nsp_view *view, const struct settings *settin
 static void print_exclusions(const struct nsp_view *view, const struct nsp_exclusions *exclusions)
 {
     NSP_AUTO_FREE char *options = NULL;
-    for (size_t i = 0; i < exclusions->patterns.count; i++) {
-        NSP_AUTO_FREE char *word = nsp_shell_quote(exclusions->patterns.items[i]);
+    NSP_EACH (pattern, &exclusions->patterns) {
+        NSP_AUTO_FREE char *word = nsp_shell_quote(*pattern);
         nsp_text_append(&options, " ", "-x %s", word);
     }
     if (!options)
@@ -218,8 +217,7 @@ static void print_skipped(const struct nsp_view *view)
     struct nsp_terminal unlimited = view->terminal;
     unlimited.width = 0;
     struct nsp_table *table = nsp_table_create(&unlimited, columns, NSP_LENGTH(columns));
-    for (size_t i = 0; i < catalog->skipped.count; i++) {
-        const struct nsp_trace_skipped *skipped = &catalog->skipped.items[i];
+    NSP_EACH (skipped, &catalog->skipped) {
         NSP_AUTO_FREE char *name = nsp_name_plain(skipped->symbol);
         nsp_table_add(table, name);
         nsp_table_add(table,
@@ -270,16 +268,16 @@ static void write_json(struct nsp_view *view, const struct ranks *ranks,
     const struct nsp_catalog *catalog = view->summary->catalog;
     struct nsp_json json = nsp_view_begin_json(view);
     nsp_json_begin_array(&json, "suggested_exclusions");
-    for (size_t i = 0; i < exclusions->patterns.count; i++)
-        nsp_json_string(&json, NULL, exclusions->patterns.items[i]);
+    NSP_EACH (pattern, &exclusions->patterns)
+        nsp_json_string(&json, NULL, *pattern);
     nsp_json_end_array(&json);
     nsp_json_begin_array(&json, "functions");
-    for (size_t i = 0; i < ranks->count; i++)
-        write_function(view, &json, ranks->items[i].row);
+    NSP_EACH (rank, ranks)
+        write_function(view, &json, rank->row);
     nsp_json_end_array(&json);
     nsp_json_begin_array(&json, "skipped");
-    for (size_t i = 0; i < catalog->skipped.count; i++)
-        write_skipped(view, &json, &catalog->skipped.items[i]);
+    NSP_EACH (skipped, &catalog->skipped)
+        write_skipped(view, &json, skipped);
     nsp_json_end_array(&json);
     nsp_json_end_object(&json);
 }

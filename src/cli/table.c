@@ -86,7 +86,7 @@ static size_t gap_before(const struct column *column)
     return column->spec.joined ? 1 : 2;
 }
 
-static size_t total_width(struct nsp_table *table)
+static size_t total_width(const struct nsp_table *table)
 {
     size_t width = 0;
     NSP_EACH (column, &table->columns)
@@ -189,7 +189,7 @@ static void print_cell(const struct nsp_table *table, struct line *line,
     line->owed += right ? 0 : padding;
 }
 
-static void print_titles(struct nsp_table *table)
+static void print_titles(const struct nsp_table *table)
 {
     struct line line = {0};
     bool any = false;

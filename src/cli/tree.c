@@ -78,9 +78,9 @@ static struct selection select_nodes(const struct nsp_view *view, const struct s
         selection.min_percent = settings->min_percent;
     else if (!view->all && tree->count > SMALL_TREE)
         selection.min_percent = default_min_percent;
-    for (size_t i = 0; i < tree->count; i++)
-        if (tree->items[i].parent == NSP_NO_PARENT && tree->items[i].figures.timed)
-            selection.whole_ns += tree->items[i].figures.total_ns;
+    NSP_EACH (node, tree)
+        if (node->parent == NSP_NO_PARENT && node->figures.timed)
+            selection.whole_ns += node->figures.total_ns;
 
     double least_ns = selection.whole_ns * selection.min_percent / 100;
     double least_calls = (double)view->summary->calls * selection.min_percent / 100;
@@ -201,11 +201,10 @@ static void write_json(struct nsp_view *view, const struct nsp_tree *tree)
 {
     struct nsp_json json = nsp_view_begin_json(view);
     nsp_json_begin_array(&json, "nodes");
-    for (size_t i = 0; i < tree->count; i++) {
-        const struct nsp_tree_node *node = &tree->items[i];
+    NSP_EACH (node, tree) {
         bool folded = node->function == NSP_FOLDED;
         nsp_json_begin_object(&json, NULL);
-        nsp_json_integer(&json, "id", i);
+        nsp_json_integer(&json, "id", (uint64_t)(node - tree->items));
         nsp_json_optional(&json, "parent", node->parent != NSP_NO_PARENT, node->parent);
         nsp_row_write_json(
             view, &json, &(struct nsp_row){.function = node->function, .figures = &node->figures});

@@ -217,8 +217,8 @@ struct nsp_json nsp_view_begin_json(const struct nsp_view *view)
     struct nsp_json json = {.stream = view->terminal.stream};
     nsp_json_begin_object(&json, NULL);
     nsp_json_begin_array(&json, "command");
-    for (size_t i = 0; i < summary->catalog->command.count; i++)
-        nsp_json_string(&json, NULL, summary->catalog->command.items[i]);
+    NSP_EACH (word, &summary->catalog->command)
+        nsp_json_string(&json, NULL, *word);
     nsp_json_end_array(&json);
     nsp_json_time(&json, "duration_ns", true, summary->duration_ns);
     nsp_json_integer(&json, "calls", summary->calls);
