@@ -5,18 +5,20 @@
 /* Events between checks of the budget. */
 #define MAX_SLICE 512
 
-/* Parts that a thread hands in before it ends are stored this many times smaller, so that a program
- * with millions of paths does not spend its file on them. */
-#define PART_SHRINKAGE 8
-#define MIN_PART_WEIGHT (512 * NSP_NODE_WEIGHT)
+/* A part that a thread hands in before it ends is stored with at most one node for this many calls,
+ * so that a program with millions of paths does not spend its file on them. */
+#define CALLS_PER_STORED_NODE 32
+
+/* The function table cannot be folded. What it weighs beyond this comes out of the tries' budget.
+ */
+#define FREE_TABLE_WEIGHT ((size_t)16 << 20)
 
 void nsp_profile_init(struct nsp_profile *profile, struct nsp_hook_steps hook_steps,
                       uint32_t max_nodes)
 {
     size_t nodes = max_nodes ? NSP_MIN(max_nodes, NSP_MAX_NODES) : NSP_DEFAULT_MAX_NODES;
     size_t budget = nodes * NSP_NODE_WEIGHT;
-    *profile =
-        (struct nsp_profile){.hook_steps = hook_steps, .budget = budget, .live_limit = budget / 2};
+    *profile = (struct nsp_profile){.hook_steps = hook_steps, .budget = budget};
 }
 
 void nsp_profile_begin(struct nsp_profile *profile, struct nsp_profile_thread *thread)
@@ -50,8 +52,22 @@ static void merge_part(struct nsp_profile *profile, uint64_t track, struct nsp_t
     if (!profile->shared || !profile->sink)
         return;
     if (!last)
-        nsp_trie_fold(part, NSP_MAX(nsp_trie_weight(part) / PART_SHRINKAGE, MIN_PART_WEIGHT));
+        nsp_trie_fold(part, nsp_trie_calls(part) / CALLS_PER_STORED_NODE * NSP_NODE_WEIGHT);
     emit(profile, track, part);
+}
+
+static size_t trie_budget(const struct nsp_profile *profile)
+{
+    size_t table = nsp_function_table_weight(&profile->functions);
+    size_t excess = table - NSP_MIN(table, FREE_TABLE_WEIGHT);
+    return profile->budget - NSP_MIN(excess / 2, profile->budget / 4 * 3);
+}
+
+/* The threads may use what the merged trie does not, and half of the budget in any case. */
+static size_t live_budget(const struct nsp_profile *profile)
+{
+    size_t budget = trie_budget(profile), merged = nsp_trie_weight(&profile->merged);
+    return budget - NSP_MIN(merged, budget / 2);
 }
 
 static void hand_in(struct nsp_profile *profile, struct nsp_profile_thread *thread, bool last)
@@ -67,7 +83,7 @@ static void hand_in(struct nsp_profile *profile, struct nsp_profile_thread *thre
     }
     merge_part(profile, thread->facts.track, &part, last);
     nsp_trie_deinit(&part);
-    nsp_trie_trim(&profile->merged, profile->budget);
+    nsp_trie_trim(&profile->merged, trie_budget(profile));
 }
 
 static void relieve(struct nsp_profile *profile)
@@ -78,8 +94,7 @@ static void relieve(struct nsp_profile *profile)
         if (nsp_trie_weight(&(*thread)->stack.trie) > threshold)
             hand_in(profile, *thread, false);
     /* The nodes of open calls stay, and may be over the budget by themselves. */
-    profile->live_limit =
-        NSP_MAX(profile->budget / 2, profile->live_weight + profile->live_weight / 2);
+    profile->live_floor = profile->live_weight + profile->live_weight / 2;
 }
 
 void nsp_profile_apply(struct nsp_profile *profile, struct nsp_profile_thread *thread,
@@ -90,7 +105,8 @@ void nsp_profile_apply(struct nsp_profile *profile, struct nsp_profile_thread *t
         size_t before = nsp_trie_weight(&thread->stack.trie);
         nsp_call_stack_apply(&thread->stack, events + done, NSP_MIN(count - done, MAX_SLICE));
         profile->live_weight += nsp_trie_weight(&thread->stack.trie) - before;
-        if (NSP_UNLIKELY(profile->live_weight > profile->live_limit))
+        if (NSP_UNLIKELY(profile->live_weight > live_budget(profile) &&
+                         profile->live_weight > profile->live_floor))
             relieve(profile);
     }
 }

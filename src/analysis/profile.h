@@ -25,10 +25,11 @@ struct nsp_profile {
     struct nsp_hook_steps hook_steps;
     nsp_tree_sink *sink; /* May be NULL. */
     void *sink_context;
-    size_t budget;                  /* For the merged trie's weight. */
-    size_t live_weight, live_limit; /* Of the threads' own tries. */
-    bool shared;                    /* More than one thread has gone into `merged`. */
-    uint64_t owner;                 /* Else, the track of the one that has. */
+    size_t budget;      /* For the merged trie's weight. */
+    size_t live_weight; /* Of the threads' own tries. */
+    size_t live_floor;  /* Below this, handing those in again would free too little. */
+    bool shared;        /* More than one thread has gone into `merged`. */
+    uint64_t owner;     /* Else, the track of the one that has. */
 };
 
 /* `max_nodes` may be 0, for the default. */

@@ -353,7 +353,7 @@ static void write_merged_tree(struct nsp_recording *recording)
     struct nsp_chunk_entry entry = {.type = NSP_CHUNK_TREE};
     uint64_t limit = recording->max_size - NSP_MIN(recording->max_size, CHUNK_FRAMING);
     if (nsp_writer_size(recording->writer) + 2 * (uint64_t)CHUNK_FRAMING > limit)
-        limit = NSP_NO_LIMIT - 1;
+        limit = NSP_NO_LIMIT;
     while (!write_tree(recording, entry, merged, merged->nodes.count > 2 ? limit : NSP_NO_LIMIT) &&
            !nsp_recording_failed(recording))
         nsp_trie_fold(merged, nsp_trie_weight(merged) / 3 * 2);

@@ -35,7 +35,9 @@ struct nsp_recording_totals {
     bool timeline_stopped, paths_folded;
 };
 
-/* Creates the file, readable by its owner alone. An existing one becomes PATH.old. */
+/* Creates the file, readable by its owner alone. An existing one becomes PATH.old. A disk that is
+ * already full is a failed write like any other. If the path is a pipe, the caller sees to SIGPIPE.
+ */
 struct nsp_error *nsp_recording_create(const struct nsp_recording_options *options,
                                        struct nsp_recording **out);
 

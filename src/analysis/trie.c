@@ -1,5 +1,7 @@
 #include "analysis/trie.h"
 
+#include <assert.h>
+
 /* In choosing what to fold, a call weighs as much as this many steps: so a path stays for being
  * either slow or frequent. */
 #define HEAT_OF_CALL 16
@@ -7,10 +9,10 @@
 uint32_t nsp_trie_child(struct nsp_trie *trie, uint32_t parent, uint32_t function)
 {
     uint32_t index = nsp_trie_find(trie, parent, function);
+    if (!trie->nodes.items)
+        NSP_PUSH(&trie->nodes, (struct nsp_node){0});
     if (index)
         return index;
-    if (!trie->nodes.count)
-        NSP_PUSH(&trie->nodes, (struct nsp_node){0});
     index = (uint32_t)trie->nodes.count;
     NSP_PUSH(&trie->nodes, (struct nsp_node){.parent = parent, .function = function});
     nsp_map_put(&trie->children, nsp_trie_key(parent, function), index);
@@ -19,6 +21,7 @@ uint32_t nsp_trie_child(struct nsp_trie *trie, uint32_t parent, uint32_t functio
 
 void nsp_trie_absorb(struct nsp_trie *trie, uint32_t index, const struct nsp_node *from)
 {
+    assert(trie->nodes.items && index < trie->nodes.count);
     struct nsp_node *node = &trie->nodes.items[index];
     node->calls += from->calls;
     node->total = nsp_cost_plus(node->total, from->total);

@@ -25,14 +25,15 @@ static bool leads_to_stream(const char *path, const struct stat *entry)
 
 static struct nsp_error *open_stream(const char *path, int *out)
 {
-    NSP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-    struct stat opened;
-    if (fd < 0 || fstat(fd, &opened))
+    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
         return nsp_error_system(errno, "cannot open %s", path);
-    if (!is_stream(opened.st_mode))
+    struct stat opened;
+    if (fstat(fd, &opened) || !is_stream(opened.st_mode)) {
+        close(fd);
         return nsp_error_create("%s was replaced while it was being opened", path);
+    }
     *out = fd;
-    fd = -1;
     return NULL;
 }
 

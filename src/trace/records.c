@@ -55,22 +55,24 @@ static size_t uleb_size(uint64_t value)
     return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
 }
 
+static const char *text_of(const char *string)
+{
+    return string ? string : "";
+}
+
 static void put(struct nsp_bytes *out, enum tag tag, struct fields fields)
 {
     size_t size = 0;
     for (size_t i = 0; i < shapes[tag].numbers; i++)
         size += uleb_size(fields.numbers[i]);
-    for (size_t i = 0; i < shapes[tag].strings; i++) {
-        if (!fields.strings[i])
-            fields.strings[i] = "";
-        size += strlen(fields.strings[i]) + 1;
-    }
+    for (size_t i = 0; i < shapes[tag].strings; i++)
+        size += strlen(text_of(fields.strings[i])) + 1;
     nsp_put_uleb(out, tag);
     nsp_put_uleb(out, size);
     for (size_t i = 0; i < shapes[tag].numbers; i++)
         nsp_put_uleb(out, fields.numbers[i]);
     for (size_t i = 0; i < shapes[tag].strings; i++)
-        nsp_put_string(out, fields.strings[i]);
+        nsp_put_string(out, text_of(fields.strings[i]));
 }
 
 void nsp_put_setup(struct nsp_bytes *out, int64_t start_unix_ns, const struct nsp_clock *clock,

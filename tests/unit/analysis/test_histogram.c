@@ -20,7 +20,8 @@ static void check_against(const struct nsp_histogram *histogram, const uint64_t 
     assert_near(values[0], (double)sorted[0], 0);
     assert_near(values[100], (double)sorted[count - 1], 0);
     for (size_t i = 1; i < 100; i++) {
-        double wanted = (double)sorted[(count * i + 99) / 100 - 1];
+        size_t rank = (count * i + 99) / 100;
+        double wanted = (double)sorted[rank - 1];
         assert_near(values[i], wanted, wanted < NSP_EXACT_BUCKETS ? 0 : wanted / 64);
     }
 }

@@ -175,7 +175,9 @@ static void alike_threads_fold_nothing(void **state)
     feed_threads(recording, run.threads, run.count, 7);
     assert_false(finish_recording(recording).paths_folded);
     run.summary = open_summary();
-    check_exactly(&run);
+    NSP_AUTO_VECTOR struct nsp_tree tree =
+        load_tree(run.summary, NSP_ALL_THREADS, NSP_TIMES_CORRECTED);
+    model_check_paths(run.model, &tree, NSP_TIMES_CORRECTED);
     run.count = 0; /* The lists are borrowed. */
     end_run(&run);
 }
@@ -204,8 +206,10 @@ static void rare_paths_fold_whenever_they_came(void **state)
 
     struct nsp_summary *summary = open_summary();
     NSP_AUTO_VECTOR struct nsp_tree tree = load_tree(summary, NSP_ALL_THREADS, NSP_TIMES_RAW);
-    const uint64_t wanted[][2] = {
-        {MAIN, 1}, {SLOW, 1}, {NSP_FOLDED, summary->folded_calls}, {FREQUENT, RARE / 2 * 5}};
+    const uint64_t wanted[][2] = {{MAIN, 1},
+                                  {SLOW, 1},
+                                  {NSP_FOLDED, summary->folded_calls},
+                                  {FREQUENT, UINT64_C(5) * RARE / 2}};
     for (size_t i = 0; i < NSP_LENGTH(wanted); i++) {
         assert_int_equal(tree.items[i].function, wanted[i][0]);
         assert_int_equal(tree.items[i].figures.calls, wanted[i][1]);
