@@ -1,0 +1,35 @@
+/* Where control can arrive in a file's code, and how it leaves each function. Where that cannot be
+ * known, it errs towards more places. */
+#pragma once
+
+#include "binary/address_set.h"
+#include "binary/functions.h"
+
+/* A jump out of a function's own bytes, or an indirect one that may be. */
+struct nsp_departure {
+    uint32_t function;
+    uint64_t address;
+    uint64_t target; /* 0 if indirect. */
+};
+
+struct nsp_syscall_site {
+    uint64_t address;
+    int64_t number; /* Negative if not a constant. */
+};
+
+struct nsp_flow_map {
+    /* Reached other than by a branch within the same function or by falling through: */
+    struct nsp_address_set entered;    /* by a call, a jump from elsewhere or an exception; */
+    struct nsp_address_set pointed_to; /* or perhaps through a pointer or a jump table. */
+    struct NSP_VECTOR(struct nsp_departure) departures; /* By address. */
+    struct NSP_VECTOR(struct nsp_syscall_site) syscalls;
+    uint64_t unknown_bytes; /* Code that no symbol or unwind entry describes. */
+    bool uses_gs;           /* Some function sets or uses the GS base. */
+};
+
+/* Also completes each entry of `functions`. */
+void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions);
+void nsp_flow_deinit(struct nsp_flow_map *flow);
+
+/* NULL if the instruction at `address` is not one. */
+const struct nsp_departure *nsp_flow_departure(const struct nsp_flow_map *flow, uint64_t address);

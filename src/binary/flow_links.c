@@ -1,0 +1,226 @@
+/* Follows what code and data refer to: landing pads, pointers, jump tables, and the jumps that tie
+ * a function to its out-of-line parts. Also finds the code that a program treats as data. */
+#include "binary/flow_scan.h"
+#include "binary/relocations.h"
+
+static bool is_part(const struct nsp_functions *functions, uint32_t index)
+{
+    return functions->items[index].parent != index;
+}
+
+static bool same_family(const struct nsp_functions *functions, uint32_t a, uint32_t b)
+{
+    uint32_t parent = functions->items[a].parent;
+    return a == b || (parent != NSP_NO_FUNCTION && parent == functions->items[b].parent);
+}
+
+static void forbid(struct nsp_functions *functions, uint64_t address, const char *hazard)
+{
+    uint32_t index = nsp_functions_find(functions, address);
+    if (index != NSP_NO_FUNCTION && !functions->items[index].hazard)
+        functions->items[index].hazard = hazard;
+}
+
+static void follow_unwind_table(struct nsp_scan *scan)
+{
+    NSP_AUTO_VECTOR struct nsp_addresses pads = {0};
+    NSP_EACH (fde, &scan->functions->fdes) {
+        if (fde->signal_frame) { /* Its FDE starts a byte early, so it may span two. */
+            const char *hazard = "unwinders know this signal trampoline by its bytes";
+            forbid(scan->functions, fde->range.start, hazard);
+            forbid(scan->functions, fde->range.end - 1, hazard);
+        }
+        if (fde->lsda && !nsp_fde_landing_pads(scan->functions->elf, fde, &pads))
+            forbid(scan->functions, fde->range.start, "its exception table cannot be read");
+    }
+    NSP_EACH (pad, &pads)
+        nsp_address_set_add(&scan->flow->entered, *pad);
+}
+
+static void follow_pointers(struct nsp_scan *scan)
+{
+    const struct nsp_elf *elf = scan->functions->elf;
+    struct nsp_range rseq = {0};
+    nsp_elf_section(elf, "__rseq_cs", &rseq);
+    NSP_AUTO_VECTOR struct nsp_code_pointers pointers = {0};
+    nsp_code_pointers_read(elf, &pointers);
+    NSP_EACH (pointer, &pointers) {
+        nsp_address_set_add(&scan->flow->pointed_to, pointer->target);
+        if (nsp_range_holds(rseq, pointer->slot))
+            forbid(scan->functions, pointer->target, "it has a restartable sequence");
+    }
+    /* Another module may jump to any label that this one exports. */
+    NSP_EACH (symbol, &scan->functions->symbols)
+        if (!symbol->is_function)
+            nsp_address_set_add(&scan->flow->pointed_to, symbol->address);
+}
+
+static bool has_cold_name(const struct nsp_function *function)
+{
+    const char *suffix = strstr(function->names->name, ".cold");
+    return suffix && (suffix[5] == '\0' || suffix[5] == '.');
+}
+
+static bool looks_called(const struct nsp_scan *scan, const struct nsp_function *function)
+{
+    return nsp_address_set_has(&scan->called, function->start);
+}
+
+/* Marks each part as a stray, to be claimed by the function that jumps to it. */
+static void find_parts(struct nsp_scan *scan)
+{
+    struct nsp_functions *functions = scan->functions;
+    NSP_EACH (function, functions) {
+        if (looks_called(scan, function))
+            continue;
+        if (function->name_count
+                ? has_cold_name(function)
+                : nsp_functions_stack_top(functions, function->start) == NSP_STACK_FRAME)
+            function->parent = NSP_NO_FUNCTION;
+    }
+    /* With no name and no frame, a part still shows by jumping back into its parent's middle, or by
+     * being entered in its own. */
+    NSP_EACH (departure, &scan->flow->departures) {
+        if (!departure->target || nsp_address_set_has(&scan->starts, departure->target))
+            continue;
+        uint32_t ends[] = {departure->function, nsp_functions_find(functions, departure->target)};
+        if (ends[1] == NSP_NO_FUNCTION || is_part(functions, ends[0]) ||
+            is_part(functions, ends[1]))
+            continue;
+        /* Linkers put cold code first. */
+        struct nsp_function *first = &functions->items[NSP_MIN(ends[0], ends[1])];
+        if (!first->name_count && !looks_called(scan, first) &&
+            nsp_address_set_has(&scan->flow->entered, first->start) &&
+            !nsp_address_set_has(&scan->flow->pointed_to, first->start))
+            first->parent = NSP_NO_FUNCTION;
+    }
+}
+
+static void claim_part(struct nsp_functions *functions, uint32_t from, uint64_t target)
+{
+    uint32_t index = nsp_functions_find(functions, target);
+    if (index != NSP_NO_FUNCTION && functions->items[index].parent == NSP_NO_FUNCTION)
+        functions->items[index].parent = functions->items[from].parent;
+}
+
+/* Reads 32-bit offsets from `base` for as long as they lead to instructions. That may run on into
+ * the next table, which only adds a target or two. Returns whether it was a table. */
+static bool follow_table(struct nsp_scan *scan, const struct nsp_reference *table, uint64_t base)
+{
+    const struct nsp_function *function = &scan->functions->items[table->function];
+    struct nsp_reader reader = nsp_elf_reader_at(scan->functions->elf, table->target);
+    bool found = false;
+    while (nsp_reader_left(&reader) >= 4) {
+        uint64_t target = base + (uint64_t)(int32_t)nsp_read_fixed(&reader, 4);
+        if (target == function->end) /* clang's mark of an impossible case. */
+            continue;
+        if (!nsp_address_set_has(&scan->instructions, target))
+            break;
+        bool inside = target >= function->start && target < function->end;
+        if (!inside && base != table->target)
+            break;
+        if (!inside)
+            claim_part(scan->functions, table->function, target);
+        nsp_address_set_add(&scan->flow->pointed_to, target);
+        found = true;
+    }
+    return found;
+}
+
+static void follow_tables(struct nsp_scan *scan)
+{
+    struct nsp_functions *functions = scan->functions;
+    /* A part may jump through a table whose address its parent took, and the other way round. */
+    NSP_AUTO_FREE bool *jumps = nsp_alloc(functions->count, sizeof *jumps);
+    NSP_AUTO_FREE bool *has_table = nsp_alloc(functions->count, sizeof *has_table);
+    NSP_EACH (function, functions)
+        if (function->jumps_indirectly && function->parent != NSP_NO_FUNCTION)
+            jumps[function->parent] = true;
+
+    size_t first_label = 0;
+    NSP_EACH (table, &scan->tables) {
+        const struct nsp_function *function = &functions->items[table->function];
+        uint32_t head = function->parent == NSP_NO_FUNCTION ? table->function : function->parent;
+        if (!function->jumps_indirectly && !jumps[head])
+            continue;
+        has_table[head] |= follow_table(scan, table, table->target);
+        /* `goto *(&&base + offsets[i])` */
+        while (first_label < scan->labels.count &&
+               scan->labels.items[first_label].function < table->function)
+            first_label++;
+        for (size_t i = first_label; i < NSP_MIN(scan->labels.count, first_label + 64); i++) {
+            const struct nsp_reference *label = &scan->labels.items[i];
+            if (label->function == table->function && label->target != table->target &&
+                label->target > function->start && label->target < function->end)
+                has_table[head] |= follow_table(scan, table, label->target);
+        }
+    }
+    for (uint32_t i = 0; i < functions->count; i++) {
+        struct nsp_function *function = &functions->items[i];
+        function->opaque_jumps &=
+            !has_table[function->parent == NSP_NO_FUNCTION ? i : function->parent];
+    }
+}
+
+/* An address inside a function is harmless only as the target of that function's own `goto *`.
+ * Otherwise it is data, the bound of a copy, or compared with a program counter. */
+static void judge_labels(struct nsp_scan *scan)
+{
+    struct nsp_functions *functions = scan->functions;
+    NSP_EACH (label, &scan->labels) {
+        uint32_t index =
+            label->certain ? nsp_functions_find(functions, label->target) : NSP_NO_FUNCTION;
+        if (index == NSP_NO_FUNCTION)
+            continue;
+        bool is_goto = same_family(functions, index, label->function) &&
+                       nsp_address_set_has(&scan->instructions, label->target) &&
+                       (functions->items[index].jumps_indirectly ||
+                        functions->items[label->function].jumps_indirectly);
+        if (!is_goto)
+            forbid(functions, label->target, "the program takes an address inside it");
+    }
+}
+
+static void forbid_between(struct nsp_functions *functions, const char *first, const char *last,
+                           const char *hazard)
+{
+    uint64_t start = nsp_functions_symbol(functions, first);
+    uint64_t end = start ? nsp_functions_symbol(functions, last) : 0;
+    for (size_t i = 0; end && i < functions->count; i++)
+        if (functions->items[i].start >= start && functions->items[i].start < end)
+            functions->items[i].hazard = hazard;
+}
+
+static void forbid_guarded_code(struct nsp_functions *functions)
+{
+    const char *fips = "a FIPS module checks its own code";
+    forbid_between(functions, "BORINGSSL_bcm_text_start", "BORINGSSL_bcm_text_end", fips);
+    forbid_between(functions, "FIPS_text_start", "FIPS_text_end", fips);
+    forbid_between(functions, "wolfCrypt_FIPS_first", "wolfCrypt_FIPS_last", fips);
+    if (!nsp_functions_symbol(functions, "Builtins_Abort"))
+        return;
+    NSP_EACH (function, functions)
+        for (uint32_t i = 0; i < function->name_count; i++)
+            if (strncmp(function->names[i].name, "Builtins_", strlen("Builtins_")) == 0)
+                function->hazard = "V8 copies and checksums its builtins";
+}
+
+void nsp_scan_follow_links(struct nsp_scan *scan)
+{
+    struct nsp_functions *functions = scan->functions;
+    follow_unwind_table(scan);
+    follow_pointers(scan);
+    find_parts(scan);
+    NSP_EACH (departure, &scan->flow->departures)
+        if (departure->target)
+            claim_part(functions, departure->function, departure->target);
+    follow_tables(scan);
+    judge_labels(scan);
+    forbid_guarded_code(functions);
+    NSP_EACH (function, functions) {
+        struct nsp_function *parent =
+            function->parent == NSP_NO_FUNCTION ? function : &functions->items[function->parent];
+        if (!parent->hazard)
+            parent->hazard = function->hazard;
+    }
+}

@@ -1,0 +1,24 @@
+/* What the two halves of nsp_flow_scan share: flow.c reads the instructions, and flow_links.c then
+ * follows what they refer to. */
+#pragma once
+
+#include "binary/flow.h"
+
+/* An address that a function's code takes, other than a function's start. */
+struct nsp_reference {
+    uint64_t target;
+    uint32_t function;
+    bool certain; /* As opposed to a constant that only looks like an address. */
+};
+
+struct nsp_scan {
+    struct nsp_flow_map *flow;
+    struct nsp_functions *functions;
+    struct nsp_address_set starts;       /* Of functions. */
+    struct nsp_address_set instructions; /* Where each starts. */
+    struct nsp_address_set called;
+    struct NSP_VECTOR(struct nsp_reference) labels; /* In code; by function. */
+    struct NSP_VECTOR(struct nsp_reference) tables; /* Perhaps jump tables; by function. */
+};
+
+void nsp_scan_follow_links(struct nsp_scan *scan);

@@ -1,0 +1,140 @@
+#include "binary/functions.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Walks the symbols and the FDEs together, in order of address. */
+struct walk {
+    struct nsp_functions *functions;
+    size_t symbol, fde;
+    uint64_t sized_end; /* Of the last function whose symbol gave its size. */
+};
+
+static uint64_t next_address(const struct walk *walk)
+{
+    const struct nsp_functions *all = walk->functions;
+    uint64_t symbol =
+        walk->symbol < all->symbols.count ? all->symbols.items[walk->symbol].address : UINT64_MAX;
+    uint64_t fde =
+        walk->fde < all->fdes.count ? all->fdes.items[walk->fde].range.start : UINT64_MAX;
+    return NSP_MIN(symbol, fde);
+}
+
+/* Consumes what starts at `address`, and adds a function if that is one. */
+static void visit(struct walk *walk, uint64_t address, struct nsp_range code)
+{
+    struct nsp_functions *all = walk->functions;
+    struct nsp_function function = {.start = address, .limit = code.end};
+    bool has_symbol = false;
+    bool is_object = false;
+    uint64_t size = 0;
+    for (; walk->symbol < all->symbols.count; walk->symbol++) {
+        const struct nsp_symbol *symbol = &all->symbols.items[walk->symbol];
+        if (symbol->address != address)
+            break;
+        if (!function.name_count++)
+            function.names = symbol;
+        has_symbol |= symbol->is_function;
+        is_object |= symbol->is_object;
+        if (symbol->is_function)
+            size = NSP_MAX(size, symbol->size);
+    }
+    const struct nsp_fde *fde = NULL;
+    for (; walk->fde < all->fdes.count && all->fdes.items[walk->fde].range.start == address;)
+        fde = &all->fdes.items[walk->fde++];
+    if (!nsp_range_holds(code, address))
+        return;
+
+    struct nsp_function *previous = all->count ? &NSP_LAST(all) : NULL;
+    if (is_object && !has_symbol && previous && address < previous->end) {
+        if (address < walk->sized_end)
+            previous->hazard = "it has data among its instructions";
+        else
+            previous->end = address;
+    }
+    /* Assembly may describe one function with several FDEs. */
+    if (!has_symbol && (!fde || address < walk->sized_end))
+        return;
+
+    if (previous) {
+        previous->limit = NSP_MIN(previous->limit, address);
+        previous->end = NSP_MIN(previous->end, address);
+    }
+    function.end = size ? address + NSP_MIN(size, code.end - address)
+                        : (fde ? NSP_MIN(fde->range.end, code.end) : code.end);
+    walk->sized_end = size ? function.end : 0;
+    function.code = nsp_elf_reader_at(all->elf, address).data;
+    function.parent = (uint32_t)all->count;
+    NSP_PUSH(all, function);
+}
+
+void nsp_functions_init(struct nsp_functions *functions, const struct nsp_elf *elf,
+                        bool exported_only)
+{
+    *functions = (struct nsp_functions){.elf = elf};
+    nsp_symbols_read(elf, exported_only, &functions->symbols);
+    nsp_fdes_read(elf, &functions->fdes);
+    struct walk walk = {.functions = functions};
+    NSP_EACH (code, &elf->code)
+        for (uint64_t address; (address = next_address(&walk)) < code->end;)
+            visit(&walk, address, *code);
+}
+
+void nsp_functions_deinit(struct nsp_functions *functions)
+{
+    NSP_RELEASE(&functions->symbols);
+    NSP_RELEASE(&functions->fdes);
+    NSP_RELEASE(functions);
+}
+
+/* The last of `count` sorted items whose leading address is at most `address`, else the first. */
+static size_t last_at_most(const void *items, size_t count, size_t item_size, uint64_t address)
+{
+    size_t at = 0;
+    for (; count > 1; count -= count / 2) {
+        size_t middle = at + count / 2;
+        at = *(const uint64_t *)((const char *)items + middle * item_size) <= address ? middle : at;
+    }
+    return at;
+}
+
+uint32_t nsp_functions_find(const struct nsp_functions *functions, uint64_t address)
+{
+    if (!functions->count)
+        return NSP_NO_FUNCTION;
+    size_t at = last_at_most(functions->items, functions->count, sizeof *functions->items, address);
+    const struct nsp_function *function = &functions->items[at];
+    return address >= function->start && address < function->end ? (uint32_t)at : NSP_NO_FUNCTION;
+}
+
+uint64_t nsp_functions_symbol(const struct nsp_functions *functions, const char *name)
+{
+    NSP_EACH (symbol, &functions->symbols)
+        if (strcmp(symbol->name, name) == 0)
+            return symbol->address;
+    return 0;
+}
+
+const struct nsp_fde *nsp_functions_fde(const struct nsp_functions *functions, uint64_t address)
+{
+    const struct nsp_fdes *fdes = &functions->fdes;
+    if (!fdes->count)
+        return NULL;
+    const struct nsp_fde *fde =
+        &fdes->items[last_at_most(fdes->items, fdes->count, sizeof *fdes->items, address)];
+    return nsp_range_holds(fde->range, address) ? fde : NULL;
+}
+
+enum nsp_stack_top nsp_functions_stack_top(const struct nsp_functions *functions, uint64_t address)
+{
+    const struct nsp_fde *fde = nsp_functions_fde(functions, address);
+    return fde ? nsp_fde_stack_top(functions->elf, fde, address) : NSP_STACK_UNKNOWN;
+}
+
+const char *nsp_function_name(const struct nsp_function *function, struct nsp_made_name *spare)
+{
+    if (function->name_count)
+        return function->names->name;
+    snprintf(spare->text, sizeof spare->text, "sub_%" PRIx64, function->start);
+    return spare->text;
+}

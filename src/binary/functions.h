@@ -1,0 +1,57 @@
+/* The functions of an ELF file, found from its symbols and, stripped or not, its unwind table. */
+#pragma once
+
+#include "binary/eh_frame.h"
+#include "binary/symbols.h"
+
+#define NSP_NO_FUNCTION UINT32_MAX
+
+/* A function, or a part of one that the compiler has placed elsewhere. */
+struct nsp_function {
+    uint64_t start, end;
+    uint64_t limit;                 /* Where the next one starts, or this stretch of code ends. */
+    const uint8_t *code;            /* The bytes from `start` to `limit`. */
+    const struct nsp_symbol *names; /* Its aliases, best first. */
+    uint32_t name_count;
+
+    /* The rest is filled in by nsp_flow_scan. */
+    uint32_t parent;     /* Its own index unless it is a part; NSP_NO_FUNCTION for a stray part. */
+    uint32_t frame_size; /* Roughly how far below its return address it makes its calls. */
+    const char *hazard;  /* Why its bytes must not be changed, or NULL. */
+    bool short_leaf;     /* Few instructions, and no loop, call, slow instruction or jump out. */
+    bool jumps_indirectly;
+    bool opaque_jumps; /* An indirect jump might land on any of its instructions. */
+    bool loads_stack;  /* It sets rsp to something other than its own frame. */
+};
+
+/* Borrows the ELF file. */
+struct nsp_functions {
+    const struct nsp_elf *elf;
+    struct nsp_function *items; /* By address, and disjoint. */
+    size_t count, capacity;
+    struct nsp_symbols symbols;
+    struct nsp_fdes fdes;
+};
+
+/* `exported_only` is quicker and finds the same code, with fewer names. */
+void nsp_functions_init(struct nsp_functions *functions, const struct nsp_elf *elf,
+                        bool exported_only);
+void nsp_functions_deinit(struct nsp_functions *functions);
+
+/* The function that holds `address`, or NSP_NO_FUNCTION. */
+uint32_t nsp_functions_find(const struct nsp_functions *functions, uint64_t address);
+
+/* The address of the symbol of that name, or 0. */
+uint64_t nsp_functions_symbol(const struct nsp_functions *functions, const char *name);
+
+/* NULL if no FDE covers `address`. */
+const struct nsp_fde *nsp_functions_fde(const struct nsp_functions *functions, uint64_t address);
+
+enum nsp_stack_top nsp_functions_stack_top(const struct nsp_functions *functions, uint64_t address);
+
+struct nsp_made_name {
+    char text[24];
+};
+
+/* Its mangled name, or `sub_ADDRESS`, written to `spare`, if it has none. */
+const char *nsp_function_name(const struct nsp_function *function, struct nsp_made_name *spare);

@@ -1,0 +1,66 @@
+#include "patch/apply.h"
+
+#include "process/memory.h"
+
+enum {
+    LONGEST_WRITE = 256 * 1024
+}; /* Stays in the cache between our copy and the kernel's. */
+
+static uint32_t origins_offset(const struct nsp_plan *plan)
+{
+    return (nsp_code_size(&plan->code) + 7) & -8U;
+}
+
+uint64_t nsp_plan_region_size(const struct nsp_plan *plan)
+{
+    uint64_t size = origins_offset(plan) + plan->origins.count * sizeof *plan->origins.items;
+    return (size + NSP_PAGE - 1) & -(uint64_t)NSP_PAGE;
+}
+
+struct nsp_error *nsp_plan_write_region(const struct nsp_plan *plan, int memory, uint64_t pool,
+                                        struct nsp_rt_region *region)
+{
+    NSP_AUTO_VECTOR struct nsp_bytes copy = {0};
+    nsp_put_bytes(&copy, plan->code.bytes.items, plan->code.bytes.count);
+    memcpy(copy.items + offsetof(struct nsp_rt_header, pool), &pool, sizeof pool);
+    nsp_code_shift(&plan->code, copy.items, (uint32_t)(region->bias - region->address));
+    region->origins = origins_offset(plan);
+    region->origin_count = (uint32_t)plan->origins.count;
+    NSP_TRY(nsp_memory_write(memory, region->address, copy.items, copy.count));
+    return nsp_memory_write(memory, region->address + region->origins, plan->origins.items,
+                            plan->origins.count * sizeof *plan->origins.items);
+}
+
+static void make_edit(const struct nsp_edit *edit, uint8_t *place,
+                      const struct nsp_rt_region *region)
+{
+    memcpy(place, edit->bytes, edit->size);
+    if (!edit->aimed)
+        return;
+    uint64_t end = region->bias + edit->address + edit->size;
+    uint32_t distance = (uint32_t)(region->address + edit->position - end);
+    memcpy(place + edit->size - sizeof distance, &distance, sizeof distance);
+}
+
+struct nsp_error *nsp_plan_write_edits(const struct nsp_plan *plan, const struct nsp_elf *elf,
+                                       int memory, const struct nsp_rt_region *region)
+{
+    NSP_AUTO_VECTOR struct nsp_bytes run = {0};
+    const struct nsp_edit *edits = plan->edits.items;
+    for (size_t first = 0, end = 0; first < plan->edits.count; first = end) {
+        /* One write for each run of edits that leaves no whole page untouched. */
+        uint64_t start = edits[first].address;
+        struct nsp_reader original = nsp_elf_reader_at(elf, start);
+        uint64_t limit = start + NSP_MIN(original.size, LONGEST_WRITE);
+        for (end = first + 1; end < plan->edits.count; end++)
+            if (edits[end].address + edits[end].size > limit ||
+                edits[end].address / NSP_PAGE > edits[end - 1].address / NSP_PAGE + 1)
+                break;
+        run.count = 0;
+        nsp_put_bytes(&run, original.data, edits[end - 1].address + edits[end - 1].size - start);
+        for (size_t i = first; i < end; i++)
+            make_edit(&edits[i], run.items + (edits[i].address - start), region);
+        NSP_TRY(nsp_memory_write(memory, region->bias + start, run.items, run.count));
+    }
+    return NULL;
+}

@@ -1,0 +1,84 @@
+/* Finds the callees whose end no exit hook would see, so that their callers can watch for it. */
+#include "patch/window.h"
+
+static const struct {
+    const char *name;
+    enum nsp_landing landing;
+} landing_functions[] = {
+    {"setjmp", NSP_LANDING},
+    {"_setjmp", NSP_LANDING},
+    {"sigsetjmp", NSP_LANDING},
+    {"__sigsetjmp", NSP_LANDING},
+    {"getcontext", NSP_LANDING},
+    {"__cxa_begin_catch", NSP_LANDING},
+    {"swapcontext", NSP_LANDING_AFTER_SWITCH},
+    {"setcontext", NSP_LANDING_AFTER_SWITCH},
+};
+
+static void note_landing(struct nsp_planner *planner, const char *name, uint64_t address)
+{
+    if (*name != 's' && *name != '_' && *name != 'g')
+        return;
+    for (size_t i = 0; i < NSP_LENGTH(landing_functions); i++)
+        if (name[1] == landing_functions[i].name[1] && strcmp(name, landing_functions[i].name) == 0)
+            nsp_map_put(&planner->landing_calls, address, landing_functions[i].landing);
+}
+
+static void find_landings(struct nsp_planner *planner)
+{
+    enum {
+        PLT_ENTRY_ALIGNMENT = 8
+    };
+    const struct nsp_functions *functions = planner->request->functions;
+    NSP_EACH (symbol, &functions->symbols)
+        note_landing(planner, symbol->name, symbol->address);
+    NSP_EACH (import, &planner->imports)
+        note_landing(planner, import->name, import->slot);
+    NSP_EACH (plt, &functions->elf->plt)
+        for (uint64_t entry = plt->start; entry < plt->end; entry += PLT_ENTRY_ALIGNMENT) {
+            uint64_t slot = nsp_plt_slot(functions->elf, entry);
+            uint64_t landing = slot ? nsp_map_get(&planner->landing_calls, slot) : 0;
+            if (landing)
+                nsp_map_put(&planner->landing_calls, entry, landing);
+        }
+}
+
+static bool leaves_by_jump(const struct nsp_planner *planner, const struct nsp_departure *departure)
+{
+    const struct nsp_functions *functions = planner->request->functions;
+    uint32_t index = nsp_functions_find(functions, departure->target);
+    if (index == NSP_NO_FUNCTION)
+        return true;
+    const struct nsp_function *callee = &functions->items[index];
+    if (callee->parent != index || index == functions->items[departure->function].parent)
+        return false;
+    return callee->start != departure->target || !planner->plan->functions[index].treatment ||
+           nsp_address_set_has(&planner->leave_by_jump, callee->start);
+}
+
+void nsp_planner_find_callees(struct nsp_planner *planner)
+{
+    enum {
+        LONGEST_CHAIN = 8
+    };
+    const struct nsp_functions *functions = planner->request->functions;
+    const struct nsp_flow_map *flow = planner->request->flow;
+    find_landings(planner);
+    bool changed = true;
+    for (int round = 0; changed && round < LONGEST_CHAIN; round++) {
+        changed = false;
+        NSP_EACH (departure, &flow->departures) {
+            uint32_t parent = functions->items[departure->function].parent;
+            if (parent == NSP_NO_FUNCTION ||
+                planner->plan->functions[parent].treatment != NSP_TIMED)
+                continue;
+            uint64_t start = functions->items[parent].start;
+            if (nsp_address_set_has(&planner->leave_by_jump, start) ||
+                !leaves_by_jump(planner, departure))
+                continue;
+            nsp_address_set_add(&planner->leave_by_jump, start);
+            planner->watch_direct_calls = changed = true;
+            planner->watch_indirect_calls |= nsp_address_set_has(&flow->pointed_to, start);
+        }
+    }
+}

@@ -1,0 +1,276 @@
+/* Plans a module window by window, widening a window or giving up hooks where the ladder fails. */
+#include <sys/syscall.h>
+
+#include "patch/window.h"
+
+enum {
+    HOP_REACH = 128,
+    WIDEST_WINDOW = 256, /* In functions; keeps a crowded module from being solved over and over. */
+};
+
+/* The plan as it was before a window was written. */
+struct checkpoint {
+    uint32_t first;
+    uint64_t lead;
+    size_t code, outward, origins, edits, tail_links;
+};
+
+struct progress {
+    struct nsp_planner planner;
+    struct nsp_window window;
+    struct NSP_VECTOR(struct checkpoint) checkpoints;
+    bool *wanted; /* Functions that may need a hook. */
+};
+
+static struct checkpoint checkpoint_at(const struct progress *progress, uint32_t first,
+                                       uint64_t lead)
+{
+    const struct nsp_plan *plan = progress->planner.plan;
+    return (struct checkpoint){first,
+                               lead,
+                               plan->code.bytes.count,
+                               plan->code.outward.count,
+                               plan->origins.count,
+                               plan->edits.count,
+                               progress->planner.tail_links.count};
+}
+
+static void roll_back(struct progress *progress, const struct checkpoint *checkpoint)
+{
+    struct nsp_plan *plan = progress->planner.plan;
+    plan->code.bytes.count = checkpoint->code;
+    plan->code.outward.count = checkpoint->outward;
+    plan->origins.count = checkpoint->origins;
+    plan->edits.count = checkpoint->edits;
+    progress->planner.tail_links.count = checkpoint->tail_links;
+}
+
+/* Gives up `hooks` in the moved stretch of each stuck door. Returns whether there were any. */
+static bool drop_where_stuck(struct nsp_window *window, unsigned hooks)
+{
+    bool dropped = false;
+    bool stuck = false;
+    for (size_t i = 0; i < window->steps.count; i++) {
+        struct nsp_step *step = &window->steps.items[i];
+        if (!(step->choices & NSP_MOVED) || nsp_window_is_door(window, i))
+            stuck = step->choices & NSP_STUCK;
+        if (stuck && step->hooks & hooks) {
+            step->hooks &= (uint16_t)~hooks;
+            dropped = true;
+        }
+    }
+    return dropped;
+}
+
+static bool drop_everywhere(struct nsp_window *window, unsigned hooks)
+{
+    bool dropped = false;
+    NSP_EACH (step, &window->steps) {
+        dropped |= step->hooks & hooks;
+        step->hooks &= (uint16_t)~hooks;
+    }
+    return dropped;
+}
+
+/* Solves the window, giving up only optional hooks. */
+static bool solve(struct progress *progress, bool desperate)
+{
+    struct nsp_window *window = &progress->window;
+    while (!nsp_ladder_solve(window, progress->planner.request->functions, desperate))
+        if (!drop_where_stuck(window, NSP_RETURN_HOOKS) &&
+            !drop_everywhere(window, NSP_RETURN_HOOKS))
+            return false;
+    return true;
+}
+
+/* The step with the hook that is to blame for the first stuck door: the nearest in its function,
+ * else in the window. */
+static struct nsp_step *culprit(struct nsp_window *window)
+{
+    struct nsp_step *steps = window->steps.items;
+    size_t stuck = 0;
+    while (!(steps[stuck].choices & NSP_STUCK))
+        stuck++;
+    struct nsp_step *nearest = NULL;
+    for (size_t distance = 0; distance < window->steps.count; distance++) {
+        size_t sides[] = {stuck + distance, stuck - distance};
+        for (size_t side = 0; side < NSP_LENGTH(sides); side++) {
+            if (sides[side] >= window->steps.count || !steps[sides[side]].hooks)
+                continue;
+            if (steps[sides[side]].function == steps[stuck].function)
+                return &steps[sides[side]];
+            nearest = nearest ? nearest : &steps[sides[side]];
+        }
+    }
+    return nearest;
+}
+
+static void give_up_one(struct progress *progress)
+{
+    struct nsp_plan *plan = progress->planner.plan;
+    const struct nsp_functions *functions = progress->planner.request->functions;
+    struct nsp_step *blamed = culprit(&progress->window);
+    if (!(blamed->hooks & NSP_TRACING_HOOKS)) {
+        blamed->hooks = 0;
+        return;
+    }
+    uint32_t index = blamed->function;
+    uint32_t parent = functions->items[index].parent;
+    /* Once the parent's hooks are written it stays traced, and this part's exits are inferred. */
+    if (parent >= index) {
+        plan->functions[parent].treatment = NSP_UNTRACED;
+        plan->functions[parent].refusal = blamed->hooks & NSP_AT_ENTRY
+                                              ? "no room for a jump at its entry"
+                                              : "no room for a jump at one of its exits";
+    }
+    NSP_EACH (step, &progress->window.steps)
+        if (step->function == index)
+            step->hooks &= (uint16_t)~NSP_TRACING_HOOKS;
+}
+
+/* Takes in the neighbours within a hop of function `*last`, undoing those already written. */
+static struct checkpoint widen(struct progress *progress, struct checkpoint start, uint32_t *last)
+{
+    const struct nsp_functions *functions = progress->planner.request->functions;
+    const struct nsp_function *tight = &functions->items[*last];
+    while (start.first && functions->items[start.first].start + HOP_REACH > tight->start) {
+        struct checkpoint earlier = NSP_LAST(&progress->checkpoints);
+        if (*last - earlier.first > WIDEST_WINDOW ||
+            functions->items[start.first - 1].limit != functions->items[start.first].start)
+            break;
+        start = earlier;
+        progress->checkpoints.count--;
+    }
+    while (*last + 1 < functions->count &&
+           functions->items[*last + 1].start < tight->end + HOP_REACH)
+        ++*last;
+    roll_back(progress, &start);
+    return start;
+}
+
+static void note_followed_syscalls(struct progress *progress, struct nsp_map *followed)
+{
+    for (size_t i = 0; i < progress->window.steps.count; i++)
+        if (progress->window.steps.items[i].hooks & NSP_AT_SYSCALL)
+            nsp_map_put(followed, nsp_line_end(&progress->window.lines.items[i]), 1);
+}
+
+static void plan_windows(struct progress *progress, struct nsp_map *followed)
+{
+    struct nsp_planner *planner = &progress->planner;
+    struct nsp_window *window = &progress->window;
+    const struct nsp_functions *functions = planner->request->functions;
+    uint64_t lead = UINT64_MAX;
+    for (uint32_t last = 0; last < functions->count; last++) {
+        struct checkpoint start = checkpoint_at(progress, last, lead);
+        lead = UINT64_MAX;
+        if (progress->wanted[last] || planner->watch_direct_calls) {
+            nsp_window_load(window, planner, last, last, start.lead);
+            if (!solve(progress, false)) {
+                start = widen(progress, start, &last);
+                nsp_window_load(window, planner, start.first, last, start.lead);
+                while (!solve(progress, true))
+                    give_up_one(progress);
+            }
+            nsp_trampolines_write(planner, window);
+            if (planner->request->flow->syscalls.count)
+                note_followed_syscalls(progress, followed);
+            if (window->lines.count && last + 1 < functions->count &&
+                nsp_line_end(&NSP_LAST(&window->lines)) == functions->items[last + 1].start)
+                lead = window->spare_from;
+        }
+        NSP_PUSH(&progress->checkpoints, start);
+    }
+}
+
+static void want(struct progress *progress, uint64_t address)
+{
+    uint32_t index = nsp_functions_find(progress->planner.request->functions, address);
+    if (index != NSP_NO_FUNCTION)
+        progress->wanted[index] = true;
+}
+
+/* Returns whether any function is to be traced. */
+static bool choose(struct progress *progress)
+{
+    struct nsp_planner *planner = &progress->planner;
+    const struct nsp_functions *functions = planner->request->functions;
+    bool any = false;
+    for (uint32_t i = 0; i < functions->count; i++) {
+        const struct nsp_function *function = &functions->items[i];
+        struct nsp_plan_function *planned = &planner->plan->functions[i];
+        if (function->parent == NSP_NO_FUNCTION || !planner->request->treatments[function->parent])
+            continue;
+        progress->wanted[i] = true;
+        if (function->parent != i)
+            continue;
+        planned->refusal = function->hazard;
+        planned->treatment = function->hazard ? NSP_UNTRACED : planner->request->treatments[i];
+        planned->switches_stack = function->loads_stack;
+        any = true;
+    }
+    planner->loader_hook = nsp_functions_symbol(functions, "_dl_debug_state");
+    planner->find_fde_hook = nsp_functions_symbol(functions, "_Unwind_Find_FDE");
+    want(progress, planner->loader_hook);
+    want(progress, planner->find_fde_hook);
+    NSP_EACH (site, &planner->request->flow->syscalls)
+        if (nsp_syscall_is_followed(site))
+            want(progress, site->address);
+    return any;
+}
+
+/* Each window's edits are near their place already. */
+static void sort_edits(struct nsp_plan *plan)
+{
+    struct nsp_edit *edits = plan->edits.items;
+    for (size_t i = 1; i < plan->edits.count; i++) {
+        struct nsp_edit edit = edits[i];
+        size_t at = i;
+        for (; at && edits[at - 1].address > edit.address; at--)
+            edits[at] = edits[at - 1];
+        edits[at] = edit;
+    }
+}
+
+void nsp_plan_init(struct nsp_plan *plan, const struct nsp_plan_request *request)
+{
+    const struct nsp_functions *functions = request->functions;
+    const struct nsp_flow_map *flow = request->flow;
+    *plan = (struct nsp_plan){.functions = nsp_alloc(functions->count, sizeof *plan->functions)};
+    nsp_code_add_runtime(&plan->code);
+    struct progress progress = {.planner = {.plan = plan, .request = request},
+                                .wanted = nsp_alloc(functions->count, sizeof(bool))};
+    struct nsp_planner *planner = &progress.planner;
+    if (choose(&progress)) {
+        struct nsp_range span = {flow->entered.start, flow->entered.start + flow->entered.size};
+        nsp_address_set_init(&planner->leave_by_jump, span);
+        nsp_imports_read(functions->elf, &planner->imports);
+        nsp_planner_find_callees(planner);
+    }
+
+    struct nsp_map followed = {0};
+    plan_windows(&progress, &followed);
+    nsp_trampolines_link_tails(planner);
+    sort_edits(plan);
+    NSP_EACH (site, &flow->syscalls)
+        plan->misses_children |= (site->number == SYS_execve || site->number == SYS_execveat) &&
+                                 !nsp_map_get(&followed, site->address);
+
+    nsp_map_deinit(&followed);
+    nsp_map_deinit(&planner->landing_calls);
+    nsp_address_set_deinit(&planner->leave_by_jump);
+    NSP_RELEASE(&planner->imports);
+    NSP_RELEASE(&planner->tail_links);
+    NSP_RELEASE(&progress.checkpoints);
+    nsp_window_deinit(&progress.window);
+    free(progress.wanted);
+}
+
+void nsp_plan_deinit(struct nsp_plan *plan)
+{
+    nsp_code_deinit(&plan->code);
+    NSP_RELEASE(&plan->origins);
+    NSP_RELEASE(&plan->edits);
+    free(plan->functions);
+    plan->functions = NULL;
+}

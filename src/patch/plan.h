@@ -1,0 +1,56 @@
+/* Everything needed to patch one module wherever it is loaded: the trampolines, and the edits that
+ * lead to them. A plan is made once and then applied to any number of processes. */
+#pragma once
+
+#include "binary/flow.h"
+#include "runtime/layout.h"
+#include "x86/emit.h"
+
+enum nsp_treatment {
+    NSP_UNTRACED,
+    NSP_COUNTED, /* An entry hook that does not read the clock, and no other. */
+    NSP_TIMED,
+};
+
+/* New bytes for the module's code. */
+struct nsp_edit {
+    uint64_t address;
+    uint32_t position; /* If `aimed`, the last four bytes are to reach this place in the region. */
+    uint8_t size;
+    uint8_t bytes[NSP_JUMP_SIZE];
+    bool aimed;
+};
+
+struct nsp_plan_function {
+    uint8_t treatment;   /* enum nsp_treatment. Parts have none. */
+    bool switches_stack; /* It, or something it calls directly, moves to another stack. */
+    uint32_t body;       /* The position just past its entry hook. */
+    const char *refusal; /* Why it is untraced though it was asked for, or NULL. */
+};
+
+struct nsp_plan {
+    struct nsp_code code; /* The runtime, then the trampolines. */
+    struct NSP_VECTOR(struct nsp_rt_origin) origins;
+    struct NSP_VECTOR(struct nsp_edit) edits; /* By address. None: nothing to apply. */
+    struct nsp_plan_function *functions;      /* As numbered in struct nsp_functions. */
+    bool misses_children;                     /* A system call that starts a program has no hook. */
+};
+
+struct nsp_plan_request {
+    const struct nsp_functions *functions;
+    const struct nsp_flow_map *flow;
+    /* An enum nsp_treatment for each function. NSP_COUNTED is for short leaves only. */
+    const uint8_t *treatments;
+    uint32_t first_id;     /* Records call function N by the id first_id + N. */
+    bool libraries_traced; /* Functions of other modules may have hooks too. */
+};
+
+/* Besides the functions asked for, hooks the system calls, loader events and unwinder lookups that
+ * the runtime follows. */
+void nsp_plan_init(struct nsp_plan *plan, const struct nsp_plan_request *request);
+void nsp_plan_deinit(struct nsp_plan *plan);
+
+/* The runtime, which must come first in `code`; a call of one of its routines; where that lies. */
+void nsp_code_add_runtime(struct nsp_code *code);
+void nsp_code_add_hook(struct nsp_code *code, enum nsp_rt_routine routine, uint32_t argument);
+uint32_t nsp_runtime_routine(enum nsp_rt_routine routine);

@@ -1,0 +1,345 @@
+/* Writes a solved window into the plan: its moved instructions with their hooks, and the edits that
+ * lead there. hooks.S describes how each routine is called. */
+#include "patch/window.h"
+
+extern const uint8_t nsp_runtime_code[];
+extern const uint64_t nsp_runtime_size;
+
+void nsp_code_add_runtime(struct nsp_code *code)
+{
+    nsp_put_bytes(&code->bytes, nsp_runtime_code, nsp_runtime_size);
+}
+
+uint32_t nsp_runtime_routine(enum nsp_rt_routine routine)
+{
+    return ((const struct nsp_rt_header *)nsp_runtime_code)->routines[routine];
+}
+
+/* Says where the code that follows came from, for unwinders. */
+static void note_origin(struct nsp_plan *plan, enum nsp_origin_kind kind, uint64_t address)
+{
+    uint32_t here = nsp_code_size(&plan->code);
+    if (plan->origins.count) {
+        const struct nsp_rt_origin *last = &NSP_LAST(&plan->origins);
+        uint32_t implied = last->address + (kind == NSP_ORIGIN_COPY ? here - last->start : 0);
+        if (last->kind == kind && kind != NSP_ORIGIN_HOOK && implied == (uint32_t)address)
+            return;
+    }
+    NSP_PUSH(&plan->origins, {.start = here, .kind = kind, .address = (uint32_t)address});
+}
+
+static void emit_routine_call(struct nsp_code *code, enum nsp_rt_routine routine)
+{
+    nsp_code_aim(code, nsp_emit_call(code), nsp_runtime_routine(routine));
+}
+
+void nsp_code_add_hook(struct nsp_code *code, enum nsp_rt_routine routine, uint32_t argument)
+{
+    nsp_emit_move_stack(code, -NSP_RED_ZONE);
+    nsp_emit_push(code, argument);
+    emit_routine_call(code, routine);
+}
+
+static void emit_hook(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_routine routine,
+                      uint32_t argument)
+{
+    note_origin(plan, NSP_ORIGIN_HOOK, origin);
+    nsp_code_add_hook(&plan->code, routine, argument);
+}
+
+static void step_over_red_zone(struct nsp_plan *plan, uint64_t origin)
+{
+    note_origin(plan, NSP_ORIGIN_STACK_0, origin);
+    nsp_emit_move_stack(&plan->code, -NSP_RED_ZONE);
+    note_origin(plan, NSP_ORIGIN_STACK_128, origin);
+}
+
+/* The target is that of the indirect jump `line`, or if that is NULL, what GOT slot `slot` holds.
+ */
+static void emit_jump_hook(struct nsp_planner *planner, uint64_t origin,
+                           const struct nsp_line *line, uint64_t slot)
+{
+    struct nsp_plan *plan = planner->plan;
+    step_over_red_zone(plan, origin);
+    if (line)
+        nsp_emit_push_target(&plan->code, line, NSP_RED_ZONE);
+    else
+        nsp_code_aim_out(&plan->code, nsp_emit_push_memory(&plan->code), slot);
+    note_origin(plan, NSP_ORIGIN_STACK_136, origin);
+    const struct nsp_import *import = slot ? nsp_imports_find(&planner->imports, slot) : NULL;
+    emit_routine_call(&plan->code, import && !import->definition ? NSP_RT_JUMP_OUT : NSP_RT_JUMP);
+}
+
+static void emit_jump_back(struct nsp_plan *plan, uint64_t address)
+{
+    note_origin(plan, NSP_ORIGIN_COPY, address);
+    nsp_code_aim_out(&plan->code, nsp_emit_jump(&plan->code), address);
+}
+
+/* Goes to position `slid` if `push %rsp` brought us here, undoing that. */
+static void emit_slide_check(struct nsp_plan *plan, uint64_t origin, uint32_t slid)
+{
+    struct nsp_code *code = &plan->code;
+    step_over_red_zone(plan, origin);
+    NSP_EMIT(code, 0x51); /* push %rcx */
+    note_origin(plan, NSP_ORIGIN_STACK_136, origin);
+    NSP_EMIT(code, 0x48, 0x8b, 0x8c, 0x24, 136, 0, 0, 0); /* mov 136(%rsp), %rcx */
+    NSP_EMIT(code, 0x48, 0xf7, 0xd1);                     /* not %rcx */
+    NSP_EMIT(code, 0x48, 0x8d, 0x8c, 0x0c, 145, 0, 0, 0); /* lea 145(%rsp,%rcx), %rcx */
+    NSP_EMIT(code, 0xe3, 2, NSP_OPCODE_HOP, 14);          /* jrcxz 1f; jmp 2f */
+    NSP_EMIT(code, 0x59);                                 /* 1: pop %rcx */
+    note_origin(plan, NSP_ORIGIN_STACK_136, origin - 1);
+    nsp_emit_move_stack(code, NSP_RED_ZONE + 8);
+    note_origin(plan, NSP_ORIGIN_STACK_0, origin - 1);
+    nsp_code_aim(code, nsp_emit_jump(code), slid);
+    note_origin(plan, NSP_ORIGIN_STACK_136, origin);
+    NSP_EMIT(code, 0x59); /* 2: pop %rcx */
+    note_origin(plan, NSP_ORIGIN_STACK_128, origin);
+    nsp_emit_move_stack(code, NSP_RED_ZONE);
+}
+
+/* A system call that needs no watching is made in its own place, where debuggers expect it. */
+static void emit_syscall_hooks(struct nsp_plan *plan, const struct nsp_line *syscall)
+{
+    emit_hook(plan, syscall->address, NSP_RT_BEFORE_SYSCALL, 0);
+    note_origin(plan, NSP_ORIGIN_STACK_0, syscall->address);
+    NSP_EMIT(&plan->code, 0xe3, 22, 0x0f, 0x05); /* jrcxz past the jump below; syscall */
+    emit_hook(plan, nsp_line_end(syscall), NSP_RT_AFTER_SYSCALL, 0);
+    emit_jump_back(plan, nsp_line_end(syscall));
+}
+
+static void add_edit(struct nsp_plan *plan, uint64_t address, const uint8_t *bytes, uint8_t size)
+{
+    struct nsp_edit edit = {.address = address, .size = size};
+    memcpy(edit.bytes, bytes, size);
+    NSP_PUSH(&plan->edits, edit);
+}
+
+static void add_field_edit(struct nsp_plan *plan, uint64_t field, uint32_t position)
+{
+    NSP_PUSH(&plan->edits, {.address = field, .position = position, .size = 4, .aimed = true});
+}
+
+/* The callee overwrites the red zone anyway, so its target can wait there. */
+static void emit_moved_call(struct nsp_plan *plan, const struct nsp_line *line, bool emulated)
+{
+    struct nsp_code *code = &plan->code;
+    note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
+    NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, 0xe8); /* mov %rax, -24(%rsp) */
+    nsp_emit_load_target(code, line);
+    if (!emulated) {
+        NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, 0xf8); /* mov %rax, -8(%rsp) */
+        NSP_EMIT(code, 0x48, 0x8b, 0x44, 0x24, 0xe8); /* mov -24(%rsp), %rax */
+        uint64_t call = nsp_line_end(line) - NSP_STACK_CALL_SIZE;
+        nsp_code_aim_out(code, nsp_emit_jump(code), call);
+        add_edit(plan, call, (const uint8_t[]){0xff, 0x54, 0x24, 0xf8}, NSP_STACK_CALL_SIZE);
+        return;
+    }
+    /* A real call, whose return address is then replaced: only this return is mispredicted. */
+    NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, 0xf0);      /* mov %rax, -16(%rsp) */
+    NSP_EMIT(code, 0xe8, 1, 0, 0, 0, NSP_OPCODE_INT3); /* call 1f; int3; 1: */
+    note_origin(plan, NSP_ORIGIN_STACK_8, line->address);
+    nsp_code_aim_out(code, nsp_emit_lea_rax(code), nsp_line_end(line));
+    NSP_EMIT(code, 0x48, 0x89, 0x04, 0x24);       /* mov %rax, (%rsp) */
+    NSP_EMIT(code, 0x48, 0x8b, 0x44, 0x24, 0xf0); /* mov -16(%rsp), %rax */
+    NSP_EMIT(code, 0xff, 0x64, 0x24, 0xf8);       /* jmp *-8(%rsp) */
+}
+
+static uint32_t site(const struct nsp_planner *planner, uint32_t kind, uint32_t function)
+{
+    return kind << NSP_HOOK_SHIFT | (planner->request->first_id + function);
+}
+
+/* What runs when control arrives from outside the function. */
+static void emit_door(struct nsp_planner *planner, const struct nsp_line *line,
+                      struct nsp_step *step)
+{
+    struct nsp_plan *plan = planner->plan;
+    step->door = nsp_code_size(&plan->code);
+    if (step->choices & NSP_SLID_INTO)
+        emit_slide_check(plan, line->address, step[-1].door);
+    if (step->hooks & NSP_AT_LOADER)
+        emit_hook(plan, line->address, NSP_RT_MODULES_CHANGED, 0);
+    if (step->hooks & NSP_AT_FIND_FDE) {
+        emit_hook(plan, line->address, NSP_RT_FIND_FDE, 0);
+        note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
+        NSP_EMIT(&plan->code, 0xe3, 1, 0xc3); /* jrcxz 1f; ret; 1: */
+    }
+    if (step->hooks & NSP_AT_ENTRY) {
+        struct nsp_plan_function *function = &plan->functions[step->function];
+        bool timed = function->treatment == NSP_TIMED;
+        emit_hook(plan, line->address, timed ? NSP_RT_TIMED : NSP_RT_UNTIMED,
+                  site(planner, timed ? NSP_HOOK_ENTER : NSP_HOOK_COUNT, step->function));
+        function->body = nsp_code_size(&plan->code);
+    }
+    step->body = nsp_code_size(&plan->code);
+}
+
+static bool link_tail(struct nsp_planner *planner, const struct nsp_line *line,
+                      const struct nsp_step *step, size_t place)
+{
+    if (!(step->hooks & (NSP_AT_TAIL_JUMP | NSP_AT_REENTRY)))
+        return false;
+    NSP_PUSH(&planner->tail_links, {.target = nsp_line_target(line),
+                                    .place = (uint32_t)place,
+                                    .is_edit = !(step->choices & NSP_MOVED),
+                                    .is_reentry = step->hooks & NSP_AT_REENTRY});
+    return true;
+}
+
+struct local_branch {
+    uint32_t field, target;
+};
+struct local_branches NSP_VECTOR(struct local_branch);
+
+static void emit_instruction(struct nsp_planner *planner, const struct nsp_window *window,
+                             size_t at, struct local_branches *branches)
+{
+    struct nsp_plan *plan = planner->plan;
+    struct nsp_code *code = &plan->code;
+    const struct nsp_line *line = &window->lines.items[at];
+    const struct nsp_step *step = &window->steps.items[at];
+    if (nsp_insn_is_call(&line->insn)) {
+        emit_moved_call(plan, line, step->choices & NSP_EMULATED);
+    } else if (nsp_insn_is_relative(&line->insn)) {
+        note_origin(plan, line->insn.flow == NSP_FLOW_LOOP ? NSP_ORIGIN_STACK_0 : NSP_ORIGIN_COPY,
+                    line->address);
+        uint32_t field = nsp_emit_branch(code, line);
+        if (link_tail(planner, line, step, field))
+            return;
+        if (step->target != NSP_NO_STEP && window->steps.items[step->target].choices & NSP_MOVED)
+            NSP_PUSH(branches, {field, step->target});
+        else
+            nsp_code_aim_out(code, field, nsp_line_target(line));
+    } else if (step->hooks & NSP_AT_EXIT && nsp_insn_is_plain_return(&line->insn)) {
+        note_origin(plan, NSP_ORIGIN_COPY, line->address);
+        nsp_code_aim(code, nsp_emit_jump(code), nsp_runtime_routine(NSP_RT_EXIT_AND_RETURN));
+    } else if (!(line->insn.traits & NSP_INSN_NOP)) {
+        if (step->hooks & NSP_AT_EXIT && line->insn.flow == NSP_FLOW_RETURN)
+            emit_hook(plan, line->address, NSP_RT_EXIT, 0);
+        else if (step->hooks & NSP_AT_EXIT)
+            emit_jump_hook(planner, line->address, line,
+                           line->insn.traits & NSP_INSN_RIP ? nsp_line_operand(line) : 0);
+        note_origin(plan, NSP_ORIGIN_COPY, line->address);
+        nsp_emit_copy(code, line);
+    }
+}
+
+static void emit_step(struct nsp_planner *planner, struct nsp_window *window, size_t at,
+                      struct local_branches *branches)
+{
+    struct nsp_plan *plan = planner->plan;
+    const struct nsp_line *line = &window->lines.items[at];
+    struct nsp_step *step = &window->steps.items[at];
+    bool flows_in = step->traits & NSP_STEP_FALLS_IN && step[-1].choices & NSP_MOVED;
+    if (step->hooks == NSP_AT_EXIT && nsp_insn_is_plain_return(&line->insn) &&
+        !(step->choices & NSP_SLID_INTO)) {
+        /* Whatever leads to a bare `ret` can jump straight to the routine. */
+        step->door = step->body = nsp_runtime_routine(NSP_RT_EXIT_AND_RETURN);
+        if (!flows_in)
+            return;
+    } else {
+        emit_door(planner, line, step);
+    }
+    if (step->hooks & NSP_RETURN_HOOKS)
+        emit_hook(plan, line->address, NSP_RT_RETURNED, !!(step->hooks & NSP_AT_LANDING));
+    emit_instruction(planner, window, at, branches);
+    if (step->hooks & NSP_AT_SYSCALL)
+        emit_syscall_hooks(plan, line + 1);
+    bool flows_on = at + 1 < window->steps.count && step[1].choices & NSP_MOVED &&
+                    step[1].traits & NSP_STEP_FALLS_IN;
+    if (!flows_on && !nsp_insn_ends_flow(&line->insn) && !nsp_insn_is_call(&line->insn))
+        emit_jump_back(plan, nsp_line_end(line));
+}
+
+static void edit_door(struct nsp_plan *plan, const struct nsp_line *line,
+                      const struct nsp_step *step)
+{
+    if (step->choices & NSP_SLIDES) {
+        add_edit(plan, line->address, (const uint8_t[]){NSP_OPCODE_PUSH_RSP}, 1);
+        return;
+    }
+    if (step->island)
+        add_edit(plan, line->address,
+                 (const uint8_t[]){NSP_OPCODE_HOP, (uint8_t)(step->island - NSP_HOP_SIZE)},
+                 NSP_HOP_SIZE);
+    NSP_PUSH(&plan->edits, {.address = line->address + (uint64_t)step->island,
+                            .position = step->door,
+                            .size = NSP_JUMP_SIZE,
+                            .bytes = {NSP_OPCODE_JUMP},
+                            .aimed = true});
+}
+
+void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *window)
+{
+    struct nsp_plan *plan = planner->plan;
+    struct nsp_step *steps = window->steps.items;
+    NSP_AUTO_VECTOR struct local_branches branches = {0};
+    for (size_t i = 0; i < window->steps.count; i++)
+        if (steps[i].choices & NSP_MOVED)
+            emit_step(planner, window, i, &branches);
+    NSP_EACH (branch, &branches)
+        nsp_code_aim(&plan->code, branch->field, steps[branch->target].body);
+
+    for (size_t i = 0; i < window->steps.count; i++) {
+        const struct nsp_line *line = &window->lines.items[i];
+        const struct nsp_step *step = &steps[i];
+        uint64_t field = line->address + line->insn.imm_at;
+        if (step->choices & NSP_MOVED) {
+            if (nsp_window_is_door(window, i))
+                edit_door(plan, line, step);
+        } else if (link_tail(planner, line, step, plan->edits.count)) {
+            add_field_edit(plan, field, 0);
+        } else if (step->target != NSP_NO_STEP && steps[step->target].choices & NSP_MOVED &&
+                   !nsp_line_is_short_branch(line)) {
+            add_field_edit(plan, field, steps[step->target].body);
+        }
+    }
+}
+
+/* Returns the position that a tail jump to `target` should go to. */
+static uint32_t emit_tail_stub(struct nsp_planner *planner, uint64_t target, bool is_reentry)
+{
+    struct nsp_plan *plan = planner->plan;
+    const struct nsp_functions *functions = planner->request->functions;
+    uint32_t stub = nsp_code_size(&plan->code);
+    uint32_t index = nsp_functions_find(functions, target);
+    bool is_entry =
+        index != NSP_NO_FUNCTION && (is_reentry || functions->items[index].start == target);
+    const struct nsp_plan_function *callee = is_entry ? &plan->functions[index] : NULL;
+    if (callee && callee->treatment) {
+        if (is_reentry)
+            return callee->body;
+        uint32_t kind =
+            callee->treatment == NSP_TIMED ? NSP_HOOK_ENTER_BY_JUMP : NSP_HOOK_COUNT_AND_EXIT;
+        emit_hook(plan, target, NSP_RT_TIMED, site(planner, kind, index));
+        note_origin(plan, NSP_ORIGIN_STACK_0, target);
+        nsp_code_aim(&plan->code, nsp_emit_jump(&plan->code), callee->body);
+        return stub;
+    }
+    uint64_t slot = index == NSP_NO_FUNCTION ? nsp_plt_slot(functions->elf, target) : 0;
+    if (slot)
+        emit_jump_hook(planner, target, NULL, slot);
+    else if (!is_reentry)
+        emit_hook(plan, target, NSP_RT_JUMP_OUT, 0);
+    emit_jump_back(plan, target);
+    return stub;
+}
+
+void nsp_trampolines_link_tails(struct nsp_planner *planner)
+{
+    struct nsp_map stubs = {0};
+    NSP_EACH (link, &planner->tail_links) {
+        uint64_t key = link->target * 2 + link->is_reentry;
+        uint32_t stub = (uint32_t)nsp_map_get(&stubs, key);
+        if (!stub) {
+            stub = emit_tail_stub(planner, link->target, link->is_reentry);
+            nsp_map_put(&stubs, key, stub);
+        }
+        if (link->is_edit)
+            planner->plan->edits.items[link->place].position = stub;
+        else
+            nsp_code_aim(&planner->plan->code, link->place, stub);
+    }
+    nsp_map_deinit(&stubs);
+}

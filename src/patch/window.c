@@ -1,0 +1,270 @@
+/* Lists a window's instructions: how each is reached, and which hooks it needs. */
+#include "patch/window.h"
+
+#include <sys/syscall.h>
+
+enum {
+    PADDING_PIECE = 48,
+    LONGEST_PADDING = 4096
+};
+
+static void add_padding(struct nsp_window *window, uint64_t start, uint64_t end)
+{
+    for (; start < end; start += PADDING_PIECE) {
+        uint8_t length = (uint8_t)NSP_MIN(end - start, PADDING_PIECE);
+        NSP_PUSH(&window->lines, {.address = start, .insn = {.length = length}});
+        NSP_PUSH(&window->steps,
+                 {.function = NSP_NO_FUNCTION, .target = NSP_NO_STEP, .traits = NSP_STEP_PADDING});
+    }
+}
+
+static bool is_filler(const struct nsp_insn *insn)
+{
+    return (insn->traits & NSP_INSN_NOP) || nsp_insn_is_int3(insn);
+}
+
+static uint64_t arrivals(const struct nsp_flow_map *flow, uint64_t address, unsigned count)
+{
+    return nsp_address_set_bits(&flow->entered, address, count) |
+           nsp_address_set_bits(&flow->pointed_to, address, count);
+}
+
+/* Only a gap that is filler throughout: in any other, the no-ops may open code of its own. */
+static void add_gap(struct nsp_window *window, const struct nsp_flow_map *flow,
+                    const struct nsp_function *function)
+{
+    if (function->limit - function->end > LONGEST_PADDING)
+        return;
+    uint64_t unreached = function->limit;
+    struct nsp_insn insn;
+    for (uint64_t at = function->end; at < function->limit; at += insn.length) {
+        if (!nsp_insn_decode(function->code + (at - function->start), function->limit - at,
+                             &insn) ||
+            !is_filler(&insn))
+            return;
+        if (arrivals(flow, at, insn.length))
+            unreached = NSP_MIN(unreached, at);
+    }
+    add_padding(window, function->end, unreached);
+}
+
+static bool must_stay(const struct nsp_insn *insn)
+{
+    /* The kernel restarts a system call where it stands, handlers know a trap by its address, and
+     * an indirect branch must land on its endbr64. */
+    return insn->flow == NSP_FLOW_SYSCALL || insn->flow == NSP_FLOW_TRAP ||
+           insn->flow == NSP_FLOW_TRANSACTION || (insn->traits & NSP_INSN_ENDBR);
+}
+
+/* One function's lines and steps. */
+struct body {
+    const struct nsp_function *function;
+    const struct nsp_function *head; /* Its parent if it is a part, else itself. */
+    struct nsp_line *lines;
+    struct nsp_step *steps;
+    uint32_t first, count; /* `first` is the index in the window. */
+};
+
+static void find_targets(const struct body *body)
+{
+    for (uint32_t i = 0; i < body->count; i++) {
+        const struct nsp_line *line = &body->lines[i];
+        if (line->insn.flow < NSP_FLOW_BRANCH || line->insn.flow > NSP_FLOW_JUMP)
+            continue;
+        uint64_t target = nsp_line_target(line);
+        if (target < body->function->start || target >= body->function->end)
+            continue;
+        /* A short branch lands near by. */
+        uint32_t from = line->insn.imm_size == 1 && i > 128 ? i - 128 : 0;
+        uint32_t to = line->insn.imm_size == 1 ? NSP_MIN(body->count, i + 130) : body->count;
+        uint32_t at = from + (uint32_t)nsp_lines_find(body->lines + from, to - from, target);
+        if (body->lines[at].address == target) {
+            body->steps[i].target = body->first + at;
+            body->steps[at].traits |= NSP_STEP_TARGET;
+        }
+    }
+}
+
+/* Returns whether control can fall off the end. */
+static bool find_arrivals(const struct body *body, const struct nsp_flow_map *flow)
+{
+    bool opaque = body->function->opaque_jumps || body->head->opaque_jumps;
+    bool indirect = body->function->jumps_indirectly || body->head->jumps_indirectly;
+    unsigned next = NSP_STEP_PINNED;
+    for (uint32_t i = 0; i < body->count; i++) {
+        const struct nsp_line *line = &body->lines[i];
+        unsigned traits = body->steps[i].traits | next;
+        uint64_t entered = nsp_address_set_bits(&flow->entered, line->address, line->insn.length);
+        if (opaque || (entered & 1) || nsp_address_set_has(&flow->pointed_to, line->address))
+            traits |= NSP_STEP_PINNED;
+        if (!traits && entered <= 1 && is_filler(&line->insn))
+            traits = NSP_STEP_PADDING;
+        else if (!traits) /* The target of a table that was not found, or no code at all. */
+            traits = indirect || entered ? NSP_STEP_PINNED : NSP_STEP_DEAD | NSP_STEP_FROZEN;
+
+        bool live = !(traits & (NSP_STEP_PADDING | NSP_STEP_DEAD));
+        next = live && !nsp_insn_ends_flow(&line->insn) ? NSP_STEP_FALLS_IN : 0;
+        if (live && (entered > 1 || must_stay(&line->insn)))
+            traits |= NSP_STEP_FROZEN;
+        if (live && (entered > 1 || nsp_insn_is_call(&line->insn)))
+            next |= NSP_STEP_PINNED;
+        body->steps[i].traits = (uint8_t)traits;
+    }
+    for (uint32_t i = 0; i < body->count; i++)
+        if ((body->steps[i].traits & NSP_STEP_FROZEN) && body->steps[i].target != NSP_NO_STEP) {
+            body->steps[body->steps[i].target - body->first].traits |= NSP_STEP_PINNED;
+            body->steps[i].target = NSP_NO_STEP;
+        }
+    return next && body->lines[body->count - 1].insn.flow != NSP_FLOW_TRAP;
+}
+
+static uint64_t entry_of(const struct nsp_function *function)
+{
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    bool marked = function->end - function->start > sizeof endbr64 &&
+                  memcmp(function->code, endbr64, sizeof endbr64) == 0;
+    return function->start + (marked ? sizeof endbr64 : 0);
+}
+
+static unsigned hook_for_jump(const struct nsp_planner *planner, const struct body *body,
+                              const struct nsp_line *line, enum nsp_treatment treatment)
+{
+    const struct nsp_functions *functions = planner->request->functions;
+    uint64_t target = nsp_line_target(line);
+    if (target - body->head->start <= 4 &&
+        (target == body->head->start || target == entry_of(body->head)))
+        return NSP_AT_REENTRY;
+    if (treatment != NSP_TIMED || (target >= body->function->start && target < body->function->end))
+        return 0;
+    uint32_t index = nsp_functions_find(functions, target);
+    bool stays = index != NSP_NO_FUNCTION && (functions->items[index].parent != index ||
+                                              &functions->items[index] == body->head);
+    return stays ? 0 : NSP_AT_TAIL_JUMP;
+}
+
+static unsigned hook_after_call(struct nsp_planner *planner, const struct body *body,
+                                const struct nsp_line *line, enum nsp_treatment treatment)
+{
+    bool direct = line->insn.flow == NSP_FLOW_CALL;
+    bool through_slot = !direct && (line->insn.traits & NSP_INSN_RIP);
+    uint64_t callee = direct ? nsp_line_target(line) : through_slot ? nsp_line_operand(line) : 0;
+    uint64_t landing = treatment == NSP_TIMED ? nsp_map_get(&planner->landing_calls, callee) : 0;
+    if (landing == NSP_LANDING_AFTER_SWITCH)
+        planner->plan->functions[body->head->parent].switches_stack = true;
+    if (landing)
+        return NSP_AT_LANDING;
+    if (direct && nsp_address_set_has(&planner->leave_by_jump, callee))
+        return NSP_AT_RETURN;
+    const struct nsp_elf *elf = planner->request->functions->elf;
+    bool imported = through_slot && nsp_imports_find(&planner->imports, callee);
+    for (size_t i = 0; direct && i < elf->plt.count; i++)
+        imported |= nsp_range_holds(elf->plt.items[i], callee);
+    bool watched = imported ? planner->request->libraries_traced && treatment == NSP_TIMED
+                            : !direct && planner->watch_indirect_calls;
+    return watched ? NSP_AT_CHEAP_RETURN : 0;
+}
+
+bool nsp_syscall_is_followed(const struct nsp_syscall_site *site)
+{
+    static const int64_t followed[] = {SYS_execve, SYS_execveat, SYS_fork,      SYS_vfork,
+                                       SYS_clone,  SYS_clone3,   SYS_exit,      SYS_exit_group,
+                                       SYS_prctl,  SYS_seccomp,  SYS_arch_prctl};
+    for (size_t i = 0; i < NSP_LENGTH(followed); i++)
+        if (site->number == followed[i])
+            return true;
+    return site->number < 0;
+}
+
+static int compare_syscall(const void *address, const void *site)
+{
+    return NSP_COMPARE(*(const uint64_t *)address,
+                       ((const struct nsp_syscall_site *)site)->address);
+}
+
+static bool wants_syscall_hook(const struct nsp_flow_map *flow, const struct body *body,
+                               uint32_t at)
+{
+    const struct nsp_syscall_site *site =
+        bsearch(&body->lines[at].address, flow->syscalls.items, flow->syscalls.count, sizeof *site,
+                compare_syscall);
+    return site && nsp_syscall_is_followed(site) && at > 0 &&
+           body->lines[at - 1].insn.flow == NSP_FLOW_NEXT;
+}
+
+static void find_hooks(struct nsp_planner *planner, const struct body *body, uint32_t index)
+{
+    const struct nsp_flow_map *flow = planner->request->flow;
+    uint32_t parent = body->function->parent;
+    enum nsp_treatment treatment =
+        parent == NSP_NO_FUNCTION ? NSP_UNTRACED : planner->plan->functions[parent].treatment;
+    struct nsp_step *entry = &body->steps[entry_of(body->function) != body->function->start];
+    entry->hooks |= treatment && parent == index ? NSP_AT_ENTRY : 0;
+    entry->hooks |= body->function->start == planner->loader_hook ? NSP_AT_LOADER : 0;
+    entry->hooks |= body->function->start == planner->find_fde_hook ? NSP_AT_FIND_FDE : 0;
+
+    for (uint32_t i = 0; i < body->count; i++) {
+        const struct nsp_line *line = &body->lines[i];
+        struct nsp_step *step = &body->steps[i];
+        if (line->insn.flow == NSP_FLOW_NEXT || (step->traits & NSP_STEP_DEAD))
+            continue;
+        if (line->insn.flow <= NSP_FLOW_JUMP && treatment) {
+            step->hooks |= hook_for_jump(planner, body, line, treatment);
+        } else if (nsp_insn_is_call(&line->insn)) {
+            /* After setjmp comes an endbr64. */
+            uint32_t after = i + 1 < body->count && (line[1].insn.traits & NSP_INSN_ENDBR) ? 2 : 1;
+            unsigned hook = hook_after_call(planner, body, line, treatment);
+            if (i + after < body->count && !nsp_insn_is_call(&line[after].insn) &&
+                !(step[after].traits & NSP_STEP_FROZEN))
+                step[after].hooks |= hook;
+        } else if (line->insn.flow == NSP_FLOW_SYSCALL) {
+            if (wants_syscall_hook(flow, body, i))
+                step[-1].hooks |= NSP_AT_SYSCALL;
+        } else if (treatment == NSP_TIMED && (line->insn.flow == NSP_FLOW_RETURN ||
+                                              (line->insn.flow == NSP_FLOW_JUMP_INDIRECT &&
+                                               nsp_flow_departure(flow, line->address)))) {
+            step->hooks |= NSP_AT_EXIT;
+        }
+    }
+}
+
+static void add_function(struct nsp_window *window, struct nsp_planner *planner, uint32_t index)
+{
+    const struct nsp_functions *functions = planner->request->functions;
+    const struct nsp_function *function = &functions->items[index];
+    const struct nsp_function *head =
+        function->parent == NSP_NO_FUNCTION ? function : &functions->items[function->parent];
+    uint32_t first = (uint32_t)window->lines.count;
+    if (!function->hazard && !head->hazard)
+        nsp_listing_append(&window->lines, function->code, function->start, function->end);
+    uint32_t count = (uint32_t)window->lines.count - first;
+    if (!count)
+        return;
+    NSP_RESERVE(&window->steps, count);
+    struct body body = {function, head, window->lines.items + first, window->steps.items + first,
+                        first,    count};
+    for (uint32_t i = 0; i < count; i++)
+        body.steps[i] = (struct nsp_step){.function = index, .target = NSP_NO_STEP};
+    window->steps.count += count;
+
+    find_targets(&body);
+    bool falls_off = find_arrivals(&body, planner->request->flow);
+    find_hooks(planner, &body, index);
+    if (!falls_off)
+        add_gap(window, planner->request->flow, function);
+}
+
+void nsp_window_load(struct nsp_window *window, struct nsp_planner *planner, uint32_t first,
+                     uint32_t last, uint64_t lead)
+{
+    window->lines.count = window->steps.count = 0;
+    add_padding(window, lead, planner->request->functions->items[first].start);
+    for (uint32_t index = first; index <= last; index++)
+        add_function(window, planner, index);
+}
+
+void nsp_window_deinit(struct nsp_window *window)
+{
+    NSP_RELEASE(&window->lines);
+    NSP_RELEASE(&window->steps);
+    NSP_RELEASE(&window->spare);
+}

@@ -1,0 +1,132 @@
+/* The patcher works on a window: one function, or a few neighbours where room is tight.
+ *
+ * An instruction that needs a hook is *moved* to a trampoline. A moved instruction that control can
+ * still reach at its old address is a *door*, and needs a jump there. window.c lists the
+ * instructions and the hooks they need, ladder.c finds room for every door, and trampoline.c writes
+ * the result into the plan. Calls stay where they are, and with them every return address. */
+#pragma once
+
+#include "base/map.h"
+#include "binary/relocations.h"
+#include "patch/plan.h"
+
+enum nsp_step_trait {
+    NSP_STEP_PADDING = 1 << 0,  /* Bytes that nothing reaches; not really an instruction. */
+    NSP_STEP_FROZEN = 1 << 1,   /* Must stay where it is. */
+    NSP_STEP_PINNED = 1 << 2,   /* Reached in a way that cannot be redirected. */
+    NSP_STEP_FALLS_IN = 1 << 3, /* Reached from the instruction before. */
+    NSP_STEP_TARGET = 1 << 4,   /* Reached by a branch of its own function. */
+    NSP_STEP_DEAD = 1 << 5,     /* Not shown to be code. */
+};
+
+enum nsp_step_hook {
+    NSP_AT_ENTRY = 1 << 0,
+    NSP_AT_EXIT = 1 << 1,      /* A `ret`, or an indirect jump that may be a tail call. */
+    NSP_AT_TAIL_JUMP = 1 << 2, /* A direct jump to another function. */
+    NSP_AT_REENTRY = 1 << 3,   /* A jump to its own function's entry, which is not a call. */
+    /* After a call, to see where frames end that no exit hook has seen. These are optional. */
+    NSP_AT_LANDING = 1 << 4,      /* Always: setjmp, a catch, a coroutine switch. */
+    NSP_AT_RETURN = 1 << 5,       /* If the callee left by a jump. */
+    NSP_AT_CHEAP_RETURN = 1 << 6, /* The same, but worth only the ladder's first rung. */
+    NSP_AT_SYSCALL = 1 << 7,      /* The next instruction is a system call to follow. */
+    NSP_AT_LOADER = 1 << 8,
+    NSP_AT_FIND_FDE = 1 << 9,
+
+    NSP_TRACING_HOOKS = NSP_AT_ENTRY | NSP_AT_EXIT | NSP_AT_TAIL_JUMP | NSP_AT_REENTRY,
+    NSP_RETURN_HOOKS = NSP_AT_LANDING | NSP_AT_RETURN | NSP_AT_CHEAP_RETURN,
+};
+
+enum nsp_step_choice {
+    NSP_MOVED = 1 << 0,
+    NSP_SLIDES = 1 << 1,    /* A one-byte door that marks the stack and falls into the next. */
+    NSP_SLID_INTO = 1 << 2, /* That next door. */
+    NSP_EMULATED = 1 << 3,  /* A moved call for which no real one fits in its old place. */
+    NSP_STUCK = 1 << 4,     /* A door for which no room was found. */
+};
+
+#define NSP_NO_STEP UINT32_MAX
+
+/* What is known and decided about the line of the same index. */
+struct nsp_step {
+    uint32_t function;
+    uint32_t target; /* The step that it branches to within its function, or NSP_NO_STEP. */
+    uint16_t hooks;  /* enum nsp_step_hook */
+    uint8_t traits;  /* enum nsp_step_trait */
+    /* Set by the ladder. */
+    uint8_t choices;        /* enum nsp_step_choice */
+    uint16_t short_sources; /* 8-bit branches to it that have not moved. */
+    int16_t island;         /* For a door that hops: how far off its jump is. Else 0. */
+    /* Set when the trampoline is written. */
+    uint32_t door, body;
+};
+
+struct nsp_window {
+    struct nsp_listing lines; /* By address; gaps are bytes that must not be touched. */
+    struct NSP_VECTOR(struct nsp_step) steps;
+    struct nsp_bytes spare; /* The ladder's map of the bytes. */
+    uint64_t
+        spare_from; /* After the ladder: the bytes from here to the last line's end are free. */
+};
+
+/* A jump whose stub is written once every function's treatment is settled. */
+struct nsp_tail_link {
+    uint64_t target;
+    uint32_t place; /* A field in the code, or the index of an edit. */
+    bool is_edit, is_reentry;
+};
+
+struct nsp_planner {
+    struct nsp_plan *plan;
+    const struct nsp_plan_request *request;
+    struct nsp_imports imports;
+    /* Callees, by address, after whose calls a hook is wanted. */
+    struct nsp_address_set leave_by_jump;
+    struct nsp_map landing_calls; /* Address of a function, PLT entry or GOT slot -> nsp_landing. */
+    bool watch_direct_calls, watch_indirect_calls;
+    uint64_t loader_hook, find_fde_hook;
+    struct NSP_VECTOR(struct nsp_tail_link) tail_links;
+};
+
+enum nsp_landing {
+    NSP_LANDING = 1,
+    NSP_LANDING_AFTER_SWITCH
+};
+
+/* Fills in the callees. */
+void nsp_planner_find_callees(struct nsp_planner *planner);
+
+/* Lists functions `first` to `last`, after the free bytes that run from `lead` up to the first. */
+void nsp_window_load(struct nsp_window *window, struct nsp_planner *planner, uint32_t first,
+                     uint32_t last, uint64_t lead);
+void nsp_window_deinit(struct nsp_window *window);
+
+/* Whether the runtime follows this system call. */
+bool nsp_syscall_is_followed(const struct nsp_syscall_site *site);
+
+/* False, with the doors at fault marked NSP_STUCK, if some find no room. Only when `desperate` does
+ * it emulate a call. */
+bool nsp_ladder_solve(struct nsp_window *window, const struct nsp_functions *functions,
+                      bool desperate);
+
+void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *window);
+void nsp_trampolines_link_tails(struct nsp_planner *planner);
+
+static inline bool nsp_window_is_door(const struct nsp_window *window, size_t at)
+{
+    const struct nsp_step *step = &window->steps.items[at];
+    if (!(step->choices & NSP_MOVED))
+        return false;
+    return (step->traits & NSP_STEP_PINNED) || step->short_sources ||
+           (step->choices & NSP_SLID_INTO) ||
+           ((step->traits & NSP_STEP_FALLS_IN) && !(step[-1].choices & NSP_MOVED));
+}
+
+static inline bool nsp_line_is_short_branch(const struct nsp_line *line)
+{
+    return line->insn.imm_size == 1 && nsp_insn_is_relative(&line->insn);
+}
+
+/* `call *-8(%rsp)`, the shortest call that needs no register. */
+enum {
+    NSP_STACK_CALL_SIZE = 4
+};

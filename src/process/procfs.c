@@ -1,0 +1,158 @@
+#include "process/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/bytes.h"
+#include "base/reader.h"
+
+char *nsp_proc_read(pid_t pid, const char *name, size_t *size)
+{
+    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/%s", pid, name);
+    NSP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct nsp_bytes text = {0};
+    for (ssize_t got = 1; got > 0; text.count += (size_t)got) {
+        NSP_RESERVE(&text, 8192);
+        got = fd < 0 ? -1 : read(fd, text.items + text.count, text.capacity - text.count);
+        if (got < 0) {
+            free(text.items);
+            return NULL;
+        }
+    }
+    text.items[text.count] = '\0';
+    if (size)
+        *size = text.count;
+    return (char *)text.items;
+}
+
+/* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
+static bool parse_mapping(char *line, struct nsp_mapping *mapping)
+{
+    char *fields[5];
+    for (size_t i = 0; i < NSP_LENGTH(fields); i++)
+        if (!(fields[i] = strsep(&line, " ")))
+            return false;
+    char *dash = NULL;
+    mapping->start = strtoull(fields[0], &dash, 16);
+    mapping->end = strtoull(dash + (*dash == '-'), NULL, 16);
+    mapping->executable = strchr(fields[1], 'x');
+    mapping->offset = strtoull(fields[2], NULL, 16);
+    mapping->inode = strtoull(fields[4], NULL, 10);
+    mapping->path = line ? line + strspn(line, " ") : "";
+    return true;
+}
+
+struct nsp_error *nsp_maps_read(pid_t pid, struct nsp_maps *maps)
+{
+    nsp_maps_deinit(maps);
+    maps->text = nsp_proc_read(pid, "maps", NULL);
+    if (!maps->text)
+        return nsp_error_system(errno, "reading its memory map");
+    char *rest = maps->text;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        struct nsp_mapping mapping;
+        if (parse_mapping(line, &mapping))
+            NSP_PUSH(maps, mapping);
+    }
+    return NULL;
+}
+
+void nsp_maps_deinit(struct nsp_maps *maps)
+{
+    free(maps->text);
+    NSP_RELEASE(maps);
+}
+
+uint64_t nsp_maps_take_near(struct nsp_maps *maps, uint64_t start, uint64_t end, uint64_t size)
+{
+    /* The reach stops short of where AddressSanitizer's shadow starts above a non-PIE program. */
+    const uint64_t page = 4096;
+    const uint64_t reach = 0x7f000000;
+    const uint64_t stack_room = 1U << 28;
+    uint64_t lowest = NSP_MAX(end > reach ? end - reach : 0, 1U << 17);
+    uint64_t highest = start + reach;
+    uint64_t best = 0;
+    size_t place = 0;
+    for (size_t i = 0; i < maps->count; i++) {
+        const struct nsp_mapping *above = &maps->items[i];
+        uint64_t bottom = NSP_MAX(i ? above[-1].end : 0, lowest);
+        uint64_t top = above->start - (strcmp(above->path, "[stack]") == 0 ? stack_room : 0);
+        top = NSP_MIN(top, highest) & -page;
+        /* The top of a gap, since a heap grows up from its bottom. Just below the module is best.
+         */
+        if (top >= bottom + size && (top <= start || !best)) {
+            best = top - size;
+            place = i;
+        }
+    }
+    if (!best)
+        return 0;
+    NSP_RESERVE(maps, 1);
+    memmove(maps->items + place + 1, maps->items + place,
+            (maps->count++ - place) * sizeof *maps->items);
+    maps->items[place] = (struct nsp_mapping){.start = best, .end = best + size, .path = ""};
+    return best;
+}
+
+char *nsp_proc_executable(pid_t pid)
+{
+    NSP_AUTO_FREE char *link = nsp_format("/proc/%d/exe", pid);
+    char path[PATH_MAX];
+    ssize_t length = readlink(link, path, sizeof path);
+    return length < 0 ? NULL : nsp_format("%.*s", (int)length, path);
+}
+
+uint64_t nsp_proc_auxiliary(pid_t pid, uint64_t type)
+{
+    size_t size = 0;
+    NSP_AUTO_FREE char *vector = nsp_proc_read(pid, "auxv", &size);
+    for (struct nsp_reader reader = nsp_reader_over(vector, size); nsp_reader_left(&reader);) {
+        uint64_t key = nsp_read_fixed(&reader, 8);
+        uint64_t value = nsp_read_fixed(&reader, 8);
+        if (key == type)
+            return value;
+    }
+    return 0;
+}
+
+/* The last number on the line that `label` opens, and how many there are. */
+static long status_field(char *status, const char *label, unsigned *count)
+{
+    char *at = strstr(status, label);
+    long value = 0;
+    unsigned found = 0;
+    for (at = at ? at + strlen(label) : NULL; at && *at == '\t'; found++)
+        value = strtol(at + 1, &at, 10);
+    if (count)
+        *count = found;
+    return value;
+}
+
+bool nsp_task_status_read(pid_t tid, struct nsp_task_status *status)
+{
+    NSP_AUTO_FREE char *text = nsp_proc_read(tid, "status", NULL);
+    if (!text)
+        return false;
+    status->pid = (pid_t)status_field(text, "\nTgid:", NULL);
+    status->parent = (pid_t)status_field(text, "\nPPid:", NULL);
+    status->inner_tid = (pid_t)status_field(text, "\nNSpid:", &status->namespaces);
+    status->seccomp_filters = (unsigned)status_field(text, "\nSeccomp_filters:", NULL);
+    return true;
+}
+
+void nsp_proc_list(pid_t pid, struct nsp_pids *ids)
+{
+    NSP_AUTO_FREE char *path = pid ? nsp_format("/proc/%d/task", pid) : nsp_strdup("/proc");
+    DIR *directory = opendir(path);
+    if (!directory)
+        return;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0)
+            NSP_PUSH(ids, id);
+    }
+    closedir(directory);
+}

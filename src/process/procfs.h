@@ -1,0 +1,51 @@
+/* What /proc tells of a process. Any thread's id will do for `pid`. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+
+struct nsp_mapping {
+    uint64_t start, end, offset, inode;
+    bool executable;
+    const char *path; /* "" if it has none. Borrowed from the maps. */
+};
+
+struct nsp_maps {
+    struct nsp_mapping *items; /* By address. */
+    size_t count, capacity;
+    char *text;
+};
+
+struct nsp_error *nsp_maps_read(pid_t pid, struct nsp_maps *maps);
+void nsp_maps_deinit(struct nsp_maps *maps);
+
+/* Picks `size` free bytes from which all of `start` to `end` is within 2 GB, out of the way of the
+ * heap and the stack, and lists them as taken. 0 if there are none. */
+uint64_t nsp_maps_take_near(struct nsp_maps *maps, uint64_t start, uint64_t end, uint64_t size);
+
+/* /proc/PID/NAME with a NUL after it, for the caller to free; NULL with errno set on failure. */
+char *nsp_proc_read(pid_t pid, const char *name, size_t *size);
+
+/* The path of its executable, for the caller to free; NULL if that cannot be read. */
+char *nsp_proc_executable(pid_t pid);
+
+/* An entry of its auxiliary vector, or 0. */
+uint64_t nsp_proc_auxiliary(pid_t pid, uint64_t type);
+
+struct nsp_task_status {
+    pid_t pid, parent;
+    pid_t inner_tid;     /* Its id in its own pid namespace. */
+    unsigned namespaces; /* How many pid namespaces it has an id in, from ours inwards. */
+    unsigned seccomp_filters;
+};
+
+/* False if it has gone. */
+bool nsp_task_status_read(pid_t tid, struct nsp_task_status *status);
+
+struct nsp_pids NSP_VECTOR(pid_t);
+
+/* Appends the ids of all processes, or if `pid` is not 0, of its threads. */
+void nsp_proc_list(pid_t pid, struct nsp_pids *ids);

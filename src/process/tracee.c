@@ -1,0 +1,234 @@
+#include "process/tracee.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "process/memory.h"
+
+enum {
+    SYSCALL_STOP = SIGTRAP | 0x80,
+    USER_CS_64 = 0x33
+};
+
+struct nsp_error *nsp_tracee_watch_exec(pid_t tid)
+{
+    if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) == 0)
+        return NULL;
+    return nsp_error_system(errno, "ptrace");
+}
+
+bool nsp_tracee_has_execed(pid_t pid, int status, pid_t *tid)
+{
+    unsigned long former = (unsigned long)pid;
+    if (status >> 16 != PTRACE_EVENT_EXEC)
+        return false;
+    ptrace(PTRACE_GETEVENTMSG, pid, 0, &former);
+    *tid = (pid_t)former;
+    return true;
+}
+
+void nsp_tracee_pass_stop(pid_t tid, int status, bool detach)
+{
+    bool is_event = status >> 16;
+    long signal = is_event ? 0 : WSTOPSIG(status);
+    if (detach)
+        ptrace(PTRACE_DETACH, tid, 0, signal);
+    else if (is_event && WSTOPSIG(status) != SIGTRAP) /* Job control has stopped it. */
+        ptrace(PTRACE_LISTEN, tid, 0, 0);
+    else
+        ptrace(PTRACE_CONT, tid, 0, signal);
+}
+
+void nsp_tracee_interrupt(pid_t tid)
+{
+    ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+}
+
+/* Stops at the next entry to or exit from a system call. Single-stepping would be quicker, but its
+ * SIGTRAP resets a disposition that the program has inherited. */
+static struct nsp_error *run_to_syscall_stop(struct nsp_tracee *tracee)
+{
+    for (;;) {
+        siginfo_t stop = {0};
+        if (ptrace(PTRACE_SYSCALL, tracee->pid, 0, 0) < 0)
+            return nsp_error_system(errno, "ptrace");
+        /* An exit is left for whoever collects the status. */
+        while (waitid(P_PID, (id_t)tracee->pid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) < 0)
+            if (errno != EINTR)
+                return nsp_error_system(errno, "waiting for it");
+        if (stop.si_code != CLD_TRAPPED)
+            return nsp_error_system(ESRCH, "it ended");
+        if (stop.si_status == SYSCALL_STOP)
+            return NULL;
+        /* Every other signal is blocked, unless a seccomp filter or a fault forces it. */
+        if (stop.si_status == SIGSTOP)
+            tracee->stop_pending = true;
+        else if (!(stop.si_status >> 8))
+            return nsp_error_create("a system call in it raised SIG%s",
+                                    sigabbrev_np(stop.si_status));
+    }
+}
+
+struct nsp_error *nsp_tracee_init(struct nsp_tracee *tracee, pid_t pid)
+{
+    *tracee = (struct nsp_tracee){.pid = pid, .memory = -1};
+    NSP_TRY(run_to_syscall_stop(tracee)); /* The exec is reported before it returns. */
+    if (ptrace(PTRACE_GETREGS, pid, 0, &tracee->registers) < 0)
+        return nsp_error_system(errno, "ptrace");
+    if (tracee->registers.cs != USER_CS_64)
+        return nsp_error_create("it is a 32-bit program");
+    return nsp_memory_open(pid, &tracee->memory);
+}
+
+static struct nsp_error *borrow(struct nsp_tracee *tracee)
+{
+    static const uint8_t syscall_code[] = {0x0f, 0x05};
+    uint64_t all = UINT64_MAX;
+    NSP_TRY(
+        nsp_memory_read(tracee->memory, tracee->registers.rip, tracee->code, sizeof tracee->code));
+    if (ptrace(PTRACE_GETSIGMASK, tracee->pid, sizeof all, &tracee->signal_mask) < 0 ||
+        ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof all, &all) < 0)
+        return nsp_error_system(errno, "ptrace");
+    tracee->borrowed = true;
+    return nsp_memory_write(tracee->memory, tracee->registers.rip, syscall_code,
+                            sizeof syscall_code);
+}
+
+struct nsp_error *nsp_tracee_syscall(struct nsp_tracee *tracee, const char *action, long number,
+                                     const uint64_t arguments[6], uint64_t *result)
+{
+    if (!tracee->borrowed)
+        NSP_TRY(borrow(tracee));
+    struct user_regs_struct registers = tracee->registers;
+    registers.rax = (uint64_t)number;
+    registers.rdi = arguments[0];
+    registers.rsi = arguments[1];
+    registers.rdx = arguments[2];
+    registers.r10 = arguments[3];
+    registers.r8 = arguments[4];
+    registers.r9 = arguments[5];
+    if (ptrace(PTRACE_SETREGS, tracee->pid, 0, &registers) < 0)
+        return nsp_error_system(errno, "ptrace");
+    NSP_TRY(run_to_syscall_stop(tracee));
+    NSP_TRY(run_to_syscall_stop(tracee));
+    if (ptrace(PTRACE_GETREGS, tracee->pid, 0, &registers) < 0)
+        return nsp_error_system(errno, "ptrace");
+    if (registers.rax > (uint64_t)-4096)
+        return nsp_error_system((int)-registers.rax, "%s", action);
+    if (result)
+        *result = registers.rax;
+    return NULL;
+}
+
+/* A message of one byte and one descriptor. */
+struct parcel {
+    struct msghdr header;
+    struct iovec vector;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    int sockets[2];
+    char byte;
+};
+
+/* Points its fields to one another, for when it stands at `address`. */
+static void address_parcel(struct parcel *parcel, uintptr_t address)
+{
+    parcel->vector = (struct iovec){(void *)(address + offsetof(struct parcel, byte)), 1};
+    parcel->header =
+        (struct msghdr){.msg_iov = (void *)(address + offsetof(struct parcel, vector)),
+                        .msg_iovlen = 1,
+                        .msg_control = (void *)(address + offsetof(struct parcel, control)),
+                        .msg_controllen = sizeof parcel->control};
+}
+
+static struct nsp_error *pass_parcel(struct nsp_tracee *tracee, int fd, uint64_t scratch,
+                                     const int sockets[2], uint64_t *copy)
+{
+    struct parcel parcel = {0};
+    address_parcel(&parcel, (uintptr_t)&parcel);
+    struct cmsghdr *control = (struct cmsghdr *)parcel.control;
+    control->cmsg_len = CMSG_LEN(sizeof fd);
+    control->cmsg_level = SOL_SOCKET;
+    control->cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(control), &fd, sizeof fd);
+    NSP_AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, tracee->pid, 0);
+    NSP_AUTO_CLOSE int sender =
+        process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, sockets[0], 0);
+    if (sender < 0 || sendmsg(sender, &parcel.header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+        return nsp_error_system(errno, "sending it the event buffers");
+
+    address_parcel(&parcel, scratch);
+    NSP_TRY(nsp_memory_write(tracee->memory, scratch, &parcel, sizeof parcel));
+    NSP_TRY(nsp_tracee_syscall(tracee, "receiving the event buffers", SYS_recvmsg,
+                               (uint64_t[6]){(uint64_t)sockets[1], scratch, MSG_DONTWAIT}, NULL));
+    NSP_TRY(nsp_memory_read(tracee->memory, scratch, &parcel, sizeof parcel));
+    if (parcel.header.msg_flags & MSG_CTRUNC)
+        return nsp_error_system(EMFILE, "receiving the event buffers");
+    memcpy(&fd, CMSG_DATA(control), sizeof fd);
+    *copy = (uint64_t)fd;
+    return NULL;
+}
+
+/* For a process that cannot see our /proc entry: another user's, or one in a container. */
+static struct nsp_error *send_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
+                                   uint64_t *copy)
+{
+    int sockets[2];
+    NSP_TRY(nsp_tracee_syscall(tracee, "making a socket pair", SYS_socketpair,
+                               (uint64_t[6]){AF_UNIX, SOCK_DGRAM, 0, scratch}, NULL));
+    NSP_TRY(nsp_memory_read(tracee->memory, scratch, sockets, sizeof sockets));
+    struct nsp_error *err = pass_parcel(tracee, fd, scratch, sockets, copy);
+    for (size_t i = 0; i < NSP_LENGTH(sockets); i++)
+        nsp_error_destroy(nsp_tracee_syscall(tracee, "close", SYS_close,
+                                             (uint64_t[6]){(uint64_t)sockets[i]}, NULL));
+    return err;
+}
+
+struct nsp_error *nsp_tracee_share_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
+                                        uint64_t *copy)
+{
+    /* Its own /proc may be another namespace's, where our id means some other process. */
+    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%d", getpid(), fd);
+    NSP_AUTO_FREE char *as_it_sees = nsp_format("/proc/%d/root%s", tracee->pid, path);
+    struct stat ours;
+    struct stat seen;
+    if (fstat(fd, &ours) == 0 && stat(as_it_sees, &seen) == 0 && ours.st_ino == seen.st_ino &&
+        ours.st_dev == seen.st_dev) {
+        NSP_TRY(nsp_memory_write(tracee->memory, scratch, path, strlen(path) + 1));
+        struct nsp_error *err = nsp_tracee_syscall(
+            tracee, "open", SYS_openat, (uint64_t[6]){(uint64_t)AT_FDCWD, scratch, O_RDWR}, copy);
+        if (!err)
+            return NULL;
+        nsp_error_destroy(err);
+    }
+    return send_file(tracee, fd, scratch, copy);
+}
+
+struct nsp_error *nsp_tracee_restore(struct nsp_tracee *tracee)
+{
+    if (!tracee->borrowed)
+        return NULL;
+    tracee->borrowed = false;
+    if (ptrace(PTRACE_SETREGS, tracee->pid, 0, &tracee->registers) < 0 ||
+        ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof tracee->signal_mask, &tracee->signal_mask) <
+            0)
+        return nsp_error_system(errno, "ptrace");
+    return nsp_memory_write(tracee->memory, tracee->registers.rip, tracee->code,
+                            sizeof tracee->code);
+}
+
+void nsp_tracee_release(struct nsp_tracee *tracee)
+{
+    nsp_error_destroy(nsp_tracee_restore(tracee)); /* Fails only if it has been killed. */
+    if (tracee->stop_pending)
+        kill(tracee->pid, SIGSTOP);
+    ptrace(PTRACE_DETACH, tracee->pid, 0, 0);
+    nsp_close_slot(&tracee->memory);
+    tracee->memory = -1;
+}

@@ -1,0 +1,49 @@
+/* A process that ptrace holds at the start of a new program, before its first instruction. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include "base/error.h"
+
+struct nsp_tracee {
+    pid_t pid;
+    int memory;
+    struct user_regs_struct registers; /* What it resumes with. */
+    /* While it is borrowed: */
+    bool borrowed, stop_pending;
+    uint64_t signal_mask;
+    uint8_t code[2];
+};
+
+/* Traces thread `tid` without stopping it, until its exec is reported. */
+struct nsp_error *nsp_tracee_watch_exec(pid_t tid);
+
+/* For a stop that waitpid reported: whether it is that exec, which thread `*tid` made. */
+bool nsp_tracee_has_execed(pid_t pid, int status, pid_t *tid);
+
+/* Lets a watched thread go on from any other stop, as it would untraced. */
+void nsp_tracee_pass_stop(pid_t tid, int status, bool detach);
+
+/* Makes a watched thread stop, so that it can be detached. */
+void nsp_tracee_interrupt(pid_t tid);
+
+/* Takes over at the exec. Whatever the result, nsp_tracee_release must follow. */
+struct nsp_error *nsp_tracee_init(struct nsp_tracee *tracee, pid_t pid);
+
+/* Runs a system call in it. A failed call is an error too, named by `action`. */
+struct nsp_error *nsp_tracee_syscall(struct nsp_tracee *tracee, const char *action, long number,
+                                     const uint64_t arguments[6], uint64_t *result);
+
+/* Gives it our descriptor `fd`, as number `*copy`. Writes to one page at `scratch`. */
+struct nsp_error *nsp_tracee_share_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
+                                        uint64_t *copy);
+
+/* Undoes what running system calls did to it, and sets its registers. From here on it is unharmed
+ * if we die. */
+struct nsp_error *nsp_tracee_restore(struct nsp_tracee *tracee);
+
+/* Restores it and lets it run, untraced. */
+void nsp_tracee_release(struct nsp_tracee *tracee);

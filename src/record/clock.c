@@ -1,0 +1,90 @@
+#include "record/clock.h"
+
+#include <asm/hwcap2.h>
+#include <cpuid.h>
+#include <math.h>
+#include <sys/auxv.h>
+#include <time.h>
+
+struct nsp_instant nsp_instant_now(void)
+{
+    struct nsp_instant best = {0};
+    uint64_t narrowest = UINT64_MAX;
+    for (int attempt = 0; attempt < 5; attempt++) { /* An interrupt may spoil one. */
+        struct timespec time;
+        uint64_t before = __builtin_ia32_rdtsc();
+        clock_gettime(CLOCK_MONOTONIC_RAW, &time);
+        uint64_t after = __builtin_ia32_rdtsc();
+        if (after - before < narrowest) {
+            narrowest = after - before;
+            best = (struct nsp_instant){after, (uint64_t)(time.tv_sec * 1000000000 + time.tv_nsec)};
+        }
+    }
+    return best;
+}
+
+struct nsp_error *nsp_tsc_start(struct nsp_tsc *tsc)
+{
+    if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE))
+        return nsp_error_create("recording needs the FSGSBASE instructions: Linux 5.9 or later, on "
+                                "a CPU from 2012 or later");
+    unsigned unused = 0;
+    unsigned power = 0;
+    __get_cpuid(0x80000007, &unused, &unused, &unused, &power);
+    *tsc = (struct nsp_tsc){.start = nsp_instant_now(), .clock = {.invariant = power >> 8 & 1}};
+    return NULL;
+}
+
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+    while (b) {
+        uint64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+double nsp_tsc_find_step(const uint64_t *readings, size_t count, double ticks_per_ns)
+{
+    /* AMD's counter advances every 10 ns, by what need not be a whole number of ticks. */
+    double ten_ns = 10 * ticks_per_ns;
+    size_t off_grid = 0;
+    uint64_t divisor = 0;
+    for (size_t i = 1; i < count; i++) {
+        uint64_t gap = readings[i] - readings[i - 1];
+        off_grid += fabs(remainder((double)gap, ten_ns)) > 1.5;
+        divisor = common_divisor(divisor, gap);
+    }
+    if ((double)divisor < ten_ns / 2 && off_grid < count / 8)
+        return ten_ns;
+    return fmax(fmax((double)divisor, ticks_per_ns), 1);
+}
+
+void nsp_tsc_set_step(struct nsp_tsc *tsc, double ticks_per_ns, double step_ticks)
+{
+    tsc->ticks_per_ns = ticks_per_ns;
+    tsc->half_step = (uint64_t)(step_ticks / 2);
+    tsc->steps_per_tick = (uint64_t)(0x1p63L / step_ticks);
+    tsc->clock.step_ns = step_ticks / ticks_per_ns;
+}
+
+void nsp_tsc_calibrate(struct nsp_tsc *tsc)
+{
+    enum {
+        SHORTEST_NS = 200000
+    };
+    uint64_t readings[64];
+    for (size_t i = 0; i < NSP_LENGTH(readings); i++) {
+        readings[i] = __builtin_ia32_rdtsc();
+        for (size_t delay = 0; delay < i * 5; delay++)
+            __asm__ volatile("");
+    }
+    struct nsp_instant now;
+    do
+        now = nsp_instant_now();
+    while (now.ns - tsc->start.ns < SHORTEST_NS);
+    double ticks_per_ns = (double)(now.ticks - tsc->start.ticks) / (double)(now.ns - tsc->start.ns);
+    nsp_tsc_set_step(tsc, ticks_per_ns,
+                     nsp_tsc_find_step(readings, NSP_LENGTH(readings), ticks_per_ns));
+}

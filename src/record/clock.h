@@ -1,0 +1,51 @@
+/* The time stamp counter, as the trace counts it: in the counter's own steps, from our start. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "analysis/recording.h"
+
+/* The counter and CLOCK_MONOTONIC_RAW, read together. */
+struct nsp_instant {
+    uint64_t ticks, ns;
+};
+
+struct nsp_tsc {
+    struct nsp_instant start;
+    double ticks_per_ns;
+    uint64_t half_step;      /* In ticks. */
+    uint64_t steps_per_tick; /* Times 2^63. */
+    struct nsp_clock clock;
+};
+
+struct nsp_instant nsp_instant_now(void);
+
+/* Fails if this machine cannot run the hooks. */
+struct nsp_error *nsp_tsc_start(struct nsp_tsc *tsc);
+
+/* Finds the rate and the step. The more time has passed since the start, the better. */
+void nsp_tsc_calibrate(struct nsp_tsc *tsc);
+
+/* The grid on which all `count` readings lie, in ticks: `ticks_per_ns` or more. */
+double nsp_tsc_find_step(const uint64_t *readings, size_t count, double ticks_per_ns);
+
+void nsp_tsc_set_step(struct nsp_tsc *tsc, double ticks_per_ns, double step_ticks);
+
+static inline uint64_t nsp_tsc_steps(const struct nsp_tsc *tsc, uint64_t ticks)
+{
+    return (uint64_t)((unsigned __int128)((ticks + tsc->half_step) * 2) * tsc->steps_per_tick >>
+                      64);
+}
+
+/* The step at which the counter read `ticks`. */
+static inline uint64_t nsp_tsc_step_at(const struct nsp_tsc *tsc, uint64_t ticks)
+{
+    int64_t since = (int64_t)(ticks - tsc->start.ticks);
+    return nsp_tsc_steps(tsc, since < 0 ? 0 : (uint64_t)since);
+}
+
+static inline uint64_t nsp_tsc_now(const struct nsp_tsc *tsc)
+{
+    return nsp_tsc_step_at(tsc, __builtin_ia32_rdtsc());
+}

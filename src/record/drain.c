@@ -1,0 +1,396 @@
+#include "record/drain.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+
+#include "base/map.h"
+#include "process/procfs.h"
+#include "record/image.h"
+#include "record/stream.h"
+
+enum {
+    BLOCKS_PER_TURN = 64,
+    /* A thread cannot say when it has filled a block: that would take a system call. */
+    SHORTEST_NAP_US = 500,
+    LONGEST_NAP_US = 4000,
+    SWEEP_NS = 20000000,
+    SWEEP_NS_PER_THREAD = 20000,
+    ANCHOR_NS = 1000000000,
+};
+
+struct process {
+    struct nsp_family family;
+    uint32_t number;    /* Of its address space, which a vfork child shares. */
+    uint32_t inner_pid; /* As it knows itself. */
+    pid_t pid;          /* 0 if unknown. */
+    size_t threads;
+    uint64_t end; /* The step at which it began to exit, or 0. */
+};
+
+struct thread {
+    struct nsp_stream stream; /* First, so that a nester leads to its thread. */
+    struct nsp_rt_thread description;
+    struct process *process;
+    uint32_t number;
+    pid_t tid;      /* 0 if unknown. */
+    size_t place;   /* In the list of live ones. */
+    uint64_t alive; /* The last step at which it was known to be. */
+    bool renamed;
+};
+
+struct nsp_drain {
+    struct nsp_session *session;
+    pthread_t worker;
+    bool stopping; /* Atomic. */
+    struct thread *threads[NSP_RT_THREADS];
+    struct NSP_VECTOR(struct thread *) live;
+    struct nsp_map processes; /* By number, without vfork children. */
+    struct nsp_thread_numbers busy;
+    uint64_t next_sweep, next_anchor; /* Steps. */
+    uint32_t leaked;                  /* Blocks that dying threads may have taken with them. */
+    struct nsp_nesting nesting;
+};
+
+static uint64_t steps_in(const struct nsp_drain *drain, uint64_t ns)
+{
+    return (uint64_t)((double)ns / drain->session->tsc.clock.step_ns);
+}
+
+static struct process *find_process(struct nsp_drain *drain,
+                                    const struct nsp_rt_thread *description, pid_t pid)
+{
+    struct process *owner = nsp_map_get_pointer(&drain->processes, description->process);
+    if (owner && (!description->pid || description->pid == owner->inner_pid))
+        return owner;
+    struct process *process = nsp_alloc(1, sizeof *process);
+    *process =
+        (struct process){.number = description->process, .inner_pid = description->pid, .pid = pid};
+    if (!owner)
+        nsp_map_put(&drain->processes, process->number, (uintptr_t)process);
+    return process;
+}
+
+static void leave_process(struct nsp_drain *drain, struct process *process)
+{
+    if (--process->threads)
+        return;
+    if (nsp_map_get_pointer(&drain->processes, process->number) == process)
+        nsp_map_remove(&drain->processes, process->number);
+    nsp_parking_deinit(&process->family.parking);
+    NSP_RELEASE(&process->family.members);
+    free(process);
+}
+
+/* NULL if no thread has that number. */
+static struct thread *meet_thread(struct nsp_drain *drain, uint32_t number)
+{
+    struct nsp_session *session = drain->session;
+    if (!number || number >= NSP_RT_THREADS)
+        return NULL;
+    const struct nsp_rt_thread *shared = &session->pool.shared->threads[number];
+    if (drain->threads[number] || !NSP_LOAD(shared->started))
+        return drain->threads[number];
+
+    struct thread *thread = aligned_alloc(_Alignof(struct thread), sizeof *thread);
+    if (!thread)
+        nsp_out_of_memory();
+    *thread = (struct thread){.description = *shared, .number = number, .place = drain->live.count};
+    const struct nsp_rt_thread *description = &thread->description;
+    struct nsp_task task = {(pid_t)description->pid, (pid_t)description->tid};
+    if (description->foreign && !nsp_image_identify(session, description, description->tid, &task))
+        task = (struct nsp_task){0};
+    thread->tid = task.tid;
+    thread->process = find_process(drain, description, task.pid);
+    thread->process->threads++;
+    nsp_stream_init(&thread->stream, &session->pool, number);
+    NSP_PUSH(&drain->live, thread);
+    return drain->threads[number] = thread;
+}
+
+/* The runtime keeps it up to date when the thread starts and ends. */
+static const char *name_of(struct nsp_drain *drain, struct thread *thread)
+{
+    char *name = thread->description.name;
+    if (!thread->renamed || thread->stream.nester.ended)
+        memcpy(name, drain->session->pool.shared->threads[thread->number].name, NSP_RT_NAME_SIZE);
+    name[NSP_RT_NAME_SIZE - 1] = '\0';
+    return name;
+}
+
+static bool read_thread(struct nsp_drain *drain, struct thread *thread, size_t most_blocks);
+
+/* Gives it a track once it has a record. NOLINTNEXTLINE(misc-no-recursion): once for each ancestor
+ */
+static bool start_track(struct nsp_drain *drain, struct thread *thread)
+{
+    struct nsp_session *session = drain->session;
+    const struct nsp_rt_thread *description = &thread->description;
+    struct nsp_nester *nester = &thread->stream.nester;
+    uint64_t step = 0;
+    if (!nsp_stream_first_step(&thread->stream, &drain->nesting, &step))
+        return false;
+    uint32_t pid = thread->process->pid ? (uint32_t)thread->process->pid : description->pid;
+    if (!pid && description->image < session->images.count)
+        pid = session->images.items[description->image].pid;
+    uint32_t tid = thread->tid ? (uint32_t)thread->tid : description->tid;
+    struct nsp_track *track =
+        nsp_track_begin(session->recording, pid, tid, name_of(drain, thread), step);
+    nsp_nester_init(nester, &drain->nesting, &thread->process->family, track, description->image,
+                    step);
+    if (description->lineage && !nsp_nester_inherit(nester, description->lineage)) {
+        struct thread *parent = meet_thread(drain, description->parent);
+        thread->stream.reading = true;
+        if (parent)
+            read_thread(drain, parent, NSP_RT_BLOCKS);
+        thread->stream.reading = false;
+        nsp_nester_inherit(nester, description->lineage);
+    }
+    return true;
+}
+
+/* Returns whether more blocks wait. NOLINTNEXTLINE(misc-no-recursion) */
+static bool read_thread(struct nsp_drain *drain, struct thread *thread, size_t most_blocks)
+{
+    if (!thread->stream.nester.track && !start_track(drain, thread))
+        return false;
+    return nsp_stream_read(&thread->stream, UINT64_MAX, most_blocks);
+}
+
+static void catch_up(struct nsp_nester *nester, uint64_t step)
+{
+    nsp_stream_read((struct nsp_stream *)nester, step, NSP_RT_BLOCKS);
+}
+
+/* Unless it said when it ended, that was at `step` or up to `doubt` steps before. */
+static void end_thread(struct nsp_drain *drain, struct thread *thread, uint64_t step,
+                       uint64_t doubt, bool dead)
+{
+    struct nsp_nester *nester = &thread->stream.nester;
+    struct process *process = thread->process;
+    read_thread(drain, thread, 1);
+    nsp_stream_finish(&thread->stream, dead);
+    if (nester->process_ended)
+        process->end = nester->now;
+    if (nester->ended || process->end) {
+        step = nester->ended ? nester->now : process->end;
+        doubt = 0;
+    }
+    if (nester->track) {
+        nsp_nester_finish(nester, step, doubt);
+        nsp_track_end(nester->track, name_of(drain, thread));
+    }
+    if (dead)
+        nsp_pool_return_thread(&drain->session->pool, thread->number);
+    drain->threads[thread->number] = NULL;
+    drain->live.items[thread->place] = NSP_LAST(&drain->live);
+    drain->live.items[thread->place]->place = thread->place;
+    drain->live.count--;
+    leave_process(drain, process);
+    free(thread);
+}
+
+/* Returns whether more blocks wait. */
+static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
+{
+    struct nsp_session *session = drain->session;
+    struct nsp_pool *pool = &session->pool;
+    drain->nesting.recent_ticks = __builtin_ia32_rdtsc() - session->tsc.start.ticks;
+    nsp_pool_take_threads(pool->shared->busy_threads, &drain->busy);
+    NSP_EACH (number, &drain->busy) {
+        struct thread *thread = meet_thread(drain, *number);
+        if (thread && !thread->stream.nester.track)
+            start_track(drain, thread);
+    }
+    nsp_pool_issue(pool,
+                   NSP_RT_BACKLOG + (uint32_t)drain->live.count + pool->held_back + drain->leaked);
+    bool more = false;
+    NSP_EACH (number, &drain->busy) {
+        struct thread *thread = drain->threads[*number];
+        if (!thread)
+            continue;
+        if (read_thread(drain, thread, most_blocks)) {
+            nsp_rt_set_bit(pool->shared->busy_threads, *number);
+            more = true;
+        }
+        if (thread->stream.nester.ended)
+            end_thread(drain, thread, 0, 0, true);
+        nsp_pool_feed(pool);
+    }
+    return more;
+}
+
+static void refresh_name(struct thread *thread)
+{
+    NSP_AUTO_FREE char *file = nsp_format("task/%d/comm", thread->tid);
+    NSP_AUTO_FREE char *name = nsp_proc_read(thread->tid, file, NULL);
+    thread->renamed = true;
+    if (name) {
+        memset(thread->description.name, 0, NSP_RT_NAME_SIZE);
+        memcpy(thread->description.name, name, NSP_MIN(strcspn(name, "\n"), NSP_RT_NAME_SIZE - 1));
+    }
+}
+
+/* Finds the threads that died without a word, and reads what idle ones have left unread. */
+static void sweep(struct nsp_drain *drain, uint64_t now)
+{
+    for (size_t i = drain->live.count; i-- > 0;) {
+        struct thread *thread = drain->live.items[i];
+        pid_t pid = thread->process->pid;
+        if (pid > 0 && (thread->tid > 0 ? tgkill(pid, thread->tid, 0) : kill(pid, 0)) < 0 &&
+            errno == ESRCH) {
+            end_thread(drain, thread, now, now - thread->alive, true);
+            continue;
+        }
+        if (thread->alive && !thread->renamed && thread->tid)
+            refresh_name(thread);
+        thread->alive = now;
+        read_thread(drain, thread, 1);
+        if (thread->stream.nester.ended)
+            end_thread(drain, thread, 0, 0, true);
+    }
+    drain->next_sweep = now + steps_in(drain, SWEEP_NS + drain->live.count * SWEEP_NS_PER_THREAD);
+}
+
+static void add_anchor(struct nsp_drain *drain)
+{
+    struct nsp_session *session = drain->session;
+    struct nsp_instant instant = nsp_instant_now();
+    uint64_t step = nsp_tsc_step_at(&session->tsc, instant.ticks);
+    nsp_recording_add_lost(session->recording,
+                           __atomic_exchange_n(&session->pool.shared->lost, 0, __ATOMIC_RELAXED));
+    nsp_recording_anchor(session->recording, step, instant.ns);
+    drain->next_anchor = step + steps_in(drain, ANCHOR_NS);
+}
+
+/* A thread waits though nothing is left to read: some block will never come back. */
+static void relieve_starving(struct nsp_drain *drain)
+{
+    struct nsp_pool *pool = &drain->session->pool;
+    uint64_t any_free = 0;
+    for (size_t i = 0; i < NSP_LENGTH(pool->shared->free_blocks); i++)
+        any_free |= NSP_LOAD(pool->shared->free_blocks[i]);
+    if (!any_free)
+        drain->leaked = NSP_MIN(drain->leaked + 16, (uint32_t)NSP_RT_BLOCKS);
+    NSP_STORE(pool->shared->exhausted, !any_free && pool->issued == NSP_RT_BLOCKS);
+}
+
+/* A confined thread cannot ring for the main thread itself. */
+static void pass_on_requests(struct nsp_drain *drain)
+{
+    struct nsp_rt_pool *shared = drain->session->pool.shared;
+    uint64_t asking = 0;
+    for (size_t i = 0; i < NSP_LENGTH(shared->asking_threads); i++)
+        asking |= __atomic_load_n(&shared->asking_threads[i], __ATOMIC_RELAXED);
+    if (asking)
+        nsp_bell_ring(&shared->request_bell);
+}
+
+/* Returns whether work is left. */
+static bool take_turn(struct nsp_drain *drain)
+{
+    struct nsp_session *session = drain->session;
+    bool starving = NSP_LOAD(session->pool.shared->starving);
+    bool more = serve_busy_threads(drain, BLOCKS_PER_TURN);
+    if ((starving && !drain->busy.count) || NSP_LOAD(session->pool.shared->exhausted))
+        relieve_starving(drain);
+    nsp_pool_feed(&session->pool);
+    uint64_t now = nsp_tsc_now(&session->tsc);
+    if (now >= drain->next_sweep)
+        sweep(drain, now);
+    if (now >= drain->next_anchor)
+        add_anchor(drain);
+    return more;
+}
+
+static void *run(void *argument)
+{
+    struct nsp_drain *drain = argument;
+    struct nsp_session *session = drain->session;
+    uint32_t *bell = &session->pool.shared->drain_bell;
+    long nap = SHORTEST_NAP_US;
+    for (;;) {
+        uint32_t rung = NSP_LOAD(*bell);
+        if (NSP_LOAD(drain->stopping))
+            return NULL;
+        while (NSP_LOAD(session->contenders))
+            sched_yield();
+        pthread_mutex_lock(&session->lock);
+        bool more = take_turn(drain);
+        nap = drain->busy.count ? SHORTEST_NAP_US : NSP_MIN(nap + nap / 4, LONGEST_NAP_US);
+        bool failed = nsp_recording_failed(session->recording);
+        pthread_mutex_unlock(&session->lock);
+        if (failed) {
+            nsp_pool_abandon(&session->pool);
+            nsp_session_tell(session, "the trace cannot be written; the program runs on untraced");
+            return NULL;
+        }
+        pass_on_requests(drain);
+        if (!more)
+            nsp_futex_wait(bell, rung, nap);
+    }
+}
+
+struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_drain **out)
+{
+    struct nsp_drain *drain = nsp_alloc(1, sizeof *drain);
+    drain->session = session;
+    nsp_nesting_init(&drain->nesting, session);
+    drain->nesting.catch_up = catch_up;
+    drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
+    nsp_recording_anchor(session->recording, 0, session->tsc.start.ns);
+
+    pthread_attr_t attributes;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_attr_setstacksize(&attributes, (size_t)16 << 20);
+    int code = pthread_create(&drain->worker, &attributes, run, drain);
+    pthread_attr_destroy(&attributes);
+    if (code) {
+        free(drain);
+        return nsp_error_system(code, "starting a thread");
+    }
+    *out = drain;
+    return NULL;
+}
+
+void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid)
+{
+    uint64_t now = nsp_tsc_now(&drain->session->tsc);
+    nsp_session_lock(drain->session);
+    serve_busy_threads(drain, BLOCKS_PER_TURN);
+    /* The thread that called exit knows best when that was, so all are read before any ends. */
+    NSP_EACH (thread, &drain->live)
+        if ((*thread)->process->pid == pid && (*thread)->stream.nester.track) {
+            nsp_stream_read(&(*thread)->stream, UINT64_MAX, NSP_RT_BLOCKS);
+            if ((*thread)->stream.nester.process_ended)
+                (*thread)->process->end = (*thread)->stream.nester.now;
+        }
+    for (size_t i = drain->live.count; i-- > 0;)
+        if (drain->live.items[i]->process->pid == pid)
+            end_thread(drain, drain->live.items[i], now, 0, true);
+    nsp_session_unlock(drain->session);
+}
+
+void nsp_drain_finish(struct nsp_drain *drain)
+{
+    struct nsp_session *session = drain->session;
+    NSP_STORE(drain->stopping, true);
+    nsp_bell_ring(&session->pool.shared->drain_bell);
+    pthread_join(drain->worker, NULL);
+    nsp_pool_abandon(&session->pool);
+
+    serve_busy_threads(drain, NSP_RT_BLOCKS);
+    sweep(drain, nsp_tsc_now(&session->tsc));
+    while (drain->live.count) /* These run on, or never knew their ids. */
+        end_thread(drain, NSP_LAST(&drain->live), nsp_tsc_now(&session->tsc), 0, false);
+    add_anchor(drain);
+
+    nsp_nesting_deinit(&drain->nesting);
+    nsp_map_deinit(&drain->processes);
+    NSP_RELEASE(&drain->live);
+    NSP_RELEASE(&drain->busy);
+    free(drain);
+}

@@ -1,0 +1,16 @@
+/* The thread that empties the pool into the recording, and notices when threads end. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "record/session.h"
+
+struct nsp_drain;
+
+struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_drain **out);
+
+/* Process `pid`, or the program that it was running, has just ended. Takes the lock. */
+void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid);
+
+/* Takes all that is left, ends every thread and frees the drain. */
+void nsp_drain_finish(struct nsp_drain *drain);

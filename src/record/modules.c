@@ -1,0 +1,183 @@
+#include "record/modules.h"
+
+#include <errno.h>
+
+#include "binary/debug_info.h"
+#include "record/selection.h"
+
+/* Why none of a file's code may be changed, or NULL. */
+static const char *reason_to_leave(const struct nsp_elf *elf)
+{
+    struct nsp_range unused;
+    if (nsp_elf_section(elf, ".go.buildinfo", &unused) ||
+        nsp_elf_section(elf, ".gopclntab", &unused))
+        return "Go moves its stacks, and stops if it finds itself outside its own code";
+    if (elf->text_relocations)
+        return "the loader rewrites its code (it has text relocations)";
+    return NULL;
+}
+
+static struct nsp_site describe_site(const struct nsp_module *module, uint32_t index)
+{
+    /* Room for arguments on the stack. A large frame may hold another stack, so its bottom counts.
+     */
+    enum {
+        SLACK = 256,
+        LARGE_FRAME = 2048
+    };
+    uint32_t size = NSP_MIN(module->functions.items[index].frame_size, 1U << 30);
+    uint32_t near = size > LARGE_FRAME ? size - SLACK : 1;
+    return (struct nsp_site){.near = near,
+                             .reach = size + SLACK - near,
+                             .module = module->number,
+                             .switches_stack = module->plan.functions[index].switches_stack};
+}
+
+static void enter_in_trace(struct nsp_session *session, struct nsp_module *module)
+{
+    const struct nsp_functions *functions = &module->functions;
+    uint32_t traced = 0;
+    for (uint32_t i = 0; i < functions->count; i++) {
+        traced += module->plan.functions[i].treatment != NSP_UNTRACED;
+        NSP_PUSH(&session->sites, describe_site(module, i));
+    }
+    module->trace_number = nsp_recording_add_module(session->recording, module->elf->path,
+                                                    module->elf->build_id, traced);
+    session->result->functions_traced += traced;
+    for (uint32_t i = 0; i < functions->count; i++) {
+        const char *refusal = module->plan.functions[i].refusal;
+        struct nsp_made_name spare;
+        if (refusal)
+            nsp_recording_add_skipped(session->recording, module->trace_number,
+                                      nsp_function_name(&functions->items[i], &spare), refusal);
+        session->result->functions_skipped += refusal != NULL;
+    }
+}
+
+static void plan_module(struct nsp_session *session, struct nsp_module *module)
+{
+    enum {
+        NOTEWORTHY_BYTES = 2048
+    }; /* More than the C start-up code, which has no unwind table. */
+    const char *path = module->elf->path;
+    struct nsp_functions *functions = &module->functions;
+    /* A static program has its own unwinder and loader, which only its full symbols name. */
+    bool is_static = !module->elf->interpreter && !strstr(basename(path), ".so");
+    nsp_functions_init(functions, module->elf, !module->traced && !is_static);
+    struct nsp_flow_map flow;
+    nsp_flow_scan(&flow, functions);
+    module->owns_gs = flow.uses_gs;
+
+    NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(functions->count, 1);
+    module->traced &=
+        !module->owns_gs && session->sites.count + functions->count <= NSP_HOOK_ID_MASK;
+    if (module->traced)
+        nsp_select_functions(session, functions, treatments);
+    struct nsp_plan_request request = {.functions = functions,
+                                       .flow = &flow,
+                                       .treatments = treatments,
+                                       .first_id = module->first_id,
+                                       .libraries_traced = session->options->libraries.count};
+    nsp_plan_init(&module->plan, &request);
+    if (module->plan.misses_children)
+        nsp_session_note(session, "programs that %s starts may be missed: its exec has no hook",
+                         path);
+    if (module->traced && flow.unknown_bytes > NSP_MAX(NOTEWORTHY_BYTES, flow.entered.size / 20))
+        nsp_session_note(session,
+                         "%llu bytes of the code section of %s are not traced: no symbol or unwind "
+                         "entry shows them to be functions",
+                         (unsigned long long)flow.unknown_bytes, path);
+    nsp_flow_deinit(&flow);
+}
+
+static bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+           a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
+struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const char *path,
+                                  bool selected, struct nsp_module **out)
+{
+    struct stat file;
+    if (fstat(fd, &file) < 0)
+        return nsp_error_system(errno, "%s", path);
+    NSP_EACH (known, &session->modules)
+        if ((*known)->selected == selected && same_file(&(*known)->file, &file)) {
+            *out = *known;
+            return NULL;
+        }
+
+    struct nsp_elf *elf = NULL;
+    NSP_TRY(nsp_elf_open(fd, path, &elf));
+    struct nsp_module *module = *out = nsp_alloc(1, sizeof *module);
+    *module = (struct nsp_module){.number = (uint32_t)session->modules.count,
+                                  .file = file,
+                                  .selected = selected,
+                                  .elf = elf,
+                                  .first_id = (uint32_t)session->sites.count};
+    const char *reason = reason_to_leave(elf);
+    module->traced = selected && !reason;
+    if (!reason)
+        plan_module(session, module);
+    else if (selected)
+        nsp_session_note(session, "%s is left untraced: %s", path, reason);
+
+    nsp_session_lock(session);
+    NSP_PUSH(&session->modules, module);
+    if (module->traced)
+        enter_in_trace(session, module);
+    nsp_session_unlock(session);
+    return NULL;
+}
+
+void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
+{
+    struct nsp_site *site = &session->sites.items[id];
+    const struct nsp_module *module = session->modules.items[site->module];
+    const struct nsp_function *function = &module->functions.items[id - module->first_id];
+    bool counted = module->plan.functions[id - module->first_id].treatment == NSP_COUNTED;
+    struct nsp_made_name spare;
+    site->function = 1 + nsp_recording_add_function(session->recording, module->trace_number,
+                                                    nsp_function_name(function, &spare),
+                                                    function->start, counted);
+}
+
+static void locate_functions(struct nsp_session *session, const struct nsp_module *module)
+{
+    struct nsp_debug_info *info = NULL;
+    bool opened = false;
+    for (uint32_t i = 0; i < module->functions.count; i++) {
+        uint32_t function = session->sites.items[module->first_id + i].function;
+        if (!function)
+            continue;
+        session->result->functions_called++;
+        if (!opened)
+            info = nsp_debug_info_open(module->elf);
+        opened = true;
+        const char *file = NULL;
+        uint32_t line = 0;
+        if (info && nsp_debug_info_locate(info, module->functions.items[i].start, &file, &line))
+            nsp_recording_locate_function(session->recording, function - 1, file, line);
+    }
+    nsp_debug_info_destroy(info);
+}
+
+void nsp_modules_locate(struct nsp_session *session)
+{
+    NSP_EACH (module, &session->modules)
+        if ((*module)->traced)
+            locate_functions(session, *module);
+}
+
+void nsp_modules_release(struct nsp_session *session)
+{
+    NSP_EACH (module, &session->modules) {
+        nsp_plan_deinit(&(*module)->plan);
+        nsp_functions_deinit(&(*module)->functions);
+        nsp_elf_destroy((*module)->elf);
+        free(*module);
+    }
+    NSP_RELEASE(&session->modules);
+    NSP_RELEASE(&session->sites);
+}

@@ -1,0 +1,33 @@
+/* The executables and libraries that a recording has met, each analysed and planned once. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "patch/plan.h"
+#include "record/session.h"
+
+struct nsp_module {
+    uint32_t number; /* In session->modules. */
+    struct stat file;
+    uint64_t mapped_inode; /* As /proc/PID/maps gives it, which need not be as stat does. */
+    bool selected;         /* For tracing, not only for the hooks that follow processes. */
+    bool traced;           /* Selected, and fit for it. */
+    bool owns_gs;          /* It uses the GS base itself, so no hook may run in its process. */
+    struct nsp_elf *elf;
+    struct nsp_functions functions;
+    struct nsp_plan plan;
+    uint32_t first_id, trace_number;
+};
+
+/* The module for the file behind `fd`, planned now if it is new. */
+struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const char *path,
+                                  bool selected, struct nsp_module **out);
+
+/* Enters the function with this id in the trace. Needs the lock. */
+void nsp_modules_name_site(struct nsp_session *session, uint32_t id);
+
+/* Gives the trace the source location of each function that was called, once the drain has ended.
+ */
+void nsp_modules_locate(struct nsp_session *session);
+
+void nsp_modules_release(struct nsp_session *session);

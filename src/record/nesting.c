@@ -1,0 +1,427 @@
+#include "record/nesting.h"
+
+#include "record/modules.h"
+
+enum {
+    NET_SHIFT = 8,
+    DEEPEST_INHERITANCE = 1024
+};
+
+void nsp_nesting_init(struct nsp_nesting *nesting, struct nsp_session *session)
+{
+    nesting->session = session;
+    nesting->hook_cost =
+        (int64_t)(session->overhead.timed_ns / session->tsc.clock.step_ns * (1 << NET_SHIFT));
+}
+
+void nsp_nesting_deinit(struct nsp_nesting *nesting)
+{
+    for (size_t i = 0; i < NSP_REMEMBERED_FORKS; i++)
+        NSP_RELEASE(&nesting->forks[i].calls);
+}
+
+/* Of all the times with the record's 48 bits, the nearest to the present. */
+static inline uint64_t step_of(const struct nsp_tsc *tsc, uint64_t recent_ticks, uint64_t frame,
+                               uint32_t time)
+{
+    uint64_t stamp = frame >> 48 << 32 | time;
+    int64_t ticks =
+        (int64_t)recent_ticks + ((int64_t)((stamp - tsc->start.ticks - recent_ticks) << 16) >> 16);
+    return nsp_tsc_steps(tsc, ticks < 0 ? 0 : (uint64_t)ticks);
+}
+
+bool nsp_record_step(const struct nsp_nesting *nesting, const struct nsp_rt_record *record,
+                     uint64_t *step)
+{
+    uint32_t kind = NSP_LOAD(record->site) >> NSP_HOOK_SHIFT;
+    if (!kind || kind == NSP_HOOK_COUNT || kind == NSP_HOOK_JUMP_OUT)
+        return false;
+    *step = step_of(&nesting->session->tsc, nesting->recent_ticks, record->frame, record->time);
+    return true;
+}
+
+void nsp_nester_flush(struct nsp_nester *nester)
+{
+    nsp_track_append(nester->track, nester->nesting->batch, nester->nesting->batched);
+    nester->nesting->batched = 0;
+}
+
+void nsp_nester_emit(struct nsp_nester *nester, enum nsp_event_kind kind, uint64_t value,
+                     uint32_t function)
+{
+    struct nsp_nesting *nesting = nester->nesting;
+    if (nesting->batched == NSP_BATCH)
+        nsp_nester_flush(nester);
+    nesting->batch[nesting->batched++] = (struct nsp_event){value, function, kind};
+}
+
+/* A step before `now` takes no time. It comes from a hook that a signal handler overtook, or, if
+ * the next is early too, from a CPU whose clock is behind: then the thread's time goes on from
+ * there. */
+static void advance(struct nsp_nester *nester, uint64_t step)
+{
+    if (step < nester->now && nester->behind_at == nester->now && step >= nester->behind)
+        nester->now = nester->behind;
+    if (step < nester->now) {
+        nester->behind = step;
+        nester->behind_at = nester->now;
+        return;
+    }
+    nester->behind_at = 0;
+    nester->untold += step - nester->now;
+    nester->net += (int64_t)((step - nester->now) << NET_SHIFT);
+    nester->now = step;
+}
+
+void nsp_nester_tell_time(struct nsp_nester *nester)
+{
+    /* A record with no time of its own takes that of the next, unless that is a wait. */
+    for (uint64_t step = 0; nester->ahead && nester->ahead < nester->ahead_end; nester->ahead++)
+        if (nsp_record_step(nester->nesting, nester->ahead, &step)) {
+            if (nester->ahead->site >> NSP_HOOK_SHIFT == NSP_HOOK_WAITED)
+                step -= NSP_MIN(step, nsp_tsc_steps(&nester->nesting->session->tsc,
+                                                    nester->ahead->frame & NSP_RECORD_MASK));
+            advance(nester, NSP_MAX(step, nester->now));
+            break;
+        }
+    nester->ahead = NULL;
+    if (!nester->untold)
+        return;
+    nsp_nester_emit(nester, NSP_EVENT_ELAPSE, nester->untold, 0);
+    nester->gap = nester->untold;
+    nester->untold = 0;
+}
+
+static void emit_timed(struct nsp_nester *nester, enum nsp_event_kind kind, uint32_t function)
+{
+    nsp_nester_emit(nester, kind, nester->untold, function);
+    nester->untold = 0;
+    nester->net -= nester->nesting->hook_cost;
+}
+
+void nsp_nester_close(struct nsp_nester *nester, bool seen)
+{
+    nsp_nester_tell_time(nester);
+    if (nester->calls.items[--nester->calls.count].inherited)
+        nsp_nester_emit(nester, NSP_EVENT_SUSPEND, 0, 0);
+    else
+        nsp_nester_emit(nester, seen ? NSP_EVENT_CLOSE : NSP_EVENT_CLOSE_UNSEEN,
+                        seen ? 0 : nester->gap, 0);
+}
+
+void nsp_nester_push(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link)
+{
+    bool starts_segment = link == NSP_LINK_FAR || link == NSP_LINK_FOREIGN;
+    call.link = (uint8_t)link;
+    call.base = starts_segment ? (uint32_t)nester->calls.count : NSP_LAST(&nester->calls).base;
+    NSP_PUSH(&nester->calls, call);
+}
+
+static bool is_innermost(const struct nsp_nester *nester, uint64_t frame)
+{
+    return NSP_LAST(&nester->calls).frame == frame;
+}
+
+/* Whether there is a call at `frame`, which is then the innermost. */
+static bool reach(struct nsp_nester *nester, uint64_t frame, enum nsp_sighting sighting)
+{
+    if (!is_innermost(nester, frame))
+        nsp_nester_go_to(nester, frame, sighting);
+    return is_innermost(nester, frame);
+}
+
+/* A timed hook has seen the end of the call at `frame`, and of those that jumped to it. */
+static void leave(struct nsp_nester *nester, uint64_t frame, enum nsp_sighting sighting)
+{
+    bool found = reach(nester, frame, sighting) && !NSP_LAST(&nester->calls).inherited;
+    emit_timed(nester, found ? NSP_EVENT_LEAVE : NSP_EVENT_TICK, 0);
+    nester->calls.count -= found;
+    while (is_innermost(nester, frame))
+        nsp_nester_close(nester, true);
+}
+
+static bool is_in_plt(const struct nsp_module *module, uint64_t bias, uint32_t target)
+{
+    NSP_EACH (plt, &module->elf->plt)
+        if (((target - bias - plt->start) & NSP_HOOK_ID_MASK) < plt->end - plt->start)
+            return true;
+    return false;
+}
+
+/* Whether `call` jumped to function `id`, rather than to untraced code that has since returned. */
+static bool has_jumped_to(const struct nsp_nester *nester, const struct nsp_call *call, uint32_t id)
+{
+    const struct nsp_session *session = nester->nesting->session;
+    if (!call->jump || nester->image >= session->images.count)
+        return false;
+    const struct nsp_module *from = session->modules.items[session->sites.items[call->site].module];
+    const struct nsp_module *to = session->modules.items[session->sites.items[id].module];
+    uint64_t start = to->functions.items[id - to->first_id].start;
+    /* Before lazy binding, a jump's target is still in the PLT. */
+    bool may_bind = to != from || (!(call->jump & NSP_JUMPED_OUT) && !from->elf->interpreter);
+    NSP_EACH (load, &session->images.items[nester->image].loads) {
+        if (load->module == to->number && !((load->bias + start - call->jump) & NSP_HOOK_ID_MASK))
+            return true;
+        if (load->module == from->number && may_bind && is_in_plt(from, load->bias, call->jump))
+            return true;
+    }
+    return false;
+}
+
+/* If the function that jumps is in this chain already, go on from there: every caller-callee pair
+ * still gets its count, and a tail-calling interpreter does not nest without bound. */
+static void fold_cycle(struct nsp_nester *nester)
+{
+    size_t last = nester->calls.count - 1;
+    const struct nsp_call *calls = nester->calls.items;
+    for (size_t i = last; calls[i].link == NSP_LINK_CHAIN; i--)
+        if (calls[i - 1].site == calls[last].site) {
+            while (nester->calls.count > i)
+                nsp_nester_close(nester, true);
+            break;
+        }
+    NSP_LAST(&nester->calls).jump = 0;
+}
+
+/* Makes the innermost call the caller of function `id`, whose frame is `frame`. */
+static enum nsp_link find_caller(struct nsp_nester *nester, uint64_t frame, uint32_t id,
+                                 bool by_jump)
+{
+    if (by_jump
+            ? reach(nester, frame, NSP_SIGHTING_INSIDE)
+            : is_innermost(nester, frame) && has_jumped_to(nester, &NSP_LAST(&nester->calls), id))
+        return NSP_LINK_CHAIN;
+    enum nsp_link link = nsp_nester_go_to(nester, frame, NSP_SIGHTING_ENTRY);
+    while (is_innermost(nester, frame)) { /* It takes the place of one that has ended unseen. */
+        link = NSP_LAST(&nester->calls).link;
+        nsp_nester_close(nester, false);
+    }
+    return link;
+}
+
+static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_t frame)
+{
+    struct nsp_session *session = nester->nesting->session;
+    if (id >= session->sites.count) {
+        nsp_recording_add_lost(session->recording, 1);
+        return;
+    }
+    if (!session->sites.items[id].function)
+        nsp_modules_name_site(session, id);
+    struct nsp_site site = session->sites.items[id];
+    bool by_jump = kind == NSP_HOOK_ENTER_BY_JUMP || kind == NSP_HOOK_COUNT_AND_EXIT;
+    enum nsp_link link = find_caller(nester, frame, id, by_jump);
+    if (kind == NSP_HOOK_ENTER || kind == NSP_HOOK_ENTER_BY_JUMP) {
+        if (link == NSP_LINK_CHAIN)
+            fold_cycle(nester);
+        emit_timed(nester, NSP_EVENT_ENTER, site.function - 1);
+        nsp_nester_push(nester,
+                        (struct nsp_call){.frame = frame,
+                                          .near = site.near,
+                                          .reach = site.reach,
+                                          .site = id,
+                                          .started = nester->net},
+                        link);
+        return;
+    }
+    nsp_nester_emit(nester, NSP_EVENT_COUNT, 0, site.function - 1);
+    if (kind == NSP_HOOK_COUNT_AND_EXIT) {
+        leave(nester, frame, NSP_SIGHTING_INSIDE);
+    } else if (link == NSP_LINK_CHAIN && !(NSP_LAST(&nester->calls).jump & NSP_JUMPED_OUT)) {
+        nester->ahead = NULL; /* The jump's own time was a moment ago. */
+        while (is_innermost(nester, frame))
+            nsp_nester_close(nester, true);
+    }
+}
+
+static void wait(struct nsp_nester *nester, uint64_t step, uint64_t ticks)
+{
+    uint64_t steps = nsp_tsc_steps(&nester->nesting->session->tsc, ticks);
+    steps = NSP_MIN(steps, step > nester->now ? step - nester->now : 0);
+    nester->now += steps;
+    nsp_nester_emit(nester, NSP_EVENT_PAUSE, steps, 0);
+}
+
+static void remember_fork(struct nsp_nester *nester, uint32_t lineage)
+{
+    struct nsp_fork *fork = &nester->nesting->forks[lineage % NSP_REMEMBERED_FORKS];
+    fork->lineage = lineage;
+    fork->calls.count = 0;
+    for (size_t i = 1; i < NSP_MIN(nester->calls.count, DEEPEST_INHERITANCE); i++)
+        NSP_PUSH(&fork->calls, nester->calls.items[i]);
+}
+
+bool nsp_nester_inherit(struct nsp_nester *nester, uint32_t lineage)
+{
+    struct nsp_fork *fork = &nester->nesting->forks[lineage % NSP_REMEMBERED_FORKS];
+    if (fork->lineage != lineage)
+        return false;
+    NSP_EACH (call, &fork->calls) {
+        call->inherited = true;
+        nsp_nester_emit(nester, NSP_EVENT_RESUME, 0,
+                        nester->nesting->session->sites.items[call->site].function - 1);
+        nsp_nester_push(nester, *call, call->link);
+    }
+    nsp_nester_flush(nester);
+    NSP_RELEASE(&fork->calls);
+    return true;
+}
+
+static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shared,
+                     const struct nsp_rt_record *end)
+{
+    struct nsp_rt_record record = *shared;
+    uint32_t kind = record.site >> NSP_HOOK_SHIFT;
+    uint32_t id = record.site & NSP_HOOK_ID_MASK;
+    uint64_t frame = record.frame & NSP_RECORD_MASK;
+    uint64_t step = 0;
+    bool timed = nsp_record_step(nester->nesting, &record, &step);
+    nester->gap = 0;
+    nester->ahead = timed ? NULL : shared + 1;
+    nester->ahead_end = end;
+    if (timed && kind != NSP_HOOK_WAITED && kind <= NSP_HOOK_PROCESS_END)
+        advance(nester, step);
+    switch (kind) {
+    case NSP_HOOK_ENTER:
+    case NSP_HOOK_ENTER_BY_JUMP:
+    case NSP_HOOK_COUNT:
+    case NSP_HOOK_COUNT_AND_EXIT:
+        enter(nester, kind, id, frame);
+        break;
+    case NSP_HOOK_EXIT:
+    case NSP_HOOK_RETURNED:
+        leave(nester, frame, kind == NSP_HOOK_EXIT ? NSP_SIGHTING_INSIDE : NSP_SIGHTING_RETURN);
+        break;
+    case NSP_HOOK_JUMP:
+    case NSP_HOOK_JUMP_OUT:
+        if (reach(nester, frame, NSP_SIGHTING_INSIDE))
+            NSP_LAST(&nester->calls).jump = id | NSP_JUMPED | (timed ? 0 : NSP_JUMPED_OUT);
+        if (timed)
+            emit_timed(nester, NSP_EVENT_TICK, 0);
+        else
+            nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
+        break;
+    case NSP_HOOK_WAITED:
+        wait(nester, step, frame);
+        break;
+    case NSP_HOOK_FORK:
+        remember_fork(nester, id);
+        break;
+    case NSP_HOOK_THREAD_END:
+    case NSP_HOOK_PROCESS_END:
+        nester->ended = true;
+        nester->process_ended = kind == NSP_HOOK_PROCESS_END;
+        break;
+    default: /* The program has scribbled on it. */
+        nsp_recording_add_lost(nester->nesting->session->recording, 1);
+    }
+    nester->ahead = NULL;
+    nsp_nester_tell_time(nester);
+}
+
+/* Takes the records that open or close a call in the plainest way, which nearly all do. Returns the
+ * first that does not. The batch has room for them all. */
+static const struct nsp_rt_record *take_plain(struct nsp_nester *nester,
+                                              const struct nsp_rt_record *record,
+                                              const struct nsp_rt_record *end)
+{
+    struct nsp_nesting *nesting = nester->nesting;
+    const struct nsp_tsc tsc = nesting->session->tsc;
+    const struct nsp_site *sites = nesting->session->sites.items;
+    const size_t site_count = nesting->session->sites.count;
+    const uint64_t recent_ticks = nesting->recent_ticks;
+    const int64_t hook_cost = nesting->hook_cost;
+    struct nsp_call *top = &NSP_LAST(&nester->calls);
+    const struct nsp_call *last = nester->calls.items + nester->calls.capacity - 1;
+    struct nsp_event *event = nesting->batch + nesting->batched;
+    uint64_t now = nester->now;
+    int64_t net = nester->net;
+    for (; record < end; record++) {
+        uint32_t site = NSP_LOAD(record->site);
+        uint32_t id = site & NSP_HOOK_ID_MASK;
+        uint64_t word = record->frame;
+        uint64_t frame = word & NSP_RECORD_MASK;
+        uint64_t step = step_of(&tsc, recent_ticks, word, record->time);
+        if (site == NSP_HOOK_EXIT << NSP_HOOK_SHIFT) {
+            if (top->frame != frame || top->link == NSP_LINK_CHAIN || top->inherited || step < now)
+                break;
+            top--;
+            *event++ = (struct nsp_event){step - now, 0, NSP_EVENT_LEAVE};
+            net += (int64_t)((step - now) << NET_SHIFT) - hook_cost;
+            now = step;
+            continue;
+        }
+        if (top->frame - frame - top->near > top->reach || id >= site_count || !sites[id].function)
+            break;
+        if (site >> NSP_HOOK_SHIFT == NSP_HOOK_COUNT) {
+            *event++ = (struct nsp_event){0, sites[id].function - 1, NSP_EVENT_COUNT};
+            continue;
+        }
+        if (site >> NSP_HOOK_SHIFT != NSP_HOOK_ENTER || top == last || step < now)
+            break;
+        *event++ = (struct nsp_event){step - now, sites[id].function - 1, NSP_EVENT_ENTER};
+        net += (int64_t)((step - now) << NET_SHIFT) - hook_cost;
+        now = step;
+        top[1] = (struct nsp_call){.frame = frame,
+                                   .near = sites[id].near,
+                                   .reach = sites[id].reach,
+                                   .site = id,
+                                   .base = top->base,
+                                   .started = net};
+        top++;
+    }
+    nester->calls.count = (size_t)(top - nester->calls.items) + 1;
+    nesting->batched = (size_t)(event - nesting->batch);
+    nester->now = now;
+    nester->net = net;
+    return record;
+}
+
+size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *records, size_t count)
+{
+    const struct nsp_rt_record *record = records;
+    const struct nsp_rt_record *end = records + count;
+    while (!nester->ended) {
+        if (nester->nesting->batched + (size_t)(end - record) > NSP_BATCH)
+            nsp_nester_flush(nester);
+        record = take_plain(nester, record, end);
+        if (record == end || !NSP_LOAD(record->site))
+            break;
+        take_any(nester, record++, end);
+    }
+    nsp_nester_flush(nester);
+    return (size_t)(record - records);
+}
+
+void nsp_nester_init(struct nsp_nester *nester, struct nsp_nesting *nesting,
+                     struct nsp_family *family, struct nsp_track *track, uint32_t image,
+                     uint64_t step)
+{
+    *nester = (struct nsp_nester){
+        .nesting = nesting, .family = family, .track = track, .image = image, .now = step};
+    NSP_PUSH(&nester->calls, {.frame = UINT64_MAX});
+    NSP_PUSH(&family->members, nester);
+}
+
+void nsp_nester_finish(struct nsp_nester *nester, uint64_t step, uint64_t doubt)
+{
+    if (nester->calls.count > 1)
+        advance(nester, NSP_MAX(step, nester->now));
+    nsp_nester_tell_time(nester);
+    /* A call that left by a jump may have ended at any time since. */
+    bool jumped = NSP_LAST(&nester->calls).jump;
+    uint64_t jumped_frame = NSP_LAST(&nester->calls).frame;
+    uint64_t gap = nester->gap;
+    while (nester->calls.count > 1) {
+        nester->gap = jumped && is_innermost(nester, jumped_frame) ? gap : NSP_MIN(doubt, gap);
+        nsp_nester_close(nester, !nester->gap);
+    }
+    nsp_nester_flush(nester);
+    NSP_RELEASE(&nester->calls);
+    struct nsp_family *family = nester->family;
+    for (size_t i = family->members.count; i-- > 0;)
+        if (family->members.items[i] == nester) {
+            family->members.items[i] = family->members.items[--family->members.count];
+            break;
+        }
+}

@@ -1,0 +1,107 @@
+#include "record/pool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+void nsp_futex_wait(uint32_t *word, uint32_t value, long microseconds)
+{
+    struct timespec timeout = {microseconds / 1000000, microseconds % 1000000 * 1000};
+    syscall(SYS_futex, word, FUTEX_WAIT, value, &timeout);
+}
+
+void nsp_futex_wake(uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+void nsp_bell_ring(uint32_t *bell)
+{
+    __atomic_fetch_add(bell, 1, __ATOMIC_SEQ_CST);
+    nsp_futex_wake(bell);
+}
+
+struct nsp_error *nsp_pool_init(struct nsp_pool *pool)
+{
+    *pool = (struct nsp_pool){.fd = memfd_create("nanospan", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+    void *memory = MAP_FAILED;
+    if (pool->fd >= 0 && ftruncate(pool->fd, sizeof *pool->shared) == 0 &&
+        fcntl(pool->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        memory = mmap(NULL, sizeof *pool->shared, PROT_READ | PROT_WRITE, MAP_SHARED, pool->fd, 0);
+    if (memory == MAP_FAILED)
+        return nsp_error_system(errno, "creating %zu MB of shared memory",
+                                sizeof *pool->shared >> 20);
+    pool->shared = memory;
+    memset(pool->shared->free_threads, 0xff, sizeof pool->shared->free_threads);
+    pool->shared->free_threads[0] &= ~UINT64_C(1);
+    nsp_pool_issue(pool, NSP_RT_BACKLOG);
+
+    pool->robust_entry.next = &pool->robust_head.list;
+    pool->robust_head.list.next = &pool->robust_entry;
+    pool->robust_head.futex_offset =
+        (long)((uintptr_t)&pool->shared->recorder - (uintptr_t)&pool->robust_entry);
+    if (syscall(SYS_set_robust_list, &pool->robust_head, sizeof pool->robust_head) < 0)
+        return nsp_error_system(errno, "registering a robust futex");
+    pool->shared->recorder = (uint32_t)gettid();
+    return NULL;
+}
+
+void nsp_pool_abandon(struct nsp_pool *pool)
+{
+    __atomic_store_n(&pool->shared->recorder, 0, __ATOMIC_RELEASE);
+    nsp_bell_ring(&pool->shared->supply_bell);
+}
+
+void nsp_pool_deinit(struct nsp_pool *pool)
+{
+    if (pool->shared) {
+        nsp_pool_abandon(pool);
+        syscall(SYS_set_robust_list, NULL, sizeof pool->robust_head);
+        munmap(pool->shared, sizeof *pool->shared);
+    }
+    nsp_close_slot(&pool->fd);
+}
+
+bool nsp_pool_issue(struct nsp_pool *pool, uint32_t count)
+{
+    while (pool->issued < NSP_MIN(count, (uint32_t)NSP_RT_BLOCKS))
+        nsp_rt_set_bit(pool->shared->free_blocks, pool->issued++);
+    return count <= NSP_RT_BLOCKS;
+}
+
+void nsp_pool_return_block(struct nsp_pool *pool, uint32_t block, uint32_t used)
+{
+    memset(pool->shared->blocks[block].records, 0, used * sizeof(struct nsp_rt_record));
+    nsp_rt_set_bit(pool->shared->free_blocks, block);
+}
+
+void nsp_pool_return_thread(struct nsp_pool *pool, uint32_t thread)
+{
+    memset(&pool->shared->threads[thread], 0, sizeof pool->shared->threads[thread]);
+    nsp_rt_set_bit(pool->shared->free_threads, thread);
+}
+
+bool nsp_pool_feed(struct nsp_pool *pool)
+{
+    if (!__atomic_load_n(&pool->shared->starving, __ATOMIC_SEQ_CST))
+        return false;
+    __atomic_store_n(&pool->shared->starving, 0, __ATOMIC_SEQ_CST);
+    nsp_bell_ring(&pool->shared->supply_bell);
+    return true;
+}
+
+void nsp_pool_take_threads(uint64_t *set, struct nsp_thread_numbers *threads)
+{
+    threads->count = 0;
+    for (uint32_t first = 0; first < NSP_RT_THREADS; first += 64) {
+        uint64_t *word = &set[first / 64];
+        if (!__atomic_load_n(word, __ATOMIC_RELAXED))
+            continue;
+        for (uint64_t bits = __atomic_exchange_n(word, 0, __ATOMIC_SEQ_CST); bits; bits &= bits - 1)
+            NSP_PUSH(threads, first + (uint32_t)__builtin_ctzll(bits));
+    }
+}

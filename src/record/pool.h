@@ -1,0 +1,48 @@
+/* The recorder's side of the shared pool (runtime/layout.h). */
+#pragma once
+
+#include <linux/futex.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "runtime/layout.h"
+
+struct nsp_pool {
+    struct nsp_rt_pool *shared;
+    int fd;
+    uint32_t issued;    /* Blocks below this number are in circulation. */
+    uint32_t held_back; /* No fewer than the blocks that streams hold back. */
+    /* Kept here, where no traced process can redirect it. */
+    struct robust_list_head robust_head;
+    struct robust_list robust_entry;
+};
+
+/* The pool serves until nsp_pool_abandon, or until the calling thread dies. It must not move. */
+struct nsp_error *nsp_pool_init(struct nsp_pool *pool);
+void nsp_pool_deinit(struct nsp_pool *pool);
+
+/* Tells every traced process to stop recording and run on. */
+void nsp_pool_abandon(struct nsp_pool *pool);
+
+/* Puts fresh blocks into circulation until there are `count`. False if there are not that many. */
+bool nsp_pool_issue(struct nsp_pool *pool, uint32_t count);
+
+/* Clears the block's first `used` records and lets any thread take it. */
+void nsp_pool_return_block(struct nsp_pool *pool, uint32_t block, uint32_t used);
+void nsp_pool_return_thread(struct nsp_pool *pool, uint32_t thread);
+
+/* Wakes the threads that wait for a block. Returns whether there were any. */
+bool nsp_pool_feed(struct nsp_pool *pool);
+
+struct nsp_thread_numbers NSP_VECTOR(uint32_t);
+
+/* Empties one of the pool's sets of threads, and makes `threads` the list of what it held. */
+void nsp_pool_take_threads(uint64_t *set, struct nsp_thread_numbers *threads);
+
+/* Async-signal-safe. */
+void nsp_bell_ring(uint32_t *bell);
+
+/* Returns when *word is no longer `value`, after `microseconds`, or on a signal. */
+void nsp_futex_wait(uint32_t *word, uint32_t value, long microseconds);
+void nsp_futex_wake(uint32_t *word);

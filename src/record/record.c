@@ -1,0 +1,115 @@
+#include "record/record.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+
+#include "process/launch.h"
+#include "process/memory.h"
+#include "record/image.h"
+#include "record/modules.h"
+#include "record/overhead.h"
+#include "record/selection.h"
+#include "record/supervisor.h"
+
+/* The file that was run is not the one that runs. */
+static char *interpreter_of(pid_t pid)
+{
+    NSP_AUTO_CLOSE int memory = -1;
+    nsp_error_destroy(nsp_memory_open(pid, &memory));
+    NSP_AUTO_FREE char *command =
+        nsp_memory_read_string(memory, nsp_proc_auxiliary(pid, AT_EXECFN));
+    NSP_AUTO_FREE char *running = nsp_proc_executable(pid);
+    struct stat ran;
+    struct stat runs;
+    bool differ = running && stat(command, &ran) == 0 && stat(running, &runs) == 0 &&
+                  (ran.st_ino != runs.st_ino || ran.st_dev != runs.st_dev);
+    return differ ? nsp_strdup(basename(running)) : NULL;
+}
+
+static struct nsp_error *open_session(struct nsp_session *session)
+{
+    const struct nsp_record_options *options = session->options;
+    if (getrandom(&session->cookie, sizeof session->cookie, 0) < 0)
+        return nsp_error_system(errno, "getrandom");
+    NSP_TRY(nsp_pool_init(&session->pool));
+    nsp_tsc_calibrate(&session->tsc);
+    NSP_TRY(nsp_overhead_measure(&session->tsc, &session->overhead));
+    struct nsp_recording_options recording = {.path = options->output,
+                                              .command = options->command,
+                                              .clock = session->tsc.clock,
+                                              .overhead = session->overhead,
+                                              .max_size = options->max_size,
+                                              .max_nodes = options->max_nodes};
+    return nsp_recording_create(&recording, &session->recording);
+}
+
+static void close_session(struct nsp_session *session)
+{
+    nsp_pool_deinit(&session->pool);
+    nsp_images_release(session);
+    nsp_modules_release(session);
+    nsp_strings_release(&session->notes);
+    free(session->matched);
+}
+
+static struct nsp_error *run_session(struct nsp_session *session, pid_t root,
+                                     const struct nsp_pids *strangers)
+{
+    enum {
+        DWARFS = 8
+    };
+    struct nsp_record_result *result = session->result;
+    struct nsp_drain *drain = NULL;
+    struct nsp_error *err = nsp_drain_start(session, &drain);
+    if (err) {
+        nsp_launch_cancel(root);
+        nsp_error_destroy(nsp_recording_finish(session->recording, -1, &result->totals));
+        return err;
+    }
+    nsp_launch_drop_descriptors();
+    nsp_selection_init(session);
+    result->interpreter = interpreter_of(root);
+    result->status = nsp_supervise(session, drain, root, strangers);
+    nsp_drain_finish(drain);
+
+    nsp_selection_finish(session);
+    nsp_modules_locate(session);
+    if (session->largest_library < DWARFS * session->largest_executable) {
+        free(result->largest_library);
+        result->largest_library = NULL;
+    }
+    return nsp_recording_finish(session->recording, result->status, &result->totals);
+}
+
+struct nsp_error *nsp_record(const struct nsp_record_options *options,
+                             struct nsp_record_result *result)
+{
+    *result = (struct nsp_record_result){.status = -1};
+    NSP_CLEANUP(close_session)
+    struct nsp_session session = {.options = options,
+                                  .result = result,
+                                  .pool = {.fd = -1},
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+    NSP_TRY(nsp_tsc_start(&session.tsc));
+    NSP_AUTO_VECTOR struct nsp_pids strangers = {0};
+    nsp_list_children(&strangers);
+    prctl(PR_SET_CHILD_SUBREAPER,
+          1); /* Daemons stay our descendants, which Yama lets us inspect. */
+
+    /* The command comes first: it must inherit nothing of ours, and if it is missing, the last
+     * trace stays as it is. */
+    pid_t root = 0;
+    NSP_TRY(nsp_launch(options->command, &root, &result->status));
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    struct nsp_error *err = open_session(&session);
+    if (err) {
+        nsp_launch_cancel(root);
+        return err;
+    }
+    return run_session(&session, root, &strangers);
+}

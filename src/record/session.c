@@ -1,0 +1,51 @@
+#include "record/session.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void nsp_session_lock(struct nsp_session *session)
+{
+    __atomic_fetch_add(&session->contenders, 1, __ATOMIC_SEQ_CST);
+    pthread_mutex_lock(&session->lock);
+    __atomic_fetch_sub(&session->contenders, 1, __ATOMIC_SEQ_CST);
+}
+
+void nsp_session_unlock(struct nsp_session *session)
+{
+    pthread_mutex_unlock(&session->lock);
+}
+
+NSP_PRINTF(1, 0) static char *compose(const char *format, va_list args)
+{
+    char *text = NULL;
+    if (vasprintf(&text, format, args) < 0)
+        nsp_out_of_memory();
+    return text;
+}
+
+void nsp_session_note(struct nsp_session *session, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *note = compose(format, args);
+    va_end(args);
+    NSP_EACH (told, &session->notes)
+        if (strcmp(*told, note) == 0) {
+            free(note);
+            return;
+        }
+    NSP_PUSH(&session->notes, note);
+    session->options->tell(note);
+    nsp_session_lock(session);
+    nsp_recording_add_note(session->recording, note);
+    nsp_session_unlock(session);
+}
+
+void nsp_session_tell(const struct nsp_session *session, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    NSP_AUTO_FREE char *message = compose(format, args);
+    va_end(args);
+    session->options->tell(message);
+}

@@ -1,0 +1,62 @@
+/* What the recorder's two threads share. The main one supervises processes: it plans and patches
+ * (modules.c, image.c, supervisor.c). The other drains their events (drain.c, nesting.c). */
+#pragma once
+
+#include <pthread.h>
+
+#include "record/clock.h"
+#include "record/pool.h"
+#include "record/record.h"
+
+/* A function, under the id by which hooks record it. */
+struct nsp_site {
+    uint32_t function; /* Its number in the trace plus 1; 0 until its first call. */
+    /* A call that it makes itself has a frame from `near` to `near + reach` bytes below its own. */
+    uint32_t near, reach;
+    uint32_t module : 31; /* In session->modules. */
+    uint32_t switches_stack : 1;
+};
+
+struct nsp_load {
+    uint32_t module;
+    uint64_t bias;
+};
+
+/* One exec, and every process forked from it. */
+struct nsp_image {
+    uint32_t pid;
+    uint64_t arena;
+    struct NSP_VECTOR(struct nsp_load) loads; /* Every traced module that any of them has loaded. */
+};
+
+struct nsp_session {
+    const struct nsp_record_options *options;
+    struct nsp_tsc tsc;
+    struct nsp_overhead overhead;
+    struct nsp_pool pool;
+    uint64_t cookie;
+
+    /* The main thread's own. */
+    struct nsp_strings notes;
+    bool *matched; /* For each -f glob, then each --lib and each --exe: whether it has matched. */
+    struct nsp_record_result *result;
+    uint64_t largest_library, largest_executable; /* Bytes of code. */
+
+    /* Guards all below, and the drain. Only the main thread changes `modules` and `images`, so it
+     * reads them without. */
+    pthread_mutex_t lock;
+    unsigned contenders; /* Atomic: the drain thread gives way to them. */
+    struct nsp_recording *recording;
+    struct NSP_VECTOR(struct nsp_site) sites;
+    struct NSP_VECTOR(struct nsp_module *) modules;
+    struct NSP_VECTOR(struct nsp_image) images;
+};
+
+void nsp_session_lock(struct nsp_session *session);
+void nsp_session_unlock(struct nsp_session *session);
+
+/* Tells the user now, and every view of the trace later. Takes the lock. */
+void nsp_session_note(struct nsp_session *session, const char *format, ...) NSP_PRINTF(2, 3);
+
+/* Tells the user only. */
+void nsp_session_tell(const struct nsp_session *session, const char *format, ...) NSP_PRINTF(2, 3);

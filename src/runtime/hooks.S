@@ -1,0 +1,246 @@
+/* The routines that trampolines call. Each preserves every register and flag unless it says
+ * otherwise, needs no stack alignment, and touches no vector register.
+ *
+ * Unless a routine says otherwise, control arrives like this, and `ret` undoes all of it:
+ *
+ *     lea -128(%rsp), %rsp            | the program's stack |  <- the record's frame address
+ *     push ARGUMENT                   | red zone, 128 bytes |
+ *     call ROUTINE                    | argument            |
+ *                                     | return address      |  <- rsp
+ */
+#include "runtime/layout.h"
+
+#define SAVED 32                         /* What `save` pushes. */
+#define ARGUMENT (SAVED + 8)             /* Above the stack pointer, after `save`. */
+#define FRAME (SAVED + 16 + NSP_RED_ZONE)
+#define SITE(kind) ((kind) << NSP_HOOK_SHIFT)
+
+.macro routine name
+    .p2align 5
+    .type \name, @function
+\name:
+    .cfi_startproc
+.endm
+
+.macro end name
+    .cfi_endproc
+    .size \name, . - \name
+.endm
+
+.macro keep registers:vararg
+    .irp register, \registers
+    push %\register
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset %\register, 0
+    .endr
+.endm
+
+.macro recall registers:vararg
+    .irp register, \registers
+    pop %\register
+    .cfi_adjust_cfa_offset -8
+    .cfi_restore %\register
+    .endr
+.endm
+
+/* lahf and sahf cost a tenth of pushf and popf. */
+.macro save
+    keep rax, rcx, rdx
+    lahf
+    seto %al
+    push %rax
+    .cfi_adjust_cfa_offset 8
+.endm
+
+.macro restore
+    pop %rax
+    .cfi_adjust_cfa_offset -8
+    add $127, %al                        /* Overflows if OF was set. */
+    sahf
+    recall rdx, rcx, rax
+.endm
+
+/* Points rcx to a new record and fills in all but its site, leaving the frame address in rax. The
+ * clock is read first, so that our time is never later than that of a signal handler whose records
+ * follow ours. Defines label 1; `leave_by` defines 2 and 3. */
+.macro reserve frame, timed
+1:  rdfsbase %rcx
+    not %rcx
+    cmp %gs:NSP_SLOT_OWNER, %rcx
+    jne 3f
+    .if \timed
+    rdtsc
+    .endif
+    movabs $NSP_CURSOR_STEP, %rcx
+    xadd %rcx, %gs:NSP_SLOT_CURSOR
+    js 3f
+    mov %ecx, %ecx
+    add nsp_rt_header(%rip), %rcx
+    .if \timed
+    mov %eax, 8(%rcx)
+    .endif
+    lea \frame(%rsp), %rax
+    mov %rax, (%rcx)
+    .if \timed
+    mov %dx, 6(%rcx)
+    .endif
+.endm
+
+.macro leave_by instructions:vararg
+2:  .cfi_remember_state
+    restore
+    \instructions
+    .cfi_restore_state
+3:  call make_room
+    test %al, %al
+    jnz 1b
+    jmp 2b
+.endm
+
+.macro commit_argument
+    mov ARGUMENT(%rsp), %edx
+    mov %edx, 12(%rcx)
+.endm
+
+/* An exit that a hook has seen needs no second sighting where the call returns. */
+.macro commit_exit
+    movl $SITE(NSP_HOOK_EXIT), 12(%rcx)
+    cmp %gs:NSP_SLOT_JUMPED, %rax
+    jne 2f
+    movq $0, %gs:NSP_SLOT_JUMPED
+.endm
+
+.macro commit_jump kind
+    mov %rax, %gs:NSP_SLOT_JUMPED
+    mov ARGUMENT(%rsp), %edx
+    and $NSP_HOOK_ID_MASK, %edx
+    or $SITE(\kind), %edx
+    mov %edx, 12(%rcx)
+.endm
+
+.macro return_past_red_zone
+    lea NSP_RED_ZONE(%rsp), %rsp
+    .cfi_adjust_cfa_offset -NSP_RED_ZONE
+    ret
+.endm
+
+    .section .text.header, "ax"
+    .globl nsp_rt_header
+    .hidden nsp_rt_header
+nsp_rt_header:
+    .quad 0
+    .irp name, timed, untimed, exit, exit_and_return, jump, jump_out, returned
+    .long \name - nsp_rt_header
+    .endr
+    .irp name, before_syscall, after_syscall, modules_changed, find_fde
+    .long \name - nsp_rt_header
+    .endr
+    .long eh_frame_start, eh_frame_end   /* The code is linked at address 0. */
+
+/* The argument is the site. */
+routine timed
+    save
+    reserve FRAME, 1
+    commit_argument
+    leave_by ret $(8 + NSP_RED_ZONE)
+end timed
+
+/* Stands in for a plain `ret`: arrives by a jump, with the function's return address on top. */
+routine exit_and_return
+    lea -NSP_RED_ZONE(%rsp), %rsp
+    .cfi_adjust_cfa_offset NSP_RED_ZONE
+    save
+    reserve (SAVED+NSP_RED_ZONE), 1
+    commit_exit
+    leave_by return_past_red_zone
+end exit_and_return
+
+/* The argument is the site. */
+routine untimed
+    save
+    reserve FRAME, 0
+    commit_argument
+    leave_by ret $(8 + NSP_RED_ZONE)
+end untimed
+
+/* Before a `ret` with an immediate. The argument is unused. */
+routine exit
+    save
+    reserve FRAME, 1
+    commit_exit
+    leave_by ret $(8 + NSP_RED_ZONE)
+end exit
+
+/* The argument is the jump's target. */
+routine jump
+    save
+    reserve FRAME, 1
+    commit_jump NSP_HOOK_JUMP
+    leave_by ret $(8 + NSP_RED_ZONE)
+end jump
+
+/* The argument is the jump's target. */
+routine jump_out
+    save
+    reserve FRAME, 0
+    commit_jump NSP_HOOK_JUMP_OUT
+    leave_by ret $(8 + NSP_RED_ZONE)
+end jump_out
+
+/* After a call. If the argument is 0, records only if a tail jump beneath is still open. */
+routine returned
+    keep rcx
+    mov %gs:NSP_SLOT_JUMPED, %rcx
+    jrcxz 5f
+4:  .cfi_remember_state
+    recall rcx
+    jmp returned_after_jump
+    .cfi_restore_state
+5:  mov 16(%rsp), %rcx
+    jrcxz 6f
+    jmp 4b
+6:  recall rcx
+    ret $(8 + NSP_RED_ZONE)
+end returned
+
+routine returned_after_jump
+    save
+    cmpb $0, ARGUMENT(%rsp)
+    jne 1f
+    lea (FRAME - 8)(%rsp), %rax
+    cmp %gs:NSP_SLOT_JUMPED, %rax
+    jb 2f
+    reserve (FRAME-8), 1
+    movl $SITE(NSP_HOOK_RETURNED), 12(%rcx)
+    movq $0, %gs:NSP_SLOT_JUMPED
+    leave_by ret $(8 + NSP_RED_ZONE)
+end returned_after_jump
+
+/* Calls nsp_rt_make_room for a routine that has run `save`. Returns its answer in al. */
+routine make_room
+    keep rsi, rdi, r8, r9, r10, r11
+    call nsp_rt_make_room
+    recall r11, r10, r9, r8, rdi, rsi
+    ret
+end make_room
+
+/* Calls `function` with the address of struct nsp_rt_registers, whose fields it may change. */
+.macro call_with_registers name, function
+routine \name
+    save
+    keep r11, r10, r9, r8, rsi, rdi
+    mov %rsp, %rdi
+    call \function
+    recall rdi, rsi, r8, r9, r10, r11
+    restore
+    ret $(8 + NSP_RED_ZONE)
+end \name
+.endm
+
+/* The argument is unused by these four. */
+call_with_registers before_syscall, nsp_rt_before_syscall /* Sets rcx, which `syscall` destroys. */
+call_with_registers after_syscall, nsp_rt_after_syscall
+call_with_registers modules_changed, nsp_rt_modules_changed
+call_with_registers find_fde, nsp_rt_find_fde             /* Sets rax and rcx. */
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,235 @@
+/* The memory that a traced process shares with its hooks and with the recorder.
+ *
+ *     struct nsp_rt_arena     private, copied by fork        struct nsp_rt_image
+ *                             private, wiped by fork         struct nsp_rt_local
+ *                             shared by the whole recording  struct nsp_rt_pool
+ *
+ * A thread's GS base points to its slot in the wiped part, whose cursor points into a block of the
+ * pool. Its blocks form a chain, which the recorder follows and gives back. Any traced process can
+ * scribble on the pool, so neither side takes an address or an unchecked index from it. */
+#pragma once
+
+/* The top four bits of a record's `site`. The low 28 hold what is named first. */
+#define NSP_HOOK_EXIT 1           /* A `ret` is about to run. */
+#define NSP_HOOK_ENTER 2          /* function */
+#define NSP_HOOK_COUNT 3          /* function: a leaf that is not timed. No time. */
+#define NSP_HOOK_ENTER_BY_JUMP 4  /* function: reached by a direct tail jump. */
+#define NSP_HOOK_COUNT_AND_EXIT 5 /* function: likewise, but a counted leaf. */
+#define NSP_HOOK_JUMP 6           /* target address: an indirect jump that may be a tail call. */
+#define NSP_HOOK_JUMP_OUT 7       /* target address: a tail jump to another module. No time. */
+#define NSP_HOOK_RETURNED 8       /* A call has returned: nothing at or below `frame` is open. */
+#define NSP_HOOK_WAITED 9         /* The thread spent `frame` ticks on the recorder's business. */
+#define NSP_HOOK_FORK 10          /* lineage: a child is about to inherit the open frames. */
+#define NSP_HOOK_THREAD_END 11
+#define NSP_HOOK_PROCESS_END 12
+#define NSP_HOOK_SHIFT 28
+#define NSP_HOOK_ID_MASK 0x0fffffff
+
+/* A cursor is `room << 52 | sequence << 32 | offset in the pool`. One xadd of NSP_CURSOR_STEP
+ * reserves a record and turns negative if there was no room, so a signal cannot come between. */
+#define NSP_CURSOR_ROOM_SHIFT 52
+#define NSP_CURSOR_STEP 0xfff0000000000010
+
+#define NSP_SLOT_OWNER 0
+#define NSP_SLOT_CURSOR 8
+#define NSP_SLOT_JUMPED 16
+
+/* Hooks keep clear of the 128 bytes below the stack pointer, which belong to the program. */
+#define NSP_RED_ZONE 128
+
+#ifndef __ASSEMBLER__
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    NSP_PAGE = 4096,
+    NSP_RT_THREADS = 16384,  /* Live at once, in all processes. Number 0 means none. */
+    NSP_RT_BACKLOG = 2048,   /* Full blocks that may await the recorder. */
+    NSP_RT_HELD_BACK = 1024, /* Blocks that may be withheld because a record is still unwritten. */
+    NSP_RT_BLOCKS = NSP_RT_THREADS + NSP_RT_BACKLOG + NSP_RT_HELD_BACK,
+    NSP_RT_BLOCK_RECORDS = 511,
+    NSP_RT_REGIONS = 4096, /* Patched modules in one process. */
+    NSP_RT_NAME_SIZE = 16,
+};
+
+/* The frame address is where the function's return address lies. */
+struct nsp_rt_record {
+    uint64_t frame; /* 48 bits, under bits 32 to 47 of the time stamp. */
+    uint32_t time;  /* Bits 0 to 31 of the time stamp. */
+    uint32_t site;  /* Written last: 0 until the record is whole. */
+};
+#define NSP_RECORD_MASK UINT64_C(0xffffffffffff)
+
+/* A link holds the next block's number, or until then this value, which no other link has: a writer
+ * that a signal delayed cannot link to a block that has been reused meanwhile. */
+static inline uint64_t nsp_rt_unlinked(uint32_t thread, uint32_t sequence)
+{
+    return UINT64_C(1) << 63 | (uint64_t)thread << 32 | sequence;
+}
+
+struct nsp_rt_block {
+    _Alignas(16) uint64_t link;
+    _Alignas(16) struct nsp_rt_record records[NSP_RT_BLOCK_RECORDS];
+};
+
+enum nsp_rt_request {
+    NSP_REQUEST_EXEC = 1,        /* About to exec: hold me. */
+    NSP_REQUEST_EXEC_PRIVILEGED, /* About to exec a set-id program, at path `address`. */
+    NSP_REQUEST_EXEC_FAILED,     /* Let go again. */
+    NSP_REQUEST_MODULES,         /* The loader has added or removed libraries. */
+    NSP_REQUEST_GIVE_UP,         /* About to forbid rdtsc or take the GS base: say so. */
+};
+
+enum nsp_rt_turn {
+    NSP_TURN_DONE,
+    NSP_TURN_RECORDER,
+    NSP_TURN_MAP, /* The thread maps `size` bytes for code at `address`, and stores the result. */
+};
+
+struct nsp_rt_mailbox {
+    uint32_t turn; /* A futex: enum nsp_rt_turn. */
+    uint32_t request;
+    uint32_t tid;
+    uint64_t address, size;
+};
+
+/* What a thread says of itself. Ids are those of its own pid namespace. */
+struct nsp_rt_thread {
+    _Alignas(128) uint64_t link; /* To its first block. */
+    uint32_t started;            /* Set once the fields below are filled. */
+    uint32_t pid, tid;           /* 0 if seccomp kept it from asking. */
+    uint32_t process;            /* Numbers its address space. */
+    uint32_t image;              /* Numbers the exec that its process descends from. */
+    uint32_t lineage;            /* The NSP_HOOK_FORK whose frames it inherits, or 0, */
+    uint32_t parent;             /* and the thread that recorded it. */
+    uint32_t foreign;            /* Its pid namespace is not the recorder's. */
+    char name[NSP_RT_NAME_SIZE];
+    struct nsp_rt_mailbox mailbox;
+};
+
+struct nsp_rt_pool {
+    /* A robust futex that holds the recorder's id while it serves. The kernel clears that if the
+     * recorder dies. */
+    _Alignas(64) uint32_t recorder;
+    /* Futexes, each bumped to wake its waiters. */
+    _Alignas(64) uint32_t request_bell, drain_bell, supply_bell;
+    uint32_t starving;  /* A thread waits for a block. */
+    uint32_t exhausted; /* No block will come: drop and count. */
+    uint32_t serial;    /* The last process or lineage number given out. */
+    uint64_t lost;
+    /* Sets, one bit for each. */
+    _Alignas(64) uint64_t free_blocks[NSP_RT_BLOCKS / 64];
+    uint64_t free_threads[NSP_RT_THREADS / 64];
+    uint64_t busy_threads[NSP_RT_THREADS / 64];   /* Have something for the drain. */
+    uint64_t asking_threads[NSP_RT_THREADS / 64]; /* Have a request. */
+    _Alignas(NSP_PAGE) struct nsp_rt_thread threads[NSP_RT_THREADS];
+    struct nsp_rt_block blocks[NSP_RT_BLOCKS];
+};
+
+#define NSP_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define NSP_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+
+static inline void nsp_rt_set_bit(uint64_t *set, uint32_t number)
+{
+    uint64_t *word = &set[number / 64];
+    __atomic_fetch_or(word, UINT64_C(1) << number % 64, __ATOMIC_SEQ_CST);
+}
+
+/* Slot N belongs to thread N. Slot 0 has no owner, and is where GS points at first. */
+struct nsp_rt_slot {
+    /* The complement of the FS base, so that 0 matches no thread. New threads inherit GS. */
+    _Alignas(64) uint64_t owner;
+    uint64_t cursor;
+    uint64_t jumped; /* The frame of a tail jump whose end no hook has seen yet, or 0. */
+    uint32_t tid;
+    uint32_t held; /* The recorder holds this thread for an exec. */
+};
+
+struct nsp_rt_local {
+    _Alignas(NSP_PAGE) struct nsp_rt_slot slots[NSP_RT_THREADS];
+    uint32_t process; /* 0 until the first thread starts. */
+    /* Unwind descriptions made on demand. An unwinder is done with one before it asks again. */
+    uint32_t next_description;
+    _Alignas(64) uint8_t descriptions[256][64];
+};
+
+/* The trampolines of one module. The recorder keeps this table here so that fork copies it. */
+struct nsp_rt_region {
+    uint64_t address, size;
+    uint64_t bias;    /* The module's load bias. */
+    uint32_t module;  /* The recorder's number for it. */
+    uint32_t loaded;  /* 0 once the module has gone and the region can serve again. */
+    uint32_t origins; /* The offset of its struct nsp_rt_origin table, which follows the code. */
+    uint32_t origin_count;
+};
+
+enum nsp_origin_kind {
+    NSP_ORIGIN_COPY,    /* Instructions that are as long as their originals. */
+    NSP_ORIGIN_HOOK,    /* lea, push and call, of 5 bytes each. */
+    NSP_ORIGIN_STACK_0, /* Code that stands for one instruction, with rsp as it was there, */
+    NSP_ORIGIN_STACK_8, /* or this many bytes lower. */
+    NSP_ORIGIN_STACK_128,
+    NSP_ORIGIN_STACK_136,
+};
+
+/* Where the trampoline code from `start` to the next row came from. */
+struct nsp_rt_origin {
+    uint32_t start : 29; /* An offset in the region. */
+    uint32_t kind : 3;   /* enum nsp_origin_kind */
+    uint32_t address;    /* The low half of a link-time address. */
+};
+
+struct nsp_rt_settings {
+    uint64_t cookie;   /* Lets the recorder know its own processes. */
+    uint32_t number;   /* Of this image. */
+    uint32_t off;      /* Record nothing. */
+    uint32_t confined; /* Under seccomp: make no system call that can be avoided. */
+    uint32_t foreign;  /* In a pid namespace other than the recorder's. */
+    uint32_t only_pid; /* If not 0, other processes are not followed. */
+};
+
+struct nsp_rt_image {
+    _Alignas(NSP_PAGE) struct nsp_rt_settings settings;
+    uint32_t region_count; /* Written after the entry. */
+    struct nsp_rt_region regions[NSP_RT_REGIONS];
+    uint32_t lineage[NSP_RT_THREADS]; /* Each thread's latest NSP_HOOK_FORK. */
+};
+
+struct nsp_rt_arena {
+    struct nsp_rt_image image;
+    struct nsp_rt_local local;
+    struct nsp_rt_pool pool;
+};
+
+/* The routines in hooks.S, in the order of the header's table. */
+enum nsp_rt_routine {
+    NSP_RT_TIMED,
+    NSP_RT_UNTIMED,
+    NSP_RT_EXIT,
+    NSP_RT_EXIT_AND_RETURN,
+    NSP_RT_JUMP,
+    NSP_RT_JUMP_OUT,
+    NSP_RT_RETURNED,
+    NSP_RT_BEFORE_SYSCALL,
+    NSP_RT_AFTER_SYSCALL,
+    NSP_RT_MODULES_CHANGED,
+    NSP_RT_FIND_FDE,
+    NSP_RT_ROUTINES
+};
+
+/* Opens the runtime's code, a copy of which opens every region. */
+struct nsp_rt_header {
+    uint64_t pool; /* Filled in for each process. */
+    uint32_t routines[NSP_RT_ROUTINES];
+    uint32_t eh_frame, eh_frame_end;
+};
+
+_Static_assert(offsetof(struct nsp_rt_slot, owner) == NSP_SLOT_OWNER, "shared with hooks.S");
+_Static_assert(offsetof(struct nsp_rt_slot, cursor) == NSP_SLOT_CURSOR, "shared with hooks.S");
+_Static_assert(offsetof(struct nsp_rt_slot, jumped) == NSP_SLOT_JUMPED, "shared with hooks.S");
+_Static_assert(sizeof(struct nsp_rt_record) == (NSP_CURSOR_STEP & 0xff), "shared with hooks.S");
+_Static_assert(sizeof(struct nsp_rt_block) == (size_t)2 * NSP_PAGE, "whole pages");
+_Static_assert(sizeof(struct nsp_rt_pool) < INT32_MAX, "a cursor holds an offset in it");
+
+#endif

@@ -1,0 +1,190 @@
+/* Follows a process through the system calls and loader events that change what it is. */
+#include <asm/prctl.h>
+#include <asm/stat.h>
+#include <linux/fcntl.h>
+#include <linux/mman.h>
+#include <linux/prctl.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+#include <linux/stat.h>
+#include <sys/syscall.h>
+
+#include "runtime/runtime.h"
+
+/* Waits until the recorder has dealt with `request`. */
+static void ask_recorder(uint32_t thread, enum nsp_rt_request request, uint64_t address)
+{
+    struct nsp_rt_pool *pool = &nsp_rt_arena()->pool;
+    struct nsp_rt_mailbox *mailbox = &pool->threads[thread].mailbox;
+    uint64_t start = __builtin_ia32_rdtsc();
+    mailbox->request = request;
+    mailbox->tid = pool->threads[thread].tid;
+    /* A seccomp filter that lets a program exec or load libraries will allow this too. */
+    if (!mailbox->tid && request != NSP_REQUEST_GIVE_UP)
+        mailbox->tid = (uint32_t)nsp_rt_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0);
+    mailbox->address = address;
+    NSP_STORE(mailbox->turn, NSP_TURN_RECORDER);
+    nsp_rt_set_bit(pool->asking_threads, thread);
+    nsp_rt_ring(&pool->request_bell);
+    for (uint32_t turn; (turn = NSP_LOAD(mailbox->turn)) != NSP_TURN_DONE;) {
+        if (turn == NSP_TURN_MAP) {
+            mailbox->address = (uint64_t)nsp_rt_syscall(
+                SYS_mmap, (long)mailbox->address, (long)mailbox->size, PROT_READ | PROT_EXEC,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+            NSP_STORE(mailbox->turn, NSP_TURN_RECORDER);
+            nsp_rt_wake(&mailbox->turn);
+        } else if (!nsp_rt_wait(&mailbox->turn, turn)) {
+            return;
+        }
+    }
+    nsp_rt_emit(thread, NSP_HOOK_WAITED, 0, __builtin_ia32_rdtsc() - start);
+}
+
+void nsp_rt_modules_changed(void)
+{
+    uint32_t thread = nsp_rt_start_thread(0);
+    if (thread)
+        ask_recorder(thread, NSP_REQUEST_MODULES, 0);
+}
+
+/* True if the recorder must hear how the exec ends. */
+static bool before_exec(long directory, uint64_t path, long flags)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    bool privileged = false;
+    if (!arena->image.settings.confined && !arena->image.settings.off) {
+        /* Most of a PATH search fails, and need not trouble the recorder. */
+        struct stat file;
+        file.st_mode = 0;
+        if (nsp_rt_syscall(SYS_newfstatat, directory, (long)path, (long)&file,
+                           flags & AT_EMPTY_PATH, 0, 0) < 0)
+            return false;
+        privileged =
+            (file.st_mode & S_ISUID) ||
+            (file.st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP) ||
+            nsp_rt_syscall(SYS_getxattr, (long)path, (long)"security.capability", 0, 0, 0, 0) > 0;
+    }
+    uint32_t thread = nsp_rt_start_thread(0);
+    if (!thread)
+        return false;
+    ask_recorder(thread, privileged ? NSP_REQUEST_EXEC_PRIVILEGED : NSP_REQUEST_EXEC, path);
+    arena->local.slots[thread].held = !privileged;
+    return !privileged;
+}
+
+/* True if the child must be told apart from its parent. */
+static bool before_clone(uint64_t flags)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    if ((flags & CLONE_THREAD) && (flags & CLONE_SETTLS))
+        return false; /* Its FS base does that. */
+    uint32_t thread = nsp_rt_start_thread(0);
+    uint32_t lineage = 0;
+    if (thread && !(flags & CLONE_THREAD) && !arena->image.settings.only_pid) {
+        lineage = __atomic_add_fetch(&arena->pool.serial, 1, __ATOMIC_SEQ_CST) & NSP_HOOK_ID_MASK;
+        nsp_rt_emit(thread, NSP_HOOK_FORK, lineage, 0);
+    }
+    arena->image.lineage[thread] = lineage;
+    return true;
+}
+
+static void before_exit(uint32_t kind)
+{
+    /* A process's other threads need its end time even if this one has had no events. */
+    uint32_t thread =
+        kind == NSP_HOOK_PROCESS_END ? nsp_rt_start_thread(0) : nsp_rt_current_thread();
+    if (!thread)
+        return;
+    nsp_rt_read_name(thread);
+    nsp_rt_emit(thread, kind, 0, 0);
+}
+
+/* For a program that is about to take the clock or the GS base away. */
+static void stop_recording(void)
+{
+    uint32_t thread = nsp_rt_start_thread(0);
+    if (thread)
+        ask_recorder(thread, NSP_REQUEST_GIVE_UP, 0);
+    before_exit(NSP_HOOK_THREAD_END);
+    nsp_rt_arena()->image.settings.off = 1;
+}
+
+static void before_seccomp(bool strict)
+{
+    if (strict) /* That mode disables rdtsc. */
+        stop_recording();
+    else
+        nsp_rt_start_thread(0); /* While it may still ask for its ids. */
+    nsp_rt_arena()->image.settings.confined = 1;
+}
+
+void nsp_rt_before_syscall(struct nsp_rt_registers *registers)
+{
+    uint64_t first = registers->rdi;
+    uint64_t second = registers->rsi;
+    bool watch = false;
+    switch ((uint32_t)registers->rax) {
+    case SYS_execve:
+        watch = before_exec(AT_FDCWD, first, 0);
+        break;
+    case SYS_execveat:
+        watch = before_exec((int)first, second, (long)registers->r8);
+        break;
+    case SYS_fork:
+    case SYS_vfork:
+        watch = before_clone(0);
+        break;
+    case SYS_clone:
+        watch = before_clone(first);
+        break;
+    case SYS_clone3: /* Programs test for it with invalid arguments. */
+        watch = first >= NSP_PAGE && (int64_t)first > 0 && second >= CLONE_ARGS_SIZE_VER0 &&
+                before_clone(*(const uint64_t *)first);
+        break;
+    case SYS_exit:
+        before_exit(NSP_HOOK_THREAD_END);
+        break;
+    case SYS_exit_group:
+        before_exit(NSP_HOOK_PROCESS_END);
+        break;
+    case SYS_prctl:
+        if ((int)first == PR_SET_SECCOMP && (second == SECCOMP_MODE_STRICT || registers->rdx))
+            before_seccomp(second == SECCOMP_MODE_STRICT);
+        else if ((int)first == PR_SET_TSC && second == PR_TSC_SIGSEGV)
+            stop_recording();
+        break;
+    case SYS_arch_prctl:
+        if ((int)first == ARCH_SET_GS)
+            stop_recording();
+        break;
+    case SYS_seccomp: /* libseccomp tests for it with invalid arguments. */
+        if ((uint32_t)first == SECCOMP_SET_MODE_STRICT && !(uint32_t)second && !registers->rdx)
+            before_seccomp(true);
+        else if ((uint32_t)first == SECCOMP_SET_MODE_FILTER && registers->rdx)
+            before_seccomp(false);
+        break;
+    default:
+        break;
+    }
+    registers->rcx = watch;
+}
+
+void nsp_rt_after_syscall(struct nsp_rt_registers *registers)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    if (arena->image.settings.off) /* The GS base may be the program's by now. */
+        return;
+    if (registers->rax == 0) { /* A child, whose GS base is still its parent's. */
+        uint32_t parent = nsp_rt_slot_number();
+        nsp_rt_use_slot(0);
+        uint32_t thread = nsp_rt_start_thread(parent);
+        if (thread)
+            nsp_rt_emit(thread, NSP_HOOK_WAITED, 0, 0);
+        return;
+    }
+    uint32_t thread = nsp_rt_current_thread();
+    if (thread && arena->local.slots[thread].held) {
+        arena->local.slots[thread].held = 0;
+        ask_recorder(thread, NSP_REQUEST_EXEC_FAILED, 0);
+    }
+}

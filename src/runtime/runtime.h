@@ -1,0 +1,78 @@
+/* Shared by the runtime's own files. This code runs inside the traced program, on its stack,
+ * perhaps in a signal handler that interrupted this same code. It has no libc, no locks and no
+ * globals. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "runtime/layout.h"
+
+#pragma GCC visibility push(hidden)
+
+extern const struct nsp_rt_header nsp_rt_header;
+
+/* The program's registers, as hooks.S stacks them. */
+struct nsp_rt_registers {
+    uint64_t rdi, rsi, r8, r9, r10, r11, flags, rdx, rcx, rax;
+};
+
+/* Called by hooks.S. */
+bool nsp_rt_make_room(void); /* False if the event is to be dropped. */
+void nsp_rt_before_syscall(struct nsp_rt_registers *registers);
+void nsp_rt_after_syscall(struct nsp_rt_registers *registers);
+void nsp_rt_modules_changed(void);
+void nsp_rt_find_fde(struct nsp_rt_registers *registers);
+
+/* The calling thread's number, or 0 if it has not started. */
+uint32_t nsp_rt_current_thread(void);
+
+/* The calling thread's number, after starting it if need be; 0 if it cannot be traced. `parent` is
+ * the thread that has just forked it, or 0. */
+uint32_t nsp_rt_start_thread(uint32_t parent);
+
+/* Writes a timed record for the calling thread. The two `END` kinds give up its slot too. */
+void nsp_rt_emit(uint32_t thread, uint32_t kind, uint32_t id, uint64_t frame);
+
+void nsp_rt_read_name(uint32_t thread);
+
+/* Sleeps a little, or until *word is no longer `value`. False if the recorder has gone. */
+bool nsp_rt_wait(uint32_t *word, uint32_t value);
+void nsp_rt_wake(uint32_t *word);
+
+#pragma GCC visibility pop
+
+static inline struct nsp_rt_arena *nsp_rt_arena(void)
+{
+    return (struct nsp_rt_arena *)(nsp_rt_header.pool - offsetof(struct nsp_rt_arena, pool));
+}
+
+static inline long nsp_rt_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+static inline void nsp_rt_ring(uint32_t *bell)
+{
+    __atomic_fetch_add(bell, 1, __ATOMIC_SEQ_CST);
+    nsp_rt_wake(bell);
+}
+
+/* The slot that GS points to, which may be another thread's. */
+static inline uint32_t nsp_rt_slot_number(void)
+{
+    uint64_t slots = (uint64_t)nsp_rt_arena()->local.slots;
+    uint64_t number = (__builtin_ia32_rdgsbase64() - slots) / sizeof(struct nsp_rt_slot);
+    return number < NSP_RT_THREADS ? (uint32_t)number : 0;
+}
+
+static inline void nsp_rt_use_slot(uint32_t thread)
+{
+    __builtin_ia32_wrgsbase64((uint64_t)&nsp_rt_arena()->local.slots[thread]);
+}

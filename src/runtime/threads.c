@@ -1,0 +1,277 @@
+/* Gives each thread a slot, and keeps its cursor in a block with room. */
+#include <linux/futex.h>
+#include <linux/prctl.h>
+#include <sys/syscall.h>
+
+#include "runtime/runtime.h"
+
+#define NONE UINT32_MAX
+#define SEQUENCE_MASK 0xfffffU
+
+static long plain_syscall(long number)
+{
+    return nsp_rt_arena()->image.settings.confined ? 0 : nsp_rt_syscall(number, 0, 0, 0, 0, 0, 0);
+}
+
+static bool recorder_serves(void)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    if (!(NSP_LOAD(arena->pool.recorder) & FUTEX_TID_MASK))
+        arena->image.settings.off = 1;
+    return !arena->image.settings.off;
+}
+
+bool nsp_rt_wait(uint32_t *word, uint32_t value)
+{
+    static const long timeout[2] = {0, 20000000}; /* The longest that a dead recorder holds us. */
+    if (!recorder_serves())
+        return false;
+    if (nsp_rt_arena()->image.settings.confined)
+        __builtin_ia32_pause();
+    else
+        nsp_rt_syscall(SYS_futex, (long)word, FUTEX_WAIT, value, (long)timeout, 0, 0);
+    return true;
+}
+
+void nsp_rt_wake(uint32_t *word)
+{
+    if (!nsp_rt_arena()->image.settings.confined)
+        nsp_rt_syscall(SYS_futex, (long)word, FUTEX_WAKE, 1, 0, 0, 0);
+}
+
+/* Takes the lowest, so that a quiet recording keeps to a few warm pages. */
+static uint32_t take_bit(uint64_t *set, uint32_t bits)
+{
+    for (uint64_t *word = set; word < set + bits / 64; word++) {
+        uint64_t seen = NSP_LOAD(*word);
+        while (seen)
+            if (__atomic_compare_exchange_n(word, &seen, seen & (seen - 1), false, __ATOMIC_SEQ_CST,
+                                            __ATOMIC_RELAXED))
+                return (uint32_t)(word - set) * 64 + (uint32_t)__builtin_ctzll(seen);
+    }
+    return NONE;
+}
+
+static uint32_t take_block(struct nsp_rt_pool *pool)
+{
+    for (;;) {
+        uint32_t bell = NSP_LOAD(pool->supply_bell);
+        uint32_t block = take_bit(pool->free_blocks, NSP_RT_BLOCKS);
+        if (block != NONE || NSP_LOAD(pool->exhausted))
+            return block;
+        NSP_STORE(pool->starving, 1);
+        nsp_rt_ring(&pool->drain_bell);
+        if (!nsp_rt_wait(&pool->supply_bell, bell))
+            return NONE;
+    }
+}
+
+static int64_t room_of(uint64_t cursor)
+{
+    return (int64_t)cursor >> NSP_CURSOR_ROOM_SHIFT;
+}
+
+/* The offset of the link in the cursor's block. Reservations, even failed ones, do not change it.
+ */
+static uint32_t link_of(uint64_t cursor)
+{
+    int64_t end = (uint32_t)cursor + room_of(cursor) * (int64_t)sizeof(struct nsp_rt_record);
+    return (uint32_t)end - (uint32_t)sizeof(struct nsp_rt_block);
+}
+
+static uint32_t sequence_of(uint64_t cursor)
+{
+    return (uint32_t)(cursor >> 32) & SEQUENCE_MASK;
+}
+
+static uint64_t make_cursor(const uint64_t *link, uint32_t sequence, uint64_t room)
+{
+    uint64_t end = (uint64_t)link - nsp_rt_header.pool + sizeof(struct nsp_rt_block);
+    return room << NSP_CURSOR_ROOM_SHIFT | (uint64_t)sequence << 32 |
+           (end - room * sizeof(struct nsp_rt_record));
+}
+
+/* Replaces the cursor unless a signal handler has moved it to another block meanwhile. */
+static void move_cursor(struct nsp_rt_slot *slot, uint32_t from_sequence, uint64_t cursor)
+{
+    uint64_t seen = NSP_LOAD(slot->cursor);
+    while (sequence_of(seen) == from_sequence &&
+           !__atomic_compare_exchange_n(&slot->cursor, &seen, cursor, false, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_RELAXED))
+        continue;
+}
+
+/* Links first and moves second, each only if nobody has, so that a signal handler can finish what
+ * it interrupted at any point. */
+static bool next_block(uint32_t thread)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    struct nsp_rt_pool *pool = &arena->pool;
+    struct nsp_rt_slot *slot = &arena->local.slots[thread];
+    uint64_t cursor = NSP_LOAD(slot->cursor);
+    if (room_of(cursor) > 0)
+        return true;
+    if (!slot->owner) /* A signal handler forked, and this is the child. */
+        return false;
+    uint64_t *link = (uint64_t *)((char *)pool + link_of(cursor));
+    uint32_t sequence = sequence_of(cursor);
+    uint32_t following = (sequence + 1) & SEQUENCE_MASK;
+
+    uint32_t block = take_block(pool);
+    uint64_t linked = nsp_rt_unlinked(thread, sequence);
+    if (block != NONE) {
+        /* Take the page faults here, where they are timed. A read maps the neighbours too. The
+         * second page waits until a thread shows that it is not idle. */
+        NSP_LOAD(pool->blocks[block].records[sequence ? NSP_RT_BLOCK_RECORDS - 1 : 0].site);
+        NSP_STORE(pool->blocks[block].link, nsp_rt_unlinked(thread, following));
+        if (__atomic_compare_exchange_n(link, &linked, block, false, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_RELAXED))
+            linked = block;
+        else
+            nsp_rt_set_bit(pool->free_blocks, block);
+    }
+    if (linked < NSP_RT_BLOCKS) {
+        cursor = make_cursor(&pool->blocks[linked].link, following, NSP_RT_BLOCK_RECORDS);
+        move_cursor(slot, sequence, cursor);
+        nsp_rt_set_bit(pool->busy_threads, thread);
+        return true;
+    }
+    /* Undo the failed reservations, which would wrap round in the end. */
+    move_cursor(slot, sequence, make_cursor(link, sequence, 0));
+    return sequence_of(NSP_LOAD(slot->cursor)) != sequence;
+}
+
+void nsp_rt_emit(uint32_t thread, uint32_t kind, uint32_t id, uint64_t frame)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    struct nsp_rt_slot *slot = &arena->local.slots[thread];
+    uint64_t time = 0;
+    uint64_t cursor = 0;
+    for (;;) {
+        time = __builtin_ia32_rdtsc();
+        cursor = NSP_CURSOR_STEP;
+        __asm__ volatile("xadd %0, %1" : "+r"(cursor), "+m"(slot->cursor) : : "memory");
+        if (room_of(cursor) > 0)
+            break;
+        if (!next_block(thread))
+            return;
+    }
+    bool last = kind == NSP_HOOK_THREAD_END || kind == NSP_HOOK_PROCESS_END;
+    if (last) { /* Before the recorder can hand the slot to another thread. */
+        slot->tid = 0;
+        NSP_STORE(slot->owner, 0);
+    }
+    struct nsp_rt_record *record = (void *)((char *)&arena->pool + (uint32_t)cursor);
+    record->frame = (frame & NSP_RECORD_MASK) | time >> 32 << 48;
+    record->time = (uint32_t)time;
+    NSP_STORE(record->site, kind << NSP_HOOK_SHIFT | id);
+    if (last)
+        nsp_rt_set_bit(arena->pool.busy_threads, thread);
+}
+
+void nsp_rt_read_name(uint32_t thread)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    if (!arena->image.settings.confined)
+        nsp_rt_syscall(SYS_prctl, PR_GET_NAME, (long)arena->pool.threads[thread].name, 0, 0, 0, 0);
+}
+
+uint32_t nsp_rt_current_thread(void)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    uint32_t thread = nsp_rt_slot_number();
+    struct nsp_rt_slot *slot = &arena->local.slots[thread];
+    uint64_t owner = ~__builtin_ia32_rdfsbase64();
+    if (arena->image.settings.off)
+        return 0;
+    /* The same thread with new thread-local storage, as when a static program starts. */
+    if (slot->owner != owner && slot->tid && slot->tid == plain_syscall(SYS_gettid))
+        slot->owner = owner;
+    return slot->owner == owner ? thread : 0;
+}
+
+/* Whether this process is traced; numbers it if it is new. */
+static bool join_process(struct nsp_rt_arena *arena, uint32_t pid)
+{
+    uint32_t process = NSP_LOAD(arena->local.process);
+    if (arena->image.settings.only_pid &&
+        (pid ? pid != arena->image.settings.only_pid : !process)) {
+        if (!process) /* A vfork child shares this flag with its parent. */
+            arena->image.settings.off = 1;
+        return false;
+    }
+    if (process)
+        return true;
+    /* A parent outside our pid namespace has no id in it. */
+    if (pid && plain_syscall(SYS_getppid) == 0)
+        arena->image.settings.foreign = 1;
+    uint32_t number = __atomic_add_fetch(&arena->pool.serial, 1, __ATOMIC_SEQ_CST);
+    __atomic_compare_exchange_n(&arena->local.process, &process, number, false, __ATOMIC_SEQ_CST,
+                                __ATOMIC_RELAXED);
+    return true;
+}
+
+uint32_t nsp_rt_start_thread(uint32_t parent)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    uint32_t thread = nsp_rt_current_thread();
+    if (thread || !recorder_serves())
+        return thread;
+    uint32_t pid = (uint32_t)plain_syscall(SYS_getpid);
+    if (!join_process(arena, pid))
+        return 0;
+    thread = take_bit(arena->pool.free_threads, NSP_RT_THREADS);
+    if (thread == NONE) {
+        __atomic_fetch_add(&arena->pool.lost, 1, __ATOMIC_RELAXED);
+        return 0;
+    }
+
+    uint32_t tid = (uint32_t)plain_syscall(SYS_gettid);
+    struct nsp_rt_thread *shared = &arena->pool.threads[thread];
+    shared->link = nsp_rt_unlinked(thread, 0);
+    shared->pid = pid;
+    shared->tid = tid;
+    shared->process = arena->local.process;
+    shared->image = arena->image.settings.number;
+    shared->lineage = arena->image.lineage[parent];
+    shared->parent = parent;
+    shared->foreign = arena->image.settings.foreign;
+    nsp_rt_read_name(thread);
+    struct nsp_rt_slot *slot = &arena->local.slots[thread];
+    slot->cursor = make_cursor(&shared->link, 0, 0);
+    slot->jumped = 0;
+    slot->held = 0;
+    slot->tid = tid;
+
+    /* A signal handler may have started this thread meanwhile. */
+    uint32_t rival = nsp_rt_current_thread();
+    if (rival && rival != thread) {
+        slot->tid = 0;
+        nsp_rt_set_bit(arena->pool.free_threads, thread);
+        return rival;
+    }
+    NSP_STORE(slot->owner, ~__builtin_ia32_rdfsbase64());
+    nsp_rt_use_slot(thread);
+    NSP_STORE(shared->started, 1);
+    nsp_rt_set_bit(arena->pool.busy_threads, thread);
+    return thread;
+}
+
+bool nsp_rt_make_room(void)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    uint32_t thread = 0;
+    if (!arena->image.settings.off) {
+        uint64_t start = __builtin_ia32_rdtsc();
+        thread = nsp_rt_start_thread(0);
+        if (thread && next_block(thread)) {
+            nsp_rt_emit(thread, NSP_HOOK_WAITED, 0, __builtin_ia32_rdtsc() - start);
+            return true;
+        }
+    }
+    if (arena->image.settings.off) /* Keep the hooks from counting the cursor down any further. */
+        arena->local.slots[nsp_rt_slot_number()].owner = 0;
+    else if (thread)
+        __atomic_fetch_add(&arena->pool.lost, 1, __ATOMIC_RELAXED);
+    return false;
+}
