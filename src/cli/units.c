@@ -30,7 +30,7 @@ struct nsp_text nsp_format_time(double ns)
     if (!(ns >= 0.05))
         return text_of("0 ns");
     if (ns < 999.5) {
-        bool has_tenths = ns < 99.95 && (unsigned)(ns * 10 + 0.5) % 10;
+        bool has_tenths = ns < 9.95 && (unsigned)(ns * 10 + 0.5) % 10;
         return text_of("%.*f ns", has_tenths, ns);
     }
     if (ns < 999.5e3)

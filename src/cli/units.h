@@ -10,7 +10,7 @@ struct nsp_text {
     char text[32];
 };
 
-/* Three significant digits: `4.2 ns`, `815 ns`, `1.50 us`, `12.3 ms`, `75.0 s`, `16m 40s`. */
+/* Up to three digits: `4.2 ns`, `815 ns`, `1.50 us`, `12.3 ms`, `75.0 s`, `16m 40s`. */
 struct nsp_text nsp_format_time(double ns);
 
 /* An error bound, in two digits and little room: `12ns`, `1.5us`, `320ms`. Rounded up, so that it
