@@ -204,17 +204,37 @@ static uint64_t scan_unknown(struct nsp_scan *scan, const uint8_t *code, struct 
     return bytes;
 }
 
+/* Assembly may end its unwind entry early, as glibc's clone does before its system call. */
+static void run_on(struct nsp_function *function, struct nsp_listing *listing)
+{
+    const struct nsp_insn *last = &NSP_LAST(listing).insn;
+    if (last->flow != NSP_FLOW_NEXT || (last->traits & NSP_INSN_NOP))
+        return;
+    struct nsp_line line = {.insn = *last};
+    while (!nsp_insn_ends_flow(&line.insn)) {
+        line.address = function->end;
+        line.code = function->code + (function->end - function->start);
+        if (!nsp_insn_decode(line.code, function->limit - function->end, &line.insn))
+            return;
+        NSP_PUSH(listing, line);
+        function->end += line.insn.length;
+    }
+}
+
 static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_listing *listing)
 {
     struct nsp_function *function = &scan->functions->items[index];
     listing->count = 0;
     uint64_t decoded = nsp_listing_append(listing, function->code, function->start, function->end);
+    bool whole = decoded == function->end;
+    if (whole && listing->count)
+        run_on(function, listing);
     unsigned traits = 0;
     NSP_EACH (line, listing) {
         nsp_address_set_add(&scan->instructions, line->address);
         traits |= line->insn.traits;
     }
-    if (decoded < function->end || (traits & NSP_INSN_PRIVILEGED)) {
+    if (!whole || (traits & NSP_INSN_PRIVILEGED)) {
         set_hazard(function, "some of its bytes are not instructions");
         scan_unknown(scan, function->code, (struct nsp_range){function->start, function->end});
         return;

@@ -18,9 +18,8 @@ static void ask_recorder(uint32_t thread, enum nsp_rt_request request, uint64_t 
     struct nsp_rt_mailbox *mailbox = &pool->threads[thread].mailbox;
     uint64_t start = __builtin_ia32_rdtsc();
     mailbox->request = request;
-    mailbox->tid = pool->threads[thread].tid;
     /* A seccomp filter that lets a program exec or load libraries will allow this too. */
-    if (!mailbox->tid && request != NSP_REQUEST_GIVE_UP)
+    if (request != NSP_REQUEST_GIVE_UP)
         mailbox->tid = (uint32_t)nsp_rt_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0);
     mailbox->address = address;
     NSP_STORE(mailbox->turn, NSP_TURN_RECORDER);
