@@ -2,6 +2,8 @@
 
 #include "analysis/trie_codec.h"
 
+#define CHUNK_ROWS 2048U /* Bounds the buffers that writing and reading take. */
+
 void nsp_function_table_cover(struct nsp_function_table *table, uint32_t function)
 {
     while (table->raw.count <= function)
@@ -21,24 +23,36 @@ void nsp_function_table_add(struct nsp_function_table *table, const struct nsp_n
                     &share);
 }
 
-void nsp_function_table_write(const struct nsp_function_table *table, struct nsp_writer *writer)
+static void write_rows(const struct nsp_function_table *table, size_t first, size_t count,
+                       struct nsp_writer *writer)
 {
+    /* Rows are all children of the root, so any run of them is a trie. The one before stands in for
+     * the root, which is not stored. */
+    struct nsp_trie run = {.nodes = {table->rows.nodes.items + first - 1, count + 1, 0}};
     NSP_AUTO_VECTOR struct nsp_bytes rows = {0};
     NSP_AUTO_VECTOR struct nsp_bytes raw = {0};
-    nsp_trie_encode(&table->rows, &rows);
-    for (size_t i = 1; i < table->rows.nodes.count; i++)
-        nsp_histogram_encode(&table->raw.items[table->rows.nodes.items[i].function], &raw);
+    nsp_trie_encode(&run, &rows);
+    for (size_t i = 1; i <= count; i++)
+        nsp_histogram_encode(&table->raw.items[run.nodes.items[i].function], &raw);
     struct nsp_block blocks[] = {{&rows, NSP_PACK_NOISE}, {&raw, NSP_PACK_NOISE}};
     nsp_writer_put(writer, (struct nsp_chunk_entry){.type = NSP_CHUNK_FUNCTIONS}, blocks,
                    NSP_LENGTH(blocks), NSP_NO_LIMIT);
 }
 
+void nsp_function_table_write(const struct nsp_function_table *table, struct nsp_writer *writer)
+{
+    size_t end = table->rows.nodes.count;
+    for (size_t first = 1; first < end; first += CHUNK_ROWS)
+        write_rows(table, first, NSP_MIN(end - first, CHUNK_ROWS), writer);
+}
+
 struct nsp_error *nsp_function_table_decode(struct nsp_function_table *table,
                                             const struct nsp_chunk *chunk, size_t function_count)
 {
+    size_t first = NSP_MAX(table->rows.nodes.count, 1);
     NSP_TRY(nsp_trie_decode(&table->rows, chunk->blocks[0], function_count));
     struct nsp_reader raw = chunk->blocks[1];
-    for (size_t i = 1; i < table->rows.nodes.count; i++) {
+    for (size_t i = first; i < table->rows.nodes.count; i++) {
         const struct nsp_node *row = &table->rows.nodes.items[i];
         if (row->parent != NSP_TRIE_ROOT || row->function == NSP_TRIE_FOLDED)
             return nsp_error_create("row %zu of the function table is misplaced", i);

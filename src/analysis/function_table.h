@@ -26,7 +26,7 @@ static inline size_t nsp_function_table_weight(const struct nsp_function_table *
 
 void nsp_function_table_write(const struct nsp_function_table *table, struct nsp_writer *writer);
 
-/* Fills an empty table. */
+/* Adds the rows of one chunk. */
 struct nsp_error *nsp_function_table_decode(struct nsp_function_table *table,
                                             const struct nsp_chunk *chunk, size_t function_count);
 

@@ -82,20 +82,18 @@ static struct nsp_error *read_stored(struct opened *opened, uint64_t directory)
 {
     struct nsp_catalog *catalog = &opened->contents.catalog;
     NSP_TRY(nsp_trace_file_list(opened->file, directory, NSP_CHUNK_DIRECTORY, &opened->directory));
-    struct nsp_chunk chunk = {0};
-    uint64_t functions = 0;
     NSP_EACH (entry, &opened->directory) {
-        if (entry->type == NSP_CHUNK_FUNCTIONS)
-            functions = entry->offset;
-        if (entry->type != NSP_CHUNK_CATALOG)
+        if (entry->type != NSP_CHUNK_CATALOG && entry->type != NSP_CHUNK_FUNCTIONS)
             continue;
+        struct nsp_chunk chunk = {0};
         NSP_TRY(nsp_trace_file_read(opened->file, entry->offset, entry->type, &chunk));
-        NSP_TRY(nsp_records_read(chunk.blocks[0], catalog));
+        if (entry->type == NSP_CHUNK_CATALOG)
+            NSP_TRY(nsp_records_read(chunk.blocks[0], catalog));
+        else
+            NSP_TRY(nsp_function_table_decode(&opened->contents.functions, &chunk,
+                                              catalog->functions.count));
     }
-    if (!functions || !catalog->finished)
-        return nsp_error_create("its directory is incomplete");
-    NSP_TRY(nsp_trace_file_read(opened->file, functions, NSP_CHUNK_FUNCTIONS, &chunk));
-    return nsp_function_table_decode(&opened->contents.functions, &chunk, catalog->functions.count);
+    return catalog->finished ? NULL : nsp_error_create("its directory is incomplete");
 }
 
 static char *describe_damage(const struct nsp_summary *summary, const struct nsp_error *corruption)

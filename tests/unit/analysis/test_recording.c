@@ -58,6 +58,26 @@ static void empty_recording_opens(void **state)
     nsp_summary_destroy(summary);
 }
 
+static void many_functions_keep_their_rows(void **state)
+{
+    (void)state;
+    enum {
+        MANY = 5000
+    };
+    struct event_source source = {5, MANY, COUNTED, 0, 3};
+    NSP_AUTO_VECTOR struct event_list events = random_events(&source, 50000);
+    struct nsp_recording *recording =
+        start_recording((struct nsp_recording_options){0}, MANY, COUNTED);
+    feed_threads(recording, &events, 1, 5);
+    finish_recording(recording);
+    struct model *model = model_create(MANY + COUNTED, &events, 1);
+    struct nsp_summary *summary = open_summary();
+    assert_int_equal(summary->state, NSP_TRACE_COMPLETE);
+    model_check_functions(model, summary);
+    nsp_summary_destroy(summary);
+    model_destroy(model);
+}
+
 static void anchor_makes_events_readable(void **state)
 {
     (void)state;
@@ -233,6 +253,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(facts_reach_the_summary),
         cmocka_unit_test(empty_recording_opens),
+        cmocka_unit_test(many_functions_keep_their_rows),
         cmocka_unit_test(anchor_makes_events_readable),
         cmocka_unit_test(recursion_a_million_deep_stays_small),
         cmocka_unit_test(timeline_stops_at_the_size_limit),
