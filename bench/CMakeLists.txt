@@ -1,0 +1,60 @@
+# The programs that are traced. A project of its own, so that none of nanospan's flags reach them.
+cmake_minimum_required(VERSION 3.18)
+project(nanospan_workloads LANGUAGES C CXX)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-O2 -g -Wall -Wextra -Wshadow -Werror)
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+
+foreach(name calls coarse idle_threads spin)
+    add_executable(${name} micro/${name}.c)
+    target_include_directories(${name} PRIVATE workloads)
+    target_link_libraries(${name} PRIVATE Threads::Threads)
+endforeach()
+
+add_library(pinned SHARED workloads/pinned.c)
+target_compile_options(pinned PRIVATE -fno-builtin) # Or calloc becomes a call to itself.
+target_link_libraries(pinned PRIVATE Threads::Threads)
+
+# Each real program is built where its library is found: the demo needs only SQLite.
+find_library(SQLITE_ARCHIVE libsqlite3.a)
+if(SQLITE_ARCHIVE)
+    add_executable(sqlite workloads/sqlite.c)
+    target_link_libraries(sqlite PRIVATE ${SQLITE_ARCHIVE} Threads::Threads m ${CMAKE_DL_LIBS})
+endif()
+
+find_library(ZSTD_ARCHIVE libzstd.a)
+if(ZSTD_ARCHIVE)
+    add_executable(zstd workloads/zstd.c)
+    target_link_libraries(zstd PRIVATE ${ZSTD_ARCHIVE} Threads::Threads)
+endif()
+
+# Lua and LLVM hash addresses, so they repeat exactly only when pinned and not PIE.
+find_library(LUA_ARCHIVE liblua5.4.a)
+find_path(LUA_HEADERS lua5.4/lua.h)
+if(LUA_ARCHIVE AND LUA_HEADERS)
+    configure_file(workloads/script.lua script.lua COPYONLY)
+    add_executable(lua workloads/lua.c)
+    target_compile_definitions(lua PRIVATE SCRIPT="${CMAKE_BINARY_DIR}/script.lua")
+    target_link_libraries(lua PRIVATE ${LUA_ARCHIVE} pinned m ${CMAKE_DL_LIBS} -no-pie)
+endif()
+
+find_program(LLVM_CONFIG llvm-config)
+if(LLVM_CONFIG)
+    function(llvm_config variable)
+        execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE words
+                        OUTPUT_STRIP_TRAILING_WHITESPACE)
+        separate_arguments(words)
+        set(${variable} ${words} PARENT_SCOPE)
+    endfunction()
+    llvm_config(llvm_headers --includedir)
+    llvm_config(llvm_archives --link-static --libfiles irreader passes all-targets)
+    add_executable(llvm workloads/llvm.c)
+    set_target_properties(llvm PROPERTIES LINKER_LANGUAGE CXX)
+    target_include_directories(llvm SYSTEM PRIVATE ${llvm_headers})
+    target_link_libraries(llvm PRIVATE ${llvm_archives} pinned -lz -lzstd -ltinfo Threads::Threads
+                                       ${CMAKE_DL_LIBS} -no-pie)
+endif()
