@@ -57,12 +57,21 @@ static RARE uint32_t add_callee(struct nsp_call_stack *stack, const struct nsp_f
     return index;
 }
 
-static ALWAYS_INLINE uint32_t find_callee(struct nsp_call_stack *stack,
-                                          const struct nsp_frame *caller, uint32_t function,
-                                          bool counted)
+static uint32_t find_callee(struct nsp_call_stack *stack, const struct nsp_frame *caller,
+                            uint32_t function, bool counted)
 {
     uint32_t index = nsp_trie_find(&stack->trie, caller->node, function);
-    return NSP_LIKELY(index) ? index : add_callee(stack, caller, function, counted);
+    return index ? index : add_callee(stack, caller, function, counted);
+}
+
+static ALWAYS_INLINE uint32_t extend_path(const struct nsp_frame *caller, uint32_t function)
+{
+    return (caller->path + function) * 0x9e3779b1U + 1;
+}
+
+static ALWAYS_INLINE uint32_t *guess_for(uint32_t *guesses, uint32_t path)
+{
+    return &guesses[path >> (32 - NSP_GUESS_BITS)];
 }
 
 /* The outermost frame with the function of the one at `depth`. */
@@ -114,31 +123,17 @@ static RARE void place_deep_frame(struct nsp_call_stack *stack, struct nsp_frame
     node_of(stack, frame)->flags |= NSP_NODE_RECURSIVE;
 }
 
-/* Makes room for a frame inside `top`, and returns it. */
-static RARE struct nsp_frame *grow_frames(struct nsp_call_stack *stack, const struct nsp_frame *top)
+static void open_frame(struct nsp_call_stack *stack, uint32_t function)
 {
-    stack->frames.count = (size_t)(top - stack->frames.items) + 1;
-    NSP_RESERVE(&stack->frames, 1);
-    stack->usual_end = stack->frames.items + NSP_MIN(stack->frames.capacity, NSP_EXACT_DEPTH + 1);
-    return stack->frames.items + stack->frames.count;
-}
-
-static ALWAYS_INLINE struct nsp_frame *open_frame(struct nsp_call_stack *stack,
-                                                  struct nsp_frame *top, uint32_t function,
-                                                  struct nsp_cost now)
-{
-    struct nsp_frame *frame = top + 1;
-    bool deep = false;
-    if (NSP_UNLIKELY(frame >= stack->usual_end)) {
-        frame = grow_frames(stack, top);
-        deep = frame >= stack->usual_end;
-    }
-    *frame = (struct nsp_frame){.start = now, .paused = stack->paused, .function = function};
-    if (deep)
+    uint32_t path = extend_path(&NSP_LAST(&stack->frames), function);
+    NSP_PUSH(&stack->frames,
+             {.start = stack->now, .paused = stack->paused, .function = function, .path = path});
+    struct nsp_frame *frame = &NSP_LAST(&stack->frames);
+    if (nsp_call_stack_depth(stack) > NSP_EXACT_DEPTH)
         place_deep_frame(stack, frame);
     else
-        frame->node = find_callee(stack, frame - 1, function, false);
-    return frame;
+        *guess_for(stack->guesses, path) = frame->node =
+            find_callee(stack, frame - 1, function, false);
 }
 
 /* A node's self time is later found as its total less its children's. A repeat is in no total, so
@@ -156,22 +151,27 @@ static ALWAYS_INLINE void charge(struct nsp_call_stack *stack, const struct nsp_
     caller->self = nsp_cost_minus(caller->self, cost);
 }
 
-static ALWAYS_INLINE void sample(struct nsp_call_stack *stack, struct nsp_node *node,
-                                 uint32_t function, struct nsp_cost cost, uint64_t earlier)
+static ALWAYS_INLINE uint64_t net_steps(struct nsp_hook_steps hook_steps, struct nsp_cost cost)
 {
-    uint64_t overhead = (cost.timed * stack->hook_steps.timed +
-                         cost.untimed * stack->hook_steps.untimed + (1 << (FRACTION_BITS - 1))) >>
+    uint64_t overhead = (cost.timed * hook_steps.timed + cost.untimed * hook_steps.untimed +
+                         (1 << (FRACTION_BITS - 1))) >>
                         FRACTION_BITS;
-    uint64_t steps = cost.steps + earlier;
-    struct nsp_function_table *functions = stack->functions;
-    nsp_histogram_add(&node->durations, steps - NSP_MIN(overhead, steps),
-                      &stack->trie.histogram_memory);
-    nsp_histogram_add(&functions->raw.items[function], steps, &functions->raw_memory);
+    return cost.steps - NSP_MIN(overhead, cost.steps);
 }
 
-static RARE void close_unusual_frame(struct nsp_call_stack *stack, const struct nsp_frame *frame,
-                                     const struct nsp_event *event)
+static ALWAYS_INLINE void sample(struct nsp_call_stack *stack, struct nsp_node *node,
+                                 struct nsp_cost cost, uint64_t earlier)
 {
+    struct nsp_function_table *functions = stack->functions;
+    nsp_histogram_add(&node->durations, net_steps(stack->hook_steps, cost) + earlier,
+                      &stack->trie.histogram_memory);
+    nsp_histogram_add(&functions->raw.items[node->function], cost.steps + earlier,
+                      &functions->raw_memory);
+}
+
+static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *event)
+{
+    const struct nsp_frame *frame = &stack->frames.items[--stack->frames.count];
     assert(!(frame->flags & FRAME_ROOT));
     struct nsp_cost cost = nsp_cost_minus(stack->now, frame->start);
     struct nsp_node *node = node_of(stack, frame);
@@ -192,75 +192,121 @@ static RARE void close_unusual_frame(struct nsp_call_stack *stack, const struct 
                                                                     .function = frame->function,
                                                                     .flags = NSP_NODE_OUTERMOST});
     if (event->kind != NSP_EVENT_SUSPEND)
-        sample(stack, node, frame->function, cost, earlier);
+        sample(stack, node, cost, earlier);
 }
 
-static ALWAYS_INLINE void close_frame(struct nsp_call_stack *stack, const struct nsp_frame *frame,
-                                      const struct nsp_event *event, struct nsp_cost now)
+static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *event)
 {
-    if (NSP_UNLIKELY(frame->flags)) {
-        stack->now = now;
-        close_unusual_frame(stack, frame, event);
-        return;
-    }
-    struct nsp_cost cost = nsp_cost_minus(now, frame->start);
-    struct nsp_node *node = node_of(stack, frame);
-    node->total = nsp_cost_plus(node->total, cost);
-    sample(stack, node, frame->function, cost, 0);
-}
-
-/* Events without a hook, other than CLOSE. Returns the new innermost frame. */
-static RARE struct nsp_frame *apply_unusual(struct nsp_call_stack *stack, struct nsp_frame *top,
-                                            const struct nsp_event *event)
-{
-    if (event->kind == NSP_EVENT_PAUSE) {
-        stack->paused += event->value;
-    } else if (event->kind == NSP_EVENT_RESUME) {
-        top = open_frame(stack, top, event->function, stack->now);
-        top->flags |= FRAME_RESUMED;
+    enum nsp_event_kind kind = event->kind;
+    bool timed = kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK;
+    stack->now.steps += timed || kind == NSP_EVENT_ELAPSE ? event->value : 0;
+    stack->now.timed += timed;
+    stack->now.untimed += kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH;
+    const struct nsp_frame *top = &NSP_LAST(&stack->frames);
+    switch (kind) {
+    case NSP_EVENT_ENTER:
+        open_frame(stack, event->function);
+        node_of(stack, &NSP_LAST(&stack->frames))->calls++;
+        break;
+    case NSP_EVENT_RESUME:
+        open_frame(stack, event->function);
+        NSP_LAST(&stack->frames).flags |= FRAME_RESUMED;
         NSP_PUSH(&stack->earlier, event->value);
-    } else {
-        close_unusual_frame(stack, top--, event);
+        break;
+    case NSP_EVENT_COUNT: {
+        uint32_t leaf = find_callee(stack, top, event->function, true);
+        *guess_for(stack->guesses, extend_path(top, event->function)) = leaf;
+        stack->trie.nodes.items[leaf].calls++;
+        break;
     }
-    return top;
+    case NSP_EVENT_LEAVE:
+    case NSP_EVENT_CLOSE:
+    case NSP_EVENT_CLOSE_UNSEEN:
+    case NSP_EVENT_SUSPEND:
+        close_frame(stack, event);
+        break;
+    case NSP_EVENT_PAUSE:
+        stack->paused += event->value;
+        break;
+    default:
+        break;
+    }
+}
+
+/* Applies the events that need no new node and no unusual frame, as nearly all do, just as
+ * apply_any would. Returns the first that does not.
+ *
+ * A callee's node is guessed from a hash of the functions on its path, and only checked against its
+ * caller's. So one call's cache misses do not wait for those of the call before. */
+static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
+                                                const struct nsp_event *event,
+                                                const struct nsp_event *end)
+{
+    struct nsp_node *nodes = stack->trie.nodes.items;
+    const uint32_t last_node = (uint32_t)stack->trie.nodes.count - 1;
+    struct nsp_frame *top = &NSP_LAST(&stack->frames);
+    const struct nsp_frame *last_frame =
+        stack->frames.items + NSP_MIN(stack->frames.capacity - 1, NSP_EXACT_DEPTH);
+    struct nsp_cost now = stack->now;
+    for (; event < end; event++) {
+        uint32_t kind = event->kind;
+        if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_COUNT) {
+            uint32_t path = extend_path(top, event->function);
+            uint32_t index = *guess_for(stack->guesses, path);
+            if (index - 1 >= last_node || nodes[index].function != event->function ||
+                nodes[index].parent != top->node || top >= last_frame)
+                break;
+            nodes[index].calls++;
+            if (kind == NSP_EVENT_COUNT) {
+                now.untimed++;
+                continue;
+            }
+            now.steps += event->value;
+            now.timed++;
+            *++top = (struct nsp_frame){now, stack->paused, index, event->function, path, 0};
+        } else if (kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_CLOSE) {
+            if (top->flags)
+                break;
+            now.steps += event->value;
+            now.timed += kind == NSP_EVENT_LEAVE;
+            struct nsp_cost cost = nsp_cost_minus(now, top->start);
+            struct nsp_node *node = &nodes[(top--)->node];
+            node->total = nsp_cost_plus(node->total, cost);
+            sample(stack, node, cost, 0);
+        } else if (kind == NSP_EVENT_TOUCH) {
+            now.untimed++;
+        } else if (kind == NSP_EVENT_TICK) {
+            now.steps += event->value;
+            now.timed++;
+        } else {
+            break;
+        }
+    }
+    stack->frames.count = (size_t)(top - stack->frames.items) + 1;
+    stack->now = now;
+    return event;
 }
 
 void nsp_call_stack_apply(struct nsp_call_stack *stack, const struct nsp_event *events,
                           size_t count)
 {
-    if (!stack->frames.count) {
+    if (!stack->frames.count)
         NSP_PUSH(&stack->frames, (struct nsp_frame){.flags = FRAME_ROOT, .function = NO_FUNCTION});
-        grow_frames(stack, stack->frames.items);
+    const struct nsp_event *end = events + count;
+    while (events < end) {
+        if (stack->trie.nodes.count)
+            events = apply_plain(stack, events, end);
+        if (events < end)
+            apply_any(stack, events++);
     }
-    struct nsp_frame *top = &NSP_LAST(&stack->frames);
-    struct nsp_cost now = stack->now;
-    uint64_t untimed = stack->untimed_hooks;
-    for (const struct nsp_event *event = events; event < events + count; event++) {
-        if (event->kind == NSP_EVENT_ENTER) {
-            now = (struct nsp_cost){now.steps + event->value, now.timed + 1, untimed};
-            top = open_frame(stack, top, event->function, now);
-            node_of(stack, top)->calls++;
-        } else if (event->kind == NSP_EVENT_LEAVE) {
-            now = (struct nsp_cost){now.steps + event->value, now.timed + 1, untimed};
-            close_frame(stack, top--, event, now);
-        } else if (event->kind == NSP_EVENT_COUNT) {
-            uint32_t leaf = find_callee(stack, top, event->function, true);
-            stack->trie.nodes.items[leaf].calls++;
-            untimed++;
-        } else if (event->kind == NSP_EVENT_CLOSE) {
-            close_frame(stack, top--, event, now);
-        } else if (event->kind == NSP_EVENT_TOUCH) {
-            untimed++;
-        } else if (event->kind == NSP_EVENT_TICK) {
-            now = (struct nsp_cost){now.steps + event->value, now.timed + 1, untimed};
-        } else {
-            stack->now = now;
-            top = apply_unusual(stack, top, event);
-        }
-    }
-    stack->frames.count = (size_t)(top - stack->frames.items) + 1;
-    stack->now = now;
-    stack->untimed_hooks = untimed;
+}
+
+void nsp_call_stack_open_steps(const struct nsp_call_stack *stack, size_t count, uint64_t *steps)
+{
+    size_t earlier = stack->earlier.count;
+    for (const struct nsp_frame *frame = &NSP_LAST(&stack->frames); count--; frame--)
+        steps[count] = net_steps(stack->hook_steps, nsp_cost_minus(stack->now, frame->start)) +
+                       (frame->flags & FRAME_RESUMED ? stack->earlier.items[--earlier] : 0);
 }
 
 static void derive_self_times(struct nsp_trie *trie)

@@ -10,6 +10,7 @@
 #include "trace/event.h"
 
 #define NSP_EXACT_DEPTH 512
+#define NSP_GUESS_BITS 17
 
 /* What a hook adds, in 1/65536 of a step. */
 struct nsp_hook_steps {
@@ -20,26 +21,30 @@ struct nsp_hook_steps nsp_hook_steps_of(const struct nsp_overhead *overhead, dou
 
 struct nsp_frame {
     struct nsp_cost start;
-    uint64_t flags : 8, paused : 56; /* The thread's paused steps at the start. */
+    uint64_t paused; /* The thread's paused steps at the start. */
     uint32_t node, function;
+    uint32_t path; /* A hash of the functions that lead here. */
+    uint32_t flags;
 };
 
-/* Set `functions` and `hook_steps`, and zero the rest. It allocates nothing until it has events. */
+/* Set `functions`, `guesses` and `hook_steps`, and zero the rest. It allocates nothing until it has
+ * events. */
 struct nsp_call_stack {
     struct nsp_function_table *functions; /* Borrowed. */
+    /* Borrowed: the last node found for each hash of a path. A guess is checked before it is used,
+     * so stacks can share them. */
+    uint32_t *guesses;
     struct nsp_hook_steps hook_steps;
 
     /* Its self times are not valid: nsp_call_stack_take works them out. */
     struct nsp_trie trie;
     struct NSP_VECTOR(struct nsp_frame) frames; /* The first stands for the root. */
-    const struct nsp_frame *usual_end;          /* From here on, a frame is deep or has no room. */
     struct NSP_VECTOR(uint64_t) earlier;        /* How long each resumed frame had already run. */
     /* From a function, and from a deep caller-callee pair, to the outermost frame that has it. Only
      * deep calls fill these, and nothing clears them: an entry holds if its frame still matches. */
     struct nsp_map function_frames, pair_frames;
 
-    struct nsp_cost now;    /* As of the last timed hook. */
-    uint64_t untimed_hooks; /* Including those since. */
+    struct nsp_cost now;
     uint64_t paused, unseen_ends;
 };
 
@@ -51,6 +56,9 @@ static inline size_t nsp_call_stack_depth(const struct nsp_call_stack *stack)
 {
     return stack->frames.count ? stack->frames.count - 1 : 0;
 }
+
+/* How long each of the innermost `count` calls has run, less overhead; outermost first. */
+void nsp_call_stack_open_steps(const struct nsp_call_stack *stack, size_t count, uint64_t *steps);
 
 /* Returns what was gathered since the last take, with the time so far of open calls, and adds it to
  * the function table. The stack keeps only the nodes of its open calls. */

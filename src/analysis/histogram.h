@@ -18,10 +18,10 @@ struct nsp_histogram {
     /* Counters for the `length` buckets from `low`, as `planes` rows of bytes: row N holds byte N
      * of each. Adding touches only the first row until it carries. */
     uint8_t *counters;
-    uint64_t min, max; /* They may miss values in exact buckets, which the counters tell. */
     uint16_t low, length;
     uint8_t planes;
-    uint8_t few; /* Until there are counters: 0, 1 or 2 samples, which are `min` and `max`. */
+    uint8_t few;       /* Until there are counters: 0, 1 or 2 samples, which are `min` and `max`. */
+    uint64_t min, max; /* They may miss values in exact buckets, which the counters tell. */
 };
 
 static inline unsigned nsp_histogram_bucket(uint64_t value)

@@ -18,12 +18,15 @@ void nsp_profile_init(struct nsp_profile *profile, struct nsp_hook_steps hook_st
 {
     size_t nodes = max_nodes ? NSP_MIN(max_nodes, NSP_MAX_NODES) : NSP_DEFAULT_MAX_NODES;
     size_t budget = nodes * NSP_NODE_WEIGHT;
-    *profile = (struct nsp_profile){.hook_steps = hook_steps, .budget = budget};
+    *profile = (struct nsp_profile){.hook_steps = hook_steps,
+                                    .budget = budget,
+                                    .guesses = nsp_alloc(1U << NSP_GUESS_BITS, sizeof(uint32_t))};
 }
 
 void nsp_profile_begin(struct nsp_profile *profile, struct nsp_profile_thread *thread)
 {
     thread->stack = (struct nsp_call_stack){.functions = &profile->functions,
+                                            .guesses = profile->guesses,
                                             .hook_steps = profile->hook_steps};
     thread->slot = profile->threads.count;
     NSP_PUSH(&profile->threads, thread);
@@ -130,6 +133,7 @@ void nsp_profile_deinit(struct nsp_profile *profile)
 {
     assert(!profile->threads.count);
     NSP_RELEASE(&profile->threads);
+    free(profile->guesses);
     nsp_trie_deinit(&profile->merged);
     nsp_function_table_deinit(&profile->functions);
 }

@@ -23,6 +23,7 @@ struct nsp_profile {
     struct nsp_trie merged;
     struct NSP_VECTOR(struct nsp_profile_thread *) threads; /* Those that have not ended. */
     struct nsp_hook_steps hook_steps;
+    uint32_t *guesses;   /* For the threads' stacks. */
     nsp_tree_sink *sink; /* May be NULL. */
     void *sink_context;
     size_t budget;      /* For the merged trie's weight. */

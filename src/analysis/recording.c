@@ -14,7 +14,7 @@
 #define CHUNK_EVENTS ((128U << 10) - SLICE) /* So that a column fits one zstd block. */
 #define CHUNK_FRAMING 96                    /* About what a chunk takes besides its columns. */
 #define BUFFER_BUDGET (8U << 20)            /* For all tracks' unwritten events. */
-#define SLICE 512U                          /* Events between checks of the limits. */
+#define SLICE 1024U                         /* Events between checks of the limits. */
 
 /* A chunk lists at most this many open calls, and ends before it could close one that it does not
  * list. Listing all of a deep stack in every chunk would be quadratic. */
@@ -150,7 +150,7 @@ static void list_frames(struct nsp_track *track)
         nsp_timeline_add_frame(&track->encoder,
                                (struct nsp_timeline_frame){frame.function,
                                                            nsp_cost_minus(inner.start, frame.start),
-                                                           (uint64_t)inner.paused - frame.paused});
+                                                           inner.paused - frame.paused});
         inner = frame;
     }
 }
@@ -164,7 +164,6 @@ static void begin_chunk(struct nsp_track *track)
         .tid = thread->facts.tid,
         .step = nsp_profile_step(thread),
         .depth = nsp_call_stack_depth(&thread->stack),
-        .pending_hooks = thread->stack.untimed_hooks - thread->stack.now.untimed,
     };
     track->encoder.width = nsp_timeline_width(track->recording->function_count);
     list_frames(track);
@@ -314,6 +313,14 @@ void nsp_track_append(struct nsp_track *track, const struct nsp_event *events, s
     }
 }
 
+void nsp_track_open_steps(const struct nsp_track *track, size_t count, uint64_t *steps)
+{
+    if (nsp_recording_failed(track->recording))
+        memset(steps, 0, count * sizeof *steps);
+    else
+        nsp_call_stack_open_steps(&track->thread.stack, count, steps);
+}
+
 void nsp_track_end(struct nsp_track *track, const char *name)
 {
     struct nsp_recording *recording = track->recording;
@@ -329,7 +336,7 @@ void nsp_track_end(struct nsp_track *track, const char *name)
         write_chunk(track);
     }
     recording->totals.timed_hooks += track->thread.stack.now.timed;
-    recording->totals.untimed_hooks += track->thread.stack.untimed_hooks;
+    recording->totals.untimed_hooks += track->thread.stack.now.untimed;
     nsp_profile_end(&recording->profile, &track->thread);
     recording->totals.calls += facts->calls;
     recording->traced = nsp_cost_plus(recording->traced, facts->traced);

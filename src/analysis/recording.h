@@ -73,6 +73,10 @@ struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid,
 /* The events must nest: nothing ends when no call is open. */
 void nsp_track_append(struct nsp_track *track, const struct nsp_event *events, size_t count);
 
+/* How long each of the innermost `count` open calls has run, as NSP_EVENT_RESUME wants it;
+ * outermost first. */
+void nsp_track_open_steps(const struct nsp_track *track, size_t count, uint64_t *steps);
+
 /* Frees the track, whose calls must all have ended. `name` is the thread's last known one. */
 void nsp_track_end(struct nsp_track *track, const char *name);
 

@@ -24,10 +24,11 @@ enum {
 struct nsp_node {
     uint64_t calls;
     struct nsp_cost total;
+    uint32_t function, parent;
     struct nsp_histogram durations; /* Of finished calls, in steps, less overhead. */
     struct nsp_cost self;
     uint64_t total_doubt, self_doubt; /* Steps by which unseen ends may have moved them. */
-    uint32_t parent, function, flags;
+    uint32_t flags;
 };
 
 /* A zeroed one is empty, and gains its root with its first node. A parent precedes its children. */

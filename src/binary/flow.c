@@ -3,7 +3,7 @@
 
 enum {
     /* About as many as run in the time of two clock reads. */
-    SHORT_LEAF_INSTRUCTIONS = 96,
+    BRIEF_INSTRUCTIONS = 96,
     LOOK_BACK = 12,
 };
 
@@ -79,17 +79,22 @@ static bool jumps_through_own_table(const struct nsp_scan *scan,
     return first > function->start && first < function->end;
 }
 
-static void note_indirect_jump(struct nsp_scan *scan, uint32_t index,
+/* Returns whether it may be a tail call. */
+static bool note_indirect_jump(struct nsp_scan *scan, uint32_t index,
                                const struct nsp_listing *listing, size_t at)
 {
     struct nsp_function *function = &scan->functions->items[index];
     const struct nsp_line *line = &listing->items[at];
     function->jumps_indirectly = true;
-    if (is_computed(listing, at))
+    if (is_computed(listing, at)) {
         function->opaque_jumps = true; /* Until its table is found. */
-    else if (!jumps_through_own_table(scan, function, line) &&
-             nsp_functions_stack_top(scan->functions, line->address) != NSP_STACK_FRAME)
-        NSP_PUSH(&scan->flow->departures, {index, line->address, 0});
+        return false;
+    }
+    if (jumps_through_own_table(scan, function, line) ||
+        nsp_functions_stack_top(scan->functions, line->address) == NSP_STACK_FRAME)
+        return false;
+    NSP_PUSH(&scan->flow->departures, {index, line->address, 0});
+    return true;
 }
 
 static void note_syscall(struct nsp_scan *scan, const struct nsp_listing *listing, size_t at)
@@ -106,16 +111,16 @@ static void note_syscall(struct nsp_scan *scan, const struct nsp_listing *listin
 /* Peels off instructions that nothing left leads to; only a loop remains. */
 static bool has_loop(const struct nsp_listing *listing)
 {
-    uint8_t sources[SHORT_LEAF_INSTRUCTIONS + 1] = {0};
-    uint8_t next[SHORT_LEAF_INSTRUCTIONS][2];
-    uint8_t ready[SHORT_LEAF_INSTRUCTIONS];
+    uint8_t sources[BRIEF_INSTRUCTIONS + 1] = {0};
+    uint8_t next[BRIEF_INSTRUCTIONS][2];
+    uint8_t ready[BRIEF_INSTRUCTIONS];
     size_t count = listing->count;
     for (size_t i = 0; i < count; i++) {
         const struct nsp_line *line = &listing->items[i];
         next[i][0] = (uint8_t)(nsp_insn_ends_flow(&line->insn) ? count : i + 1);
-        next[i][1] = (uint8_t)(nsp_insn_is_relative(&line->insn)
-                                   ? nsp_lines_find(listing->items, count, nsp_line_target(line))
-                                   : count);
+        uint64_t target = nsp_insn_is_relative(&line->insn) ? nsp_line_target(line) : 0;
+        size_t at = target ? nsp_lines_find(listing->items, count, target) : 0;
+        next[i][1] = (uint8_t)(listing->items[at].address == target ? at : count);
         sources[next[i][0]]++;
         sources[next[i][1]]++;
     }
@@ -132,7 +137,7 @@ static bool has_loop(const struct nsp_listing *listing)
     return found < count;
 }
 
-/* Returns whether a short leaf may hold this transfer of control. */
+/* Returns whether a brief function may hold this transfer of control. */
 static bool note_transfer(struct nsp_scan *scan, uint32_t index, const struct nsp_listing *listing,
                           size_t at)
 {
@@ -146,7 +151,7 @@ static bool note_transfer(struct nsp_scan *scan, uint32_t index, const struct ns
         if (target < function->start || target >= function->end) {
             nsp_address_set_add(&scan->flow->entered, target);
             NSP_PUSH(&scan->flow->departures, {index, line->address, target});
-            return false;
+            return true;
         }
         if (nsp_address_set_has(&scan->instructions, target))
             return true;
@@ -161,8 +166,7 @@ static bool note_transfer(struct nsp_scan *scan, uint32_t index, const struct ns
         nsp_address_set_add(&scan->flow->entered, target);
         return false;
     case NSP_FLOW_JUMP_INDIRECT:
-        note_indirect_jump(scan, index, listing, at);
-        return false;
+        return note_indirect_jump(scan, index, listing, at);
     case NSP_FLOW_SYSCALL:
         note_syscall(scan, listing, at);
         return false;
@@ -240,13 +244,14 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
         return;
     }
 
-    bool leaf = listing->count <= SHORT_LEAF_INSTRUCTIONS && !(traits & NSP_INSN_SLOW);
+    size_t departures = scan->flow->departures.count;
+    bool brief = listing->count <= BRIEF_INSTRUCTIONS && !(traits & NSP_INSN_SLOW);
     bool in_prologue = true;
     for (size_t i = 0; i < listing->count; i++) {
         const struct nsp_line *line = &listing->items[i];
         note_operands(scan, index, line);
         if (line->insn.flow != NSP_FLOW_NEXT) {
-            leaf &= note_transfer(scan, index, listing, i);
+            brief &= note_transfer(scan, index, listing, i);
             in_prologue &= !nsp_insn_is_call(&line->insn) || !function->frame_size;
         } else if (in_prologue) {
             function->frame_size += nsp_insn_stack_growth(&line->insn, line->code);
@@ -254,8 +259,9 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
         if (line->insn.rex && nsp_insn_loads_stack(&line->insn, line->code))
             function->loads_stack = true;
     }
-    function->short_leaf =
-        leaf && !function->loads_stack && !falls_off_end(listing) && !has_loop(listing);
+    function->brief =
+        brief && !function->loads_stack && !falls_off_end(listing) && !has_loop(listing);
+    function->short_leaf = function->brief && departures == scan->flow->departures.count;
     scan->flow->uses_gs |= (traits & NSP_INSN_GS) && !function->hazard;
 }
 

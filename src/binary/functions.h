@@ -18,7 +18,8 @@ struct nsp_function {
     uint32_t parent;     /* Its own index unless it is a part; NSP_NO_FUNCTION for a stray part. */
     uint32_t frame_size; /* Roughly how far below its return address it makes its calls. */
     const char *hazard;  /* Why its bytes must not be changed, or NULL. */
-    bool short_leaf;     /* Few instructions, and no loop, call, slow instruction or jump out. */
+    bool brief;          /* Few instructions, and no loop, call or slow instruction. */
+    bool short_leaf;     /* Brief, and left only by `ret`. */
     bool jumps_indirectly;
     bool opaque_jumps; /* An indirect jump might land on any of its instructions. */
     bool loads_stack;  /* It sets rsp to something other than its own frame. */

@@ -57,7 +57,7 @@ static void step_over_red_zone(struct nsp_plan *plan, uint64_t origin)
 /* The target is that of the indirect jump `line`, or if that is NULL, what GOT slot `slot` holds.
  */
 static void emit_jump_hook(struct nsp_planner *planner, uint64_t origin,
-                           const struct nsp_line *line, uint64_t slot)
+                           const struct nsp_line *line, uint64_t slot, enum nsp_rt_routine routine)
 {
     struct nsp_plan *plan = planner->plan;
     step_over_red_zone(plan, origin);
@@ -67,7 +67,7 @@ static void emit_jump_hook(struct nsp_planner *planner, uint64_t origin,
         nsp_code_aim_out(&plan->code, nsp_emit_push_memory(&plan->code), slot);
     note_origin(plan, NSP_ORIGIN_STACK_136, origin);
     const struct nsp_import *import = slot ? nsp_imports_find(&planner->imports, slot) : NULL;
-    emit_routine_call(&plan->code, import && !import->definition ? NSP_RT_JUMP_OUT : NSP_RT_JUMP);
+    emit_routine_call(&plan->code, import && !import->definition ? NSP_RT_JUMP_OUT : routine);
 }
 
 static void emit_jump_back(struct nsp_plan *plan, uint64_t address)
@@ -187,6 +187,12 @@ static bool link_tail(struct nsp_planner *planner, const struct nsp_line *line,
     return true;
 }
 
+static enum nsp_rt_routine jump_routine(const struct nsp_planner *planner, uint32_t index)
+{
+    const struct nsp_function *function = &planner->request->functions->items[index];
+    return function->brief && function->parent == index ? NSP_RT_JUMP_AT_ONCE : NSP_RT_JUMP;
+}
+
 struct local_branch {
     uint32_t field, target;
 };
@@ -219,7 +225,8 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
             emit_hook(plan, line->address, NSP_RT_EXIT, 0);
         else if (step->hooks & NSP_AT_EXIT)
             emit_jump_hook(planner, line->address, line,
-                           line->insn.traits & NSP_INSN_RIP ? nsp_line_operand(line) : 0);
+                           line->insn.traits & NSP_INSN_RIP ? nsp_line_operand(line) : 0,
+                           jump_routine(planner, step->function));
         note_origin(plan, NSP_ORIGIN_COPY, line->address);
         nsp_emit_copy(code, line);
     }
@@ -319,7 +326,7 @@ static uint32_t emit_tail_stub(struct nsp_planner *planner, uint64_t target, boo
     }
     uint64_t slot = index == NSP_NO_FUNCTION ? nsp_plt_slot(functions->elf, target) : 0;
     if (slot)
-        emit_jump_hook(planner, target, NULL, slot);
+        emit_jump_hook(planner, target, NULL, slot, NSP_RT_JUMP);
     else if (!is_reentry)
         emit_hook(plan, target, NSP_RT_JUMP_OUT, 0);
     emit_jump_back(plan, target);

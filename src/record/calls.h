@@ -9,6 +9,12 @@
 
 #include "base/vector.h"
 
+/* The calls that a function makes itself have frames from `least` to `least + span` bytes below its
+ * own. */
+struct nsp_reach {
+    uint32_t least, span;
+};
+
 /* How a call stands to the one before it. */
 enum nsp_link {
     NSP_LINK_NEAR,    /* On the same stack. */
@@ -17,27 +23,23 @@ enum nsp_link {
     NSP_LINK_CHAIN,   /* Reached by a tail jump, and so has the same frame. */
 };
 
-enum {
-    NSP_JUMPED = 1U << 30,
-    NSP_JUMPED_OUT = 1U << 29
-};
-
 struct nsp_call {
     uint64_t frame;
-    uint32_t near, reach; /* Its site's. */
+    struct nsp_reach reach; /* Its site's. */
     uint32_t site;
-    uint32_t base;   /* The index of its segment's first call. */
-    int64_t started; /* On the thread's net clock. While it is parked, how long it has run. */
-    uint32_t jump;   /* NSP_JUMPED and the target's low bits, once it has left by a jump. */
-    uint8_t link;    /* enum nsp_link */
-    bool inherited;  /* From the parent of a fork, which made the call. */
+    uint32_t base;  /* The index of its segment's first call. */
+    uint32_t jump;  /* The site of the record with which it left by a jump, or 0. */
+    uint16_t link;  /* enum nsp_link */
+    bool inherited; /* From the parent of a fork, which made the call. */
 };
 struct nsp_calls NSP_VECTOR(struct nsp_call);
 
 /* A segment that its thread has left, perhaps for ever. */
 struct nsp_parked {
     uint64_t low, high; /* Its innermost and outermost frames. */
-    struct nsp_calls calls;
+    size_t count;
+    uint64_t *steps; /* How long each call has run. */
+    struct nsp_call calls[];
 };
 
 /* A zeroed one is empty. */
@@ -46,13 +48,15 @@ struct nsp_parking {
     size_t calls;
 };
 
-/* Copies a segment. Any that it overlaps must be stale, and is dropped. */
-void nsp_parking_add(struct nsp_parking *parking, const struct nsp_call *calls, size_t count);
+/* Copies a segment, and returns it for its `steps` to be filled in; NULL if there are too many. Any
+ * that it overlaps must be stale, and is dropped. */
+struct nsp_parked *nsp_parking_add(struct nsp_parking *parking, const struct nsp_call *calls,
+                                   size_t count);
 
 /* The lowest segment that has a frame at or above `frame`, and not far above; or NULL. */
 struct nsp_parked *nsp_parking_find(const struct nsp_parking *parking, uint64_t frame);
 
-/* Removes the segment, and hands over its calls. */
-struct nsp_calls nsp_parking_take(struct nsp_parking *parking, struct nsp_parked *parked);
+/* Removes the segment, and returns it for the caller to free. */
+struct nsp_parked *nsp_parking_take(struct nsp_parking *parking, struct nsp_parked *parked);
 
 void nsp_parking_deinit(struct nsp_parking *parking);

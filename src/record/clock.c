@@ -25,10 +25,13 @@ struct nsp_instant nsp_instant_now(void)
 
 struct nsp_error *nsp_tsc_start(struct nsp_tsc *tsc)
 {
-    if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE))
-        return nsp_error_create("recording needs the FSGSBASE instructions: Linux 5.9 or later, on "
-                                "a CPU from 2012 or later");
     unsigned unused = 0;
+    unsigned features = 0;
+    __get_cpuid(0x80000001, &unused, &unused, &unused, &features);
+    if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) || !(features >> 27 & 1))
+        return nsp_error_create(
+            "recording needs the FSGSBASE and RDTSCP instructions: Linux 5.9 or later, on "
+            "an Intel CPU from 2012 or an AMD one from 2014, or later");
     unsigned power = 0;
     __get_cpuid(0x80000007, &unused, &unused, &unused, &power);
     *tsc = (struct nsp_tsc){.start = nsp_instant_now(), .clock = {.invariant = power >> 8 & 1}};
@@ -65,7 +68,7 @@ void nsp_tsc_set_step(struct nsp_tsc *tsc, double ticks_per_ns, double step_tick
 {
     tsc->ticks_per_ns = ticks_per_ns;
     tsc->half_step = (uint64_t)(step_ticks / 2);
-    tsc->steps_per_tick = (uint64_t)(0x1p63L / step_ticks);
+    tsc->steps_per_tick = (uint64_t)(0x1p48 / step_ticks + 0.5);
     tsc->clock.step_ns = step_ticks / ticks_per_ns;
 }
 

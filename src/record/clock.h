@@ -15,7 +15,7 @@ struct nsp_tsc {
     struct nsp_instant start;
     double ticks_per_ns;
     uint64_t half_step;      /* In ticks. */
-    uint64_t steps_per_tick; /* Times 2^63. */
+    uint64_t steps_per_tick; /* Times 2^48. */
     struct nsp_clock clock;
 };
 
@@ -34,8 +34,7 @@ void nsp_tsc_set_step(struct nsp_tsc *tsc, double ticks_per_ns, double step_tick
 
 static inline uint64_t nsp_tsc_steps(const struct nsp_tsc *tsc, uint64_t ticks)
 {
-    return (uint64_t)((unsigned __int128)((ticks + tsc->half_step) * 2) * tsc->steps_per_tick >>
-                      64);
+    return (uint64_t)((unsigned __int128)(ticks + tsc->half_step) * tsc->steps_per_tick >> 48);
 }
 
 /* The step at which the counter read `ticks`. */

@@ -49,6 +49,7 @@ struct nsp_drain {
     struct nsp_thread_numbers busy;
     uint64_t next_sweep, next_anchor; /* Steps. */
     uint32_t leaked;                  /* Blocks that dying threads may have taken with them. */
+    cpu_set_t allowed_cpus;
     struct nsp_nesting nesting;
 };
 
@@ -190,13 +191,28 @@ static void end_thread(struct nsp_drain *drain, struct thread *thread, uint64_t 
     free(thread);
 }
 
+/* A scheduler may well put a thread that naps on the same CPU as a busy one, though others are
+ * idle. There our work would slow the program, and count as its functions' time. */
+static void keep_out_of_the_way(struct nsp_drain *drain)
+{
+    const struct nsp_rt_thread *threads = drain->session->pool.shared->threads;
+    cpu_set_t free_cpus = drain->allowed_cpus;
+    NSP_EACH (number, &drain->busy)
+        CPU_CLR(threads[*number].cpu, &free_cpus);
+    if (!CPU_ISSET(sched_getcpu(), &free_cpus))
+        sched_setaffinity(0, sizeof free_cpus,
+                          CPU_COUNT(&free_cpus) ? &free_cpus : &drain->allowed_cpus);
+}
+
 /* Returns whether more blocks wait. */
 static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
 {
     struct nsp_session *session = drain->session;
     struct nsp_pool *pool = &session->pool;
-    drain->nesting.recent_ticks = __builtin_ia32_rdtsc() - session->tsc.start.ticks;
+    nsp_nesting_keep_time(&drain->nesting);
     nsp_pool_take_threads(pool->shared->busy_threads, &drain->busy);
+    if (most_blocks == BLOCKS_PER_TURN)
+        keep_out_of_the_way(drain);
     NSP_EACH (number, &drain->busy) {
         struct thread *thread = meet_thread(drain, *number);
         if (thread && !thread->stream.nester.track)
@@ -337,6 +353,7 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_drain 
     drain->session = session;
     nsp_nesting_init(&drain->nesting, session);
     drain->nesting.catch_up = catch_up;
+    sched_getaffinity(0, sizeof drain->allowed_cpus, &drain->allowed_cpus);
     drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
     nsp_recording_anchor(session->recording, 0, session->tsc.start.ns);
 
@@ -360,7 +377,7 @@ void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid)
 {
     uint64_t now = nsp_tsc_now(&drain->session->tsc);
     nsp_session_lock(drain->session);
-    serve_busy_threads(drain, BLOCKS_PER_TURN);
+    serve_busy_threads(drain, 1);
     /* The thread that called exit knows best when that was, so all are read before any ends. */
     NSP_EACH (thread, &drain->live)
         if ((*thread)->process->pid == pid && (*thread)->stream.nester.track) {

@@ -26,9 +26,9 @@ static struct nsp_site describe_site(const struct nsp_module *module, uint32_t i
         LARGE_FRAME = 2048
     };
     uint32_t size = NSP_MIN(module->functions.items[index].frame_size, 1U << 30);
-    uint32_t near = size > LARGE_FRAME ? size - SLACK : 1;
-    return (struct nsp_site){.near = near,
-                             .reach = size + SLACK - near,
+    uint32_t least = size > LARGE_FRAME ? size - SLACK : 1;
+    return (struct nsp_site){.reach = {least, size + SLACK - least},
+                             .function = NSP_UNNAMED,
                              .module = module->number,
                              .switches_stack = module->plan.functions[index].switches_stack};
 }
@@ -138,9 +138,9 @@ void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
     const struct nsp_function *function = &module->functions.items[id - module->first_id];
     bool counted = module->plan.functions[id - module->first_id].treatment == NSP_COUNTED;
     struct nsp_made_name spare;
-    site->function = 1 + nsp_recording_add_function(session->recording, module->trace_number,
-                                                    nsp_function_name(function, &spare),
-                                                    function->start, counted);
+    site->function =
+        nsp_recording_add_function(session->recording, module->trace_number,
+                                   nsp_function_name(function, &spare), function->start, counted);
 }
 
 static void locate_functions(struct nsp_session *session, const struct nsp_module *module)
@@ -149,7 +149,7 @@ static void locate_functions(struct nsp_session *session, const struct nsp_modul
     bool opened = false;
     for (uint32_t i = 0; i < module->functions.count; i++) {
         uint32_t function = session->sites.items[module->first_id + i].function;
-        if (!function)
+        if (function == NSP_UNNAMED)
             continue;
         session->result->functions_called++;
         if (!opened)
@@ -158,7 +158,7 @@ static void locate_functions(struct nsp_session *session, const struct nsp_modul
         const char *file = NULL;
         uint32_t line = 0;
         if (info && nsp_debug_info_locate(info, module->functions.items[i].start, &file, &line))
-            nsp_recording_locate_function(session->recording, function - 1, file, line);
+            nsp_recording_locate_function(session->recording, function, file, line);
     }
     nsp_debug_info_destroy(info);
 }

@@ -2,57 +2,81 @@
 
 #include "record/modules.h"
 
+#pragma GCC optimize("no-tree-slp-vectorize")
+#define SITE(kind) ((uint32_t)(kind) << NSP_HOOK_SHIFT)
+
 enum {
-    NET_SHIFT = 8,
+    BATCH = 1024,
     DEEPEST_INHERITANCE = 1024
 };
 
 void nsp_nesting_init(struct nsp_nesting *nesting, struct nsp_session *session)
 {
     nesting->session = session;
-    nesting->hook_cost =
-        (int64_t)(session->overhead.timed_ns / session->tsc.clock.step_ns * (1 << NET_SHIFT));
+    nsp_nesting_keep_time(nesting);
 }
 
 void nsp_nesting_deinit(struct nsp_nesting *nesting)
 {
     for (size_t i = 0; i < NSP_REMEMBERED_FORKS; i++)
         NSP_RELEASE(&nesting->forks[i].calls);
+    NSP_RELEASE(&nesting->batch);
 }
 
-/* Of all the times with the record's 48 bits, the nearest to the present. */
-static inline uint64_t step_of(const struct nsp_tsc *tsc, uint64_t recent_ticks, uint64_t frame,
-                               uint32_t time)
+void nsp_nesting_keep_time(struct nsp_nesting *nesting)
 {
-    uint64_t stamp = frame >> 48 << 32 | time;
-    int64_t ticks =
-        (int64_t)recent_ticks + ((int64_t)((stamp - tsc->start.ticks - recent_ticks) << 16) >> 16);
-    return nsp_tsc_steps(tsc, ticks < 0 ? 0 : (uint64_t)ticks);
+    const uint64_t stride = UINT64_C(1) << 45;
+    const struct nsp_tsc *tsc = &nesting->session->tsc;
+    uint64_t ticks = (__builtin_ia32_rdtsc() - tsc->start.ticks) & -stride;
+    ticks = (int64_t)ticks > 0 ? ticks - stride : 0;
+    nesting->origin = (struct nsp_time_origin){(tsc->start.ticks + ticks - tsc->half_step) << 16,
+                                               nsp_tsc_steps(tsc, ticks), tsc->steps_per_tick};
+}
+
+/* Before the origin's own if the record is from before the origin. */
+static inline int64_t step_of(struct nsp_time_origin origin, const struct nsp_rt_record *record)
+{
+    uint64_t stamp = 0; /* With two bytes of the frame below it, as a fraction of a tick. */
+    memcpy(&stamp, (const char *)record + 4, sizeof stamp);
+    __int128 scaled = (__int128)(int64_t)(stamp - origin.stamp) * (int64_t)origin.steps_per_tick;
+    return (int64_t)origin.step + (int64_t)(scaled >> 64);
+}
+
+static inline uint32_t kind_of(uint32_t site)
+{
+    return site >> NSP_HOOK_SHIFT;
+}
+
+static inline bool is_jump(uint32_t kind)
+{
+    return kind == NSP_HOOK_JUMP || kind == NSP_HOOK_JUMP_OUT || kind == NSP_HOOK_JUMP_AT_ONCE;
 }
 
 bool nsp_record_step(const struct nsp_nesting *nesting, const struct nsp_rt_record *record,
                      uint64_t *step)
 {
-    uint32_t kind = NSP_LOAD(record->site) >> NSP_HOOK_SHIFT;
-    if (!kind || kind == NSP_HOOK_COUNT || kind == NSP_HOOK_JUMP_OUT)
+    uint32_t kind = kind_of(NSP_LOAD(record->site));
+    if (!kind || kind == NSP_HOOK_COUNT || kind == NSP_HOOK_JUMP_OUT ||
+        kind >= NSP_HOOK_JUMP_AT_ONCE)
         return false;
-    *step = step_of(&nesting->session->tsc, nesting->recent_ticks, record->frame, record->time);
+    int64_t signed_step = step_of(nesting->origin, record);
+    *step = (uint64_t)NSP_MAX(signed_step, 0);
     return true;
 }
 
 void nsp_nester_flush(struct nsp_nester *nester)
 {
-    nsp_track_append(nester->track, nester->nesting->batch, nester->nesting->batched);
-    nester->nesting->batched = 0;
+    nsp_track_append(nester->track, nester->nesting->batch.items, nester->nesting->batch.count);
+    nester->nesting->batch.count = 0;
 }
 
 void nsp_nester_emit(struct nsp_nester *nester, enum nsp_event_kind kind, uint64_t value,
                      uint32_t function)
 {
     struct nsp_nesting *nesting = nester->nesting;
-    if (nesting->batched == NSP_BATCH)
+    if (nesting->batch.count >= BATCH)
         nsp_nester_flush(nester);
-    nesting->batch[nesting->batched++] = (struct nsp_event){value, function, kind};
+    NSP_PUSH(&nesting->batch, {value, function, kind});
 }
 
 /* A step before `now` takes no time. It comes from a hook that a signal handler overtook, or, if
@@ -69,7 +93,6 @@ static void advance(struct nsp_nester *nester, uint64_t step)
     }
     nester->behind_at = 0;
     nester->untold += step - nester->now;
-    nester->net += (int64_t)((step - nester->now) << NET_SHIFT);
     nester->now = step;
 }
 
@@ -78,7 +101,7 @@ void nsp_nester_tell_time(struct nsp_nester *nester)
     /* A record with no time of its own takes that of the next, unless that is a wait. */
     for (uint64_t step = 0; nester->ahead && nester->ahead < nester->ahead_end; nester->ahead++)
         if (nsp_record_step(nester->nesting, nester->ahead, &step)) {
-            if (nester->ahead->site >> NSP_HOOK_SHIFT == NSP_HOOK_WAITED)
+            if (kind_of(nester->ahead->site) == NSP_HOOK_WAITED)
                 step -= NSP_MIN(step, nsp_tsc_steps(&nester->nesting->session->tsc,
                                                     nester->ahead->frame & NSP_RECORD_MASK));
             advance(nester, NSP_MAX(step, nester->now));
@@ -96,7 +119,6 @@ static void emit_timed(struct nsp_nester *nester, enum nsp_event_kind kind, uint
 {
     nsp_nester_emit(nester, kind, nester->untold, function);
     nester->untold = 0;
-    nester->net -= nester->nesting->hook_cost;
 }
 
 void nsp_nester_close(struct nsp_nester *nester, bool seen)
@@ -109,12 +131,20 @@ void nsp_nester_close(struct nsp_nester *nester, bool seen)
                         seen ? 0 : nester->gap, 0);
 }
 
-void nsp_nester_push(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link)
+static void push(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link)
 {
     bool starts_segment = link == NSP_LINK_FAR || link == NSP_LINK_FOREIGN;
-    call.link = (uint8_t)link;
+    call.link = (uint16_t)link;
     call.base = starts_segment ? (uint32_t)nester->calls.count : NSP_LAST(&nester->calls).base;
     NSP_PUSH(&nester->calls, call);
+}
+
+void nsp_nester_resume(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link,
+                       uint64_t steps)
+{
+    nsp_nester_emit(nester, NSP_EVENT_RESUME, steps,
+                    nester->nesting->session->sites.items[call.site].function);
+    push(nester, call, link);
 }
 
 static bool is_innermost(const struct nsp_nester *nester, uint64_t frame)
@@ -158,10 +188,13 @@ static bool has_jumped_to(const struct nsp_nester *nester, const struct nsp_call
     const struct nsp_module *to = session->modules.items[session->sites.items[id].module];
     uint64_t start = to->functions.items[id - to->first_id].start;
     /* Before lazy binding, a jump's target is still in the PLT. */
-    bool may_bind = to != from || (!(call->jump & NSP_JUMPED_OUT) && !from->elf->interpreter);
+    bool may_bind =
+        to != from || (kind_of(call->jump) != NSP_HOOK_JUMP_OUT && !from->elf->interpreter);
     NSP_EACH (load, &session->images.items[nester->image].loads) {
-        if (load->module == to->number && !((load->bias + start - call->jump) & NSP_HOOK_ID_MASK))
+        if (load->module == to->number && !((load->bias + start - call->jump) & NSP_HOOK_ID_MASK)) {
+            session->sites.items[id].address = call->jump & NSP_HOOK_ID_MASK;
             return true;
+        }
         if (load->module == from->number && may_bind && is_in_plt(from, load->bias, call->jump))
             return true;
     }
@@ -206,7 +239,7 @@ static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_
         nsp_recording_add_lost(session->recording, 1);
         return;
     }
-    if (!session->sites.items[id].function)
+    if (session->sites.items[id].function == NSP_UNNAMED)
         nsp_modules_name_site(session, id);
     struct nsp_site site = session->sites.items[id];
     bool by_jump = kind == NSP_HOOK_ENTER_BY_JUMP || kind == NSP_HOOK_COUNT_AND_EXIT;
@@ -214,20 +247,15 @@ static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_
     if (kind == NSP_HOOK_ENTER || kind == NSP_HOOK_ENTER_BY_JUMP) {
         if (link == NSP_LINK_CHAIN)
             fold_cycle(nester);
-        emit_timed(nester, NSP_EVENT_ENTER, site.function - 1);
-        nsp_nester_push(nester,
-                        (struct nsp_call){.frame = frame,
-                                          .near = site.near,
-                                          .reach = site.reach,
-                                          .site = id,
-                                          .started = nester->net},
-                        link);
+        emit_timed(nester, NSP_EVENT_ENTER, site.function);
+        push(nester, (struct nsp_call){.frame = frame, .reach = site.reach, .site = id}, link);
         return;
     }
-    nsp_nester_emit(nester, NSP_EVENT_COUNT, 0, site.function - 1);
+    nsp_nester_emit(nester, NSP_EVENT_COUNT, 0, site.function);
     if (kind == NSP_HOOK_COUNT_AND_EXIT) {
         leave(nester, frame, NSP_SIGHTING_INSIDE);
-    } else if (link == NSP_LINK_CHAIN && !(NSP_LAST(&nester->calls).jump & NSP_JUMPED_OUT)) {
+    } else if (link == NSP_LINK_CHAIN &&
+               kind_of(NSP_LAST(&nester->calls).jump) != NSP_HOOK_JUMP_OUT) {
         nester->ahead = NULL; /* The jump's own time was a moment ago. */
         while (is_innermost(nester, frame))
             nsp_nester_close(nester, true);
@@ -258,9 +286,7 @@ bool nsp_nester_inherit(struct nsp_nester *nester, uint32_t lineage)
         return false;
     NSP_EACH (call, &fork->calls) {
         call->inherited = true;
-        nsp_nester_emit(nester, NSP_EVENT_RESUME, 0,
-                        nester->nesting->session->sites.items[call->site].function - 1);
-        nsp_nester_push(nester, *call, call->link);
+        nsp_nester_resume(nester, *call, call->link, 0);
     }
     nsp_nester_flush(nester);
     NSP_RELEASE(&fork->calls);
@@ -271,7 +297,7 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
                      const struct nsp_rt_record *end)
 {
     struct nsp_rt_record record = *shared;
-    uint32_t kind = record.site >> NSP_HOOK_SHIFT;
+    uint32_t kind = kind_of(record.site);
     uint32_t id = record.site & NSP_HOOK_ID_MASK;
     uint64_t frame = record.frame & NSP_RECORD_MASK;
     uint64_t step = 0;
@@ -279,7 +305,7 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     nester->gap = 0;
     nester->ahead = timed ? NULL : shared + 1;
     nester->ahead_end = end;
-    if (timed && kind != NSP_HOOK_WAITED && kind <= NSP_HOOK_PROCESS_END)
+    if (timed && kind != NSP_HOOK_WAITED)
         advance(nester, step);
     switch (kind) {
     case NSP_HOOK_ENTER:
@@ -294,8 +320,9 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         break;
     case NSP_HOOK_JUMP:
     case NSP_HOOK_JUMP_OUT:
+    case NSP_HOOK_JUMP_AT_ONCE:
         if (reach(nester, frame, NSP_SIGHTING_INSIDE))
-            NSP_LAST(&nester->calls).jump = id | NSP_JUMPED | (timed ? 0 : NSP_JUMPED_OUT);
+            NSP_LAST(&nester->calls).jump = record.site;
         if (timed)
             emit_timed(nester, NSP_EVENT_TICK, 0);
         else
@@ -319,61 +346,84 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     nsp_nester_tell_time(nester);
 }
 
-/* Takes the records that open or close a call in the plainest way, which nearly all do. Returns the
- * first that does not. The batch has room for them all. */
-static const struct nsp_rt_record *take_plain(struct nsp_nester *nester,
-                                              const struct nsp_rt_record *record,
-                                              const struct nsp_rt_record *end)
+/* Whether the function at `top` is not already in the chain of tail jumps that led to it. */
+static inline bool chain_can_grow(const struct nsp_call *top)
+{
+    for (const struct nsp_call *call = top; call->link == NSP_LINK_CHAIN; call--)
+        if (call[-1].site == top->site)
+            return false;
+    return true;
+}
+
+/* Takes the records that concern the innermost call in the plainest way, as nearly all do, just as
+ * take_any would. Returns the first that does not. */
+__attribute__((noinline)) static const struct nsp_rt_record *
+take_plain(struct nsp_nester *nester, const struct nsp_rt_record *record,
+           const struct nsp_rt_record *end)
 {
     struct nsp_nesting *nesting = nester->nesting;
-    const struct nsp_tsc tsc = nesting->session->tsc;
     const struct nsp_site *sites = nesting->session->sites.items;
-    const size_t site_count = nesting->session->sites.count;
-    const uint64_t recent_ticks = nesting->recent_ticks;
-    const int64_t hook_cost = nesting->hook_cost;
+    const uint32_t site_count = (uint32_t)nesting->session->sites.count;
+    const struct nsp_time_origin origin = {nesting->origin.stamp, 0,
+                                           nesting->origin.steps_per_tick};
     struct nsp_call *top = &NSP_LAST(&nester->calls);
-    const struct nsp_call *last = nester->calls.items + nester->calls.capacity - 1;
-    struct nsp_event *event = nesting->batch + nesting->batched;
-    uint64_t now = nester->now;
-    int64_t net = nester->net;
-    for (; record < end; record++) {
+    struct nsp_event *event = nesting->batch.items + nesting->batch.count;
+    int64_t now = (int64_t)(nester->now - nesting->origin.step);
+    for (; record < end; record++, event++) {
+        __builtin_prefetch(record + 64); /* From another core's cache. */
         uint32_t site = NSP_LOAD(record->site);
-        uint32_t id = site & NSP_HOOK_ID_MASK;
-        uint64_t word = record->frame;
-        uint64_t frame = word & NSP_RECORD_MASK;
-        uint64_t step = step_of(&tsc, recent_ticks, word, record->time);
-        if (site == NSP_HOOK_EXIT << NSP_HOOK_SHIFT) {
-            if (top->frame != frame || top->link == NSP_LINK_CHAIN || top->inherited || step < now)
+        uint64_t below = top->frame - (record->frame & NSP_RECORD_MASK);
+        uint32_t id = site - SITE(NSP_HOOK_COUNT);
+        if (id < site_count) {
+            if (below - top->reach.least > top->reach.span || sites[id].function == NSP_UNNAMED)
                 break;
-            top--;
-            *event++ = (struct nsp_event){step - now, 0, NSP_EVENT_LEAVE};
-            net += (int64_t)((step - now) << NET_SHIFT) - hook_cost;
-            now = step;
+            *event = (struct nsp_event){0, sites[id].function, NSP_EVENT_COUNT};
             continue;
         }
-        if (top->frame - frame - top->near > top->reach || id >= site_count || !sites[id].function)
+        int64_t step = step_of(origin, record);
+        uint64_t gap = (uint64_t)(step - now);
+        if (site == SITE(NSP_HOOK_EXIT) || site == SITE(NSP_HOOK_RETURNED)) {
+            if (below || top->inherited || step < now)
+                break;
+            *event = (struct nsp_event){gap, 0, NSP_EVENT_LEAVE};
+            while ((top--)->link == NSP_LINK_CHAIN)
+                *++event =
+                    (struct nsp_event){0, 0, top->inherited ? NSP_EVENT_SUSPEND : NSP_EVENT_CLOSE};
+        } else if (site - SITE(NSP_HOOK_ENTER) < site_count ||
+                   site - SITE(NSP_HOOK_ENTER_BY_JUMP) < site_count) {
+            id = site & NSP_HOOK_ID_MASK;
+            if (sites[id].function == NSP_UNNAMED || step < now)
+                break;
+            uint16_t link = NSP_LINK_NEAR;
+            if (below - top->reach.least > top->reach.span) {
+                bool jumped = kind_of(site) == NSP_HOOK_ENTER_BY_JUMP ||
+                              (top->jump && (top->jump & NSP_HOOK_ID_MASK) == sites[id].address);
+                if (below || !jumped || !chain_can_grow(top))
+                    break;
+                top->jump = 0;
+                link = NSP_LINK_CHAIN;
+            }
+            *event = (struct nsp_event){gap, sites[id].function, NSP_EVENT_ENTER};
+            top[1] = (struct nsp_call){
+                top->frame - below, sites[id].reach, id, top->base, 0, link, false};
+            top++;
+        } else if (below || !is_jump(kind_of(site))) {
             break;
-        if (site >> NSP_HOOK_SHIFT == NSP_HOOK_COUNT) {
-            *event++ = (struct nsp_event){0, sites[id].function - 1, NSP_EVENT_COUNT};
+        } else if (kind_of(site) != NSP_HOOK_JUMP) {
+            top->jump = site;
+            *event = (struct nsp_event){0, 0, NSP_EVENT_TOUCH};
             continue;
+        } else {
+            if (step < now)
+                break;
+            top->jump = site;
+            *event = (struct nsp_event){gap, 0, NSP_EVENT_TICK};
         }
-        if (site >> NSP_HOOK_SHIFT != NSP_HOOK_ENTER || top == last || step < now)
-            break;
-        *event++ = (struct nsp_event){step - now, sites[id].function - 1, NSP_EVENT_ENTER};
-        net += (int64_t)((step - now) << NET_SHIFT) - hook_cost;
         now = step;
-        top[1] = (struct nsp_call){.frame = frame,
-                                   .near = sites[id].near,
-                                   .reach = sites[id].reach,
-                                   .site = id,
-                                   .base = top->base,
-                                   .started = net};
-        top++;
     }
     nester->calls.count = (size_t)(top - nester->calls.items) + 1;
-    nesting->batched = (size_t)(event - nesting->batch);
-    nester->now = now;
-    nester->net = net;
+    nesting->batch.count = (size_t)(event - nesting->batch.items);
+    nester->now = (uint64_t)now + nesting->origin.step;
     return record;
 }
 
@@ -382,9 +432,16 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
     const struct nsp_rt_record *record = records;
     const struct nsp_rt_record *end = records + count;
     while (!nester->ended) {
-        if (nester->nesting->batched + (size_t)(end - record) > NSP_BATCH)
+        /* A record makes one event, and one more for each call that it closes by a chain. */
+        if (nester->nesting->batch.count >= BATCH)
             nsp_nester_flush(nester);
-        record = take_plain(nester, record, end);
+        NSP_RESERVE(&nester->nesting->batch, (size_t)(end - record) * 2 + nester->calls.count);
+        /* And it opens at most one call. Room grows with use, so that an idle thread has little. */
+        size_t room = NSP_MIN((size_t)(end - record), nester->taken / 64 + 16);
+        NSP_RESERVE(&nester->calls, room);
+        const struct nsp_rt_record *stop = take_plain(nester, record, record + room);
+        nester->taken += (size_t)(stop - record);
+        record = stop;
         if (record == end || !NSP_LOAD(record->site))
             break;
         take_any(nester, record++, end);

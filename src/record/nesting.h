@@ -6,7 +6,6 @@
 #include "record/calls.h"
 #include "record/session.h"
 
-#define NSP_EVENT_ELAPSE NSP_EVENT_TICK
 struct nsp_nester;
 
 /* The threads of one address space, between which a coroutine may move. */
@@ -17,15 +16,18 @@ struct nsp_family {
 };
 
 enum {
-    NSP_BATCH = 2 * NSP_RT_BLOCK_RECORDS,
     NSP_REMEMBERED_FORKS = 1024
 };
 
 /* What all threads' nesters share. */
 struct nsp_nesting {
     struct nsp_session *session;
-    uint64_t recent_ticks; /* Since the start. Records have only 48 bits of time. */
-    int64_t hook_cost;     /* Of a timed hook, in 1/256 steps. */
+    /* Records have 48 bits of time, which count from this origin. It keeps hours behind. */
+    struct nsp_time_origin {
+        uint64_t stamp; /* Shifted up by 16 bits, and half a step early so as to round. */
+        uint64_t step, steps_per_tick;
+    } origin;
+
     /* Feeds `nester` its thread's records from before `step`, unless it is being fed already. */
     void (*catch_up)(struct nsp_nester *nester, uint64_t step);
     struct nsp_fork {
@@ -33,8 +35,7 @@ struct nsp_nesting {
         struct nsp_calls calls;
     } forks[NSP_REMEMBERED_FORKS];
     /* Events for the track of whichever nester is being fed. */
-    size_t batched;
-    struct nsp_event batch[NSP_BATCH];
+    struct NSP_VECTOR(struct nsp_event) batch;
 };
 
 struct nsp_nester {
@@ -44,16 +45,19 @@ struct nsp_nester {
     uint32_t image;
     struct nsp_calls calls; /* The first is a sentinel, above every frame. */
     uint64_t now;           /* The step of its latest timed record. */
-    int64_t net;            /* Time less waits and hooks, in 1/256 steps. */
     /* The record in hand: how much time has passed that no event has told yet, and the last gap. */
     uint64_t untold, gap;
     const struct nsp_rt_record *ahead, *ahead_end; /* If it has no time: those after it. */
     uint64_t behind, behind_at; /* A step that lay before `now`, and what `now` was. */
+    size_t taken;               /* Roughly how many records it has been fed. */
     bool ended, process_ended;
 };
 
 void nsp_nesting_init(struct nsp_nesting *nesting, struct nsp_session *session);
 void nsp_nesting_deinit(struct nsp_nesting *nesting);
+
+/* To be called at least once an hour. */
+void nsp_nesting_keep_time(struct nsp_nesting *nesting);
 
 /* False if the record has no time. */
 bool nsp_record_step(const struct nsp_nesting *nesting, const struct nsp_rt_record *record,
@@ -87,7 +91,9 @@ void nsp_nester_tell_time(struct nsp_nester *nester);
 /* `seen` is whether it is known to have lasted until now. */
 void nsp_nester_close(struct nsp_nester *nester, bool seen);
 
-void nsp_nester_push(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link);
+/* Pushes a call that has already run for `steps`. */
+void nsp_nester_resume(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link,
+                       uint64_t steps);
 
 enum nsp_sighting {
     NSP_SIGHTING_ENTRY,  /* A call begins at this frame. */

@@ -23,36 +23,30 @@ static struct nsp_parked *overlapping(const struct nsp_parking *parking, uint64_
     return found ? *found : NULL;
 }
 
-static void destroy_segment(void *segment)
+struct nsp_parked *nsp_parking_take(struct nsp_parking *parking, struct nsp_parked *parked)
 {
-    NSP_RELEASE(&((struct nsp_parked *)segment)->calls);
-    free(segment);
-}
-
-struct nsp_calls nsp_parking_take(struct nsp_parking *parking, struct nsp_parked *parked)
-{
-    struct nsp_calls calls = parked->calls;
     tdelete(parked, &parking->tree, compare_segments);
-    parking->calls -= calls.count;
-    free(parked);
-    return calls;
+    parking->calls -= parked->count;
+    return parked;
 }
 
-void nsp_parking_add(struct nsp_parking *parking, const struct nsp_call *calls, size_t count)
+struct nsp_parked *nsp_parking_add(struct nsp_parking *parking, const struct nsp_call *calls,
+                                   size_t count)
 {
     uint64_t low = calls[count - 1].frame;
     uint64_t high = calls[0].frame;
     for (struct nsp_parked *stale; (stale = overlapping(parking, low, high));)
-        free(nsp_parking_take(parking, stale).items);
+        free(nsp_parking_take(parking, stale));
     if (parking->calls + count > MOST_CALLS)
-        return;
-    struct nsp_parked *parked = nsp_alloc(1, sizeof *parked);
-    *parked =
-        (struct nsp_parked){low, high, {nsp_resize(NULL, count, sizeof *calls), count, count}};
-    memcpy(parked->calls.items, calls, count * sizeof *calls);
+        return NULL;
+    struct nsp_parked *parked =
+        nsp_alloc(1, sizeof *parked + count * (sizeof *calls + sizeof *parked->steps));
+    *parked = (struct nsp_parked){low, high, count, (uint64_t *)(parked->calls + count)};
+    memcpy(parked->calls, calls, count * sizeof *calls);
     parking->calls += count;
     if (!tsearch(parked, &parking->tree, compare_segments))
         nsp_out_of_memory();
+    return parked;
 }
 
 struct nsp_parked *nsp_parking_find(const struct nsp_parking *parking, uint64_t frame)
@@ -66,6 +60,6 @@ struct nsp_parked *nsp_parking_find(const struct nsp_parking *parking, uint64_t 
 
 void nsp_parking_deinit(struct nsp_parking *parking)
 {
-    tdestroy(parking->tree, destroy_segment);
+    tdestroy(parking->tree, free);
     *parking = (struct nsp_parking){0};
 }

@@ -4,18 +4,20 @@
 
 #include <pthread.h>
 
+#include "record/calls.h"
 #include "record/clock.h"
 #include "record/pool.h"
 #include "record/record.h"
 
 /* A function, under the id by which hooks record it. */
 struct nsp_site {
-    uint32_t function; /* Its number in the trace plus 1; 0 until its first call. */
-    /* A call that it makes itself has a frame from `near` to `near + reach` bytes below its own. */
-    uint32_t near, reach;
-    uint32_t module : 31; /* In session->modules. */
-    uint32_t switches_stack : 1;
+    struct nsp_reach reach;
+    uint32_t function; /* Its number in the trace; NSP_UNNAMED until its first call. */
+    uint32_t address;  /* Its low bits, as the last jump to it gave them. */
+    uint32_t module;   /* In session->modules. */
+    bool switches_stack;
 };
+#define NSP_UNNAMED UINT32_MAX
 
 struct nsp_load {
     uint32_t module;

@@ -19,7 +19,7 @@ static bool switches_stack(const struct nsp_nester *nester, const struct nsp_cal
 
 static bool is_close_under(const struct nsp_call *call, uint64_t frame)
 {
-    return call->frame - frame <= (uint64_t)call->near + call->reach;
+    return call->frame - frame <= (uint64_t)call->reach.least + call->reach.span;
 }
 
 /* The index of the call at or nearest above `frame` in the segment from `base` to `top`, or
@@ -40,7 +40,7 @@ static size_t find_in_segment(const struct nsp_nester *nester, const struct nsp_
             at += count / 2;
     /* A stack may be an array in another's frame. */
     uint64_t gap = calls[at].frame - frame;
-    return gap && gap < calls[at].near && calls[at].near > 1 ? SIZE_MAX : at;
+    return gap && gap < calls[at].reach.least && calls[at].reach.least > 1 ? SIZE_MAX : at;
 }
 
 /* 0, the sentinel's index, if no segment has it. */
@@ -62,13 +62,13 @@ static void park_segment(struct nsp_nester *nester)
 {
     nsp_nester_tell_time(nester);
     size_t base = NSP_LAST(&nester->calls).base;
-    for (size_t i = nester->calls.count; i-- > base;) {
-        nester->calls.items[i].started = nester->net - nester->calls.items[i].started;
+    struct nsp_parked *parked = nsp_parking_add(
+        &nester->family->parking, nester->calls.items + base, nester->calls.count - base);
+    nsp_nester_flush(nester);
+    if (parked)
+        nsp_track_open_steps(nester->track, parked->count, parked->steps);
+    for (; nester->calls.count > base; nester->calls.count--)
         nsp_nester_emit(nester, NSP_EVENT_SUSPEND, 0, 0);
-    }
-    nsp_parking_add(&nester->family->parking, nester->calls.items + base,
-                    nester->calls.count - base);
-    nester->calls.count = base;
 }
 
 static void park_from(struct nsp_nester *nester, size_t first)
@@ -97,17 +97,13 @@ static size_t first_foreign(const struct nsp_nester *nester, size_t *segments)
 /* A coroutine's calls go on under the thread's own, wherever they began. */
 static void resume(struct nsp_nester *nester, struct nsp_parked *parked)
 {
-    NSP_AUTO_VECTOR struct nsp_calls calls = nsp_parking_take(&nester->family->parking, parked);
+    NSP_AUTO_FREE struct nsp_parked *taken = nsp_parking_take(&nester->family->parking, parked);
     size_t segments = 0;
     nsp_nester_tell_time(nester);
     park_from(nester, first_foreign(nester, &segments));
-    NSP_EACH (call, &calls) {
-        uint32_t function = nester->nesting->session->sites.items[call->site].function - 1;
-        nsp_nester_emit(nester, NSP_EVENT_RESUME, (uint64_t)NSP_MAX(call->started, 0) >> 8,
-                        function);
-        call->started = nester->net - call->started;
-        nsp_nester_push(nester, *call, call == calls.items ? NSP_LINK_FOREIGN : call->link);
-    }
+    for (size_t i = 0; i < taken->count; i++)
+        nsp_nester_resume(nester, taken->calls[i], i ? taken->calls[i].link : NSP_LINK_FOREIGN,
+                          taken->steps[i]);
     nester->family->switches = true;
 }
 
@@ -139,13 +135,12 @@ static bool try_parked(struct nsp_nester *nester, uint64_t frame, enum nsp_sight
     struct nsp_parked *parked = parking->tree ? nsp_parking_find(parking, frame) : NULL;
     if (!parked)
         return false;
-    const struct nsp_call *calls = parked->calls.items;
-    size_t at =
-        find_in_segment(nester, calls, 0, parked->calls.count - 1, frame, SAME_PARKED_STACK);
+    const struct nsp_call *calls = parked->calls;
+    size_t at = find_in_segment(nester, calls, 0, parked->count - 1, frame, SAME_PARKED_STACK);
     if (at == SIZE_MAX || calls[at].frame > nester->calls.items[open].frame)
         return false;
     if (frame == parked->high && sighting == NSP_SIGHTING_ENTRY) { /* The stack has a new owner. */
-        free(nsp_parking_take(parking, parked).items);
+        free(nsp_parking_take(parking, parked));
         return false;
     }
     resume(nester, parked);
@@ -170,7 +165,7 @@ static enum nsp_link start_segment(struct nsp_nester *nester, uint64_t frame)
         if (calls[top].frame > frame && calls[top].frame < calls[above].frame)
             above = top;
     if (!last || (above && calls[above].frame - frame <= LARGEST_STACK &&
-                  calls[above].frame - frame >= calls[above].near &&
+                  calls[above].frame - frame >= calls[above].reach.least &&
                   !switches_stack(nester, &calls[above]))) {
         park_from(nester, above + 1);
         return NSP_LINK_FAR;

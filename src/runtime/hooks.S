@@ -60,7 +60,7 @@
     recall rdx, rcx, rax
 .endm
 
-/* Points rcx to a new record and fills in all but its site, leaving the frame address in rax. The
+/* Points rcx to a new record and fills in all but its site, leaving the frame address in rdx. The
  * clock is read first, so that our time is never later than that of a signal handler whose records
  * follow ours. Defines label 1; `leave_by` defines 2 and 3. */
 .macro reserve frame, timed
@@ -77,12 +77,12 @@
     mov %ecx, %ecx
     add nsp_rt_header(%rip), %rcx
     .if \timed
-    mov %eax, 8(%rcx)
+    mov %dx, 10(%rcx)
     .endif
-    lea \frame(%rsp), %rax
-    mov %rax, (%rcx)
+    lea \frame(%rsp), %rdx
+    mov %rdx, (%rcx)
     .if \timed
-    mov %dx, 6(%rcx)
+    mov %eax, 6(%rcx)
     .endif
 .endm
 
@@ -105,17 +105,9 @@
 /* An exit that a hook has seen needs no second sighting where the call returns. */
 .macro commit_exit
     movl $SITE(NSP_HOOK_EXIT), 12(%rcx)
-    cmp %gs:NSP_SLOT_JUMPED, %rax
+    cmp %gs:NSP_SLOT_JUMPED, %rdx
     jne 2f
     movq $0, %gs:NSP_SLOT_JUMPED
-.endm
-
-.macro commit_jump kind
-    mov %rax, %gs:NSP_SLOT_JUMPED
-    mov ARGUMENT(%rsp), %edx
-    and $NSP_HOOK_ID_MASK, %edx
-    or $SITE(\kind), %edx
-    mov %edx, 12(%rcx)
 .endm
 
 .macro return_past_red_zone
@@ -129,7 +121,7 @@
     .hidden nsp_rt_header
 nsp_rt_header:
     .quad 0
-    .irp name, timed, untimed, exit, exit_and_return, jump, jump_out, returned
+    .irp name, timed, untimed, exit, exit_and_return, jump, jump_out, jump_at_once, returned
     .long \name - nsp_rt_header
     .endr
     .irp name, before_syscall, after_syscall, modules_changed, find_fde
@@ -172,20 +164,22 @@ routine exit
 end exit
 
 /* The argument is the jump's target. */
-routine jump
+.macro jump_routine name, kind, timed
+routine \name
     save
-    reserve FRAME, 1
-    commit_jump NSP_HOOK_JUMP
+    reserve FRAME, \timed
+    mov %rdx, %gs:NSP_SLOT_JUMPED
+    mov ARGUMENT(%rsp), %edx
+    and $NSP_HOOK_ID_MASK, %edx
+    or $SITE(\kind), %edx
+    mov %edx, 12(%rcx)
     leave_by ret $(8 + NSP_RED_ZONE)
-end jump
+end \name
+.endm
 
-/* The argument is the jump's target. */
-routine jump_out
-    save
-    reserve FRAME, 0
-    commit_jump NSP_HOOK_JUMP_OUT
-    leave_by ret $(8 + NSP_RED_ZONE)
-end jump_out
+jump_routine jump, NSP_HOOK_JUMP, 1
+jump_routine jump_out, NSP_HOOK_JUMP_OUT, 0
+jump_routine jump_at_once, NSP_HOOK_JUMP_AT_ONCE, 0
 
 /* After a call. If the argument is 0, records only if a tail jump beneath is still open. */
 routine returned

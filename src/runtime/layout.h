@@ -22,6 +22,7 @@
 #define NSP_HOOK_FORK 10          /* lineage: a child is about to inherit the open frames. */
 #define NSP_HOOK_THREAD_END 11
 #define NSP_HOOK_PROCESS_END 12
+#define NSP_HOOK_JUMP_AT_ONCE 13 /* As JUMP, but so soon after the entry that it has no time. */
 #define NSP_HOOK_SHIFT 28
 #define NSP_HOOK_ID_MASK 0x0fffffff
 
@@ -55,8 +56,8 @@ enum {
 
 /* The frame address is where the function's return address lies. */
 struct nsp_rt_record {
-    uint64_t frame; /* 48 bits, under bits 32 to 47 of the time stamp. */
-    uint32_t time;  /* Bits 0 to 31 of the time stamp. */
+    uint64_t frame; /* 48 bits, under bits 0 to 15 of the time stamp. */
+    uint32_t time;  /* Bits 16 to 47 of the time stamp. */
     uint32_t site;  /* Written last: 0 until the record is whole. */
 };
 #define NSP_RECORD_MASK UINT64_C(0xffffffffffff)
@@ -104,6 +105,7 @@ struct nsp_rt_thread {
     uint32_t lineage;            /* The NSP_HOOK_FORK whose frames it inherits, or 0, */
     uint32_t parent;             /* and the thread that recorded it. */
     uint32_t foreign;            /* Its pid namespace is not the recorder's. */
+    uint32_t cpu;                /* Where it filled its last block. */
     char name[NSP_RT_NAME_SIZE];
     struct nsp_rt_mailbox mailbox;
 };
@@ -210,6 +212,7 @@ enum nsp_rt_routine {
     NSP_RT_EXIT_AND_RETURN,
     NSP_RT_JUMP,
     NSP_RT_JUMP_OUT,
+    NSP_RT_JUMP_AT_ONCE,
     NSP_RT_RETURNED,
     NSP_RT_BEFORE_SYSCALL,
     NSP_RT_AFTER_SYSCALL,

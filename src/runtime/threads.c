@@ -162,8 +162,8 @@ void nsp_rt_emit(uint32_t thread, uint32_t kind, uint32_t id, uint64_t frame)
         NSP_STORE(slot->owner, 0);
     }
     struct nsp_rt_record *record = (void *)((char *)&arena->pool + (uint32_t)cursor);
-    record->frame = (frame & NSP_RECORD_MASK) | time >> 32 << 48;
-    record->time = (uint32_t)time;
+    record->frame = (frame & NSP_RECORD_MASK) | time << 48;
+    record->time = (uint32_t)(time >> 16);
     NSP_STORE(record->site, kind << NSP_HOOK_SHIFT | id);
     if (last)
         nsp_rt_set_bit(arena->pool.busy_threads, thread);
@@ -265,7 +265,10 @@ bool nsp_rt_make_room(void)
         uint64_t start = __builtin_ia32_rdtsc();
         thread = nsp_rt_start_thread(0);
         if (thread && next_block(thread)) {
-            nsp_rt_emit(thread, NSP_HOOK_WAITED, 0, __builtin_ia32_rdtsc() - start);
+            unsigned processor = 0; /* Linux keeps the CPU's number in the low 12 bits. */
+            uint64_t end = __builtin_ia32_rdtscp(&processor);
+            arena->pool.threads[thread].cpu = processor & 0xfff;
+            nsp_rt_emit(thread, NSP_HOOK_WAITED, 0, end - start);
             return true;
         }
     }

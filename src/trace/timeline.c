@@ -23,6 +23,7 @@ static const struct code {
     [NSP_EVENT_TOUCH] = {228, 1, 0, 0},         [NSP_EVENT_CLOSE] = {230, 1, 0, -1},
     [NSP_EVENT_CLOSE_UNSEEN] = {232, 1, 0, -1}, [NSP_EVENT_PAUSE] = {234, 1, 0, 0},
     [NSP_EVENT_SUSPEND] = {236, 1, 0, -1},      [NSP_EVENT_RESUME] = {238, 1, 0xff, 1},
+    [NSP_EVENT_ELAPSE] = {240, 1, 0, 0},
 };
 
 /* Hooks with a meaning that later versions define, and that this one reads as TICK and TOUCH. */
@@ -76,8 +77,8 @@ void nsp_timeline_write(struct nsp_timeline_encoder *encoder, const struct nsp_t
                         struct nsp_writer *writer)
 {
     NSP_AUTO_VECTOR struct nsp_bytes bytes = {0};
-    uint64_t numbers[] = {head->track, head->pid,   head->tid,           head->last ? HEAD_LAST : 0,
-                          head->step,  head->depth, head->pending_hooks, encoder->width};
+    uint64_t numbers[] = {head->track, head->pid,   head->tid,     head->last ? HEAD_LAST : 0,
+                          head->step,  head->depth, encoder->width};
     NSP_RESERVE(&bytes, sizeof numbers);
     for (size_t i = 0; i < NSP_LENGTH(numbers); i++)
         nsp_put_uleb(&bytes, numbers[i]);
@@ -113,7 +114,6 @@ static size_t decode_head(struct nsp_reader block, struct nsp_timeline_head *hea
     head->last = nsp_read_uleb(&block) & HEAD_LAST;
     head->step = nsp_read_uleb(&block);
     head->depth = nsp_read_uleb(&block);
-    head->pending_hooks = nsp_read_uleb(&block);
     uint64_t width = nsp_read_uleb(&block);
     head->name = nsp_read_string(&block);
     return block.failed || width > sizeof(uint32_t) ? 0 : width;

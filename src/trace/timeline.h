@@ -15,8 +15,7 @@ struct nsp_timeline_head {
     const char *name; /* Borrowed. */
     bool last;        /* The thread ends with this chunk. */
     uint64_t step;
-    uint64_t depth;         /* Open calls. */
-    uint64_t pending_hooks; /* Untimed hooks whose cost lies in the first gap. */
+    uint64_t depth; /* Open calls. */
 };
 
 /* A call that is open when the chunk starts, and what passed between its entry and that of the

@@ -38,7 +38,7 @@ static void round_trip(uint64_t seed, uint32_t function_count)
     assert_ok(nsp_timeline_decode(&chunk, function_count, &read));
     assert_true(read.head.track == seed && read.head.pid == 20 && read.head.tid == 21);
     assert_true(read.head.last == head.last && read.head.step == head.step);
-    assert_true(read.head.depth == 9 && read.head.pending_hooks == 2);
+    assert_true(read.head.depth == 9);
     assert_string_equal(read.head.name, "worker");
     assert_int_equal(read.frames.count, 1);
     assert_true(read.frames.items[0].cost.steps == 300 && read.frames.items[0].paused == 6);
