@@ -32,6 +32,17 @@
         (vector)->items[(vector)->count++] = nsp_pushed;                                           \
     } while (0)
 
+/* Moves all of `from` to the end of `vector`, leaving `from` empty. */
+#define NSP_ABSORB(vector, from)                                                                   \
+    do {                                                                                           \
+        NSP_RESERVE(vector, (from)->count);                                                        \
+        if ((from)->count)                                                                         \
+            memcpy((vector)->items + (vector)->count, (from)->items,                               \
+                   (from)->count * sizeof *(from)->items);                                         \
+        (vector)->count += (from)->count;                                                          \
+        NSP_RELEASE(from);                                                                         \
+    } while (0)
+
 #define NSP_LAST(vector) ((vector)->items[(vector)->count - 1])
 
 /* Declares `item` as a pointer to each element in turn. The vector must not grow meanwhile. */
@@ -46,7 +57,8 @@
          : (void)0)
 
 /* Frees the storage and leaves the vector empty. */
-#define NSP_RELEASE(vector) (free((void *)(vector)->items), (void)memset(vector, 0, sizeof *(vector)))
+#define NSP_RELEASE(vector)                                                                        \
+    (free((void *)(vector)->items), (void)memset(vector, 0, sizeof *(vector)))
 
 /* Releases a local vector when it goes out of scope. */
 #define NSP_AUTO_VECTOR NSP_CLEANUP(nsp_free_slot)

@@ -21,11 +21,19 @@ static inline void nsp_address_set_deinit(struct nsp_address_set *set)
     *set = (struct nsp_address_set){0};
 }
 
+/* Adds those of the addresses in word `index` that `bits` selects. Threads may add at once. */
+static inline void nsp_address_set_add_word(struct nsp_address_set *set, uint64_t index,
+                                            uint64_t bits)
+{
+    if (~__atomic_load_n(&set->words[index], __ATOMIC_RELAXED) & bits)
+        __atomic_fetch_or(&set->words[index], bits, __ATOMIC_RELAXED);
+}
+
 static inline void nsp_address_set_add(struct nsp_address_set *set, uint64_t address)
 {
     uint64_t bit = address - set->start;
     if (bit < set->size)
-        set->words[bit / 64] |= UINT64_C(1) << bit % 64;
+        nsp_address_set_add_word(set, bit / 64, UINT64_C(1) << bit % 64);
 }
 
 /* Which of the `count` addresses from `address` on are in it, as bits. At most 56. */

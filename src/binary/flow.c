@@ -1,3 +1,5 @@
+#include <emmintrin.h>
+
 #include "binary/flow_scan.h"
 #include "x86/listing.h"
 
@@ -38,9 +40,7 @@ static void note_operands(struct nsp_scan *scan, uint32_t function, const struct
         if (nsp_insn_is_lea(insn)) {
             note_address(scan, function, target, true);
         } else if (in_code(scan, target) && function != NSP_NO_FUNCTION) {
-            uint32_t read = nsp_functions_find(scan->functions, target);
-            if (read != NSP_NO_FUNCTION)
-                set_hazard(&scan->functions->items[read], "the program reads its bytes as data");
+            NSP_PUSH(&scan->read, target);
         }
     }
     if (scan->functions->elf->position_independent)
@@ -225,6 +225,30 @@ static void run_on(struct nsp_function *function, struct nsp_listing *listing)
     }
 }
 
+/* Returns all their traits together. */
+static unsigned note_instructions(struct nsp_scan *scan, const struct nsp_listing *listing)
+{
+    struct nsp_address_set *set = &scan->instructions;
+    unsigned traits = 0;
+    if (!listing->count)
+        return 0;
+    /* Other threads add to the words at either end, and only to those. */
+    uint64_t first = (listing->items->address - set->start) / 64;
+    uint64_t last = (NSP_LAST(listing).address - set->start) / 64;
+    uint64_t ends[2] = {0};
+    NSP_EACH (line, listing) {
+        uint64_t bit = line->address - set->start;
+        uint64_t *word = bit / 64 == first  ? &ends[0]
+                         : bit / 64 == last ? &ends[1]
+                                            : &set->words[bit / 64];
+        *word |= UINT64_C(1) << bit % 64;
+        traits |= line->insn.traits;
+    }
+    nsp_address_set_add_word(set, first, ends[0]);
+    nsp_address_set_add_word(set, last, ends[1]);
+    return traits;
+}
+
 static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_listing *listing)
 {
     struct nsp_function *function = &scan->functions->items[index];
@@ -233,11 +257,7 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
     bool whole = decoded == function->end;
     if (whole && listing->count)
         run_on(function, listing);
-    unsigned traits = 0;
-    NSP_EACH (line, listing) {
-        nsp_address_set_add(&scan->instructions, line->address);
-        traits |= line->insn.traits;
-    }
+    unsigned traits = note_instructions(scan, listing);
     if (!whole || (traits & NSP_INSN_PRIVILEGED)) {
         set_hazard(function, "some of its bytes are not instructions");
         scan_unknown(scan, function->code, (struct nsp_range){function->start, function->end});
@@ -247,16 +267,18 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
     size_t departures = scan->flow->departures.count;
     bool brief = listing->count <= BRIEF_INSTRUCTIONS && !(traits & NSP_INSN_SLOW);
     bool in_prologue = true;
+    bool is_pie = scan->functions->elf->position_independent;
     for (size_t i = 0; i < listing->count; i++) {
         const struct nsp_line *line = &listing->items[i];
-        note_operands(scan, index, line);
+        if (!is_pie || line->insn.traits & NSP_INSN_RIP)
+            note_operands(scan, index, line);
         if (line->insn.flow != NSP_FLOW_NEXT) {
             brief &= note_transfer(scan, index, listing, i);
             in_prologue &= !nsp_insn_is_call(&line->insn) || !function->frame_size;
         } else if (in_prologue) {
             function->frame_size += nsp_insn_stack_growth(&line->insn, line->code);
         }
-        if (line->insn.rex && nsp_insn_loads_stack(&line->insn, line->code))
+        if (nsp_insn_loads_stack(&line->insn, line->code))
             function->loads_stack = true;
     }
     function->brief =
@@ -280,7 +302,68 @@ static void scan_gaps(struct nsp_scan *scan)
     }
 }
 
-void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions)
+/* In place of the functions that are not decoded: takes all that looks like a 32-bit jump for one.
+ */
+static void scan_jump_bytes(struct nsp_scan *scan)
+{
+    const struct nsp_functions *functions = scan->functions;
+    NSP_EACH (code, &functions->elf->code) {
+        const uint8_t *bytes = nsp_elf_reader_at(functions->elf, code->start).data;
+        for (uint64_t at = 0; at + 21 <= code->end - code->start; at += 16) {
+            __m128i first = _mm_loadu_si128((const void *)(bytes + at));
+            __m128i second = _mm_loadu_si128((const void *)(bytes + at + 1));
+            __m128i is_jcc = _mm_and_si128(_mm_cmpeq_epi8(first, _mm_set1_epi8(0x0f)),
+                                           _mm_cmplt_epi8(second, _mm_set1_epi8((char)0x90)));
+            __m128i is_jmp = _mm_cmpeq_epi8(second, _mm_set1_epi8((char)0xe9));
+            for (int hits = _mm_movemask_epi8(_mm_or_si128(is_jcc, is_jmp)); hits;
+                 hits &= hits - 1) {
+                uint64_t field = at + (uint64_t)__builtin_ctz((unsigned)hits) + 2;
+                uint64_t bit = code->start + field + 4 + (uint64_t)nsp_insn_field(bytes + field, 4);
+                if (nsp_address_set_has(&scan->instructions, bit))
+                    nsp_address_set_add(&scan->flow->pointed_to, bit);
+            }
+        }
+    }
+}
+
+/* One thread's share. It adds to the same sets as the others, but has its own lists. */
+struct piece {
+    struct nsp_scan scan;
+    struct nsp_flow_map flow;
+    uint32_t first, end;
+    const bool *only;
+};
+
+static void scan_piece(void *item)
+{
+    struct piece *piece = item;
+    NSP_AUTO_VECTOR struct nsp_listing listing = {0};
+    for (uint32_t i = piece->first; i < piece->end; i++)
+        if (!piece->only || piece->only[i])
+            scan_function(&piece->scan, i, &listing);
+}
+
+static void scan_functions(struct nsp_scan *scan, const bool *only)
+{
+    uint32_t bounds[NSP_MOST_WORKERS + 1];
+    struct piece pieces[NSP_MOST_WORKERS];
+    size_t count = nsp_functions_share_out(scan->functions, bounds);
+    for (size_t i = 0; i < count; i++) {
+        pieces[i] = (struct piece){*scan, *scan->flow, bounds[i], bounds[i + 1], only};
+        pieces[i].scan.flow = &pieces[i].flow;
+    }
+    nsp_parallel_run(scan_piece, pieces, count, sizeof *pieces);
+    for (struct piece *piece = pieces; piece < pieces + count; piece++) {
+        NSP_ABSORB(&scan->read, &piece->scan.read);
+        NSP_ABSORB(&scan->labels, &piece->scan.labels);
+        NSP_ABSORB(&scan->tables, &piece->scan.tables);
+        NSP_ABSORB(&scan->flow->departures, &piece->flow.departures);
+        NSP_ABSORB(&scan->flow->syscalls, &piece->flow.syscalls);
+        scan->flow->uses_gs |= piece->flow.uses_gs;
+    }
+}
+
+void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, const bool *only)
 {
     const struct nsp_ranges *code = &functions->elf->code;
     struct nsp_range span = {0};
@@ -294,16 +377,21 @@ void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions)
     nsp_address_set_init(&flow->entered, span);
     nsp_address_set_init(&flow->pointed_to, span);
 
-    NSP_EACH (function, functions)
-        nsp_address_set_add(&scan.starts, function->start);
-    NSP_AUTO_VECTOR struct nsp_listing listing = {0};
-    for (uint32_t i = 0; i < functions->count; i++)
-        scan_function(&scan, i, &listing);
-    scan_gaps(&scan);
+    for (size_t i = 0; i < functions->count; i++) {
+        nsp_address_set_add(&scan.starts, functions->items[i].start);
+        if (only && !only[i])
+            set_hazard(&functions->items[i], "it was not analysed");
+    }
+    scan_functions(&scan, only);
+    if (only)
+        scan_jump_bytes(&scan);
+    else
+        scan_gaps(&scan);
     nsp_scan_follow_links(&scan);
 
     for (size_t i = 0; i < NSP_LENGTH(sets); i++)
         nsp_address_set_deinit(sets[i]);
+    NSP_RELEASE(&scan.read);
     NSP_RELEASE(&scan.labels);
     NSP_RELEASE(&scan.tables);
 }

@@ -71,7 +71,8 @@ static void find_parts(struct nsp_scan *scan)
 {
     struct nsp_functions *functions = scan->functions;
     NSP_EACH (function, functions) {
-        if (looks_called(scan, function))
+        if (looks_called(scan, function) ||
+            !nsp_address_set_has(&scan->instructions, function->start))
             continue;
         if (function->name_count
                 ? has_cold_name(function)
@@ -216,6 +217,8 @@ void nsp_scan_follow_links(struct nsp_scan *scan)
             claim_part(functions, departure->function, departure->target);
     follow_tables(scan);
     judge_labels(scan);
+    NSP_EACH (address, &scan->read)
+        forbid(functions, *address, "the program reads its bytes as data");
     forbid_guarded_code(functions);
     NSP_EACH (function, functions) {
         struct nsp_function *parent =

@@ -107,6 +107,36 @@ uint32_t nsp_functions_find(const struct nsp_functions *functions, uint64_t addr
     return address >= function->start && address < function->end ? (uint32_t)at : NSP_NO_FUNCTION;
 }
 
+size_t nsp_functions_share_out(const struct nsp_functions *functions,
+                               uint32_t bounds[NSP_MOST_WORKERS + 1])
+{
+    enum {
+        LEAST_BYTES = 64 * 1024
+    };
+    uint64_t total = 0;
+    NSP_EACH (function, functions)
+        total += function->hazard ? 0 : function->end - function->start;
+    size_t pieces = nsp_parallel_pieces(total, LEAST_BYTES);
+    uint32_t index = bounds[0] = 0;
+    uint64_t bytes = 0;
+    for (size_t piece = 1; piece < pieces; piece++) {
+        for (; bytes < total / pieces * piece; index++)
+            bytes += functions->items[index].hazard
+                         ? 0
+                         : functions->items[index].end - functions->items[index].start;
+        /* Functions that are packed tight may need one another's room. */
+        bounds[piece] = index;
+        for (uint32_t i = index; i < NSP_MIN(functions->count, index + 64); i++)
+            if (functions->items[i].end - functions->items[i].start >= 256) {
+                bounds[piece] = i + 1;
+                break;
+            }
+        bounds[piece] = NSP_MAX(bounds[piece], bounds[piece - 1]);
+    }
+    bounds[pieces] = (uint32_t)functions->count;
+    return pieces;
+}
+
 uint64_t nsp_functions_symbol(const struct nsp_functions *functions, const char *name)
 {
     NSP_EACH (symbol, &functions->symbols)

@@ -1,6 +1,7 @@
 /* The functions of an ELF file, found from its symbols and, stripped or not, its unwind table. */
 #pragma once
 
+#include "base/parallel.h"
 #include "binary/eh_frame.h"
 #include "binary/symbols.h"
 
@@ -41,6 +42,11 @@ void nsp_functions_deinit(struct nsp_functions *functions);
 
 /* The function that holds `address`, or NSP_NO_FUNCTION. */
 uint32_t nsp_functions_find(const struct nsp_functions *functions, uint64_t address);
+
+/* Cuts the functions into runs of about equal size, for as many threads as are worth it. Run N is
+ * from bounds[N] up to bounds[N + 1]. Returns how many there are. */
+size_t nsp_functions_share_out(const struct nsp_functions *functions,
+                               uint32_t bounds[NSP_MOST_WORKERS + 1]);
 
 /* The address of the symbol of that name, or 0. */
 uint64_t nsp_functions_symbol(const struct nsp_functions *functions, const char *name);

@@ -1,6 +1,7 @@
 /* Plans a module window by window, widening a window or giving up hooks where the ladder fails. */
 #include <sys/syscall.h>
 
+#include "patch/lifecycle.h"
 #include "patch/window.h"
 
 enum {
@@ -12,14 +13,18 @@ enum {
 struct checkpoint {
     uint32_t first;
     uint64_t lead;
-    size_t code, outward, origins, edits, tail_links;
+    size_t code, outward, backward, origins, edits, tail_links;
 };
 
+/* One thread's share: functions `first` up to `end`. */
 struct progress {
+    uint32_t first, end;
+    struct nsp_plan piece; /* Shares the whole plan's `functions`. */
     struct nsp_planner planner;
+    struct nsp_addresses followed; /* System calls that have their hook. */
     struct nsp_window window;
     struct NSP_VECTOR(struct checkpoint) checkpoints;
-    bool *wanted; /* Functions that may need a hook. */
+    const bool *wanted; /* Functions that may need a hook. */
 };
 
 static struct checkpoint checkpoint_at(const struct progress *progress, uint32_t first,
@@ -30,6 +35,7 @@ static struct checkpoint checkpoint_at(const struct progress *progress, uint32_t
                                lead,
                                plan->code.bytes.count,
                                plan->code.outward.count,
+                               plan->code.backward.count,
                                plan->origins.count,
                                plan->edits.count,
                                progress->planner.tail_links.count};
@@ -40,6 +46,7 @@ static void roll_back(struct progress *progress, const struct checkpoint *checkp
     struct nsp_plan *plan = progress->planner.plan;
     plan->code.bytes.count = checkpoint->code;
     plan->code.outward.count = checkpoint->outward;
+    plan->code.backward.count = checkpoint->backward;
     plan->origins.count = checkpoint->origins;
     plan->edits.count = checkpoint->edits;
     progress->planner.tail_links.count = checkpoint->tail_links;
@@ -117,7 +124,7 @@ static void give_up_one(struct progress *progress)
     uint32_t index = blamed->function;
     uint32_t parent = functions->items[index].parent;
     /* Once the parent's hooks are written it stays traced, and this part's exits are inferred. */
-    if (parent >= index) {
+    if (parent >= index && parent < progress->end) {
         plan->functions[parent].treatment = NSP_UNTRACED;
         plan->functions[parent].refusal = blamed->hooks & NSP_AT_ENTRY
                                               ? "no room for a jump at its entry"
@@ -133,7 +140,8 @@ static struct checkpoint widen(struct progress *progress, struct checkpoint star
 {
     const struct nsp_functions *functions = progress->planner.request->functions;
     const struct nsp_function *tight = &functions->items[*last];
-    while (start.first && functions->items[start.first].start + HOP_REACH > tight->start) {
+    while (start.first > progress->first &&
+           functions->items[start.first].start + HOP_REACH > tight->start) {
         struct checkpoint earlier = NSP_LAST(&progress->checkpoints);
         if (*last - earlier.first > WIDEST_WINDOW ||
             functions->items[start.first - 1].limit != functions->items[start.first].start)
@@ -141,27 +149,27 @@ static struct checkpoint widen(struct progress *progress, struct checkpoint star
         start = earlier;
         progress->checkpoints.count--;
     }
-    while (*last + 1 < functions->count &&
-           functions->items[*last + 1].start < tight->end + HOP_REACH)
+    while (*last + 1 < progress->end && functions->items[*last + 1].start < tight->end + HOP_REACH)
         ++*last;
     roll_back(progress, &start);
     return start;
 }
 
-static void note_followed_syscalls(struct progress *progress, struct nsp_map *followed)
+static void note_followed_syscalls(struct progress *progress)
 {
     for (size_t i = 0; i < progress->window.steps.count; i++)
         if (progress->window.steps.items[i].hooks & NSP_AT_SYSCALL)
-            nsp_map_put(followed, nsp_line_end(&progress->window.lines.items[i]), 1);
+            NSP_PUSH(&progress->followed, nsp_line_end(&progress->window.lines.items[i]));
 }
 
-static void plan_windows(struct progress *progress, struct nsp_map *followed)
+static void plan_windows(void *item)
 {
+    struct progress *progress = item;
     struct nsp_planner *planner = &progress->planner;
     struct nsp_window *window = &progress->window;
     const struct nsp_functions *functions = planner->request->functions;
     uint64_t lead = UINT64_MAX;
-    for (uint32_t last = 0; last < functions->count; last++) {
+    for (uint32_t last = progress->first; last < progress->end; last++) {
         struct checkpoint start = checkpoint_at(progress, last, lead);
         lead = UINT64_MAX;
         if (progress->wanted[last] || planner->watch_direct_calls) {
@@ -174,26 +182,76 @@ static void plan_windows(struct progress *progress, struct nsp_map *followed)
             }
             nsp_trampolines_write(planner, window);
             if (planner->request->flow->syscalls.count)
-                note_followed_syscalls(progress, followed);
+                note_followed_syscalls(progress);
             if (window->lines.count && last + 1 < functions->count &&
                 nsp_line_end(&NSP_LAST(&window->lines)) == functions->items[last + 1].start)
                 lead = window->spare_from;
         }
         NSP_PUSH(&progress->checkpoints, start);
     }
+    NSP_RELEASE(&progress->checkpoints);
+    nsp_window_deinit(window);
 }
 
-static void want(struct progress *progress, uint64_t address)
+static void absorb(struct nsp_planner *whole, struct progress *progress)
 {
-    uint32_t index = nsp_functions_find(progress->planner.request->functions, address);
+    struct nsp_plan *plan = whole->plan;
+    struct nsp_plan *piece = &progress->piece;
+    uint32_t runtime_size = piece->code.borrowed;
+    uint32_t shift = nsp_code_absorb(&plan->code, &piece->code);
+    NSP_EACH (origin, &piece->origins)
+        origin->start += shift;
+    NSP_EACH (edit, &piece->edits)
+        edit->position += edit->position < runtime_size ? 0 : shift;
+    NSP_EACH (link, &progress->planner.tail_links)
+        link->place += link->is_edit ? (uint32_t)plan->edits.count : shift;
+    for (uint32_t i = progress->first; i < progress->end; i++)
+        plan->functions[i].body += shift;
+    NSP_ABSORB(&plan->origins, &piece->origins);
+    NSP_ABSORB(&plan->edits, &piece->edits);
+    NSP_ABSORB(&whole->tail_links, &progress->planner.tail_links);
+}
+
+static void plan_in_pieces(struct nsp_planner *planner, const bool *wanted)
+{
+    struct nsp_plan *plan = planner->plan;
+    uint32_t bounds[NSP_MOST_WORKERS + 1];
+    struct progress pieces[NSP_MOST_WORKERS];
+    size_t count = nsp_functions_share_out(planner->request->functions, bounds);
+    for (size_t i = 0; i < count; i++) {
+        struct progress *progress = &pieces[i];
+        *progress = (struct progress){
+            .first = bounds[i], .end = bounds[i + 1], .planner = *planner, .wanted = wanted};
+        progress->planner.plan = &progress->piece;
+        progress->piece.functions = plan->functions;
+        nsp_code_add_runtime(&progress->piece.code);
+        progress->piece.code.borrowed = nsp_code_size(&plan->code);
+    }
+    nsp_parallel_run(plan_windows, pieces, count, sizeof *pieces);
+
+    struct nsp_map followed = {0};
+    for (struct progress *progress = pieces; progress < pieces + count; progress++) {
+        absorb(planner, progress);
+        NSP_EACH (address, &progress->followed)
+            nsp_map_put(&followed, *address, 1);
+        NSP_RELEASE(&progress->followed);
+    }
+    NSP_EACH (site, &planner->request->flow->syscalls)
+        plan->misses_children |= (site->number == SYS_execve || site->number == SYS_execveat) &&
+                                 !nsp_map_get(&followed, site->address);
+    nsp_map_deinit(&followed);
+}
+
+static void want(const struct nsp_functions *functions, bool *wanted, uint64_t address)
+{
+    uint32_t index = nsp_functions_find(functions, address);
     if (index != NSP_NO_FUNCTION)
-        progress->wanted[index] = true;
+        wanted[index] = true;
 }
 
-/* Returns whether any function is to be traced. */
-static bool choose(struct progress *progress)
+/* Flags the functions that may need a hook. Returns whether any is to be traced. */
+static bool choose(struct nsp_planner *planner, bool *wanted)
 {
-    struct nsp_planner *planner = &progress->planner;
     const struct nsp_functions *functions = planner->request->functions;
     bool any = false;
     for (uint32_t i = 0; i < functions->count; i++) {
@@ -201,7 +259,7 @@ static bool choose(struct progress *progress)
         struct nsp_plan_function *planned = &planner->plan->functions[i];
         if (function->parent == NSP_NO_FUNCTION || !planner->request->treatments[function->parent])
             continue;
-        progress->wanted[i] = true;
+        wanted[i] = true;
         if (function->parent != i)
             continue;
         planned->refusal = function->hazard;
@@ -209,13 +267,13 @@ static bool choose(struct progress *progress)
         planned->switches_stack = function->loads_stack;
         any = true;
     }
-    planner->loader_hook = nsp_functions_symbol(functions, "_dl_debug_state");
-    planner->find_fde_hook = nsp_functions_symbol(functions, "_Unwind_Find_FDE");
-    want(progress, planner->loader_hook);
-    want(progress, planner->find_fde_hook);
+    planner->loader_hook = nsp_functions_symbol(functions, NSP_LOADER_NOTICE);
+    planner->find_fde_hook = nsp_functions_symbol(functions, NSP_UNWINDER_LOOKUP);
+    want(functions, wanted, planner->loader_hook);
+    want(functions, wanted, planner->find_fde_hook);
     NSP_EACH (site, &planner->request->flow->syscalls)
-        if (nsp_syscall_is_followed(site))
-            want(progress, site->address);
+        if (nsp_syscall_is_followed(functions, site))
+            want(functions, wanted, site->address);
     return any;
 }
 
@@ -235,35 +293,25 @@ static void sort_edits(struct nsp_plan *plan)
 void nsp_plan_init(struct nsp_plan *plan, const struct nsp_plan_request *request)
 {
     const struct nsp_functions *functions = request->functions;
-    const struct nsp_flow_map *flow = request->flow;
+    const struct nsp_address_set *code = &request->flow->entered;
     *plan = (struct nsp_plan){.functions = nsp_alloc(functions->count, sizeof *plan->functions)};
     nsp_code_add_runtime(&plan->code);
-    struct progress progress = {.planner = {.plan = plan, .request = request},
-                                .wanted = nsp_alloc(functions->count, sizeof(bool))};
-    struct nsp_planner *planner = &progress.planner;
-    if (choose(&progress)) {
-        struct nsp_range span = {flow->entered.start, flow->entered.start + flow->entered.size};
-        nsp_address_set_init(&planner->leave_by_jump, span);
-        nsp_imports_read(functions->elf, &planner->imports);
-        nsp_planner_find_callees(planner);
+    struct nsp_planner planner = {.plan = plan, .request = request};
+    NSP_AUTO_FREE bool *wanted = nsp_alloc(functions->count, sizeof *wanted);
+    if (choose(&planner, wanted)) {
+        nsp_address_set_init(&planner.leave_by_jump,
+                             (struct nsp_range){code->start, code->start + code->size});
+        nsp_imports_read(functions->elf, &planner.imports);
+        nsp_planner_find_callees(&planner);
     }
-
-    struct nsp_map followed = {0};
-    plan_windows(&progress, &followed);
-    nsp_trampolines_link_tails(planner);
+    plan_in_pieces(&planner, wanted);
+    nsp_trampolines_link_tails(&planner);
     sort_edits(plan);
-    NSP_EACH (site, &flow->syscalls)
-        plan->misses_children |= (site->number == SYS_execve || site->number == SYS_execveat) &&
-                                 !nsp_map_get(&followed, site->address);
 
-    nsp_map_deinit(&followed);
-    nsp_map_deinit(&planner->landing_calls);
-    nsp_address_set_deinit(&planner->leave_by_jump);
-    NSP_RELEASE(&planner->imports);
-    NSP_RELEASE(&planner->tail_links);
-    NSP_RELEASE(&progress.checkpoints);
-    nsp_window_deinit(&progress.window);
-    free(progress.wanted);
+    nsp_map_deinit(&planner.landing_calls);
+    nsp_address_set_deinit(&planner.leave_by_jump);
+    NSP_RELEASE(&planner.imports);
+    NSP_RELEASE(&planner.tail_links);
 }
 
 void nsp_plan_deinit(struct nsp_plan *plan)

@@ -1,7 +1,7 @@
 /* Lists a window's instructions: how each is reached, and which hooks it needs. */
 #include "patch/window.h"
 
-#include <sys/syscall.h>
+#include "patch/lifecycle.h"
 
 enum {
     PADDING_PIECE = 48,
@@ -149,7 +149,7 @@ static unsigned hook_after_call(struct nsp_planner *planner, const struct body *
     bool through_slot = !direct && (line->insn.traits & NSP_INSN_RIP);
     uint64_t callee = direct ? nsp_line_target(line) : through_slot ? nsp_line_operand(line) : 0;
     uint64_t landing = treatment == NSP_TIMED ? nsp_map_get(&planner->landing_calls, callee) : 0;
-    if (landing == NSP_LANDING_AFTER_SWITCH)
+    if (landing == NSP_LANDING_AFTER_SWITCH && body->head == body->function)
         planner->plan->functions[body->head->parent].switches_stack = true;
     if (landing)
         return NSP_AT_LANDING;
@@ -164,30 +164,20 @@ static unsigned hook_after_call(struct nsp_planner *planner, const struct body *
     return watched ? NSP_AT_CHEAP_RETURN : 0;
 }
 
-bool nsp_syscall_is_followed(const struct nsp_syscall_site *site)
-{
-    static const int64_t followed[] = {SYS_execve, SYS_execveat, SYS_fork,      SYS_vfork,
-                                       SYS_clone,  SYS_clone3,   SYS_exit,      SYS_exit_group,
-                                       SYS_prctl,  SYS_seccomp,  SYS_arch_prctl};
-    for (size_t i = 0; i < NSP_LENGTH(followed); i++)
-        if (site->number == followed[i])
-            return true;
-    return site->number < 0;
-}
-
 static int compare_syscall(const void *address, const void *site)
 {
     return NSP_COMPARE(*(const uint64_t *)address,
                        ((const struct nsp_syscall_site *)site)->address);
 }
 
-static bool wants_syscall_hook(const struct nsp_flow_map *flow, const struct body *body,
+static bool wants_syscall_hook(const struct nsp_plan_request *request, const struct body *body,
                                uint32_t at)
 {
+    const struct nsp_flow_map *flow = request->flow;
     const struct nsp_syscall_site *site =
         bsearch(&body->lines[at].address, flow->syscalls.items, flow->syscalls.count, sizeof *site,
                 compare_syscall);
-    return site && nsp_syscall_is_followed(site) && at > 0 &&
+    return site && nsp_syscall_is_followed(request->functions, site) && at > 0 &&
            body->lines[at - 1].insn.flow == NSP_FLOW_NEXT;
 }
 
@@ -196,7 +186,9 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
     const struct nsp_flow_map *flow = planner->request->flow;
     uint32_t parent = body->function->parent;
     enum nsp_treatment treatment =
-        parent == NSP_NO_FUNCTION ? NSP_UNTRACED : planner->plan->functions[parent].treatment;
+        parent == index ? planner->plan->functions[index].treatment : NSP_UNTRACED;
+    if (parent != index && parent != NSP_NO_FUNCTION) /* Another thread may be planning that. */
+        treatment = planner->request->treatments[parent];
     struct nsp_step *entry = &body->steps[entry_of(body->function) != body->function->start];
     entry->hooks |= treatment && parent == index ? NSP_AT_ENTRY : 0;
     entry->hooks |= body->function->start == planner->loader_hook ? NSP_AT_LOADER : 0;
@@ -217,7 +209,7 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
                 !(step[after].traits & NSP_STEP_FROZEN))
                 step[after].hooks |= hook;
         } else if (line->insn.flow == NSP_FLOW_SYSCALL) {
-            if (wants_syscall_hook(flow, body, i))
+            if (wants_syscall_hook(planner->request, body, i))
                 step[-1].hooks |= NSP_AT_SYSCALL;
         } else if (treatment == NSP_TIMED && (line->insn.flow == NSP_FLOW_RETURN ||
                                               (line->insn.flow == NSP_FLOW_JUMP_INDIRECT &&

@@ -100,9 +100,6 @@ void nsp_window_load(struct nsp_window *window, struct nsp_planner *planner, uin
                      uint32_t last, uint64_t lead);
 void nsp_window_deinit(struct nsp_window *window);
 
-/* Whether the runtime follows this system call. */
-bool nsp_syscall_is_followed(const struct nsp_syscall_site *site);
-
 /* False, with the doors at fault marked NSP_STUCK, if some find no room. Only when `desperate` does
  * it emulate a call. */
 bool nsp_ladder_solve(struct nsp_window *window, const struct nsp_functions *functions,

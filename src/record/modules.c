@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "binary/debug_info.h"
+#include "patch/lifecycle.h"
 #include "record/selection.h"
 
 /* Why none of a file's code may be changed, or NULL. */
@@ -65,7 +66,10 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module)
     bool is_static = !module->elf->interpreter && !strstr(basename(path), ".so");
     nsp_functions_init(functions, module->elf, !module->traced && !is_static);
     struct nsp_flow_map flow;
-    nsp_flow_scan(&flow, functions);
+    NSP_AUTO_FREE bool *only = module->traced ? NULL : nsp_alloc(functions->count, sizeof *only);
+    if (only)
+        nsp_lifecycle_find_functions(functions, only);
+    nsp_flow_scan(&flow, functions, only);
     module->owns_gs = flow.uses_gs;
 
     NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(functions->count, 1);

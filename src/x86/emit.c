@@ -4,6 +4,7 @@ void nsp_code_deinit(struct nsp_code *code)
 {
     NSP_RELEASE(&code->bytes);
     NSP_RELEASE(&code->outward);
+    NSP_RELEASE(&code->backward);
 }
 
 static void add_to_field(uint8_t *field, uint32_t amount)
@@ -18,15 +19,37 @@ void nsp_code_shift(const struct nsp_code *code, uint8_t *copy, uint32_t amount)
         add_to_field(copy + *field, amount);
 }
 
-void nsp_code_aim(struct nsp_code *code, uint32_t field, uint32_t position)
+uint32_t nsp_code_absorb(struct nsp_code *code, struct nsp_code *piece)
+{
+    uint32_t shift = nsp_code_size(code) - piece->borrowed;
+    nsp_code_shift(piece, piece->bytes.items, -shift);
+    NSP_EACH (field, &piece->backward)
+        add_to_field(piece->bytes.items + *field, -shift);
+    NSP_EACH (field, &piece->outward)
+        *field += shift;
+    nsp_put_bytes(&code->bytes, piece->bytes.items + piece->borrowed,
+                  piece->bytes.count - piece->borrowed);
+    NSP_ABSORB(&code->outward, &piece->outward);
+    nsp_code_deinit(piece);
+    return shift;
+}
+
+static void set_field(struct nsp_code *code, uint32_t field, uint32_t position)
 {
     uint32_t distance = position - (field + 4);
     memcpy(code->bytes.items + field, &distance, sizeof distance);
 }
 
+void nsp_code_aim(struct nsp_code *code, uint32_t field, uint32_t position)
+{
+    set_field(code, field, position);
+    if (position < code->borrowed)
+        NSP_PUSH(&code->backward, field);
+}
+
 void nsp_code_aim_out(struct nsp_code *code, uint32_t field, uint64_t address)
 {
-    nsp_code_aim(code, field, (uint32_t)address);
+    set_field(code, field, (uint32_t)address);
     NSP_PUSH(&code->outward, field);
 }
 

@@ -19,6 +19,10 @@ struct nsp_code {
     /* The 32-bit fields that reach into the module, written as if the code stood at its address 0.
      */
     struct NSP_VECTOR(uint32_t) outward;
+    /* For a piece that will be appended to other code: how many leading bytes only stand in for
+     * that code's, and the fields that reach into them. */
+    uint32_t borrowed;
+    struct NSP_VECTOR(uint32_t) backward;
 };
 
 #define NSP_EMIT(code, ...)                                                                        \
@@ -31,6 +35,9 @@ static inline uint32_t nsp_code_size(const struct nsp_code *code)
 }
 
 void nsp_code_deinit(struct nsp_code *code);
+
+/* Moves the piece's own bytes to the end of `code`. Returns how far that moves its positions. */
+uint32_t nsp_code_absorb(struct nsp_code *code, struct nsp_code *piece);
 
 /* Adds to each outward field of `copy`, a copy of the code: the module's bias less the code's
  * address makes it ready to run. */

@@ -63,13 +63,15 @@ static inline uint32_t nsp_insn_stack_growth(const struct nsp_insn *insn, const 
     return code[insn->modrm_at] == 0xc4 && amount < 0 ? (uint32_t)-amount : 0; /* add */
 }
 
-/* A move to rsp from anywhere but rbp. */
+/* A move to rsp from anywhere but rbp. Asked of every instruction, so it has no branches. */
 static inline bool nsp_insn_loads_stack(const struct nsp_insn *insn, const uint8_t *code)
 {
-    if (nsp_insn_is(insn, 0x8b))
-        return nsp_insn_reg(insn, code) == NSP_REG_RSP && nsp_insn_rm(insn, code) != NSP_REG_RBP;
-    return nsp_insn_is(insn, 0x89) && nsp_insn_rm(insn, code) == NSP_REG_RSP &&
-           nsp_insn_reg(insn, code) != NSP_REG_RBP;
+    unsigned modrm = code[insn->modrm_at];
+    unsigned shape =
+        (unsigned)insn->map << 24 | (unsigned)insn->opcode << 16 | insn->rex << 8 | modrm;
+    bool from_memory = ((shape & ~0x3c7U) == 0x8b4820) & (modrm < 0xc0);
+    bool from_register = ((shape & ~0x438U) == 0x8948c4) & (shape != 0x8948ec);
+    return from_memory | from_register;
 }
 
 /* The register that it sets to the sum of two 64-bit registers, or NSP_NO_REGISTER. */

@@ -14,7 +14,7 @@ static void round_trip(uint64_t seed, uint32_t function_count)
         NSP_PUSH(&events, (struct nsp_event){edges[i], function_count - 1, NSP_EVENT_ENTER});
         NSP_PUSH(&events, (struct nsp_event){edges[i], 0, NSP_EVENT_LEAVE});
     }
-    struct nsp_timeline_head head = {seed, 20, 21, "worker", seed & 1, UINT64_C(1) << 40, 9, 2};
+    struct nsp_timeline_head head = {seed, 20, 21, "worker", seed & 1, UINT64_C(1) << 40, 9};
     struct nsp_timeline_encoder encoder = {.width = nsp_timeline_width(function_count)};
     nsp_timeline_add_frame(&encoder, (struct nsp_timeline_frame){1, {300, 4, 5}, 6});
     for (size_t done = 0, count = 0; done < events.count; done += count) {

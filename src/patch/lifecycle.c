@@ -1,0 +1,82 @@
+#include "patch/lifecycle.h"
+
+#include <sys/syscall.h>
+
+#include "x86/decode.h"
+
+static bool is_followed_number(int64_t number)
+{
+    static const int64_t followed[] = {SYS_execve, SYS_execveat, SYS_fork,      SYS_vfork,
+                                       SYS_clone,  SYS_clone3,   SYS_exit,      SYS_exit_group,
+                                       SYS_prctl,  SYS_seccomp,  SYS_arch_prctl};
+    for (size_t i = 0; i < NSP_LENGTH(followed); i++)
+        if (number == followed[i])
+            return true;
+    return false;
+}
+
+/* Whether the bytes before `address` look like a move of such a number to some register, or like
+ * syscall(2) taking its number from its first argument. */
+static bool may_be_followed(const struct nsp_function *function, uint64_t address)
+{
+    enum {
+        LOOK_BACK = 96
+    };
+    size_t end = address - function->start;
+    for (size_t at = end - NSP_MIN(end, LOOK_BACK); at + 3 <= end; at++) {
+        const uint8_t *code = function->code + at;
+        bool moves_constant =
+            (code[0] & 0xf8) == 0xb8 || (at && code[-1] == 0xc7 && code[0] >= 0xc0);
+        if (moves_constant && at + 5 <= end && is_followed_number(nsp_insn_field(code + 1, 4)))
+            return true;
+        if (at <= 4 && memcmp(code, "\x48\x89\xf8", 3) == 0) /* mov %rdi, %rax */
+            return true;
+    }
+    return false;
+}
+
+bool nsp_syscall_is_followed(const struct nsp_functions *functions,
+                             const struct nsp_syscall_site *site)
+{
+    if (site->number >= 0)
+        return is_followed_number(site->number);
+    uint32_t index = nsp_functions_find(functions, site->address);
+    if (index == NSP_NO_FUNCTION)
+        return false;
+    const struct nsp_function *function = &functions->items[index];
+    return may_be_followed(function, site->address) ||
+           (function->name_count && strcmp(function->names->name, "syscall") == 0);
+}
+
+static void flag(const struct nsp_functions *functions, uint32_t index, bool *found)
+{
+    enum {
+        NEAR = 256
+    }; /* They may branch into it, or lend it room. */
+    if (index == NSP_NO_FUNCTION)
+        return;
+    const struct nsp_function *function = &functions->items[index];
+    for (size_t i = index + 1; i-- > 0 && functions->items[i].end + NEAR > function->start;)
+        found[i] = true;
+    for (size_t i = index; i < functions->count && functions->items[i].start < function->end + NEAR;
+         i++)
+        found[i] = true;
+}
+
+void nsp_lifecycle_find_functions(const struct nsp_functions *functions, bool *found)
+{
+    static const char *const names[] = {NSP_LOADER_NOTICE, NSP_UNWINDER_LOOKUP, "syscall"};
+    for (size_t i = 0; i < NSP_LENGTH(names); i++)
+        flag(functions, nsp_functions_find(functions, nsp_functions_symbol(functions, names[i])),
+             found);
+    for (uint32_t i = 0; i < functions->count; i++) {
+        const struct nsp_function *function = &functions->items[i];
+        const uint8_t *end = function->code + (function->limit - function->start);
+        for (const uint8_t *at = function->code; (at = memchr(at, 0x05, (size_t)(end - at))); at++)
+            if (at > function->code && at[-1] == 0x0f &&
+                may_be_followed(function, function->start + (uint64_t)(at - 1 - function->code))) {
+                flag(functions, i, found);
+                break;
+            }
+    }
+}
