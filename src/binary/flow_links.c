@@ -25,11 +25,9 @@ static void follow_unwind_table(struct nsp_scan *scan)
 {
     NSP_AUTO_VECTOR struct nsp_addresses pads = {0};
     NSP_EACH (fde, &scan->functions->fdes) {
-        if (fde->signal_frame) { /* Its FDE starts a byte early, so it may span two. */
-            const char *hazard = "unwinders know this signal trampoline by its bytes";
-            forbid(scan->functions, fde->range.start, hazard);
-            forbid(scan->functions, fde->range.end - 1, hazard);
-        }
+        if (fde->signal_frame)
+            forbid(scan->functions, fde->range.end - 1,
+                   "unwinders know this signal trampoline by its bytes");
         if (fde->lsda && !nsp_fde_landing_pads(scan->functions->elf, fde, &pads))
             forbid(scan->functions, fde->range.start, "its exception table cannot be read");
     }
@@ -66,6 +64,14 @@ static bool looks_called(const struct nsp_scan *scan, const struct nsp_function 
     return nsp_address_set_has(&scan->called, function->start);
 }
 
+/* A part that starts with a landing pad gets a nop first, which its unwind rules may not cover. */
+static bool starts_with_frame(const struct nsp_functions *functions,
+                              const struct nsp_function *function)
+{
+    uint64_t first = function->start + (function->code[0] == 0x90);
+    return nsp_functions_stack_top(functions, first) == NSP_STACK_FRAME;
+}
+
 /* Marks each part as a stray, to be claimed by the function that jumps to it. */
 static void find_parts(struct nsp_scan *scan)
 {
@@ -74,9 +80,7 @@ static void find_parts(struct nsp_scan *scan)
         if (looks_called(scan, function) ||
             !nsp_address_set_has(&scan->instructions, function->start))
             continue;
-        if (function->name_count
-                ? has_cold_name(function)
-                : nsp_functions_stack_top(functions, function->start) == NSP_STACK_FRAME)
+        if (function->name_count ? has_cold_name(function) : starts_with_frame(functions, function))
             function->parent = NSP_NO_FUNCTION;
     }
     /* With no name and no frame, a part still shows by jumping back into its parent's middle, or by

@@ -52,8 +52,8 @@ static void visit(struct walk *walk, uint64_t address, struct nsp_range code)
         else
             previous->end = address;
     }
-    /* Assembly may describe one function with several FDEs. */
-    if (!has_symbol && (!fde || address < walk->sized_end))
+    /* Assembly may describe one function with several FDEs. A signal trampoline's starts early. */
+    if (!has_symbol && (!fde || fde->signal_frame || address < walk->sized_end))
         return;
 
     if (previous) {

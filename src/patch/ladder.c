@@ -200,6 +200,10 @@ static bool climb(struct ladder *ladder, size_t at, bool can_hop)
         return true;
     if (grow(ladder, at, NSP_JUMP_SIZE, true) == GREW)
         return true;
+    if (ladder->steps[at].short_sources && !(ladder->steps[at].traits & NSP_STEP_PINNED)) {
+        swallow(ladder, at);
+        return true;
+    }
     if (can_hop ? make_island(ladder, at, true)
                 : grow(ladder, at, NSP_HOP_SIZE, true) == GREW || slide(ladder, at))
         return true;

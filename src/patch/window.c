@@ -23,12 +23,6 @@ static bool is_filler(const struct nsp_insn *insn)
     return (insn->traits & NSP_INSN_NOP) || nsp_insn_is_int3(insn);
 }
 
-static uint64_t arrivals(const struct nsp_flow_map *flow, uint64_t address, unsigned count)
-{
-    return nsp_address_set_bits(&flow->entered, address, count) |
-           nsp_address_set_bits(&flow->pointed_to, address, count);
-}
-
 /* Only a gap that is filler throughout: in any other, the no-ops may open code of its own. */
 static void add_gap(struct nsp_window *window, const struct nsp_flow_map *flow,
                     const struct nsp_function *function)
@@ -42,7 +36,7 @@ static void add_gap(struct nsp_window *window, const struct nsp_flow_map *flow,
                              &insn) ||
             !is_filler(&insn))
             return;
-        if (arrivals(flow, at, insn.length))
+        if (nsp_address_set_bits(&flow->entered, at, insn.length))
             unreached = NSP_MIN(unreached, at);
     }
     add_padding(window, function->end, unreached);
@@ -104,7 +98,9 @@ static bool find_arrivals(const struct body *body, const struct nsp_flow_map *fl
 
         bool live = !(traits & (NSP_STEP_PADDING | NSP_STEP_DEAD));
         next = live && !nsp_insn_ends_flow(&line->insn) ? NSP_STEP_FALLS_IN : 0;
-        if (live && (entered > 1 || must_stay(&line->insn)))
+        /* A lone ud2 is a compiler's body for a function that is never called. */
+        if (live && (entered > 1 || (must_stay(&line->insn) &&
+                                     (body->count > 1 || !nsp_insn_is_ud2(&line->insn)))))
             traits |= NSP_STEP_FROZEN;
         if (live && (entered > 1 || nsp_insn_is_call(&line->insn)))
             next |= NSP_STEP_PINNED;

@@ -38,6 +38,11 @@ static inline bool nsp_insn_is_int3(const struct nsp_insn *insn)
     return nsp_insn_is(insn, 0xcc);
 }
 
+static inline bool nsp_insn_is_ud2(const struct nsp_insn *insn)
+{
+    return insn->opcode == 0x0b && insn->map == NSP_MAP_0F;
+}
+
 /* `ret`, with no immediate. */
 static inline bool nsp_insn_is_plain_return(const struct nsp_insn *insn)
 {
