@@ -51,10 +51,15 @@ if(LLVM_CONFIG)
         set(${variable} ${words} PARENT_SCOPE)
     endfunction()
     llvm_config(llvm_headers --includedir)
-    llvm_config(llvm_archives --link-static --libfiles irreader passes all-targets)
+    llvm_config(llvm_archives --link-static --libfiles irreader passes all-targets mcjit orcjit)
     add_executable(llvm workloads/llvm.c)
     set_target_properties(llvm PROPERTIES LINKER_LANGUAGE CXX)
     target_include_directories(llvm SYSTEM PRIVATE ${llvm_headers})
-    target_link_libraries(llvm PRIVATE ${llvm_archives} pinned -lz -lzstd -ltinfo Threads::Threads
+    # Far more than the driver needs, to make a program of some 80,000 functions. But all of
+    # Support would bring in a solver and other libraries.
+    set(llvm_whole ${llvm_archives})
+    list(FILTER llvm_whole EXCLUDE REGEX "LLVMSupport")
+    target_link_libraries(llvm PRIVATE -Wl,--whole-archive ${llvm_whole} -Wl,--no-whole-archive
+                                       ${llvm_archives} pinned -lz -lzstd -ltinfo Threads::Threads
                                        ${CMAKE_DL_LIBS} -no-pie)
 endif()

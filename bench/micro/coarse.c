@@ -36,7 +36,7 @@ CALLED void sort_keys(struct state *state)
             keys[at] = keys[at - 1];
         keys[at] = key;
     }
-    state->sum += keys[KEYS / 2];
+    state->sum += keys[state->random % KEYS];
 }
 
 CALLED void chase_links(struct state *state)

@@ -1,6 +1,7 @@
 /* idle_threads [THREADS]: each thread makes one call and then waits, while the main thread prints
- * `ready` and waits for its standard input to close. */
+ * its pid and waits for its standard input to close. */
 #include <pthread.h>
+#include <unistd.h>
 
 #include "workload.h"
 
@@ -23,7 +24,7 @@ int main(int argc, char **argv)
             die("cannot create a thread");
 
     pthread_barrier_wait(&barrier);
-    puts("ready");
+    printf("%d\n", getpid());
     fflush(stdout);
     while (getchar() != EOF)
         continue;

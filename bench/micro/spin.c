@@ -1,4 +1,4 @@
-/* spin [CALLS [STEPS]]: calls a function that takes 1 us, and prints what it really took. Passing
+/* spin [CALLS [STEPS]]: calls a function that takes 1 us, and prints how long that took. Passing
  * the steps that one run printed makes another do the same work. */
 #include "workload.h"
 
@@ -39,7 +39,7 @@ int main(int argc, char **argv)
     double start = now_ns();
     for (long i = 0; i < calls; i++)
         value = spin(value, steps);
-    print_timing("each_ns", (now_ns() - start) / (double)calls);
+    print_timing("elapsed_ns", now_ns() - start);
     fprintf(stderr, "steps %ld\n", steps);
     return 0;
 }

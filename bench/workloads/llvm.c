@@ -104,13 +104,10 @@ CALLED void compile_for(const char *triple, long functions)
 
 CALLED void run_workload(long functions)
 {
-    /* All of them, to make the program as large as a whole compiler. */
     LLVMInitializeAllTargetInfos();
     LLVMInitializeAllTargets();
     LLVMInitializeAllTargetMCs();
     LLVMInitializeAllAsmPrinters();
-    LLVMInitializeAllAsmParsers();
-    LLVMInitializeAllDisassemblers();
     compile_for("x86_64-linux-gnu", functions);
     compile_for("aarch64-linux-gnu", functions);
 }

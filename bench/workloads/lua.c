@@ -1,9 +1,11 @@
-/* lua [ROUNDS]: runs script.lua. */
+/* lua [ROUNDS [JUMPS]]: runs script.lua, with JUMPS protected calls and yields in each round. */
 #include <lua5.4/lauxlib.h>
 #include <lua5.4/lualib.h>
 
 #include "pinned.h"
 #include "workload.h"
+
+static long jumps;
 
 CALLED void run_workload(long rounds)
 {
@@ -13,6 +15,8 @@ CALLED void run_workload(long rounds)
     luaL_openlibs(lua);
     lua_pushinteger(lua, rounds);
     lua_setglobal(lua, "ROUNDS");
+    lua_pushinteger(lua, jumps);
+    lua_setglobal(lua, "JUMPS");
     if (luaL_dofile(lua, SCRIPT))
         die(lua_tostring(lua, -1));
     lua_close(lua);
@@ -20,6 +24,7 @@ CALLED void run_workload(long rounds)
 
 int main(int argc, char **argv)
 {
+    jumps = count_argument(argc, argv, 2, 500);
     run_pinned(run_workload, count_argument(argc, argv, 1, 20));
     return 0;
 }

@@ -61,6 +61,6 @@ end
 local checksum = 0
 for _ = 1, ROUNDS do
   checksum = checksum * 31 + fibonacci(19) + count_nodes(grow(10)) + sort_numbers(1000)
-    + count_words(1000) + catch_errors(500) + sum_yields(500) + compile(50)
+    + count_words(1000) + catch_errors(JUMPS) + sum_yields(JUMPS) + compile(50)
 end
 print(checksum)

@@ -1,0 +1,1 @@
+"""Benchmarks and cross-checks of nanospan against other tools."""

@@ -1,0 +1,55 @@
+"""Measures nanospan against its targets, beside uftrace. Fails if a run goes wrong or loses events;
+a missed target is only printed, since it may be the machine's noise."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from bench import costs, memory, truth
+from bench.lab import REAL_PROGRAMS, Failure, create_parser, open_lab
+from bench.session import Session
+from bench.table import Row, print_heading, print_row
+
+MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
+    "call": costs.measure_call,
+    **{name: partial(costs.measure_program, name) for name in REAL_PROGRAMS},
+    "startup": costs.measure_startup,
+    "report": costs.measure_report,
+    "memory": memory.measure_memory,
+    "idle": memory.measure_idle,
+    "spin": truth.measure_spin,
+    "coarse": truth.measure_coarse,
+    "bound": truth.measure_bound,
+}
+
+
+def main() -> int:
+    parser = create_parser(__doc__, MEASUREMENTS)
+    parser.add_argument("--quick", action="store_true", help="a quarter of the work, in one round")
+    parser.add_argument("--rounds", type=int, metavar="N", help="runs of each program (5)")
+    parser.add_argument("--no-peer", action="store_true", help="leave out uftrace")
+    options = parser.parse_args()
+    if options.rounds is not None and options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    rounds = options.rounds or (1 if options.quick else 5)
+
+    verdicts, failures = [], 0
+    print_heading()
+    with open_lab(options) as lab:
+        session = Session(lab, rounds, options.quick, not options.no_peer)
+        for name in options.names:
+            try:
+                for row in MEASUREMENTS[name](session):
+                    print_row(row)
+                    verdicts.append(row.met)
+            except Failure as failure:
+                print(f"{name}: FAILED: {failure}", flush=True)
+                failures += 1
+    print(f"\n{verdicts.count(True)} met, {verdicts.count(False)} missed, {failures} failed to run")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,116 @@
+"""Checks nanospan on real programs: same output, callgrind's call counts, and coverage."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from bench import callgrind
+from bench.executable import Executable
+from bench.lab import REAL_PROGRAMS, Failure, Lab, create_parser, open_lab
+
+LEAST_COVERAGE = 0.995
+LISTED = 10
+
+
+class Findings:
+    """Prints the checks of one program, and remembers whether all passed."""
+
+    def __init__(self, verbose: bool) -> None:
+        self.passed = True
+        self._verbose = verbose
+
+    def check(self, passed: bool, text: str) -> None:
+        self.passed &= passed
+        print(f"  {'ok' if passed else 'FAILED':6}  {text}")
+
+    def note(self, text: str) -> None:
+        print(f"{'':12}{text}")
+
+    def list(self, lines: list[str]) -> None:
+        shown = lines if self._verbose else lines[:LISTED]
+        for line in shown:
+            self.note(line)
+        if len(shown) < len(lines):
+            self.note(f"and {len(lines) - len(shown):,} more (--verbose)")
+
+
+def check_counts(
+    findings: Findings, report: Any, counts: callgrind.Counts, executable: Executable
+) -> None:
+    ours = Counter({row["address"]: row["calls"] for row in report["functions"]})
+    skipped = {row["mangled_name"] for row in report["skipped"]}
+    untraced = {at for at in counts.calls if at not in ours and executable.name(at) in skipped}
+    # Valgrind drops a symbol that has no size, and then sees only a real call within .text.
+    unseen = {at for at in ours if at in executable.unsized and at not in counts.calls}
+    compared = sorted((ours.keys() | counts.calls.keys()) - untraced - unseen)
+    differences = [
+        f"{executable.name(at)} at {at:#x}: {ours[at]:,}, callgrind {counts.calls[at]:,}"
+        for at in compared
+        if ours[at] != counts.calls[at]
+    ]
+    findings.check(
+        bool(compared) and not differences,
+        f"{len(compared) - len(differences):,} of {len(compared):,} functions that ran have "
+        f"callgrind's count ({ours.total():,} calls)",
+    )
+    findings.list(differences)
+    for reason, count in sorted(counts.set_aside.items()):
+        findings.note(f"taken off callgrind's counts: {count:,} {reason}")
+    for why, starts, calls in (
+        ("callgrind ignores symbols that have no size", unseen, ours),
+        ("nanospan skipped them", untraced, counts.calls),
+    ):
+        if starts:
+            findings.note(f"not compared, since {why}:")
+            findings.list([f"  {executable.name(at)}: {calls[at]:,}" for at in sorted(starts)])
+
+
+def check_coverage(findings: Findings, report: Any, traced: int, executable: Executable) -> None:
+    listed = traced + len(report["skipped"])
+    symbols = executable.count_functions()
+    share = traced / max(listed, symbols)
+    findings.check(share >= LEAST_COVERAGE, f"{share:.2%} of the functions are traced ({traced:,})")
+    findings.check(
+        listed >= symbols, f"{listed:,} are traced or listed as skipped; readelf finds {symbols:,}"
+    )
+    for reason, count in Counter(row["reason"] for row in report["skipped"]).most_common():
+        findings.note(f"{count:,} skipped: {reason}")
+        findings.list(
+            [f"  {row['name']}"[:100] for row in report["skipped"] if row["reason"] == reason]
+        )
+
+
+def verify(lab: Lab, name: str, findings: Findings) -> None:
+    command = lab.workload(name)
+    executable = Executable(lab, Path(command[0]))
+    native, traced = lab.run(command), lab.record(command)
+    findings.check(traced.stdout == native.stdout, "the output equals the untraced run's")
+
+    emulated, counts = callgrind.count_calls(lab, command, executable)
+    if emulated.stdout != native.stdout:
+        raise Failure("the output differs under callgrind, so its counts prove nothing")
+    report = lab.view("report")
+    check_counts(findings, report, counts, executable)
+    check_coverage(findings, report, lab.view("info")["modules"][0]["functions_traced"], executable)
+
+
+def main() -> int:
+    parser = create_parser(__doc__, REAL_PROGRAMS)
+    parser.add_argument("--verbose", action="store_true", help="do not shorten lists")
+    options = parser.parse_args()
+    findings = Findings(options.verbose)
+    with open_lab(options) as lab:
+        for name in options.names:
+            print(name, flush=True)
+            try:
+                verify(lab, name, findings)
+            except Failure as failure:
+                findings.check(False, str(failure))
+    return 0 if findings.passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
