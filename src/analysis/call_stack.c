@@ -163,10 +163,10 @@ static ALWAYS_INLINE void sample(struct nsp_call_stack *stack, struct nsp_node *
                                  struct nsp_cost cost, uint64_t earlier)
 {
     struct nsp_function_table *functions = stack->functions;
-    nsp_histogram_add(&node->durations, net_steps(stack->hook_steps, cost) + earlier,
+    cost.steps += earlier;
+    nsp_histogram_add(&node->durations, net_steps(stack->hook_steps, cost),
                       &stack->trie.histogram_memory);
-    nsp_histogram_add(&functions->raw.items[node->function], cost.steps + earlier,
-                      &functions->raw_memory);
+    nsp_histogram_add(&functions->raw.items[node->function], cost.steps, &functions->raw_memory);
 }
 
 static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *event)

@@ -363,7 +363,9 @@ static void scan_functions(struct nsp_scan *scan, const bool *only)
     }
 }
 
-void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, const bool *only)
+/* Unless `found` is NULL, stops if it finds more functions, and lists them there. */
+static void scan_file(struct nsp_flow_map *flow, struct nsp_functions *functions, const bool *only,
+                      struct nsp_ranges *found)
 {
     const struct nsp_ranges *code = &functions->elf->code;
     struct nsp_range span = {0};
@@ -383,17 +385,29 @@ void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, c
             set_hazard(&functions->items[i], "it was not analysed");
     }
     scan_functions(&scan, only);
-    if (only)
-        scan_jump_bytes(&scan);
-    else
-        scan_gaps(&scan);
-    nsp_scan_follow_links(&scan);
+    if (found)
+        nsp_scan_discover(&scan, found);
+    if (!found || !found->count) {
+        (only ? scan_jump_bytes : scan_gaps)(&scan);
+        nsp_scan_follow_links(&scan);
+    }
 
     for (size_t i = 0; i < NSP_LENGTH(sets); i++)
         nsp_address_set_deinit(sets[i]);
     NSP_RELEASE(&scan.read);
     NSP_RELEASE(&scan.labels);
     NSP_RELEASE(&scan.tables);
+}
+
+void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, const bool *only)
+{
+    NSP_AUTO_VECTOR struct nsp_ranges found = {0};
+    scan_file(flow, functions, only, only ? NULL : &found);
+    if (!found.count)
+        return;
+    nsp_flow_deinit(flow);
+    nsp_functions_add(functions, &found);
+    scan_file(flow, functions, NULL, NULL);
 }
 
 void nsp_flow_deinit(struct nsp_flow_map *flow)

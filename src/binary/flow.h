@@ -27,8 +27,8 @@ struct nsp_flow_map {
     bool uses_gs;           /* Some function sets or uses the GS base. */
 };
 
-/* Also completes each entry of `functions`. Unless `only` is NULL, decodes just the functions that
- * it flags, and gives the rest a hazard. */
+/* Also completes each entry of `functions`, and may add some. Unless `only` is NULL, decodes just
+ * the functions that it flags, and gives the rest a hazard. */
 void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, const bool *only);
 void nsp_flow_deinit(struct nsp_flow_map *flow);
 

@@ -108,6 +108,14 @@ static void claim_part(struct nsp_functions *functions, uint32_t from, uint64_t 
         functions->items[index].parent = functions->items[from].parent;
 }
 
+static bool is_undecoded(const struct nsp_scan *scan, uint64_t address)
+{
+    if (!nsp_ranges_find(&scan->functions->elf->code, address))
+        return false;
+    uint32_t index = nsp_functions_find(scan->functions, address);
+    return index == NSP_NO_FUNCTION || scan->functions->items[index].hazard;
+}
+
 /* Reads 32-bit offsets from `base` for as long as they lead to instructions. That may run on into
  * the next table, which only adds a target or two. Returns whether it was a table. */
 static bool follow_table(struct nsp_scan *scan, const struct nsp_reference *table, uint64_t base)
@@ -119,7 +127,7 @@ static bool follow_table(struct nsp_scan *scan, const struct nsp_reference *tabl
         uint64_t target = base + (uint64_t)(int32_t)nsp_read_fixed(&reader, 4);
         if (target == function->end) /* clang's mark of an impossible case. */
             continue;
-        if (!nsp_address_set_has(&scan->instructions, target))
+        if (!nsp_address_set_has(&scan->instructions, target) && !is_undecoded(scan, target))
             break;
         bool inside = target >= function->start && target < function->end;
         if (!inside && base != table->target)

@@ -1,5 +1,5 @@
-/* What the two halves of nsp_flow_scan share: flow.c reads the instructions, and flow_links.c then
- * follows what they refer to. */
+/* What the parts of nsp_flow_scan share: flow.c reads the instructions, discovery.c finds more
+ * functions, and flow_links.c then follows what they all refer to. */
 #pragma once
 
 #include "binary/flow.h"
@@ -21,5 +21,8 @@ struct nsp_scan {
     struct NSP_VECTOR(struct nsp_reference) labels; /* In code; by function. */
     struct NSP_VECTOR(struct nsp_reference) tables; /* Perhaps jump tables; by function. */
 };
+
+/* Appends the extents of called code that is in no function, by start. They may overlap. */
+void nsp_scan_discover(const struct nsp_scan *scan, struct nsp_ranges *found);
 
 void nsp_scan_follow_links(struct nsp_scan *scan);

@@ -6,7 +6,8 @@
 /* Walks the symbols and the FDEs together, in order of address. */
 struct walk {
     struct nsp_functions *functions;
-    size_t symbol, fde;
+    const struct nsp_ranges *extras;
+    size_t symbol, fde, extra;
     uint64_t sized_end; /* Of the last function whose symbol gave its size. */
 };
 
@@ -17,7 +18,9 @@ static uint64_t next_address(const struct walk *walk)
         walk->symbol < all->symbols.count ? all->symbols.items[walk->symbol].address : UINT64_MAX;
     uint64_t fde =
         walk->fde < all->fdes.count ? all->fdes.items[walk->fde].range.start : UINT64_MAX;
-    return NSP_MIN(symbol, fde);
+    uint64_t extra =
+        walk->extra < walk->extras->count ? walk->extras->items[walk->extra].start : UINT64_MAX;
+    return NSP_MIN(NSP_MIN(symbol, fde), extra);
 }
 
 /* Consumes what starts at `address`, and adds a function if that is one. */
@@ -25,7 +28,7 @@ static void visit(struct walk *walk, uint64_t address, struct nsp_range code)
 {
     struct nsp_functions *all = walk->functions;
     struct nsp_function function = {.start = address, .limit = code.end};
-    bool has_symbol = false;
+    bool is_function = false;
     bool is_object = false;
     uint64_t size = 0;
     for (; walk->symbol < all->symbols.count; walk->symbol++) {
@@ -34,7 +37,7 @@ static void visit(struct walk *walk, uint64_t address, struct nsp_range code)
             break;
         if (!function.name_count++)
             function.names = symbol;
-        has_symbol |= symbol->is_function;
+        is_function |= symbol->is_function;
         is_object |= symbol->is_object;
         if (symbol->is_function)
             size = NSP_MAX(size, symbol->size);
@@ -42,18 +45,22 @@ static void visit(struct walk *walk, uint64_t address, struct nsp_range code)
     const struct nsp_fde *fde = NULL;
     for (; walk->fde < all->fdes.count && all->fdes.items[walk->fde].range.start == address;)
         fde = &all->fdes.items[walk->fde++];
+    if (walk->extra < walk->extras->count && walk->extras->items[walk->extra].start == address) {
+        is_function = true;
+        size = walk->extras->items[walk->extra++].end - address;
+    }
     if (!nsp_range_holds(code, address))
         return;
 
     struct nsp_function *previous = all->count ? &NSP_LAST(all) : NULL;
-    if (is_object && !has_symbol && previous && address < previous->end) {
+    if (is_object && !is_function && previous && address < previous->end) {
         if (address < walk->sized_end)
             previous->hazard = "it has data among its instructions";
         else
             previous->end = address;
     }
     /* Assembly may describe one function with several FDEs. A signal trampoline's starts early. */
-    if (!has_symbol && (!fde || fde->signal_frame || address < walk->sized_end))
+    if (!is_function && (!fde || fde->signal_frame || address < walk->sized_end))
         return;
 
     if (previous) {
@@ -74,8 +81,14 @@ void nsp_functions_init(struct nsp_functions *functions, const struct nsp_elf *e
     *functions = (struct nsp_functions){.elf = elf};
     nsp_symbols_read(elf, exported_only, &functions->symbols);
     nsp_fdes_read(elf, &functions->fdes);
-    struct walk walk = {.functions = functions};
-    NSP_EACH (code, &elf->code)
+    nsp_functions_add(functions, &(struct nsp_ranges){0});
+}
+
+void nsp_functions_add(struct nsp_functions *functions, const struct nsp_ranges *extra)
+{
+    struct walk walk = {.functions = functions, .extras = extra};
+    functions->count = 0;
+    NSP_EACH (code, &functions->elf->code)
         for (uint64_t address; (address = next_address(&walk)) < code->end;)
             visit(&walk, address, *code);
 }
@@ -98,13 +111,17 @@ static size_t last_at_most(const void *items, size_t count, size_t item_size, ui
     return at;
 }
 
+size_t nsp_functions_count_before(const struct nsp_functions *functions, uint64_t address)
+{
+    size_t at = last_at_most(functions->items, functions->count, sizeof *functions->items, address);
+    return at + (functions->count && functions->items[at].start <= address);
+}
+
 uint32_t nsp_functions_find(const struct nsp_functions *functions, uint64_t address)
 {
-    if (!functions->count)
-        return NSP_NO_FUNCTION;
-    size_t at = last_at_most(functions->items, functions->count, sizeof *functions->items, address);
-    const struct nsp_function *function = &functions->items[at];
-    return address >= function->start && address < function->end ? (uint32_t)at : NSP_NO_FUNCTION;
+    size_t before = nsp_functions_count_before(functions, address);
+    return before && address < functions->items[before - 1].end ? (uint32_t)before - 1
+                                                                : NSP_NO_FUNCTION;
 }
 
 size_t nsp_functions_share_out(const struct nsp_functions *functions,

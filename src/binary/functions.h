@@ -40,6 +40,12 @@ void nsp_functions_init(struct nsp_functions *functions, const struct nsp_elf *e
                         bool exported_only);
 void nsp_functions_deinit(struct nsp_functions *functions);
 
+/* Starts afresh, with more functions at the sorted ranges `extra`. */
+void nsp_functions_add(struct nsp_functions *functions, const struct nsp_ranges *extra);
+
+/* How many start at or before `address`. */
+size_t nsp_functions_count_before(const struct nsp_functions *functions, uint64_t address);
+
 /* The function that holds `address`, or NSP_NO_FUNCTION. */
 uint32_t nsp_functions_find(const struct nsp_functions *functions, uint64_t address);
 

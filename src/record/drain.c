@@ -15,7 +15,8 @@ enum {
     SHORTEST_NAP_US = 500,
     LONGEST_NAP_US = 4000,
     SWEEP_NS = 20000000,
-    SWEEP_NS_PER_THREAD = 20000,
+    SWEEP_NS_PER_PROCESS = 100000,
+    RARE_CHECK_NS = 1000000000,
     ANCHOR_NS = 1000000000,
 };
 
@@ -25,7 +26,9 @@ struct process {
     uint32_t inner_pid; /* As it knows itself. */
     pid_t pid;          /* 0 if unknown. */
     size_t threads;
-    uint64_t end; /* The step at which it began to exit, or 0. */
+    uint64_t checked, alive; /* The last two steps at which a sweep came to it. */
+    bool ending;             /* One of its threads has died without a word. */
+    uint64_t end;            /* The step at which it began to exit, or 0. */
 };
 
 struct thread {
@@ -247,25 +250,41 @@ static void refresh_name(struct thread *thread)
     }
 }
 
-/* Finds the threads that died without a word, and reads what idle ones have left unread. */
-static void sweep(struct nsp_drain *drain, uint64_t now)
+static void check_thread(struct nsp_drain *drain, struct thread *thread, uint64_t now)
 {
+    pid_t pid = thread->process->pid;
+    if (pid > 0 && (thread->tid > 0 ? tgkill(pid, thread->tid, 0) : kill(pid, 0)) < 0 &&
+        errno == ESRCH) {
+        thread->process->ending = true;
+        end_thread(drain, thread, now, now - NSP_MAX(thread->alive, thread->process->alive), true);
+        return;
+    }
+    if (thread->alive && !thread->renamed && thread->tid)
+        refresh_name(thread);
+    thread->alive = now;
+    read_thread(drain, thread, 1);
+    if (thread->stream.nester.ended)
+        end_thread(drain, thread, 0, 0, true);
+}
+
+/* Finds the threads that died without a word, and reads what idle ones have left unread. Threads
+ * seldom do that but with their whole process, so one for each process is checked often. */
+static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
+{
+    uint64_t rare = steps_in(drain, RARE_CHECK_NS);
     for (size_t i = drain->live.count; i-- > 0;) {
         struct thread *thread = drain->live.items[i];
-        pid_t pid = thread->process->pid;
-        if (pid > 0 && (thread->tid > 0 ? tgkill(pid, thread->tid, 0) : kill(pid, 0)) < 0 &&
-            errno == ESRCH) {
-            end_thread(drain, thread, now, now - thread->alive, true);
-            continue;
+        struct process *process = thread->process;
+        bool first = process->checked != now;
+        if (first) {
+            process->alive = process->checked;
+            process->checked = now;
         }
-        if (thread->alive && !thread->renamed && thread->tid)
-            refresh_name(thread);
-        thread->alive = now;
-        read_thread(drain, thread, 1);
-        if (thread->stream.nester.ended)
-            end_thread(drain, thread, 0, 0, true);
+        if (all || first || process->ending || process->end || now - thread->alive >= rare)
+            check_thread(drain, thread, now);
     }
-    drain->next_sweep = now + steps_in(drain, SWEEP_NS + drain->live.count * SWEEP_NS_PER_THREAD);
+    drain->next_sweep =
+        now + steps_in(drain, SWEEP_NS + drain->processes.count * SWEEP_NS_PER_PROCESS);
 }
 
 static void add_anchor(struct nsp_drain *drain)
@@ -313,7 +332,7 @@ static bool take_turn(struct nsp_drain *drain)
     nsp_pool_feed(&session->pool);
     uint64_t now = nsp_tsc_now(&session->tsc);
     if (now >= drain->next_sweep)
-        sweep(drain, now);
+        sweep(drain, now, false);
     if (now >= drain->next_anchor)
         add_anchor(drain);
     return more;
@@ -400,7 +419,7 @@ void nsp_drain_finish(struct nsp_drain *drain)
     nsp_pool_abandon(&session->pool);
 
     serve_busy_threads(drain, NSP_RT_BLOCKS);
-    sweep(drain, nsp_tsc_now(&session->tsc));
+    sweep(drain, nsp_tsc_now(&session->tsc), true);
     while (drain->live.count) /* These run on, or never knew their ids. */
         end_thread(drain, NSP_LAST(&drain->live), nsp_tsc_now(&session->tsc), 0, false);
     add_anchor(drain);

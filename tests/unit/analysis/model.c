@@ -59,10 +59,11 @@ static void add_self(struct model *model, const struct call *call, struct tally 
         add_tally(&model->functions[call->function].self, gap);
 }
 
-static void pass_time(struct model *model, struct calls *stack, uint64_t steps, double untimed)
+static void pass_time(struct model *model, struct calls *stack, uint64_t steps, bool timed,
+                      bool untimed)
 {
-    struct tally gap = {(double)steps * STEP_NS, TIMED_NS + untimed * UNTIMED_NS,
-                        TIMED_ERROR_NS + untimed * UNTIMED_ERROR_NS, 0, 1};
+    struct tally gap = {(double)steps * STEP_NS, timed * TIMED_NS + untimed * UNTIMED_NS,
+                        timed * TIMED_ERROR_NS + untimed * UNTIMED_ERROR_NS, 0, timed};
     NSP_EACH (call, stack) {
         call->raw += gap.raw;
         call->overhead += gap.overhead;
@@ -123,18 +124,16 @@ static void run_thread(struct model *model, const struct event_list *events)
 {
     NSP_AUTO_VECTOR struct calls stack = {0};
     NSP_PUSH(&stack, (struct call){.function = NOBODY});
-    double untimed = 0;
     for (size_t i = 0; i < events->count; i++) {
         const struct nsp_event *event = &events->items[i];
         uint32_t kind = event->kind;
-        if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK) {
-            pass_time(model, &stack, event->value, untimed);
-            untimed = 0;
-        }
-        untimed += kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH;
+        bool timed = kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK;
+        pass_time(model, &stack, timed || kind == NSP_EVENT_ELAPSE ? event->value : 0, timed,
+                  kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH);
         if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_COUNT || kind == NSP_EVENT_RESUME)
             begin_call(model, &stack, event);
-        else if (kind != NSP_EVENT_TICK && kind != NSP_EVENT_TOUCH && kind != NSP_EVENT_PAUSE)
+        else if (kind != NSP_EVENT_TICK && kind != NSP_EVENT_TOUCH && kind != NSP_EVENT_PAUSE &&
+                 kind != NSP_EVENT_ELAPSE)
             end_call(model, &stack, event);
     }
 }

@@ -28,8 +28,10 @@ static inline struct nsp_event random_event(struct event_source *source)
              roll = test_random(seed) % 100;
     if (roll < 20) {
         uint32_t leaf = source->timed_functions + test_random(seed) % source->counted_functions;
-        struct nsp_event others[] = {
-            {gap, 0, NSP_EVENT_TICK}, {0, 0, NSP_EVENT_TOUCH}, {gap, 0, NSP_EVENT_PAUSE}};
+        struct nsp_event others[] = {{gap, 0, NSP_EVENT_TICK},
+                                     {0, 0, NSP_EVENT_TOUCH},
+                                     {gap, 0, NSP_EVENT_PAUSE},
+                                     {gap, 0, NSP_EVENT_ELAPSE}};
         return variant < NSP_LENGTH(others) ? others[variant]
                                             : (struct nsp_event){0, leaf, NSP_EVENT_COUNT};
     }

@@ -59,7 +59,7 @@ static void events_round_trip_at_every_width(void **state)
 static struct nsp_error *decode(const char *tokens, const char *functions, const char *values,
                                 struct nsp_timeline *timeline)
 {
-    static const char head[] = "\0\1\1\0\0\0\0\1name";
+    static const char head[] = "\0\1\1\0\0\0\1name";
     struct nsp_chunk chunk = {.blocks = {nsp_reader_over(head, sizeof head),
                                          {0},
                                          nsp_reader_over(tokens, strlen(tokens)),
@@ -88,7 +88,7 @@ static void invalid_events_are_refused(void **state)
     assert_error_says(decode("\x71\1", "\x0a", "", &timeline), "invalid");   /* No such function. */
     assert_error_says(decode("\x71\1", "", "", &timeline), "invalid");
     assert_error_says(decode("\x71\x6f", "\x09", "", &timeline), "invalid"); /* No excess. */
-    assert_error_says(decode("\xf0", "", "\1x", &timeline), "invalid");      /* Reserved. */
+    assert_error_says(decode("\xf2", "", "\1x", &timeline), "invalid");      /* Reserved. */
     assert_error_says(nsp_timeline_decode(&(struct nsp_chunk){0}, 10, &timeline), "invalid");
 }
 

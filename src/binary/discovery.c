@@ -1,0 +1,88 @@
+/* Finds the functions that have neither a typed symbol nor an unwind entry, as in hand-written
+ * assembly: what known code calls must be code too. */
+#include "base/map.h"
+#include "binary/flow_scan.h"
+#include "x86/listing.h"
+
+/* Where the code that flows from `start` ends, or 0 if it runs into something else. Adds what it
+ * calls to `callees`. */
+static uint64_t follow_code(const uint8_t *code, uint64_t start, uint64_t limit,
+                            struct nsp_addresses *callees)
+{
+    uint64_t reached = start;
+    bool jumps_indirectly = false;
+    for (struct nsp_line line = {.address = start, .code = code};
+         nsp_insn_decode(line.code, limit - line.address, &line.insn);) {
+        uint64_t target = nsp_insn_is_relative(&line.insn) ? nsp_line_target(&line) : 0;
+        if (line.insn.flow == NSP_FLOW_CALL)
+            NSP_PUSH(callees, target);
+        else if (target < limit)
+            reached = NSP_MAX(reached, target);
+        jumps_indirectly |= line.insn.flow == NSP_FLOW_JUMP_INDIRECT;
+        line.code += line.insn.length;
+        line.address += line.insn.length;
+        bool stops = nsp_insn_ends_flow(&line.insn) || line.insn.flow == NSP_FLOW_TRAP;
+        if (line.address == limit || (stops && line.address > reached && !jumps_indirectly))
+            return line.address;
+    }
+    return 0;
+}
+
+/* The end of the stretch of unknown code that holds `address`, or 0 if that is no such code. */
+static uint64_t gap_end(const struct nsp_functions *functions, uint64_t address)
+{
+    const struct nsp_range *code = nsp_ranges_find(&functions->elf->code, address);
+    if (!code || nsp_functions_find(functions, address) != NSP_NO_FUNCTION)
+        return 0;
+    size_t next = nsp_functions_count_before(functions, address);
+    return next < functions->count ? NSP_MIN(functions->items[next].start, code->end) : code->end;
+}
+
+static void add_called_in(const struct nsp_scan *scan, struct nsp_range gap,
+                          struct nsp_addresses *callees)
+{
+    enum {
+        STRIDE = 56
+    };
+    for (uint64_t at = gap.start; at < gap.end; at += STRIDE)
+        for (uint64_t bits =
+                 nsp_address_set_bits(&scan->called, at, (unsigned)NSP_MIN(gap.end - at, STRIDE));
+             bits; bits &= bits - 1)
+            NSP_PUSH(callees, at + (uint64_t)__builtin_ctzll(bits));
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    return NSP_COMPARE(((const struct nsp_range *)a)->start, ((const struct nsp_range *)b)->start);
+}
+
+void nsp_scan_discover(const struct nsp_scan *scan, struct nsp_ranges *found)
+{
+    const struct nsp_functions *functions = scan->functions;
+    NSP_AUTO_VECTOR struct nsp_addresses callees = {0};
+    uint64_t known = scan->called.start;
+    NSP_EACH (function, functions) {
+        add_called_in(scan, (struct nsp_range){known, function->start}, &callees);
+        known = function->end;
+    }
+    add_called_in(scan, (struct nsp_range){known, scan->called.start + scan->called.size},
+                  &callees);
+
+    struct nsp_map seen = {0};
+    while (callees.count) {
+        uint64_t start = callees.items[--callees.count];
+        uint64_t limit = nsp_map_get(&seen, start) ? 0 : gap_end(functions, start);
+        if (!limit)
+            continue;
+        nsp_map_put(&seen, start, 1);
+        size_t trusted = callees.count;
+        uint64_t end =
+            follow_code(nsp_elf_reader_at(functions->elf, start).data, start, limit, &callees);
+        if (end)
+            NSP_PUSH(found, {start, end});
+        else
+            callees.count = trusted;
+    }
+    nsp_map_deinit(&seen);
+    NSP_SORT(found, compare_starts);
+}
