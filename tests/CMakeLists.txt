@@ -14,3 +14,14 @@ foreach(source ${unit_tests})
     target_link_libraries(${name} PRIVATE nsp_${layer} ${LIB_cmocka})
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# tests/e2e/test_NAME.py becomes the test e2e_NAME, which traces programs with this build's nanospan.
+# Debian's pytest belongs to the system's Python, which need not be the first on the PATH.
+find_program(NSP_PYTHON python3 HINTS /usr/bin REQUIRED)
+file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(source ${e2e_tests})
+    string(REGEX REPLACE ".*/test_([^/]+)\\.py$" "e2e_\\1" name ${source})
+    add_test(NAME ${name}
+             COMMAND ${NSP_PYTHON} -B -m pytest -q --nanospan=$<TARGET_FILE:nanospan> ${source})
+    set_tests_properties(${name} PROPERTIES LABELS e2e)
+endforeach()

@@ -1,0 +1,31 @@
+"""The fixtures: `build` makes programs, and `nanospan` runs the tool in an empty directory."""
+
+import resource
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("building", "running", "traces")
+
+from building import Builder  # noqa: E402
+from running import Nanospan  # noqa: E402
+
+
+def pytest_addoption(parser):
+    default = Path(__file__).parents[2] / "build/bin/nanospan"
+    parser.addoption("--nanospan", default=default, type=Path, help="the executable to test")
+
+
+def pytest_configure():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Several programs crash on purpose.
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    return Builder(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture
+def nanospan(request, tmp_path):
+    with Nanospan(request.config.getoption("nanospan").resolve(), tmp_path) as tool:
+        yield tool
