@@ -1,6 +1,7 @@
 """The fixtures: `build` makes programs, and `nanospan` runs the tool in an empty directory."""
 
 import resource
+import signal
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,9 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Several programs crash on purpose.
+    # A background job or nohup would hand these on ignored, and the tests send them.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

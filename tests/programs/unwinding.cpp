@@ -178,7 +178,7 @@ TRACED void throw_fault(int)
 TRACED int load_or_default(const volatile int *address)
 {
     try {
-        return *address;
+        return *address; // NOLINT(clang-analyzer-core.NullDereference)
     } catch (int fallback) {
         CALL(resumed)();
         return fallback;
