@@ -10,6 +10,7 @@
 #include <assert.h>
 
 #define FRACTION_BITS 16
+#define CACHED_NODES 16384
 #define MAX_HOOK_STEPS 1e9
 #define NO_FUNCTION UINT32_MAX
 #define ALWAYS_INLINE __attribute__((always_inline)) inline
@@ -64,9 +65,9 @@ static uint32_t find_callee(struct nsp_call_stack *stack, const struct nsp_frame
     return index ? index : add_callee(stack, caller, function, counted);
 }
 
-static ALWAYS_INLINE uint32_t extend_path(const struct nsp_frame *caller, uint32_t function)
+static ALWAYS_INLINE uint32_t extend_path(uint32_t path, uint32_t function)
 {
-    return (caller->path + function) * 0x9e3779b1U + 1;
+    return (path + function) * 0x9e3779b1U + 1;
 }
 
 static ALWAYS_INLINE uint32_t *guess_for(uint32_t *guesses, uint32_t path)
@@ -125,7 +126,7 @@ static RARE void place_deep_frame(struct nsp_call_stack *stack, struct nsp_frame
 
 static void open_frame(struct nsp_call_stack *stack, uint32_t function)
 {
-    uint32_t path = extend_path(&NSP_LAST(&stack->frames), function);
+    uint32_t path = extend_path(NSP_LAST(&stack->frames).path, function);
     NSP_PUSH(&stack->frames,
              {.start = stack->now, .paused = stack->paused, .function = function, .path = path});
     struct nsp_frame *frame = &NSP_LAST(&stack->frames);
@@ -164,8 +165,7 @@ static ALWAYS_INLINE void sample(struct nsp_call_stack *stack, struct nsp_node *
 {
     struct nsp_function_table *functions = stack->functions;
     cost.steps += earlier;
-    nsp_histogram_add(&node->durations, net_steps(stack->hook_steps, cost),
-                      &stack->trie.histogram_memory);
+    nsp_trie_add_duration(&stack->trie, node, net_steps(stack->hook_steps, cost));
     nsp_histogram_add(&functions->raw.items[node->function], cost.steps, &functions->raw_memory);
 }
 
@@ -215,7 +215,7 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
         break;
     case NSP_EVENT_COUNT: {
         uint32_t leaf = find_callee(stack, top, event->function, true);
-        *guess_for(stack->guesses, extend_path(top, event->function)) = leaf;
+        *guess_for(stack->guesses, extend_path(top->path, event->function)) = leaf;
         stack->trie.nodes.items[leaf].calls++;
         break;
     }
@@ -251,7 +251,7 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
     for (; event < end; event++) {
         uint32_t kind = event->kind;
         if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_COUNT) {
-            uint32_t path = extend_path(top, event->function);
+            uint32_t path = extend_path(top->path, event->function);
             uint32_t index = *guess_for(stack->guesses, path);
             if (index - 1 >= last_node || nodes[index].function != event->function ||
                 nodes[index].parent != top->node || top >= last_frame)
@@ -287,11 +287,43 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
     return event;
 }
 
+/* In a trie that outgrows the cache, nearly every call misses on its guess and then on its node.
+ * Paths are known from the events alone, so many can be fetched at once. */
+static void fetch_ahead(const struct nsp_call_stack *stack, const struct nsp_event *events,
+                        size_t count)
+{
+    enum {
+        LEVELS = 256,
+        OPENS = 1 << NSP_EVENT_ENTER | 1 << NSP_EVENT_COUNT
+    };
+    static const int8_t nesting[NSP_EVENT_KINDS] = {
+        [NSP_EVENT_ENTER] = 1,         [NSP_EVENT_LEAVE] = -1,   [NSP_EVENT_CLOSE] = -1,
+        [NSP_EVENT_CLOSE_UNSEEN] = -1, [NSP_EVENT_SUSPEND] = -1, [NSP_EVENT_RESUME] = 1};
+    uint32_t paths[LEVELS] = {0}; /* By depth, wrapping round: a wrong one only wastes a fetch. */
+    uint32_t *guesses[NSP_MOST_EVENTS_AT_ONCE + 1];
+    size_t depth = nsp_call_stack_depth(stack), found = 0;
+    for (size_t i = depth - NSP_MIN(depth, 32); i <= depth; i++)
+        paths[i % LEVELS] = stack->frames.items[i].path;
+    for (size_t i = 0; i < NSP_MIN(count, NSP_MOST_EVENTS_AT_ONCE); i++) {
+        uint32_t path = paths[(depth + 1) % LEVELS] =
+            extend_path(paths[depth % LEVELS], events[i].function);
+        guesses[found] = guess_for(stack->guesses, path);
+        found += OPENS >> events[i].kind & 1;
+        depth += (size_t)nesting[events[i].kind];
+    }
+    uint32_t last = (uint32_t)stack->trie.nodes.count - 1;
+    for (size_t i = 0; i < found; i++)
+        __builtin_prefetch(&stack->trie.nodes.items[NSP_MIN(*guesses[i], last)], 1, 2);
+    __asm__ volatile(""); /* Or GCC drops the call, as one that does nothing. */
+}
+
 void nsp_call_stack_apply(struct nsp_call_stack *stack, const struct nsp_event *events,
                           size_t count)
 {
     if (!stack->frames.count)
         NSP_PUSH(&stack->frames, (struct nsp_frame){.flags = FRAME_ROOT, .function = NO_FUNCTION});
+    if (stack->trie.nodes.count > CACHED_NODES && count > 64)
+        fetch_ahead(stack, events, count);
     const struct nsp_event *end = events + count;
     while (events < end) {
         if (stack->trie.nodes.count)
@@ -344,8 +376,10 @@ struct nsp_trie nsp_call_stack_take(struct nsp_call_stack *stack)
     stack->trie = (struct nsp_trie){0};
     reopen_frames(stack, &taken);
     derive_self_times(&taken);
-    for (size_t i = 1; i < taken.nodes.count; i++)
+    for (size_t i = 1; i < taken.nodes.count; i++) {
+        nsp_trie_fetch_ahead(&taken, i);
         nsp_function_table_add(stack->functions, &taken.nodes.items[i]);
+    }
     return taken;
 }
 

@@ -10,7 +10,8 @@
 #include "trace/event.h"
 
 #define NSP_EXACT_DEPTH 512
-#define NSP_GUESS_BITS 17
+#define NSP_GUESS_BITS 18
+#define NSP_MOST_EVENTS_AT_ONCE 512 /* More are applied rightly, but more slowly. */
 
 /* What a hook adds, in 1/65536 of a step. */
 struct nsp_hook_steps {

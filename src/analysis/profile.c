@@ -3,7 +3,7 @@
 #include <assert.h>
 
 /* Events between checks of the budget. */
-#define MAX_SLICE 512
+#define MAX_SLICE NSP_MOST_EVENTS_AT_ONCE
 
 /* A part that a thread hands in before it ends is stored with at most one node for this many calls,
  * so that a program with millions of paths does not spend its file on them. */
@@ -41,21 +41,20 @@ static void emit(struct nsp_profile *profile, uint64_t track, const struct nsp_t
 static void merge_part(struct nsp_profile *profile, uint64_t track, struct nsp_trie *part,
                        bool last)
 {
-    if (!profile->merged.nodes.count) {
+    if (!profile->merged.nodes.count)
         profile->owner = track;
-        profile->merged = *part;
-        *part = (struct nsp_trie){0};
-        return;
-    }
     if (!profile->shared && profile->owner != track) {
         emit(profile, profile->owner, &profile->merged);
         profile->shared = true;
     }
-    nsp_trie_merge(&profile->merged, part);
-    if (!profile->shared || !profile->sink)
+    bool stored = profile->shared && profile->sink;
+    nsp_trie_merge(&profile->merged, part, !stored);
+    if (!stored)
         return;
     if (!last)
         nsp_trie_fold(part, nsp_trie_calls(part) / CALLS_PER_STORED_NODE * NSP_NODE_WEIGHT);
+    NSP_EACH (node, &part->nodes)
+        nsp_trie_settle(part, node);
     emit(profile, track, part);
 }
 
@@ -84,9 +83,14 @@ static void hand_in(struct nsp_profile *profile, struct nsp_profile_thread *thre
         if (node->parent == NSP_TRIE_ROOT)
             thread->facts.traced = nsp_cost_plus(thread->facts.traced, node->total);
     }
+    size_t nodes = part.nodes.count;
+    if (last && !profile->merged.nodes.count)
+        nsp_trie_reserve(&profile->merged, nodes + 2);
     merge_part(profile, thread->facts.track, &part, last);
     nsp_trie_deinit(&part);
     nsp_trie_trim(&profile->merged, trie_budget(profile));
+    if (!last) /* It will grow as large again. */
+        nsp_trie_reserve(&thread->stack.trie, nodes + nodes / 8);
 }
 
 static void relieve(struct nsp_profile *profile)

@@ -6,17 +6,44 @@
  * either slow or frequent. */
 #define HEAT_OF_CALL 16
 
+void nsp_trie_reserve(struct nsp_trie *trie, size_t count)
+{
+    if (count <= trie->nodes.capacity)
+        return;
+    struct nsp_node *nodes = nsp_alloc_aligned(count, sizeof *nodes);
+    if (trie->nodes.count)
+        memcpy(nodes, trie->nodes.items, trie->nodes.count * sizeof *nodes);
+    free(trie->nodes.items);
+    trie->nodes.items = nodes;
+    trie->nodes.capacity = count;
+}
+
 uint32_t nsp_trie_child(struct nsp_trie *trie, uint32_t parent, uint32_t function)
 {
     uint32_t index = nsp_trie_find(trie, parent, function);
-    if (!trie->nodes.items)
-        NSP_PUSH(&trie->nodes, (struct nsp_node){0});
     if (index)
         return index;
-    index = (uint32_t)trie->nodes.count;
-    NSP_PUSH(&trie->nodes, (struct nsp_node){.parent = parent, .function = function});
+    if (trie->nodes.count + 2 > trie->nodes.capacity)
+        nsp_trie_reserve(trie, trie->nodes.count * 2 + 4);
+    if (!trie->nodes.count)
+        trie->nodes.items[trie->nodes.count++] = (struct nsp_node){0};
+    index = (uint32_t)trie->nodes.count++;
+    trie->nodes.items[index] = (struct nsp_node){.parent = parent, .function = function};
     nsp_map_put(&trie->children, nsp_trie_key(parent, function), index);
     return index;
+}
+
+static void add_recent(struct nsp_trie *trie, struct nsp_histogram *durations,
+                       const struct nsp_node *from)
+{
+    for (size_t i = 0; i < from->recent_count; i++)
+        nsp_histogram_add(durations, from->recent[i], &trie->histogram_memory);
+}
+
+void nsp_trie_settle(struct nsp_trie *trie, struct nsp_node *node)
+{
+    add_recent(trie, &node->durations, node);
+    node->recent_count = 0;
 }
 
 void nsp_trie_absorb(struct nsp_trie *trie, uint32_t index, const struct nsp_node *from)
@@ -31,18 +58,7 @@ void nsp_trie_absorb(struct nsp_trie *trie, uint32_t index, const struct nsp_nod
     node->flags |= from->flags & NSP_NODE_STORED_FLAGS;
     if (!nsp_histogram_is_empty(&from->durations))
         nsp_histogram_merge(&node->durations, &from->durations, &trie->histogram_memory);
-}
-
-void nsp_trie_merge(struct nsp_trie *into, const struct nsp_trie *from)
-{
-    NSP_AUTO_FREE uint32_t *places = nsp_alloc(from->nodes.count, sizeof *places);
-    for (size_t i = 1; i < from->nodes.count; i++) {
-        const struct nsp_node *node = &from->nodes.items[i];
-        places[i] = nsp_trie_child(into, places[node->parent], node->function);
-        nsp_trie_absorb(into, places[i], node);
-    }
-    into->folded_paths += from->folded_paths;
-    into->folded_calls += from->folded_calls;
+    add_recent(trie, &node->durations, from);
 }
 
 /* Grades each node by the heat of its subtree, so that no child outranks its parent. Folded nodes
@@ -83,42 +99,56 @@ static unsigned choose_grade(const struct nsp_trie *trie, const uint16_t *grades
     return grade;
 }
 
+/* Merges, but folds each subtree that is below grade `lowest` and is new to `into`. If `consume`,
+ * histograms are moved rather than copied. */
+static void merge_above(struct nsp_trie *into, struct nsp_trie *from, const uint16_t *grades,
+                        unsigned lowest, bool consume)
+{
+    NSP_AUTO_FREE uint32_t *places = nsp_alloc(from->nodes.count, sizeof *places);
+    NSP_AUTO_FREE bool *folded = nsp_alloc(from->nodes.count, sizeof *folded);
+    into->folded_paths += from->folded_paths;
+    into->folded_calls += from->folded_calls;
+    for (size_t i = 1; i < from->nodes.count; i++) {
+        struct nsp_node node = from->nodes.items[i];
+        uint32_t parent = places[node.parent];
+        uint32_t place = folded[node.parent] ? 0 : nsp_trie_find(into, parent, node.function);
+        folded[i] = folded[node.parent] || (!place && grades && grades[i] < lowest);
+        if (folded[i]) {
+            into->folded_paths += node.function != NSP_TRIE_FOLDED;
+            into->folded_calls += node.function != NSP_TRIE_FOLDED ? node.calls : 0;
+            place = folded[node.parent] ? parent : nsp_trie_child(into, parent, NSP_TRIE_FOLDED);
+            if (folded[node.parent])
+                node = (struct nsp_node){.self = node.self, .self_doubt = node.self_doubt};
+            node.durations = (struct nsp_histogram){0};
+            node.flags = node.recent_count = 0;
+        } else if (!place) {
+            place = nsp_trie_child(into, parent, node.function);
+            if (consume) {
+                into->nodes.items[place].durations = node.durations;
+                into->histogram_memory += nsp_histogram_memory(&node.durations);
+                from->nodes.items[i].durations = node.durations = (struct nsp_histogram){0};
+            }
+        }
+        nsp_trie_absorb(into, places[i] = place, &node);
+    }
+}
+
+void nsp_trie_merge(struct nsp_trie *into, struct nsp_trie *from, bool consume)
+{
+    NSP_AUTO_FREE uint16_t *grades =
+        into->folded_below && from->nodes.count ? grade_nodes(from) : NULL;
+    merge_above(into, from, grades, into->folded_below, consume);
+}
+
 void nsp_trie_fold(struct nsp_trie *trie, size_t weight)
 {
     if (nsp_trie_weight(trie) <= weight)
         return;
     NSP_AUTO_FREE uint16_t *grades = grade_nodes(trie);
-    unsigned lowest = choose_grade(trie, grades, weight);
-
-    struct nsp_trie kept = {.folded_paths = trie->folded_paths, .folded_calls = trie->folded_calls};
+    struct nsp_trie kept = {.folded_below = choose_grade(trie, grades, weight)};
     nsp_map_deinit(&trie->children);
-    NSP_AUTO_FREE uint32_t *places = nsp_alloc(trie->nodes.count, sizeof *places);
-    for (size_t i = 1; i < trie->nodes.count; i++) {
-        struct nsp_node *node = &trie->nodes.items[i];
-        uint32_t parent = places[node->parent];
-        if (grades[i] >= lowest) {
-            places[i] = nsp_trie_child(&kept, parent, node->function);
-            kept.nodes.items[places[i]] = *node;
-            kept.nodes.items[places[i]].parent = parent;
-            kept.histogram_memory += nsp_histogram_memory(&node->durations);
-            continue;
-        }
-        if (node->function != NSP_TRIE_FOLDED) {
-            kept.folded_paths++;
-            kept.folded_calls += node->calls;
-        }
-        nsp_histogram_deinit(&node->durations);
-        node->flags = 0;
-        if (grades[node->parent] >= lowest) {
-            places[i] = nsp_trie_child(&kept, parent, NSP_TRIE_FOLDED);
-            nsp_trie_absorb(&kept, places[i], node);
-        } else {
-            places[i] = parent;
-            nsp_trie_absorb(&kept, parent,
-                            &(struct nsp_node){.self = node->self, .self_doubt = node->self_doubt});
-        }
-    }
-    NSP_RELEASE(&trie->nodes);
+    merge_above(&kept, trie, grades, kept.folded_below, true);
+    nsp_trie_deinit(trie);
     *trie = kept;
 }
 
@@ -139,8 +169,10 @@ uint64_t nsp_trie_calls(const struct nsp_trie *trie)
 
 void nsp_trie_deinit(struct nsp_trie *trie)
 {
-    NSP_EACH (node, &trie->nodes)
-        nsp_histogram_deinit(&node->durations);
+    for (size_t i = 0; i < trie->nodes.count; i++) {
+        nsp_trie_fetch_ahead(trie, i);
+        nsp_histogram_deinit(&trie->nodes.items[i].durations);
+    }
     NSP_RELEASE(&trie->nodes);
     nsp_map_deinit(&trie->children);
     *trie = (struct nsp_trie){0};

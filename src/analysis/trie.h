@@ -20,22 +20,28 @@ enum {
     NSP_NODE_OUTERMOST = 4, /* While recording: no caller on its path is the same function. */
 };
 
-/* What every call updates comes first, to share a cache line. */
+/* What every call updates fills the first of its two cache lines. */
 struct nsp_node {
-    uint64_t calls;
+    _Alignas(64) uint64_t calls;
     struct nsp_cost total;
     uint32_t function, parent;
-    struct nsp_histogram durations; /* Of finished calls, in steps, less overhead. */
-    struct nsp_cost self;
+    /* Short durations that are not yet in the histogram. Most nodes never have more, and the rest
+     * reach for their counters that much less often. Only a thread's own trie has any. */
+    uint16_t recent[7];
+    uint8_t recent_count;
+    uint8_t flags;
     uint64_t total_doubt, self_doubt; /* Steps by which unseen ends may have moved them. */
-    uint32_t flags;
+    struct nsp_histogram durations;   /* Of finished calls, in steps, less overhead. */
+    struct nsp_cost self;
 };
+_Static_assert(sizeof(struct nsp_node) == 128, "two cache lines");
 
 /* A zeroed one is empty, and gains its root with its first node. A parent precedes its children. */
 struct nsp_trie {
     struct NSP_VECTOR(struct nsp_node) nodes;
     struct nsp_map children;
     size_t histogram_memory;
+    unsigned folded_below; /* The least heat, as a grade, that survived its last folding. */
     uint64_t folded_paths, folded_calls; /* A path that returns and is folded again counts again. */
 };
 
@@ -60,10 +66,37 @@ static inline size_t nsp_trie_weight(const struct nsp_trie *trie)
     return trie->nodes.count * NSP_NODE_WEIGHT + trie->histogram_memory;
 }
 
+/* Makes room for `count` nodes in all. */
+void nsp_trie_reserve(struct nsp_trie *trie, size_t count);
+
+/* Moves the node's recent durations to its histogram. */
+void nsp_trie_settle(struct nsp_trie *trie, struct nsp_node *node);
+
+static inline void nsp_trie_add_duration(struct nsp_trie *trie, struct nsp_node *node,
+                                         uint64_t steps)
+{
+    if (NSP_UNLIKELY(steps > UINT16_MAX)) {
+        nsp_histogram_insert(&node->durations, steps, &trie->histogram_memory);
+        return;
+    }
+    node->recent[node->recent_count++] = (uint16_t)steps;
+    if (node->recent_count == NSP_LENGTH(node->recent))
+        nsp_trie_settle(trie, node);
+}
+
 /* Adds the statistics of `from`, a node of another trie, to the node at `index`. */
 void nsp_trie_absorb(struct nsp_trie *trie, uint32_t index, const struct nsp_node *from);
 
-void nsp_trie_merge(struct nsp_trie *into, const struct nsp_trie *from);
+/* A new path that is colder than those which `into` last folded is folded at once. If `consume`,
+ * `from` is left fit only for nsp_trie_deinit. */
+void nsp_trie_merge(struct nsp_trie *into, struct nsp_trie *from, bool consume);
+
+/* For a walk over all histograms that has reached node `index`: each is a cache miss otherwise. */
+static inline void nsp_trie_fetch_ahead(const struct nsp_trie *trie, size_t index)
+{
+    if (index + 16 < trie->nodes.count)
+        __builtin_prefetch(trie->nodes.items[index + 16].durations.counters);
+}
 
 /* Folds the coldest subtrees into a marked child of their parents, until the weight is at most
  * `weight` or only the root's folded child is left. Renumbers the nodes. */

@@ -19,6 +19,8 @@
 
 /* Zeroed. */
 __attribute__((returns_nonnull)) void *nsp_alloc(size_t count, size_t size);
+/* On a cache line, and not zeroed. `size` is a multiple of 64. */
+__attribute__((returns_nonnull)) void *nsp_alloc_aligned(size_t count, size_t size);
 /* The added part is not zeroed. */
 __attribute__((returns_nonnull)) void *nsp_resize(void *block, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *nsp_strdup(const char *text);

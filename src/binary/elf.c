@@ -1,6 +1,7 @@
 #include "binary/elf.h"
 
 #include <gelf.h>
+#include <sys/mman.h>
 
 #include "binary/elf_files.h"
 
@@ -183,6 +184,11 @@ void nsp_elf_destroy(struct nsp_elf *elf)
     free(elf->build_id);
     free(elf->path);
     free(elf);
+}
+
+void nsp_elf_page_out(const struct nsp_elf *elf)
+{
+    madvise((void *)elf->files->main.data, elf->files->main.size, MADV_DONTNEED);
 }
 
 struct nsp_reader nsp_elf_reader_at(const struct nsp_elf *elf, uint64_t address)

@@ -71,6 +71,9 @@ struct nsp_error *nsp_elf_open(int fd, const char *path, struct nsp_elf **out);
 /* Accepts NULL. */
 void nsp_elf_destroy(struct nsp_elf *elf);
 
+/* Gives back the memory of the pages read so far. They are read again if needed. */
+void nsp_elf_page_out(const struct nsp_elf *elf);
+
 /* Reads from `address` to the end of its segment's file part; empty if there is no such segment. */
 struct nsp_reader nsp_elf_reader_at(const struct nsp_elf *elf, uint64_t address);
 

@@ -1,5 +1,7 @@
 #include "binary/elf_image.h"
 
+#include <sys/mman.h>
+
 #include <errno.h>
 #include <gelf.h>
 #include <stdio.h>
@@ -57,13 +59,19 @@ struct nsp_error *nsp_elf_image_init(struct nsp_elf_image *image, int fd)
     elf_version(EV_CURRENT);
     image->handle = elf_begin(fd, ELF_C_READ_MMAP, NULL);
     /* ELF_C_FDREAD reads the file if it could not be mapped, and lets go of the descriptor. */
-    if (image->handle && elf_kind(image->handle) == ELF_K_ELF &&
-        !elf_cntl(image->handle, ELF_C_FDREAD))
-        image->data = (const uint8_t *)elf_rawfile(image->handle, &image->size);
-    if (!image->data) {
+    if (!image->handle || elf_kind(image->handle) != ELF_K_ELF ||
+        elf_cntl(image->handle, ELF_C_FDREAD) || !elf_rawfile(image->handle, &image->size)) {
         nsp_elf_image_deinit(image);
         return nsp_error_create("a damaged ELF file: %s", elf_errmsg(-1));
     }
+    /* A mapping of our own, whose pages are certainly safe to drop. */
+    void *data = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (data == MAP_FAILED) {
+        int code = errno;
+        nsp_elf_image_deinit(image);
+        return nsp_error_system(code, "mapping it");
+    }
+    image->data = data;
     read_sections(image);
     return NULL;
 }
@@ -71,6 +79,8 @@ struct nsp_error *nsp_elf_image_init(struct nsp_elf_image *image, int fd)
 void nsp_elf_image_deinit(struct nsp_elf_image *image)
 {
     elf_end(image->handle);
+    if (image->data)
+        munmap((void *)image->data, image->size);
     NSP_RELEASE(&image->sections);
     *image = (struct nsp_elf_image){0};
 }

@@ -6,7 +6,7 @@
 enum {
     /* About as many as run in the time of two clock reads. */
     BRIEF_INSTRUCTIONS = 96,
-    LOOK_BACK = 12,
+    LOOK_BACK = 16,
 };
 
 static void set_hazard(struct nsp_function *function, const char *hazard)
@@ -47,7 +47,10 @@ static void note_operands(struct nsp_scan *scan, uint32_t function, const struct
         return;
     if (insn->imm_size >= 4 && !nsp_insn_is_relative(insn))
         note_address(scan, function, (uint64_t)nsp_insn_imm(insn, line->code), false);
-    if (insn->disp_size >= 4 && !(insn->traits & NSP_INSN_RIP))
+    if (nsp_insn_reads_absolute(insn, line->code) && function != NSP_NO_FUNCTION &&
+        in_code(scan, (uint64_t)nsp_insn_disp(insn, line->code)))
+        NSP_PUSH(&scan->read, (uint64_t)nsp_insn_disp(insn, line->code));
+    else if (insn->disp_size >= 4 && !(insn->traits & NSP_INSN_RIP))
         note_address(scan, function, (uint64_t)nsp_insn_disp(insn, line->code), false);
 }
 

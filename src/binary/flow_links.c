@@ -49,7 +49,9 @@ static void follow_pointers(struct nsp_scan *scan)
     }
     /* Another module may jump to any label that this one exports. */
     NSP_EACH (symbol, &scan->functions->symbols)
-        if (!symbol->is_function)
+        if (!symbol->is_function &&
+            (symbol->is_object ||
+             nsp_functions_find(scan->functions, symbol->address) != NSP_NO_FUNCTION))
             nsp_address_set_add(&scan->flow->pointed_to, symbol->address);
 }
 
@@ -229,8 +231,10 @@ void nsp_scan_follow_links(struct nsp_scan *scan)
             claim_part(functions, departure->function, departure->target);
     follow_tables(scan);
     judge_labels(scan);
-    NSP_EACH (address, &scan->read)
+    NSP_EACH (address, &scan->read) {
+        nsp_address_set_add(&scan->flow->pointed_to, *address);
         forbid(functions, *address, "the program reads its bytes as data");
+    }
     forbid_guarded_code(functions);
     NSP_EACH (function, functions) {
         struct nsp_function *parent =

@@ -281,6 +281,7 @@ static void write_threads(const struct nsp_summary *summary, struct nsp_json *js
 static struct nsp_error *show(struct nsp_view *view, const void *settings)
 {
     (void)settings;
+    nsp_summary_verify(view->summary);
     if (view->json) {
         struct nsp_json json = nsp_view_begin_json(view);
         write_facts(view->summary, &json);

@@ -24,6 +24,8 @@ struct nsp_error *nsp_plan_write_region(const struct nsp_plan *plan, int memory,
     nsp_put_bytes(&copy, plan->code.bytes.items, plan->code.bytes.count);
     memcpy(copy.items + offsetof(struct nsp_rt_header, pool), &pool, sizeof pool);
     nsp_code_shift(&plan->code, copy.items, (uint32_t)(region->bias - region->address));
+    region->code = region->bias + plan->edits.items[0].address;
+    region->code_size = NSP_LAST(&plan->edits).address - plan->edits.items[0].address + 1;
     region->origins = origins_offset(plan);
     region->origin_count = (uint32_t)plan->origins.count;
     NSP_TRY(nsp_memory_write(memory, region->address, copy.items, copy.count));

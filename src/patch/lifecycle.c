@@ -23,11 +23,13 @@ static bool may_be_followed(const struct nsp_function *function, uint64_t addres
         LOOK_BACK = 96
     };
     size_t end = address - function->start;
-    for (size_t at = end - NSP_MIN(end, LOOK_BACK); at + 3 <= end; at++) {
+    for (size_t at = end - NSP_MIN(end, LOOK_BACK); at + 2 <= end; at++) {
         const uint8_t *code = function->code + at;
         bool moves_constant =
             (code[0] & 0xf8) == 0xb8 || (at && code[-1] == 0xc7 && code[0] >= 0xc0);
         if (moves_constant && at + 5 <= end && is_followed_number(nsp_insn_field(code + 1, 4)))
+            return true;
+        if (code[0] == 0xb0 && is_followed_number(code[1])) /* mov $number, %al */
             return true;
         if (at <= 4 && memcmp(code, "\x48\x89\xf8", 3) == 0) /* mov %rdi, %rax */
             return true;

@@ -67,7 +67,9 @@ static void emit_jump_hook(struct nsp_planner *planner, uint64_t origin,
         nsp_code_aim_out(&plan->code, nsp_emit_push_memory(&plan->code), slot);
     note_origin(plan, NSP_ORIGIN_STACK_136, origin);
     const struct nsp_import *import = slot ? nsp_imports_find(&planner->imports, slot) : NULL;
-    emit_routine_call(&plan->code, import && !import->definition ? NSP_RT_JUMP_OUT : routine);
+    if (import && !import->definition)
+        routine = nsp_import_is_leaf(import->name) ? NSP_RT_JUMP_TO_LEAF : NSP_RT_JUMP_OUT;
+    emit_routine_call(&plan->code, routine);
 }
 
 static void emit_jump_back(struct nsp_plan *plan, uint64_t address)

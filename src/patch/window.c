@@ -23,23 +23,21 @@ static bool is_filler(const struct nsp_insn *insn)
     return (insn->traits & NSP_INSN_NOP) || nsp_insn_is_int3(insn);
 }
 
-/* Only a gap that is filler throughout: in any other, the no-ops may open code of its own. */
+/* Only a gap that is filler throughout, and that nothing refers to: in any other, the no-ops may be
+ * data, or open code of its own. */
 static void add_gap(struct nsp_window *window, const struct nsp_flow_map *flow,
                     const struct nsp_function *function)
 {
     if (function->limit - function->end > LONGEST_PADDING)
         return;
-    uint64_t unreached = function->limit;
     struct nsp_insn insn;
-    for (uint64_t at = function->end; at < function->limit; at += insn.length) {
+    for (uint64_t at = function->end; at < function->limit; at += insn.length)
         if (!nsp_insn_decode(function->code + (at - function->start), function->limit - at,
                              &insn) ||
-            !is_filler(&insn))
+            !is_filler(&insn) || nsp_address_set_bits(&flow->entered, at, insn.length) ||
+            nsp_address_set_bits(&flow->pointed_to, at, insn.length))
             return;
-        if (nsp_address_set_bits(&flow->entered, at, insn.length))
-            unreached = NSP_MIN(unreached, at);
-    }
-    add_padding(window, function->end, unreached);
+    add_padding(window, function->end, function->limit);
 }
 
 static bool must_stay(const struct nsp_insn *insn)
@@ -79,39 +77,72 @@ static void find_targets(const struct body *body)
     }
 }
 
-/* Returns whether control can fall off the end. */
-static bool find_arrivals(const struct body *body, const struct nsp_flow_map *flow)
+/* In a function that never jumps indirectly, marks as dead all that no known arrival leads to. It
+ * may be data. */
+static void find_dead(const struct body *body, const struct nsp_flow_map *flow)
+{
+    for (uint32_t i = 0; i < body->count; i++)
+        if (i && !nsp_address_set_bits(&flow->entered, body->lines[i].address,
+                                       body->lines[i].insn.length))
+            body->steps[i].traits |= NSP_STEP_DEAD;
+    for (bool again = true; again;) {
+        again = false;
+        for (uint32_t i = 0; i < body->count; i++) {
+            const struct nsp_step *step = &body->steps[i];
+            if (step->traits & NSP_STEP_DEAD)
+                continue;
+            if (i + 1 < body->count && !nsp_insn_ends_flow(&body->lines[i].insn))
+                body->steps[i + 1].traits &= (uint8_t)~NSP_STEP_DEAD;
+            if (step->target == NSP_NO_STEP)
+                continue;
+            struct nsp_step *target = &body->steps[step->target - body->first];
+            again |= target < step && target->traits & NSP_STEP_DEAD;
+            target->traits &= (uint8_t)~NSP_STEP_DEAD;
+        }
+    }
+}
+
+/* Returns whether control can fall off the end. Sets `*doubtful` if it meets what nothing
+ * known leads to, in a function that has no jump table to explain it. */
+static bool find_arrivals(const struct body *body, const struct nsp_flow_map *flow, bool *doubtful)
 {
     bool opaque = body->function->opaque_jumps || body->head->opaque_jumps;
     bool indirect = body->function->jumps_indirectly || body->head->jumps_indirectly;
     unsigned next = NSP_STEP_PINNED;
     for (uint32_t i = 0; i < body->count; i++) {
         const struct nsp_line *line = &body->lines[i];
-        unsigned traits = body->steps[i].traits | next;
+        unsigned traits = (body->steps[i].traits & (NSP_STEP_TARGET | NSP_STEP_DEAD)) | next;
         uint64_t entered = nsp_address_set_bits(&flow->entered, line->address, line->insn.length);
+        bool is_orphan = !(traits & ~NSP_STEP_DEAD) && !entered;
         if (opaque || (entered & 1) || nsp_address_set_has(&flow->pointed_to, line->address))
             traits |= NSP_STEP_PINNED;
-        if (!traits && entered <= 1 && is_filler(&line->insn))
-            traits = NSP_STEP_PADDING;
-        else if (!traits) /* The target of a table that was not found, or no code at all. */
-            traits = indirect || entered ? NSP_STEP_PINNED : NSP_STEP_DEAD | NSP_STEP_FROZEN;
+        if (is_orphan && !(traits & NSP_STEP_PINNED) && is_filler(&line->insn)) {
+            body->steps[i].traits = NSP_STEP_PADDING;
+            continue;
+        }
+        if (is_orphan || entered > 1) /* The target of a table that was not found, if it is code. */
+            traits |= NSP_STEP_PINNED;
+        *doubtful |= is_orphan && !indirect;
 
-        bool live = !(traits & (NSP_STEP_PADDING | NSP_STEP_DEAD));
-        next = live && !nsp_insn_ends_flow(&line->insn) ? NSP_STEP_FALLS_IN : 0;
+        next = nsp_insn_ends_flow(&line->insn) ? 0 : NSP_STEP_FALLS_IN;
         /* A lone ud2 is a compiler's body for a function that is never called. */
-        if (live && (entered > 1 || (must_stay(&line->insn) &&
-                                     (body->count > 1 || !nsp_insn_is_ud2(&line->insn)))))
+        if (entered > 1 || traits & NSP_STEP_DEAD ||
+            (must_stay(&line->insn) && (body->count > 1 || !nsp_insn_is_ud2(&line->insn))))
             traits |= NSP_STEP_FROZEN;
-        if (live && (entered > 1 || nsp_insn_is_call(&line->insn)))
+        if (entered > 1 || nsp_insn_is_call(&line->insn))
             next |= NSP_STEP_PINNED;
         body->steps[i].traits = (uint8_t)traits;
     }
+    return next && body->lines[body->count - 1].insn.flow != NSP_FLOW_TRAP;
+}
+
+static void pin_frozen_branches(const struct body *body)
+{
     for (uint32_t i = 0; i < body->count; i++)
         if ((body->steps[i].traits & NSP_STEP_FROZEN) && body->steps[i].target != NSP_NO_STEP) {
             body->steps[body->steps[i].target - body->first].traits |= NSP_STEP_PINNED;
             body->steps[i].target = NSP_NO_STEP;
         }
-    return next && body->lines[body->count - 1].insn.flow != NSP_FLOW_TRAP;
 }
 
 static uint64_t entry_of(const struct nsp_function *function)
@@ -235,7 +266,13 @@ static void add_function(struct nsp_window *window, struct nsp_planner *planner,
     window->steps.count += count;
 
     find_targets(&body);
-    bool falls_off = find_arrivals(&body, planner->request->flow);
+    bool doubtful = false;
+    bool falls_off = find_arrivals(&body, planner->request->flow, &doubtful);
+    if (doubtful) {
+        find_dead(&body, planner->request->flow);
+        falls_off = find_arrivals(&body, planner->request->flow, &doubtful);
+    }
+    pin_frozen_branches(&body);
     find_hooks(planner, &body, index);
     if (!falls_off)
         add_gap(window, planner->request->flow, function);

@@ -92,6 +92,9 @@ enum nsp_landing {
     NSP_LANDING_AFTER_SWITCH
 };
 
+/* Whether a library function of that name is known never to call the program back. */
+bool nsp_import_is_leaf(const char *name);
+
 /* Fills in the callees. */
 void nsp_planner_find_callees(struct nsp_planner *planner);
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/bytes.h"
 #include "base/reader.h"
@@ -103,6 +104,15 @@ char *nsp_proc_executable(pid_t pid)
     char path[PATH_MAX];
     ssize_t length = readlink(link, path, sizeof path);
     return length < 0 ? NULL : nsp_format("%.*s", (int)length, path);
+}
+
+bool nsp_proc_shares_namespace(pid_t pid, const char *kind)
+{
+    NSP_AUTO_FREE char *our_path = nsp_format("/proc/self/ns/%s", kind);
+    NSP_AUTO_FREE char *its_path = nsp_format("/proc/%d/ns/%s", pid, kind);
+    struct stat ours;
+    struct stat its;
+    return stat(our_path, &ours) < 0 || (stat(its_path, &its) == 0 && its.st_ino == ours.st_ino);
 }
 
 uint64_t nsp_proc_auxiliary(pid_t pid, uint64_t type)

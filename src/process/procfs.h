@@ -32,6 +32,9 @@ char *nsp_proc_read(pid_t pid, const char *name, size_t *size);
 /* The path of its executable, for the caller to free; NULL if that cannot be read. */
 char *nsp_proc_executable(pid_t pid);
 
+/* Whether its namespace of that kind, such as "ipc", is ours. */
+bool nsp_proc_shares_namespace(pid_t pid, const char *kind);
+
 /* An entry of its auxiliary vector, or 0. */
 uint64_t nsp_proc_auxiliary(pid_t pid, uint64_t type);
 

@@ -175,9 +175,8 @@ static struct nsp_error *pass_parcel(struct nsp_tracee *tracee, int fd, uint64_t
     return NULL;
 }
 
-/* For a process that cannot see our /proc entry: another user's, or one in a container. */
-static struct nsp_error *send_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
-                                   uint64_t *copy)
+struct nsp_error *nsp_tracee_send_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
+                                       uint64_t *copy)
 {
     int sockets[2];
     NSP_TRY(nsp_tracee_syscall(tracee, "making a socket pair", SYS_socketpair,
@@ -190,24 +189,20 @@ static struct nsp_error *send_file(struct nsp_tracee *tracee, int fd, uint64_t s
     return err;
 }
 
-struct nsp_error *nsp_tracee_share_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
-                                        uint64_t *copy)
+struct nsp_error *nsp_tracee_open_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
+                                       uint64_t *copy)
 {
     /* Its own /proc may be another namespace's, where our id means some other process. */
     NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%d", getpid(), fd);
     NSP_AUTO_FREE char *as_it_sees = nsp_format("/proc/%d/root%s", tracee->pid, path);
     struct stat ours;
     struct stat seen;
-    if (fstat(fd, &ours) == 0 && stat(as_it_sees, &seen) == 0 && ours.st_ino == seen.st_ino &&
-        ours.st_dev == seen.st_dev) {
-        NSP_TRY(nsp_memory_write(tracee->memory, scratch, path, strlen(path) + 1));
-        struct nsp_error *err = nsp_tracee_syscall(
-            tracee, "open", SYS_openat, (uint64_t[6]){(uint64_t)AT_FDCWD, scratch, O_RDWR}, copy);
-        if (!err)
-            return NULL;
-        nsp_error_destroy(err);
-    }
-    return send_file(tracee, fd, scratch, copy);
+    if (fstat(fd, &ours) < 0 || stat(as_it_sees, &seen) < 0 || ours.st_ino != seen.st_ino ||
+        ours.st_dev != seen.st_dev)
+        return nsp_error_create("its sandbox keeps the event buffers out");
+    NSP_TRY(nsp_memory_write(tracee->memory, scratch, path, strlen(path) + 1));
+    return nsp_tracee_syscall(tracee, "opening the event buffers", SYS_openat,
+                              (uint64_t[6]){(uint64_t)AT_FDCWD, scratch, O_RDWR}, copy);
 }
 
 struct nsp_error *nsp_tracee_restore(struct nsp_tracee *tracee)

@@ -37,9 +37,13 @@ struct nsp_error *nsp_tracee_init(struct nsp_tracee *tracee, pid_t pid);
 struct nsp_error *nsp_tracee_syscall(struct nsp_tracee *tracee, const char *action, long number,
                                      const uint64_t arguments[6], uint64_t *result);
 
-/* Gives it our descriptor `fd`, as number `*copy`. Writes to one page at `scratch`. */
-struct nsp_error *nsp_tracee_share_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
-                                        uint64_t *copy);
+/* Each gives it our descriptor `fd`, as number `*copy`, and writes to one page at `scratch`. The
+ * first goes through our /proc entry, which another user or a container may not see; the second
+ * through a socket, which needs pidfd_getfd. */
+struct nsp_error *nsp_tracee_open_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
+                                       uint64_t *copy);
+struct nsp_error *nsp_tracee_send_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
+                                       uint64_t *copy);
 
 /* Undoes what running system calls did to it, and sets its registers. From here on it is unharmed
  * if we die. */

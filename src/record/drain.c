@@ -96,9 +96,7 @@ static struct thread *meet_thread(struct nsp_drain *drain, uint32_t number)
     if (drain->threads[number] || !NSP_LOAD(shared->started))
         return drain->threads[number];
 
-    struct thread *thread = aligned_alloc(_Alignof(struct thread), sizeof *thread);
-    if (!thread)
-        nsp_out_of_memory();
+    struct thread *thread = nsp_alloc_aligned(1, sizeof *thread);
     *thread = (struct thread){.description = *shared, .number = number, .place = drain->live.count};
     const struct nsp_rt_thread *description = &thread->description;
     struct nsp_task task = {(pid_t)description->pid, (pid_t)description->tid};

@@ -1,10 +1,12 @@
 #include "record/image.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 
 #include "patch/apply.h"
@@ -292,6 +294,7 @@ static struct nsp_error *install(struct target *target)
         NSP_TRY(nsp_plan_write_region(&module->plan, target->memory, target->arena + IN_ARENA(pool),
                                       region));
         NSP_TRY(nsp_plan_write_edits(&module->plan, module->elf, target->memory, region));
+        nsp_elf_page_out(module->elf);
     }
     uint32_t count = (uint32_t)target->regions.count;
     NSP_TRY(nsp_memory_write(target->memory, target->arena + IN_ARENA(image.regions),
@@ -300,12 +303,39 @@ static struct nsp_error *install(struct target *target)
                             sizeof count);
 }
 
-static struct nsp_error *map_arena(struct target *target)
+static struct nsp_error *map_pool(struct target *target, uint64_t address, bool confined)
 {
     struct nsp_tracee *tracee = target->tracee;
-    const uint64_t pool_size = sizeof(struct nsp_rt_pool);
-    uint64_t arena = 0;
+    const struct nsp_pool *pool = &target->session->pool;
+    const char *action = "mapping the event buffers";
+    if (pool->fd < 0 && (confined || !nsp_proc_shares_namespace(target->pid, "ipc")))
+        return nsp_error_create("its sandbox keeps the event buffers out while `ulimit -f` is set");
+    if (pool->fd < 0)
+        return nsp_tracee_syscall(tracee, action, SYS_shmat,
+                                  (uint64_t[6]){(uint64_t)pool->segment, address, SHM_REMAP}, NULL);
     uint64_t fd = 0;
+    struct nsp_error *err = nsp_tracee_open_file(tracee, pool->fd, address, &fd);
+    if (err && !confined) {
+        nsp_error_destroy(err);
+        err = nsp_tracee_send_file(tracee, pool->fd, address, &fd);
+    }
+    if (err)
+        return err;
+    err = nsp_tracee_syscall(tracee, action, SYS_mmap,
+                             (uint64_t[6]){address, sizeof *pool->shared, PROT_READ | PROT_WRITE,
+                                           MAP_SHARED | MAP_FIXED, fd},
+                             NULL);
+    nsp_error_destroy(nsp_tracee_syscall(tracee, "close", SYS_close, (uint64_t[6]){fd}, NULL));
+    return err;
+}
+
+/* Under a seccomp filter, makes only the system calls that the dynamic loader is about to. */
+static struct nsp_error *map_arena(struct target *target, bool confined)
+{
+    struct nsp_tracee *tracee = target->tracee;
+    if (confined && !nsp_proc_auxiliary(target->pid, AT_BASE))
+        return nsp_error_create("it is a static program under a seccomp filter");
+    uint64_t arena = 0;
     NSP_TRY(
         nsp_tracee_syscall(tracee, "mapping the event buffers", SYS_mmap,
                            (uint64_t[6]){0, sizeof(struct nsp_rt_arena), PROT_READ | PROT_WRITE,
@@ -313,24 +343,21 @@ static struct nsp_error *map_arena(struct target *target)
                            &arena));
     uint64_t local = arena + IN_ARENA(local);
     uint64_t pool = arena + IN_ARENA(pool);
-    NSP_TRY(nsp_tracee_syscall(tracee, "madvise", SYS_madvise,
-                               (uint64_t[6]){local, sizeof(struct nsp_rt_local), MADV_WIPEONFORK},
-                               NULL));
-    NSP_TRY(nsp_tracee_share_file(tracee, target->session->pool.fd, pool, &fd));
-    struct nsp_error *err = nsp_tracee_syscall(
-        tracee, "mapping the event buffers", SYS_mmap,
-        (uint64_t[6]){pool, pool_size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd}, NULL);
-    nsp_error_destroy(nsp_tracee_syscall(tracee, "close", SYS_close, (uint64_t[6]){fd}, NULL));
-    if (err)
-        return err;
-    NSP_TRY(nsp_tracee_syscall(tracee, "madvise", SYS_madvise,
-                               (uint64_t[6]){pool, pool_size, MADV_DONTDUMP}, NULL));
+    NSP_TRY(map_pool(target, pool, confined));
+    if (!confined) {
+        NSP_TRY(nsp_tracee_syscall(
+            tracee, "madvise", SYS_madvise,
+            (uint64_t[6]){local, sizeof(struct nsp_rt_local), MADV_WIPEONFORK}, NULL));
+        NSP_TRY(nsp_tracee_syscall(tracee, "madvise", SYS_madvise,
+                                   (uint64_t[6]){pool, sizeof(struct nsp_rt_pool), MADV_DONTDUMP},
+                                   NULL));
+    }
     target->arena = arena;
     tracee->registers.gs_base = local;
     return NULL;
 }
 
-static struct nsp_error *describe_image(struct target *target)
+static struct nsp_error *create_image(struct target *target)
 {
     struct nsp_session *session = target->session;
     struct nsp_task_status ours = {0};
@@ -338,15 +365,17 @@ static struct nsp_error *describe_image(struct target *target)
     nsp_task_status_read(getpid(), &ours);
     nsp_task_status_read(target->pid, &its);
     target->image = (uint32_t)session->images.count;
-    nsp_session_lock(session);
-    NSP_PUSH(&session->images, {.pid = (uint32_t)target->pid, .arena = target->arena});
-    nsp_session_unlock(session);
     struct nsp_rt_settings settings = {
         .cookie = session->cookie,
         .number = target->image,
         .confined = its.seccomp_filters > ours.seccomp_filters,
         .foreign = its.namespaces > ours.namespaces,
+        .pid = (uint32_t)its.inner_tid,
         .only_pid = session->options->no_follow ? (uint32_t)its.inner_tid : 0};
+    NSP_TRY(map_arena(target, settings.confined));
+    nsp_session_lock(session);
+    NSP_PUSH(&session->images, {.pid = (uint32_t)target->pid, .arena = target->arena});
+    nsp_session_unlock(session);
     return nsp_memory_write(target->memory, target->arena, &settings, sizeof settings);
 }
 
@@ -364,8 +393,7 @@ static struct nsp_error *prepare(struct target *target)
     }
     if (!any)
         return NULL;
-    NSP_TRY(map_arena(target));
-    NSP_TRY(describe_image(target));
+    NSP_TRY(create_image(target));
     NSP_TRY(nsp_maps_read(target->pid, &target->maps));
     return install(target);
 }

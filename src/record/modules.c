@@ -30,6 +30,7 @@ static struct nsp_site describe_site(const struct nsp_module *module, uint32_t i
     uint32_t least = size > LARGE_FRAME ? size - SLACK : 1;
     return (struct nsp_site){.reach = {least, size + SLACK - least},
                              .function = NSP_UNNAMED,
+                             .address = UINT32_MAX,
                              .module = module->number,
                              .switches_stack = module->plan.functions[index].switches_stack};
 }
@@ -65,8 +66,11 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module)
     /* A static program has its own unwinder and loader, which only its full symbols name. */
     bool is_static = !module->elf->interpreter && !strstr(basename(path), ".so");
     nsp_functions_init(functions, module->elf, !module->traced && !is_static);
+    /* Without unwind entries, as in musl, only a whole scan finds the functions. */
+    bool is_described = functions->fdes.count * 2 > functions->count;
     struct nsp_flow_map flow;
-    NSP_AUTO_FREE bool *only = module->traced ? NULL : nsp_alloc(functions->count, sizeof *only);
+    NSP_AUTO_FREE bool *only =
+        module->traced || !is_described ? NULL : nsp_alloc(functions->count, sizeof *only);
     if (only)
         nsp_lifecycle_find_functions(functions, only);
     nsp_flow_scan(&flow, functions, only);
@@ -147,6 +151,14 @@ void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
                                    nsp_function_name(function, &spare), function->start, counted);
 }
 
+/* As opposed to replaced or deleted, which leaves our mapping of it as it was. */
+static bool is_overwritten(const struct nsp_module *module)
+{
+    struct stat now;
+    return stat(module->elf->path, &now) == 0 && now.st_ino == module->file.st_ino &&
+           !same_file(&now, &module->file);
+}
+
 static void locate_functions(struct nsp_session *session, const struct nsp_module *module)
 {
     struct nsp_debug_info *info = NULL;
@@ -156,7 +168,7 @@ static void locate_functions(struct nsp_session *session, const struct nsp_modul
         if (function == NSP_UNNAMED)
             continue;
         session->result->functions_called++;
-        if (!opened)
+        if (!opened && !is_overwritten(module))
             info = nsp_debug_info_open(module->elf);
         opened = true;
         const char *file = NULL;

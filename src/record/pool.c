@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -25,13 +26,31 @@ void nsp_bell_ring(uint32_t *bell)
     nsp_futex_wake(bell);
 }
 
+/* A memory file reaches any process that we can ptrace. But `ulimit -f` caps its size, and then
+ * System V memory has to do. */
+static void *create_memory(struct nsp_pool *pool, size_t size)
+{
+    pool->fd = memfd_create("nanospan", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (pool->fd >= 0 && ftruncate(pool->fd, (off_t)size) == 0 &&
+        fcntl(pool->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, pool->fd, 0);
+    if (errno != EFBIG)
+        return MAP_FAILED;
+    close(pool->fd);
+    pool->fd = -1;
+    pool->segment = shmget(IPC_PRIVATE, size, SHM_NORESERVE | 0600);
+    if (pool->segment < 0)
+        return MAP_FAILED;
+    void *memory = shmat(pool->segment, NULL, 0);
+    shmctl(pool->segment, IPC_RMID,
+           NULL); /* Linux still lets others attach, until the last leaves. */
+    return memory;
+}
+
 struct nsp_error *nsp_pool_init(struct nsp_pool *pool)
 {
-    *pool = (struct nsp_pool){.fd = memfd_create("nanospan", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
-    void *memory = MAP_FAILED;
-    if (pool->fd >= 0 && ftruncate(pool->fd, sizeof *pool->shared) == 0 &&
-        fcntl(pool->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        memory = mmap(NULL, sizeof *pool->shared, PROT_READ | PROT_WRITE, MAP_SHARED, pool->fd, 0);
+    *pool = (struct nsp_pool){0};
+    void *memory = create_memory(pool, sizeof *pool->shared);
     if (memory == MAP_FAILED)
         return nsp_error_system(errno, "creating %zu MB of shared memory",
                                 sizeof *pool->shared >> 20);

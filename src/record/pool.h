@@ -10,7 +10,7 @@
 
 struct nsp_pool {
     struct nsp_rt_pool *shared;
-    int fd;
+    int fd, segment;    /* If the first is -1, the second is its System V id. */
     uint32_t issued;    /* Blocks below this number are in circulation. */
     uint32_t held_back; /* No fewer than the blocks that streams hold back. */
     /* Kept here, where no traced process can redirect it. */

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
@@ -13,6 +14,7 @@
 #include "record/modules.h"
 #include "record/overhead.h"
 #include "record/selection.h"
+#include "record/signals.h"
 #include "record/supervisor.h"
 
 /* The file that was run is not the one that runs. */
@@ -49,6 +51,7 @@ static struct nsp_error *open_session(struct nsp_session *session)
 
 static void close_session(struct nsp_session *session)
 {
+    nsp_signals_stop_forwarding();
     nsp_pool_deinit(&session->pool);
     nsp_images_release(session);
     nsp_modules_release(session);
@@ -104,8 +107,12 @@ struct nsp_error *nsp_record(const struct nsp_record_options *options,
      * trace stays as it is. */
     pid_t root = 0;
     NSP_TRY(nsp_launch(options->command, &root, &result->status));
+    mallopt(M_MMAP_THRESHOLD, 1 << 20); /* Left to adapt, it keeps freed tables in the heap. */
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    mallopt(M_TOP_PAD, 1 << 20);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    nsp_signals_start_witness();
     struct nsp_error *err = open_session(&session);
     if (err) {
         nsp_launch_cancel(root);

@@ -1,28 +1,19 @@
 #include "record/supervisor.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <sys/wait.h>
 
 #include "process/memory.h"
 #include "process/tracee.h"
 #include "record/image.h"
+#include "record/signals.h"
 
 enum {
     NAP_US = 50000,
-    /* A signal sent to the whole process group has reached the command already. If it has not ended
-     * by now, the signal may have been for us alone. */
-    FORWARD_AFTER_NS = 200000000,
     /* How long the descendants have to end, once the command has and we were told to stop. */
     LINGER_NS = 300000000,
     MENTION_DAEMONS_NS = 2000000000,
 };
-
-/* All that signal handlers touch. */
-static struct {
-    uint32_t *bell;
-    volatile sig_atomic_t stop, forward;
-} signalled;
 
 /* A thread that ptrace watches until its exec succeeds or fails. */
 struct watch {
@@ -38,41 +29,9 @@ struct supervisor {
     const struct nsp_pids *strangers;
     struct NSP_VECTOR(struct watch) watches;
     struct nsp_thread_numbers asking;
-    uint64_t root_ended, stop_asked, forward_asked; /* Monotonic times, or 0. */
+    uint64_t root_ended, stop_asked; /* Monotonic times, or 0. */
     bool mentioned_daemons, reaped;
 };
-
-static void on_signal(int number, siginfo_t *info, void *context)
-{
-    (void)context;
-    int saved = errno;
-    if (number != SIGCHLD) {
-        signalled.stop = true;
-        if (info->si_code != SI_KERNEL || number == SIGHUP) /* A terminal's keys reach the group. */
-            signalled.forward = number;
-    }
-    uint32_t *bell = NSP_LOAD(signalled.bell);
-    if (bell)
-        nsp_bell_ring(bell);
-    errno = saved;
-}
-
-static void take_signals(uint32_t *bell)
-{
-    static const int numbers[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-    signalled.bell = bell;
-    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-    sigset_t taken;
-    sigemptyset(&taken);
-    for (size_t i = 0; i < NSP_LENGTH(numbers); i++) {
-        struct sigaction inherited;
-        sigaction(numbers[i], NULL, &inherited);
-        if (inherited.sa_handler != SIG_IGN) /* As under nohup. */
-            sigaction(numbers[i], &action, NULL);
-        sigaddset(&taken, numbers[i]);
-    }
-    pthread_sigmask(SIG_UNBLOCK, &taken, NULL);
-}
 
 static void answer(struct nsp_rt_mailbox *mailbox)
 {
@@ -210,6 +169,7 @@ static bool collect_children(struct supervisor *supervisor)
         if (pid == supervisor->root && !supervisor->root_ended) {
             supervisor->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
             supervisor->root_ended = nsp_instant_now().ns;
+            nsp_signals_stop_forwarding();
         }
     }
 }
@@ -242,30 +202,19 @@ static bool only_strangers_left(struct supervisor *supervisor)
     return strangers == children.count;
 }
 
-static void forward_signal(struct supervisor *supervisor, uint64_t now)
-{
-    if (signalled.forward && !supervisor->forward_asked)
-        supervisor->forward_asked = now;
-    if (!signalled.forward || now - supervisor->forward_asked < FORWARD_AFTER_NS)
-        return;
-    kill(supervisor->root, signalled.forward);
-    signalled.forward = 0;
-    supervisor->forward_asked = 0;
-}
-
 /* Called while we still have children. */
 static bool is_over(struct supervisor *supervisor)
 {
     uint64_t now = nsp_instant_now().ns;
     if (!supervisor->root_ended) {
-        forward_signal(supervisor, now);
+        nsp_signals_forward(supervisor->root, now);
         return false;
     }
     if (supervisor->session->options->no_follow || only_strangers_left(supervisor))
         return true;
-    if (signalled.stop && !supervisor->stop_asked)
+    if (nsp_signals_asked_to_stop() && !supervisor->stop_asked)
         supervisor->stop_asked = now;
-    if (signalled.stop && now - supervisor->stop_asked >= LINGER_NS) {
+    if (nsp_signals_asked_to_stop() && now - supervisor->stop_asked >= LINGER_NS) {
         nsp_session_note(supervisor->session,
                          "the recording was stopped while some processes ran on");
         return true;
@@ -285,7 +234,7 @@ int nsp_supervise(struct nsp_session *session, struct nsp_drain *drain, pid_t ro
     struct supervisor supervisor = {
         .session = session, .drain = drain, .root = root, .status = -1, .strangers = strangers};
     uint32_t *bell = &session->pool.shared->request_bell;
-    take_signals(bell);
+    nsp_signals_take(bell);
     nsp_image_start(session, root);
     for (;;) {
         uint32_t rung = NSP_LOAD(*bell);
@@ -294,7 +243,7 @@ int nsp_supervise(struct nsp_session *session, struct nsp_drain *drain, pid_t ro
         serve_requests(&supervisor);
         nsp_futex_wait(bell, rung, NAP_US);
     }
-    NSP_STORE(signalled.bell, NULL);
+    nsp_signals_release();
     NSP_RELEASE(&supervisor.watches);
     NSP_RELEASE(&supervisor.asking);
     return supervisor.status;

@@ -121,10 +121,10 @@
     .hidden nsp_rt_header
 nsp_rt_header:
     .quad 0
-    .irp name, timed, untimed, exit, exit_and_return, jump, jump_out, jump_at_once, returned
+    .irp name, timed, untimed, exit, exit_and_return, jump, jump_out, jump_at_once, jump_to_leaf
     .long \name - nsp_rt_header
     .endr
-    .irp name, before_syscall, after_syscall, modules_changed, find_fde
+    .irp name, returned, before_syscall, after_syscall, modules_changed, find_fde
     .long \name - nsp_rt_header
     .endr
     .long eh_frame_start, eh_frame_end   /* The code is linked at address 0. */
@@ -180,6 +180,7 @@ end \name
 jump_routine jump, NSP_HOOK_JUMP, 1
 jump_routine jump_out, NSP_HOOK_JUMP_OUT, 0
 jump_routine jump_at_once, NSP_HOOK_JUMP_AT_ONCE, 0
+jump_routine jump_to_leaf, NSP_HOOK_JUMP_TO_LEAF, 0
 
 /* After a call. If the argument is 0, records only if a tail jump beneath is still open. */
 routine returned

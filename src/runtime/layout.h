@@ -23,6 +23,7 @@
 #define NSP_HOOK_THREAD_END 11
 #define NSP_HOOK_PROCESS_END 12
 #define NSP_HOOK_JUMP_AT_ONCE 13 /* As JUMP, but so soon after the entry that it has no time. */
+#define NSP_HOOK_JUMP_TO_LEAF 14 /* As JUMP_OUT, to a function that calls nothing back. */
 #define NSP_HOOK_SHIFT 28
 #define NSP_HOOK_ID_MASK 0x0fffffff
 
@@ -46,7 +47,7 @@
 enum {
     NSP_PAGE = 4096,
     NSP_RT_THREADS = 16384,  /* Live at once, in all processes. Number 0 means none. */
-    NSP_RT_BACKLOG = 2048,   /* Full blocks that may await the recorder. */
+    NSP_RT_BACKLOG = 512,    /* Full blocks that may await the recorder. */
     NSP_RT_HELD_BACK = 1024, /* Blocks that may be withheld because a record is still unwritten. */
     NSP_RT_BLOCKS = NSP_RT_THREADS + NSP_RT_BACKLOG + NSP_RT_HELD_BACK,
     NSP_RT_BLOCK_RECORDS = 511,
@@ -97,15 +98,15 @@ struct nsp_rt_mailbox {
 
 /* What a thread says of itself. Ids are those of its own pid namespace. */
 struct nsp_rt_thread {
-    _Alignas(128) uint64_t link; /* To its first block. */
-    uint32_t started;            /* Set once the fields below are filled. */
-    uint32_t pid, tid;           /* 0 if seccomp kept it from asking. */
-    uint32_t process;            /* Numbers its address space. */
-    uint32_t image;              /* Numbers the exec that its process descends from. */
-    uint32_t lineage;            /* The NSP_HOOK_FORK whose frames it inherits, or 0, */
-    uint32_t parent;             /* and the thread that recorded it. */
-    uint32_t foreign;            /* Its pid namespace is not the recorder's. */
-    uint32_t cpu;                /* Where it filled its last block. */
+    _Alignas(64) uint64_t link; /* To its first block. */
+    uint32_t started;           /* Set once the fields below are filled. */
+    uint32_t pid, tid;          /* 0 if seccomp kept it from asking. */
+    uint32_t process;           /* Numbers its address space. */
+    uint32_t image;             /* Numbers the exec that its process descends from. */
+    uint32_t lineage;           /* The NSP_HOOK_FORK whose frames it inherits, or 0, */
+    uint32_t parent;            /* and the thread that recorded it. */
+    uint32_t foreign;           /* Its pid namespace is not the recorder's. */
+    uint32_t cpu;               /* Where it filled its last block. */
     char name[NSP_RT_NAME_SIZE];
     struct nsp_rt_mailbox mailbox;
 };
@@ -159,9 +160,10 @@ struct nsp_rt_local {
 /* The trampolines of one module. The recorder keeps this table here so that fork copies it. */
 struct nsp_rt_region {
     uint64_t address, size;
-    uint64_t bias;    /* The module's load bias. */
-    uint32_t module;  /* The recorder's number for it. */
-    uint32_t loaded;  /* 0 once the module has gone and the region can serve again. */
+    uint64_t bias;            /* The module's load bias. */
+    uint64_t code, code_size; /* Where its patched code lies. */
+    uint32_t module;          /* The recorder's number for it. */
+    uint32_t loaded;          /* 0 once the module has gone and the region can serve again. */
     uint32_t origins; /* The offset of its struct nsp_rt_origin table, which follows the code. */
     uint32_t origin_count;
 };
@@ -188,6 +190,7 @@ struct nsp_rt_settings {
     uint32_t off;      /* Record nothing. */
     uint32_t confined; /* Under seccomp: make no system call that can be avoided. */
     uint32_t foreign;  /* In a pid namespace other than the recorder's. */
+    uint32_t pid;      /* This process's, or 0 if seccomp kept it from asking. */
     uint32_t only_pid; /* If not 0, other processes are not followed. */
 };
 
@@ -195,7 +198,8 @@ struct nsp_rt_image {
     _Alignas(NSP_PAGE) struct nsp_rt_settings settings;
     uint32_t region_count; /* Written after the entry. */
     struct nsp_rt_region regions[NSP_RT_REGIONS];
-    uint32_t lineage[NSP_RT_THREADS]; /* Each thread's latest NSP_HOOK_FORK. */
+    uint32_t lineage[NSP_RT_THREADS]; /* Each thread's latest NSP_HOOK_FORK, */
+    uint8_t copies[NSP_RT_THREADS];   /* and whether that child has memory of its own. */
 };
 
 struct nsp_rt_arena {
@@ -213,6 +217,7 @@ enum nsp_rt_routine {
     NSP_RT_JUMP,
     NSP_RT_JUMP_OUT,
     NSP_RT_JUMP_AT_ONCE,
+    NSP_RT_JUMP_TO_LEAF,
     NSP_RT_RETURNED,
     NSP_RT_BEFORE_SYSCALL,
     NSP_RT_AFTER_SYSCALL,

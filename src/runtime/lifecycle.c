@@ -18,8 +18,10 @@ static void ask_recorder(uint32_t thread, enum nsp_rt_request request, uint64_t 
     struct nsp_rt_mailbox *mailbox = &pool->threads[thread].mailbox;
     uint64_t start = __builtin_ia32_rdtsc();
     mailbox->request = request;
-    /* A seccomp filter that lets a program exec or load libraries will allow this too. */
-    if (request != NSP_REQUEST_GIVE_UP)
+    const struct nsp_rt_settings *settings = &nsp_rt_arena()->image.settings;
+    if (request == NSP_REQUEST_MODULES && settings->confined && settings->pid)
+        mailbox->tid = settings->pid;
+    else if (request != NSP_REQUEST_GIVE_UP) /* A filter that allows exec will allow this. */
         mailbox->tid = (uint32_t)nsp_rt_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0);
     mailbox->address = address;
     NSP_STORE(mailbox->turn, NSP_TURN_RECORDER);
@@ -84,6 +86,7 @@ static bool before_clone(uint64_t flags)
         nsp_rt_emit(thread, NSP_HOOK_FORK, lineage, 0);
     }
     arena->image.lineage[thread] = lineage;
+    arena->image.copies[thread] = !(flags & CLONE_VM);
     return true;
 }
 
@@ -130,8 +133,10 @@ void nsp_rt_before_syscall(struct nsp_rt_registers *registers)
         watch = before_exec((int)first, second, (long)registers->r8);
         break;
     case SYS_fork:
-    case SYS_vfork:
         watch = before_clone(0);
+        break;
+    case SYS_vfork:
+        watch = before_clone(CLONE_VM);
         break;
     case SYS_clone:
         watch = before_clone(first);
@@ -175,6 +180,8 @@ void nsp_rt_after_syscall(struct nsp_rt_registers *registers)
         return;
     if (registers->rax == 0) { /* A child, whose GS base is still its parent's. */
         uint32_t parent = nsp_rt_slot_number();
+        if (parent && arena->image.copies[parent]) /* Under seccomp, fork wipes nothing. */
+            arena->local.process = arena->image.settings.pid = 0;
         nsp_rt_use_slot(0);
         uint32_t thread = nsp_rt_start_thread(parent);
         if (thread)

@@ -195,7 +195,7 @@ static bool join_process(struct nsp_rt_arena *arena, uint32_t pid)
 {
     uint32_t process = NSP_LOAD(arena->local.process);
     if (arena->image.settings.only_pid &&
-        (pid ? pid != arena->image.settings.only_pid : !process)) {
+        (pid ? pid : arena->image.settings.pid) != arena->image.settings.only_pid) {
         if (!process) /* A vfork child shares this flag with its parent. */
             arena->image.settings.off = 1;
         return false;
@@ -205,6 +205,8 @@ static bool join_process(struct nsp_rt_arena *arena, uint32_t pid)
     /* A parent outside our pid namespace has no id in it. */
     if (pid && plain_syscall(SYS_getppid) == 0)
         arena->image.settings.foreign = 1;
+    if (pid)
+        arena->image.settings.pid = pid;
     uint32_t number = __atomic_add_fetch(&arena->pool.serial, 1, __ATOMIC_SEQ_CST);
     __atomic_compare_exchange_n(&arena->local.process, &process, number, false, __ATOMIC_SEQ_CST,
                                 __ATOMIC_RELAXED);

@@ -47,26 +47,56 @@ static const void *describe(uint64_t pc, uint64_t original, uint32_t below)
     return &out->fde_length;
 }
 
-static const void *describe_trampoline(const struct nsp_rt_region *region, uint64_t pc)
+static const struct nsp_rt_origin *find_origin(const struct nsp_rt_region *region, uint64_t offset)
 {
-    static const uint8_t depths[] = {0, 8, NSP_RED_ZONE, NSP_RED_ZONE + 8};
     const struct nsp_rt_origin *row = (const void *)(region->address + region->origins);
-    uint32_t offset = (uint32_t)(pc - region->address);
     for (uint32_t count = region->origin_count; count > 1; count -= count / 2)
         if (row[count / 2].start <= offset)
             row += count / 2;
-    if (!region->origin_count || offset < row->start)
-        return NULL;
+    return region->origin_count && offset >= row->start && offset < region->origins ? row : NULL;
+}
 
+static uint64_t original_of(const struct nsp_rt_region *region, const struct nsp_rt_origin *row,
+                            uint64_t offset)
+{
     /* The module is within 2 GB of its region, so half an address is enough. */
     uint32_t distance = row->address + (uint32_t)(region->bias - region->address);
-    uint64_t original = region->address + (uint64_t)(int32_t)distance;
-    offset -= row->start;
-    if (row->kind == NSP_ORIGIN_COPY)
-        return describe(pc, original + offset, 0);
-    if (row->kind == NSP_ORIGIN_HOOK)
-        return describe(pc, original, offset < 5 ? 0 : NSP_RED_ZONE + (offset < 10 ? 0 : 8));
-    return describe(pc, original, depths[(row->kind - NSP_ORIGIN_STACK_0) & 3]);
+    return region->address + (uint64_t)(int32_t)distance +
+           (row->kind == NSP_ORIGIN_COPY ? offset - row->start : 0);
+}
+
+static const void *describe_trampoline(const struct nsp_rt_region *region, uint64_t pc)
+{
+    static const uint8_t depths[] = {0, 0, 0, 8, NSP_RED_ZONE, NSP_RED_ZONE + 8, 0, 0};
+    uint64_t offset = pc - region->address;
+    const struct nsp_rt_origin *row = find_origin(region, offset);
+    if (!row)
+        return NULL;
+    uint32_t below = depths[row->kind];
+    if (row->kind == NSP_ORIGIN_HOOK && offset - row->start >= 5)
+        below = NSP_RED_ZONE + (offset - row->start < 10 ? 0 : 8);
+    return describe(pc, original_of(region, row, offset), below);
+}
+
+/* A jump in padding or in dead bytes, to which a door near by has hopped. The module's own table
+ * has no rules for that place, or the wrong ones. */
+static const void *describe_island(const struct nsp_rt_region *region, uint64_t pc)
+{
+    enum {
+        HOP = 130
+    };
+    const struct __attribute__((packed)) {
+        uint8_t opcode;
+        int32_t distance;
+    } *jump = (const void *)pc;
+    if (jump->opcode != 0xe9)
+        return NULL;
+    uint64_t offset = pc + sizeof *jump + (uint64_t)jump->distance - region->address;
+    if (offset == nsp_rt_header.routines[NSP_RT_EXIT_AND_RETURN])
+        return describe(pc, region->address + offset, 0);
+    const struct nsp_rt_origin *row = find_origin(region, offset);
+    uint64_t door = row ? original_of(region, row, offset) : pc;
+    return door != pc && door - pc + HOP <= 2 * HOP ? describe(pc, door, 0) : NULL;
 }
 
 /* The runtime has ordinary FDEs: a length, a CIE distance, a relative start and a range. */
@@ -94,6 +124,8 @@ void nsp_rt_find_fde(struct nsp_rt_registers *registers)
             fde = find_runtime_fde(region->address, pc, &start);
         else if (pc - region->address < region->origins)
             fde = describe_trampoline(region, pc);
+        else if (region->loaded && pc - region->code < region->code_size)
+            fde = describe_island(region, pc);
     }
     registers->rcx = (uint64_t)fde;
     if (!fde)

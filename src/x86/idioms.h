@@ -55,6 +55,13 @@ static inline bool nsp_insn_indexes_table(const struct nsp_insn *insn, const uin
     return (code[insn->modrm_at] & 0xc7) == 0x04 && (code[insn->modrm_at + 1] & 0xc7) == 0xc5;
 }
 
+/* Whether it accesses memory at a constant address. */
+static inline bool nsp_insn_reads_absolute(const struct nsp_insn *insn, const uint8_t *code)
+{
+    return insn->disp_size == 4 && insn->modrm_at && (code[insn->modrm_at] & 0xc7) == 0x04 &&
+           code[insn->modrm_at + 1] == 0x25 && !nsp_insn_is_lea(insn);
+}
+
 /* How many bytes a push or a subtraction from rsp adds to the frame. */
 static inline uint32_t nsp_insn_stack_growth(const struct nsp_insn *insn, const uint8_t *code)
 {
@@ -102,6 +109,8 @@ static inline int64_t nsp_insn_rax_value(const struct nsp_insn *insn, const uint
 {
     if (nsp_insn_is(insn, 0xb8) && !(insn->rex & 1))
         return (uint32_t)nsp_insn_imm(insn, code);
+    if (nsp_insn_is(insn, 0xb0) && !(insn->rex & 1)) /* musl clears eax and then sets al. */
+        return code[insn->imm_at];
     if (insn->map != NSP_MAP_PRIMARY || !insn->modrm_at)
         return NSP_RAX_KEPT;
     bool to_rm = nsp_insn_rm(insn, code) == NSP_REG_RAX;

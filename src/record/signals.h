@@ -1,0 +1,23 @@
+/* SIGINT, SIGTERM, SIGHUP and SIGQUIT, which ask the recorder to stop. The command should get each
+ * once: by itself if it was sent to the process group, and from us if it was sent to us alone.
+ * Nothing in a signal says which, so an idle child stands witness in the group. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Call while this process is still small and has one thread. */
+void nsp_signals_start_witness(void);
+
+/* Handles those signals and SIGCHLD, by ringing `bell`, until nsp_signals_release. */
+void nsp_signals_take(uint32_t *bell);
+void nsp_signals_release(void);
+
+bool nsp_signals_asked_to_stop(void);
+
+/* Call now and then with the monotonic time. */
+void nsp_signals_forward(pid_t command, uint64_t now_ns);
+
+/* Ends the witness. */
+void nsp_signals_stop_forwarding(void);
