@@ -140,6 +140,15 @@ static bool has_loop(const struct nsp_listing *listing)
     return found < count;
 }
 
+/* A call to `callee` in the same function may be for the sake of its return address alone. */
+static void note_inner_call(struct nsp_function *function, const struct nsp_line *callee)
+{
+    if (nsp_insn_replaces_return_address(&callee->insn, callee->code))
+        function->jumps_indirectly = true; /* A retpoline. */
+    else if (nsp_insn_takes_return_address(&callee->insn, callee->code))
+        set_hazard(function, "it has data among its instructions");
+}
+
 /* Returns whether a brief function may hold this transfer of control. */
 static bool note_transfer(struct nsp_scan *scan, uint32_t index, const struct nsp_listing *listing,
                           size_t at)
@@ -165,6 +174,9 @@ static bool note_transfer(struct nsp_scan *scan, uint32_t index, const struct ns
         return false;
     case NSP_FLOW_CALL:
     case NSP_FLOW_TRANSACTION:
+        if (target > nsp_line_end(line) && target < function->end)
+            note_inner_call(
+                function, &listing->items[nsp_lines_find(listing->items, listing->count, target)]);
         nsp_address_set_add(&scan->called, target);
         nsp_address_set_add(&scan->flow->entered, target);
         return false;
@@ -270,6 +282,7 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
     size_t departures = scan->flow->departures.count;
     bool brief = listing->count <= BRIEF_INSTRUCTIONS && !(traits & NSP_INSN_SLOW);
     bool in_prologue = true;
+    bool calls = false;
     bool is_pie = scan->functions->elf->position_independent;
     for (size_t i = 0; i < listing->count; i++) {
         const struct nsp_line *line = &listing->items[i];
@@ -277,6 +290,7 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
             note_operands(scan, index, line);
         if (line->insn.flow != NSP_FLOW_NEXT) {
             brief &= note_transfer(scan, index, listing, i);
+            calls |= nsp_insn_is_call(&line->insn);
             in_prologue &= !nsp_insn_is_call(&line->insn) || !function->frame_size;
         } else if (in_prologue) {
             function->frame_size += nsp_insn_stack_growth(&line->insn, line->code);
@@ -286,7 +300,7 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
     }
     function->brief =
         brief && !function->loads_stack && !falls_off_end(listing) && !has_loop(listing);
-    function->short_leaf = function->brief && departures == scan->flow->departures.count;
+    function->is_leaf = !calls && departures == scan->flow->departures.count;
     scan->flow->uses_gs |= (traits & NSP_INSN_GS) && !function->hazard;
 }
 

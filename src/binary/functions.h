@@ -20,7 +20,7 @@ struct nsp_function {
     uint32_t frame_size; /* Roughly how far below its return address it makes its calls. */
     const char *hazard;  /* Why its bytes must not be changed, or NULL. */
     bool brief;          /* Few instructions, and no loop, call or slow instruction. */
-    bool short_leaf;     /* Brief, and left only by `ret`. */
+    bool is_leaf;        /* It calls nothing, and is left only by `ret`. */
     bool jumps_indirectly;
     bool opaque_jumps; /* An indirect jump might land on any of its instructions. */
     bool loads_stack;  /* It sets rsp to something other than its own frame. */

@@ -15,38 +15,6 @@ static const struct {
     {"setcontext", NSP_LANDING_AFTER_SWITCH},
 };
 
-bool nsp_import_is_leaf(const char *name)
-{
-    static const char *const names[] = {"bcmp",
-                                        "memchr",
-                                        "memcmp",
-                                        "memcpy",
-                                        "memmove",
-                                        "memset",
-                                        "strcasecmp",
-                                        "strchr",
-                                        "strcmp",
-                                        "strcoll",
-                                        "strcpy",
-                                        "strlen",
-                                        "strncasecmp",
-                                        "strncmp",
-                                        "strncpy",
-                                        "strrchr",
-                                        "strstr",
-                                        "strverscmp",
-                                        "wcscmp",
-                                        "wcscoll",
-                                        "wmemcmp",
-                                        "free",
-                                        "pthread_mutex_lock",
-                                        "pthread_mutex_unlock"};
-    for (size_t i = 0; i < NSP_LENGTH(names); i++)
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    return false;
-}
-
 static void note_landing(struct nsp_planner *planner, const char *name, uint64_t address)
 {
     if (*name != 's' && *name != '_' && *name != 'g')

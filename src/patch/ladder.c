@@ -6,7 +6,8 @@
  *   4. Move neighbours that are branch targets, and the short branches that lead to them.
  *   5. Turn a one-byte `ret` into `push %rsp`, and let it slide into the next door.
  *   6. Move the call that is in the way, and put a shorter one where it ended.
- *   7. Emulate that call.
+ *   7. Share an island: hop to a `push %rsp` just before it, which costs one byte and not five.
+ *   8. Emulate the call that is in the way.
  *
  * Instructions are only ever added to the moved set, so the search ends. */
 #include "patch/window.h"
@@ -20,6 +21,7 @@ enum {
 enum {
     HOP_BACK = 128 - NSP_HOP_SIZE, /* From a door's address. */
     HOP_AHEAD = 127 + NSP_HOP_SIZE,
+    LONGEST_SLED = 15,
     MOST_ROUNDS = 200,
 };
 
@@ -30,8 +32,8 @@ struct ladder {
     struct nsp_step *steps;
     size_t count;
     uint8_t *spare;
-    size_t size; /* Of the window, in bytes. */
-    bool desperate;
+    size_t size;         /* Of the window, in bytes. */
+    bool shares_islands; /* And emulates calls. */
 };
 
 static bool is_moved(const struct ladder *ladder, size_t at)
@@ -154,23 +156,28 @@ static bool make_island(struct ladder *ladder, size_t at, bool bold)
     return false;
 }
 
-/* The next door tells a slide by the stack pointer that lies on the stack, pointing just above
- * itself. So it must be a place where a return address lies there otherwise. */
+/* A door tells a slide by the stack pointer that lies on the stack, pointing just above itself. So
+ * it must be a place where a return address lies there otherwise. */
+static bool can_tell_slide(const struct ladder *ladder, size_t at)
+{
+    const struct nsp_line *line = &ladder->lines[at];
+    uint32_t index = ladder->steps[at].function;
+    const struct nsp_function *function = &ladder->functions->items[index];
+    enum nsp_stack_top top = nsp_functions_stack_top(ladder->functions, line->address);
+    bool is_entry = function->start == line->address && function->parent == index;
+    return top == NSP_STACK_RETURN_ADDRESS ||
+           (top == NSP_STACK_UNKNOWN && (is_entry || nsp_insn_is_plain_return(&line->insn)));
+}
+
 static bool slide(struct ladder *ladder, size_t at)
 {
     if (!nsp_insn_is_plain_return(&ladder->lines[at].insn) || !adjoins(ladder, at + 1))
         return false;
-    const struct nsp_line *next = &ladder->lines[at + 1];
-    struct nsp_step *step = &ladder->steps[at + 1];
-    if (step->traits & (NSP_STEP_FROZEN | NSP_STEP_PADDING))
-        return false;
-    const struct nsp_function *function = &ladder->functions->items[step->function];
-    enum nsp_stack_top top = nsp_functions_stack_top(ladder->functions, next->address);
-    bool is_entry = function->start == next->address && function->parent == step->function;
-    if (top != NSP_STACK_RETURN_ADDRESS && !(is_entry && top == NSP_STACK_UNKNOWN))
+    struct nsp_step *next = &ladder->steps[at + 1];
+    if (next->traits & (NSP_STEP_FROZEN | NSP_STEP_PADDING) || !can_tell_slide(ladder, at + 1))
         return false;
     ladder->steps[at].choices |= NSP_SLIDES;
-    step->choices |= NSP_SLID_INTO;
+    next->choices |= NSP_SLID_INTO;
     move(ladder, at + 1);
     return true;
 }
@@ -186,7 +193,7 @@ static bool displace_call(struct ladder *ladder, size_t at)
             continue;
         if (take(ladder, at, i + 1))
             return true;
-        if (!ladder->desperate || step->choices & NSP_EMULATED)
+        if (!ladder->shares_islands || step->choices & NSP_EMULATED)
             return false;
         step->choices |= NSP_EMULATED;
         return true;
@@ -237,6 +244,8 @@ static void map_bytes(struct ladder *ladder)
         memset(ladder->spare + start, SPARE, end - start);
         step->choices &= (uint8_t)~NSP_STUCK;
         step->island = 0;
+        step->joins_sled = false;
+        step->sled_from = NSP_NO_STEP;
         if (nsp_window_is_door(ladder->window, i))
             ladder->spare[start] = DOOR;
         if (!nsp_insn_is_call(&ladder->lines[i].insn) || step->choices & NSP_EMULATED)
@@ -254,12 +263,42 @@ static bool claim_island(struct ladder *ladder, size_t at)
 {
     size_t door = offset_of(ladder, at);
     for (size_t offset = door > HOP_BACK ? door - HOP_BACK : 0; offset <= door + HOP_AHEAD;
-         offset++)
-        if (spare_run(ladder, offset, NSP_JUMP_SIZE) == NSP_JUMP_SIZE) {
-            memset(ladder->spare + offset, USED, NSP_JUMP_SIZE);
-            ladder->steps[at].island = (int16_t)((int64_t)offset - (int64_t)door);
-            return true;
-        }
+         offset++) {
+        size_t run = spare_run(ladder, offset, door + HOP_AHEAD + NSP_JUMP_SIZE - offset);
+        if (run < NSP_JUMP_SIZE)
+            continue;
+        if (ladder->shares_islands) /* Leave the room before it, for a sled. */
+            offset += NSP_MIN(run - NSP_JUMP_SIZE, LONGEST_SLED);
+        memset(ladder->spare + offset, USED, NSP_JUMP_SIZE);
+        ladder->steps[at].island = (int16_t)((int64_t)offset - (int64_t)door);
+        return true;
+    }
+    return false;
+}
+
+/* A push overwrites the red zone, which is dead only where a function begins and ends. */
+static bool join_sled(struct ladder *ladder, size_t at)
+{
+    struct nsp_step *step = &ladder->steps[at];
+    if (!ladder->shares_islands || !can_tell_slide(ladder, at) ||
+        !(step->hooks & NSP_AT_ENTRY || nsp_insn_is_plain_return(&ladder->lines[at].insn)))
+        return false;
+    for (size_t i = at; i-- > 0 && at - i <= HOP_BACK + HOP_AHEAD;) {
+        struct nsp_step *other = &ladder->steps[i];
+        if (!(other->choices & NSP_MOVED) || !other->island ||
+            other->choices & (NSP_STUCK | NSP_SLID_INTO) || other->sled_from != NSP_NO_STEP)
+            continue;
+        int64_t offset = (int64_t)offset_of(ladder, i) + other->island - 1;
+        int64_t distance = offset - (int64_t)offset_of(ladder, at);
+        if (offset < 0 || distance < -HOP_BACK || distance > HOP_AHEAD ||
+            ladder->spare[offset] != SPARE || !can_tell_slide(ladder, i))
+            continue;
+        ladder->spare[offset] = USED;
+        other->sled_from = (uint32_t)at;
+        step->joins_sled = true;
+        step->island = (int16_t)distance;
+        return true;
+    }
     return false;
 }
 
@@ -285,7 +324,8 @@ static bool lay_out(struct ladder *ladder)
     bool placed = true;
     for (size_t i = 0; tight && i < ladder->count; i++) {
         struct nsp_step *step = &ladder->steps[i];
-        if (step->choices & NSP_STUCK && step->island && claim_island(ladder, i))
+        if (step->choices & NSP_STUCK && step->island &&
+            (join_sled(ladder, i) || claim_island(ladder, i)))
             step->choices &= (uint8_t)~NSP_STUCK;
         placed &= !(step->choices & NSP_STUCK);
     }
@@ -337,8 +377,7 @@ bool nsp_ladder_solve(struct nsp_window *window, const struct nsp_functions *fun
                             .functions = functions,
                             .lines = window->lines.items,
                             .steps = window->steps.items,
-                            .count = window->lines.count,
-                            .desperate = desperate};
+                            .count = window->lines.count};
     window->spare_from = 0;
     if (!ladder.count)
         return true;
@@ -356,8 +395,9 @@ bool nsp_ladder_solve(struct nsp_window *window, const struct nsp_functions *fun
         for (size_t i = 0; round < MOST_ROUNDS && i < ladder.count; i++)
             if (ladder.steps[i].choices & NSP_STUCK && nsp_window_is_door(window, i))
                 changed |= climb(&ladder, i, ladder.steps[i].island);
-        if (!changed)
+        if (!changed && (!desperate || ladder.shares_islands))
             return false;
+        ladder.shares_islands |= !changed;
     }
     size_t free_from = ladder.size;
     while (free_from && ladder.spare[free_from - 1] == SPARE)

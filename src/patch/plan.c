@@ -112,27 +112,38 @@ static struct nsp_step *culprit(struct nsp_window *window)
     return nearest;
 }
 
+static void drop_from_function(struct nsp_window *window, uint32_t index, unsigned hooks)
+{
+    NSP_EACH (step, &window->steps)
+        if (step->function == index)
+            step->hooks &= (uint16_t)~hooks;
+}
+
+/* Without a hook on a `ret`, a leaf is only counted; for any other function the recorder infers
+ * that end, and its error bounds say so. Without any other hook, a function is skipped. */
 static void give_up_one(struct progress *progress)
 {
-    struct nsp_plan *plan = progress->planner.plan;
-    const struct nsp_functions *functions = progress->planner.request->functions;
-    struct nsp_step *blamed = culprit(&progress->window);
-    if (!(blamed->hooks & NSP_TRACING_HOOKS)) {
-        blamed->hooks = 0;
-        return;
-    }
+    struct nsp_window *window = &progress->window;
+    struct nsp_step *blamed = culprit(window);
     uint32_t index = blamed->function;
-    uint32_t parent = functions->items[index].parent;
-    /* Once the parent's hooks are written it stays traced, and this part's exits are inferred. */
-    if (parent >= index && parent < progress->end) {
-        plan->functions[parent].treatment = NSP_UNTRACED;
-        plan->functions[parent].refusal = blamed->hooks & NSP_AT_ENTRY
-                                              ? "no room for a jump at its entry"
-                                              : "no room for a jump at one of its exits";
+    struct nsp_plan_function *planned = &progress->planner.plan->functions[index];
+    const unsigned exits = NSP_AT_EXIT | NSP_AT_TAIL_JUMP;
+    if (blamed->hooks & exits && planned->treatment == NSP_TIMED &&
+        progress->planner.request->functions->items[index].is_leaf) {
+        planned->treatment = NSP_COUNTED;
+        drop_from_function(window, index, exits);
+    } else if (blamed->hooks & NSP_AT_EXIT &&
+               window->lines.items[blamed - window->steps.items].insn.flow == NSP_FLOW_RETURN &&
+               !(blamed->hooks & NSP_AT_ENTRY)) {
+        blamed->hooks &= (uint16_t)~exits;
+    } else if (blamed->hooks & NSP_TRACING_HOOKS && planned->treatment) {
+        planned->treatment = NSP_UNTRACED;
+        planned->refusal = blamed->hooks & NSP_AT_ENTRY ? "no room for a jump at its entry"
+                                                        : "no room for a jump where it jumps away";
+        drop_from_function(window, index, NSP_TRACING_HOOKS);
+    } else {
+        blamed->hooks = 0;
     }
-    NSP_EACH (step, &progress->window.steps)
-        if (step->function == index)
-            step->hooks &= (uint16_t)~NSP_TRACING_HOOKS;
 }
 
 /* Takes in the neighbours within a hop of function `*last`, undoing those already written. */

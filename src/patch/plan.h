@@ -39,7 +39,7 @@ struct nsp_plan {
 struct nsp_plan_request {
     const struct nsp_functions *functions;
     const struct nsp_flow_map *flow;
-    /* An enum nsp_treatment for each function. NSP_COUNTED is for short leaves only. */
+    /* An enum nsp_treatment for each function. NSP_COUNTED is for leaves only. */
     const uint8_t *treatments;
     uint32_t first_id;     /* Records call function N by the id first_id + N. */
     bool libraries_traced; /* Functions of other modules may have hooks too. */

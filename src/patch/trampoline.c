@@ -68,7 +68,7 @@ static void emit_jump_hook(struct nsp_planner *planner, uint64_t origin,
     note_origin(plan, NSP_ORIGIN_STACK_136, origin);
     const struct nsp_import *import = slot ? nsp_imports_find(&planner->imports, slot) : NULL;
     if (import && !import->definition)
-        routine = nsp_import_is_leaf(import->name) ? NSP_RT_JUMP_TO_LEAF : NSP_RT_JUMP_OUT;
+        routine = NSP_RT_JUMP_OUT;
     emit_routine_call(&plan->code, routine);
 }
 
@@ -78,8 +78,9 @@ static void emit_jump_back(struct nsp_plan *plan, uint64_t address)
     nsp_code_aim_out(&plan->code, nsp_emit_jump(&plan->code), address);
 }
 
-/* Goes to position `slid` if `push %rsp` brought us here, undoing that. */
-static void emit_slide_check(struct nsp_plan *plan, uint64_t origin, uint32_t slid)
+/* If `push %rsp` brought us here from `slid`, undoes that and takes the jump whose field it
+ * returns. */
+static uint32_t emit_slide_check(struct nsp_plan *plan, uint64_t origin, uint64_t slid)
 {
     struct nsp_code *code = &plan->code;
     step_over_red_zone(plan, origin);
@@ -90,14 +91,15 @@ static void emit_slide_check(struct nsp_plan *plan, uint64_t origin, uint32_t sl
     NSP_EMIT(code, 0x48, 0x8d, 0x8c, 0x0c, 145, 0, 0, 0); /* lea 145(%rsp,%rcx), %rcx */
     NSP_EMIT(code, 0xe3, 2, NSP_OPCODE_HOP, 14);          /* jrcxz 1f; jmp 2f */
     NSP_EMIT(code, 0x59);                                 /* 1: pop %rcx */
-    note_origin(plan, NSP_ORIGIN_STACK_136, origin - 1);
+    note_origin(plan, NSP_ORIGIN_STACK_136, slid);
     nsp_emit_move_stack(code, NSP_RED_ZONE + 8);
-    note_origin(plan, NSP_ORIGIN_STACK_0, origin - 1);
-    nsp_code_aim(code, nsp_emit_jump(code), slid);
+    note_origin(plan, NSP_ORIGIN_STACK_0, slid);
+    uint32_t field = nsp_emit_jump(code);
     note_origin(plan, NSP_ORIGIN_STACK_136, origin);
     NSP_EMIT(code, 0x59); /* 2: pop %rcx */
     note_origin(plan, NSP_ORIGIN_STACK_128, origin);
     nsp_emit_move_stack(code, NSP_RED_ZONE);
+    return field;
 }
 
 /* A system call that needs no watching is made in its own place, where debuggers expect it. */
@@ -152,14 +154,32 @@ static uint32_t site(const struct nsp_planner *planner, uint32_t kind, uint32_t 
     return kind << NSP_HOOK_SHIFT | (planner->request->first_id + function);
 }
 
-/* What runs when control arrives from outside the function. */
-static void emit_door(struct nsp_planner *planner, const struct nsp_line *line,
-                      struct nsp_step *step)
+struct local_branch {
+    uint32_t field, target;
+    bool to_door;
+};
+struct local_branches NSP_VECTOR(struct local_branch);
+
+/* The step that slides into this one, or NSP_NO_STEP. */
+static uint32_t slider_of(const struct nsp_window *window, size_t at)
 {
+    const struct nsp_step *step = &window->steps.items[at];
+    return step->choices & NSP_SLID_INTO ? (uint32_t)at - 1 : step->sled_from;
+}
+
+/* What runs when control arrives from outside the function. */
+static void emit_door(struct nsp_planner *planner, struct nsp_window *window, size_t at,
+                      struct local_branches *branches)
+{
+    const struct nsp_line *line = &window->lines.items[at];
+    struct nsp_step *step = &window->steps.items[at];
     struct nsp_plan *plan = planner->plan;
     step->door = nsp_code_size(&plan->code);
-    if (step->choices & NSP_SLID_INTO)
-        emit_slide_check(plan, line->address, step[-1].door);
+    uint32_t slider = slider_of(window, at);
+    if (slider != NSP_NO_STEP)
+        NSP_PUSH(branches,
+                 {emit_slide_check(plan, line->address, window->lines.items[slider].address),
+                  slider, true});
     if (step->hooks & NSP_AT_LOADER)
         emit_hook(plan, line->address, NSP_RT_MODULES_CHANGED, 0);
     if (step->hooks & NSP_AT_FIND_FDE) {
@@ -195,11 +215,6 @@ static enum nsp_rt_routine jump_routine(const struct nsp_planner *planner, uint3
     return function->brief && function->parent == index ? NSP_RT_JUMP_AT_ONCE : NSP_RT_JUMP;
 }
 
-struct local_branch {
-    uint32_t field, target;
-};
-struct local_branches NSP_VECTOR(struct local_branch);
-
 static void emit_instruction(struct nsp_planner *planner, const struct nsp_window *window,
                              size_t at, struct local_branches *branches)
 {
@@ -216,7 +231,7 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
         if (link_tail(planner, line, step, field))
             return;
         if (step->target != NSP_NO_STEP && window->steps.items[step->target].choices & NSP_MOVED)
-            NSP_PUSH(branches, {field, step->target});
+            NSP_PUSH(branches, {field, step->target, false});
         else
             nsp_code_aim_out(code, field, nsp_line_target(line));
     } else if (step->hooks & NSP_AT_EXIT && nsp_insn_is_plain_return(&line->insn)) {
@@ -242,13 +257,13 @@ static void emit_step(struct nsp_planner *planner, struct nsp_window *window, si
     struct nsp_step *step = &window->steps.items[at];
     bool flows_in = step->traits & NSP_STEP_FALLS_IN && step[-1].choices & NSP_MOVED;
     if (step->hooks == NSP_AT_EXIT && nsp_insn_is_plain_return(&line->insn) &&
-        !(step->choices & NSP_SLID_INTO)) {
+        slider_of(window, at) == NSP_NO_STEP) {
         /* Whatever leads to a bare `ret` can jump straight to the routine. */
         step->door = step->body = nsp_runtime_routine(NSP_RT_EXIT_AND_RETURN);
         if (!flows_in)
             return;
     } else {
-        emit_door(planner, line, step);
+        emit_door(planner, window, at, branches);
     }
     if (step->hooks & NSP_RETURN_HOOKS)
         emit_hook(plan, line->address, NSP_RT_RETURNED, !!(step->hooks & NSP_AT_LANDING));
@@ -272,6 +287,11 @@ static void edit_door(struct nsp_plan *plan, const struct nsp_line *line,
         add_edit(plan, line->address,
                  (const uint8_t[]){NSP_OPCODE_HOP, (uint8_t)(step->island - NSP_HOP_SIZE)},
                  NSP_HOP_SIZE);
+    if (step->joins_sled) {
+        add_edit(plan, line->address + (uint64_t)step->island,
+                 (const uint8_t[]){NSP_OPCODE_PUSH_RSP}, 1);
+        return;
+    }
     NSP_PUSH(&plan->edits, {.address = line->address + (uint64_t)step->island,
                             .position = step->door,
                             .size = NSP_JUMP_SIZE,
@@ -288,7 +308,8 @@ void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *windo
         if (steps[i].choices & NSP_MOVED)
             emit_step(planner, window, i, &branches);
     NSP_EACH (branch, &branches)
-        nsp_code_aim(&plan->code, branch->field, steps[branch->target].body);
+        nsp_code_aim(&plan->code, branch->field,
+                     branch->to_door ? steps[branch->target].door : steps[branch->target].body);
 
     for (size_t i = 0; i < window->steps.count; i++) {
         const struct nsp_line *line = &window->lines.items[i];

@@ -56,6 +56,9 @@ struct nsp_step {
     uint8_t choices;        /* enum nsp_step_choice */
     uint16_t short_sources; /* 8-bit branches to it that have not moved. */
     int16_t island;         /* For a door that hops: how far off its jump is. Else 0. */
+    /* Doors may share an island: one hops to a `push %rsp` just before where another hops to. */
+    bool joins_sled;
+    uint32_t sled_from; /* The door that slides into this one's landing place, or NSP_NO_STEP. */
     /* Set when the trampoline is written. */
     uint32_t door, body;
 };
@@ -92,9 +95,6 @@ enum nsp_landing {
     NSP_LANDING_AFTER_SWITCH
 };
 
-/* Whether a library function of that name is known never to call the program back. */
-bool nsp_import_is_leaf(const char *name);
-
 /* Fills in the callees. */
 void nsp_planner_find_callees(struct nsp_planner *planner);
 
@@ -104,7 +104,7 @@ void nsp_window_load(struct nsp_window *window, struct nsp_planner *planner, uin
 void nsp_window_deinit(struct nsp_window *window);
 
 /* False, with the doors at fault marked NSP_STUCK, if some find no room. Only when `desperate` does
- * it emulate a call. */
+ * it share islands or emulate a call. */
 bool nsp_ladder_solve(struct nsp_window *window, const struct nsp_functions *functions,
                       bool desperate);
 

@@ -159,6 +159,20 @@ static bool read_thread(struct nsp_drain *drain, struct thread *thread, size_t m
     return nsp_stream_read(&thread->stream, UINT64_MAX, most_blocks);
 }
 
+static void meet_threads(struct nsp_nesting *nesting)
+{
+    struct nsp_drain *drain =
+        (struct nsp_drain *)((char *)nesting - offsetof(struct nsp_drain, nesting));
+    const uint64_t *busy = drain->session->pool.shared->busy_threads;
+    for (uint32_t word = 0; word < NSP_RT_THREADS / 64; word++)
+        for (uint64_t bits = NSP_LOAD(busy[word]); bits; bits &= bits - 1) {
+            struct thread *thread = meet_thread(drain, word * 64 + (uint32_t)__builtin_ctzll(bits));
+            /* A forked child is of another family, and would have its parent read. */
+            if (thread && !thread->stream.nester.track && !thread->description.lineage)
+                start_track(drain, thread);
+        }
+}
+
 static void catch_up(struct nsp_nester *nester, uint64_t step)
 {
     nsp_stream_read((struct nsp_stream *)nester, step, NSP_RT_BLOCKS);
@@ -369,6 +383,7 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_drain 
     struct nsp_drain *drain = nsp_alloc(1, sizeof *drain);
     drain->session = session;
     nsp_nesting_init(&drain->nesting, session);
+    drain->nesting.meet_threads = meet_threads;
     drain->nesting.catch_up = catch_up;
     sched_getaffinity(0, sizeof drain->allowed_cpus, &drain->allowed_cpus);
     drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
@@ -396,12 +411,14 @@ void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid)
     nsp_session_lock(drain->session);
     serve_busy_threads(drain, 1);
     /* The thread that called exit knows best when that was, so all are read before any ends. */
-    NSP_EACH (thread, &drain->live)
-        if ((*thread)->process->pid == pid && (*thread)->stream.nester.track) {
-            nsp_stream_read(&(*thread)->stream, UINT64_MAX, NSP_RT_BLOCKS);
-            if ((*thread)->stream.nester.process_ended)
-                (*thread)->process->end = (*thread)->stream.nester.now;
-        }
+    for (size_t i = 0; i < drain->live.count; i++) {
+        struct thread *thread = drain->live.items[i];
+        if (thread->process->pid != pid)
+            continue;
+        read_thread(drain, thread, NSP_RT_BLOCKS);
+        if (thread->stream.nester.process_ended)
+            thread->process->end = thread->stream.nester.now;
+    }
     for (size_t i = drain->live.count; i-- > 0;)
         if (drain->live.items[i]->process->pid == pid)
             end_thread(drain, drain->live.items[i], now, 0, true);

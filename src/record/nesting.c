@@ -47,22 +47,9 @@ static inline uint32_t kind_of(uint32_t site)
     return site >> NSP_HOOK_SHIFT;
 }
 
-static inline bool is_jump_out(uint32_t kind)
-{
-    return kind == NSP_HOOK_JUMP_OUT || kind == NSP_HOOK_JUMP_TO_LEAF;
-}
-
 static inline bool is_jump(uint32_t kind)
 {
-    return kind == NSP_HOOK_JUMP || kind == NSP_HOOK_JUMP_AT_ONCE || is_jump_out(kind);
-}
-
-/* Whether a call further in is this one's callee is not plain any more. */
-static inline void note_jump(struct nsp_call *call, uint32_t site)
-{
-    call->jump = site;
-    if (is_jump_out(kind_of(site)))
-        call->reach = (struct nsp_reach){1, 0};
+    return kind == NSP_HOOK_JUMP || kind == NSP_HOOK_JUMP_OUT || kind == NSP_HOOK_JUMP_AT_ONCE;
 }
 
 bool nsp_record_step(const struct nsp_nesting *nesting, const struct nsp_rt_record *record,
@@ -70,7 +57,7 @@ bool nsp_record_step(const struct nsp_nesting *nesting, const struct nsp_rt_reco
 {
     uint32_t kind = kind_of(NSP_LOAD(record->site));
     if (!kind || kind == NSP_HOOK_COUNT || kind == NSP_HOOK_JUMP_OUT ||
-        kind >= NSP_HOOK_JUMP_AT_ONCE)
+        kind == NSP_HOOK_JUMP_AT_ONCE || kind > NSP_HOOK_GONE)
         return false;
     int64_t signed_step = step_of(nesting->origin, record);
     *step = (uint64_t)NSP_MAX(signed_step, 0);
@@ -201,7 +188,8 @@ static bool has_jumped_to(const struct nsp_nester *nester, const struct nsp_call
     const struct nsp_module *to = session->modules.items[session->sites.items[id].module];
     uint64_t start = to->functions.items[id - to->first_id].start;
     /* Before lazy binding, a jump's target is still in the PLT. */
-    bool may_bind = to != from || (!is_jump_out(kind_of(call->jump)) && !from->elf->interpreter);
+    bool may_bind =
+        to != from || (kind_of(call->jump) != NSP_HOOK_JUMP_OUT && !from->elf->interpreter);
     NSP_EACH (load, &session->images.items[nester->image].loads) {
         if (load->module == to->number && !((load->bias + start - call->jump) & NSP_HOOK_ID_MASK)) {
             session->sites.items[id].address = call->jump & NSP_HOOK_ID_MASK;
@@ -228,23 +216,6 @@ static void fold_cycle(struct nsp_nester *nester)
     NSP_LAST(&nester->calls).jump = 0;
 }
 
-/* Untraced code calls function `id`. The library function to which the innermost call jumped may be
- * that code, or may have returned to it, as when qsort's comparison ends in strcmp. */
-static void settle_jump_out(struct nsp_nester *nester, uint64_t frame, uint32_t id)
-{
-    struct nsp_call *top = &NSP_LAST(&nester->calls);
-    if (!is_jump_out(kind_of(top->jump)))
-        return;
-    top->reach = nester->nesting->session->sites.items[top->site].reach;
-    const struct nsp_call *called = top;
-    while (called->link == NSP_LINK_CHAIN)
-        called--;
-    uint64_t jumped = top->frame;
-    if (frame < jumped && (kind_of(top->jump) == NSP_HOOK_JUMP_TO_LEAF || called->site == id))
-        while (is_innermost(nester, jumped))
-            nsp_nester_close(nester, false);
-}
-
 /* Makes the innermost call the caller of function `id`, whose frame is `frame`. */
 static enum nsp_link find_caller(struct nsp_nester *nester, uint64_t frame, uint32_t id,
                                  bool by_jump)
@@ -253,7 +224,6 @@ static enum nsp_link find_caller(struct nsp_nester *nester, uint64_t frame, uint
             ? reach(nester, frame, NSP_SIGHTING_INSIDE)
             : is_innermost(nester, frame) && has_jumped_to(nester, &NSP_LAST(&nester->calls), id))
         return NSP_LINK_CHAIN;
-    settle_jump_out(nester, frame, id);
     enum nsp_link link = nsp_nester_go_to(nester, frame, NSP_SIGHTING_ENTRY);
     while (is_innermost(nester, frame)) { /* It takes the place of one that has ended unseen. */
         link = NSP_LAST(&nester->calls).link;
@@ -284,7 +254,8 @@ static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_
     nsp_nester_emit(nester, NSP_EVENT_COUNT, 0, site.function);
     if (kind == NSP_HOOK_COUNT_AND_EXIT) {
         leave(nester, frame, NSP_SIGHTING_INSIDE);
-    } else if (link == NSP_LINK_CHAIN && !is_jump_out(kind_of(NSP_LAST(&nester->calls).jump))) {
+    } else if (link == NSP_LINK_CHAIN &&
+               kind_of(NSP_LAST(&nester->calls).jump) != NSP_HOOK_JUMP_OUT) {
         nester->ahead = NULL; /* The jump's own time was a moment ago. */
         while (is_innermost(nester, frame))
             nsp_nester_close(nester, true);
@@ -350,13 +321,18 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     case NSP_HOOK_JUMP:
     case NSP_HOOK_JUMP_OUT:
     case NSP_HOOK_JUMP_AT_ONCE:
-    case NSP_HOOK_JUMP_TO_LEAF:
         if (reach(nester, frame, NSP_SIGHTING_INSIDE))
-            note_jump(&NSP_LAST(&nester->calls), record.site);
+            NSP_LAST(&nester->calls).jump = record.site;
         if (timed)
             emit_timed(nester, NSP_EVENT_TICK, 0);
         else
             nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
+        break;
+    case NSP_HOOK_GONE:
+        /* The frame may be a later call's by now. */
+        for (bool jumped = NSP_LAST(&nester->calls).jump; jumped && is_innermost(nester, frame);)
+            nsp_nester_close(nester, false);
+        emit_timed(nester, NSP_EVENT_TICK, 0);
         break;
     case NSP_HOOK_WAITED:
         wait(nester, step, frame);
@@ -440,7 +416,7 @@ take_plain(struct nsp_nester *nester, const struct nsp_rt_record *record,
         } else if (below || !is_jump(kind_of(site))) {
             break;
         } else if (kind_of(site) != NSP_HOOK_JUMP) {
-            note_jump(top, site);
+            top->jump = site;
             *event = (struct nsp_event){0, 0, NSP_EVENT_TOUCH};
             continue;
         } else {
@@ -495,6 +471,8 @@ void nsp_nester_finish(struct nsp_nester *nester, uint64_t step, uint64_t doubt)
     if (nester->calls.count > 1)
         advance(nester, NSP_MAX(step, nester->now));
     nsp_nester_tell_time(nester);
+    if (nester->ended && !nester->process_ended) /* Another thread may go on with them. */
+        nsp_nester_park_foreign(nester);
     /* A call that left by a jump may have ended at any time since. */
     bool jumped = NSP_LAST(&nester->calls).jump;
     uint64_t jumped_frame = NSP_LAST(&nester->calls).frame;

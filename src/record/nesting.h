@@ -28,6 +28,8 @@ struct nsp_nesting {
         uint64_t step, steps_per_tick;
     } origin;
 
+    /* Adds the threads that have started lately to their families. */
+    void (*meet_threads)(struct nsp_nesting *nesting);
     /* Feeds `nester` its thread's records from before `step`, unless it is being fed already. */
     void (*catch_up)(struct nsp_nester *nester, uint64_t step);
     struct nsp_fork {
@@ -94,6 +96,9 @@ void nsp_nester_close(struct nsp_nester *nester, bool seen);
 /* Pushes a call that has already run for `steps`. */
 void nsp_nester_resume(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link,
                        uint64_t steps);
+
+/* Parks the calls that are not on the thread's own stack. */
+void nsp_nester_park_foreign(struct nsp_nester *nester);
 
 enum nsp_sighting {
     NSP_SIGHTING_ENTRY,  /* A call begins at this frame. */

@@ -100,7 +100,7 @@ static enum nsp_treatment choose(const struct nsp_record_options *options,
             return NSP_UNTRACED;
     if (options->functions.count)
         return named ? NSP_TIMED : NSP_UNTRACED;
-    return function->short_leaf && !options->time_all ? NSP_COUNTED : NSP_TIMED;
+    return function->brief && function->is_leaf && !options->time_all ? NSP_COUNTED : NSP_TIMED;
 }
 
 struct inlined_search {

@@ -94,13 +94,18 @@ static size_t first_foreign(const struct nsp_nester *nester, size_t *segments)
     return first;
 }
 
+void nsp_nester_park_foreign(struct nsp_nester *nester)
+{
+    size_t segments = 0;
+    park_from(nester, first_foreign(nester, &segments));
+}
+
 /* A coroutine's calls go on under the thread's own, wherever they began. */
 static void resume(struct nsp_nester *nester, struct nsp_parked *parked)
 {
     NSP_AUTO_FREE struct nsp_parked *taken = nsp_parking_take(&nester->family->parking, parked);
-    size_t segments = 0;
     nsp_nester_tell_time(nester);
-    park_from(nester, first_foreign(nester, &segments));
+    nsp_nester_park_foreign(nester);
     for (size_t i = 0; i < taken->count; i++)
         nsp_nester_resume(nester, taken->calls[i], i ? taken->calls[i].link : NSP_LINK_FOREIGN,
                           taken->steps[i]);
@@ -111,9 +116,10 @@ static void resume(struct nsp_nester *nester, struct nsp_parked *parked)
 static void consult_family(struct nsp_nester *nester, uint64_t frame)
 {
     struct nsp_family *family = nester->family;
-    if (family->members.count < 2 || family->members.count > MOST_THREADS_TO_SEARCH)
+    if (!nester->nesting->meet_threads || family->members.count > MOST_THREADS_TO_SEARCH)
         return;
     nsp_nester_flush(nester);
+    nester->nesting->meet_threads(nester->nesting);
     for (size_t i = 0; i < family->members.count; i++)
         if (family->members.items[i] != nester)
             nester->nesting->catch_up(family->members.items[i], nester->now);

@@ -13,6 +13,7 @@
 #define SAVED 32                         /* What `save` pushes. */
 #define ARGUMENT (SAVED + 8)             /* Above the stack pointer, after `save`. */
 #define FRAME (SAVED + 16 + NSP_RED_ZONE)
+#define SURELY_THIS_STACK 4096           /* Further off, memory may have been unmapped. */
 #define SITE(kind) ((kind) << NSP_HOOK_SHIFT)
 
 .macro routine name
@@ -63,11 +64,16 @@
 /* Points rcx to a new record and fills in all but its site, leaving the frame address in rdx. The
  * clock is read first, so that our time is never later than that of a signal handler whose records
  * follow ours. Defines label 1; `leave_by` defines 2 and 3. */
-.macro reserve frame, timed
+.macro reserve frame, timed, entry=0
 1:  rdfsbase %rcx
     not %rcx
     cmp %gs:NSP_SLOT_OWNER, %rcx
     jne 3f
+    .if \entry
+    cmpq $0, %gs:NSP_SLOT_JUMPED
+    jne 4f
+5:
+    .endif
     .if \timed
     rdtsc
     .endif
@@ -97,11 +103,6 @@
     jmp 2b
 .endm
 
-.macro commit_argument
-    mov ARGUMENT(%rsp), %edx
-    mov %edx, 12(%rcx)
-.endm
-
 /* An exit that a hook has seen needs no second sighting where the call returns. */
 .macro commit_exit
     movl $SITE(NSP_HOOK_EXIT), 12(%rcx)
@@ -121,7 +122,7 @@
     .hidden nsp_rt_header
 nsp_rt_header:
     .quad 0
-    .irp name, timed, untimed, exit, exit_and_return, jump, jump_out, jump_at_once, jump_to_leaf
+    .irp name, timed, untimed, exit, exit_and_return, jump, jump_out, jump_at_once
     .long \name - nsp_rt_header
     .endr
     .irp name, returned, before_syscall, after_syscall, modules_changed, find_fde
@@ -129,13 +130,32 @@ nsp_rt_header:
     .endr
     .long eh_frame_start, eh_frame_end   /* The code is linked at address 0. */
 
-/* The argument is the site. */
-routine timed
+/* The argument is the site.
+ *
+ * If a call a little further out has left by a jump, untraced code is calling us: either the code
+ * that it jumped to, or what came after that returned. A new return address in its frame tells. */
+.macro entry_routine name, timed
+routine \name
     save
-    reserve FRAME, 1
-    commit_argument
+    reserve FRAME, \timed, 1
+    mov ARGUMENT(%rsp), %edx
+    mov %edx, 12(%rcx)
     leave_by ret $(8 + NSP_RED_ZONE)
-end timed
+4:  mov %gs:NSP_SLOT_JUMPED, %rax
+    lea -(FRAME + 1)(%rax), %rcx
+    sub %rsp, %rcx
+    cmp $SURELY_THIS_STACK, %rcx
+    jae 5b
+    mov (%rax), %rax
+    cmp %gs:NSP_SLOT_JUMPED_FOR, %rax
+    je 5b
+    call jump_has_ended
+    jmp 1b
+end \name
+.endm
+
+entry_routine timed, 1
+entry_routine untimed, 0
 
 /* Stands in for a plain `ret`: arrives by a jump, with the function's return address on top. */
 routine exit_and_return
@@ -146,14 +166,6 @@ routine exit_and_return
     commit_exit
     leave_by return_past_red_zone
 end exit_and_return
-
-/* The argument is the site. */
-routine untimed
-    save
-    reserve FRAME, 0
-    commit_argument
-    leave_by ret $(8 + NSP_RED_ZONE)
-end untimed
 
 /* Before a `ret` with an immediate. The argument is unused. */
 routine exit
@@ -168,6 +180,8 @@ end exit
 routine \name
     save
     reserve FRAME, \timed
+    mov (%rdx), %rax
+    mov %rax, %gs:NSP_SLOT_JUMPED_FOR
     mov %rdx, %gs:NSP_SLOT_JUMPED
     mov ARGUMENT(%rsp), %edx
     and $NSP_HOOK_ID_MASK, %edx
@@ -180,7 +194,6 @@ end \name
 jump_routine jump, NSP_HOOK_JUMP, 1
 jump_routine jump_out, NSP_HOOK_JUMP_OUT, 0
 jump_routine jump_at_once, NSP_HOOK_JUMP_AT_ONCE, 0
-jump_routine jump_to_leaf, NSP_HOOK_JUMP_TO_LEAF, 0
 
 /* After a call. If the argument is 0, records only if a tail jump beneath is still open. */
 routine returned
@@ -211,13 +224,18 @@ routine returned_after_jump
     leave_by ret $(8 + NSP_RED_ZONE)
 end returned_after_jump
 
-/* Calls nsp_rt_make_room for a routine that has run `save`. Returns its answer in al. */
-routine make_room
+/* Calls `function` for a routine that has run `save`, and returns its result in rax. */
+.macro call_from_routine name, function
+routine \name
     keep rsi, rdi, r8, r9, r10, r11
-    call nsp_rt_make_room
+    call \function
     recall r11, r10, r9, r8, rdi, rsi
     ret
-end make_room
+end \name
+.endm
+
+call_from_routine make_room, nsp_rt_make_room
+call_from_routine jump_has_ended, nsp_rt_jump_has_ended
 
 /* Calls `function` with the address of struct nsp_rt_registers, whose fields it may change. */
 .macro call_with_registers name, function

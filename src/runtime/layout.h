@@ -23,7 +23,7 @@
 #define NSP_HOOK_THREAD_END 11
 #define NSP_HOOK_PROCESS_END 12
 #define NSP_HOOK_JUMP_AT_ONCE 13 /* As JUMP, but so soon after the entry that it has no time. */
-#define NSP_HOOK_JUMP_TO_LEAF 14 /* As JUMP_OUT, to a function that calls nothing back. */
+#define NSP_HOOK_GONE 14 /* The call at `frame`, which left by a jump, has ended at some time. */
 #define NSP_HOOK_SHIFT 28
 #define NSP_HOOK_ID_MASK 0x0fffffff
 
@@ -35,6 +35,7 @@
 #define NSP_SLOT_OWNER 0
 #define NSP_SLOT_CURSOR 8
 #define NSP_SLOT_JUMPED 16
+#define NSP_SLOT_JUMPED_FOR 24
 
 /* Hooks keep clear of the 128 bytes below the stack pointer, which belong to the program. */
 #define NSP_RED_ZONE 128
@@ -144,7 +145,8 @@ struct nsp_rt_slot {
     /* The complement of the FS base, so that 0 matches no thread. New threads inherit GS. */
     _Alignas(64) uint64_t owner;
     uint64_t cursor;
-    uint64_t jumped; /* The frame of a tail jump whose end no hook has seen yet, or 0. */
+    uint64_t jumped;     /* The frame of a tail jump whose end no hook has seen yet, or 0, */
+    uint64_t jumped_for; /* and the return address that was in it. */
     uint32_t tid;
     uint32_t held; /* The recorder holds this thread for an exec. */
 };
@@ -217,7 +219,6 @@ enum nsp_rt_routine {
     NSP_RT_JUMP,
     NSP_RT_JUMP_OUT,
     NSP_RT_JUMP_AT_ONCE,
-    NSP_RT_JUMP_TO_LEAF,
     NSP_RT_RETURNED,
     NSP_RT_BEFORE_SYSCALL,
     NSP_RT_AFTER_SYSCALL,
@@ -236,6 +237,8 @@ struct nsp_rt_header {
 _Static_assert(offsetof(struct nsp_rt_slot, owner) == NSP_SLOT_OWNER, "shared with hooks.S");
 _Static_assert(offsetof(struct nsp_rt_slot, cursor) == NSP_SLOT_CURSOR, "shared with hooks.S");
 _Static_assert(offsetof(struct nsp_rt_slot, jumped) == NSP_SLOT_JUMPED, "shared with hooks.S");
+_Static_assert(offsetof(struct nsp_rt_slot, jumped_for) == NSP_SLOT_JUMPED_FOR,
+               "shared with hooks.S");
 _Static_assert(sizeof(struct nsp_rt_record) == (NSP_CURSOR_STEP & 0xff), "shared with hooks.S");
 _Static_assert(sizeof(struct nsp_rt_block) == (size_t)2 * NSP_PAGE, "whole pages");
 _Static_assert(sizeof(struct nsp_rt_pool) < INT32_MAX, "a cursor holds an offset in it");

@@ -18,6 +18,7 @@ struct nsp_rt_registers {
 
 /* Called by hooks.S. */
 bool nsp_rt_make_room(void); /* False if the event is to be dropped. */
+void nsp_rt_jump_has_ended(void);
 void nsp_rt_before_syscall(struct nsp_rt_registers *registers);
 void nsp_rt_after_syscall(struct nsp_rt_registers *registers);
 void nsp_rt_modules_changed(void);

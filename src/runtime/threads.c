@@ -259,6 +259,16 @@ uint32_t nsp_rt_start_thread(uint32_t parent)
     return thread;
 }
 
+void nsp_rt_jump_has_ended(void)
+{
+    uint32_t thread = nsp_rt_slot_number();
+    struct nsp_rt_slot *slot = &nsp_rt_arena()->local.slots[thread];
+    uint64_t frame = slot->jumped;
+    slot->jumped = 0;
+    if (nsp_rt_current_thread())
+        nsp_rt_emit(thread, NSP_HOOK_GONE, 0, frame);
+}
+
 bool nsp_rt_make_room(void)
 {
     struct nsp_rt_arena *arena = nsp_rt_arena();

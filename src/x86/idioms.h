@@ -62,6 +62,26 @@ static inline bool nsp_insn_reads_absolute(const struct nsp_insn *insn, const ui
            code[insn->modrm_at + 1] == 0x25 && !nsp_insn_is_lea(insn);
 }
 
+static inline bool nsp_insn_uses_stack_top(const struct nsp_insn *insn, const uint8_t *code)
+{
+    return (code[insn->modrm_at] & 0xc7) == 0x04 && code[insn->modrm_at + 1] == 0x24 &&
+           !(insn->rex & 3);
+}
+
+/* `mov %reg, (%rsp)` */
+static inline bool nsp_insn_replaces_return_address(const struct nsp_insn *insn,
+                                                    const uint8_t *code)
+{
+    return nsp_insn_is(insn, 0x89) && nsp_insn_uses_stack_top(insn, code);
+}
+
+/* `pop %reg`, or `mov (%rsp), %reg` */
+static inline bool nsp_insn_takes_return_address(const struct nsp_insn *insn, const uint8_t *code)
+{
+    return (insn->map == NSP_MAP_PRIMARY && (insn->opcode & 0xf8) == 0x58) ||
+           (nsp_insn_is(insn, 0x8b) && nsp_insn_uses_stack_top(insn, code));
+}
+
 /* How many bytes a push or a subtraction from rsp adds to the frame. */
 static inline uint32_t nsp_insn_stack_growth(const struct nsp_insn *insn, const uint8_t *code)
 {

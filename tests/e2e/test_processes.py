@@ -105,7 +105,12 @@ def test_program_rebuilt_at_the_same_path(build, nanospan, tmp_path):
     ],
 )
 def test_confined_program_is_traced(build, nanospan, scenario, calls, flags):
-    nanospan.record(build("confined.c", flags), scenario).check_calls(before=1, after=calls)
+    trace = nanospan.record(build("confined.c", flags), scenario)
+    if flags == "-static" and scenario == "exec_under_filter":
+        # With no loader to show which system calls the filter allows, none is risked.
+        assert "static program under a seccomp filter" in trace.stderr
+        calls = 0
+    trace.check_calls(before=1, after=calls)
 
 
 @pytest.mark.parametrize(

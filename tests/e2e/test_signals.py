@@ -48,5 +48,7 @@ def test_handler_jumps_out_of_hooks(build, nanospan, scenario):
     ],
 )
 def test_handler_unwinds_through_hooks(build, nanospan, scenario, linking):
+    if "libgcc" in linking and ("exit" in scenario or "cancel" in scenario):
+        pytest.skip("glibc loads a second unwinder, and the program aborts untraced too")
     program = build("unwinding.cpp", f"-fnon-call-exceptions {linking}")
     nanospan.record(program, scenario).check_tallies()

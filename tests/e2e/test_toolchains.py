@@ -46,6 +46,11 @@ def test_c(build, nanospan, command):
     nanospan.record(program, status=CALCULATOR_STATUS).check_tallies()
 
 
+def test_main_is_not_under_a_constructor_that_ended_in_a_library(build, nanospan):
+    trace = nanospan.record(build("calculator.c"), status=CALCULATOR_STATUS)
+    assert trace.callers("main") == {"_start": 1}
+
+
 @pytest.mark.parametrize(
     "command",
     [
