@@ -9,9 +9,7 @@
 
 #include <assert.h>
 
-#define FRACTION_BITS 16
 #define CACHED_NODES 16384
-#define MAX_HOOK_STEPS 1e9
 #define NO_FUNCTION UINT32_MAX
 #define ALWAYS_INLINE __attribute__((always_inline)) inline
 #define RARE __attribute__((noinline))
@@ -24,17 +22,6 @@ enum {
     FRAME_REPEAT = 8,    /* An outer frame has the same node, and counts the time for both. */
     FRAME_OUTERMOST = 16 /* A deep frame whose function is not open outside it. */
 };
-
-static uint64_t to_fixed_point(double steps)
-{
-    return steps > 0 ? (uint64_t)(NSP_MIN(steps, MAX_HOOK_STEPS) * (1 << FRACTION_BITS)) : 0;
-}
-
-struct nsp_hook_steps nsp_hook_steps_of(const struct nsp_overhead *overhead, double step_ns)
-{
-    return (struct nsp_hook_steps){to_fixed_point(overhead->timed_ns / step_ns),
-                                   to_fixed_point(overhead->untimed_ns / step_ns)};
-}
 
 static struct nsp_node *node_of(struct nsp_call_stack *stack, const struct nsp_frame *frame)
 {
@@ -152,11 +139,9 @@ static ALWAYS_INLINE void charge(struct nsp_call_stack *stack, const struct nsp_
     caller->self = nsp_cost_minus(caller->self, cost);
 }
 
-static ALWAYS_INLINE uint64_t net_steps(struct nsp_hook_steps hook_steps, struct nsp_cost cost)
+static ALWAYS_INLINE uint64_t net_steps(struct nsp_cost cost)
 {
-    uint64_t overhead = (cost.timed * hook_steps.timed + cost.untimed * hook_steps.untimed +
-                         (1 << (FRACTION_BITS - 1))) >>
-                        FRACTION_BITS;
+    uint64_t overhead = (cost.overhead + NSP_STEP_FRACTIONS / 2) / NSP_STEP_FRACTIONS;
     return cost.steps - NSP_MIN(overhead, cost.steps);
 }
 
@@ -165,7 +150,7 @@ static ALWAYS_INLINE void sample(struct nsp_call_stack *stack, struct nsp_node *
 {
     struct nsp_function_table *functions = stack->functions;
     cost.steps += earlier;
-    nsp_trie_add_duration(&stack->trie, node, net_steps(stack->hook_steps, cost));
+    nsp_trie_add_duration(&stack->trie, node, net_steps(cost));
     nsp_histogram_add(&functions->raw.items[node->function], cost.steps, &functions->raw_memory);
 }
 
@@ -198,10 +183,12 @@ static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *ev
 static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *event)
 {
     enum nsp_event_kind kind = event->kind;
-    bool timed = kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK;
-    stack->now.steps += timed || kind == NSP_EVENT_ELAPSE ? event->value : 0;
-    stack->now.timed += timed;
-    stack->now.untimed += kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH;
+    if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK)
+        stack->now = nsp_cost_after_gap(stack->now, stack->costs, event->value);
+    else if (kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH)
+        stack->now = nsp_cost_charge(stack->now, stack->costs->untimed);
+    else if (kind == NSP_EVENT_ELAPSE)
+        stack->now.steps += event->value;
     const struct nsp_frame *top = &NSP_LAST(&stack->frames);
     switch (kind) {
     case NSP_EVENT_ENTER:
@@ -247,6 +234,7 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
     struct nsp_frame *top = &NSP_LAST(&stack->frames);
     const struct nsp_frame *last_frame =
         stack->frames.items + NSP_MIN(stack->frames.capacity - 1, NSP_EXACT_DEPTH);
+    const struct nsp_hook_costs *costs = stack->costs;
     struct nsp_cost now = stack->now;
     for (; event < end; event++) {
         uint32_t kind = event->kind;
@@ -258,26 +246,24 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
                 break;
             nodes[index].calls++;
             if (kind == NSP_EVENT_COUNT) {
-                now.untimed++;
+                now = nsp_cost_charge(now, costs->untimed);
                 continue;
             }
-            now.steps += event->value;
-            now.timed++;
+            now = nsp_cost_after_gap(now, costs, event->value);
             *++top = (struct nsp_frame){now, stack->paused, index, event->function, path, 0};
         } else if (kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_CLOSE) {
             if (top->flags)
                 break;
-            now.steps += event->value;
-            now.timed += kind == NSP_EVENT_LEAVE;
+            if (kind == NSP_EVENT_LEAVE)
+                now = nsp_cost_after_gap(now, costs, event->value);
             struct nsp_cost cost = nsp_cost_minus(now, top->start);
             struct nsp_node *node = &nodes[(top--)->node];
             node->total = nsp_cost_plus(node->total, cost);
             sample(stack, node, cost, 0);
         } else if (kind == NSP_EVENT_TOUCH) {
-            now.untimed++;
+            now = nsp_cost_charge(now, costs->untimed);
         } else if (kind == NSP_EVENT_TICK) {
-            now.steps += event->value;
-            now.timed++;
+            now = nsp_cost_after_gap(now, costs, event->value);
         } else {
             break;
         }
@@ -337,7 +323,7 @@ void nsp_call_stack_open_steps(const struct nsp_call_stack *stack, size_t count,
 {
     size_t earlier = stack->earlier.count;
     for (const struct nsp_frame *frame = &NSP_LAST(&stack->frames); count--; frame--)
-        steps[count] = net_steps(stack->hook_steps, nsp_cost_minus(stack->now, frame->start)) +
+        steps[count] = net_steps(nsp_cost_minus(stack->now, frame->start)) +
                        (frame->flags & FRAME_RESUMED ? stack->earlier.items[--earlier] : 0);
 }
 

@@ -6,19 +6,12 @@
 #pragma once
 
 #include "analysis/function_table.h"
-#include "trace/catalog.h"
+#include "analysis/hook_costs.h"
 #include "trace/event.h"
 
 #define NSP_EXACT_DEPTH 512
 #define NSP_GUESS_BITS 18
 #define NSP_MOST_EVENTS_AT_ONCE 512 /* More are applied rightly, but more slowly. */
-
-/* What a hook adds, in 1/65536 of a step. */
-struct nsp_hook_steps {
-    uint64_t timed, untimed;
-};
-
-struct nsp_hook_steps nsp_hook_steps_of(const struct nsp_overhead *overhead, double step_ns);
 
 struct nsp_frame {
     struct nsp_cost start;
@@ -28,14 +21,14 @@ struct nsp_frame {
     uint32_t flags;
 };
 
-/* Set `functions`, `guesses` and `hook_steps`, and zero the rest. It allocates nothing until it has
+/* Set `functions`, `guesses` and `costs`, and zero the rest. It allocates nothing until it has
  * events. */
 struct nsp_call_stack {
     struct nsp_function_table *functions; /* Borrowed. */
     /* Borrowed: the last node found for each hash of a path. A guess is checked before it is used,
      * so stacks can share them. */
     uint32_t *guesses;
-    struct nsp_hook_steps hook_steps;
+    const struct nsp_hook_costs *costs; /* Borrowed. */
 
     /* Its self times are not valid: nsp_call_stack_take works them out. */
     struct nsp_trie trie;

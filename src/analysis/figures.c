@@ -31,11 +31,18 @@ static struct estimate estimate(const struct scale *scale, struct nsp_cost cost,
     double raw_error = (rounding + (double)doubt) * scale->step_ns;
     if (!scale->corrected)
         return (struct estimate){raw, raw_error};
-    const struct nsp_overhead *overhead = &scale->catalog->overhead;
-    double ns = fmax(raw - nsp_overhead_ns(overhead, cost), 0);
+    double ns = fmax(raw - nsp_cost_overhead_ns(cost, scale->step_ns), 0);
     /* Whatever the hooks cost, the truth lies between zero and the raw time. */
     double widest = fmax(ns, raw + raw_error - ns);
-    return (struct estimate){ns, fmin(raw_error + nsp_overhead_error_ns(overhead, cost), widest)};
+    return (struct estimate){ns, fmin(raw_error + nsp_cost_error_ns(cost, scale->step_ns), widest)};
+}
+
+/* Hooks cut a self time into pieces, each rounded to steps. Their overhead tells about how many. */
+static uint64_t self_intervals(const struct scale *scale, const struct nsp_node *node)
+{
+    double hook_ns = scale->catalog->overhead.timed_ns;
+    double hooks = hook_ns > 0 ? nsp_cost_overhead_ns(node->self, scale->step_ns) / hook_ns : 0;
+    return NSP_MAX(node->calls, (uint64_t)fmin(hooks, 1e18));
 }
 
 static void add_percentiles(struct nsp_figures *figures, const struct nsp_histogram *durations,
@@ -64,7 +71,8 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
     }
     struct estimate total =
         estimate(scale, node->total, node->total_doubt, NSP_MAX(node->calls, 1));
-    struct estimate self = estimate(scale, node->self, node->self_doubt, node->self.timed);
+    struct estimate self =
+        estimate(scale, node->self, node->self_doubt, self_intervals(scale, node));
     double raw_ns = (double)node->total.steps * scale->step_ns;
     figures.timed = true;
     figures.total_ns = total.ns;
@@ -72,9 +80,9 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
     /* Where the callees were corrected to below zero, self time would come out above the total. */
     figures.self_ns = fmin(self.ns, total.ns);
     figures.self_error_ns = self.error_ns + (self.ns - figures.self_ns);
-    figures.overhead_ns = fmin(nsp_overhead_ns(overhead, node->total), raw_ns);
+    figures.overhead_ns = fmin(nsp_cost_overhead_ns(node->total, scale->step_ns), raw_ns);
     figures.hook_cost_ns = 2 * (double)node->calls * overhead->timed_ns;
-    figures.overhead_dominates = 2 * nsp_overhead_ns(overhead, node->total) > raw_ns;
+    figures.overhead_dominates = 2 * nsp_cost_overhead_ns(node->total, scale->step_ns) > raw_ns;
     figures.self_includes_leaves = node->flags & NSP_NODE_CALLS_LEAVES;
     if (durations && !nsp_histogram_is_empty(durations))
         add_percentiles(&figures, durations, scale->step_ns);

@@ -9,25 +9,24 @@
  * so that a program with millions of paths does not spend its file on them. */
 #define CALLS_PER_STORED_NODE 32
 
+#define LARGE_TRIE 32768
+
 /* The function table cannot be folded. What it weighs beyond this comes out of the tries' budget.
  */
 #define FREE_TABLE_WEIGHT ((size_t)16 << 20)
 
-void nsp_profile_init(struct nsp_profile *profile, struct nsp_hook_steps hook_steps,
-                      uint32_t max_nodes)
+void nsp_profile_init(struct nsp_profile *profile, uint32_t max_nodes)
 {
     size_t nodes = max_nodes ? NSP_MIN(max_nodes, NSP_MAX_NODES) : NSP_DEFAULT_MAX_NODES;
     size_t budget = nodes * NSP_NODE_WEIGHT;
-    *profile = (struct nsp_profile){.hook_steps = hook_steps,
-                                    .budget = budget,
+    *profile = (struct nsp_profile){.budget = budget,
                                     .guesses = nsp_alloc(1U << NSP_GUESS_BITS, sizeof(uint32_t))};
 }
 
 void nsp_profile_begin(struct nsp_profile *profile, struct nsp_profile_thread *thread)
 {
-    thread->stack = (struct nsp_call_stack){.functions = &profile->functions,
-                                            .guesses = profile->guesses,
-                                            .hook_steps = profile->hook_steps};
+    thread->stack = (struct nsp_call_stack){
+        .functions = &profile->functions, .guesses = profile->guesses, .costs = &profile->costs};
     thread->slot = profile->threads.count;
     NSP_PUSH(&profile->threads, thread);
 }
@@ -76,8 +75,10 @@ static void hand_in(struct nsp_profile *profile, struct nsp_profile_thread *thre
 {
     struct nsp_trie part = nsp_call_stack_take(&thread->stack);
     profile->live_weight += nsp_trie_weight(&thread->stack.trie) - nsp_trie_weight(&part);
-    if (!part.nodes.count)
+    if (!part.nodes.count) {
+        nsp_trie_deinit(&part);
         return;
+    }
     NSP_EACH (node, &part.nodes) {
         thread->facts.calls += node->calls;
         if (node->parent == NSP_TRIE_ROOT)
@@ -89,7 +90,7 @@ static void hand_in(struct nsp_profile *profile, struct nsp_profile_thread *thre
     merge_part(profile, thread->facts.track, &part, last);
     nsp_trie_deinit(&part);
     nsp_trie_trim(&profile->merged, trie_budget(profile));
-    if (!last) /* It will grow as large again. */
+    if (!last && nodes > LARGE_TRIE) /* It will grow as large again, and need not be copied. */
         nsp_trie_reserve(&thread->stack.trie, nodes + nodes / 8);
 }
 

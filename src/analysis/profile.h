@@ -22,9 +22,9 @@ struct nsp_profile {
     struct nsp_function_table functions;
     struct nsp_trie merged;
     struct NSP_VECTOR(struct nsp_profile_thread *) threads; /* Those that have not ended. */
-    struct nsp_hook_steps hook_steps;
-    uint32_t *guesses;   /* For the threads' stacks. */
-    nsp_tree_sink *sink; /* May be NULL. */
+    struct nsp_hook_costs costs;                            /* Set before a thread has events. */
+    uint32_t *guesses;                                      /* For the threads' stacks. */
+    nsp_tree_sink *sink;                                    /* May be NULL. */
     void *sink_context;
     size_t budget;      /* For the merged trie's weight. */
     size_t live_weight; /* Of the threads' own tries. */
@@ -34,8 +34,7 @@ struct nsp_profile {
 };
 
 /* `max_nodes` may be 0, for the default. */
-void nsp_profile_init(struct nsp_profile *profile, struct nsp_hook_steps hook_steps,
-                      uint32_t max_nodes);
+void nsp_profile_init(struct nsp_profile *profile, uint32_t max_nodes);
 
 /* Borrows `thread`, which must not move, until it ends. */
 void nsp_profile_begin(struct nsp_profile *profile, struct nsp_profile_thread *thread);

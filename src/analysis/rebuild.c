@@ -24,8 +24,9 @@ static struct nsp_profile_thread *begin_thread(struct rebuild *rebuild,
     struct nsp_profile_thread *thread = nsp_alloc(1, sizeof *thread);
     thread->facts = (struct nsp_trace_thread){
         .track = head->track, .pid = head->pid, .tid = head->tid, .start_step = head->step};
-    rebuild->profile.hook_steps =
-        nsp_hook_steps_of(&rebuild->catalog->overhead, rebuild->catalog->clock.step_ns);
+    if (!rebuild->threads.count) /* The catalog is read along with the timeline. */
+        nsp_hook_costs_init(&rebuild->profile.costs, &rebuild->catalog->overhead,
+                            rebuild->catalog->clock.step_ns);
     nsp_profile_begin(&rebuild->profile, thread);
     nsp_map_put(&rebuild->threads, head->track, (uintptr_t)thread);
     return thread;
@@ -85,7 +86,7 @@ struct nsp_error *nsp_rebuild(struct nsp_trace_file *file, uint64_t track,
     struct nsp_catalog *catalog = &contents->catalog;
     struct rebuild rebuild = {.catalog = catalog, .track = track};
     struct nsp_profile *profile = &rebuild.profile;
-    nsp_profile_init(profile, (struct nsp_hook_steps){0}, 0);
+    nsp_profile_init(profile, 0);
     struct nsp_error *err = read_chunks(&rebuild, file);
     while (profile->threads.count)
         end_thread(&rebuild, NSP_LAST(&profile->threads));

@@ -122,8 +122,9 @@ struct nsp_error *nsp_recording_create(const struct nsp_recording_options *optio
         recording->max_size = NSP_MIN(half_free, DEFAULT_MAX_SIZE);
     }
     nsp_profile_init(&recording->profile,
-                     nsp_hook_steps_of(&options->overhead, options->clock.step_ns),
+
                      options->max_nodes);
+    nsp_hook_costs_init(&recording->profile.costs, &options->overhead, options->clock.step_ns);
     recording->profile.sink = write_thread_tree;
     recording->profile.sink_context = recording;
 
@@ -335,8 +336,6 @@ void nsp_track_end(struct nsp_track *track, const char *name)
         track->head.last = true;
         write_chunk(track);
     }
-    recording->totals.timed_hooks += track->thread.stack.now.timed;
-    recording->totals.untimed_hooks += track->thread.stack.now.untimed;
     nsp_profile_end(&recording->profile, &track->thread);
     recording->totals.calls += facts->calls;
     recording->traced = nsp_cost_plus(recording->traced, facts->traced);
@@ -380,7 +379,7 @@ struct nsp_error *nsp_recording_finish(struct nsp_recording *recording, int stat
     double step_ns = nsp_catalog_step_ns(&recording->timing);
     *totals = recording->totals;
     totals->traced_ns = (double)recording->traced.steps * step_ns;
-    double overhead_ns = nsp_overhead_ns(&recording->timing.overhead, recording->traced);
+    double overhead_ns = nsp_cost_overhead_ns(recording->traced, step_ns);
     totals->overhead_ns = NSP_MIN(overhead_ns, totals->traced_ns);
     totals->paused_ns = (double)recording->paused * step_ns;
     totals->paths_folded = profile->merged.folded_paths;

@@ -28,7 +28,6 @@ static int compare_tracks(const void *left, const void *right)
 
 static void add_thread(struct nsp_summary *summary, const struct nsp_trace_thread *thread)
 {
-    const struct nsp_overhead *overhead = &summary->catalog->overhead;
     struct nsp_thread_row row = {
         .pid = thread->pid,
         .tid = thread->tid,
@@ -38,7 +37,7 @@ static void add_thread(struct nsp_summary *summary, const struct nsp_trace_threa
         .start_ns = (double)thread->start_step * summary->step_ns,
         .end_ns = (double)thread->end_step * summary->step_ns,
         .traced_ns = (double)thread->traced.steps * summary->step_ns,
-        .overhead_ns = nsp_overhead_ns(overhead, thread->traced),
+        .overhead_ns = nsp_cost_overhead_ns(thread->traced, summary->step_ns),
         .paused_ns = (double)thread->paused * summary->step_ns,
     };
     row.overhead_ns = NSP_MIN(row.overhead_ns, row.traced_ns);
@@ -49,7 +48,7 @@ static void add_thread(struct nsp_summary *summary, const struct nsp_trace_threa
     summary->calls += row.calls;
     summary->traced_ns += row.traced_ns;
     summary->overhead_ns += row.overhead_ns;
-    summary->overhead_error_ns += nsp_overhead_error_ns(overhead, thread->traced);
+    summary->overhead_error_ns += nsp_cost_error_ns(thread->traced, summary->step_ns);
     summary->paused_ns += row.paused_ns;
 }
 

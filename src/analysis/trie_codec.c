@@ -12,7 +12,7 @@ enum {
 
 static bool same_cost(struct nsp_cost a, struct nsp_cost b)
 {
-    return a.steps == b.steps && a.timed == b.timed && a.untimed == b.untimed;
+    return a.steps == b.steps && a.overhead == b.overhead && a.error == b.error;
 }
 
 static void encode_node(const struct nsp_node *node, size_t index, struct nsp_bytes *out)

@@ -96,6 +96,8 @@ static void print_facts(const struct nsp_view *view)
                "%.1f %s%.1f ns to time an entry or exit, %.1f %s%.1f ns to count a leaf",
                hooks->timed_ns, plus_minus, hooks->timed_error_ns, hooks->untimed_ns, plus_minus,
                hooks->untimed_error_ns);
+    print_fact(view, "", "%.1f %s%.0f ns for an entry or exit after long-running code",
+               hooks->sparse_ns, plus_minus, hooks->sparse_error_ns);
     if (summary->paused_ns > 0)
         print_fact(view, "waited", "%s for the recorder, which counts in no function's time",
                    nsp_format_time(summary->paused_ns).text);
@@ -232,6 +234,8 @@ static void write_facts(const struct nsp_summary *summary, struct nsp_json *json
     nsp_json_begin_object(json, "hooks");
     nsp_json_real(json, "timed_ns", catalog->overhead.timed_ns);
     nsp_json_real(json, "timed_error_ns", catalog->overhead.timed_error_ns);
+    nsp_json_real(json, "sparse_ns", catalog->overhead.sparse_ns);
+    nsp_json_real(json, "sparse_error_ns", catalog->overhead.sparse_error_ns);
     nsp_json_real(json, "untimed_ns", catalog->overhead.untimed_ns);
     nsp_json_real(json, "untimed_error_ns", catalog->overhead.untimed_error_ns);
     nsp_json_end_object(json);

@@ -25,6 +25,7 @@ struct target {
     int memory;
     struct nsp_tracee *tracee;
     struct nsp_rt_mailbox *mailbox;
+    bool confined; /* By a seccomp filter. */
     uint32_t image;
     uint64_t arena;
     struct nsp_maps maps;
@@ -198,6 +199,7 @@ static struct nsp_error *map_region(struct target *target, const struct nsp_modu
                                     struct nsp_rt_region *region)
 {
     enum {
+        HUGE_PAGE = 2 << 20,
         ATTEMPTS = 4
     }; /* Another thread may take the place first. */
     struct nsp_range extent = module->elf->extent;
@@ -217,6 +219,11 @@ static struct nsp_error *map_region(struct target *target, const struct nsp_modu
         if (!err) {
             region->address = address;
             region->size = size;
+            /* Fewer page faults now, and fewer TLB misses in every hook. */
+            if (size >= HUGE_PAGE && target->tracee && !target->confined)
+                nsp_error_destroy(nsp_tracee_syscall(target->tracee, "madvise", SYS_madvise,
+                                                     (uint64_t[6]){address, size, MADV_HUGEPAGE},
+                                                     NULL));
             return NULL;
         }
         if (err->code != EEXIST || attempt == ATTEMPTS)
@@ -303,19 +310,19 @@ static struct nsp_error *install(struct target *target)
                             sizeof count);
 }
 
-static struct nsp_error *map_pool(struct target *target, uint64_t address, bool confined)
+static struct nsp_error *map_pool(struct target *target, uint64_t address)
 {
     struct nsp_tracee *tracee = target->tracee;
     const struct nsp_pool *pool = &target->session->pool;
     const char *action = "mapping the event buffers";
-    if (pool->fd < 0 && (confined || !nsp_proc_shares_namespace(target->pid, "ipc")))
+    if (pool->fd < 0 && (target->confined || !nsp_proc_shares_namespace(target->pid, "ipc")))
         return nsp_error_create("its sandbox keeps the event buffers out while `ulimit -f` is set");
     if (pool->fd < 0)
         return nsp_tracee_syscall(tracee, action, SYS_shmat,
                                   (uint64_t[6]){(uint64_t)pool->segment, address, SHM_REMAP}, NULL);
     uint64_t fd = 0;
     struct nsp_error *err = nsp_tracee_open_file(tracee, pool->fd, address, &fd);
-    if (err && !confined) {
+    if (err && !target->confined) {
         nsp_error_destroy(err);
         err = nsp_tracee_send_file(tracee, pool->fd, address, &fd);
     }
@@ -330,10 +337,10 @@ static struct nsp_error *map_pool(struct target *target, uint64_t address, bool 
 }
 
 /* Under a seccomp filter, makes only the system calls that the dynamic loader is about to. */
-static struct nsp_error *map_arena(struct target *target, bool confined)
+static struct nsp_error *map_arena(struct target *target)
 {
     struct nsp_tracee *tracee = target->tracee;
-    if (confined && !nsp_proc_auxiliary(target->pid, AT_BASE))
+    if (target->confined && !nsp_proc_auxiliary(target->pid, AT_BASE))
         return nsp_error_create("it is a static program under a seccomp filter");
     uint64_t arena = 0;
     NSP_TRY(
@@ -343,8 +350,8 @@ static struct nsp_error *map_arena(struct target *target, bool confined)
                            &arena));
     uint64_t local = arena + IN_ARENA(local);
     uint64_t pool = arena + IN_ARENA(pool);
-    NSP_TRY(map_pool(target, pool, confined));
-    if (!confined) {
+    NSP_TRY(map_pool(target, pool));
+    if (!target->confined) {
         NSP_TRY(nsp_tracee_syscall(
             tracee, "madvise", SYS_madvise,
             (uint64_t[6]){local, sizeof(struct nsp_rt_local), MADV_WIPEONFORK}, NULL));
@@ -372,7 +379,8 @@ static struct nsp_error *create_image(struct target *target)
         .foreign = its.namespaces > ours.namespaces,
         .pid = (uint32_t)its.inner_tid,
         .only_pid = session->options->no_follow ? (uint32_t)its.inner_tid : 0};
-    NSP_TRY(map_arena(target, settings.confined));
+    target->confined = settings.confined;
+    NSP_TRY(map_arena(target));
     nsp_session_lock(session);
     NSP_PUSH(&session->images, {.pid = (uint32_t)target->pid, .arena = target->arena});
     nsp_session_unlock(session);

@@ -20,17 +20,6 @@ double nsp_catalog_step_ns(const struct nsp_catalog *catalog)
     return (double)(last.monotonic_ns - first.monotonic_ns) / (double)(last.step - first.step);
 }
 
-double nsp_overhead_ns(const struct nsp_overhead *overhead, struct nsp_cost cost)
-{
-    return (double)cost.timed * overhead->timed_ns + (double)cost.untimed * overhead->untimed_ns;
-}
-
-double nsp_overhead_error_ns(const struct nsp_overhead *overhead, struct nsp_cost cost)
-{
-    return (double)cost.timed * overhead->timed_error_ns +
-           (double)cost.untimed * overhead->untimed_error_ns;
-}
-
 void nsp_catalog_clear_threads(struct nsp_catalog *catalog)
 {
     NSP_EACH (thread, &catalog->threads)

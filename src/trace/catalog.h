@@ -14,10 +14,12 @@ struct nsp_clock {
 };
 
 /* What one hook adds to the time of the code around it, in nanoseconds, and how far the true mean
- * may lie from that either way. */
+ * may lie from that either way. A timed hook's figures go from the first pair, where hooks follow
+ * one another closely, to the last, where much code runs between them. */
 struct nsp_overhead {
     double timed_ns, timed_error_ns;
     double untimed_ns, untimed_error_ns;
+    double sparse_ns, sparse_error_ns;
 };
 
 struct nsp_trace_module {
@@ -80,10 +82,6 @@ void nsp_catalog_add_anchor(struct nsp_catalog *catalog, struct nsp_trace_anchor
 
 /* The length of a step by the anchors, or the first estimate where they are too close to tell. */
 double nsp_catalog_step_ns(const struct nsp_catalog *catalog);
-
-/* What `cost`'s hooks are estimated to have added, and the error of that, in nanoseconds. */
-double nsp_overhead_ns(const struct nsp_overhead *overhead, struct nsp_cost cost);
-double nsp_overhead_error_ns(const struct nsp_overhead *overhead, struct nsp_cost cost);
 
 void nsp_catalog_clear_threads(struct nsp_catalog *catalog);
 void nsp_catalog_deinit(struct nsp_catalog *catalog);

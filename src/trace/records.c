@@ -25,7 +25,7 @@ enum tag {
 static const struct {
     uint8_t numbers, strings;
 } shapes[TAGS] = {
-    [TAG_SETUP] = {7, 0},   [TAG_ARGUMENT] = {0, 1},      [TAG_ANCHOR] = {2, 0},
+    [TAG_SETUP] = {9, 0},   [TAG_ARGUMENT] = {0, 1},      [TAG_ANCHOR] = {2, 0},
     [TAG_MODULE] = {1, 2},  [TAG_FUNCTION] = {3, 1},      [TAG_LOCATION] = {2, 1},
     [TAG_SKIPPED] = {1, 2}, [TAG_NOTE] = {0, 1},          [TAG_LOST] = {1, 0},
     [TAG_THREAD] = {12, 1}, [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
@@ -82,7 +82,8 @@ void nsp_put_setup(struct nsp_bytes *out, int64_t start_unix_ns, const struct ns
         (struct fields){
             .numbers = {(uint64_t)start_unix_ns, clock->invariant, bits_of(clock->step_ns),
                         bits_of(overhead->timed_ns), bits_of(overhead->timed_error_ns),
-                        bits_of(overhead->untimed_ns), bits_of(overhead->untimed_error_ns)}});
+                        bits_of(overhead->untimed_ns), bits_of(overhead->untimed_error_ns),
+                        bits_of(overhead->sparse_ns), bits_of(overhead->sparse_error_ns)}});
 }
 
 void nsp_put_argument(struct nsp_bytes *out, const char *argument)
@@ -133,7 +134,7 @@ void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread
         (struct fields){{thread->track, thread->pid, thread->tid, thread->start_step,
                          thread->end_step - thread->start_step, thread->events, thread->calls,
                          thread->unseen_ends, thread->paused, thread->traced.steps,
-                         thread->traced.timed, thread->traced.untimed},
+                         thread->traced.overhead, thread->traced.error},
                         {thread->name}});
 }
 
@@ -151,7 +152,7 @@ void nsp_put_finish(struct nsp_bytes *out, int status, uint64_t folded_paths, ui
 
 static bool add_setup(struct nsp_catalog *catalog, const uint64_t *numbers)
 {
-    double constants[5];
+    double constants[7];
     for (size_t i = 0; i < NSP_LENGTH(constants); i++) {
         constants[i] = double_of(numbers[2 + i]);
         if (!(constants[i] >= 0 && constants[i] <= MAX_CONSTANT_NS)) /* Refuses NaN too. */
@@ -161,8 +162,8 @@ static bool add_setup(struct nsp_catalog *catalog, const uint64_t *numbers)
         return false;
     catalog->start_unix_ns = (int64_t)numbers[0];
     catalog->clock = (struct nsp_clock){constants[0], numbers[1] & 1};
-    catalog->overhead =
-        (struct nsp_overhead){constants[1], constants[2], constants[3], constants[4]};
+    catalog->overhead = (struct nsp_overhead){constants[1], constants[2], constants[3],
+                                              constants[4], constants[5], constants[6]};
     return true;
 }
 

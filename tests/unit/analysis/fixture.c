@@ -9,8 +9,8 @@ struct nsp_recording *start_recording(struct nsp_recording_options options,
     options.path = options.path ? options.path : TRACE_PATH;
     options.command = command;
     options.clock = (struct nsp_clock){STEP_NS, true};
-    options.overhead =
-        (struct nsp_overhead){TIMED_NS, TIMED_ERROR_NS, UNTIMED_NS, UNTIMED_ERROR_NS};
+    options.overhead = (struct nsp_overhead){TIMED_NS,         TIMED_ERROR_NS, UNTIMED_NS,
+                                             UNTIMED_ERROR_NS, TIMED_NS,       TIMED_ERROR_NS};
     struct nsp_recording *recording = NULL;
     assert_ok(nsp_recording_create(&options, &recording));
     uint32_t count = timed_functions + counted_functions;

@@ -9,9 +9,9 @@
 #define TRACE_PATH "trace"
 #define STEP_NS 10.0
 #define TIMED_NS 12.5
-#define TIMED_ERROR_NS 3.0
+#define TIMED_ERROR_NS 3.125
 #define UNTIMED_NS 2.5
-#define UNTIMED_ERROR_NS 1.0
+#define UNTIMED_ERROR_NS 1.25
 
 #define ENTER(gap, function) ((struct nsp_event){gap, function, NSP_EVENT_ENTER})
 #define LEAVE(gap) ((struct nsp_event){gap, 0, NSP_EVENT_LEAVE})

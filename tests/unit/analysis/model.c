@@ -6,7 +6,7 @@
 #define NOBODY UINT32_MAX
 
 struct tally {
-    double raw, overhead, overhead_error, doubt, gaps;
+    double raw, overhead, overhead_error, doubt;
 };
 
 struct statistics {
@@ -42,7 +42,6 @@ static void add_tally(struct tally *tally, struct tally gap)
     tally->overhead += gap.overhead;
     tally->overhead_error += gap.overhead_error;
     tally->doubt += gap.doubt;
-    tally->gaps += gap.gaps;
 }
 
 static void add_total(struct model *model, const struct call *call, struct tally gap)
@@ -63,7 +62,7 @@ static void pass_time(struct model *model, struct calls *stack, uint64_t steps, 
                       bool untimed)
 {
     struct tally gap = {(double)steps * STEP_NS, timed * TIMED_NS + untimed * UNTIMED_NS,
-                        timed * TIMED_ERROR_NS + untimed * UNTIMED_ERROR_NS, 0, timed};
+                        timed * TIMED_ERROR_NS + untimed * UNTIMED_ERROR_NS, 0};
     NSP_EACH (call, stack) {
         call->raw += gap.raw;
         call->overhead += gap.overhead;
@@ -226,7 +225,11 @@ static void check_figures(const struct nsp_figures *figures, const struct statis
     assert_near(figures->self_ns, self - excess, 0.01);
     assert_near(figures->total_error_ns,
                 error_of(wanted->total, fmax((double)wanted->calls, 1), times), 0.01);
-    assert_near(figures->self_error_ns, error_of(wanted->self, wanted->self.gaps, times) + excess,
+    assert_near(figures->self_error_ns,
+                error_of(wanted->self,
+                         fmax((double)wanted->calls, floor(wanted->self.overhead / TIMED_NS)),
+                         times) +
+                    excess,
                 0.01);
     assert_int_equal(figures->overhead_dominates, wanted->total.overhead > wanted->total.raw / 2);
     if (samples)

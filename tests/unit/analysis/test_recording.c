@@ -25,9 +25,9 @@ static void facts_reach_the_summary(void **state)
     nsp_recording_anchor(recording, 1000000, 20001000);
     struct nsp_recording_totals totals;
     assert_ok(nsp_recording_finish(recording, 139, &totals));
-    assert_true(totals.calls == 1 && totals.timed_hooks == 2 && totals.lost_events == 5);
+    assert_true(totals.calls == 1 && totals.lost_events == 5);
     assert_true(totals.traced_ns == 800 && totals.paused_ns == 10000 &&
-                totals.overhead_ns == TIMED_NS);
+                totals.overhead_ns == 2 * TIMED_NS);
 
     struct nsp_summary *summary = open_summary();
     const struct nsp_catalog *catalog = summary->catalog;

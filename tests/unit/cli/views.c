@@ -45,7 +45,10 @@ struct nsp_recording_options script_options(double hook_ns)
         .path = NSP_DEFAULT_TRACE,
         .command = command,
         .clock = {.step_ns = STEP_NS, .invariant = true},
-        .overhead = {.timed_ns = hook_ns, .timed_error_ns = hook_ns / 10},
+        .overhead = {.timed_ns = hook_ns,
+                     .timed_error_ns = hook_ns / 10,
+                     .sparse_ns = hook_ns,
+                     .sparse_error_ns = hook_ns / 10},
     };
 }
 

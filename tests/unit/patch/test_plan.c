@@ -50,7 +50,7 @@ static void nearly_every_function_is_traced_and_the_rest_have_reasons(void **sta
     for (uint32_t i = 0; i < libc.functions.count; i++) {
         const struct nsp_plan_function *function = &libc.plan.functions[i];
         if (libc.functions.items[i].parent == i)
-            assert_true((function->treatment == NSP_TIMED) != (function->refusal != NULL));
+            assert_true((function->treatment != NSP_UNTRACED) != (function->refusal != NULL));
         traced += function->treatment == NSP_TIMED;
         refused += function->refusal != NULL;
     }

@@ -8,7 +8,7 @@ static struct nsp_bytes start_records(double step_ns)
 {
     struct nsp_bytes bytes = {0};
     nsp_put_setup(&bytes, 77, &(struct nsp_clock){step_ns, true},
-                  &(struct nsp_overhead){9, 2, 3, 1});
+                  &(struct nsp_overhead){9, 2, 3, 1, 4, 80});
     return bytes;
 }
 
@@ -37,7 +37,7 @@ static void records_round_trip(void **state)
     NSP_CLEANUP(nsp_catalog_deinit) struct nsp_catalog catalog = {0};
     assert_ok(read_into(&catalog, &bytes));
     assert_true(catalog.start_unix_ns == 77 && catalog.clock.invariant);
-    assert_true(catalog.overhead.timed_ns == 9 && catalog.overhead.untimed_error_ns == 1);
+    assert_true(catalog.overhead.timed_ns == 9 && catalog.overhead.sparse_error_ns == 80);
     assert_string_equal(catalog.command.items[0], "./program");
     assert_string_equal(catalog.modules.items[0].build_id, "");
     assert_int_equal(catalog.modules.items[0].functions_traced, 5);
