@@ -20,7 +20,7 @@ endif()
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
-foreach(library Zydis elf dw iberty zstd xxhash jansson)
+foreach(library Zydis elf dw iberty zstd xxhash)
     find_library(LIB_${library} ${library} REQUIRED)
 endforeach()
 
@@ -41,7 +41,7 @@ nsp_layer(patch nsp_binary nsp_process)
 nsp_layer(trace nsp_base ${LIB_zstd} ${LIB_xxhash})
 nsp_layer(analysis nsp_trace m)
 nsp_layer(record nsp_patch nsp_analysis)
-nsp_layer(cli nsp_record nsp_analysis nsp_binary ${LIB_jansson})
+nsp_layer(cli nsp_record nsp_analysis nsp_binary)
 include(cmake/runtime.cmake)
 
 add_executable(nanospan src/cli/main.c)

@@ -1,4 +1,5 @@
 find_library(LIB_cmocka cmocka REQUIRED)
+find_library(LIB_jansson jansson REQUIRED) # The independent reader of our JSON.
 
 # tests/unit/LAYER/test_NAME.c becomes the program and the test LAYER_NAME. Other C files in that
 # folder are its shared fixtures.
@@ -11,7 +12,7 @@ foreach(source ${unit_tests})
     list(FILTER fixtures EXCLUDE REGEX "/test_[^/]+$")
     add_executable(${name} ${source} ${fixtures})
     target_include_directories(${name} PRIVATE unit)
-    target_link_libraries(${name} PRIVATE nsp_${layer} ${LIB_cmocka})
+    target_link_libraries(${name} PRIVATE nsp_${layer} ${LIB_cmocka} ${LIB_jansson})
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
 

@@ -28,10 +28,25 @@ static struct nsp_node *node_of(struct nsp_call_stack *stack, const struct nsp_f
     return &stack->trie.nodes.items[frame->node];
 }
 
-static RARE uint32_t add_callee(struct nsp_call_stack *stack, const struct nsp_frame *caller,
-                                uint32_t function, bool counted)
+static uint32_t add_node(struct nsp_call_stack *stack, const struct nsp_frame *caller,
+                         uint32_t function)
 {
-    uint32_t index = nsp_trie_child(&stack->trie, caller->node, function);
+    uint32_t index = nsp_trie_append(&stack->trie, caller->node, function);
+    nsp_path_add(&stack->paths, nsp_path_extend(caller->path, function), index);
+    return index;
+}
+
+static uint32_t find_callee(struct nsp_call_stack *stack, const struct nsp_frame *caller,
+                            uint32_t function, bool counted)
+{
+    uint32_t index =
+        stack->trie.nodes.count
+            ? nsp_path_find(&stack->paths, stack->trie.nodes.items,
+                            nsp_path_extend(caller->path, function), caller->node, function)
+            : 0;
+    if (index)
+        return index;
+    index = add_node(stack, caller, function);
     nsp_function_table_cover(stack->functions, function);
     if (counted)
         node_of(stack, caller)->flags |= NSP_NODE_CALLS_LEAVES;
@@ -43,23 +58,6 @@ static RARE uint32_t add_callee(struct nsp_call_stack *stack, const struct nsp_f
     if (caller->function != function)
         stack->trie.nodes.items[index].flags |= NSP_NODE_OUTERMOST;
     return index;
-}
-
-static uint32_t find_callee(struct nsp_call_stack *stack, const struct nsp_frame *caller,
-                            uint32_t function, bool counted)
-{
-    uint32_t index = nsp_trie_find(&stack->trie, caller->node, function);
-    return index ? index : add_callee(stack, caller, function, counted);
-}
-
-static ALWAYS_INLINE uint32_t extend_path(uint32_t path, uint32_t function)
-{
-    return (path + function) * 0x9e3779b1U + 1;
-}
-
-static ALWAYS_INLINE uint32_t *guess_for(uint32_t *guesses, uint32_t path)
-{
-    return &guesses[path >> (32 - NSP_GUESS_BITS)];
 }
 
 /* The outermost frame with the function of the one at `depth`. */
@@ -107,21 +105,21 @@ static RARE void place_deep_frame(struct nsp_call_stack *stack, struct nsp_frame
         return;
     }
     frame->node = frames[pair].node;
+    frame->path = frames[pair].path;
     frame->flags |= FRAME_REPEAT;
     node_of(stack, frame)->flags |= NSP_NODE_RECURSIVE;
 }
 
 static void open_frame(struct nsp_call_stack *stack, uint32_t function)
 {
-    uint32_t path = extend_path(NSP_LAST(&stack->frames).path, function);
+    uint32_t path = nsp_path_extend(NSP_LAST(&stack->frames).path, function);
     NSP_PUSH(&stack->frames,
              {.start = stack->now, .paused = stack->paused, .function = function, .path = path});
     struct nsp_frame *frame = &NSP_LAST(&stack->frames);
     if (nsp_call_stack_depth(stack) > NSP_EXACT_DEPTH)
         place_deep_frame(stack, frame);
     else
-        *guess_for(stack->guesses, path) = frame->node =
-            find_callee(stack, frame - 1, function, false);
+        frame->node = find_callee(stack, frame - 1, function, false);
 }
 
 /* A node's self time is later found as its total less its children's. A repeat is in no total, so
@@ -202,7 +200,7 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
         break;
     case NSP_EVENT_COUNT: {
         uint32_t leaf = find_callee(stack, top, event->function, true);
-        *guess_for(stack->guesses, extend_path(top->path, event->function)) = leaf;
+
         stack->trie.nodes.items[leaf].calls++;
         break;
     }
@@ -221,16 +219,13 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
 }
 
 /* Applies the events that need no new node and no unusual frame, as nearly all do, just as
- * apply_any would. Returns the first that does not.
- *
- * A callee's node is guessed from a hash of the functions on its path, and only checked against its
- * caller's. So one call's cache misses do not wait for those of the call before. */
+ * apply_any would. Returns the first that does not. */
 static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
                                                 const struct nsp_event *event,
                                                 const struct nsp_event *end)
 {
     struct nsp_node *nodes = stack->trie.nodes.items;
-    const uint32_t last_node = (uint32_t)stack->trie.nodes.count - 1;
+    const struct nsp_path_index paths = stack->paths;
     struct nsp_frame *top = &NSP_LAST(&stack->frames);
     const struct nsp_frame *last_frame =
         stack->frames.items + NSP_MIN(stack->frames.capacity - 1, NSP_EXACT_DEPTH);
@@ -239,10 +234,9 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
     for (; event < end; event++) {
         uint32_t kind = event->kind;
         if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_COUNT) {
-            uint32_t path = extend_path(top->path, event->function);
-            uint32_t index = *guess_for(stack->guesses, path);
-            if (index - 1 >= last_node || nodes[index].function != event->function ||
-                nodes[index].parent != top->node || top >= last_frame)
+            uint32_t path = nsp_path_extend(top->path, event->function);
+            uint32_t index = nsp_path_find(&paths, nodes, path, top->node, event->function);
+            if (!index || top >= last_frame)
                 break;
             nodes[index].calls++;
             if (kind == NSP_EVENT_COUNT) {
@@ -273,7 +267,7 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
     return event;
 }
 
-/* In a trie that outgrows the cache, nearly every call misses on its guess and then on its node.
+/* In a trie that outgrows the cache, nearly every call misses on its slot and then on its node.
  * Paths are known from the events alone, so many can be fetched at once. */
 static void fetch_ahead(const struct nsp_call_stack *stack, const struct nsp_event *events,
                         size_t count)
@@ -286,20 +280,29 @@ static void fetch_ahead(const struct nsp_call_stack *stack, const struct nsp_eve
         [NSP_EVENT_ENTER] = 1,         [NSP_EVENT_LEAVE] = -1,   [NSP_EVENT_CLOSE] = -1,
         [NSP_EVENT_CLOSE_UNSEEN] = -1, [NSP_EVENT_SUSPEND] = -1, [NSP_EVENT_RESUME] = 1};
     uint32_t paths[LEVELS] = {0}; /* By depth, wrapping round: a wrong one only wastes a fetch. */
-    uint32_t *guesses[NSP_MOST_EVENTS_AT_ONCE + 1];
+    const struct nsp_path_slot *slots[NSP_MOST_EVENTS_AT_ONCE + 1];
     size_t depth = nsp_call_stack_depth(stack), found = 0;
     for (size_t i = depth - NSP_MIN(depth, 32); i <= depth; i++)
         paths[i % LEVELS] = stack->frames.items[i].path;
     for (size_t i = 0; i < NSP_MIN(count, NSP_MOST_EVENTS_AT_ONCE); i++) {
         uint32_t path = paths[(depth + 1) % LEVELS] =
-            extend_path(paths[depth % LEVELS], events[i].function);
-        guesses[found] = guess_for(stack->guesses, path);
+            nsp_path_extend(paths[depth % LEVELS], events[i].function);
+        slots[found] = nsp_path_home(&stack->paths, path);
         found += OPENS >> events[i].kind & 1;
         depth += (size_t)nesting[events[i].kind];
     }
-    uint32_t last = (uint32_t)stack->trie.nodes.count - 1;
     for (size_t i = 0; i < found; i++)
-        __builtin_prefetch(&stack->trie.nodes.items[NSP_MIN(*guesses[i], last)], 1, 2);
+        __builtin_prefetch(&stack->trie.nodes.items[slots[i]->node], 1, 2);
+    /* A node that is about to settle its recent durations needs its other line, and its counters.
+     */
+    size_t settling = 0;
+    const struct nsp_node *full[NSP_MOST_EVENTS_AT_ONCE + 1];
+    for (size_t i = 0; i < found; i++) {
+        full[settling] = &stack->trie.nodes.items[slots[i]->node];
+        settling += full[settling]->recent_count >= NSP_LENGTH(full[0]->recent) - 2;
+    }
+    for (size_t i = 0; i < settling; i++)
+        __builtin_prefetch(full[i]->durations.counters, 1, 2);
     __asm__ volatile(""); /* Or GCC drops the call, as one that does nothing. */
 }
 
@@ -327,6 +330,12 @@ void nsp_call_stack_open_steps(const struct nsp_call_stack *stack, size_t count,
                        (frame->flags & FRAME_RESUMED ? stack->earlier.items[--earlier] : 0);
 }
 
+void nsp_call_stack_reserve(struct nsp_call_stack *stack, size_t nodes)
+{
+    nsp_trie_reserve(&stack->trie, nodes);
+    nsp_path_reserve(&stack->paths, nodes);
+}
+
 static void derive_self_times(struct nsp_trie *trie)
 {
     for (size_t i = 1; i < trie->nodes.count; i++) {
@@ -345,7 +354,7 @@ static void reopen_frames(struct nsp_call_stack *stack, const struct nsp_trie *t
         struct nsp_frame *frame = &stack->frames.items[depth];
         uint32_t old = frame->node;
         if (!places[old])
-            places[old] = nsp_trie_child(&stack->trie, frame[-1].node, frame->function);
+            places[old] = add_node(stack, frame - 1, frame->function);
         frame->node = places[old];
         node_of(stack, frame)->flags = taken->nodes.items[old].flags;
         charge(stack, frame, nsp_cost_minus(frame->start, stack->now));
@@ -360,6 +369,7 @@ struct nsp_trie nsp_call_stack_take(struct nsp_call_stack *stack)
     }
     struct nsp_trie taken = stack->trie;
     stack->trie = (struct nsp_trie){0};
+    nsp_path_index_deinit(&stack->paths);
     reopen_frames(stack, &taken);
     derive_self_times(&taken);
     for (size_t i = 1; i < taken.nodes.count; i++) {
@@ -372,6 +382,7 @@ struct nsp_trie nsp_call_stack_take(struct nsp_call_stack *stack)
 void nsp_call_stack_deinit(struct nsp_call_stack *stack)
 {
     nsp_trie_deinit(&stack->trie);
+    nsp_path_index_deinit(&stack->paths);
     NSP_RELEASE(&stack->frames);
     NSP_RELEASE(&stack->earlier);
     nsp_map_deinit(&stack->function_frames);

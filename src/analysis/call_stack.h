@@ -7,31 +7,29 @@
 
 #include "analysis/function_table.h"
 #include "analysis/hook_costs.h"
+#include "analysis/path_index.h"
 #include "trace/event.h"
 
 #define NSP_EXACT_DEPTH 512
-#define NSP_GUESS_BITS 18
 #define NSP_MOST_EVENTS_AT_ONCE 512 /* More are applied rightly, but more slowly. */
 
 struct nsp_frame {
     struct nsp_cost start;
     uint64_t paused; /* The thread's paused steps at the start. */
     uint32_t node, function;
-    uint32_t path; /* A hash of the functions that lead here. */
+    uint32_t path; /* Its node's key in the path index. */
     uint32_t flags;
 };
 
-/* Set `functions`, `guesses` and `costs`, and zero the rest. It allocates nothing until it has
+/* Set `functions` and `costs`, and zero the rest. It allocates nothing until it has
  * events. */
 struct nsp_call_stack {
     struct nsp_function_table *functions; /* Borrowed. */
-    /* Borrowed: the last node found for each hash of a path. A guess is checked before it is used,
-     * so stacks can share them. */
-    uint32_t *guesses;
-    const struct nsp_hook_costs *costs; /* Borrowed. */
+    const struct nsp_hook_costs *costs;   /* Borrowed. */
 
-    /* Its self times are not valid: nsp_call_stack_take works them out. */
+    /* Its self times are not valid until nsp_call_stack_take, and `paths` stands in for its map. */
     struct nsp_trie trie;
+    struct nsp_path_index paths;
     struct NSP_VECTOR(struct nsp_frame) frames; /* The first stands for the root. */
     struct NSP_VECTOR(uint64_t) earlier;        /* How long each resumed frame had already run. */
     /* From a function, and from a deep caller-callee pair, to the outermost frame that has it. Only
@@ -54,8 +52,12 @@ static inline size_t nsp_call_stack_depth(const struct nsp_call_stack *stack)
 /* How long each of the innermost `count` calls has run, less overhead; outermost first. */
 void nsp_call_stack_open_steps(const struct nsp_call_stack *stack, size_t count, uint64_t *steps);
 
+/* Readies it for a trie of `nodes` nodes, which then need not be copied as it grows. */
+void nsp_call_stack_reserve(struct nsp_call_stack *stack, size_t nodes);
+
 /* Returns what was gathered since the last take, with the time so far of open calls, and adds it to
- * the function table. The stack keeps only the nodes of its open calls. */
+ * the function table. The result has no map of children. The stack keeps only the nodes of its open
+ * calls. */
 struct nsp_trie nsp_call_stack_take(struct nsp_call_stack *stack);
 
 void nsp_call_stack_deinit(struct nsp_call_stack *stack);

@@ -19,14 +19,13 @@ void nsp_profile_init(struct nsp_profile *profile, uint32_t max_nodes)
 {
     size_t nodes = max_nodes ? NSP_MIN(max_nodes, NSP_MAX_NODES) : NSP_DEFAULT_MAX_NODES;
     size_t budget = nodes * NSP_NODE_WEIGHT;
-    *profile = (struct nsp_profile){.budget = budget,
-                                    .guesses = nsp_alloc(1U << NSP_GUESS_BITS, sizeof(uint32_t))};
+    *profile = (struct nsp_profile){.budget = budget};
 }
 
 void nsp_profile_begin(struct nsp_profile *profile, struct nsp_profile_thread *thread)
 {
-    thread->stack = (struct nsp_call_stack){
-        .functions = &profile->functions, .guesses = profile->guesses, .costs = &profile->costs};
+    thread->stack =
+        (struct nsp_call_stack){.functions = &profile->functions, .costs = &profile->costs};
     thread->slot = profile->threads.count;
     NSP_PUSH(&profile->threads, thread);
 }
@@ -91,7 +90,7 @@ static void hand_in(struct nsp_profile *profile, struct nsp_profile_thread *thre
     nsp_trie_deinit(&part);
     nsp_trie_trim(&profile->merged, trie_budget(profile));
     if (!last && nodes > LARGE_TRIE) /* It will grow as large again, and need not be copied. */
-        nsp_trie_reserve(&thread->stack.trie, nodes + nodes / 8);
+        nsp_call_stack_reserve(&thread->stack, nodes + nodes / 8);
 }
 
 static void relieve(struct nsp_profile *profile)
@@ -138,7 +137,6 @@ void nsp_profile_deinit(struct nsp_profile *profile)
 {
     assert(!profile->threads.count);
     NSP_RELEASE(&profile->threads);
-    free(profile->guesses);
     nsp_trie_deinit(&profile->merged);
     nsp_function_table_deinit(&profile->functions);
 }

@@ -23,8 +23,8 @@ struct nsp_profile {
     struct nsp_trie merged;
     struct NSP_VECTOR(struct nsp_profile_thread *) threads; /* Those that have not ended. */
     struct nsp_hook_costs costs;                            /* Set before a thread has events. */
-    uint32_t *guesses;                                      /* For the threads' stacks. */
-    nsp_tree_sink *sink;                                    /* May be NULL. */
+
+    nsp_tree_sink *sink; /* May be NULL. */
     void *sink_context;
     size_t budget;      /* For the merged trie's weight. */
     size_t live_weight; /* Of the threads' own tries. */

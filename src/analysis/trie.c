@@ -18,18 +18,24 @@ void nsp_trie_reserve(struct nsp_trie *trie, size_t count)
     trie->nodes.capacity = count;
 }
 
-uint32_t nsp_trie_child(struct nsp_trie *trie, uint32_t parent, uint32_t function)
+uint32_t nsp_trie_append(struct nsp_trie *trie, uint32_t parent, uint32_t function)
 {
-    uint32_t index = nsp_trie_find(trie, parent, function);
-    if (index)
-        return index;
     if (trie->nodes.count + 2 > trie->nodes.capacity)
         nsp_trie_reserve(trie, trie->nodes.count * 2 + 4);
     if (!trie->nodes.count)
         trie->nodes.items[trie->nodes.count++] = (struct nsp_node){0};
-    index = (uint32_t)trie->nodes.count++;
-    trie->nodes.items[index] = (struct nsp_node){.parent = parent, .function = function};
-    nsp_map_put(&trie->children, nsp_trie_key(parent, function), index);
+    trie->nodes.items[trie->nodes.count] =
+        (struct nsp_node){.parent = parent, .function = function};
+    return (uint32_t)trie->nodes.count++;
+}
+
+uint32_t nsp_trie_child(struct nsp_trie *trie, uint32_t parent, uint32_t function)
+{
+    uint32_t index = nsp_trie_find(trie, parent, function);
+    if (!index) {
+        index = nsp_trie_append(trie, parent, function);
+        nsp_map_put(&trie->children, nsp_trie_key(parent, function), index);
+    }
     return index;
 }
 

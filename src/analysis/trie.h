@@ -10,7 +10,7 @@
 
 /* What budgets count for a node, in bytes: itself, its map entry, and the slack in both. */
 #define NSP_NODE_WEIGHT ((size_t)256)
-#define NSP_DEFAULT_MAX_NODES 250000
+#define NSP_DEFAULT_MAX_NODES 340000
 #define NSP_MAX_NODES 2000000
 
 enum {
@@ -59,6 +59,9 @@ static inline uint32_t nsp_trie_find(const struct nsp_trie *trie, uint32_t paren
 
 /* Finds or adds a child. Adding invalidates node pointers. */
 uint32_t nsp_trie_child(struct nsp_trie *trie, uint32_t parent, uint32_t function);
+
+/* Adds a node without entering it in the map. */
+uint32_t nsp_trie_append(struct nsp_trie *trie, uint32_t parent, uint32_t function);
 
 /* About its memory in bytes. */
 static inline size_t nsp_trie_weight(const struct nsp_trie *trie)

@@ -56,6 +56,12 @@
          ? qsort((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), compare)  \
          : (void)0)
 
+/* The element of a sorted vector that compares equal to the initializer, or NULL. */
+#define NSP_SEARCH(vector, compare, ...)                                                           \
+    ((vector)->count ? bsearch(&(__typeof__(*(vector)->items))__VA_ARGS__, (vector)->items,        \
+                               (vector)->count, sizeof *(vector)->items, compare)                  \
+                     : NULL)
+
 /* Frees the storage and leaves the vector empty. */
 #define NSP_RELEASE(vector)                                                                        \
     (free((void *)(vector)->items), (void)memset(vector, 0, sizeof *(vector)))

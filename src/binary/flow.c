@@ -380,9 +380,52 @@ static void scan_functions(struct nsp_scan *scan, const bool *only)
     }
 }
 
-/* Unless `found` is NULL, stops if it finds more functions, and lists them there. */
-static void scan_file(struct nsp_flow_map *flow, struct nsp_functions *functions, const bool *only,
-                      struct nsp_ranges *found)
+static int compare_departures(const void *a, const void *b)
+{
+    return NSP_COMPARE(((const struct nsp_departure *)a)->address,
+                       ((const struct nsp_departure *)b)->address);
+}
+
+static int compare_syscalls(const void *a, const void *b)
+{
+    return NSP_COMPARE(((const struct nsp_syscall_site *)a)->address,
+                       ((const struct nsp_syscall_site *)b)->address);
+}
+
+static int compare_references(const void *a, const void *b)
+{
+    return NSP_COMPARE(((const struct nsp_reference *)a)->function,
+                       ((const struct nsp_reference *)b)->function);
+}
+
+/* Adds and scans the functions that only calls reveal, which renumbers the others. */
+static void scan_discovered(struct nsp_scan *scan)
+{
+    struct nsp_functions *functions = scan->functions;
+    NSP_AUTO_VECTOR struct nsp_ranges found = {0};
+    nsp_scan_discover(scan, &found);
+    if (!found.count)
+        return;
+    NSP_AUTO_FREE uint32_t *numbers = nsp_functions_add(functions, &found);
+    NSP_EACH (departure, &scan->flow->departures)
+        departure->function = numbers[departure->function];
+    NSP_EACH (label, &scan->labels)
+        label->function = numbers[label->function];
+    NSP_EACH (table, &scan->tables)
+        table->function = numbers[table->function];
+
+    NSP_EACH (range, &found)
+        nsp_address_set_add(&scan->starts, range->start);
+    NSP_AUTO_VECTOR struct nsp_listing listing = {0};
+    NSP_EACH (range, &found)
+        scan_function(scan, nsp_functions_find(functions, range->start), &listing);
+    NSP_SORT(&scan->flow->departures, compare_departures);
+    NSP_SORT(&scan->flow->syscalls, compare_syscalls);
+    NSP_SORT(&scan->labels, compare_references);
+    NSP_SORT(&scan->tables, compare_references);
+}
+
+void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, const bool *only)
 {
     const struct nsp_ranges *code = &functions->elf->code;
     struct nsp_range span = {0};
@@ -402,29 +445,19 @@ static void scan_file(struct nsp_flow_map *flow, struct nsp_functions *functions
             set_hazard(&functions->items[i], "it was not analysed");
     }
     scan_functions(&scan, only);
-    if (found)
-        nsp_scan_discover(&scan, found);
-    if (!found || !found->count) {
-        (only ? scan_jump_bytes : scan_gaps)(&scan);
-        nsp_scan_follow_links(&scan);
+    if (only) {
+        scan_jump_bytes(&scan);
+    } else {
+        scan_discovered(&scan);
+        scan_gaps(&scan);
     }
+    nsp_scan_follow_links(&scan);
 
     for (size_t i = 0; i < NSP_LENGTH(sets); i++)
         nsp_address_set_deinit(sets[i]);
     NSP_RELEASE(&scan.read);
     NSP_RELEASE(&scan.labels);
     NSP_RELEASE(&scan.tables);
-}
-
-void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, const bool *only)
-{
-    NSP_AUTO_VECTOR struct nsp_ranges found = {0};
-    scan_file(flow, functions, only, only ? NULL : &found);
-    if (!found.count)
-        return;
-    nsp_flow_deinit(flow);
-    nsp_functions_add(functions, &found);
-    scan_file(flow, functions, NULL, NULL);
 }
 
 void nsp_flow_deinit(struct nsp_flow_map *flow)
@@ -435,16 +468,12 @@ void nsp_flow_deinit(struct nsp_flow_map *flow)
     NSP_RELEASE(&flow->syscalls);
 }
 
-static int compare_departure(const void *address, const void *departure)
-{
-    return NSP_COMPARE(*(const uint64_t *)address,
-                       ((const struct nsp_departure *)departure)->address);
-}
-
 const struct nsp_departure *nsp_flow_departure(const struct nsp_flow_map *flow, uint64_t address)
 {
-    if (!flow->departures.count)
-        return NULL;
-    return bsearch(&address, flow->departures.items, flow->departures.count,
-                   sizeof *flow->departures.items, compare_departure);
+    return NSP_SEARCH(&flow->departures, compare_departures, {.address = address});
+}
+
+const struct nsp_syscall_site *nsp_flow_syscall(const struct nsp_flow_map *flow, uint64_t address)
+{
+    return NSP_SEARCH(&flow->syscalls, compare_syscalls, {.address = address});
 }

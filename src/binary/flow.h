@@ -34,3 +34,4 @@ void nsp_flow_deinit(struct nsp_flow_map *flow);
 
 /* NULL if the instruction at `address` is not one. */
 const struct nsp_departure *nsp_flow_departure(const struct nsp_flow_map *flow, uint64_t address);
+const struct nsp_syscall_site *nsp_flow_syscall(const struct nsp_flow_map *flow, uint64_t address);

@@ -6,8 +6,7 @@
 /* Walks the symbols and the FDEs together, in order of address. */
 struct walk {
     struct nsp_functions *functions;
-    const struct nsp_ranges *extras;
-    size_t symbol, fde, extra;
+    size_t symbol, fde;
     uint64_t sized_end; /* Of the last function whose symbol gave its size. */
 };
 
@@ -18,9 +17,7 @@ static uint64_t next_address(const struct walk *walk)
         walk->symbol < all->symbols.count ? all->symbols.items[walk->symbol].address : UINT64_MAX;
     uint64_t fde =
         walk->fde < all->fdes.count ? all->fdes.items[walk->fde].range.start : UINT64_MAX;
-    uint64_t extra =
-        walk->extra < walk->extras->count ? walk->extras->items[walk->extra].start : UINT64_MAX;
-    return NSP_MIN(NSP_MIN(symbol, fde), extra);
+    return NSP_MIN(symbol, fde);
 }
 
 /* Consumes what starts at `address`, and adds a function if that is one. */
@@ -45,10 +42,6 @@ static void visit(struct walk *walk, uint64_t address, struct nsp_range code)
     const struct nsp_fde *fde = NULL;
     for (; walk->fde < all->fdes.count && all->fdes.items[walk->fde].range.start == address;)
         fde = &all->fdes.items[walk->fde++];
-    if (walk->extra < walk->extras->count && walk->extras->items[walk->extra].start == address) {
-        is_function = true;
-        size = walk->extras->items[walk->extra++].end - address;
-    }
     if (!nsp_range_holds(code, address))
         return;
 
@@ -81,16 +74,55 @@ void nsp_functions_init(struct nsp_functions *functions, const struct nsp_elf *e
     *functions = (struct nsp_functions){.elf = elf};
     nsp_symbols_read(elf, exported_only, &functions->symbols);
     nsp_fdes_read(elf, &functions->fdes);
-    nsp_functions_add(functions, &(struct nsp_ranges){0});
-}
-
-void nsp_functions_add(struct nsp_functions *functions, const struct nsp_ranges *extra)
-{
-    struct walk walk = {.functions = functions, .extras = extra};
-    functions->count = 0;
-    NSP_EACH (code, &functions->elf->code)
+    NSP_RESERVE(functions, functions->fdes.count + functions->fdes.count / 16);
+    struct walk walk = {.functions = functions};
+    NSP_EACH (code, &elf->code)
         for (uint64_t address; (address = next_address(&walk)) < code->end;)
             visit(&walk, address, *code);
+}
+
+static int compare_symbols(const void *a, const void *b)
+{
+    return NSP_COMPARE(((const struct nsp_symbol *)a)->address,
+                       ((const struct nsp_symbol *)b)->address);
+}
+
+static struct nsp_function function_at(const struct nsp_functions *functions,
+                                       struct nsp_range range)
+{
+    const struct nsp_symbols *symbols = &functions->symbols;
+    const struct nsp_symbol *name = NSP_SEARCH(symbols, compare_symbols, {.address = range.start});
+    while (name && name > symbols->items && name[-1].address == range.start)
+        name--;
+    return (struct nsp_function){.start = range.start,
+                                 .end = range.end,
+                                 .limit = nsp_ranges_find(&functions->elf->code, range.start)->end,
+                                 .code = nsp_elf_reader_at(functions->elf, range.start).data,
+                                 .names = name,
+                                 .name_count = name != NULL};
+}
+
+uint32_t *nsp_functions_add(struct nsp_functions *functions, const struct nsp_ranges *extra)
+{
+    uint32_t *numbers = nsp_alloc(functions->count, sizeof *numbers);
+    size_t old = functions->count;
+    size_t added = extra->count;
+    NSP_RESERVE(functions, added);
+    functions->count += added;
+    for (size_t at = functions->count; at-- > 0;) {
+        struct nsp_function *function = &functions->items[at];
+        if (added && (!old || extra->items[added - 1].start > functions->items[old - 1].start)) {
+            *function = function_at(functions, extra->items[--added]);
+        } else {
+            *function = functions->items[--old];
+            numbers[old] = (uint32_t)at;
+        }
+        function->parent = (uint32_t)at;
+        if (at + 1 < functions->count)
+            function->limit = NSP_MIN(function->limit, function[1].start);
+        function->end = NSP_MIN(function->end, function->limit);
+    }
+    return numbers;
 }
 
 void nsp_functions_deinit(struct nsp_functions *functions)

@@ -40,8 +40,9 @@ void nsp_functions_init(struct nsp_functions *functions, const struct nsp_elf *e
                         bool exported_only);
 void nsp_functions_deinit(struct nsp_functions *functions);
 
-/* Starts afresh, with more functions at the sorted ranges `extra`. */
-void nsp_functions_add(struct nsp_functions *functions, const struct nsp_ranges *extra);
+/* Adds functions at the sorted ranges `extra`, which start in no other, before any is a part.
+ * Returns the new index of each old one, for the caller to free. */
+uint32_t *nsp_functions_add(struct nsp_functions *functions, const struct nsp_ranges *extra);
 
 /* How many start at or before `address`. */
 size_t nsp_functions_count_before(const struct nsp_functions *functions, uint64_t address);

@@ -21,7 +21,7 @@ static const char help[] =
     "      --time-all        also time short leaf functions, instead of counting them\n"
     "      --max-size SIZE   stop the timeline at this file size; totals stay exact\n"
     "                        (4G, or half the free space)\n"
-    "      --max-paths N     fold the rarest call paths past this many\n"
+    "      --max-paths N     fold the rarest call paths past this many (340k)\n"
     "  -q, --quiet           print no summary\n"
     "\n"
     "-f, -x, --lib and --exe can be repeated.\n"
@@ -79,7 +79,7 @@ static struct nsp_error *parse_limit(int option, const char *text,
     enum {
         SMALLEST_SIZE = 64 * 1024,
         FEWEST_PATHS = 100,
-        MOST_PATHS = 100000000
+        MOST_PATHS = 2000000
     };
     if (option == MAX_SIZE) {
         NSP_TRY(nsp_parse_size(text, &options->max_size));
@@ -90,7 +90,7 @@ static struct nsp_error *parse_limit(int option, const char *text,
     NSP_TRY(nsp_parse_count(text, &paths));
     options->max_nodes = (uint32_t)paths;
     return paths < FEWEST_PATHS || paths > MOST_PATHS
-               ? nsp_error_create("it must be from 100 to 100M")
+               ? nsp_error_create("it must be from 100 to 2M")
                : NULL;
 }
 
@@ -157,10 +157,9 @@ static void print_totals(const struct nsp_record_options *options,
             nsp_format_count(result->functions_called).text);
     NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
     NSP_AUTO_FREE char *wrote = nsp_format(
-        "wrote %s to %s; estimated overhead %s of %s traced, which reports subtract",
-        nsp_format_size(totals->file_size).text, file,
-        nsp_format_time(NSP_MIN(totals->overhead_ns, totals->traced_ns) + totals->paused_ns).text,
-        nsp_format_time(totals->traced_ns + totals->paused_ns).text);
+        "wrote %s to %s; estimated overhead %s in hooks and %s in waits, which reports subtract",
+        nsp_format_size(totals->file_size).text, file, nsp_format_time(totals->overhead_ns).text,
+        nsp_format_time(totals->paused_ns).text);
     tell(wrote);
     if (totals->timeline_stopped)
         tell("the timeline stopped at the size limit (--max-size); counts and times are still "

@@ -191,19 +191,10 @@ static unsigned hook_after_call(struct nsp_planner *planner, const struct body *
     return watched ? NSP_AT_CHEAP_RETURN : 0;
 }
 
-static int compare_syscall(const void *address, const void *site)
-{
-    return NSP_COMPARE(*(const uint64_t *)address,
-                       ((const struct nsp_syscall_site *)site)->address);
-}
-
 static bool wants_syscall_hook(const struct nsp_plan_request *request, const struct body *body,
                                uint32_t at)
 {
-    const struct nsp_flow_map *flow = request->flow;
-    const struct nsp_syscall_site *site =
-        bsearch(&body->lines[at].address, flow->syscalls.items, flow->syscalls.count, sizeof *site,
-                compare_syscall);
+    const struct nsp_syscall_site *site = nsp_flow_syscall(request->flow, body->lines[at].address);
     return site && nsp_syscall_is_followed(request->functions, site) && at > 0 &&
            body->lines[at - 1].insn.flow == NSP_FLOW_NEXT;
 }

@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 #include "process/procfs.h"
-#include "record/image.h"
+#include "record/identity.h"
 #include "record/stream.h"
 
 enum {
@@ -100,7 +100,7 @@ static struct thread *meet_thread(struct nsp_drain *drain, uint32_t number)
     *thread = (struct thread){.description = *shared, .number = number, .place = drain->live.count};
     const struct nsp_rt_thread *description = &thread->description;
     struct nsp_task task = {(pid_t)description->pid, (pid_t)description->tid};
-    if (description->foreign && !nsp_image_identify(session, description, description->tid, &task))
+    if (description->foreign && !nsp_identify_thread(session, description, description->tid, &task))
         task = (struct nsp_task){0};
     thread->tid = task.tid;
     thread->process = find_process(drain, description, task.pid);

@@ -16,8 +16,6 @@
 #include "record/modules.h"
 #include "record/selection.h"
 
-#define IN_ARENA(field) offsetof(struct nsp_rt_arena, field)
-
 /* A process whose modules are being patched. One of `tracee` and `mailbox` maps memory in it. */
 struct target {
     struct nsp_session *session;
@@ -298,16 +296,16 @@ static struct nsp_error *install(struct target *target)
         const struct nsp_module *module = session->modules.items[region->module];
         if (module->traced)
             remember_load(target, (struct nsp_load){region->module, region->bias});
-        NSP_TRY(nsp_plan_write_region(&module->plan, target->memory, target->arena + IN_ARENA(pool),
-                                      region));
+        NSP_TRY(nsp_plan_write_region(&module->plan, target->memory,
+                                      target->arena + NSP_IN_ARENA(pool), region));
         NSP_TRY(nsp_plan_write_edits(&module->plan, module->elf, target->memory, region));
         nsp_elf_page_out(module->elf);
     }
     uint32_t count = (uint32_t)target->regions.count;
-    NSP_TRY(nsp_memory_write(target->memory, target->arena + IN_ARENA(image.regions),
+    NSP_TRY(nsp_memory_write(target->memory, target->arena + NSP_IN_ARENA(image.regions),
                              target->regions.items, count * sizeof *target->regions.items));
-    return nsp_memory_write(target->memory, target->arena + IN_ARENA(image.region_count), &count,
-                            sizeof count);
+    return nsp_memory_write(target->memory, target->arena + NSP_IN_ARENA(image.region_count),
+                            &count, sizeof count);
 }
 
 static struct nsp_error *map_pool(struct target *target, uint64_t address)
@@ -348,8 +346,8 @@ static struct nsp_error *map_arena(struct target *target)
                            (uint64_t[6]){0, sizeof(struct nsp_rt_arena), PROT_READ | PROT_WRITE,
                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX},
                            &arena));
-    uint64_t local = arena + IN_ARENA(local);
-    uint64_t pool = arena + IN_ARENA(pool);
+    uint64_t local = arena + NSP_IN_ARENA(local);
+    uint64_t pool = arena + NSP_IN_ARENA(pool);
     NSP_TRY(map_pool(target, pool));
     if (!target->confined) {
         NSP_TRY(nsp_tracee_syscall(
@@ -425,11 +423,11 @@ static struct nsp_error *update(struct target *target)
 {
     NSP_TRY(nsp_memory_open(target->pid, &target->memory));
     uint32_t count = 0;
-    NSP_TRY(nsp_memory_read(target->memory, target->arena + IN_ARENA(image.region_count), &count,
-                            sizeof count));
+    NSP_TRY(nsp_memory_read(target->memory, target->arena + NSP_IN_ARENA(image.region_count),
+                            &count, sizeof count));
     count = NSP_MIN(count, (uint32_t)NSP_RT_REGIONS);
     NSP_RESERVE(&target->regions, count);
-    NSP_TRY(nsp_memory_read(target->memory, target->arena + IN_ARENA(image.regions),
+    NSP_TRY(nsp_memory_read(target->memory, target->arena + NSP_IN_ARENA(image.regions),
                             target->regions.items, count * sizeof *target->regions.items));
     target->regions.count = count;
     NSP_TRY(survey(target));
@@ -452,52 +450,6 @@ void nsp_image_update(struct nsp_session *session, pid_t tid, uint32_t image,
                          err->message);
     nsp_error_destroy(err);
     nsp_close_slot(&target.memory);
-}
-
-/* Whether the process has this recording's arena, and is the address space numbered `process`. */
-static bool is_process(const struct nsp_session *session, pid_t pid, uint64_t arena,
-                       uint32_t process)
-{
-    NSP_AUTO_CLOSE int memory = -1;
-    uint64_t cookie = 0;
-    uint32_t number = 0;
-    struct nsp_error *err = nsp_memory_open(pid, &memory);
-    if (!err)
-        err = nsp_memory_read(memory, arena + IN_ARENA(image.settings.cookie), &cookie,
-                              sizeof cookie);
-    if (!err)
-        err = nsp_memory_read(memory, arena + IN_ARENA(local.process), &number, sizeof number);
-    nsp_error_destroy(err);
-    return cookie == session->cookie && number == process;
-}
-
-bool nsp_image_identify(const struct nsp_session *session, const struct nsp_rt_thread *thread,
-                        uint32_t tid, struct nsp_task *task)
-{
-    if (thread->image >= session->images.count || !tid)
-        return false;
-    uint64_t arena = session->images.items[thread->image].arena;
-    if (!thread->foreign) {
-        *task = (struct nsp_task){(pid_t)thread->pid, (pid_t)tid};
-        return is_process(session, task->tid, arena, thread->process);
-    }
-    NSP_AUTO_VECTOR struct nsp_pids processes = {0};
-    nsp_proc_list(0, &processes);
-    for (size_t i = processes.count; i-- > 0;) { /* It is likely to be among the newest. */
-        struct nsp_task_status status;
-        if (!nsp_task_status_read(processes.items[i], &status) || status.namespaces < 2 ||
-            (thread->pid && status.inner_tid != (pid_t)thread->pid) ||
-            !is_process(session, status.pid, arena, thread->process))
-            continue;
-        NSP_AUTO_VECTOR struct nsp_pids threads = {0};
-        nsp_proc_list(status.pid, &threads);
-        NSP_EACH (candidate, &threads)
-            if (nsp_task_status_read(*candidate, &status) && status.inner_tid == (pid_t)tid) {
-                *task = (struct nsp_task){status.pid, *candidate};
-                return true;
-            }
-    }
-    return false;
 }
 
 void nsp_images_release(struct nsp_session *session)

@@ -13,13 +13,4 @@ void nsp_image_start(struct nsp_session *session, pid_t pid);
 void nsp_image_update(struct nsp_session *session, pid_t tid, uint32_t image,
                       struct nsp_rt_mailbox *mailbox);
 
-struct nsp_task {
-    pid_t pid, tid;
-};
-
-/* Our ids for the thread that `thread` describes, whose own id is `tid`. False if it has gone, or
- * if it is not one of this recording's. The pid is 0 if it does not know its own. */
-bool nsp_image_identify(const struct nsp_session *session, const struct nsp_rt_thread *thread,
-                        uint32_t tid, struct nsp_task *task);
-
 void nsp_images_release(struct nsp_session *session);

@@ -92,10 +92,21 @@ bool nsp_pool_issue(struct nsp_pool *pool, uint32_t count)
     return count <= NSP_RT_BLOCKS;
 }
 
+static void publish_returned(struct nsp_pool *pool)
+{
+    if (pool->returned)
+        __atomic_fetch_or(&pool->shared->free_blocks[pool->returned_word], pool->returned,
+                          __ATOMIC_SEQ_CST);
+    pool->returned = 0;
+}
+
 void nsp_pool_return_block(struct nsp_pool *pool, uint32_t block, uint32_t used)
 {
     memset(pool->shared->blocks[block].records, 0, used * sizeof(struct nsp_rt_record));
-    nsp_rt_set_bit(pool->shared->free_blocks, block);
+    if (block / 64 != pool->returned_word)
+        publish_returned(pool);
+    pool->returned_word = block / 64;
+    pool->returned |= UINT64_C(1) << block % 64;
 }
 
 void nsp_pool_return_thread(struct nsp_pool *pool, uint32_t thread)
@@ -104,13 +115,13 @@ void nsp_pool_return_thread(struct nsp_pool *pool, uint32_t thread)
     nsp_rt_set_bit(pool->shared->free_threads, thread);
 }
 
-bool nsp_pool_feed(struct nsp_pool *pool)
+void nsp_pool_feed(struct nsp_pool *pool)
 {
+    publish_returned(pool);
     if (!__atomic_load_n(&pool->shared->starving, __ATOMIC_SEQ_CST))
-        return false;
+        return;
     __atomic_store_n(&pool->shared->starving, 0, __ATOMIC_SEQ_CST);
     nsp_bell_ring(&pool->shared->supply_bell);
-    return true;
 }
 
 void nsp_pool_take_threads(uint64_t *set, struct nsp_thread_numbers *threads)

@@ -13,6 +13,9 @@ struct nsp_pool {
     int fd, segment;    /* If the first is -1, the second is its System V id. */
     uint32_t issued;    /* Blocks below this number are in circulation. */
     uint32_t held_back; /* No fewer than the blocks that streams hold back. */
+    /* Offered together, since each offer takes a cache line from the threads. */
+    uint64_t returned;
+    uint32_t returned_word;
     /* Kept here, where no traced process can redirect it. */
     struct robust_list_head robust_head;
     struct robust_list robust_entry;
@@ -28,12 +31,12 @@ void nsp_pool_abandon(struct nsp_pool *pool);
 /* Puts fresh blocks into circulation until there are `count`. False if there are not that many. */
 bool nsp_pool_issue(struct nsp_pool *pool, uint32_t count);
 
-/* Clears the block's first `used` records and lets any thread take it. */
+/* Clears the block's first `used` records for nsp_pool_feed to offer. */
 void nsp_pool_return_block(struct nsp_pool *pool, uint32_t block, uint32_t used);
 void nsp_pool_return_thread(struct nsp_pool *pool, uint32_t thread);
 
-/* Wakes the threads that wait for a block. Returns whether there were any. */
-bool nsp_pool_feed(struct nsp_pool *pool);
+/* Offers the blocks that were returned, and wakes the threads that wait for one. */
+void nsp_pool_feed(struct nsp_pool *pool);
 
 struct nsp_thread_numbers NSP_VECTOR(uint32_t);
 

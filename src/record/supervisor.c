@@ -5,6 +5,7 @@
 
 #include "process/memory.h"
 #include "process/tracee.h"
+#include "record/identity.h"
 #include "record/image.h"
 #include "record/signals.h"
 
@@ -81,7 +82,7 @@ static bool serve(struct supervisor *supervisor, struct nsp_rt_thread *shared)
     struct nsp_session *session = supervisor->session;
     struct nsp_rt_thread thread = *shared;
     struct nsp_task task = {0};
-    bool known = nsp_image_identify(session, &thread, thread.mailbox.tid, &task);
+    bool known = nsp_identify_thread(session, &thread, thread.mailbox.tid, &task);
     switch (thread.mailbox.request) {
     case NSP_REQUEST_EXEC:
         if (known)

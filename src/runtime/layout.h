@@ -124,7 +124,7 @@ struct nsp_rt_pool {
     uint64_t lost;
     /* Sets, one bit for each. */
     _Alignas(64) uint64_t free_blocks[NSP_RT_BLOCKS / 64];
-    uint64_t free_threads[NSP_RT_THREADS / 64];
+    _Alignas(64) uint64_t free_threads[NSP_RT_THREADS / 64];
     uint64_t busy_threads[NSP_RT_THREADS / 64];   /* Have something for the drain. */
     uint64_t asking_threads[NSP_RT_THREADS / 64]; /* Have a request. */
     _Alignas(NSP_PAGE) struct nsp_rt_thread threads[NSP_RT_THREADS];
@@ -153,7 +153,8 @@ struct nsp_rt_slot {
 
 struct nsp_rt_local {
     _Alignas(NSP_PAGE) struct nsp_rt_slot slots[NSP_RT_THREADS];
-    uint32_t process; /* 0 until the first thread starts. */
+    uint32_t process;                           /* 0 until the first thread starts. */
+    uint64_t mapped_blocks[NSP_RT_BLOCKS / 64]; /* A hint: those whose pages it has touched. */
     /* Unwind descriptions made on demand. An unwinder is done with one before it asks again. */
     uint32_t next_description;
     _Alignas(64) uint8_t descriptions[256][64];
@@ -209,6 +210,8 @@ struct nsp_rt_arena {
     struct nsp_rt_local local;
     struct nsp_rt_pool pool;
 };
+
+#define NSP_IN_ARENA(field) offsetof(struct nsp_rt_arena, field)
 
 /* The routines in hooks.S, in the order of the header's table. */
 enum nsp_rt_routine {

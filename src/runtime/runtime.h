@@ -44,7 +44,7 @@ void nsp_rt_wake(uint32_t *word);
 
 static inline struct nsp_rt_arena *nsp_rt_arena(void)
 {
-    return (struct nsp_rt_arena *)(nsp_rt_header.pool - offsetof(struct nsp_rt_arena, pool));
+    return (struct nsp_rt_arena *)(nsp_rt_header.pool - NSP_IN_ARENA(pool));
 }
 
 static inline long nsp_rt_syscall(long number, long a, long b, long c, long d, long e, long f)

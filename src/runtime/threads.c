@@ -122,7 +122,12 @@ static bool next_block(uint32_t thread)
     if (block != NONE) {
         /* Take the page faults here, where they are timed. A read maps the neighbours too. The
          * second page waits until a thread shows that it is not idle. */
-        NSP_LOAD(pool->blocks[block].records[sequence ? NSP_RT_BLOCK_RECORDS - 1 : 0].site);
+        uint64_t *mapped = &arena->local.mapped_blocks[block / 64];
+        if (sequence && !(*mapped >> block % 64 & 1)) {
+            NSP_LOAD(pool->blocks[block].records[0].site);
+            NSP_LOAD(pool->blocks[block].records[NSP_RT_BLOCK_RECORDS - 1].site);
+            *mapped |= UINT64_C(1) << block % 64;
+        }
         NSP_STORE(pool->blocks[block].link, nsp_rt_unlinked(thread, following));
         if (__atomic_compare_exchange_n(link, &linked, block, false, __ATOMIC_SEQ_CST,
                                         __ATOMIC_RELAXED))
@@ -133,7 +138,8 @@ static bool next_block(uint32_t thread)
     if (linked < NSP_RT_BLOCKS) {
         cursor = make_cursor(&pool->blocks[linked].link, following, NSP_RT_BLOCK_RECORDS);
         move_cursor(slot, sequence, cursor);
-        nsp_rt_set_bit(pool->busy_threads, thread);
+        if (!(NSP_LOAD(pool->busy_threads[thread / 64]) >> thread % 64 & 1))
+            nsp_rt_set_bit(pool->busy_threads, thread);
         return true;
     }
     /* Undo the failed reservations, which would wrap round in the end. */
@@ -279,7 +285,8 @@ bool nsp_rt_make_room(void)
         if (thread && next_block(thread)) {
             unsigned processor = 0; /* Linux keeps the CPU's number in the low 12 bits. */
             uint64_t end = __builtin_ia32_rdtscp(&processor);
-            arena->pool.threads[thread].cpu = processor & 0xfff;
+            if (arena->pool.threads[thread].cpu != (processor & 0xfff))
+                arena->pool.threads[thread].cpu = processor & 0xfff;
             nsp_rt_emit(thread, NSP_HOOK_WAITED, 0, end - start);
             return true;
         }
