@@ -181,12 +181,13 @@ static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *ev
 static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *event)
 {
     enum nsp_event_kind kind = event->kind;
-    if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK)
-        stack->now = nsp_cost_after_gap(stack->now, stack->costs, event->value);
-    else if (kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH)
-        stack->now = nsp_cost_charge(stack->now, stack->costs->untimed);
-    else if (kind == NSP_EVENT_ELAPSE)
-        stack->now.steps += event->value;
+    bool timed = kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK;
+    if (timed || kind == NSP_EVENT_ELAPSE) {
+        stack->now =
+            nsp_cost_after_gap(stack->now, stack->costs, event->value, stack->untimed, timed);
+        stack->untimed = 0;
+    }
+    stack->untimed += kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH;
     const struct nsp_frame *top = &NSP_LAST(&stack->frames);
     switch (kind) {
     case NSP_EVENT_ENTER:
@@ -231,6 +232,7 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
         stack->frames.items + NSP_MIN(stack->frames.capacity - 1, NSP_EXACT_DEPTH);
     const struct nsp_hook_costs *costs = stack->costs;
     struct nsp_cost now = stack->now;
+    uint64_t untimed = stack->untimed;
     for (; event < end; event++) {
         uint32_t kind = event->kind;
         if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_COUNT) {
@@ -240,30 +242,35 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
                 break;
             nodes[index].calls++;
             if (kind == NSP_EVENT_COUNT) {
-                now = nsp_cost_charge(now, costs->untimed);
+                untimed++;
                 continue;
             }
-            now = nsp_cost_after_gap(now, costs, event->value);
+            now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
+            untimed = 0;
             *++top = (struct nsp_frame){now, stack->paused, index, event->function, path, 0};
         } else if (kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_CLOSE) {
             if (top->flags)
                 break;
-            if (kind == NSP_EVENT_LEAVE)
-                now = nsp_cost_after_gap(now, costs, event->value);
+            if (kind == NSP_EVENT_LEAVE) {
+                now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
+                untimed = 0;
+            }
             struct nsp_cost cost = nsp_cost_minus(now, top->start);
             struct nsp_node *node = &nodes[(top--)->node];
             node->total = nsp_cost_plus(node->total, cost);
             sample(stack, node, cost, 0);
         } else if (kind == NSP_EVENT_TOUCH) {
-            now = nsp_cost_charge(now, costs->untimed);
+            untimed++;
         } else if (kind == NSP_EVENT_TICK) {
-            now = nsp_cost_after_gap(now, costs, event->value);
+            now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
+            untimed = 0;
         } else {
             break;
         }
     }
     stack->frames.count = (size_t)(top - stack->frames.items) + 1;
     stack->now = now;
+    stack->untimed = untimed;
     return event;
 }
 

@@ -37,6 +37,7 @@ struct nsp_call_stack {
     struct nsp_map function_frames, pair_frames;
 
     struct nsp_cost now;
+    uint64_t untimed; /* Hooks since then, which the next gap will be charged for. */
     uint64_t paused, unseen_ends;
 };
 

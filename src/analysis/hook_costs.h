@@ -16,22 +16,24 @@ struct nsp_charge {
 
 struct nsp_hook_costs {
     struct nsp_charge untimed;
-    struct nsp_charge timed[NSP_CHARGED_GAPS]; /* By the steps since the last timed hook. */
+    /* By the steps since the last timed hook. */
+    struct nsp_charge timed[NSP_CHARGED_GAPS];
+    uint32_t most_untimed[NSP_CHARGED_GAPS]; /* Any more in that gap hid behind the clock read. */
 };
 
 void nsp_hook_costs_init(struct nsp_hook_costs *costs, const struct nsp_overhead *overhead,
                          double step_ns);
 
-static inline struct nsp_cost nsp_cost_charge(struct nsp_cost cost, struct nsp_charge charge)
-{
-    return (struct nsp_cost){cost.steps, cost.overhead + charge.overhead,
-                             cost.error + charge.error};
-}
-
-/* After `gap` more steps and the timed hook that ends them. */
+/* After `gap` more steps, in which there were `untimed` hooks, and which one more ends if `timed`.
+ */
 static inline struct nsp_cost nsp_cost_after_gap(struct nsp_cost cost,
-                                                 const struct nsp_hook_costs *costs, uint64_t gap)
+                                                 const struct nsp_hook_costs *costs, uint64_t gap,
+                                                 uint64_t untimed, bool timed)
 {
-    cost.steps += gap;
-    return nsp_cost_charge(cost, costs->timed[NSP_MIN(gap, NSP_CHARGED_GAPS - 1)]);
+    size_t at = NSP_MIN(gap, NSP_CHARGED_GAPS - 1);
+    struct nsp_charge charge = timed ? costs->timed[at] : (struct nsp_charge){0};
+    untimed = NSP_MIN(untimed, costs->most_untimed[at]);
+    return (struct nsp_cost){cost.steps + gap,
+                             cost.overhead + charge.overhead + untimed * costs->untimed.overhead,
+                             cost.error + charge.error + untimed * costs->untimed.error};
 }

@@ -164,6 +164,7 @@ static struct unit *find_unit(struct nsp_debug_info *info, uint64_t address)
     return entry ? &info->units.items[entry->unit] : NULL;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): its depth is capped. */
 static void index_functions(struct nsp_debug_info *info, Dwarf_Die *parent, enum search search,
                             unsigned depth)
 {
@@ -311,6 +312,7 @@ static bool is_wanted(struct inline_search *search, const char *name)
 }
 
 /* `host` is NULL outside a function that has code. */
+/* NOLINTNEXTLINE(misc-no-recursion): its depth is capped. */
 static void search_inlined(struct inline_search *search, Dwarf_Die *parent, const char *host,
                            unsigned depth)
 {

@@ -20,15 +20,15 @@ uint64_t nsp_plan_region_size(const struct nsp_plan *plan)
 struct nsp_error *nsp_plan_write_region(const struct nsp_plan *plan, int memory, uint64_t pool,
                                         struct nsp_rt_region *region)
 {
-    NSP_AUTO_VECTOR struct nsp_bytes copy = {0};
-    nsp_put_bytes(&copy, plan->code.bytes.items, plan->code.bytes.count);
-    memcpy(copy.items + offsetof(struct nsp_rt_header, pool), &pool, sizeof pool);
-    nsp_code_shift(&plan->code, copy.items, (uint32_t)(region->bias - region->address));
+    size_t size = nsp_code_size(&plan->code);
+    NSP_AUTO_FREE uint8_t *copy = memcpy(nsp_resize(NULL, size, 1), plan->code.bytes.items, size);
+    memcpy(copy + offsetof(struct nsp_rt_header, pool), &pool, sizeof pool);
+    nsp_code_shift(&plan->code, copy, (uint32_t)(region->bias - region->address));
     region->code = region->bias + plan->edits.items[0].address;
     region->code_size = NSP_LAST(&plan->edits).address - plan->edits.items[0].address + 1;
     region->origins = origins_offset(plan);
     region->origin_count = (uint32_t)plan->origins.count;
-    NSP_TRY(nsp_memory_write(memory, region->address, copy.items, copy.count));
+    NSP_TRY(nsp_memory_write(memory, region->address, copy, size));
     return nsp_memory_write(memory, region->address + region->origins, plan->origins.items,
                             plan->origins.count * sizeof *plan->origins.items);
 }
@@ -47,7 +47,7 @@ static void make_edit(const struct nsp_edit *edit, uint8_t *place,
 struct nsp_error *nsp_plan_write_edits(const struct nsp_plan *plan, const struct nsp_elf *elf,
                                        int memory, const struct nsp_rt_region *region)
 {
-    NSP_AUTO_VECTOR struct nsp_bytes run = {0};
+    NSP_AUTO_FREE uint8_t *run = nsp_resize(NULL, LONGEST_WRITE, 1);
     const struct nsp_edit *edits = plan->edits.items;
     for (size_t first = 0, end = 0; first < plan->edits.count; first = end) {
         /* One write for each run of edits that leaves no whole page untouched. */
@@ -58,11 +58,11 @@ struct nsp_error *nsp_plan_write_edits(const struct nsp_plan *plan, const struct
             if (edits[end].address + edits[end].size > limit ||
                 edits[end].address / NSP_PAGE > edits[end - 1].address / NSP_PAGE + 1)
                 break;
-        run.count = 0;
-        nsp_put_bytes(&run, original.data, edits[end - 1].address + edits[end - 1].size - start);
+        size_t size = edits[end - 1].address + edits[end - 1].size - start;
+        memcpy(run, original.data, size);
         for (size_t i = first; i < end; i++)
-            make_edit(&edits[i], run.items + (edits[i].address - start), region);
-        NSP_TRY(nsp_memory_write(memory, region->bias + start, run.items, run.count));
+            make_edit(&edits[i], run + (edits[i].address - start), region);
+        NSP_TRY(nsp_memory_write(memory, region->bias + start, run, size));
     }
     return NULL;
 }

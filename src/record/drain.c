@@ -122,8 +122,8 @@ static const char *name_of(struct nsp_drain *drain, struct thread *thread)
 
 static bool read_thread(struct nsp_drain *drain, struct thread *thread, size_t most_blocks);
 
-/* Gives it a track once it has a record. NOLINTNEXTLINE(misc-no-recursion): once for each ancestor
- */
+/* Gives it a track once it has a record. */
+/* NOLINTNEXTLINE(misc-no-recursion): once for each ancestor. */
 static bool start_track(struct nsp_drain *drain, struct thread *thread)
 {
     struct nsp_session *session = drain->session;

@@ -126,7 +126,7 @@ static void consider(struct target *target, const struct nsp_mapping *mapping, b
     if (err) {
         nsp_session_note(session, "%s is left untraced: %s", mapping->path, err->message);
         nsp_error_destroy(err);
-    } else if (bias_of(module, mapping, &bias) && is_loaded(target, module->elf, bias)) {
+    } else if (module && bias_of(module, mapping, &bias) && is_loaded(target, module->elf, bias)) {
         module->mapped_inode = mapping->inode;
         NSP_PUSH(&target->arrivals, {module->number, bias});
     }
@@ -172,7 +172,8 @@ static struct nsp_error *ask_to_map(struct target *target, uint64_t address, uin
                                     uint64_t *result)
 {
     enum {
-        PATIENCE = 100,
+        SHORT_NAPS = 100,
+        MOST_NAPS = 200,
         NAP_MICROSECONDS = 100000
     };
     struct nsp_rt_mailbox *mailbox = target->mailbox;
@@ -182,10 +183,9 @@ static struct nsp_error *ask_to_map(struct target *target, uint64_t address, uin
     nsp_futex_wake(&mailbox->turn);
     /* Its wake-up cannot be counted on under seccomp, so start with short naps. */
     for (long nap = 0; NSP_LOAD(mailbox->turn) == NSP_TURN_MAP; nap++) {
-        if (nap > 2 * PATIENCE || kill(target->pid, 0) < 0)
-            return nsp_error_system(nap > 2 * PATIENCE ? ETIMEDOUT : errno,
-                                    "asking it to map memory");
-        nsp_futex_wait(&mailbox->turn, NSP_TURN_MAP, nap < PATIENCE ? 500 : NAP_MICROSECONDS);
+        if (nap > MOST_NAPS || kill(target->pid, 0) < 0)
+            return nsp_error_system(nap > MOST_NAPS ? ETIMEDOUT : errno, "asking it to map memory");
+        nsp_futex_wait(&mailbox->turn, NSP_TURN_MAP, nap < SHORT_NAPS ? 500 : NAP_MICROSECONDS);
     }
     *result = mailbox->address;
     return *result > (uint64_t)-NSP_PAGE

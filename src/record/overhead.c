@@ -91,16 +91,17 @@ __attribute__((target("fsgsbase"))) static double time_calls(void (*function)(vo
     return (double)median / calls;
 }
 
-/* The factors come from comparing traced and untraced runs of real programs: docs/accuracy.md. */
+/* The factors come from comparing traced and untraced runs of real programs: docs/performance.md.
+ */
 static struct nsp_overhead model(const double ns[SPECIMENS])
 {
     double timed = NSP_MAX(ns[BARE_TIMED] - ns[BARE], 0) / 2;
     double untimed = NSP_MAX(ns[BARE_COUNTED] - ns[BARE], 0);
-    double dense = 0.96 * timed; /* A little of a real program's work hides behind the clock. */
+    double dense = 0.98 * timed; /* A little of a real program's work hides behind the clock. */
     /* Such a call has one long gap and one short. */
     double long_call = (ns[WAITS_TIMED] - ns[WAITS] + ns[WORKS_TIMED] - ns[WORKS]) / 2;
     return (struct nsp_overhead){.timed_ns = dense,
-                                 .timed_error_ns = 0.12 * timed,
+                                 .timed_error_ns = 0.1 * timed,
                                  .untimed_ns = untimed,
                                  .untimed_error_ns = untimed,
                                  .sparse_ns = NSP_MIN(NSP_MAX(long_call - dense, 0), dense),

@@ -87,6 +87,7 @@ static uint32_t sequence_of(uint64_t cursor)
 static uint64_t make_cursor(const uint64_t *link, uint32_t sequence, uint64_t room)
 {
     uint64_t end = (uint64_t)link - nsp_rt_header.pool + sizeof(struct nsp_rt_block);
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it misses the cast. */
     return room << NSP_CURSOR_ROOM_SHIFT | (uint64_t)sequence << 32 |
            (end - room * sizeof(struct nsp_rt_record));
 }

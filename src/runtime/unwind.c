@@ -96,7 +96,7 @@ static const void *describe_island(const struct nsp_rt_region *region, uint64_t 
         return describe(pc, region->address + offset, 0);
     const struct nsp_rt_origin *row = find_origin(region, offset);
     uint64_t door = row ? original_of(region, row, offset) : pc;
-    return door != pc && door - pc + HOP <= 2 * HOP ? describe(pc, door, 0) : NULL;
+    return door != pc && door - pc + HOP <= (uint64_t)2 * HOP ? describe(pc, door, 0) : NULL;
 }
 
 /* The runtime has ordinary FDEs: a length, a CIE distance, a relative start and a range. */

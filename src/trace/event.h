@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 /* A "timed hook" read the clock: `value` steps have passed since the thread's previous timed event,
- * and one timed hook's cost lies in them. An "untimed hook" did not: its cost is charged to the
- * innermost open call. Time in a gap belongs to the innermost open call. */
+ * and one timed hook's cost lies in them. An "untimed hook" did not: its cost lies in the next such
+ * gap. Time in a gap belongs to the innermost open call. */
 enum nsp_event_kind {
     NSP_EVENT_LEAVE, /* Timed hook, then the innermost open call ends. */
     NSP_EVENT_ENTER, /* Timed hook, then a call of `function` begins. */

@@ -59,8 +59,11 @@ static void add_self(struct model *model, const struct call *call, struct tally 
 }
 
 static void pass_time(struct model *model, struct calls *stack, uint64_t steps, bool timed,
-                      bool untimed)
+                      double untimed)
 {
+    if (steps < 511)
+        untimed =
+            fmin(untimed, floor(fmax((double)steps * STEP_NS - 1.25 * TIMED_NS, 0) / UNTIMED_NS));
     struct tally gap = {(double)steps * STEP_NS, timed * TIMED_NS + untimed * UNTIMED_NS,
                         timed * TIMED_ERROR_NS + untimed * UNTIMED_ERROR_NS, 0};
     NSP_EACH (call, stack) {
@@ -123,12 +126,16 @@ static void run_thread(struct model *model, const struct event_list *events)
 {
     NSP_AUTO_VECTOR struct calls stack = {0};
     NSP_PUSH(&stack, (struct call){.function = NOBODY});
+    double untimed = 0;
     for (size_t i = 0; i < events->count; i++) {
         const struct nsp_event *event = &events->items[i];
         uint32_t kind = event->kind;
         bool timed = kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK;
-        pass_time(model, &stack, timed || kind == NSP_EVENT_ELAPSE ? event->value : 0, timed,
-                  kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH);
+        if (timed || kind == NSP_EVENT_ELAPSE) {
+            pass_time(model, &stack, event->value, timed, untimed);
+            untimed = 0;
+        }
+        untimed += kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH;
         if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_COUNT || kind == NSP_EVENT_RESUME)
             begin_call(model, &stack, event);
         else if (kind != NSP_EVENT_TICK && kind != NSP_EVENT_TOUCH && kind != NSP_EVENT_PAUSE &&

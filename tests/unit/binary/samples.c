@@ -40,15 +40,19 @@ void sample_write(const char *path, const char *text)
     assert_int_equal(write(fd, text, strlen(text)), strlen(text));
 }
 
+static bool succeeds(const char *command)
+{
+    return system(command) == 0; /* NOLINT(cert-env33-c): the tests' own commands. */
+}
+
 void sample_run(const char *format, ...)
 {
-    char command[1024];
+    NSP_AUTO_FREE char *command = NULL;
     va_list args;
     va_start(args, format);
-    int length = vsnprintf(command, sizeof command, format, args);
+    int length = vasprintf(&command, format, args);
     va_end(args);
-    assert_in_range(length, 1, sizeof command - 1);
-    if (system(command))
+    if (length < 0 || !succeeds(command))
         fail_msg("failed: %s", command);
 }
 
@@ -56,7 +60,7 @@ void sample_require(const char *program)
 {
     char command[128];
     snprintf(command, sizeof command, "%s --version >/dev/null 2>&1", program);
-    if (system(command))
+    if (!succeeds(command))
         skip();
 }
 
