@@ -29,15 +29,21 @@ class Times:
         return Row(title, show_error, error, peer, target, abs(error) <= tolerance)
 
 
-def time_function(session: Session, command: Command, function: str) -> Times:
-    """The workload prints as `elapsed_ns` how long it spent in the function."""
+def time_function(
+    session: Session, command: Command, function: str, idle: Command | None = None
+) -> Times:
+    """The workload prints its time in the function, or else `idle` is its run without that."""
+
+    def untraced_ns() -> float:
+        run = session.lab.run(command)
+        return run.wall_ns - session.lab.run(idle).wall_ns if idle else run.printed("elapsed_ns")
 
     def total_by(peer: Uftrace) -> float:
         peer.record(command)
         return peer.total_ns(function)
 
     def run_pair() -> Times:
-        untraced = session.lab.run(command).printed("elapsed_ns")
+        untraced = untraced_ns()
         session.lab.record(command)
         row = session.traced_function(function)
         return Times(untraced, row["total_ns"], row["error_ns"])
@@ -57,17 +63,32 @@ def measure_spin(session: Session) -> Iterator[Row]:
     yield times.error_row(title, "within 5%", TOLERANCE)
 
 
+def bound_row(times: Times) -> Row:
+    bound = times.bound_ns / times.untraced_ns
+    holds = abs(times.ours_ns - times.untraced_ns) <= times.bound_ns
+    return Row("  the stated bound", "+-{:.1%}".format, bound, None, "holds", holds)
+
+
 def measure_coarse(session: Session) -> Iterator[Row]:
     calls = session.size(200_000)
-    for kind, title in (("float", "floating point"), ("sort", "sort"), ("chase", "cache misses")):
+    kinds = {
+        "float": "floating point",
+        "sort": "sort",
+        "chase": "chained misses",
+        "gather": "overlapping misses",
+    }
+    for kind, title in kinds.items():
         times = time_function(session, session.lab.workload("coarse", kind, calls), "run_workload")
         title = f"error on {title}, {show_time(times.untraced_ns / calls)} a call"
         yield times.error_row(title, "within 5%", TOLERANCE)
+        yield bound_row(times)
 
 
 def measure_bound(session: Session) -> Iterator[Row]:
-    times = time_function(session, session.real_program("sqlite"), "run_workload")
-    bound = times.bound_ns / times.untraced_ns
-    title = f"error on sqlite, {show_time(times.untraced_ns)} untraced"
-    yield times.error_row(title, "within the stated bound", bound)
-    yield Row("  the stated bound", "+-{:.1%}".format, bound)
+    for name in ("sqlite", "lua", "llvm"):
+        # The other two have a fixed clock, so that their calls repeat.
+        idle = None if name == "sqlite" else session.lab.workload(name, 0)
+        times = time_function(session, session.real_program(name), "run_workload", idle)
+        title = f"error on {name}, {show_time(times.untraced_ns)} untraced"
+        yield times.error_row(title, "within the bound", times.bound_ns / times.untraced_ns)
+        yield bound_row(times)

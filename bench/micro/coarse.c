@@ -1,5 +1,6 @@
-/* coarse float|sort|chase [CALLS]: calls of a few hundred nanoseconds, of three kinds that a
+/* coarse float|sort|chase|gather [CALLS]: calls of a few hundred nanoseconds, of four kinds that a
  * tracer's hooks disturb differently. Prints how long run_workload took. */
+#include <stdbool.h>
 #include <string.h>
 
 #include "workload.h"
@@ -8,6 +9,7 @@ enum {
     TERMS = 200,
     KEYS = 32,
     HOPS = 4,
+    GATHERED = 24,
     LINKS = 1 << 24 /* 64 MB, to miss the caches. */
 };
 
@@ -46,6 +48,15 @@ CALLED void chase_links(struct state *state)
     state->sum += state->position;
 }
 
+/* Untraced, one call's cache misses overlap with the next one's. */
+CALLED void gather_links(struct state *state)
+{
+    uint32_t sum = 0;
+    for (int i = 0; i < GATHERED; i++)
+        sum += state->links[next_random(&state->random) % LINKS];
+    state->position += sum;
+}
+
 /* A full-period generator modulo LINKS: one cycle through all of them, in no useful order. */
 CALLED uint32_t *create_links(void)
 {
@@ -64,19 +75,21 @@ CALLED void run_workload(void (*step)(struct state *), struct state *state, long
 int main(int argc, char **argv)
 {
     const char *kind = argc > 1 ? argv[1] : "";
-    void (*step)(struct state *) = strcmp(kind, "float") == 0   ? sum_series
-                                   : strcmp(kind, "sort") == 0  ? sort_keys
-                                   : strcmp(kind, "chase") == 0 ? chase_links
-                                                                : NULL;
+    void (*step)(struct state *) = strcmp(kind, "float") == 0    ? sum_series
+                                   : strcmp(kind, "sort") == 0   ? sort_keys
+                                   : strcmp(kind, "chase") == 0  ? chase_links
+                                   : strcmp(kind, "gather") == 0 ? gather_links
+                                                                 : NULL;
     if (!step)
-        die("usage: coarse float|sort|chase [CALLS]");
+        die("usage: coarse float|sort|chase|gather [CALLS]");
     long calls = count_argument(argc, argv, 2, 300000);
-    struct state state = {.random = 1, .links = step == chase_links ? create_links() : NULL};
+    bool misses = step == chase_links || step == gather_links;
+    struct state state = {.random = 1, .links = misses ? create_links() : NULL};
 
     double start = now_ns();
     run_workload(step, &state, calls);
     print_timing("elapsed_ns", now_ns() - start);
-    printf("%.17g\n", state.sum);
+    printf("%.17g\n", state.sum + state.position);
     free(state.links);
     return 0;
 }
