@@ -295,9 +295,12 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
         } else if (in_prologue) {
             function->frame_size += nsp_insn_stack_growth(&line->insn, line->code);
         }
-        if (nsp_insn_loads_stack(&line->insn, line->code))
-            function->loads_stack = true;
+        function->loads_stack |= nsp_insn_loads_stack(&line->insn, line->code);
     }
+    /* With a frame pointer, that is the end of a variable-length array. */
+    if (function->loads_stack)
+        NSP_EACH (line, listing)
+            function->loads_stack &= !nsp_insn_sets_frame_pointer(&line->insn, line->code);
     function->brief =
         brief && !function->loads_stack && !falls_off_end(listing) && !has_loop(listing);
     function->is_leaf = !calls && departures == scan->flow->departures.count;

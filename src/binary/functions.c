@@ -125,8 +125,31 @@ uint32_t *nsp_functions_add(struct nsp_functions *functions, const struct nsp_ra
     return numbers;
 }
 
+void nsp_functions_keep_names(struct nsp_functions *functions, bool named)
+{
+    size_t size = 0;
+    NSP_EACH (function, functions) {
+        function->name_count = named && function->name_count;
+        size += function->name_count ? strlen(function->names->name) + 1 : 0;
+    }
+    char *text = functions->kept_names = nsp_resize(NULL, size, 1);
+    struct nsp_symbols kept = {0};
+    NSP_RESERVE(&kept, named ? functions->count : 0);
+    NSP_EACH (function, functions) {
+        if (!function->name_count)
+            continue;
+        kept.items[kept.count] = (struct nsp_symbol){.address = function->start, .name = text};
+        text = stpcpy(text, function->names->name) + 1;
+        function->names = &kept.items[kept.count++];
+    }
+    NSP_RELEASE(&functions->symbols);
+    NSP_RELEASE(&functions->fdes);
+    functions->symbols = kept;
+}
+
 void nsp_functions_deinit(struct nsp_functions *functions)
 {
+    free(functions->kept_names);
     NSP_RELEASE(&functions->symbols);
     NSP_RELEASE(&functions->fdes);
     NSP_RELEASE(functions);

@@ -23,7 +23,7 @@ struct nsp_function {
     bool is_leaf;        /* It calls nothing, and is left only by `ret`. */
     bool jumps_indirectly;
     bool opaque_jumps; /* An indirect jump might land on any of its instructions. */
-    bool loads_stack;  /* It sets rsp to something other than its own frame. */
+    bool loads_stack;  /* It moves to another stack. */
 };
 
 /* Borrows the ELF file. */
@@ -33,6 +33,7 @@ struct nsp_functions {
     size_t count, capacity;
     struct nsp_symbols symbols;
     struct nsp_fdes fdes;
+    char *kept_names;
 };
 
 /* `exported_only` is quicker and finds the same code, with fewer names. */
@@ -43,6 +44,10 @@ void nsp_functions_deinit(struct nsp_functions *functions);
 /* Adds functions at the sorted ranges `extra`, which start in no other, before any is a part.
  * Returns the new index of each old one, for the caller to free. */
 uint32_t *nsp_functions_add(struct nsp_functions *functions, const struct nsp_ranges *extra);
+
+/* Drops the symbols and FDEs, and if `named`, keeps a copy of each function's best name: the file
+ * may be overwritten while its names are still needed. */
+void nsp_functions_keep_names(struct nsp_functions *functions, bool named);
 
 /* How many start at or before `address`. */
 size_t nsp_functions_count_before(const struct nsp_functions *functions, uint64_t address);

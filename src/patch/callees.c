@@ -1,27 +1,17 @@
 /* Finds the callees whose end no exit hook would see, so that their callers can watch for it. */
 #include "patch/window.h"
 
-static const struct {
-    const char *name;
-    enum nsp_landing landing;
-} landing_functions[] = {
-    {"setjmp", NSP_LANDING},
-    {"_setjmp", NSP_LANDING},
-    {"sigsetjmp", NSP_LANDING},
-    {"__sigsetjmp", NSP_LANDING},
-    {"getcontext", NSP_LANDING},
-    {"__cxa_begin_catch", NSP_LANDING},
-    {"swapcontext", NSP_LANDING_AFTER_SWITCH},
-    {"setcontext", NSP_LANDING_AFTER_SWITCH},
-};
+static const char *const landing_functions[] = {"setjmp",           "_setjmp",    "sigsetjmp",
+                                                "__sigsetjmp",      "getcontext", "swapcontext",
+                                                "__cxa_begin_catch"};
 
 static void note_landing(struct nsp_planner *planner, const char *name, uint64_t address)
 {
     if (*name != 's' && *name != '_' && *name != 'g')
         return;
     for (size_t i = 0; i < NSP_LENGTH(landing_functions); i++)
-        if (name[1] == landing_functions[i].name[1] && strcmp(name, landing_functions[i].name) == 0)
-            nsp_map_put(&planner->landing_calls, address, landing_functions[i].landing);
+        if (name[1] == landing_functions[i][1] && strcmp(name, landing_functions[i]) == 0)
+            nsp_map_put(&planner->landing_calls, address, 1);
 }
 
 static void find_landings(struct nsp_planner *planner)
@@ -37,9 +27,8 @@ static void find_landings(struct nsp_planner *planner)
     NSP_EACH (plt, &functions->elf->plt)
         for (uint64_t entry = plt->start; entry < plt->end; entry += PLT_ENTRY_ALIGNMENT) {
             uint64_t slot = nsp_plt_slot(functions->elf, entry);
-            uint64_t landing = slot ? nsp_map_get(&planner->landing_calls, slot) : 0;
-            if (landing)
-                nsp_map_put(&planner->landing_calls, entry, landing);
+            if (slot && nsp_map_get(&planner->landing_calls, slot))
+                nsp_map_put(&planner->landing_calls, entry, 1);
         }
 }
 

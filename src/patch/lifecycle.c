@@ -2,7 +2,13 @@
 
 #include <sys/syscall.h>
 
-#include "x86/decode.h"
+#include "patch/window.h"
+
+const struct nsp_named_hook nsp_named_hooks[NSP_NAMED_HOOKS] = {
+    {"_dl_debug_state", NSP_AT_LOADER},
+    {"_Unwind_Find_FDE", NSP_AT_FIND_FDE},
+    {"swapcontext", NSP_AT_SWITCH},
+    {"setcontext", NSP_AT_SWITCH}};
 
 static bool is_followed_number(int64_t number)
 {
@@ -67,10 +73,11 @@ static void flag(const struct nsp_functions *functions, uint32_t index, bool *fo
 
 void nsp_lifecycle_find_functions(const struct nsp_functions *functions, bool *found)
 {
-    static const char *const names[] = {NSP_LOADER_NOTICE, NSP_UNWINDER_LOOKUP, "syscall"};
-    for (size_t i = 0; i < NSP_LENGTH(names); i++)
-        flag(functions, nsp_functions_find(functions, nsp_functions_symbol(functions, names[i])),
+    for (size_t i = 0; i <= NSP_NAMED_HOOKS; i++) {
+        const char *name = i < NSP_NAMED_HOOKS ? nsp_named_hooks[i].name : "syscall";
+        flag(functions, nsp_functions_find(functions, nsp_functions_symbol(functions, name)),
              found);
+    }
     for (uint32_t i = 0; i < functions->count; i++) {
         const struct nsp_function *function = &functions->items[i];
         const uint8_t *end = function->code + (function->limit - function->start);

@@ -1,11 +1,19 @@
 /* The few places at which the runtime follows a process, whatever is traced: system calls that
- * start or end something, the loader's notice of a new library, and the unwinder's lookup. */
+ * start or end something, the loader's notice of a new library, the unwinder's lookup, and switches
+ * of context. */
 #pragma once
 
 #include "binary/flow.h"
 
-#define NSP_LOADER_NOTICE "_dl_debug_state"
-#define NSP_UNWINDER_LOOKUP "_Unwind_Find_FDE"
+enum {
+    NSP_NAMED_HOOKS = 4
+};
+
+/* The functions that get a hook at their entry. */
+extern const struct nsp_named_hook {
+    const char *name;
+    uint16_t hook; /* enum nsp_step_hook */
+} nsp_named_hooks[NSP_NAMED_HOOKS];
 
 bool nsp_syscall_is_followed(const struct nsp_functions *functions,
                              const struct nsp_syscall_site *site);

@@ -275,13 +275,12 @@ static bool choose(struct nsp_planner *planner, bool *wanted)
             continue;
         planned->refusal = function->hazard;
         planned->treatment = function->hazard ? NSP_UNTRACED : planner->request->treatments[i];
-        planned->switches_stack = function->loads_stack;
         any = true;
     }
-    planner->loader_hook = nsp_functions_symbol(functions, NSP_LOADER_NOTICE);
-    planner->find_fde_hook = nsp_functions_symbol(functions, NSP_UNWINDER_LOOKUP);
-    want(functions, wanted, planner->loader_hook);
-    want(functions, wanted, planner->find_fde_hook);
+    for (size_t i = 0; i < NSP_NAMED_HOOKS; i++) {
+        planner->named_hooks[i] = nsp_functions_symbol(functions, nsp_named_hooks[i].name);
+        want(functions, wanted, planner->named_hooks[i]);
+    }
     NSP_EACH (site, &planner->request->flow->syscalls)
         if (nsp_syscall_is_followed(functions, site))
             want(functions, wanted, site->address);

@@ -23,7 +23,6 @@ struct nsp_edit {
 
 struct nsp_plan_function {
     uint8_t treatment;   /* enum nsp_treatment. Parts have none. */
-    bool switches_stack; /* It, or something it calls directly, moves to another stack. */
     uint32_t body;       /* The position just past its entry hook. */
     const char *refusal; /* Why it is untraced though it was asked for, or NULL. */
 };

@@ -195,6 +195,8 @@ static void emit_door(struct nsp_planner *planner, struct nsp_window *window, si
         function->body = nsp_code_size(&plan->code);
     }
     step->body = nsp_code_size(&plan->code);
+    if (step->hooks & NSP_AT_SWITCH)
+        emit_hook(plan, line->address, NSP_RT_UNTIMED, (uint32_t)NSP_HOOK_SWITCH << NSP_HOOK_SHIFT);
 }
 
 static bool link_tail(struct nsp_planner *planner, const struct nsp_line *line,

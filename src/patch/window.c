@@ -169,16 +169,13 @@ static unsigned hook_for_jump(const struct nsp_planner *planner, const struct bo
     return stays ? 0 : NSP_AT_TAIL_JUMP;
 }
 
-static unsigned hook_after_call(struct nsp_planner *planner, const struct body *body,
-                                const struct nsp_line *line, enum nsp_treatment treatment)
+static unsigned hook_after_call(const struct nsp_planner *planner, const struct nsp_line *line,
+                                enum nsp_treatment treatment)
 {
     bool direct = line->insn.flow == NSP_FLOW_CALL;
     bool through_slot = !direct && (line->insn.traits & NSP_INSN_RIP);
     uint64_t callee = direct ? nsp_line_target(line) : through_slot ? nsp_line_operand(line) : 0;
-    uint64_t landing = treatment == NSP_TIMED ? nsp_map_get(&planner->landing_calls, callee) : 0;
-    if (landing == NSP_LANDING_AFTER_SWITCH && body->head == body->function)
-        planner->plan->functions[body->head->parent].switches_stack = true;
-    if (landing)
+    if (treatment == NSP_TIMED && nsp_map_get(&planner->landing_calls, callee))
         return NSP_AT_LANDING;
     if (direct && nsp_address_set_has(&planner->leave_by_jump, callee))
         return NSP_AT_RETURN;
@@ -209,8 +206,9 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
         treatment = planner->request->treatments[parent];
     struct nsp_step *entry = &body->steps[entry_of(body->function) != body->function->start];
     entry->hooks |= treatment && parent == index ? NSP_AT_ENTRY : 0;
-    entry->hooks |= body->function->start == planner->loader_hook ? NSP_AT_LOADER : 0;
-    entry->hooks |= body->function->start == planner->find_fde_hook ? NSP_AT_FIND_FDE : 0;
+    for (size_t i = 0; i < NSP_NAMED_HOOKS; i++)
+        entry->hooks |=
+            body->function->start == planner->named_hooks[i] ? nsp_named_hooks[i].hook : 0;
 
     for (uint32_t i = 0; i < body->count; i++) {
         const struct nsp_line *line = &body->lines[i];
@@ -222,7 +220,7 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
         } else if (nsp_insn_is_call(&line->insn)) {
             /* After setjmp comes an endbr64. */
             uint32_t after = i + 1 < body->count && (line[1].insn.traits & NSP_INSN_ENDBR) ? 2 : 1;
-            unsigned hook = hook_after_call(planner, body, line, treatment);
+            unsigned hook = hook_after_call(planner, line, treatment);
             if (i + after < body->count && !nsp_insn_is_call(&line[after].insn) &&
                 !(step[after].traits & NSP_STEP_FROZEN))
                 step[after].hooks |= hook;

@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "binary/relocations.h"
+#include "patch/lifecycle.h"
 #include "patch/plan.h"
 
 enum nsp_step_trait {
@@ -31,6 +32,7 @@ enum nsp_step_hook {
     NSP_AT_SYSCALL = 1 << 7,      /* The next instruction is a system call to follow. */
     NSP_AT_LOADER = 1 << 8,
     NSP_AT_FIND_FDE = 1 << 9,
+    NSP_AT_SWITCH = 1 << 10,
 
     NSP_TRACING_HOOKS = NSP_AT_ENTRY | NSP_AT_EXIT | NSP_AT_TAIL_JUMP | NSP_AT_REENTRY,
     NSP_RETURN_HOOKS = NSP_AT_LANDING | NSP_AT_RETURN | NSP_AT_CHEAP_RETURN,
@@ -84,15 +86,10 @@ struct nsp_planner {
     struct nsp_imports imports;
     /* Callees, by address, after whose calls a hook is wanted. */
     struct nsp_address_set leave_by_jump;
-    struct nsp_map landing_calls; /* Address of a function, PLT entry or GOT slot -> nsp_landing. */
+    struct nsp_map landing_calls; /* A set of functions, PLT entries and GOT slots. */
     bool watch_direct_calls, watch_indirect_calls;
-    uint64_t loader_hook, find_fde_hook;
+    uint64_t named_hooks[NSP_NAMED_HOOKS]; /* The address of each of nsp_named_hooks, or 0. */
     struct NSP_VECTOR(struct nsp_tail_link) tail_links;
-};
-
-enum nsp_landing {
-    NSP_LANDING = 1,
-    NSP_LANDING_AFTER_SWITCH
 };
 
 /* Fills in the callees. */

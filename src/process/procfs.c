@@ -115,6 +115,15 @@ bool nsp_proc_shares_namespace(pid_t pid, const char *kind)
     return stat(our_path, &ours) < 0 || (stat(its_path, &its) == 0 && its.st_ino == ours.st_ino);
 }
 
+bool nsp_proc_is_zombie(pid_t pid)
+{
+    /* The process's own entry would add up all its threads. */
+    NSP_AUTO_FREE char *name = nsp_format("task/%d/stat", pid);
+    NSP_AUTO_FREE char *text = nsp_proc_read(pid, name, NULL);
+    const char *name_end = text ? strrchr(text, ')') : NULL;
+    return name_end && strncmp(name_end, ") Z", 3) == 0;
+}
+
 uint64_t nsp_proc_auxiliary(pid_t pid, uint64_t type)
 {
     size_t size = 0;

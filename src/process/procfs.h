@@ -35,6 +35,9 @@ char *nsp_proc_executable(pid_t pid);
 /* Whether its namespace of that kind, such as "ipc", is ours. */
 bool nsp_proc_shares_namespace(pid_t pid, const char *kind);
 
+/* Whether its first thread has ended. */
+bool nsp_proc_is_zombie(pid_t pid);
+
 /* An entry of its auxiliary vector, or 0. */
 uint64_t nsp_proc_auxiliary(pid_t pid, uint64_t type);
 

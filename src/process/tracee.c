@@ -55,9 +55,9 @@ void nsp_tracee_interrupt(pid_t tid)
  * SIGTRAP resets a disposition that the program has inherited. */
 static struct nsp_error *run_to_syscall_stop(struct nsp_tracee *tracee)
 {
-    for (;;) {
+    for (long signal = 0;;) {
         siginfo_t stop = {0};
-        if (ptrace(PTRACE_SYSCALL, tracee->pid, 0, 0) < 0)
+        if (ptrace(PTRACE_SYSCALL, tracee->pid, 0, signal) < 0)
             return nsp_error_system(errno, "ptrace");
         /* An exit is left for whoever collects the status. */
         while (waitid(P_PID, (id_t)tracee->pid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) < 0)
@@ -67,10 +67,10 @@ static struct nsp_error *run_to_syscall_stop(struct nsp_tracee *tracee)
             return nsp_error_system(ESRCH, "it ended");
         if (stop.si_status == SYSCALL_STOP)
             return NULL;
-        /* Every other signal is blocked, unless a seccomp filter or a fault forces it. */
-        if (stop.si_status == SIGSTOP)
-            tracee->stop_pending = true;
-        else if (!(stop.si_status >> 8))
+        /* The kernel remembers a stop that we run it through, unless it is continued meanwhile.
+         * Every other signal is blocked, unless a seccomp filter or a fault forces it. */
+        signal = stop.si_status == SIGSTOP ? SIGSTOP : 0;
+        if (!signal && !(stop.si_status >> 8))
             return nsp_error_create("a system call in it raised SIG%s",
                                     sigabbrev_np(stop.si_status));
     }
@@ -221,8 +221,6 @@ struct nsp_error *nsp_tracee_restore(struct nsp_tracee *tracee)
 void nsp_tracee_release(struct nsp_tracee *tracee)
 {
     nsp_error_destroy(nsp_tracee_restore(tracee)); /* Fails only if it has been killed. */
-    if (tracee->stop_pending)
-        kill(tracee->pid, SIGSTOP);
     ptrace(PTRACE_DETACH, tracee->pid, 0, 0);
     nsp_close_slot(&tracee->memory);
     tracee->memory = -1;

@@ -13,7 +13,7 @@ struct nsp_tracee {
     int memory;
     struct user_regs_struct registers; /* What it resumes with. */
     /* While it is borrowed: */
-    bool borrowed, stop_pending;
+    bool borrowed;
     uint64_t signal_mask;
     uint8_t code[2];
 };

@@ -70,7 +70,7 @@ static struct process *find_process(struct nsp_drain *drain,
     struct process *process = nsp_alloc(1, sizeof *process);
     *process =
         (struct process){.number = description->process, .inner_pid = description->pid, .pid = pid};
-    if (!owner)
+    if (!owner && !description->is_guest)
         nsp_map_put(&drain->processes, process->number, (uintptr_t)process);
     return process;
 }
@@ -265,8 +265,10 @@ static void refresh_name(struct thread *thread)
 static void check_thread(struct nsp_drain *drain, struct thread *thread, uint64_t now)
 {
     pid_t pid = thread->process->pid;
-    if (pid > 0 && (thread->tid > 0 ? tgkill(pid, thread->tid, 0) : kill(pid, 0)) < 0 &&
-        errno == ESRCH) {
+    bool is_gone = pid > 0 && (thread->tid > 0 ? tgkill(pid, thread->tid, 0) : kill(pid, 0)) < 0 &&
+                   errno == ESRCH;
+    /* A process's first thread lingers until its parent collects it. */
+    if (is_gone || (pid > 0 && thread->tid == pid && nsp_proc_is_zombie(pid))) {
         thread->process->ending = true;
         end_thread(drain, thread, now, now - NSP_MAX(thread->alive, thread->process->alive), true);
         return;

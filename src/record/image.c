@@ -99,7 +99,7 @@ static bool is_loaded(const struct target *target, const struct nsp_elf *elf, ui
 static struct nsp_error *open_module(struct target *target, const struct nsp_mapping *mapping,
                                      bool is_executable, bool selected, struct nsp_module **module)
 {
-    NSP_AUTO_FREE char *inside = is_executable
+    NSP_AUTO_FREE char *inside = is_executable && target->tracee
                                      ? nsp_format("/proc/%d/exe", target->pid)
                                      : nsp_format("/proc/%d/root%s", target->pid, mapping->path);
     NSP_AUTO_CLOSE int fd = open(inside, O_RDONLY | O_CLOEXEC);
@@ -147,6 +147,7 @@ static struct nsp_error *survey(struct target *target)
 {
     NSP_TRY(nsp_maps_read(target->pid, &target->maps));
     NSP_AUTO_FREE char *executable = nsp_proc_executable(target->pid);
+    bool runs_loader = executable && is_support_library(executable); /* As in `ld.so ./program`. */
     NSP_AUTO_FREE bool *present = nsp_alloc(target->regions.count, sizeof *present);
     NSP_EACH (mapping, &target->maps) {
         if (!mapping->executable || !mapping->inode)
@@ -161,7 +162,8 @@ static struct nsp_error *survey(struct target *target)
             known |= covers(target, arrival->module, arrival->bias, mapping);
         bool is_executable = executable && strcmp(executable, mapping->path) == 0;
         if (!known && (!is_executable || target->tracee))
-            consider(target, mapping, is_executable);
+            consider(target, mapping,
+                     is_executable || (runs_loader && !strstr(basename(mapping->path), ".so")));
     }
     for (size_t i = 0; i < target->regions.count; i++)
         target->regions.items[i].loaded = present[i];

@@ -32,7 +32,7 @@ static struct nsp_site describe_site(const struct nsp_module *module, uint32_t i
                              .function = NSP_UNNAMED,
                              .address = UINT32_MAX,
                              .module = module->number,
-                             .switches_stack = module->plan.functions[index].switches_stack};
+                             .switches_stack = module->functions.items[index].loads_stack};
 }
 
 static void enter_in_trace(struct nsp_session *session, struct nsp_module *module)
@@ -78,7 +78,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module)
 
     NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(functions->count, 1);
     module->traced &=
-        !module->owns_gs && session->sites.count + functions->count <= NSP_HOOK_ID_MASK;
+        !module->owns_gs && session->sites.count + functions->count <= NSP_HOOK_SAME_RETURN;
     if (module->traced)
         nsp_select_functions(session, functions, treatments);
     struct nsp_plan_request request = {.functions = functions,
@@ -96,6 +96,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module)
                          "entry shows them to be functions",
                          (unsigned long long)flow.unknown_bytes, path);
     nsp_flow_deinit(&flow);
+    nsp_functions_keep_names(functions, module->traced);
 }
 
 static bool same_file(const struct stat *a, const struct stat *b)

@@ -216,6 +216,22 @@ static void fold_cycle(struct nsp_nester *nester)
     NSP_LAST(&nester->calls).jump = 0;
 }
 
+/* Whether function `id`, which has the frame and return address of the innermost call, was reached
+ * through the untraced code that this jumped to. If not, the same instruction has called again. */
+static bool has_jumped_through(const struct nsp_nester *nester, uint32_t id)
+{
+    const struct nsp_call *called = &NSP_LAST(&nester->calls);
+    if (kind_of(called->jump) != NSP_HOOK_JUMP_OUT)
+        return false;
+    bool stayed_in_module = !(called->jump & NSP_HOOK_ID_MASK);
+    while (called->link == NSP_LINK_CHAIN)
+        called--;
+    /* A traced caller would have seen the return. */
+    bool caller_watches =
+        called[-1].frame - called->frame - called[-1].reach.least <= called[-1].reach.span;
+    return called->site != id && (stayed_in_module || caller_watches);
+}
+
 /* Makes the innermost call the caller of function `id`, whose frame is `frame`. */
 static enum nsp_link find_caller(struct nsp_nester *nester, uint64_t frame, uint32_t id,
                                  bool by_jump)
@@ -235,6 +251,8 @@ static enum nsp_link find_caller(struct nsp_nester *nester, uint64_t frame, uint
 static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_t frame)
 {
     struct nsp_session *session = nester->nesting->session;
+    bool same_return = id & NSP_HOOK_SAME_RETURN;
+    id &= ~(uint32_t)NSP_HOOK_SAME_RETURN;
     if (id >= session->sites.count) {
         nsp_recording_add_lost(session->recording, 1);
         return;
@@ -242,7 +260,8 @@ static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_
     if (session->sites.items[id].function == NSP_UNNAMED)
         nsp_modules_name_site(session, id);
     struct nsp_site site = session->sites.items[id];
-    bool by_jump = kind == NSP_HOOK_ENTER_BY_JUMP || kind == NSP_HOOK_COUNT_AND_EXIT;
+    bool by_jump = kind == NSP_HOOK_ENTER_BY_JUMP || kind == NSP_HOOK_COUNT_AND_EXIT ||
+                   (same_return && is_innermost(nester, frame) && has_jumped_through(nester, id));
     enum nsp_link link = find_caller(nester, frame, id, by_jump);
     if (kind == NSP_HOOK_ENTER || kind == NSP_HOOK_ENTER_BY_JUMP) {
         if (link == NSP_LINK_CHAIN)
@@ -334,6 +353,9 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
             nsp_nester_close(nester, false);
         emit_timed(nester, NSP_EVENT_TICK, 0);
         break;
+    case NSP_HOOK_SWITCH:
+        nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
+        break;
     case NSP_HOOK_WAITED:
         wait(nester, step, frame);
         break;
@@ -348,6 +370,7 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     default: /* The program has scribbled on it. */
         nsp_recording_add_lost(nester->nesting->session->recording, 1);
     }
+    nester->switching = kind == NSP_HOOK_SWITCH || (nester->switching && kind == NSP_HOOK_WAITED);
     nester->ahead = NULL;
     nsp_nester_tell_time(nester);
 }
@@ -445,7 +468,8 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
         /* And it opens at most one call. Room grows with use, so that an idle thread has little. */
         size_t room = NSP_MIN((size_t)(end - record), nester->taken / 64 + 16);
         NSP_RESERVE(&nester->calls, room);
-        const struct nsp_rt_record *stop = take_plain(nester, record, record + room);
+        const struct nsp_rt_record *stop =
+            nester->switching ? record : take_plain(nester, record, record + room);
         nester->taken += (size_t)(stop - record);
         record = stop;
         if (record == end || !NSP_LOAD(record->site))

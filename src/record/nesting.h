@@ -52,6 +52,7 @@ struct nsp_nester {
     const struct nsp_rt_record *ahead, *ahead_end; /* If it has no time: those after it. */
     uint64_t behind, behind_at; /* A step that lay before `now`, and what `now` was. */
     size_t taken;               /* Roughly how many records it has been fed. */
+    bool switching; /* Its last record said that it was about to move to another stack. */
     bool ended, process_ended;
 };
 

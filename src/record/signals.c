@@ -1,6 +1,7 @@
 #include "record/signals.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -12,37 +13,45 @@ enum {
     WITNESS_NS = 100000000
 }; /* Time for the witness to be scheduled. */
 
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-
 /* Handlers take no argument, so the state is here. The sets have a bit for each signal. */
 static struct {
     uint32_t *bell;
-    uint32_t received;
-    uint32_t *witnessed; /* Shared with the witness. */
+    uint64_t received;
+    uint64_t *witnessed; /* Shared with the witness. */
     pid_t witness;
     uint64_t noticed; /* When `received` was first seen not to be empty, or 0. */
     bool stop;
 } signals;
 
-static sigset_t stop_set(void)
+static bool asks_to_stop(int number)
 {
+    return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+}
+
+/* All that would end or stop us, and that are not about our own doings. */
+static sigset_t forwarded_set(void)
+{
+    static const int numbers[] = {SIGINT,    SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM,
+                                  SIGVTALRM, SIGPROF, SIGIO,  SIGPWR,  SIGTSTP, SIGTTIN, SIGTTOU};
     sigset_t set;
     sigemptyset(&set);
-    for (size_t i = 0; i < NSP_LENGTH(stop_signals); i++)
-        sigaddset(&set, stop_signals[i]);
+    for (size_t i = 0; i < NSP_LENGTH(numbers); i++)
+        sigaddset(&set, numbers[i]);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        sigaddset(&set, number);
     return set;
 }
 
 static _Noreturn void stand_witness(pid_t parent)
 {
-    sigset_t set = stop_set();
+    sigset_t set = forwarded_set();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NAME, "signal witness"); /* Out of the way of `pkill nanospan`. */
     closefrom(0);
     while (getppid() == parent) {
         int number = sigwaitinfo(&set, NULL);
         if (number > 0)
-            __atomic_fetch_or(signals.witnessed, 1U << number, __ATOMIC_SEQ_CST);
+            __atomic_fetch_or(signals.witnessed, UINT64_C(1) << (number - 1), __ATOMIC_SEQ_CST);
     }
     _exit(0);
 }
@@ -55,7 +64,7 @@ void nsp_signals_start_witness(void)
         return;
     signals.witnessed = page;
     pid_t parent = getpid();
-    sigset_t set = stop_set();
+    sigset_t set = forwarded_set();
     pthread_sigmask(SIG_BLOCK, &set, NULL); /* For us, until nsp_signals_take. */
     signals.witness = fork();
     if (signals.witness == 0)
@@ -75,9 +84,10 @@ void nsp_signals_stop_forwarding(void)
 static void on_signal(int number)
 {
     int saved = errno;
-    if (number != SIGCHLD) {
+    if (asks_to_stop(number))
         NSP_STORE(signals.stop, true);
-        __atomic_fetch_or(&signals.received, 1U << number, __ATOMIC_SEQ_CST);
+    if (number != SIGCHLD) {
+        __atomic_fetch_or(&signals.received, UINT64_C(1) << (number - 1), __ATOMIC_SEQ_CST);
     }
     uint32_t *bell = NSP_LOAD(signals.bell);
     if (bell)
@@ -91,14 +101,15 @@ void nsp_signals_take(uint32_t *bell)
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGCHLD, &action, NULL);
     /* Even one that we inherited as ignored: the command may have a handler for it all the same. */
-    for (size_t i = 0; i < NSP_LENGTH(stop_signals); i++) {
+    sigset_t set = forwarded_set();
+    for (int number = 1; number <= SIGRTMAX; number++) {
         struct sigaction inherited;
-        sigaction(stop_signals[i], NULL, &inherited);
-        if (inherited.sa_handler != SIG_IGN || stop_signals[i] != SIGHUP) /* As under nohup. */
-            sigaction(stop_signals[i], &action, NULL);
+        if (sigismember(&set, number) == 1 && sigaction(number, NULL, &inherited) == 0 &&
+            (inherited.sa_handler != SIG_IGN || number != SIGHUP)) /* As under nohup. */
+            sigaction(number, &action, NULL);
     }
-    sigset_t set = stop_set();
     sigaddset(&set, SIGCHLD);
+    sigdelset(&set, SIGTTOU); /* While it is blocked, the terminal lets us write. */
     pthread_sigmask(SIG_UNBLOCK, &set, NULL);
 }
 
@@ -112,6 +123,32 @@ bool nsp_signals_asked_to_stop(void)
     return NSP_LOAD(signals.stop);
 }
 
+void nsp_signals_stop_with(pid_t command, int number)
+{
+    /* Only a shell with job control will continue us. Anyone else knows just the command. */
+    NSP_AUTO_CLOSE int terminal =
+        number == SIGSTOP ? -1 : open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (terminal < 0)
+        return;
+    struct sigaction handler;
+    sigset_t set;
+    sigset_t blocked;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, &handler);
+    raise(number);
+    pthread_sigmask(SIG_UNBLOCK, &set, &blocked);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    sigaction(number, &handler, NULL);
+    /* Unless it was continued with us, as by `fg`. */
+    siginfo_t continued = {0};
+    waitid(P_PID, (id_t)command, &continued, WCONTINUED | WNOHANG);
+    if (!continued.si_pid)
+        kill(command, SIGCONT);
+    /* Or it would be stopped again: a SIGCONT takes back what the witness has yet to see. */
+    __atomic_fetch_and(&signals.received, ~(UINT64_C(1) << (number - 1)), __ATOMIC_SEQ_CST);
+}
+
 void nsp_signals_forward(pid_t command, uint64_t now_ns)
 {
     if (!signals.noticed && NSP_LOAD(signals.received))
@@ -119,9 +156,9 @@ void nsp_signals_forward(pid_t command, uint64_t now_ns)
     if (!signals.noticed || now_ns - signals.noticed < WITNESS_NS)
         return;
     signals.noticed = 0;
-    uint32_t ours = __atomic_exchange_n(&signals.received, 0, __ATOMIC_SEQ_CST);
+    uint64_t ours = __atomic_exchange_n(&signals.received, 0, __ATOMIC_SEQ_CST);
     if (signals.witnessed)
         ours &= ~__atomic_exchange_n(signals.witnessed, 0, __ATOMIC_SEQ_CST);
     for (; ours; ours &= ours - 1)
-        kill(command, __builtin_ctz(ours));
+        kill(command, __builtin_ctzll(ours) + 1);
 }

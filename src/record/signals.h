@@ -1,5 +1,5 @@
-/* SIGINT, SIGTERM, SIGHUP and SIGQUIT, which ask the recorder to stop. The command should get each
- * once: by itself if it was sent to the process group, and from us if it was sent to us alone.
+/* Signals that are meant for the command, since the recorder stands in its place. It should get
+ * each once: by itself if it was sent to the process group, and from us if it was sent to us alone.
  * Nothing in a signal says which, so an idle child stands witness in the group. */
 #pragma once
 
@@ -14,7 +14,12 @@ void nsp_signals_start_witness(void);
 void nsp_signals_take(uint32_t *bell);
 void nsp_signals_release(void);
 
+/* By SIGINT, SIGTERM, SIGHUP or SIGQUIT. */
 bool nsp_signals_asked_to_stop(void);
+
+/* The command has been stopped by signal `number`. Under job control, stops us too until both go
+ * on. */
+void nsp_signals_stop_with(pid_t command, int number);
 
 /* Call now and then with the monotonic time. */
 void nsp_signals_forward(pid_t command, uint64_t now_ns);

@@ -8,13 +8,14 @@ enum {
     SAME_STACK = 12 * 1024,
     SAME_PARKED_STACK = 2 * 1024,
     LARGEST_STACK = 8 * 1024 * 1024,
+    MOST_SEGMENTS = 32,
     MOST_FOREIGN_SEGMENTS = 4,
     MOST_THREADS_TO_SEARCH = 256,
 };
 
 static bool switches_stack(const struct nsp_nester *nester, const struct nsp_call *call)
 {
-    return nester->nesting->session->sites.items[call->site].switches_stack;
+    return nester->switching || nester->nesting->session->sites.items[call->site].switches_stack;
 }
 
 static bool is_close_under(const struct nsp_call *call, uint64_t frame)
@@ -174,7 +175,11 @@ static enum nsp_link start_segment(struct nsp_nester *nester, uint64_t frame)
                   calls[above].frame - frame >= calls[above].reach.least &&
                   !switches_stack(nester, &calls[above]))) {
         park_from(nester, above + 1);
-        return NSP_LINK_FAR;
+        /* Recursion with very large frames must not make a segment at each level. */
+        size_t segments = 0;
+        for (size_t top = above; top && segments < MOST_SEGMENTS; top = calls[top].base - 1)
+            segments++;
+        return segments < MOST_SEGMENTS ? NSP_LINK_FAR : NSP_LINK_NEAR;
     }
     size_t segments = 0;
     size_t first = first_foreign(nester, &segments);

@@ -49,8 +49,11 @@ static void forget_hole(struct nsp_stream *stream, size_t index)
 static void skip_hole(struct nsp_stream *stream)
 {
     /* A handler that leaves by siglongjmp never lets its hole be filled. */
-    if (stream->holes.count == MOST_HOLES)
+    if (stream->holes.count && stream->pool->held_back >= NSP_RT_HELD_BACK) {
+        if (stream->nester.family->switches) /* One that switches stacks may come back to it. */
+            nsp_recording_add_lost(stream->nester.nesting->session->recording, 1);
         forget_hole(stream, 0);
+    }
     NSP_PUSH(&stream->holes, {stream->block, stream->position++, stream->nester.calls.count});
     stream->pool->held_back++;
 }
@@ -91,11 +94,12 @@ static void read_block(struct nsp_stream *stream, uint32_t limit, bool closed)
     const struct nsp_rt_record *records = records_of(stream, stream->block);
     while (stream->position < limit && !stream->nester.ended) {
         /* A hole is filled before any record that follows its handler is written. */
-        bool written = NSP_LOAD(records[stream->position].site);
-        size_t count = limit - stream->position;
-        if (stream->holes.count && (feed_late_records(stream, false) || !closed))
-            count = 1;
-        if (written)
+        size_t count = stream->holes.count ? 0 : limit - stream->position;
+        while (stream->position + count < limit && NSP_LOAD(records[stream->position + count].site))
+            count++;
+        if (stream->holes.count && feed_late_records(stream, false))
+            count = NSP_MIN(count, 1);
+        if (count && NSP_LOAD(records[stream->position].site))
             stream->position += nsp_nester_feed(&stream->nester, records + stream->position, count);
         else if (closed)
             skip_hole(stream);

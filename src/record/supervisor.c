@@ -144,8 +144,13 @@ static void on_stop(struct supervisor *supervisor, pid_t pid, int status)
         return;
     }
     const struct watch *watch = find_watch(supervisor, pid);
-    struct nsp_rt_mailbox *releasing = watch ? watch->releasing : NULL;
-    nsp_tracee_pass_stop(pid, status, releasing || !watch);
+    if (!watch) {
+        if (pid == supervisor->root && !supervisor->root_ended)
+            nsp_signals_stop_with(pid, WSTOPSIG(status));
+        return;
+    }
+    struct nsp_rt_mailbox *releasing = watch->releasing;
+    nsp_tracee_pass_stop(pid, status, releasing);
     if (releasing) {
         end_watch(supervisor, pid);
         answer(releasing);
@@ -157,7 +162,7 @@ static bool collect_children(struct supervisor *supervisor)
 {
     for (;;) {
         int status = 0;
-        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+        pid_t pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL);
         if (pid <= 0)
             return pid == 0;
         if (WIFSTOPPED(status)) {

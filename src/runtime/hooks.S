@@ -133,7 +133,8 @@ nsp_rt_header:
 /* The argument is the site.
  *
  * If a call a little further out has left by a jump, untraced code is calling us: either the code
- * that it jumped to, or what came after that returned. A new return address in its frame tells. */
+ * that it jumped to, or what came after that returned. A new return address in its frame tells.
+ * If we have its very frame and return address, that code may have jumped on to us. */
 .macro entry_routine name, timed
 routine \name
     save
@@ -142,15 +143,20 @@ routine \name
     mov %edx, 12(%rcx)
     leave_by ret $(8 + NSP_RED_ZONE)
 4:  mov %gs:NSP_SLOT_JUMPED, %rax
-    lea -(FRAME + 1)(%rax), %rcx
+    lea -FRAME(%rax), %rcx
     sub %rsp, %rcx
     cmp $SURELY_THIS_STACK, %rcx
     jae 5b
     mov (%rax), %rax
     cmp %gs:NSP_SLOT_JUMPED_FOR, %rax
+    jrcxz 6f
     je 5b
     call jump_has_ended
     jmp 1b
+6:  jne 5b
+    mov %gs:NSP_SLOT_ENTRY_MARK, %eax
+    or %eax, ARGUMENT(%rsp)
+    jmp 5b
 end \name
 .endm
 
@@ -176,12 +182,13 @@ routine exit
 end exit
 
 /* The argument is the jump's target. */
-.macro jump_routine name, kind, timed
+.macro jump_routine name, kind, timed, mark=0
 routine \name
     save
     reserve FRAME, \timed
     mov (%rdx), %rax
     mov %rax, %gs:NSP_SLOT_JUMPED_FOR
+    movl $\mark, %gs:NSP_SLOT_ENTRY_MARK
     mov %rdx, %gs:NSP_SLOT_JUMPED
     mov ARGUMENT(%rsp), %edx
     and $NSP_HOOK_ID_MASK, %edx
@@ -192,7 +199,7 @@ end \name
 .endm
 
 jump_routine jump, NSP_HOOK_JUMP, 1
-jump_routine jump_out, NSP_HOOK_JUMP_OUT, 0
+jump_routine jump_out, NSP_HOOK_JUMP_OUT, 0, NSP_HOOK_SAME_RETURN
 jump_routine jump_at_once, NSP_HOOK_JUMP_AT_ONCE, 0
 
 /* After a call. If the argument is 0, records only if a tail jump beneath is still open. */

@@ -23,9 +23,13 @@
 #define NSP_HOOK_THREAD_END 11
 #define NSP_HOOK_PROCESS_END 12
 #define NSP_HOOK_JUMP_AT_ONCE 13 /* As JUMP, but so soon after the entry that it has no time. */
-#define NSP_HOOK_GONE 14 /* The call at `frame`, which left by a jump, has ended at some time. */
+#define NSP_HOOK_GONE 14   /* The call at `frame`, which left by a jump, has ended at some time. */
+#define NSP_HOOK_SWITCH 15 /* The thread is about to move to another stack. No time. */
 #define NSP_HOOK_SHIFT 28
 #define NSP_HOOK_ID_MASK 0x0fffffff
+/* Added to the function of an entry that has the frame and the return address of the last JUMP_OUT.
+ */
+#define NSP_HOOK_SAME_RETURN 0x08000000
 
 /* A cursor is `room << 52 | sequence << 32 | offset in the pool`. One xadd of NSP_CURSOR_STEP
  * reserves a record and turns negative if there was no room, so a signal cannot come between. */
@@ -36,6 +40,7 @@
 #define NSP_SLOT_CURSOR 8
 #define NSP_SLOT_JUMPED 16
 #define NSP_SLOT_JUMPED_FOR 24
+#define NSP_SLOT_ENTRY_MARK 32
 
 /* Hooks keep clear of the 128 bytes below the stack pointer, which belong to the program. */
 #define NSP_RED_ZONE 128
@@ -107,6 +112,7 @@ struct nsp_rt_thread {
     uint32_t lineage;           /* The NSP_HOOK_FORK whose frames it inherits, or 0, */
     uint32_t parent;            /* and the thread that recorded it. */
     uint32_t foreign;           /* Its pid namespace is not the recorder's. */
+    uint32_t is_guest;          /* It runs in its parent's memory, as after vfork. */
     uint32_t cpu;               /* Where it filled its last block. */
     char name[NSP_RT_NAME_SIZE];
     struct nsp_rt_mailbox mailbox;
@@ -147,6 +153,7 @@ struct nsp_rt_slot {
     uint64_t cursor;
     uint64_t jumped;     /* The frame of a tail jump whose end no hook has seen yet, or 0, */
     uint64_t jumped_for; /* and the return address that was in it. */
+    uint32_t entry_mark; /* NSP_HOOK_SAME_RETURN if that jump was to untraced code, else 0. */
     uint32_t tid;
     uint32_t held; /* The recorder holds this thread for an exec. */
 };
@@ -241,6 +248,8 @@ _Static_assert(offsetof(struct nsp_rt_slot, owner) == NSP_SLOT_OWNER, "shared wi
 _Static_assert(offsetof(struct nsp_rt_slot, cursor) == NSP_SLOT_CURSOR, "shared with hooks.S");
 _Static_assert(offsetof(struct nsp_rt_slot, jumped) == NSP_SLOT_JUMPED, "shared with hooks.S");
 _Static_assert(offsetof(struct nsp_rt_slot, jumped_for) == NSP_SLOT_JUMPED_FOR,
+               "shared with hooks.S");
+_Static_assert(offsetof(struct nsp_rt_slot, entry_mark) == NSP_SLOT_ENTRY_MARK,
                "shared with hooks.S");
 _Static_assert(sizeof(struct nsp_rt_record) == (NSP_CURSOR_STEP & 0xff), "shared with hooks.S");
 _Static_assert(sizeof(struct nsp_rt_block) == (size_t)2 * NSP_PAGE, "whole pages");

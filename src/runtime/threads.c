@@ -244,11 +244,13 @@ uint32_t nsp_rt_start_thread(uint32_t parent)
     shared->image = arena->image.settings.number;
     shared->lineage = arena->image.lineage[parent];
     shared->parent = parent;
+    shared->is_guest = parent && !arena->image.copies[parent];
     shared->foreign = arena->image.settings.foreign;
     nsp_rt_read_name(thread);
     struct nsp_rt_slot *slot = &arena->local.slots[thread];
     slot->cursor = make_cursor(&shared->link, 0, 0);
-    slot->jumped = 0;
+    slot->jumped =
+        parent != 0; /* It may have inherited a tail jump, at a frame that we do not know. */
     slot->held = 0;
     slot->tid = tid;
 

@@ -95,6 +95,12 @@ static inline uint32_t nsp_insn_stack_growth(const struct nsp_insn *insn, const 
     return code[insn->modrm_at] == 0xc4 && amount < 0 ? (uint32_t)-amount : 0; /* add */
 }
 
+/* `mov %rsp, %rbp` */
+static inline bool nsp_insn_sets_frame_pointer(const struct nsp_insn *insn, const uint8_t *code)
+{
+    return nsp_insn_is(insn, 0x89) && insn->rex == 0x48 && code[insn->modrm_at] == 0xe5;
+}
+
 /* A move to rsp from anywhere but rbp. Asked of every instruction, so it has no branches. */
 static inline bool nsp_insn_loads_stack(const struct nsp_insn *insn, const uint8_t *code)
 {
