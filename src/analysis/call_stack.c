@@ -160,15 +160,18 @@ static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *ev
     struct nsp_node *node = node_of(stack, frame);
     uint64_t earlier =
         frame->flags & FRAME_RESUMED ? stack->earlier.items[--stack->earlier.count] : 0;
-    uint64_t doubt = 0;
+    struct nsp_doubt doubt = {0};
     if (event->kind == NSP_EVENT_CLOSE_UNSEEN) {
-        doubt = event->value;
+        doubt = nsp_doubt_of(event->value, 0);
         stack->unseen_ends++;
-        node->total_doubt += frame->flags & FRAME_REPEAT ? 0 : doubt;
-        node->self_doubt += doubt;
-        node_of(stack, frame - 1)->self_doubt += doubt;
+        if (!(frame->flags & FRAME_REPEAT))
+            nsp_doubt_add(&node->total_doubt, doubt);
+        nsp_doubt_add(&node->self_doubt, doubt);
+        nsp_doubt_add(&node_of(stack, frame - 1)->self_doubt, doubt);
     }
     charge(stack, frame, cost);
+    doubt.waits =
+        nsp_doubt_of(0, cost.steps / NSP_STEPS_PER_WAIT + 1).waits; /* Deep nodes cannot tell. */
     if (frame->flags & FRAME_OUTERMOST)
         nsp_function_table_add(stack->functions, &(struct nsp_node){.total = cost,
                                                                     .total_doubt = doubt,
@@ -182,13 +185,16 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
 {
     enum nsp_event_kind kind = event->kind;
     bool timed = kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK;
+    const struct nsp_frame *top = &NSP_LAST(&stack->frames);
     if (timed || kind == NSP_EVENT_ELAPSE) {
+        if (event->value >= stack->costs->long_gap && !(top->flags & FRAME_ROOT))
+            nsp_doubt_add(&node_of(stack, top)->self_doubt,
+                          nsp_doubt_of(0, event->value / NSP_STEPS_PER_WAIT + 1));
         stack->now =
             nsp_cost_after_gap(stack->now, stack->costs, event->value, stack->untimed, timed);
         stack->untimed = 0;
     }
     stack->untimed += kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH;
-    const struct nsp_frame *top = &NSP_LAST(&stack->frames);
     switch (kind) {
     case NSP_EVENT_ENTER:
         open_frame(stack, event->function);
@@ -201,7 +207,6 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
         break;
     case NSP_EVENT_COUNT: {
         uint32_t leaf = find_callee(stack, top, event->function, true);
-
         stack->trie.nodes.items[leaf].calls++;
         break;
     }
@@ -219,7 +224,7 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
     }
 }
 
-/* Applies the events that need no new node and no unusual frame, as nearly all do, just as
+/* Applies the events that need no new node, unusual frame or long gap, as nearly all do, just as
  * apply_any would. Returns the first that does not. */
 static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
                                                 const struct nsp_event *event,
@@ -233,7 +238,8 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
     const struct nsp_hook_costs *costs = stack->costs;
     struct nsp_cost now = stack->now;
     uint64_t untimed = stack->untimed;
-    for (; event < end; event++) {
+    for (const uint64_t long_gap = costs->long_gap; event < end && event->value < long_gap;
+         event++) {
         uint32_t kind = event->kind;
         if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_COUNT) {
             uint32_t path = nsp_path_extend(top->path, event->function);
@@ -343,12 +349,15 @@ void nsp_call_stack_reserve(struct nsp_call_stack *stack, size_t nodes)
     nsp_path_reserve(&stack->paths, nodes);
 }
 
-static void derive_self_times(struct nsp_trie *trie)
+/* Self times follow from totals, and the waits in totals from those in self times. */
+static void derive_times(struct nsp_trie *trie)
 {
-    for (size_t i = 1; i < trie->nodes.count; i++) {
+    for (size_t i = trie->nodes.count; i-- > 1;) {
         struct nsp_node *node = &trie->nodes.items[i], *parent = &trie->nodes.items[node->parent];
         node->self = nsp_cost_plus(node->self, node->total);
         parent->self = nsp_cost_minus(parent->self, node->total);
+        nsp_doubt_add(&node->total_doubt, nsp_doubt_of(0, node->self_doubt.waits));
+        nsp_doubt_add(&parent->total_doubt, nsp_doubt_of(0, node->total_doubt.waits));
     }
 }
 
@@ -378,7 +387,7 @@ struct nsp_trie nsp_call_stack_take(struct nsp_call_stack *stack)
     stack->trie = (struct nsp_trie){0};
     nsp_path_index_deinit(&stack->paths);
     reopen_frames(stack, &taken);
-    derive_self_times(&taken);
+    derive_times(&taken);
     for (size_t i = 1; i < taken.nodes.count; i++) {
         nsp_trie_fetch_ahead(&taken, i);
         nsp_function_table_add(stack->functions, &taken.nodes.items[i]);

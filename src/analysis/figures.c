@@ -10,31 +10,70 @@ _Static_assert(NSP_FOLDED == NSP_TRIE_FOLDED, "nodes keep their function numbers
 
 struct scale {
     const struct nsp_catalog *catalog;
-    double step_ns;
+    double step_ns, shared_delay_ns;
     bool corrected;
 };
 
 struct estimate {
     double ns, error_ns;
+    double waited_ns; /* The part of the error that may be other threads' overhead. */
 };
+
+double nsp_figures_shared_delay_ns(const struct nsp_catalog *catalog)
+{
+    const struct nsp_trace_thread *threads = catalog->threads.items;
+    size_t count = catalog->threads.count;
+    NSP_AUTO_FREE uint64_t *next_start = nsp_alloc(count + 1, sizeof *next_start);
+    next_start[count] = UINT64_MAX;
+    for (size_t i = count; i-- > 0;)
+        next_start[i] = NSP_MIN(next_start[i + 1], threads[i].start_step);
+
+    double step_ns = nsp_catalog_step_ns(catalog), delay_ns = 0;
+    uint64_t last_end = 0;
+    bool shared = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct nsp_trace_thread *thread = &threads[i];
+        if (thread->start_step < last_end || thread->end_step > next_start[i + 1]) {
+            shared = true;
+            delay_ns += (double)thread->paused * step_ns +
+                        fmin(nsp_cost_overhead_ns(thread->traced, step_ns) +
+                                 nsp_cost_error_ns(thread->traced, step_ns),
+                             (double)thread->traced.steps * step_ns);
+        }
+        last_end = NSP_MAX(last_end, thread->end_step);
+    }
+    return shared ? delay_ns + (double)catalog->held_steps * step_ns : 0;
+}
 
 static struct scale scale_of(const struct nsp_catalog *catalog, enum nsp_times times)
 {
-    return (struct scale){catalog, nsp_catalog_step_ns(catalog), times == NSP_TIMES_CORRECTED};
+    return (struct scale){catalog, nsp_catalog_step_ns(catalog),
+                          nsp_figures_shared_delay_ns(catalog), times == NSP_TIMES_CORRECTED};
 }
 
-static struct estimate estimate(const struct scale *scale, struct nsp_cost cost, uint64_t doubt,
-                                uint64_t intervals)
+static double steps_of(uint32_t doubt, double unit, struct nsp_cost whole)
+{
+    return doubt == UINT32_MAX ? (double)whole.steps : doubt * unit;
+}
+
+static struct estimate estimate(const struct scale *scale, struct nsp_cost cost,
+                                struct nsp_doubt doubt, uint64_t intervals)
 {
     double raw = (double)cost.steps * scale->step_ns;
     double rounding = fmin((double)intervals, ROUNDING_STEPS * sqrt((double)intervals));
-    double raw_error = (rounding + (double)doubt) * scale->step_ns;
+    double raw_error = (rounding + steps_of(doubt.ends, 1, cost)) * scale->step_ns;
     if (!scale->corrected)
-        return (struct estimate){raw, raw_error};
+        return (struct estimate){raw, raw_error, 0};
     double ns = fmax(raw - nsp_cost_overhead_ns(cost, scale->step_ns), 0);
     /* Whatever the hooks cost, the truth lies between zero and the raw time. */
     double widest = fmax(ns, raw + raw_error - ns);
-    return (struct estimate){ns, fmin(raw_error + nsp_cost_error_ns(cost, scale->step_ns), widest)};
+    /* Each thread that ran the function may have waited out all of the delay. */
+    double waiters = (double)NSP_MIN(intervals, scale->catalog->threads.count);
+    double waited = fmin(steps_of(doubt.waits, NSP_STEPS_PER_WAIT, cost) * scale->step_ns,
+                         waiters * scale->shared_delay_ns);
+    waited = fmin(waited, ns);
+    double error = raw_error + nsp_cost_error_ns(cost, scale->step_ns) + waited;
+    return (struct estimate){ns, fmin(error, widest), waited};
 }
 
 /* Hooks cut a self time into pieces, each rounded to steps. Their overhead tells about how many. */
@@ -82,7 +121,8 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
     figures.self_error_ns = self.error_ns + (self.ns - figures.self_ns);
     figures.overhead_ns = fmin(nsp_cost_overhead_ns(node->total, scale->step_ns), raw_ns);
     figures.hook_cost_ns = 2 * (double)node->calls * overhead->timed_ns;
-    figures.overhead_dominates = 2 * nsp_cost_overhead_ns(node->total, scale->step_ns) > raw_ns;
+    figures.overhead_dominates =
+        2 * (nsp_cost_overhead_ns(node->total, scale->step_ns) + total.waited_ns) > raw_ns;
     figures.self_includes_leaves = node->flags & NSP_NODE_CALLS_LEAVES;
     if (durations && !nsp_histogram_is_empty(durations))
         add_percentiles(&figures, durations, scale->step_ns);
@@ -134,8 +174,9 @@ static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *t
     for (size_t i = count; i-- > 1;) {
         const struct nsp_node *node = &trie->nodes.items[i];
         descendants[node->parent] += descendants[i] + 1;
-        NSP_PUSH(&siblings, (struct sibling){estimate(scale, node->total, 0, 0).ns, node->calls,
-                                             node->parent, node->function, (uint32_t)i});
+        NSP_PUSH(&siblings,
+                 (struct sibling){estimate(scale, node->total, (struct nsp_doubt){0}, 0).ns,
+                                  node->calls, node->parent, node->function, (uint32_t)i});
     }
     NSP_SORT(&siblings, compare_siblings);
 

@@ -16,7 +16,7 @@ void nsp_function_table_add(struct nsp_function_table *table, const struct nsp_n
     share.flags &= NSP_NODE_CALLS_LEAVES;
     if (!(node->flags & NSP_NODE_OUTERMOST)) {
         share.total = (struct nsp_cost){0};
-        share.total_doubt = 0;
+        share.total_doubt = (struct nsp_doubt){0};
     }
     nsp_function_table_cover(table, node->function);
     nsp_trie_absorb(&table->rows, nsp_trie_child(&table->rows, NSP_TRIE_ROOT, node->function),

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#define LONG_GAP_NS 2000
+
 static uint32_t to_fractions(double ns, double step_ns)
 {
     return (uint32_t)fmin(round(ns / step_ns * NSP_STEP_FRACTIONS), UINT32_MAX);
@@ -12,6 +14,7 @@ void nsp_hook_costs_init(struct nsp_hook_costs *costs, const struct nsp_overhead
 {
     costs->untimed = (struct nsp_charge){to_fractions(overhead->untimed_ns, step_ns),
                                          to_fractions(overhead->untimed_error_ns, step_ns)};
+    costs->long_gap = (uint64_t)ceil(LONG_GAP_NS / step_ns);
     double dense = overhead->timed_ns;
     for (size_t gap = 0; gap < NSP_CHARGED_GAPS; gap++) {
         double gap_ns = (double)gap * step_ns;

@@ -15,6 +15,7 @@ struct nsp_charge {
 };
 
 struct nsp_hook_costs {
+    uint64_t long_gap; /* The fewest steps in which a thread may have waited for another. */
     struct nsp_charge untimed;
     /* By the steps since the last timed hook. */
     struct nsp_charge timed[NSP_CHARGED_GAPS];

@@ -121,9 +121,7 @@ struct nsp_error *nsp_recording_create(const struct nsp_recording_options *optio
         uint64_t half_free = nsp_writer_free_space(writer) / 2;
         recording->max_size = NSP_MIN(half_free, DEFAULT_MAX_SIZE);
     }
-    nsp_profile_init(&recording->profile,
-
-                     options->max_nodes);
+    nsp_profile_init(&recording->profile, options->max_nodes);
     nsp_hook_costs_init(&recording->profile.costs, &options->overhead, options->clock.step_ns);
     recording->profile.sink = write_thread_tree;
     recording->profile.sink_context = recording;
@@ -250,6 +248,12 @@ void nsp_recording_add_lost(struct nsp_recording *recording, uint64_t events)
     recording->unwritten_lost += events;
 }
 
+void nsp_recording_add_held(struct nsp_recording *recording, uint64_t steps)
+{
+    nsp_put_held(records_of(recording), steps);
+    recording->paused += steps;
+}
+
 struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid, uint32_t tid,
                                   const char *name, uint64_t step)
 {
@@ -352,14 +356,14 @@ bool nsp_recording_failed(const struct nsp_recording *recording)
 }
 
 /* Folds the tree until it fits. If the exact parts of the file are over the limit by themselves,
- * folding cannot help, and the tree stays whole. */
+ * the tree may take as much again as the limit. */
 static void write_merged_tree(struct nsp_recording *recording)
 {
     struct nsp_trie *merged = &recording->profile.merged;
     struct nsp_chunk_entry entry = {.type = NSP_CHUNK_TREE};
     uint64_t limit = recording->max_size - NSP_MIN(recording->max_size, CHUNK_FRAMING);
     if (nsp_writer_size(recording->writer) + 2 * (uint64_t)CHUNK_FRAMING > limit)
-        limit = NSP_NO_LIMIT;
+        limit += nsp_writer_size(recording->writer);
     while (!write_tree(recording, entry, merged, merged->nodes.count > 2 ? limit : NSP_NO_LIMIT) &&
            !nsp_recording_failed(recording))
         nsp_trie_fold(merged, nsp_trie_weight(merged) / 3 * 2);

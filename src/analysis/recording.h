@@ -66,6 +66,9 @@ void nsp_recording_add_note(struct nsp_recording *recording, const char *note);
 
 void nsp_recording_add_lost(struct nsp_recording *recording, uint64_t events);
 
+/* A new program stood still for this long while it was patched. */
+void nsp_recording_add_held(struct nsp_recording *recording, uint64_t steps);
+
 /* A thread whose time starts at `step`. It costs little until it has events. */
 struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid, uint32_t tid,
                                   const char *name, uint64_t step);

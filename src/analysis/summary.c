@@ -75,6 +75,7 @@ static void summarize(struct opened *opened)
     NSP_SORT(&catalog->threads, compare_tracks);
     NSP_EACH (thread, &catalog->threads)
         add_thread(summary, thread);
+    summary->shared_delay_ns = nsp_figures_shared_delay_ns(catalog);
 }
 
 static struct nsp_error *read_stored(struct opened *opened, uint64_t directory)

@@ -33,7 +33,7 @@ struct nsp_figures {
     double overhead_ns;  /* The estimated part of the raw total that is hooks. */
     double hook_cost_ns; /* What its own hooks added to the run: what excluding it would save. */
     bool timed, has_percentiles;
-    bool overhead_dominates;   /* Hooks are more than half of the raw total. */
+    bool overhead_dominates;   /* Overhead is, or may be, more than half of the raw total. */
     bool self_includes_leaves; /* It called counted leaves, whose time is in its self time. */
 };
 
@@ -93,6 +93,7 @@ struct nsp_summary {
     /* Summed over threads. */
     uint64_t events, calls;
     double traced_ns, overhead_ns, overhead_error_ns, paused_ns;
+    double shared_delay_ns; /* The most delay that one thread may have passed on to another. */
 
     struct NSP_VECTOR(struct nsp_thread_row) threads; /* In the order they began. */
 };

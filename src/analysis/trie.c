@@ -59,8 +59,8 @@ void nsp_trie_absorb(struct nsp_trie *trie, uint32_t index, const struct nsp_nod
     node->calls += from->calls;
     node->total = nsp_cost_plus(node->total, from->total);
     node->self = nsp_cost_plus(node->self, from->self);
-    node->total_doubt += from->total_doubt;
-    node->self_doubt += from->self_doubt;
+    nsp_doubt_add(&node->total_doubt, from->total_doubt);
+    nsp_doubt_add(&node->self_doubt, from->self_doubt);
     node->flags |= from->flags & NSP_NODE_STORED_FLAGS;
     if (!nsp_histogram_is_empty(&from->durations))
         nsp_histogram_merge(&node->durations, &from->durations, &trie->histogram_memory);

@@ -20,6 +20,25 @@ enum {
     NSP_NODE_OUTERMOST = 4, /* While recording: no caller on its path is the same function. */
 };
 
+#define NSP_STEPS_PER_WAIT 256
+
+/* What may have moved a time, besides the thread's own hooks. UINT32_MAX means any amount. */
+struct nsp_doubt {
+    uint32_t ends;  /* Steps by which unseen ends may have. */
+    uint32_t waits; /* Its part in long gaps, where it may have waited for another traced thread. */
+};
+
+static inline struct nsp_doubt nsp_doubt_of(uint64_t ends, uint64_t waits)
+{
+    return (struct nsp_doubt){(uint32_t)NSP_MIN(ends, UINT32_MAX),
+                              (uint32_t)NSP_MIN(waits, UINT32_MAX)};
+}
+
+static inline void nsp_doubt_add(struct nsp_doubt *sum, struct nsp_doubt more)
+{
+    *sum = nsp_doubt_of((uint64_t)sum->ends + more.ends, (uint64_t)sum->waits + more.waits);
+}
+
 /* What every call updates fills the first of its two cache lines. */
 struct nsp_node {
     _Alignas(64) uint64_t calls;
@@ -30,8 +49,8 @@ struct nsp_node {
     uint16_t recent[7];
     uint8_t recent_count;
     uint8_t flags;
-    uint64_t total_doubt, self_doubt; /* Steps by which unseen ends may have moved them. */
-    struct nsp_histogram durations;   /* Of finished calls, in steps, less overhead. */
+    struct nsp_doubt total_doubt, self_doubt;
+    struct nsp_histogram durations; /* Of finished calls, in steps, less overhead. */
     struct nsp_cost self;
 };
 _Static_assert(sizeof(struct nsp_node) == 128, "two cache lines");

@@ -15,6 +15,18 @@ static bool same_cost(struct nsp_cost a, struct nsp_cost b)
     return a.steps == b.steps && a.overhead == b.overhead && a.error == b.error;
 }
 
+static void put_doubt(struct nsp_bytes *out, struct nsp_doubt doubt)
+{
+    nsp_put_uleb(out, doubt.ends);
+    nsp_put_uleb(out, doubt.waits);
+}
+
+static struct nsp_doubt read_doubt(struct nsp_reader *block)
+{
+    uint64_t ends = nsp_read_uleb(block);
+    return nsp_doubt_of(ends, nsp_read_uleb(block));
+}
+
 static void encode_node(const struct nsp_node *node, size_t index, struct nsp_bytes *out)
 {
     unsigned flags = node->flags & NSP_NODE_STORED_FLAGS;
@@ -22,7 +34,8 @@ static void encode_node(const struct nsp_node *node, size_t index, struct nsp_by
         flags |= HAS_TOTAL;
     if (!same_cost(node->self, node->total))
         flags |= HAS_SELF;
-    if (node->total_doubt || node->self_doubt)
+    if (node->total_doubt.ends | node->total_doubt.waits | node->self_doubt.ends |
+        node->self_doubt.waits)
         flags |= HAS_DOUBT;
     nsp_put_uleb(out, index - node->parent);
     nsp_put_uleb(out, (uint32_t)(node->function + 1));
@@ -31,8 +44,8 @@ static void encode_node(const struct nsp_node *node, size_t index, struct nsp_by
     if (flags & HAS_SELF)
         nsp_put_cost(out, node->self);
     if (flags & HAS_DOUBT) {
-        nsp_put_uleb(out, node->total_doubt);
-        nsp_put_uleb(out, node->self_doubt);
+        put_doubt(out, node->total_doubt);
+        put_doubt(out, node->self_doubt);
     }
     if (flags & HAS_TOTAL) {
         nsp_put_cost(out, node->total);
@@ -56,8 +69,8 @@ static void decode_statistics(struct nsp_trie *into, uint32_t index, struct nsp_
     if (node.flags & HAS_SELF)
         node.self = nsp_read_cost(block);
     if (node.flags & HAS_DOUBT) {
-        node.total_doubt = nsp_read_uleb(block);
-        node.self_doubt = nsp_read_uleb(block);
+        node.total_doubt = read_doubt(block);
+        node.self_doubt = read_doubt(block);
     }
     if (node.flags & HAS_TOTAL) {
         node.total = nsp_read_cost(block);

@@ -95,6 +95,19 @@ static char *demangle_cxx(const char *symbol, bool typed)
     return nsp_format("%s%s", name, strchrnul(symbol, '.'));
 }
 
+/* ThinLTO's hash tells a reader nothing. */
+static char *drop_hash(char *name)
+{
+    char *suffix = strstr(name, ".llvm.");
+    if (suffix && suffix != name) {
+        char *rest = suffix + strlen(".llvm.");
+        rest += strspn(rest, "0123456789");
+        if (!*rest || *rest == '.')
+            memmove(suffix, rest, strlen(rest) + 1);
+    }
+    return name;
+}
+
 static char *demangle(const char *symbol, bool typed)
 {
     if (*symbol != '_')
@@ -109,7 +122,7 @@ static char *demangle(const char *symbol, bool typed)
 
 char *nsp_name_plain(const char *symbol)
 {
-    return demangle(symbol, false);
+    return drop_hash(demangle(symbol, false));
 }
 
 char *nsp_name_typed(const char *symbol)

@@ -49,7 +49,8 @@ struct nsp_exclusions nsp_exclusions_choose(struct nsp_view *view,
 
     NSP_AUTO_VECTOR struct nsp_function_rows dearest = {0};
     NSP_EACH (row, functions) {
-        if (row->figures.calls > 1 &&
+        bool is_cheap = !row->figures.timed || row->figures.self_ns < 3 * row->figures.hook_cost_ns;
+        if (is_cheap && row->figures.calls > 1 &&
             row->figures.hook_cost_ns > worthwhile_function * chosen.whole_ns)
             NSP_PUSH(&dearest, *row);
     }

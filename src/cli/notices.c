@@ -8,6 +8,8 @@ enum {
     MOST_REASONS = 4,
 };
 
+#define NOTABLE_DELAY 0.05 /* Of the duration. */
+
 struct notice {
     const char *kind;
     enum nsp_notice_level level;
@@ -59,6 +61,11 @@ static void add_overhead(struct notices *notices, const struct nsp_view *view)
         nsp_format_time(summary->overhead_error_ns).text,
         nsp_format_share(summary->overhead_ns, summary->traced_ns).text,
         raw ? "" : "; --raw leaves it in");
+    if (!raw && summary->shared_delay_ns > NOTABLE_DELAY * summary->duration_ns)
+        add(notices, "shared_delay", NSP_NOTICE_REMARK,
+            "Tracing delayed threads and processes by up to %s. A call that waited for one of them "
+            "includes that delay, and its error bound allows for it.",
+            nsp_format_time(summary->shared_delay_ns).text);
 }
 
 static void add_limits(struct notices *notices, const struct nsp_summary *summary)

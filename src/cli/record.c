@@ -102,6 +102,9 @@ static int parse(int argc, char **argv, struct nsp_record_options *options, bool
     for (int option; (option = getopt_long(argc, argv, "+:o:f:x:qh", long_options, NULL)) != -1;) {
         switch (option) {
         case 'o':
+            if (!strcmp(optarg, "-"))
+                return nsp_usage_error(
+                    "record", "-o: standard output is the command's; name a file or a pipe");
             options->output = optarg;
             break;
         case 'f':
@@ -157,7 +160,7 @@ static void print_totals(const struct nsp_record_options *options,
             nsp_format_count(result->functions_called).text);
     NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
     NSP_AUTO_FREE char *wrote = nsp_format(
-        "wrote %s to %s; estimated overhead %s in hooks and %s in waits, which reports subtract",
+        "wrote %s to %s; estimated overhead %s in hooks and %s in waits",
         nsp_format_size(totals->file_size).text, file, nsp_format_time(totals->overhead_ns).text,
         nsp_format_time(totals->paused_ns).text);
     tell(wrote);

@@ -17,7 +17,7 @@ static const struct {
     char symbol;
     const char *meaning;
 } marks[MARKS] = {
-    [MARK_OVERHEAD] = {'~', "mostly overhead"},
+    [MARK_OVERHEAD] = {'~', "may be mostly overhead"},
     [MARK_LEAVES] = {'*', "self includes counted leaves"},
     [MARK_RECURSIVE] = {'@', "recursive"},
     [MARK_COUNTED] = {'-', "counted only"},

@@ -10,7 +10,7 @@
     "  total     Time from entry to return; recursion counts once\n"                               \
     "  error     The true time lies within this bound either way\n"                                \
     "  p50, p99  Half, and 99%, of single calls took at most this long\n"                          \
-    "  ~         Over half of the measured time was tracing overhead\n"                            \
+    "  ~         Over half of the measured time may be tracing overhead\n"                         \
     "  *         Its self time includes leaves too short to time. Those are counted\n"             \
     "            exactly and show no times; record --time-all times them\n"
 

@@ -113,7 +113,12 @@ static struct nsp_error *open_module(struct target *target, const struct nsp_map
 static void consider(struct target *target, const struct nsp_mapping *mapping, bool is_executable)
 {
     struct nsp_session *session = target->session;
-    bool selected = is_executable ? nsp_select_executable(session, mapping->path)
+    NSP_AUTO_FREE char *invoked =
+        is_executable && session->options->executables.count
+            ? nsp_memory_read_string(target->memory, nsp_proc_auxiliary(target->pid, AT_EXECFN))
+            : NULL;
+    bool selected = is_executable ? nsp_select_executable(session, mapping->path,
+                                                          invoked ? invoked : mapping->path)
                                   : nsp_select_library(session, mapping->path);
     bool supports = is_executable || is_support_library(mapping->path);
     if (is_executable || !supports)

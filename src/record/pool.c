@@ -52,7 +52,8 @@ struct nsp_error *nsp_pool_init(struct nsp_pool *pool)
     *pool = (struct nsp_pool){0};
     void *memory = create_memory(pool, sizeof *pool->shared);
     if (memory == MAP_FAILED)
-        return nsp_error_system(errno, "creating %zu MB of shared memory",
+        return nsp_error_system(errno,
+                                "creating %zu MB of shared memory, which ulimit -v must allow",
                                 sizeof *pool->shared >> 20);
     pool->shared = memory;
     memset(pool->shared->free_threads, 0xff, sizeof pool->shared->free_threads);

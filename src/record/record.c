@@ -56,7 +56,7 @@ static void close_session(struct nsp_session *session)
     nsp_images_release(session);
     nsp_modules_release(session);
     nsp_strings_release(&session->notes);
-    free(session->matched);
+    nsp_selection_deinit(session);
 }
 
 static struct nsp_error *run_session(struct nsp_session *session, pid_t root,

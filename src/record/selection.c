@@ -9,9 +9,18 @@
 void nsp_selection_init(struct nsp_session *session)
 {
     const struct nsp_record_options *options = session->options;
-    session->matched =
-        nsp_alloc(options->functions.count + options->libraries.count + options->executables.count,
-                  sizeof(bool));
+    session->matched = nsp_alloc(options->functions.count + options->excluded.count +
+                                     options->libraries.count + options->executables.count,
+                                 sizeof(bool));
+    session->near_names = nsp_alloc(options->functions.count, sizeof(char *));
+}
+
+void nsp_selection_deinit(struct nsp_session *session)
+{
+    for (size_t i = 0; session->near_names && i < session->options->functions.count; i++)
+        free(session->near_names[i]);
+    free((void *)session->near_names);
+    free(session->matched);
 }
 
 /* A name like `operator[]` also stands for itself. */
@@ -37,9 +46,14 @@ static bool select_file(const struct nsp_globs *globs, bool *matched, const char
     return selected;
 }
 
-static bool *libraries_matched(const struct nsp_session *session)
+static bool *excluded_matched(const struct nsp_session *session)
 {
     return session->matched + session->options->functions.count;
+}
+
+static bool *libraries_matched(const struct nsp_session *session)
+{
+    return excluded_matched(session) + session->options->excluded.count;
 }
 
 static bool *executables_matched(const struct nsp_session *session)
@@ -47,15 +61,31 @@ static bool *executables_matched(const struct nsp_session *session)
     return libraries_matched(session) + session->options->libraries.count;
 }
 
-bool nsp_select_executable(struct nsp_session *session, const char *path)
+bool nsp_select_executable(struct nsp_session *session, const char *path, const char *invoked)
 {
     const struct nsp_globs *globs = &session->options->executables;
-    return !globs->count || select_file(globs, executables_matched(session), path);
+    bool by_file = select_file(globs, executables_matched(session), path);
+    return select_file(globs, executables_matched(session), invoked) || by_file || !globs->count;
 }
 
 bool nsp_select_library(struct nsp_session *session, const char *path)
 {
     return select_file(&session->options->libraries, libraries_matched(session), path);
+}
+
+/* `Cache<int>::find<char>` gives `Cache::find`. An operator's name is left as it is. */
+static char *without_arguments(const char *name)
+{
+    char *bare = nsp_strdup(name), *end = bare;
+    size_t depth = 0;
+    for (; *name && (depth || strncmp(name, "::operator", strlen("::operator")) != 0); name++) {
+        depth += *name == '<';
+        if (!depth)
+            *end++ = *name;
+        depth -= depth && *name == '>';
+    }
+    memcpy(end, name, strlen(name) + 1);
+    return bare;
 }
 
 /* The ways in which a user may name a symbol. */
@@ -65,6 +95,8 @@ static void add_spellings(struct nsp_strings *spellings, const char *symbol)
     NSP_PUSH(spellings, plain);
     if (strcmp(plain, symbol) != 0)
         NSP_PUSH(spellings, nsp_strdup(symbol));
+    if (strchr(plain, '<') && plain[0] != '<')
+        NSP_PUSH(spellings, without_arguments(plain));
     size_t stem = nsp_name_stem_length(plain);
     if (stem && plain[stem - 1] == '_' && plain[0] != '_') /* Fortran adds an underscore. */
         NSP_PUSH(spellings, nsp_format("%.*s", (int)stem - 1, plain));
@@ -80,24 +112,53 @@ static bool any_spelling_matches(const char *glob, const struct nsp_strings *spe
     return false;
 }
 
-/* `matched` has a flag for each -f glob. */
-static enum nsp_treatment choose(const struct nsp_record_options *options,
-                                 const struct nsp_function *function, bool *matched)
+/* Whether the glob differs from a spelling only in case, or by leaving out its scope. */
+static bool nearly_matches(const char *glob, const struct nsp_strings *spellings)
 {
+    NSP_EACH (spelling, spellings)
+        for (const char *part = *spelling; part; part = strstr(part, "::")) {
+            part += strspn(part, ":");
+            if (fnmatch(glob, part, FNM_CASEFOLD) == 0)
+                return true;
+        }
+    return false;
+}
+
+static bool any_has_parameters(const struct nsp_globs *globs)
+{
+    NSP_EACH (glob, globs)
+        if (strchr(*glob, '('))
+            return true;
+    return false;
+}
+
+/* `matched` has a flag for each -f glob. */
+static enum nsp_treatment choose(struct nsp_session *session, const struct nsp_function *function,
+                                 bool *matched)
+{
+    const struct nsp_record_options *options = session->options;
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
     if (options->functions.count || options->excluded.count) {
         struct nsp_made_name spare;
         add_spellings(&spellings, nsp_function_name(function, &spare));
+        if (any_has_parameters(&options->functions) || any_has_parameters(&options->excluded))
+            NSP_PUSH(&spellings, nsp_name_typed(nsp_function_name(function, &spare)));
         for (uint32_t i = 1; i < function->name_count; i++)
             add_spellings(&spellings, function->names[i].name);
     }
-    bool named = false;
-    for (size_t i = 0; i < options->functions.count; i++)
-        if (any_spelling_matches(options->functions.items[i], &spellings))
+    bool named = false, excluded = false;
+    for (size_t i = 0; i < options->functions.count; i++) {
+        const char *glob = options->functions.items[i];
+        if (any_spelling_matches(glob, &spellings))
             named = matched[i] = true;
-    NSP_EACH (glob, &options->excluded)
-        if (any_spelling_matches(*glob, &spellings))
-            return NSP_UNTRACED;
+        else if (!matched[i] && !session->near_names[i] && nearly_matches(glob, &spellings))
+            session->near_names[i] = nsp_strdup(spellings.items[0]);
+    }
+    for (size_t i = 0; i < options->excluded.count; i++)
+        if (any_spelling_matches(options->excluded.items[i], &spellings))
+            excluded = excluded_matched(session)[i] = true;
+    if (excluded)
+        return NSP_UNTRACED;
     if (options->functions.count)
         return named ? NSP_TIMED : NSP_UNTRACED;
     return function->brief && function->is_leaf && !options->time_all ? NSP_COUNTED : NSP_TIMED;
@@ -161,7 +222,7 @@ void nsp_select_functions(struct nsp_session *session, const struct nsp_function
     NSP_AUTO_FREE bool *matched = nsp_alloc(globs->count, sizeof *matched);
     for (uint32_t i = 0; i < functions->count; i++)
         if (functions->items[i].parent == i)
-            treatments[i] = (uint8_t)choose(session->options, &functions->items[i], matched);
+            treatments[i] = (uint8_t)choose(session, &functions->items[i], matched);
 
     struct nsp_debug_info *info = NULL;
     for (size_t i = 0; i < globs->count; i++) {
@@ -184,9 +245,17 @@ static void tell_unmatched(struct nsp_session *session, const struct nsp_globs *
 void nsp_selection_finish(struct nsp_session *session)
 {
     const struct nsp_record_options *options = session->options;
+    for (size_t i = 0; i < options->functions.count; i++) {
+        if (session->matched[i] || !session->near_names[i])
+            continue;
+        nsp_session_note(session, "-f '%s' matched no function; did you mean '%s'?",
+                         options->functions.items[i], session->near_names[i]);
+        session->matched[i] = true;
+    }
     tell_unmatched(session, &options->functions, session->matched, "-f",
                    "function: it may be in a library (add --lib), stripped, or inlined in a build "
                    "without -g");
+    tell_unmatched(session, &options->excluded, excluded_matched(session), "-x", "function");
     tell_unmatched(session, &options->libraries, libraries_matched(session), "--lib",
                    "library that was loaded");
     tell_unmatched(session, &options->executables, executables_matched(session), "--exe",

@@ -5,8 +5,10 @@
 #include "record/session.h"
 
 void nsp_selection_init(struct nsp_session *session);
+void nsp_selection_deinit(struct nsp_session *session);
 
-bool nsp_select_executable(struct nsp_session *session, const char *path);
+/* `invoked` is the path given to exec, which may be a link or a script. */
+bool nsp_select_executable(struct nsp_session *session, const char *path, const char *invoked);
 bool nsp_select_library(struct nsp_session *session, const char *path);
 
 /* Sets an enum nsp_treatment for each function. Says where a named one has been inlined. */

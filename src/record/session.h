@@ -40,7 +40,8 @@ struct nsp_session {
 
     /* The main thread's own. */
     struct nsp_strings notes;
-    bool *matched; /* For each -f glob, then each --lib and each --exe: whether it has matched. */
+    bool *matched; /* For each -f glob, then each -x, --lib and --exe: whether it has matched. */
+    char **near_names; /* For each -f glob: a function that it nearly matched, or NULL. */
     struct nsp_record_result *result;
     uint64_t largest_library, largest_executable; /* Bytes of code. */
 

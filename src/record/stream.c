@@ -77,13 +77,15 @@ static bool feed_late_records(struct nsp_stream *stream, bool all)
     return waiting;
 }
 
-/* Where the records from `step` on begin. */
-static uint32_t find_limit(const struct nsp_stream *stream, uint64_t step)
+/* Where the records from `step` on begin. Those that are yet to be written may be among them. */
+static uint32_t find_limit(const struct nsp_stream *stream, uint64_t step, bool closed)
 {
     const struct nsp_rt_record *records = records_of(stream, stream->block);
     uint64_t time = 0;
     for (uint32_t i = stream->position; step != UINT64_MAX && i < NSP_RT_BLOCK_RECORDS; i++)
-        if (nsp_record_step(stream->nester.nesting, &records[i], &time) && time > step)
+        if (NSP_LOAD(records[i].site)
+                ? nsp_record_step(stream->nester.nesting, &records[i], &time) && time > step
+                : !closed)
             return i;
     return NSP_RT_BLOCK_RECORDS;
 }
@@ -115,9 +117,10 @@ bool nsp_stream_read(struct nsp_stream *stream, uint64_t step, size_t most_block
     stream->reading = true;
     for (; most_blocks && !stream->nester.ended; most_blocks--) {
         uint64_t next = NSP_LOAD(*stream->link);
+        bool closed = next < NSP_RT_BLOCKS;
         if (stream->block != NO_BLOCK)
-            read_block(stream, find_limit(stream, step), next < NSP_RT_BLOCKS);
-        if (next >= NSP_RT_BLOCKS || stream->position < NSP_RT_BLOCK_RECORDS)
+            read_block(stream, find_limit(stream, step, closed), closed);
+        if (!closed || stream->position < NSP_RT_BLOCK_RECORDS)
             break;
         uint32_t full = stream->block;
         stream->block = (uint32_t)next;

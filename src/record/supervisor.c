@@ -133,14 +133,25 @@ static void serve_requests(struct supervisor *supervisor)
     }
 }
 
+static void on_exec(struct supervisor *supervisor, pid_t pid)
+{
+    struct nsp_session *session = supervisor->session;
+    uint64_t stopped = nsp_tsc_now(&session->tsc);
+    nsp_drain_process_ended(supervisor->drain, pid);
+    nsp_image_start(session, pid);
+    uint64_t now = nsp_tsc_now(&session->tsc);
+    nsp_session_lock(session);
+    nsp_recording_add_held(session->recording, now - NSP_MIN(stopped, now));
+    nsp_session_unlock(session);
+}
+
 static void on_stop(struct supervisor *supervisor, pid_t pid, int status)
 {
     pid_t former = 0;
     if (nsp_tracee_has_execed(pid, status, &former)) {
         end_watch(supervisor, former);
         end_watch(supervisor, pid);
-        nsp_drain_process_ended(supervisor->drain, pid);
-        nsp_image_start(supervisor->session, pid);
+        on_exec(supervisor, pid);
         return;
     }
     const struct watch *watch = find_watch(supervisor, pid);

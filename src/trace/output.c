@@ -23,13 +23,30 @@ static bool leads_to_stream(const char *path, const struct stat *entry)
            is_stream(target.st_mode);
 }
 
+/* A blocking open would wait for ever for a pipe's reader, while the command stands still. */
+static int open_when_read(const char *path)
+{
+    enum {
+        TRIES = 300,
+        PAUSE_US = 10000
+    };
+    for (int try = 1;; try++) {
+        int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+        if (fd >= 0 || errno != ENXIO || try == TRIES)
+            return fd;
+        usleep(PAUSE_US);
+    }
+}
+
 static struct nsp_error *open_stream(const char *path, int *out)
 {
-    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    int fd = open_when_read(path);
+    if (fd < 0 && errno == ENXIO)
+        return nsp_error_create("cannot write a trace to %s: nothing is reading from it", path);
     if (fd < 0)
         return nsp_error_system(errno, "cannot open %s", path);
     struct stat opened;
-    if (fstat(fd, &opened) || !is_stream(opened.st_mode)) {
+    if (fstat(fd, &opened) || !is_stream(opened.st_mode) || fcntl(fd, F_SETFL, 0)) {
         close(fd);
         return nsp_error_create("%s was replaced while it was being opened", path);
     }

@@ -13,6 +13,7 @@ enum tag {
     TAG_THREAD,
     TAG_TIMELINE_STOP,
     TAG_FINISH,
+    TAG_HELD,
     TAGS
 };
 
@@ -29,6 +30,7 @@ static const struct {
     [TAG_MODULE] = {1, 2},  [TAG_FUNCTION] = {3, 1},      [TAG_LOCATION] = {2, 1},
     [TAG_SKIPPED] = {1, 2}, [TAG_NOTE] = {0, 1},          [TAG_LOST] = {1, 0},
     [TAG_THREAD] = {12, 1}, [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
+    [TAG_HELD] = {1, 0},
 };
 
 struct fields {
@@ -126,6 +128,11 @@ void nsp_put_note(struct nsp_bytes *out, const char *note)
 void nsp_put_lost(struct nsp_bytes *out, uint64_t events)
 {
     put(out, TAG_LOST, (struct fields){.numbers = {events}});
+}
+
+void nsp_put_held(struct nsp_bytes *out, uint64_t steps)
+{
+    put(out, TAG_HELD, (struct fields){.numbers = {steps}});
 }
 
 void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread)
@@ -244,6 +251,9 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         break;
     case TAG_LOST:
         catalog->lost_events += numbers[0];
+        break;
+    case TAG_HELD:
+        catalog->held_steps += numbers[0];
         break;
     case TAG_THREAD:
         add_thread(catalog, numbers, strings[0]);

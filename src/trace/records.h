@@ -20,6 +20,7 @@ void nsp_put_skipped(struct nsp_bytes *out, uint32_t module, const char *symbol,
                      const char *reason);
 void nsp_put_note(struct nsp_bytes *out, const char *note);
 void nsp_put_lost(struct nsp_bytes *out, uint64_t events);
+void nsp_put_held(struct nsp_bytes *out, uint64_t steps);
 void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread);
 void nsp_put_timeline_stop(struct nsp_bytes *out, uint64_t step);
 void nsp_put_finish(struct nsp_bytes *out, int status, uint64_t folded_paths,

@@ -62,3 +62,11 @@ def test_library_that_is_overwritten_keeps_its_names(build, nanospan, tmp_path):
 def test_program_run_through_the_loader(build, nanospan):
     trace = nanospan.record("/lib64/ld-linux-x86-64.so.2", build("attribution.c"), "hand_over")
     trace.check_callers(rest={"relay": 1})
+
+
+def test_bound_of_a_wait_covers_the_overhead_of_the_child(record):
+    trace = record("wait_for_busy_child")
+    waiter = trace.function("await")
+    child = max(trace.info["threads"], key=lambda thread: thread["calls"])
+    assert waiter["error_ns"] >= min(child["overhead_ns"], waiter["total_ns"])
+    assert "forked child's time" in trace.notes

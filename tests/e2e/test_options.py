@@ -60,10 +60,32 @@ def test_inlined_name_is_answered_with_its_hosts(build, nanospan, compiler):
     assert "parse_row" in line and "store_row" in line
 
 
-@pytest.mark.parametrize("option", ["-f", "--lib", "--exe"])
+@pytest.mark.parametrize("option", ["-f", "-x", "--lib", "--exe"])
 def test_glob_that_matches_nothing_is_named(nanospan, pipeline, option):
     trace = nanospan.record(pipeline, "rows", options=f"{option} absent*")
     assert f"{option} 'absent*' matched no" in trace.stderr
+
+
+@pytest.mark.parametrize(
+    "glob, names",
+    [
+        ("shop::twice", {"shop::twice<long>", "shop::twice<double>"}),
+        ("shop::twice<*>(double)", {"shop::twice<double>"}),
+    ],
+)
+def test_templates_are_chosen_without_arguments_or_by_parameters(build, nanospan, glob, names):
+    assert set(nanospan.record(build("inventory.cpp"), options=f"-f {glob}").calls) == names
+
+
+@pytest.mark.parametrize("glob", ["audit", "Shop::Audit"])
+def test_near_name_is_suggested(build, nanospan, glob):
+    trace = nanospan.record(build("inventory.cpp"), options=f"-f {glob}")
+    assert "did you mean 'shop::audit'" in trace.stderr
+
+
+def test_program_is_chosen_by_the_name_of_its_link(nanospan, pipeline, tmp_path):
+    (tmp_path / "alias").symlink_to(pipeline)
+    nanospan.record("env", "./alias", "rows", options="--exe alias").check_calls(parse_row=20)
 
 
 def test_times_and_percentiles(nanospan, pipeline):

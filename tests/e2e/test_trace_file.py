@@ -37,6 +37,13 @@ def test_trace_can_go_to_a_pipe(nanospan, pipeline, tmp_path):
     nanospan.load("copy").check_calls(parse_row=20)
 
 
+def test_pipe_without_a_reader_runs_nothing(nanospan, pipeline, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    result = nanospan.run("record", "-o", "pipe", "--", pipeline, "rows")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "nothing is reading" in result.stderr
+
+
 @pytest.mark.parametrize("output", ["absent/trace", "."])
 def test_unwritable_output_runs_nothing(nanospan, pipeline, output):
     result = nanospan.run("record", "-o", output, "--", pipeline, "rows")

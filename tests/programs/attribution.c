@@ -94,5 +94,23 @@ TRACED void reaped_late(void)
     reap(child);
 }
 
-MAIN(SCENARIO(outer_array), SCENARIO(hand_over), SCENARIO(signal_in_coroutine),
-     SCENARIO(fork_by_jump), SCENARIO(reaped_late))
+BUSY_FUNCTION(tick)
+
+TRACED void await(pid_t child)
+{
+    reap(child);
+}
+
+TRACED void wait_for_busy_child(void)
+{
+    pid_t child = fork();
+    if (!child) {
+        REPEAT (5000000)
+            tick();
+        _exit(0);
+    }
+    await(child);
+}
+
+MAIN(SCENARIO(wait_for_busy_child), SCENARIO(outer_array), SCENARIO(hand_over),
+     SCENARIO(signal_in_coroutine), SCENARIO(fork_by_jump), SCENARIO(reaped_late))

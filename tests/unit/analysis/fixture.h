@@ -43,8 +43,8 @@ void model_destroy(struct model *model);
 void model_check_functions(const struct model *model, const struct nsp_summary *summary);
 
 /* The tree has exactly the model's paths, each with the model's figures. */
-void model_check_paths(const struct model *model, const struct nsp_tree *tree,
-                       enum nsp_times times);
+void model_check_paths(const struct model *model, const struct nsp_summary *summary,
+                       const struct nsp_tree *tree, enum nsp_times times);
 
 /* Calls summed over nodes are right for each caller and callee. */
 void model_check_edges(const struct model *model, const struct nsp_tree *tree);

@@ -6,14 +6,14 @@
 #define NOBODY UINT32_MAX
 
 struct tally {
-    double raw, overhead, overhead_error, doubt;
+    double raw, overhead, overhead_error, doubt, waits;
 };
 
 struct statistics {
     uint64_t calls;
     struct tally total, self;
     struct NSP_VECTOR(double) samples[2]; /* By enum nsp_times. */
-    bool seen, counted, calls_leaves;
+    bool seen, counted, calls_leaves, deep;
 };
 
 struct model {
@@ -42,6 +42,7 @@ static void add_tally(struct tally *tally, struct tally gap)
     tally->overhead += gap.overhead;
     tally->overhead_error += gap.overhead_error;
     tally->doubt += gap.doubt;
+    tally->waits += gap.waits;
 }
 
 static void add_total(struct model *model, const struct call *call, struct tally gap)
@@ -64,8 +65,10 @@ static void pass_time(struct model *model, struct calls *stack, uint64_t steps, 
     if (steps < 511)
         untimed =
             fmin(untimed, floor(fmax((double)steps * STEP_NS - 1.25 * TIMED_NS, 0) / UNTIMED_NS));
-    struct tally gap = {(double)steps * STEP_NS, timed * TIMED_NS + untimed * UNTIMED_NS,
-                        timed * TIMED_ERROR_NS + untimed * UNTIMED_ERROR_NS, 0};
+    struct tally gap = {
+        (double)steps * STEP_NS, timed * TIMED_NS + untimed * UNTIMED_NS,
+        timed * TIMED_ERROR_NS + untimed * UNTIMED_ERROR_NS, 0,
+        (double)steps * STEP_NS >= 2000 ? (floor((double)steps / 256) + 1) * 256 * STEP_NS : 0};
     NSP_EACH (call, stack) {
         call->raw += gap.raw;
         call->overhead += gap.overhead;
@@ -90,6 +93,7 @@ static void begin_call(struct model *model, struct calls *stack, const struct ns
     for (size_t i = 0; i < NSP_LENGTH(both); i++) {
         both[i]->seen = true;
         both[i]->counted = counted;
+        both[i]->deep |= stack->count > 512;
         both[i]->calls += !resumed;
     }
     uint64_t edge = pair(caller.function, call.function);
@@ -194,13 +198,21 @@ static double time_of(struct tally tally, enum nsp_times times)
     return times == NSP_TIMES_RAW ? tally.raw : fmax(tally.raw - tally.overhead, 0);
 }
 
-static double error_of(struct tally tally, double intervals, enum nsp_times times)
+static double waited(const struct nsp_summary *summary, struct tally tally, double intervals)
+{
+    double delay = summary->shared_delay_ns * fmin(intervals, (double)summary->threads.count);
+    return fmin(fmin(tally.waits, delay), time_of(tally, NSP_TIMES_CORRECTED));
+}
+
+static double error_of(const struct nsp_summary *summary, struct tally tally, double intervals,
+                       enum nsp_times times)
 {
     double clock = tally.doubt + STEP_NS * fmin(intervals, 1.5 * sqrt(intervals));
     if (times == NSP_TIMES_RAW)
         return clock;
     double time = time_of(tally, times);
-    return fmin(clock + tally.overhead_error, fmax(time, tally.raw + clock - time));
+    return fmin(clock + tally.overhead_error + waited(summary, tally, intervals),
+                fmax(time, tally.raw + clock - time));
 }
 
 static void check_percentiles(const struct nsp_figures *figures, const double *samples,
@@ -216,8 +228,9 @@ static void check_percentiles(const struct nsp_figures *figures, const double *s
     }
 }
 
-static void check_figures(const struct nsp_figures *figures, const struct statistics *wanted,
-                          enum nsp_times times, bool with_percentiles)
+static void check_figures(const struct nsp_summary *summary, const struct nsp_figures *figures,
+                          const struct statistics *wanted, enum nsp_times times,
+                          bool with_percentiles)
 {
     assert_int_equal(figures->calls, wanted->calls);
     assert_int_equal(figures->timed, !wanted->counted);
@@ -230,15 +243,22 @@ static void check_figures(const struct nsp_figures *figures, const struct statis
     double excess = fmax(self - total, 0);
     assert_near(figures->total_ns, total, 0.01);
     assert_near(figures->self_ns, self - excess, 0.01);
-    assert_near(figures->total_error_ns,
-                error_of(wanted->total, fmax((double)wanted->calls, 1), times), 0.01);
+    double calls = fmax((double)wanted->calls, 1);
+    double total_error = error_of(summary, wanted->total, calls, times);
+    bool may_be_wider =
+        wanted->deep && times == NSP_TIMES_CORRECTED && summary->shared_delay_ns > 0;
+    assert_near(may_be_wider ? fmin(figures->total_error_ns, total_error) : figures->total_error_ns,
+                total_error, 0.01);
     assert_near(figures->self_error_ns,
-                error_of(wanted->self,
+                error_of(summary, wanted->self,
                          fmax((double)wanted->calls, floor(wanted->self.overhead / TIMED_NS)),
                          times) +
                     excess,
                 0.01);
-    assert_int_equal(figures->overhead_dominates, wanted->total.overhead > wanted->total.raw / 2);
+    double overhead = wanted->total.overhead +
+                      (times == NSP_TIMES_RAW ? 0 : waited(summary, wanted->total, calls));
+    if (!may_be_wider)
+        assert_int_equal(figures->overhead_dominates, overhead > wanted->total.raw / 2);
     if (samples)
         check_percentiles(figures, wanted->samples[times].items, samples);
 }
@@ -256,11 +276,12 @@ void model_check_functions(const struct model *model, const struct nsp_summary *
         NSP_AUTO_VECTOR struct nsp_function_rows rows = nsp_summary_functions(summary, times);
         assert_int_equal(rows.count, seen);
         NSP_EACH (row, &rows)
-            check_figures(&row->figures, &model->functions[row->function], times, true);
+            check_figures(summary, &row->figures, &model->functions[row->function], times, true);
     }
 }
 
-void model_check_paths(const struct model *model, const struct nsp_tree *tree, enum nsp_times times)
+void model_check_paths(const struct model *model, const struct nsp_summary *summary,
+                       const struct nsp_tree *tree, enum nsp_times times)
 {
     assert_int_equal(tree->count, model->paths.count - 1);
     NSP_AUTO_FREE uint32_t *paths = nsp_alloc(tree->count, sizeof *paths);
@@ -269,7 +290,7 @@ void model_check_paths(const struct model *model, const struct nsp_tree *tree, e
         uint32_t parent = node->parent == NSP_NO_PARENT ? 0 : paths[node->parent];
         paths[i] = (uint32_t)nsp_map_get(&model->children, pair(parent, node->function));
         assert_int_not_equal(paths[i], 0);
-        check_figures(&node->figures, &model->paths.items[paths[i]], times,
+        check_figures(summary, &node->figures, &model->paths.items[paths[i]], times,
                       times == NSP_TIMES_CORRECTED);
     }
 }

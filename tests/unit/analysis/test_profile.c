@@ -64,7 +64,7 @@ static void check_exactly(struct run *run)
     model_check_functions(run->model, run->summary);
     for (enum nsp_times times = NSP_TIMES_CORRECTED; times <= NSP_TIMES_RAW; times++) {
         NSP_AUTO_VECTOR struct nsp_tree tree = load_tree(run->summary, NSP_ALL_THREADS, times);
-        model_check_paths(run->model, &tree, times);
+        model_check_paths(run->model, run->summary, &tree, times);
         check_order(&tree);
     }
     assert_int_equal(run->summary->threads.count, run->count);
@@ -73,7 +73,7 @@ static void check_exactly(struct run *run)
         assert_int_equal(run->summary->threads.items[i].events, run->threads[i].count);
         struct model *model = model_create(TIMED + COUNTED, &run->threads[i], 1);
         NSP_AUTO_VECTOR struct nsp_tree tree = load_tree(run->summary, i, NSP_TIMES_CORRECTED);
-        model_check_paths(model, &tree, NSP_TIMES_CORRECTED);
+        model_check_paths(model, run->summary, &tree, NSP_TIMES_CORRECTED);
         model_destroy(model);
     }
 }
@@ -177,7 +177,7 @@ static void alike_threads_fold_nothing(void **state)
     run.summary = open_summary();
     NSP_AUTO_VECTOR struct nsp_tree tree =
         load_tree(run.summary, NSP_ALL_THREADS, NSP_TIMES_CORRECTED);
-    model_check_paths(run.model, &tree, NSP_TIMES_CORRECTED);
+    model_check_paths(run.model, run.summary, &tree, NSP_TIMES_CORRECTED);
     run.count = 0; /* The lists are borrowed. */
     end_run(&run);
 }

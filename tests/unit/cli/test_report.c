@@ -144,7 +144,7 @@ static void overhead_is_subtracted_unless_raw(void **state)
     const char *out = RUN(report).out;
     assert_says(line_with(out, "hot"), "10.0 us +-");
     assert_says(line_with(out, "hot"), "~ hot");
-    assert_says(out, "~ mostly overhead");
+    assert_says(out, "~ may be mostly overhead");
     assert_says(out, "\n  -x hot\n");
     assert_says(RUN(report, "--raw").out, "Times include");
 }
