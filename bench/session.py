@@ -41,7 +41,17 @@ class Session:
                 return row
         raise Failure(f"nanospan did not trace {name}")
 
+    def _compiler(self) -> Command:
+        """GCC's C++ front end, which takes millions of call paths through a few headers."""
+        source, expanded = self.lab.scratch / "map.cc", self.lab.scratch / "map.ii"
+        source.write_text("#include <iostream>\n#include <map>\nstd::map<std::string, int> map;\n")
+        self.lab.run(["g++", "-E", source, "-o", expanded])
+        front_end = self.lab.run(["g++", "-print-prog-name=cc1plus"]).stdout.decode().strip()
+        return [front_end, "-quiet", "-fpreprocessed", expanded, "-o", "-"]
+
     def real_program(self, name: str) -> Command:
+        if name == "gcc":
+            return self._compiler()
         sizes = {"sqlite": 20000, "lua": 40, "zstd": 2000, "llvm": 40}
         # Without its hooks on library calls, uftrace crashes a program that uses longjmp.
         no_jumps = [0] if name == "lua" else []

@@ -14,7 +14,7 @@ from bench.table import Row, print_heading, print_row
 
 MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "call": costs.measure_call,
-    **{name: partial(costs.measure_program, name) for name in REAL_PROGRAMS},
+    **{name: partial(costs.measure_program, name) for name in (*REAL_PROGRAMS, "gcc")},
     "startup": costs.measure_startup,
     "report": costs.measure_report,
     "memory": memory.measure_memory,

@@ -148,7 +148,7 @@ static bool start_track(struct nsp_drain *drain, struct thread *thread)
         thread->stream.reading = false;
         nsp_nester_inherit(nester, description->lineage);
     }
-    if (nester->calls.count && !description->is_guest)
+    if (nester->calls.count > 1 && !description->is_guest)
         nsp_recording_add_note(session->recording,
                                "A forked child's time also counts in the totals of the calls that "
                                "were open at the fork.");

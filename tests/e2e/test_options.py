@@ -21,6 +21,7 @@ def test_short_leaf_is_counted_but_not_timed(nanospan, pipeline):
     trace.check_callers(tiny={"store_row": 20}, parse_field={"parse_row": 60})
     assert trace.function("tiny")["total_ns"] is None
     assert trace.function("store_row")["self_includes_leaves"]
+    assert "note" not in trace.notices
 
 
 @pytest.mark.parametrize("options", ["--time-all", "-f tiny"])
