@@ -119,6 +119,6 @@ def measure_idle(session: Session) -> Iterator[Row]:
     target = f"< {show_size(limit)}"
     yield Row("added memory per idle thread", show_size, size, peer, target, size < limit)
     cpu, limit = ours.cpu_ns_per_second, MOST_CPU_NS_PER_IDLE_THREAD_SECOND
-    peer = peers[0].cpu_ns_per_second if peers else None
+    peer = max(peers[0].cpu_ns_per_second, 0) if peers else None
     target = f"< {show_time(limit)}"
     yield Row("added CPU per idle thread and second", show_time, cpu, peer, target, cpu < limit)

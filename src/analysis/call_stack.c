@@ -244,7 +244,7 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
         if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_COUNT) {
             uint32_t path = nsp_path_extend(top->path, event->function);
             uint32_t index = nsp_path_find(&paths, nodes, path, top->node, event->function);
-            if (!index || top >= last_frame)
+            if (!index || (top >= last_frame && kind == NSP_EVENT_ENTER))
                 break;
             nodes[index].calls++;
             if (kind == NSP_EVENT_COUNT) {
