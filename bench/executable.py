@@ -27,7 +27,6 @@ class Executable:
     def __init__(self, lab: Lab, path: Path) -> None:
         self.names: dict[int, str] = {}
         self.unsized: set[int] = set()
-        self._labels: dict[int, str] = {}
         self._aliases: dict[int, set[str]] = {}
         self._segments: list[Segment] = []
         self._bytes = path.read_bytes()
@@ -36,7 +35,7 @@ class Executable:
             if words[:1] == ["LOAD"]:
                 self._segments.append(Segment(*(int(words[i], 16) for i in (1, 2, 4))))
             elif len(words) >= 8 and words[3] == "NOTYPE":
-                self._labels[int(words[1], 16)] = words[7]
+                self._aliases.setdefault(int(words[1], 16), set()).add(words[7])
             elif len(words) >= 8 and words[3] == "FUNC" and words[6] != "UND":
                 start = int(words[1], 16)
                 self.names[start] = words[7]
@@ -45,9 +44,12 @@ class Executable:
                     self.unsized.add(start)
         self._starts = sorted(self.names)
 
+    def aliases(self, address: int) -> set[str]:
+        """Untyped ones too, as assembly often leaves them."""
+        return self._aliases.get(address, set())
+
     def name(self, address: int) -> str:
-        """Assembly often leaves a function's symbol without a type."""
-        return self.names.get(address, self._labels.get(address, "?"))
+        return self.names.get(address) or min(self.aliases(address), default="?")
 
     def is_cold_part(self, start: int) -> bool:
         return COLD_SUFFIX.search(self.names[start]) is not None

@@ -42,7 +42,7 @@ def check_counts(
 ) -> None:
     ours = Counter({row["address"]: row["calls"] for row in report["functions"]})
     skipped = {row["mangled_name"] for row in report["skipped"]}
-    untraced = {at for at in counts.calls if at not in ours and executable.name(at) in skipped}
+    untraced = {at for at in counts.calls if at not in ours and skipped & executable.aliases(at)}
     # Valgrind drops a symbol that has no size, and then sees only a real call within .text.
     unseen = {at for at in ours if at in executable.unsized and at not in counts.calls}
     compared = sorted((ours.keys() | counts.calls.keys()) - untraced - unseen)

@@ -86,3 +86,22 @@ void nsp_scan_discover(const struct nsp_scan *scan, struct nsp_ranges *found)
     nsp_map_deinit(&seen);
     NSP_SORT(found, compare_starts);
 }
+
+/* Such code may be called through a pointer. But so may a table be read, so it is never patched. */
+void nsp_scan_list_unproven(struct nsp_functions *functions)
+{
+    NSP_AUTO_VECTOR struct nsp_addresses callees = {0};
+    uint64_t covered = 0;
+    NSP_EACH (symbol, &functions->symbols) {
+        if (symbol->is_function || symbol->is_object || symbol->address < covered)
+            continue;
+        uint64_t start = symbol->address, limit = gap_end(functions, start);
+        uint64_t end = limit ? follow_code(nsp_elf_reader_at(functions->elf, start).data, start,
+                                           limit, &callees)
+                             : 0;
+        if (end) {
+            NSP_PUSH(&functions->unproven, nsp_strdup(symbol->name));
+            covered = end;
+        }
+    }
+}

@@ -452,6 +452,7 @@ void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, c
         scan_jump_bytes(&scan);
     } else {
         scan_discovered(&scan);
+        nsp_scan_list_unproven(functions);
         scan_gaps(&scan);
     }
     nsp_scan_follow_links(&scan);

@@ -25,4 +25,7 @@ struct nsp_scan {
 /* Appends the extents of called code that is in no function, by start. They may overlap. */
 void nsp_scan_discover(const struct nsp_scan *scan, struct nsp_ranges *found);
 
+/* Fills `unproven`, once all functions are known. */
+void nsp_scan_list_unproven(struct nsp_functions *functions);
+
 void nsp_scan_follow_links(struct nsp_scan *scan);

@@ -150,6 +150,7 @@ void nsp_functions_keep_names(struct nsp_functions *functions, bool named)
 void nsp_functions_deinit(struct nsp_functions *functions)
 {
     free(functions->kept_names);
+    nsp_strings_release(&functions->unproven);
     NSP_RELEASE(&functions->symbols);
     NSP_RELEASE(&functions->fdes);
     NSP_RELEASE(functions);

@@ -33,6 +33,7 @@ struct nsp_functions {
     size_t count, capacity;
     struct nsp_symbols symbols;
     struct nsp_fdes fdes;
+    struct nsp_strings unproven; /* Labels at what decodes as code, but is not known to be. */
     char *kept_names;
 };
 

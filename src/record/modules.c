@@ -54,6 +54,12 @@ static void enter_in_trace(struct nsp_session *session, struct nsp_module *modul
                                       nsp_function_name(&functions->items[i], &spare), refusal);
         session->result->functions_skipped += refusal != NULL;
     }
+    if (session->options->functions.count)
+        return;
+    NSP_EACH (name, &functions->unproven)
+        nsp_recording_add_skipped(session->recording, module->trace_number, *name,
+                                  "its symbol has no type, and it may be data");
+    session->result->functions_skipped += functions->unproven.count;
 }
 
 static void plan_module(struct nsp_session *session, struct nsp_module *module)

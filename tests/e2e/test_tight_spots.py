@@ -68,6 +68,7 @@ def test_traced_or_skipped_with_a_reason(nanospan, program, name, options):
 def test_skipped_functions_are_listed(nanospan, program):
     trace = nanospan.record(program, "is_read")
     assert trace.skipped["is_read"] in nanospan.view("report", "--skipped")
+    assert "has no type" in trace.skipped["bare_label"]
     assert f"{len(trace.skipped)} skipped" in trace.stderr
 
 

@@ -299,3 +299,9 @@ function computed_entry
     inc %eax
     ret
 end computed_entry
+
+/* No type, size or unwind entry, and no direct call. */
+    .globl bare_label
+bare_label:
+    mov $7, %eax
+    ret
