@@ -49,7 +49,7 @@ class Executable:
         return self._aliases.get(address, set())
 
     def name(self, address: int) -> str:
-        return self.names.get(address) or min(self.aliases(address), default="?")
+        return self.names.get(address, min(self.aliases(address) or {"?"}))
 
     def is_cold_part(self, start: int) -> bool:
         return COLD_SUFFIX.search(self.names[start]) is not None

@@ -54,7 +54,7 @@ TRACED void signalled_then_yields(void)
 TRACED void signal_in_coroutine(void)
 {
     static char stack[1 << 16];
-    signal(SIGUSR1, on_user_signal);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_user_signal}, NULL);
     getcontext(&coroutine);
     coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
     makecontext(&coroutine, signalled_then_yields, 0);
