@@ -174,6 +174,8 @@ static void print_functions(struct nsp_view *view, const struct settings *settin
     struct nsp_rows_layout layout = lay_out(settings->sort, ranks, shown);
     struct nsp_rows rows;
     nsp_rows_init(&rows, view, &layout);
+    for (size_t i = 0; i < shown; i++)
+        nsp_rows_expect(&rows, ranks->items[i].row->function);
     for (size_t i = 0; i < shown; i++) {
         const struct nsp_function_row *row = ranks->items[i].row;
         nsp_rows_add(&rows, &(struct nsp_row){.function = row->function, .figures = &row->figures});

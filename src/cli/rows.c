@@ -1,7 +1,9 @@
 #include "cli/rows.h"
 
 #include <math.h>
+#include <xxhash.h>
 
+#include "binary/names.h"
 #include "cli/text.h"
 #include "cli/units.h"
 
@@ -94,6 +96,49 @@ static const struct nsp_trace_function *function_of(const struct nsp_view *view,
     return row->function == NSP_FOLDED ? NULL : &catalog->functions.items[row->function];
 }
 
+/* The low bits of an entry in `namesakes`. */
+enum {
+    NAME_SEEN = 1,
+    SYMBOLS_DIFFER = 2,
+    ONLY_MODULES_DIFFER = 4,
+    NAMESAKE_BITS = 3
+};
+
+static uint64_t name_key(struct nsp_view *view, uint32_t function)
+{
+    const char *name = nsp_view_name(view, function);
+    return XXH3_64bits(name, strlen(name));
+}
+
+void nsp_rows_expect(struct nsp_rows *rows, uint32_t function)
+{
+    if (function == NSP_FOLDED)
+        return;
+    const struct nsp_trace_function *all = rows->view->summary->catalog->functions.items;
+    uint64_t key = name_key(rows->view, function), entry = nsp_map_get(&rows->namesakes, key);
+    if (!entry)
+        entry = (uint64_t)function << NAMESAKE_BITS | NAME_SEEN;
+    const struct nsp_trace_function *first = &all[entry >> NAMESAKE_BITS];
+    if (strcmp(first->symbol, all[function].symbol) != 0)
+        entry |= SYMBOLS_DIFFER;
+    else if (first->module != all[function].module)
+        entry |= ONLY_MODULES_DIFFER;
+    nsp_map_put(&rows->namesakes, key, entry);
+}
+
+static void add_name(struct nsp_rows *rows, const struct nsp_row *row)
+{
+    struct nsp_view *view = rows->view;
+    const struct nsp_trace_function *function = function_of(view, row);
+    uint64_t entry = function ? nsp_map_get(&rows->namesakes, name_key(view, row->function)) : 0;
+    NSP_AUTO_FREE char *name = entry & SYMBOLS_DIFFER
+                                   ? nsp_name_typed(function->symbol)
+                                   : nsp_strdup(nsp_view_name(view, row->function));
+    if (entry & ONLY_MODULES_DIFFER)
+        nsp_text_append(&name, " ", "[%s]", nsp_view_module(view, function->module));
+    nsp_table_add_prefixed(rows->table, row->branches ? row->branches : "", name);
+}
+
 static void add_marks(struct nsp_rows *rows, const struct nsp_row *row)
 {
     const bool applies[MARKS] = {[MARK_OVERHEAD] =
@@ -154,8 +199,7 @@ static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_
         add_marks(rows, row);
         break;
     case NSP_FIELD_NAME:
-        nsp_table_add_prefixed(table, row->branches ? row->branches : "",
-                               nsp_view_name(view, row->function));
+        add_name(rows, row);
         break;
     case NSP_FIELD_SOURCE:
         add_source(table, function);
@@ -184,6 +228,7 @@ void nsp_rows_finish(struct nsp_rows *rows)
     nsp_table_print(rows->table);
     nsp_table_destroy(rows->table);
     rows->table = NULL;
+    nsp_map_deinit(&rows->namesakes);
 
     NSP_AUTO_FREE char *legend = NULL;
     for (unsigned mark = 0; mark < MARKS; mark++)

@@ -56,6 +56,8 @@ struct nsp_rows {
     struct nsp_view *view;
     const struct nsp_rows_layout *layout;
     struct nsp_table *table;
+    struct nsp_map
+        namesakes;  /* From a name's hash to the first function with it, and how others differ. */
     unsigned marks; /* Those that the legend must explain. */
 };
 
@@ -64,6 +66,9 @@ double nsp_field_value(const struct nsp_figures *figures, enum nsp_field field);
 
 void nsp_rows_init(struct nsp_rows *rows, struct nsp_view *view,
                    const struct nsp_rows_layout *layout);
+
+/* Comes for all rows before any is added, so that functions with one name can be told apart. */
+void nsp_rows_expect(struct nsp_rows *rows, uint32_t function);
 
 void nsp_rows_add(struct nsp_rows *rows, const struct nsp_row *row);
 

@@ -15,7 +15,7 @@ static const char help[] =
     "  -m, --min-percent P  Hide paths with under P% of the time, and counted leaves\n"
     "                       with under P% of the calls (default 1; 0 in a small tree)\n"
     "  -d, --depth N        Show only the first N levels\n"
-    "      --all            Show every path: the same as --min-percent 0\n" NSP_VIEW_HELP "\n"
+    "      --all            Show every path, and every level of a recursion\n" NSP_VIEW_HELP "\n"
     "Columns and marks:\n"
     "  share     The path's total, as a part of all the traced time\n" NSP_ROWS_HELP
     "  @         It also stands for the deeper repeats of a recursion\n"
@@ -33,6 +33,7 @@ enum {
     MOST_LEVELS = 24,
     COLUMNS_PER_LEVEL = 10, /* Of the terminal's width. */
     NAME_WIDTH = 16,
+    SHOWN_REPEATS = 3,
 };
 
 static const double default_min_percent = 1;
@@ -55,12 +56,15 @@ enum visibility {
     SHOWN,
     TOO_SMALL,
     TOO_DEEP,
+    REPEATED, /* In the midst of a function's calls to itself. Its child takes its place. */
     VISIBILITIES
 };
 
 struct node_state {
     enum visibility visibility;
-    uint32_t last_shown_child;
+    uint32_t last_shown_child, shown_children;
+    uint32_t parent, depth; /* As drawn. */
+    uint32_t repeats;       /* The calls of the same function directly above it. */
 };
 
 /* Which nodes are drawn. */
@@ -69,6 +73,28 @@ struct selection {
     size_t counts[VISIBILITIES];
     double min_percent, whole_ns;
 };
+
+static void link_shown_nodes(struct selection *selection, const struct nsp_tree *tree, bool all)
+{
+    struct node_state *states = selection->nodes;
+    for (uint32_t i = 0; i < tree->count; i++) {
+        uint32_t parent = tree->items[i].parent, function = tree->items[i].function;
+        struct node_state *state = &states[i];
+        if (state->visibility != SHOWN || parent == NSP_NO_PARENT)
+            continue;
+        state->repeats = function == tree->items[parent].function ? states[parent].repeats + 1 : 0;
+        if (!all && state->repeats > SHOWN_REPEATS && states[parent].shown_children == 1) {
+            states[parent].visibility = REPEATED;
+            selection->counts[REPEATED]++;
+            state->parent = states[parent].parent;
+            if (states[state->parent].last_shown_child == parent)
+                states[state->parent].last_shown_child = i;
+        } else {
+            state->parent = parent;
+        }
+        state->depth = states[state->parent].depth + 1;
+    }
+}
 
 static struct selection select_nodes(const struct nsp_view *view, const struct settings *settings,
                                      const struct nsp_tree *tree)
@@ -91,15 +117,18 @@ static struct selection select_nodes(const struct nsp_view *view, const struct s
         bool small =
             figures->timed ? figures->total_ns < least_ns : (double)figures->calls < least_calls;
         enum visibility visibility = SHOWN;
-        if (small || (!is_root && selection.nodes[node->parent].visibility == TOO_SMALL))
+        if (small || (!is_root && selection.nodes[node->parent].visibility == TOO_SMALL)) {
             visibility = TOO_SMALL;
-        else if (node->depth >= settings->depth)
+        } else if (node->depth >= settings->depth) {
             visibility = TOO_DEEP;
-        else if (!is_root)
+        } else if (!is_root) {
             selection.nodes[node->parent].last_shown_child = i;
+            selection.nodes[node->parent].shown_children++;
+        }
         selection.nodes[i].visibility = visibility;
         selection.counts[visibility]++;
     }
+    link_shown_nodes(&selection, tree, view->all);
     return selection;
 }
 
@@ -109,13 +138,13 @@ struct branches {
 
 /* The lines that lead to a node's name. Past `levels` of them the indentation starts afresh. */
 static struct branches draw_branches(const struct nsp_terminal *terminal,
-                                     const struct nsp_tree *tree, const struct selection *selection,
-                                     uint32_t index, uint32_t levels)
+                                     const struct selection *selection, uint32_t index,
+                                     uint32_t levels)
 {
-    uint32_t depth = tree->items[index].depth, drawn = depth ? (depth - 1) % levels + 1 : 0;
+    uint32_t depth = selection->nodes[index].depth, drawn = depth ? (depth - 1) % levels + 1 : 0;
     const char *pieces[MOST_LEVELS];
     for (uint32_t up = 0; up < drawn; up++) {
-        uint32_t parent = tree->items[index].parent;
+        uint32_t parent = selection->nodes[index].parent;
         bool last = selection->nodes[parent].last_shown_child == index;
         if (up)
             pieces[up] = last ? "  " : nsp_terminal_glyph(terminal, "│ ", "| ");
@@ -138,10 +167,15 @@ static void print_hidden(const struct nsp_view *view, const struct settings *set
                          const struct selection *selection)
 {
     size_t small = selection->counts[TOO_SMALL], deep = selection->counts[TOO_DEEP];
+    size_t repeated = selection->counts[REPEATED];
     if (small)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "Hid %s path%s under %g%%; --min-percent P or --all shows more.",
                          nsp_format_count(small).text, nsp_plural(small), selection->min_percent);
+    if (repeated)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "Hid %s level%s in the midst of a recursion; --all shows more.",
+                         nsp_format_count(repeated).text, nsp_plural(repeated));
     if (deep)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "Hid %s path%s below --depth %s.",
                          nsp_format_count(deep).text, nsp_plural(deep),
@@ -178,12 +212,15 @@ static void print_tree(struct nsp_view *view, const struct settings *settings,
     uint32_t deepest = 0;
     struct nsp_rows rows;
     nsp_rows_init(&rows, view, &layout);
+    for (uint32_t i = 0; i < tree->count; i++)
+        if (selection.nodes[i].visibility == SHOWN)
+            nsp_rows_expect(&rows, tree->items[i].function);
     for (uint32_t i = 0; i < tree->count; i++) {
         if (selection.nodes[i].visibility != SHOWN)
             continue;
         const struct nsp_tree_node *node = &tree->items[i];
-        deepest = NSP_MAX(deepest, node->depth);
-        struct branches branches = draw_branches(&view->terminal, tree, &selection, i, levels);
+        deepest = NSP_MAX(deepest, selection.nodes[i].depth);
+        struct branches branches = draw_branches(&view->terminal, &selection, i, levels);
         nsp_rows_add(&rows, &(struct nsp_row){.function = node->function,
                                               .figures = &node->figures,
                                               .branches = branches.text,

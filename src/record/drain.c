@@ -431,6 +431,19 @@ void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid)
     nsp_session_unlock(drain->session);
 }
 
+void nsp_drain_process_held(struct nsp_drain *drain, pid_t pid, uint64_t step)
+{
+    struct nsp_session *session = drain->session;
+    uint64_t now = nsp_tsc_now(&session->tsc);
+    nsp_session_lock(session);
+    NSP_EACH (thread, &drain->live)
+        if ((*thread)->process->pid != pid) { /* It may have waited. */
+            nsp_recording_add_held(session->recording, now - NSP_MIN(step, now));
+            break;
+        }
+    nsp_session_unlock(session);
+}
+
 void nsp_drain_finish(struct nsp_drain *drain)
 {
     struct nsp_session *session = drain->session;

@@ -12,5 +12,8 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_drain 
 /* Process `pid`, or the program that it was running, has just ended. Takes the lock. */
 void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid);
 
+/* A new program has stood still from `step` until now, to be patched. */
+void nsp_drain_process_held(struct nsp_drain *drain, pid_t pid, uint64_t step);
+
 /* Takes all that is left, ends every thread and frees the drain. */
 void nsp_drain_finish(struct nsp_drain *drain);

@@ -139,10 +139,7 @@ static void on_exec(struct supervisor *supervisor, pid_t pid)
     uint64_t stopped = nsp_tsc_now(&session->tsc);
     nsp_drain_process_ended(supervisor->drain, pid);
     nsp_image_start(session, pid);
-    uint64_t now = nsp_tsc_now(&session->tsc);
-    nsp_session_lock(session);
-    nsp_recording_add_held(session->recording, now - NSP_MIN(stopped, now));
-    nsp_session_unlock(session);
+    nsp_drain_process_held(supervisor->drain, pid, stopped);
 }
 
 static void on_stop(struct supervisor *supervisor, pid_t pid, int status)

@@ -70,7 +70,7 @@ struct nsp_catalog {
     struct NSP_VECTOR(struct nsp_trace_skipped) skipped;
     struct nsp_strings notes;
     uint64_t lost_events;
-    uint64_t held_steps; /* In which the programs that the command started were being patched. */
+    uint64_t held_steps; /* In which other processes may have waited while a program was patched. */
     struct NSP_VECTOR(struct nsp_trace_thread) threads;
     bool timeline_stopped;
     uint64_t stop_step;

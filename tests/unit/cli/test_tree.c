@@ -122,6 +122,44 @@ static void deep_tree_stays_narrow(void **state)
     assert_in_range(widest_line(RUN(tree, "--all").out), 1, 160);
 }
 
+static void long_recursion_shows_its_ends(void **state)
+{
+    (void)state;
+    enum {
+        DEPTH = 100
+    };
+    struct script script = script_begin(script_options(0));
+    uint32_t dive = script_function(&script, "dive");
+    for (int i = 0; i < DEPTH; i++)
+        script_enter(&script, 10, dive);
+    script_call(&script, script_function(&script, "bottom"), 1000000);
+    for (int i = 0; i < DEPTH; i++)
+        script_leave(&script, 10);
+    script_end(&script, 0);
+
+    const char *out = RUN(tree).out;
+    NSP_AUTO_FREE char *text = drawing(out);
+    assert_string_equal(text, "dive\n"
+                              "`-dive\n"
+                              "  `-dive\n"
+                              "    `-dive\n"
+                              "      `-bottom\n");
+    assert_says(out, "Hid 96 levels");
+    assert_lacks(RUN(tree, "--all").out, "Hid");
+}
+
+static void overloads_show_their_parameters(void **state)
+{
+    (void)state;
+    struct script script = script_begin(script_options(0));
+    script_call(&script, script_function(&script, "_Z5scalei"), 3000);
+    script_call(&script, script_function(&script, "_Z5scaled"), 2000);
+    script_call(&script, script_function(&script, "_Z5shifti"), 1000);
+    script_end(&script, 0);
+    NSP_AUTO_FREE char *text = drawing(RUN(tree).out);
+    assert_string_equal(text, "scale(int)\nscale(double)\nshift\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -131,6 +169,8 @@ int main(void)
         cmocka_unit_test(depth_limits_the_levels),
         cmocka_unit_test(large_tree_hides_small_paths_unless_all),
         cmocka_unit_test(deep_tree_stays_narrow),
+        cmocka_unit_test(long_recursion_shows_its_ends),
+        cmocka_unit_test(overloads_show_their_parameters),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }
