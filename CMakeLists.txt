@@ -33,7 +33,7 @@ function(nsp_layer name)
     target_link_libraries(nsp_${name} PUBLIC ${ARGN})
 endfunction()
 
-nsp_layer(base Threads::Threads)
+nsp_layer(base Threads::Threads ${LIB_xxhash})
 nsp_layer(x86 nsp_base ${LIB_Zydis})
 nsp_layer(binary nsp_x86 ${LIB_dw} ${LIB_elf} ${LIB_iberty})
 nsp_layer(process nsp_base)

@@ -76,7 +76,7 @@ static size_t index_pair(struct nsp_call_stack *stack, size_t depth)
 {
     const struct nsp_frame *frames = stack->frames.items;
     uint32_t caller = frames[depth - 1].function, callee = frames[depth].function;
-    uint64_t key = (uint64_t)caller << 32 | callee;
+    uint64_t key = nsp_trie_key(caller, callee);
     size_t found = nsp_map_get(&stack->pair_frames, key);
     if (found && found < depth && frames[found - 1].function == caller &&
         frames[found].function == callee)
@@ -152,6 +152,11 @@ static ALWAYS_INLINE void sample(struct nsp_call_stack *stack, struct nsp_node *
     nsp_histogram_add(&functions->raw.items[node->function], cost.steps, &functions->raw_memory);
 }
 
+static struct nsp_doubt doubt_of_wait(uint64_t steps)
+{
+    return nsp_doubt_of(0, steps / NSP_STEPS_PER_WAIT + 1);
+}
+
 static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *event)
 {
     const struct nsp_frame *frame = &stack->frames.items[--stack->frames.count];
@@ -170,13 +175,13 @@ static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *ev
         nsp_doubt_add(&node_of(stack, frame - 1)->self_doubt, doubt);
     }
     charge(stack, frame, cost);
-    doubt.waits =
-        nsp_doubt_of(0, cost.steps / NSP_STEPS_PER_WAIT + 1).waits; /* Deep nodes cannot tell. */
-    if (frame->flags & FRAME_OUTERMOST)
+    if (frame->flags & FRAME_OUTERMOST) {
+        nsp_doubt_add(&doubt, doubt_of_wait(cost.steps)); /* Deep nodes cannot tell. */
         nsp_function_table_add(stack->functions, &(struct nsp_node){.total = cost,
                                                                     .total_doubt = doubt,
                                                                     .function = frame->function,
                                                                     .flags = NSP_NODE_OUTERMOST});
+    }
     if (event->kind != NSP_EVENT_SUSPEND)
         sample(stack, node, cost, earlier);
 }
@@ -188,8 +193,7 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
     const struct nsp_frame *top = &NSP_LAST(&stack->frames);
     if (timed || kind == NSP_EVENT_ELAPSE) {
         if (event->value >= stack->costs->long_gap && !(top->flags & FRAME_ROOT))
-            nsp_doubt_add(&node_of(stack, top)->self_doubt,
-                          nsp_doubt_of(0, event->value / NSP_STEPS_PER_WAIT + 1));
+            nsp_doubt_add(&node_of(stack, top)->self_doubt, doubt_of_wait(event->value));
         stack->now =
             nsp_cost_after_gap(stack->now, stack->costs, event->value, stack->untimed, timed);
         stack->untimed = 0;

@@ -19,36 +19,10 @@ struct estimate {
     double waited_ns; /* The part of the error that may be other threads' overhead. */
 };
 
-double nsp_figures_shared_delay_ns(const struct nsp_catalog *catalog)
+static struct scale scale_of(const struct nsp_summary *summary, enum nsp_times times)
 {
-    const struct nsp_trace_thread *threads = catalog->threads.items;
-    size_t count = catalog->threads.count;
-    NSP_AUTO_FREE uint64_t *next_start = nsp_alloc(count + 1, sizeof *next_start);
-    next_start[count] = UINT64_MAX;
-    for (size_t i = count; i-- > 0;)
-        next_start[i] = NSP_MIN(next_start[i + 1], threads[i].start_step);
-
-    double step_ns = nsp_catalog_step_ns(catalog), delay_ns = 0;
-    uint64_t last_end = 0;
-    bool shared = false;
-    for (size_t i = 0; i < count; i++) {
-        const struct nsp_trace_thread *thread = &threads[i];
-        if (thread->start_step < last_end || thread->end_step > next_start[i + 1]) {
-            shared = true;
-            delay_ns += (double)thread->paused * step_ns +
-                        fmin(nsp_cost_overhead_ns(thread->traced, step_ns) +
-                                 nsp_cost_error_ns(thread->traced, step_ns),
-                             (double)thread->traced.steps * step_ns);
-        }
-        last_end = NSP_MAX(last_end, thread->end_step);
-    }
-    return shared ? delay_ns + (double)catalog->held_steps * step_ns : 0;
-}
-
-static struct scale scale_of(const struct nsp_catalog *catalog, enum nsp_times times)
-{
-    return (struct scale){catalog, nsp_catalog_step_ns(catalog),
-                          nsp_figures_shared_delay_ns(catalog), times == NSP_TIMES_CORRECTED};
+    return (struct scale){summary->catalog, summary->step_ns, summary->shared_delay_ns,
+                          times == NSP_TIMES_CORRECTED};
 }
 
 static double steps_of(uint32_t doubt, double unit, struct nsp_cost whole)
@@ -130,10 +104,10 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
 }
 
 struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_table *table,
-                                                  const struct nsp_catalog *catalog,
+                                                  const struct nsp_summary *summary,
                                                   enum nsp_times times)
 {
-    struct scale scale = scale_of(catalog, times);
+    struct scale scale = scale_of(summary, times);
     struct nsp_function_rows rows = {0};
     for (uint32_t function = 0; function < table->raw.count; function++) {
         uint32_t index = nsp_trie_find(&table->rows, NSP_TRIE_ROOT, function);
@@ -194,13 +168,13 @@ static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *t
     return places;
 }
 
-struct nsp_tree nsp_figures_of_tree(const struct nsp_trie *trie, const struct nsp_catalog *catalog,
+struct nsp_tree nsp_figures_of_tree(const struct nsp_trie *trie, const struct nsp_summary *summary,
                                     enum nsp_times times)
 {
     struct nsp_tree tree = {0};
     if (trie->nodes.count < 2)
         return tree;
-    struct scale scale = scale_of(catalog, times);
+    struct scale scale = scale_of(summary, times);
     NSP_AUTO_FREE uint32_t *places = order_nodes(&scale, trie);
     tree.count = tree.capacity = trie->nodes.count - 1;
     tree.items = nsp_alloc(tree.count, sizeof *tree.items);

@@ -4,12 +4,9 @@
 #include "analysis/function_table.h"
 #include "analysis/summary.h"
 
-/* At most how much tracing delayed the threads that others may have waited for. */
-double nsp_figures_shared_delay_ns(const struct nsp_catalog *catalog);
-
-/* The caller releases the vectors. Every function must be in the catalog. */
+/* The caller releases the vectors. Every function must be in the summary's catalog. */
 struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_table *table,
-                                                  const struct nsp_catalog *catalog,
+                                                  const struct nsp_summary *summary,
                                                   enum nsp_times times);
-struct nsp_tree nsp_figures_of_tree(const struct nsp_trie *trie, const struct nsp_catalog *catalog,
+struct nsp_tree nsp_figures_of_tree(const struct nsp_trie *trie, const struct nsp_summary *summary,
                                     enum nsp_times times);

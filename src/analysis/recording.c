@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <time.h>
-#include <xxhash.h>
 
 #include "analysis/profile.h"
 #include "analysis/trie_codec.h"
@@ -37,7 +36,7 @@ struct nsp_track {
 struct nsp_recording {
     struct nsp_writer *writer;
     struct nsp_profile profile;
-    struct nsp_catalog timing; /* Only its clock, overhead and anchors are filled. */
+    struct nsp_catalog timing; /* Only its clock and anchors are filled. */
     struct nsp_bytes records;  /* For the next catalog chunk. */
     bool names_pending;        /* They must precede the next chunk that has function numbers. */
     struct nsp_map notes;      /* Their hashes. */
@@ -115,7 +114,6 @@ struct nsp_error *nsp_recording_create(const struct nsp_recording_options *optio
     struct nsp_recording *recording = nsp_alloc(1, sizeof *recording);
     recording->writer = writer;
     recording->timing.clock = options->clock;
-    recording->timing.overhead = options->overhead;
     recording->max_size = options->max_size;
     if (!options->max_size) {
         uint64_t half_free = nsp_writer_free_space(writer) / 2;
@@ -235,7 +233,7 @@ void nsp_recording_add_skipped(struct nsp_recording *recording, uint32_t module,
 
 void nsp_recording_add_note(struct nsp_recording *recording, const char *note)
 {
-    uint64_t hash = XXH3_64bits(note, strlen(note));
+    uint64_t hash = nsp_map_key_of(note);
     if (nsp_map_get(&recording->notes, hash))
         return;
     nsp_map_put(&recording->notes, hash, 1);

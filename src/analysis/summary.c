@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include "analysis/figures.h"
 #include "analysis/rebuild.h"
@@ -52,6 +53,33 @@ static void add_thread(struct nsp_summary *summary, const struct nsp_trace_threa
     summary->paused_ns += row.paused_ns;
 }
 
+/* At most how much tracing delayed the threads that others may have waited for. */
+static double shared_delay_ns(const struct nsp_catalog *catalog, double step_ns)
+{
+    const struct nsp_trace_thread *threads = catalog->threads.items;
+    size_t count = catalog->threads.count;
+    NSP_AUTO_FREE uint64_t *next_start = nsp_alloc(count + 1, sizeof *next_start);
+    next_start[count] = UINT64_MAX;
+    for (size_t i = count; i-- > 0;)
+        next_start[i] = NSP_MIN(next_start[i + 1], threads[i].start_step);
+
+    double delay_ns = 0;
+    uint64_t last_end = 0;
+    bool shared = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct nsp_trace_thread *thread = &threads[i];
+        if (thread->start_step < last_end || thread->end_step > next_start[i + 1]) {
+            shared = true;
+            delay_ns += (double)thread->paused * step_ns +
+                        fmin(nsp_cost_overhead_ns(thread->traced, step_ns) +
+                                 nsp_cost_error_ns(thread->traced, step_ns),
+                             (double)thread->traced.steps * step_ns);
+        }
+        last_end = NSP_MAX(last_end, thread->end_step);
+    }
+    return shared ? delay_ns + (double)catalog->held_steps * step_ns : 0;
+}
+
 /* Fills the public part from the catalog. */
 static void summarize(struct opened *opened)
 {
@@ -75,7 +103,7 @@ static void summarize(struct opened *opened)
     NSP_SORT(&catalog->threads, compare_tracks);
     NSP_EACH (thread, &catalog->threads)
         add_thread(summary, thread);
-    summary->shared_delay_ns = nsp_figures_shared_delay_ns(catalog);
+    summary->shared_delay_ns = shared_delay_ns(catalog, step_ns);
 }
 
 static struct nsp_error *read_stored(struct opened *opened, uint64_t directory)
@@ -192,7 +220,7 @@ struct nsp_function_rows nsp_summary_functions(const struct nsp_summary *summary
                                                enum nsp_times times)
 {
     const struct opened *opened = (const struct opened *)summary;
-    return nsp_figures_of_functions(&opened->contents.functions, summary->catalog, times);
+    return nsp_figures_of_functions(&opened->contents.functions, summary, times);
 }
 
 static struct nsp_error *read_tree(struct opened *opened, const struct nsp_chunk_entry *entry,
@@ -233,14 +261,13 @@ static struct nsp_error *read_thread_tree(struct opened *opened, uint64_t track,
 static struct nsp_tree rebuilt_tree(struct opened *opened, uint64_t track, enum nsp_times times)
 {
     if (track == NSP_ALL_TRACKS)
-        return nsp_figures_of_tree(&opened->contents.tree, opened->summary.catalog, times);
+        return nsp_figures_of_tree(&opened->contents.tree, &opened->summary, times);
     struct nsp_trace_contents contents = {0};
     nsp_error_destroy(nsp_rebuild(opened->file, track, &contents)); /* The summary reports it. */
     /* Skipping other threads may have got past the damage, to functions that the summary lacks. */
     bool named = contents.functions.raw.count <= opened->summary.catalog->functions.count;
-    struct nsp_tree tree = named
-                               ? nsp_figures_of_tree(&contents.tree, opened->summary.catalog, times)
-                               : (struct nsp_tree){0};
+    struct nsp_tree tree =
+        named ? nsp_figures_of_tree(&contents.tree, &opened->summary, times) : (struct nsp_tree){0};
     nsp_trace_contents_deinit(&contents);
     return tree;
 }
@@ -269,7 +296,7 @@ struct nsp_error *nsp_summary_tree(struct nsp_summary *summary, size_t thread, e
                 return nsp_error_create("%s has no call tree for thread %" PRIu32
                                         ": the file had reached its size limit",
                                         opened->path, summary->threads.items[thread].tid);
-            *out = nsp_figures_of_tree(&trie, summary->catalog, times);
+            *out = nsp_figures_of_tree(&trie, summary, times);
             return NULL;
         }
         NSP_TRY(rebuild(opened, corruption));

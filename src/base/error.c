@@ -1,15 +1,12 @@
 #include "base/error.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 NSP_PRINTF(3, 0)
 static struct nsp_error *compose(int code, const char *cause, const char *format, va_list args)
 {
-    NSP_AUTO_FREE char *context = NULL;
-    if (vasprintf(&context, format, args) < 0)
-        nsp_out_of_memory();
+    NSP_AUTO_FREE char *context = nsp_vformat(format, args);
     struct nsp_error *err = nsp_alloc(1, sizeof *err);
     err->code = code;
     err->message = cause ? nsp_format("%s: %s", context, cause) : nsp_strdup(context);

@@ -1,5 +1,7 @@
 #include "base/map.h"
 
+#include <xxhash.h>
+
 #include <assert.h>
 
 #include "base/memory.h"
@@ -54,4 +56,9 @@ void nsp_map_deinit(struct nsp_map *map)
 {
     free(map->entries);
     *map = (struct nsp_map){0};
+}
+
+uint64_t nsp_map_key_of(const char *text)
+{
+    return XXH3_64bits(text, strlen(text));
 }

@@ -36,6 +36,9 @@ static inline void *nsp_map_get_pointer(const struct nsp_map *map, uint64_t key)
     return (void *)(uintptr_t)nsp_map_get(map, key);
 }
 
+/* A hash of `text`, wide enough to stand for it. */
+uint64_t nsp_map_key_of(const char *text);
+
 void nsp_map_put(struct nsp_map *map, uint64_t key, uint64_t value);
 void nsp_map_remove(struct nsp_map *map, uint64_t key);
 

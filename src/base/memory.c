@@ -53,12 +53,18 @@ char *nsp_strdup(const char *text)
     return checked(strdup(text));
 }
 
+char *nsp_vformat(const char *format, va_list args)
+{
+    char *text = NULL;
+    int length = vasprintf(&text, format, args);
+    return checked(length < 0 ? NULL : text);
+}
+
 char *nsp_format(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    char *text = NULL;
-    int length = vasprintf(&text, format, args);
+    char *text = nsp_vformat(format, args);
     va_end(args);
-    return checked(length < 0 ? NULL : text);
+    return text;
 }

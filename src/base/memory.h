@@ -2,8 +2,11 @@
  * these returns NULL: check a size read from a file before allocating it. */
 #pragma once
 
+#include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define NSP_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
@@ -25,7 +28,14 @@ __attribute__((returns_nonnull)) void *nsp_alloc_aligned(size_t count, size_t si
 __attribute__((returns_nonnull)) void *nsp_resize(void *block, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *nsp_strdup(const char *text);
 __attribute__((returns_nonnull)) char *nsp_format(const char *format, ...) NSP_PRINTF(1, 2);
+__attribute__((returns_nonnull)) char *nsp_vformat(const char *format, va_list args)
+    NSP_PRINTF(1, 0);
 _Noreturn void nsp_out_of_memory(void);
+
+static inline bool nsp_starts_with(const char *text, const char *start)
+{
+    return !strncmp(text, start, strlen(start));
+}
 
 static inline void nsp_free_slot(void *slot)
 {

@@ -10,6 +10,14 @@ void *nsp_vector_grow(void *items, size_t *capacity, size_t count, size_t extra,
     return nsp_resize(items, *capacity, item_size);
 }
 
+bool nsp_strings_contain(const struct nsp_strings *strings, const char *text)
+{
+    NSP_EACH (string, strings)
+        if (!strcmp(*string, text))
+            return true;
+    return false;
+}
+
 void nsp_strings_release(struct nsp_strings *strings)
 {
     NSP_EACH (text, strings)

@@ -62,6 +62,18 @@
                                (vector)->count, sizeof *(vector)->items, compare)                  \
                      : NULL)
 
+/* The last of `count` sorted items whose leading address is at most `address`, else the first. */
+static inline size_t nsp_last_at_most(const void *items, size_t count, size_t item_size,
+                                      uint64_t address)
+{
+    size_t at = 0;
+    for (; count > 1; count -= count / 2) {
+        size_t middle = at + count / 2;
+        at = *(const uint64_t *)((const char *)items + middle * item_size) <= address ? middle : at;
+    }
+    return at;
+}
+
 /* Frees the storage and leaves the vector empty. */
 #define NSP_RELEASE(vector)                                                                        \
     (free((void *)(vector)->items), (void)memset(vector, 0, sizeof *(vector)))
@@ -76,6 +88,8 @@ __attribute__((returns_nonnull)) void *nsp_vector_grow(void *items, size_t *capa
                                                        size_t extra, size_t item_size);
 
 struct nsp_strings NSP_VECTOR(char *);
+
+bool nsp_strings_contain(const struct nsp_strings *strings, const char *text);
 
 /* Frees each string too. */
 void nsp_strings_release(struct nsp_strings *strings);

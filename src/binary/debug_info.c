@@ -303,9 +303,7 @@ static bool is_wanted(struct inline_search *search, const char *name)
         NO = 1,
         YES
     };
-    uint64_t hash = 0xcbf29ce484222325U; /* FNV-1a */
-    for (const char *c = name; *c; c++)
-        hash = (hash ^ (uint8_t)*c) * 0x100000001b3U;
+    uint64_t hash = nsp_map_key_of(name);
     if (!nsp_map_get(&search->answers, hash))
         nsp_map_put(&search->answers, hash, search->wanted(search->context, name) ? YES : NO);
     return nsp_map_get(&search->answers, hash) == YES;

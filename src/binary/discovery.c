@@ -4,11 +4,25 @@
 #include "binary/flow_scan.h"
 #include "x86/listing.h"
 
-/* Where the code that flows from `start` ends, or 0 if it runs into something else. Adds what it
- * calls to `callees`. */
-static uint64_t follow_code(const uint8_t *code, uint64_t start, uint64_t limit,
+/* The end of the stretch of unknown code that holds `address`, or 0 if that is no such code. */
+static uint64_t gap_end(const struct nsp_functions *functions, uint64_t address)
+{
+    const struct nsp_range *code = nsp_ranges_find(&functions->elf->code, address);
+    if (!code || nsp_functions_find(functions, address) != NSP_NO_FUNCTION)
+        return 0;
+    size_t next = nsp_functions_count_before(functions, address);
+    return next < functions->count ? NSP_MIN(functions->items[next].start, code->end) : code->end;
+}
+
+/* Where the unknown code that flows from `start` ends, or 0 if there is none or it runs into
+ * something else. Adds what it calls to `callees`. */
+static uint64_t follow_code(const struct nsp_functions *functions, uint64_t start,
                             struct nsp_addresses *callees)
 {
+    uint64_t limit = gap_end(functions, start);
+    if (!limit)
+        return 0;
+    const uint8_t *code = nsp_elf_reader_at(functions->elf, start).data;
     uint64_t reached = start;
     bool jumps_indirectly = false;
     for (struct nsp_line line = {.address = start, .code = code};
@@ -28,16 +42,6 @@ static uint64_t follow_code(const uint8_t *code, uint64_t start, uint64_t limit,
     return 0;
 }
 
-/* The end of the stretch of unknown code that holds `address`, or 0 if that is no such code. */
-static uint64_t gap_end(const struct nsp_functions *functions, uint64_t address)
-{
-    const struct nsp_range *code = nsp_ranges_find(&functions->elf->code, address);
-    if (!code || nsp_functions_find(functions, address) != NSP_NO_FUNCTION)
-        return 0;
-    size_t next = nsp_functions_count_before(functions, address);
-    return next < functions->count ? NSP_MIN(functions->items[next].start, code->end) : code->end;
-}
-
 static void add_called_in(const struct nsp_scan *scan, struct nsp_range gap,
                           struct nsp_addresses *callees)
 {
@@ -49,11 +53,6 @@ static void add_called_in(const struct nsp_scan *scan, struct nsp_range gap,
                  nsp_address_set_bits(&scan->called, at, (unsigned)NSP_MIN(gap.end - at, STRIDE));
              bits; bits &= bits - 1)
             NSP_PUSH(callees, at + (uint64_t)__builtin_ctzll(bits));
-}
-
-static int compare_starts(const void *a, const void *b)
-{
-    return NSP_COMPARE(((const struct nsp_range *)a)->start, ((const struct nsp_range *)b)->start);
 }
 
 void nsp_scan_discover(const struct nsp_scan *scan, struct nsp_ranges *found)
@@ -71,20 +70,18 @@ void nsp_scan_discover(const struct nsp_scan *scan, struct nsp_ranges *found)
     struct nsp_map seen = {0};
     while (callees.count) {
         uint64_t start = callees.items[--callees.count];
-        uint64_t limit = nsp_map_get(&seen, start) ? 0 : gap_end(functions, start);
-        if (!limit)
+        if (nsp_map_get(&seen, start))
             continue;
         nsp_map_put(&seen, start, 1);
         size_t trusted = callees.count;
-        uint64_t end =
-            follow_code(nsp_elf_reader_at(functions->elf, start).data, start, limit, &callees);
+        uint64_t end = follow_code(functions, start, &callees);
         if (end)
             NSP_PUSH(found, {start, end});
         else
             callees.count = trusted;
     }
     nsp_map_deinit(&seen);
-    NSP_SORT(found, compare_starts);
+    NSP_SORT(found, nsp_compare_ranges);
 }
 
 /* Such code may be called through a pointer. But so may a table be read, so it is never patched. */
@@ -95,10 +92,7 @@ void nsp_scan_list_unproven(struct nsp_functions *functions)
     NSP_EACH (symbol, &functions->symbols) {
         if (symbol->is_function || symbol->is_object || symbol->address < covered)
             continue;
-        uint64_t start = symbol->address, limit = gap_end(functions, start);
-        uint64_t end = limit ? follow_code(nsp_elf_reader_at(functions->elf, start).data, start,
-                                           limit, &callees)
-                             : 0;
+        uint64_t end = follow_code(functions, symbol->address, &callees);
         if (end) {
             NSP_PUSH(&functions->unproven, nsp_strdup(symbol->name));
             covered = end;

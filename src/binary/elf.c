@@ -13,7 +13,7 @@
 /* No user address is higher, even with five-level paging, so sums of two cannot wrap. */
 #define ADDRESS_LIMIT (UINT64_C(1) << 56)
 
-static int compare_ranges(const void *left, const void *right)
+int nsp_compare_ranges(const void *left, const void *right)
 {
     const struct nsp_range *a = left, *b = right;
     return NSP_COMPARE(a->start, b->start);
@@ -106,7 +106,7 @@ static void add_executable(const struct nsp_elf *elf, struct nsp_range range,
 
 static void make_disjoint(struct nsp_ranges *ranges)
 {
-    NSP_SORT(ranges, compare_ranges);
+    NSP_SORT(ranges, nsp_compare_ranges);
     size_t kept = 0;
     NSP_EACH (range, ranges) {
         if (kept && range->start < ranges->items[kept - 1].end)

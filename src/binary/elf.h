@@ -20,6 +20,9 @@ static inline bool nsp_range_holds(struct nsp_range range, uint64_t address)
     return address >= range.start && address < range.end;
 }
 
+/* By start, for NSP_SORT. */
+int nsp_compare_ranges(const void *left, const void *right);
+
 /* The one of `ranges`, which are sorted and disjoint, that holds `address`; NULL if none does. */
 static inline const struct nsp_range *nsp_ranges_find(const struct nsp_ranges *ranges,
                                                       uint64_t address)

@@ -216,7 +216,7 @@ static void forbid_guarded_code(struct nsp_functions *functions)
         return;
     NSP_EACH (function, functions)
         for (uint32_t i = 0; i < function->name_count; i++)
-            if (strncmp(function->names[i].name, "Builtins_", strlen("Builtins_")) == 0)
+            if (nsp_starts_with(function->names[i].name, "Builtins_"))
                 function->hazard = "V8 copies and checksums its builtins";
 }
 

@@ -156,20 +156,10 @@ void nsp_functions_deinit(struct nsp_functions *functions)
     NSP_RELEASE(functions);
 }
 
-/* The last of `count` sorted items whose leading address is at most `address`, else the first. */
-static size_t last_at_most(const void *items, size_t count, size_t item_size, uint64_t address)
-{
-    size_t at = 0;
-    for (; count > 1; count -= count / 2) {
-        size_t middle = at + count / 2;
-        at = *(const uint64_t *)((const char *)items + middle * item_size) <= address ? middle : at;
-    }
-    return at;
-}
-
 size_t nsp_functions_count_before(const struct nsp_functions *functions, uint64_t address)
 {
-    size_t at = last_at_most(functions->items, functions->count, sizeof *functions->items, address);
+    size_t at =
+        nsp_last_at_most(functions->items, functions->count, sizeof *functions->items, address);
     return at + (functions->count && functions->items[at].start <= address);
 }
 
@@ -224,7 +214,7 @@ const struct nsp_fde *nsp_functions_fde(const struct nsp_functions *functions, u
     if (!fdes->count)
         return NULL;
     const struct nsp_fde *fde =
-        &fdes->items[last_at_most(fdes->items, fdes->count, sizeof *fdes->items, address)];
+        &fdes->items[nsp_last_at_most(fdes->items, fdes->count, sizeof *fdes->items, address)];
     return nsp_range_holds(fde->range, address) ? fde : NULL;
 }
 

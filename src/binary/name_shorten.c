@@ -34,17 +34,12 @@ static bool is_word(char c)
            c == '$' || (c & 0x80);
 }
 
-static bool comes_next(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
-
 /* The length of the symbol after `operator`, if it could be taken for brackets. */
 static size_t operator_length(const char *text)
 {
     static const char *const symbols[] = {"<=>", "<<", ">>", "->", "<", ">", "()", "[]"};
     for (size_t i = 0; i < NSP_LENGTH(symbols); i++)
-        if (comes_next(text, symbols[i]))
+        if (nsp_starts_with(text, symbols[i]))
             return strlen(symbols[i]);
     return 0;
 }
@@ -55,7 +50,7 @@ static size_t scan_word(struct scanner *scanner, size_t start)
     size_t end = start;
     while (is_word(name[end]))
         end++;
-    if (end - start != strlen("operator") || !comes_next(name + start, "operator"))
+    if (end - start != strlen("operator") || !nsp_starts_with(name + start, "operator"))
         return end;
     scanner->in_conversion |= name[end] == ' ' && scanner->open.count == 1;
     return end + operator_length(name + end);
@@ -68,7 +63,7 @@ static bool starts_arguments(const char *name, size_t at)
     if (!at || (name[at] != '<' && name[at] != '('))
         return false;
     if (name[at - 1] == ':')
-        return name[at] == '<' && !comes_next(name + at, "<impl ");
+        return name[at] == '<' && !nsp_starts_with(name + at, "<impl ");
     if (name[at - 1] == ' ') /* Only in `operator< <T>`. */
         return at > 1 && name[at - 2] == '<';
     return !strchr("<([&", name[at - 1]);
@@ -95,9 +90,9 @@ static size_t scan_token(struct scanner *scanner, size_t at)
     const char *name = scanner->name, *opener = strchr(openers, name[at]);
     if (is_word(name[at]))
         return scan_word(scanner, at);
-    if (comes_next(name + at, "->"))
+    if (nsp_starts_with(name + at, "->"))
         return at + 2;
-    if (comes_next(name + at, "::")) {
+    if (nsp_starts_with(name + at, "::")) {
         if (!scanner->in_conversion && !starts_arguments(name, at + 2))
             NSP_PUSH(scanner->cuts,
                      {NSP_LAST(&scanner->open).path_start, at, scanner->open.count, true});

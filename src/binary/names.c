@@ -7,18 +7,13 @@
 
 #include "base/memory.h"
 
-static bool starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
-
 /* What follows a mangled Rust name. The legacy scheme has dots of its own, up to its hash. */
 static const char *rust_suffix(const char *symbol)
 {
     enum {
         HASH_DIGITS = 16
     };
-    if (starts_with(symbol, "_R"))
+    if (nsp_starts_with(symbol, "_R"))
         return strchrnul(symbol, '.');
     for (const char *hash = strstr(symbol, "17h"); hash; hash = strstr(hash + 1, "17h")) {
         const char *digits = hash + strlen("17h");
@@ -39,7 +34,7 @@ static char *demangle_rust(const char *symbol)
 static char *demangle_fortran(const char *symbol)
 {
     static const char separator[] = "_MOD_";
-    if (!starts_with(symbol, "__"))
+    if (!nsp_starts_with(symbol, "__"))
         return NULL;
     /* gfortran writes module names in lower case, which sets them apart from C's macro-like ones.
      */
@@ -82,7 +77,7 @@ static char *demangle_cxx(const char *symbol, bool typed)
 {
     /* Without parameters the demangler stops after the name, and so misses any suffix. */
     NSP_AUTO_FREE char *name =
-        starts_with(symbol, "_Z") ? cplus_demangle_v3(symbol, DMGL_ANSI) : NULL;
+        nsp_starts_with(symbol, "_Z") ? cplus_demangle_v3(symbol, DMGL_ANSI) : NULL;
     if (!name)
         return NULL;
     char *signature = typed ? cplus_demangle_v3(symbol, DMGL_ANSI | DMGL_PARAMS) : NULL;
@@ -90,7 +85,7 @@ static char *demangle_cxx(const char *symbol, bool typed)
         drop_return_type(signature, name);
         return signature;
     }
-    if (starts_with(symbol, "_ZT") || starts_with(symbol, "_ZGT"))
+    if (nsp_starts_with(symbol, "_ZT") || nsp_starts_with(symbol, "_ZGT"))
         drop_parameters(name);
     return nsp_format("%s%s", name, strchrnul(symbol, '.'));
 }
@@ -146,7 +141,7 @@ static size_t strip_suffix(const char *name, size_t length)
         return length;
     size_t start = (size_t)(dot - name);
     for (size_t i = 0; i < NSP_LENGTH(kinds); i++)
-        if (strlen(kinds[i]) == end - start && starts_with(dot, kinds[i]))
+        if (strlen(kinds[i]) == end - start && nsp_starts_with(dot, kinds[i]))
             return start;
     return length;
 }

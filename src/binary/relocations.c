@@ -139,10 +139,7 @@ void nsp_imports_read(const struct nsp_elf *elf, struct nsp_imports *imports)
 
 const struct nsp_import *nsp_imports_find(const struct nsp_imports *imports, uint64_t slot)
 {
-    struct nsp_import key = {.slot = slot};
-    if (!imports->count)
-        return NULL;
-    return bsearch(&key, imports->items, imports->count, sizeof key, compare_slots);
+    return NSP_SEARCH(imports, compare_slots, {.slot = slot});
 }
 
 /* Consumes `size` bytes if they come next. */

@@ -8,22 +8,15 @@
 
 #include "cli/text.h"
 
-void nsp_print_text(FILE *stream, const char *text)
+void nsp_tell(const char *message)
 {
-    NSP_AUTO_FREE char *harmless = nsp_text_harmless(text, true);
-    fputs(harmless, stream);
-}
-
-static void complain(const char *message)
-{
-    fputs("nanospan: ", stderr);
-    nsp_print_text(stderr, message);
-    fputc('\n', stderr);
+    NSP_AUTO_FREE char *harmless = nsp_text_harmless(message, true);
+    fprintf(stderr, "nanospan: %s\n", harmless);
 }
 
 int nsp_fail(struct nsp_error *err)
 {
-    complain(err->message);
+    nsp_tell(err->message);
     nsp_error_destroy(err);
     return 1;
 }
@@ -34,7 +27,7 @@ int nsp_usage_error(const char *command, const char *format, ...)
     va_start(args, format);
     NSP_AUTO_FREE char *message = nsp_vformat(format, args);
     va_end(args);
-    complain(message);
+    nsp_tell(message);
     fprintf(stderr, "Try 'nanospan %s%s--help'.\n", command ? command : "", command ? " " : "");
     return 2;
 }

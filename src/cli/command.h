@@ -28,8 +28,9 @@ int nsp_option_error(const char *command, int result, char **argv);
 /* Flushes stdout and returns `status`, or 1 after saying why the output was not all written. */
 int nsp_finish_output(int status);
 
-/* Prints untrusted text: control characters and bytes that are not UTF-8 come out as `\xNN`. */
-void nsp_print_text(FILE *stream, const char *text);
+/* Prints `nanospan: message` to stderr, from any thread. Control characters and bytes that are not
+ * UTF-8 come out as `\xNN`. */
+void nsp_tell(const char *message);
 
 /* One shell word, quoted only if it must be. The caller frees it. */
 char *nsp_shell_quote(const char *word);

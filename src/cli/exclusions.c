@@ -23,14 +23,6 @@ static char *pattern_for(const char *name)
     return nsp_format("%s<*%s", before, after);
 }
 
-static bool contains(const struct nsp_strings *strings, const char *text)
-{
-    NSP_EACH (string, strings)
-        if (!strcmp(*string, text))
-            return true;
-    return false;
-}
-
 static int by_falling_cost(const void *left, const void *right)
 {
     const struct nsp_function_row *a = left, *b = right;
@@ -58,7 +50,7 @@ struct nsp_exclusions nsp_exclusions_choose(struct nsp_view *view,
 
     NSP_EACH (row, &dearest) {
         NSP_AUTO_FREE char *pattern = pattern_for(nsp_view_name(view, row->function));
-        if (!contains(&chosen.patterns, pattern)) {
+        if (!nsp_strings_contain(&chosen.patterns, pattern)) {
             if (chosen.patterns.count == MOST_PATTERNS ||
                 chosen.saved_ns >= enough * chosen.whole_ns)
                 continue;

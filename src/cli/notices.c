@@ -83,8 +83,7 @@ static void add_limits(struct notices *notices, const struct nsp_summary *summar
     if (summary->unseen_ends)
         add(notices, "unseen_ends", NSP_NOTICE_REMARK,
             "%s call%s ended unseen, by a throw, a kill or a jump to untraced code; the error "
-            "bounds "
-            "allow for that.",
+            "bounds allow for that.",
             nsp_format_count(summary->unseen_ends).text, nsp_plural(summary->unseen_ends));
 }
 

@@ -2,6 +2,7 @@
 
 #include <getopt.h>
 
+#include "analysis/trie.h"
 #include "cli/command.h"
 #include "cli/units.h"
 
@@ -56,15 +57,6 @@ static const struct option long_options[] = {
     {0},
 };
 
-static void tell(const char *message)
-{
-    flockfile(stderr);
-    fputs("nanospan: ", stderr);
-    nsp_print_text(stderr, message);
-    fputc('\n', stderr);
-    funlockfile(stderr);
-}
-
 static void release_options(struct nsp_record_options *options)
 {
     NSP_RELEASE(&options->functions);
@@ -78,8 +70,7 @@ static struct nsp_error *parse_limit(int option, const char *text,
 {
     enum {
         SMALLEST_SIZE = 64 * 1024,
-        FEWEST_PATHS = 100,
-        MOST_PATHS = 2000000
+        FEWEST_PATHS = 100
     };
     if (option == MAX_SIZE) {
         NSP_TRY(nsp_parse_size(text, &options->max_size));
@@ -89,7 +80,7 @@ static struct nsp_error *parse_limit(int option, const char *text,
     uint64_t paths = 0;
     NSP_TRY(nsp_parse_count(text, &paths));
     options->max_nodes = (uint32_t)paths;
-    return paths < FEWEST_PATHS || paths > MOST_PATHS
+    return paths < FEWEST_PATHS || paths > NSP_MAX_NODES
                ? nsp_error_create("it must be from 100 to 2M")
                : NULL;
 }
@@ -141,7 +132,7 @@ static int parse(int argc, char **argv, struct nsp_record_options *options, bool
             break;
         case 'h':
             fputs(help, stdout);
-            return nsp_finish_output(0);
+            return 0;
         default:
             return nsp_option_error("record", option, argv);
         }
@@ -163,12 +154,13 @@ static void print_totals(const struct nsp_record_options *options,
         "wrote %s to %s; estimated overhead %s in hooks and %s in waits",
         nsp_format_size(totals->file_size).text, file, nsp_format_time(totals->overhead_ns).text,
         nsp_format_time(totals->paused_ns).text);
-    tell(wrote);
+    nsp_tell(wrote);
     if (totals->timeline_stopped)
-        tell("the timeline stopped at the size limit (--max-size); counts and times are still "
-             "exact");
+        nsp_tell("the timeline stopped at the size limit (--max-size); counts and times are still "
+                 "exact");
     if (totals->paths_folded)
-        tell("rare call paths were folded (--max-paths); each function's figures are still exact");
+        nsp_tell(
+            "rare call paths were folded (--max-paths); each function's figures are still exact");
     if (totals->lost_events)
         fprintf(stderr, "nanospan: %s events were lost\n",
                 nsp_format_count(totals->lost_events).text);
@@ -195,7 +187,7 @@ static void print_hint(const struct nsp_record_options *options,
             options->command[0], result->interpreter);
     }
     if (hint)
-        tell(hint);
+        nsp_tell(hint);
 }
 
 static void print_next_command(const char *output)
@@ -204,13 +196,13 @@ static void print_next_command(const char *output)
     NSP_AUTO_FREE char *next = strcmp(output, NSP_DEFAULT_TRACE) == 0
                                    ? nsp_strdup("next: nanospan report")
                                    : nsp_format("next: nanospan report %s", file);
-    tell(next);
+    nsp_tell(next);
 }
 
 int nsp_command_record(int argc, char **argv)
 {
     NSP_CLEANUP(release_options)
-    struct nsp_record_options options = {.output = NSP_DEFAULT_TRACE, .tell = tell};
+    struct nsp_record_options options = {.output = NSP_DEFAULT_TRACE, .tell = nsp_tell};
     bool quiet = false;
     int status = parse(argc, argv, &options, &quiet);
     if (status >= 0)

@@ -1,7 +1,6 @@
 #include "cli/rows.h"
 
 #include <math.h>
-#include <xxhash.h>
 
 #include "binary/names.h"
 #include "cli/text.h"
@@ -106,8 +105,7 @@ enum {
 
 static uint64_t name_key(struct nsp_view *view, uint32_t function)
 {
-    const char *name = nsp_view_name(view, function);
-    return XXH3_64bits(name, strlen(name));
+    return nsp_map_key_of(nsp_view_name(view, function));
 }
 
 void nsp_rows_expect(struct nsp_rows *rows, uint32_t function)
@@ -157,7 +155,7 @@ static void add_marks(struct nsp_rows *rows, const struct nsp_row *row)
 
 static void add_source(struct nsp_table *table, const struct nsp_trace_function *function)
 {
-    NSP_AUTO_FREE char *source = nsp_strdup(function ? nsp_file_name(function->file) : "");
+    NSP_AUTO_FREE char *source = nsp_strdup(function ? basename(function->file) : "");
     if (function && *source && function->line)
         nsp_text_append(&source, ":", "%u", function->line);
     nsp_table_add(table, source);

@@ -4,14 +4,6 @@
 #include <string.h>
 #include <wchar.h>
 
-char *nsp_vformat(const char *format, va_list args)
-{
-    char *text = NULL;
-    if (vasprintf(&text, format, args) < 0)
-        nsp_out_of_memory();
-    return text;
-}
-
 size_t nsp_utf8_decode(const char *text, uint32_t *code_point)
 {
     static const uint32_t shortest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
@@ -109,10 +101,4 @@ void nsp_text_append(char **text, const char *separator, const char *format, ...
     va_end(args);
     NSP_AUTO_FREE char *before = *text;
     *text = before ? nsp_format("%s%s%s", before, separator, part) : nsp_strdup(part);
-}
-
-const char *nsp_file_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
 }

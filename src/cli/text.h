@@ -8,9 +8,6 @@
 
 #include "base/memory.h"
 
-/* nsp_format for a va_list. */
-char *nsp_vformat(const char *format, va_list args) NSP_PRINTF(1, 0);
-
 /* The length of the UTF-8 character that `text` starts with, or 0 if it is malformed. */
 size_t nsp_utf8_decode(const char *text, uint32_t *code_point);
 
@@ -37,9 +34,6 @@ char *nsp_glob_quote(const char *name);
 
 /* Grows *text, which starts as NULL and is the caller's to free. `separator` goes between parts. */
 void nsp_text_append(char **text, const char *separator, const char *format, ...) NSP_PRINTF(3, 4);
-
-/* What follows the last slash; borrowed. */
-const char *nsp_file_name(const char *path);
 
 /* "s" unless `count` is 1. */
 static inline const char *nsp_plural(uint64_t count)

@@ -174,7 +174,7 @@ const char *nsp_view_name(struct nsp_view *view, uint32_t function)
 
 const char *nsp_view_module(const struct nsp_view *view, uint32_t module)
 {
-    return nsp_file_name(view->summary->catalog->modules.items[module].path);
+    return basename(view->summary->catalog->modules.items[module].path);
 }
 
 char *nsp_view_command_line(const struct nsp_view *view)

@@ -86,11 +86,10 @@ void nsp_pool_deinit(struct nsp_pool *pool)
     nsp_close_slot(&pool->fd);
 }
 
-bool nsp_pool_issue(struct nsp_pool *pool, uint32_t count)
+void nsp_pool_issue(struct nsp_pool *pool, uint32_t count)
 {
     while (pool->issued < NSP_MIN(count, (uint32_t)NSP_RT_BLOCKS))
         nsp_rt_set_bit(pool->shared->free_blocks, pool->issued++);
-    return count <= NSP_RT_BLOCKS;
 }
 
 static void publish_returned(struct nsp_pool *pool)

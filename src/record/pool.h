@@ -28,8 +28,8 @@ void nsp_pool_deinit(struct nsp_pool *pool);
 /* Tells every traced process to stop recording and run on. */
 void nsp_pool_abandon(struct nsp_pool *pool);
 
-/* Puts fresh blocks into circulation until there are `count`. False if there are not that many. */
-bool nsp_pool_issue(struct nsp_pool *pool, uint32_t count);
+/* Puts fresh blocks into circulation until there are `count`, or all of them. */
+void nsp_pool_issue(struct nsp_pool *pool, uint32_t count);
 
 /* Clears the block's first `used` records for nsp_pool_feed to offer. */
 void nsp_pool_return_block(struct nsp_pool *pool, uint32_t block, uint32_t used);

@@ -78,7 +78,7 @@ static char *without_arguments(const char *name)
 {
     char *bare = nsp_strdup(name), *end = bare;
     size_t depth = 0;
-    for (; *name && (depth || strncmp(name, "::operator", strlen("::operator")) != 0); name++) {
+    for (; *name && (depth || !nsp_starts_with(name, "::operator")); name++) {
         depth += *name == '<';
         if (!depth)
             *end++ = *name;
@@ -185,10 +185,7 @@ static void add_host(void *context, const char *name, const char *host)
     (void)name;
     struct nsp_strings *hosts = &((struct inlined_search *)context)->hosts;
     NSP_AUTO_FREE char *plain = nsp_name_plain(host);
-    NSP_EACH (known, hosts)
-        if (strcmp(*known, plain) == 0)
-            return;
-    if (hosts->count < 1000)
+    if (hosts->count < 1000 && !nsp_strings_contain(hosts, plain))
         NSP_PUSH(hosts, nsp_strdup(plain));
 }
 

@@ -1,7 +1,6 @@
 #include "record/session.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 
 void nsp_session_lock(struct nsp_session *session)
 {
@@ -15,25 +14,16 @@ void nsp_session_unlock(struct nsp_session *session)
     pthread_mutex_unlock(&session->lock);
 }
 
-NSP_PRINTF(1, 0) static char *compose(const char *format, va_list args)
-{
-    char *text = NULL;
-    if (vasprintf(&text, format, args) < 0)
-        nsp_out_of_memory();
-    return text;
-}
-
 void nsp_session_note(struct nsp_session *session, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    char *note = compose(format, args);
+    char *note = nsp_vformat(format, args);
     va_end(args);
-    NSP_EACH (told, &session->notes)
-        if (strcmp(*told, note) == 0) {
-            free(note);
-            return;
-        }
+    if (nsp_strings_contain(&session->notes, note)) {
+        free(note);
+        return;
+    }
     NSP_PUSH(&session->notes, note);
     session->options->tell(note);
     nsp_session_lock(session);
@@ -45,7 +35,7 @@ void nsp_session_tell(const struct nsp_session *session, const char *format, ...
 {
     va_list args;
     va_start(args, format);
-    NSP_AUTO_FREE char *message = compose(format, args);
+    NSP_AUTO_FREE char *message = nsp_vformat(format, args);
     va_end(args);
     session->options->tell(message);
 }

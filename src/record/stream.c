@@ -1,8 +1,7 @@
 #include "record/stream.h"
 
 enum {
-    NO_BLOCK = NSP_RT_BLOCKS,
-    MOST_HOLES = 64
+    NO_BLOCK = NSP_RT_BLOCKS
 };
 
 void nsp_stream_init(struct nsp_stream *stream, struct nsp_pool *pool, uint32_t thread)

@@ -67,10 +67,12 @@ static void note_unfollowed(struct nsp_session *session, pid_t tid, uint64_t pat
 
 static void watch_exec(struct supervisor *supervisor, pid_t tid, uint64_t path)
 {
-    struct nsp_error *err = find_watch(supervisor, tid) ? NULL : nsp_tracee_watch_exec(tid);
-    if (!err && !find_watch(supervisor, tid))
+    if (find_watch(supervisor, tid))
+        return;
+    struct nsp_error *err = nsp_tracee_watch_exec(tid);
+    if (!err)
         NSP_PUSH(&supervisor->watches, {.tid = tid});
-    else if (err && err->code != ESRCH)
+    else if (err->code != ESRCH)
         note_unfollowed(supervisor->session, tid, path,
                         "a debugger holds its process, or ptrace is not allowed");
     nsp_error_destroy(err);

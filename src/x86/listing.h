@@ -50,8 +50,5 @@ static inline uint64_t nsp_line_operand(const struct nsp_line *line)
 /* The index of the last of `count` lines that starts at or before `address`, else 0. */
 static inline size_t nsp_lines_find(const struct nsp_line *lines, size_t count, uint64_t address)
 {
-    size_t at = 0;
-    for (; count > 1; count -= count / 2)
-        at = lines[at + count / 2].address <= address ? at + count / 2 : at;
-    return at;
+    return nsp_last_at_most(lines, count, sizeof *lines, address);
 }
