@@ -30,6 +30,11 @@ def build(tmp_path_factory):
 
 
 @pytest.fixture
+def pipeline(build):
+    return build("pipeline.c")
+
+
+@pytest.fixture
 def nanospan(request, tmp_path):
     with Nanospan(request.config.getoption("nanospan").resolve(), tmp_path) as tool:
         yield tool

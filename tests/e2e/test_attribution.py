@@ -55,7 +55,7 @@ def test_library_that_is_overwritten_keeps_its_names(build, nanospan, tmp_path):
         build("hot_reload.c"),
         plugin,
     ]
-    assert nanospan.finish(nanospan.start(*command)).returncode == 0
+    assert nanospan.execute(*command).returncode == 0
     nanospan.load().check_calls(plugin_step=1)
 
 

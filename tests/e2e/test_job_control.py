@@ -9,7 +9,7 @@ import pytest
 
 def test_signals_to_the_group_reach_the_program_once(build, nanospan):
     command = [nanospan.executable, "record", "--", build("job.c"), "signal_own_group"]
-    result = nanospan.finish(nanospan.start(*command))
+    result = nanospan.execute(*command)
     assert (result.returncode, result.stdout) == (0, "received 3\n")
     nanospan.load().check_calls(count_signal=3)
 

@@ -11,11 +11,6 @@ from traces import slept
 MAZE_CALLS = {"branch": 9 * 65536, **dict.fromkeys(["north", "east", "south", "west"], 2 * 65536)}
 
 
-@pytest.fixture
-def pipeline(build):
-    return build("pipeline.c")
-
-
 def test_short_leaf_is_counted_but_not_timed(nanospan, pipeline):
     trace = nanospan.record(pipeline, "rows")
     trace.check_callers(tiny={"store_row": 20}, parse_field={"parse_row": 60})

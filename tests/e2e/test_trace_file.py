@@ -12,11 +12,6 @@ from building import require
 VIEWS = ["report", "tree", "info"]
 
 
-@pytest.fixture
-def pipeline(build):
-    return build("pipeline.c")
-
-
 def test_trace_is_private(nanospan, pipeline, tmp_path):
     nanospan.record(pipeline, "rows", umask=0)
     assert stat.S_IMODE((tmp_path / "nanospan.data").stat().st_mode) == 0o600

@@ -1,7 +1,6 @@
 /* Calls whose parent, or whose end, is easily mistaken. Each scenario spends 30 ms in `rest`. */
-#include "program.h"
+#include "signals.h"
 
-#include <signal.h>
 #include <ucontext.h>
 
 TRACED void rest(void)
@@ -54,7 +53,7 @@ TRACED void signalled_then_yields(void)
 TRACED void signal_in_coroutine(void)
 {
     static char stack[1 << 16];
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_user_signal}, NULL);
+    on_signal(SIGUSR1, on_user_signal, 0);
     getcontext(&coroutine);
     coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
     makecontext(&coroutine, signalled_then_yields, 0);

@@ -3,8 +3,8 @@
 
 #include "analysis/recording.h"
 #include "analysis/summary.h"
+#include "scratch.h"
 #include "trace/random_events.h"
-#include "trace/scratch.h"
 
 #define TRACE_PATH "trace"
 #define STEP_NS 10.0

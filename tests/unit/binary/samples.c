@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <gnu/libc-version.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -10,34 +9,9 @@
 #include "binary/elf_files.h"
 #include "binary/symbols.h"
 
-int samples_enter(void **state)
-{
-    const char *parent = getenv("TMPDIR");
-    char *folder = nsp_format("%s/nanospan-test-XXXXXX", parent ? parent : P_tmpdir);
-    if (!mkdtemp(folder) || chdir(folder)) {
-        free(folder);
-        return -1;
-    }
-    *state = folder;
-    return 0;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    return remove(path);
-}
-
-int samples_leave(void **state)
-{
-    NSP_AUTO_FREE char *folder = *state;
-    return !folder || chdir("/") || nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
-
 void sample_write(const char *path, const char *text)
 {
-    NSP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
+    write_whole(path, text, strlen(text));
 }
 
 static bool succeeds(const char *command)
@@ -47,12 +21,11 @@ static bool succeeds(const char *command)
 
 void sample_run(const char *format, ...)
 {
-    NSP_AUTO_FREE char *command = NULL;
     va_list args;
     va_start(args, format);
-    int length = vasprintf(&command, format, args);
+    NSP_AUTO_FREE char *command = nsp_vformat(format, args);
     va_end(args);
-    if (length < 0 || !succeeds(command))
+    if (!succeeds(command))
         fail_msg("failed: %s", command);
 }
 
@@ -62,17 +35,6 @@ void sample_require(const char *program)
     snprintf(command, sizeof command, "%s --version >/dev/null 2>&1", program);
     if (!succeeds(command))
         skip();
-}
-
-struct nsp_bytes sample_load(const char *path)
-{
-    NSP_AUTO_CLOSE int fd = open(path, O_RDONLY);
-    assert_true(fd >= 0);
-    struct nsp_bytes bytes = {0};
-    uint8_t block[4096];
-    for (ssize_t size = 0; (size = read(fd, block, sizeof block)) > 0;)
-        nsp_put_bytes(&bytes, block, (size_t)size);
-    return bytes;
 }
 
 struct nsp_error *sample_open_bytes(const void *data, size_t size, struct nsp_elf **out)
@@ -92,7 +54,7 @@ struct nsp_elf *sample_open(const char *path)
 
 struct nsp_elf *sample_open_without_sections(const char *path)
 {
-    NSP_AUTO_VECTOR struct nsp_bytes bytes = sample_load(path);
+    NSP_AUTO_VECTOR struct nsp_bytes bytes = read_whole(path);
     Elf64_Ehdr *header = (Elf64_Ehdr *)bytes.items;
     if (bytes.count >= sizeof *header)
         header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
@@ -134,7 +96,7 @@ static struct nsp_ranges list_targets(const char *path, const char *prefix)
     }
     NSP_EACH (section, &image->sections) {
         uint64_t start = section->header.sh_offset, size = section->header.sh_size;
-        if (size && !strncmp(section->name, prefix, strlen(prefix)))
+        if (size && nsp_starts_with(section->name, prefix))
             NSP_PUSH(&targets, {start, start + size});
     }
     return targets;
@@ -156,7 +118,7 @@ void sample_damage(const char *path, const char *prefix, void (*check)(const str
         CUT_EVERY = 10
     };
     static const uint8_t extremes[] = {0, 1, 0x7f, 0x80, 0xff};
-    NSP_AUTO_VECTOR struct nsp_bytes whole = sample_load(path);
+    NSP_AUTO_VECTOR struct nsp_bytes whole = read_whole(path);
     NSP_AUTO_VECTOR struct nsp_ranges targets = list_targets(path, prefix);
     NSP_AUTO_FREE uint8_t *copy = nsp_alloc(whole.count, 1);
     uint64_t seed = 1;

@@ -1,14 +1,10 @@
 /* ELF files for tests: compiled on the spot in a temporary folder, and damaged on purpose. */
 #pragma once
 
-#include "testing.h"
+#include "scratch.h"
 
 #include "base/bytes.h"
 #include "binary/elf.h"
-
-/* A group's setup and teardown. Between them, the working directory is the temporary folder. */
-int samples_enter(void **state);
-int samples_leave(void **state);
 
 void sample_write(const char *path, const char *text);
 
@@ -18,7 +14,6 @@ void sample_run(const char *format, ...) NSP_PRINTF(1, 2);
 /* Skips the test if `program` is not installed. */
 void sample_require(const char *program);
 
-struct nsp_bytes sample_load(const char *path);
 struct nsp_error *sample_open_bytes(const void *data, size_t size, struct nsp_elf **out);
 
 /* These must succeed. */

@@ -25,7 +25,7 @@ static const char second_source[] = "#include \"include/a.h\"\n"
 
 static int set_up(void **state)
 {
-    if (samples_enter(state))
+    if (scratch_enter(state))
         return -1;
     sample_run("mkdir include");
     sample_write("include/a.h", header);
@@ -213,5 +213,5 @@ int main(void)
         cmocka_unit_test(inlined_copies_name_their_hosts),
         cmocka_unit_test(damage_keeps_the_invariants),
     };
-    return cmocka_run_group_tests(tests, set_up, samples_leave);
+    return cmocka_run_group_tests(tests, set_up, scratch_leave);
 }

@@ -32,7 +32,7 @@ static const char cxx[] = "struct Guard { ~Guard(); }; void risky();\n"
 
 static int set_up(void **state)
 {
-    if (samples_enter(state))
+    if (scratch_enter(state))
         return -1;
     sample_write("a.s", assembly);
     sample_write("b.cc", cxx);
@@ -195,5 +195,5 @@ int main(void)
         cmocka_unit_test(compiled_landing_pads_lie_in_their_function),
         cmocka_unit_test(damage_keeps_the_invariants),
     };
-    return cmocka_run_group_tests(tests, set_up, samples_leave);
+    return cmocka_run_group_tests(tests, set_up, scratch_leave);
 }

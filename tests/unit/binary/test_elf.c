@@ -5,7 +5,7 @@
 
 static int set_up(void **state)
 {
-    if (samples_enter(state))
+    if (scratch_enter(state))
         return -1;
     sample_write("a.c", "int puts(const char *); int main(void) { return puts(\"hello\"); }");
     sample_run("gcc -g -fPIE -pie -Wl,--build-id=0x0123abcd a.c -o pie");
@@ -86,7 +86,7 @@ static void segments_stand_in_for_missing_sections(void **state)
 
 static void assert_refused_with(size_t offset, uint8_t byte, const char *words)
 {
-    NSP_AUTO_VECTOR struct nsp_bytes bytes = sample_load("pie");
+    NSP_AUTO_VECTOR struct nsp_bytes bytes = read_whole("pie");
     bytes.items[offset] = byte;
     struct nsp_elf *elf = NULL;
     assert_error_says(sample_open_bytes(bytes.items, bytes.count, &elf), words);
@@ -127,5 +127,5 @@ int main(void)
         cmocka_unit_test(other_files_are_refused_with_the_reason),
         cmocka_unit_test(damage_keeps_the_invariants),
     };
-    return cmocka_run_group_tests(tests, set_up, samples_leave);
+    return cmocka_run_group_tests(tests, set_up, scratch_leave);
 }

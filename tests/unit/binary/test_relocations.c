@@ -15,7 +15,7 @@ static const char source[] = "int puts(const char *);\n"
 
 static int set_up(void **state)
 {
-    if (samples_enter(state))
+    if (scratch_enter(state))
         return -1;
     sample_write("a.c", source);
     return 0;
@@ -127,5 +127,5 @@ int main(void)
         cmocka_unit_test(lld_plt_entries_lead_to_imports),
         cmocka_unit_test(damage_keeps_the_invariants),
     };
-    return cmocka_run_group_tests(tests, set_up, samples_leave);
+    return cmocka_run_group_tests(tests, set_up, scratch_leave);
 }

@@ -18,7 +18,7 @@ static const char source[] =
 
 static int set_up(void **state)
 {
-    if (samples_enter(state))
+    if (scratch_enter(state))
         return -1;
     sample_write("a.c", source);
     sample_write("versions", "V1 { global: *; };");
@@ -50,7 +50,7 @@ static void assert_aliases(const struct nsp_elf *elf, const char *name, const ch
         }
     }
     nsp_put_string(&names, "(end)");
-    if (strncmp((char *)names.items, start, strlen(start)) != 0)
+    if (!nsp_starts_with((char *)names.items, start))
         fail_msg("wanted %s, got %s", start, (char *)names.items);
 }
 
@@ -172,5 +172,5 @@ int main(void)
         cmocka_unit_test(debug_file_is_found_by_build_id),
         cmocka_unit_test(damage_keeps_the_invariants),
     };
-    return cmocka_run_group_tests(tests, set_up, samples_leave);
+    return cmocka_run_group_tests(tests, set_up, scratch_leave);
 }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "cli/text.h"
+#include "scratch.h"
 
 enum {
     STEP_NS = 10,
@@ -12,30 +13,25 @@ enum {
 
 /* What the borrowed results point into. */
 static struct {
-    char *directory, *out, *err, *line;
+    char *out, *err, *line;
     json_t *json;
 } held;
 
 int enter_scratch(void **state)
 {
-    (void)state;
-    const char *parent = getenv("TMPDIR");
-    held.directory = nsp_format("%s/nanospan-cli-XXXXXX", parent ? parent : "/tmp");
-    return !mkdtemp(held.directory) || chdir(held.directory) || setenv("LC_ALL", "C", 1);
+    return scratch_enter(state) || setenv("LC_ALL", "C", 1);
 }
 
 int leave_scratch(void **state)
 {
-    (void)state;
+    NSP_AUTO_FREE char *directory = *state;
     unlink(NSP_DEFAULT_TRACE);
     unlink(NSP_DEFAULT_TRACE ".old");
-    int result = rmdir(held.directory);
-    free(held.directory);
     free(held.out);
     free(held.err);
     free(held.line);
     json_decref(held.json);
-    return result;
+    return rmdir(directory); /* Fails if a view left a file behind. */
 }
 
 struct nsp_recording_options script_options(double hook_ns)

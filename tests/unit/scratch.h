@@ -1,7 +1,7 @@
 /* A temporary directory that a group of tests runs in, and whole-file helpers. */
 #pragma once
 
-#include <dirent.h>
+#include <ftw.h>
 #include <stdio.h>
 
 #include "base/bytes.h"
@@ -15,16 +15,17 @@ static inline int scratch_enter(void **state)
     return mkdtemp(path) ? chdir(path) : -1;
 }
 
+static inline int scratch_remove(const char *path, const struct stat *status, int type,
+                                 struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    return remove(path);
+}
+
 static inline int scratch_leave(void **state)
 {
     NSP_AUTO_FREE char *path = *state;
-    DIR *directory = opendir(path);
-    if (!directory)
-        return -1;
-    for (struct dirent *entry = readdir(directory); entry; entry = readdir(directory))
-        unlinkat(dirfd(directory), entry->d_name, 0);
-    closedir(directory);
-    return chdir("/") || rmdir(path);
+    return chdir("/") || nftw(path, scratch_remove, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 static inline struct nsp_bytes read_whole(const char *path)
