@@ -46,6 +46,14 @@ def test_unusual_threads(build, nanospan, scenario, compiler):
     nanospan.record(build("threads.c", "-O2 -pthread", compiler), scenario).check_tallies()
 
 
+def test_each_thread_has_its_own_tree(build, nanospan):
+    trace = nanospan.record(build("threads.c"), "named")
+    for thread in trace.info["threads"]:
+        nodes = nanospan.json("tree", "--thread", str(thread["tid"]))["nodes"]
+        assert sum(node["calls"] for node in nodes) == thread["calls"]
+        assert ("main" in {node["name"] for node in nodes}) == (thread["tid"] == thread["pid"])
+
+
 def test_threads_are_listed_and_their_times_summed(build, nanospan):
     trace = nanospan.record(build("threads.c"), "named")
     threads = trace.info["threads"]

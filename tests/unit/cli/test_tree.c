@@ -160,6 +160,35 @@ static void overloads_show_their_parameters(void **state)
     assert_string_equal(text, "scale(int)\nscale(double)\nshift\n");
 }
 
+static void one_thread_shows_its_own_calls(void **state)
+{
+    (void)state;
+    static const struct {
+        uint32_t tid;
+        const char *outer, *inner;
+    } others[] = {{102, "first", "read"}, {103, "other", "idle"}, {102, "second", "write"}};
+    struct script script = script_sample(0);
+    for (size_t i = 0; i < NSP_LENGTH(others); i++) {
+        nsp_track_end(script.track, "app");
+        script.track = nsp_track_begin(script.recording, 100, others[i].tid, "app", 0);
+        script_enter(&script, 0, script_function(&script, others[i].outer));
+        script_call(&script, script_function(&script, others[i].inner), 1000);
+        script_leave(&script, 1000);
+    }
+    script_end(&script, 0);
+
+    const char *out = RUN(tree, "--thread", "102").out;
+    NSP_AUTO_FREE char *text = drawing(out);
+    assert_string_equal(text, "first\n`-read\nsecond\n`-write\n");
+    assert_says(out, "4 calls of thread 102");
+    json_t *nodes = json_object_get(parse_json(RUN(tree, "--thread", "103", "--json")), "nodes");
+    assert_int_equal(json_array_size(nodes), 2);
+    assert_int_equal(integer_at(json_array_get(nodes, 0), "total_ns"), 2000);
+    struct outcome absent = RUN(tree, "--thread", "104");
+    assert_int_equal(absent.status, 1);
+    assert_says(absent.err, "has no thread 104");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -171,6 +200,7 @@ int main(void)
         cmocka_unit_test(deep_tree_stays_narrow),
         cmocka_unit_test(long_recursion_shows_its_ends),
         cmocka_unit_test(overloads_show_their_parameters),
+        cmocka_unit_test(one_thread_shows_its_own_calls),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }
