@@ -191,7 +191,8 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
     enum nsp_event_kind kind = event->kind;
     bool timed = kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK;
     const struct nsp_frame *top = &NSP_LAST(&stack->frames);
-    if (timed || kind == NSP_EVENT_ELAPSE) {
+    if (timed || kind == NSP_EVENT_ELAPSE || kind == NSP_EVENT_BLOCKED ||
+        kind == NSP_EVENT_PREEMPTED) {
         if (event->value >= stack->costs->long_gap && !(top->flags & FRAME_ROOT))
             nsp_doubt_add(&node_of(stack, top)->self_doubt, doubt_of_wait(event->value));
         stack->now =

@@ -40,6 +40,7 @@ struct nsp_recording {
     struct nsp_bytes records;  /* For the next catalog chunk. */
     bool names_pending;        /* They must precede the next chunk that has function numbers. */
     struct nsp_map notes;      /* Their hashes. */
+    struct nsp_map roots, triggers;
     uint32_t module_count, function_count;
     uint64_t track_count;
     uint64_t max_size;
@@ -114,12 +115,12 @@ struct nsp_error *nsp_recording_create(const struct nsp_recording_options *optio
     struct nsp_recording *recording = nsp_alloc(1, sizeof *recording);
     recording->writer = writer;
     recording->timing.clock = options->clock;
-    recording->max_size = options->max_size;
-    if (!options->max_size) {
+    recording->max_size = options->keep.max_size;
+    if (!options->keep.max_size) {
         uint64_t half_free = nsp_writer_free_space(writer) / 2;
         recording->max_size = NSP_MIN(half_free, DEFAULT_MAX_SIZE);
     }
-    nsp_profile_init(&recording->profile, options->max_nodes);
+    nsp_profile_init(&recording->profile, options->keep.max_nodes);
     nsp_hook_costs_init(&recording->profile.costs, &options->overhead, options->clock.step_ns);
     recording->profile.sink = write_thread_tree;
     recording->profile.sink_context = recording;
@@ -217,6 +218,16 @@ uint32_t nsp_recording_add_function(struct nsp_recording *recording, uint32_t mo
     return recording->function_count++;
 }
 
+void nsp_recording_add_root(struct nsp_recording *recording, uint32_t function)
+{
+    nsp_map_put(&recording->roots, function, 1);
+}
+
+void nsp_recording_add_trigger(struct nsp_recording *recording, uint32_t function, uint64_t ns)
+{
+    nsp_map_put(&recording->triggers, function, ns + 1);
+}
+
 void nsp_recording_locate_function(struct nsp_recording *recording, uint32_t function,
                                    const char *file, uint32_t line)
 {
@@ -238,6 +249,17 @@ void nsp_recording_add_note(struct nsp_recording *recording, const char *note)
         return;
     nsp_map_put(&recording->notes, hash, 1);
     nsp_put_note(records_of(recording), note);
+}
+
+void nsp_recording_add_scheduling(struct nsp_recording *recording)
+{
+    nsp_put_scheduling(records_of(recording));
+}
+
+void nsp_recording_add_record(struct nsp_recording *recording, const struct nsp_bytes *record)
+{
+    nsp_put_bytes(records_of(recording), record->items, record->count);
+    recording->names_pending = true;
 }
 
 void nsp_recording_add_lost(struct nsp_recording *recording, uint64_t events)
@@ -389,6 +411,8 @@ struct nsp_error *nsp_recording_finish(struct nsp_recording *recording, int stat
 
     nsp_profile_deinit(profile);
     nsp_map_deinit(&recording->notes);
+    nsp_map_deinit(&recording->roots);
+    nsp_map_deinit(&recording->triggers);
     NSP_RELEASE(&recording->records);
     free(recording);
     return err;

@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "trace/catalog.h"
 #include "trace/event.h"
@@ -16,13 +17,24 @@
 struct nsp_recording;
 struct nsp_track; /* One thread's events. */
 
+/* What to keep of the events. A zeroed one keeps all, within the default limits. */
+struct nsp_keeping {
+    uint64_t max_size;  /* Bytes of file at which the timeline stops, or of window in memory. */
+    uint32_t max_nodes; /* Call paths held at once. */
+    bool profile;       /* No timeline. */
+    uint64_t min_ns;    /* Shorter calls are left out of the timeline. */
+    uint64_t window_ns; /* Only this much of the end is kept. */
+    /* Calls that fail these are left out of the statistics too. */
+    uint64_t depth;
+    bool rooted; /* Only roots, and what they call. */
+};
+
 struct nsp_recording_options {
     const char *path;
     char *const *command; /* NULL-terminated. */
     struct nsp_clock clock;
     struct nsp_overhead overhead;
-    uint64_t max_size; /* Bytes of file at which the timeline stops; 0 chooses by the free space. */
-    uint32_t max_nodes; /* Call paths held at once; 0 chooses the default. */
+    struct nsp_keeping keep;
 };
 
 /* What the recorder's closing lines say. */
@@ -54,6 +66,10 @@ uint32_t nsp_recording_add_module(struct nsp_recording *recording, const char *p
 uint32_t nsp_recording_add_function(struct nsp_recording *recording, uint32_t module,
                                     const char *symbol, uint64_t address, bool counted);
 
+/* Each comes before the function's first event. */
+void nsp_recording_add_root(struct nsp_recording *recording, uint32_t function);
+void nsp_recording_add_trigger(struct nsp_recording *recording, uint32_t function, uint64_t ns);
+
 void nsp_recording_locate_function(struct nsp_recording *recording, uint32_t function,
                                    const char *file, uint32_t line);
 
@@ -63,6 +79,12 @@ void nsp_recording_add_skipped(struct nsp_recording *recording, uint32_t module,
 
 /* A sentence for every view to show, about something that was not traced. Repeats are dropped. */
 void nsp_recording_add_note(struct nsp_recording *recording, const char *note);
+
+/* Says that the events will tell when threads are off their CPUs. */
+void nsp_recording_add_scheduling(struct nsp_recording *recording);
+
+/* Appends a record, as trace/records.h makes them, to the catalog before any more events. */
+void nsp_recording_add_record(struct nsp_recording *recording, const struct nsp_bytes *record);
 
 void nsp_recording_add_lost(struct nsp_recording *recording, uint64_t events);
 

@@ -2,6 +2,7 @@
  * and returns the exit status. */
 #pragma once
 
+#include <getopt.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -20,10 +21,22 @@ int nsp_fail(struct nsp_error *err);
  */
 int nsp_usage_error(const char *command, const char *format, ...) NSP_PRINTF(2, 3);
 
-/* The usage error for a `result` of '?' or ':' from getopt_long, called with opterr = 0 and an
- * option string that starts with ':' (after any '+'). Options with no short form need values above
- * 255. */
-int nsp_option_error(const char *command, int result, char **argv);
+enum {
+    NSP_OPERAND = 1, /* In place of an option. */
+    NSP_GO_ON = -1,  /* In place of an exit status. */
+};
+
+struct nsp_syntax {
+    const char *help;
+    const char *letters;          /* As for getopt, without `h`. */
+    const struct option *options; /* Without `help`. Those with no letter have values above 255. */
+    /* An error is reported as a usage error of that option. */
+    struct nsp_error *(*take)(void *settings, int option, const char *value);
+    bool runs_command; /* Options end at the first operand, whose index is left in `optind`. */
+};
+
+/* Returns NSP_GO_ON, or the exit status after printing the help or a usage error. */
+int nsp_parse_arguments(const struct nsp_syntax *syntax, void *settings, int argc, char **argv);
 
 /* Flushes stdout and returns `status`, or 1 after saying why the output was not all written. */
 int nsp_finish_output(int status);
@@ -31,6 +44,3 @@ int nsp_finish_output(int status);
 /* Prints `nanospan: message` to stderr, from any thread. Control characters and bytes that are not
  * UTF-8 come out as `\xNN`. */
 void nsp_tell(const char *message);
-
-/* One shell word, quoted only if it must be. The caller frees it. */
-char *nsp_shell_quote(const char *word);

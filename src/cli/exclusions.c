@@ -1,6 +1,6 @@
 #include "cli/exclusions.h"
 
-#include "cli/text.h"
+#include "text/text.h"
 
 enum {
     MOST_PATTERNS = 10,

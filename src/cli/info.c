@@ -4,8 +4,8 @@
 #include "cli/command.h"
 #include "cli/notices.h"
 #include "cli/table.h"
-#include "cli/text.h"
-#include "cli/units.h"
+#include "text/text.h"
+#include "text/units.h"
 
 static const char help[] =
     "Usage: nanospan info [OPTIONS] [FILE]\n"

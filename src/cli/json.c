@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "cli/text.h"
+#include "text/text.h"
 
 enum {
     DEEPEST_LINE = 2

@@ -1,7 +1,7 @@
 #include "cli/notices.h"
 
-#include "cli/text.h"
-#include "cli/units.h"
+#include "text/text.h"
+#include "text/units.h"
 
 enum {
     MOST_NOTES = 5,

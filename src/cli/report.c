@@ -1,11 +1,11 @@
 /* `nanospan report`: a row for each function. */
-#include "binary/names.h"
 #include "cli/command.h"
 #include "cli/exclusions.h"
 #include "cli/notices.h"
 #include "cli/rows.h"
-#include "cli/text.h"
-#include "cli/units.h"
+#include "text/names.h"
+#include "text/text.h"
+#include "text/units.h"
 
 static const char help[] =
     "Usage: nanospan report [OPTIONS] [FILE]\n"

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "binary/names.h"
-#include "cli/text.h"
-#include "cli/units.h"
+#include "text/names.h"
+#include "text/text.h"
+#include "text/units.h"
 
 enum mark {
     MARK_OVERHEAD,

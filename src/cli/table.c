@@ -3,8 +3,8 @@
 #include <assert.h>
 
 #include "base/bytes.h"
-#include "binary/names.h"
-#include "cli/text.h"
+#include "text/names.h"
+#include "text/text.h"
 
 enum {
     BAR_WIDTH = 8,

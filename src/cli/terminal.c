@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "cli/text.h"
+#include "text/text.h"
 
 enum {
     USUAL_WIDTH = 80,

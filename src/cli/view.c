@@ -5,14 +5,13 @@
 #include <signal.h>
 
 #include "base/bytes.h"
-#include "binary/names.h"
 #include "cli/command.h"
 #include "cli/notices.h"
-#include "cli/text.h"
-#include "cli/units.h"
+#include "text/names.h"
+#include "text/text.h"
+#include "text/units.h"
 
 enum {
-    OPERAND = 1, /* What getopt_long returns for one, given a leading '-'. */
     OPTION_JSON = 256,
     OPTION_RAW,
     OPTION_ALL,
@@ -21,7 +20,6 @@ enum {
 };
 
 enum {
-    GO_ON = -1, /* In place of an exit status. */
     LONGEST_PIPED_HEADING = 160,
 };
 
@@ -31,7 +29,6 @@ static const struct option shared_options[] = {
     {"all", no_argument, NULL, OPTION_ALL},
     {"width", required_argument, NULL, OPTION_WIDTH},
     {"color", required_argument, NULL, OPTION_COLOR},
-    {"help", no_argument, NULL, 'h'},
     {0},
 };
 
@@ -54,12 +51,19 @@ static struct nsp_error *take_path(struct nsp_view *view, const char *path)
     return NULL;
 }
 
-static struct nsp_error *take_option(struct nsp_view *view, const struct nsp_view_command *command,
-                                     void *settings, int option)
+struct parsing {
+    struct nsp_view *view;
+    const struct nsp_view_command *command;
+    void *settings;
+};
+
+static struct nsp_error *take_option(void *context, int option, const char *value)
 {
+    const struct parsing *parsing = context;
+    struct nsp_view *view = parsing->view;
     switch (option) {
-    case OPERAND:
-        return take_path(view, optarg);
+    case NSP_OPERAND:
+        return take_path(view, value);
     case OPTION_JSON:
         view->json = true;
         return NULL;
@@ -70,24 +74,12 @@ static struct nsp_error *take_option(struct nsp_view *view, const struct nsp_vie
         view->all = true;
         return NULL;
     case OPTION_WIDTH:
-        return nsp_parse_count(optarg, &view->terminal.width);
+        return nsp_parse_count(value, &view->terminal.width);
     case OPTION_COLOR:
-        return take_color(&view->terminal, optarg);
+        return take_color(&view->terminal, value);
     default:
-        return command->take_option(settings, option, optarg);
+        return parsing->command->take_option(parsing->settings, option, value);
     }
-}
-
-/* Consumes `err`, which `option` caused. */
-static int refuse(const char *command, const struct option *options, int option,
-                  struct nsp_error *err)
-{
-    for (; options->name; options++)
-        if (options->val == option)
-            err = nsp_error_wrap(err, "--%s", options->name);
-    int status = nsp_usage_error(command, "%s", err->message);
-    nsp_error_destroy(err);
-    return status;
 }
 
 static int parse_arguments(struct nsp_view *view, const struct nsp_view_command *command,
@@ -98,28 +90,11 @@ static int parse_arguments(struct nsp_view *view, const struct nsp_view_command 
         NSP_PUSH(&options, *own);
     for (size_t i = 0; i < NSP_LENGTH(shared_options); i++)
         NSP_PUSH(&options, shared_options[i]);
-    /* The '-' lets options follow the file even under POSIXLY_CORRECT. */
-    NSP_AUTO_FREE char *letters =
-        nsp_format("-:h%s", command->short_options ? command->short_options : "");
-
-    optind = opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, letters, options.items, NULL)) != -1;) {
-        if (option == '?' || option == ':')
-            return nsp_option_error(argv[0], option, argv);
-        if (option == 'h') {
-            fputs(command->help, view->terminal.stream);
-            return 0;
-        }
-        struct nsp_error *err = take_option(view, command, settings, option);
-        if (err)
-            return refuse(argv[0], options.items, option, err);
-    }
-    for (int i = optind; i < argc; i++) {
-        struct nsp_error *err = take_path(view, argv[i]);
-        if (err)
-            return refuse(argv[0], options.items, OPERAND, err);
-    }
-    return GO_ON;
+    struct nsp_syntax syntax = {.help = command->help,
+                                .letters = command->short_options ? command->short_options : "",
+                                .options = options.items,
+                                .take = take_option};
+    return nsp_parse_arguments(&syntax, &(struct parsing){view, command, settings}, argc, argv);
 }
 
 static struct nsp_error *open_trace(struct nsp_view *view)
@@ -149,7 +124,7 @@ int nsp_view_run(const struct nsp_view_command *command, void *settings, int arg
 {
     NSP_CLEANUP(close_view) struct nsp_view view = {.terminal = nsp_terminal_detect(stdout)};
     int status = parse_arguments(&view, command, settings, argc, argv);
-    if (status != GO_ON)
+    if (status != NSP_GO_ON)
         return status;
 
     /* A parent may have left it ignored, and there is no use in writing on to a closed pipe. */

@@ -54,7 +54,7 @@ static void enter_in_trace(struct nsp_session *session, struct nsp_module *modul
                                       nsp_function_name(&functions->items[i], &spare), refusal);
         session->result->functions_skipped += refusal != NULL;
     }
-    if (session->options->functions.count)
+    if (nsp_selects_functions(session->options))
         return;
     NSP_EACH (name, &functions->unproven)
         nsp_recording_add_skipped(session->recording, module->trace_number, *name,
@@ -85,8 +85,11 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module)
     NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(functions->count, 1);
     module->traced &=
         !module->owns_gs && session->sites.count + functions->count <= NSP_HOOK_SAME_RETURN;
+    NSP_AUTO_FREE struct nsp_choice *choices = nsp_alloc(functions->count, sizeof *choices);
     if (module->traced)
-        nsp_select_functions(session, functions, treatments);
+        nsp_select_functions(session, functions, choices);
+    for (size_t i = 0; i < functions->count; i++)
+        treatments[i] = (uint8_t)choices[i].treatment;
     struct nsp_plan_request request = {.functions = functions,
                                        .flow = &flow,
                                        .treatments = treatments,
@@ -153,9 +156,10 @@ void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
     const struct nsp_function *function = &module->functions.items[id - module->first_id];
     bool counted = module->plan.functions[id - module->first_id].treatment == NSP_COUNTED;
     struct nsp_made_name spare;
-    site->function =
-        nsp_recording_add_function(session->recording, module->trace_number,
-                                   nsp_function_name(function, &spare), function->start, counted);
+    const char *symbol = nsp_function_name(function, &spare);
+    site->function = nsp_recording_add_function(session->recording, module->trace_number, symbol,
+                                                function->start, counted);
+    nsp_selection_announce(session, symbol, site->function);
 }
 
 /* As opposed to replaced or deleted, which leaves our mapping of it as it was. */

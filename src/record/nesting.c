@@ -66,8 +66,12 @@ bool nsp_record_step(const struct nsp_nesting *nesting, const struct nsp_rt_reco
 
 void nsp_nester_flush(struct nsp_nester *nester)
 {
-    nsp_track_append(nester->track, nester->nesting->batch.items, nester->nesting->batch.count);
-    nester->nesting->batch.count = 0;
+    struct nsp_nesting *nesting = nester->nesting;
+    if (nesting->deliver)
+        nesting->deliver(nester, nesting->batch.items, nesting->batch.count);
+    else
+        nsp_track_append(nester->track, nesting->batch.items, nesting->batch.count);
+    nesting->batch.count = 0;
 }
 
 void nsp_nester_emit(struct nsp_nester *nester, enum nsp_event_kind kind, uint64_t value,

@@ -32,6 +32,8 @@ struct nsp_nesting {
     void (*meet_threads)(struct nsp_nesting *nesting);
     /* Feeds `nester` its thread's records from before `step`, unless it is being fed already. */
     void (*catch_up)(struct nsp_nester *nester, uint64_t step);
+    /* If not NULL, takes a nester's events in the place of its track. */
+    void (*deliver)(struct nsp_nester *nester, const struct nsp_event *events, size_t count);
     struct nsp_fork {
         uint32_t lineage;
         struct nsp_calls calls;

@@ -44,8 +44,7 @@ static struct nsp_error *open_session(struct nsp_session *session)
                                               .command = options->command,
                                               .clock = session->tsc.clock,
                                               .overhead = session->overhead,
-                                              .max_size = options->max_size,
-                                              .max_nodes = options->max_nodes};
+                                              .keep = options->keep};
     return nsp_recording_create(&recording, &session->recording);
 }
 
@@ -56,7 +55,8 @@ static void close_session(struct nsp_session *session)
     nsp_images_release(session);
     nsp_modules_release(session);
     nsp_strings_release(&session->notes);
-    nsp_selection_deinit(session);
+    nsp_map_deinit(&session->roots);
+    nsp_map_deinit(&session->trigger_limits);
 }
 
 static struct nsp_error *run_session(struct nsp_session *session, pid_t root,
@@ -74,7 +74,6 @@ static struct nsp_error *run_session(struct nsp_session *session, pid_t root,
         return err;
     }
     nsp_launch_drop_descriptors();
-    nsp_selection_init(session);
     result->interpreter = interpreter_of(root);
     result->status = nsp_supervise(session, drain, root, strangers);
     nsp_drain_finish(drain);
@@ -88,8 +87,20 @@ static struct nsp_error *run_session(struct nsp_session *session, pid_t root,
     return nsp_recording_finish(session->recording, result->status, &result->totals);
 }
 
-struct nsp_error *nsp_record(const struct nsp_record_options *options,
-                             struct nsp_record_result *result)
+void nsp_record_options_deinit(struct nsp_record_options *options)
+{
+    struct nsp_globs *all[] = {
+        &options->functions, &options->excluded,    &options->sources, &options->excluded_sources,
+        &options->libraries, &options->executables, &options->under,   &options->arguments,
+        &options->triggering};
+    for (size_t i = 0; i < NSP_LENGTH(all); i++)
+        nsp_globs_deinit(all[i]);
+    NSP_EACH (trigger, &options->triggers)
+        free(trigger->glob);
+    NSP_RELEASE(&options->triggers);
+}
+
+struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_record_result *result)
 {
     *result = (struct nsp_record_result){.status = -1};
     NSP_CLEANUP(close_session)

@@ -2,20 +2,35 @@
 #pragma once
 
 #include "analysis/recording.h"
-#include "base/vector.h"
+#include "text/globs.h"
 
-struct nsp_globs NSP_VECTOR(const char *);
+/* A call of the function that takes longer than this saves the window. */
+struct nsp_trigger {
+    char *glob;
+    uint64_t ns;
+};
 
+/* A zeroed one has the defaults, but for `command`, `output` and `tell`. */
 struct nsp_record_options {
     char *const *command; /* NULL-terminated. */
     const char *output;
-    struct nsp_globs functions, excluded, libraries, executables;
-    bool time_all, no_follow;
-    uint64_t max_size;  /* 0 for the default. */
-    uint32_t max_nodes; /* Likewise. */
+    struct nsp_globs functions, excluded, sources, excluded_sources, libraries, executables;
+    struct nsp_globs under, arguments;
+    struct NSP_VECTOR(struct nsp_trigger) triggers;
+    struct nsp_globs triggering; /* The globs of `triggers`. */
+    bool time_all, no_follow, library_calls, no_scheduling;
+    struct nsp_keeping keep;
     /* Told what the user should hear while the program still runs. */
     void (*tell)(const char *message);
 };
+
+/* Whether only some functions are to be traced, as opposed to all but some. */
+static inline bool nsp_selects_functions(const struct nsp_record_options *options)
+{
+    return options->functions.count || options->sources.count;
+}
+
+void nsp_record_options_deinit(struct nsp_record_options *options);
 
 struct nsp_record_result {
     int status; /* As a shell gives it; -1 if the command did not start or had not ended. */
@@ -28,6 +43,5 @@ struct nsp_record_result {
 
 /* Returns when the command and all its descendants have ended, or on SIGINT, SIGTERM, SIGHUP or
  * SIGQUIT once the command itself has. Takes over this process's signals, children and stdin and
- * stdout. `result` is filled in even on failure. */
-struct nsp_error *nsp_record(const struct nsp_record_options *options,
-                             struct nsp_record_result *result);
+ * stdout. Marks the globs of `options` that match. `result` is filled in even on failure. */
+struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_record_result *result);

@@ -1,167 +1,142 @@
 #include "record/selection.h"
 
-#include <fnmatch.h>
-
 #include "binary/debug_info.h"
-#include "binary/names.h"
-#include "patch/plan.h"
+#include "record/modules.h"
+#include "text/names.h"
+#include "text/near_names.h"
+#include "text/text.h"
 
-void nsp_selection_init(struct nsp_session *session)
-{
-    const struct nsp_record_options *options = session->options;
-    session->matched = nsp_alloc(options->functions.count + options->excluded.count +
-                                     options->libraries.count + options->executables.count,
-                                 sizeof(bool));
-    session->near_names = nsp_alloc(options->functions.count, sizeof(char *));
-}
-
-void nsp_selection_deinit(struct nsp_session *session)
-{
-    for (size_t i = 0; session->near_names && i < session->options->functions.count; i++)
-        free(session->near_names[i]);
-    free((void *)session->near_names);
-    free(session->matched);
-}
-
-/* A name like `operator[]` also stands for itself. */
-static bool glob_matches(const char *glob, const char *name)
-{
-    return strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
-}
+enum {
+    MOST_MENTIONS = 8 /* Of one option's globs, in notes. A list may have thousands. */
+};
 
 /* By its whole path if the glob has a slash. `libc.so` also matches `libc.so.6`, and the soname
  * `libz.so.1` the file that it links to, `libz.so.1.2.13`. */
-static bool select_file(const struct nsp_globs *globs, bool *matched, const char *path)
+static bool select_file(struct nsp_globs *globs, const char *path)
 {
     bool selected = false;
-    for (size_t i = 0; i < globs->count; i++) {
-        const char *glob = globs->items[i];
-        NSP_AUTO_FREE char *real = strchr(glob, '/') ? realpath(glob, NULL) : NULL;
-        NSP_AUTO_FREE char *versioned = nsp_format("%s.[0-9s]*", glob);
-        const char *name = strchr(glob, '/') ? path : basename(path);
-        if (glob_matches(glob, name) || glob_matches(versioned, name) ||
+    NSP_EACH (glob, globs) {
+        NSP_AUTO_FREE char *real = strchr(glob->text, '/') ? realpath(glob->text, NULL) : NULL;
+        NSP_AUTO_FREE char *versioned = nsp_format("%s.[0-9s]*", glob->text);
+        const char *name = strchr(glob->text, '/') ? path : basename(path);
+        if (nsp_glob_matches(glob->text, name) || nsp_glob_matches(versioned, name) ||
             (real && !strcmp(real, path)))
-            selected = matched[i] = true;
+            selected = glob->matched = true;
     }
     return selected;
 }
 
-static bool *excluded_matched(const struct nsp_session *session)
-{
-    return session->matched + session->options->functions.count;
-}
-
-static bool *libraries_matched(const struct nsp_session *session)
-{
-    return excluded_matched(session) + session->options->excluded.count;
-}
-
-static bool *executables_matched(const struct nsp_session *session)
-{
-    return libraries_matched(session) + session->options->libraries.count;
-}
-
 bool nsp_select_executable(struct nsp_session *session, const char *path, const char *invoked)
 {
-    const struct nsp_globs *globs = &session->options->executables;
-    bool by_file = select_file(globs, executables_matched(session), path);
-    return select_file(globs, executables_matched(session), invoked) || by_file || !globs->count;
+    struct nsp_globs *globs = &session->options->executables;
+    bool by_file = select_file(globs, path);
+    return select_file(globs, invoked) || by_file || !globs->count;
 }
 
 bool nsp_select_library(struct nsp_session *session, const char *path)
 {
-    return select_file(&session->options->libraries, libraries_matched(session), path);
+    return select_file(&session->options->libraries, path);
 }
 
-/* `Cache<int>::find<char>` gives `Cache::find`. An operator's name is left as it is. */
-static char *without_arguments(const char *name)
+/* The options whose globs name functions. */
+struct naming {
+    struct naming_option {
+        const char *name;
+        struct nsp_globs *globs;
+    } items[5];
+    size_t count;
+    bool any, typed;
+};
+
+static struct naming naming_of(struct nsp_record_options *options)
 {
-    char *bare = nsp_strdup(name), *end = bare;
-    size_t depth = 0;
-    for (; *name && (depth || !nsp_starts_with(name, "::operator")); name++) {
-        depth += *name == '<';
-        if (!depth)
-            *end++ = *name;
-        depth -= depth && *name == '>';
+    struct naming naming = {.items = {{"-f", &options->functions},
+                                      {"--under", &options->under},
+                                      {"--trigger", &options->triggering},
+                                      {"--args", &options->arguments},
+                                      {"-x", &options->excluded}},
+                            .count = NSP_LENGTH(naming.items)};
+    NSP_EACH (option, &naming) {
+        naming.any |= option->globs->count > 0;
+        naming.typed |= option->globs->typed;
     }
-    memcpy(end, name, strlen(name) + 1);
-    return bare;
+    return naming;
 }
 
-/* The ways in which a user may name a symbol. */
-static void add_spellings(struct nsp_strings *spellings, const char *symbol)
+/* A directory stands for all the files below it. */
+static bool select_source(struct nsp_globs *globs, const char *file)
 {
-    char *plain = nsp_name_plain(symbol);
-    NSP_PUSH(spellings, plain);
-    if (strcmp(plain, symbol) != 0)
-        NSP_PUSH(spellings, nsp_strdup(symbol));
-    if (strchr(plain, '<') && plain[0] != '<')
-        NSP_PUSH(spellings, without_arguments(plain));
-    size_t stem = nsp_name_stem_length(plain);
-    if (stem && plain[stem - 1] == '_' && plain[0] != '_') /* Fortran adds an underscore. */
-        NSP_PUSH(spellings, nsp_format("%.*s", (int)stem - 1, plain));
-    if (plain[stem])
-        NSP_PUSH(spellings, nsp_format("%.*s", (int)stem, plain));
-}
-
-static bool any_spelling_matches(const char *glob, const struct nsp_strings *spellings)
-{
-    NSP_EACH (spelling, spellings)
-        if (glob_matches(glob, *spelling))
-            return true;
-    return false;
-}
-
-/* Whether the glob differs from a spelling only in case, or by leaving out its scope. */
-static bool nearly_matches(const char *glob, const struct nsp_strings *spellings)
-{
-    NSP_EACH (spelling, spellings)
-        for (const char *part = *spelling; part; part = strstr(part, "::")) {
-            part += strspn(part, ":");
-            if (fnmatch(glob, part, FNM_CASEFOLD) == 0)
-                return true;
-        }
-    return false;
-}
-
-static bool any_has_parameters(const struct nsp_globs *globs)
-{
-    NSP_EACH (glob, globs)
-        if (strchr(*glob, '('))
-            return true;
-    return false;
-}
-
-/* `matched` has a flag for each -f glob. */
-static enum nsp_treatment choose(struct nsp_session *session, const struct nsp_function *function,
-                                 bool *matched)
-{
-    const struct nsp_record_options *options = session->options;
-    NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
-    if (options->functions.count || options->excluded.count) {
-        struct nsp_made_name spare;
-        add_spellings(&spellings, nsp_function_name(function, &spare));
-        if (any_has_parameters(&options->functions) || any_has_parameters(&options->excluded))
-            NSP_PUSH(&spellings, nsp_name_typed(nsp_function_name(function, &spare)));
-        for (uint32_t i = 1; i < function->name_count; i++)
-            add_spellings(&spellings, function->names[i].name);
+    bool selected = false;
+    NSP_EACH (glob, globs) {
+        bool has_slash = glob->text[strlen(glob->text) - 1] == '/';
+        NSP_AUTO_FREE char *below = nsp_format("%s%s*", glob->text, has_slash ? "" : "/");
+        if (nsp_glob_matches_path(glob->text, file) || nsp_glob_matches_path(below, file))
+            selected = glob->matched = true;
     }
-    bool named = false, excluded = false;
-    for (size_t i = 0; i < options->functions.count; i++) {
-        const char *glob = options->functions.items[i];
-        if (any_spelling_matches(glob, &spellings))
-            named = matched[i] = true;
-        else if (!matched[i] && !session->near_names[i] && nearly_matches(glob, &spellings))
-            session->near_names[i] = nsp_strdup(spellings.items[0]);
-    }
-    for (size_t i = 0; i < options->excluded.count; i++)
-        if (any_spelling_matches(options->excluded.items[i], &spellings))
-            excluded = excluded_matched(session)[i] = true;
+    return selected;
+}
+
+/* `file` is NULL if it is unknown. */
+static struct nsp_choice choose(struct nsp_record_options *options,
+                                const struct nsp_strings *spellings, const char *file, bool tiny)
+{
+    bool listed = nsp_globs_match(&options->functions, spellings);
+    bool in_file = file && select_source(&options->sources, file);
+    bool excluded = nsp_globs_match(&options->excluded, spellings);
+    excluded |= file && select_source(&options->excluded_sources, file);
     if (excluded)
-        return NSP_UNTRACED;
-    if (options->functions.count)
-        return named ? NSP_TIMED : NSP_UNTRACED;
-    return function->brief && function->is_leaf && !options->time_all ? NSP_COUNTED : NSP_TIMED;
+        return (struct nsp_choice){NSP_UNTRACED, false};
+    /* These need a function's times, so they select it whatever -f and --file say. */
+    bool needed = nsp_globs_match(&options->under, spellings);
+    needed |= nsp_globs_match(&options->triggering, spellings);
+    bool selected = listed || in_file || needed || !nsp_selects_functions(options);
+    bool values = selected && nsp_globs_match(&options->arguments, spellings);
+    if (!selected)
+        return (struct nsp_choice){NSP_UNTRACED, false};
+    bool timed = listed || needed || values || !tiny || options->time_all;
+    return (struct nsp_choice){timed ? NSP_TIMED : NSP_COUNTED, values};
+}
+
+/* The drain knows a function by its best name alone, which a glob for an alias does not match. */
+static void note_roles(struct nsp_session *session, const struct nsp_strings *spellings,
+                       const char *symbol)
+{
+    struct nsp_record_options *options = session->options;
+    uint64_t key = nsp_map_key_of(symbol);
+    bool is_root = nsp_globs_match(&options->under, spellings);
+    uint64_t limit = UINT64_MAX;
+    NSP_EACH (trigger, &options->triggers)
+        NSP_EACH (spelling, spellings)
+            if (nsp_glob_matches(trigger->glob, *spelling))
+                limit = NSP_MIN(limit, trigger->ns);
+    if (!is_root && limit == UINT64_MAX)
+        return;
+    nsp_session_lock(session);
+    if (is_root)
+        nsp_map_put(&session->roots, key, 1);
+    if (limit != UINT64_MAX)
+        nsp_map_put(&session->trigger_limits, key, limit + 1);
+    nsp_session_unlock(session);
+}
+
+struct nsp_choice nsp_select_library_call(struct nsp_session *session, const char *symbol)
+{
+    NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
+    nsp_add_spellings(&spellings, symbol, naming_of(session->options).typed);
+    struct nsp_choice choice = choose(session->options, &spellings, NULL, false);
+    if (choice.treatment == NSP_TIMED)
+        note_roles(session, &spellings, symbol);
+    return choice;
+}
+
+static bool any_spelling_matches(const char *glob, const char *symbol)
+{
+    NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
+    nsp_add_spellings(&spellings, symbol, strchr(glob, '('));
+    NSP_EACH (spelling, &spellings)
+        if (nsp_glob_matches(glob, *spelling))
+            return true;
+    return false;
 }
 
 struct inlined_search {
@@ -171,12 +146,10 @@ struct inlined_search {
 
 static bool is_wanted(void *context, const char *name)
 {
-    NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
-    add_spellings(&spellings, name);
     const char *glob = ((struct inlined_search *)context)->glob;
     /* DWARF gives a function with internal linkage no scope in its name. */
     const char *scope = strrchr(glob, ':');
-    return any_spelling_matches(glob, &spellings) ||
+    return any_spelling_matches(glob, name) ||
            (scope && !strpbrk(scope, "*?") && strcmp(scope + 1, name) == 0);
 }
 
@@ -193,68 +166,142 @@ static void add_host(void *context, const char *name, const char *host)
 static bool tell_where_inlined(struct nsp_session *session, struct nsp_debug_info *info,
                                const char *glob)
 {
-    enum {
-        SHOWN = 8
-    };
     struct inlined_search search = {.glob = glob};
     nsp_debug_info_find_inlined(info, is_wanted, add_host, &search);
-    char *list = nsp_strdup("");
-    for (size_t i = 0; i < NSP_MIN(search.hosts.count, SHOWN); i++) {
-        NSP_AUTO_FREE char *shorter = list;
-        list = nsp_format("%s%s%s", shorter, i ? ", " : "", search.hosts.items[i]);
-    }
-    bool found = search.hosts.count;
-    if (found)
+    NSP_AUTO_FREE char *list = NULL;
+    for (size_t i = 0; i < NSP_MIN(search.hosts.count, MOST_MENTIONS); i++)
+        nsp_text_append(&list, ", ", "%s", search.hosts.items[i]);
+    if (list)
         nsp_session_note(session, "'%s' has no code of its own to trace: it was inlined into %s%s",
-                         glob, list, search.hosts.count > SHOWN ? " and others" : "");
-    free(list);
+                         glob, list, search.hosts.count > MOST_MENTIONS ? " and others" : "");
     nsp_strings_release(&search.hosts);
-    return found;
+    return list;
+}
+
+/* Each search reads all of the debug information, so only the first few globs get one. */
+static void explain_inlined(struct nsp_session *session, const struct nsp_elf *elf,
+                            struct nsp_debug_info **info, struct nsp_globs *globs)
+{
+    size_t searches = 0;
+    NSP_EACH (glob, globs) {
+        if (glob->matched || searches++ >= MOST_MENTIONS)
+            continue;
+        if (!*info)
+            *info = nsp_debug_info_open(elf);
+        if (!*info)
+            return;
+        glob->matched = tell_where_inlined(session, *info, glob->text);
+    }
 }
 
 void nsp_select_functions(struct nsp_session *session, const struct nsp_functions *functions,
-                          uint8_t *treatments)
+                          struct nsp_choice *choices)
 {
-    const struct nsp_globs *globs = &session->options->functions;
-    NSP_AUTO_FREE bool *matched = nsp_alloc(globs->count, sizeof *matched);
-    for (uint32_t i = 0; i < functions->count; i++)
-        if (functions->items[i].parent == i)
-            treatments[i] = (uint8_t)choose(session, &functions->items[i], matched);
-
-    struct nsp_debug_info *info = NULL;
-    for (size_t i = 0; i < globs->count; i++) {
-        if (!matched[i] && !session->matched[i] && !info)
-            info = nsp_debug_info_open(functions->elf);
-        session->matched[i] = session->matched[i] || matched[i] ||
-                              (info && tell_where_inlined(session, info, globs->items[i]));
+    struct nsp_record_options *options = session->options;
+    struct naming naming = naming_of(options);
+    bool by_source = options->sources.count || options->excluded_sources.count;
+    struct nsp_debug_info *info = by_source ? nsp_debug_info_open(functions->elf) : NULL;
+    if (by_source && !info)
+        nsp_session_note(session, "%s has no debug information, so its source files are unknown",
+                         functions->elf->path);
+    for (uint32_t i = 0; i < functions->count; i++) {
+        const struct nsp_function *function = &functions->items[i];
+        if (function->parent != i)
+            continue;
+        NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
+        struct nsp_made_name spare;
+        const char *symbol = naming.any ? nsp_function_name(function, &spare) : NULL;
+        if (symbol)
+            nsp_add_spellings(&spellings, symbol, naming.typed);
+        for (uint32_t alias = 1; symbol && alias < function->name_count; alias++)
+            nsp_add_spellings(&spellings, function->names[alias].name, false);
+        const char *file = NULL;
+        uint32_t line = 0;
+        if (info)
+            nsp_debug_info_locate(info, function->start, &file, &line);
+        choices[i] = choose(options, &spellings, file, function->brief && function->is_leaf);
+        if (symbol && choices[i].treatment == NSP_TIMED)
+            note_roles(session, &spellings, symbol);
     }
+    NSP_EACH (option, &naming)
+        if (option->globs != &options->excluded)
+            explain_inlined(session, functions->elf, &info, option->globs);
     nsp_debug_info_destroy(info);
 }
 
-static void tell_unmatched(struct nsp_session *session, const struct nsp_globs *globs,
-                           const bool *matched, const char *option, const char *what)
+void nsp_selection_announce(struct nsp_session *session, const char *symbol, uint32_t number)
 {
-    for (size_t i = 0; i < globs->count; i++)
-        if (!matched[i])
-            nsp_session_note(session, "%s '%s' matched no %s", option, globs->items[i], what);
+    uint64_t key = nsp_map_key_of(symbol);
+    uint64_t limit = nsp_map_get(&session->trigger_limits, key);
+    if (nsp_map_get(&session->roots, key))
+        nsp_recording_add_root(session->recording, number);
+    if (limit)
+        nsp_recording_add_trigger(session->recording, number, limit - 1);
+}
+
+static void offer_names(const struct nsp_session *session, struct nsp_near_names *near,
+                        size_t count)
+{
+    NSP_EACH (module, &session->modules)
+        for (uint32_t i = 0; count && (*module)->traced && i < (*module)->functions.count; i++) {
+            const struct nsp_function *function = &(*module)->functions.items[i];
+            if (function->parent != i || !function->name_count)
+                continue;
+            NSP_AUTO_FREE char *name = nsp_name_plain(function->names[0].name);
+            for (size_t glob = 0; glob < count; glob++)
+                nsp_near_names_offer(&near[glob], name);
+        }
+}
+
+static void offer_files(const struct nsp_session *session, struct nsp_near_names *near,
+                        size_t count)
+{
+    NSP_EACH (module, &session->modules)
+        for (size_t glob = 0; glob < count; glob++)
+            nsp_near_names_offer(&near[glob], basename((*module)->elf->path));
+}
+
+/* `offer` may be NULL. `advice` stands in for near names where there are none. */
+static void tell_unmatched(struct nsp_session *session, const char *option,
+                           const struct nsp_globs *globs, const char *what, const char *advice,
+                           void (*offer)(const struct nsp_session *session,
+                                         struct nsp_near_names *near, size_t count))
+{
+    struct nsp_near_names near[MOST_MENTIONS] = {0};
+    size_t unmatched = 0;
+    NSP_EACH (glob, globs)
+        if (!glob->matched && unmatched++ < MOST_MENTIONS)
+            near[unmatched - 1].glob = glob->text;
+    size_t mentioned = NSP_MIN(unmatched, MOST_MENTIONS);
+    if (offer)
+        offer(session, near, mentioned);
+    for (size_t i = 0; i < mentioned; i++) {
+        NSP_AUTO_FREE char *suggestion = nsp_near_names_finish(&near[i]);
+        nsp_session_note(session, "%s '%s' matched no %s%s", option, near[i].glob, what,
+                         *suggestion ? suggestion : advice);
+    }
+    if (unmatched > mentioned)
+        nsp_session_note(session, "%zu more globs of %s matched no %s", unmatched - mentioned,
+                         option, what);
 }
 
 void nsp_selection_finish(struct nsp_session *session)
 {
-    const struct nsp_record_options *options = session->options;
-    for (size_t i = 0; i < options->functions.count; i++) {
-        if (session->matched[i] || !session->near_names[i])
-            continue;
-        nsp_session_note(session, "-f '%s' matched no function; did you mean '%s'?",
-                         options->functions.items[i], session->near_names[i]);
-        session->matched[i] = true;
+    static const char why[] =
+        ": it may be in a library (add --lib), stripped, or inlined in a build without -g";
+    struct nsp_record_options *options = session->options;
+    struct naming naming = naming_of(options);
+    NSP_EACH (option, &naming) {
+        bool selects = option->globs == &options->functions,
+             is_x = option->globs == &options->excluded;
+        tell_unmatched(session, option->name, option->globs,
+                       selects || is_x ? "function" : "traced function", is_x ? "" : why,
+                       offer_names);
     }
-    tell_unmatched(session, &options->functions, session->matched, "-f",
-                   "function: it may be in a library (add --lib), stripped, or inlined in a build "
-                   "without -g");
-    tell_unmatched(session, &options->excluded, excluded_matched(session), "-x", "function");
-    tell_unmatched(session, &options->libraries, libraries_matched(session), "--lib",
-                   "library that was loaded");
-    tell_unmatched(session, &options->executables, executables_matched(session), "--exe",
-                   "program that ran");
+    tell_unmatched(session, "--file", &options->sources, "source file of a function", "", NULL);
+    tell_unmatched(session, "--exclude-file", &options->excluded_sources,
+                   "source file of a function", "", NULL);
+    tell_unmatched(session, "--lib", &options->libraries, "library that was loaded", "",
+                   offer_files);
+    tell_unmatched(session, "--exe", &options->executables, "program that ran", "", offer_files);
 }

@@ -1,19 +1,29 @@
-/* Decides from the user's globs which files and functions to trace. */
+/* Decides from the user's globs which files and functions to trace, and what to keep of them. It
+ * marks the globs of the session's options as they match. */
 #pragma once
 
-#include "binary/functions.h"
+#include "patch/plan.h"
 #include "record/session.h"
-
-void nsp_selection_init(struct nsp_session *session);
-void nsp_selection_deinit(struct nsp_session *session);
 
 /* `invoked` is the path given to exec, which may be a link or a script. */
 bool nsp_select_executable(struct nsp_session *session, const char *path, const char *invoked);
 bool nsp_select_library(struct nsp_session *session, const char *path);
 
-/* Sets an enum nsp_treatment for each function. Says where a named one has been inlined. */
-void nsp_select_functions(struct nsp_session *session, const struct nsp_functions *functions,
-                          uint8_t *treatments);
+struct nsp_choice {
+    enum nsp_treatment treatment;
+    bool values; /* Its arguments and result are wanted. */
+};
 
-/* Says which globs have matched nothing in the whole recording. */
+/* Fills in a choice for each function. Says where a named one has been inlined. */
+void nsp_select_functions(struct nsp_session *session, const struct nsp_functions *functions,
+                          struct nsp_choice *choices);
+
+/* For the calls into a library's function. */
+struct nsp_choice nsp_select_library_call(struct nsp_session *session, const char *symbol);
+
+/* Tells the recording whether its function `number` is one of --under or --trigger. Needs the lock.
+ */
+void nsp_selection_announce(struct nsp_session *session, const char *symbol, uint32_t number);
+
+/* Says which globs have matched nothing in the whole recording, and what comes near them. */
 void nsp_selection_finish(struct nsp_session *session);

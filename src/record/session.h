@@ -32,7 +32,7 @@ struct nsp_image {
 };
 
 struct nsp_session {
-    const struct nsp_record_options *options;
+    struct nsp_record_options *options;
     struct nsp_tsc tsc;
     struct nsp_overhead overhead;
     struct nsp_pool pool;
@@ -40,8 +40,6 @@ struct nsp_session {
 
     /* The main thread's own. */
     struct nsp_strings notes;
-    bool *matched; /* For each -f glob, then each -x, --lib and --exe: whether it has matched. */
-    char **near_names; /* For each -f glob: a function that it nearly matched, or NULL. */
     struct nsp_record_result *result;
     uint64_t largest_library, largest_executable; /* Bytes of code. */
 
@@ -53,6 +51,8 @@ struct nsp_session {
     struct NSP_VECTOR(struct nsp_site) sites;
     struct NSP_VECTOR(struct nsp_module *) modules;
     struct NSP_VECTOR(struct nsp_image) images;
+    /* By the hash of a symbol: whether --under names it, and its --trigger's nanoseconds plus 1. */
+    struct nsp_map roots, trigger_limits;
 };
 
 void nsp_session_lock(struct nsp_session *session);

@@ -47,5 +47,9 @@ void nsp_catalog_deinit(struct nsp_catalog *catalog)
     nsp_strings_release(&catalog->command);
     nsp_strings_release(&catalog->notes);
     nsp_catalog_clear_threads(catalog);
+    NSP_EACH (death, &catalog->deaths)
+        NSP_RELEASE(&death->functions);
+    NSP_RELEASE(&catalog->deaths);
+    free(catalog->window.reason);
     *catalog = (struct nsp_catalog){0};
 }

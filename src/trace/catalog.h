@@ -57,6 +57,28 @@ struct nsp_trace_thread {
     struct nsp_cost traced; /* In open calls. */
 };
 
+/* The calls that a thread was in when it was killed. */
+struct nsp_trace_death {
+    uint64_t track;
+    uint64_t depth; /* The outermost calls of a deep stack are not listed. */
+    /* Innermost first. A counted leaf there was the last to begin, and may have returned. */
+    struct NSP_VECTOR(uint32_t) functions;
+};
+
+/* What the recording was told to leave out. A zeroed one is nothing. */
+struct nsp_trace_omissions {
+    bool timeline;
+    uint64_t min_ns; /* Shorter calls are not in the timeline. */
+    uint64_t depth;  /* Deeper calls are nowhere. */
+    bool rooted;     /* Nor are those beneath none of the chosen functions. */
+};
+
+/* The part of a longer run that the trace holds. */
+struct nsp_trace_window {
+    uint64_t start_step, end_step;
+    char *reason; /* Why it was saved; NULL if the trace holds the whole run. */
+};
+
 /* Owns its strings. A zeroed one is empty. */
 struct nsp_catalog {
     struct nsp_strings command;
@@ -72,6 +94,10 @@ struct nsp_catalog {
     uint64_t lost_events;
     uint64_t held_steps; /* In which other processes may have waited while a program was patched. */
     struct NSP_VECTOR(struct nsp_trace_thread) threads;
+    struct NSP_VECTOR(struct nsp_trace_death) deaths;
+    struct nsp_trace_omissions omitted;
+    struct nsp_trace_window window;
+    bool scheduling; /* The timeline says when threads were off their CPUs. */
     bool timeline_stopped;
     uint64_t stop_step;
     bool finished; /* The rest is valid. */

@@ -31,6 +31,19 @@ enum nsp_event_kind {
      * has already run, net of overhead, which only its histogram sample includes. */
     NSP_EVENT_RESUME,
     NSP_EVENT_ELAPSE, /* No hook. `value` steps pass, as they do before a timed hook. */
+    /* As ELAPSE, but the thread was off its CPU: it waited for something, or was made to. */
+    NSP_EVENT_BLOCKED,
+    NSP_EVENT_PREEMPTED,
+    NSP_EVENT_MIGRATE, /* No hook, and no time passes. The thread goes on on CPU `value`. */
+    /* No hook, and no time passes. `value` is the next word of the innermost call's arguments,
+     * which follow its ENTER at once, or of its result, which comes just before the event that ends
+     * it. */
+    NSP_EVENT_ARGUMENT,
+    NSP_EVENT_RESULT,
+    /* No hook, and no time passes. Hooks that were left out change the thread's overhead, or its
+     * error, by `value` in zigzag form. */
+    NSP_EVENT_OVERHEAD,
+    NSP_EVENT_ERROR,
     NSP_EVENT_KINDS
 };
 

@@ -14,7 +14,17 @@ enum tag {
     TAG_TIMELINE_STOP,
     TAG_FINISH,
     TAG_HELD,
+    TAG_DEATH,
+    TAG_DEATH_CALL,
+    TAG_OMISSIONS,
+    TAG_WINDOW,
+    TAG_SCHEDULING,
     TAGS
+};
+
+enum {
+    OMITS_TIMELINE = 1,
+    ROOTED = 2
 };
 
 #define MAX_NUMBERS 12
@@ -26,11 +36,12 @@ enum tag {
 static const struct {
     uint8_t numbers, strings;
 } shapes[TAGS] = {
-    [TAG_SETUP] = {9, 0},   [TAG_ARGUMENT] = {0, 1},      [TAG_ANCHOR] = {2, 0},
-    [TAG_MODULE] = {1, 2},  [TAG_FUNCTION] = {3, 1},      [TAG_LOCATION] = {2, 1},
-    [TAG_SKIPPED] = {1, 2}, [TAG_NOTE] = {0, 1},          [TAG_LOST] = {1, 0},
-    [TAG_THREAD] = {12, 1}, [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
-    [TAG_HELD] = {1, 0},
+    [TAG_SETUP] = {9, 0},     [TAG_ARGUMENT] = {0, 1},      [TAG_ANCHOR] = {2, 0},
+    [TAG_MODULE] = {1, 2},    [TAG_FUNCTION] = {3, 1},      [TAG_LOCATION] = {2, 1},
+    [TAG_SKIPPED] = {1, 2},   [TAG_NOTE] = {0, 1},          [TAG_LOST] = {1, 0},
+    [TAG_THREAD] = {12, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
+    [TAG_HELD] = {1, 0},      [TAG_DEATH] = {2, 0},         [TAG_DEATH_CALL] = {1, 0},
+    [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
 };
 
 struct fields {
@@ -145,6 +156,31 @@ void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread
                         {thread->name}});
 }
 
+void nsp_put_death(struct nsp_bytes *out, const struct nsp_trace_death *death)
+{
+    put(out, TAG_DEATH, (struct fields){.numbers = {death->track, death->depth}});
+    NSP_EACH (function, &death->functions)
+        put(out, TAG_DEATH_CALL, (struct fields){.numbers = {*function}});
+}
+
+void nsp_put_omissions(struct nsp_bytes *out, const struct nsp_trace_omissions *omitted)
+{
+    uint64_t flags = (omitted->timeline ? OMITS_TIMELINE : 0) | (omitted->rooted ? ROOTED : 0);
+    put(out, TAG_OMISSIONS, (struct fields){.numbers = {flags, omitted->min_ns, omitted->depth}});
+}
+
+void nsp_put_window(struct nsp_bytes *out, const struct nsp_trace_window *window)
+{
+    put(out, TAG_WINDOW,
+        (struct fields){{window->start_step, window->end_step - window->start_step},
+                        {window->reason}});
+}
+
+void nsp_put_scheduling(struct nsp_bytes *out)
+{
+    put(out, TAG_SCHEDULING, (struct fields){0});
+}
+
 void nsp_put_timeline_stop(struct nsp_bytes *out, uint64_t step)
 {
     put(out, TAG_TIMELINE_STOP, (struct fields){.numbers = {step}});
@@ -194,7 +230,8 @@ static void add_thread(struct nsp_catalog *catalog, const uint64_t *numbers, con
 static bool is_full(const struct nsp_catalog *catalog)
 {
     return (catalog->command.count | catalog->modules.count | catalog->functions.count |
-            catalog->skipped.count | catalog->notes.count | catalog->threads.count) >= MAX_ITEMS;
+            catalog->skipped.count | catalog->notes.count | catalog->threads.count |
+            catalog->deaths.count) >= MAX_ITEMS;
 }
 
 /* False if the record makes no sense in this catalog. */
@@ -257,6 +294,26 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         break;
     case TAG_THREAD:
         add_thread(catalog, numbers, strings[0]);
+        break;
+    case TAG_DEATH:
+        NSP_PUSH(&catalog->deaths, {.track = numbers[0], .depth = numbers[1]});
+        break;
+    case TAG_DEATH_CALL:
+        if (!catalog->deaths.count || numbers[0] >= catalog->functions.count)
+            return false;
+        NSP_PUSH(&NSP_LAST(&catalog->deaths).functions, (uint32_t)numbers[0]);
+        break;
+    case TAG_OMISSIONS:
+        catalog->omitted = (struct nsp_trace_omissions){numbers[0] & OMITS_TIMELINE, numbers[1],
+                                                        numbers[2], numbers[0] & ROOTED};
+        break;
+    case TAG_WINDOW:
+        free(catalog->window.reason);
+        catalog->window =
+            (struct nsp_trace_window){numbers[0], numbers[0] + numbers[1], nsp_strdup(strings[0])};
+        break;
+    case TAG_SCHEDULING:
+        catalog->scheduling = true;
         break;
     case TAG_TIMELINE_STOP:
         catalog->timeline_stopped = true;

@@ -22,6 +22,10 @@ void nsp_put_note(struct nsp_bytes *out, const char *note);
 void nsp_put_lost(struct nsp_bytes *out, uint64_t events);
 void nsp_put_held(struct nsp_bytes *out, uint64_t steps);
 void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread);
+void nsp_put_death(struct nsp_bytes *out, const struct nsp_trace_death *death);
+void nsp_put_omissions(struct nsp_bytes *out, const struct nsp_trace_omissions *omitted);
+void nsp_put_window(struct nsp_bytes *out, const struct nsp_trace_window *window);
+void nsp_put_scheduling(struct nsp_bytes *out);
 void nsp_put_timeline_stop(struct nsp_bytes *out, uint64_t step);
 void nsp_put_finish(struct nsp_bytes *out, int status, uint64_t folded_paths,
                     uint64_t folded_calls);

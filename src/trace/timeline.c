@@ -23,7 +23,10 @@ static const struct code {
     [NSP_EVENT_TOUCH] = {228, 1, 0, 0},         [NSP_EVENT_CLOSE] = {230, 1, 0, -1},
     [NSP_EVENT_CLOSE_UNSEEN] = {232, 1, 0, -1}, [NSP_EVENT_PAUSE] = {234, 1, 0, 0},
     [NSP_EVENT_SUSPEND] = {236, 1, 0, -1},      [NSP_EVENT_RESUME] = {238, 1, 0xff, 1},
-    [NSP_EVENT_ELAPSE] = {240, 1, 0, 0},
+    [NSP_EVENT_ELAPSE] = {240, 1, 0, 0},        [NSP_EVENT_BLOCKED] = {242, 0, 0, 0},
+    [NSP_EVENT_PREEMPTED] = {243, 0, 0, 0},     [NSP_EVENT_MIGRATE] = {244, 0, 0, 0},
+    [NSP_EVENT_ARGUMENT] = {245, 0, 0, 0},      [NSP_EVENT_RESULT] = {246, 0, 0, 0},
+    [NSP_EVENT_OVERHEAD] = {247, 0, 0, 0},      [NSP_EVENT_ERROR] = {248, 0, 0, 0},
 };
 
 /* Hooks with a meaning that later versions define, and that this one reads as TICK and TOUCH. */

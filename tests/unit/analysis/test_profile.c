@@ -27,7 +27,7 @@ static void start_run(struct run *run, struct scenario scenario, uint64_t seed)
         run->threads[i] = random_events(&source, scenario.events);
     run->model = model_create(TIMED + COUNTED, run->threads, run->count);
     struct nsp_recording *recording = start_recording(
-        (struct nsp_recording_options){.max_nodes = scenario.max_nodes}, TIMED, COUNTED);
+        (struct nsp_recording_options){.keep.max_nodes = scenario.max_nodes}, TIMED, COUNTED);
     feed_threads(recording, run->threads, run->count, seed);
     run->totals = finish_recording(recording);
     run->summary = open_summary();
@@ -171,7 +171,7 @@ static void alike_threads_fold_nothing(void **state)
         run.threads[i] = events;
     run.model = model_create(TIMED + COUNTED, run.threads, run.count);
     struct nsp_recording *recording =
-        start_recording((struct nsp_recording_options){.max_nodes = 400}, TIMED, COUNTED);
+        start_recording((struct nsp_recording_options){.keep.max_nodes = 400}, TIMED, COUNTED);
     feed_threads(recording, run.threads, run.count, 7);
     assert_false(finish_recording(recording).paths_folded);
     run.summary = open_summary();
@@ -192,7 +192,7 @@ static void rare_paths_fold_whenever_they_came(void **state)
         MAIN
     };
     struct nsp_recording *recording =
-        start_recording((struct nsp_recording_options){.max_nodes = 100}, MAIN + 1, 0);
+        start_recording((struct nsp_recording_options){.keep.max_nodes = 100}, MAIN + 1, 0);
     struct nsp_track *track = nsp_track_begin(recording, 1, 1, "main", 0);
     APPEND(track, ENTER(1, MAIN), ENTER(1, SLOW), LEAVE(1000000));
     for (uint32_t i = 0; i < RARE; i++) {

@@ -160,8 +160,8 @@ static void timeline_stops_at_the_size_limit(void **state)
     struct event_list threads[] = {random_events(&source, 200000), random_events(&source, 200000)};
     struct model *model = model_create(TIMED + COUNTED, threads, 2);
     for (uint64_t max_size = 32 << 10; max_size <= 256 << 10; max_size *= 2) {
-        struct nsp_recording *recording =
-            start_recording((struct nsp_recording_options){.max_size = max_size}, TIMED, COUNTED);
+        struct nsp_recording *recording = start_recording(
+            (struct nsp_recording_options){.keep.max_size = max_size}, TIMED, COUNTED);
         feed_threads(recording, threads, 2, max_size);
         struct nsp_recording_totals totals = finish_recording(recording);
         assert_true(totals.timeline_stopped);

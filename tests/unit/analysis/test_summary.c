@@ -14,8 +14,9 @@ static struct nsp_bytes record_original(uint64_t *calls)
 {
     struct event_source source = {3, TIMED, COUNTED, 0, 1};
     struct event_list threads[] = {random_events(&source, 900), random_events(&source, 60)};
-    struct nsp_recording *recording = start_recording(
-        (struct nsp_recording_options){.path = ORIGINAL_PATH, .max_nodes = 60}, TIMED, COUNTED);
+    struct nsp_recording *recording =
+        start_recording((struct nsp_recording_options){.path = ORIGINAL_PATH, .keep.max_nodes = 60},
+                        TIMED, COUNTED);
     nsp_recording_add_skipped(recording, 0, "tiny", "too short");
     nsp_recording_locate_function(recording, 1, "main.c", 3);
     feed_threads(recording, threads, 2, 3);

@@ -111,8 +111,8 @@ static void every_view_says_which_limits_were_met(void **state)
     (void)state;
     struct nsp_recording_options options = script_options(0);
     options.clock.invariant = false;
-    options.max_size = 1;
-    options.max_nodes = 64;
+    options.keep.max_size = 1;
+    options.keep.max_nodes = 64;
     struct script script = script_begin(options);
     for (int i = 0; i < 100; i++) {
         NSP_AUTO_FREE char *name = nsp_format("f%d", i);

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "cli/text.h"
 #include "scratch.h"
+#include "text/text.h"
 
 enum {
     STEP_NS = 10,

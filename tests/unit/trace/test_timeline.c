@@ -88,7 +88,7 @@ static void invalid_events_are_refused(void **state)
     assert_error_says(decode("\x71\1", "\x0a", "", &timeline), "invalid");   /* No such function. */
     assert_error_says(decode("\x71\1", "", "", &timeline), "invalid");
     assert_error_says(decode("\x71\x6f", "\x09", "", &timeline), "invalid"); /* No excess. */
-    assert_error_says(decode("\xf2", "", "\1x", &timeline), "invalid");      /* Reserved. */
+    assert_error_says(decode("\xf9", "", "\1x", &timeline), "invalid");      /* Reserved. */
     assert_error_says(nsp_timeline_decode(&(struct nsp_chunk){0}, 10, &timeline), "invalid");
 }
 

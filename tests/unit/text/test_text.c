@@ -1,9 +1,8 @@
-#include "cli/text.h"
+#include "text/text.h"
 
 #include <fnmatch.h>
 #include <locale.h>
 
-#include "cli/command.h"
 #include "testing.h"
 
 /* Consumes `text`. */

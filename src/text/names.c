@@ -1,5 +1,5 @@
 /* Demangling. name_shorten.c fits the results to a width. */
-#include "binary/names.h"
+#include "text/names.h"
 
 #include <libiberty/demangle.h>
 #include <stdbool.h>

@@ -3,7 +3,7 @@
 #include <stdbool.h>
 
 #include "base/bytes.h"
-#include "binary/names.h"
+#include "text/names.h"
 
 #define ELLIPSIS "\xe2\x80\xa6"
 

@@ -29,6 +29,9 @@ size_t nsp_text_width(const char *text);
 char *nsp_text_keep_start(const char *text, size_t width);
 char *nsp_text_keep_end(const char *text, size_t width);
 
+/* One shell word, quoted only if it must be. The caller frees it. */
+char *nsp_shell_quote(const char *word);
+
 /* The fnmatch pattern that matches `name` alone. The caller frees it. */
 char *nsp_glob_quote(const char *name);
 

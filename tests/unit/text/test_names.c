@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "binary/names.h"
+#include "text/names.h"
 
 static const struct {
     const char *symbol, *plain, *typed; /* NULL where it is the same as the one before. */

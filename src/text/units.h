@@ -32,5 +32,8 @@ struct nsp_error *nsp_parse_size(const char *text, uint64_t *bytes);
 /* `250000`, `250k`, `1.5M`, in any case. A k is 1,000. */
 struct nsp_error *nsp_parse_count(const char *text, uint64_t *count);
 
+/* `250ns`, `10us`, `1.5 ms`, `2s`, `3m`, `1h`, in any case; or `0`. */
+struct nsp_error *nsp_parse_duration(const char *text, uint64_t *ns);
+
 /* `0.5` or `0.5%`, from 0 to 100. */
 struct nsp_error *nsp_parse_percent(const char *text, double *percent);

@@ -1,4 +1,4 @@
-#include "cli/text.h"
+#include "text/text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -101,4 +101,22 @@ void nsp_text_append(char **text, const char *separator, const char *format, ...
     va_end(args);
     NSP_AUTO_FREE char *before = *text;
     *text = before ? nsp_format("%s%s%s", before, separator, part) : nsp_strdup(part);
+}
+
+char *nsp_shell_quote(const char *word)
+{
+    static const char bare[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                               "0123456789_-+=.,:/@%";
+    size_t length = strlen(word);
+    if (length && strspn(word, bare) == length)
+        return nsp_strdup(word);
+    char *quoted = nsp_alloc(length + 1, strlen("'\\''")), *end = quoted;
+    *end++ = '\'';
+    for (; *word; word++) {
+        if (*word == '\'')
+            end = stpcpy(end, "'\\'");
+        *end++ = *word;
+    }
+    *end = '\'';
+    return quoted;
 }

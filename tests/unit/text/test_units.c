@@ -1,4 +1,4 @@
-#include "cli/units.h"
+#include "text/units.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "cli/units.h"
+#include "text/units.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -150,6 +150,27 @@ struct nsp_error *nsp_parse_count(const char *text, uint64_t *count)
     if (!rest || *rest || (strchr(text, '.') && !isalpha((unsigned char)rest[-1])))
         return nsp_error_create("'%s' is not a whole number, such as 20 or 250k", text);
     return to_integer(text, value, count);
+}
+
+struct nsp_error *nsp_parse_duration(const char *text, uint64_t *ns)
+{
+    static const struct {
+        const char *name;
+        long double ns;
+    } units[] = {{"ns", 1},   {"us", 1e3L}, {"\u00b5s", 1e3L}, {"\u03bcs", 1e3L}, {"ms", 1e6L},
+                 {"s", 1e9L}, {"m", 60e9L}, {"min", 60e9L},    {"h", 3600e9L}};
+    long double value;
+    const char *rest = parse_decimal(text, &value);
+    if (rest && !*rest && value == 0)
+        return to_integer(text, 0, ns);
+    for (size_t i = 0; rest && i < NSP_LENGTH(units); i++) {
+        if (strcasecmp(rest + (*rest == ' '), units[i].name) != 0)
+            continue;
+        value *= units[i].ns;
+        return value < 1e18L ? to_integer(text, value, ns)
+                             : nsp_error_create("'%s' is too long", text);
+    }
+    return nsp_error_create("'%s' is not a duration, such as 250ns, 10us, 5ms or 1.5s", text);
 }
 
 struct nsp_error *nsp_parse_percent(const char *text, double *percent)

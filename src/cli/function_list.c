@@ -1,0 +1,99 @@
+#include "cli/function_list.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/bytes.h"
+#include "text/text.h"
+
+#define LARGEST_FILE ((size_t)64 << 20)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+static struct nsp_error *read_text(const char *path, struct nsp_bytes *text)
+{
+    NSP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    for (ssize_t count = 1; count;) {
+        NSP_RESERVE(text, 1 << 16);
+        count = fd < 0 ? -1 : read(fd, text->items + text->count, 1 << 16);
+        if (count < 0)
+            return nsp_error_system(errno, "cannot read %s", path);
+        if (memchr(text->items + text->count, 0, (size_t)count))
+            return nsp_error_create("%s has NUL bytes: save it as UTF-8 text, not UTF-16", path);
+        text->count += (size_t)count;
+        if (text->count > LARGEST_FILE)
+            return nsp_error_create("%s is larger than 64 MB", path);
+    }
+    nsp_put_string(text, "");
+    return NULL;
+}
+
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t';
+}
+
+/* Without its comment and the blanks at its ends. A `#` inside a word is part of a lambda's name.
+ */
+static char *trim(char *line)
+{
+    line += strspn(line, " \t");
+    char *end = line;
+    while (*end && (*end != '#' || (end > line && !is_blank(end[-1]))))
+        end++;
+    while (end > line && is_blank(end[-1]))
+        end--;
+    *end = '\0';
+    return line;
+}
+
+static struct nsp_error *check_characters(const char *line)
+{
+    uint32_t c = 0;
+    for (size_t at = 0, length = 0; line[at]; at += length) {
+        length = nsp_utf8_decode(line + at, &c);
+        if (!length)
+            return nsp_error_create("'%s' is not UTF-8", line);
+        if (nsp_is_control(c) || nsp_starts_with(line + at, NO_BREAK_SPACE))
+            return nsp_error_create("'%s' has a tab, a no-break space or a control character; "
+                                    "put one glob on each line",
+                                    line);
+    }
+    if (line[0] == '"' || line[0] == '\'')
+        return nsp_error_create("%s is in quotes; write the glob without them", line);
+    if (strchr(",;", line[strlen(line) - 1]) && !strstr(line, "operator,"))
+        return nsp_error_create("'%s' ends in a separator; put one glob on each line", line);
+    return NULL;
+}
+
+static struct nsp_error *take_line(char *line, struct nsp_globs *functions,
+                                   struct nsp_globs *excluded)
+{
+    line = trim(line);
+    if (!*line)
+        return NULL;
+    NSP_TRY(check_characters(line));
+    return *line == '!' ? nsp_globs_add(excluded, trim(line + 1)) : nsp_globs_add(functions, line);
+}
+
+struct nsp_error *nsp_function_list_read(const char *path, struct nsp_globs *functions,
+                                         struct nsp_globs *excluded)
+{
+    NSP_AUTO_VECTOR struct nsp_bytes text = {0};
+    NSP_TRY(read_text(path, &text));
+    char *line = (char *)text.items;
+    line += nsp_starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    bool any = false;
+    for (size_t number = 1; *line; number++) {
+        char *end = line + strcspn(line, "\r\n");
+        char *next = end + (*end != '\0') + nsp_starts_with(end, "\r\n");
+        *end = '\0';
+        struct nsp_error *err = take_line(line, functions, excluded);
+        if (err)
+            return nsp_error_wrap(err, "%s:%zu", path, number);
+        any |= *trim(line) != '\0';
+        line = next;
+    }
+    /* Tracing everything instead would be the opposite of what was asked. */
+    return any ? NULL : nsp_error_create("%s names no function", path);
+}

@@ -1,0 +1,239 @@
+#include "cli/record_options.h"
+
+#include "analysis/trie.h"
+#include "cli/command.h"
+#include "cli/function_list.h"
+#include "text/units.h"
+
+static const char help[] =
+    "Usage: nanospan record [options] -- COMMAND [ARGUMENT...]\n"
+    "\n"
+    "Runs COMMAND and records every function call in it, and in the programs it\n"
+    "starts. Returns when all have ended, with COMMAND's exit status.\n"
+    "\n"
+    "  -o, --output FILE        Write the trace here (" NSP_DEFAULT_TRACE "); an existing\n"
+    "                           one is kept as FILE.old\n"
+    "  -q, --quiet              Print no summary\n"
+    "\n"
+    "What to trace:\n"
+    "  -f, --function GLOB      Only these functions, and time each of them\n"
+    "  -x, --exclude GLOB       Not these functions\n"
+    "      --functions-from FILE  A glob for -f on each line, or !GLOB for -x\n"
+    "      --file GLOB          Only the functions of these source files or folders\n"
+    "      --exclude-file GLOB  Not the functions of these\n"
+    "      --lib GLOB           Also the libraries with these file names\n"
+    "      --libcalls           Also the program's calls into any library\n"
+    "      --exe GLOB           Only the programs with these file names\n"
+    "      --no-follow          Not child processes\n"
+    "      --args GLOB          Also the arguments and results of these functions\n"
+    "      --time-all           Time short leaf functions, instead of counting them\n"
+    "      --no-sched           Not when threads are off their CPUs\n"
+    "\n"
+    "What to keep:\n"
+    "      --under GLOB         Only these functions and what runs beneath them\n"
+    "  -d, --depth N            Only the first N levels of calls\n"
+    "  -t, --min-time TIME      Only calls this slow in the timeline; totals stay exact\n"
+    "      --profile            No timeline, only the totals and the call tree\n"
+    "      --last TIME          Only this much of the end. A crash, a trigger or\n"
+    "                           SIGUSR2 also saves that much, as FILE.1 and so on\n"
+    "      --trigger 'GLOB>TIME'  With --last, save when such a call takes longer\n"
+    "      --max-size SIZE      Stop the timeline at this file size; totals stay\n"
+    "                           exact (4G, or half the free space)\n"
+    "      --max-paths N        Fold the rarest call paths past this many (340k)\n"
+    "\n"
+    "Options with a GLOB can be repeated.\n"
+    "\n"
+    "Examples:\n"
+    "  nanospan record -- ./server --port 8080\n"
+    "  nanospan record -f 'parse_*' -f 'Cache::*' --args 'parse_*' -- ./program\n"
+    "  nanospan record --lib 'libsqlite3*' --profile -- sqlite3 test.db .dump\n"
+    "  nanospan record --last 200ms --trigger 'handle_request>5ms' -- ./server\n"
+    "  nanospan record --exe cc1 -o build.trace -- make\n";
+
+enum {
+    FUNCTIONS_FROM = 256,
+    SOURCE,
+    EXCLUDE_SOURCE,
+    LIB,
+    LIBCALLS,
+    EXE,
+    NO_FOLLOW,
+    ARGS,
+    TIME_ALL,
+    NO_SCHED,
+    UNDER,
+    PROFILE,
+    LAST,
+    TRIGGER,
+    MAX_SIZE,
+    MAX_PATHS
+};
+
+enum {
+    SMALLEST_SIZE = 64 * 1024,
+    FEWEST_PATHS = 100
+};
+
+static const struct option long_options[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"quiet", no_argument, NULL, 'q'},
+    {"function", required_argument, NULL, 'f'},
+    {"exclude", required_argument, NULL, 'x'},
+    {"functions-from", required_argument, NULL, FUNCTIONS_FROM},
+    {"file", required_argument, NULL, SOURCE},
+    {"exclude-file", required_argument, NULL, EXCLUDE_SOURCE},
+    {"lib", required_argument, NULL, LIB},
+    {"libcalls", no_argument, NULL, LIBCALLS},
+    {"exe", required_argument, NULL, EXE},
+    {"no-follow", no_argument, NULL, NO_FOLLOW},
+    {"args", required_argument, NULL, ARGS},
+    {"time-all", no_argument, NULL, TIME_ALL},
+    {"no-sched", no_argument, NULL, NO_SCHED},
+    {"under", required_argument, NULL, UNDER},
+    {"depth", required_argument, NULL, 'd'},
+    {"min-time", required_argument, NULL, 't'},
+    {"profile", no_argument, NULL, PROFILE},
+    {"last", required_argument, NULL, LAST},
+    {"trigger", required_argument, NULL, TRIGGER},
+    {"max-size", required_argument, NULL, MAX_SIZE},
+    {"max-paths", required_argument, NULL, MAX_PATHS},
+    {0},
+};
+
+struct settings {
+    struct nsp_record_options *options;
+    bool quiet;
+};
+
+/* A name may have a `>` of its own, as in `operator>` and `Cache<int>`. */
+static struct nsp_error *take_trigger(struct nsp_record_options *options, const char *text)
+{
+    const char *sign = strrchr(text, '>');
+    if (!sign)
+        return nsp_error_create("'%s' is not 'FUNCTION>TIME'; quote it, as in 'parse>5ms'", text);
+    uint64_t ns = 0;
+    NSP_TRY(nsp_parse_duration(sign + 1 + strspn(sign + 1, " "), &ns));
+    while (sign > text && sign[-1] == ' ')
+        sign--;
+    NSP_PUSH(&options->triggers, {nsp_format("%.*s", (int)(sign - text), text), ns});
+    return nsp_globs_add(&options->triggering, NSP_LAST(&options->triggers).glob);
+}
+
+static struct nsp_error *take_limit(struct nsp_keeping *keep, int option, const char *value)
+{
+    uint64_t paths = 0;
+    switch (option) {
+    case 'd':
+        NSP_TRY(nsp_parse_count(value, &keep->depth));
+        return keep->depth ? NULL : nsp_error_create("it must be at least 1");
+    case 't':
+        return nsp_parse_duration(value, &keep->min_ns);
+    case LAST:
+        NSP_TRY(nsp_parse_duration(value, &keep->window_ns));
+        return keep->window_ns ? NULL : nsp_error_create("it must be more than 0");
+    case MAX_SIZE:
+        NSP_TRY(nsp_parse_size(value, &keep->max_size));
+        return keep->max_size < SMALLEST_SIZE ? nsp_error_create("it must be at least 64K") : NULL;
+    default:
+        NSP_TRY(nsp_parse_count(value, &paths));
+        keep->max_nodes = (uint32_t)paths;
+        return paths < FEWEST_PATHS || paths > NSP_MAX_NODES
+                   ? nsp_error_create("it must be from 100 to 2M")
+                   : NULL;
+    }
+}
+
+static struct nsp_globs *globs_of(struct nsp_record_options *options, int option)
+{
+    switch (option) {
+    case 'f':
+        return &options->functions;
+    case 'x':
+        return &options->excluded;
+    case SOURCE:
+        return &options->sources;
+    case EXCLUDE_SOURCE:
+        return &options->excluded_sources;
+    case LIB:
+        return &options->libraries;
+    case EXE:
+        return &options->executables;
+    case ARGS:
+        return &options->arguments;
+    case UNDER:
+        return &options->under;
+    default:
+        return NULL;
+    }
+}
+
+static bool *switch_of(struct settings *settings, int option)
+{
+    switch (option) {
+    case 'q':
+        return &settings->quiet;
+    case LIBCALLS:
+        return &settings->options->library_calls;
+    case NO_FOLLOW:
+        return &settings->options->no_follow;
+    case TIME_ALL:
+        return &settings->options->time_all;
+    case NO_SCHED:
+        return &settings->options->no_scheduling;
+    case PROFILE:
+        return &settings->options->keep.profile;
+    default:
+        return NULL;
+    }
+}
+
+static struct nsp_error *take_option(void *context, int option, const char *value)
+{
+    struct settings *settings = context;
+    struct nsp_record_options *options = settings->options;
+    struct nsp_globs *globs = globs_of(options, option);
+    bool *flag = switch_of(settings, option);
+    if (globs)
+        return nsp_globs_add(globs, value);
+    if (flag) {
+        *flag = true;
+        return NULL;
+    }
+    switch (option) {
+    case 'o':
+        options->output = value;
+        return strcmp(value, "-") != 0
+                   ? NULL
+                   : nsp_error_create("standard output is the command's; name a file or a pipe");
+    case FUNCTIONS_FROM:
+        return nsp_function_list_read(value, &options->functions, &options->excluded);
+    case TRIGGER:
+        return take_trigger(options, value);
+    default:
+        return take_limit(&options->keep, option, value);
+    }
+}
+
+static const char *find_conflict(const struct nsp_record_options *options)
+{
+    const struct nsp_keeping *keep = &options->keep;
+    if (options->triggers.count && !keep->window_ns)
+        return "--trigger needs --last, to say how much to save";
+    if (keep->profile && (keep->min_ns || keep->window_ns || options->arguments.count))
+        return "--profile keeps no timeline, which --min-time, --last and --args are about";
+    return *options->command ? NULL : "no command to run";
+}
+
+int nsp_record_options_parse(struct nsp_record_options *options, bool *quiet, int argc, char **argv)
+{
+    static const struct nsp_syntax syntax = {help, "o:qf:x:d:t:", long_options, take_option, true};
+    struct settings settings = {.options = options};
+    int status = nsp_parse_arguments(&syntax, &settings, argc, argv);
+    if (status != NSP_GO_ON)
+        return status;
+    *quiet = settings.quiet;
+    options->command = argv + optind;
+    options->keep.rooted = options->under.count;
+    const char *conflict = find_conflict(options);
+    return conflict ? nsp_usage_error("record", "%s", conflict) : NSP_GO_ON;
+}
