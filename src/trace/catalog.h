@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/vector.h"
+#include "base/signature.h"
 #include "trace/cost.h"
 
 struct nsp_clock {
@@ -31,9 +31,10 @@ struct nsp_trace_function {
     char *symbol; /* Mangled. */
     char *file;   /* "" if unknown. */
     uint64_t address;
-    uint32_t module; /* Always a valid index. */
-    uint32_t line;   /* 0 if unknown. */
-    bool counted;    /* It has only COUNT events, so no times. */
+    uint32_t module;                /* Always a valid index. */
+    uint32_t line;                  /* 0 if unknown. */
+    bool counted;                   /* It has only COUNT events, so no times. */
+    struct nsp_signature signature; /* Empty unless its values were recorded. */
 };
 
 /* A function that was selected but could not be traced. */

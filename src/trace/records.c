@@ -19,6 +19,8 @@ enum tag {
     TAG_OMISSIONS,
     TAG_WINDOW,
     TAG_SCHEDULING,
+    TAG_PARAMETER,
+    TAG_ENUMERATOR,
     TAGS
 };
 
@@ -42,6 +44,7 @@ static const struct {
     [TAG_THREAD] = {12, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
     [TAG_HELD] = {1, 0},      [TAG_DEATH] = {2, 0},         [TAG_DEATH_CALL] = {1, 0},
     [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
+    [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},
 };
 
 struct fields {
@@ -124,6 +127,26 @@ void nsp_put_function(struct nsp_bytes *out, uint32_t module, const char *symbol
 void nsp_put_location(struct nsp_bytes *out, uint32_t function, const char *file, uint32_t line)
 {
     put(out, TAG_LOCATION, (struct fields){{function, line}, {file}});
+}
+
+static void put_parameters(struct nsp_bytes *out, uint32_t function, bool result,
+                           const struct nsp_parameters *parameters)
+{
+    NSP_EACH (parameter, parameters) {
+        put(out, TAG_PARAMETER,
+            (struct fields){{function, result, parameter->type, parameter->size},
+                            {parameter->name}});
+        NSP_EACH (enumerator, &parameter->enumerators)
+            put(out, TAG_ENUMERATOR,
+                (struct fields){{function, result, enumerator->value}, {enumerator->name}});
+    }
+}
+
+void nsp_put_signature(struct nsp_bytes *out, uint32_t function,
+                       const struct nsp_signature *signature)
+{
+    put_parameters(out, function, false, &signature->parameters);
+    put_parameters(out, function, true, &signature->results);
 }
 
 void nsp_put_skipped(struct nsp_bytes *out, uint32_t module, const char *symbol, const char *reason)
@@ -227,6 +250,25 @@ static void add_thread(struct nsp_catalog *catalog, const uint64_t *numbers, con
                                 });
 }
 
+static bool add_to_signature(struct nsp_catalog *catalog, enum tag tag, const uint64_t *numbers,
+                             const char *name)
+{
+    if (numbers[0] >= catalog->functions.count)
+        return false;
+    struct nsp_signature *signature = &catalog->functions.items[numbers[0]].signature;
+    bool result = numbers[1] & 1;
+    struct nsp_parameters *list = result ? &signature->results : &signature->parameters;
+    if (tag == TAG_ENUMERATOR ? !list->count : list->count == (result ? 1 : NSP_MOST_PARAMETERS))
+        return false;
+    if (tag == TAG_ENUMERATOR)
+        NSP_PUSH(&NSP_LAST(list).enumerators, {numbers[2], nsp_strdup(name)});
+    else
+        NSP_PUSH(list, {.name = nsp_strdup(name),
+                        .type = (uint8_t)NSP_MIN(numbers[2], UINT8_MAX),
+                        .size = (uint8_t)NSP_MIN(numbers[3], UINT8_MAX)});
+    return true;
+}
+
 static bool is_full(const struct nsp_catalog *catalog)
 {
     return (catalog->command.count | catalog->modules.count | catalog->functions.count |
@@ -276,6 +318,9 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         function->line = (uint32_t)numbers[1];
         break;
     }
+    case TAG_PARAMETER:
+    case TAG_ENUMERATOR:
+        return add_to_signature(catalog, tag, numbers, strings[0]);
     case TAG_SKIPPED:
         if (numbers[0] >= catalog->modules.count)
             return false;

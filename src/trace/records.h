@@ -16,6 +16,9 @@ void nsp_put_module(struct nsp_bytes *out, const char *path, const char *build_i
 void nsp_put_function(struct nsp_bytes *out, uint32_t module, const char *symbol, uint64_t address,
                       bool counted);
 void nsp_put_location(struct nsp_bytes *out, uint32_t function, const char *file, uint32_t line);
+/* Appends a record for each parameter and enumerator. */
+void nsp_put_signature(struct nsp_bytes *out, uint32_t function,
+                       const struct nsp_signature *signature);
 void nsp_put_skipped(struct nsp_bytes *out, uint32_t module, const char *symbol,
                      const char *reason);
 void nsp_put_note(struct nsp_bytes *out, const char *note);
