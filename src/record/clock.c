@@ -72,6 +72,12 @@ void nsp_tsc_set_step(struct nsp_tsc *tsc, double ticks_per_ns, double step_tick
     tsc->clock.step_ns = step_ticks / ticks_per_ns;
 }
 
+/* In ticks for each nanosecond. */
+static double rate_between(struct nsp_instant earlier, struct nsp_instant later)
+{
+    return (double)(later.ticks - earlier.ticks) / (double)(later.ns - earlier.ns);
+}
+
 void nsp_tsc_calibrate(struct nsp_tsc *tsc)
 {
     enum {
@@ -87,7 +93,25 @@ void nsp_tsc_calibrate(struct nsp_tsc *tsc)
     do
         now = nsp_instant_now();
     while (now.ns - tsc->start.ns < SHORTEST_NS);
-    double ticks_per_ns = (double)(now.ticks - tsc->start.ticks) / (double)(now.ns - tsc->start.ns);
+    double ticks_per_ns = rate_between(tsc->start, now);
     nsp_tsc_set_step(tsc, ticks_per_ns,
                      nsp_tsc_find_step(readings, NSP_LENGTH(readings), ticks_per_ns));
+}
+
+void nsp_tsc_bridge_init(struct nsp_tsc_bridge *bridge, const struct nsp_tsc *tsc)
+{
+    *bridge = (struct nsp_tsc_bridge){tsc, tsc->start, tsc->start, tsc->start, tsc->ticks_per_ns};
+}
+
+void nsp_tsc_bridge_extend(struct nsp_tsc_bridge *bridge, struct nsp_instant now)
+{
+    enum {
+        BASE_NS = 1000000000
+    };
+    if (now.ns - bridge->next_base.ns >= BASE_NS) {
+        bridge->base = bridge->next_base;
+        bridge->next_base = now;
+    }
+    bridge->latest = now;
+    bridge->ticks_per_ns = rate_between(bridge->base, now);
 }

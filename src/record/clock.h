@@ -48,3 +48,21 @@ static inline uint64_t nsp_tsc_now(const struct nsp_tsc *tsc)
 {
     return nsp_tsc_step_at(tsc, __builtin_ia32_rdtsc());
 }
+
+/* Turns recent times on CLOCK_MONOTONIC_RAW into steps. It counts back from the latest instant at
+ * the rate of the last second or two, so that no error builds up in a long run. */
+struct nsp_tsc_bridge {
+    const struct nsp_tsc *tsc;
+    struct nsp_instant base, next_base, latest;
+    double ticks_per_ns;
+};
+
+void nsp_tsc_bridge_init(struct nsp_tsc_bridge *bridge, const struct nsp_tsc *tsc);
+
+void nsp_tsc_bridge_extend(struct nsp_tsc_bridge *bridge, struct nsp_instant now);
+
+static inline uint64_t nsp_tsc_bridge_step(const struct nsp_tsc_bridge *bridge, uint64_t ns)
+{
+    double ticks_ago = (double)(int64_t)(bridge->latest.ns - ns) * bridge->ticks_per_ns;
+    return nsp_tsc_step_at(bridge->tsc, bridge->latest.ticks - (uint64_t)(int64_t)ticks_ago);
+}

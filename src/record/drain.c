@@ -18,6 +18,10 @@ enum {
     SWEEP_NS_PER_PROCESS = 100000,
     RARE_CHECK_NS = 1000000000,
     ANCHOR_NS = 1000000000,
+    MANY_SWITCHES = 32, /* In one turn. */
+    /* How many absences a thread may have in one gap before the older half is told. */
+    MOST_ABSENCES = 256,
+    MOST_ABSENCES_IN_A_WAIT = 16384,
 };
 
 struct process {
@@ -34,6 +38,7 @@ struct process {
 struct thread {
     struct nsp_stream stream; /* First, so that a nester leads to its thread. */
     struct nsp_rt_thread description;
+    struct nsp_schedule schedule;
     struct process *process;
     uint32_t number;
     pid_t tid;      /* 0 if unknown. */
@@ -54,7 +59,15 @@ struct nsp_drain {
     uint32_t leaked;                  /* Blocks that dying threads may have taken with them. */
     cpu_set_t allowed_cpus;
     struct nsp_nesting nesting;
+    struct nsp_scheduling *scheduling;
+    struct nsp_spliced spliced;
+    bool switching; /* Threads switch so often that a long nap might overflow a ring. */
 };
+
+static struct nsp_drain *drain_of(struct nsp_nesting *nesting)
+{
+    return (struct nsp_drain *)((char *)nesting - offsetof(struct nsp_drain, nesting));
+}
 
 static uint64_t steps_in(const struct nsp_drain *drain, uint64_t ns)
 {
@@ -103,6 +116,7 @@ static struct thread *meet_thread(struct nsp_drain *drain, uint32_t number)
     if (description->foreign && !nsp_identify_thread(session, description, description->tid, &task))
         task = (struct nsp_task){0};
     thread->tid = task.tid;
+    nsp_scheduling_claim(drain->scheduling, task.tid, &thread->schedule);
     thread->process = find_process(drain, description, task.pid);
     thread->process->threads++;
     nsp_stream_init(&thread->stream, &session->pool, number);
@@ -140,6 +154,10 @@ static bool start_track(struct nsp_drain *drain, struct thread *thread)
         nsp_track_begin(session->recording, pid, tid, name_of(drain, thread), step);
     nsp_nester_init(nester, &drain->nesting, &thread->process->family, track, description->image,
                     step);
+    if (thread->schedule.absences) {
+        nsp_scheduling_reach(drain->scheduling, step);
+        nsp_absences_forget(thread->schedule.absences, step);
+    }
     if (description->lineage && !nsp_nester_inherit(nester, description->lineage)) {
         struct thread *parent = meet_thread(drain, description->parent);
         thread->stream.reading = true;
@@ -165,8 +183,7 @@ static bool read_thread(struct nsp_drain *drain, struct thread *thread, size_t m
 
 static void meet_threads(struct nsp_nesting *nesting)
 {
-    struct nsp_drain *drain =
-        (struct nsp_drain *)((char *)nesting - offsetof(struct nsp_drain, nesting));
+    struct nsp_drain *drain = drain_of(nesting);
     const uint64_t *busy = drain->session->pool.shared->busy_threads;
     for (uint32_t word = 0; word < NSP_RT_THREADS / 64; word++)
         for (uint64_t bits = NSP_LOAD(busy[word]); bits; bits &= bits - 1) {
@@ -180,6 +197,80 @@ static void meet_threads(struct nsp_nesting *nesting)
 static void catch_up(struct nsp_nester *nester, uint64_t step)
 {
     nsp_stream_read((struct nsp_stream *)nester, step, NSP_RT_BLOCKS);
+}
+
+/* False if the record is not that of a wait for the recorder. */
+static bool find_wait(const struct nsp_drain *drain, const struct nsp_rt_record *record,
+                      uint64_t *from, uint64_t *to)
+{
+    if (NSP_LOAD(record->site) >> NSP_HOOK_SHIFT != NSP_HOOK_WAITED ||
+        !nsp_record_step(&drain->nesting, record, to))
+        return false;
+    uint64_t steps = nsp_tsc_steps(&drain->session->tsc, record->frame & NSP_RECORD_MASK);
+    *from = *to - NSP_MIN(steps, *to);
+    return true;
+}
+
+/* A PAUSE does not say where in its gap the wait was, but the block in hand does. */
+static void excuse_waits(struct nsp_drain *drain, struct thread *thread)
+{
+    const struct nsp_stream *stream = &thread->stream;
+    const struct nsp_rt_block *blocks = drain->session->pool.shared->blocks;
+    if (stream->block >= NSP_RT_BLOCKS)
+        return;
+    /* Each block begins with the wait for it, so two of those bound the time that one covers. */
+    const struct nsp_rt_record *records = blocks[stream->block].records;
+    uint64_t next = NSP_LOAD(*stream->link);
+    uint64_t from = 0;
+    uint64_t to = 0;
+    uint64_t unused = 0;
+    if (next >= NSP_RT_BLOCKS || !find_wait(drain, blocks[next].records, &unused, &to))
+        to = nsp_tsc_now(&drain->session->tsc);
+    nsp_scheduling_reach(drain->scheduling, to);
+    find_wait(drain, records, &from, &unused);
+    if (!nsp_absences_start_between(thread->schedule.absences, from, to))
+        return;
+    for (size_t i = stream->position; i < NSP_RT_BLOCK_RECORDS && NSP_LOAD(records[i].site); i++)
+        if (find_wait(drain, &records[i], &from, &to))
+            nsp_absences_excuse(thread->schedule.absences, from, to);
+}
+
+static void deliver(struct nsp_nester *nester, const struct nsp_event *events, size_t count)
+{
+    struct nsp_drain *drain = drain_of(nester->nesting);
+    struct thread *thread = (struct thread *)nester;
+    if (count && thread->schedule.absences) {
+        excuse_waits(drain, thread);
+        events = nsp_absences_splice(thread->schedule.absences, events, &count,
+                                     nester->now - nester->untold, &drain->spliced);
+    }
+    nsp_track_append(nester->track, events, count);
+}
+
+/* Keeps the absences of a thread that has no timed events from piling up. The newer half stays, in
+ * case a hook has read the clock but not yet written its record. */
+static void tell_absences_early(struct nsp_drain *drain, struct thread *thread)
+{
+    struct nsp_absences *absences = thread->schedule.absences;
+    if (!absences || absences->count < MOST_ABSENCES)
+        return;
+    uint64_t step = absences->items[absences->count - MOST_ABSENCES / 2].end;
+    const struct nsp_stream *stream = &thread->stream;
+    const struct nsp_rt_thread *shared = &drain->session->pool.shared->threads[thread->number];
+    bool asking = NSP_LOAD(shared->mailbox.turn) != NSP_TURN_DONE;
+    if (read_thread(drain, thread, BLOCKS_PER_TURN) || stream->nester.ended ||
+        !thread->schedule.absences)
+        return;
+    if (!stream->nester.track) {
+        nsp_absences_forget(absences, step);
+        return;
+    }
+    /* What is told now cannot be excused later. */
+    bool may_be_waiting = asking || stream->position % NSP_RT_BLOCK_RECORDS == 0;
+    if (may_be_waiting && absences->count < MOST_ABSENCES_IN_A_WAIT)
+        return;
+    nsp_absences_tell_early(absences, stream->nester.now, step, &drain->spliced);
+    nsp_track_append(stream->nester.track, drain->spliced.items, drain->spliced.count);
 }
 
 /* Unless it said when it ended, that was at `step` or up to `doubt` steps before. */
@@ -197,9 +288,12 @@ static void end_thread(struct nsp_drain *drain, struct thread *thread, uint64_t 
         doubt = 0;
     }
     if (nester->track) {
+        if (!nester->ended)
+            nsp_scheduling_end(drain->scheduling, &thread->schedule, step);
         nsp_nester_finish(nester, step, doubt);
         nsp_track_end(nester->track, name_of(drain, thread));
     }
+    nsp_scheduling_release(drain->scheduling, &thread->schedule);
     if (dead)
         nsp_pool_return_thread(&drain->session->pool, thread->number);
     drain->threads[thread->number] = NULL;
@@ -298,6 +392,7 @@ static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
             process->alive = process->checked;
             process->checked = now;
         }
+        tell_absences_early(drain, thread);
         if (all || first || process->ending || process->end || now - thread->alive >= rare)
             check_thread(drain, thread, now);
     }
@@ -344,7 +439,10 @@ static bool take_turn(struct nsp_drain *drain)
 {
     struct nsp_session *session = drain->session;
     bool starving = NSP_LOAD(session->pool.shared->starving);
+    drain->switching = nsp_scheduling_collect(drain->scheduling) >= MANY_SWITCHES;
+    uint64_t start = drain->scheduling->known;
     bool more = serve_busy_threads(drain, BLOCKS_PER_TURN);
+    nsp_scheduling_forget_unclaimed(drain->scheduling, start);
     if ((starving && !drain->busy.count) || NSP_LOAD(session->pool.shared->exhausted))
         relieve_starving(drain);
     nsp_pool_feed(&session->pool);
@@ -370,7 +468,8 @@ static void *run(void *argument)
             sched_yield();
         pthread_mutex_lock(&session->lock);
         bool more = take_turn(drain);
-        nap = drain->busy.count ? SHORTEST_NAP_US : NSP_MIN(nap + nap / 4, LONGEST_NAP_US);
+        nap = drain->busy.count || drain->switching ? SHORTEST_NAP_US
+                                                    : NSP_MIN(nap + nap / 4, LONGEST_NAP_US);
         bool failed = nsp_recording_failed(session->recording);
         pthread_mutex_unlock(&session->lock);
         if (failed) {
@@ -384,13 +483,16 @@ static void *run(void *argument)
     }
 }
 
-struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_drain **out)
+struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_scheduling *scheduling,
+                                  struct nsp_drain **out)
 {
     struct nsp_drain *drain = nsp_alloc(1, sizeof *drain);
     drain->session = session;
     nsp_nesting_init(&drain->nesting, session);
     drain->nesting.meet_threads = meet_threads;
     drain->nesting.catch_up = catch_up;
+    drain->nesting.deliver = deliver;
+    drain->scheduling = scheduling;
     sched_getaffinity(0, sizeof drain->allowed_cpus, &drain->allowed_cpus);
     drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
     nsp_recording_anchor(session->recording, 0, session->tsc.start.ns);
@@ -462,5 +564,6 @@ void nsp_drain_finish(struct nsp_drain *drain)
     nsp_map_deinit(&drain->processes);
     NSP_RELEASE(&drain->live);
     NSP_RELEASE(&drain->busy);
+    NSP_RELEASE(&drain->spliced);
     free(drain);
 }

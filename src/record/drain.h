@@ -3,11 +3,14 @@
 
 #include <sys/types.h>
 
+#include "record/scheduling.h"
 #include "record/session.h"
 
 struct nsp_drain;
 
-struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_drain **out);
+/* Borrows `scheduling`, which has been started, until it has finished. */
+struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_scheduling *scheduling,
+                                  struct nsp_drain **out);
 
 /* Process `pid`, or the program that it was running, has just ended. Takes the lock. */
 void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid);

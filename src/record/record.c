@@ -59,15 +59,16 @@ static void close_session(struct nsp_session *session)
     nsp_map_deinit(&session->trigger_limits);
 }
 
-static struct nsp_error *run_session(struct nsp_session *session, pid_t root,
-                                     const struct nsp_pids *strangers)
+static struct nsp_error *run_session(struct nsp_session *session, struct nsp_scheduling *scheduling,
+                                     pid_t root, const struct nsp_pids *strangers)
 {
     enum {
         DWARFS = 8
     };
     struct nsp_record_result *result = session->result;
     struct nsp_drain *drain = NULL;
-    struct nsp_error *err = nsp_drain_start(session, &drain);
+    nsp_scheduling_start(scheduling);
+    struct nsp_error *err = nsp_drain_start(session, scheduling, &drain);
     if (err) {
         nsp_launch_cancel(root);
         nsp_error_destroy(nsp_recording_finish(session->recording, -1, &result->totals));
@@ -77,6 +78,7 @@ static struct nsp_error *run_session(struct nsp_session *session, pid_t root,
     result->interpreter = interpreter_of(root);
     result->status = nsp_supervise(session, drain, root, strangers);
     nsp_drain_finish(drain);
+    nsp_scheduling_finish(scheduling);
 
     nsp_selection_finish(session);
     nsp_modules_locate(session);
@@ -124,10 +126,13 @@ struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_reco
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     nsp_signals_start_witness();
+    NSP_CLEANUP(nsp_scheduling_close) struct nsp_scheduling scheduling = {.session = &session};
+    if (!options->no_scheduling)
+        nsp_scheduling_open(&scheduling, root);
     struct nsp_error *err = open_session(&session);
     if (err) {
         nsp_launch_cancel(root);
         return err;
     }
-    return run_session(&session, root, &strangers);
+    return run_session(&session, &scheduling, root, &strangers);
 }

@@ -39,11 +39,35 @@ static void steps_are_exact_for_a_day(void **state)
     }
 }
 
+/* A counter whose rate wanders by a few parts in a million, as against a clock that is not its own.
+ */
+static void monotonic_times_stay_accurate_for_a_day(void **state)
+{
+    (void)state;
+    struct nsp_tsc tsc = {.start = {5000000000, 777000000000}};
+    nsp_tsc_set_step(&tsc, 2.6003, 26); /* A short calibration is this far out. */
+    struct nsp_tsc_bridge bridge;
+    nsp_tsc_bridge_init(&bridge, &tsc);
+    uint64_t seed = 9;
+    struct nsp_instant now = tsc.start;
+    while (now.ns - tsc.start.ns < UINT64_C(86400000000000)) {
+        double rate = 2.6 * (1 + 5e-6 * sin((double)now.ns / 1e11));
+        uint64_t ns = 1 + test_random(&seed) % 100000000;
+        struct nsp_instant then = now;
+        now = (struct nsp_instant){now.ticks + (uint64_t)llround((double)ns * rate), now.ns + ns};
+        uint64_t jitter = test_random(&seed) % 50;
+        nsp_tsc_bridge_extend(&bridge, (struct nsp_instant){now.ticks + jitter, now.ns});
+        uint64_t step = nsp_tsc_step_at(&tsc, then.ticks);
+        assert_true(llabs((long long)(nsp_tsc_bridge_step(&bridge, then.ns) - step)) <= 5);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_step_is_the_counter_s_own_but_at_least_a_nanosecond),
         cmocka_unit_test(steps_are_exact_for_a_day),
+        cmocka_unit_test(monotonic_times_stay_accurate_for_a_day),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
