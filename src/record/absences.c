@@ -164,28 +164,28 @@ static void splice_all(struct splice *splice, const struct nsp_event *event,
     remove_first(splice->absences, splice->taken);
 }
 
-/* Adds the time that the events take to `*steps`. False if all of that is pauses. */
-static bool add_gaps(const struct nsp_event *events, size_t count, uint64_t *steps)
+static uint64_t steps_of(const struct nsp_event *events, size_t count)
 {
-    uint64_t paused = 0;
-    uint64_t gaps = 0;
-    for (const struct nsp_event *event = events; event < events + count; event++) {
-        paused += event->kind == NSP_EVENT_PAUSE ? event->value : 0;
-        gaps += has_gap(event->kind) ? event->value : 0;
-    }
-    *steps += paused + gaps;
-    return gaps;
+    uint64_t steps = 0;
+    for (const struct nsp_event *event = events; event < events + count; event++)
+        steps += has_gap(event->kind) || event->kind == NSP_EVENT_PAUSE ? event->value : 0;
+    return steps;
 }
 
 const struct nsp_event *nsp_absences_splice(struct nsp_absences *absences,
                                             const struct nsp_event *events, size_t *count,
                                             uint64_t end, struct nsp_spliced *spliced)
 {
-    uint64_t steps = 0;
-    if (!(absences->told || count_before(absences, end)) || !add_gaps(events, *count, &steps)) {
+    if (!*count)
+        return events;
+    /* A loop of counted leaves fills block after block with a pause and nothing timed. */
+    bool has_gaps = end != absences->now + (events->kind == NSP_EVENT_PAUSE ? events->value : 0);
+    absences->now = end;
+    if (!has_gaps || !(absences->told || count_before(absences, end))) {
         remember_last(absences, events, *count);
         return events;
     }
+    uint64_t steps = steps_of(events, *count);
     struct splice splice = {absences, 0, end - NSP_MIN(steps, end) + absences->told, spliced};
     spliced->count = 0;
     splice_all(&splice, events, events + *count);

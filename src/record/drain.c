@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 
 #include "base/map.h"
@@ -50,6 +51,7 @@ struct thread {
 struct nsp_drain {
     struct nsp_session *session;
     pthread_t worker;
+    sem_t locked;  /* The worker has taken the lock for the first time. */
     bool stopping; /* Atomic. */
     struct thread *threads[NSP_RT_THREADS];
     struct NSP_VECTOR(struct thread *) live;
@@ -460,6 +462,10 @@ static void *run(void *argument)
     struct nsp_session *session = drain->session;
     uint32_t *bell = &session->pool.shared->drain_bell;
     long nap = SHORTEST_NAP_US;
+    pthread_mutex_lock(&session->lock);
+    sem_post(&drain->locked);
+    nsp_scheduling_start(drain->scheduling);
+    pthread_mutex_unlock(&session->lock);
     for (;;) {
         uint32_t rung = NSP_LOAD(*bell);
         if (NSP_LOAD(drain->stopping))
@@ -497,6 +503,7 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_schedu
     drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
     nsp_recording_anchor(session->recording, 0, session->tsc.start.ns);
 
+    sem_init(&drain->locked, 0, 0);
     pthread_attr_t attributes;
     sigset_t all;
     sigfillset(&all);
@@ -509,6 +516,8 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_schedu
         free(drain);
         return nsp_error_system(code, "starting a thread");
     }
+    while (sem_wait(&drain->locked) < 0)
+        continue;
     *out = drain;
     return NULL;
 }

@@ -8,7 +8,8 @@
 
 struct nsp_drain;
 
-/* Borrows `scheduling`, which has been started, until it has finished. */
+/* Borrows `scheduling` and starts it. The session's lock is held until that is done, so the first
+ * program may be planned meanwhile, but cannot be patched and let go. */
 struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_scheduling *scheduling,
                                   struct nsp_drain **out);
 

@@ -67,7 +67,6 @@ static struct nsp_error *run_session(struct nsp_session *session, struct nsp_sch
     };
     struct nsp_record_result *result = session->result;
     struct nsp_drain *drain = NULL;
-    nsp_scheduling_start(scheduling);
     struct nsp_error *err = nsp_drain_start(session, scheduling, &drain);
     if (err) {
         nsp_launch_cancel(root);

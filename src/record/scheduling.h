@@ -32,7 +32,7 @@ struct nsp_scheduling {
 /* Sets about opening the rings for `root` on another thread, since that can take 20 ms. */
 void nsp_scheduling_open(struct nsp_scheduling *scheduling, pid_t root);
 
-/* Waits for that, and tells the trace how it went. `root` must not have run yet. */
+/* Waits for that, and tells the trace how it went. `root` must stand still until then. */
 void nsp_scheduling_start(struct nsp_scheduling *scheduling);
 
 /* Tells the trace what was lost. */
