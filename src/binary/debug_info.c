@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "base/map.h"
+#include "binary/debug_entries.h"
 #include "binary/elf_files.h"
 #include "binary/source_files.h"
 
@@ -33,33 +34,37 @@ struct nsp_debug_info {
     Dwarf *dwarf;
     struct NSP_VECTOR(struct unit) units;        /* Those that have code. */
     struct NSP_VECTOR(struct unit_range) ranges; /* Sorted and disjoint. */
-    struct nsp_map functions;  /* From where one or its cold part starts to its DIE's offset. */
+    struct nsp_map functions;    /* From where one or its cold part starts to its DIE's offset. */
+    struct nsp_map declarations; /* From a symbol's hash to a DIE's offset. */
+    bool declarations_indexed;
     struct nsp_map file_lists; /* From a Dwarf_CU to its owned struct nsp_source_files. */
     char *path;                /* The last answer. */
 };
 
 /* libdw starts by decompressing every section it knows, so hide the large ones that go unread. */
-static void hide_unused_sections(const struct nsp_elf_image *image)
+static void hide_unused_sections(const struct nsp_elf_image *image, bool locations)
 {
     static const char *const unused[] = {".debug_loc",     ".debug_loclists", ".debug_macro",
                                          ".debug_macinfo", ".debug_frame",    ".debug_pubnames"};
     for (size_t i = 0; i < NSP_LENGTH(unused); i++) {
         const struct nsp_section *section = nsp_elf_image_section(image, unused[i]);
-        if (!section || !(section->header.sh_flags & SHF_COMPRESSED))
+        Elf_Scn *handle =
+            section ? elf_getscn(image->handle, (size_t)(section - image->sections.items)) : NULL;
+        GElf_Shdr header;
+        if (!handle || !gelf_getshdr(handle, &header) || !(header.sh_flags & SHF_COMPRESSED))
             continue;
-        GElf_Shdr header = section->header;
-        header.sh_type = SHT_NOBITS;
-        gelf_update_shdr(elf_getscn(image->handle, (size_t)(section - image->sections.items)),
-                         &header);
+        bool wanted = locations && nsp_starts_with(unused[i], ".debug_loc");
+        header.sh_type = wanted ? section->header.sh_type : SHT_NOBITS;
+        gelf_update_shdr(handle, &header);
     }
 }
 
-static Dwarf *open_dwarf(const struct nsp_elf_image *image)
+static Dwarf *open_dwarf(const struct nsp_elf_image *image, bool locations)
 {
     if (!image || !(nsp_elf_image_section(image, ".debug_info") ||
                     nsp_elf_image_section(image, ".zdebug_info")))
         return NULL;
-    hide_unused_sections(image);
+    hide_unused_sections(image, locations);
     return dwarf_begin_elf(image->handle, DWARF_C_READ, NULL);
 }
 
@@ -113,11 +118,11 @@ static void list_units(struct nsp_debug_info *info)
     info->ranges.count = kept;
 }
 
-struct nsp_debug_info *nsp_debug_info_open(const struct nsp_elf *elf)
+static struct nsp_debug_info *open_info(const struct nsp_elf *elf, bool locations)
 {
-    Dwarf *dwarf = open_dwarf(&elf->files->main);
+    Dwarf *dwarf = open_dwarf(&elf->files->main, locations);
     if (!dwarf)
-        dwarf = open_dwarf(nsp_elf_debug_file(elf));
+        dwarf = open_dwarf(nsp_elf_debug_file(elf), locations);
     if (!dwarf)
         return NULL;
     struct nsp_debug_info *info = nsp_alloc(1, sizeof *info);
@@ -125,6 +130,16 @@ struct nsp_debug_info *nsp_debug_info_open(const struct nsp_elf *elf)
     info->dwarf = dwarf;
     list_units(info);
     return info;
+}
+
+struct nsp_debug_info *nsp_debug_info_open(const struct nsp_elf *elf)
+{
+    return open_info(elf, false);
+}
+
+struct nsp_debug_info *nsp_debug_info_open_with_locations(const struct nsp_elf *elf)
+{
+    return open_info(elf, true);
 }
 
 void nsp_debug_info_destroy(struct nsp_debug_info *info)
@@ -141,6 +156,7 @@ void nsp_debug_info_destroy(struct nsp_debug_info *info)
     }
     nsp_map_deinit(&info->file_lists);
     nsp_map_deinit(&info->functions);
+    nsp_map_deinit(&info->declarations);
     NSP_RELEASE(&info->units);
     NSP_RELEASE(&info->ranges);
     dwarf_end(info->dwarf);
@@ -190,6 +206,12 @@ static bool find_function(struct nsp_debug_info *info, struct unit *unit, uint64
         index_functions(info, &unit->die, ++unit->searched, 0);
     uint64_t offset = nsp_map_get(&info->functions, address);
     return offset && dwarf_offdie(info->dwarf, offset, die);
+}
+
+bool nsp_debug_info_definition(struct nsp_debug_info *info, uint64_t address, Dwarf_Die *die)
+{
+    struct unit *unit = find_unit(info, address);
+    return unit && find_function(info, unit, address, die);
 }
 
 static char *file_path(struct nsp_debug_info *info, Dwarf_CU *cu, uint64_t number)
@@ -295,6 +317,37 @@ static const char *function_name(Dwarf_Die *die)
     for (size_t i = 0; !name && i < NSP_LENGTH(kinds); i++)
         name = dwarf_formstring(dwarf_attr_integrate(die, kinds[i], &attribute));
     return name;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): its depth is capped. */
+static void index_declarations(struct nsp_debug_info *info, Dwarf_Die *parent, unsigned depth)
+{
+    Dwarf_Die die;
+    if (depth > MAX_DEPTH || dwarf_child(parent, &die))
+        return;
+    do {
+        int tag = dwarf_tag(&die);
+        if (tag == DW_TAG_namespace || tag == DW_TAG_class_type || tag == DW_TAG_structure_type)
+            index_declarations(info, &die, depth + 1);
+        /* gcc declares its built-in functions with no types. */
+        bool typed = dwarf_haschildren(&die) > 0 || dwarf_hasattr(&die, DW_AT_type);
+        const char *name = tag == DW_TAG_subprogram && typed &&
+                                   dwarf_hasattr(&die, DW_AT_external) &&
+                                   dwarf_hasattr(&die, DW_AT_declaration)
+                               ? function_name(&die)
+                               : NULL;
+        if (name && (nsp_starts_with(name, "_Z") || !depth))
+            nsp_map_put(&info->declarations, nsp_map_key_of(name), dwarf_dieoffset(&die));
+    } while (!dwarf_siblingof(&die, &die));
+}
+
+bool nsp_debug_info_declaration(struct nsp_debug_info *info, const char *symbol, Dwarf_Die *die)
+{
+    for (size_t i = 0; !info->declarations_indexed && i < info->units.count; i++)
+        index_declarations(info, &info->units.items[i].die, 0);
+    info->declarations_indexed = true;
+    uint64_t offset = nsp_map_get(&info->declarations, nsp_map_key_of(symbol));
+    return offset && dwarf_offdie(info->dwarf, offset, die);
 }
 
 static bool is_wanted(struct inline_search *search, const char *name)

@@ -9,6 +9,9 @@ struct nsp_debug_info;
 /* NULL if there is none. `elf` must outlive the result. */
 struct nsp_debug_info *nsp_debug_info_open(const struct nsp_elf *elf);
 
+/* The same, but it can also say where variables are, which may take longer to open. */
+struct nsp_debug_info *nsp_debug_info_open_with_locations(const struct nsp_elf *elf);
+
 /* Accepts NULL. */
 void nsp_debug_info_destroy(struct nsp_debug_info *info);
 

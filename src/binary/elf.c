@@ -45,9 +45,10 @@ static struct nsp_reader table_at(const struct nsp_elf *elf, uint64_t address, u
     return table;
 }
 
-static void read_dynamic(struct nsp_elf *elf, struct nsp_reader entries)
+static void read_dynamic(struct nsp_elf *elf, const GElf_Phdr *header)
 {
-    uint64_t tags[DT_RELR + 1] = {0}, gnu_hash = 0, versions = 0;
+    struct nsp_reader entries = table_at(elf, header->p_vaddr, header->p_filesz);
+    uint64_t tags[DT_RELR + 1] = {0}, gnu_hash = 0, versions = 0, defined = 0, needed = 0;
     Elf64_Dyn entry;
     while (nsp_read_record(&entries, &entry, sizeof entry) && entry.d_tag != DT_NULL) {
         if ((uint64_t)entry.d_tag < NSP_LENGTH(tags))
@@ -56,12 +57,20 @@ static void read_dynamic(struct nsp_elf *elf, struct nsp_reader entries)
             gnu_hash = entry.d_un.d_ptr;
         else if (entry.d_tag == DT_VERSYM)
             versions = entry.d_un.d_ptr;
+        else if (entry.d_tag == DT_VERDEF)
+            defined = entry.d_un.d_ptr;
+        else if (entry.d_tag == DT_VERNEED)
+            needed = entry.d_un.d_ptr;
+        if (entry.d_tag == DT_DEBUG)
+            elf->debug_slot = header->p_vaddr + entries.offset - sizeof entry.d_un;
         elf->text_relocations |= entry.d_tag == DT_TEXTREL;
     }
     elf->text_relocations |= (tags[DT_FLAGS] & DF_TEXTREL) != 0;
     elf->files->dynamic = (struct nsp_dynamic){
         .symbols = table_at(elf, tags[DT_SYMTAB], UINT64_MAX),
         .versions = table_at(elf, versions, UINT64_MAX),
+        .defined_versions = table_at(elf, defined, UINT64_MAX),
+        .needed_versions = table_at(elf, needed, UINT64_MAX),
         .hash = table_at(elf, tags[DT_HASH], UINT64_MAX),
         .gnu_hash = table_at(elf, gnu_hash, UINT64_MAX),
         .relocations = table_at(elf, tags[DT_RELA], tags[DT_RELASZ]),
@@ -88,7 +97,7 @@ static void read_program_headers(struct nsp_elf *elf)
             elf->interpreter = *interpreter ? interpreter : NULL;
         }
     }
-    read_dynamic(elf, table_at(elf, dynamic.p_vaddr, dynamic.p_filesz));
+    read_dynamic(elf, &dynamic);
 }
 
 /* Adds the parts of `range` that executable segments take from the file. */

@@ -64,6 +64,7 @@ struct nsp_elf {
     struct nsp_ranges code;
     struct nsp_ranges plt;       /* .plt, .plt.sec, .plt.got, .iplt */
     uint64_t eh_frame_header;    /* PT_GNU_EH_FRAME, or 0. */
+    uint64_t debug_slot;         /* Where the loader writes DT_DEBUG's value, or 0. */
     struct nsp_elf_files *files; /* Private to src/binary/. */
 };
 

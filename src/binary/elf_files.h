@@ -6,7 +6,7 @@
 /* The tables that PT_DYNAMIC names; each is empty if the file has none. */
 struct nsp_dynamic {
     struct nsp_reader symbols; /* Runs on to its segment's end: no tag gives its size. */
-    struct nsp_reader versions, hash, gnu_hash;
+    struct nsp_reader versions, defined_versions, needed_versions, hash, gnu_hash;
     struct nsp_reader relocations, plt_relocations, packed_relocations;
     struct nsp_string_table strings;
 };
@@ -17,6 +17,9 @@ struct nsp_elf_files {
     /* NULL until the first search; then set for good, to a closed image if nothing was found. */
     struct nsp_elf_image *_Atomic debug;
 };
+
+/* `dynamic.symbols`, cut to its true size. */
+struct nsp_reader nsp_elf_dynamic_symbols(const struct nsp_elf *elf);
 
 /* The separate debug file, found by build id or .gnu_debuglink at the first call; NULL if there is
  * none. It dies with `elf`. Thread-safe. */

@@ -1,6 +1,6 @@
 #include "binary/relocations.h"
 
-#include "binary/elf_files.h"
+#include "binary/versions.h"
 
 enum {
     WORD = 8
@@ -114,27 +114,42 @@ static int compare_slots(const void *left, const void *right)
     return NSP_COMPARE(a->slot, b->slot);
 }
 
-static void read_imports(const struct nsp_elf *elf, struct nsp_reader table,
+static void read_imports(const struct nsp_elf *elf, struct nsp_reader table, bool in_got,
                          struct nsp_imports *imports)
 {
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map versions = {0};
+    nsp_versions_read(elf, &versions);
     Elf64_Rela relocation;
     Elf64_Sym symbol;
     while (nsp_read_record(&table, &relocation, sizeof relocation)) {
         uint64_t type = ELF64_R_TYPE(relocation.r_info);
-        if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) ||
-            !read_symbol(elf, &relocation, &symbol))
+        bool wanted =
+            in_got ? type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT : type == R_X86_64_64;
+        if (!wanted || !read_symbol(elf, &relocation, &symbol))
             continue;
-        NSP_PUSH(imports, {.slot = relocation.r_offset,
-                           .name = nsp_string_table_at(elf->files->dynamic.strings, symbol.st_name),
-                           .definition = is_defined(&symbol) ? symbol.st_value : 0});
+        unsigned kind = ELF64_ST_TYPE(symbol.st_info);
+        bool is_function = kind == STT_FUNC || kind == STT_GNU_IFUNC;
+        NSP_PUSH(imports,
+                 {.slot = relocation.r_offset,
+                  .name = nsp_string_table_at(elf->files->dynamic.strings, symbol.st_name),
+                  .version = nsp_version_of(elf, &versions, ELF64_R_SYM(relocation.r_info), NULL),
+                  .definition = is_defined(&symbol) ? symbol.st_value : 0,
+                  .is_function = is_function,
+                  .is_data = !is_function && kind != STT_NOTYPE,
+                  .canonical = symbol.st_shndx == SHN_UNDEF && symbol.st_value});
     }
 }
 
 void nsp_imports_read(const struct nsp_elf *elf, struct nsp_imports *imports)
 {
-    read_imports(elf, elf->files->dynamic.relocations, imports);
-    read_imports(elf, elf->files->dynamic.plt_relocations, imports);
+    read_imports(elf, elf->files->dynamic.relocations, true, imports);
+    read_imports(elf, elf->files->dynamic.plt_relocations, true, imports);
     NSP_SORT(imports, compare_slots);
+}
+
+void nsp_imported_pointers_read(const struct nsp_elf *elf, struct nsp_imports *pointers)
+{
+    read_imports(elf, elf->files->dynamic.relocations, false, pointers);
 }
 
 const struct nsp_import *nsp_imports_find(const struct nsp_imports *imports, uint64_t slot)
@@ -151,8 +166,9 @@ static bool skip(struct nsp_reader *code, const char *bytes, size_t size)
 
 uint64_t nsp_plt_slot(const struct nsp_elf *elf, uint64_t address)
 {
-    /* Entries take 8 or 16 bytes. Without section headers, only its shape marks one. */
-    if (address % 8 || (elf->files->main.sections.count && !nsp_ranges_find(&elf->plt, address)))
+    /* Without section headers, only its shape marks an entry. */
+    if (address % NSP_PLT_ALIGNMENT ||
+        (elf->files->main.sections.count && !nsp_ranges_find(&elf->plt, address)))
         return 0;
     struct nsp_reader code = nsp_elf_reader_at(elf, address);
     skip(&code, "\xf3\x0f\x1e\xfa", 4); /* endbr64 */

@@ -17,16 +17,26 @@ void nsp_code_pointers_read(const struct nsp_elf *elf, struct nsp_code_pointers 
 /* A GOT slot that the loader fills with a symbol's address (JUMP_SLOT or GLOB_DAT). */
 struct nsp_import {
     uint64_t slot;
-    const char *name;    /* Borrowed from the ELF file. */
-    uint64_t definition; /* The symbol's address if this file defines it too, else 0. */
+    const char *name;          /* Borrowed from the ELF file. */
+    const char *version;       /* Likewise; "" if it has none. */
+    uint64_t definition;       /* The symbol's address if this file defines it too, else 0. */
+    bool is_function, is_data; /* It may be neither, if the linker did not see its definition. */
+    bool canonical;            /* Its PLT entry serves every module as the function's address. */
 };
 struct nsp_imports NSP_VECTOR(struct nsp_import);
 
 /* Sorted by slot. */
 void nsp_imports_read(const struct nsp_elf *elf, struct nsp_imports *imports);
 
+/* Appends the words of other data that the loader fills likewise. */
+void nsp_imported_pointers_read(const struct nsp_elf *elf, struct nsp_imports *pointers);
+
 /* NULL if `slot` is not one of them. */
 const struct nsp_import *nsp_imports_find(const struct nsp_imports *imports, uint64_t slot);
+
+enum {
+    NSP_PLT_ALIGNMENT = 8
+}; /* Entries take 8 or 16 bytes. */
 
 /* The GOT slot that the PLT entry at `address` jumps through; 0 if no entry starts there. */
 uint64_t nsp_plt_slot(const struct nsp_elf *elf, uint64_t address);

@@ -1,10 +1,6 @@
 #include "binary/symbols.h"
 
-#include "binary/elf_files.h"
-
-enum {
-    VERSION_HIDDEN = 0x8000
-}; /* In a .gnu.version entry: new programs cannot link to it. */
+#include "binary/versions.h"
 
 /* A symbol, with what ranks it among its aliases. */
 struct candidate {
@@ -23,7 +19,7 @@ static void collect(const struct nsp_elf *elf, struct nsp_reader table,
     NSP_RESERVE(all, table.size / sizeof(Elf64_Sym));
     Elf64_Sym symbol;
     while (nsp_read_record(&table, &symbol, sizeof symbol)) {
-        bool obsolete = nsp_read_fixed(&versions, 2) & VERSION_HIDDEN;
+        bool obsolete = nsp_read_fixed(&versions, 2) & NSP_VERSION_HIDDEN;
         uint8_t type = ELF64_ST_TYPE(symbol.st_info), binding = ELF64_ST_BIND(symbol.st_info);
         if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE && type != STT_OBJECT)
             continue;
@@ -66,13 +62,18 @@ static uint64_t count_exported(const struct nsp_elf_files *files)
     return chains ? chains : count_by_gnu_hash(files->dynamic.gnu_hash);
 }
 
+struct nsp_reader nsp_elf_dynamic_symbols(const struct nsp_elf *elf)
+{
+    struct nsp_reader table = elf->files->dynamic.symbols;
+    uint64_t size = count_exported(elf->files) * sizeof(Elf64_Sym);
+    table.size = NSP_MIN(table.size, size);
+    return table;
+}
+
 static void collect_exported(const struct nsp_elf *elf, struct candidates *all)
 {
     const struct nsp_dynamic *dynamic = &elf->files->dynamic;
-    struct nsp_reader table = dynamic->symbols;
-    uint64_t size = count_exported(elf->files) * sizeof(Elf64_Sym);
-    table.size = NSP_MIN(table.size, size);
-    collect(elf, table, dynamic->strings, dynamic->versions, all);
+    collect(elf, nsp_elf_dynamic_symbols(elf), dynamic->strings, dynamic->versions, all);
 }
 
 /* False if `image`, which may be NULL, has no .symtab. */
@@ -191,6 +192,7 @@ void nsp_symbols_read(const struct nsp_elf *elf, bool exported_only, struct nsp_
                                .name = alias->name,
                                .is_function = is_function(alias),
                                .is_object = alias->type == STT_OBJECT,
-                               .is_resolver = alias->type == STT_GNU_IFUNC});
+                               .is_resolver = alias->type == STT_GNU_IFUNC,
+                               .is_global = alias->obscurity < 2});
     }
 }

@@ -9,6 +9,7 @@ struct nsp_symbol {
     bool is_function;       /* STT_FUNC or STT_GNU_IFUNC (its resolver), as opposed to a label. */
     bool is_object;         /* STT_OBJECT: data in the midst of code. */
     bool is_resolver;       /* STT_GNU_IFUNC */
+    bool is_global;         /* Or weak. */
 };
 struct nsp_symbols NSP_VECTOR(struct nsp_symbol);
 

@@ -16,16 +16,13 @@ static void note_landing(struct nsp_planner *planner, const char *name, uint64_t
 
 static void find_landings(struct nsp_planner *planner)
 {
-    enum {
-        PLT_ENTRY_ALIGNMENT = 8
-    };
     const struct nsp_functions *functions = planner->request->functions;
     NSP_EACH (symbol, &functions->symbols)
         note_landing(planner, symbol->name, symbol->address);
     NSP_EACH (import, &planner->imports)
         note_landing(planner, import->name, import->slot);
     NSP_EACH (plt, &functions->elf->plt)
-        for (uint64_t entry = plt->start; entry < plt->end; entry += PLT_ENTRY_ALIGNMENT) {
+        for (uint64_t entry = plt->start; entry < plt->end; entry += NSP_PLT_ALIGNMENT) {
             uint64_t slot = nsp_plt_slot(functions->elf, entry);
             if (slot && nsp_map_get(&planner->landing_calls, slot))
                 nsp_map_put(&planner->landing_calls, entry, 1);
@@ -45,6 +42,19 @@ static bool leaves_by_jump(const struct nsp_planner *planner, const struct nsp_d
            nsp_address_set_has(&planner->leave_by_jump, callee->start);
 }
 
+/* A function that is not timed has no end to see, but a library function that it jumps to has. */
+static bool leaves_for_library(const struct nsp_planner *planner,
+                               const struct nsp_departure *departure)
+{
+    if (!planner->request->gates.count)
+        return false;
+    struct nsp_reader bytes =
+        nsp_elf_reader_at(planner->request->functions->elf, departure->address);
+    struct nsp_line line = {.address = departure->address, .code = bytes.data};
+    return nsp_address_set_has(&planner->leave_by_jump, departure->target) ||
+           (nsp_insn_decode(bytes.data, bytes.size, &line.insn) && nsp_gate_of(planner, &line));
+}
+
 void nsp_planner_find_callees(struct nsp_planner *planner)
 {
     enum {
@@ -53,17 +63,18 @@ void nsp_planner_find_callees(struct nsp_planner *planner)
     const struct nsp_functions *functions = planner->request->functions;
     const struct nsp_flow_map *flow = planner->request->flow;
     find_landings(planner);
+    planner->watch_direct_calls = planner->request->gates.count;
     bool changed = true;
     for (int round = 0; changed && round < LONGEST_CHAIN; round++) {
         changed = false;
         NSP_EACH (departure, &flow->departures) {
             uint32_t parent = functions->items[departure->function].parent;
-            if (parent == NSP_NO_FUNCTION ||
-                planner->plan->functions[parent].treatment != NSP_TIMED)
+            if (parent == NSP_NO_FUNCTION)
                 continue;
             uint64_t start = functions->items[parent].start;
+            bool timed = planner->plan->functions[parent].treatment == NSP_TIMED;
             if (nsp_address_set_has(&planner->leave_by_jump, start) ||
-                !leaves_by_jump(planner, departure))
+                !(timed ? leaves_by_jump : leaves_for_library)(planner, departure))
                 continue;
             nsp_address_set_add(&planner->leave_by_jump, start);
             planner->watch_direct_calls = changed = true;

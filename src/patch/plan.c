@@ -85,7 +85,8 @@ static bool solve(struct progress *progress, bool desperate)
     struct nsp_window *window = &progress->window;
     while (!nsp_ladder_solve(window, progress->planner.request->functions, desperate))
         if (!drop_where_stuck(window, NSP_RETURN_HOOKS) &&
-            !drop_everywhere(window, NSP_RETURN_HOOKS))
+            !drop_everywhere(window, NSP_RETURN_HOOKS) &&
+            !(desperate && drop_where_stuck(window, NSP_AT_LIBRARY_RETURN)))
             return false;
     return true;
 }
@@ -208,12 +209,12 @@ static void absorb(struct nsp_planner *whole, struct progress *progress)
 {
     struct nsp_plan *plan = whole->plan;
     struct nsp_plan *piece = &progress->piece;
-    uint32_t runtime_size = piece->code.borrowed;
+    uint32_t shared_size = piece->code.borrowed;
     uint32_t shift = nsp_code_absorb(&plan->code, &piece->code);
     NSP_EACH (origin, &piece->origins)
         origin->start += shift;
     NSP_EACH (edit, &piece->edits)
-        edit->position += edit->position < runtime_size ? 0 : shift;
+        edit->position += edit->position < shared_size ? 0 : shift;
     NSP_EACH (link, &progress->planner.tail_links)
         link->place += link->is_edit ? (uint32_t)plan->edits.count : shift;
     for (uint32_t i = progress->first; i < progress->end; i++)
@@ -235,7 +236,7 @@ static void plan_in_pieces(struct nsp_planner *planner, const bool *wanted)
             .first = bounds[i], .end = bounds[i + 1], .planner = *planner, .wanted = wanted};
         progress->planner.plan = &progress->piece;
         progress->piece.functions = plan->functions;
-        nsp_code_add_runtime(&progress->piece.code);
+        nsp_put_bytes(&progress->piece.code.bytes, plan->code.bytes.items, plan->code.bytes.count);
         progress->piece.code.borrowed = nsp_code_size(&plan->code);
     }
     nsp_parallel_run(plan_windows, pieces, count, sizeof *pieces);
@@ -287,6 +288,28 @@ static bool choose(struct nsp_planner *planner, bool *wanted)
     return any;
 }
 
+static void write_recipes(const struct nsp_planner *planner)
+{
+    const struct nsp_plan_request *request = planner->request;
+    for (uint32_t i = 0; request->prototypes && i < request->functions->count; i++) {
+        const struct nsp_prototype *prototype = request->prototypes[i];
+        struct nsp_plan_function *planned = &planner->plan->functions[i];
+        struct nsp_code *code = &planner->plan->code;
+        if (prototype && prototype->signature.parameters.count)
+            planned->argument_recipe =
+                nsp_code_add_recipe(code, prototype, request->first_id + i, false);
+        if (prototype && prototype->signature.results.count)
+            planned->result_recipe =
+                nsp_code_add_recipe(code, prototype, request->first_id + i, true);
+    }
+}
+
+static int compare_edits(const void *a, const void *b)
+{
+    return NSP_COMPARE(((const struct nsp_edit *)a)->address,
+                       ((const struct nsp_edit *)b)->address);
+}
+
 /* Each window's edits are near their place already. */
 static void sort_edits(struct nsp_plan *plan)
 {
@@ -308,15 +331,20 @@ void nsp_plan_init(struct nsp_plan *plan, const struct nsp_plan_request *request
     nsp_code_add_runtime(&plan->code);
     struct nsp_planner planner = {.plan = plan, .request = request};
     NSP_AUTO_FREE bool *wanted = nsp_alloc(functions->count, sizeof *wanted);
-    if (choose(&planner, wanted)) {
+    if (choose(&planner, wanted) || request->gates.count) {
         nsp_address_set_init(&planner.leave_by_jump,
                              (struct nsp_range){code->start, code->start + code->size});
         nsp_imports_read(functions->elf, &planner.imports);
         nsp_planner_find_callees(&planner);
+        write_recipes(&planner);
+        nsp_gates_write(&planner);
     }
     plan_in_pieces(&planner, wanted);
     nsp_trampolines_link_tails(&planner);
-    sort_edits(plan);
+    if (request->gates.count) /* The PLT's edits came first, wherever it lies. */
+        NSP_SORT(&plan->edits, compare_edits);
+    else
+        sort_edits(plan);
 
     nsp_map_deinit(&planner.landing_calls);
     nsp_address_set_deinit(&planner.leave_by_jump);

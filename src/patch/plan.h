@@ -3,6 +3,7 @@
 #pragma once
 
 #include "binary/flow.h"
+#include "patch/gates.h"
 #include "runtime/layout.h"
 #include "x86/emit.h"
 
@@ -22,8 +23,9 @@ struct nsp_edit {
 };
 
 struct nsp_plan_function {
-    uint8_t treatment;   /* enum nsp_treatment. Parts have none. */
-    uint32_t body;       /* The position just past its entry hook. */
+    uint8_t treatment;                       /* enum nsp_treatment. Parts have none. */
+    uint32_t body;                           /* The position just past its entry hook. */
+    uint32_t argument_recipe, result_recipe; /* Positions, or 0. */
     const char *refusal; /* Why it is untraced though it was asked for, or NULL. */
 };
 
@@ -40,8 +42,11 @@ struct nsp_plan_request {
     const struct nsp_flow_map *flow;
     /* An enum nsp_treatment for each function. NSP_COUNTED is for leaves only. */
     const uint8_t *treatments;
-    uint32_t first_id;     /* Records call function N by the id first_id + N. */
-    bool libraries_traced; /* Functions of other modules may have hooks too. */
+    /* NULL, or for each function its prototype if its values are to be recorded. */
+    struct nsp_prototype *const *prototypes;
+    struct nsp_gates gates; /* Borrowed, and completed. Their ids follow the functions'. */
+    uint32_t first_id;      /* Records call function N by the id first_id + N. */
+    bool libraries_traced;  /* Functions of other modules may have hooks too. */
 };
 
 /* Besides the functions asked for, hooks the system calls, loader events and unwinder lookups that
@@ -53,3 +58,7 @@ void nsp_plan_deinit(struct nsp_plan *plan);
 void nsp_code_add_runtime(struct nsp_code *code);
 void nsp_code_add_hook(struct nsp_code *code, enum nsp_rt_routine routine, uint32_t argument);
 uint32_t nsp_runtime_routine(enum nsp_rt_routine routine);
+
+/* Returns its position. The arguments are those of nsp_recipe_put. */
+uint32_t nsp_code_add_recipe(struct nsp_code *code, const struct nsp_prototype *prototype,
+                             uint32_t id, bool result);

@@ -1,5 +1,6 @@
 /* Writes a solved window into the plan: its moved instructions with their hooks, and the edits that
  * lead there. hooks.S describes how each routine is called. */
+#include "patch/recipes.h"
 #include "patch/window.h"
 
 extern const uint8_t nsp_runtime_code[];
@@ -15,17 +16,27 @@ uint32_t nsp_runtime_routine(enum nsp_rt_routine routine)
     return ((const struct nsp_rt_header *)nsp_runtime_code)->routines[routine];
 }
 
+uint32_t nsp_code_add_recipe(struct nsp_code *code, const struct nsp_prototype *prototype,
+                             uint32_t id, bool result)
+{
+    while (nsp_code_size(code) % _Alignof(struct nsp_rt_recipe))
+        NSP_EMIT(code, NSP_OPCODE_INT3);
+    uint32_t position = nsp_code_size(code);
+    nsp_recipe_put(&code->bytes, prototype, id, result);
+    return position;
+}
+
 /* Says where the code that follows came from, for unwinders. */
-static void note_origin(struct nsp_plan *plan, enum nsp_origin_kind kind, uint64_t address)
+void nsp_plan_note_origin(struct nsp_plan *plan, enum nsp_origin_kind kind, uint64_t origin)
 {
     uint32_t here = nsp_code_size(&plan->code);
     if (plan->origins.count) {
         const struct nsp_rt_origin *last = &NSP_LAST(&plan->origins);
         uint32_t implied = last->address + (kind == NSP_ORIGIN_COPY ? here - last->start : 0);
-        if (last->kind == kind && kind != NSP_ORIGIN_HOOK && implied == (uint32_t)address)
+        if (last->kind == kind && kind != NSP_ORIGIN_HOOK && implied == (uint32_t)origin)
             return;
     }
-    NSP_PUSH(&plan->origins, {.start = here, .kind = kind, .address = (uint32_t)address});
+    NSP_PUSH(&plan->origins, {.start = here, .kind = kind, .address = (uint32_t)origin});
 }
 
 static void emit_routine_call(struct nsp_code *code, enum nsp_rt_routine routine)
@@ -40,18 +51,46 @@ void nsp_code_add_hook(struct nsp_code *code, enum nsp_rt_routine routine, uint3
     emit_routine_call(code, routine);
 }
 
-static void emit_hook(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_routine routine,
-                      uint32_t argument)
+void nsp_plan_add_hook(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_routine routine,
+                       uint32_t argument)
 {
-    note_origin(plan, NSP_ORIGIN_HOOK, origin);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_HOOK, origin);
     nsp_code_add_hook(&plan->code, routine, argument);
+}
+
+/* For a routine whose argument is a distance. Returns the field to aim. */
+static uint32_t emit_aimed_hook(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_routine routine)
+{
+    uint32_t start = nsp_code_size(&plan->code);
+    nsp_plan_add_hook(plan, origin, routine, 0);
+    return start + NSP_HOOK_ARGUMENT_END - (uint32_t)sizeof(uint32_t);
+}
+
+void nsp_plan_add_capture(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_routine routine,
+                          uint32_t recipe)
+{
+    if (recipe)
+        nsp_code_aim(&plan->code, emit_aimed_hook(plan, origin, routine), recipe);
+}
+
+/* Returns its position. */
+static uint32_t use_gate(struct nsp_gate *gate)
+{
+    gate->used = true;
+    return gate->position;
+}
+
+static void emit_jump_to_gate(struct nsp_plan *plan, struct nsp_gate *gate)
+{
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, NSP_ORIGIN_ANY_ENTRY);
+    nsp_code_aim(&plan->code, nsp_emit_jump(&plan->code), use_gate(gate));
 }
 
 static void step_over_red_zone(struct nsp_plan *plan, uint64_t origin)
 {
-    note_origin(plan, NSP_ORIGIN_STACK_0, origin);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, origin);
     nsp_emit_move_stack(&plan->code, -NSP_RED_ZONE);
-    note_origin(plan, NSP_ORIGIN_STACK_128, origin);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_128, origin);
 }
 
 /* The target is that of the indirect jump `line`, or if that is NULL, what GOT slot `slot` holds.
@@ -65,7 +104,7 @@ static void emit_jump_hook(struct nsp_planner *planner, uint64_t origin,
         nsp_emit_push_target(&plan->code, line, NSP_RED_ZONE);
     else
         nsp_code_aim_out(&plan->code, nsp_emit_push_memory(&plan->code), slot);
-    note_origin(plan, NSP_ORIGIN_STACK_136, origin);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, origin);
     const struct nsp_import *import = slot ? nsp_imports_find(&planner->imports, slot) : NULL;
     if (import && !import->definition)
         routine = NSP_RT_JUMP_OUT;
@@ -74,7 +113,7 @@ static void emit_jump_hook(struct nsp_planner *planner, uint64_t origin,
 
 static void emit_jump_back(struct nsp_plan *plan, uint64_t address)
 {
-    note_origin(plan, NSP_ORIGIN_COPY, address);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_COPY, address);
     nsp_code_aim_out(&plan->code, nsp_emit_jump(&plan->code), address);
 }
 
@@ -85,19 +124,19 @@ static uint32_t emit_slide_check(struct nsp_plan *plan, uint64_t origin, uint64_
     struct nsp_code *code = &plan->code;
     step_over_red_zone(plan, origin);
     NSP_EMIT(code, 0x51); /* push %rcx */
-    note_origin(plan, NSP_ORIGIN_STACK_136, origin);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, origin);
     NSP_EMIT(code, 0x48, 0x8b, 0x8c, 0x24, 136, 0, 0, 0); /* mov 136(%rsp), %rcx */
     NSP_EMIT(code, 0x48, 0xf7, 0xd1);                     /* not %rcx */
     NSP_EMIT(code, 0x48, 0x8d, 0x8c, 0x0c, 145, 0, 0, 0); /* lea 145(%rsp,%rcx), %rcx */
     NSP_EMIT(code, 0xe3, 2, NSP_OPCODE_HOP, 14);          /* jrcxz 1f; jmp 2f */
     NSP_EMIT(code, 0x59);                                 /* 1: pop %rcx */
-    note_origin(plan, NSP_ORIGIN_STACK_136, slid);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, slid);
     nsp_emit_move_stack(code, NSP_RED_ZONE + 8);
-    note_origin(plan, NSP_ORIGIN_STACK_0, slid);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, slid);
     uint32_t field = nsp_emit_jump(code);
-    note_origin(plan, NSP_ORIGIN_STACK_136, origin);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, origin);
     NSP_EMIT(code, 0x59); /* 2: pop %rcx */
-    note_origin(plan, NSP_ORIGIN_STACK_128, origin);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_128, origin);
     nsp_emit_move_stack(code, NSP_RED_ZONE);
     return field;
 }
@@ -105,10 +144,10 @@ static uint32_t emit_slide_check(struct nsp_plan *plan, uint64_t origin, uint64_
 /* A system call that needs no watching is made in its own place, where debuggers expect it. */
 static void emit_syscall_hooks(struct nsp_plan *plan, const struct nsp_line *syscall)
 {
-    emit_hook(plan, syscall->address, NSP_RT_BEFORE_SYSCALL, 0);
-    note_origin(plan, NSP_ORIGIN_STACK_0, syscall->address);
+    nsp_plan_add_hook(plan, syscall->address, NSP_RT_BEFORE_SYSCALL, 0);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, syscall->address);
     NSP_EMIT(&plan->code, 0xe3, 22, 0x0f, 0x05); /* jrcxz past the jump below; syscall */
-    emit_hook(plan, nsp_line_end(syscall), NSP_RT_AFTER_SYSCALL, 0);
+    nsp_plan_add_hook(plan, nsp_line_end(syscall), NSP_RT_AFTER_SYSCALL, 0);
     emit_jump_back(plan, nsp_line_end(syscall));
 }
 
@@ -124,14 +163,61 @@ static void add_field_edit(struct nsp_plan *plan, uint64_t field, uint32_t posit
     NSP_PUSH(&plan->edits, {.address = field, .position = position, .size = 4, .aimed = true});
 }
 
-/* The callee overwrites the red zone anyway, so its target can wait there. */
-static void emit_moved_call(struct nsp_plan *plan, const struct nsp_line *line, bool emulated)
+void nsp_plan_add_jump_edit(struct nsp_plan *plan, uint64_t address, uint8_t opcode,
+                            uint32_t position)
 {
+    NSP_PUSH(&plan->edits, {.address = address,
+                            .position = position,
+                            .size = NSP_JUMP_SIZE,
+                            .bytes = {opcode},
+                            .aimed = true});
+}
+
+/* For the call or jump at `at`, whose target is in a register: if that came from the GOT, goes by
+ * its gate instead. A call's target has been copied to rax, and is replaced there. A callee takes
+ * no flags. */
+static void emit_gate_search(struct nsp_planner *planner, const struct nsp_window *window,
+                             size_t at)
+{
+    struct nsp_plan *plan = planner->plan;
     struct nsp_code *code = &plan->code;
-    note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
+    const struct nsp_line *line = &window->lines.items[at];
+    bool is_call = nsp_insn_is_call(&line->insn);
+    NSP_AUTO_VECTOR struct nsp_gate_list loaded = {0};
+    nsp_gates_loaded_for(planner, window, at, &loaded);
+    NSP_EACH (gate, &loaded) {
+        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
+        int target = is_call ? NSP_REG_RAX : nsp_insn_rm(&line->insn, line->code);
+        nsp_code_aim_out(code, nsp_emit_compare_memory(code, target), (*gate)->slot);
+        NSP_EMIT(code, 0x75, 0); /* jne past the rest */
+        uint32_t rest = nsp_code_size(code);
+        if (is_call) {
+            nsp_code_aim(code, nsp_emit_lea_rax(code), use_gate(*gate));
+        } else {
+            emit_jump_hook(planner, line->address, NULL, (*gate)->slot, NSP_RT_JUMP_OUT);
+            emit_jump_to_gate(plan, *gate);
+        }
+        code->bytes.items[rest - 1] = (uint8_t)(nsp_code_size(code) - rest);
+    }
+}
+
+/* The callee overwrites the red zone anyway, so its target can wait there. */
+static void emit_moved_call(struct nsp_planner *planner, const struct nsp_window *window, size_t at)
+{
+    struct nsp_plan *plan = planner->plan;
+    struct nsp_code *code = &plan->code;
+    const struct nsp_line *line = &window->lines.items[at];
+    const struct nsp_step *step = &window->steps.items[at];
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
     NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, 0xe8); /* mov %rax, -24(%rsp) */
-    nsp_emit_load_target(code, line);
-    if (!emulated) {
+    struct nsp_gate *gate = nsp_gate_of(planner, line);
+    if (gate)
+        nsp_code_aim(code, nsp_emit_lea_rax(code), use_gate(gate));
+    else
+        nsp_emit_load_target(code, line);
+    if (step->hooks & NSP_AT_LOADED_TARGET)
+        emit_gate_search(planner, window, at);
+    if (!(step->choices & NSP_EMULATED)) {
         NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, 0xf8); /* mov %rax, -8(%rsp) */
         NSP_EMIT(code, 0x48, 0x8b, 0x44, 0x24, 0xe8); /* mov -24(%rsp), %rax */
         uint64_t call = nsp_line_end(line) - NSP_STACK_CALL_SIZE;
@@ -142,7 +228,7 @@ static void emit_moved_call(struct nsp_plan *plan, const struct nsp_line *line, 
     /* A real call, whose return address is then replaced: only this return is mispredicted. */
     NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, 0xf0);      /* mov %rax, -16(%rsp) */
     NSP_EMIT(code, 0xe8, 1, 0, 0, 0, NSP_OPCODE_INT3); /* call 1f; int3; 1: */
-    note_origin(plan, NSP_ORIGIN_STACK_8, line->address);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_8, line->address);
     nsp_code_aim_out(code, nsp_emit_lea_rax(code), nsp_line_end(line));
     NSP_EMIT(code, 0x48, 0x89, 0x04, 0x24);       /* mov %rax, (%rsp) */
     NSP_EMIT(code, 0x48, 0x8b, 0x44, 0x24, 0xf0); /* mov -16(%rsp), %rax */
@@ -167,6 +253,23 @@ static uint32_t slider_of(const struct nsp_window *window, size_t at)
     return step->choices & NSP_SLID_INTO ? (uint32_t)at - 1 : step->sled_from;
 }
 
+static void emit_library_return(struct nsp_planner *planner, const struct nsp_line *line)
+{
+    struct nsp_plan *plan = planner->plan;
+    const struct nsp_gate *gate = nsp_gate_of(planner, line - 1);
+    nsp_plan_add_capture(plan, line->address, NSP_RT_CAPTURE_RETURNED,
+                         gate ? gate->result_recipe : 0);
+    nsp_code_aim_out(&plan->code, emit_aimed_hook(plan, line->address, NSP_RT_LIBRARY_RETURN),
+                     line->address);
+}
+
+/* For a `ret` of this step's function; 0 if it has none. */
+static uint32_t result_recipe(const struct nsp_planner *planner, const struct nsp_step *step)
+{
+    uint32_t parent = planner->request->functions->items[step->function].parent;
+    return parent == NSP_NO_FUNCTION ? 0 : planner->plan->functions[parent].result_recipe;
+}
+
 /* What runs when control arrives from outside the function. */
 static void emit_door(struct nsp_planner *planner, struct nsp_window *window, size_t at,
                       struct local_branches *branches)
@@ -180,23 +283,28 @@ static void emit_door(struct nsp_planner *planner, struct nsp_window *window, si
         NSP_PUSH(branches,
                  {emit_slide_check(plan, line->address, window->lines.items[slider].address),
                   slider, true});
+    if (step->hooks & NSP_AT_LIBRARY_RETURN || step->traits & NSP_STEP_ENDS_LIBRARY_CALL)
+        emit_library_return(planner, line);
     if (step->hooks & NSP_AT_LOADER)
-        emit_hook(plan, line->address, NSP_RT_MODULES_CHANGED, 0);
+        nsp_plan_add_hook(plan, line->address, NSP_RT_MODULES_CHANGED, 0);
     if (step->hooks & NSP_AT_FIND_FDE) {
-        emit_hook(plan, line->address, NSP_RT_FIND_FDE, 0);
-        note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
+        nsp_plan_add_hook(plan, line->address, NSP_RT_FIND_FDE, 0);
+        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
         NSP_EMIT(&plan->code, 0xe3, 1, 0xc3); /* jrcxz 1f; ret; 1: */
     }
     if (step->hooks & NSP_AT_ENTRY) {
         struct nsp_plan_function *function = &plan->functions[step->function];
         bool timed = function->treatment == NSP_TIMED;
-        emit_hook(plan, line->address, timed ? NSP_RT_TIMED : NSP_RT_UNTIMED,
-                  site(planner, timed ? NSP_HOOK_ENTER : NSP_HOOK_COUNT, step->function));
+        nsp_plan_add_capture(plan, line->address, NSP_RT_CAPTURE,
+                             timed ? function->argument_recipe : 0);
+        nsp_plan_add_hook(plan, line->address, timed ? NSP_RT_TIMED : NSP_RT_UNTIMED,
+                          site(planner, timed ? NSP_HOOK_ENTER : NSP_HOOK_COUNT, step->function));
         function->body = nsp_code_size(&plan->code);
     }
     step->body = nsp_code_size(&plan->code);
     if (step->hooks & NSP_AT_SWITCH)
-        emit_hook(plan, line->address, NSP_RT_UNTIMED, (uint32_t)NSP_HOOK_SWITCH << NSP_HOOK_SHIFT);
+        nsp_plan_add_hook(plan, line->address, NSP_RT_UNTIMED,
+                          (uint32_t)NSP_HOOK_SWITCH << NSP_HOOK_SHIFT);
 }
 
 static bool link_tail(struct nsp_planner *planner, const struct nsp_line *line,
@@ -224,11 +332,14 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
     struct nsp_code *code = &plan->code;
     const struct nsp_line *line = &window->lines.items[at];
     const struct nsp_step *step = &window->steps.items[at];
+    if (step->hooks & NSP_AT_EXIT && line->insn.flow == NSP_FLOW_RETURN)
+        nsp_plan_add_capture(plan, line->address, NSP_RT_CAPTURE, result_recipe(planner, step));
     if (nsp_insn_is_call(&line->insn)) {
-        emit_moved_call(plan, line, step->choices & NSP_EMULATED);
+        emit_moved_call(planner, window, at);
     } else if (nsp_insn_is_relative(&line->insn)) {
-        note_origin(plan, line->insn.flow == NSP_FLOW_LOOP ? NSP_ORIGIN_STACK_0 : NSP_ORIGIN_COPY,
-                    line->address);
+        nsp_plan_note_origin(
+            plan, line->insn.flow == NSP_FLOW_LOOP ? NSP_ORIGIN_STACK_0 : NSP_ORIGIN_COPY,
+            line->address);
         uint32_t field = nsp_emit_branch(code, line);
         if (link_tail(planner, line, step, field))
             return;
@@ -237,16 +348,24 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
         else
             nsp_code_aim_out(code, field, nsp_line_target(line));
     } else if (step->hooks & NSP_AT_EXIT && nsp_insn_is_plain_return(&line->insn)) {
-        note_origin(plan, NSP_ORIGIN_COPY, line->address);
+        nsp_plan_note_origin(plan, NSP_ORIGIN_COPY, line->address);
         nsp_code_aim(code, nsp_emit_jump(code), nsp_runtime_routine(NSP_RT_EXIT_AND_RETURN));
     } else if (!(line->insn.traits & NSP_INSN_NOP)) {
+        if (step->hooks & NSP_AT_LOADED_TARGET)
+            emit_gate_search(planner, window, at);
         if (step->hooks & NSP_AT_EXIT && line->insn.flow == NSP_FLOW_RETURN)
-            emit_hook(plan, line->address, NSP_RT_EXIT, 0);
+            nsp_plan_add_hook(plan, line->address, NSP_RT_EXIT, 0);
         else if (step->hooks & NSP_AT_EXIT)
             emit_jump_hook(planner, line->address, line,
                            line->insn.traits & NSP_INSN_RIP ? nsp_line_operand(line) : 0,
                            jump_routine(planner, step->function));
-        note_origin(plan, NSP_ORIGIN_COPY, line->address);
+        struct nsp_gate *gate =
+            line->insn.flow == NSP_FLOW_JUMP_INDIRECT ? nsp_gate_of(planner, line) : NULL;
+        if (gate) {
+            emit_jump_to_gate(plan, gate);
+            return;
+        }
+        nsp_plan_note_origin(plan, NSP_ORIGIN_COPY, line->address);
         nsp_emit_copy(code, line);
     }
 }
@@ -259,7 +378,7 @@ static void emit_step(struct nsp_planner *planner, struct nsp_window *window, si
     struct nsp_step *step = &window->steps.items[at];
     bool flows_in = step->traits & NSP_STEP_FALLS_IN && step[-1].choices & NSP_MOVED;
     if (step->hooks == NSP_AT_EXIT && nsp_insn_is_plain_return(&line->insn) &&
-        slider_of(window, at) == NSP_NO_STEP) {
+        slider_of(window, at) == NSP_NO_STEP && !result_recipe(planner, step)) {
         /* Whatever leads to a bare `ret` can jump straight to the routine. */
         step->door = step->body = nsp_runtime_routine(NSP_RT_EXIT_AND_RETURN);
         if (!flows_in)
@@ -268,7 +387,7 @@ static void emit_step(struct nsp_planner *planner, struct nsp_window *window, si
         emit_door(planner, window, at, branches);
     }
     if (step->hooks & NSP_RETURN_HOOKS)
-        emit_hook(plan, line->address, NSP_RT_RETURNED, !!(step->hooks & NSP_AT_LANDING));
+        nsp_plan_add_hook(plan, line->address, NSP_RT_RETURNED, !!(step->hooks & NSP_AT_LANDING));
     emit_instruction(planner, window, at, branches);
     if (step->hooks & NSP_AT_SYSCALL)
         emit_syscall_hooks(plan, line + 1);
@@ -294,11 +413,43 @@ static void edit_door(struct nsp_plan *plan, const struct nsp_line *line,
                  (const uint8_t[]){NSP_OPCODE_PUSH_RSP}, 1);
         return;
     }
-    NSP_PUSH(&plan->edits, {.address = line->address + (uint64_t)step->island,
-                            .position = step->door,
-                            .size = NSP_JUMP_SIZE,
-                            .bytes = {NSP_OPCODE_JUMP},
-                            .aimed = true});
+    nsp_plan_add_jump_edit(plan, line->address + (uint64_t)step->island, NSP_OPCODE_JUMP,
+                           step->door);
+}
+
+/* The call's own frame is where that of the library call before it was. Returns the position. */
+static uint32_t emit_stub_after_library_call(struct nsp_plan *plan, const struct nsp_line *line,
+                                             struct nsp_gate *gate)
+{
+    uint32_t stub = nsp_code_size(&plan->code);
+    nsp_plan_add_hook(plan, NSP_ORIGIN_ANY_ENTRY, NSP_RT_TIMED,
+                      (uint32_t)NSP_HOOK_RETURNED << NSP_HOOK_SHIFT);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, NSP_ORIGIN_ANY_ENTRY);
+    if (gate)
+        emit_jump_to_gate(plan, gate);
+    else if (line->insn.flow == NSP_FLOW_CALL)
+        nsp_code_aim_out(&plan->code, nsp_emit_jump(&plan->code), nsp_line_target(line));
+    else
+        nsp_code_aim_out(&plan->code, nsp_emit_jump_through(&plan->code), nsp_line_operand(line));
+    return stub;
+}
+
+/* Aims a call that has not moved at its gate or hook. The new call ends where the old one did. */
+static void redirect_call(struct nsp_planner *planner, const struct nsp_line *line,
+                          const struct nsp_step *step)
+{
+    struct nsp_plan *plan = planner->plan;
+    struct nsp_gate *gate = nsp_gate_of(planner, line);
+    bool ends_library_call = step->traits & NSP_STEP_ENDS_LIBRARY_CALL;
+    bool is_fixed = line->insn.flow == NSP_FLOW_CALL || line->insn.traits & NSP_INSN_RIP;
+    if (!is_fixed || step->traits & NSP_STEP_FROZEN || !(gate || ends_library_call))
+        return;
+    uint64_t call = nsp_line_end(line) - NSP_JUMP_SIZE;
+    for (uint64_t prefix = line->address; prefix < call; prefix++)
+        add_edit(plan, prefix, (const uint8_t[]){NSP_OPCODE_NOP}, 1);
+    nsp_plan_add_jump_edit(plan, call, NSP_OPCODE_CALL,
+                           ends_library_call ? emit_stub_after_library_call(plan, line, gate)
+                                             : use_gate(gate));
 }
 
 void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *window)
@@ -320,6 +471,9 @@ void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *windo
         if (step->choices & NSP_MOVED) {
             if (nsp_window_is_door(window, i))
                 edit_door(plan, line, step);
+        } else if (nsp_insn_is_call(&line->insn)) {
+            if (planner->request->gates.count)
+                redirect_call(planner, line, step);
         } else if (link_tail(planner, line, step, plan->edits.count)) {
             add_field_edit(plan, field, 0);
         } else if (step->target != NSP_NO_STEP && steps[step->target].choices & NSP_MOVED &&
@@ -344,17 +498,23 @@ static uint32_t emit_tail_stub(struct nsp_planner *planner, uint64_t target, boo
             return callee->body;
         uint32_t kind =
             callee->treatment == NSP_TIMED ? NSP_HOOK_ENTER_BY_JUMP : NSP_HOOK_COUNT_AND_EXIT;
-        emit_hook(plan, target, NSP_RT_TIMED, site(planner, kind, index));
-        note_origin(plan, NSP_ORIGIN_STACK_0, target);
+        nsp_plan_add_capture(plan, target, NSP_RT_CAPTURE,
+                             callee->treatment == NSP_TIMED ? callee->argument_recipe : 0);
+        nsp_plan_add_hook(plan, target, NSP_RT_TIMED, site(planner, kind, index));
+        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, target);
         nsp_code_aim(&plan->code, nsp_emit_jump(&plan->code), callee->body);
         return stub;
     }
     uint64_t slot = index == NSP_NO_FUNCTION ? nsp_plt_slot(functions->elf, target) : 0;
+    struct nsp_gate *gate = nsp_gate_at(planner, target);
     if (slot)
-        emit_jump_hook(planner, target, NULL, slot, NSP_RT_JUMP);
+        emit_jump_hook(planner, gate ? NSP_ORIGIN_ANY_ENTRY : target, NULL, slot, NSP_RT_JUMP);
     else if (!is_reentry)
-        emit_hook(plan, target, NSP_RT_JUMP_OUT, 0);
-    emit_jump_back(plan, target);
+        nsp_plan_add_hook(plan, target, NSP_RT_JUMP_OUT, 0);
+    if (gate)
+        emit_jump_to_gate(plan, gate);
+    else
+        emit_jump_back(plan, target);
     return stub;
 }
 

@@ -175,7 +175,8 @@ static unsigned hook_after_call(const struct nsp_planner *planner, const struct 
     bool direct = line->insn.flow == NSP_FLOW_CALL;
     bool through_slot = !direct && (line->insn.traits & NSP_INSN_RIP);
     uint64_t callee = direct ? nsp_line_target(line) : through_slot ? nsp_line_operand(line) : 0;
-    if (treatment == NSP_TIMED && nsp_map_get(&planner->landing_calls, callee))
+    if ((treatment == NSP_TIMED || planner->request->gates.count) &&
+        nsp_map_get(&planner->landing_calls, callee))
         return NSP_AT_LANDING;
     if (direct && nsp_address_set_has(&planner->leave_by_jump, callee))
         return NSP_AT_RETURN;
@@ -194,6 +195,63 @@ static bool wants_syscall_hook(const struct nsp_plan_request *request, const str
     const struct nsp_syscall_site *site = nsp_flow_syscall(request->flow, body->lines[at].address);
     return site && nsp_syscall_is_followed(request->functions, site) && at > 0 &&
            body->lines[at - 1].insn.flow == NSP_FLOW_NEXT;
+}
+
+static void watch_library_return(const struct body *body, uint32_t call)
+{
+    if (call + 1 == body->count)
+        return;
+    const struct nsp_line *line = &body->lines[call + 1];
+    struct nsp_step *step = &body->steps[call + 1];
+    if (line->insn.traits & NSP_INSN_ENDBR && call + 2 < body->count) { /* As after vfork. */
+        if (!nsp_insn_is_call(&line[1].insn) && !(step[1].traits & NSP_STEP_FROZEN))
+            step[1].hooks |= NSP_AT_LANDING;
+    } else if (step->traits & NSP_STEP_FROZEN || step->hooks & NSP_AT_LANDING) {
+        return;
+    } else if (nsp_insn_is_call(&line->insn)) {
+        step->traits |= NSP_STEP_ENDS_LIBRARY_CALL;
+    } else {
+        step->hooks = (step->hooks & (uint16_t)~NSP_RETURN_HOOKS) | NSP_AT_LIBRARY_RETURN;
+    }
+}
+
+static bool leaves_through_register(const struct nsp_planner *planner, const struct nsp_line *line)
+{
+    return (line->insn.flow == NSP_FLOW_CALL_INDIRECT ||
+            (line->insn.flow == NSP_FLOW_JUMP_INDIRECT &&
+             nsp_flow_departure(planner->request->flow, line->address))) &&
+           nsp_insn_rm(&line->insn, line->code) != NSP_NO_REGISTER;
+}
+
+/* With -fno-plt, a function may load an address from the GOT once, and call it many times. */
+static void find_library_calls(const struct nsp_planner *planner, const struct body *body)
+{
+    bool loads = false;
+    bool calls_register = false;
+    for (uint32_t i = 0; i < body->count; i++) {
+        loads |= nsp_gate_loaded_by(planner, &body->lines[i]) != NULL;
+        calls_register |= leaves_through_register(planner, &body->lines[i]);
+    }
+    for (uint32_t i = 0; i < body->count; i++) {
+        const struct nsp_line *line = &body->lines[i];
+        struct nsp_step *step = &body->steps[i];
+        if (step->traits & (NSP_STEP_FROZEN | NSP_STEP_PADDING))
+            continue;
+        struct nsp_gate *gate = nsp_gate_of(planner, line);
+        if (loads && leaves_through_register(planner, line)) {
+            step->hooks |= NSP_AT_LOADED_TARGET;
+            if (nsp_insn_is_call(&line->insn))
+                watch_library_return(body, i);
+        } else if (gate && line->insn.flow == NSP_FLOW_NEXT) {
+            if (!calls_register && nsp_gate_loaded_by(planner, line))
+                gate->escapes = true;
+        } else if (gate && nsp_insn_is_call(&line->insn)) {
+            watch_library_return(body, i);
+        } else if (gate) {
+            step->hooks |=
+                line->insn.flow == NSP_FLOW_JUMP_INDIRECT ? NSP_AT_EXIT : NSP_AT_TAIL_JUMP;
+        }
+    }
 }
 
 static void find_hooks(struct nsp_planner *planner, const struct body *body, uint32_t index)
@@ -263,6 +321,8 @@ static void add_function(struct nsp_window *window, struct nsp_planner *planner,
     }
     pin_frozen_branches(&body);
     find_hooks(planner, &body, index);
+    if (planner->request->gates.count)
+        find_library_calls(planner, &body);
     if (!falls_off)
         add_gap(window, planner->request->flow, function);
 }

@@ -18,6 +18,8 @@ enum nsp_step_trait {
     NSP_STEP_FALLS_IN = 1 << 3, /* Reached from the instruction before. */
     NSP_STEP_TARGET = 1 << 4,   /* Reached by a branch of its own function. */
     NSP_STEP_DEAD = 1 << 5,     /* Not shown to be code. */
+    /* A call that a library call returns to. It is aimed at a hook, where it stands. */
+    NSP_STEP_ENDS_LIBRARY_CALL = 1 << 6,
 };
 
 enum nsp_step_hook {
@@ -33,6 +35,8 @@ enum nsp_step_hook {
     NSP_AT_LOADER = 1 << 8,
     NSP_AT_FIND_FDE = 1 << 9,
     NSP_AT_SWITCH = 1 << 10,
+    NSP_AT_LIBRARY_RETURN = 1 << 11, /* After a call through a gate. Optional, as a last resort. */
+    NSP_AT_LOADED_TARGET = 1 << 12,  /* A call or jump to what may have come from the GOT. */
 
     NSP_TRACING_HOOKS = NSP_AT_ENTRY | NSP_AT_EXIT | NSP_AT_TAIL_JUMP | NSP_AT_REENTRY,
     NSP_RETURN_HOOKS = NSP_AT_LANDING | NSP_AT_RETURN | NSP_AT_CHEAP_RETURN,
@@ -107,6 +111,17 @@ bool nsp_ladder_solve(struct nsp_window *window, const struct nsp_functions *fun
 
 void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *window);
 void nsp_trampolines_link_tails(struct nsp_planner *planner);
+
+/* For code that stands for the instruction at `origin`, or for NSP_ORIGIN_ANY_ENTRY. */
+void nsp_plan_note_origin(struct nsp_plan *plan, enum nsp_origin_kind kind, uint64_t origin);
+void nsp_plan_add_hook(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_routine routine,
+                       uint32_t argument);
+void nsp_plan_add_capture(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_routine routine,
+                          uint32_t recipe);
+
+/* Puts a 5-byte jump or call at `address`. */
+void nsp_plan_add_jump_edit(struct nsp_plan *plan, uint64_t address, uint8_t opcode,
+                            uint32_t position);
 
 static inline bool nsp_window_is_door(const struct nsp_window *window, size_t at)
 {

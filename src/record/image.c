@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include "patch/apply.h"
+#include "process/link_map.h"
 #include "process/memory.h"
 #include "process/procfs.h"
 #include "process/tracee.h"
@@ -96,18 +97,25 @@ static bool is_loaded(const struct target *target, const struct nsp_elf *elf, ui
     return !err && memcmp(header, first->data, size) == 0;
 }
 
-static struct nsp_error *open_module(struct target *target, const struct nsp_mapping *mapping,
-                                     bool is_executable, bool selected, struct nsp_module **module)
+/* As open(2) does. */
+static int open_mapped(const struct target *target, const struct nsp_mapping *mapping,
+                       bool is_executable)
 {
     NSP_AUTO_FREE char *inside = is_executable && target->tracee
                                      ? nsp_format("/proc/%d/exe", target->pid)
                                      : nsp_format("/proc/%d/root%s", target->pid, mapping->path);
-    NSP_AUTO_CLOSE int fd = open(inside, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) /* The path is ours if the process has only changed its root. */
-        fd = open(mapping->path, O_RDONLY | O_CLOEXEC);
+    int fd = open(inside, O_RDONLY | O_CLOEXEC);
+    /* The path is ours if the process has only changed its root. */
+    return fd < 0 ? open(mapping->path, O_RDONLY | O_CLOEXEC) : fd;
+}
+
+static struct nsp_error *open_module(struct target *target, const struct nsp_mapping *mapping,
+                                     bool is_executable, bool selected, struct nsp_module **module)
+{
+    NSP_AUTO_CLOSE int fd = open_mapped(target, mapping, is_executable);
     if (fd < 0)
         return nsp_error_system(errno, "opening it");
-    return nsp_modules_get(target->session, fd, mapping->path, selected, module);
+    return nsp_modules_get(target->session, fd, mapping->path, selected, is_executable, module);
 }
 
 static void consider(struct target *target, const struct nsp_mapping *mapping, bool is_executable)
@@ -426,6 +434,31 @@ void nsp_image_start(struct nsp_session *session, pid_t pid)
     nsp_tracee_release(&tracee);
 }
 
+/* Once, when the loader first has all its libraries. The program's own code has yet to run. */
+static struct nsp_error *bind_gates(struct target *target, const struct nsp_rt_region *region)
+{
+    struct nsp_session *session = target->session;
+    struct nsp_image *image = &session->images.items[target->image];
+    if (image->gates_bound || !region->address || region->module >= session->modules.count)
+        return NULL;
+    const struct nsp_module *module = session->modules.items[region->module];
+    NSP_AUTO_VECTOR struct nsp_load_order libraries = {0};
+    if (module->library_calls.gates.count && module->elf->debug_slot)
+        nsp_link_map_read(target->memory, region->bias + module->elf->debug_slot, &target->maps,
+                          &libraries);
+    if (!libraries.count)
+        return NULL;
+    NSP_AUTO_VECTOR struct nsp_providers providers = {0};
+    NSP_EACH (library, &libraries) {
+        NSP_AUTO_CLOSE int fd = open_mapped(target, *library, false);
+        struct nsp_provider *provider = nsp_provider_get(session, fd, (*library)->path);
+        if (provider)
+            NSP_PUSH(&providers, provider);
+    }
+    image->gates_bound = true;
+    return nsp_library_calls_bind(session, module, &providers, target->memory, region->address);
+}
+
 static struct nsp_error *update(struct target *target)
 {
     NSP_TRY(nsp_memory_open(target->pid, &target->memory));
@@ -438,7 +471,10 @@ static struct nsp_error *update(struct target *target)
                             target->regions.items, count * sizeof *target->regions.items));
     target->regions.count = count;
     NSP_TRY(survey(target));
-    return install(target);
+    NSP_TRY(install(target));
+    NSP_EACH (region, &target->regions)
+        NSP_TRY(bind_gates(target, region));
+    return NULL;
 }
 
 void nsp_image_update(struct nsp_session *session, pid_t tid, uint32_t image,

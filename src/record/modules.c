@@ -4,7 +4,7 @@
 
 #include "binary/debug_info.h"
 #include "patch/lifecycle.h"
-#include "record/selection.h"
+#include "record/arguments.h"
 
 /* Why none of a file's code may be changed, or NULL. */
 static const char *reason_to_leave(const struct nsp_elf *elf)
@@ -35,10 +35,11 @@ static struct nsp_site describe_site(const struct nsp_module *module, uint32_t i
                              .switches_stack = module->functions.items[index].loads_stack};
 }
 
-static void enter_in_trace(struct nsp_session *session, struct nsp_module *module)
+static void enter_in_trace(struct nsp_session *session, struct nsp_module *module,
+                           uint32_t library_functions)
 {
     const struct nsp_functions *functions = &module->functions;
-    uint32_t traced = 0;
+    uint32_t traced = library_functions;
     for (uint32_t i = 0; i < functions->count; i++) {
         traced += module->plan.functions[i].treatment != NSP_UNTRACED;
         NSP_PUSH(&session->sites, describe_site(module, i));
@@ -46,6 +47,7 @@ static void enter_in_trace(struct nsp_session *session, struct nsp_module *modul
     module->trace_number = nsp_recording_add_module(session->recording, module->elf->path,
                                                     module->elf->build_id, traced);
     session->result->functions_traced += traced;
+    nsp_library_calls_enter(session, module);
     for (uint32_t i = 0; i < functions->count; i++) {
         const char *refusal = module->plan.functions[i].refusal;
         struct nsp_made_name spare;
@@ -62,7 +64,23 @@ static void enter_in_trace(struct nsp_session *session, struct nsp_module *modul
     session->result->functions_skipped += functions->unproven.count;
 }
 
-static void plan_module(struct nsp_session *session, struct nsp_module *module)
+static void select_functions(struct nsp_session *session, struct nsp_module *module,
+                             uint8_t *treatments)
+{
+    const struct nsp_functions *functions = &module->functions;
+    NSP_AUTO_FREE struct nsp_choice *choices = nsp_alloc(functions->count, sizeof *choices);
+    nsp_select_functions(session, functions, choices);
+    for (size_t i = 0; i < functions->count; i++) {
+        const struct nsp_function *function = &functions->items[i];
+        /* An ifunc's name is that of its calls, which its resolver must not add to. */
+        if (session->options->library_calls && function->name_count && function->names->is_resolver)
+            choices[i] = (struct nsp_choice){NSP_UNTRACED, false};
+        treatments[i] = (uint8_t)choices[i].treatment;
+    }
+    module->prototypes = nsp_arguments_prepare(session, functions, choices);
+}
+
+static void plan_module(struct nsp_session *session, struct nsp_module *module, bool is_executable)
 {
     enum {
         NOTEWORTHY_BYTES = 2048
@@ -85,14 +103,16 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module)
     NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(functions->count, 1);
     module->traced &=
         !module->owns_gs && session->sites.count + functions->count <= NSP_HOOK_SAME_RETURN;
-    NSP_AUTO_FREE struct nsp_choice *choices = nsp_alloc(functions->count, sizeof *choices);
+    /* First, so that a glob for a library's function is not taken for one that was inlined. */
+    if (module->traced && is_executable && session->options->library_calls)
+        nsp_library_calls_choose(session, module);
     if (module->traced)
-        nsp_select_functions(session, functions, choices);
-    for (size_t i = 0; i < functions->count; i++)
-        treatments[i] = (uint8_t)choices[i].treatment;
+        select_functions(session, module, treatments);
     struct nsp_plan_request request = {.functions = functions,
                                        .flow = &flow,
                                        .treatments = treatments,
+                                       .prototypes = module->prototypes,
+                                       .gates = module->library_calls.gates,
                                        .first_id = module->first_id,
                                        .libraries_traced = session->options->libraries.count};
     nsp_plan_init(&module->plan, &request);
@@ -108,20 +128,20 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module)
     nsp_functions_keep_names(functions, module->traced);
 }
 
-static bool same_file(const struct stat *a, const struct stat *b)
+bool nsp_same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
            a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
 }
 
 struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const char *path,
-                                  bool selected, struct nsp_module **out)
+                                  bool selected, bool is_executable, struct nsp_module **out)
 {
     struct stat file;
     if (fstat(fd, &file) < 0)
         return nsp_error_system(errno, "%s", path);
     NSP_EACH (known, &session->modules)
-        if ((*known)->selected == selected && same_file(&(*known)->file, &file)) {
+        if ((*known)->selected == selected && nsp_same_file(&(*known)->file, &file)) {
             *out = *known;
             return NULL;
         }
@@ -137,21 +157,35 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
     const char *reason = reason_to_leave(elf);
     module->traced = selected && !reason;
     if (!reason)
-        plan_module(session, module);
+        plan_module(session, module, is_executable);
     else if (selected)
         nsp_session_note(session, "%s is left untraced: %s", path, reason);
+    uint32_t library_functions = nsp_library_calls_review(session, module);
 
     nsp_session_lock(session);
     NSP_PUSH(&session->modules, module);
     if (module->traced)
-        enter_in_trace(session, module);
+        enter_in_trace(session, module, library_functions);
     nsp_session_unlock(session);
     return NULL;
+}
+
+static void name_library_call(struct nsp_session *session, struct nsp_site *site)
+{
+    const struct nsp_library_function *function = &session->library_functions.items[site->module];
+    site->function = nsp_recording_add_function(session->recording, function->trace_module,
+                                                function->symbol, function->address, false);
+    nsp_selection_announce(session, function->symbol, site->function);
+    nsp_arguments_announce(session, function->prototype, site->function);
 }
 
 void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
 {
     struct nsp_site *site = &session->sites.items[id];
+    if (site->is_library_call) {
+        name_library_call(session, site);
+        return;
+    }
     const struct nsp_module *module = session->modules.items[site->module];
     const struct nsp_function *function = &module->functions.items[id - module->first_id];
     bool counted = module->plan.functions[id - module->first_id].treatment == NSP_COUNTED;
@@ -160,6 +194,8 @@ void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
     site->function = nsp_recording_add_function(session->recording, module->trace_number, symbol,
                                                 function->start, counted);
     nsp_selection_announce(session, symbol, site->function);
+    if (module->prototypes)
+        nsp_arguments_announce(session, module->prototypes[id - module->first_id], site->function);
 }
 
 /* As opposed to replaced or deleted, which leaves our mapping of it as it was. */
@@ -167,7 +203,7 @@ static bool is_overwritten(const struct nsp_module *module)
 {
     struct stat now;
     return stat(module->elf->path, &now) == 0 && now.st_ino == module->file.st_ino &&
-           !same_file(&now, &module->file);
+           !nsp_same_file(&now, &module->file);
 }
 
 static void locate_functions(struct nsp_session *session, const struct nsp_module *module)
@@ -178,7 +214,6 @@ static void locate_functions(struct nsp_session *session, const struct nsp_modul
         uint32_t function = session->sites.items[module->first_id + i].function;
         if (function == NSP_UNNAMED)
             continue;
-        session->result->functions_called++;
         if (!opened && !is_overwritten(module))
             info = nsp_debug_info_open(module->elf);
         opened = true;
@@ -195,16 +230,21 @@ void nsp_modules_locate(struct nsp_session *session)
     NSP_EACH (module, &session->modules)
         if ((*module)->traced)
             locate_functions(session, *module);
+    NSP_EACH (site, &session->sites)
+        session->result->functions_called += site->function != NSP_UNNAMED;
 }
 
 void nsp_modules_release(struct nsp_session *session)
 {
     NSP_EACH (module, &session->modules) {
         nsp_plan_deinit(&(*module)->plan);
+        nsp_library_calls_deinit(&(*module)->library_calls);
+        nsp_arguments_release((*module)->prototypes, (*module)->functions.count);
         nsp_functions_deinit(&(*module)->functions);
         nsp_elf_destroy((*module)->elf);
         free(*module);
     }
     NSP_RELEASE(&session->modules);
     NSP_RELEASE(&session->sites);
+    nsp_providers_release(session);
 }

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "patch/plan.h"
-#include "record/session.h"
+#include "record/library_calls.h"
 
 struct nsp_module {
     uint32_t number; /* In session->modules. */
@@ -16,12 +16,17 @@ struct nsp_module {
     struct nsp_elf *elf;
     struct nsp_functions functions;
     struct nsp_plan plan;
+    struct nsp_prototype **prototypes; /* As nsp_arguments_prepare gives them. */
+    struct nsp_library_calls library_calls;
     uint32_t first_id, trace_number;
 };
 
+/* Whether these are one file, unchanged. */
+bool nsp_same_file(const struct stat *a, const struct stat *b);
+
 /* The module for the file behind `fd`, planned now if it is new. */
 struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const char *path,
-                                  bool selected, struct nsp_module **out);
+                                  bool selected, bool is_executable, struct nsp_module **out);
 
 /* Enters the function with this id in the trace. Needs the lock. */
 void nsp_modules_name_site(struct nsp_session *session, uint32_t id);

@@ -164,10 +164,31 @@ static bool reach(struct nsp_nester *nester, uint64_t frame, enum nsp_sighting s
     return is_innermost(nester, frame);
 }
 
+static bool is_library_call(const struct nsp_nester *nester, uint32_t id)
+{
+    return nester->nesting->session->sites.items[id].is_library_call;
+}
+
+/* Whether the call is, or may be, running untraced code that has taken over its frame. */
+static bool has_left(const struct nsp_nester *nester, const struct nsp_call *call)
+{
+    return call->jump || (call != nester->calls.items && is_library_call(nester, call->site));
+}
+
+/* If the capture in hand is that of function `id`. */
+static void emit_values(struct nsp_nester *nester, enum nsp_event_kind kind, uint32_t id)
+{
+    const struct nsp_capture *capture = nester->capture;
+    for (size_t i = 0; capture && capture->id == id && i < capture->count; i++)
+        nsp_nester_emit(nester, kind, capture->words[i], 0);
+}
+
 /* A timed hook has seen the end of the call at `frame`, and of those that jumped to it. */
 static void leave(struct nsp_nester *nester, uint64_t frame, enum nsp_sighting sighting)
 {
     bool found = reach(nester, frame, sighting) && !NSP_LAST(&nester->calls).inherited;
+    if (found)
+        emit_values(nester, NSP_EVENT_RESULT, NSP_LAST(&nester->calls).site | NSP_HOOK_OF_RESULT);
     emit_timed(nester, found ? NSP_EVENT_LEAVE : NSP_EVENT_TICK, 0);
     nester->calls.count -= found;
     while (is_innermost(nester, frame))
@@ -186,7 +207,8 @@ static bool is_in_plt(const struct nsp_module *module, uint64_t bias, uint32_t t
 static bool has_jumped_to(const struct nsp_nester *nester, const struct nsp_call *call, uint32_t id)
 {
     const struct nsp_session *session = nester->nesting->session;
-    if (!call->jump || nester->image >= session->images.count)
+    if (!call->jump || nester->image >= session->images.count || is_library_call(nester, id) ||
+        is_library_call(nester, call->site))
         return false;
     const struct nsp_module *from = session->modules.items[session->sites.items[call->site].module];
     const struct nsp_module *to = session->modules.items[session->sites.items[id].module];
@@ -225,14 +247,20 @@ static void fold_cycle(struct nsp_nester *nester)
 static bool has_jumped_through(const struct nsp_nester *nester, uint32_t id)
 {
     const struct nsp_call *called = &NSP_LAST(&nester->calls);
+    bool in_library = is_library_call(nester, called->site);
+    if (is_library_call(nester, id))
+        return called->jump && !in_library;
+    if (in_library && !called->jump) /* It was called, by an instruction that calls nothing else. */
+        return true;
     if (kind_of(called->jump) != NSP_HOOK_JUMP_OUT)
         return false;
-    bool stayed_in_module = !(called->jump & NSP_HOOK_ID_MASK);
+    bool stayed_in_module = !in_library && !(called->jump & NSP_HOOK_ID_MASK);
     while (called->link == NSP_LINK_CHAIN)
         called--;
     /* A traced caller would have seen the return. */
     bool caller_watches =
-        called[-1].frame - called->frame - called[-1].reach.least <= called[-1].reach.span;
+        called[-1].frame - called->frame - called[-1].reach.least <= called[-1].reach.span &&
+        !is_library_call(nester, called[-1].site);
     return called->site != id && (stayed_in_module || caller_watches);
 }
 
@@ -271,13 +299,18 @@ static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_
         if (link == NSP_LINK_CHAIN)
             fold_cycle(nester);
         emit_timed(nester, NSP_EVENT_ENTER, site.function);
-        push(nester, (struct nsp_call){.frame = frame, .reach = site.reach, .site = id}, link);
+        emit_values(nester, NSP_EVENT_ARGUMENT, id);
+        /* A library function that was reached by a jump has no hook where it returns. */
+        uint32_t jump = site.is_library_call && same_return ? SITE(NSP_HOOK_JUMP_OUT) : 0;
+        push(nester,
+             (struct nsp_call){.frame = frame, .reach = site.reach, .site = id, .jump = jump},
+             link);
         return;
     }
     nsp_nester_emit(nester, NSP_EVENT_COUNT, 0, site.function);
     if (kind == NSP_HOOK_COUNT_AND_EXIT) {
         leave(nester, frame, NSP_SIGHTING_INSIDE);
-    } else if (link == NSP_LINK_CHAIN &&
+    } else if (link == NSP_LINK_CHAIN && !is_library_call(nester, NSP_LAST(&nester->calls).site) &&
                kind_of(NSP_LAST(&nester->calls).jump) != NSP_HOOK_JUMP_OUT) {
         nester->ahead = NULL; /* The jump's own time was a moment ago. */
         while (is_innermost(nester, frame))
@@ -285,12 +318,25 @@ static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_
     }
 }
 
-static void wait(struct nsp_nester *nester, uint64_t step, uint64_t ticks)
+/* Takes out the `steps` before `step`, or those of them that no other record has passed. */
+static void wait(struct nsp_nester *nester, uint64_t step, uint64_t steps)
 {
-    uint64_t steps = nsp_tsc_steps(&nester->nesting->session->tsc, ticks);
     steps = NSP_MIN(steps, step > nester->now ? step - nester->now : 0);
     nester->now += steps;
     nsp_nester_emit(nester, NSP_EVENT_PAUSE, steps, 0);
+    if (nester->captures.count) /* So that they are not taken out twice. */
+        NSP_LAST(&nester->captures).start += steps;
+}
+
+/* If a timed record at `frame` ends a capture, takes that in hand and its time out. */
+static void end_capture(struct nsp_nester *nester, uint32_t kind, uint64_t frame, uint64_t step)
+{
+    bool may_end = kind == NSP_HOOK_ENTER || kind == NSP_HOOK_ENTER_BY_JUMP ||
+                   kind == NSP_HOOK_EXIT || kind == NSP_HOOK_RETURNED;
+    nester->capture =
+        may_end && nester->captures.count ? nsp_captures_take(&nester->captures, frame) : NULL;
+    if (nester->capture)
+        wait(nester, step, step - NSP_MIN(step, nester->capture->start));
 }
 
 static void remember_fork(struct nsp_nester *nester, uint32_t lineage)
@@ -325,6 +371,13 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     uint64_t frame = record.frame & NSP_RECORD_MASK;
     uint64_t step = 0;
     bool timed = nsp_record_step(nester->nesting, &record, &step);
+    if (kind == NSP_HOOK_CAPTURE) {
+        nsp_captures_begin(&nester->captures, frame, id, step);
+        return;
+    }
+    if (kind == NSP_HOOK_WORD && nsp_captures_add(&nester->captures, &record))
+        return;
+    end_capture(nester, kind, frame, step);
     nester->gap = 0;
     nester->ahead = timed ? NULL : shared + 1;
     nester->ahead_end = end;
@@ -353,7 +406,8 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         break;
     case NSP_HOOK_GONE:
         /* The frame may be a later call's by now. */
-        for (bool jumped = NSP_LAST(&nester->calls).jump; jumped && is_innermost(nester, frame);)
+        for (bool left = has_left(nester, &NSP_LAST(&nester->calls));
+             left && is_innermost(nester, frame);)
             nsp_nester_close(nester, false);
         emit_timed(nester, NSP_EVENT_TICK, 0);
         break;
@@ -361,15 +415,14 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
         break;
     case NSP_HOOK_WAITED:
-        wait(nester, step, frame);
+        wait(nester, step, nsp_tsc_steps(&nester->nesting->session->tsc, frame));
         break;
     case NSP_HOOK_FORK:
         remember_fork(nester, id);
         break;
-    case NSP_HOOK_THREAD_END:
-    case NSP_HOOK_PROCESS_END:
+    case NSP_HOOK_END:
         nester->ended = true;
-        nester->process_ended = kind == NSP_HOOK_PROCESS_END;
+        nester->process_ended = id;
         break;
     default: /* The program has scribbled on it. */
         nsp_recording_add_lost(nester->nesting->session->recording, 1);
@@ -472,8 +525,9 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
         /* And it opens at most one call. Room grows with use, so that an idle thread has little. */
         size_t room = NSP_MIN((size_t)(end - record), nester->taken / 64 + 16);
         NSP_RESERVE(&nester->calls, room);
-        const struct nsp_rt_record *stop =
-            nester->switching ? record : take_plain(nester, record, record + room);
+        const struct nsp_rt_record *stop = nester->switching || nester->captures.count
+                                               ? record
+                                               : take_plain(nester, record, record + room);
         nester->taken += (size_t)(stop - record);
         record = stop;
         if (record == end || !NSP_LOAD(record->site))
@@ -511,6 +565,7 @@ void nsp_nester_finish(struct nsp_nester *nester, uint64_t step, uint64_t doubt)
     }
     nsp_nester_flush(nester);
     NSP_RELEASE(&nester->calls);
+    NSP_RELEASE(&nester->captures);
     struct nsp_family *family = nester->family;
     for (size_t i = family->members.count; i-- > 0;)
         if (family->members.items[i] == nester) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "record/calls.h"
+#include "record/captures.h"
 #include "record/session.h"
 
 struct nsp_nester;
@@ -52,8 +53,10 @@ struct nsp_nester {
     /* The record in hand: how much time has passed that no event has told yet, and the last gap. */
     uint64_t untold, gap;
     const struct nsp_rt_record *ahead, *ahead_end; /* If it has no time: those after it. */
-    uint64_t behind, behind_at; /* A step that lay before `now`, and what `now` was. */
-    size_t taken;               /* Roughly how many records it has been fed. */
+    struct nsp_captures captures;
+    const struct nsp_capture *capture; /* The one that the record in hand ends, or NULL. */
+    uint64_t behind, behind_at;        /* A step that lay before `now`, and what `now` was. */
+    size_t taken;                      /* Roughly how many records it has been fed. */
     bool switching; /* Its last record said that it was about to move to another stack. */
     bool ended, process_ended;
 };

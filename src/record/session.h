@@ -14,10 +14,22 @@ struct nsp_site {
     struct nsp_reach reach;
     uint32_t function; /* Its number in the trace; NSP_UNNAMED until its first call. */
     uint32_t address;  /* Its low bits, as the last jump to it gave them. */
-    uint32_t module;   /* In session->modules. */
+    uint32_t module;   /* In session->modules, or for a library call, session->library_functions. */
     bool switches_stack;
+    bool is_library_call;
 };
 #define NSP_UNNAMED UINT32_MAX
+
+/* A function that is traced by a gate in its caller's module. */
+struct nsp_library_function {
+    const char *symbol; /* Borrowed from that module. */
+    uint32_t trace_module;
+    uint64_t address;
+    const struct nsp_prototype *prototype; /* For --args: `definition`, a declaration, or NULL. */
+    struct nsp_prototype *definition;      /* Owned. */
+};
+
+struct nsp_providers NSP_VECTOR(struct nsp_provider *);
 
 struct nsp_load {
     uint32_t module;
@@ -28,6 +40,7 @@ struct nsp_load {
 struct nsp_image {
     uint32_t pid;
     uint64_t arena;
+    bool gates_bound;                         /* The main thread's own. */
     struct NSP_VECTOR(struct nsp_load) loads; /* Every traced module that any of them has loaded. */
 };
 
@@ -42,6 +55,7 @@ struct nsp_session {
     struct nsp_strings notes;
     struct nsp_record_result *result;
     uint64_t largest_library, largest_executable; /* Bytes of code. */
+    struct nsp_providers providers;
 
     /* Guards all below, and the drain. Only the main thread changes `modules` and `images`, so it
      * reads them without. */
@@ -51,6 +65,7 @@ struct nsp_session {
     struct NSP_VECTOR(struct nsp_site) sites;
     struct NSP_VECTOR(struct nsp_module *) modules;
     struct NSP_VECTOR(struct nsp_image) images;
+    struct NSP_VECTOR(struct nsp_library_function) library_functions;
     /* By the hash of a symbol: whether --under names it, and its --trigger's nanoseconds plus 1. */
     struct nsp_map roots, trigger_limits;
 };

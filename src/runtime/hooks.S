@@ -117,6 +117,45 @@
     ret
 .endm
 
+/* Leaves the call at frame rdx as a jump does, so that entries check whether it has ended. */
+.macro note_jump mark
+    mov (%rdx), %rax
+    mov %rax, %gs:NSP_SLOT_JUMPED_FOR
+    movl $\mark, %gs:NSP_SLOT_ENTRY_MARK
+    mov %rdx, %gs:NSP_SLOT_JUMPED
+.endm
+
+/* A library function may jump back to traced code, so it is noted as a jump. But a real jump
+ * further out keeps the slot: the hook that is to see its end depends on that. */
+.macro note_library_call
+    mov %gs:NSP_SLOT_JUMPED, %rax
+    cmp %rdx, %rax
+    je 8f                                /* It was reached by that jump. */
+    jb 7f
+    cmp %gs:NSP_SLOT_CALLED, %rax
+    jne 9f
+7:  mov %rdx, %gs:NSP_SLOT_CALLED
+8:  note_jump NSP_HOOK_SAME_RETURN
+9:
+.endm
+
+/* Some arguments are distances, from the end of their `push`. Loads the address that the argument
+ * of the calling hook, or of the hook `later` bytes on, stands for. Destroys rax. */
+.macro load_address register, later=0
+    mov SAVED(%rsp), %rax
+    add $(\later + NSP_HOOK_ARGUMENT_END - NSP_HOOK_SIZE), %rax
+    movslq -4(%rax), \register
+    add %rax, \register
+.endm
+
+/* A branch may lead to a return address too. Only a `ret` leaves that address below the stack
+ * pointer. Goes to label 2 if this was not one. */
+.macro require_return later=0
+    load_address %rcx, \later
+    cmp %rcx, (FRAME-8)(%rsp)
+    jne 2f
+.endm
+
     .section .text.header, "ax"
     .globl nsp_rt_header
     .hidden nsp_rt_header
@@ -128,6 +167,9 @@ nsp_rt_header:
     .irp name, returned, before_syscall, after_syscall, modules_changed, find_fde
     .long \name - nsp_rt_header
     .endr
+    .irp name, library_entry, library_return, capture, capture_returned
+    .long \name - nsp_rt_header
+    .endr
     .long eh_frame_start, eh_frame_end   /* The code is linked at address 0. */
 
 /* The argument is the site.
@@ -135,10 +177,13 @@ nsp_rt_header:
  * If a call a little further out has left by a jump, untraced code is calling us: either the code
  * that it jumped to, or what came after that returned. A new return address in its frame tells.
  * If we have its very frame and return address, that code may have jumped on to us. */
-.macro entry_routine name, timed
+.macro entry_routine name, timed, library=0
 routine \name
     save
     reserve FRAME, \timed, 1
+    .if \library
+    note_library_call
+    .endif
     mov ARGUMENT(%rsp), %edx
     mov %edx, 12(%rcx)
     leave_by ret $(8 + NSP_RED_ZONE)
@@ -162,6 +207,7 @@ end \name
 
 entry_routine timed, 1
 entry_routine untimed, 0
+entry_routine library_entry, 1, 1
 
 /* Stands in for a plain `ret`: arrives by a jump, with the function's return address on top. */
 routine exit_and_return
@@ -186,10 +232,7 @@ end exit
 routine \name
     save
     reserve FRAME, \timed
-    mov (%rdx), %rax
-    mov %rax, %gs:NSP_SLOT_JUMPED_FOR
-    movl $\mark, %gs:NSP_SLOT_ENTRY_MARK
-    mov %rdx, %gs:NSP_SLOT_JUMPED
+    note_jump \mark
     mov ARGUMENT(%rsp), %edx
     and $NSP_HOOK_ID_MASK, %edx
     or $SITE(\kind), %edx
@@ -230,6 +273,45 @@ routine returned_after_jump
     movq $0, %gs:NSP_SLOT_JUMPED
     leave_by ret $(8 + NSP_RED_ZONE)
 end returned_after_jump
+
+/* Where a library call returns. The argument is the distance to that address. */
+routine library_return
+    save
+    require_return
+    reserve (FRAME-8), 1
+    movl $SITE(NSP_HOOK_RETURNED), 12(%rcx)
+    movq $0, (%rdx)                      /* Or a branch here would pass for another return. */
+    cmp %gs:NSP_SLOT_JUMPED, %rdx
+    jb 2f
+    movq $0, %gs:NSP_SLOT_JUMPED
+    leave_by ret $(8 + NSP_RED_ZONE)
+end library_return
+
+/* Records values, straight before the hook of an entry or exit. The time between the two hooks'
+ * clock readings is taken out, so together they cost the program's times one hook. The argument is
+ * the distance to a struct nsp_rt_recipe. Reads xmm0 to xmm7 and st0. */
+.macro capture_routine name, returned
+routine \name
+    save
+    .if \returned
+    require_return NSP_HOOK_SIZE
+    .endif
+    reserve (FRAME-8*\returned), 1
+    load_address %rdx
+    mov (%rdx), %eax
+    mov %eax, 12(%rcx)
+    keep r11, r10, r9, r8, rsi, rdi
+    mov %rsp, %rdi
+    mov %rdx, %rsi
+    lea (6*8+FRAME-8*\returned)(%rsp), %rdx
+    call nsp_rt_capture
+    recall rdi, rsi, r8, r9, r10, r11
+    leave_by ret $(8 + NSP_RED_ZONE)
+end \name
+.endm
+
+capture_routine capture, 0
+capture_routine capture_returned, 1      /* Before `library_return`. */
 
 /* Calls `function` for a routine that has run `save`, and returns its result in rax. */
 .macro call_from_routine name, function

@@ -10,9 +10,10 @@
 #pragma once
 
 /* The top four bits of a record's `site`. The low 28 hold what is named first. */
-#define NSP_HOOK_EXIT 1           /* A `ret` is about to run. */
-#define NSP_HOOK_ENTER 2          /* function */
-#define NSP_HOOK_COUNT 3          /* function: a leaf that is not timed. No time. */
+#define NSP_HOOK_WORD 0  /* number, from 1: `frame` is a value, `time` half its capture's frame. */
+#define NSP_HOOK_EXIT 1  /* A `ret` is about to run. */
+#define NSP_HOOK_ENTER 2 /* function */
+#define NSP_HOOK_COUNT 3 /* function: a leaf that is not timed. No time. */
 #define NSP_HOOK_ENTER_BY_JUMP 4  /* function: reached by a direct tail jump. */
 #define NSP_HOOK_COUNT_AND_EXIT 5 /* function: likewise, but a counted leaf. */
 #define NSP_HOOK_JUMP 6           /* target address: an indirect jump that may be a tail call. */
@@ -20,9 +21,9 @@
 #define NSP_HOOK_RETURNED 8       /* A call has returned: nothing at or below `frame` is open. */
 #define NSP_HOOK_WAITED 9         /* The thread spent `frame` ticks on the recorder's business. */
 #define NSP_HOOK_FORK 10          /* lineage: a child is about to inherit the open frames. */
-#define NSP_HOOK_THREAD_END 11
-#define NSP_HOOK_PROCESS_END 12
-#define NSP_HOOK_JUMP_AT_ONCE 13 /* As JUMP, but so soon after the entry that it has no time. */
+#define NSP_HOOK_END 11           /* 0 if the thread ends, 1 if its process does. */
+#define NSP_HOOK_CAPTURE 12       /* function: words follow, and then its entry or exit. */
+#define NSP_HOOK_JUMP_AT_ONCE 13  /* As JUMP, but so soon after the entry that it has no time. */
 #define NSP_HOOK_GONE 14   /* The call at `frame`, which left by a jump, has ended at some time. */
 #define NSP_HOOK_SWITCH 15 /* The thread is about to move to another stack. No time. */
 #define NSP_HOOK_SHIFT 28
@@ -30,6 +31,8 @@
 /* Added to the function of an entry that has the frame and the return address of the last JUMP_OUT.
  */
 #define NSP_HOOK_SAME_RETURN 0x08000000
+/* Added to the function of a capture that precedes an exit. */
+#define NSP_HOOK_OF_RESULT 0x08000000
 
 /* A cursor is `room << 52 | sequence << 32 | offset in the pool`. One xadd of NSP_CURSOR_STEP
  * reserves a record and turns negative if there was no room, so a signal cannot come between. */
@@ -41,6 +44,11 @@
 #define NSP_SLOT_JUMPED 16
 #define NSP_SLOT_JUMPED_FOR 24
 #define NSP_SLOT_ENTRY_MARK 32
+#define NSP_SLOT_CALLED 48
+
+/* In the code that calls a routine: lea, push and call. */
+#define NSP_HOOK_ARGUMENT_END 10
+#define NSP_HOOK_SIZE 15
 
 /* Hooks keep clear of the 128 bytes below the stack pointer, which belong to the program. */
 #define NSP_RED_ZONE 128
@@ -156,6 +164,8 @@ struct nsp_rt_slot {
     uint32_t entry_mark; /* NSP_HOOK_SAME_RETURN if that jump was to untraced code, else 0. */
     uint32_t tid;
     uint32_t held; /* The recorder holds this thread for an exec. */
+    uint64_t
+        called; /* Equals `jumped` if that is a library call, whose end a hook is sure to see. */
 };
 
 struct nsp_rt_local {
@@ -187,6 +197,9 @@ enum nsp_origin_kind {
     NSP_ORIGIN_STACK_136,
 };
 
+/* In place of an address: the code stands for the first instruction of some function. */
+#define NSP_ORIGIN_ANY_ENTRY 0
+
 /* Where the trampoline code from `start` to the next row came from. */
 struct nsp_rt_origin {
     uint32_t start : 29; /* An offset in the region. */
@@ -195,13 +208,14 @@ struct nsp_rt_origin {
 };
 
 struct nsp_rt_settings {
-    uint64_t cookie;   /* Lets the recorder know its own processes. */
-    uint32_t number;   /* Of this image. */
-    uint32_t off;      /* Record nothing. */
-    uint32_t confined; /* Under seccomp: make no system call that can be avoided. */
-    uint32_t foreign;  /* In a pid namespace other than the recorder's. */
-    uint32_t pid;      /* This process's, or 0 if seccomp kept it from asking. */
-    uint32_t only_pid; /* If not 0, other processes are not followed. */
+    uint64_t cookie;         /* Lets the recorder know its own processes. */
+    uint32_t number;         /* Of this image. */
+    uint32_t off;            /* Record nothing. */
+    uint32_t confined;       /* Under seccomp: make no system call that can be avoided. */
+    uint32_t foreign;        /* In a pid namespace other than the recorder's. */
+    uint32_t pid;            /* This process's, or 0 if seccomp kept it from asking. */
+    uint32_t only_pid;       /* If not 0, other processes are not followed. */
+    uint32_t handles_faults; /* It has asked for a userfaultfd. */
 };
 
 struct nsp_rt_image {
@@ -220,6 +234,39 @@ struct nsp_rt_arena {
 
 #define NSP_IN_ARENA(field) offsetof(struct nsp_rt_arena, field)
 
+/* The program's registers, as hooks.S stacks them. */
+struct nsp_rt_registers {
+    uint64_t rdi, rsi, r8, r9, r10, r11, flags, rdx, rcx, rax;
+};
+
+enum nsp_rt_source {
+    NSP_FROM_CONSTANT, /* The operand is the word, */
+    NSP_FROM_REGISTER, /* its offset in struct nsp_rt_registers, */
+    NSP_FROM_VECTOR,   /* the number of an xmm register, */
+    NSP_FROM_STACK,    /* or its distance above the frame address. */
+    NSP_FROM_X87,      /* Two words: st0. */
+};
+
+enum {
+    NSP_RT_LONGEST_STRING = 64,
+    NSP_RT_WHOLE_STRING = 0x80,
+};
+
+struct nsp_rt_fetch {
+    uint64_t operand;
+    uint32_t source; /* enum nsp_rt_source */
+    uint16_t size;
+    /* More words follow: a length, plus NSP_RT_WHOLE_STRING if a NUL came next; and the bytes. */
+    uint16_t is_string;
+};
+
+/* Which words a capture records. */
+struct nsp_rt_recipe {
+    uint32_t site; /* Of its NSP_HOOK_CAPTURE record. */
+    uint32_t count;
+    struct nsp_rt_fetch fetches[];
+};
+
 /* The routines in hooks.S, in the order of the header's table. */
 enum nsp_rt_routine {
     NSP_RT_TIMED,
@@ -234,6 +281,10 @@ enum nsp_rt_routine {
     NSP_RT_AFTER_SYSCALL,
     NSP_RT_MODULES_CHANGED,
     NSP_RT_FIND_FDE,
+    NSP_RT_LIBRARY_ENTRY,
+    NSP_RT_LIBRARY_RETURN,
+    NSP_RT_CAPTURE,
+    NSP_RT_CAPTURE_RETURNED,
     NSP_RT_ROUTINES
 };
 
@@ -251,6 +302,8 @@ _Static_assert(offsetof(struct nsp_rt_slot, jumped_for) == NSP_SLOT_JUMPED_FOR,
                "shared with hooks.S");
 _Static_assert(offsetof(struct nsp_rt_slot, entry_mark) == NSP_SLOT_ENTRY_MARK,
                "shared with hooks.S");
+_Static_assert(offsetof(struct nsp_rt_slot, called) == NSP_SLOT_CALLED, "shared with hooks.S");
+_Static_assert(offsetof(struct nsp_rt_recipe, site) == 0, "shared with hooks.S");
 _Static_assert(sizeof(struct nsp_rt_record) == (NSP_CURSOR_STEP & 0xff), "shared with hooks.S");
 _Static_assert(sizeof(struct nsp_rt_block) == (size_t)2 * NSP_PAGE, "whole pages");
 _Static_assert(sizeof(struct nsp_rt_pool) < INT32_MAX, "a cursor holds an offset in it");

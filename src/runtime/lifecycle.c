@@ -90,15 +90,14 @@ static bool before_clone(uint64_t flags)
     return true;
 }
 
-static void before_exit(uint32_t kind)
+static void before_exit(bool whole_process)
 {
     /* A process's other threads need its end time even if this one has had no events. */
-    uint32_t thread =
-        kind == NSP_HOOK_PROCESS_END ? nsp_rt_start_thread(0) : nsp_rt_current_thread();
+    uint32_t thread = whole_process ? nsp_rt_start_thread(0) : nsp_rt_current_thread();
     if (!thread)
         return;
     nsp_rt_read_name(thread);
-    nsp_rt_emit(thread, kind, 0, 0);
+    nsp_rt_emit(thread, NSP_HOOK_END, whole_process, 0);
 }
 
 /* For a program that is about to take the clock or the GS base away. */
@@ -107,7 +106,7 @@ static void stop_recording(void)
     uint32_t thread = nsp_rt_start_thread(0);
     if (thread)
         ask_recorder(thread, NSP_REQUEST_GIVE_UP, 0);
-    before_exit(NSP_HOOK_THREAD_END);
+    before_exit(false);
     nsp_rt_arena()->image.settings.off = 1;
 }
 
@@ -146,10 +145,10 @@ void nsp_rt_before_syscall(struct nsp_rt_registers *registers)
                 before_clone(*(const uint64_t *)first);
         break;
     case SYS_exit:
-        before_exit(NSP_HOOK_THREAD_END);
+        before_exit(false);
         break;
     case SYS_exit_group:
-        before_exit(NSP_HOOK_PROCESS_END);
+        before_exit(true);
         break;
     case SYS_prctl:
         if ((int)first == PR_SET_SECCOMP && (second == SECCOMP_MODE_STRICT || registers->rdx))
@@ -166,6 +165,9 @@ void nsp_rt_before_syscall(struct nsp_rt_registers *registers)
             before_seccomp(true);
         else if ((uint32_t)first == SECCOMP_SET_MODE_FILTER && registers->rdx)
             before_seccomp(false);
+        break;
+    case SYS_userfaultfd:
+        nsp_rt_arena()->image.settings.handles_faults = 1;
         break;
     default:
         break;

@@ -11,11 +11,6 @@
 
 extern const struct nsp_rt_header nsp_rt_header;
 
-/* The program's registers, as hooks.S stacks them. */
-struct nsp_rt_registers {
-    uint64_t rdi, rsi, r8, r9, r10, r11, flags, rdx, rcx, rax;
-};
-
 /* Called by hooks.S. */
 bool nsp_rt_make_room(void); /* False if the event is to be dropped. */
 void nsp_rt_jump_has_ended(void);
@@ -23,6 +18,8 @@ void nsp_rt_before_syscall(struct nsp_rt_registers *registers);
 void nsp_rt_after_syscall(struct nsp_rt_registers *registers);
 void nsp_rt_modules_changed(void);
 void nsp_rt_find_fde(struct nsp_rt_registers *registers);
+void nsp_rt_capture(const struct nsp_rt_registers *registers, const struct nsp_rt_recipe *recipe,
+                    uint64_t frame);
 
 /* The calling thread's number, or 0 if it has not started. */
 uint32_t nsp_rt_current_thread(void);
@@ -31,8 +28,11 @@ uint32_t nsp_rt_current_thread(void);
  * the thread that has just forked it, or 0. */
 uint32_t nsp_rt_start_thread(uint32_t parent);
 
-/* Writes a timed record for the calling thread. The two `END` kinds give up its slot too. */
+/* Writes a timed record for the calling thread. NSP_HOOK_END gives up its slot too. */
 void nsp_rt_emit(uint32_t thread, uint32_t kind, uint32_t id, uint64_t frame);
+
+/* A record for the calling thread to fill in, its site last; NULL if there is no room. */
+struct nsp_rt_record *nsp_rt_reserve(uint32_t thread);
 
 void nsp_rt_read_name(uint32_t thread);
 

@@ -148,27 +148,45 @@ static bool next_block(uint32_t thread)
     return sequence_of(NSP_LOAD(slot->cursor)) != sequence;
 }
 
+/* NULL if the block is full. */
+static struct nsp_rt_record *try_reserve(uint32_t thread)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    uint64_t cursor = NSP_CURSOR_STEP;
+    __asm__ volatile("xadd %0, %1"
+                     : "+r"(cursor), "+m"(arena->local.slots[thread].cursor)
+                     :
+                     : "memory");
+    return room_of(cursor) > 0 ? (void *)((char *)&arena->pool + (uint32_t)cursor) : NULL;
+}
+
+struct nsp_rt_record *nsp_rt_reserve(uint32_t thread)
+{
+    struct nsp_rt_record *record = NULL;
+    while (!(record = try_reserve(thread)) && next_block(thread))
+        continue;
+    return record;
+}
+
 void nsp_rt_emit(uint32_t thread, uint32_t kind, uint32_t id, uint64_t frame)
 {
     struct nsp_rt_arena *arena = nsp_rt_arena();
     struct nsp_rt_slot *slot = &arena->local.slots[thread];
     uint64_t time = 0;
-    uint64_t cursor = 0;
+    struct nsp_rt_record *record = NULL;
     for (;;) {
         time = __builtin_ia32_rdtsc();
-        cursor = NSP_CURSOR_STEP;
-        __asm__ volatile("xadd %0, %1" : "+r"(cursor), "+m"(slot->cursor) : : "memory");
-        if (room_of(cursor) > 0)
+        record = try_reserve(thread);
+        if (record)
             break;
         if (!next_block(thread))
             return;
     }
-    bool last = kind == NSP_HOOK_THREAD_END || kind == NSP_HOOK_PROCESS_END;
+    bool last = kind == NSP_HOOK_END;
     if (last) { /* Before the recorder can hand the slot to another thread. */
         slot->tid = 0;
         NSP_STORE(slot->owner, 0);
     }
-    struct nsp_rt_record *record = (void *)((char *)&arena->pool + (uint32_t)cursor);
     record->frame = (frame & NSP_RECORD_MASK) | time << 48;
     record->time = (uint32_t)(time >> 16);
     NSP_STORE(record->site, kind << NSP_HOOK_SHIFT | id);

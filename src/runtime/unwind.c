@@ -59,6 +59,8 @@ static const struct nsp_rt_origin *find_origin(const struct nsp_rt_region *regio
 static uint64_t original_of(const struct nsp_rt_region *region, const struct nsp_rt_origin *row,
                             uint64_t offset)
 {
+    if (row->address == NSP_ORIGIN_ANY_ENTRY) /* This routine starts with the same stack. */
+        return region->address + nsp_rt_header.routines[NSP_RT_EXIT_AND_RETURN];
     /* The module is within 2 GB of its region, so half an address is enough. */
     uint32_t distance = row->address + (uint32_t)(region->bias - region->address);
     return region->address + (uint64_t)(int32_t)distance +

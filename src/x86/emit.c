@@ -67,7 +67,7 @@ uint32_t nsp_emit_jump(struct nsp_code *code)
 
 uint32_t nsp_emit_call(struct nsp_code *code)
 {
-    NSP_EMIT(code, 0xe8);
+    NSP_EMIT(code, NSP_OPCODE_CALL);
     return emit_field(code);
 }
 
@@ -80,6 +80,19 @@ uint32_t nsp_emit_lea_rax(struct nsp_code *code)
 uint32_t nsp_emit_push_memory(struct nsp_code *code)
 {
     NSP_EMIT(code, 0xff, 0x35); /* push field(%rip) */
+    return emit_field(code);
+}
+
+uint32_t nsp_emit_jump_through(struct nsp_code *code)
+{
+    NSP_EMIT(code, 0xff, 0x25); /* jmp *field(%rip) */
+    return emit_field(code);
+}
+
+uint32_t nsp_emit_compare_memory(struct nsp_code *code, int reg)
+{
+    NSP_EMIT(code, reg < 8 ? 0x48 : 0x4c, 0x3b,
+             (uint8_t)((reg & 7) << 3 | 5)); /* cmp field(%rip), reg */
     return emit_field(code);
 }
 

@@ -8,7 +8,9 @@
 enum {
     NSP_JUMP_SIZE = 5,
     NSP_HOP_SIZE = 2,
+    NSP_OPCODE_CALL = 0xe8,
     NSP_OPCODE_JUMP = 0xe9,
+    NSP_OPCODE_NOP = 0x90,
     NSP_OPCODE_HOP = 0xeb,
     NSP_OPCODE_PUSH_RSP = 0x54,
     NSP_OPCODE_INT3 = 0xcc,
@@ -52,6 +54,8 @@ uint32_t nsp_emit_jump(struct nsp_code *code);
 uint32_t nsp_emit_call(struct nsp_code *code);
 uint32_t nsp_emit_lea_rax(struct nsp_code *code);
 uint32_t nsp_emit_push_memory(struct nsp_code *code);
+uint32_t nsp_emit_jump_through(struct nsp_code *code);
+uint32_t nsp_emit_compare_memory(struct nsp_code *code, int reg); /* This one sets the flags. */
 /* A jump, a conditional one or a loop, in a form that reaches 2 GB. */
 uint32_t nsp_emit_branch(struct nsp_code *code, const struct nsp_line *line);
 

@@ -33,6 +33,14 @@ static inline bool nsp_insn_is_lea(const struct nsp_insn *insn)
     return nsp_insn_is(insn, 0x8d);
 }
 
+/* `cmp`, of words or wider. */
+static inline bool nsp_insn_is_comparison(const struct nsp_insn *insn, const uint8_t *code)
+{
+    return nsp_insn_is(insn, 0x39) || nsp_insn_is(insn, 0x3b) ||
+           ((nsp_insn_is(insn, 0x81) || nsp_insn_is(insn, 0x83)) &&
+            (nsp_insn_reg(insn, code) & 7) == 7);
+}
+
 static inline bool nsp_insn_is_int3(const struct nsp_insn *insn)
 {
     return nsp_insn_is(insn, 0xcc);

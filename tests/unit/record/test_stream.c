@@ -290,7 +290,7 @@ static void scribbled_records_are_counted_as_lost(void **state)
     for (int i = 0; i < 100000; i++) {
         uint64_t random = test_random(&seed);
         uint32_t kind = 1 + random % 15;
-        if (kind != NSP_HOOK_THREAD_END && kind != NSP_HOOK_PROCESS_END)
+        if (kind != NSP_HOOK_END)
             put(bench, kind, (uint32_t)(random >> 8) % (2 * FUNCTIONS),
                 (random & 0x10 ? STACK : OTHER_STACK) -
                     (random >> 20) % 1000 * (random & 0x20 ? 8 : 8000),

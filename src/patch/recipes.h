@@ -1,0 +1,17 @@
+/* Recipes are data among the trampolines, which tell the runtime where a call's values are. */
+#pragma once
+
+#include "base/bytes.h"
+#include "binary/prototypes.h"
+#include "runtime/layout.h"
+
+enum {
+    /* In bytes. */
+    NSP_LONGEST_RECIPE =
+        sizeof(struct nsp_rt_recipe) + sizeof(struct nsp_rt_fetch) * 2 * NSP_MOST_PARAMETERS
+};
+
+/* Appends the recipe for the arguments or the result of the function with this id. `prototype` may
+ * be NULL. */
+void nsp_recipe_put(struct nsp_bytes *out, const struct nsp_prototype *prototype, uint32_t id,
+                    bool result);

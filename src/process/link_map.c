@@ -1,0 +1,33 @@
+#include "process/link_map.h"
+
+#include <link.h>
+
+#include "process/memory.h"
+
+static bool fetch(int memory, uint64_t address, void *data, size_t size)
+{
+    struct nsp_error *err = nsp_memory_read(memory, address, data, size);
+    nsp_error_destroy(err);
+    return !err;
+}
+
+void nsp_link_map_read(int memory, uint64_t debug_slot, const struct nsp_maps *maps,
+                       struct nsp_load_order *libraries)
+{
+    uint64_t address = 0;
+    struct r_debug debug;
+    struct link_map entry;
+    if (!fetch(memory, debug_slot, &address, sizeof address) ||
+        !fetch(memory, address, &debug, sizeof debug) || debug.r_state != RT_CONSISTENT ||
+        !fetch(memory, (uintptr_t)debug.r_map, &entry, sizeof entry)) /* The executable's own. */
+        return;
+    /* Each has a mapping, so a list that is longer has been scribbled on. */
+    for (size_t left = maps->count;
+         left && fetch(memory, (uintptr_t)entry.l_next, &entry, sizeof entry); left--) {
+        uint64_t dynamic = (uintptr_t)entry.l_ld;
+        const struct nsp_mapping *mapping =
+            &maps->items[nsp_last_at_most(maps->items, maps->count, sizeof *maps->items, dynamic)];
+        if (mapping->inode && dynamic >= mapping->start && dynamic < mapping->end)
+            NSP_PUSH(libraries, mapping);
+    }
+}

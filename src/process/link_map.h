@@ -1,0 +1,11 @@
+/* The dynamic loader's list of what it has loaded, which <link.h> lays out for debuggers. */
+#pragma once
+
+#include "process/procfs.h"
+
+struct nsp_load_order NSP_VECTOR(const struct nsp_mapping *);
+
+/* Appends one of `maps` for each library, in the order that the loader searches them. `debug_slot`
+ * is the address of the executable's DT_DEBUG value. Appends none while the list is changing. */
+void nsp_link_map_read(int memory, uint64_t debug_slot, const struct nsp_maps *maps,
+                       struct nsp_load_order *libraries);
