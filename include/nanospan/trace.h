@@ -62,7 +62,7 @@ struct nsp_notice {
 struct nsp_error *nsp_trace_open(const char *path, struct nsp_trace **out);
 void nsp_trace_close(struct nsp_trace *trace);
 
-uint64_t nsp_trace_duration_ns(const struct nsp_trace *trace);
+uint64_t nsp_trace_end_ns(const struct nsp_trace *trace);
 
 /* Each is numbered from 0, is NULL past the last, and lasts as long as the trace. */
 const struct nsp_thread_info *nsp_trace_thread(struct nsp_trace *trace, size_t number);

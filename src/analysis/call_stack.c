@@ -10,14 +10,11 @@
 #include <assert.h>
 
 #define CACHED_NODES 16384
-#define NO_FUNCTION UINT32_MAX
 #define ALWAYS_INLINE __attribute__((always_inline)) inline
 #define RARE __attribute__((noinline))
 
-/* A frame with any of these leaves by the slow path. */
+/* A frame with any of these, or of its own flags, leaves by the slow path. */
 enum {
-    FRAME_ROOT = 1,
-    FRAME_RESUMED = 2,   /* It has an entry in `earlier`. */
     FRAME_INDEXED = 4,   /* The maps know it, and every frame outside it. */
     FRAME_REPEAT = 8,    /* An outer frame has the same node, and counts the time for both. */
     FRAME_OUTERMOST = 16 /* A deep frame whose function is not open outside it. */
@@ -51,9 +48,9 @@ static uint32_t find_callee(struct nsp_call_stack *stack, const struct nsp_frame
     if (counted)
         node_of(stack, caller)->flags |= NSP_NODE_CALLS_LEAVES;
     /* The callers of a deep node vary from call to call, so there its frames decide. */
-    if (caller - stack->frames.items >= NSP_EXACT_DEPTH)
+    if (caller - stack->open.frames.items >= NSP_EXACT_DEPTH)
         return index;
-    while (caller->function != function && caller != stack->frames.items)
+    while (caller->function != function && caller != stack->open.frames.items)
         caller--;
     if (caller->function != function)
         stack->trie.nodes.items[index].flags |= NSP_NODE_OUTERMOST;
@@ -63,7 +60,7 @@ static uint32_t find_callee(struct nsp_call_stack *stack, const struct nsp_frame
 /* The outermost frame with the function of the one at `depth`. */
 static size_t index_function(struct nsp_call_stack *stack, size_t depth)
 {
-    const struct nsp_frame *frames = stack->frames.items;
+    const struct nsp_frame *frames = stack->open.frames.items;
     size_t found = nsp_map_get(&stack->function_frames, frames[depth].function);
     if (found && found < depth && frames[found].function == frames[depth].function)
         return found;
@@ -74,7 +71,7 @@ static size_t index_function(struct nsp_call_stack *stack, size_t depth)
 /* The outermost deep frame with the caller and callee of the one at `depth`. */
 static size_t index_pair(struct nsp_call_stack *stack, size_t depth)
 {
-    const struct nsp_frame *frames = stack->frames.items;
+    const struct nsp_frame *frames = stack->open.frames.items;
     uint32_t caller = frames[depth - 1].function, callee = frames[depth].function;
     uint64_t key = nsp_trie_key(caller, callee);
     size_t found = nsp_map_get(&stack->pair_frames, key);
@@ -87,18 +84,20 @@ static size_t index_pair(struct nsp_call_stack *stack, size_t depth)
 
 static RARE void place_deep_frame(struct nsp_call_stack *stack, struct nsp_frame *frame)
 {
-    struct nsp_frame *frames = stack->frames.items;
+    struct nsp_frame *frames = stack->open.frames.items;
     size_t depth = (size_t)(frame - frames), first = depth;
     /* Shallow frames are indexed only now, which keeps the maps off the usual path. */
-    while (!(frames[first - 1].flags & (FRAME_INDEXED | FRAME_ROOT)))
+    while (!(frames[first - 1].flags & (FRAME_INDEXED | NSP_FRAME_ROOT)))
         first--;
     for (; first < depth; first++) {
         index_function(stack, first);
         frames[first].flags |= FRAME_INDEXED;
     }
     frame->flags |= FRAME_INDEXED;
-    if (index_function(stack, depth) == depth)
+    if (index_function(stack, depth) == depth) {
         frame->flags |= FRAME_OUTERMOST;
+        NSP_PUSH(&stack->off_cpu_before, stack->off_cpu);
+    }
     size_t pair = index_pair(stack, depth);
     if (pair == depth) {
         frame->node = find_callee(stack, frame - 1, frame->function, false);
@@ -112,11 +111,13 @@ static RARE void place_deep_frame(struct nsp_call_stack *stack, struct nsp_frame
 
 static void open_frame(struct nsp_call_stack *stack, uint32_t function)
 {
-    uint32_t path = nsp_path_extend(NSP_LAST(&stack->frames).path, function);
-    NSP_PUSH(&stack->frames,
-             {.start = stack->now, .paused = stack->paused, .function = function, .path = path});
-    struct nsp_frame *frame = &NSP_LAST(&stack->frames);
-    if (nsp_call_stack_depth(stack) > NSP_EXACT_DEPTH)
+    uint32_t path = nsp_path_extend(NSP_LAST(&stack->open.frames).path, function);
+    NSP_PUSH(&stack->open.frames, {.start = stack->open.time.now,
+                                   .paused = stack->open.time.paused,
+                                   .function = function,
+                                   .path = path});
+    struct nsp_frame *frame = &NSP_LAST(&stack->open.frames);
+    if (nsp_open_calls_depth(&stack->open) > NSP_EXACT_DEPTH)
         place_deep_frame(stack, frame);
     else
         frame->node = find_callee(stack, frame - 1, function, false);
@@ -137,19 +138,14 @@ static ALWAYS_INLINE void charge(struct nsp_call_stack *stack, const struct nsp_
     caller->self = nsp_cost_minus(caller->self, cost);
 }
 
-static ALWAYS_INLINE uint64_t net_steps(struct nsp_cost cost)
-{
-    uint64_t overhead = (cost.overhead + NSP_STEP_FRACTIONS / 2) / NSP_STEP_FRACTIONS;
-    return cost.steps - NSP_MIN(overhead, cost.steps);
-}
-
 static ALWAYS_INLINE void sample(struct nsp_call_stack *stack, struct nsp_node *node,
-                                 struct nsp_cost cost, uint64_t earlier)
+                                 struct nsp_cost cost, struct nsp_run earlier)
 {
     struct nsp_function_table *functions = stack->functions;
-    cost.steps += earlier;
-    nsp_trie_add_duration(&stack->trie, node, net_steps(cost));
-    nsp_histogram_add(&functions->raw.items[node->function], cost.steps, &functions->raw_memory);
+    cost.steps += earlier.net;
+    nsp_trie_add_duration(&stack->trie, node, nsp_net_steps(cost));
+    nsp_histogram_add(&functions->raw.items[node->function], cost.steps + earlier.overhead,
+                      &functions->raw_memory);
 }
 
 static struct nsp_doubt doubt_of_wait(uint64_t steps)
@@ -159,12 +155,13 @@ static struct nsp_doubt doubt_of_wait(uint64_t steps)
 
 static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *event)
 {
-    const struct nsp_frame *frame = &stack->frames.items[--stack->frames.count];
-    assert(!(frame->flags & FRAME_ROOT));
-    struct nsp_cost cost = nsp_cost_minus(stack->now, frame->start);
+    const struct nsp_frame *frame = &stack->open.frames.items[--stack->open.frames.count];
+    assert(!(frame->flags & NSP_FRAME_ROOT));
+    struct nsp_cost cost = nsp_cost_minus(stack->open.time.now, frame->start);
     struct nsp_node *node = node_of(stack, frame);
-    uint64_t earlier =
-        frame->flags & FRAME_RESUMED ? stack->earlier.items[--stack->earlier.count] : 0;
+    struct nsp_run earlier = {0};
+    if (frame->flags & NSP_FRAME_RESUMED)
+        earlier = stack->open.earlier.items[--stack->open.earlier.count];
     struct nsp_doubt doubt = {0};
     if (event->kind == NSP_EVENT_CLOSE_UNSEEN) {
         doubt = nsp_doubt_of(event->value, 0);
@@ -176,6 +173,9 @@ static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *ev
     }
     charge(stack, frame, cost);
     if (frame->flags & FRAME_OUTERMOST) {
+        uint64_t before = stack->off_cpu_before.items[--stack->off_cpu_before.count];
+        nsp_function_table_add_off_cpu(stack->functions, frame->function,
+                                       (struct nsp_off_cpu){.total = stack->off_cpu - before});
         nsp_doubt_add(&doubt, doubt_of_wait(cost.steps)); /* Deep nodes cannot tell. */
         nsp_function_table_add(stack->functions, &(struct nsp_node){.total = cost,
                                                                     .total_doubt = doubt,
@@ -189,26 +189,20 @@ static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *ev
 static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *event)
 {
     enum nsp_event_kind kind = event->kind;
-    bool timed = kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK;
-    const struct nsp_frame *top = &NSP_LAST(&stack->frames);
-    if (timed || kind == NSP_EVENT_ELAPSE || kind == NSP_EVENT_BLOCKED ||
-        kind == NSP_EVENT_PREEMPTED) {
-        if (event->value >= stack->costs->long_gap && !(top->flags & FRAME_ROOT))
-            nsp_doubt_add(&node_of(stack, top)->self_doubt, doubt_of_wait(event->value));
-        stack->now =
-            nsp_cost_after_gap(stack->now, stack->costs, event->value, stack->untimed, timed);
-        stack->untimed = 0;
-    }
-    stack->untimed += kind == NSP_EVENT_COUNT || kind == NSP_EVENT_TOUCH;
+    const struct nsp_frame *top = &NSP_LAST(&stack->open.frames);
+    bool in_call = !(top->flags & NSP_FRAME_ROOT);
+    if (in_call && nsp_event_is(*event, NSP_PASSES_TIME) && event->value >= stack->costs->long_gap)
+        nsp_doubt_add(&node_of(stack, top)->self_doubt, doubt_of_wait(event->value));
+    nsp_thread_time_pass(&stack->open.time, stack->costs, *event);
     switch (kind) {
     case NSP_EVENT_ENTER:
         open_frame(stack, event->function);
-        node_of(stack, &NSP_LAST(&stack->frames))->calls++;
+        node_of(stack, &NSP_LAST(&stack->open.frames))->calls++;
         break;
     case NSP_EVENT_RESUME:
         open_frame(stack, event->function);
-        NSP_LAST(&stack->frames).flags |= FRAME_RESUMED;
-        NSP_PUSH(&stack->earlier, event->value);
+        NSP_LAST(&stack->open.frames).flags |= NSP_FRAME_RESUMED;
+        NSP_PUSH(&stack->open.earlier, {.net = event->value});
         break;
     case NSP_EVENT_COUNT: {
         uint32_t leaf = find_callee(stack, top, event->function, true);
@@ -221,8 +215,17 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
     case NSP_EVENT_SUSPEND:
         close_frame(stack, event);
         break;
-    case NSP_EVENT_PAUSE:
-        stack->paused += event->value;
+    case NSP_EVENT_RESUMED_OVERHEAD:
+        if (top->flags & NSP_FRAME_RESUMED)
+            NSP_LAST(&stack->open.earlier).overhead = event->value;
+        break;
+    case NSP_EVENT_BLOCKED:
+    case NSP_EVENT_PREEMPTED:
+        stack->off_cpu += event->value;
+        if (in_call && event->value)
+            nsp_map_put(&stack->off_cpu_in, top->node,
+                        nsp_map_get(&stack->off_cpu_in, top->node) +
+                            NSP_MIN(event->value, INT64_MAX));
         break;
     default:
         break;
@@ -237,12 +240,12 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
 {
     struct nsp_node *nodes = stack->trie.nodes.items;
     const struct nsp_path_index paths = stack->paths;
-    struct nsp_frame *top = &NSP_LAST(&stack->frames);
+    struct nsp_frame *top = &NSP_LAST(&stack->open.frames);
     const struct nsp_frame *last_frame =
-        stack->frames.items + NSP_MIN(stack->frames.capacity - 1, NSP_EXACT_DEPTH);
+        stack->open.frames.items + NSP_MIN(stack->open.frames.capacity - 1, NSP_EXACT_DEPTH);
     const struct nsp_hook_costs *costs = stack->costs;
-    struct nsp_cost now = stack->now;
-    uint64_t untimed = stack->untimed;
+    struct nsp_cost now = stack->open.time.now;
+    uint64_t untimed = stack->open.time.untimed;
     for (const uint64_t long_gap = costs->long_gap; event < end && event->value < long_gap;
          event++) {
         uint32_t kind = event->kind;
@@ -258,7 +261,8 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
             }
             now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
             untimed = 0;
-            *++top = (struct nsp_frame){now, stack->paused, index, event->function, path, 0};
+            *++top =
+                (struct nsp_frame){now, stack->open.time.paused, index, event->function, path, 0};
         } else if (kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_CLOSE) {
             if (top->flags)
                 break;
@@ -269,7 +273,7 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
             struct nsp_cost cost = nsp_cost_minus(now, top->start);
             struct nsp_node *node = &nodes[(top--)->node];
             node->total = nsp_cost_plus(node->total, cost);
-            sample(stack, node, cost, 0);
+            sample(stack, node, cost, (struct nsp_run){0});
         } else if (kind == NSP_EVENT_TOUCH) {
             untimed++;
         } else if (kind == NSP_EVENT_TICK) {
@@ -279,9 +283,9 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
             break;
         }
     }
-    stack->frames.count = (size_t)(top - stack->frames.items) + 1;
-    stack->now = now;
-    stack->untimed = untimed;
+    stack->open.frames.count = (size_t)(top - stack->open.frames.items) + 1;
+    stack->open.time.now = now;
+    stack->open.time.untimed = untimed;
     return event;
 }
 
@@ -294,20 +298,17 @@ static void fetch_ahead(const struct nsp_call_stack *stack, const struct nsp_eve
         LEVELS = 256,
         OPENS = 1 << NSP_EVENT_ENTER | 1 << NSP_EVENT_COUNT
     };
-    static const int8_t nesting[NSP_EVENT_KINDS] = {
-        [NSP_EVENT_ENTER] = 1,         [NSP_EVENT_LEAVE] = -1,   [NSP_EVENT_CLOSE] = -1,
-        [NSP_EVENT_CLOSE_UNSEEN] = -1, [NSP_EVENT_SUSPEND] = -1, [NSP_EVENT_RESUME] = 1};
     uint32_t paths[LEVELS] = {0}; /* By depth, wrapping round: a wrong one only wastes a fetch. */
     const struct nsp_path_slot *slots[NSP_MOST_EVENTS_AT_ONCE + 1];
-    size_t depth = nsp_call_stack_depth(stack), found = 0;
+    size_t depth = nsp_open_calls_depth(&stack->open), found = 0;
     for (size_t i = depth - NSP_MIN(depth, 32); i <= depth; i++)
-        paths[i % LEVELS] = stack->frames.items[i].path;
+        paths[i % LEVELS] = stack->open.frames.items[i].path;
     for (size_t i = 0; i < NSP_MIN(count, NSP_MOST_EVENTS_AT_ONCE); i++) {
         uint32_t path = paths[(depth + 1) % LEVELS] =
             nsp_path_extend(paths[depth % LEVELS], events[i].function);
         slots[found] = nsp_path_home(&stack->paths, path);
         found += OPENS >> events[i].kind & 1;
-        depth += (size_t)nesting[events[i].kind];
+        depth += (size_t)nsp_event_nesting(events[i]);
     }
     for (size_t i = 0; i < found; i++)
         __builtin_prefetch(&stack->trie.nodes.items[slots[i]->node], 1, 2);
@@ -327,8 +328,7 @@ static void fetch_ahead(const struct nsp_call_stack *stack, const struct nsp_eve
 void nsp_call_stack_apply(struct nsp_call_stack *stack, const struct nsp_event *events,
                           size_t count)
 {
-    if (!stack->frames.count)
-        NSP_PUSH(&stack->frames, (struct nsp_frame){.flags = FRAME_ROOT, .function = NO_FUNCTION});
+    nsp_open_calls_prepare(&stack->open);
     if (stack->trie.nodes.count > CACHED_NODES && count > 64)
         fetch_ahead(stack, events, count);
     const struct nsp_event *end = events + count;
@@ -338,14 +338,6 @@ void nsp_call_stack_apply(struct nsp_call_stack *stack, const struct nsp_event *
         if (events < end)
             apply_any(stack, events++);
     }
-}
-
-void nsp_call_stack_open_steps(const struct nsp_call_stack *stack, size_t count, uint64_t *steps)
-{
-    size_t earlier = stack->earlier.count;
-    for (const struct nsp_frame *frame = &NSP_LAST(&stack->frames); count--; frame--)
-        steps[count] = net_steps(nsp_cost_minus(stack->now, frame->start)) +
-                       (frame->flags & FRAME_RESUMED ? stack->earlier.items[--earlier] : 0);
 }
 
 void nsp_call_stack_reserve(struct nsp_call_stack *stack, size_t nodes)
@@ -366,33 +358,53 @@ static void derive_times(struct nsp_trie *trie)
     }
 }
 
+static void hand_in_off_cpu(struct nsp_call_stack *stack, const struct nsp_trie *trie)
+{
+    if (!stack->off_cpu_in.count)
+        return;
+    NSP_AUTO_FREE uint64_t *totals = nsp_alloc(trie->nodes.count, sizeof *totals);
+    for (size_t i = trie->nodes.count; i-- > 1;) {
+        uint64_t self = nsp_map_get(&stack->off_cpu_in, i);
+        totals[i] += self;
+        if (!totals[i])
+            continue;
+        const struct nsp_node *node = &trie->nodes.items[i];
+        totals[node->parent] += totals[i];
+        nsp_function_table_add_off_cpu(
+            stack->functions, node->function,
+            (struct nsp_off_cpu){node->flags & NSP_NODE_OUTERMOST ? totals[i] : 0, self});
+    }
+    nsp_map_deinit(&stack->off_cpu_in);
+}
+
 /* Gives the open frames nodes in the stack's new trie. Each starts in debt for the time that
  * `taken` has, since a frame is charged in full when it closes. */
 static void reopen_frames(struct nsp_call_stack *stack, const struct nsp_trie *taken)
 {
     NSP_AUTO_FREE uint32_t *places = nsp_alloc(taken->nodes.count, sizeof *places);
-    for (size_t depth = 1; depth < stack->frames.count; depth++) {
-        struct nsp_frame *frame = &stack->frames.items[depth];
+    for (size_t depth = 1; depth < stack->open.frames.count; depth++) {
+        struct nsp_frame *frame = &stack->open.frames.items[depth];
         uint32_t old = frame->node;
         if (!places[old])
             places[old] = add_node(stack, frame - 1, frame->function);
         frame->node = places[old];
         node_of(stack, frame)->flags = taken->nodes.items[old].flags;
-        charge(stack, frame, nsp_cost_minus(frame->start, stack->now));
+        charge(stack, frame, nsp_cost_minus(frame->start, stack->open.time.now));
     }
 }
 
 struct nsp_trie nsp_call_stack_take(struct nsp_call_stack *stack)
 {
-    for (size_t depth = 1; depth < stack->frames.count; depth++) {
-        const struct nsp_frame *frame = &stack->frames.items[depth];
-        charge(stack, frame, nsp_cost_minus(stack->now, frame->start));
+    for (size_t depth = 1; depth < stack->open.frames.count; depth++) {
+        const struct nsp_frame *frame = &stack->open.frames.items[depth];
+        charge(stack, frame, nsp_cost_minus(stack->open.time.now, frame->start));
     }
     struct nsp_trie taken = stack->trie;
     stack->trie = (struct nsp_trie){0};
     nsp_path_index_deinit(&stack->paths);
     reopen_frames(stack, &taken);
     derive_times(&taken);
+    hand_in_off_cpu(stack, &taken);
     for (size_t i = 1; i < taken.nodes.count; i++) {
         nsp_trie_fetch_ahead(&taken, i);
         nsp_function_table_add(stack->functions, &taken.nodes.items[i]);
@@ -404,8 +416,9 @@ void nsp_call_stack_deinit(struct nsp_call_stack *stack)
 {
     nsp_trie_deinit(&stack->trie);
     nsp_path_index_deinit(&stack->paths);
-    NSP_RELEASE(&stack->frames);
-    NSP_RELEASE(&stack->earlier);
+    nsp_open_calls_deinit(&stack->open);
+    nsp_map_deinit(&stack->off_cpu_in);
+    NSP_RELEASE(&stack->off_cpu_before);
     nsp_map_deinit(&stack->function_frames);
     nsp_map_deinit(&stack->pair_frames);
 }

@@ -6,20 +6,11 @@
 #pragma once
 
 #include "analysis/function_table.h"
-#include "analysis/hook_costs.h"
 #include "analysis/path_index.h"
-#include "trace/event.h"
+#include "events/open_calls.h"
 
 #define NSP_EXACT_DEPTH 512
 #define NSP_MOST_EVENTS_AT_ONCE 512 /* More are applied rightly, but more slowly. */
-
-struct nsp_frame {
-    struct nsp_cost start;
-    uint64_t paused; /* The thread's paused steps at the start. */
-    uint32_t node, function;
-    uint32_t path; /* Its node's key in the path index. */
-    uint32_t flags;
-};
 
 /* Set `functions` and `costs`, and zero the rest. It allocates nothing until it has
  * events. */
@@ -30,28 +21,22 @@ struct nsp_call_stack {
     /* Its self times are not valid until nsp_call_stack_take, and `paths` stands in for its map. */
     struct nsp_trie trie;
     struct nsp_path_index paths;
-    struct NSP_VECTOR(struct nsp_frame) frames; /* The first stands for the root. */
-    struct NSP_VECTOR(uint64_t) earlier;        /* How long each resumed frame had already run. */
+    struct nsp_open_calls open;
     /* From a function, and from a deep caller-callee pair, to the outermost frame that has it. Only
      * deep calls fill these, and nothing clears them: an entry holds if its frame still matches. */
     struct nsp_map function_frames, pair_frames;
 
-    struct nsp_cost now;
-    uint64_t untimed; /* Hooks since then, which the next gap will be charged for. */
-    uint64_t paused, unseen_ends;
+    uint64_t unseen_ends;
+    /* Steps off the CPU: in all, by the node that was innermost, and before each frame that is deep
+     * and the outermost of its function. */
+    uint64_t off_cpu;
+    struct nsp_map off_cpu_in;
+    struct NSP_VECTOR(uint64_t) off_cpu_before;
 };
 
 /* The events must nest. */
 void nsp_call_stack_apply(struct nsp_call_stack *stack, const struct nsp_event *events,
                           size_t count);
-
-static inline size_t nsp_call_stack_depth(const struct nsp_call_stack *stack)
-{
-    return stack->frames.count ? stack->frames.count - 1 : 0;
-}
-
-/* How long each of the innermost `count` calls has run, less overhead; outermost first. */
-void nsp_call_stack_open_steps(const struct nsp_call_stack *stack, size_t count, uint64_t *steps);
 
 /* Readies it for a trie of `nodes` nodes, which then need not be copied as it grows. */
 void nsp_call_stack_reserve(struct nsp_call_stack *stack, size_t nodes);

@@ -116,7 +116,12 @@ struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_tabl
         const struct nsp_node *row = &table->rows.nodes.items[index];
         const struct nsp_histogram *durations =
             scale.corrected ? &row->durations : &table->raw.items[function];
-        NSP_PUSH(&rows, (struct nsp_function_row){function, figures_of(&scale, row, durations)});
+        struct nsp_figures figures = figures_of(&scale, row, durations);
+        struct nsp_off_cpu off_cpu = nsp_function_table_off_cpu(table, function);
+        figures.has_off_cpu = figures.timed && summary->knows_off_cpu;
+        figures.off_cpu_ns = fmin((double)off_cpu.total * scale.step_ns, figures.total_ns);
+        figures.self_off_cpu_ns = fmin((double)off_cpu.self * scale.step_ns, figures.self_ns);
+        NSP_PUSH(&rows, (struct nsp_function_row){function, figures});
     }
     return rows;
 }

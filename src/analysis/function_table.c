@@ -23,6 +23,32 @@ void nsp_function_table_add(struct nsp_function_table *table, const struct nsp_n
                     &share);
 }
 
+void nsp_function_table_add_off_cpu(struct nsp_function_table *table, uint32_t function,
+                                    struct nsp_off_cpu more)
+{
+    if (!more.total && !more.self)
+        return;
+    while (table->off_cpu.count <= function)
+        NSP_PUSH(&table->off_cpu, {0});
+    table->off_cpu.items[function].total += more.total;
+    table->off_cpu.items[function].self += more.self;
+}
+
+void nsp_function_table_merge(struct nsp_function_table *into,
+                              const struct nsp_function_table *from)
+{
+    for (size_t i = 1; i < from->rows.nodes.count; i++) {
+        struct nsp_node row = from->rows.nodes.items[i];
+        row.flags |= NSP_NODE_OUTERMOST;
+        nsp_function_table_add(into, &row);
+        if (!nsp_histogram_is_empty(&from->raw.items[row.function]))
+            nsp_histogram_merge(&into->raw.items[row.function], &from->raw.items[row.function],
+                                &into->raw_memory);
+        nsp_function_table_add_off_cpu(into, row.function,
+                                       nsp_function_table_off_cpu(from, row.function));
+    }
+}
+
 static void write_rows(const struct nsp_function_table *table, size_t first, size_t count,
                        struct nsp_writer *writer)
 {
@@ -32,9 +58,15 @@ static void write_rows(const struct nsp_function_table *table, size_t first, siz
     NSP_AUTO_VECTOR struct nsp_bytes rows = {0};
     NSP_AUTO_VECTOR struct nsp_bytes raw = {0};
     nsp_trie_encode(&run, &rows);
-    for (size_t i = 1; i <= count; i++)
-        nsp_histogram_encode(&table->raw.items[run.nodes.items[i].function], &raw);
-    struct nsp_block blocks[] = {{&rows, NSP_PACK_NOISE}, {&raw, NSP_PACK_NOISE}};
+    NSP_AUTO_VECTOR struct nsp_bytes off_cpu = {0};
+    for (size_t i = 1; i <= count; i++) {
+        uint32_t function = run.nodes.items[i].function;
+        nsp_histogram_encode(&table->raw.items[function], &raw);
+        nsp_put_uleb(&off_cpu, nsp_function_table_off_cpu(table, function).total);
+        nsp_put_uleb(&off_cpu, nsp_function_table_off_cpu(table, function).self);
+    }
+    struct nsp_block blocks[] = {
+        {&rows, NSP_PACK_NOISE}, {&raw, NSP_PACK_NOISE}, {&off_cpu, NSP_PACK_REPEATS}};
     nsp_writer_put(writer, (struct nsp_chunk_entry){.type = NSP_CHUNK_FUNCTIONS}, blocks,
                    NSP_LENGTH(blocks), NSP_NO_LIMIT);
 }
@@ -51,13 +83,16 @@ struct nsp_error *nsp_function_table_decode(struct nsp_function_table *table,
 {
     size_t first = NSP_MAX(table->rows.nodes.count, 1);
     NSP_TRY(nsp_trie_decode(&table->rows, chunk->blocks[0], function_count));
-    struct nsp_reader raw = chunk->blocks[1];
+    struct nsp_reader raw = chunk->blocks[1], off_cpu = chunk->blocks[2];
     for (size_t i = first; i < table->rows.nodes.count; i++) {
         const struct nsp_node *row = &table->rows.nodes.items[i];
         if (row->parent != NSP_TRIE_ROOT || row->function == NSP_TRIE_FOLDED)
             return nsp_error_create("row %zu of the function table is misplaced", i);
         nsp_function_table_cover(table, row->function);
         nsp_histogram_decode(&table->raw.items[row->function], &raw, &table->raw_memory);
+        uint64_t total = nsp_read_uleb(&off_cpu);
+        nsp_function_table_add_off_cpu(table, row->function,
+                                       (struct nsp_off_cpu){total, nsp_read_uleb(&off_cpu)});
         if (raw.failed || table->raw_memory > NSP_MAX_NODES * NSP_NODE_WEIGHT)
             return nsp_error_create("row %zu of the function table is invalid", i);
     }
@@ -70,5 +105,6 @@ void nsp_function_table_deinit(struct nsp_function_table *table)
     NSP_EACH (histogram, &table->raw)
         nsp_histogram_deinit(histogram);
     NSP_RELEASE(&table->raw);
+    NSP_RELEASE(&table->off_cpu);
     table->raw_memory = 0;
 }

@@ -5,11 +5,16 @@
 #include "trace/file.h"
 #include "trace/writer.h"
 
+struct nsp_off_cpu {
+    uint64_t total, self; /* Steps. */
+};
+
 /* A zeroed one is empty. */
 struct nsp_function_table {
     struct nsp_trie rows; /* One level deep. A total counts recursive time once. */
     struct NSP_VECTOR(struct nsp_histogram) raw; /* Uncorrected durations, indexed by function. */
     size_t raw_memory;
+    struct NSP_VECTOR(struct nsp_off_cpu) off_cpu; /* By function, as far as any has some. */
 };
 
 /* Makes `raw` long enough for `function`. */
@@ -17,6 +22,19 @@ void nsp_function_table_cover(struct nsp_function_table *table, uint32_t functio
 
 /* Adds a node of a thread's trie to its function's row; its total only if it is outermost. */
 void nsp_function_table_add(struct nsp_function_table *table, const struct nsp_node *node);
+
+void nsp_function_table_add_off_cpu(struct nsp_function_table *table, uint32_t function,
+                                    struct nsp_off_cpu more);
+
+static inline struct nsp_off_cpu nsp_function_table_off_cpu(const struct nsp_function_table *table,
+                                                            uint32_t function)
+{
+    return function < table->off_cpu.count ? table->off_cpu.items[function]
+                                           : (struct nsp_off_cpu){0};
+}
+
+void nsp_function_table_merge(struct nsp_function_table *into,
+                              const struct nsp_function_table *from);
 
 /* About its memory in bytes. */
 static inline size_t nsp_function_table_weight(const struct nsp_function_table *table)

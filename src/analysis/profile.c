@@ -120,11 +120,11 @@ void nsp_profile_apply(struct nsp_profile *profile, struct nsp_profile_thread *t
 
 void nsp_profile_end(struct nsp_profile *profile, struct nsp_profile_thread *thread)
 {
-    while (nsp_call_stack_depth(&thread->stack))
+    while (nsp_open_calls_depth(&thread->stack.open))
         nsp_call_stack_apply(&thread->stack, &(struct nsp_event){.kind = NSP_EVENT_SUSPEND}, 1);
     hand_in(profile, thread, true);
     thread->facts.end_step = nsp_profile_step(thread);
-    thread->facts.paused = thread->stack.paused;
+    thread->facts.paused = thread->stack.open.time.paused;
     thread->facts.unseen_ends = thread->stack.unseen_ends;
     nsp_call_stack_deinit(&thread->stack);
 

@@ -49,7 +49,7 @@ void nsp_profile_end(struct nsp_profile *profile, struct nsp_profile_thread *thr
 /* The thread's place on the timeline. */
 static inline uint64_t nsp_profile_step(const struct nsp_profile_thread *thread)
 {
-    return thread->facts.start_step + thread->stack.now.steps + thread->stack.paused;
+    return thread->facts.start_step + nsp_thread_time_steps(&thread->stack.open.time);
 }
 
 /* Its threads must all have ended. */

@@ -10,7 +10,8 @@
 
 struct rebuild {
     struct nsp_catalog *catalog;
-    uint64_t track;
+    struct nsp_chunk_entries *index;
+    struct nsp_progress *progress;
     struct nsp_profile profile;
     struct nsp_map threads; /* From a track to its struct nsp_profile_thread, until that ends. */
     struct NSP_VECTOR(struct nsp_trace_thread) ended;
@@ -34,22 +35,21 @@ static struct nsp_profile_thread *begin_thread(struct rebuild *rebuild,
 
 static void end_thread(struct rebuild *rebuild, struct nsp_profile_thread *thread)
 {
-    rebuild->open_calls -= nsp_call_stack_depth(&thread->stack);
+    rebuild->open_calls -= nsp_open_calls_depth(&thread->stack.open);
     nsp_profile_end(&rebuild->profile, thread);
     nsp_map_remove(&rebuild->threads, thread->facts.track);
     NSP_PUSH(&rebuild->ended, thread->facts);
     free(thread);
 }
 
-static struct nsp_error *replay(struct rebuild *rebuild, const struct nsp_chunk *chunk)
+static struct nsp_error *replay(struct rebuild *rebuild, const struct nsp_chunk *chunk,
+                                uint64_t offset)
 {
     struct nsp_timeline *timeline = &rebuild->timeline;
-    NSP_TRY(nsp_timeline_decode(chunk, rebuild->catalog->functions.count, timeline));
+    NSP_TRY(nsp_timeline_open(timeline, chunk, rebuild->catalog->functions.count));
     const struct nsp_timeline_head *head = &timeline->head;
-    if (rebuild->track != NSP_ALL_TRACKS && head->track != rebuild->track)
-        return NULL;
     struct nsp_profile_thread *thread = nsp_map_get_pointer(&rebuild->threads, head->track);
-    if (head->depth != (thread ? nsp_call_stack_depth(&thread->stack) : 0))
+    if (head->depth != (thread ? nsp_open_calls_depth(&thread->stack.open) : 0))
         return nsp_error_create("it does not follow on from its thread's previous chunk");
     if (rebuild->open_calls > MAX_OPEN_CALLS)
         return nsp_error_create("too many calls are open");
@@ -57,8 +57,13 @@ static struct nsp_error *replay(struct rebuild *rebuild, const struct nsp_chunk 
         thread = begin_thread(rebuild, head);
     free(thread->facts.name);
     thread->facts.name = nsp_strdup(head->name);
-    nsp_profile_apply(&rebuild->profile, thread, timeline->events.items, timeline->events.count);
-    rebuild->open_calls += nsp_call_stack_depth(&thread->stack) - head->depth;
+    NSP_PUSH(rebuild->index, {NSP_CHUNK_TIMELINE, head->track, head->step, offset});
+    struct nsp_event events[NSP_MOST_EVENTS_AT_ONCE];
+    for (size_t count; (count = nsp_timeline_read(timeline, events, NSP_LENGTH(events)));)
+        nsp_profile_apply(&rebuild->profile, thread, events, count);
+    rebuild->open_calls += nsp_open_calls_depth(&thread->stack.open) - head->depth;
+    if (timeline->invalid)
+        return nsp_error_create("its events are invalid");
     if (head->last)
         end_thread(rebuild, thread);
     return NULL;
@@ -67,24 +72,26 @@ static struct nsp_error *replay(struct rebuild *rebuild, const struct nsp_chunk 
 static struct nsp_error *read_chunks(struct rebuild *rebuild, struct nsp_trace_file *file)
 {
     struct nsp_chunk chunk = {0};
+    nsp_progress_begin(rebuild->progress, nsp_trace_file_size(file));
     for (uint64_t at = NSP_TRACE_HEADER_SIZE; at < nsp_trace_file_size(file); at = chunk.next) {
         NSP_TRY(nsp_trace_file_read(file, at, NSP_ANY_CHUNK, &chunk));
         struct nsp_error *err = NULL;
         if (chunk.type == NSP_CHUNK_CATALOG)
             err = nsp_records_read(chunk.blocks[0], rebuild->catalog);
         else if (chunk.type == NSP_CHUNK_TIMELINE)
-            err = replay(rebuild, &chunk);
+            err = replay(rebuild, &chunk, at);
         if (err)
             return nsp_error_in_chunk(err, at);
+        nsp_progress_add(rebuild->progress, chunk.next - at);
     }
     return NULL;
 }
 
-struct nsp_error *nsp_rebuild(struct nsp_trace_file *file, uint64_t track,
+struct nsp_error *nsp_rebuild(struct nsp_trace_file *file, struct nsp_progress *progress,
                               struct nsp_trace_contents *contents)
 {
     struct nsp_catalog *catalog = &contents->catalog;
-    struct rebuild rebuild = {.catalog = catalog, .track = track};
+    struct rebuild rebuild = {.catalog = catalog, .index = &contents->index, .progress = progress};
     struct nsp_profile *profile = &rebuild.profile;
     nsp_profile_init(profile, 0);
     struct nsp_error *err = read_chunks(&rebuild, file);
@@ -113,4 +120,5 @@ void nsp_trace_contents_deinit(struct nsp_trace_contents *contents)
     nsp_catalog_deinit(&contents->catalog);
     nsp_function_table_deinit(&contents->functions);
     nsp_trie_deinit(&contents->tree);
+    NSP_RELEASE(&contents->index);
 }

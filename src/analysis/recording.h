@@ -19,11 +19,12 @@ struct nsp_track; /* One thread's events. */
 
 /* What to keep of the events. A zeroed one keeps all, within the default limits. */
 struct nsp_keeping {
-    uint64_t max_size;  /* Bytes of file at which the timeline stops, or of window in memory. */
-    uint32_t max_nodes; /* Call paths held at once. */
-    bool profile;       /* No timeline. */
-    uint64_t min_ns;    /* Shorter calls are left out of the timeline. */
-    uint64_t window_ns; /* Only this much of the end is kept. */
+    uint64_t max_size;   /* Bytes of file at which the timeline stops, or of window in memory. */
+    uint32_t max_nodes;  /* Call paths held at once. */
+    bool profile;        /* No timeline. */
+    uint64_t min_ns;     /* Shorter calls are left out of the timeline. */
+    uint64_t window_ns;  /* Only this much of the end is kept. */
+    uint64_t most_saves; /* Of windows, for triggers and deaths. */
     /* Calls that fail these are left out of the statistics too. */
     uint64_t depth;
     bool rooted; /* Only roots, and what they call. */
@@ -35,6 +36,8 @@ struct nsp_recording_options {
     struct nsp_clock clock;
     struct nsp_overhead overhead;
     struct nsp_keeping keep;
+    int64_t start_unix_ns;             /* 0 for now. */
+    void (*tell)(const char *message); /* Of each window that is saved, from any thread. */
 };
 
 /* What the recorder's closing lines say. */
@@ -45,6 +48,7 @@ struct nsp_recording_totals {
     double overhead_ns; /* The part of that which the hooks are estimated to have added. */
     double paused_ns;   /* Time spent waiting for the recorder. */
     bool timeline_stopped, paths_folded;
+    uint64_t saved_windows, unsaved_windows; /* Besides the last. */
 };
 
 /* Creates the file, readable by its owner alone. An existing one becomes PATH.old. A disk that is
@@ -68,7 +72,8 @@ uint32_t nsp_recording_add_function(struct nsp_recording *recording, uint32_t mo
 
 /* Each comes before the function's first event. */
 void nsp_recording_add_root(struct nsp_recording *recording, uint32_t function);
-void nsp_recording_add_trigger(struct nsp_recording *recording, uint32_t function, uint64_t ns);
+void nsp_recording_add_trigger(struct nsp_recording *recording, uint32_t function,
+                               const char *symbol, uint64_t ns);
 
 void nsp_recording_locate_function(struct nsp_recording *recording, uint32_t function,
                                    const char *file, uint32_t line);
@@ -102,8 +107,17 @@ void nsp_track_append(struct nsp_track *track, const struct nsp_event *events, s
  * outermost first. */
 void nsp_track_open_steps(const struct nsp_track *track, size_t count, uint64_t *steps);
 
+/* The thread was killed at about `step`. Comes while its calls are still open. */
+void nsp_track_killed(struct nsp_track *track, uint64_t step);
+
 /* Frees the track, whose calls must all have ended. `name` is the thread's last known one. */
 void nsp_track_end(struct nsp_track *track, const char *name);
+
+/* For a recording that keeps a window. Once it wants to save, the source should append every event
+ * from before `step`, add an anchor, and let it. The file is written by another thread. */
+void nsp_recording_request_save(struct nsp_recording *recording, uint64_t step, const char *reason);
+bool nsp_recording_wants_to_save(const struct nsp_recording *recording, uint64_t step);
+void nsp_recording_save(struct nsp_recording *recording, uint64_t step);
 
 bool nsp_recording_failed(const struct nsp_recording *recording);
 

@@ -17,8 +17,9 @@ struct opened {
     char *path;
     struct nsp_trace_file *file;
     struct nsp_chunk_entries directory;
-    struct nsp_trace_contents contents; /* Its tree is filled only when rebuilt. */
-    bool rebuilt, verified;
+    struct nsp_trace_contents contents; /* Its tree and index are filled when rebuilt. */
+    struct nsp_progress *progress;
+    bool rebuilt, verified, indexed;
 };
 
 static int compare_tracks(const void *left, const void *right)
@@ -27,9 +28,11 @@ static int compare_tracks(const void *left, const void *right)
     return NSP_COMPARE(a->track, b->track);
 }
 
-static void add_thread(struct nsp_summary *summary, const struct nsp_trace_thread *thread)
+void nsp_summary_add_thread(struct nsp_summary *summary, const struct nsp_trace_thread *thread,
+                            size_t number)
 {
     struct nsp_thread_row row = {
+        .number = number,
         .pid = thread->pid,
         .tid = thread->tid,
         .name = thread->name,
@@ -43,7 +46,6 @@ static void add_thread(struct nsp_summary *summary, const struct nsp_trace_threa
     };
     row.overhead_ns = NSP_MIN(row.overhead_ns, row.traced_ns);
     NSP_PUSH(&summary->threads, row);
-    summary->duration_ns = NSP_MAX(summary->duration_ns, row.end_ns);
     summary->unseen_ends += thread->unseen_ends;
     summary->events += row.events;
     summary->calls += row.calls;
@@ -51,6 +53,21 @@ static void add_thread(struct nsp_summary *summary, const struct nsp_trace_threa
     summary->overhead_ns += row.overhead_ns;
     summary->overhead_error_ns += nsp_cost_error_ns(thread->traced, summary->step_ns);
     summary->paused_ns += row.paused_ns;
+}
+
+void nsp_summary_forget_threads(struct nsp_summary *summary)
+{
+    memset(&summary->threads, 0, sizeof summary->threads);
+    summary->unseen_ends = summary->events = summary->calls = 0;
+    summary->traced_ns = summary->overhead_ns = summary->overhead_error_ns = summary->paused_ns = 0;
+}
+
+void nsp_summary_set_sums(struct nsp_summary *summary, uint64_t calls, struct nsp_cost traced)
+{
+    summary->calls = calls;
+    summary->traced_ns = (double)traced.steps * summary->step_ns;
+    summary->overhead_ns = fmin(nsp_cost_overhead_ns(traced, summary->step_ns), summary->traced_ns);
+    summary->overhead_error_ns = nsp_cost_error_ns(traced, summary->step_ns);
 }
 
 /* At most how much tracing delayed the threads that others may have waited for. */
@@ -94,6 +111,7 @@ static void summarize(struct opened *opened)
         .file_size = nsp_trace_file_size(opened->file),
         .step_ns = step_ns,
         .duration_ns = (double)catalog->last_anchor.step * step_ns,
+        .knows_off_cpu = catalog->scheduling,
         .status = catalog->finished ? catalog->status : -1,
         .timeline_stopped = catalog->timeline_stopped,
         .timeline_stopped_ns = (double)catalog->stop_step * step_ns,
@@ -101,8 +119,15 @@ static void summarize(struct opened *opened)
         .folded_calls = catalog->folded_calls,
     };
     NSP_SORT(&catalog->threads, compare_tracks);
-    NSP_EACH (thread, &catalog->threads)
-        add_thread(summary, thread);
+    NSP_EACH (thread, &catalog->threads) {
+        nsp_summary_add_thread(summary, thread, summary->threads.count);
+        summary->duration_ns = NSP_MAX(summary->duration_ns, NSP_LAST(&summary->threads).end_ns);
+    }
+    if (catalog->window.reason) {
+        summary->start_ns = (double)catalog->window.start_step * step_ns;
+        summary->duration_ns =
+            (double)(catalog->window.end_step - catalog->window.start_step) * step_ns;
+    }
     summary->shared_delay_ns = shared_delay_ns(catalog, step_ns);
 }
 
@@ -142,7 +167,7 @@ static char *describe_damage(const struct nsp_summary *summary, const struct nsp
 static struct nsp_error *rebuild(struct opened *opened, struct nsp_error *corruption)
 {
     nsp_trace_contents_deinit(&opened->contents);
-    struct nsp_error *stop = nsp_rebuild(opened->file, NSP_ALL_TRACKS, &opened->contents);
+    struct nsp_error *stop = nsp_rebuild(opened->file, opened->progress, &opened->contents);
     if (stop && (corruption || stop->code != ENODATA)) {
         nsp_error_destroy(corruption);
         corruption = stop;
@@ -150,6 +175,7 @@ static struct nsp_error *rebuild(struct opened *opened, struct nsp_error *corrup
         nsp_error_destroy(stop);
     }
     opened->rebuilt = true;
+    opened->indexed = false;
     summarize(opened);
     opened->summary.state = corruption ? NSP_TRACE_CORRUPT : NSP_TRACE_CUT_OFF;
     opened->summary.damage = describe_damage(&opened->summary, corruption);
@@ -167,7 +193,7 @@ void nsp_summary_verify(struct nsp_summary *summary)
     if (opened->rebuilt || opened->verified)
         return;
     opened->verified = true;
-    struct nsp_error *err = nsp_trace_file_verify(opened->file);
+    struct nsp_error *err = nsp_trace_file_verify(opened->file, opened->progress);
     if (!err)
         return;
     summary->state = NSP_TRACE_CORRUPT;
@@ -189,10 +215,12 @@ static struct nsp_error *load(struct opened *opened)
     return NULL;
 }
 
-struct nsp_error *nsp_summary_open(const char *path, struct nsp_summary **out)
+struct nsp_error *nsp_summary_open(const char *path, struct nsp_progress *progress,
+                                   struct nsp_summary **out)
 {
     struct opened *opened = nsp_alloc(1, sizeof *opened);
     opened->path = nsp_strdup(path);
+    opened->progress = progress;
     struct nsp_error *err = load(opened);
     if (err) {
         nsp_summary_destroy(&opened->summary);
@@ -239,68 +267,124 @@ static struct nsp_error *read_merged_tree(struct opened *opened, struct nsp_trie
     return nsp_error_create("its directory lists no call tree");
 }
 
-static struct nsp_error *read_thread_tree(struct opened *opened, uint64_t track,
-                                          struct nsp_trie *into)
+static int compare_entries(const void *left, const void *right)
 {
-    NSP_EACH (index, &opened->directory) {
-        if (index->type != NSP_CHUNK_INDEX)
-            continue;
-        NSP_AUTO_VECTOR struct nsp_chunk_entries entries = {0};
-        NSP_TRY(nsp_trace_file_list(opened->file, index->offset, index->type, &entries));
-        NSP_EACH (entry, &entries) {
-            if (entry->type != NSP_CHUNK_THREAD_TREE || entry->track != track)
-                continue;
-            nsp_trie_trim(into, NSP_DEFAULT_MAX_NODES * NSP_NODE_WEIGHT);
-            NSP_TRY(read_tree(opened, entry, into));
-        }
-    }
+    const struct nsp_chunk_entry *a = left, *b = right;
+    if (a->track != b->track)
+        return NSP_COMPARE(a->track, b->track);
+    return a->type != b->type ? NSP_COMPARE(a->type, b->type) : NSP_COMPARE(a->offset, b->offset);
+}
+
+struct nsp_error *nsp_summary_load_index(struct nsp_summary *summary)
+{
+    struct opened *opened = (struct opened *)summary;
+    if (opened->indexed)
+        return NULL;
+    struct nsp_error *corruption = NULL;
+    NSP_EACH (entry, &opened->directory)
+        if (entry->type == NSP_CHUNK_INDEX && !opened->rebuilt && !corruption)
+            corruption = nsp_trace_file_list(opened->file, entry->offset, entry->type,
+                                             &opened->contents.index);
+    if (corruption)
+        NSP_TRY(rebuild(opened, corruption));
+    NSP_SORT(&opened->contents.index, compare_entries);
+    opened->indexed = true;
     return NULL;
 }
 
-/* Gives the tree of `track` by the timeline, in a summary that was rebuilt. */
-static struct nsp_tree rebuilt_tree(struct opened *opened, uint64_t track, enum nsp_times times)
+static size_t entries_before(const struct nsp_chunk_entries *index, struct nsp_chunk_entry key)
 {
-    if (track == NSP_ALL_TRACKS)
-        return nsp_figures_of_tree(&opened->contents.tree, &opened->summary, times);
-    struct nsp_trace_contents contents = {0};
-    nsp_error_destroy(nsp_rebuild(opened->file, track, &contents)); /* The summary reports it. */
-    /* Skipping other threads may have got past the damage, to functions that the summary lacks. */
-    bool named = contents.functions.raw.count <= opened->summary.catalog->functions.count;
-    struct nsp_tree tree =
-        named ? nsp_figures_of_tree(&contents.tree, &opened->summary, times) : (struct nsp_tree){0};
-    nsp_trace_contents_deinit(&contents);
-    return tree;
+    size_t low = 0;
+    for (size_t high = index->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_entries(&index->items[middle], &key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static const struct nsp_chunk_entry *entries_of(const struct opened *opened, size_t thread,
+                                                uint32_t type, size_t *count)
+{
+    const struct nsp_chunk_entries *index = &opened->contents.index;
+    uint64_t track = opened->contents.catalog.threads.items[thread].track;
+    size_t first = entries_before(index, (struct nsp_chunk_entry){.type = type, .track = track});
+    *count =
+        entries_before(index, (struct nsp_chunk_entry){.type = type + 1, .track = track}) - first;
+    return *count ? index->items + first : NULL;
+}
+
+const struct nsp_chunk_entry *nsp_summary_chunks(const struct nsp_summary *summary, size_t thread,
+                                                 size_t *count)
+{
+    return entries_of((const struct opened *)summary, thread, NSP_CHUNK_TIMELINE, count);
+}
+
+struct nsp_trace_file *nsp_summary_file(const struct nsp_summary *summary)
+{
+    return ((const struct opened *)summary)->file;
+}
+
+static struct nsp_error *add_merged_trie(struct opened *opened, struct nsp_trie *into)
+{
+    if (!opened->rebuilt) {
+        struct nsp_error *corruption = read_merged_tree(opened, into);
+        if (!corruption)
+            return NULL;
+        nsp_trie_deinit(into);
+        NSP_TRY(rebuild(opened, corruption));
+    }
+    nsp_trie_merge(into, &opened->contents.tree, false);
+    return NULL;
+}
+
+static struct nsp_error *add_thread_trie(struct opened *opened, size_t thread,
+                                         struct nsp_trie *into)
+{
+    const struct nsp_thread_row *row = &opened->summary.threads.items[thread];
+    size_t count = 0;
+    const struct nsp_chunk_entry *parts = entries_of(opened, thread, NSP_CHUNK_THREAD_TREE, &count);
+    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie own = {0};
+    for (size_t i = 0; i < count; i++) {
+        nsp_trie_trim(&own, NSP_DEFAULT_MAX_NODES * NSP_NODE_WEIGHT);
+        NSP_TRY(read_tree(opened, &parts[i], &own));
+    }
+    /* A thread that made every call has no tree of its own. */
+    if (!count && row->calls && row->calls == opened->summary.calls) {
+        if (opened->rebuilt)
+            nsp_trie_merge(&own, &opened->contents.tree, false);
+        else
+            NSP_TRY(read_merged_tree(opened, &own));
+    }
+    if (nsp_trie_calls(&own) != row->calls || (!own.nodes.count && row->traced_ns > 0))
+        return nsp_error_create(
+            "%s has no call tree for thread %" PRIu32 ": %s", opened->path, row->tid,
+            opened->rebuilt ? "it is damaged" : "the file had reached its size limit");
+    own.folded_below = 0;
+    nsp_trie_merge(into, &own, true);
+    nsp_trie_trim(into, NSP_MAX_NODES * NSP_NODE_WEIGHT);
+    return NULL;
+}
+
+struct nsp_error *nsp_summary_add_trie(struct nsp_summary *summary, size_t thread,
+                                       struct nsp_trie *into)
+{
+    struct opened *opened = (struct opened *)summary;
+    if (thread == NSP_ALL_THREADS)
+        return add_merged_trie(opened, into);
+    NSP_TRY(nsp_summary_load_index(summary));
+    if (thread >= summary->threads.count)
+        return nsp_error_create("%s has no thread number %zu", opened->path, thread);
+    return add_thread_trie(opened, thread, into);
 }
 
 struct nsp_error *nsp_summary_tree(struct nsp_summary *summary, size_t thread, enum nsp_times times,
                                    struct nsp_tree *out)
 {
-    struct opened *opened = (struct opened *)summary;
-    uint64_t track = NSP_ALL_TRACKS, calls = summary->calls;
-    if (thread != NSP_ALL_THREADS) {
-        if (thread >= summary->threads.count)
-            return nsp_error_create("%s has no thread number %zu", opened->path, thread);
-        track = summary->catalog->threads.items[thread].track;
-        calls = summary->threads.items[thread].calls;
-    }
-    if (!opened->rebuilt) {
-        NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie trie = {0};
-        struct nsp_error *corruption = NULL;
-        if (track != NSP_ALL_TRACKS)
-            corruption = read_thread_tree(opened, track, &trie);
-        /* A thread that made every call has no tree of its own. */
-        if (!corruption && !trie.nodes.count && calls == summary->calls)
-            corruption = read_merged_tree(opened, &trie);
-        if (!corruption) {
-            if (track != NSP_ALL_TRACKS && nsp_trie_calls(&trie) != calls)
-                return nsp_error_create("%s has no call tree for thread %" PRIu32
-                                        ": the file had reached its size limit",
-                                        opened->path, summary->threads.items[thread].tid);
-            *out = nsp_figures_of_tree(&trie, summary, times);
-            return NULL;
-        }
-        NSP_TRY(rebuild(opened, corruption));
-    }
-    *out = rebuilt_tree(opened, track, times);
+    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie trie = {0};
+    NSP_TRY(nsp_summary_add_trie(summary, thread, &trie));
+    *out = nsp_figures_of_tree(&trie, summary, times);
     return NULL;
 }

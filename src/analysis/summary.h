@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "base/vector.h"
 #include "trace/catalog.h"
 
@@ -30,9 +31,11 @@ struct nsp_figures {
     /* Of single finished calls. Valid if `has_percentiles`: not for counted leaves, folded nodes,
      * calls that never finished, or raw tree nodes. */
     double min_ns, p50_ns, p90_ns, p99_ns, max_ns;
+    /* Blocked or preempted, in it or its callees and in itself. Valid if `has_off_cpu`. */
+    double off_cpu_ns, self_off_cpu_ns;
     double overhead_ns;  /* The estimated part of the raw total that is hooks. */
     double hook_cost_ns; /* What its own hooks added to the run: what excluding it would save. */
-    bool timed, has_percentiles;
+    bool timed, has_percentiles, has_off_cpu;
     bool overhead_dominates;   /* Overhead is, or may be, more than half of the raw total. */
     bool self_includes_leaves; /* It called counted leaves, whose time is in its self time. */
 };
@@ -57,6 +60,7 @@ struct nsp_tree_node {
 struct nsp_tree NSP_VECTOR(struct nsp_tree_node);
 
 struct nsp_thread_row {
+    size_t number; /* Among all the threads of the trace. */
     uint32_t pid, tid;
     char *name;
     uint64_t events, calls;
@@ -81,8 +85,9 @@ struct nsp_summary {
     enum nsp_trace_state state;
     char *damage; /* Unless complete, a sentence: what is wrong and what the figures leave out. */
 
-    double step_ns; /* The clock's step, refined by the anchors. */
-    double duration_ns;
+    double step_ns;               /* The clock's step, refined by the anchors. */
+    double start_ns, duration_ns; /* It starts at 0, unless it is a window of a longer run. */
+    bool knows_off_cpu;
     int status; /* The command's exit status; -1 if it was still running or is unknown. */
 
     bool timeline_stopped; /* The file reached its size limit; the figures went on. */
@@ -98,8 +103,10 @@ struct nsp_summary {
     struct NSP_VECTOR(struct nsp_thread_row) threads; /* In the order they began. */
 };
 
-/* On success the caller owns *out. Errors name the path. */
-struct nsp_error *nsp_summary_open(const char *path, struct nsp_summary **out);
+/* On success the caller owns *out. Errors name the path. `progress` is borrowed, and may be NULL.
+ */
+struct nsp_error *nsp_summary_open(const char *path, struct nsp_progress *progress,
+                                   struct nsp_summary **out);
 
 /* Accepts NULL. */
 void nsp_summary_destroy(struct nsp_summary *summary);
@@ -112,8 +119,37 @@ void nsp_summary_verify(struct nsp_summary *summary);
 struct nsp_function_rows nsp_summary_functions(const struct nsp_summary *summary,
                                                enum nsp_times times);
 
-/* Loads the call tree of `thread`, an index into `threads`, or of NSP_ALL_THREADS merged. If the
- * stored tree proves corrupt, the summary is rebuilt as for any corrupt file: look at `state`
- * afterwards, and keep no pointers into it across the call. The caller releases *out. */
+/* Loads the call tree of `thread`, an index into `threads`, or of NSP_ALL_THREADS merged, as
+ * nsp_summary_add_trie does. The caller releases *out. */
 struct nsp_error *nsp_summary_tree(struct nsp_summary *summary, size_t thread, enum nsp_times times,
                                    struct nsp_tree *out);
+
+/* The rest is for those who compute other figures from the file. Where the merged trie or the index
+ * proves corrupt, the summary is rebuilt as for any corrupt file: look at `state` afterwards, and
+ * keep no pointers into it across the call. */
+
+struct nsp_trie;
+struct nsp_trace_file;
+struct nsp_chunk_entry;
+
+/* Merges a stored trie in. A thread's own may be missing or corrupt, which is an error. */
+struct nsp_error *nsp_summary_add_trie(struct nsp_summary *summary, size_t thread,
+                                       struct nsp_trie *into);
+
+/* Comes before anything is asked about one thread. */
+struct nsp_error *nsp_summary_load_index(struct nsp_summary *summary);
+
+/* The thread's timeline chunks in order; borrowed. */
+const struct nsp_chunk_entry *nsp_summary_chunks(const struct nsp_summary *summary, size_t thread,
+                                                 size_t *count);
+
+struct nsp_trace_file *nsp_summary_file(const struct nsp_summary *summary);
+
+/* For a copy of a summary: leaves it with no threads, and releases nothing. */
+void nsp_summary_forget_threads(struct nsp_summary *summary);
+
+void nsp_summary_set_sums(struct nsp_summary *summary, uint64_t calls, struct nsp_cost traced);
+
+/* Adds a row to `threads`, and its figures to the sums. The row borrows the name. */
+void nsp_summary_add_thread(struct nsp_summary *summary, const struct nsp_trace_thread *thread,
+                            size_t number);

@@ -62,3 +62,10 @@ uint64_t nsp_map_key_of(const char *text)
 {
     return XXH3_64bits(text, strlen(text));
 }
+
+void nsp_map_free_values(struct nsp_map *map)
+{
+    for (size_t i = 0; i < map->capacity; i++)
+        free((void *)(uintptr_t)map->entries[i].value);
+    nsp_map_deinit(map);
+}

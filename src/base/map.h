@@ -42,5 +42,6 @@ uint64_t nsp_map_key_of(const char *text);
 void nsp_map_put(struct nsp_map *map, uint64_t key, uint64_t value);
 void nsp_map_remove(struct nsp_map *map, uint64_t key);
 
-/* Leaves the map empty. */
+/* Each leaves the map empty. The second is for values that are allocated. */
 void nsp_map_deinit(struct nsp_map *map);
+void nsp_map_free_values(struct nsp_map *map);

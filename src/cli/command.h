@@ -12,6 +12,9 @@
 int nsp_command_record(int argc, char **argv);
 int nsp_command_report(int argc, char **argv);
 int nsp_command_tree(int argc, char **argv);
+int nsp_command_replay(int argc, char **argv);
+int nsp_command_diff(int argc, char **argv);
+int nsp_command_export(int argc, char **argv);
 int nsp_command_info(int argc, char **argv);
 
 /* Prints `nanospan: message` to stderr, consumes `err` and returns 1. */

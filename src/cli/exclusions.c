@@ -49,7 +49,7 @@ struct nsp_exclusions nsp_exclusions_choose(struct nsp_view *view,
     NSP_SORT(&dearest, by_falling_cost);
 
     NSP_EACH (row, &dearest) {
-        NSP_AUTO_FREE char *pattern = pattern_for(nsp_view_name(view, row->function));
+        NSP_AUTO_FREE char *pattern = pattern_for(nsp_trace_name(view->trace, row->function));
         if (!nsp_strings_contain(&chosen.patterns, pattern)) {
             if (chosen.patterns.count == MOST_PATTERNS ||
                 chosen.saved_ns >= enough * chosen.whole_ns)

@@ -15,7 +15,7 @@ static const char help[] =
     "\n"
     "Options:\n"
     "      --all            Show every module, thread and note, not the first few\n" NSP_VIEW_HELP
-    "\n"
+    "\n" NSP_FILTER_HELP "\n"
     "Examples:\n"
     "  nanospan info\n"
     "  nanospan info --all run.data\n"
@@ -24,7 +24,6 @@ static const char help[] =
 enum {
     MOST_ROWS = 10,
     PATH_WIDTH = 40,
-    SIGNAL_STATUS = 128,
 };
 
 static const char *const state_names[] = {[NSP_TRACE_COMPLETE] = "complete",
@@ -58,7 +57,7 @@ static void print_fact(const struct nsp_view *view, const char *label, const cha
 static void print_status(const struct nsp_view *view)
 {
     int status = view->summary->status;
-    const char *signal_name = status > SIGNAL_STATUS ? sigabbrev_np(status - SIGNAL_STATUS) : NULL;
+    const char *signal_name = nsp_signal_of_status(status);
     if (status < 0)
         print_fact(view, "status", "unknown: the recording ended first");
     else if (signal_name)
@@ -74,7 +73,7 @@ static void print_facts(const struct nsp_view *view)
     const struct nsp_overhead *hooks = &catalog->overhead;
     const char *plus_minus = nsp_terminal_plus_minus(&view->terminal);
 
-    NSP_AUTO_FREE char *command = nsp_view_command_line(view);
+    NSP_AUTO_FREE char *command = nsp_trace_command_line(view->trace);
     print_fact(view, "command", "%s", command);
     print_fact(view, "started", "%s", format_date(catalog, false).text);
     print_fact(view, "duration", "%s", nsp_format_time(summary->duration_ns).text);
@@ -134,7 +133,7 @@ static struct module_counts *count_by_module(const struct nsp_view *view)
     const struct nsp_catalog *catalog = view->summary->catalog;
     struct module_counts *counts = nsp_alloc(catalog->modules.count, sizeof *counts);
     NSP_AUTO_VECTOR struct nsp_function_rows functions =
-        nsp_summary_functions(view->summary, view->times);
+        nsp_trace_functions(view->trace, view->times);
     NSP_EACH (row, &functions) {
         uint32_t module = catalog->functions.items[row->function].module;
         counts[module].ran++;
@@ -249,7 +248,7 @@ static void write_modules(const struct nsp_view *view, struct nsp_json *json)
     for (uint32_t i = 0; i < catalog->modules.count; i++) {
         const struct nsp_trace_module *module = &catalog->modules.items[i];
         nsp_json_begin_object(json, NULL);
-        nsp_json_string(json, "name", nsp_view_module(view, i));
+        nsp_json_string(json, "name", nsp_trace_module_name(view->trace, i));
         nsp_json_string(json, "path", module->path);
         nsp_json_string(json, "build_id", *module->build_id ? module->build_id : NULL);
         nsp_json_integer(json, "functions_traced", module->functions_traced);
@@ -282,12 +281,12 @@ static void write_threads(const struct nsp_summary *summary, struct nsp_json *js
     nsp_json_end_array(json);
 }
 
-static struct nsp_error *show(struct nsp_view *view, const void *settings)
+static struct nsp_error *show(struct nsp_view *view, void *settings)
 {
     (void)settings;
-    nsp_summary_verify(view->summary);
     if (view->json) {
-        struct nsp_json json = nsp_view_begin_json(view);
+        struct nsp_json json;
+        nsp_view_begin_json(view, &json);
         write_facts(view->summary, &json);
         write_modules(view, &json);
         write_threads(view->summary, &json);
@@ -304,6 +303,7 @@ static struct nsp_error *show(struct nsp_view *view, const void *settings)
 
 int nsp_command_info(int argc, char **argv)
 {
-    static const struct nsp_view_command command = {.help = help, .show = show};
+    static const struct nsp_view_command command = {
+        .help = help, .needs = NSP_NEED_FUNCTIONS | NSP_NEED_CHECK, .show = show};
     return nsp_view_run(&command, NULL, argc, argv);
 }

@@ -10,6 +10,9 @@ static const struct command {
     {"record", nsp_command_record, "Run a program and trace every call of its functions"},
     {"report", nsp_command_report, "List the functions of a trace, with their calls and times"},
     {"tree", nsp_command_tree, "Draw the call tree of a trace"},
+    {"replay", nsp_command_replay, "List the calls of a trace in the order that they happened"},
+    {"diff", nsp_command_diff, "Compare two traces, and tell real changes from noise"},
+    {"export", nsp_command_export, "Convert a trace for Perfetto, pprof, flame graphs and others"},
     {"info", nsp_command_info, "Say how a trace was recorded and what it holds"},
 };
 

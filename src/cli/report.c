@@ -19,7 +19,7 @@ static const char help[] =
     "  -n, --top N          Show the first N functions (default 25)\n"
     "      --all            Show every function\n"
     "      --skipped        List the functions that could not be traced, and why\n" NSP_VIEW_HELP
-    "\n"
+    "\n" NSP_FILTER_HELP "\n"
     "Columns and marks:\n"
     "  share     Of the time; of the calls or the overhead if sorted by them\n" NSP_ROWS_HELP "\n"
     "Examples:\n"
@@ -107,10 +107,11 @@ static struct ranks rank_functions(struct nsp_view *view, const struct nsp_funct
     struct ranks ranks = {0};
     NSP_RESERVE(&ranks, functions->count);
     NSP_EACH (row, functions) {
-        NSP_PUSH(&ranks,
-                 {.value = nsp_field_value(&row->figures, field),
-                  .name = field == NSP_FIELD_NAME ? nsp_view_name(view, row->function) : NULL,
-                  .row = row});
+        NSP_PUSH(
+            &ranks,
+            {.value = nsp_field_value(&row->figures, field),
+             .name = field == NSP_FIELD_NAME ? nsp_trace_name(view->trace, row->function) : NULL,
+             .row = row});
     }
     NSP_SORT(&ranks, by_rank);
     return ranks;
@@ -222,8 +223,9 @@ static void print_skipped(const struct nsp_view *view)
     NSP_EACH (skipped, &catalog->skipped) {
         NSP_AUTO_FREE char *name = nsp_name_plain(skipped->symbol);
         nsp_table_add(table, name);
-        nsp_table_add(table,
-                      catalog->modules.count > 1 ? nsp_view_module(view, skipped->module) : "");
+        nsp_table_add(table, catalog->modules.count > 1
+                                 ? nsp_trace_module_name(view->trace, skipped->module)
+                                 : "");
         nsp_table_add(table, skipped->reason);
     }
     nsp_table_print(table);
@@ -258,7 +260,7 @@ static void write_skipped(const struct nsp_view *view, struct nsp_json *json,
     NSP_AUTO_FREE char *name = nsp_name_plain(skipped->symbol);
     nsp_json_begin_object(json, NULL);
     nsp_json_string(json, "name", name);
-    nsp_json_string(json, "module", nsp_view_module(view, skipped->module));
+    nsp_json_string(json, "module", nsp_trace_module_name(view->trace, skipped->module));
     nsp_json_string(json, "reason", skipped->reason);
     nsp_json_string(json, "mangled_name", skipped->symbol);
     nsp_json_end_object(json);
@@ -268,7 +270,8 @@ static void write_json(struct nsp_view *view, const struct ranks *ranks,
                        const struct nsp_exclusions *exclusions)
 {
     const struct nsp_catalog *catalog = view->summary->catalog;
-    struct nsp_json json = nsp_view_begin_json(view);
+    struct nsp_json json;
+    nsp_view_begin_json(view, &json);
     nsp_json_begin_array(&json, "suggested_exclusions");
     NSP_EACH (pattern, &exclusions->patterns)
         nsp_json_string(&json, NULL, *pattern);
@@ -284,11 +287,11 @@ static void write_json(struct nsp_view *view, const struct ranks *ranks,
     nsp_json_end_object(&json);
 }
 
-static struct nsp_error *show(struct nsp_view *view, const void *opaque)
+static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
     const struct settings *settings = opaque;
     NSP_AUTO_VECTOR struct nsp_function_rows functions =
-        nsp_summary_functions(view->summary, view->times);
+        nsp_trace_functions(view->trace, view->times);
     NSP_AUTO_VECTOR struct ranks ranks = rank_functions(view, &functions, settings->sort->field);
     NSP_CLEANUP(nsp_exclusions_deinit)
     struct nsp_exclusions exclusions = nsp_exclusions_choose(view, &functions);
@@ -319,6 +322,7 @@ int nsp_command_report(int argc, char **argv)
     static const struct nsp_view_command command = {.help = help,
                                                     .short_options = "s:n:",
                                                     .long_options = options,
+                                                    .needs = NSP_NEED_FUNCTIONS,
                                                     .take_option = take_option,
                                                     .show = show};
     struct settings settings = {.sort = &sort_keys[0], .top = DEFAULT_TOP};

@@ -105,7 +105,7 @@ enum {
 
 static uint64_t name_key(struct nsp_view *view, uint32_t function)
 {
-    return nsp_map_key_of(nsp_view_name(view, function));
+    return nsp_map_key_of(nsp_trace_name(view->trace, function));
 }
 
 void nsp_rows_expect(struct nsp_rows *rows, uint32_t function)
@@ -131,9 +131,9 @@ static void add_name(struct nsp_rows *rows, const struct nsp_row *row)
     uint64_t entry = function ? nsp_map_get(&rows->namesakes, name_key(view, row->function)) : 0;
     NSP_AUTO_FREE char *name = entry & SYMBOLS_DIFFER
                                    ? nsp_name_typed(function->symbol)
-                                   : nsp_strdup(nsp_view_name(view, row->function));
+                                   : nsp_strdup(nsp_trace_name(view->trace, row->function));
     if (entry & ONLY_MODULES_DIFFER)
-        nsp_text_append(&name, " ", "[%s]", nsp_view_module(view, function->module));
+        nsp_text_append(&name, " ", "[%s]", nsp_trace_module_name(view->trace, function->module));
     nsp_table_add_prefixed(rows->table, row->branches ? row->branches : "", name);
 }
 
@@ -204,7 +204,7 @@ static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_
         break;
     case NSP_FIELD_MODULE:
         nsp_table_add(table, function && view->summary->catalog->modules.count > 1
-                                 ? nsp_view_module(view, function->module)
+                                 ? nsp_trace_module_name(view->trace, function->module)
                                  : "");
         break;
     default:
@@ -241,8 +241,9 @@ void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const stru
 {
     const struct nsp_trace_function *function = function_of(view, row);
     const struct nsp_figures *figures = row->figures;
-    nsp_json_string(json, "name", nsp_view_name(view, row->function));
-    nsp_json_string(json, "module", function ? nsp_view_module(view, function->module) : NULL);
+    nsp_json_string(json, "name", nsp_trace_name(view->trace, row->function));
+    nsp_json_string(json, "module",
+                    function ? nsp_trace_module_name(view->trace, function->module) : NULL);
     nsp_json_integer(json, "calls", figures->calls);
     nsp_json_time(json, "total_ns", figures->timed, figures->total_ns);
     nsp_json_time(json, "error_ns", figures->timed, ceil(figures->total_error_ns));
@@ -253,6 +254,8 @@ void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const stru
     nsp_json_time(json, "p90_ns", figures->has_percentiles, figures->p90_ns);
     nsp_json_time(json, "p99_ns", figures->has_percentiles, figures->p99_ns);
     nsp_json_time(json, "max_ns", figures->has_percentiles, figures->max_ns);
+    nsp_json_time(json, "off_cpu_ns", figures->has_off_cpu, figures->off_cpu_ns);
+    nsp_json_time(json, "self_off_cpu_ns", figures->has_off_cpu, figures->self_off_cpu_ns);
     nsp_json_bool(json, "timed", figures->timed);
     nsp_json_bool(json, "overhead_dominates", figures->overhead_dominates);
     nsp_json_bool(json, "self_includes_leaves", figures->self_includes_leaves);

@@ -25,14 +25,21 @@ struct nsp_terminal nsp_terminal_detect(FILE *stream)
     return terminal;
 }
 
+const char *nsp_style_code(enum nsp_style style)
+{
+    static const char *const codes[] = {[NSP_STYLE_PLAIN] = "\033[0m",
+                                        [NSP_STYLE_BOLD] = "\033[1m",
+                                        [NSP_STYLE_DIM] = "\033[2m",
+                                        [NSP_STYLE_ACCENT] = "\033[36m",
+                                        [NSP_STYLE_WARNING] = "\033[33m"};
+    return codes[style];
+}
+
 void nsp_terminal_write(const struct nsp_terminal *terminal, enum nsp_style style, const char *text)
 {
-    static const char *const codes[] = {[NSP_STYLE_BOLD] = "1",
-                                        [NSP_STYLE_DIM] = "2",
-                                        [NSP_STYLE_ACCENT] = "36",
-                                        [NSP_STYLE_WARNING] = "33"};
     if (terminal->color && style != NSP_STYLE_PLAIN && *text)
-        fprintf(terminal->stream, "\033[%sm%s\033[0m", codes[style], text);
+        fprintf(terminal->stream, "%s%s%s", nsp_style_code(style), text,
+                nsp_style_code(NSP_STYLE_PLAIN));
     else
         fputs(text, terminal->stream);
 }

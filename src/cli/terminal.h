@@ -35,6 +35,9 @@ static inline const char *nsp_terminal_plus_minus(const struct nsp_terminal *ter
     return nsp_terminal_glyph(terminal, "±", "+-");
 }
 
+/* The escape sequence that switches to it. */
+const char *nsp_style_code(enum nsp_style style);
+
 /* Writes text that is already harmless. */
 void nsp_terminal_write(const struct nsp_terminal *terminal, enum nsp_style style,
                         const char *text);

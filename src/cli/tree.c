@@ -1,6 +1,4 @@
 /* `nanospan tree`: a row for each call path. */
-#include <inttypes.h>
-
 #include "cli/command.h"
 #include "cli/notices.h"
 #include "cli/rows.h"
@@ -16,9 +14,8 @@ static const char help[] =
     "Options:\n"
     "  -m, --min-percent P  Hide paths with under P% of the time, and counted leaves\n"
     "                       with under P% of the calls (default 1; 0 in a small tree)\n"
-    "  -d, --depth N        Show only the first N levels\n"
-    "      --thread TID     Show only this thread's calls; info lists the threads\n"
-    "      --all            Show every path, and every level of a recursion\n" NSP_VIEW_HELP "\n"
+    "      --all            Show every path, and every level of a recursion\n" NSP_VIEW_HELP
+    "\n" NSP_FILTER_HELP "\n"
     "Columns and marks:\n"
     "  share     The path's total, as a part of the whole tree's time\n" NSP_ROWS_HELP
     "  @         It also stands for the deeper repeats of a recursion\n"
@@ -43,33 +40,18 @@ static const double default_min_percent = 1;
 
 struct settings {
     double min_percent; /* Negative if not given. */
-    uint64_t depth;
-    uint64_t tid; /* 0 for all threads. */
 };
 
 static struct nsp_error *take_option(void *opaque, int option, const char *value)
 {
+    (void)option;
     struct settings *settings = opaque;
-    if (option == 'm')
-        return nsp_parse_percent(value, &settings->min_percent);
-    uint64_t *count = option == 'd' ? &settings->depth : &settings->tid;
-    NSP_TRY(nsp_parse_count(value, count));
-    return *count ? NULL : nsp_error_create("must be at least 1");
-}
-
-static uint64_t calls_in_scope(const struct nsp_summary *summary, const struct settings *settings)
-{
-    uint64_t calls = 0;
-    NSP_EACH (thread, &summary->threads)
-        if (!settings->tid || thread->tid == settings->tid)
-            calls += thread->calls;
-    return calls;
+    return nsp_parse_percent(value, &settings->min_percent);
 }
 
 enum visibility {
     SHOWN,
     TOO_SMALL,
-    TOO_DEEP,
     REPEATED, /* In the midst of a function's calls to itself. Its child takes its place. */
     VISIBILITIES
 };
@@ -123,8 +105,7 @@ static struct selection select_nodes(const struct nsp_view *view, const struct s
             selection.whole_ns += node->figures.total_ns;
 
     double least_ns = selection.whole_ns * selection.min_percent / 100;
-    double least_calls =
-        (double)calls_in_scope(view->summary, settings) * selection.min_percent / 100;
+    double least_calls = (double)view->summary->calls * selection.min_percent / 100;
     for (uint32_t i = 0; i < tree->count; i++) {
         const struct nsp_tree_node *node = &tree->items[i];
         const struct nsp_figures *figures = &node->figures;
@@ -134,8 +115,6 @@ static struct selection select_nodes(const struct nsp_view *view, const struct s
         enum visibility visibility = SHOWN;
         if (small || (!is_root && selection.nodes[node->parent].visibility == TOO_SMALL)) {
             visibility = TOO_SMALL;
-        } else if (node->depth >= settings->depth) {
-            visibility = TOO_DEEP;
         } else if (!is_root) {
             selection.nodes[node->parent].last_shown_child = i;
             selection.nodes[node->parent].shown_children++;
@@ -178,10 +157,9 @@ static struct branches draw_branches(const struct nsp_terminal *terminal,
     return branches;
 }
 
-static void print_hidden(const struct nsp_view *view, const struct settings *settings,
-                         const struct selection *selection)
+static void print_hidden(const struct nsp_view *view, const struct selection *selection)
 {
-    size_t small = selection->counts[TOO_SMALL], deep = selection->counts[TOO_DEEP];
+    size_t small = selection->counts[TOO_SMALL];
     size_t repeated = selection->counts[REPEATED];
     if (small)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
@@ -191,10 +169,6 @@ static void print_hidden(const struct nsp_view *view, const struct settings *set
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "Hid %s level%s in the midst of a recursion; --all shows more.",
                          nsp_format_count(repeated).text, nsp_plural(repeated));
-    if (deep)
-        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "Hid %s path%s below --depth %s.",
-                         nsp_format_count(deep).text, nsp_plural(deep),
-                         nsp_format_count(settings->depth).text);
 }
 
 static void print_tree(struct nsp_view *view, const struct settings *settings,
@@ -245,13 +219,14 @@ static void print_tree(struct nsp_view *view, const struct settings *settings,
     if (deepest > levels)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "At [N] the indentation starts afresh, N levels down.");
-    print_hidden(view, settings, &selection);
+    print_hidden(view, &selection);
     free(selection.nodes);
 }
 
 static void write_json(struct nsp_view *view, const struct nsp_tree *tree)
 {
-    struct nsp_json json = nsp_view_begin_json(view);
+    struct nsp_json json;
+    nsp_view_begin_json(view, &json);
     nsp_json_begin_array(&json, "nodes");
     NSP_EACH (node, tree) {
         bool folded = node->function == NSP_FOLDED;
@@ -270,47 +245,10 @@ static void write_json(struct nsp_view *view, const struct nsp_tree *tree)
     nsp_json_end_object(&json);
 }
 
-/* Threads can share an id, as when the kernel reuses one. Their trees follow each other. */
-static struct nsp_error *append_thread(const struct nsp_view *view, uint64_t tid,
-                                       struct nsp_tree *tree)
-{
-    struct nsp_summary *summary = view->summary;
-    bool found = false;
-    for (size_t i = 0; i < summary->threads.count; i++) {
-        if (summary->threads.items[i].tid != tid)
-            continue;
-        found = true;
-        NSP_AUTO_VECTOR struct nsp_tree part = {0};
-        NSP_TRY(nsp_summary_tree(summary, i, view->times, &part));
-        uint32_t first = (uint32_t)tree->count;
-        NSP_EACH (node, &part) {
-            if (node->parent != NSP_NO_PARENT)
-                node->parent += first;
-            NSP_PUSH(tree, *node);
-        }
-    }
-    return found ? NULL
-                 : nsp_error_create("%s has no thread %" PRIu64 "; info --all lists its threads",
-                                    view->path, tid);
-}
-
-static struct nsp_error *load_tree(const struct nsp_view *view, uint64_t tid, struct nsp_tree *tree)
-{
-    if (!tid)
-        return nsp_summary_tree(view->summary, NSP_ALL_THREADS, view->times, tree);
-    enum nsp_trace_state state = view->summary->state;
-    NSP_TRY(append_thread(view, tid, tree));
-    if (view->summary->state == state)
-        return NULL;
-    tree->count = 0; /* The summary was rebuilt on the way, with other threads and functions. */
-    return append_thread(view, tid, tree);
-}
-
-static struct nsp_error *show(struct nsp_view *view, const void *opaque)
+static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
     const struct settings *settings = opaque;
-    NSP_AUTO_VECTOR struct nsp_tree tree = {0};
-    NSP_TRY(load_tree(view, settings->tid, &tree));
+    NSP_AUTO_VECTOR struct nsp_tree tree = nsp_trace_tree(view->trace, view->times);
     if (view->json) {
         write_json(view, &tree);
         return NULL;
@@ -318,13 +256,6 @@ static struct nsp_error *show(struct nsp_view *view, const void *opaque)
     nsp_view_print_heading(view);
     if (tree.count)
         print_tree(view, settings, &tree);
-    if (settings->tid) {
-        uint64_t calls = calls_in_scope(view->summary, settings);
-        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "Shows the %s call%s of thread %" PRIu64
-                         ". What follows is of the whole run.",
-                         nsp_format_count(calls).text, nsp_plural(calls), settings->tid);
-    }
     nsp_notices_print(view, NSP_NOTICE_REMARK);
     return NULL;
 }
@@ -333,15 +264,14 @@ int nsp_command_tree(int argc, char **argv)
 {
     static const struct option options[] = {
         {"min-percent", required_argument, NULL, 'm'},
-        {"depth", required_argument, NULL, 'd'},
-        {"thread", required_argument, NULL, NSP_VIEW_OWN_OPTION},
         {0},
     };
     static const struct nsp_view_command command = {.help = help,
-                                                    .short_options = "m:d:",
+                                                    .short_options = "m:",
+                                                    .needs = NSP_NEED_TREE,
                                                     .long_options = options,
                                                     .take_option = take_option,
                                                     .show = show};
-    struct settings settings = {.min_percent = -1, .depth = UINT64_MAX};
+    struct settings settings = {.min_percent = -1};
     return nsp_view_run(&command, &settings, argc, argv);
 }

@@ -4,10 +4,8 @@
 #include <math.h>
 #include <signal.h>
 
-#include "base/bytes.h"
 #include "cli/command.h"
 #include "cli/notices.h"
-#include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -17,18 +15,43 @@ enum {
     OPTION_ALL,
     OPTION_WIDTH,
     OPTION_COLOR,
+    OPTION_NO_PAGER,
+    OPTION_FROM,
+    OPTION_TO,
+    OPTION_THREAD,
+    OPTION_PID,
+    OPTION_UNDER,
 };
 
 enum {
     LONGEST_PIPED_HEADING = 160,
+    SIGNAL_STATUS = 128,
 };
 
-static const struct option shared_options[] = {
+static const struct option text_options[] = {
     {"json", no_argument, NULL, OPTION_JSON},
-    {"raw", no_argument, NULL, OPTION_RAW},
     {"all", no_argument, NULL, OPTION_ALL},
     {"width", required_argument, NULL, OPTION_WIDTH},
     {"color", required_argument, NULL, OPTION_COLOR},
+    {"no-pager", no_argument, NULL, OPTION_NO_PAGER},
+    {0},
+};
+
+static const struct option time_options[] = {{"raw", no_argument, NULL, OPTION_RAW}, {0}};
+
+#define FILTER_LETTERS "f:x:d:t:"
+
+/* Under the names that nsp_filter_add takes. */
+static const struct option filter_options[] = {
+    {"from", required_argument, NULL, OPTION_FROM},
+    {"to", required_argument, NULL, OPTION_TO},
+    {"thread", required_argument, NULL, OPTION_THREAD},
+    {"pid", required_argument, NULL, OPTION_PID},
+    {"function", required_argument, NULL, 'f'},
+    {"exclude", required_argument, NULL, 'x'},
+    {"under", required_argument, NULL, OPTION_UNDER},
+    {"depth", required_argument, NULL, 'd'},
+    {"min-time", required_argument, NULL, 't'},
     {0},
 };
 
@@ -43,11 +66,23 @@ static struct nsp_error *take_color(struct nsp_terminal *terminal, const char *w
     return NULL;
 }
 
-static struct nsp_error *take_path(struct nsp_view *view, const char *path)
+static struct nsp_error *take_path(struct nsp_view *view, bool compares, const char *path)
 {
-    if (view->path)
+    if (view->path && !compares)
         return nsp_error_create("one trace at a time: got '%s' and '%s'", view->path, path);
+    if (view->baseline_path)
+        return nsp_error_create("two traces at a time: '%s' is a third", path);
+    view->baseline_path = view->path;
     view->path = path;
+    return NULL;
+}
+
+/* `options` may be NULL. */
+static const struct option *find_option(const struct option *options, int value, const char *name)
+{
+    for (; options && options->name; options++)
+        if (name ? !strcmp(options->name, name) : options->val == value)
+            return options;
     return NULL;
 }
 
@@ -63,7 +98,7 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     struct nsp_view *view = parsing->view;
     switch (option) {
     case NSP_OPERAND:
-        return take_path(view, value);
+        return take_path(view, parsing->command->compares, value);
     case OPTION_JSON:
         view->json = true;
         return NULL;
@@ -77,32 +112,57 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
         return nsp_parse_count(value, &view->terminal.width);
     case OPTION_COLOR:
         return take_color(&view->terminal, value);
+    case OPTION_NO_PAGER:
+        view->no_pager = true;
+        return NULL;
     default:
-        return parsing->command->take_option(parsing->settings, option, value);
+        break;
     }
+    if (find_option(parsing->command->long_options, option, NULL))
+        return parsing->command->take_option(parsing->settings, option, value);
+    return nsp_filter_add(&view->filter, find_option(filter_options, option, NULL)->name, value);
 }
 
 static int parse_arguments(struct nsp_view *view, const struct nsp_view_command *command,
                            void *settings, int argc, char **argv)
 {
+    const struct option *lists[] = {command->long_options, filter_options, time_options,
+                                    command->writes_file ? NULL : text_options};
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct option) options = {0};
-    for (const struct option *own = command->long_options; own && own->name; own++)
-        NSP_PUSH(&options, *own);
-    for (size_t i = 0; i < NSP_LENGTH(shared_options); i++)
-        NSP_PUSH(&options, shared_options[i]);
-    struct nsp_syntax syntax = {.help = command->help,
-                                .letters = command->short_options ? command->short_options : "",
-                                .options = options.items,
-                                .take = take_option};
-    return nsp_parse_arguments(&syntax, &(struct parsing){view, command, settings}, argc, argv);
+    for (size_t i = 0; i < NSP_LENGTH(lists); i++)
+        for (const struct option *option = lists[i]; option && option->name; option++)
+            if (!i || !find_option(command->long_options, 0, option->name))
+                NSP_PUSH(&options, *option);
+    NSP_PUSH(&options, {0});
+    NSP_AUTO_FREE char *letters =
+        nsp_format(FILTER_LETTERS "%s", command->short_options ? command->short_options : "");
+    struct nsp_syntax syntax = {
+        .help = command->help, .letters = letters, .options = options.items, .take = take_option};
+    int status =
+        nsp_parse_arguments(&syntax, &(struct parsing){view, command, settings}, argc, argv);
+    if (status != NSP_GO_ON)
+        return status;
+    if (command->compares && !view->baseline_path)
+        return nsp_usage_error(argv[0], "name two traces: the old one, then the new");
+    struct nsp_error *err = command->prepare ? command->prepare(view, settings) : NULL;
+    status = err ? nsp_usage_error(argv[0], "%s", err->message) : NSP_GO_ON;
+    nsp_error_destroy(err);
+    return status;
 }
 
-static struct nsp_error *open_trace(struct nsp_view *view)
+static struct nsp_error *open_traces(struct nsp_view *view)
 {
+    struct nsp_progress *progress = &view->screen.bar.progress;
+    if (view->baseline_path)
+        NSP_TRY(nsp_trace_open_narrowed(view->baseline_path, &view->filter, view->needs, progress,
+                                        &view->baseline));
     bool named = view->path;
     if (!named)
         view->path = NSP_DEFAULT_TRACE;
-    struct nsp_error *err = nsp_summary_open(view->path, &view->summary);
+    struct nsp_error *err =
+        nsp_trace_open_narrowed(view->path, &view->filter, view->needs, progress, &view->trace);
+    if (!err)
+        view->summary = &view->trace->summary;
     if (!err || named || err->code != ENOENT)
         return err;
     nsp_error_destroy(err);
@@ -113,63 +173,40 @@ static struct nsp_error *open_trace(struct nsp_view *view)
 
 static void close_view(struct nsp_view *view)
 {
-    for (size_t i = 0; i < view->names.capacity; i++)
-        if (view->names.entries[i].value)
-            free(nsp_map_get_pointer(&view->names, view->names.entries[i].key));
-    nsp_map_deinit(&view->names);
-    nsp_summary_destroy(view->summary);
+    nsp_trace_close(view->trace);
+    nsp_trace_close(view->baseline);
+    nsp_filter_deinit(&view->filter);
 }
 
 int nsp_view_run(const struct nsp_view_command *command, void *settings, int argc, char **argv)
 {
-    NSP_CLEANUP(close_view) struct nsp_view view = {.terminal = nsp_terminal_detect(stdout)};
+    NSP_CLEANUP(close_view)
+    struct nsp_view view = {.terminal = nsp_terminal_detect(stdout), .needs = command->needs};
     int status = parse_arguments(&view, command, settings, argc, argv);
     if (status != NSP_GO_ON)
         return status;
 
     /* A parent may have left it ignored, and there is no use in writing on to a closed pipe. */
     signal(SIGPIPE, SIG_DFL);
-    struct nsp_error *err = open_trace(&view);
+    nsp_screen_open(&view.screen, !view.no_pager && !command->writes_file);
+    view.terminal.stream = view.screen.stream;
+    struct nsp_error *err = open_traces(&view);
     if (!err)
         err = command->show(&view, settings);
+    nsp_screen_close(&view.screen);
     return err ? nsp_fail(err) : 0;
 }
 
-const char *nsp_view_name(struct nsp_view *view, uint32_t function)
+const char *nsp_signal_of_status(int status)
 {
-    if (function == NSP_FOLDED)
-        return "(rare calls)";
-    char *name = nsp_map_get_pointer(&view->names, function);
-    if (!name) {
-        name = nsp_name_plain(view->summary->catalog->functions.items[function].symbol);
-        nsp_map_put(&view->names, function, (uintptr_t)name);
-    }
-    return name;
-}
-
-const char *nsp_view_module(const struct nsp_view *view, uint32_t module)
-{
-    return basename(view->summary->catalog->modules.items[module].path);
-}
-
-char *nsp_view_command_line(const struct nsp_view *view)
-{
-    const struct nsp_strings *words = &view->summary->catalog->command;
-    NSP_AUTO_VECTOR struct nsp_bytes line = {0};
-    for (size_t i = 0; i < words->count; i++) {
-        NSP_AUTO_FREE char *quoted = nsp_shell_quote(words->items[i]);
-        nsp_put_bytes(&line, " ", i ? 1 : 0);
-        nsp_put_bytes(&line, quoted, strlen(quoted));
-    }
-    nsp_put_string(&line, "");
-    return nsp_strdup((const char *)line.items);
+    return status > SIGNAL_STATUS ? sigabbrev_np(status - SIGNAL_STATUS) : NULL;
 }
 
 void nsp_view_print_heading(const struct nsp_view *view)
 {
     const struct nsp_terminal *terminal = &view->terminal;
     const struct nsp_summary *summary = view->summary;
-    NSP_AUTO_FREE char *command = nsp_view_command_line(view);
+    NSP_AUTO_FREE char *command = nsp_trace_command_line(view->trace);
     NSP_AUTO_FREE char *harmless = nsp_text_harmless(command, terminal->unicode);
     NSP_AUTO_FREE char *title =
         nsp_text_keep_start(harmless, terminal->width ? terminal->width : LONGEST_PIPED_HEADING);
@@ -179,30 +216,38 @@ void nsp_view_print_heading(const struct nsp_view *view)
         nsp_format("%s call%s in %s thread%s, %s elapsed", nsp_format_count(summary->calls).text,
                    nsp_plural(summary->calls), nsp_format_count(summary->threads.count).text,
                    nsp_plural(summary->threads.count), nsp_format_time(summary->duration_ns).text);
+    const char *signal_name = nsp_signal_of_status(summary->status);
     if (summary->status > 0)
         nsp_text_append(&run, ", ", "exit status %d", summary->status);
+    if (signal_name)
+        nsp_text_append(&run, " ", "(SIG%s)", signal_name);
+    if (view->trace->filter_text && view->needs != NSP_NEED_TIMELINE)
+        nsp_text_append(&run, "; ", "filtered from %s call%s",
+                        nsp_format_count(view->trace->whole->calls).text,
+                        nsp_plural(view->trace->whole->calls));
     nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s", run);
     nsp_notices_print(view, NSP_NOTICE_WARNING);
     nsp_terminal_blank_line(terminal);
 }
 
-struct nsp_json nsp_view_begin_json(const struct nsp_view *view)
+void nsp_view_begin_json(const struct nsp_view *view, struct nsp_json *json)
 {
     const struct nsp_summary *summary = view->summary;
-    struct nsp_json json = {.stream = view->terminal.stream};
-    nsp_json_begin_object(&json, NULL);
-    nsp_json_begin_array(&json, "command");
+    *json = (struct nsp_json){.output.stream = view->terminal.stream};
+    nsp_json_begin_object(json, NULL);
+    nsp_json_begin_array(json, "command");
     NSP_EACH (word, &summary->catalog->command)
-        nsp_json_string(&json, NULL, *word);
-    nsp_json_end_array(&json);
-    nsp_json_time(&json, "duration_ns", true, summary->duration_ns);
-    nsp_json_integer(&json, "calls", summary->calls);
-    nsp_json_time(&json, "traced_ns", true, summary->traced_ns);
-    nsp_json_time(&json, "overhead_ns", true, summary->overhead_ns);
-    nsp_json_time(&json, "overhead_error_ns", true, ceil(summary->overhead_error_ns));
-    nsp_json_bool(&json, "overhead_subtracted", view->times == NSP_TIMES_CORRECTED);
-    nsp_json_bool(&json, "complete", summary->state == NSP_TRACE_COMPLETE);
-    nsp_json_integer(&json, "lost_events", summary->catalog->lost_events);
-    nsp_notices_write_json(view, &json);
-    return json;
+        nsp_json_string(json, NULL, *word);
+    nsp_json_end_array(json);
+    nsp_json_time(json, "start_ns", true, summary->start_ns);
+    nsp_json_time(json, "duration_ns", true, summary->duration_ns);
+    nsp_json_integer(json, "calls", summary->calls);
+    nsp_json_time(json, "traced_ns", true, summary->traced_ns);
+    nsp_json_time(json, "overhead_ns", true, summary->overhead_ns);
+    nsp_json_time(json, "overhead_error_ns", true, ceil(summary->overhead_error_ns));
+    nsp_json_bool(json, "overhead_subtracted", view->times == NSP_TIMES_CORRECTED);
+    nsp_json_string(json, "filter", view->trace->filter_text);
+    nsp_json_bool(json, "complete", summary->state == NSP_TRACE_COMPLETE && !view->trace->damage);
+    nsp_json_integer(json, "lost_events", summary->catalog->lost_events);
+    nsp_notices_write_json(view, json);
 }

@@ -1,13 +1,13 @@
-/* What the commands that show a trace have in common: their options, opening the file, and the
- * start and end of their output. */
+/* What the commands that read a trace have in common: their options and filters, opening the file,
+ * and the start and end of their output. */
 #pragma once
 
 #include <getopt.h>
 
-#include "analysis/summary.h"
-#include "base/map.h"
-#include "cli/json.h"
+#include "cli/screen.h"
 #include "cli/terminal.h"
+#include "query/trace.h"
+#include "text/json.h"
 
 /* The lines of --help for the options that nsp_view_run takes itself, but for --all. */
 #define NSP_VIEW_HELP                                                                              \
@@ -15,7 +15,20 @@
     "      --json           Everything as JSON, with times in nanoseconds\n"                       \
     "      --width COLUMNS  Fit this width, not the terminal's; 0 cuts nothing\n"                  \
     "      --color WHEN     always, never, or auto: on a terminal, unless NO_COLOR\n"              \
+    "      --no-pager       Do not page what overflows the terminal\n"                             \
     "  -h, --help           Show this help\n"
+
+#define NSP_FILTER_HELP                                                                            \
+    "Filters:\n"                                                                                   \
+    "      --from TIME      From this time on, such as 1.5s; -10ms is before the end\n"            \
+    "      --to TIME        Up to this time\n"                                                     \
+    "      --thread THREAD  Only the threads with this id or name\n"                               \
+    "      --pid PID        Only this process\n"                                                   \
+    "  -f, --function GLOB  Only these functions\n"                                                \
+    "  -x, --exclude GLOB   Not these functions\n"                                                 \
+    "      --under GLOB     Only these functions and what runs beneath them\n"                     \
+    "  -d, --depth N        Only the first N levels of calls\n"                                    \
+    "  -t, --min-time TIME  Only calls that take at least this long\n"
 
 /* A command numbers its own options that have no short form from here. */
 enum {
@@ -23,37 +36,40 @@ enum {
 };
 
 struct nsp_view {
-    const char *path;
-    struct nsp_summary *summary;
+    const char *path, *baseline_path;
+    struct nsp_filter filter;
+    unsigned needs; /* NSP_NEED flags. */
+    struct nsp_trace *trace, *baseline;
+    const struct nsp_summary *summary; /* The trace's, as narrowed. */
+    struct nsp_screen screen;
     struct nsp_terminal terminal;
     enum nsp_times times;
-    bool json, all;
-    struct nsp_map names; /* From function to plain name, as far as they were asked for. */
+    bool json, all, no_pager;
 };
 
 struct nsp_view_command {
     const char *help;
-    const char *short_options;         /* NULL if it has no options of its own. */
-    const struct option *long_options; /* Ends with a zeroed one. */
-    /* An error is reported as a usage error. */
+    const char *short_options; /* NULL if it has no options of its own. */
+    /* Ends with a zeroed one. One with the name of a shared option takes its place. */
+    const struct option *long_options;
+    unsigned needs;
+    bool compares;    /* It takes a baseline before the trace. */
+    bool writes_file; /* It has no use for the options that shape a view's text. */
+    /* An error of these two is reported as a usage error. The second may be NULL; it runs before
+     * the trace is opened, and may change the view's filter and needs. */
     struct nsp_error *(*take_option)(void *settings, int option, const char *value);
-    struct nsp_error *(*show)(struct nsp_view *view, const void *settings);
+    struct nsp_error *(*prepare)(struct nsp_view *view, void *settings);
+    struct nsp_error *(*show)(struct nsp_view *view, void *settings);
 };
 
 /* Parses the arguments, opens the trace and shows it. Returns the exit status. */
 int nsp_view_run(const struct nsp_view_command *command, void *settings, int argc, char **argv);
 
-/* The plain name of a function or of NSP_FOLDED, demangled on first use. It dies with the view. */
-const char *nsp_view_name(struct nsp_view *view, uint32_t function);
-
-/* The module's file name; borrowed. */
-const char *nsp_view_module(const struct nsp_view *view, uint32_t module);
-
-/* The recorded command as a shell would take it. The caller frees it. */
-char *nsp_view_command_line(const struct nsp_view *view);
+/* The name, without SIG, of the signal that an exit status stands for; or NULL. */
+const char *nsp_signal_of_status(int status);
 
 /* Prints the command, the size of the run, and the warnings. */
 void nsp_view_print_heading(const struct nsp_view *view);
 
 /* Opens the root object, with the members that every view has. */
-struct nsp_json nsp_view_begin_json(const struct nsp_view *view);
+void nsp_view_begin_json(const struct nsp_view *view, struct nsp_json *json);

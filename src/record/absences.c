@@ -1,6 +1,6 @@
 #include "record/absences.h"
 
-#include "analysis/hook_costs.h"
+#include "events/hook_costs.h"
 
 static size_t count_before(const struct nsp_absences *absences, uint64_t step)
 {

@@ -236,7 +236,7 @@ void nsp_selection_announce(struct nsp_session *session, const char *symbol, uin
     if (nsp_map_get(&session->roots, key))
         nsp_recording_add_root(session->recording, number);
     if (limit)
-        nsp_recording_add_trigger(session->recording, number, limit - 1);
+        nsp_recording_add_trigger(session->recording, number, symbol, limit - 1);
 }
 
 static void offer_names(const struct nsp_session *session, struct nsp_near_names *near,

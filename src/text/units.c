@@ -9,6 +9,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "text/output.h"
+
 NSP_PRINTF(1, 2) static struct nsp_text text_of(const char *format, ...)
 {
     struct nsp_text result;
@@ -19,19 +21,38 @@ NSP_PRINTF(1, 2) static struct nsp_text text_of(const char *format, ...)
     return result;
 }
 
+/* `scaled` has `decimals` digits after the point. Without printf, since a replay has millions. */
+static struct nsp_text fixed_point(uint64_t scaled, size_t decimals, const char *unit)
+{
+    struct nsp_text result;
+    char *end =
+        nsp_write_digits(result.text, scaled, NSP_MAX(nsp_digit_count(scaled), decimals + 1));
+    for (size_t i = 0; i < decimals; i++)
+        end[-(ptrdiff_t)i] = end[-1 - (ptrdiff_t)i];
+    if (decimals)
+        (end++)[-(ptrdiff_t)decimals] = '.';
+    *end++ = ' ';
+    while ((*end++ = *unit++))
+        ;
+    return result;
+}
+
 /* The limits here and below are where rounding would add a fourth digit. */
 static struct nsp_text three_digits(double value, const char *unit)
 {
-    return text_of("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
+    size_t decimals = value < 9.995 ? 2 : value < 99.95 ? 1 : 0;
+    return fixed_point((uint64_t)llrint(value * (double)nsp_powers_of_ten[decimals]), decimals,
+                       unit);
 }
 
 struct nsp_text nsp_format_time(double ns)
 {
     if (!(ns >= 0.05))
-        return text_of("0 ns");
+        return fixed_point(0, 0, "ns");
     if (ns < 999.5) {
-        bool has_tenths = ns < 9.95 && (unsigned)(ns * 10 + 0.5) % 10;
-        return text_of("%.*f ns", has_tenths, ns);
+        uint64_t tenths = (uint64_t)(int64_t)(ns * 10 + 0.5);
+        return tenths < 100 && tenths % 10 ? fixed_point(tenths, 1, "ns")
+                                           : fixed_point((uint64_t)(int64_t)(ns + 0.5), 0, "ns");
     }
     if (ns < 999.5e3)
         return three_digits(ns / 1e3, "us");

@@ -3,7 +3,10 @@
  * of the trace's clock. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+#include "base/vector.h"
 
 /* A "timed hook" read the clock: `value` steps have passed since the thread's previous timed event,
  * and one timed hook's cost lies in them. An "untimed hook" did not: its cost lies in the next such
@@ -44,6 +47,8 @@ enum nsp_event_kind {
      * error, by `value` in zigzag form. */
     NSP_EVENT_OVERHEAD,
     NSP_EVENT_ERROR,
+    /* No hook, and no time passes. The steps of overhead that the RESUME before it left out. */
+    NSP_EVENT_RESUMED_OVERHEAD,
     NSP_EVENT_KINDS
 };
 
@@ -53,3 +58,52 @@ struct nsp_event {
     uint32_t function;
     uint32_t kind; /* enum nsp_event_kind */
 };
+
+struct nsp_events NSP_VECTOR(struct nsp_event);
+
+/* Borrowed. */
+struct nsp_event_run {
+    struct nsp_event *items;
+    size_t count;
+};
+
+/* Sets of kinds. */
+enum {
+    NSP_TIMED_HOOKS = 1 << NSP_EVENT_LEAVE | 1 << NSP_EVENT_ENTER | 1 << NSP_EVENT_TICK,
+    NSP_UNTIMED_HOOKS = 1 << NSP_EVENT_COUNT | 1 << NSP_EVENT_TOUCH,
+    NSP_OFF_CPU = 1 << NSP_EVENT_BLOCKED | 1 << NSP_EVENT_PREEMPTED,
+    NSP_SCHEDULING = NSP_OFF_CPU | 1 << NSP_EVENT_MIGRATE,
+    NSP_PASSES_TIME = NSP_TIMED_HOOKS | NSP_OFF_CPU | 1 << NSP_EVENT_ELAPSE, /* In open calls. */
+    NSP_OPENS = 1 << NSP_EVENT_ENTER | 1 << NSP_EVENT_RESUME,
+    NSP_CLOSES = 1 << NSP_EVENT_LEAVE | 1 << NSP_EVENT_CLOSE | 1 << NSP_EVENT_CLOSE_UNSEEN |
+                 1 << NSP_EVENT_SUSPEND,
+    NSP_DESCRIBES_CALL =
+        1 << NSP_EVENT_ARGUMENT | 1 << NSP_EVENT_RESULT | 1 << NSP_EVENT_RESUMED_OVERHEAD,
+};
+
+static inline bool nsp_event_is(struct nsp_event event, uint32_t kinds)
+{
+    return kinds >> event.kind & 1;
+}
+
+static inline int nsp_event_nesting(struct nsp_event event)
+{
+    return nsp_event_is(event, NSP_OPENS) - nsp_event_is(event, NSP_CLOSES);
+}
+
+/* How far it moves the thread along the timeline. */
+static inline uint64_t nsp_event_steps(struct nsp_event event)
+{
+    return event.value & -(uint64_t)nsp_event_is(event, NSP_PASSES_TIME | 1 << NSP_EVENT_PAUSE);
+}
+
+/* Differences that may be negative, as small numbers. */
+static inline uint64_t nsp_to_zigzag(uint64_t difference)
+{
+    return difference << 1 ^ -(difference >> 63);
+}
+
+static inline uint64_t nsp_from_zigzag(uint64_t value)
+{
+    return value >> 1 ^ -(value & 1);
+}

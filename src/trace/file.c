@@ -4,16 +4,16 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
-#include <zstd.h>
 
-#include "base/bytes.h"
+#include "trace/packing.h"
 
 struct nsp_trace_file {
     int fd; /* Read, not mapped: a file that shrinks must not raise SIGBUS. */
     uint64_t size;
     uint32_t version;
-    struct nsp_bytes payload, unpacked[NSP_MAX_BLOCKS];
-    ZSTD_DCtx *unpacker;
+    bool borrowed;
+    struct nsp_bytes payload;
+    struct nsp_unpacker unpacker;
 };
 
 struct nsp_error *nsp_error_in_chunk(struct nsp_error *cause, uint64_t offset)
@@ -96,15 +96,22 @@ struct nsp_error *nsp_trace_file_open(const char *path, struct nsp_trace_file **
     return NULL;
 }
 
+struct nsp_trace_file *nsp_trace_file_borrow(const struct nsp_trace_file *file)
+{
+    struct nsp_trace_file *reader = nsp_alloc(1, sizeof *reader);
+    *reader = (struct nsp_trace_file){
+        .fd = file->fd, .size = file->size, .version = file->version, .borrowed = true};
+    return reader;
+}
+
 void nsp_trace_file_close(struct nsp_trace_file *file)
 {
     if (!file)
         return;
-    nsp_close_slot(&file->fd);
+    if (!file->borrowed)
+        nsp_close_slot(&file->fd);
     NSP_RELEASE(&file->payload);
-    for (size_t i = 0; i < NSP_MAX_BLOCKS; i++)
-        NSP_RELEASE(&file->unpacked[i]);
-    ZSTD_freeDCtx(file->unpacker);
+    nsp_unpacker_deinit(&file->unpacker);
     free(file);
 }
 
@@ -116,34 +123,6 @@ uint64_t nsp_trace_file_size(const struct nsp_trace_file *file)
 uint32_t nsp_trace_file_version(const struct nsp_trace_file *file)
 {
     return file->version;
-}
-
-static struct nsp_error *unpack_blocks(struct nsp_trace_file *file, struct nsp_reader payload,
-                                       struct nsp_chunk *chunk)
-{
-    uint64_t allowance = NSP_MAX_CHUNK_SIZE;
-    for (size_t i = 0; i < NSP_MAX_BLOCKS && nsp_reader_left(&payload); i++) {
-        uint64_t size = nsp_read_uleb(&payload);
-        uint64_t stored_size = nsp_read_uleb(&payload);
-        const uint8_t *data = nsp_read_bytes(&payload, stored_size);
-        if (!data || size > allowance || stored_size > size)
-            return nsp_error_create("block %zu has an impossible size", i);
-        allowance -= size;
-        if (stored_size < size) {
-            if (!file->unpacker)
-                file->unpacker = ZSTD_createDCtx();
-            if (!file->unpacker)
-                nsp_out_of_memory();
-            struct nsp_bytes *unpacked = &file->unpacked[i];
-            NSP_RESERVE(unpacked, size);
-            if (ZSTD_decompressDCtx(file->unpacker, unpacked->items, size, data, stored_size) !=
-                size)
-                return nsp_error_create("block %zu does not decompress", i);
-            data = unpacked->items;
-        }
-        chunk->blocks[i] = nsp_reader_over(data, size);
-    }
-    return NULL;
 }
 
 /* Leaves the chunk's blocks packed, in `payload`. */
@@ -170,7 +149,7 @@ static struct nsp_error *read_chunk(struct nsp_trace_file *file, uint64_t offset
     struct nsp_reader payload = {0};
     NSP_TRY(read_payload(file, offset, type, chunk, &payload));
     bool known = chunk->type >= NSP_CHUNK_CATALOG && chunk->type <= NSP_CHUNK_END;
-    return known ? unpack_blocks(file, payload, chunk) : NULL;
+    return known ? nsp_unpack_blocks(&file->unpacker, payload, chunk->blocks) : NULL;
 }
 
 struct nsp_error *nsp_trace_file_read(struct nsp_trace_file *file, uint64_t offset, uint32_t type,
@@ -180,14 +159,16 @@ struct nsp_error *nsp_trace_file_read(struct nsp_trace_file *file, uint64_t offs
     return err ? nsp_error_in_chunk(err, offset) : NULL;
 }
 
-struct nsp_error *nsp_trace_file_verify(struct nsp_trace_file *file)
+struct nsp_error *nsp_trace_file_verify(struct nsp_trace_file *file, struct nsp_progress *progress)
 {
+    nsp_progress_begin(progress, file->size);
     struct nsp_chunk chunk = {0};
     for (uint64_t at = NSP_TRACE_HEADER_SIZE; at < file->size; at = chunk.next) {
         struct nsp_reader payload = {0};
         struct nsp_error *err = read_payload(file, at, NSP_ANY_CHUNK, &chunk, &payload);
         if (err)
             return nsp_error_in_chunk(err, at);
+        nsp_progress_add(progress, chunk.next - at);
     }
     return NULL;
 }

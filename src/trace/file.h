@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "base/reader.h"
 #include "base/vector.h"
 #include "trace/format.h"
@@ -25,6 +26,9 @@ struct nsp_chunk_entries NSP_VECTOR(struct nsp_chunk_entry);
 /* Checks the header. The first chunk is at NSP_TRACE_HEADER_SIZE. */
 struct nsp_error *nsp_trace_file_open(const char *path, struct nsp_trace_file **out);
 
+/* A reader of the same file for another thread, to be closed before `file`. */
+struct nsp_trace_file *nsp_trace_file_borrow(const struct nsp_trace_file *file);
+
 /* Accepts NULL. */
 void nsp_trace_file_close(struct nsp_trace_file *file);
 
@@ -38,7 +42,7 @@ struct nsp_error *nsp_trace_file_read(struct nsp_trace_file *file, uint64_t offs
                                       struct nsp_chunk *chunk);
 
 /* Reads the whole file, and checks every chunk's checksum. */
-struct nsp_error *nsp_trace_file_verify(struct nsp_trace_file *file);
+struct nsp_error *nsp_trace_file_verify(struct nsp_trace_file *file, struct nsp_progress *progress);
 
 /* Consumes `cause`, and returns it saying which chunk it is about. */
 NSP_NEW_ERROR struct nsp_error *nsp_error_in_chunk(struct nsp_error *cause, uint64_t offset);

@@ -1,32 +1,45 @@
 #include "trace/timeline.h"
 
+#include <pthread.h>
+
 enum {
     BLOCK_HEAD,
     BLOCK_FRAMES,
     BLOCK_TOKENS,
     BLOCK_FUNCTIONS,
     BLOCK_VALUES,
+    BLOCK_EARLIER,
     BLOCKS
 };
 
 #define HEAD_LAST 1
+#define MOST_READ ((size_t)1024) /* Events at a time. */
 
 /* An event is one token, `base + value`. A value of `escape` or more is written as `escape`, and
  * the excess goes to the values column. */
 static const struct code {
     uint8_t base, escape;
     uint8_t function_mask; /* All ones if the event names a function. */
-    int8_t nesting;
 } codes[NSP_EVENT_KINDS] = {
-    [NSP_EVENT_LEAVE] = {0, 111, 0, -1},        [NSP_EVENT_ENTER] = {112, 111, 0xff, 1},
-    [NSP_EVENT_COUNT] = {224, 1, 0xff, 0},      [NSP_EVENT_TICK] = {226, 1, 0, 0},
-    [NSP_EVENT_TOUCH] = {228, 1, 0, 0},         [NSP_EVENT_CLOSE] = {230, 1, 0, -1},
-    [NSP_EVENT_CLOSE_UNSEEN] = {232, 1, 0, -1}, [NSP_EVENT_PAUSE] = {234, 1, 0, 0},
-    [NSP_EVENT_SUSPEND] = {236, 1, 0, -1},      [NSP_EVENT_RESUME] = {238, 1, 0xff, 1},
-    [NSP_EVENT_ELAPSE] = {240, 1, 0, 0},        [NSP_EVENT_BLOCKED] = {242, 0, 0, 0},
-    [NSP_EVENT_PREEMPTED] = {243, 0, 0, 0},     [NSP_EVENT_MIGRATE] = {244, 0, 0, 0},
-    [NSP_EVENT_ARGUMENT] = {245, 0, 0, 0},      [NSP_EVENT_RESULT] = {246, 0, 0, 0},
-    [NSP_EVENT_OVERHEAD] = {247, 0, 0, 0},      [NSP_EVENT_ERROR] = {248, 0, 0, 0},
+    [NSP_EVENT_LEAVE] = {0, 111, 0},
+    [NSP_EVENT_ENTER] = {112, 111, 0xff},
+    [NSP_EVENT_COUNT] = {224, 1, 0xff},
+    [NSP_EVENT_TICK] = {226, 1, 0},
+    [NSP_EVENT_TOUCH] = {228, 1, 0},
+    [NSP_EVENT_CLOSE] = {230, 1, 0},
+    [NSP_EVENT_CLOSE_UNSEEN] = {232, 1, 0},
+    [NSP_EVENT_PAUSE] = {234, 1, 0},
+    [NSP_EVENT_SUSPEND] = {236, 1, 0},
+    [NSP_EVENT_RESUME] = {238, 1, 0xff},
+    [NSP_EVENT_ELAPSE] = {240, 1, 0},
+    [NSP_EVENT_BLOCKED] = {242, 0, 0},
+    [NSP_EVENT_PREEMPTED] = {243, 0, 0},
+    [NSP_EVENT_MIGRATE] = {244, 0, 0},
+    [NSP_EVENT_ARGUMENT] = {245, 0, 0},
+    [NSP_EVENT_RESULT] = {246, 0, 0},
+    [NSP_EVENT_OVERHEAD] = {247, 0, 0},
+    [NSP_EVENT_ERROR] = {248, 0, 0},
+    [NSP_EVENT_RESUMED_OVERHEAD] = {249, 0, 0},
 };
 
 /* Hooks with a meaning that later versions define, and that this one reads as TICK and TOUCH. */
@@ -44,6 +57,8 @@ void nsp_timeline_add_frame(struct nsp_timeline_encoder *encoder, struct nsp_tim
     nsp_put_uleb(&encoder->frames, frame.function);
     nsp_put_cost(&encoder->frames, frame.cost);
     nsp_put_uleb(&encoder->frames, frame.paused);
+    nsp_put_uleb(&encoder->earlier, frame.earlier_net);
+    nsp_put_uleb(&encoder->earlier, frame.earlier_overhead);
 }
 
 void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct nsp_event *events,
@@ -72,37 +87,41 @@ void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct 
 
 size_t nsp_timeline_size(const struct nsp_timeline_encoder *encoder)
 {
-    return encoder->frames.count + encoder->tokens.count + encoder->functions.count +
-           encoder->values.count;
+    return encoder->frames.count + encoder->earlier.count + encoder->tokens.count +
+           encoder->functions.count + encoder->values.count;
 }
 
-void nsp_timeline_write(struct nsp_timeline_encoder *encoder, const struct nsp_timeline_head *head,
-                        struct nsp_writer *writer)
+size_t nsp_timeline_finish(struct nsp_timeline_encoder *encoder,
+                           const struct nsp_timeline_head *head,
+                           struct nsp_block blocks[NSP_MAX_BLOCKS])
 {
-    NSP_AUTO_VECTOR struct nsp_bytes bytes = {0};
     uint64_t numbers[] = {head->track, head->pid,   head->tid,     head->last ? HEAD_LAST : 0,
                           head->step,  head->depth, encoder->width};
-    NSP_RESERVE(&bytes, sizeof numbers);
+    encoder->head.count = 0;
     for (size_t i = 0; i < NSP_LENGTH(numbers); i++)
-        nsp_put_uleb(&bytes, numbers[i]);
-    nsp_put_string(&bytes, head->name);
+        nsp_put_uleb(&encoder->head, numbers[i]);
+    nsp_put_string(&encoder->head, head->name);
 
-    struct nsp_block blocks[BLOCKS] = {
-        [BLOCK_HEAD] = {&bytes, NSP_PACK_REPEATS},
-        [BLOCK_FRAMES] = {&encoder->frames, NSP_PACK_REPEATS},
-        [BLOCK_TOKENS] = {&encoder->tokens, NSP_PACK_NOISE},
-        [BLOCK_FUNCTIONS] = {&encoder->functions, NSP_PACK_REPEATS},
-        [BLOCK_VALUES] = {&encoder->values, NSP_PACK_NOISE},
-    };
-    struct nsp_chunk_entry entry = {NSP_CHUNK_TIMELINE, head->track, head->step, 0};
-    nsp_writer_put(writer, entry, blocks, BLOCKS, NSP_NO_LIMIT);
-    encoder->frames.count = encoder->tokens.count = 0;
+    blocks[BLOCK_HEAD] = (struct nsp_block){&encoder->head, NSP_PACK_REPEATS};
+    blocks[BLOCK_FRAMES] = (struct nsp_block){&encoder->frames, NSP_PACK_REPEATS};
+    blocks[BLOCK_TOKENS] = (struct nsp_block){&encoder->tokens, NSP_PACK_NOISE};
+    blocks[BLOCK_FUNCTIONS] = (struct nsp_block){&encoder->functions, NSP_PACK_REPEATS};
+    blocks[BLOCK_VALUES] = (struct nsp_block){&encoder->values, NSP_PACK_NOISE};
+    blocks[BLOCK_EARLIER] = (struct nsp_block){&encoder->earlier, NSP_PACK_REPEATS};
+    return BLOCKS;
+}
+
+void nsp_timeline_encoder_clear(struct nsp_timeline_encoder *encoder)
+{
+    encoder->frames.count = encoder->earlier.count = encoder->tokens.count = 0;
     encoder->functions.count = encoder->values.count = 0;
 }
 
 void nsp_timeline_encoder_deinit(struct nsp_timeline_encoder *encoder)
 {
+    NSP_RELEASE(&encoder->head);
     NSP_RELEASE(&encoder->frames);
+    NSP_RELEASE(&encoder->earlier);
     NSP_RELEASE(&encoder->tokens);
     NSP_RELEASE(&encoder->functions);
     NSP_RELEASE(&encoder->values);
@@ -122,7 +141,7 @@ static size_t decode_head(struct nsp_reader block, struct nsp_timeline_head *hea
     return block.failed || width > sizeof(uint32_t) ? 0 : width;
 }
 
-static bool decode_frames(struct nsp_reader block, size_t function_count,
+static bool decode_frames(struct nsp_reader block, struct nsp_reader earlier, size_t function_count,
                           struct nsp_timeline *timeline)
 {
     timeline->frames.count = 0;
@@ -130,10 +149,13 @@ static bool decode_frames(struct nsp_reader block, size_t function_count,
         uint64_t function = nsp_read_uleb(&block);
         struct nsp_cost cost = nsp_read_cost(&block);
         uint64_t paused = nsp_read_uleb(&block);
+        uint64_t net = nsp_read_uleb(&earlier);
+        uint64_t overhead = nsp_read_uleb(&earlier);
         if (block.failed || function >= function_count ||
             timeline->frames.count >= NSP_MIN(timeline->head.depth, NSP_MAX_CHUNK_EVENTS))
             return false;
-        NSP_PUSH(&timeline->frames, (struct nsp_timeline_frame){(uint32_t)function, cost, paused});
+        NSP_PUSH(&timeline->frames,
+                 (struct nsp_timeline_frame){(uint32_t)function, cost, paused, net, overhead});
     }
     return true;
 }
@@ -149,62 +171,108 @@ static struct nsp_event decode_extension(uint8_t token, struct nsp_reader *value
     return event;
 }
 
-static bool decode_events(const struct nsp_chunk *chunk, size_t width, size_t function_count,
-                          struct nsp_timeline *timeline)
-{
-    struct nsp_reader tokens = chunk->blocks[BLOCK_TOKENS];
-    struct nsp_reader functions = chunk->blocks[BLOCK_FUNCTIONS];
-    struct nsp_reader values = chunk->blocks[BLOCK_VALUES];
-    if (tokens.size > NSP_MAX_CHUNK_EVENTS)
-        return false;
-    uint8_t kinds[UINT8_MAX + 1];
-    memset(kinds, NSP_EVENT_KINDS, sizeof kinds);
-    for (int kind = 0; kind < NSP_EVENT_KINDS; kind++)
-        memset(kinds + codes[kind].base, kind, codes[kind].escape + 1U);
+/* What each token says, so that decoding need not branch on the kind. */
+static struct meaning {
+    uint8_t kind, value;
+    int8_t names_function; /* All ones if it does. */
+    int8_t nesting;
+    bool has_more; /* In the values column. */
+    uint8_t padding[3];
+} meanings[UINT8_MAX + 1];
 
-    timeline->events.count = 0;
-    NSP_RESERVE(&timeline->events, tokens.size);
-    int64_t known_frames = (int64_t)timeline->frames.count;
-    for (size_t i = 0; i < tokens.size; i++) {
-        uint8_t token = tokens.data[i];
-        struct nsp_event event = {.kind = kinds[token]};
-        if (NSP_UNLIKELY(event.kind == NSP_EVENT_KINDS)) {
-            timeline->events.items[i] = decode_extension(token, &values);
-            continue;
-        }
-        const struct code *code = &codes[event.kind];
-        event.value = (uint64_t)(token - code->base);
-        if (NSP_UNLIKELY(event.value == code->escape))
-            event.value += nsp_read_uleb(&values);
-        if (code->function_mask) {
-            const uint8_t *bytes = nsp_read_bytes(&functions, width);
-            for (size_t at = 0; bytes && at < width; at++)
-                event.function |= (uint32_t)bytes[at] << 8 * at;
-            if (event.function >= function_count)
-                return false;
-        }
-        known_frames += code->nesting;
-        if (known_frames < 0)
-            return false;
-        timeline->events.items[i] = event;
-    }
-    timeline->events.count = tokens.size;
-    return !functions.failed && !values.failed;
+static void fill_meanings(void)
+{
+    for (size_t token = 0; token <= UINT8_MAX; token++)
+        meanings[token] = (struct meaning){.kind = NSP_EVENT_KINDS, .has_more = true};
+    for (uint32_t kind = 0; kind < NSP_EVENT_KINDS; kind++)
+        for (unsigned value = 0; value <= codes[kind].escape; value++)
+            meanings[codes[kind].base + value] = (struct meaning){
+                .kind = (uint8_t)kind,
+                .value = (uint8_t)value,
+                .names_function = (int8_t)codes[kind].function_mask,
+                .nesting = (int8_t)nsp_event_nesting((struct nsp_event){.kind = kind}),
+                .has_more = value == codes[kind].escape};
 }
 
-struct nsp_error *nsp_timeline_decode(const struct nsp_chunk *chunk, size_t function_count,
-                                      struct nsp_timeline *timeline)
+static struct nsp_reader copy_column(struct nsp_bytes *columns, const void *data, size_t size)
 {
-    size_t width = decode_head(chunk->blocks[BLOCK_HEAD], &timeline->head);
-    if (!width || !decode_frames(chunk->blocks[BLOCK_FRAMES], function_count, timeline))
+    nsp_put_bytes(columns, data, size);
+    return nsp_reader_over(columns->items + columns->count - size, size);
+}
+
+struct nsp_error *nsp_timeline_open(struct nsp_timeline *timeline, const struct nsp_chunk *chunk,
+                                    size_t function_count)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_meanings);
+    const struct nsp_reader *blocks = chunk->blocks;
+    struct nsp_timeline_head head;
+    timeline->tokens = (struct nsp_reader){0};
+    timeline->width = decode_head(blocks[BLOCK_HEAD], &head);
+    timeline->head = (struct nsp_timeline_head){.name = "", .depth = head.depth};
+    if (!timeline->width || blocks[BLOCK_TOKENS].size > NSP_MAX_CHUNK_EVENTS ||
+        !decode_frames(blocks[BLOCK_FRAMES], blocks[BLOCK_EARLIER], function_count, timeline))
         return nsp_error_create("its thread or open calls are invalid");
-    if (!decode_events(chunk, width, function_count, timeline))
-        return nsp_error_create("its events are invalid");
+
+    /* A function is read for every event before the column's end is checked, so it has padding. */
+    struct nsp_bytes *columns = &timeline->columns;
+    size_t name_size = strlen(head.name) + 1;
+    size_t padding = NSP_MIN(blocks[BLOCK_TOKENS].size + 1, MOST_READ + 1) * sizeof(uint32_t);
+    columns->count = 0;
+    NSP_RESERVE(columns, name_size + blocks[BLOCK_TOKENS].size + blocks[BLOCK_VALUES].size +
+                             blocks[BLOCK_FUNCTIONS].size + padding);
+    head.name = (const char *)copy_column(columns, head.name, name_size).data;
+    timeline->tokens = copy_column(columns, blocks[BLOCK_TOKENS].data, blocks[BLOCK_TOKENS].size);
+    timeline->values = copy_column(columns, blocks[BLOCK_VALUES].data, blocks[BLOCK_VALUES].size);
+    timeline->functions =
+        copy_column(columns, blocks[BLOCK_FUNCTIONS].data, blocks[BLOCK_FUNCTIONS].size);
+    memset(columns->items + columns->count, 0, padding);
+    timeline->head = head;
+    timeline->depth = head.depth;
+    timeline->function_count = function_count;
+    timeline->invalid = false;
     return NULL;
+}
+
+size_t nsp_timeline_read(struct nsp_timeline *timeline, struct nsp_event *events, size_t most)
+{
+    size_t count = NSP_MIN(NSP_MIN(most, MOST_READ), nsp_reader_left(&timeline->tokens));
+    if (!count || timeline->invalid)
+        return 0;
+    const uint8_t *tokens = nsp_read_bytes(&timeline->tokens, count);
+    const uint8_t *first = timeline->functions.data + timeline->functions.offset, *next = first;
+    const uint32_t width = (uint32_t)timeline->width, mask = UINT32_MAX >> (32 - 8 * width);
+    uint64_t unlisted = timeline->head.depth - timeline->frames.count;
+    int64_t listed = (int64_t)(timeline->depth - unlisted), signs = 0;
+    uint32_t highest = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct meaning *meaning = &meanings[tokens[i]];
+        uint32_t function = 0, named = (uint32_t)(int32_t)meaning->names_function;
+        memcpy(&function, next, sizeof function);
+        function &= mask & named;
+        next += width & named;
+        highest = NSP_MAX(highest, function);
+        listed += meaning->nesting;
+        signs |= listed;
+        events[i] = (struct nsp_event){meaning->value, function, meaning->kind};
+        if (NSP_LIKELY(!meaning->has_more))
+            continue;
+        if (meaning->kind == NSP_EVENT_KINDS)
+            events[i] = decode_extension(tokens[i], &timeline->values);
+        else
+            events[i].value += nsp_read_uleb(&timeline->values);
+    }
+    nsp_read_bytes(&timeline->functions, (size_t)(next - first));
+    timeline->invalid = signs < 0 || (next > first && highest >= timeline->function_count) ||
+                        timeline->functions.failed || timeline->values.failed;
+    if (timeline->invalid)
+        return 0;
+    timeline->depth = (uint64_t)listed + unlisted;
+    return count;
 }
 
 void nsp_timeline_deinit(struct nsp_timeline *timeline)
 {
     NSP_RELEASE(&timeline->frames);
-    NSP_RELEASE(&timeline->events);
+    NSP_RELEASE(&timeline->columns);
 }

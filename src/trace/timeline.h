@@ -4,7 +4,7 @@
 #include "trace/cost.h"
 #include "trace/event.h"
 #include "trace/file.h"
-#include "trace/writer.h"
+#include "trace/packing.h"
 
 #define NSP_MAX_CHUNK_EVENTS (1U << 20)
 
@@ -24,11 +24,12 @@ struct nsp_timeline_frame {
     uint32_t function;
     struct nsp_cost cost;
     uint64_t paused;
+    uint64_t earlier_net, earlier_overhead; /* Steps that it ran before it was resumed. */
 };
 
 /* A zeroed one is empty. */
 struct nsp_timeline_encoder {
-    struct nsp_bytes frames, tokens, functions, values;
+    struct nsp_bytes head, frames, earlier, tokens, functions, values;
     unsigned width; /* Bytes in a function number. Set it while the encoder is empty. */
 };
 
@@ -44,22 +45,35 @@ void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct 
 /* The bytes added so far. */
 size_t nsp_timeline_size(const struct nsp_timeline_encoder *encoder);
 
-/* Writes a chunk and empties the encoder, which keeps its memory. */
-void nsp_timeline_write(struct nsp_timeline_encoder *encoder, const struct nsp_timeline_head *head,
-                        struct nsp_writer *writer);
+/* Sets the chunk's blocks, which borrow from the encoder until it is next used, and returns how
+ * many there are. */
+size_t nsp_timeline_finish(struct nsp_timeline_encoder *encoder,
+                           const struct nsp_timeline_head *head,
+                           struct nsp_block blocks[NSP_MAX_BLOCKS]);
+
+/* It keeps its memory. */
+void nsp_timeline_encoder_clear(struct nsp_timeline_encoder *encoder);
 
 void nsp_timeline_encoder_deinit(struct nsp_timeline_encoder *encoder);
 
-/* A decoded chunk. Start with a zeroed one, and reuse it. */
+/* A chunk that is being decoded. Start with a zeroed one, and reuse it. */
 struct nsp_timeline {
     struct nsp_timeline_head head;
     struct NSP_VECTOR(struct nsp_timeline_frame) frames;
-    struct NSP_VECTOR(struct nsp_event) events;
+    uint64_t depth; /* After the events read so far. */
+    bool invalid;   /* Reading has stopped at events that make no sense. */
+
+    struct nsp_bytes columns;
+    struct nsp_reader tokens, functions, values;
+    size_t width, function_count;
 };
 
-/* On success, the events nest and every function is below `function_count`. The head's name is
- * borrowed from the chunk. */
-struct nsp_error *nsp_timeline_decode(const struct nsp_chunk *chunk, size_t function_count,
-                                      struct nsp_timeline *timeline);
+/* Decodes the head and the frames, and copies the rest. */
+struct nsp_error *nsp_timeline_open(struct nsp_timeline *timeline, const struct nsp_chunk *chunk,
+                                    size_t function_count);
+
+/* Returns how many events it has read, of at most `most`; 0 at the end. They nest, and their
+ * functions are below `function_count`. */
+size_t nsp_timeline_read(struct nsp_timeline *timeline, struct nsp_event *events, size_t most);
 
 void nsp_timeline_deinit(struct nsp_timeline *timeline);

@@ -5,15 +5,11 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#define ZSTD_STATIC_LINKING_ONLY /* For the number of ZSTD_c_literalCompressionMode. */
-#include <zstd.h>
-
 #include "trace/output.h"
 
 #define FLUSH_SIZE (128U << 10)
 #define INDEX_CHUNK_SIZE (64U << 10)
-#define MIN_PACKED_SIZE 128 /* Smaller blocks do not repay zstd's setup. */
-#define ENDING_SIZE 160     /* Framing of the last index, the directory and the end. */
+#define ENDING_SIZE 160 /* Framing of the last index, the directory and the end. */
 
 /* Entries as they are stored, each offset relative to the one before. */
 struct listing {
@@ -28,9 +24,8 @@ struct nsp_writer {
     uint64_t written;
     uint64_t size_rlimit;
     struct nsp_bytes buffer; /* What follows the written bytes. */
-    struct nsp_bytes packed;
     struct listing index, directory;
-    ZSTD_CCtx *packers[NSP_PACKINGS];
+    struct nsp_packer packer;
     struct nsp_error *failure;
 };
 
@@ -81,42 +76,6 @@ void nsp_writer_flush(struct nsp_writer *writer)
     writer->buffer.count = 0;
 }
 
-static ZSTD_CCtx *create_packer(enum nsp_packing packing)
-{
-    ZSTD_CCtx *packer = ZSTD_createCCtx();
-    if (!packer)
-        nsp_out_of_memory();
-    /* A parameter that this zstd refuses costs only speed or size. */
-    ZSTD_CCtx_setParameter(packer, ZSTD_c_compressionLevel, 1);
-    if (packing == NSP_PACK_NOISE) {
-        /* The fast strategy strides by the target length, so it hardly searches at all. */
-        ZSTD_CCtx_setParameter(packer, ZSTD_c_targetLength, ZSTD_TARGETLENGTH_MAX);
-        ZSTD_CCtx_setParameter(packer, ZSTD_c_hashLog, ZSTD_HASHLOG_MIN);
-        ZSTD_CCtx_setParameter(packer, ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
-    }
-    return packer;
-}
-
-static void put_block(struct nsp_writer *writer, const struct nsp_block *block)
-{
-    const uint8_t *stored = block->bytes->items;
-    size_t size = block->bytes->count, stored_size = size;
-    if (size >= MIN_PACKED_SIZE) {
-        if (!writer->packers[block->packing])
-            writer->packers[block->packing] = create_packer(block->packing);
-        NSP_RESERVE(&writer->packed, ZSTD_compressBound(size));
-        size_t result = ZSTD_compress2(writer->packers[block->packing], writer->packed.items,
-                                       writer->packed.capacity, stored, size);
-        if (!ZSTD_isError(result) && result < size) {
-            stored = writer->packed.items;
-            stored_size = result;
-        }
-    }
-    nsp_put_uleb(&writer->buffer, size);
-    nsp_put_uleb(&writer->buffer, stored_size);
-    nsp_put_bytes(&writer->buffer, stored, stored_size);
-}
-
 /* Buffers a chunk and returns its offset, or 0 if it does not fit. */
 static uint64_t put_chunk(struct nsp_writer *writer, uint32_t type, const struct nsp_block *blocks,
                           size_t count, uint64_t limit)
@@ -125,10 +84,9 @@ static uint64_t put_chunk(struct nsp_writer *writer, uint32_t type, const struct
     size_t start = buffer->count, unpacked = 0;
     NSP_RESERVE(buffer, NSP_CHUNK_HEADER_SIZE);
     buffer->count += NSP_CHUNK_HEADER_SIZE;
-    for (size_t i = 0; i < count; i++) {
-        put_block(writer, &blocks[i]);
+    nsp_pack_blocks(&writer->packer, blocks, count, buffer);
+    for (size_t i = 0; i < count; i++)
         unpacked += blocks[i].bytes->count;
-    }
     size_t size = buffer->count - start - NSP_CHUNK_HEADER_SIZE;
     if (NSP_MAX(size, unpacked) > NSP_MAX_CHUNK_SIZE || nsp_writer_size(writer) > limit) {
         buffer->count = start;
@@ -216,10 +174,8 @@ struct nsp_error *nsp_writer_finish(struct nsp_writer *writer, uint64_t *size)
 
     struct nsp_error *failure = writer->failure;
     *size = writer->written;
-    for (size_t i = 0; i < NSP_PACKINGS; i++)
-        ZSTD_freeCCtx(writer->packers[i]);
+    nsp_packer_deinit(&writer->packer);
     NSP_RELEASE(&writer->buffer);
-    NSP_RELEASE(&writer->packed);
     NSP_RELEASE(&writer->index.bytes);
     NSP_RELEASE(&writer->directory.bytes);
     free(writer->path);

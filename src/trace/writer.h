@@ -4,24 +4,11 @@
 
 #include <stdbool.h>
 
-#include "base/bytes.h"
-#include "base/error.h"
-#include "trace/format.h"
+#include "trace/packing.h"
 
 #define NSP_NO_LIMIT UINT64_MAX
 
 struct nsp_writer;
-
-enum nsp_packing {
-    NSP_PACK_REPEATS, /* For data with repeated sequences. */
-    NSP_PACK_NOISE,   /* For bytes that are skewed but hardly repeat: entropy coding alone. */
-    NSP_PACKINGS
-};
-
-struct nsp_block {
-    const struct nsp_bytes *bytes;
-    enum nsp_packing packing;
-};
 
 /* Opens `path` as nsp_output_open does. */
 struct nsp_error *nsp_writer_create(const char *path, struct nsp_writer **out);

@@ -60,7 +60,7 @@ void feed_threads(struct nsp_recording *recording, const struct event_list *thre
 struct nsp_summary *open_summary(void)
 {
     struct nsp_summary *summary = NULL;
-    assert_ok(nsp_summary_open(TRACE_PATH, &summary));
+    assert_ok(nsp_summary_open(TRACE_PATH, NULL, &summary));
     return summary;
 }
 

@@ -71,6 +71,8 @@ static void check_exactly(struct run *run)
     for (size_t i = 0; i < run->count; i++) {
         assert_int_equal(run->summary->threads.items[i].tid, i);
         assert_int_equal(run->summary->threads.items[i].events, run->threads[i].count);
+        if (run->summary->state != NSP_TRACE_COMPLETE)
+            continue; /* Only a scan finds the tree of one thread then. */
         struct model *model = model_create(TIMED + COUNTED, &run->threads[i], 1);
         NSP_AUTO_VECTOR struct nsp_tree tree = load_tree(run->summary, i, NSP_TIMES_CORRECTED);
         model_check_paths(model, run->summary, &tree, NSP_TIMES_CORRECTED);

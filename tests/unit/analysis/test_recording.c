@@ -113,7 +113,7 @@ static size_t check_recursion_chunks(void)
         assert_ok(nsp_trace_file_read(file, at, NSP_ANY_CHUNK, &chunk));
         if (chunk.type != NSP_CHUNK_TIMELINE)
             continue;
-        assert_ok(nsp_timeline_decode(&chunk, 2, &timeline));
+        assert_ok(nsp_timeline_open(&timeline, &chunk, 2));
         uint64_t depth = timeline.head.depth, entered = timeline.head.step;
         NSP_EACH (frame, &timeline.frames) {
             entered -= frame->cost.steps;

@@ -70,7 +70,7 @@ static void every_truncation_opens_or_says_why(void **state)
     for (size_t size = 1; size < bytes.count; size++) {
         write_whole(TRACE_PATH, bytes.items, size);
         struct nsp_summary *summary = NULL;
-        struct nsp_error *err = nsp_summary_open(TRACE_PATH, &summary);
+        struct nsp_error *err = nsp_summary_open(TRACE_PATH, NULL, &summary);
         if (err) {
             assert_false(opened);
             assert_error_says(err, "cut off");
@@ -98,7 +98,7 @@ static void every_damaged_byte_is_noticed(void **state)
         write_whole(TRACE_PATH, bytes.items, bytes.count);
         bytes.items[at] ^= flip;
         struct nsp_summary *summary = NULL;
-        struct nsp_error *err = nsp_summary_open(TRACE_PATH, &summary);
+        struct nsp_error *err = nsp_summary_open(TRACE_PATH, NULL, &summary);
         if (err) {
             assert_error_says(err, TRACE_PATH);
             continue;
@@ -194,7 +194,7 @@ static void wrong_contents_under_right_checksums_are_survived(void **state)
         uint64_t size = rewrite(seed, 100 + seed);
         assert_int_equal(truncate(TRACE_PATH, (off_t)(size - seed % 2)), 0);
         struct nsp_summary *summary = NULL;
-        struct nsp_error *err = nsp_summary_open(TRACE_PATH, &summary);
+        struct nsp_error *err = nsp_summary_open(TRACE_PATH, NULL, &summary);
         if (err) {
             assert_error_says(err, "corrupt");
             continue;

@@ -1,4 +1,4 @@
-#include "cli/json.h"
+#include "text/json.h"
 
 #include <math.h>
 
@@ -9,11 +9,11 @@ static void assert_reads_back(const char *text, const char *expected)
 {
     NSP_AUTO_FREE char *out = NULL;
     size_t size;
-    struct nsp_json json = {.stream = open_memstream(&out, &size)};
+    struct nsp_json json = {.output.stream = open_memstream(&out, &size)};
     nsp_json_begin_object(&json, NULL);
     nsp_json_string(&json, "text", text);
     nsp_json_end_object(&json);
-    fclose(json.stream);
+    fclose(json.output.stream);
     json_t *root = parse_json((struct outcome){.out = out, .err = ""});
     const char *read = string_at(root, "text");
     if (expected)
@@ -52,7 +52,7 @@ static void rows_get_a_line_each(void **state)
     (void)state;
     NSP_AUTO_FREE char *out = NULL;
     size_t size;
-    struct nsp_json json = {.stream = open_memstream(&out, &size)};
+    struct nsp_json json = {.output.stream = open_memstream(&out, &size)};
     nsp_json_begin_object(&json, NULL);
     nsp_json_begin_array(&json, "none");
     nsp_json_end_array(&json);
@@ -66,7 +66,7 @@ static void rows_get_a_line_each(void **state)
     nsp_json_integer(&json, NULL, UINT64_MAX);
     nsp_json_end_array(&json);
     nsp_json_end_object(&json);
-    fclose(json.stream);
+    fclose(json.output.stream);
     assert_string_equal(out, "{\n"
                              "  \"none\": [],\n"
                              "  \"rows\": [\n"

@@ -26,7 +26,7 @@ static void json_nodes_are_flat_with_parents(void **state)
         {"app::parse", 0, 1, 2000000, 2000000},
     };
     write_sample();
-    json_t *tree = parse_json(RUN(tree, "--json", "--depth", "1", "--min-percent", "50"));
+    json_t *tree = parse_json(RUN(tree, "--json", "--min-percent", "50"));
     json_t *nodes = json_object_get(tree, "nodes");
     assert_int_equal(json_array_size(nodes), NSP_LENGTH(expected));
     for (size_t i = 0; i < NSP_LENGTH(expected); i++) {
@@ -82,7 +82,7 @@ static void depth_limits_the_levels(void **state)
     const char *out = RUN(tree, "--depth", "2").out;
     assert_lacks(out, "tiny");
     assert_says(out, "`-app::parse");
-    assert_says(out, "Hid 2 paths below --depth 2");
+    assert_says(out, "Filtered by --depth 2");
 }
 
 static void large_tree_hides_small_paths_unless_all(void **state)
@@ -180,7 +180,7 @@ static void one_thread_shows_its_own_calls(void **state)
     const char *out = RUN(tree, "--thread", "102").out;
     NSP_AUTO_FREE char *text = drawing(out);
     assert_string_equal(text, "first\n`-read\nsecond\n`-write\n");
-    assert_says(out, "4 calls of thread 102");
+    assert_says(out, "4 calls in 2 threads");
     json_t *nodes = json_object_get(parse_json(RUN(tree, "--thread", "103", "--json")), "nodes");
     assert_int_equal(json_array_size(nodes), 2);
     assert_int_equal(integer_at(json_array_get(nodes, 0), "total_ns"), 2000);

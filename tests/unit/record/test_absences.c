@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "analysis/hook_costs.h"
+#include "events/hook_costs.h"
 #include "record/absences.h"
 
 #define EVENT(kind, value) ((struct nsp_event){value, 0, NSP_EVENT_##kind})

@@ -123,7 +123,7 @@ static void finish(struct bench *bench)
     nsp_nester_finish(&bench->stream.nester, 0, 0);
     nsp_track_end(bench->stream.nester.track, NULL);
     assert_ok(nsp_recording_finish(bench->session.recording, 0, &totals));
-    assert_ok(nsp_summary_open(bench->path, &bench->summary));
+    assert_ok(nsp_summary_open(bench->path, NULL, &bench->summary));
     assert_ok(nsp_summary_tree(bench->summary, NSP_ALL_THREADS, NSP_TIMES_RAW, &bench->tree));
 }
 

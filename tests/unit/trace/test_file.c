@@ -42,7 +42,7 @@ static void chunks_are_found_through_the_indexes(void **state)
 
     struct nsp_trace_file *file = NULL;
     assert_ok(nsp_trace_file_open(PATH, &file));
-    assert_ok(nsp_trace_file_verify(file));
+    assert_ok(nsp_trace_file_verify(file, NULL));
     NSP_AUTO_VECTOR struct nsp_chunk_entries directory = {0};
     NSP_AUTO_VECTOR struct nsp_chunk_entries entries = {0};
     uint64_t offset = nsp_trace_file_find_directory(file);

@@ -2,8 +2,21 @@
 
 #include "random_events.h"
 #include "scratch.h"
+#include "trace/writer.h"
 
 #define PATH "trace"
+
+static struct nsp_error *decode_chunk(const struct nsp_chunk *chunk, size_t function_count,
+                                      struct nsp_timeline *timeline, struct event_list *events)
+{
+    NSP_TRY(nsp_timeline_open(timeline, chunk, function_count));
+    events->count = 0;
+    for (size_t count = 1; count; events->count += count) {
+        NSP_RESERVE(events, 700);
+        count = nsp_timeline_read(timeline, events->items + events->count, 700);
+    }
+    return timeline->invalid ? nsp_error_create("invalid") : NULL;
+}
 
 static void round_trip(uint64_t seed, uint32_t function_count)
 {
@@ -16,7 +29,7 @@ static void round_trip(uint64_t seed, uint32_t function_count)
     }
     struct nsp_timeline_head head = {seed, 20, 21, "worker", seed & 1, UINT64_C(1) << 40, 9};
     struct nsp_timeline_encoder encoder = {.width = nsp_timeline_width(function_count)};
-    nsp_timeline_add_frame(&encoder, (struct nsp_timeline_frame){1, {300, 4, 5}, 6});
+    nsp_timeline_add_frame(&encoder, (struct nsp_timeline_frame){1, {300, 4, 5}, 6, 7, 8});
     for (size_t done = 0, count = 0; done < events.count; done += count) {
         count = test_random(&source.seed) % 600;
         count = NSP_MIN(count, events.count - done);
@@ -25,7 +38,11 @@ static void round_trip(uint64_t seed, uint32_t function_count)
     struct nsp_writer *writer = NULL;
     uint64_t size = 0;
     assert_ok(nsp_writer_create(PATH, &writer));
-    nsp_timeline_write(&encoder, &head, writer);
+    struct nsp_block blocks[NSP_MAX_BLOCKS];
+    size_t block_count = nsp_timeline_finish(&encoder, &head, blocks);
+    nsp_writer_put(writer, (struct nsp_chunk_entry){.type = NSP_CHUNK_TIMELINE}, blocks,
+                   block_count, NSP_NO_LIMIT);
+    nsp_timeline_encoder_clear(&encoder);
     assert_ok(nsp_writer_finish(writer, &size));
     assert_int_equal(nsp_timeline_size(&encoder), 0);
     nsp_timeline_encoder_deinit(&encoder);
@@ -35,15 +52,18 @@ static void round_trip(uint64_t seed, uint32_t function_count)
     NSP_CLEANUP(nsp_timeline_deinit) struct nsp_timeline read = {0};
     assert_ok(nsp_trace_file_open(PATH, &file));
     assert_ok(nsp_trace_file_read(file, NSP_TRACE_HEADER_SIZE, NSP_CHUNK_TIMELINE, &chunk));
-    assert_ok(nsp_timeline_decode(&chunk, function_count, &read));
+    NSP_AUTO_VECTOR struct event_list decoded = {0};
+    assert_ok(decode_chunk(&chunk, function_count, &read, &decoded));
     assert_true(read.head.track == seed && read.head.pid == 20 && read.head.tid == 21);
     assert_true(read.head.last == head.last && read.head.step == head.step);
     assert_true(read.head.depth == 9);
     assert_string_equal(read.head.name, "worker");
     assert_int_equal(read.frames.count, 1);
     assert_true(read.frames.items[0].cost.steps == 300 && read.frames.items[0].paused == 6);
-    assert_int_equal(read.events.count, events.count);
-    assert_memory_equal(read.events.items, events.items, events.count * sizeof *events.items);
+    assert_true(read.frames.items[0].earlier_net == 7 &&
+                read.frames.items[0].earlier_overhead == 8);
+    assert_int_equal(decoded.count, events.count);
+    assert_memory_equal(decoded.items, events.items, events.count * sizeof *events.items);
     nsp_trace_file_close(file);
 }
 
@@ -57,39 +77,41 @@ static void events_round_trip_at_every_width(void **state)
 
 /* No frames are listed, function numbers take one byte, and there are ten functions. */
 static struct nsp_error *decode(const char *tokens, const char *functions, const char *values,
-                                struct nsp_timeline *timeline)
+                                struct event_list *events)
 {
+    NSP_CLEANUP(nsp_timeline_deinit) struct nsp_timeline timeline = {0};
     static const char head[] = "\0\1\1\0\0\0\1name";
     struct nsp_chunk chunk = {.blocks = {nsp_reader_over(head, sizeof head),
                                          {0},
                                          nsp_reader_over(tokens, strlen(tokens)),
                                          nsp_reader_over(functions, strlen(functions)),
                                          nsp_reader_over(values, strlen(values))}};
-    return nsp_timeline_decode(&chunk, 10, timeline);
+    return decode_chunk(&chunk, 10, &timeline, events);
 }
 
 static void extensions_keep_their_time(void **state)
 {
     (void)state;
-    NSP_CLEANUP(nsp_timeline_deinit) struct nsp_timeline timeline = {0};
-    assert_ok(decode("\xfe\xff\xe3", "", "\x30\2ab\1c\4", &timeline));
+    NSP_AUTO_VECTOR struct event_list events = {0};
+    assert_ok(decode("\xfe\xff\xe3", "", "\x30\2ab\1c\4", &events));
     struct nsp_event wanted[] = {
         {0x30, 0, NSP_EVENT_TICK}, {0, 0, NSP_EVENT_TOUCH}, {5, 0, NSP_EVENT_TICK}};
-    assert_int_equal(timeline.events.count, NSP_LENGTH(wanted));
-    assert_memory_equal(timeline.events.items, wanted, sizeof wanted);
+    assert_int_equal(events.count, NSP_LENGTH(wanted));
+    assert_memory_equal(events.items, wanted, sizeof wanted);
 }
 
 static void invalid_events_are_refused(void **state)
 {
     (void)state;
+    NSP_AUTO_VECTOR struct event_list events = {0};
+    assert_ok(decode("\x71\1", "\x09", "", &events));
+    assert_error_says(decode("\x71\1\1", "\x09", "", &events), "invalid"); /* Closes too much. */
+    assert_error_says(decode("\x71\1", "\x0a", "", &events), "invalid");   /* No such function. */
+    assert_error_says(decode("\x71\1", "", "", &events), "invalid");
+    assert_error_says(decode("\x71\x6f", "\x09", "", &events), "invalid"); /* No excess. */
+    assert_error_says(decode("\xfd", "", "\1x", &events), "invalid");      /* Reserved. */
     NSP_CLEANUP(nsp_timeline_deinit) struct nsp_timeline timeline = {0};
-    assert_ok(decode("\x71\1", "\x09", "", &timeline));
-    assert_error_says(decode("\x71\1\1", "\x09", "", &timeline), "invalid"); /* Closes too much. */
-    assert_error_says(decode("\x71\1", "\x0a", "", &timeline), "invalid");   /* No such function. */
-    assert_error_says(decode("\x71\1", "", "", &timeline), "invalid");
-    assert_error_says(decode("\x71\x6f", "\x09", "", &timeline), "invalid"); /* No excess. */
-    assert_error_says(decode("\xf9", "", "\1x", &timeline), "invalid");      /* Reserved. */
-    assert_error_says(nsp_timeline_decode(&(struct nsp_chunk){0}, 10, &timeline), "invalid");
+    assert_error_says(nsp_timeline_open(&timeline, &(struct nsp_chunk){0}, 10), "invalid");
 }
 
 int main(void)

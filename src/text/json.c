@@ -1,4 +1,4 @@
-#include "cli/json.h"
+#include "text/json.h"
 
 #include <math.h>
 
@@ -8,12 +8,12 @@ enum {
     DEEPEST_LINE = 2
 };
 
-static void put(const struct nsp_json *json, const char *text)
+static inline void put(struct nsp_json *json, const char *text)
 {
-    fputs_unlocked(text, json->stream);
+    nsp_output_text(&json->output, text);
 }
 
-static void new_line(const struct nsp_json *json)
+static void new_line(struct nsp_json *json)
 {
     put(json, "\n");
     for (unsigned level = 0; level < json->depth; level++)
@@ -23,7 +23,7 @@ static void new_line(const struct nsp_json *json)
 static void begin_member(struct nsp_json *json, const char *key)
 {
     if (json->has_members)
-        put(json, json->depth > DEEPEST_LINE ? ", " : ",");
+        nsp_output_bytes(&json->output, ", ", json->depth > DEEPEST_LINE ? 2 : 1);
     if (json->depth && json->depth <= DEEPEST_LINE)
         new_line(json);
     json->has_members = true;
@@ -53,8 +53,10 @@ static void end_container(struct nsp_json *json, const char *bracket)
         new_line(json);
     json->has_members = true;
     put(json, bracket);
-    if (!json->depth)
-        new_line(json);
+    if (json->depth)
+        return;
+    new_line(json);
+    nsp_output_flush(&json->output);
 }
 
 void nsp_json_begin_object(struct nsp_json *json, const char *key)
@@ -87,14 +89,15 @@ void nsp_json_bool(struct nsp_json *json, const char *key, bool value)
     put_member(json, key, value ? "true" : "false");
 }
 
-/* Not through printf, which would take most of the time of a large view. */
 void nsp_json_integer(struct nsp_json *json, const char *key, uint64_t value)
 {
-    char digits[sizeof "18446744073709551615"] = "", *first = digits + sizeof digits - 1;
-    do
-        *--first = (char)('0' + value % 10);
-    while (value /= 10);
-    put_member(json, key, first);
+    begin_member(json, key);
+    nsp_output_integer(&json->output, value);
+}
+
+void nsp_json_literal(struct nsp_json *json, const char *key, const char *literal)
+{
+    put_member(json, key, literal);
 }
 
 void nsp_json_optional(struct nsp_json *json, const char *key, bool known, uint64_t value)
@@ -118,27 +121,32 @@ void nsp_json_time(struct nsp_json *json, const char *key, bool measured, double
     nsp_json_optional(json, key, known, known && ns > 0 ? (uint64_t)llround(ns) : 0);
 }
 
-void nsp_json_string(struct nsp_json *json, const char *key, const char *text)
+void nsp_output_json_string(struct nsp_output *output, const char *text)
 {
-    put_member(json, key, text ? "\"" : "null");
-    if (!text)
-        return;
+    nsp_output_text(output, "\"");
     const char *unwritten = text;
     while (*text) {
-        uint32_t c;
-        size_t length = nsp_utf8_decode(text, &c);
+        uint32_t c = (uint8_t)*text;
+        size_t length = c < 0x80 ? 1 : nsp_utf8_decode(text, &c);
         if (length && !nsp_is_control(c) && c != '"' && c != '\\') {
             text += length;
             continue;
         }
-        fwrite_unlocked(unwritten, 1, (size_t)(text - unwritten), json->stream);
-        if (length && !nsp_is_control(c))
-            fprintf(json->stream, "\\%c", (char)c);
-        else
-            fprintf(json->stream, "\\u%04x", length ? c : 0xfffd);
+        nsp_output_bytes(output, unwritten, (size_t)(text - unwritten));
+        char escape[sizeof "\\uffffffff"] = {'\\', (char)c};
+        if (!length || nsp_is_control(c))
+            snprintf(escape, sizeof escape, "\\u%04x", length ? c : 0xfffd);
+        nsp_output_text(output, escape);
         text += length ? length : 1;
         unwritten = text;
     }
-    put(json, unwritten);
-    put(json, "\"");
+    nsp_output_bytes(output, unwritten, (size_t)(text - unwritten));
+    nsp_output_text(output, "\"");
+}
+
+void nsp_json_string(struct nsp_json *json, const char *key, const char *text)
+{
+    put_member(json, key, text ? "" : "null");
+    if (text)
+        nsp_output_json_string(&json->output, text);
 }

@@ -5,14 +5,14 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
 
-/* Start with `{.stream = stream}`. */
+#include "text/output.h"
+
+/* Start with `{.output.stream = stream}`. Ending the root flushes it. */
 struct nsp_json {
-    FILE *stream;
     unsigned depth;
     bool has_members; /* The innermost open container has. */
+    struct nsp_output output;
 };
 
 void nsp_json_begin_object(struct nsp_json *json, const char *key);
@@ -23,6 +23,9 @@ void nsp_json_end_array(struct nsp_json *json);
 void nsp_json_null(struct nsp_json *json, const char *key);
 void nsp_json_bool(struct nsp_json *json, const char *key, bool value);
 void nsp_json_integer(struct nsp_json *json, const char *key, uint64_t value);
+
+/* `literal` is valid JSON. */
+void nsp_json_literal(struct nsp_json *json, const char *key, const char *literal);
 
 /* The integer if `known`, else null. */
 void nsp_json_optional(struct nsp_json *json, const char *key, bool known, uint64_t value);
@@ -35,3 +38,6 @@ void nsp_json_time(struct nsp_json *json, const char *key, bool measured, double
 
 /* Null for NULL. Bytes that are not UTF-8 become U+FFFD. */
 void nsp_json_string(struct nsp_json *json, const char *key, const char *text);
+
+/* The same, with its quotes, for those who write their JSON by hand. */
+void nsp_output_json_string(struct nsp_output *output, const char *text);

@@ -1,4 +1,4 @@
-#include "analysis/hook_costs.h"
+#include "events/hook_costs.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "analysis/hook_costs.h"
+#include "events/hook_costs.h"
 
 static void assert_charge(double step_ns, uint64_t gap, double overhead_ns, double error_ns)
 {

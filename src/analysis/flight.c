@@ -1,0 +1,338 @@
+#include "analysis/flight.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "analysis/recording_state.h"
+#include "text/names.h"
+#include "text/text.h"
+#include "text/units.h"
+#include "trace/records.h"
+
+#define DEFAULT_BUDGET ((size_t)128 << 20)
+
+enum {
+    DEFAULT_MOST_SAVES = 100,
+    MOST_WAITING = 16,
+    /* The recorder may learn of a slow call or a death this long after it, at the latest. */
+    SLACK_NS = 500000000,
+    /* If the recording ends within this long of a death, the last window shows that. */
+    DEATH_DELAY_NS = 200000000,
+};
+
+struct request {
+    uint64_t to, due; /* Steps. */
+    char *reason;
+    bool by_user; /* No limit applies. */
+};
+
+struct job {
+    struct nsp_snapshot snapshot;
+    char *reason;
+    struct nsp_bytes names;
+    uint32_t function_count;
+    struct nsp_trace_anchor anchors[2];
+};
+
+struct nsp_flight {
+    struct nsp_recording *recording;
+    struct nsp_recording_options options;
+    uint64_t length; /* Steps. */
+    struct nsp_history history;
+    struct nsp_bytes names;
+    struct nsp_map trigger_names;
+    struct NSP_VECTOR(struct request) requests;
+    uint64_t saves_left, unsaved;
+
+    pthread_t saver;
+    bool has_saver;
+    uint64_t number;      /* The saver's own: of its last file. */
+    pthread_mutex_t lock; /* Guards the rest. */
+    pthread_cond_t changed;
+    struct NSP_VECTOR(struct job) jobs; /* The first is being written. */
+    uint64_t saved;
+    bool finishing;
+};
+
+static uint64_t steps_in(const struct nsp_flight *flight, uint64_t ns)
+{
+    return (uint64_t)((double)ns / flight->options.clock.step_ns);
+}
+
+/* Takes over `reason`. Requests for nearly the same window, as when a slow call and its callers end
+ * together or a process takes all its threads with it, make one file. */
+static void request(struct nsp_flight *flight, uint64_t step, uint64_t delay, char *reason,
+                    bool by_user)
+{
+    NSP_EACH (other, &flight->requests)
+        if (!by_user &&
+            NSP_MAX(other->to, step + 1) - NSP_MIN(other->to, step + 1) <= flight->length / 1000) {
+            other->to = NSP_MAX(other->to, step + 1);
+            free(reason);
+            return;
+        }
+    if (!by_user && (!flight->saves_left || flight->requests.count >= MOST_WAITING)) {
+        flight->unsaved++;
+        free(reason);
+        return;
+    }
+    flight->saves_left -= !by_user;
+    NSP_PUSH(&flight->requests, {step + 1, step + delay, reason, by_user});
+}
+
+static void fire(void *context, uint32_t function, uint64_t step, uint64_t steps)
+{
+    struct nsp_flight *flight = context;
+    if (!flight->saves_left) {
+        flight->unsaved++;
+        return;
+    }
+    request(flight, step, 0,
+            nsp_format("%s took %s", (char *)nsp_map_get_pointer(&flight->trigger_names, function),
+                       nsp_format_time((double)steps * flight->options.clock.step_ns).text),
+            false);
+}
+
+struct nsp_flight *nsp_flight_create(struct nsp_recording *recording,
+                                     const struct nsp_recording_options *options)
+{
+    const struct nsp_keeping *keep = &options->keep;
+    struct nsp_flight *flight = nsp_alloc(1, sizeof *flight);
+    *flight =
+        (struct nsp_flight){.recording = recording,
+                            .options = *options,
+                            .saves_left = keep->most_saves ? keep->most_saves : DEFAULT_MOST_SAVES,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .changed = PTHREAD_COND_INITIALIZER};
+    flight->options.keep = (struct nsp_keeping){.max_nodes = keep->max_nodes};
+    flight->length = steps_in(flight, keep->window_ns);
+    flight->history =
+        (struct nsp_history){.kept_steps = flight->length + steps_in(flight, SLACK_NS),
+                             .budget = keep->max_size ? keep->max_size : DEFAULT_BUDGET};
+    recording->triggers.fire = fire;
+    recording->triggers.context = flight;
+    return flight;
+}
+
+void nsp_flight_add_names(struct nsp_flight *flight, const struct nsp_bytes *records)
+{
+    nsp_put_bytes(&flight->names, records->items, records->count);
+}
+
+void nsp_flight_add_chunk(struct nsp_flight *flight, struct nsp_chunk_entry entry,
+                          uint64_t end_step, const struct nsp_block *blocks, size_t count)
+{
+    nsp_history_add_chunk(&flight->history, entry, end_step, blocks, count);
+}
+
+void nsp_flight_add_mark(struct nsp_flight *flight, struct nsp_history_mark mark)
+{
+    nsp_history_add_mark(&flight->history, mark);
+}
+
+void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death death, uint32_t pid,
+                          uint64_t step)
+{
+    nsp_history_add_mark(&flight->history,
+                         (struct nsp_history_mark){.step = step, .died = true, .death = death});
+    request(flight, step, steps_in(flight, DEATH_DELAY_NS),
+            nsp_format("process %" PRIu32 " crashed or was killed", pid), false);
+}
+
+void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, const char *name,
+                            uint64_t ns)
+{
+    struct nsp_watch *triggers = &flight->recording->triggers;
+    while (triggers->limits.count <= function)
+        NSP_PUSH(&triggers->limits, UINT64_MAX);
+    triggers->limits.items[function] = steps_in(flight, ns);
+    nsp_map_put(&flight->trigger_names, function, (uintptr_t)nsp_name_plain(name));
+}
+
+static void fill(const struct nsp_flight *flight, struct nsp_recording *recording,
+                 const struct job *job)
+{
+    const struct nsp_snapshot *snapshot = &job->snapshot;
+    nsp_put_window(nsp_recording_records(recording),
+                   &(struct nsp_trace_window){snapshot->from, snapshot->to, job->reason});
+    if (snapshot->from && snapshot->to - snapshot->from < flight->length)
+        nsp_recording_add_note(recording, "The window is shorter than --last asked: the rest did "
+                                          "not fit in memory (record --max-size).");
+    nsp_snapshot_replay(snapshot, recording);
+}
+
+/* Never one that exists, so that no earlier window is lost. */
+static char *next_path(struct nsp_flight *flight)
+{
+    for (;;) {
+        char *path = nsp_format("%s.%" PRIu64, flight->options.path, ++flight->number);
+        if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) != 0)
+            return path;
+        free(path);
+    }
+}
+
+static bool write_file(struct nsp_flight *flight, const struct job *job)
+{
+    NSP_AUTO_FREE char *path = next_path(flight);
+    struct nsp_recording_options options = flight->options;
+    options.path = path;
+    struct nsp_recording *recording = NULL;
+    struct nsp_recording_totals totals;
+    struct nsp_error *err = nsp_recording_create(&options, &recording);
+    if (!err) {
+        nsp_recording_add_record(recording, &job->names);
+        recording->function_count = job->function_count;
+        for (size_t i = 0; i < NSP_LENGTH(job->anchors); i++)
+            nsp_recording_anchor(recording, job->anchors[i].step, job->anchors[i].monotonic_ns);
+        fill(flight, recording, job);
+        err = nsp_recording_finish(recording, -1, &totals);
+    }
+    NSP_AUTO_FREE char *quoted = nsp_shell_quote(path);
+    NSP_AUTO_FREE char *message = err ? nsp_format("%s, but %s", job->reason, err->message)
+                                      : nsp_format("%s: saved %s", job->reason, quoted);
+    options.tell(message);
+    nsp_error_destroy(err);
+    return !err;
+}
+
+static void release_job(struct job *job)
+{
+    nsp_snapshot_deinit(&job->snapshot);
+    NSP_RELEASE(&job->names);
+    free(job->reason);
+}
+
+/* Returns when none is left. Needs the lock. */
+static void do_jobs(struct nsp_flight *flight)
+{
+    while (flight->jobs.count) {
+        struct job job = flight->jobs.items[0];
+        pthread_mutex_unlock(&flight->lock);
+        bool saved = write_file(flight, &job);
+        release_job(&job);
+        pthread_mutex_lock(&flight->lock);
+        flight->saved += saved;
+        memmove(flight->jobs.items, flight->jobs.items + 1, --flight->jobs.count * sizeof job);
+    }
+}
+
+static void *run_saver(void *argument)
+{
+    struct nsp_flight *flight = argument;
+    pthread_mutex_lock(&flight->lock);
+    for (do_jobs(flight); !flight->finishing; do_jobs(flight))
+        pthread_cond_wait(&flight->changed, &flight->lock);
+    pthread_mutex_unlock(&flight->lock);
+    return NULL;
+}
+
+static struct job take_snapshot(const struct nsp_flight *flight, uint64_t to, char *reason)
+{
+    uint64_t from = to - NSP_MIN(flight->length, to);
+    return (struct job){.snapshot = nsp_history_snapshot(&flight->history, from, to),
+                        .reason = reason};
+}
+
+/* Takes over the request's reason. */
+static void submit(struct nsp_flight *flight, const struct request *request)
+{
+    const struct nsp_recording *recording = flight->recording;
+    struct job job = take_snapshot(flight, request->to, request->reason);
+    job.function_count = recording->function_count;
+    job.anchors[0] = recording->timing.first_anchor;
+    job.anchors[1] = recording->timing.last_anchor;
+    nsp_put_bytes(&job.names, flight->names.items, flight->names.count);
+
+    pthread_mutex_lock(&flight->lock);
+    size_t waiting = 0;
+    NSP_EACH (other, &flight->jobs)
+        waiting += other->snapshot.size;
+    size_t most = request->by_user ? 2 * MOST_WAITING : MOST_WAITING;
+    if (flight->jobs.count < most && (request->by_user || waiting <= flight->history.budget)) {
+        NSP_PUSH(&flight->jobs, job);
+    } else {
+        flight->unsaved++;
+        flight->saves_left += !request->by_user;
+        release_job(&job);
+    }
+    flight->has_saver =
+        flight->has_saver || !pthread_create(&flight->saver, NULL, run_saver, flight);
+    if (!flight->has_saver)
+        do_jobs(flight);
+    pthread_cond_signal(&flight->changed);
+    pthread_mutex_unlock(&flight->lock);
+}
+
+void nsp_recording_request_save(struct nsp_recording *recording, uint64_t step, const char *reason)
+{
+    request(recording->flight, step, 0, nsp_strdup(reason), true);
+}
+
+bool nsp_recording_wants_to_save(const struct nsp_recording *recording, uint64_t step)
+{
+    if (recording->flight)
+        NSP_EACH (request, &recording->flight->requests)
+            if (request->due <= step)
+                return true;
+    return false;
+}
+
+void nsp_recording_save(struct nsp_recording *recording, uint64_t step)
+{
+    struct nsp_flight *flight = recording->flight;
+    nsp_tracks_describe(recording, step + 1);
+    nsp_recording_write_records(recording);
+    size_t kept = 0;
+    NSP_EACH (request, &flight->requests)
+        if (request->due <= step)
+            submit(flight, request);
+        else
+            flight->requests.items[kept++] = *request;
+    flight->requests.count = kept;
+}
+
+static void stop_saver(struct nsp_flight *flight)
+{
+    pthread_mutex_lock(&flight->lock);
+    flight->finishing = true;
+    pthread_cond_signal(&flight->changed);
+    pthread_mutex_unlock(&flight->lock);
+    if (flight->has_saver)
+        pthread_join(flight->saver, NULL);
+}
+
+void nsp_flight_finish(struct nsp_flight *flight)
+{
+    struct nsp_recording *recording = flight->recording;
+    uint64_t end = recording->latest_step + 1;
+    nsp_recording_write_records(recording);
+    NSP_EACH (request, &flight->requests) {
+        bool is_death = request->due >= request->to;
+        if (is_death && end - NSP_MIN(request->to, end) <= flight->length / 10)
+            free(request->reason);
+        else
+            submit(flight, request);
+    }
+    stop_saver(flight);
+
+    NSP_EACH (mark, &flight->history.marks) /* A death is noticed after the last event. */
+        end = mark->died ? NSP_MAX(end, mark->step + 1) : end;
+    struct job last = take_snapshot(flight, end, nsp_strdup("the recording ended"));
+    nsp_history_deinit(&flight->history);
+    recording->flight = NULL;
+    recording->thins = recording->scope.rooted = false;
+    recording->scope.depth = recording->track_count = 0;
+    recording->totals.saved_windows = flight->saved;
+    recording->totals.unsaved_windows = flight->unsaved;
+    recording->totals.lost_events = 0;
+    fill(flight, recording, &last);
+    release_job(&last);
+
+    nsp_map_free_values(&flight->trigger_names);
+    NSP_RELEASE(&flight->names);
+    NSP_RELEASE(&flight->requests);
+    NSP_RELEASE(&flight->jobs);
+    free(flight);
+}

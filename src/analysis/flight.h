@@ -1,0 +1,30 @@
+/* The flight recorder: decides when a recording's window is saved, and writes each such file in a
+ * thread of its own. A saved window is an ordinary trace of that stretch of time. */
+#pragma once
+
+#include "analysis/history.h"
+
+struct nsp_flight;
+
+/* Borrows the recording, and the strings of `options`. */
+struct nsp_flight *nsp_flight_create(struct nsp_recording *recording,
+                                     const struct nsp_recording_options *options);
+
+/* Catalog records that every saved window needs. */
+void nsp_flight_add_names(struct nsp_flight *flight, const struct nsp_bytes *records);
+
+void nsp_flight_add_chunk(struct nsp_flight *flight, struct nsp_chunk_entry entry,
+                          uint64_t end_step, const struct nsp_block *blocks, size_t count);
+void nsp_flight_add_mark(struct nsp_flight *flight, struct nsp_history_mark mark);
+
+/* Takes over `death`. */
+void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death death, uint32_t pid,
+                          uint64_t step);
+
+/* `name` is copied. */
+void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, const char *name,
+                            uint64_t ns);
+
+/* Waits for the files that are being written, gives the last window to the recording itself, which
+ * is an ordinary one from then on, and frees the flight. */
+void nsp_flight_finish(struct nsp_flight *flight);

@@ -1,0 +1,183 @@
+#include "analysis/history.h"
+
+#include "analysis/recording_state.h"
+#include "events/lane.h"
+
+#define MOST_MARKS 65536
+
+struct nsp_history_chunk {
+    uint32_t users; /* Atomic. */
+    uint64_t track, step, end_step;
+    size_t size;
+    uint8_t payload[];
+};
+
+static void release_chunk(struct nsp_history_chunk *chunk)
+{
+    if (!__atomic_sub_fetch(&chunk->users, 1, __ATOMIC_ACQ_REL))
+        free(chunk);
+}
+
+static struct nsp_history_chunk *chunk_at(uint64_t offset)
+{
+    return (struct nsp_history_chunk *)(uintptr_t)offset;
+}
+
+static void drop_old_chunks(struct nsp_history *history)
+{
+    size_t dropped = 0;
+    for (; dropped + 1 < history->chunks.count; dropped++) {
+        struct nsp_history_chunk *chunk = history->chunks.items[dropped];
+        if (history->size <= history->budget &&
+            history->latest - chunk->end_step <= history->kept_steps)
+            break;
+        history->horizon = NSP_MAX(history->horizon, chunk->end_step);
+        history->size -= sizeof *chunk + chunk->size;
+        release_chunk(chunk);
+    }
+    history->chunks.count -= dropped;
+    if (dropped)
+        memmove((void *)history->chunks.items, (void *)(history->chunks.items + dropped),
+                history->chunks.count * sizeof(void *));
+}
+
+void nsp_history_add_chunk(struct nsp_history *history, struct nsp_chunk_entry entry,
+                           uint64_t end_step, const struct nsp_block *blocks, size_t count)
+{
+    history->payload.count = 0;
+    nsp_pack_blocks(&history->packer, blocks, count, &history->payload);
+    struct nsp_history_chunk *chunk = nsp_resize(NULL, 1, sizeof *chunk + history->payload.count);
+    *chunk =
+        (struct nsp_history_chunk){1, entry.track, entry.step, end_step, history->payload.count};
+    memcpy(chunk->payload, history->payload.items, chunk->size);
+    NSP_PUSH(&history->chunks, chunk);
+    history->size += sizeof *chunk + chunk->size;
+    history->latest = NSP_MAX(history->latest, end_step);
+    /* Very many chunks are dropped a few at a time, since the rest must move up. */
+    if (history->size > history->budget ||
+        history->chunks.count % (history->chunks.count / 256 + 1) == 0)
+        drop_old_chunks(history);
+}
+
+void nsp_history_add_mark(struct nsp_history *history, struct nsp_history_mark mark)
+{
+    if (history->marks.count == history->marks.capacity) {
+        size_t kept = 0, excess = history->marks.count >= MOST_MARKS ? history->marks.count / 2 : 0;
+        NSP_EACH (old, &history->marks) {
+            if (old < history->marks.items + excess)
+                history->horizon = NSP_MAX(history->horizon, old->step + 1);
+            if (old->step >= history->horizon)
+                history->marks.items[kept++] = *old;
+            else
+                NSP_RELEASE(&old->death.functions);
+        }
+        history->marks.count = kept;
+    }
+    NSP_PUSH(&history->marks, mark);
+}
+
+void nsp_history_deinit(struct nsp_history *history)
+{
+    NSP_EACH (chunk, &history->chunks)
+        release_chunk(*chunk);
+    NSP_EACH (mark, &history->marks)
+        NSP_RELEASE(&mark->death.functions);
+    NSP_RELEASE(&history->chunks);
+    NSP_RELEASE(&history->marks);
+    NSP_RELEASE(&history->payload);
+    nsp_packer_deinit(&history->packer);
+}
+
+/* The type holds the order of arrival, since a chunk may take no time. */
+static int by_track(const void *left, const void *right)
+{
+    const struct nsp_chunk_entry *a = left, *b = right;
+    return a->track != b->track ? NSP_COMPARE(a->track, b->track) : NSP_COMPARE(a->type, b->type);
+}
+
+struct nsp_snapshot nsp_history_snapshot(const struct nsp_history *history, uint64_t from,
+                                         uint64_t to)
+{
+    struct nsp_snapshot snapshot = {.from = NSP_MIN(NSP_MAX(from, history->horizon), to), .to = to};
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map taken = {0}; /* The tracks that have a chunk. */
+    for (uint32_t i = 0; i < history->chunks.count; i++) {
+        struct nsp_history_chunk *chunk = history->chunks.items[i];
+        if (chunk->step >= to ||
+            (chunk->end_step < snapshot.from && !nsp_map_get(&taken, chunk->track)))
+            continue;
+        nsp_map_put(&taken, chunk->track, 1);
+        __atomic_fetch_add(&chunk->users, 1, __ATOMIC_RELAXED);
+        NSP_PUSH(&snapshot.chunks, {i, chunk->track, chunk->step, (uintptr_t)chunk});
+        snapshot.size += chunk->size;
+    }
+    NSP_SORT(&snapshot.chunks, by_track);
+    NSP_EACH (mark, &history->marks) {
+        if (mark->step < snapshot.from || (mark->step >= to && !mark->lost_events))
+            continue;
+        NSP_PUSH(&snapshot.marks, *mark);
+        struct nsp_trace_death *copy = &NSP_LAST(&snapshot.marks).death;
+        *copy = (struct nsp_trace_death){.track = copy->track, .depth = copy->depth};
+        NSP_EACH (function, &mark->death.functions)
+            NSP_PUSH(&copy->functions, *function);
+    }
+    return snapshot;
+}
+
+static struct nsp_error *read_chunk(void *unpacker, uint64_t offset, struct nsp_chunk *chunk)
+{
+    const struct nsp_history_chunk *kept = chunk_at(offset);
+    return nsp_unpack_blocks(unpacker, nsp_reader_over(kept->payload, kept->size), chunk->blocks);
+}
+
+/* `death` may be NULL. */
+static void replay_thread(struct nsp_lane *lane, const struct nsp_trace_death *death,
+                          struct nsp_recording *recording)
+{
+    const struct nsp_timeline_head *head = &lane->timeline.head;
+    struct nsp_track *track = NULL;
+    for (struct nsp_event_run run; (run = nsp_lane_next(lane)).count;) {
+        if (!track)
+            track = nsp_track_begin(recording, head->pid, head->tid, head->name, lane->start);
+        nsp_track_append(track, run.items, run.count);
+    }
+    if (track && death)
+        nsp_track_add_death(track, death);
+    if (track)
+        nsp_track_end(track, head->name);
+}
+
+void nsp_snapshot_replay(const struct nsp_snapshot *snapshot, struct nsp_recording *recording)
+{
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map deaths = {0};
+    NSP_EACH (mark, &snapshot->marks) {
+        nsp_recording_add_lost(recording, mark->lost_events);
+        if (mark->held_steps)
+            nsp_recording_add_held(recording, mark->held_steps);
+        if (mark->died)
+            nsp_map_put(&deaths, mark->death.track, (uintptr_t)&mark->death);
+    }
+    NSP_CLEANUP(nsp_unpacker_deinit) struct nsp_unpacker unpacker = {0};
+    struct nsp_sieve sieve = {.costs = recording->profile.costs,
+                              .function_count = recording->function_count};
+    const struct nsp_chunk_entry *chunks = snapshot->chunks.items;
+    for (size_t first = 0, end = 0; first < snapshot->chunks.count; first = end) {
+        while (end < snapshot->chunks.count && chunks[end].track == chunks[first].track)
+            end++;
+        struct nsp_lane_source source = {
+            chunks + first, end - first, read_chunk,
+            &unpacker,      NULL,        chunk_at(chunks[end - 1].offset)->end_step};
+        NSP_CLEANUP(nsp_lane_deinit) struct nsp_lane lane = {0};
+        nsp_lane_init(&lane, &sieve, source, snapshot->from, snapshot->to);
+        replay_thread(&lane, nsp_map_get_pointer(&deaths, chunks[first].track), recording);
+    }
+}
+
+void nsp_snapshot_deinit(struct nsp_snapshot *snapshot)
+{
+    NSP_EACH (entry, &snapshot->chunks)
+        release_chunk(chunk_at(entry->offset));
+    NSP_EACH (mark, &snapshot->marks)
+        NSP_RELEASE(&mark->death.functions);
+    NSP_RELEASE(&snapshot->chunks);
+    NSP_RELEASE(&snapshot->marks);
+}

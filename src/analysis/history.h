@@ -1,0 +1,51 @@
+/* The latest timeline chunks of a recording, packed and in memory; and snapshots of them. */
+#pragma once
+
+#include "analysis/recording.h"
+#include "trace/file.h"
+#include "trace/packing.h"
+
+/* Something besides events that belongs to a moment. */
+struct nsp_history_mark {
+    uint64_t step;
+    uint64_t lost_events, held_steps;
+    bool died;
+    struct nsp_trace_death death; /* Owned. */
+};
+
+/* Set `kept_steps` and `budget`, and zero the rest. */
+struct nsp_history {
+    uint64_t kept_steps;
+    size_t budget, size; /* Bytes. */
+    uint64_t latest;     /* The step at which its newest chunk ends. */
+    uint64_t horizon;    /* Some events from before this step are gone. */
+    struct NSP_VECTOR(struct nsp_history_chunk *) chunks; /* Oldest first. */
+    struct NSP_VECTOR(struct nsp_history_mark) marks;
+    struct nsp_packer packer;
+    struct nsp_bytes payload;
+};
+
+void nsp_history_add_chunk(struct nsp_history *history, struct nsp_chunk_entry entry,
+                           uint64_t end_step, const struct nsp_block *blocks, size_t count);
+
+/* Takes over the mark's death. */
+void nsp_history_add_mark(struct nsp_history *history, struct nsp_history_mark mark);
+
+void nsp_history_deinit(struct nsp_history *history);
+
+/* It shares the chunks, which never change, so another thread may use it. */
+struct nsp_snapshot {
+    uint64_t from, to;
+    size_t size;
+    struct nsp_chunk_entries chunks; /* By track. Each offset is a chunk's address. */
+    struct NSP_VECTOR(struct nsp_history_mark) marks;
+};
+
+/* Starts later than `from` if the events there are gone. */
+struct nsp_snapshot nsp_history_snapshot(const struct nsp_history *history, uint64_t from,
+                                         uint64_t to);
+
+/* Gives the snapshot's threads to a recording that has their functions. */
+void nsp_snapshot_replay(const struct nsp_snapshot *snapshot, struct nsp_recording *recording);
+
+void nsp_snapshot_deinit(struct nsp_snapshot *snapshot);

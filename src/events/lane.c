@@ -1,0 +1,169 @@
+#include "events/lane.h"
+
+enum {
+    BATCH = 512 /* Stays in the first cache. */
+};
+
+static size_t chunks_before(const struct nsp_chunk_entry *chunks, size_t count, uint64_t step)
+{
+    if (!count || chunks->step >= step)
+        return 0;
+    return nsp_last_at_most(&chunks->step, count, sizeof *chunks, step - 1) + 1;
+}
+
+size_t nsp_lane_chunks(struct nsp_lane_source source, uint64_t from, uint64_t to, size_t *first)
+{
+    size_t end = chunks_before(source.chunks, source.count, to);
+    *first = chunks_before(source.chunks, source.count, from);
+    *first -= *first > 0;
+    return from < to ? end - NSP_MIN(*first, end) : 0;
+}
+
+static bool open_chunk(struct nsp_lane *lane, size_t index)
+{
+    uint64_t offset = lane->source.chunks[index].offset;
+    struct nsp_chunk chunk = {0};
+    lane->next_chunk = index + 1;
+    nsp_progress_add(lane->source.progress, 1);
+    lane->damage = lane->source.read(lane->source.context, offset, &chunk);
+    if (lane->damage)
+        return false;
+    struct nsp_error *err = nsp_timeline_open(&lane->timeline, &chunk, lane->sieve->function_count);
+    lane->damage = err ? nsp_error_in_chunk(err, offset) : NULL;
+    return !err;
+}
+
+static void resume_listed_calls(struct nsp_lane *lane)
+{
+    const struct nsp_timeline *timeline = &lane->timeline;
+    struct nsp_cost since = {0};
+    NSP_EACH (frame, &timeline->frames)
+        since = nsp_cost_plus(since, frame->cost);
+    for (size_t i = timeline->frames.count; i-- > 0;) {
+        const struct nsp_timeline_frame *frame = &timeline->frames.items[i];
+        struct nsp_run run = nsp_run_of(since);
+        nsp_add_resume(
+            &lane->read, frame->function,
+            (struct nsp_run){run.net + frame->earlier_net, run.overhead + frame->earlier_overhead});
+        since = nsp_cost_minus(since, frame->cost);
+    }
+}
+
+void nsp_lane_init(struct nsp_lane *lane, const struct nsp_sieve *sieve,
+                   struct nsp_lane_source source, uint64_t from, uint64_t to)
+{
+    *lane = (struct nsp_lane){.sieve = sieve,
+                              .source = source,
+                              .thinner = {.costs = &sieve->costs, .least = sieve->least_steps}};
+    const struct nsp_timeline *timeline = &lane->timeline;
+    size_t index = 0;
+    lane->exhausted = !nsp_lane_chunks(source, from, to, &index) || !open_chunk(lane, index);
+    /* A deep stack is listed only in part, and then an earlier chunk must tell the rest. */
+    while (!lane->exhausted && index && timeline->head.depth > timeline->frames.count)
+        lane->exhausted = !open_chunk(lane, --index);
+    if (lane->exhausted)
+        return;
+    lane->step = timeline->head.step;
+    lane->start = NSP_MAX(from, lane->step);
+    lane->unlisted = timeline->head.depth - timeline->frames.count;
+    lane->depth = timeline->frames.count;
+    lane->range =
+        (struct nsp_time_range){.costs = &sieve->costs, .from = from, .to = to, .step = lane->step};
+    resume_listed_calls(lane);
+}
+
+/* The calls that nothing named end as if they were not there. */
+static void hide_unlisted_ends(struct nsp_lane *lane)
+{
+    size_t depth = lane->depth;
+    NSP_EACH (event, &lane->read) {
+        if (!depth && nsp_event_is(*event, NSP_CLOSES | NSP_DESCRIBES_CALL)) {
+            lane->unlisted -= nsp_event_is(*event, NSP_CLOSES);
+            *event = event->kind == NSP_EVENT_LEAVE
+                         ? (struct nsp_event){event->value, 0, NSP_EVENT_TICK}
+                         : (struct nsp_event){.kind = NSP_EVENT_ELAPSE};
+        }
+        depth += (size_t)nsp_event_nesting(*event);
+    }
+}
+
+static bool move_on(struct nsp_lane *lane)
+{
+    uint64_t offset = lane->source.chunks[lane->next_chunk - 1].offset;
+    if (lane->timeline.invalid) {
+        lane->damage = nsp_error_in_chunk(nsp_error_create("its events are invalid"), offset);
+        return false;
+    }
+    if (lane->next_chunk == lane->source.count || !open_chunk(lane, lane->next_chunk))
+        return false;
+    lane->step = lane->timeline.head.step;
+    if (lane->timeline.head.depth == lane->depth + lane->unlisted)
+        return true;
+    lane->damage = nsp_error_in_chunk(nsp_error_create("the next does not follow on"), offset);
+    return false;
+}
+
+static void end_open_calls(struct nsp_lane *lane)
+{
+    if (lane->depth && !lane->damage && lane->step < lane->source.open_until)
+        NSP_PUSH(&lane->read, {lane->source.open_until - lane->step, 0, NSP_EVENT_ELAPSE});
+    for (; lane->depth; lane->depth--)
+        NSP_PUSH(&lane->read, {.kind = NSP_EVENT_SUSPEND});
+    lane->exhausted = true;
+}
+
+static void read_batch(struct nsp_lane *lane)
+{
+    struct nsp_timeline *timeline = &lane->timeline;
+    NSP_RESERVE(&lane->read, NSP_MIN(timeline->tokens.size, BATCH));
+    lane->read.count =
+        nsp_timeline_read(timeline, lane->read.items, NSP_MIN(lane->read.capacity, BATCH));
+    if (!lane->read.count) {
+        if (!move_on(lane))
+            end_open_calls(lane);
+        return;
+    }
+    if (lane->unlisted)
+        hide_unlisted_ends(lane);
+    lane->depth = timeline->depth - lane->unlisted;
+    if (lane->source.open_until && lane->next_chunk == lane->source.count)
+        NSP_EACH (event, &lane->read)
+            lane->step += nsp_event_steps(*event);
+}
+
+struct nsp_event_run nsp_lane_next(struct nsp_lane *lane)
+{
+    const struct nsp_sieve *sieve = lane->sieve;
+    struct nsp_event_run run = {0};
+    while (!run.count && !lane->exhausted && !lane->range.ended) {
+        if (!lane->read.count)
+            read_batch(lane);
+        run = (struct nsp_event_run){lane->read.items, lane->read.count};
+        lane->read.count = 0;
+        if (!nsp_scope_is_whole(&sieve->scope))
+            run.count =
+                nsp_scope_apply(&sieve->scope, &lane->levels, run.items, run.count, run.items);
+        if (sieve->least_steps) {
+            lane->thinned.count = 0;
+            nsp_thinner_apply(&lane->thinner, run.items, run.count, &lane->thinned);
+            /* Or the range would not learn that it has ended until another slow call came. */
+            nsp_thinner_catch_up(&lane->thinner, &lane->thinned);
+            run = (struct nsp_event_run){lane->thinned.items, lane->thinned.count};
+        }
+        run = nsp_time_range_apply(&lane->range, run, &lane->cut);
+    }
+    return run;
+}
+
+void nsp_lane_deinit(struct nsp_lane *lane)
+{
+    nsp_timeline_deinit(&lane->timeline);
+    NSP_RELEASE(&lane->levels);
+    nsp_thinner_deinit(&lane->thinner);
+    nsp_time_range_deinit(&lane->range);
+    NSP_RELEASE(&lane->read);
+    NSP_RELEASE(&lane->thinned);
+    NSP_RELEASE(&lane->cut);
+    nsp_error_destroy(lane->damage);
+    *lane = (struct nsp_lane){.exhausted = true};
+}

@@ -1,0 +1,84 @@
+#include "events/open_calls.h"
+
+#include <assert.h>
+
+void nsp_open_calls_prepare(struct nsp_open_calls *calls)
+{
+    if (!calls->frames.count)
+        NSP_PUSH(&calls->frames, {.flags = NSP_FRAME_ROOT, .function = UINT32_MAX});
+}
+
+static void check_length(const struct nsp_open_calls *calls, const struct nsp_watch *watch)
+{
+    uint32_t function = NSP_LAST(&calls->frames).function;
+    struct nsp_run run = {0};
+    nsp_open_calls_runs(calls, 1, &run);
+    if (run.net > watch->limits.items[function])
+        watch->fire(watch->context, function,
+                    watch->start_step + nsp_thread_time_steps(&calls->time), run.net);
+}
+
+void nsp_open_calls_watch(struct nsp_open_calls *calls, const struct nsp_hook_costs *costs,
+                          const struct nsp_event *events, size_t count,
+                          const struct nsp_watch *watch)
+{
+    nsp_open_calls_prepare(calls);
+    struct nsp_thread_time time = calls->time;
+    for (const struct nsp_event *event = events; event < events + count; event++) {
+        nsp_thread_time_pass(&time, costs, *event);
+        if (nsp_event_is(*event, NSP_OPENS)) {
+            bool resumed = event->kind == NSP_EVENT_RESUME;
+            NSP_PUSH(&calls->frames, {.start = time.now,
+                                      .paused = time.paused,
+                                      .function = event->function,
+                                      .flags = resumed ? NSP_FRAME_RESUMED : 0});
+            if (resumed)
+                NSP_PUSH(&calls->earlier, {.net = event->value});
+        } else if (nsp_event_is(*event, NSP_CLOSES)) {
+            assert(calls->frames.count > 1);
+            uint32_t function = NSP_LAST(&calls->frames).function;
+            if (function < watch->limits.count && watch->limits.items[function] != UINT64_MAX &&
+                event->kind != NSP_EVENT_SUSPEND) {
+                calls->time = time;
+                check_length(calls, watch);
+            }
+            calls->earlier.count -= NSP_LAST(&calls->frames).flags == NSP_FRAME_RESUMED;
+            calls->frames.count--;
+        } else if (event->kind == NSP_EVENT_RESUMED_OVERHEAD && calls->earlier.count) {
+            NSP_LAST(&calls->earlier).overhead = event->value;
+        }
+    }
+    calls->time = time;
+}
+
+void nsp_open_calls_apply(struct nsp_open_calls *calls, const struct nsp_hook_costs *costs,
+                          const struct nsp_event *events, size_t count)
+{
+    nsp_open_calls_watch(calls, costs, events, count, &(struct nsp_watch){0});
+}
+
+void nsp_open_calls_runs(const struct nsp_open_calls *calls, size_t count, struct nsp_run *runs)
+{
+    size_t earlier = calls->earlier.count;
+    for (size_t depth = nsp_open_calls_depth(calls); count--; depth--) {
+        const struct nsp_frame *frame = &calls->frames.items[depth];
+        runs[count] = nsp_run_of(nsp_cost_minus(calls->time.now, frame->start));
+        if (frame->flags & NSP_FRAME_RESUMED) {
+            runs[count].net += calls->earlier.items[--earlier].net;
+            runs[count].overhead += calls->earlier.items[earlier].overhead;
+        }
+    }
+}
+
+void nsp_add_resume(struct nsp_events *events, uint32_t function, struct nsp_run run)
+{
+    NSP_PUSH(events, {run.net, function, NSP_EVENT_RESUME});
+    if (run.overhead)
+        NSP_PUSH(events, {run.overhead, 0, NSP_EVENT_RESUMED_OVERHEAD});
+}
+
+void nsp_open_calls_deinit(struct nsp_open_calls *calls)
+{
+    NSP_RELEASE(&calls->frames);
+    NSP_RELEASE(&calls->earlier);
+}

@@ -1,0 +1,29 @@
+/* Drops a thread's short calls, and the hooks that begin and end none. What is left keeps its exact
+ * times and costs. A call is held back until it has run long enough, or has ended. */
+#pragma once
+
+#include "events/open_calls.h"
+
+/* Set `costs` and `least`, and zero the rest. */
+struct nsp_thinner {
+    const struct nsp_hook_costs *costs; /* Borrowed. */
+    uint64_t least;                     /* Steps, net of overhead. Only 0 keeps counted leaves. */
+
+    struct nsp_thread_time in, out; /* After the events taken, and after those given. */
+    struct NSP_VECTOR(struct nsp_held_call) calls;
+    size_t shown; /* The outermost calls, which have been given. */
+    /* Events other than entries and ends, which wait for the calls around them. */
+    struct NSP_VECTOR(struct nsp_held_event) held;
+};
+
+/* Appends to `out`. The events must nest. */
+void nsp_thinner_apply(struct nsp_thinner *thinner, const struct nsp_event *events, size_t count,
+                       struct nsp_events *out);
+
+/* Gives the open calls that are long enough once `steps` more have passed. */
+void nsp_thinner_expect(struct nsp_thinner *thinner, uint64_t steps, struct nsp_events *out);
+
+/* Gives the time that has passed since the last event, as far as no call is held back. */
+void nsp_thinner_catch_up(struct nsp_thinner *thinner, struct nsp_events *out);
+
+void nsp_thinner_deinit(struct nsp_thinner *thinner);

@@ -1,0 +1,14 @@
+/* What the commands may ask of a cursor, beyond <nanospan/trace.h>. One that is opened with no
+ * filter has that of its trace. */
+#pragma once
+
+#include "query/trace.h"
+
+static inline void nsp_cursor_close_slot(struct nsp_cursor **slot)
+{
+    nsp_cursor_close(*slot);
+}
+
+/* After an NSP_ENTER: moves to its NSP_LEAVE if nothing happens inside the call, even if other
+ * threads have events before that. Else returns NULL, and stays. */
+const struct nsp_trace_event *nsp_cursor_finish_call(struct nsp_cursor *cursor);

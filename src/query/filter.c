@@ -1,0 +1,249 @@
+#include "query/filter.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "query/trace.h"
+#include "text/near_names.h"
+#include "text/text.h"
+#include "text/units.h"
+
+struct nsp_filter *nsp_filter_create(void)
+{
+    return nsp_alloc(1, sizeof(struct nsp_filter));
+}
+
+void nsp_filter_deinit(struct nsp_filter *filter)
+{
+    nsp_globs_deinit(&filter->threads);
+    nsp_globs_deinit(&filter->functions);
+    nsp_globs_deinit(&filter->excluded);
+    nsp_globs_deinit(&filter->under);
+    NSP_RELEASE(&filter->pids);
+    free(filter->text);
+}
+
+void nsp_filter_destroy(struct nsp_filter *filter)
+{
+    if (filter)
+        nsp_filter_deinit(filter);
+    free(filter);
+}
+
+static struct nsp_error *parse_moment(const char *text, struct nsp_moment *moment)
+{
+    struct nsp_moment parsed = {.given = true, .before_end = text[0] == '-'};
+    NSP_TRY(nsp_parse_duration(text + parsed.before_end, &parsed.ns));
+    *moment = parsed;
+    return NULL;
+}
+
+static struct nsp_error *parse_positive(const char *text, uint64_t *count)
+{
+    uint64_t parsed = 0;
+    NSP_TRY(nsp_parse_count(text, &parsed));
+    if (!parsed)
+        return nsp_error_create("must be at least 1");
+    *count = parsed;
+    return NULL;
+}
+
+static struct nsp_error *take_option(struct nsp_filter *filter, const char *option,
+                                     const char *value)
+{
+    const struct {
+        const char *option;
+        struct nsp_globs *globs;
+    } lists[] = {{"thread", &filter->threads},
+                 {"function", &filter->functions},
+                 {"exclude", &filter->excluded},
+                 {"under", &filter->under}};
+    for (size_t i = 0; i < NSP_LENGTH(lists); i++)
+        if (!strcmp(option, lists[i].option))
+            return nsp_globs_add(lists[i].globs, value);
+    if (!strcmp(option, "from") || !strcmp(option, "to"))
+        return parse_moment(value, strcmp(option, "to") != 0 ? &filter->from : &filter->to);
+    if (!strcmp(option, "min-time"))
+        return nsp_parse_duration(value, &filter->min_ns);
+    if (!strcmp(option, "depth"))
+        return parse_positive(value, &filter->depth);
+    if (strcmp(option, "pid") != 0)
+        return nsp_error_create("there is no filter '%s'", option);
+    uint64_t pid = 0;
+    NSP_TRY(parse_positive(value, &pid));
+    NSP_PUSH(&filter->pids, pid);
+    return NULL;
+}
+
+struct nsp_error *nsp_filter_add(struct nsp_filter *filter, const char *option, const char *value)
+{
+    NSP_TRY(take_option(filter, option, value));
+    NSP_AUTO_FREE char *word = nsp_shell_quote(value);
+    nsp_text_append(&filter->text, " ", "--%s %s", option, word);
+    return NULL;
+}
+
+static char *describe_miss(struct nsp_trace *trace, const char *option, const char *glob)
+{
+    struct nsp_near_names near = {.glob = glob};
+    for (uint32_t i = 0; i < trace->whole->catalog->functions.count; i++)
+        nsp_near_names_offer(&near, nsp_trace_name(trace, i));
+    NSP_AUTO_FREE char *suggestion = nsp_near_names_finish(&near);
+    return nsp_format("%s '%s' matches no function that ran in %s%s", option, glob, trace->path,
+                      suggestion);
+}
+
+struct nsp_error *nsp_match_functions(struct nsp_trace *trace, const char *option,
+                                      struct nsp_globs *globs, bool *matches,
+                                      struct nsp_strings *warnings)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    bool any = false;
+    NSP_EACH (glob, globs)
+        glob->matched = false;
+    for (size_t i = 0; globs->count && i < catalog->functions.count; i++) {
+        NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
+        nsp_add_spellings(&spellings, catalog->functions.items[i].symbol, globs->typed);
+        any |= matches[i] = nsp_globs_match(globs, &spellings);
+    }
+    NSP_EACH (glob, globs) {
+        NSP_AUTO_FREE char *miss = glob->matched ? NULL : describe_miss(trace, option, glob->text);
+        if (!any)
+            return nsp_error_create("%s", miss);
+        if (miss)
+            NSP_PUSH(warnings, nsp_strdup(miss));
+    }
+    return NULL;
+}
+
+/* Consumes `err`, which may be NULL. */
+static struct nsp_error *excuse(struct nsp_focus *focus, bool lenient, struct nsp_error *err)
+{
+    if (!err || !lenient)
+        return err;
+    NSP_PUSH(&focus->warnings, nsp_strdup(err->message));
+    nsp_error_destroy(err);
+    return NULL;
+}
+
+static struct nsp_error *focus_on_functions(struct nsp_focus *focus, struct nsp_trace *trace,
+                                            struct nsp_filter *filter)
+{
+    const struct {
+        const char *option;
+        struct nsp_globs *globs;
+        uint8_t role;
+        bool if_matched, lenient;
+    } lists[] = {{"-f", &filter->functions, NSP_ROLE_HIDDEN, false, filter->lenient},
+                 {"-x", &filter->excluded, NSP_ROLE_HIDDEN, true, true},
+                 {"--under", &filter->under, NSP_ROLE_ROOT, true, filter->lenient}};
+    size_t count = focus->sieve.function_count;
+    for (size_t list = 0; list < NSP_LENGTH(lists); list++) {
+        if (!lists[list].globs->count)
+            continue;
+        NSP_AUTO_FREE bool *matches = nsp_alloc(count, sizeof *matches);
+        NSP_TRY(excuse(focus, lists[list].lenient,
+                       nsp_match_functions(trace, lists[list].option, lists[list].globs, matches,
+                                           &focus->warnings)));
+        for (uint32_t i = 0; i < count; i++)
+            if (matches[i] == lists[list].if_matched)
+                nsp_scope_give_role(&focus->sieve.scope, i, lists[list].role);
+    }
+    focus->sieve.scope.rooted = filter->under.count;
+    focus->sieve.scope.depth = filter->depth;
+    return NULL;
+}
+
+static struct nsp_error *refuse_thread(const struct nsp_trace *trace, const char *glob)
+{
+    struct nsp_near_names near = {.glob = glob};
+    NSP_EACH (thread, &trace->whole->threads)
+        nsp_near_names_offer(&near, thread->name);
+    NSP_AUTO_FREE char *suggestion = nsp_near_names_finish(&near);
+    return nsp_error_create("%s has no thread %s%s", trace->path, glob,
+                            *suggestion ? suggestion : "; info --all lists its threads");
+}
+
+static bool is_chosen(struct nsp_filter *filter, const struct nsp_thread_row *thread,
+                      bool *pids_found)
+{
+    bool by_pid = !filter->pids.count;
+    for (size_t i = 0; i < filter->pids.count; i++)
+        if (filter->pids.items[i] == thread->pid)
+            by_pid = pids_found[i] = true;
+    NSP_AUTO_FREE char *tid = nsp_format("%" PRIu32, thread->tid);
+    struct nsp_strings spellings = {(char *[]){tid, thread->name}, 2, 2};
+    return (nsp_globs_match(&filter->threads, &spellings) || !filter->threads.count) && by_pid;
+}
+
+static struct nsp_error *focus_on_threads(struct nsp_focus *focus, const struct nsp_trace *trace,
+                                          struct nsp_filter *filter)
+{
+    NSP_AUTO_FREE bool *pids_found = nsp_alloc(filter->pids.count, sizeof *pids_found);
+    NSP_EACH (glob, &filter->threads)
+        glob->matched = false;
+    NSP_EACH (thread, &trace->whole->threads)
+        if (is_chosen(filter, thread, pids_found))
+            NSP_PUSH(&focus->threads, thread->number);
+    bool lenient = filter->lenient || focus->threads.count;
+    NSP_EACH (glob, &filter->threads)
+        if (!glob->matched)
+            NSP_TRY(excuse(focus, lenient, refuse_thread(trace, glob->text)));
+    for (size_t i = 0; i < filter->pids.count; i++)
+        if (!pids_found[i])
+            NSP_TRY(excuse(focus, lenient,
+                           nsp_error_create("%s has no process %" PRIu64
+                                            "; info --all lists its threads",
+                                            trace->path, filter->pids.items[i])));
+    if (!lenient && filter->pids.count)
+        return nsp_error_create("%s has no such thread in that process", trace->path);
+    return NULL;
+}
+
+static double ns_of(struct nsp_moment moment, double end_ns)
+{
+    return moment.before_end ? fmax(end_ns - (double)moment.ns, 0) : (double)moment.ns;
+}
+
+static struct nsp_error *focus_on_time(struct nsp_focus *focus, const struct nsp_trace *trace,
+                                       const struct nsp_filter *filter)
+{
+    const struct nsp_summary *whole = trace->whole;
+    double end_ns = whole->start_ns;
+    NSP_EACH (thread, &whole->threads)
+        end_ns = fmax(end_ns, thread->end_ns);
+    double from_ns = filter->from.given ? ns_of(filter->from, end_ns) : 0;
+    double to_ns = filter->to.given ? ns_of(filter->to, end_ns) : INFINITY;
+    focus->from = nsp_trace_step_at(trace, from_ns);
+    focus->to = nsp_trace_step_at(trace, to_ns);
+    focus->sieve.least_steps =
+        (uint64_t)fmin(ceil((double)filter->min_ns / whole->catalog->clock.step_ns), 0x1p62);
+    if (from_ns >= to_ns)
+        return nsp_error_create("the time range is empty: --from must come before --to");
+    if (from_ns <= end_ns && to_ns > whole->start_ns)
+        return NULL;
+    return excuse(focus, filter->lenient,
+                  nsp_error_create("the time range lies outside %s, whose calls are from %s to %s",
+                                   trace->path, nsp_format_time(whole->start_ns).text,
+                                   nsp_format_time(end_ns).text));
+}
+
+struct nsp_error *nsp_focus_init(struct nsp_focus *focus, struct nsp_trace *trace,
+                                 struct nsp_filter *filter)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    struct nsp_filter everything = {0};
+    filter = filter ? filter : &everything;
+    *focus = (struct nsp_focus){.sieve.function_count = catalog->functions.count};
+    nsp_hook_costs_init(&focus->sieve.costs, &catalog->overhead, catalog->clock.step_ns);
+    NSP_TRY(focus_on_time(focus, trace, filter));
+    NSP_TRY(focus_on_threads(focus, trace, filter));
+    return focus_on_functions(focus, trace, filter);
+}
+
+void nsp_focus_deinit(struct nsp_focus *focus)
+{
+    NSP_RELEASE(&focus->sieve.scope.roles);
+    NSP_RELEASE(&focus->threads);
+    nsp_strings_release(&focus->warnings);
+}

@@ -1,0 +1,196 @@
+#include "query/narrowing.h"
+
+#include "analysis/figures.h"
+#include "analysis/trie_scope.h"
+#include "query/scan.h"
+
+static bool has_whole_timeline(const struct nsp_trace *trace)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    /* The statistics of a window, and those that were rebuilt, come from the timeline. */
+    return catalog->window.reason || !catalog->finished ||
+           !(catalog->omitted.timeline || catalog->omitted.min_ns || catalog->timeline_stopped);
+}
+
+static void add_stored_threads(struct nsp_trace *trace)
+{
+    NSP_EACH (number, &trace->focus.threads)
+        nsp_summary_add_thread(&trace->summary, &trace->whole->catalog->threads.items[*number],
+                               *number);
+}
+
+static void count_folding(struct nsp_trace *trace)
+{
+    trace->summary.folded_paths = trace->tree.folded_paths;
+    trace->summary.folded_calls = trace->tree.folded_calls;
+}
+
+static void narrow_by_timeline(struct nsp_trace *trace)
+{
+    const struct nsp_focus *focus = &trace->focus;
+    NSP_AUTO_FREE struct nsp_trace_thread *facts =
+        nsp_scan(trace, focus->threads.items, focus->threads.count, &trace->functions,
+                 trace->needs & NSP_NEED_TREE ? &trace->tree : NULL);
+    bool by_threads_alone = !nsp_focus_is_timed(focus) && nsp_scope_is_whole(&focus->sieve.scope);
+    for (size_t i = 0; i < focus->threads.count; i++)
+        if (facts[i].calls || facts[i].traced.steps || by_threads_alone)
+            nsp_summary_add_thread(&trace->summary, &facts[i], focus->threads.items[i]);
+    trace->basis = NSP_BASIS_TIMELINE;
+    count_folding(trace);
+}
+
+/* Merges the scoped tree of one thread, or of all, into `into`, and sets *facts to its sums. */
+static struct nsp_error *add_scoped_tree(struct nsp_trace *trace, size_t number,
+                                         struct nsp_trie *into, struct nsp_trace_thread *facts,
+                                         bool *exact)
+{
+    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie stored = {0};
+    NSP_TRY(nsp_summary_add_trie(trace->whole, number, &stored));
+    NSP_CLEANUP(nsp_trie_deinit)
+    struct nsp_trie scoped = nsp_trie_scope(&stored, &trace->focus.sieve.scope);
+    *exact &= nsp_trie_is_exact(&stored);
+    *facts = trace->whole->catalog->threads.items[number];
+    facts->calls = nsp_trie_calls(&scoped);
+    facts->traced = nsp_trie_total(&scoped);
+    nsp_trie_merge(into, &scoped, true);
+    nsp_trie_trim(into, NSP_MAX_NODES * NSP_NODE_WEIGHT);
+    return NULL;
+}
+
+/* Changes nothing if it fails, or if the trees prove inexact and `exact_only`. */
+static struct nsp_error *narrow_by_trees(struct nsp_trace *trace, bool exact_only)
+{
+    const struct nsp_focus *focus = &trace->focus;
+    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie tree = {0};
+    NSP_AUTO_FREE struct nsp_trace_thread *facts = nsp_alloc(focus->threads.count, sizeof *facts);
+    bool exact = true;
+    for (size_t i = 0; i < focus->threads.count && (exact || !exact_only); i++)
+        NSP_TRY(add_scoped_tree(trace, focus->threads.items[i], &tree, &facts[i], &exact));
+    if (exact_only && !exact)
+        return NULL;
+    for (size_t i = 0; i < focus->threads.count; i++)
+        if (facts[i].calls || facts[i].traced.steps || nsp_scope_is_whole(&focus->sieve.scope))
+            nsp_summary_add_thread(&trace->summary, &facts[i], focus->threads.items[i]);
+    if (trace->needs & NSP_NEED_FUNCTIONS)
+        nsp_trie_sum_functions(&tree, &trace->functions);
+    trace->tree = tree;
+    tree = (struct nsp_trie){0};
+    trace->basis = exact ? NSP_BASIS_TREES : NSP_BASIS_FOLDED_TREES;
+    trace->summary.knows_off_cpu = false;
+    count_folding(trace);
+    return NULL;
+}
+
+/* For a tree of all threads. Folding blurs which functions ran, but not how deep. */
+static bool narrow_merged_tree(struct nsp_trace *trace)
+{
+    const struct nsp_scope *scope = &trace->focus.sieve.scope;
+    bool exact = (!scope->hides && !scope->rooted) || nsp_trie_is_exact(&trace->tree);
+    if (!exact && has_whole_timeline(trace))
+        return false;
+    struct nsp_trie scoped = nsp_trie_scope(&trace->tree, scope);
+    nsp_trie_deinit(&trace->tree);
+    trace->tree = scoped;
+    trace->basis = exact ? NSP_BASIS_TREES : NSP_BASIS_FOLDED_TREES;
+    add_stored_threads(trace);
+    nsp_summary_set_sums(&trace->summary, nsp_trie_calls(&scoped), nsp_trie_total(&scoped));
+    count_folding(trace);
+    return true;
+}
+
+/* Trees are quicker, but have no raw percentiles or time off the CPU to give the functions. */
+static struct nsp_error *compute_figures(struct nsp_trace *trace)
+{
+    bool timed = nsp_focus_is_timed(&trace->focus);
+    bool all_threads = trace->focus.threads.count == trace->whole->threads.count;
+    bool tree_alone = !timed && !(trace->needs & NSP_NEED_FUNCTIONS);
+    if (tree_alone && all_threads && narrow_merged_tree(trace))
+        return NULL;
+    nsp_trie_deinit(&trace->tree);
+    if (!timed && !has_whole_timeline(trace))
+        return narrow_by_trees(trace, false);
+    if (tree_alone && !all_threads)
+        nsp_error_destroy(narrow_by_trees(trace, true));
+    if (trace->basis == NSP_BASIS_STORED)
+        narrow_by_timeline(trace);
+    return NULL;
+}
+
+static bool leaves_all_calls(const struct nsp_trace *trace)
+{
+    size_t with_calls = 0;
+    NSP_EACH (thread, &trace->whole->threads)
+        with_calls += thread->calls || thread->traced_ns > 0;
+    NSP_EACH (number, &trace->focus.threads) {
+        const struct nsp_thread_row *thread = &trace->whole->threads.items[*number];
+        with_calls -= thread->calls || thread->traced_ns > 0;
+    }
+    return !with_calls && !nsp_focus_is_timed(&trace->focus) &&
+           nsp_scope_is_whole(&trace->focus.sieve.scope);
+}
+
+/* All that may find the file corrupt, and have it rebuilt with other functions and threads. */
+static struct nsp_error *load(struct nsp_trace *trace, bool filtered)
+{
+    if (trace->needs & NSP_NEED_CHECK)
+        nsp_summary_verify(trace->whole);
+    if (filtered || trace->needs & (NSP_NEED_TIMELINE | NSP_NEED_TREE))
+        NSP_TRY(nsp_summary_load_index(trace->whole));
+    if (!(trace->needs & NSP_NEED_TREE))
+        return NULL;
+    NSP_TRY(nsp_summary_add_trie(trace->whole, NSP_ALL_THREADS, &trace->tree));
+    return nsp_summary_load_index(trace->whole);
+}
+
+struct nsp_error *nsp_trace_narrow(struct nsp_trace *trace, struct nsp_filter *filter)
+{
+    trace->filter_text = filter && filter->text ? nsp_strdup(filter->text) : NULL;
+    NSP_TRY(load(trace, trace->filter_text));
+    NSP_TRY(nsp_focus_init(&trace->focus, trace, filter));
+    trace->summary = *trace->whole;
+    nsp_summary_forget_threads(&trace->summary);
+    if (trace->whole->catalog->omitted.timeline && nsp_focus_is_timed(&trace->focus))
+        return nsp_error_create("%s was recorded with --profile, and has no timeline for --from, "
+                                "--to or --min-time",
+                                trace->path);
+    if (!(trace->needs & (NSP_NEED_FUNCTIONS | NSP_NEED_TREE)) || leaves_all_calls(trace)) {
+        add_stored_threads(trace);
+        return NULL;
+    }
+    return compute_figures(trace);
+}
+
+struct nsp_function_rows nsp_trace_functions(const struct nsp_trace *trace, enum nsp_times times)
+{
+    return trace->basis == NSP_BASIS_STORED
+               ? nsp_summary_functions(trace->whole, times)
+               : nsp_figures_of_functions(&trace->functions, &trace->summary, times);
+}
+
+struct nsp_tree nsp_trace_tree(const struct nsp_trace *trace, enum nsp_times times)
+{
+    return nsp_figures_of_tree(&trace->tree, &trace->summary, times);
+}
+
+struct nsp_error *nsp_trace_thread_tree(struct nsp_trace *trace, size_t thread,
+                                        enum nsp_times times, struct nsp_tree *out)
+{
+    size_t number = trace->summary.threads.items[thread].number;
+    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie tree = {0};
+    bool exact = !nsp_focus_is_timed(&trace->focus), can_scan = !exact || has_whole_timeline(trace);
+    if (exact) {
+        struct nsp_error *err =
+            add_scoped_tree(trace, number, &tree, &(struct nsp_trace_thread){0}, &exact);
+        if (err && !can_scan)
+            return err;
+        exact &= !err;
+        nsp_error_destroy(err);
+    }
+    if (!exact && can_scan) {
+        NSP_CLEANUP(nsp_function_table_deinit) struct nsp_function_table unused = {0};
+        nsp_trie_deinit(&tree);
+        free(nsp_scan(trace, &number, 1, &unused, &tree));
+    }
+    *out = nsp_figures_of_tree(&tree, &trace->summary, times);
+    return NULL;
+}

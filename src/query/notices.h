@@ -1,0 +1,18 @@
+/* What every view and export says about its trace: what was lost, skipped or estimated. */
+#pragma once
+
+#include <nanospan/trace.h>
+
+#include "base/vector.h"
+
+/* Owns the messages. */
+struct nsp_notices NSP_VECTOR(struct nsp_notice);
+
+struct nsp_notice_style {
+    bool raw;     /* The times that are shown include overhead. */
+    bool whole;   /* Long lists of notes and reasons are not cut short. */
+    bool unicode; /* Else the project's own words are ASCII. */
+};
+
+struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_notice_style style);
+void nsp_notices_deinit(struct nsp_notices *notices);

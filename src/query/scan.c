@@ -1,0 +1,132 @@
+#include "query/scan.h"
+
+#include "analysis/profile.h"
+#include "base/parallel.h"
+
+enum {
+    /* A long thread is cut into ranges of time, at the same places however many CPUs there are. */
+    PIECES = 32,
+    FEWEST_CHUNKS = 8,
+};
+
+struct piece {
+    size_t index, number; /* Of its thread: among those scanned, and in the trace. */
+    uint64_t from, to;
+    struct nsp_trace_thread sums;
+};
+
+struct scan {
+    struct nsp_trace *trace;
+    struct NSP_VECTOR(struct piece) pieces;
+    size_t next_piece; /* Atomic. */
+};
+
+struct worker {
+    struct scan *scan;
+    struct nsp_profile profile;
+    struct nsp_error *damage;
+};
+
+/* Returns how many chunks they have. */
+static size_t cut_pieces(struct scan *scan, const size_t *threads, size_t count)
+{
+    const struct nsp_trace *trace = scan->trace;
+    size_t total = 0, first = 0;
+    for (size_t i = 0; i < count; i++)
+        total += nsp_lane_chunks(nsp_trace_lane_source(trace, threads[i], NULL), trace->focus.from,
+                                 trace->focus.to, &first);
+    size_t stride = NSP_MAX(total / PIECES, FEWEST_CHUNKS);
+    for (size_t i = 0; i < count; i++) {
+        struct nsp_lane_source source = nsp_trace_lane_source(trace, threads[i], NULL);
+        size_t end = nsp_lane_chunks(source, trace->focus.from, trace->focus.to, &first);
+        end += first;
+        for (uint64_t from = trace->focus.from; first < end; first += stride) {
+            /* Just past a chunk's start, so that the next piece need not read the chunk before. */
+            uint64_t to =
+                first + stride < end ? source.chunks[first + stride].step + 1 : trace->focus.to;
+            NSP_PUSH(&scan->pieces, {.index = i, .number = threads[i], .from = from, .to = to});
+            from = NSP_MAX(from, to);
+        }
+    }
+    return total;
+}
+
+static void scan_piece(struct worker *worker, struct piece *piece, struct nsp_trace_file *file)
+{
+    const struct nsp_trace *trace = worker->scan->trace;
+    NSP_CLEANUP(nsp_lane_deinit) struct nsp_lane lane = {0};
+    struct nsp_lane_source source = nsp_trace_lane_source(trace, piece->number, file);
+    source.progress = trace->progress;
+    nsp_lane_init(&lane, &trace->focus.sieve, source, piece->from, piece->to);
+    struct nsp_profile_thread thread = {0};
+    nsp_profile_begin(&worker->profile, &thread);
+    for (struct nsp_event_run run; (run = nsp_lane_next(&lane)).count;)
+        nsp_profile_apply(&worker->profile, &thread, run.items, run.count);
+    nsp_profile_end(&worker->profile, &thread);
+    piece->sums = thread.facts;
+    if (!worker->damage) {
+        worker->damage = lane.damage;
+        lane.damage = NULL;
+    }
+}
+
+static void work(void *item)
+{
+    struct worker *worker = item;
+    struct scan *scan = worker->scan;
+    struct nsp_trace_file *file = nsp_trace_file_borrow(nsp_summary_file(scan->trace->whole));
+    for (size_t next;
+         (next = __atomic_fetch_add(&scan->next_piece, 1, __ATOMIC_RELAXED)) < scan->pieces.count;)
+        scan_piece(worker, &scan->pieces.items[next], file);
+    nsp_trace_file_close(file);
+}
+
+static struct nsp_trace_thread *sum_pieces(const struct scan *scan, const size_t *threads,
+                                           size_t count)
+{
+    struct nsp_trace_thread *facts = nsp_alloc(count, sizeof *facts);
+    for (size_t i = 0; i < count; i++) {
+        const struct nsp_trace_thread *whole =
+            &scan->trace->whole->catalog->threads.items[threads[i]];
+        facts[i] = *whole;
+        facts[i].calls = facts[i].unseen_ends = facts[i].paused = 0;
+        facts[i].traced = (struct nsp_cost){0};
+    }
+    NSP_EACH (piece, &scan->pieces) {
+        struct nsp_trace_thread *thread = &facts[piece->index];
+        thread->calls += piece->sums.calls;
+        thread->unseen_ends += piece->sums.unseen_ends;
+        thread->paused += piece->sums.paused;
+        thread->traced = nsp_cost_plus(thread->traced, piece->sums.traced);
+    }
+    return facts;
+}
+
+struct nsp_trace_thread *nsp_scan(struct nsp_trace *trace, const size_t *threads, size_t count,
+                                  struct nsp_function_table *functions, struct nsp_trie *tree)
+{
+    struct scan scan = {.trace = trace};
+    size_t chunks = cut_pieces(&scan, threads, count);
+    size_t worker_count = nsp_parallel_pieces(NSP_MIN(scan.pieces.count, chunks / 4), 1);
+    NSP_AUTO_FREE struct worker *workers = nsp_alloc(worker_count, sizeof *workers);
+    for (size_t i = 0; i < worker_count; i++) {
+        workers[i].scan = &scan;
+        nsp_profile_init(&workers[i].profile, tree ? 0 : NSP_DEFAULT_MAX_NODES / worker_count);
+        workers[i].profile.costs = trace->focus.sieve.costs;
+    }
+    nsp_progress_begin(trace->progress, chunks);
+    nsp_parallel_run(work, workers, worker_count, sizeof *workers);
+
+    for (struct worker *worker = workers; worker < workers + worker_count; worker++) {
+        nsp_function_table_merge(functions, &worker->profile.functions);
+        if (tree) {
+            nsp_trie_merge(tree, &worker->profile.merged, true);
+            nsp_trie_trim(tree, worker->profile.budget);
+        }
+        nsp_profile_deinit(&worker->profile);
+        nsp_trace_note_damage(trace, worker->damage);
+    }
+    struct nsp_trace_thread *facts = sum_pieces(&scan, threads, count);
+    NSP_RELEASE(&scan.pieces);
+    return facts;
+}

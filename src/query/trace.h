@@ -1,0 +1,89 @@
+/* An opened trace as the commands use it: narrowed by a filter, with names and notices. */
+#pragma once
+
+#include "analysis/function_table.h"
+#include "analysis/summary.h"
+#include "query/filter.h"
+#include "query/notices.h"
+
+/* Where the narrowed figures came from. */
+enum nsp_basis {
+    NSP_BASIS_STORED,       /* The filter leaves everything, or no figures were asked for. */
+    NSP_BASIS_TREES,        /* The stored call trees. */
+    NSP_BASIS_FOLDED_TREES, /* Those, though they do not tell every path apart. */
+    NSP_BASIS_TIMELINE,
+};
+
+/* What a view will ask for. Flags. */
+enum {
+    NSP_NEED_FUNCTIONS = 1,
+    NSP_NEED_TREE = 2,
+    NSP_NEED_TIMELINE = 4,
+    NSP_NEED_CHECK = 8, /* Of every chunk's checksum. */
+};
+
+/* Read-only outside of this folder. */
+struct nsp_trace {
+    char *path;
+    struct nsp_summary *whole;
+    /* Its threads and sums are those that the filter leaves; without figures, only its threads. */
+    struct nsp_summary summary;
+    struct nsp_focus focus;
+    char *filter_text; /* NULL if there is no filter. */
+    unsigned needs;
+    enum nsp_basis basis;
+    char *damage; /* What was found corrupt in the timeline, or NULL. */
+    struct nsp_progress *progress;
+
+    struct nsp_function_table functions; /* Unless stored. */
+    struct nsp_trie tree;
+    struct nsp_map names, function_infos, thread_infos;
+    struct nsp_notices notices;
+};
+
+/* As nsp_trace_open, but readies only what `needs` names, of what `filter` leaves. `filter` and
+ * `progress` may be NULL. The latter is borrowed. */
+struct nsp_error *nsp_trace_open_narrowed(const char *path, struct nsp_filter *filter,
+                                          unsigned needs, struct nsp_progress *progress,
+                                          struct nsp_trace **out);
+
+static inline void nsp_trace_close_slot(struct nsp_trace **slot)
+{
+    nsp_trace_close(*slot);
+}
+
+/* For NSP_NEED_FUNCTIONS: a row for each function that ran, in the catalog's order. The caller
+ * releases the vector. */
+struct nsp_function_rows nsp_trace_functions(const struct nsp_trace *trace, enum nsp_times times);
+
+/* For NSP_NEED_TREE: merged over the threads. The caller releases the vector. */
+struct nsp_tree nsp_trace_tree(const struct nsp_trace *trace, enum nsp_times times);
+
+/* Likewise, but of one thread, by its index in `summary.threads`. */
+struct nsp_error *nsp_trace_thread_tree(struct nsp_trace *trace, size_t thread,
+                                        enum nsp_times times, struct nsp_tree *out);
+
+/* The plain name of a function or of NSP_FOLDED, demangled on first use. It dies with the trace. */
+const char *nsp_trace_name(struct nsp_trace *trace, uint32_t function);
+
+/* The module's file name; borrowed. */
+const char *nsp_trace_module_name(const struct nsp_trace *trace, uint32_t module);
+
+/* The recorded command as a shell would take it. The caller frees it. */
+char *nsp_trace_command_line(const struct nsp_trace *trace);
+
+static inline uint64_t nsp_ns_of_steps(uint64_t steps, double step_ns)
+{
+    double ns = (double)(int64_t)steps * step_ns + 0.5;
+    return ns >= 0 && ns < 0x1p63 ? (uint64_t)(int64_t)ns : INT64_MAX;
+}
+
+/* The first step whose time, as nsp_ns_of_steps gives it, is at least `ns`. */
+uint64_t nsp_trace_step_at(const struct nsp_trace *trace, double ns);
+
+/* The chunks of thread `number`, to be read through `file`. */
+struct nsp_lane_source nsp_trace_lane_source(const struct nsp_trace *trace, size_t number,
+                                             struct nsp_trace_file *file);
+
+/* Consumes `err`, and keeps the first for the notices. */
+void nsp_trace_note_damage(struct nsp_trace *trace, struct nsp_error *err);

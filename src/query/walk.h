@@ -1,0 +1,48 @@
+/* Turns one thread's filtered events into the events and spans of <nanospan/trace.h>. */
+#pragma once
+
+#include "query/trace.h"
+
+/* Running sums, whose differences give a span's. */
+struct nsp_walk_sums {
+    uint64_t paused_ns, off_cpu_ns, long_gaps_ns;
+    uint64_t preemptions, migrations;
+};
+
+struct nsp_walk_call {
+    struct nsp_span span;
+    struct nsp_cost start;
+    struct nsp_walk_sums sums;
+    uint64_t inner_ns, inner_overhead; /* Of the spans directly inside. */
+    size_t first_word;                 /* Of its arguments. */
+};
+
+struct nsp_walk {
+    struct nsp_trace_event event; /* The latest. */
+    /* Its call's values. */
+    const uint64_t *argument_words, *result_words;
+    size_t argument_count, result_count;
+
+    struct nsp_lane lane;
+    struct nsp_event_run unread;
+    double step_ns;
+    uint64_t shared_delay_ns, least_ns;
+    struct nsp_thread_time time;
+    uint64_t now_ns;
+    struct nsp_walk_sums sums;
+    struct NSP_VECTOR(struct nsp_walk_call) calls;
+    struct nsp_span leaf;
+    struct NSP_VECTOR(uint64_t) arguments, results;
+};
+
+/* Borrows the trace and the focus. `from` is a step. */
+void nsp_walk_init(struct nsp_walk *walk, const struct nsp_trace *trace,
+                   const struct nsp_focus *focus, size_t thread, uint64_t from);
+
+/* Sets `event`; false at the end. */
+bool nsp_walk_next(struct nsp_walk *walk);
+
+/* After an NSP_ENTER: whether the next event is its NSP_LEAVE. */
+bool nsp_walk_leaves_next(const struct nsp_walk *walk);
+
+void nsp_walk_deinit(struct nsp_walk *walk);
