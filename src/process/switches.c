@@ -72,8 +72,8 @@ static struct nsp_error *add_ring(struct nsp_switch_rings *rings, pid_t pid, int
         return explain_refusal(errno);
     void *memory = mmap(NULL, PAGE + rings->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
-        return nsp_error_system(errno, "its buffers need a higher `ulimit -l` or "
-                                       "kernel.perf_event_mlock_kb");
+        return nsp_error_system(errno, "locking memory for it, which `ulimit -l` or "
+                                       "kernel.perf_event_mlock_kb must allow");
     NSP_PUSH(rings, {memory, (uint16_t)cpu});
     return NULL;
 }
@@ -162,8 +162,7 @@ static void read_ring(struct nsp_switch_rings *rings, const struct nsp_switch_ri
                             kind_of(header)});
     }
     __atomic_store_n(&control->data_tail, tail, __ATOMIC_SEQ_CST);
-    /* The kernel's own word of a loss comes too late: after records that follow it on other CPUs.
-     */
+    /* The kernel's own word of a loss may come after later records on other CPUs, or never. */
     if (__atomic_load_n(&control->data_head, __ATOMIC_SEQ_CST) - first >= rings->size - LEAST_ROOM)
         NSP_PUSH(switches, {latest, 0, ring->cpu, NSP_SWITCH_OVERFLOW});
 }

@@ -49,7 +49,7 @@ void nsp_scheduling_start(struct nsp_scheduling *scheduling)
         nsp_recording_add_scheduling(session->recording);
     if (scheduling->refusal) {
         NSP_AUTO_FREE char *note =
-            nsp_format("Off-CPU time was not recorded: %s.", scheduling->refusal->message);
+            nsp_format("Off-CPU time was not recorded (%s).", scheduling->refusal->message);
         nsp_recording_add_note(session->recording, note);
     }
 }

@@ -39,8 +39,7 @@ static void steps_are_exact_for_a_day(void **state)
     }
 }
 
-/* A counter whose rate wanders by a few parts in a million, as against a clock that is not its own.
- */
+/* The rate wanders by a few parts in a million, as it does if the kernel uses another timer. */
 static void monotonic_times_stay_accurate_for_a_day(void **state)
 {
     (void)state;
