@@ -99,7 +99,7 @@ static uint64_t take_absences(struct splice *splice, uint64_t end)
 
 /* Tells the gap that ends at `end`, up to the end of its last absence. A PAUSE comes at the start
  * of its gap wherever the wait really was, so absences may have to move along. They keep their
- * lengths, as far as that takes them no further than `limit`. */
+ * lengths, and one that would then pass `limit` must have been inside the pause. */
 static void fill_gap(struct splice *splice, uint64_t end, uint64_t limit)
 {
     struct nsp_absences *absences = splice->absences;
@@ -117,8 +117,11 @@ static void fill_gap(struct splice *splice, uint64_t end, uint64_t limit)
         present -= before;
         least = 0;
         put(splice, NSP_EVENT_ELAPSE, before);
-        put(splice, absence->preempted ? NSP_EVENT_PREEMPTED : NSP_EVENT_BLOCKED,
-            NSP_MIN(absence->end - absence->start, limit - splice->now));
+        uint64_t length = absence->end - absence->start;
+        uint64_t room = limit - splice->now;
+        if (length <= room || length - room <= 2 * absences->tolerance)
+            put(splice, absence->preempted ? NSP_EVENT_PREEMPTED : NSP_EVENT_BLOCKED,
+                NSP_MIN(length, room));
         if (absence->migrated)
             NSP_PUSH(splice->out, {absence->cpu, 0, NSP_EVENT_MIGRATE});
     }

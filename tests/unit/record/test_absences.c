@@ -115,6 +115,15 @@ static void a_wait_for_the_recorder_keeps_only_its_migration(void **state)
            EVENTS(EVENT(PAUSE, 300), EVENT(BLOCKED, 500), EVENT(MIGRATE, 1), EVENT(TICK, 250)));
 }
 
+static void an_absence_that_only_a_pause_has_room_for_is_dropped(void **state)
+{
+    (void)state;
+    THREAD(thread);
+    block(&thread, 60, 1000);
+    deliver(&thread, EVENTS(EVENT(PAUSE, 1000), EVENT(ENTER, 50)));
+    expect(&thread, EVENTS(EVENT(PAUSE, 1000), EVENT(ENTER, 50)));
+}
+
 static void untimed_hooks_keep_a_gap_that_can_hold_them(void **state)
 {
     (void)state;
@@ -294,6 +303,7 @@ int main(void)
         cmocka_unit_test(an_absence_in_which_a_hook_ran_is_dropped),
         cmocka_unit_test(clocks_may_disagree_a_little),
         cmocka_unit_test(a_wait_for_the_recorder_keeps_only_its_migration),
+        cmocka_unit_test(an_absence_that_only_a_pause_has_room_for_is_dropped),
         cmocka_unit_test(untimed_hooks_keep_a_gap_that_can_hold_them),
         cmocka_unit_test(a_result_stays_with_its_end),
         cmocka_unit_test(the_last_absence_ends_with_the_thread),
