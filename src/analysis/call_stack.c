@@ -148,11 +148,6 @@ static ALWAYS_INLINE void sample(struct nsp_call_stack *stack, struct nsp_node *
                       &functions->raw_memory);
 }
 
-static struct nsp_doubt doubt_of_wait(uint64_t steps)
-{
-    return nsp_doubt_of(0, steps / NSP_STEPS_PER_WAIT + 1);
-}
-
 static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *event)
 {
     const struct nsp_frame *frame = &stack->open.frames.items[--stack->open.frames.count];
@@ -176,7 +171,7 @@ static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *ev
         uint64_t before = stack->off_cpu_before.items[--stack->off_cpu_before.count];
         nsp_function_table_add_off_cpu(stack->functions, frame->function,
                                        (struct nsp_off_cpu){.total = stack->off_cpu - before});
-        nsp_doubt_add(&doubt, doubt_of_wait(cost.steps)); /* Deep nodes cannot tell. */
+        nsp_doubt_add(&doubt, nsp_doubt_of_wait(cost.steps)); /* Deep nodes cannot tell. */
         nsp_function_table_add(stack->functions, &(struct nsp_node){.total = cost,
                                                                     .total_doubt = doubt,
                                                                     .function = frame->function,
@@ -192,7 +187,7 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
     const struct nsp_frame *top = &NSP_LAST(&stack->open.frames);
     bool in_call = !(top->flags & NSP_FRAME_ROOT);
     if (in_call && nsp_event_is(*event, NSP_PASSES_TIME) && event->value >= stack->costs->long_gap)
-        nsp_doubt_add(&node_of(stack, top)->self_doubt, doubt_of_wait(event->value));
+        nsp_doubt_add(&node_of(stack, top)->self_doubt, nsp_doubt_of_wait(event->value));
     nsp_thread_time_pass(&stack->open.time, stack->costs, *event);
     switch (kind) {
     case NSP_EVENT_ENTER:

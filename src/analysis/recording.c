@@ -265,6 +265,7 @@ struct nsp_error *nsp_recording_finish(struct nsp_recording *recording, int stat
     double overhead_ns = nsp_cost_overhead_ns(recording->traced, step_ns);
     totals->overhead_ns = NSP_MIN(overhead_ns, totals->traced_ns);
     totals->paused_ns = (double)recording->paused * step_ns;
+    totals->functions = NSP_MAX(profile->functions.rows.nodes.count, 1) - 1;
     totals->paths_folded = profile->merged.folded_paths;
     struct nsp_error *err = nsp_writer_finish(recording->writer, &totals->file_size);
 

@@ -42,7 +42,8 @@ struct nsp_recording_options {
 
 /* What the recorder's closing lines say. */
 struct nsp_recording_totals {
-    uint64_t calls, lost_events;
+    uint64_t calls, functions; /* Those that were kept. */
+    uint64_t lost_events;
     uint64_t file_size;
     double traced_ns;   /* Time in open calls, summed over threads, before correction. */
     double overhead_ns; /* The part of that which the hooks are estimated to have added. */

@@ -34,6 +34,12 @@ static inline struct nsp_doubt nsp_doubt_of(uint64_t ends, uint64_t waits)
                               (uint32_t)NSP_MIN(waits, UINT32_MAX)};
 }
 
+/* Of one long gap. */
+static inline struct nsp_doubt nsp_doubt_of_wait(uint64_t steps)
+{
+    return nsp_doubt_of(0, steps / NSP_STEPS_PER_WAIT + 1);
+}
+
 static inline void nsp_doubt_add(struct nsp_doubt *sum, struct nsp_doubt more)
 {
     *sum = nsp_doubt_of((uint64_t)sum->ends + more.ends, (uint64_t)sum->waits + more.waits);

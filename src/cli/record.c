@@ -12,7 +12,7 @@ static void print_totals(const struct nsp_record_options *options,
     fprintf(stderr, "nanospan: %s functions traced, %s skipped; %s calls of %s functions\n",
             nsp_format_count(result->functions_traced).text,
             nsp_format_count(result->functions_skipped).text, nsp_format_count(totals->calls).text,
-            nsp_format_count(result->functions_called).text);
+            nsp_format_count(totals->functions).text);
     NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
     NSP_AUTO_FREE char *wrote = nsp_format(
         "wrote %s to %s; estimated overhead %s in hooks and %s in waits",
@@ -25,6 +25,12 @@ static void print_totals(const struct nsp_record_options *options,
     if (totals->paths_folded)
         nsp_tell(
             "rare call paths were folded (--max-paths); each function's figures are still exact");
+    if (totals->unsaved_windows)
+        fprintf(stderr,
+                "nanospan: saved %s more window%s; %s were not saved, being past --max-saves or "
+                "too close together\n",
+                nsp_format_count(totals->saved_windows).text, nsp_plural(totals->saved_windows),
+                nsp_format_count(totals->unsaved_windows).text);
     if (totals->lost_events)
         fprintf(stderr, "nanospan: %s events were lost\n",
                 nsp_format_count(totals->lost_events).text);

@@ -37,8 +37,10 @@ static const char help[] =
     "      --last TIME          Only this much of the end. A crash, a trigger or\n"
     "                           SIGUSR2 also saves that much, as FILE.1 and so on\n"
     "      --trigger 'GLOB>TIME'  With --last, save when such a call takes longer\n"
+    "      --max-saves N        Save at most this many for triggers and crashes (100)\n"
     "      --max-size SIZE      Stop the timeline at this file size; totals stay\n"
-    "                           exact (4G, or half the free space)\n"
+    "                           exact (4G, or half the free space). With --last, the\n"
+    "                           memory that the window may take (128M)\n"
     "      --max-paths N        Fold the rarest call paths past this many (340k)\n"
     "\n"
     "Options with a GLOB can be repeated.\n"
@@ -65,6 +67,7 @@ enum {
     PROFILE,
     LAST,
     TRIGGER,
+    MAX_SAVES,
     MAX_SIZE,
     MAX_PATHS
 };
@@ -95,6 +98,7 @@ static const struct option long_options[] = {
     {"profile", no_argument, NULL, PROFILE},
     {"last", required_argument, NULL, LAST},
     {"trigger", required_argument, NULL, TRIGGER},
+    {"max-saves", required_argument, NULL, MAX_SAVES},
     {"max-size", required_argument, NULL, MAX_SIZE},
     {"max-paths", required_argument, NULL, MAX_PATHS},
     {0},
@@ -131,6 +135,9 @@ static struct nsp_error *take_limit(struct nsp_keeping *keep, int option, const 
     case LAST:
         NSP_TRY(nsp_parse_duration(value, &keep->window_ns));
         return keep->window_ns ? NULL : nsp_error_create("it must be more than 0");
+    case MAX_SAVES:
+        NSP_TRY(nsp_parse_count(value, &keep->most_saves));
+        return keep->most_saves ? NULL : nsp_error_create("it must be at least 1");
     case MAX_SIZE:
         NSP_TRY(nsp_parse_size(value, &keep->max_size));
         return keep->max_size < SMALLEST_SIZE ? nsp_error_create("it must be at least 64K") : NULL;

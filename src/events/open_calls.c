@@ -1,3 +1,7 @@
+#ifndef __clang__
+#pragma GCC optimize("no-tree-slp-vectorize") /* As in analysis/call_stack.c. */
+#endif
+
 #include "events/open_calls.h"
 
 #include <assert.h>
@@ -18,37 +22,77 @@ static void check_length(const struct nsp_open_calls *calls, const struct nsp_wa
                     watch->start_step + nsp_thread_time_steps(&calls->time), run.net);
 }
 
+static inline bool is_watched(const struct nsp_watch *watch, uint32_t function)
+{
+    return function < watch->limits.count && watch->limits.items[function] != UINT64_MAX;
+}
+
+static void apply_any(struct nsp_open_calls *calls, const struct nsp_hook_costs *costs,
+                      struct nsp_event event, const struct nsp_watch *watch)
+{
+    nsp_thread_time_pass(&calls->time, costs, event);
+    if (nsp_event_is(event, NSP_OPENS)) {
+        bool resumed = event.kind == NSP_EVENT_RESUME;
+        NSP_PUSH(&calls->frames, {.start = calls->time.now,
+                                  .paused = calls->time.paused,
+                                  .function = event.function,
+                                  .flags = resumed ? NSP_FRAME_RESUMED : 0});
+        if (resumed)
+            NSP_PUSH(&calls->earlier, {.net = event.value});
+    } else if (nsp_event_is(event, NSP_CLOSES)) {
+        assert(calls->frames.count > 1);
+        if (is_watched(watch, NSP_LAST(&calls->frames).function) && event.kind != NSP_EVENT_SUSPEND)
+            check_length(calls, watch);
+        calls->earlier.count -= NSP_LAST(&calls->frames).flags == NSP_FRAME_RESUMED;
+        calls->frames.count--;
+    } else if (event.kind == NSP_EVENT_RESUMED_OVERHEAD && calls->earlier.count) {
+        NSP_LAST(&calls->earlier).overhead = event.value;
+    }
+}
+
+/* Applies the hooks of plain calls, just as apply_any would. Returns the first event that is not
+ * one. */
+static const struct nsp_event *apply_plain(struct nsp_open_calls *calls,
+                                           const struct nsp_hook_costs *costs,
+                                           const struct nsp_event *event,
+                                           const struct nsp_event *end, struct nsp_watch watch)
+{
+    struct nsp_frame *top = &NSP_LAST(&calls->frames);
+    const struct nsp_frame *last = calls->frames.items + calls->frames.capacity - 1;
+    struct nsp_thread_time time = calls->time;
+    for (; event < end; event++) {
+        if (nsp_event_is(*event, NSP_UNTIMED_HOOKS)) {
+            time.untimed++;
+            continue;
+        }
+        struct nsp_cost after =
+            nsp_cost_after_gap(time.now, costs, event->value, time.untimed, true);
+        if (event->kind == NSP_EVENT_ENTER && top < last)
+            *++top = (struct nsp_frame){
+                .start = after, .paused = time.paused, .function = event->function};
+        else if (event->kind == NSP_EVENT_LEAVE && !top->flags &&
+                 !is_watched(&watch, top->function))
+            top--;
+        else if (event->kind != NSP_EVENT_TICK)
+            break;
+        time.now = after;
+        time.untimed = 0;
+    }
+    calls->frames.count = (size_t)(top - calls->frames.items) + 1;
+    calls->time = time;
+    return event;
+}
+
 void nsp_open_calls_watch(struct nsp_open_calls *calls, const struct nsp_hook_costs *costs,
                           const struct nsp_event *events, size_t count,
                           const struct nsp_watch *watch)
 {
     nsp_open_calls_prepare(calls);
-    struct nsp_thread_time time = calls->time;
-    for (const struct nsp_event *event = events; event < events + count; event++) {
-        nsp_thread_time_pass(&time, costs, *event);
-        if (nsp_event_is(*event, NSP_OPENS)) {
-            bool resumed = event->kind == NSP_EVENT_RESUME;
-            NSP_PUSH(&calls->frames, {.start = time.now,
-                                      .paused = time.paused,
-                                      .function = event->function,
-                                      .flags = resumed ? NSP_FRAME_RESUMED : 0});
-            if (resumed)
-                NSP_PUSH(&calls->earlier, {.net = event->value});
-        } else if (nsp_event_is(*event, NSP_CLOSES)) {
-            assert(calls->frames.count > 1);
-            uint32_t function = NSP_LAST(&calls->frames).function;
-            if (function < watch->limits.count && watch->limits.items[function] != UINT64_MAX &&
-                event->kind != NSP_EVENT_SUSPEND) {
-                calls->time = time;
-                check_length(calls, watch);
-            }
-            calls->earlier.count -= NSP_LAST(&calls->frames).flags == NSP_FRAME_RESUMED;
-            calls->frames.count--;
-        } else if (event->kind == NSP_EVENT_RESUMED_OVERHEAD && calls->earlier.count) {
-            NSP_LAST(&calls->earlier).overhead = event->value;
-        }
+    for (size_t done = 0; done < count;) {
+        done = (size_t)(apply_plain(calls, costs, events + done, events + count, *watch) - events);
+        if (done < count)
+            apply_any(calls, costs, events[done++], watch);
     }
-    calls->time = time;
 }
 
 void nsp_open_calls_apply(struct nsp_open_calls *calls, const struct nsp_hook_costs *costs,

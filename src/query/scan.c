@@ -1,12 +1,14 @@
 #include "query/scan.h"
 
 #include "analysis/profile.h"
+#include "analysis/tally.h"
 #include "base/parallel.h"
 
 enum {
     /* A long thread is cut into ranges of time, at the same places however many CPUs there are. */
     PIECES = 32,
     FEWEST_CHUNKS = 8,
+    MOST_TREES = 2, /* Each may come to hold most of the paths. */
 };
 
 struct piece {
@@ -23,6 +25,7 @@ struct scan {
 
 struct worker {
     struct scan *scan;
+    struct nsp_tally *tally; /* NULL if a tree is wanted. */
     struct nsp_profile profile;
     struct nsp_error *damage;
 };
@@ -51,6 +54,23 @@ static size_t cut_pieces(struct scan *scan, const size_t *threads, size_t count)
     return total;
 }
 
+static struct nsp_trace_thread sum_by_path(struct nsp_profile *profile, struct nsp_lane *lane)
+{
+    struct nsp_profile_thread thread = {0};
+    nsp_profile_begin(profile, &thread);
+    for (struct nsp_event_run run; (run = nsp_lane_next(lane)).count;)
+        nsp_profile_apply(profile, &thread, run.items, run.count);
+    nsp_profile_end(profile, &thread);
+    return thread.facts;
+}
+
+static struct nsp_trace_thread sum_by_function(struct nsp_tally *tally, struct nsp_lane *lane)
+{
+    for (struct nsp_event_run run; (run = nsp_lane_next(lane)).count;)
+        nsp_tally_apply(tally, run.items, run.count);
+    return nsp_tally_end_thread(tally);
+}
+
 static void scan_piece(struct worker *worker, struct piece *piece, struct nsp_trace_file *file)
 {
     const struct nsp_trace *trace = worker->scan->trace;
@@ -58,12 +78,8 @@ static void scan_piece(struct worker *worker, struct piece *piece, struct nsp_tr
     struct nsp_lane_source source = nsp_trace_lane_source(trace, piece->number, file);
     source.progress = trace->progress;
     nsp_lane_init(&lane, &trace->focus.sieve, source, piece->from, piece->to);
-    struct nsp_profile_thread thread = {0};
-    nsp_profile_begin(&worker->profile, &thread);
-    for (struct nsp_event_run run; (run = nsp_lane_next(&lane)).count;)
-        nsp_profile_apply(&worker->profile, &thread, run.items, run.count);
-    nsp_profile_end(&worker->profile, &thread);
-    piece->sums = thread.facts;
+    piece->sums = worker->tally ? sum_by_function(worker->tally, &lane)
+                                : sum_by_path(&worker->profile, &lane);
     if (!worker->damage) {
         worker->damage = lane.damage;
         lane.damage = NULL;
@@ -108,18 +124,24 @@ struct nsp_trace_thread *nsp_scan(struct nsp_trace *trace, const size_t *threads
     struct scan scan = {.trace = trace};
     size_t chunks = cut_pieces(&scan, threads, count);
     size_t worker_count = nsp_parallel_pieces(NSP_MIN(scan.pieces.count, chunks / 4), 1);
+    worker_count = tree ? NSP_MIN(worker_count, MOST_TREES) : worker_count;
     NSP_AUTO_FREE struct worker *workers = nsp_alloc(worker_count, sizeof *workers);
     for (size_t i = 0; i < worker_count; i++) {
         workers[i].scan = &scan;
-        nsp_profile_init(&workers[i].profile, tree ? 0 : NSP_DEFAULT_MAX_NODES / worker_count);
+        workers[i].tally =
+            tree ? NULL
+                 : nsp_tally_create(&trace->focus.sieve.costs, trace->focus.sieve.function_count);
+        nsp_profile_init(&workers[i].profile, 0);
         workers[i].profile.costs = trace->focus.sieve.costs;
     }
     nsp_progress_begin(trace->progress, chunks);
     nsp_parallel_run(work, workers, worker_count, sizeof *workers);
 
     for (struct worker *worker = workers; worker < workers + worker_count; worker++) {
-        nsp_function_table_merge(functions, &worker->profile.functions);
-        if (tree) {
+        if (!tree) {
+            nsp_tally_finish(worker->tally, functions);
+        } else {
+            nsp_function_table_merge(functions, &worker->profile.functions);
             nsp_trie_merge(tree, &worker->profile.merged, true);
             nsp_trie_trim(tree, worker->profile.budget);
         }
