@@ -80,8 +80,8 @@ struct nsp_location nsp_allocate_parameter(struct nsp_allocation *allocation,
     if (allocation->lost ||
         (fits_registers && take_registers(allocation, passing.classes, &location)))
         return location;
-    allocation->lost = allocation->splits_int128 && passing.alignment > EIGHTBYTE &&
-                       passing.classes[0] == NSP_CLASS_INTEGER;
+    allocation->lost = allocation->splits_int128 && fits_registers &&
+                       passing.alignment > EIGHTBYTE && passing.classes[0] == NSP_CLASS_INTEGER;
     uint64_t offset = (allocation->stack + passing.alignment - 1) & -passing.alignment;
     allocation->stack = offset + passing.size;
     return allocation->lost ? (struct nsp_location){0} : on_stack(offset);
@@ -147,9 +147,16 @@ static struct nsp_location read_frame_slot(Dwarf_Die *function, uint64_t offset)
     return (struct nsp_location){0};
 }
 
-static bool is_eightbyte_piece(const Dwarf_Op *op)
+/* gcc 12 gives the halves of an __int128 in rdi and rsi the wrong way round. */
+static struct nsp_location read_pair(const Dwarf_Op ops[4])
 {
-    return op->atom == DW_OP_piece && op->number == EIGHTBYTE;
+    struct nsp_location pair = {{read_place(&ops[0], 1, false), read_place(&ops[2], 1, false)}};
+    bool halves = ops[1].number == EIGHTBYTE && ops[3].atom == DW_OP_piece;
+    return halves && pair.parts[0].kind &&
+                   nsp_register_rank(pair.parts[0].operand) + 1 ==
+                       nsp_register_rank(pair.parts[1].operand)
+               ? pair
+               : (struct nsp_location){0};
 }
 
 static struct nsp_location read_constant(Dwarf_Attribute *attribute)
@@ -181,9 +188,8 @@ struct nsp_location nsp_location_at_entry(Dwarf_Die *function, Dwarf_Die *parame
         return (struct nsp_location){0};
     if (count == 1 && ops->atom == DW_OP_fbreg)
         return read_frame_slot(function, ops->number);
-    if (count == 4 && is_eightbyte_piece(&ops[1]) && is_eightbyte_piece(&ops[3]))
-        return (struct nsp_location){
-            {read_place(&ops[0], 1, false), read_place(&ops[2], 1, false)}};
+    if (count == 4 && ops[1].atom == DW_OP_piece)
+        return read_pair(ops);
     Dwarf_Die type;
     bool is_bool =
         nsp_type_of(parameter, &type) && nsp_die_number(&type, DW_AT_encoding, 0) == DW_ATE_boolean;
@@ -194,4 +200,38 @@ bool nsp_has_home(Dwarf_Die *parameter)
 {
     const Dwarf_Op *op = sole_operation(parameter, DW_AT_location);
     return op && (op->atom == DW_OP_fbreg || op->atom == DW_OP_breg3 || op->atom == DW_OP_breg7);
+}
+
+bool nsp_has_one_location(Dwarf_Die *parameter)
+{
+    return sole_operation(parameter, DW_AT_location);
+}
+
+bool nsp_starts_in_slot(Dwarf_Die *function, Dwarf_Die *parameter, uint64_t offset)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Addr unused = 0;
+    Dwarf_Addr base = 0;
+    Dwarf_Op *op = NULL;
+    size_t count = 0;
+    const Dwarf_Op *frame = sole_operation(function, DW_AT_frame_base);
+    return dwarf_getlocations(dwarf_attr(parameter, DW_AT_location, &attribute), 0, &base, &unused,
+                              &unused, &op, &count) > 0 &&
+           count == 1 && op->number == offset &&
+           (op->atom == DW_OP_breg7 ||
+            (op->atom == DW_OP_fbreg && frame && frame->atom == DW_OP_reg7));
+}
+
+bool nsp_has_entry_value(Dwarf_Die *parameter)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Addr base = 0, unused = 0;
+    Dwarf_Op *ops = NULL;
+    size_t count = 0;
+    for (ptrdiff_t next = 0;
+         (next = dwarf_getlocations(dwarf_attr(parameter, DW_AT_location, &attribute), next, &base,
+                                    &unused, &unused, &ops, &count)) > 0;)
+        if (count && (ops->atom == DW_OP_entry_value || ops->atom == DW_OP_GNU_entry_value))
+            return true;
+    return false;
 }

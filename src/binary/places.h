@@ -32,5 +32,14 @@ struct nsp_location nsp_location_at_entry(Dwarf_Die *function, Dwarf_Die *parame
 /* Whether it lives in the stack frame throughout, as every parameter does in unoptimised code. */
 bool nsp_has_home(Dwarf_Die *parameter);
 
+/* As opposed to a list of them, each for a range of addresses. */
+bool nsp_has_one_location(Dwarf_Die *parameter);
+
+/* Whether some location says that it still has the value with which it arrived. */
+bool nsp_has_entry_value(Dwarf_Die *parameter);
+
+/* Whether its first location is `offset` above the stack pointer. */
+bool nsp_starts_in_slot(Dwarf_Die *function, Dwarf_Die *parameter, uint64_t offset);
+
 /* Where the register comes in the order in which those of its kind are handed out, from 1; or 0. */
 unsigned nsp_register_rank(uint64_t number);

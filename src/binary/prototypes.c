@@ -7,6 +7,7 @@
 #include "binary/prototypes.h"
 
 #include "binary/places.h"
+#include "text/names.h"
 
 enum {
     EIGHTBYTE = 8,
@@ -16,7 +17,7 @@ enum {
 enum trust {
     TRUST_NOTHING,
     TRUST_LOCATIONS,
-    TRUST_ABI_IF_USED, /* For a result, and for arguments that have a location. */
+    TRUST_ABI_IF_USED, /* For a result, and for arguments whose location bears it out. */
     TRUST_ABI,
 };
 
@@ -31,6 +32,7 @@ struct formal {
 struct reading {
     Dwarf_Die function, origin;
     uint64_t entry; /* 0 for a declaration. */
+    uint32_t frame_size;
     bool is_gcc, is_llvm, is_c, is_cxx, is_rust;
     bool is_complete; /* `formals` are those of the source, in order. */
     struct NSP_VECTOR(struct formal) formals;
@@ -163,6 +165,30 @@ static bool is_plain_symbol(const char *name)
     return *name && *suffix != '.';
 }
 
+/* How many parameters a C++ symbol spells out, at the least. */
+static size_t count_mangled_parameters(const char *symbol)
+{
+    NSP_AUTO_FREE char *name = nsp_name_typed(symbol);
+    const char *end = strrchr(name, ')');
+    size_t count = end && end > name && end[-1] != '(' && end[-1] != '.';
+    int depth = 1;
+    for (const char *c = end; depth && c && c-- > name;) {
+        depth += !!strchr(")>]}", *c) - !!strchr("(<[{", *c);
+        count += depth == 1 && *c == ',';
+    }
+    return count;
+}
+
+/* Unoptimised, clang 14 leaves out a class that is passed by reference and never used. */
+static bool lacks_parameters(const struct reading *reading, const char *symbol)
+{
+    size_t written = 0;
+    NSP_EACH (formal, &reading->formals)
+        written += !nsp_die_flag(&formal->declared, DW_AT_artificial);
+    return reading->is_cxx && reading->formals.count < NSP_MOST_PARAMETERS &&
+           written < count_mangled_parameters(symbol);
+}
+
 static bool is_unoptimised(struct reading *reading)
 {
     bool homes = true;
@@ -208,6 +234,8 @@ static enum trust judge_convention(struct reading *reading, const struct nsp_sym
         return TRUST_ABI;
     if (reading->is_gcc)
         return is_plain_symbol(symbol->name) ? TRUST_ABI : TRUST_LOCATIONS;
+    if (lacks_parameters(reading, symbol->name))
+        return TRUST_LOCATIONS;
     if (is_unoptimised(reading))
         return TRUST_ABI;
     return symbol->is_global && is_plain_symbol(symbol->name) && !reading->is_rust
@@ -246,24 +274,94 @@ static bool is_vector_register(const struct nsp_place *place)
     return place->operand >= NSP_DWARF_XMM0;
 }
 
-/* A parameter that is dead on arrival may be given the place of a value assigned to it at once. So
- * of two whose registers are not in the order of the parameters, neither can be believed. */
-static void drop_clashes(struct reading *reading)
+static bool is_same_place(const struct nsp_place *a, const struct nsp_place *b)
 {
-    bool clashes[NSP_MOST_PARAMETERS] = {0};
+    return a->kind == b->kind && a->operand == b->operand;
+}
+
+static bool are_out_of_order(const struct nsp_place *earlier, const struct nsp_place *later)
+{
+    if (earlier->kind == NSP_ON_STACK && later->kind == NSP_ON_STACK)
+        return later->operand <= earlier->operand;
+    return earlier->kind == NSP_IN_REGISTER && later->kind == NSP_IN_REGISTER &&
+           is_vector_register(later) == is_vector_register(earlier) &&
+           nsp_register_rank(later->operand) <= nsp_register_rank(earlier->operand);
+}
+
+/* Whether the parameters before the one at `index` may have taken all the registers of its kind. */
+static bool may_be_on_stack(const struct reading *reading, size_t index)
+{
+    enum {
+        MOST_PARTS = 3, /* Of a struct, or what a pointer points to, that LLVM passes in parts. */
+        INTEGER_REGISTERS = 6,
+        VECTOR_REGISTERS = 8
+    };
+    const struct nsp_signature *signature = &reading->prototype->signature;
+    bool is_vector = is_vector_register(reading->formals.items[index].by_dwarf.parts);
+    size_t taken = signature->results.count && signature->results.items->type <= NSP_TYPE_AGGREGATE;
+    for (size_t i = 0; i < index; i++) {
+        const struct nsp_place *place = reading->formals.items[i].by_dwarf.parts;
+        const struct nsp_parameter *value = &signature->parameters.items[i];
+        if (value->type <= NSP_TYPE_AGGREGATE || (value->type >= NSP_TYPE_POINTER && !place->kind))
+            taken += MOST_PARTS;
+        else if ((value->type == NSP_TYPE_REAL) == is_vector)
+            taken += value->size > EIGHTBYTE ? 2 : 1;
+    }
+    return taken >= (is_vector ? VECTOR_REGISTERS : INTEGER_REGISTERS);
+}
+
+/* Whether the place of the parameter at `index` may belong to another that DWARF does not put
+ * anywhere at the entry: one that is copied to the stack, a struct, or a pointer's target. */
+static bool has_hidden_rival(const struct reading *reading, size_t index)
+{
+    const struct nsp_parameter *values = reading->prototype->signature.parameters.items;
+    for (size_t i = 0; i < reading->formals.count; i++) {
+        struct formal *other = &reading->formals.items[i];
+        bool is_live = other->placed.addr && dwarf_hasattr(&other->placed, DW_AT_location);
+        if (i != index &&
+            (values[i].type <= NSP_TYPE_AGGREGATE ||
+             (!other->by_dwarf.parts->kind && (is_live ? values[i].size == values[index].size
+                                                       : values[i].type >= NSP_TYPE_POINTER))))
+            return true;
+    }
+    return false;
+}
+
+/* A parameter that is dead on arrival may be given the place of a value that is assigned to it at
+ * once. Then the places are not in the parameters' order, unless that value's own is hidden. LLVM
+ * also dates back to the entry a parameter's first constant, and the register into which it is
+ * first loaded from the stack. */
+static bool is_doubtful(const struct reading *reading, size_t index)
+{
     struct formal *formals = reading->formals.items;
+    const struct nsp_place *place = formals[index].by_dwarf.parts;
+    if (!place->kind)
+        return false;
+    if (formals[index].by_abi.parts->kind)
+        return !is_same_place(place, formals[index].by_abi.parts);
     for (size_t i = 0; i < reading->formals.count; i++)
-        for (size_t j = 0; j < i; j++) {
-            const struct nsp_place *later = formals[i].by_dwarf.parts;
-            const struct nsp_place *earlier = formals[j].by_dwarf.parts;
-            if (later->kind == NSP_IN_REGISTER && earlier->kind == NSP_IN_REGISTER &&
-                is_vector_register(later) == is_vector_register(earlier) &&
-                nsp_register_rank(later->operand) <= nsp_register_rank(earlier->operand))
-                clashes[i] = clashes[j] = true;
-        }
+        if (i != index && are_out_of_order(formals[NSP_MIN(i, index)].by_dwarf.parts,
+                                           formals[NSP_MAX(i, index)].by_dwarf.parts))
+            return true;
+    if (reading->is_gcc)
+        return false;
+    if (place->kind == NSP_CONSTANT)
+        return true;
+    if (nsp_has_one_location(&formals[index].placed))
+        return place->kind == NSP_IN_REGISTER && may_be_on_stack(reading, index);
+    /* Rust warns of a parameter that is overwritten unread, and passes most things as structs. */
+    return !reading->is_rust && !nsp_has_entry_value(&formals[index].placed) &&
+           has_hidden_rival(reading, index);
+}
+
+static void drop_doubtful(struct reading *reading)
+{
+    bool doubtful[NSP_MOST_PARAMETERS] = {0};
     for (size_t i = 0; i < reading->formals.count; i++)
-        if (clashes[i])
-            formals[i].by_dwarf = (struct nsp_location){0};
+        doubtful[i] = is_doubtful(reading, i);
+    for (size_t i = 0; i < reading->formals.count; i++)
+        if (doubtful[i])
+            reading->formals.items[i].by_dwarf = (struct nsp_location){0};
 }
 
 static void follow_dwarf(struct reading *reading)
@@ -271,14 +369,10 @@ static void follow_dwarf(struct reading *reading)
     /* Without tracking, a location is where the variable ends up. */
     if (!reading->entry || strstr(producer_of(&reading->function), "-fno-var-tracking "))
         return;
-    NSP_EACH (formal, &reading->formals) {
+    NSP_EACH (formal, &reading->formals)
         if (formal->placed.addr)
             formal->by_dwarf =
                 nsp_location_at_entry(&reading->function, &formal->placed, reading->entry);
-        /* LLVM dates a parameter's first constant back to the entry, even an assigned one. */
-        if (formal->by_dwarf.parts->kind == NSP_CONSTANT && !reading->is_gcc)
-            formal->by_dwarf = (struct nsp_location){0};
-    }
 }
 
 /* As where gcc's ms_abi attribute, which DWARF does not show, has changed the convention. */
@@ -289,22 +383,22 @@ static bool accounts_disagree(const struct reading *reading)
         const struct nsp_place *abi = formal->by_abi.parts;
         const struct nsp_place *dwarf = formal->by_dwarf.parts;
         if ((parameter++)->type > NSP_TYPE_AGGREGATE && abi->kind && dwarf->kind &&
-            dwarf->kind != NSP_CONSTANT &&
-            (abi->kind != dwarf->kind || abi->operand != dwarf->operand))
+            dwarf->kind != NSP_CONSTANT && !is_same_place(abi, dwarf))
             return true;
     }
     return false;
 }
 
-static struct nsp_location believed_location(struct formal *formal, enum trust trust)
+static struct nsp_location believed_location(struct reading *reading, struct formal *formal,
+                                             enum trust trust)
 {
-    enum nsp_place_kind by_abi = formal->by_abi.parts->kind;
+    const struct nsp_place *abi = formal->by_abi.parts;
     if (trust == TRUST_NOTHING)
         return (struct nsp_location){0};
-    if (trust == TRUST_ABI && by_abi)
+    if (trust == TRUST_ABI && abi->kind)
         return formal->by_abi;
-    if (trust == TRUST_ABI_IF_USED && by_abi == NSP_ON_STACK && formal->placed.addr &&
-        dwarf_hasattr(&formal->placed, DW_AT_location))
+    if (trust == TRUST_ABI_IF_USED && abi->kind == NSP_ON_STACK && formal->placed.addr &&
+        nsp_starts_in_slot(&reading->function, &formal->placed, reading->frame_size + abi->operand))
         return formal->by_abi;
     return formal->by_dwarf;
 }
@@ -331,11 +425,13 @@ static void place(struct nsp_parameter *value, struct nsp_location location,
 }
 
 /* `symbol` is NULL for a declaration. */
-static struct nsp_prototype *read_prototype(Dwarf_Die *function, const struct nsp_symbol *symbol)
+static struct nsp_prototype *read_prototype(Dwarf_Die *function, const struct nsp_symbol *symbol,
+                                            uint32_t frame_size)
 {
     struct reading reading = {.function = *function,
                               .origin = origin_of(*function),
-                              .entry = symbol ? symbol->address : 0};
+                              .entry = symbol ? symbol->address : 0,
+                              .frame_size = frame_size};
     if (!identify_compiler(&reading))
         return NULL;
     struct nsp_prototype *prototype = reading.prototype = nsp_alloc(1, sizeof *prototype);
@@ -345,13 +441,13 @@ static struct nsp_prototype *read_prototype(Dwarf_Die *function, const struct ns
     struct nsp_location result =
         trust > TRUST_LOCATIONS ? follow_abi(&reading) : (struct nsp_location){0};
     follow_dwarf(&reading);
-    if (accounts_disagree(&reading))
+    if (trust == TRUST_ABI && accounts_disagree(&reading))
         trust = TRUST_NOTHING;
-    drop_clashes(&reading);
+    drop_doubtful(&reading);
 
     for (size_t i = 0; i < reading.formals.count; i++)
         place(&prototype->signature.parameters.items[i],
-              believed_location(&reading.formals.items[i], trust), &prototype->arguments);
+              believed_location(&reading, &reading.formals.items[i], trust), &prototype->arguments);
     NSP_EACH (value, &prototype->signature.results)
         place(value, trust ? result : (struct nsp_location){0}, &prototype->result);
     NSP_RELEASE(&reading.formals);
@@ -359,22 +455,28 @@ static struct nsp_prototype *read_prototype(Dwarf_Die *function, const struct ns
 }
 
 struct nsp_prototype *nsp_prototype_of_definition(struct nsp_debug_info *info,
-                                                  const struct nsp_symbol *symbol, bool resolved)
+                                                  const struct nsp_symbol *symbol,
+                                                  uint32_t frame_size)
+{
+    Dwarf_Die function;
+    return nsp_debug_info_definition(info, symbol->address, &function)
+               ? read_prototype(&function, symbol, frame_size)
+               : NULL;
+}
+
+struct nsp_prototype *nsp_prototype_of_ifunc(struct nsp_debug_info *info, uint64_t resolver)
 {
     Dwarf_Die function, pointer, target;
-    if (!nsp_debug_info_definition(info, symbol->address, &function))
-        return NULL;
-    if (!resolved || !symbol->is_resolver)
-        return read_prototype(&function, symbol);
-    bool typed = nsp_type_of(&function, &pointer) && nsp_type_of(&pointer, &target) &&
+    bool typed = nsp_debug_info_definition(info, resolver, &function) &&
+                 nsp_type_of(&function, &pointer) && nsp_type_of(&pointer, &target) &&
                  dwarf_tag(&target) == DW_TAG_subroutine_type && dwarf_haschildren(&target) > 0;
-    return typed ? read_prototype(&target, NULL) : NULL;
+    return typed ? read_prototype(&target, NULL, 0) : NULL;
 }
 
 struct nsp_prototype *nsp_prototype_of_declaration(struct nsp_debug_info *info, const char *symbol)
 {
     Dwarf_Die function;
-    return nsp_debug_info_declaration(info, symbol, &function) ? read_prototype(&function, NULL)
+    return nsp_debug_info_declaration(info, symbol, &function) ? read_prototype(&function, NULL, 0)
                                                                : NULL;
 }
 

@@ -40,10 +40,14 @@ struct nsp_prototype {
     struct nsp_places arguments, result; /* In the order of the signature's words. */
 };
 
-/* Of the function that `symbol` starts; for an ifunc's resolver, if `resolved`, of the function
- * that it returns. NULL if DWARF does not give its types. `info` must have locations. */
+/* Of the function that `symbol` starts, or NULL if DWARF does not give its types. `info` must have
+ * locations. `frame_size`, as in struct nsp_function, only serves to confirm a place. */
 struct nsp_prototype *nsp_prototype_of_definition(struct nsp_debug_info *info,
-                                                  const struct nsp_symbol *symbol, bool resolved);
+                                                  const struct nsp_symbol *symbol,
+                                                  uint32_t frame_size);
+
+/* Of the function that the resolver at this address returns; or NULL. */
+struct nsp_prototype *nsp_prototype_of_ifunc(struct nsp_debug_info *info, uint64_t resolver);
 
 /* Of another module's function, as this one declares it; or NULL. */
 struct nsp_prototype *nsp_prototype_of_declaration(struct nsp_debug_info *info, const char *symbol);

@@ -175,7 +175,13 @@ static void add_member(struct survey *survey, Dwarf_Die *member, uint64_t offset
 static void add_record(struct survey *survey, Dwarf_Die *type, uint64_t offset, unsigned depth)
 {
     uint64_t convention = nsp_die_number(type, DW_AT_calling_convention, 0);
-    survey->unsure |= nsp_die_flag(type, DW_AT_declaration);
+    if (dwarf_hasattr(type, DW_AT_declaration)) {
+        /* clang leaves std::string's definition to the C++ library's own debug file. */
+        survey->nontrivial |=
+            nsp_starts_with(nsp_die_string(type, DW_AT_name), "basic_string<char, std::");
+        survey->unsure = true;
+        return;
+    }
     if (!convention)
         judge_methods(survey, type);
     NSP_EACH_CHILD (child, type) {

@@ -20,7 +20,8 @@ struct nsp_prototype **nsp_arguments_prepare(struct nsp_session *session,
         struct nsp_symbol symbol =
             function->name_count ? *function->names : (struct nsp_symbol){.name = ""};
         symbol.address = function->start;
-        prototypes[i] = info ? nsp_prototype_of_definition(info, &symbol, false) : NULL;
+        prototypes[i] =
+            info ? nsp_prototype_of_definition(info, &symbol, function->frame_size) : NULL;
         struct nsp_made_name spare;
         if (!prototypes[i])
             nsp_name_list_add(&untyped, nsp_function_name(function, &spare));

@@ -182,7 +182,10 @@ static struct nsp_prototype *read_prototype(struct nsp_provider *provider,
     if (!provider->opened)
         provider->info = nsp_debug_info_open_with_locations(provider->elf);
     provider->opened = true;
-    return provider->info ? nsp_prototype_of_definition(provider->info, symbol, true) : NULL;
+    if (!provider->info)
+        return NULL;
+    return symbol->is_resolver ? nsp_prototype_of_ifunc(provider->info, symbol->address)
+                               : nsp_prototype_of_definition(provider->info, symbol, 0);
 }
 
 /* The id of a provider's function, which every executable shares. */

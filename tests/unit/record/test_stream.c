@@ -179,6 +179,21 @@ static void a_handler_that_overtakes_a_hook_is_counted_once(void **state)
     assert_edge(bench, MAIN, A, 1, 100);
 }
 
+static void a_capture_belongs_to_no_call(void **state)
+{
+    struct bench *bench = *state;
+    enter(bench, MAIN, depth(0), 100);
+    put(bench, NSP_HOOK_CAPTURE, A, depth(1), 200);
+    put(bench, NSP_HOOK_WAITED, 0, 3000, 4000);
+    enter(bench, A, depth(1), 5000);
+    put(bench, NSP_HOOK_CAPTURE, A | NSP_HOOK_OF_RESULT, depth(1), 5030);
+    leave(bench, depth(1), 9000);
+    leave(bench, depth(0), 9010);
+    finish(bench);
+    assert_edge(bench, MAIN, A, 1, 30);
+    assert_float_equal(bench->tree.items[0].figures.total_ns, 140, 0.5);
+}
+
 static void a_wait_belongs_to_no_call(void **state)
 {
     struct bench *bench = *state;
@@ -308,6 +323,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(calls_keep_their_length_on_a_cpu_whose_clock_is_behind),
         TEST(a_handler_that_overtakes_a_hook_is_counted_once),
+        TEST(a_capture_belongs_to_no_call),
         TEST(a_wait_belongs_to_no_call),
         TEST(a_record_written_after_its_block_was_read_still_counts),
         TEST(a_coroutine_s_time_stops_while_it_is_switched_out),
