@@ -27,8 +27,8 @@ static void print_totals(const struct nsp_record_options *options,
             "rare call paths were folded (--max-paths); each function's figures are still exact");
     if (totals->unsaved_windows)
         fprintf(stderr,
-                "nanospan: saved %s more window%s; %s were not saved, being past --max-saves or "
-                "too close together\n",
+                "nanospan: %s other window%s saved, and %s not saved: past --max-saves, or too "
+                "many at once\n",
                 nsp_format_count(totals->saved_windows).text, nsp_plural(totals->saved_windows),
                 nsp_format_count(totals->unsaved_windows).text);
     if (totals->lost_events)

@@ -110,9 +110,29 @@ static void percentages_lie_from_0_to_100(void **state)
     assert_error_says(nsp_parse_percent("nan", &percent), "not a percentage");
 }
 
+static void durations_need_a_unit(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *text;
+        uint64_t ns;
+    } good[] = {{"0", 0},           {"250ns", 250},     {"10us", 10000},       {"1.5 MS", 1500000},
+                {"3\u00b5s", 3000}, {".5s", 500000000}, {"2min", 120000000000}};
+    uint64_t ns = 1;
+    for (size_t i = 0; i < NSP_LENGTH(good); i++) {
+        assert_ok(nsp_parse_duration(good[i].text, &ns));
+        assert_int_equal(ns, good[i].ns);
+    }
+    static const char *const bad[] = {"", "10", "ms", "-1s", "1e3ns", "5 parsecs", "1,5s", "1s "};
+    for (size_t i = 0; i < NSP_LENGTH(bad); i++)
+        assert_error_says(nsp_parse_duration(bad[i], &ns), "is not a duration");
+    assert_error_says(nsp_parse_duration("999999999h", &ns), "too long");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(durations_need_a_unit),
         cmocka_unit_test(times_have_three_digits),
         cmocka_unit_test(bounds_round_up),
         cmocka_unit_test(counts_are_exact_and_grouped),
