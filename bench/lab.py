@@ -61,11 +61,15 @@ class Lab:
             raise Failure(f"{self.workloads / name} is missing; run `make workloads`")
         return [self.workloads / name, *map(str, arguments)]
 
-    def run(self, command: Command) -> Run:
+    def run(self, command: Command, keep_output: bool = True) -> Run:
         cpu, start = children_cpu_ns(), time.perf_counter_ns()
         try:
             done = subprocess.run(
-                command, cwd=self.scratch, stdin=subprocess.DEVNULL, capture_output=True
+                command,
+                cwd=self.scratch,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE if keep_output else subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
             )
         except OSError as error:
             raise Failure(f"cannot run {command[0]}: {error.strerror}") from error

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import costs, memory, truth
+from bench import costs, memory, reading, truth
 from bench.lab import REAL_PROGRAMS, Failure, create_parser, open_lab
 from bench.session import Session
 from bench.table import Row, print_heading, print_row
@@ -17,6 +17,9 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     **{name: partial(costs.measure_program, name) for name in (*REAL_PROGRAMS, "gcc")},
     "startup": costs.measure_startup,
     "report": costs.measure_report,
+    **{f"read-{name}": partial(reading.measure_readers, name) for name in ("sqlite", "llvm")},
+    "seek": reading.measure_seek,
+    "keeping": reading.measure_keeping,
     "memory": memory.measure_memory,
     "idle": memory.measure_idle,
     "spin": truth.measure_spin,

@@ -42,8 +42,11 @@ class Uftrace:
     def size(self) -> int:
         return sum(file.stat().st_size for file in self._data.iterdir())
 
+    def view_command(self, *arguments: str) -> Command:
+        return ["uftrace", *arguments, "-d", self._data, "--no-pager"]
+
     def report(self) -> Run:
-        return self._lab.run(["uftrace", "report", "-d", self._data, "--no-pager"])
+        return self._lab.run(self.view_command("report"))
 
     def total_ns(self, function: str) -> float:
         row = rf"^ *([\d.]+) +(us|ms|s) .* {re.escape(function)}$"
