@@ -49,12 +49,6 @@ void nsp_absences_cut(struct nsp_absences *absences, uint64_t step)
     }
 }
 
-static bool has_gap(uint32_t kind)
-{
-    return kind == NSP_EVENT_ENTER || kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_TICK ||
-           kind == NSP_EVENT_ELAPSE;
-}
-
 static void remember_last(struct nsp_absences *absences, const struct nsp_event *events,
                           size_t count)
 {
@@ -156,7 +150,8 @@ static void splice_all(struct splice *splice, const struct nsp_event *event,
 {
     while (event < end) {
         const struct nsp_event *last = skip_result(event, end);
-        uint64_t value = has_gap(last->kind) ? split_gap(splice, last) : last->value;
+        uint64_t value =
+            nsp_event_is(*last, NSP_PASSES_TIME) ? split_gap(splice, last) : last->value;
         if (last->kind == NSP_EVENT_PAUSE)
             splice->now += value;
         while (event <= last)
@@ -171,7 +166,7 @@ static uint64_t steps_of(const struct nsp_event *events, size_t count)
 {
     uint64_t steps = 0;
     for (const struct nsp_event *event = events; event < events + count; event++)
-        steps += has_gap(event->kind) || event->kind == NSP_EVENT_PAUSE ? event->value : 0;
+        steps += nsp_event_steps(*event);
     return steps;
 }
 

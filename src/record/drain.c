@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "process/procfs.h"
 #include "record/identity.h"
+#include "record/signals.h"
 #include "record/stream.h"
 
 enum {
@@ -32,8 +33,9 @@ struct process {
     pid_t pid;          /* 0 if unknown. */
     size_t threads;
     uint64_t checked, alive; /* The last two steps at which a sweep came to it. */
-    bool ending;             /* One of its threads has died without a word. */
-    uint64_t end;            /* The step at which it began to exit, or 0. */
+    uint64_t ending; /* When one of its threads was last found to have died without a word. */
+    bool left;       /* By an exec or an exit, so its threads were not killed. */
+    uint64_t end;    /* The step at which it began to exit, or 0. */
 };
 
 struct thread {
@@ -249,6 +251,21 @@ static void deliver(struct nsp_nester *nester, const struct nsp_event *events, s
     nsp_track_append(nester->track, events, count);
 }
 
+/* For the recorder. What is told then cannot be excused later. */
+static bool may_be_waiting(const struct nsp_drain *drain, const struct thread *thread)
+{
+    const struct nsp_rt_thread *shared = &drain->session->pool.shared->threads[thread->number];
+    return NSP_LOAD(shared->mailbox.turn) != NSP_TURN_DONE ||
+           thread->stream.position % NSP_RT_BLOCK_RECORDS == 0;
+}
+
+static void tell_absences_until(struct nsp_drain *drain, struct thread *thread, uint64_t step)
+{
+    const struct nsp_nester *nester = &thread->stream.nester;
+    nsp_absences_tell_early(thread->schedule.absences, nester->now, step, &drain->spliced);
+    nsp_track_append(nester->track, drain->spliced.items, drain->spliced.count);
+}
+
 /* Keeps the absences of a thread that has no timed events from piling up. The newer half stays, in
  * case a hook has read the clock but not yet written its record. */
 static void tell_absences_early(struct nsp_drain *drain, struct thread *thread)
@@ -258,8 +275,7 @@ static void tell_absences_early(struct nsp_drain *drain, struct thread *thread)
         return;
     uint64_t step = absences->items[absences->count - MOST_ABSENCES / 2].end;
     const struct nsp_stream *stream = &thread->stream;
-    const struct nsp_rt_thread *shared = &drain->session->pool.shared->threads[thread->number];
-    bool asking = NSP_LOAD(shared->mailbox.turn) != NSP_TURN_DONE;
+    bool was_waiting = may_be_waiting(drain, thread);
     if (read_thread(drain, thread, BLOCKS_PER_TURN) || stream->nester.ended ||
         !thread->schedule.absences)
         return;
@@ -267,12 +283,9 @@ static void tell_absences_early(struct nsp_drain *drain, struct thread *thread)
         nsp_absences_forget(absences, step);
         return;
     }
-    /* What is told now cannot be excused later. */
-    bool may_be_waiting = asking || stream->position % NSP_RT_BLOCK_RECORDS == 0;
-    if (may_be_waiting && absences->count < MOST_ABSENCES_IN_A_WAIT)
-        return;
-    nsp_absences_tell_early(absences, stream->nester.now, step, &drain->spliced);
-    nsp_track_append(stream->nester.track, drain->spliced.items, drain->spliced.count);
+    if (!(was_waiting || may_be_waiting(drain, thread)) ||
+        absences->count >= MOST_ABSENCES_IN_A_WAIT)
+        tell_absences_until(drain, thread, step);
 }
 
 /* Unless it said when it ended, that was at `step` or up to `doubt` steps before. */
@@ -292,6 +305,8 @@ static void end_thread(struct nsp_drain *drain, struct thread *thread, uint64_t 
     if (nester->track) {
         if (!nester->ended)
             nsp_scheduling_end(drain->scheduling, &thread->schedule, step);
+        if (dead && !nester->ended && !process->end && !process->left)
+            nsp_track_killed(nester->track, NSP_MAX(step, nester->now));
         nsp_nester_finish(nester, step, doubt);
         nsp_track_end(nester->track, name_of(drain, thread));
     }
@@ -362,6 +377,25 @@ static void refresh_name(struct thread *thread)
     }
 }
 
+/* One of its threads has gone without a word. Another may know why, and when. */
+static void read_last_words(struct nsp_drain *drain, struct process *process, uint64_t now)
+{
+    if (process->ending == now)
+        return;
+    process->ending = now;
+    for (size_t i = 0; i < drain->live.count; i++) {
+        struct thread *thread = drain->live.items[i];
+        if (thread->process != process)
+            continue;
+        read_thread(drain, thread, NSP_RT_BLOCKS);
+        if (thread->stream.nester.process_ended)
+            process->end = thread->stream.nester.now;
+        uint32_t request = drain->session->pool.shared->threads[thread->number].mailbox.request;
+        process->left |= request == NSP_REQUEST_EXEC || request == NSP_REQUEST_EXEC_PRIVILEGED ||
+                         request == NSP_REQUEST_GIVE_UP;
+    }
+}
+
 static void check_thread(struct nsp_drain *drain, struct thread *thread, uint64_t now)
 {
     pid_t pid = thread->process->pid;
@@ -369,7 +403,7 @@ static void check_thread(struct nsp_drain *drain, struct thread *thread, uint64_
                    errno == ESRCH;
     /* A process's first thread lingers until its parent collects it. */
     if (is_gone || (pid > 0 && thread->tid == pid && nsp_proc_is_zombie(pid))) {
-        thread->process->ending = true;
+        read_last_words(drain, thread->process, now);
         end_thread(drain, thread, now, now - NSP_MAX(thread->alive, thread->process->alive), true);
         return;
     }
@@ -397,6 +431,8 @@ static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
         tell_absences_early(drain, thread);
         if (all || first || process->ending || process->end || now - thread->alive >= rare)
             check_thread(drain, thread, now);
+        else if (drain->session->options->triggers.count)
+            read_thread(drain, thread, 1);
     }
     drain->next_sweep =
         now + steps_in(drain, SWEEP_NS + drain->processes.count * SWEEP_NS_PER_PROCESS);
@@ -411,6 +447,22 @@ static void add_anchor(struct nsp_drain *drain)
                            __atomic_exchange_n(&session->pool.shared->lost, 0, __ATOMIC_RELAXED));
     nsp_recording_anchor(session->recording, step, instant.ns);
     drain->next_anchor = step + steps_in(drain, ANCHOR_NS);
+}
+
+/* Brings every thread up to date, so that a window which ends now lacks nothing. */
+static void save_windows(struct nsp_drain *drain, uint64_t now)
+{
+    serve_busy_threads(drain, NSP_RT_BACKLOG);
+    sweep(drain, now, true);
+    NSP_EACH (live, &drain->live) {
+        struct thread *thread = *live;
+        if (thread->stream.nester.track && thread->stream.nester.now < now &&
+            !may_be_waiting(drain, thread) &&
+            nsp_scheduling_split(drain->scheduling, &thread->schedule, now))
+            tell_absences_until(drain, thread, now);
+    }
+    add_anchor(drain);
+    nsp_recording_save(drain->session->recording, now);
 }
 
 /* A thread waits though nothing is left to read: some block will never come back. */
@@ -453,6 +505,10 @@ static bool take_turn(struct nsp_drain *drain)
         sweep(drain, now, false);
     if (now >= drain->next_anchor)
         add_anchor(drain);
+    if (nsp_signals_take_save_request())
+        nsp_recording_request_save(session->recording, now, "SIGUSR2 came");
+    if (nsp_recording_wants_to_save(session->recording, now))
+        save_windows(drain, nsp_tsc_now(&session->tsc));
     return more;
 }
 
@@ -522,19 +578,17 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_schedu
     return NULL;
 }
 
-void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid)
+void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid, bool killed)
 {
     uint64_t now = nsp_tsc_now(&drain->session->tsc);
     nsp_session_lock(drain->session);
     serve_busy_threads(drain, 1);
-    /* The thread that called exit knows best when that was, so all are read before any ends. */
     for (size_t i = 0; i < drain->live.count; i++) {
-        struct thread *thread = drain->live.items[i];
-        if (thread->process->pid != pid)
-            continue;
-        read_thread(drain, thread, NSP_RT_BLOCKS);
-        if (thread->stream.nester.process_ended)
-            thread->process->end = thread->stream.nester.now;
+        struct process *process = drain->live.items[i]->process;
+        if (process->pid == pid) {
+            read_last_words(drain, process, now);
+            process->left = !killed;
+        }
     }
     for (size_t i = drain->live.count; i-- > 0;)
         if (drain->live.items[i]->process->pid == pid)

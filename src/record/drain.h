@@ -13,8 +13,9 @@ struct nsp_drain;
 struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_scheduling *scheduling,
                                   struct nsp_drain **out);
 
-/* Process `pid`, or the program that it was running, has just ended. Takes the lock. */
-void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid);
+/* Process `pid`, or the program that it was running, has just ended; if `killed`, by a signal.
+ * Takes the lock. */
+void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid, bool killed);
 
 /* A new program has stood still from `step` until now, to be patched. */
 void nsp_drain_process_held(struct nsp_drain *drain, pid_t pid, uint64_t step);

@@ -44,7 +44,8 @@ static struct nsp_error *open_session(struct nsp_session *session)
                                               .command = options->command,
                                               .clock = session->tsc.clock,
                                               .overhead = session->overhead,
-                                              .keep = options->keep};
+                                              .keep = options->keep,
+                                              .tell = options->tell};
     return nsp_recording_create(&recording, &session->recording);
 }
 

@@ -199,6 +199,19 @@ void nsp_scheduling_end(struct nsp_scheduling *scheduling, const struct nsp_sche
     nsp_absences_cut(&history->absences, step);
 }
 
+bool nsp_scheduling_split(struct nsp_scheduling *scheduling, const struct nsp_schedule *schedule,
+                          uint64_t step)
+{
+    struct history *history = (struct history *)schedule->absences;
+    nsp_scheduling_reach(scheduling, step);
+    if (!history || !history->is_absent || history->current.start >= step)
+        return false;
+    end_absence(scheduling, history, step, history->current.cpu);
+    history->is_absent = true;
+    history->current.start = step;
+    return true;
+}
+
 void nsp_scheduling_release(struct nsp_scheduling *scheduling, struct nsp_schedule *schedule)
 {
     struct history *history = (struct history *)schedule->absences;

@@ -64,4 +64,9 @@ void nsp_scheduling_claim(struct nsp_scheduling *scheduling, pid_t tid,
 void nsp_scheduling_end(struct nsp_scheduling *scheduling, const struct nsp_schedule *schedule,
                         uint64_t step);
 
+/* If the thread was off its CPU at `step` and still is, makes that so far an absence of its own,
+ * and returns true. */
+bool nsp_scheduling_split(struct nsp_scheduling *scheduling, const struct nsp_schedule *schedule,
+                          uint64_t step);
+
 void nsp_scheduling_release(struct nsp_scheduling *scheduling, struct nsp_schedule *schedule);

@@ -20,7 +20,7 @@ static struct {
     uint64_t *witnessed; /* Shared with the witness. */
     pid_t witness;
     uint64_t noticed; /* When `received` was first seen not to be empty, or 0. */
-    bool stop;
+    bool stop, saves, save_requested;
 } signals;
 
 static bool asks_to_stop(int number)
@@ -86,17 +86,19 @@ static void on_signal(int number)
     int saved = errno;
     if (asks_to_stop(number))
         NSP_STORE(signals.stop, true);
-    if (number != SIGCHLD) {
+    if (number == SIGUSR2 && signals.saves)
+        NSP_STORE(signals.save_requested, true);
+    else if (number != SIGCHLD)
         __atomic_fetch_or(&signals.received, UINT64_C(1) << (number - 1), __ATOMIC_SEQ_CST);
-    }
     uint32_t *bell = NSP_LOAD(signals.bell);
     if (bell)
         nsp_bell_ring(bell);
     errno = saved;
 }
 
-void nsp_signals_take(uint32_t *bell)
+void nsp_signals_take(uint32_t *bell, bool saves)
 {
+    signals.saves = saves;
     signals.bell = bell;
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGCHLD, &action, NULL);
@@ -116,6 +118,11 @@ void nsp_signals_take(uint32_t *bell)
 void nsp_signals_release(void)
 {
     NSP_STORE(signals.bell, NULL);
+}
+
+bool nsp_signals_take_save_request(void)
+{
+    return __atomic_exchange_n(&signals.save_requested, false, __ATOMIC_SEQ_CST);
 }
 
 bool nsp_signals_asked_to_stop(void)

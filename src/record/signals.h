@@ -10,9 +10,13 @@
 /* Call while this process is still small and has one thread. */
 void nsp_signals_start_witness(void);
 
-/* Handles those signals and SIGCHLD, by ringing `bell`, until nsp_signals_release. */
-void nsp_signals_take(uint32_t *bell);
+/* Handles those signals and SIGCHLD, by ringing `bell`, until nsp_signals_release. If `saves`,
+ * SIGUSR2 is not passed on, but asks for a window to be saved. */
+void nsp_signals_take(uint32_t *bell, bool saves);
 void nsp_signals_release(void);
+
+/* Whether SIGUSR2 has asked since the last call. For any thread. */
+bool nsp_signals_take_save_request(void);
 
 /* By SIGINT, SIGTERM, SIGHUP or SIGQUIT. */
 bool nsp_signals_asked_to_stop(void);

@@ -139,7 +139,7 @@ static void on_exec(struct supervisor *supervisor, pid_t pid)
 {
     struct nsp_session *session = supervisor->session;
     uint64_t stopped = nsp_tsc_now(&session->tsc);
-    nsp_drain_process_ended(supervisor->drain, pid);
+    nsp_drain_process_ended(supervisor->drain, pid, false);
     nsp_image_start(session, pid);
     nsp_drain_process_held(supervisor->drain, pid, stopped);
 }
@@ -180,7 +180,7 @@ static bool collect_children(struct supervisor *supervisor)
             continue;
         }
         end_watch(supervisor, pid);
-        nsp_drain_process_ended(supervisor->drain, pid);
+        nsp_drain_process_ended(supervisor->drain, pid, WIFSIGNALED(status));
         supervisor->reaped = true;
         if (pid == supervisor->root && !supervisor->root_ended) {
             supervisor->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
@@ -250,7 +250,7 @@ int nsp_supervise(struct nsp_session *session, struct nsp_drain *drain, pid_t ro
     struct supervisor supervisor = {
         .session = session, .drain = drain, .root = root, .status = -1, .strangers = strangers};
     uint32_t *bell = &session->pool.shared->request_bell;
-    nsp_signals_take(bell);
+    nsp_signals_take(bell, session->options->keep.window_ns);
     nsp_image_start(session, root);
     for (;;) {
         uint32_t rung = NSP_LOAD(*bell);

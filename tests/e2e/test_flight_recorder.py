@@ -39,6 +39,10 @@ def test_each_trigger_saves_what_led_up_to_it(nanospan, service):
         assert window.info["duration_ns"] == pytest.approx(450 * MS, rel=0.01)
         # The other thread had no event in the window, but was somewhere all the same.
         assert window.function("wait_for_work")["total_ns"] == pytest.approx(450 * MS, rel=0.01)
+        assert window.function("wait_for_work")["off_cpu_ns"] in (
+            None,
+            pytest.approx(450 * MS, rel=0.01),
+        )
 
 
 def test_saves_stop_at_the_limit_and_overwrite_nothing(nanospan, service):

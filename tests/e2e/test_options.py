@@ -12,7 +12,7 @@ MAZE_CALLS = {"branch": 9 * 65536, **dict.fromkeys(["north", "east", "south", "w
 
 
 def test_short_leaf_is_counted_but_not_timed(nanospan, pipeline):
-    trace = nanospan.record(pipeline, "rows")
+    trace = nanospan.record(pipeline, "rows", options="--no-sched")
     trace.check_callers(tiny={"store_row": 20}, parse_field={"parse_row": 60})
     assert trace.function("tiny")["total_ns"] is None
     assert trace.function("store_row")["self_includes_leaves"]
