@@ -37,7 +37,7 @@ void nsp_library_calls_choose(struct nsp_session *session, struct nsp_module *mo
     struct nsp_library_calls *calls = &module->library_calls;
     NSP_AUTO_VECTOR struct nsp_imports imports = {0};
     nsp_imports_read(module->elf, &imports);
-    if (!imports.count)
+    if (!module->elf->interpreter)
         nsp_session_note(session, "%s is linked statically, so it makes no library calls",
                          module->elf->path);
     struct nsp_debug_info *info = NULL;
@@ -64,7 +64,7 @@ void nsp_library_calls_choose(struct nsp_session *session, struct nsp_module *mo
     note_pointers(session, module);
 }
 
-uint32_t nsp_library_calls_review(struct nsp_session *session, struct nsp_module *module)
+void nsp_library_calls_review(struct nsp_session *session, struct nsp_module *module)
 {
     enum {
         USED = 1,
@@ -83,13 +83,12 @@ uint32_t nsp_library_calls_review(struct nsp_session *session, struct nsp_module
         if (state && !is_personality(import->name))
             nsp_map_put(&states, key, state);
     }
-    uint32_t traced = 0;
     struct nsp_name_list partly = {0};
     NSP_EACH (import, &calls->imports) {
         uint64_t key = nsp_map_key_of(import->name);
         uint64_t state = nsp_map_get(&states, key);
         nsp_map_remove(&states, key);
-        traced += state & USED;
+        session->result->functions_traced += state & USED;
         if (state == (USED | ESCAPES))
             nsp_name_list_add(&partly, import->name);
         else if (state == ESCAPES)
@@ -100,7 +99,6 @@ uint32_t nsp_library_calls_review(struct nsp_session *session, struct nsp_module
         nsp_session_note(session,
                          "%s takes the address of %s: calls through such a pointer are not traced",
                          module->elf->path, names);
-    return traced;
 }
 
 /* Returns its id. Needs the lock. */
@@ -201,8 +199,8 @@ static uint32_t id_of(struct nsp_session *session, struct nsp_provider *provider
     function.prototype = function.definition ? function.definition : import->declaration;
     nsp_session_lock(session);
     if (provider->trace_number == NSP_UNNAMED)
-        provider->trace_number = nsp_recording_add_module(session->recording, provider->elf->path,
-                                                          provider->elf->build_id, 0);
+        provider->trace_number = nsp_recording_add_module(
+            session->recording, provider->elf->path, provider->elf->build_id, provider->provided);
     function.trace_module = provider->trace_number;
     uint32_t id = add_site(session, function);
     nsp_session_unlock(session);
@@ -224,6 +222,15 @@ static const struct nsp_symbol *look_up(const struct nsp_providers *providers,
     return NULL;
 }
 
+static void count_provided(const struct nsp_library_calls *calls,
+                           const struct nsp_providers *providers)
+{
+    struct nsp_provider *provider = NULL;
+    for (size_t i = 0; i < calls->gates.count; i++)
+        if (calls->gates.items[i].used && look_up(providers, &calls->imports.items[i], &provider))
+            provider->provided += provider->trace_number == NSP_UNNAMED;
+}
+
 struct nsp_error *nsp_library_calls_bind(struct nsp_session *session,
                                          const struct nsp_module *module,
                                          const struct nsp_providers *providers, int memory,
@@ -232,6 +239,7 @@ struct nsp_error *nsp_library_calls_bind(struct nsp_session *session,
     const struct nsp_library_calls *calls = &module->library_calls;
     struct nsp_name_list untyped = {0};
     struct nsp_error *err = NULL;
+    count_provided(calls, providers);
     for (size_t i = 0; !err && i < calls->gates.count; i++) {
         const struct nsp_gate *gate = &calls->gates.items[i];
         const struct nsp_gated_import *import = &calls->imports.items[i];

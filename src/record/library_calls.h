@@ -18,6 +18,7 @@ struct nsp_provider {
     struct nsp_exports exports;
     const struct nsp_module *traced; /* If --lib chose it. */
     uint32_t trace_number;           /* NSP_UNNAMED until it provides something. */
+    uint32_t provided;               /* Functions, to the first executable that needed it. */
     struct nsp_map ids;              /* From an export to its id plus 1. */
     struct nsp_debug_info *info;     /* Opened on demand, for one binding. */
     bool opened;
@@ -39,8 +40,8 @@ struct nsp_library_calls {
 /* Before the module is planned. */
 void nsp_library_calls_choose(struct nsp_session *session, struct nsp_module *module);
 
-/* After that: notes what cannot be traced. Returns how many functions can. */
-uint32_t nsp_library_calls_review(struct nsp_session *session, struct nsp_module *module);
+/* After that: counts what can be traced, and notes what cannot. */
+void nsp_library_calls_review(struct nsp_session *session, struct nsp_module *module);
 
 /* Adds the gates' sites, which follow the module's own, and lists what is skipped. Needs the lock.
  */

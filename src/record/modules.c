@@ -35,11 +35,10 @@ static struct nsp_site describe_site(const struct nsp_module *module, uint32_t i
                              .switches_stack = module->functions.items[index].loads_stack};
 }
 
-static void enter_in_trace(struct nsp_session *session, struct nsp_module *module,
-                           uint32_t library_functions)
+static void enter_in_trace(struct nsp_session *session, struct nsp_module *module)
 {
     const struct nsp_functions *functions = &module->functions;
-    uint32_t traced = library_functions;
+    uint32_t traced = 0;
     for (uint32_t i = 0; i < functions->count; i++) {
         traced += module->plan.functions[i].treatment != NSP_UNTRACED;
         NSP_PUSH(&session->sites, describe_site(module, i));
@@ -160,12 +159,12 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
         plan_module(session, module, is_executable);
     else if (selected)
         nsp_session_note(session, "%s is left untraced: %s", path, reason);
-    uint32_t library_functions = nsp_library_calls_review(session, module);
+    nsp_library_calls_review(session, module);
 
     nsp_session_lock(session);
     NSP_PUSH(&session->modules, module);
     if (module->traced)
-        enter_in_trace(session, module, library_functions);
+        enter_in_trace(session, module);
     nsp_session_unlock(session);
     return NULL;
 }

@@ -371,12 +371,6 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     uint64_t frame = record.frame & NSP_RECORD_MASK;
     uint64_t step = 0;
     bool timed = nsp_record_step(nester->nesting, &record, &step);
-    if (kind == NSP_HOOK_CAPTURE) {
-        nsp_captures_begin(&nester->captures, frame, id, step);
-        return;
-    }
-    if (kind == NSP_HOOK_WORD && nsp_captures_add(&nester->captures, &record))
-        return;
     end_capture(nester, kind, frame, step);
     nester->gap = 0;
     nester->ahead = timed ? NULL : shared + 1;
@@ -424,7 +418,7 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         nester->ended = true;
         nester->process_ended = id;
         break;
-    default: /* The program has scribbled on it. */
+    default: /* A word whose capture was given up, or the program has scribbled on it. */
         nsp_recording_add_lost(nester->nesting->session->recording, 1);
     }
     nester->switching = kind == NSP_HOOK_SWITCH || (nester->switching && kind == NSP_HOOK_WAITED);
@@ -513,6 +507,24 @@ take_plain(struct nsp_nester *nester, const struct nsp_rt_record *record,
     return record;
 }
 
+/* Takes the records that begin a capture or add to one. Returns the first that does not. */
+static const struct nsp_rt_record *take_values(struct nsp_nester *nester,
+                                               const struct nsp_rt_record *record,
+                                               const struct nsp_rt_record *end)
+{
+    for (uint32_t site; record < end && (site = NSP_LOAD(record->site)); record++) {
+        __builtin_prefetch(record + 64);
+        int64_t step =
+            kind_of(site) == NSP_HOOK_CAPTURE ? step_of(nester->nesting->origin, record) : 0;
+        if (kind_of(site) == NSP_HOOK_CAPTURE)
+            nsp_captures_begin(&nester->captures, record->frame & NSP_RECORD_MASK,
+                               site & NSP_HOOK_ID_MASK, (uint64_t)NSP_MAX(step, 0));
+        else if (kind_of(site) != NSP_HOOK_WORD || !nsp_captures_add(&nester->captures, record))
+            break;
+    }
+    return record;
+}
+
 size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *records, size_t count)
 {
     const struct nsp_rt_record *record = records;
@@ -532,7 +544,9 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
         record = stop;
         if (record == end || !NSP_LOAD(record->site))
             break;
-        take_any(nester, record++, end);
+        record = take_values(nester, stop, end);
+        if (record == stop)
+            take_any(nester, record++, end);
     }
     nsp_nester_flush(nester);
     return (size_t)(record - records);

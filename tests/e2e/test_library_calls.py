@@ -88,6 +88,11 @@ def test_selection_applies(build, nanospan):
     assert "matched no" not in trace.notes
 
 
+def test_library_function_as_a_root(build, nanospan):
+    trace = nanospan.record(make_program(build), "callbacks", options="--libcalls --under qsort")
+    assert set(trace.calls) == {"qsort", "compare", "strcoll"}
+
+
 @pytest.mark.parametrize("flags", ["", "-fno-plt"])
 def test_exceptions_and_jumps_out_of_a_library(build, nanospan, flags):
     library = build("relay.cpp", SHARED, name="librelay.so")
