@@ -173,7 +173,7 @@ void nsp_plan_add_jump_edit(struct nsp_plan *plan, uint64_t address, uint8_t opc
                             .aimed = true});
 }
 
-/* For the call or jump at `at`, whose target is in a register: if that came from the GOT, goes by
+/* For the call or jump at `at`, whose target is in a variable: if that came from the GOT, goes by
  * its gate instead. A call's target has been copied to rax, and is replaced there. A callee takes
  * no flags. */
 static void emit_gate_search(struct nsp_planner *planner, const struct nsp_window *window,

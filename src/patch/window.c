@@ -215,22 +215,26 @@ static void watch_library_return(const struct body *body, uint32_t call)
     }
 }
 
-static bool leaves_through_register(const struct nsp_planner *planner, const struct nsp_line *line)
+/* Whether it calls or tail-jumps to what a register holds, or calls what was spilled from one. */
+static bool calls_variable(const struct nsp_planner *planner, const struct nsp_line *line)
 {
-    return (line->insn.flow == NSP_FLOW_CALL_INDIRECT ||
-            (line->insn.flow == NSP_FLOW_JUMP_INDIRECT &&
-             nsp_flow_departure(planner->request->flow, line->address))) &&
-           nsp_insn_rm(&line->insn, line->code) != NSP_NO_REGISTER;
+    const struct nsp_insn *insn = &line->insn;
+    if (insn->flow == NSP_FLOW_CALL_INDIRECT)
+        return nsp_insn_rm(insn, line->code) != NSP_NO_REGISTER ||
+               nsp_insn_addresses_stack(insn, line->code);
+    return insn->flow == NSP_FLOW_JUMP_INDIRECT &&
+           nsp_insn_rm(insn, line->code) != NSP_NO_REGISTER &&
+           nsp_flow_departure(planner->request->flow, line->address);
 }
 
 /* With -fno-plt, a function may load an address from the GOT once, and call it many times. */
 static void find_library_calls(const struct nsp_planner *planner, const struct body *body)
 {
     bool loads = false;
-    bool calls_register = false;
+    bool may_call_it = false;
     for (uint32_t i = 0; i < body->count; i++) {
         loads |= nsp_gate_loaded_by(planner, &body->lines[i]) != NULL;
-        calls_register |= leaves_through_register(planner, &body->lines[i]);
+        may_call_it |= calls_variable(planner, &body->lines[i]);
     }
     for (uint32_t i = 0; i < body->count; i++) {
         const struct nsp_line *line = &body->lines[i];
@@ -238,12 +242,12 @@ static void find_library_calls(const struct nsp_planner *planner, const struct b
         if (step->traits & (NSP_STEP_FROZEN | NSP_STEP_PADDING))
             continue;
         struct nsp_gate *gate = nsp_gate_of(planner, line);
-        if (loads && leaves_through_register(planner, line)) {
+        if (loads && calls_variable(planner, line)) {
             step->hooks |= NSP_AT_LOADED_TARGET;
             if (nsp_insn_is_call(&line->insn))
                 watch_library_return(body, i);
         } else if (gate && line->insn.flow == NSP_FLOW_NEXT) {
-            if (!calls_register && nsp_gate_loaded_by(planner, line))
+            if (!may_call_it && nsp_gate_loaded_by(planner, line))
                 gate->escapes = true;
         } else if (gate && nsp_insn_is_call(&line->insn)) {
             watch_library_return(body, i);

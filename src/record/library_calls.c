@@ -37,9 +37,6 @@ void nsp_library_calls_choose(struct nsp_session *session, struct nsp_module *mo
     struct nsp_library_calls *calls = &module->library_calls;
     NSP_AUTO_VECTOR struct nsp_imports imports = {0};
     nsp_imports_read(module->elf, &imports);
-    if (!module->elf->interpreter)
-        nsp_session_note(session, "%s is linked statically, so it makes no library calls",
-                         module->elf->path);
     struct nsp_debug_info *info = NULL;
     bool opened = false;
     NSP_EACH (import, &imports) {
@@ -56,6 +53,7 @@ void nsp_library_calls_choose(struct nsp_session *session, struct nsp_module *mo
         NSP_PUSH(&calls->imports,
                  {.name = nsp_strdup(import->name),
                   .version = nsp_strdup(import->version),
+                  .is_function = import->is_function,
                   .declaration = choice.values && info
                                      ? nsp_prototype_of_declaration(info, import->name)
                                      : NULL});
@@ -77,7 +75,7 @@ void nsp_library_calls_review(struct nsp_session *session, struct nsp_module *mo
         const struct nsp_gate *gate = &calls->gates.items[i];
         const struct nsp_gated_import *import = &calls->imports.items[i];
         uint64_t key = nsp_map_key_of(import->name);
-        bool escapes = gate->escapes || gate->canonical || import->escapes;
+        bool escapes = import->is_function && (gate->escapes || gate->canonical || import->escapes);
         uint64_t state =
             nsp_map_get(&states, key) | (gate->used ? USED : 0) | (escapes ? ESCAPES : 0);
         if (state && !is_personality(import->name))

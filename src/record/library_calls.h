@@ -26,7 +26,8 @@ struct nsp_provider {
 
 struct nsp_gated_import {
     char *name, *version;
-    bool escapes;                      /* Data holds its address. */
+    bool is_function; /* For certain, unlike a weak symbol that start-up code tests. */
+    bool escapes;     /* Data holds its address. */
     struct nsp_prototype *declaration; /* The executable's, for --args; or NULL. */
 };
 

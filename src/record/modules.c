@@ -103,7 +103,10 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     module->traced &=
         !module->owns_gs && session->sites.count + functions->count <= NSP_HOOK_SAME_RETURN;
     /* First, so that a glob for a library's function is not taken for one that was inlined. */
-    if (module->traced && is_executable && session->options->library_calls)
+    bool calls_libraries = module->traced && is_executable && session->options->library_calls;
+    if (calls_libraries && is_static)
+        nsp_session_note(session, "%s is linked statically, so it makes no library calls", path);
+    else if (calls_libraries)
         nsp_library_calls_choose(session, module);
     if (module->traced)
         select_functions(session, module, treatments);

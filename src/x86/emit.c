@@ -143,8 +143,7 @@ static void emit_on_operand(struct nsp_code *code, const struct nsp_line *line, 
         if (line->code[i] == 0x64 || line->code[i] == 0x65 || line->code[i] == 0x67)
             NSP_EMIT(code, line->code[i]); /* fs, gs, 32-bit address */
     const uint8_t *operand = line->code + insn->modrm_at;
-    bool on_stack = operand[0] < 0xc0 && (operand[0] & 7) == 4 && (operand[1] & 7) == NSP_REG_RSP &&
-                    !(insn->rex & 1);
+    bool on_stack = nsp_insn_addresses_stack(insn, line->code);
     uint8_t modrm = on_stack ? 0x84 : operand[0] & 0xc7;
     NSP_EMIT(code, 0x48 | (insn->rex & 3), opcode, modrm | reg << 3);
     if (on_stack) {

@@ -28,6 +28,14 @@ static inline int nsp_insn_rm(const struct nsp_insn *insn, const uint8_t *code)
     return modrm >= 0xc0 ? (modrm & 7) | (insn->rex & 1) << 3 : NSP_NO_REGISTER;
 }
 
+/* Whether that field names memory, relative to rsp. */
+static inline bool nsp_insn_addresses_stack(const struct nsp_insn *insn, const uint8_t *code)
+{
+    const uint8_t *operand = code + insn->modrm_at;
+    return operand[0] < 0xc0 && (operand[0] & 7) == 4 && (operand[1] & 7) == NSP_REG_RSP &&
+           !(insn->rex & 1);
+}
+
 static inline bool nsp_insn_is_lea(const struct nsp_insn *insn)
 {
     return nsp_insn_is(insn, 0x8d);

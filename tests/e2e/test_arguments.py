@@ -114,8 +114,9 @@ def test_strings_in_a_forked_child(build, nanospan):
     assert call.values == ['"child"']
 
 
-def test_signal_handlers_interrupt_captures(build, nanospan):
-    trace, calls = record(nanospan, build("values.c"), "interrupted", options="--args mirror")
+@pytest.mark.parametrize("scenario", ["interrupted", "stepped"])
+def test_signal_handlers_interrupt_captures(build, nanospan, scenario):
+    trace, calls = record(nanospan, build("values.c"), scenario, options="--args mirror")
     assert len(calls) == trace.calls["mirror"]
     for call in calls:
         number = int(call.values[0])
@@ -126,8 +127,9 @@ def test_signal_handlers_interrupt_captures(build, nanospan):
 
 
 def test_capture_is_a_pause(build, nanospan):
-    trace, _ = record(nanospan, build("values.c"), "bad_pointers", options="--args echo")
+    nanospan.record(build("values.c"), "bad_pointers", options="--args echo")
     events = [e for e in nanospan.json("replay", "--raw")["events"] if e.get("name") == "echo"]
+    assert events
     for event in events[1::2]:
         assert event["duration_ns"] < event["time_ns"] - event["start_ns"]
 

@@ -40,6 +40,22 @@ def test_every_return_is_seen(build, nanospan, layout):
         assert trace.info["unseen_ends"] <= 1
 
 
+@pytest.mark.parametrize("layout", ["lazy", "no_plt", "no_plt_clang"])
+@pytest.mark.parametrize("options", ["", "--args *"])
+def test_handler_unwinds_through_gates(build, nanospan, layout, options):
+    program, scenario = make_program(build, layout), "backtrace_at_every_instruction"
+    nanospan.record(program, scenario, options=f"--libcalls {options}").check_tallies()
+
+
+@pytest.mark.parametrize("options", ["", "--args nothing"])
+def test_every_register_and_flag_is_kept(build, nanospan, tmp_path, options):
+    (tmp_path / "nothing.c").write_text("void nothing(void) {}")
+    library = build(str(tmp_path / "nothing.c"), SHARED, name="libnothing.so")
+    flags = f"-DLIBRARY_FUNCTION=nothing -Wl,-z,now {library}"
+    program = build("machine_state.c machine_state.S", flags)
+    nanospan.record(program, options=f"--libcalls {options}").check_calls(nothing=6000)
+
+
 def test_module_is_the_library_that_provides_the_function(build, nanospan):
     trace = nanospan.record(make_program(build), "plain", options="--libcalls")
     modules = {name: trace.function(name)["module"] for name in ("memcpy", "cbrt", "plain")}

@@ -1,13 +1,14 @@
 /* Calls into the C library in every way that a hook on such a call could break. Compile with
  * -fno-builtin, so that each call in the source is made. */
+#include "signals.h"
 #include "tally.h"
 
 #include <dlfcn.h>
+#include <execinfo.h>
+#include <locale.h>
 #include <math.h>
 #include <pthread.h>
 #include <setjmp.h>
-#include <signal.h>
-#include <sys/time.h>
 #include <ucontext.h>
 
 TRACED void plain(void)
@@ -157,6 +158,41 @@ TRACED void interrupted(void)
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
 }
 
-MAIN(SCENARIO(plain), SCENARIO(back_to_back), SCENARIO(tail_jump), SCENARIO(callbacks),
-     SCENARIO(long_jumps), SCENARIO(children), SCENARIO(identity), SCENARIO(coroutine),
-     SCENARIO(interrupted))
+static void *volatile expected_caller;
+
+TRACED void look_back(int number)
+{
+    void *frames[64];
+    int count = backtrace(frames, LENGTH(frames));
+    while (count && frames[count - 1] != expected_caller)
+        count--;
+    REQUIRE(count || !expected_caller || !number);
+}
+
+TRACED void call_variously(void)
+{
+    unsigned seed = 1;
+    REQUIRE(CALL(rand_r)(&seed));
+    TALLY(__func__, "localeconv");
+    TALLY(__func__, "pthread_testcancel");
+    localeconv();
+    pthread_testcancel();
+    CALL(srand48)(1);
+}
+
+TRACED void backtrace_at_every_instruction(void)
+{
+    look_back(0); /* Loads the unwinder, which a handler may not. */
+    call_variously();
+    expected_caller = __builtin_return_address(0);
+    on_signal(SIGTRAP, look_back, 0);
+    START_STEPPING();
+    REPEAT (5)
+        call_variously();
+    expected_caller = NULL; /* No unwind table describes what comes next. */
+    STOP_STEPPING();
+}
+
+MAIN(SCENARIO(backtrace_at_every_instruction), SCENARIO(plain), SCENARIO(back_to_back),
+     SCENARIO(tail_jump), SCENARIO(callbacks), SCENARIO(long_jumps), SCENARIO(children),
+     SCENARIO(identity), SCENARIO(coroutine), SCENARIO(interrupted))

@@ -47,6 +47,11 @@ function bare_return
 end bare_return
 
 function with_call
+#ifdef LIBRARY_FUNCTION
+    call LIBRARY_FUNCTION@PLT
+    call *LIBRARY_FUNCTION@GOTPCREL(%rip)
+    nop
+#endif
     call bare_return
     ret
 end with_call

@@ -1,17 +1,15 @@
 /* Passes values that are awkward to record. */
-#include "program.h"
+#include "signals.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <setjmp.h>
-#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/time.h>
 
 enum {
     PAGE = 4096
@@ -117,6 +115,20 @@ TRACED void interrupted(void)
     signal(SIGALRM, SIG_IGN);
 }
 
+TRACED void on_step(int number)
+{
+    call_mirror(number);
+}
+
+TRACED void stepped(void)
+{
+    on_signal(SIGTRAP, on_step, 0);
+    START_STEPPING();
+    REPEAT (8)
+        call_mirror(repeat);
+    STOP_STEPPING();
+}
+
 TRACED int twice(int number)
 {
     return 2 * number;
@@ -154,4 +166,4 @@ TRACED void library(void)
 }
 
 MAIN(SCENARIO(bad_pointers), SCENARIO(confined), SCENARIO(missing_page), SCENARIO(interrupted),
-     SCENARIO(conventions), SCENARIO(in_child), SCENARIO(library))
+     SCENARIO(stepped), SCENARIO(conventions), SCENARIO(in_child), SCENARIO(library))
