@@ -6,6 +6,8 @@
 
 #include "binary/debug_info.h"
 
+const struct nsp_elf *nsp_debug_info_elf(const struct nsp_debug_info *info);
+
 /* The function that starts at `address`. */
 bool nsp_debug_info_definition(struct nsp_debug_info *info, uint64_t address, Dwarf_Die *die);
 

@@ -208,6 +208,11 @@ static bool find_function(struct nsp_debug_info *info, struct unit *unit, uint64
     return offset && dwarf_offdie(info->dwarf, offset, die);
 }
 
+const struct nsp_elf *nsp_debug_info_elf(const struct nsp_debug_info *info)
+{
+    return info->elf;
+}
+
 bool nsp_debug_info_definition(struct nsp_debug_info *info, uint64_t address, Dwarf_Die *die)
 {
     struct unit *unit = find_unit(info, address);

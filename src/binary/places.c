@@ -1,5 +1,7 @@
 #include "binary/places.h"
 
+#include "x86/prologue.h"
+
 enum {
     EIGHTBYTE = 8,
     VECTOR_REGISTERS = 8,
@@ -200,6 +202,32 @@ bool nsp_has_home(Dwarf_Die *parameter)
 {
     const Dwarf_Op *op = sole_operation(parameter, DW_AT_location);
     return op && (op->atom == DW_OP_fbreg || op->atom == DW_OP_breg3 || op->atom == DW_OP_breg7);
+}
+
+static struct nsp_place place_of(struct nsp_arrival arrival)
+{
+    /* DWARF swaps rcx with rdx, and rsi and rdi with rsp and rbp. */
+    static const uint8_t numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    if (arrival.kind == NSP_ARRIVED_ON_STACK)
+        return on_stack(arrival.number - EIGHTBYTE).parts[0];
+    uint64_t number = arrival.kind == NSP_ARRIVED_IN_VECTOR ? NSP_DWARF_XMM0 + arrival.number
+                                                            : numbers[arrival.number];
+    return arrival.kind && nsp_register_rank(number) ? in_register(number) : (struct nsp_place){0};
+}
+
+struct nsp_location nsp_location_before_home(Dwarf_Die *function, Dwarf_Die *parameter, size_t size,
+                                             struct nsp_reader code)
+{
+    const Dwarf_Op *home = sole_operation(parameter, DW_AT_location);
+    const Dwarf_Op *frame = sole_operation(function, DW_AT_frame_base);
+    if (!home || !frame || home->atom != DW_OP_fbreg ||
+        (frame->atom != DW_OP_reg6 && frame->atom != DW_OP_reg7))
+        return (struct nsp_location){0};
+    struct nsp_arrival arrival = nsp_prologue_trace_slot(
+        code.data, code.size, frame->atom == DW_OP_reg6 ? NSP_REG_RBP : NSP_REG_RSP,
+        (int64_t)home->number);
+    return arrival.width >= size ? (struct nsp_location){{place_of(arrival)}}
+                                 : (struct nsp_location){0};
 }
 
 bool nsp_has_one_location(Dwarf_Die *parameter)

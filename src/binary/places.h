@@ -32,6 +32,10 @@ struct nsp_location nsp_location_at_entry(Dwarf_Die *function, Dwarf_Die *parame
 /* Whether it lives in the stack frame throughout, as every parameter does in unoptimised code. */
 bool nsp_has_home(Dwarf_Die *parameter);
 
+/* Where the `size` bytes come from that the function's `code`, unoptimised, first puts there. */
+struct nsp_location nsp_location_before_home(Dwarf_Die *function, Dwarf_Die *parameter, size_t size,
+                                             struct nsp_reader code);
+
 /* As opposed to a list of them, each for a range of addresses. */
 bool nsp_has_one_location(Dwarf_Die *parameter);
 

@@ -17,6 +17,7 @@ enum {
 enum trust {
     TRUST_NOTHING,
     TRUST_LOCATIONS,
+    TRUST_PROLOGUE,    /* And the ABI for a result. */
     TRUST_ABI_IF_USED, /* For a result, and for arguments whose location bears it out. */
     TRUST_ABI,
 };
@@ -32,6 +33,7 @@ struct formal {
 struct reading {
     Dwarf_Die function, origin;
     uint64_t entry; /* 0 for a declaration. */
+    struct nsp_reader code;
     uint32_t frame_size;
     bool is_gcc, is_llvm, is_c, is_cxx, is_rust;
     bool is_complete; /* `formals` are those of the source, in order. */
@@ -191,56 +193,42 @@ static bool lacks_parameters(const struct reading *reading, const char *symbol)
 
 static bool is_unoptimised(struct reading *reading)
 {
-    bool homes = true;
+    size_t scalars = 0;
+    const struct nsp_parameter *value = reading->prototype->signature.parameters.items;
     NSP_EACH (formal, &reading->formals) {
-        Dwarf_Die type;
-        /* A class that is passed by reference lives in the caller's frame. */
-        homes &=
-            formal->placed.addr && (nsp_has_home(&formal->placed) ||
-                                    (nsp_type_of(&formal->declared, &type) &&
-                                     nsp_type_passing(&type).manner == NSP_PASSED_BY_REFERENCE));
+        if ((value++)->type <= NSP_TYPE_AGGREGATE) /* It may live in the caller's frame. */
+            continue;
+        if (!formal->placed.addr || !nsp_has_home(&formal->placed))
+            return false;
+        scalars++;
     }
-    /* Before DWARF 4, and from rustc, optimised functions have no such mark. */
+    /* From DWARF 4 on, clang marks optimised functions. rustc marks only changed ones, as nocall.
+     */
     Dwarf_Half version = 0;
     dwarf_cu_info(reading->function.cu, &version, NULL, NULL, NULL, NULL, NULL, NULL);
-    bool would_be_marked = version >= 4 && !reading->is_rust;
-    return homes && (would_be_marked || reading->formals.count) &&
+    return (reading->is_rust ? scalars > 0 : version >= 4) &&
            !nsp_die_flag(&reading->function, DW_AT_call_all_calls) &&
            !nsp_die_flag(&reading->function, DW_AT_GNU_all_call_sites);
 }
 
-static bool are_small_scalars(const struct nsp_parameters *list)
-{
-    NSP_EACH (parameter, list)
-        if (parameter->type <= NSP_TYPE_AGGREGATE || parameter->size > EIGHTBYTE)
-            return false;
-    return true;
-}
-
 static enum trust judge_convention(struct reading *reading, const struct nsp_symbol *symbol)
 {
-    const struct nsp_signature *signature = &reading->prototype->signature;
     uint64_t convention =
         nsp_die_number(&reading->function, DW_AT_calling_convention, DW_CC_normal);
     if (convention > DW_CC_nocall || !(reading->is_gcc || reading->is_llvm))
         return TRUST_NOTHING;
-    /* Rust's own convention is C's for as long as there are only such. */
-    bool follows_c = reading->is_c || reading->is_cxx ||
-                     (reading->is_rust && are_small_scalars(&signature->parameters) &&
-                      are_small_scalars(&signature->results));
-    if (convention != DW_CC_normal || !follows_c || !reading->is_complete)
+    bool follows_c = reading->is_c || reading->is_cxx;
+    if (convention != DW_CC_normal || !reading->is_complete || !(follows_c || reading->is_rust))
         return TRUST_LOCATIONS;
     if (!symbol)
-        return TRUST_ABI;
+        return follows_c ? TRUST_ABI : TRUST_NOTHING;
     if (reading->is_gcc)
-        return is_plain_symbol(symbol->name) ? TRUST_ABI : TRUST_LOCATIONS;
-    if (lacks_parameters(reading, symbol->name))
-        return TRUST_LOCATIONS;
+        return follows_c && is_plain_symbol(symbol->name) ? TRUST_ABI : TRUST_LOCATIONS;
+    bool is_listed = follows_c && !lacks_parameters(reading, symbol->name);
     if (is_unoptimised(reading))
-        return TRUST_ABI;
-    return symbol->is_global && is_plain_symbol(symbol->name) && !reading->is_rust
-               ? TRUST_ABI_IF_USED
-               : TRUST_LOCATIONS;
+        return is_listed ? TRUST_ABI : TRUST_PROLOGUE;
+    return is_listed && symbol->is_global && is_plain_symbol(symbol->name) ? TRUST_ABI_IF_USED
+                                                                           : TRUST_LOCATIONS;
 }
 
 static struct nsp_passing passing_of(struct reading *reading, Dwarf_Die *holder)
@@ -249,20 +237,27 @@ static struct nsp_passing passing_of(struct reading *reading, Dwarf_Die *holder)
     if (!nsp_type_of(holder, &type))
         return (struct nsp_passing){NSP_PASSED_SOMEHOW};
     struct nsp_passing passing = nsp_type_passing(&type);
-    /* Strict DWARF 4 cannot tell a defaulted constructor from the user's own. */
-    if (passing.manner == NSP_PASSED_BY_REFERENCE &&
-        strstr(producer_of(&reading->origin), "-gstrict-dwarf"))
+    /* Strict DWARF 4 does not show that a constructor is defaulted, nor gcc's an alignment. */
+    bool by_reference = passing.manner == NSP_PASSED_BY_REFERENCE;
+    bool may_be_aligned =
+        passing.size % (2 * (uint64_t)EIGHTBYTE) == 0 && dwarf_tag(&type) != DW_TAG_base_type;
+    if (reading->is_llvm ? by_reference && !dwarf_hasattr(&type, DW_AT_calling_convention) &&
+                               !dwarf_hasattr(&type, DW_AT_declaration)
+                         : (by_reference || may_be_aligned) &&
+                               strstr(producer_of(&reading->origin), "-gstrict-dwarf"))
         passing.manner = NSP_PASSED_SOMEHOW;
     return passing;
 }
 
-/* Returns the result's location. */
-static struct nsp_location follow_abi(struct reading *reading)
+/* Returns the result's location. Rust returns a scalar as C does. */
+static struct nsp_location follow_abi(struct reading *reading, enum trust trust)
 {
-    struct nsp_allocation allocation = {.splits_int128 = reading->is_llvm};
+    struct nsp_allocation allocation = {.splits_int128 = reading->is_llvm,
+                                        .lost = trust == TRUST_PROLOGUE};
     struct nsp_location result = {0};
-    if (reading->prototype->signature.results.count)
-        result = nsp_allocate_result(&allocation, passing_of(reading, &reading->function));
+    NSP_EACH (value, &reading->prototype->signature.results)
+        if (!reading->is_rust || value->size <= EIGHTBYTE)
+            result = nsp_allocate_result(&allocation, passing_of(reading, &reading->function));
     NSP_EACH (formal, &reading->formals)
         formal->by_abi =
             nsp_allocate_parameter(&allocation, passing_of(reading, &formal->declared));
@@ -375,6 +370,17 @@ static void follow_dwarf(struct reading *reading)
                 nsp_location_at_entry(&reading->function, &formal->placed, reading->entry);
 }
 
+static void follow_prologue(struct reading *reading)
+{
+    const struct nsp_parameter *value = reading->prototype->signature.parameters.items;
+    NSP_EACH (formal, &reading->formals) {
+        if (formal->placed.addr && !formal->by_abi.parts->kind && !formal->by_dwarf.parts->kind)
+            formal->by_dwarf = nsp_location_before_home(&reading->function, &formal->placed,
+                                                        value->size, reading->code);
+        value++;
+    }
+}
+
 /* As where gcc's ms_abi attribute, which DWARF does not show, has changed the convention. */
 static bool accounts_disagree(const struct reading *reading)
 {
@@ -425,13 +431,14 @@ static void place(struct nsp_parameter *value, struct nsp_location location,
 }
 
 /* `symbol` is NULL for a declaration. */
-static struct nsp_prototype *read_prototype(Dwarf_Die *function, const struct nsp_symbol *symbol,
-                                            uint32_t frame_size)
+static struct nsp_prototype *read_prototype(struct nsp_debug_info *info, Dwarf_Die *function,
+                                            const struct nsp_symbol *symbol, uint32_t frame_size)
 {
     struct reading reading = {.function = *function,
                               .origin = origin_of(*function),
                               .entry = symbol ? symbol->address : 0,
                               .frame_size = frame_size};
+    reading.code = nsp_elf_reader_at(nsp_debug_info_elf(info), reading.entry);
     if (!identify_compiler(&reading))
         return NULL;
     struct nsp_prototype *prototype = reading.prototype = nsp_alloc(1, sizeof *prototype);
@@ -439,11 +446,13 @@ static struct nsp_prototype *read_prototype(Dwarf_Die *function, const struct ns
     describe_signature(&reading);
     enum trust trust = judge_convention(&reading, symbol);
     struct nsp_location result =
-        trust > TRUST_LOCATIONS ? follow_abi(&reading) : (struct nsp_location){0};
+        trust > TRUST_LOCATIONS ? follow_abi(&reading, trust) : (struct nsp_location){0};
     follow_dwarf(&reading);
     if (trust == TRUST_ABI && accounts_disagree(&reading))
         trust = TRUST_NOTHING;
     drop_doubtful(&reading);
+    if (reading.is_llvm && (trust == TRUST_PROLOGUE || trust == TRUST_ABI))
+        follow_prologue(&reading);
 
     for (size_t i = 0; i < reading.formals.count; i++)
         place(&prototype->signature.parameters.items[i],
@@ -460,7 +469,7 @@ struct nsp_prototype *nsp_prototype_of_definition(struct nsp_debug_info *info,
 {
     Dwarf_Die function;
     return nsp_debug_info_definition(info, symbol->address, &function)
-               ? read_prototype(&function, symbol, frame_size)
+               ? read_prototype(info, &function, symbol, frame_size)
                : NULL;
 }
 
@@ -470,14 +479,15 @@ struct nsp_prototype *nsp_prototype_of_ifunc(struct nsp_debug_info *info, uint64
     bool typed = nsp_debug_info_definition(info, resolver, &function) &&
                  nsp_type_of(&function, &pointer) && nsp_type_of(&pointer, &target) &&
                  dwarf_tag(&target) == DW_TAG_subroutine_type && dwarf_haschildren(&target) > 0;
-    return typed ? read_prototype(&target, NULL, 0) : NULL;
+    return typed ? read_prototype(info, &target, NULL, 0) : NULL;
 }
 
 struct nsp_prototype *nsp_prototype_of_declaration(struct nsp_debug_info *info, const char *symbol)
 {
     Dwarf_Die function;
-    return nsp_debug_info_declaration(info, symbol, &function) ? read_prototype(&function, NULL, 0)
-                                                               : NULL;
+    return nsp_debug_info_declaration(info, symbol, &function)
+               ? read_prototype(info, &function, NULL, 0)
+               : NULL;
 }
 
 void nsp_prototype_destroy(struct nsp_prototype *prototype)

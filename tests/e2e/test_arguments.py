@@ -44,6 +44,8 @@ def is_address(text):
 
 
 def must_be_known(function, compiler):
+    if "strict" in compiler:
+        return False
     if "clang" not in compiler:
         return "-O0" in compiler or not (function.loose or "-flto" in compiler)
     # LLVM's __int128 departs from the ABI on the stack, and clang's DWARF omits unused classes.
@@ -61,6 +63,9 @@ def must_be_known(function, compiler):
             for level in ("-O0", "-O2")
         ),
         "gcc -O3 -flto",
+        "g++ -O0 -gdwarf-4 -gstrict-dwarf",
+        "clang++ -O0 -gdwarf-4 -gstrict-dwarf",
+        "clang++ -O0 -fomit-frame-pointer",
         "gcc -Os -gdwarf-4 -gz",
         "g++ -O0 -fdebug-types-section",
         "clang -O2 -flto -fuse-ld=lld",
@@ -163,9 +168,12 @@ def test_methods(build, nanospan, compiler):
 def test_rust(build, nanospan, level):
     program = build("values.rs", f"-g -C opt-level={level}")
     _, (scalars, spread) = record(nanospan, program, options="--args values::s*")
-    assert scalars.values[:2] == ["4", "2.5"] and scalars.values[2] in ("true", "?")
-    assert scalars.result == ("9" if level == "0" else "?")
-    assert spread.values[:2] == ["{...}", "{...}"] and spread.values[2] in ("9", "?")
+    if level == "0":
+        assert (scalars.values, scalars.result) == (["4", "2.5", "true"], "9")
+        assert (spread.values, spread.result) == (["{...}", "{...}", "9"], "14")
+    else:
+        assert scalars.values[:2] == ["4", "2.5"] and scalars.values[2] in ("true", "?")
+        assert spread.values[2] in ("9", "?") and scalars.result == spread.result == "?"
 
 
 @pytest.mark.parametrize("flags", ["-g0", "-g1"])
