@@ -21,10 +21,17 @@ enum {
     DEATH_DELAY_NS = 200000000,
 };
 
+enum cause {
+    TRIGGER,
+    DEATH,
+    USER /* No limit applies. */
+};
+
 struct request {
-    uint64_t to, due; /* Steps. */
+    enum cause cause;
+    /* Steps. The window reaches back from `active`, when the last hook of interest ran. */
+    uint64_t active, to;
     char *reason;
-    bool by_user; /* No limit applies. */
 };
 
 struct job {
@@ -60,25 +67,32 @@ static uint64_t steps_in(const struct nsp_flight *flight, uint64_t ns)
     return (uint64_t)((double)ns / flight->options.clock.step_ns);
 }
 
-/* Takes over `reason`. Requests for nearly the same window, as when a slow call and its callers end
- * together or a process takes all its threads with it, make one file. */
-static void request(struct nsp_flight *flight, uint64_t step, uint64_t delay, char *reason,
-                    bool by_user)
+/* Takes over the reason. Requests for nearly the same window, as when a slow call and its callers
+ * end together or a process takes all its threads with it, make one file. */
+static void request(struct nsp_flight *flight, struct request wanted)
 {
+    uint64_t near =
+        wanted.cause == DEATH ? steps_in(flight, DEATH_DELAY_NS) : flight->length / 1000;
     NSP_EACH (other, &flight->requests)
-        if (!by_user &&
-            NSP_MAX(other->to, step + 1) - NSP_MIN(other->to, step + 1) <= flight->length / 1000) {
-            other->to = NSP_MAX(other->to, step + 1);
-            free(reason);
+        if (other->cause == wanted.cause && wanted.cause != USER &&
+            NSP_MAX(other->to, wanted.to) - NSP_MIN(other->to, wanted.to) <= near) {
+            other->active = NSP_MAX(other->active, wanted.active);
+            other->to = NSP_MAX(other->to, wanted.to);
+            free(wanted.reason);
             return;
         }
-    if (!by_user && (!flight->saves_left || flight->requests.count >= MOST_WAITING)) {
+    if (wanted.cause != USER && (!flight->saves_left || flight->requests.count >= MOST_WAITING)) {
         flight->unsaved++;
-        free(reason);
+        free(wanted.reason);
         return;
     }
-    flight->saves_left -= !by_user;
-    NSP_PUSH(&flight->requests, {step + 1, step + delay, reason, by_user});
+    flight->saves_left -= wanted.cause != USER;
+    NSP_PUSH(&flight->requests, wanted);
+}
+
+static bool is_due(const struct nsp_flight *flight, const struct request *request, uint64_t step)
+{
+    return request->cause != DEATH || request->to + steps_in(flight, DEATH_DELAY_NS) <= step;
 }
 
 static void fire(void *context, uint32_t function, uint64_t step, uint64_t steps)
@@ -88,10 +102,10 @@ static void fire(void *context, uint32_t function, uint64_t step, uint64_t steps
         flight->unsaved++;
         return;
     }
-    request(flight, step, 0,
-            nsp_format("%s took %s", (char *)nsp_map_get_pointer(&flight->trigger_names, function),
-                       nsp_format_time((double)steps * flight->options.clock.step_ns).text),
-            false);
+    char *reason =
+        nsp_format("%s took %s", (char *)nsp_map_get_pointer(&flight->trigger_names, function),
+                   nsp_format_time((double)steps * flight->options.clock.step_ns).text);
+    request(flight, (struct request){TRIGGER, step, step + 1, reason});
 }
 
 struct nsp_flight *nsp_flight_create(struct nsp_recording *recording,
@@ -123,6 +137,7 @@ void nsp_flight_add_names(struct nsp_flight *flight, const struct nsp_bytes *rec
 void nsp_flight_add_chunk(struct nsp_flight *flight, struct nsp_chunk_entry entry,
                           uint64_t end_step, const struct nsp_block *blocks, size_t count)
 {
+    flight->history.latest = flight->recording->latest_hook;
     nsp_history_add_chunk(&flight->history, entry, end_step, blocks, count);
 }
 
@@ -136,8 +151,8 @@ void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death deat
 {
     nsp_history_add_mark(&flight->history,
                          (struct nsp_history_mark){.step = step, .died = true, .death = death});
-    request(flight, step, steps_in(flight, DEATH_DELAY_NS),
-            nsp_format("process %" PRIu32 " crashed or was killed", pid), false);
+    request(flight, (struct request){DEATH, death.last_step, step + 1,
+                                     nsp_format("process %" PRIu32 " crashed or was killed", pid)});
 }
 
 void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, const char *name,
@@ -228,18 +243,18 @@ static void *run_saver(void *argument)
     return NULL;
 }
 
-static struct job take_snapshot(const struct nsp_flight *flight, uint64_t to, char *reason)
+static struct job take_snapshot(const struct nsp_flight *flight, const struct request *request)
 {
-    uint64_t from = to - NSP_MIN(flight->length, to);
-    return (struct job){.snapshot = nsp_history_snapshot(&flight->history, from, to),
-                        .reason = reason};
+    uint64_t from = request->active + 1 - NSP_MIN(flight->length, request->active + 1);
+    return (struct job){.snapshot = nsp_history_snapshot(&flight->history, from, request->to),
+                        .reason = request->reason};
 }
 
 /* Takes over the request's reason. */
 static void submit(struct nsp_flight *flight, const struct request *request)
 {
     const struct nsp_recording *recording = flight->recording;
-    struct job job = take_snapshot(flight, request->to, request->reason);
+    struct job job = take_snapshot(flight, request);
     job.function_count = recording->function_count;
     job.anchors[0] = recording->timing.first_anchor;
     job.anchors[1] = recording->timing.last_anchor;
@@ -249,12 +264,13 @@ static void submit(struct nsp_flight *flight, const struct request *request)
     size_t waiting = 0;
     NSP_EACH (other, &flight->jobs)
         waiting += other->snapshot.size;
-    size_t most = request->by_user ? 2 * MOST_WAITING : MOST_WAITING;
-    if (flight->jobs.count < most && (request->by_user || waiting <= flight->history.budget)) {
+    bool by_user = request->cause == USER;
+    size_t most = by_user ? 2 * MOST_WAITING : MOST_WAITING;
+    if (flight->jobs.count < most && (by_user || waiting <= flight->history.budget)) {
         NSP_PUSH(&flight->jobs, job);
     } else {
         flight->unsaved++;
-        flight->saves_left += !request->by_user;
+        flight->saves_left += !by_user;
         release_job(&job);
     }
     flight->has_saver =
@@ -267,14 +283,14 @@ static void submit(struct nsp_flight *flight, const struct request *request)
 
 void nsp_recording_request_save(struct nsp_recording *recording, uint64_t step, const char *reason)
 {
-    request(recording->flight, step, 0, nsp_strdup(reason), true);
+    request(recording->flight, (struct request){USER, step, step + 1, nsp_strdup(reason)});
 }
 
 bool nsp_recording_wants_to_save(const struct nsp_recording *recording, uint64_t step)
 {
     if (recording->flight)
         NSP_EACH (request, &recording->flight->requests)
-            if (request->due <= step)
+            if (is_due(recording->flight, request, step))
                 return true;
     return false;
 }
@@ -286,7 +302,7 @@ void nsp_recording_save(struct nsp_recording *recording, uint64_t step)
     nsp_recording_write_records(recording);
     size_t kept = 0;
     NSP_EACH (request, &flight->requests)
-        if (request->due <= step)
+        if (is_due(flight, request, step))
             submit(flight, request);
         else
             flight->requests.items[kept++] = *request;
@@ -306,20 +322,20 @@ static void stop_saver(struct nsp_flight *flight)
 void nsp_flight_finish(struct nsp_flight *flight)
 {
     struct nsp_recording *recording = flight->recording;
-    uint64_t end = recording->latest_step + 1;
+    struct request end = {USER, recording->latest_hook, recording->latest_step + 1,
+                          nsp_strdup("the recording ended")};
+    NSP_EACH (mark, &flight->history.marks) /* A thread in no call has no event for its death. */
+        end.to = mark->died ? NSP_MAX(end.to, mark->step + 1) : end.to;
     nsp_recording_write_records(recording);
     NSP_EACH (request, &flight->requests) {
-        bool is_death = request->due >= request->to;
-        if (is_death && end - NSP_MIN(request->to, end) <= flight->length / 10)
+        if (request->cause == DEATH && end.active <= request->active + flight->length / 10)
             free(request->reason);
         else
             submit(flight, request);
     }
     stop_saver(flight);
 
-    NSP_EACH (mark, &flight->history.marks) /* A death is noticed after the last event. */
-        end = mark->died ? NSP_MAX(end, mark->step + 1) : end;
-    struct job last = take_snapshot(flight, end, nsp_strdup("the recording ended"));
+    struct job last = take_snapshot(flight, &end);
     nsp_history_deinit(&flight->history);
     recording->flight = NULL;
     recording->thins = recording->scope.rooted = false;

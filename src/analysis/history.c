@@ -5,6 +5,9 @@
 
 #define MOST_MARKS 65536
 
+/* This much is kept however old it is, since a core dump can hide a crash for many seconds. */
+#define SMALL_HISTORY ((size_t)16 << 20)
+
 struct nsp_history_chunk {
     uint32_t users; /* Atomic. */
     uint64_t track, step, end_step;
@@ -28,8 +31,8 @@ static void drop_old_chunks(struct nsp_history *history)
     size_t dropped = 0;
     for (; dropped + 1 < history->chunks.count; dropped++) {
         struct nsp_history_chunk *chunk = history->chunks.items[dropped];
-        if (history->size <= history->budget &&
-            history->latest - chunk->end_step <= history->kept_steps)
+        bool is_old = chunk->end_step + history->kept_steps < history->latest;
+        if (history->size <= history->budget && (!is_old || history->size <= SMALL_HISTORY))
             break;
         history->horizon = NSP_MAX(history->horizon, chunk->end_step);
         history->size -= sizeof *chunk + chunk->size;
@@ -52,7 +55,6 @@ void nsp_history_add_chunk(struct nsp_history *history, struct nsp_chunk_entry e
     memcpy(chunk->payload, history->payload.items, chunk->size);
     NSP_PUSH(&history->chunks, chunk);
     history->size += sizeof *chunk + chunk->size;
-    history->latest = NSP_MAX(history->latest, end_step);
     /* Very many chunks are dropped a few at a time, since the rest must move up. */
     if (history->size > history->budget ||
         history->chunks.count % (history->chunks.count / 256 + 1) == 0)
@@ -116,7 +118,7 @@ struct nsp_snapshot nsp_history_snapshot(const struct nsp_history *history, uint
             continue;
         NSP_PUSH(&snapshot.marks, *mark);
         struct nsp_trace_death *copy = &NSP_LAST(&snapshot.marks).death;
-        *copy = (struct nsp_trace_death){.track = copy->track, .depth = copy->depth};
+        memset(&copy->functions, 0, sizeof copy->functions);
         NSP_EACH (function, &mark->death.functions)
             NSP_PUSH(&copy->functions, *function);
     }

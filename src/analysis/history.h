@@ -17,7 +17,7 @@ struct nsp_history_mark {
 struct nsp_history {
     uint64_t kept_steps;
     size_t budget, size; /* Bytes. */
-    uint64_t latest;     /* The step at which its newest chunk ends. */
+    uint64_t latest;     /* The step of the newest hook, which the owner keeps up to date. */
     uint64_t horizon;    /* Some events from before this step are gone. */
     struct NSP_VECTOR(struct nsp_history_chunk *) chunks; /* Oldest first. */
     struct NSP_VECTOR(struct nsp_history_mark) marks;

@@ -11,6 +11,8 @@
 #include "trace/timeline.h"
 
 #define DEFAULT_MAX_SIZE (UINT64_C(4) << 30)
+#define PROFILE_THREAD_TREES                                                                       \
+    (16U << 20) /* A profile stays small however many threads come and go. */
 #define CATALOG_CHUNK_SIZE (256U << 10)
 
 /* Room kept for the final statistics: a fixed part, and at most this much for their growth. */
@@ -65,7 +67,7 @@ static void write_thread_tree(void *context, uint64_t track, const struct nsp_tr
 {
     struct nsp_recording *recording = context;
     uint64_t limit = nsp_recording_timeline_limit(recording);
-    limit -= NSP_MIN(recording->buffered, limit);
+    limit = NSP_MIN(limit - NSP_MIN(recording->buffered, limit), recording->thread_tree_limit);
     if (nsp_writer_size(recording->writer) < limit)
         write_tree(recording,
                    (struct nsp_chunk_entry){.type = NSP_CHUNK_THREAD_TREE, .track = track}, part,
@@ -89,6 +91,8 @@ static void set_keeping(struct nsp_recording *recording,
     uint64_t half_free = nsp_writer_free_space(recording->writer) / 2;
     recording->max_size =
         keep->max_size && !keep->window_ns ? keep->max_size : NSP_MIN(half_free, DEFAULT_MAX_SIZE);
+    recording->thread_tree_limit =
+        keep->profile && !keep->max_size ? PROFILE_THREAD_TREES : NSP_NO_LIMIT;
     recording->scope = (struct nsp_scope){.rooted = keep->rooted, .depth = keep->depth};
     recording->has_timeline = !keep->profile;
     recording->thins = keep->min_ns || !nsp_scope_is_whole(&recording->scope);

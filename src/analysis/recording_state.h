@@ -26,9 +26,9 @@ struct nsp_recording {
     uint64_t least_steps;
     struct nsp_events scoped, thinned; /* For whichever track is being fed. */
 
-    uint64_t max_size;
-    uint64_t latest_step;
-    size_t buffered; /* Bytes in the tracks' encoders. */
+    uint64_t max_size, thread_tree_limit;
+    uint64_t latest_step, latest_hook; /* The second leaves out a wait for death to be noticed. */
+    size_t buffered;                   /* Bytes in the tracks' encoders. */
     uint64_t unwritten_lost;
     struct nsp_recording_totals totals;
     struct nsp_cost traced;

@@ -27,6 +27,7 @@ struct nsp_track {
     struct nsp_open_calls unfiltered, thinned;
     struct nsp_levels levels;
     struct nsp_thinner thinner;
+    uint64_t last_hook; /* A step. */
     uint32_t last_leaf; /* If its hook was the thread's last. */
 
     struct nsp_timeline_encoder encoder;
@@ -51,6 +52,7 @@ struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid,
     track->listed = recording->thins ? &track->thinned : track->real;
     track->thinner =
         (struct nsp_thinner){.costs = &recording->profile.costs, .least = recording->least_steps};
+    track->last_hook = step;
     track->last_leaf = NO_LEAF;
     nsp_profile_begin(&recording->profile, &track->thread);
     return track;
@@ -212,11 +214,15 @@ void nsp_track_append(struct nsp_track *track, const struct nsp_event *events, s
 {
     for (size_t done = 0; done < count && !nsp_recording_failed(track->recording); done += SLICE)
         append_slice(track, events + done, NSP_MIN(count - done, SLICE));
+    uint64_t since = 0;
     while (count && !nsp_event_is(events[count - 1], NSP_TIMED_HOOKS | NSP_UNTIMED_HOOKS))
-        count--;
-    if (count)
-        track->last_leaf =
-            events[count - 1].kind == NSP_EVENT_COUNT ? events[count - 1].function : NO_LEAF;
+        since += nsp_event_steps(events[--count]);
+    if (!count)
+        return;
+    track->last_leaf =
+        events[count - 1].kind == NSP_EVENT_COUNT ? events[count - 1].function : NO_LEAF;
+    track->last_hook = step_of(track, track->real) - since;
+    track->recording->latest_hook = NSP_MAX(track->recording->latest_hook, track->last_hook);
 }
 
 void nsp_track_open_steps(const struct nsp_track *track, size_t count, uint64_t *steps)
@@ -254,6 +260,7 @@ void nsp_track_add_death(struct nsp_track *track, const struct nsp_trace_death *
 void nsp_track_killed(struct nsp_track *track, uint64_t step)
 {
     struct nsp_trace_death death = {.track = track->thread.facts.track,
+                                    .last_step = track->last_hook,
                                     .depth = nsp_open_calls_depth(track->real)};
     if (track->last_leaf != NO_LEAF)
         NSP_PUSH(&death.functions, track->last_leaf);

@@ -30,13 +30,17 @@ static struct deaths find_deaths(const struct nsp_view *view)
     return deaths;
 }
 
+static double last_ns(const struct nsp_view *view, struct death death)
+{
+    return (double)death.stack->last_step * view->summary->step_ns;
+}
+
 static void print_death(const struct nsp_view *view, struct death death)
 {
     const struct nsp_terminal *terminal = &view->terminal;
-    nsp_terminal_blank_line(terminal);
     nsp_terminal_say(terminal, NSP_STYLE_BOLD,
-                     "Thread %u (%s) of process %u died in:", death.thread->tid, death.thread->name,
-                     death.thread->pid);
+                     "Thread %u (%s) of process %u died after %.6f s, in:", death.thread->tid,
+                     death.thread->name, death.thread->pid, last_ns(view, death) / 1e9);
     size_t listed = death.stack->functions.count;
     size_t shown = view->all ? listed : NSP_MIN(listed, MOST_CALLS);
     for (size_t i = 0; i < shown; i++) {
@@ -54,11 +58,14 @@ static void print_death(const struct nsp_view *view, struct death death)
                           nsp_format_count(death.stack->depth - shown).text);
 }
 
-bool nsp_deaths_print(const struct nsp_view *view)
+bool nsp_deaths_print(const struct nsp_view *view, bool after_text)
 {
     NSP_AUTO_VECTOR struct deaths deaths = find_deaths(view);
-    NSP_EACH (death, &deaths)
+    NSP_EACH (death, &deaths) {
+        if (after_text || death > deaths.items)
+            nsp_terminal_blank_line(&view->terminal);
         print_death(view, *death);
+    }
     return deaths.count;
 }
 
@@ -70,6 +77,7 @@ void nsp_deaths_write_json(const struct nsp_view *view, struct nsp_json *json)
         nsp_json_begin_object(json, NULL);
         nsp_json_integer(json, "pid", death->thread->pid);
         nsp_json_integer(json, "tid", death->thread->tid);
+        nsp_json_time(json, "last_event_ns", true, last_ns(view, *death));
         nsp_json_integer(json, "depth", death->stack->depth);
         nsp_json_begin_array(json, "stack");
         NSP_EACH (number, &death->stack->functions) {

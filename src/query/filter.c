@@ -205,15 +205,29 @@ static double ns_of(struct nsp_moment moment, double end_ns)
     return moment.before_end ? fmax(end_ns - (double)moment.ns, 0) : (double)moment.ns;
 }
 
+/* A death may be noticed long after it, as when a core is dumped. */
+static double last_activity_ns(const struct nsp_summary *whole)
+{
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map last_steps = {0};
+    NSP_EACH (death, &whole->catalog->deaths)
+        nsp_map_put(&last_steps, death->track, NSP_MAX(death->last_step, 1));
+    uint64_t latest = 0;
+    NSP_EACH (thread, &whole->catalog->threads) {
+        uint64_t last_step = nsp_map_get(&last_steps, thread->track);
+        latest = NSP_MAX(latest, last_step ? last_step : thread->end_step);
+    }
+    return (double)latest * whole->step_ns;
+}
+
 static struct nsp_error *focus_on_time(struct nsp_focus *focus, const struct nsp_trace *trace,
                                        const struct nsp_filter *filter)
 {
     const struct nsp_summary *whole = trace->whole;
-    double end_ns = whole->start_ns;
+    double end_ns = whole->start_ns, active_ns = last_activity_ns(whole);
     NSP_EACH (thread, &whole->threads)
         end_ns = fmax(end_ns, thread->end_ns);
-    double from_ns = filter->from.given ? ns_of(filter->from, end_ns) : 0;
-    double to_ns = filter->to.given ? ns_of(filter->to, end_ns) : INFINITY;
+    double from_ns = filter->from.given ? ns_of(filter->from, active_ns) : 0;
+    double to_ns = filter->to.given ? ns_of(filter->to, active_ns) : INFINITY;
     focus->from = nsp_trace_step_at(trace, from_ns);
     focus->to = nsp_trace_step_at(trace, to_ns);
     focus->sieve.least_steps =

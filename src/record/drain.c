@@ -296,8 +296,10 @@ static void end_thread(struct nsp_drain *drain, struct thread *thread, uint64_t 
     struct process *process = thread->process;
     read_thread(drain, thread, 1);
     nsp_stream_finish(&thread->stream, dead);
-    if (nester->process_ended)
+    if (nester->process_ended) {
         process->end = nester->now;
+        meet_threads(&drain->nesting); /* Those that had only just begun end with it. */
+    }
     if (nester->ended || process->end) {
         step = nester->ended ? nester->now : process->end;
         doubt = 0;
@@ -383,6 +385,7 @@ static void read_last_words(struct nsp_drain *drain, struct process *process, ui
     if (process->ending == now)
         return;
     process->ending = now;
+    meet_threads(&drain->nesting);
     for (size_t i = 0; i < drain->live.count; i++) {
         struct thread *thread = drain->live.items[i];
         if (thread->process != process)

@@ -61,7 +61,8 @@ struct nsp_trace_thread {
 /* The calls that a thread was in when it was killed. */
 struct nsp_trace_death {
     uint64_t track;
-    uint64_t depth; /* The outermost calls of a deep stack are not listed. */
+    uint64_t last_step; /* Of its last hook. Its end is when its death was noticed. */
+    uint64_t depth;     /* The outermost calls of a deep stack are not listed. */
     /* Innermost first. A counted leaf there was the last to begin, and may have returned. */
     struct NSP_VECTOR(uint32_t) functions;
 };

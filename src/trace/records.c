@@ -42,7 +42,7 @@ static const struct {
     [TAG_MODULE] = {1, 2},    [TAG_FUNCTION] = {3, 1},      [TAG_LOCATION] = {2, 1},
     [TAG_SKIPPED] = {1, 2},   [TAG_NOTE] = {0, 1},          [TAG_LOST] = {1, 0},
     [TAG_THREAD] = {12, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
-    [TAG_HELD] = {1, 0},      [TAG_DEATH] = {2, 0},         [TAG_DEATH_CALL] = {1, 0},
+    [TAG_HELD] = {1, 0},      [TAG_DEATH] = {3, 0},         [TAG_DEATH_CALL] = {1, 0},
     [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
     [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},
 };
@@ -181,7 +181,7 @@ void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread
 
 void nsp_put_death(struct nsp_bytes *out, const struct nsp_trace_death *death)
 {
-    put(out, TAG_DEATH, (struct fields){.numbers = {death->track, death->depth}});
+    put(out, TAG_DEATH, (struct fields){.numbers = {death->track, death->depth, death->last_step}});
     NSP_EACH (function, &death->functions)
         put(out, TAG_DEATH_CALL, (struct fields){.numbers = {*function}});
 }
@@ -341,7 +341,8 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         add_thread(catalog, numbers, strings[0]);
         break;
     case TAG_DEATH:
-        NSP_PUSH(&catalog->deaths, {.track = numbers[0], .depth = numbers[1]});
+        NSP_PUSH(&catalog->deaths,
+                 {.track = numbers[0], .depth = numbers[1], .last_step = numbers[2]});
         break;
     case TAG_DEATH_CALL:
         if (!catalog->deaths.count || numbers[0] >= catalog->functions.count)

@@ -77,6 +77,12 @@ def test_a_crash_leaves_the_stack_of_each_thread(nanospan, service, options):
     assert "#1   corrupt  (service.c:" in nanospan.view("replay", "--crash")
 
 
+def test_a_late_death_keeps_the_last_calls(nanospan, service):
+    trace = nanospan.record(service, "slow_death", options="--last 100ms", status=137)
+    trace.check_calls(handle=1, warm_up=0)
+    assert "look_up()" in nanospan.view("replay", "--from", "-50ms")
+
+
 def test_the_crash_of_a_child_is_saved_while_the_rest_runs_on(nanospan, service):
     last = nanospan.record(service, "child_crash", options="--last 300ms")
     assert saved(nanospan) == ["nanospan.data.1"]
@@ -84,9 +90,9 @@ def test_the_crash_of_a_child_is_saved_while_the_rest_runs_on(nanospan, service)
     assert not stacks(nanospan) and last.calls["corrupt"] == 0
 
 
-@pytest.mark.parametrize("scenario", ["replace", "on_demand"])
-def test_exec_and_exit_are_no_crashes(nanospan, service, scenario):
-    nanospan.record("sh", "-c", f"{service} {scenario}; true")
+@pytest.mark.parametrize("scenario, times", [("replace", 1), ("on_demand", 1), ("hasty", 40)])
+def test_exec_and_exit_are_no_crashes(nanospan, service, scenario, times):
+    nanospan.record("sh", "-c", f"{service} {scenario}; " * times + "true")
     assert not stacks(nanospan)
 
 

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 
 static sem_t waiting;
 static int *volatile nowhere;
@@ -87,6 +88,27 @@ TRACED void crash(void)
     BARRIER();
 }
 
+/* As when a core is dumped, the end comes long after the last call. */
+TRACED void slow_death(void)
+{
+    start_up();
+    handle(0);
+    sleep_ms(700);
+    raise(SIGKILL);
+}
+
+/* Exits while its threads are still starting. */
+TRACED void hasty(void)
+{
+    pthread_t thread;
+    sem_init(&waiting, 0, 0);
+    REPEAT (20000)
+        look_up();
+    REPEAT (6)
+        REQUIRE(pthread_create(&thread, NULL, idler, NULL) == 0);
+    _exit(0);
+}
+
 TRACED void child_crash(void)
 {
     pid_t child = fork();
@@ -111,4 +133,4 @@ TRACED void busy(void)
 }
 
 MAIN(SCENARIO(slow_twice), SCENARIO(on_demand), SCENARIO(crash), SCENARIO(child_crash),
-     SCENARIO(replace), SCENARIO(busy))
+     SCENARIO(replace), SCENARIO(busy), SCENARIO(slow_death), SCENARIO(hasty))

@@ -65,9 +65,12 @@ static void a_window_is_the_end_of_the_run(void **state)
         uint64_t end = 0, length = 1 + wish.to;
         for (size_t i = 0; i < THREADS; i++) {
             uint64_t steps = 1;
-            NSP_EACH (event, &threads.lists[i])
+            NSP_EACH (event, &threads.lists[i]) {
                 steps += nsp_event_steps(*event);
-            end = NSP_MAX(end, steps);
+                end = nsp_event_is(*event, NSP_TIMED_HOOKS | NSP_UNTIMED_HOOKS)
+                          ? NSP_MAX(end, steps)
+                          : end;
+            }
         }
         wish = (struct wish){0, wish.roots, wish.depth, wish.least, end - NSP_MIN(length, end), 0};
         record_threads(&threads, wish, (struct nsp_keeping){.window_ns = length * 10});
