@@ -167,10 +167,8 @@ static struct nsp_globs *globs_of(struct nsp_record_options *options, int option
         return &options->executables;
     case ARGS:
         return &options->arguments;
-    case UNDER:
-        return &options->under;
     default:
-        return NULL;
+        return &options->under;
     }
 }
 
@@ -187,10 +185,8 @@ static bool *switch_of(struct settings *settings, int option)
         return &settings->options->time_all;
     case NO_SCHED:
         return &settings->options->no_scheduling;
-    case PROFILE:
-        return &settings->options->keep.profile;
     default:
-        return NULL;
+        return &settings->options->keep.profile;
     }
 }
 
@@ -198,14 +194,6 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
 {
     struct settings *settings = context;
     struct nsp_record_options *options = settings->options;
-    struct nsp_globs *globs = globs_of(options, option);
-    bool *flag = switch_of(settings, option);
-    if (globs)
-        return nsp_globs_add(globs, value);
-    if (flag) {
-        *flag = true;
-        return NULL;
-    }
     switch (option) {
     case 'o':
         options->output = value;
@@ -216,9 +204,20 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
         return nsp_function_list_read(value, &options->functions, &options->excluded);
     case TRIGGER:
         return take_trigger(options, value);
-    default:
+    case 'd':
+    case 't':
+    case LAST:
+    case MAX_SAVES:
+    case MAX_SIZE:
+    case MAX_PATHS:
         return take_limit(&options->keep, option, value);
+    default:
+        break;
     }
+    if (value)
+        return nsp_globs_add(globs_of(options, option), value);
+    *switch_of(settings, option) = true;
+    return NULL;
 }
 
 static const char *find_conflict(const struct nsp_record_options *options)

@@ -21,16 +21,17 @@ NSP_PRINTF(1, 2) static struct nsp_text text_of(const char *format, ...)
     return result;
 }
 
-/* `scaled` has `decimals` digits after the point. Without printf, since a replay has millions. */
+/* `scaled` has `decimals` digits, at most two, after the point. Without printf, since a replay has
+ * millions. */
 static struct nsp_text fixed_point(uint64_t scaled, size_t decimals, const char *unit)
 {
     struct nsp_text result;
-    char *end =
-        nsp_write_digits(result.text, scaled, NSP_MAX(nsp_digit_count(scaled), decimals + 1));
-    for (size_t i = 0; i < decimals; i++)
-        end[-(ptrdiff_t)i] = end[-1 - (ptrdiff_t)i];
-    if (decimals)
-        (end++)[-(ptrdiff_t)decimals] = '.';
+    uint64_t whole = decimals == 2 ? scaled / 100 : decimals ? scaled / 10 : scaled;
+    char *end = nsp_write_integer(result.text, whole);
+    if (decimals) {
+        *end++ = '.';
+        end = nsp_write_digits(end, scaled, decimals);
+    }
     *end++ = ' ';
     while ((*end++ = *unit++))
         ;

@@ -48,9 +48,9 @@ struct wish random_wish(uint64_t *seed, const struct threads *threads)
     if (parts / 27 % 3 == 0)
         wish.least = UINT64_C(1) << test_random(seed) % 16;
     if (parts / 81 % 3 == 0)
-        wish.from = test_random(seed) % length;
+        wish.from = test_random(seed) % NSP_MAX(length, 1);
     if (parts / 243 % 3 == 0)
-        wish.to = wish.from + 1 + test_random(seed) % length / 2;
+        wish.to = wish.from + 1 + test_random(seed) % NSP_MAX(length, 1) / 2;
     return wish;
 }
 
