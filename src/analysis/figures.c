@@ -103,6 +103,24 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
     return figures;
 }
 
+struct nsp_figures nsp_figures_of_node(const struct nsp_node *node,
+                                       const struct nsp_summary *summary, enum nsp_times times)
+{
+    struct scale scale = scale_of(summary, times);
+    return figures_of(&scale, node, scale.corrected ? &node->durations : NULL);
+}
+
+void nsp_figures_add_own(struct nsp_figures *sum, const struct nsp_figures *more)
+{
+    sum->calls += more->calls;
+    sum->self_ns += more->self_ns;
+    sum->self_error_ns += more->self_error_ns;
+    sum->self_off_cpu_ns += more->self_off_cpu_ns;
+    sum->hook_cost_ns += more->hook_cost_ns;
+    sum->timed |= more->timed;
+    sum->has_off_cpu |= more->has_off_cpu;
+}
+
 struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_table *table,
                                                   const struct nsp_summary *summary,
                                                   enum nsp_times times)
@@ -121,13 +139,13 @@ struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_tabl
         figures.has_off_cpu = figures.timed && summary->knows_off_cpu;
         figures.off_cpu_ns = fmin((double)off_cpu.total * scale.step_ns, figures.total_ns);
         figures.self_off_cpu_ns = fmin((double)off_cpu.self * scale.step_ns, figures.self_ns);
-        NSP_PUSH(&rows, (struct nsp_function_row){function, figures});
+        NSP_PUSH(&rows, (struct nsp_function_row){function, figures, durations});
     }
     return rows;
 }
 
 struct sibling {
-    double total_ns;
+    double ns;
     uint64_t calls;
     uint32_t parent, function, index;
 };
@@ -137,15 +155,16 @@ static int compare_siblings(const void *left, const void *right)
     const struct sibling *a = left, *b = right;
     if (a->parent != b->parent)
         return NSP_COMPARE(a->parent, b->parent);
-    if (a->total_ns != b->total_ns)
-        return NSP_COMPARE(b->total_ns, a->total_ns);
+    if (a->ns != b->ns)
+        return NSP_COMPARE(b->ns, a->ns);
     if (a->calls != b->calls)
         return NSP_COMPARE(b->calls, a->calls);
     return NSP_COMPARE(a->function, b->function);
 }
 
 /* Each node's place in depth-first order, counting the root as 0. */
-static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *trie)
+static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *trie,
+                             enum nsp_ranking ranking)
 {
     size_t count = trie->nodes.count;
     NSP_AUTO_FREE uint32_t *descendants = nsp_alloc(count, sizeof *descendants);
@@ -153,9 +172,10 @@ static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *t
     for (size_t i = count; i-- > 1;) {
         const struct nsp_node *node = &trie->nodes.items[i];
         descendants[node->parent] += descendants[i] + 1;
+        struct nsp_cost cost = ranking == NSP_RANK_BY_SELF ? node->self : node->total;
         NSP_PUSH(&siblings,
-                 (struct sibling){estimate(scale, node->total, (struct nsp_doubt){0}, 0).ns,
-                                  node->calls, node->parent, node->function, (uint32_t)i});
+                 (struct sibling){estimate(scale, cost, (struct nsp_doubt){0}, 0).ns, node->calls,
+                                  node->parent, node->function, (uint32_t)i});
     }
     NSP_SORT(&siblings, compare_siblings);
 
@@ -173,26 +193,44 @@ static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *t
     return places;
 }
 
-struct nsp_tree nsp_figures_of_tree(const struct nsp_trie *trie, const struct nsp_summary *summary,
-                                    enum nsp_times times)
+static struct nsp_tree tree_of(const struct nsp_trie *trie, const struct nsp_summary *summary,
+                               enum nsp_times times, enum nsp_ranking ranking, bool inverted)
 {
     struct nsp_tree tree = {0};
     if (trie->nodes.count < 2)
         return tree;
     struct scale scale = scale_of(summary, times);
-    NSP_AUTO_FREE uint32_t *places = order_nodes(&scale, trie);
+    NSP_AUTO_FREE uint32_t *places = order_nodes(&scale, trie, ranking);
     tree.count = tree.capacity = trie->nodes.count - 1;
     tree.items = nsp_alloc(tree.count, sizeof *tree.items);
+    NSP_AUTO_FREE uint32_t *subjects = nsp_alloc(trie->nodes.count, sizeof *subjects);
     for (size_t i = 1; i < trie->nodes.count; i++) {
         const struct nsp_node *node = &trie->nodes.items[i];
         uint32_t parent = node->parent ? places[node->parent] - 1 : NSP_NO_PARENT;
+        struct nsp_node measured = *node;
+        measured.function = subjects[i] =
+            inverted && node->parent ? subjects[node->parent] : node->function;
         tree.items[places[i] - 1] = (struct nsp_tree_node){
             .parent = parent,
             .function = node->function,
             .depth = node->parent ? tree.items[parent].depth + 1 : 0,
             .recursive = node->flags & NSP_NODE_RECURSIVE,
-            .figures = figures_of(&scale, node, scale.corrected ? &node->durations : NULL),
+            .cut = node->flags & NSP_NODE_CUT,
+            .figures = nsp_figures_of_node(&measured, summary, times),
         };
     }
     return tree;
+}
+
+struct nsp_tree nsp_figures_of_tree(const struct nsp_trie *trie, const struct nsp_summary *summary,
+                                    enum nsp_times times)
+{
+    return tree_of(trie, summary, times, NSP_RANK_BY_TOTAL, false);
+}
+
+struct nsp_tree nsp_figures_of_inverted_tree(const struct nsp_trie *trie,
+                                             const struct nsp_summary *summary,
+                                             enum nsp_times times, enum nsp_ranking ranking)
+{
+    return tree_of(trie, summary, times, ranking, true);
 }

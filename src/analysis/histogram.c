@@ -175,6 +175,41 @@ void nsp_histogram_percentiles(const struct nsp_histogram *histogram, const unsi
     }
 }
 
+static void add_to_bins(struct nsp_bins *bins, unsigned fineness, double value, uint64_t count)
+{
+    uint64_t whole = value < 0x1p63 ? (uint64_t)value : INT64_MAX;
+    unsigned octave = 63 ^ (unsigned)__builtin_clzll(whole | 1);
+    uint64_t width = UINT64_C(1) << (octave - NSP_MIN(octave, fineness)), first = whole & -width;
+    if (!bins->count || NSP_LAST(bins).first != first)
+        NSP_PUSH(bins, {.first = first, .end = first + width});
+    NSP_LAST(bins).count += count;
+    NSP_LAST(bins).sum += value * (double)count;
+}
+
+struct nsp_bins nsp_histogram_bins(const struct nsp_histogram *histogram, unsigned fineness)
+{
+    struct listing listing;
+    list(histogram, &listing);
+    double min = (double)listing.min, max = (double)listing.max;
+    struct nsp_bins bins = {0};
+    for (size_t i = 0; !listing.count && i < listing.samples; i++)
+        add_to_bins(&bins, fineness, i ? max : min, 1);
+    for (size_t i = 0; i < listing.count; i++)
+        add_to_bins(&bins, fineness, NSP_MIN(NSP_MAX(middle_of(listing.buckets[i]), min), max),
+                    listing.counts[i]);
+    return bins;
+}
+
+struct nsp_bins nsp_histogram_outline(const struct nsp_histogram *histogram, size_t most)
+{
+    for (unsigned fineness = NSP_FINEST_BINS;; fineness--) {
+        struct nsp_bins bins = nsp_histogram_bins(histogram, fineness);
+        if (bins.count <= most || !fineness)
+            return bins;
+        NSP_RELEASE(&bins);
+    }
+}
+
 void nsp_histogram_encode(const struct nsp_histogram *histogram, struct nsp_bytes *out)
 {
     struct listing listing;

@@ -63,6 +63,23 @@ void nsp_histogram_merge(struct nsp_histogram *into, const struct nsp_histogram 
 void nsp_histogram_percentiles(const struct nsp_histogram *histogram, const unsigned *percents,
                                double *values, size_t count);
 
+/* The samples from `first` up to, but not including, `end`. */
+struct nsp_bin {
+    uint64_t first, end, count;
+    double sum; /* Within 1.6%. */
+};
+
+struct nsp_bins NSP_VECTOR(struct nsp_bin);
+
+#define NSP_FINEST_BINS 5
+
+/* The bins that have samples, in order, with 2^`fineness` to an octave. The caller releases them.
+ */
+struct nsp_bins nsp_histogram_bins(const struct nsp_histogram *histogram, unsigned fineness);
+
+/* As fine as will make at most `most`, but no coarser than octaves. */
+struct nsp_bins nsp_histogram_outline(const struct nsp_histogram *histogram, size_t most);
+
 void nsp_histogram_encode(const struct nsp_histogram *histogram, struct nsp_bytes *out);
 
 /* Merges an encoded histogram in. An invalid one fails the reader and changes nothing. */

@@ -40,9 +40,12 @@ struct nsp_figures {
     bool self_includes_leaves; /* It called counted leaves, whose time is in its self time. */
 };
 
+struct nsp_histogram;
+
 struct nsp_function_row {
     uint32_t function; /* Indexes the catalog's functions. */
     struct nsp_figures figures;
+    const struct nsp_histogram *durations; /* In steps. It dies with the trace. */
 };
 
 struct nsp_function_rows NSP_VECTOR(struct nsp_function_row);
@@ -52,6 +55,7 @@ struct nsp_tree_node {
     uint32_t function; /* Indexes the catalog's functions, or NSP_FOLDED. */
     uint32_t depth;    /* 0 for a root. */
     bool recursive;    /* It also stands for deeper repeats of the same caller and callee. */
+    bool cut;          /* In an inverted tree: it has callers that are left out. */
     /* A folded node's calls are those its parent made; all their time is its self time. */
     struct nsp_figures figures;
 };

@@ -1,8 +1,9 @@
-/* `nanospan report`: a row for each function. */
+/* `nanospan report`: a row for each function, module, file or thread. */
 #include "cli/command.h"
 #include "cli/exclusions.h"
 #include "cli/notices.h"
-#include "cli/rows.h"
+#include "cli/report_details.h"
+#include "cli/report_groups.h"
 #include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
@@ -11,69 +12,77 @@ static const char help[] =
     "Usage: nanospan report [OPTIONS] [FILE]\n"
     "\n"
     "Lists the functions that ran, with their calls and times summed over threads.\n"
-    "FILE is " NSP_DEFAULT_TRACE " by default.\n"
+    "With -f, adds the callers, callees and durations of the functions that match,\n"
+    "whose figures stay as they are. FILE is " NSP_DEFAULT_TRACE " by default.\n"
     "\n"
     "Options:\n"
-    "  -s, --sort KEY       self (default), total, calls, p50, p99, max, name, or\n"
-    "                       overhead: what tracing the function cost\n"
-    "  -n, --top N          Show the first N functions (default 25)\n"
-    "      --all            Show every function\n"
+    "      --by WHAT        A row for each function (default), module, file or thread\n"
+    "  -s, --sort KEY       self (default), total, calls, p50, p99, max, off-cpu,\n"
+    "                       name, or overhead: what tracing the function cost\n"
+    "  -n, --top N          Show the first N rows (default 25)\n"
+    "      --all            Show every row, and with -f every function's details\n"
     "      --skipped        List the functions that could not be traced, and why\n" NSP_VIEW_HELP
     "\n" NSP_FILTER_HELP "\n"
     "Columns and marks:\n"
-    "  share     Of the time; of the calls or the overhead if sorted by them\n" NSP_ROWS_HELP "\n"
+    "  share     Of the time, or of the sort key where that adds up\n"
+    "  off CPU   The part of the total spent blocked or preempted\n"
+    "  self off  Likewise, of the self time\n" NSP_ROWS_HELP
+    "  +         The total may be too low, since rare call paths were folded\n"
+    "\n"
     "Examples:\n"
     "  nanospan report                      Where the time went\n"
+    "  nanospan report -f parse             Who called it, and how long calls took\n"
+    "  nanospan report --by file            The time in each source file\n"
     "  nanospan report --sort calls -n 10   The ten most called functions\n"
     "  nanospan report --sort p99 run.data  The slowest calls in another trace\n"
     "  nanospan report --json | jq '.functions[0]'\n";
 
 enum {
     DEFAULT_TOP = 25,
-    NAME_WIDTH = 28,
+    DEFAULT_TOP_EDGES = 10,
+    DETAILED_FUNCTIONS = 3,
     OPTION_SKIPPED = NSP_VIEW_OWN_OPTION,
+    OPTION_BY,
 };
 
-static const struct sort_key {
-    const char *name;
-    enum nsp_field field;
-    enum nsp_field share; /* Percentiles do not add up to a whole. */
-} sort_keys[] = {
-    {"self", NSP_FIELD_SELF, NSP_FIELD_SELF},
-    {"total", NSP_FIELD_TOTAL, NSP_FIELD_TOTAL},
-    {"calls", NSP_FIELD_CALLS, NSP_FIELD_CALLS},
-    {"p50", NSP_FIELD_P50, NSP_FIELD_SELF},
-    {"p99", NSP_FIELD_P99, NSP_FIELD_SELF},
-    {"max", NSP_FIELD_MAX, NSP_FIELD_SELF},
-    {"overhead", NSP_FIELD_OVERHEAD, NSP_FIELD_OVERHEAD},
-    {"name", NSP_FIELD_NAME, NSP_FIELD_SELF},
+enum subject {
+    BY_FUNCTION,
+    BY_MODULE,
+    BY_FILE,
+    BY_THREAD,
 };
+
+static const char *const subjects[] = {"function", "module", "file", "thread"};
 
 struct settings {
-    const struct sort_key *sort;
-    uint64_t top;
+    enum subject by;
+    const struct nsp_sort_key *sort;
+    uint64_t top; /* 0 if not given. */
+    struct nsp_globs functions;
     bool skipped;
 };
 
-static struct nsp_error *take_sort_key(struct settings *settings, const char *name)
+static struct nsp_error *take_subject(struct settings *settings, const char *name)
 {
-    NSP_AUTO_FREE char *known = NULL;
-    for (size_t i = 0; i < NSP_LENGTH(sort_keys); i++) {
-        if (!strcmp(name, sort_keys[i].name)) {
-            settings->sort = &sort_keys[i];
+    for (size_t i = 0; i < NSP_LENGTH(subjects); i++) {
+        if (!strcmp(name, subjects[i])) {
+            settings->by = (enum subject)i;
             return NULL;
         }
-        nsp_text_append(&known, ", ", "%s", sort_keys[i].name);
     }
-    return nsp_error_create("'%s' is not one of %s", name, known);
+    return nsp_error_create("'%s' is not function, module, file or thread", name);
 }
 
 static struct nsp_error *take_option(void *opaque, int option, const char *value)
 {
     struct settings *settings = opaque;
     switch (option) {
+    case OPTION_BY:
+        return take_subject(settings, value);
+    case 'f':
+        return nsp_globs_add(&settings->functions, value);
     case 's':
-        return take_sort_key(settings, value);
+        return nsp_sort_key_find(value, &settings->sort);
     case 'n':
         NSP_TRY(nsp_parse_count(value, &settings->top));
         return settings->top ? NULL : nsp_error_create("must be at least 1; --all shows every row");
@@ -83,114 +92,25 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     }
 }
 
-/* Sorted in place of the rows, which are large. */
-struct rank {
-    double value;
-    const char *name; /* Only when sorting by it, since demangling is slow. */
-    const struct nsp_function_row *row;
-};
-
-struct ranks NSP_VECTOR(struct rank);
-
-static int by_rank(const void *left, const void *right)
+static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
 {
-    const struct rank *a = left, *b = right;
-    int order = a->name ? strcmp(a->name, b->name) : NSP_COMPARE(b->value, a->value);
-    if (!order)
-        order = NSP_COMPARE(b->row->figures.calls, a->row->figures.calls);
-    return order ? order : NSP_COMPARE(a->row->function, b->row->function);
-}
-
-static struct ranks rank_functions(struct nsp_view *view, const struct nsp_function_rows *functions,
-                                   enum nsp_field field)
-{
-    struct ranks ranks = {0};
-    NSP_RESERVE(&ranks, functions->count);
-    NSP_EACH (row, functions) {
-        NSP_PUSH(
-            &ranks,
-            {.value = nsp_field_value(&row->figures, field),
-             .name = field == NSP_FIELD_NAME ? nsp_trace_name(view->trace, row->function) : NULL,
-             .row = row});
+    struct settings *settings = opaque;
+    if (!settings->sort)
+        NSP_TRY(nsp_sort_key_find(NULL, &settings->sort));
+    if (settings->by == BY_FUNCTION) {
+        view->needs |= settings->functions.count ? NSP_NEED_TREE : 0;
+        return NULL;
     }
-    NSP_SORT(&ranks, by_rank);
-    return ranks;
-}
-
-/* Over the ranks from `first` on. */
-static double sum_of(const struct ranks *ranks, size_t first, enum nsp_field field)
-{
-    double sum = 0;
-    for (size_t i = first; i < ranks->count; i++) {
-        double value = nsp_field_value(&ranks->items[i].row->figures, field);
-        sum += NSP_MAX(value, 0);
-    }
-    return sum;
-}
-
-static struct nsp_rows_layout lay_out(const struct sort_key *sort, const struct ranks *ranks,
-                                      size_t shown)
-{
-    static const struct nsp_rows_layout usual = {
-        .columns = {{NSP_FIELD_SHARE, 1},
-                    {NSP_FIELD_BAR, 2},
-                    {NSP_FIELD_SELF, 0},
-                    {NSP_FIELD_SELF_ERROR, 3},
-                    {NSP_FIELD_TOTAL, 0},
-                    {NSP_FIELD_TOTAL_ERROR, 4},
-                    {NSP_FIELD_CALLS, 0},
-                    {NSP_FIELD_P50, 6},
-                    {NSP_FIELD_P99, 5},
-                    {NSP_FIELD_MAX, 9},
-                    {NSP_FIELD_OVERHEAD, 0},
-                    {NSP_FIELD_MARKS, 0},
-                    {NSP_FIELD_NAME, 0},
-                    {NSP_FIELD_SOURCE, 7},
-                    {NSP_FIELD_MODULE, 8}},
-    };
-    struct nsp_rows_layout layout = {.name_width = NAME_WIDTH, .share = sort->share};
-    for (size_t i = 0; i < NSP_FIELDS; i++) {
-        bool is_key = usual.columns[i].field == sort->field;
-        if (usual.columns[i].field == NSP_FIELD_OVERHEAD && !is_key)
-            continue;
-        layout.columns[layout.count] = usual.columns[i];
-        layout.columns[layout.count++].drop_order = is_key ? 0 : usual.columns[i].drop_order;
-    }
-
-    /* Totals overlap, so their whole is the self times' sum. */
-    layout.whole = sum_of(ranks, 0, sort->share == NSP_FIELD_TOTAL ? NSP_FIELD_SELF : sort->share);
-    for (size_t i = 0; i < shown; i++) {
-        double value = nsp_field_value(&ranks->items[i].row->figures, sort->share);
-        layout.full_bar = NSP_MAX(layout.full_bar, value);
-    }
-    if (sort->share == NSP_FIELD_TOTAL)
-        layout.whole = NSP_MAX(layout.whole, layout.full_bar);
-    return layout;
-}
-
-static void print_functions(struct nsp_view *view, const struct settings *settings,
-                            const struct ranks *ranks)
-{
-    size_t shown = view->all ? ranks->count : NSP_MIN(ranks->count, settings->top);
-    struct nsp_rows_layout layout = lay_out(settings->sort, ranks, shown);
-    struct nsp_rows rows;
-    nsp_rows_init(&rows, view, &layout);
-    for (size_t i = 0; i < shown; i++)
-        nsp_rows_expect(&rows, ranks->items[i].row->function);
-    for (size_t i = 0; i < shown; i++) {
-        const struct nsp_function_row *row = ranks->items[i].row;
-        nsp_rows_add(&rows, &(struct nsp_row){.function = row->function, .figures = &row->figures});
-    }
-    nsp_rows_finish(&rows);
-
-    size_t hidden = ranks->count - shown;
-    if (hidden)
-        nsp_terminal_say(
-            &view->terminal, NSP_STYLE_PLAIN,
-            "Hid %s more function%s, with %s of the self time; --all or -n N shows more.",
-            nsp_format_count(hidden).text, nsp_plural(hidden),
-            nsp_format_share(sum_of(ranks, shown, NSP_FIELD_SELF), sum_of(ranks, 0, NSP_FIELD_SELF))
-                .text);
+    enum nsp_field key = settings->sort->field;
+    if (key == NSP_FIELD_P50 || key == NSP_FIELD_P99 || key == NSP_FIELD_MAX)
+        return nsp_error_create("a %s has no %s to sort by", subjects[settings->by],
+                                settings->sort->name);
+    view->needs |= settings->by == BY_THREAD ? NSP_NEED_THREADS : NSP_NEED_TREE;
+    /* There is no function's row to add details to, so -f is the usual filter. */
+    NSP_EACH (glob, &settings->functions)
+        NSP_TRY(nsp_filter_add(&view->filter, "function", glob->text));
+    nsp_globs_deinit(&settings->functions);
+    return NULL;
 }
 
 static void print_exclusions(const struct nsp_view *view, const struct nsp_exclusions *exclusions)
@@ -236,7 +156,7 @@ static void print_skipped(const struct nsp_view *view)
 }
 
 static void write_function(struct nsp_view *view, struct nsp_json *json,
-                           const struct nsp_function_row *row)
+                           const struct nsp_function_row *row, const struct nsp_edges *edges)
 {
     const struct nsp_trace_function *function =
         &view->summary->catalog->functions.items[row->function];
@@ -251,6 +171,8 @@ static void write_function(struct nsp_view *view, struct nsp_json *json,
     nsp_json_integer(json, "address", function->address);
     nsp_json_string(json, "file", *function->file ? function->file : NULL);
     nsp_json_optional(json, "line", function->line, function->line);
+    if (edges->of)
+        nsp_details_write_json(view, json, row, edges);
     nsp_json_end_object(json);
 }
 
@@ -266,22 +188,89 @@ static void write_skipped(const struct nsp_view *view, struct nsp_json *json,
     nsp_json_end_object(json);
 }
 
-static void write_json(struct nsp_view *view, const struct ranks *ranks,
+static void print_details(const struct nsp_ranking_table *ranking, const struct nsp_edges *edges,
+                          uint64_t top)
+{
+    struct nsp_view *view = ranking->view;
+    size_t count = ranking->ranks.count;
+    size_t shown = view->all ? count : NSP_MIN(NSP_MIN(count, ranking->top), DETAILED_FUNCTIONS);
+    if (!view->all && count > ranking->top)
+        nsp_terminal_blank_line(&view->terminal);
+    for (size_t i = 0; i < shown; i++)
+        nsp_details_print(view, ranking->ranks.items[i].source, edges, top);
+    if (shown < count)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "Hid the details of %s more function%s; --all shows them.",
+                         nsp_format_count(count - shown).text, nsp_plural(count - shown));
+    if (!count)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "No call of those functions passes the other filters.");
+}
+
+/* Prints them, or writes them to `json` if it is given. `matches` is NULL for all, without details.
+ */
+static void report_functions(struct nsp_ranking_table *ranking, const struct settings *settings,
+                             const struct nsp_function_rows *functions, const bool *matches,
+                             struct nsp_json *json)
+{
+    struct nsp_view *view = ranking->view;
+    NSP_EACH (row, functions) {
+        double part = nsp_field_value(&row->figures, settings->sort->whole);
+        if (!matches || matches[row->function])
+            NSP_PUSH(&ranking->ranks,
+                     {.row = {.function = row->function, .figures = &row->figures}, .source = row});
+        else
+            ranking->others += NSP_MAX(part, 0);
+    }
+    nsp_ranking_sort(ranking);
+    NSP_CLEANUP(nsp_edges_deinit) struct nsp_edges edges = {0};
+    if (matches)
+        edges = nsp_edges_find(&view->trace->tree, matches, view->summary, view->times);
+    if (json) {
+        nsp_json_begin_array(json, "functions");
+        NSP_EACH (rank, &ranking->ranks)
+            write_function(view, json, rank->source, &edges);
+        nsp_json_end_array(json);
+        return;
+    }
+    nsp_ranking_print(ranking);
+    if (matches)
+        print_details(ranking, &edges, settings->top ? settings->top : DEFAULT_TOP_EDGES);
+}
+
+static void report(struct nsp_view *view, const struct settings *settings, enum subject by,
+                   const struct nsp_function_rows *functions, const bool *matches,
+                   struct nsp_json *json)
+{
+    struct nsp_ranking_table ranking = {.view = view,
+                                        .sort = settings->sort,
+                                        .top = settings->top ? settings->top : DEFAULT_TOP,
+                                        .noun = "function"};
+    if (by == BY_FUNCTION)
+        report_functions(&ranking, settings, functions, matches, json);
+    else if (by == BY_THREAD)
+        nsp_report_threads(&ranking, json);
+    else
+        nsp_report_groups(&ranking, by == BY_FILE ? NSP_GROUP_BY_FILE : NSP_GROUP_BY_MODULE,
+                          functions, json);
+    NSP_RELEASE(&ranking.ranks);
+}
+
+static void write_json(struct nsp_view *view, const struct settings *settings,
+                       const struct nsp_function_rows *functions, const bool *matches,
                        const struct nsp_exclusions *exclusions)
 {
-    const struct nsp_catalog *catalog = view->summary->catalog;
     struct nsp_json json;
     nsp_view_begin_json(view, &json);
     nsp_json_begin_array(&json, "suggested_exclusions");
     NSP_EACH (pattern, &exclusions->patterns)
         nsp_json_string(&json, NULL, *pattern);
     nsp_json_end_array(&json);
-    nsp_json_begin_array(&json, "functions");
-    NSP_EACH (rank, ranks)
-        write_function(view, &json, rank->row);
-    nsp_json_end_array(&json);
+    if (settings->by != BY_FUNCTION)
+        report(view, settings, settings->by, functions, NULL, &json);
+    report(view, settings, BY_FUNCTION, functions, matches, &json);
     nsp_json_begin_array(&json, "skipped");
-    NSP_EACH (skipped, &catalog->skipped)
+    NSP_EACH (skipped, &view->summary->catalog->skipped)
         write_skipped(view, &json, skipped);
     nsp_json_end_array(&json);
     nsp_json_end_object(&json);
@@ -289,24 +278,32 @@ static void write_json(struct nsp_view *view, const struct ranks *ranks,
 
 static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
-    const struct settings *settings = opaque;
+    struct settings *settings = opaque;
+    if (settings->sort->field == NSP_FIELD_OFF_CPU && !view->summary->knows_off_cpu)
+        return nsp_error_create(
+            view->summary->catalog->scheduling
+                ? "%s needs a whole timeline to tell time off the CPU under this filter"
+                : "%s does not say when threads were off the CPU",
+            view->path);
+    NSP_AUTO_FREE bool *matches = NULL;
+    if (settings->functions.count)
+        NSP_TRY(nsp_trace_match(view->trace, "-f", &settings->functions, &matches));
     NSP_AUTO_VECTOR struct nsp_function_rows functions =
         nsp_trace_functions(view->trace, view->times);
-    NSP_AUTO_VECTOR struct ranks ranks = rank_functions(view, &functions, settings->sort->field);
     NSP_CLEANUP(nsp_exclusions_deinit)
     struct nsp_exclusions exclusions = nsp_exclusions_choose(view, &functions);
     if (view->json) {
-        write_json(view, &ranks, &exclusions);
+        write_json(view, settings, &functions, matches, &exclusions);
         return NULL;
     }
 
     nsp_view_print_heading(view);
     if (settings->skipped)
         print_skipped(view);
-    else if (ranks.count)
-        print_functions(view, settings, &ranks);
+    else
+        report(view, settings, settings->by, &functions, matches, NULL);
     nsp_notices_print(view, NSP_NOTICE_REMARK);
-    if (!settings->skipped)
+    if (!settings->skipped && !matches && settings->by == BY_FUNCTION)
         print_exclusions(view, &exclusions);
     return NULL;
 }
@@ -314,17 +311,19 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
 int nsp_command_report(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"sort", required_argument, NULL, 's'},
-        {"top", required_argument, NULL, 'n'},
-        {"skipped", no_argument, NULL, OPTION_SKIPPED},
-        {0},
+        {"by", required_argument, NULL, OPTION_BY},     {"function", required_argument, NULL, 'f'},
+        {"sort", required_argument, NULL, 's'},         {"top", required_argument, NULL, 'n'},
+        {"skipped", no_argument, NULL, OPTION_SKIPPED}, {0},
     };
     static const struct nsp_view_command command = {.help = help,
                                                     .short_options = "s:n:",
                                                     .long_options = options,
                                                     .needs = NSP_NEED_FUNCTIONS,
                                                     .take_option = take_option,
+                                                    .prepare = prepare,
                                                     .show = show};
-    struct settings settings = {.sort = &sort_keys[0], .top = DEFAULT_TOP};
-    return nsp_view_run(&command, &settings, argc, argv);
+    struct settings settings = {0};
+    int status = nsp_view_run(&command, &settings, argc, argv);
+    nsp_globs_deinit(&settings.functions);
+    return status;
 }

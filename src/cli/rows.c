@@ -10,6 +10,7 @@ enum mark {
     MARK_OVERHEAD,
     MARK_LEAVES,
     MARK_RECURSIVE,
+    MARK_PARTIAL,
     MARK_COUNTED, /* Stands in the row's times, not beside its name. */
     MARKS
 };
@@ -21,6 +22,7 @@ static const struct {
     [MARK_OVERHEAD] = {'~', "may be mostly overhead"},
     [MARK_LEAVES] = {'*', "self includes counted leaves"},
     [MARK_RECURSIVE] = {'@', "recursive"},
+    [MARK_PARTIAL] = {'+', "total may miss folded paths"},
     [MARK_COUNTED] = {'-', "counted only"},
 };
 
@@ -37,6 +39,8 @@ static const struct nsp_column field_columns[NSP_FIELDS] = {
                                .kind = NSP_COLUMN_TEXT,
                                .style = NSP_STYLE_DIM,
                                .joined = true},
+    [NSP_FIELD_OFF_CPU] = {.title = "off CPU"},
+    [NSP_FIELD_SELF_OFF_CPU] = {.title = "self off"},
     [NSP_FIELD_CALLS] = {.title = "calls"},
     [NSP_FIELD_P50] = {.title = "p50"},
     [NSP_FIELD_P99] = {.title = "p99"},
@@ -44,6 +48,7 @@ static const struct nsp_column field_columns[NSP_FIELDS] = {
     [NSP_FIELD_OVERHEAD] = {.title = "overhead"},
     [NSP_FIELD_MARKS] = {.style = NSP_STYLE_WARNING, .joined = true},
     [NSP_FIELD_NAME] = {.title = "function", .kind = NSP_COLUMN_NAME},
+    [NSP_FIELD_NOTE] = {.style = NSP_STYLE_DIM},
     [NSP_FIELD_SOURCE] = {.title = "source", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM},
     [NSP_FIELD_MODULE] = {.title = "module", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM},
 };
@@ -59,6 +64,10 @@ double nsp_field_value(const struct nsp_figures *figures, enum nsp_field field)
         return figures->timed ? figures->total_ns : -1;
     case NSP_FIELD_TOTAL_ERROR:
         return figures->timed ? figures->total_error_ns : -1;
+    case NSP_FIELD_OFF_CPU:
+        return figures->has_off_cpu ? figures->off_cpu_ns : -1;
+    case NSP_FIELD_SELF_OFF_CPU:
+        return figures->has_off_cpu ? figures->self_off_cpu_ns : -1;
     case NSP_FIELD_CALLS:
         return (double)figures->calls;
     case NSP_FIELD_P50:
@@ -82,17 +91,29 @@ void nsp_rows_init(struct nsp_rows *rows, struct nsp_view *view,
         columns[i] = field_columns[layout->columns[i].field];
         columns[i].drop_order = layout->columns[i].drop_order;
         columns[i].wanted_width = layout->name_width;
+        if (layout->columns[i].field == NSP_FIELD_NOTE)
+            columns[i].title = layout->note_title;
+        if (layout->columns[i].field == NSP_FIELD_NAME && layout->name_title)
+            columns[i].title = layout->name_title;
+        if (layout->columns[i].field == NSP_FIELD_NAME && layout->names_are_paths)
+            columns[i].kind = NSP_COLUMN_PATH;
     }
     *rows = (struct nsp_rows){.view = view, .layout = layout};
     rows->table = nsp_table_create(&view->terminal, columns, layout->count);
 }
 
-/* NULL for a folded node. */
+/* NULL for a folded node, or a row with a label. */
 static const struct nsp_trace_function *function_of(const struct nsp_view *view,
                                                     const struct nsp_row *row)
 {
     const struct nsp_catalog *catalog = view->summary->catalog;
-    return row->function == NSP_FOLDED ? NULL : &catalog->functions.items[row->function];
+    return row->label || row->function == NSP_FOLDED ? NULL
+                                                     : &catalog->functions.items[row->function];
+}
+
+const char *nsp_row_name(struct nsp_view *view, const struct nsp_row *row)
+{
+    return row->label ? row->label : nsp_trace_name(view->trace, row->function);
 }
 
 /* The low bits of an entry in `namesakes`. */
@@ -129,9 +150,8 @@ static void add_name(struct nsp_rows *rows, const struct nsp_row *row)
     struct nsp_view *view = rows->view;
     const struct nsp_trace_function *function = function_of(view, row);
     uint64_t entry = function ? nsp_map_get(&rows->namesakes, name_key(view, row->function)) : 0;
-    NSP_AUTO_FREE char *name = entry & SYMBOLS_DIFFER
-                                   ? nsp_name_typed(function->symbol)
-                                   : nsp_strdup(nsp_trace_name(view->trace, row->function));
+    NSP_AUTO_FREE char *name = entry & SYMBOLS_DIFFER ? nsp_name_typed(function->symbol)
+                                                      : nsp_strdup(nsp_row_name(view, row));
     if (entry & ONLY_MODULES_DIFFER)
         nsp_text_append(&name, " ", "[%s]", nsp_trace_module_name(view->trace, function->module));
     nsp_table_add_prefixed(rows->table, row->branches ? row->branches : "", name);
@@ -143,6 +163,7 @@ static void add_marks(struct nsp_rows *rows, const struct nsp_row *row)
                                      row->figures->timed && row->figures->overhead_dominates,
                                  [MARK_LEAVES] = row->figures->self_includes_leaves,
                                  [MARK_RECURSIVE] = row->recursive,
+                                 [MARK_PARTIAL] = row->partial,
                                  [MARK_COUNTED] = !row->figures->timed};
     char symbols[MARKS] = "", *end = symbols;
     for (unsigned mark = 0; mark < MARKS; mark++) {
@@ -199,6 +220,9 @@ static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_
     case NSP_FIELD_NAME:
         add_name(rows, row);
         break;
+    case NSP_FIELD_NOTE:
+        nsp_table_add(table, row->note ? row->note : "");
+        break;
     case NSP_FIELD_SOURCE:
         add_source(table, function);
         break;
@@ -219,31 +243,57 @@ void nsp_rows_add(struct nsp_rows *rows, const struct nsp_row *row)
 {
     for (size_t i = 0; i < rows->layout->count; i++)
         add_cell(rows, row, rows->layout->columns[i].field);
+    rows->count++;
 }
 
-void nsp_rows_finish(struct nsp_rows *rows)
+void nsp_rows_add_heading(struct nsp_rows *rows, const char *title,
+                          const struct nsp_figures *figures)
+{
+    for (size_t i = 0; rows->count && i < rows->layout->count; i++)
+        nsp_table_add(rows->table, "");
+    struct nsp_text total = nsp_format_time(figures->total_ns);
+    struct nsp_text calls = nsp_format_count(figures->calls);
+    const char *cells[NSP_FIELDS] = {
+        [NSP_FIELD_TOTAL] = total.text, [NSP_FIELD_CALLS] = calls.text, [NSP_FIELD_NAME] = title};
+    for (size_t i = 0; i < rows->layout->count; i++) {
+        const char *text = cells[rows->layout->columns[i].field];
+        nsp_table_add_styled(rows->table, NSP_STYLE_BOLD, text ? text : "");
+    }
+    rows->count++;
+}
+
+unsigned nsp_rows_print(struct nsp_rows *rows)
 {
     nsp_table_print(rows->table);
     nsp_table_destroy(rows->table);
     rows->table = NULL;
     nsp_map_deinit(&rows->namesakes);
+    return rows->marks;
+}
 
+void nsp_rows_print_legend(const struct nsp_terminal *terminal, unsigned used)
+{
     NSP_AUTO_FREE char *legend = NULL;
     for (unsigned mark = 0; mark < MARKS; mark++)
-        if (rows->marks & 1U << mark)
+        if (used & 1U << mark)
             nsp_text_append(&legend, "  ", "%c %s", marks[mark].symbol, marks[mark].meaning);
     if (legend)
-        nsp_terminal_say(&rows->view->terminal, NSP_STYLE_DIM, "%s", legend);
-    nsp_terminal_blank_line(&rows->view->terminal);
+        nsp_terminal_say(terminal, NSP_STYLE_DIM, "%s", legend);
+    nsp_terminal_blank_line(terminal);
+}
+
+void nsp_rows_finish(struct nsp_rows *rows)
+{
+    nsp_rows_print_legend(&rows->view->terminal, nsp_rows_print(rows));
 }
 
 void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const struct nsp_row *row)
 {
     const struct nsp_trace_function *function = function_of(view, row);
-    const struct nsp_figures *figures = row->figures;
-    nsp_json_string(json, "name", nsp_trace_name(view->trace, row->function));
+    nsp_json_string(json, "name", nsp_row_name(view, row));
     nsp_json_string(json, "module",
                     function ? nsp_trace_module_name(view->trace, function->module) : NULL);
+    const struct nsp_figures *figures = row->figures;
     nsp_json_integer(json, "calls", figures->calls);
     nsp_json_time(json, "total_ns", figures->timed, figures->total_ns);
     nsp_json_time(json, "error_ns", figures->timed, ceil(figures->total_error_ns));
@@ -259,4 +309,16 @@ void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const stru
     nsp_json_bool(json, "timed", figures->timed);
     nsp_json_bool(json, "overhead_dominates", figures->overhead_dominates);
     nsp_json_bool(json, "self_includes_leaves", figures->self_includes_leaves);
+}
+
+void nsp_thread_write_json(struct nsp_json *json, const struct nsp_thread_row *thread,
+                           const struct nsp_figures *figures)
+{
+    nsp_json_integer(json, "id", thread->number);
+    nsp_json_integer(json, "pid", thread->pid);
+    nsp_json_integer(json, "tid", thread->tid);
+    nsp_json_string(json, "name", thread->name);
+    nsp_json_integer(json, "calls", figures->calls);
+    nsp_json_time(json, "total_ns", true, figures->total_ns);
+    nsp_json_time(json, "off_cpu_ns", figures->has_off_cpu, figures->off_cpu_ns);
 }

@@ -21,6 +21,8 @@ enum nsp_field {
     NSP_FIELD_SELF_ERROR,
     NSP_FIELD_TOTAL,
     NSP_FIELD_TOTAL_ERROR,
+    NSP_FIELD_OFF_CPU,
+    NSP_FIELD_SELF_OFF_CPU,
     NSP_FIELD_CALLS,
     NSP_FIELD_P50,
     NSP_FIELD_P99,
@@ -28,6 +30,7 @@ enum nsp_field {
     NSP_FIELD_OVERHEAD,
     NSP_FIELD_MARKS,
     NSP_FIELD_NAME,
+    NSP_FIELD_NOTE,
     NSP_FIELD_SOURCE,
     NSP_FIELD_MODULE,
     NSP_FIELDS
@@ -39,6 +42,8 @@ struct nsp_rows_layout {
         unsigned drop_order; /* As in struct nsp_column. */
     } columns[NSP_FIELDS];
     size_t count;
+    const char *name_title, *note_title; /* The first is NULL for "function". */
+    bool names_are_paths;
     size_t name_width;      /* Worth dropping columns for. */
     enum nsp_field share;   /* What the share and the bar show. */
     double whole, full_bar; /* The values of that which are 100%, and which fill the bar. */
@@ -47,8 +52,12 @@ struct nsp_rows_layout {
 struct nsp_row {
     uint32_t function; /* May be NSP_FOLDED. */
     const struct nsp_figures *figures;
-    const char *branches; /* Drawn before the name; may be NULL. */
+    /* Each may be NULL. */
+    const char *label; /* The name of a row that is no function's. */
+    const char *note;
+    const char *branches; /* Drawn before the name. */
     bool recursive;
+    bool partial; /* Its total misses the calls in folded paths. */
 };
 
 /* Borrows the view and the layout. */
@@ -57,12 +66,16 @@ struct nsp_rows {
     const struct nsp_rows_layout *layout;
     struct nsp_table *table;
     struct nsp_map
-        namesakes;  /* From a name's hash to the first function with it, and how others differ. */
+        namesakes; /* From a name's hash to the first function with it, and how others differ. */
+    size_t count;
     unsigned marks; /* Those that the legend must explain. */
 };
 
 /* The value of a field that holds a figure; -1 where it was not measured. */
 double nsp_field_value(const struct nsp_figures *figures, enum nsp_field field);
+
+/* Its label, or its function's plain name; borrowed. */
+const char *nsp_row_name(struct nsp_view *view, const struct nsp_row *row);
 
 void nsp_rows_init(struct nsp_rows *rows, struct nsp_view *view,
                    const struct nsp_rows_layout *layout);
@@ -72,8 +85,22 @@ void nsp_rows_expect(struct nsp_rows *rows, uint32_t function);
 
 void nsp_rows_add(struct nsp_rows *rows, const struct nsp_row *row);
 
-/* Prints the table and the legend of its marks, and releases the rows. */
+/* A bold row with only a name, a total and calls, after an empty one unless it is the first. */
+void nsp_rows_add_heading(struct nsp_rows *rows, const char *title,
+                          const struct nsp_figures *figures);
+
+/* Prints the table and releases the rows. Returns the marks that it used. */
+unsigned nsp_rows_print(struct nsp_rows *rows);
+
+/* Explains marks, and ends with an empty line. */
+void nsp_rows_print_legend(const struct nsp_terminal *terminal, unsigned used);
+
+/* Both of those. */
 void nsp_rows_finish(struct nsp_rows *rows);
 
 /* Writes the row's name, module and figures into the open object. */
 void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const struct nsp_row *row);
+
+/* Who a thread is, and the figures that nsp_trace_thread_figures gives it. */
+void nsp_thread_write_json(struct nsp_json *json, const struct nsp_thread_row *thread,
+                           const struct nsp_figures *figures);

@@ -21,7 +21,7 @@ struct column {
 struct nsp_table {
     const struct nsp_terminal *terminal;
     struct NSP_VECTOR(struct column) columns;
-    struct nsp_bytes cells; /* For each, its prefix and its text, both with a NUL. */
+    struct nsp_bytes cells; /* For each, its style, then its prefix and text, both with a NUL. */
     size_t cell_count;
 };
 
@@ -45,9 +45,11 @@ void nsp_table_destroy(struct nsp_table *table)
     free(table);
 }
 
-void nsp_table_add_prefixed(struct nsp_table *table, const char *prefix, const char *text)
+static void add_cell(struct nsp_table *table, enum nsp_style style, const char *prefix,
+                     const char *text)
 {
     NSP_AUTO_FREE char *harmless = nsp_text_harmless(text, table->terminal->unicode);
+    NSP_PUSH(&table->cells, (uint8_t)style);
     nsp_put_string(&table->cells, prefix);
     nsp_put_string(&table->cells, harmless);
 
@@ -58,16 +60,33 @@ void nsp_table_add_prefixed(struct nsp_table *table, const char *prefix, const c
         column->padded_width = NSP_MAX(column->padded_width, width);
 }
 
+void nsp_table_add_prefixed(struct nsp_table *table, const char *prefix, const char *text)
+{
+    const struct column *column = &table->columns.items[table->cell_count % table->columns.count];
+    add_cell(table, column->spec.style, prefix, text);
+}
+
 void nsp_table_add(struct nsp_table *table, const char *text)
 {
     nsp_table_add_prefixed(table, "", text);
 }
 
+void nsp_table_add_styled(struct nsp_table *table, enum nsp_style style, const char *text)
+{
+    add_cell(table, style, "", text);
+}
+
 void nsp_table_add_bar(struct nsp_table *table, double fraction)
 {
+    nsp_table_add_long_bar(table, fraction, BAR_WIDTH);
+}
+
+void nsp_table_add_long_bar(struct nsp_table *table, double fraction, size_t width)
+{
+    assert(width <= NSP_LONGEST_BAR);
     static const char *const blocks[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
-    char bar[BAR_WIDTH * sizeof "█"] = "", *end = bar;
-    size_t eighths = fraction > 0 ? (size_t)(NSP_MIN(fraction, 1) * BAR_WIDTH * 8 + 0.5) : 0;
+    char bar[NSP_LONGEST_BAR * sizeof "█"] = "", *end = bar;
+    size_t eighths = fraction > 0 ? (size_t)(NSP_MIN(fraction, 1) * (double)width * 8 + 0.5) : 0;
     while (eighths) {
         size_t part = NSP_MIN(eighths, 8);
         end = stpcpy(end, nsp_terminal_glyph(table->terminal, blocks[part], part >= 4 ? "#" : ""));
@@ -206,13 +225,13 @@ void nsp_table_print(struct nsp_table *table)
     assert(table->cell_count % table->columns.count == 0);
     NSP_AUTO_FREE char *dropped = fit(table);
     print_titles(table);
-    const char *prefix = (const char *)table->cells.items;
+    const char *cell = (const char *)table->cells.items;
     for (size_t row = table->cell_count / table->columns.count; row; row--) {
         struct line line = {0};
         NSP_EACH (column, &table->columns) {
-            const char *text = prefix + strlen(prefix) + 1;
-            print_cell(table, &line, column, column->spec.style, prefix, text);
-            prefix = text + strlen(text) + 1;
+            const char *prefix = cell + 1, *text = prefix + strlen(prefix) + 1;
+            print_cell(table, &line, column, (enum nsp_style)cell[0], prefix, text);
+            cell = text + strlen(text) + 1;
         }
         nsp_terminal_blank_line(table->terminal);
     }

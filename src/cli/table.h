@@ -39,5 +39,12 @@ void nsp_table_add_prefixed(struct nsp_table *table, const char *prefix, const c
 /* A bar of full length at `fraction` 1. */
 void nsp_table_add_bar(struct nsp_table *table, double fraction);
 
+/* The same, of up to NSP_LONGEST_BAR columns. */
+#define NSP_LONGEST_BAR 32
+void nsp_table_add_long_bar(struct nsp_table *table, double fraction, size_t width);
+
+/* As nsp_table_add, in a style of its own. */
+void nsp_table_add_styled(struct nsp_table *table, enum nsp_style style, const char *text);
+
 /* Prints the titles, if any column has one, and the rows. Once only. */
 void nsp_table_print(struct nsp_table *table);

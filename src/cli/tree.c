@@ -1,7 +1,10 @@
 /* `nanospan tree`: a row for each call path. */
+#include <inttypes.h>
+
+#include "analysis/inversion.h"
 #include "cli/command.h"
 #include "cli/notices.h"
-#include "cli/rows.h"
+#include "cli/tree_drawing.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -12,12 +15,17 @@ static const char help[] =
     "FILE is " NSP_DEFAULT_TRACE " by default.\n"
     "\n"
     "Options:\n"
+    "  -i, --inverted       Draw callers beneath each function, ranked by self time;\n"
+    "                       --depth then counts levels of that tree\n"
+    "  -r, --root GLOB      Start at these functions: draw what they called or, with\n"
+    "                       --inverted, their callers by their total time\n"
+    "      --per-thread     Draw a tree for each thread, the busiest first\n"
     "  -m, --min-percent P  Hide paths with under P% of the time, and counted leaves\n"
     "                       with under P% of the calls (default 1; 0 in a small tree)\n"
-    "      --all            Show every path, and every level of a recursion\n" NSP_VIEW_HELP
+    "      --all            Show every path, thread and level of a recursion\n" NSP_VIEW_HELP
     "\n" NSP_FILTER_HELP "\n"
     "Columns and marks:\n"
-    "  share     The path's total, as a part of the whole tree's time\n" NSP_ROWS_HELP
+    "  share     The path's part of its whole tree's time\n" NSP_ROWS_HELP
     "  @         It also stands for the deeper repeats of a recursion\n"
     "  [N]       In a deep tree the indentation starts afresh, N levels down\n"
     "\n"
@@ -25,237 +33,285 @@ static const char help[] =
     "  nanospan tree                        The paths that took the time\n"
     "  nanospan tree --min-percent 0.1      More detail\n"
     "  nanospan tree --depth 3 run.data     The top of another trace\n"
+    "  nanospan tree --inverted             Who called the hottest functions\n"
+    "  nanospan tree -i --root malloc       Every way to malloc\n"
     "  nanospan tree --all | less -S        Everything\n";
 
 enum {
-    SMALL_TREE = 40,   /* Paths that fit a screen. */
-    FEWEST_LEVELS = 6, /* Of indentation, before it starts afresh. */
-    MOST_LEVELS = 24,
-    COLUMNS_PER_LEVEL = 10, /* Of the terminal's width. */
-    NAME_WIDTH = 16,
-    SHOWN_REPEATS = 3,
+    OPTION_PER_THREAD = NSP_VIEW_OWN_OPTION,
+    SHOWN_THREADS = 8,
+    SHOWN_INVERTED_LEVELS = 4,
+    FEWEST_INVERTED_NODES = 2000, /* For each of many threads. */
 };
-
-static const double default_min_percent = 1;
 
 struct settings {
     double min_percent; /* Negative if not given. */
+    bool inverted, per_thread;
+    struct nsp_globs roots;
+    uint64_t depth;
 };
 
 static struct nsp_error *take_option(void *opaque, int option, const char *value)
 {
-    (void)option;
     struct settings *settings = opaque;
-    return nsp_parse_percent(value, &settings->min_percent);
+    switch (option) {
+    case 'i':
+        settings->inverted = true;
+        return NULL;
+    case 'r':
+        return nsp_globs_add(&settings->roots, value);
+    case 'd':
+        NSP_TRY(nsp_parse_count(value, &settings->depth));
+        return settings->depth ? NULL : nsp_error_create("must be at least 1");
+    case 'm':
+        return nsp_parse_percent(value, &settings->min_percent);
+    default:
+        settings->per_thread = true;
+        return NULL;
+    }
 }
 
-enum visibility {
-    SHOWN,
-    TOO_SMALL,
-    REPEATED, /* In the midst of a function's calls to itself. Its child takes its place. */
-    VISIBILITIES
-};
-
-struct node_state {
-    enum visibility visibility;
-    uint32_t last_shown_child, shown_children;
-    uint32_t parent, depth; /* As drawn. */
-    uint32_t repeats;       /* The calls of the same function directly above it. */
-};
-
-/* Which nodes are drawn. */
-struct selection {
-    struct node_state *nodes;
-    size_t counts[VISIBILITIES];
-    double min_percent, whole_ns;
-};
-
-static void link_shown_nodes(struct selection *selection, const struct nsp_tree *tree, bool all)
+/* The right way up, the roots and the depth are just filters. */
+static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
 {
-    struct node_state *states = selection->nodes;
-    for (uint32_t i = 0; i < tree->count; i++) {
-        uint32_t parent = tree->items[i].parent, function = tree->items[i].function;
-        struct node_state *state = &states[i];
-        if (state->visibility != SHOWN || parent == NSP_NO_PARENT)
-            continue;
-        state->repeats = function == tree->items[parent].function ? states[parent].repeats + 1 : 0;
-        if (!all && state->repeats > SHOWN_REPEATS && states[parent].shown_children == 1) {
-            states[parent].visibility = REPEATED;
-            selection->counts[REPEATED]++;
-            state->parent = states[parent].parent;
-            if (states[state->parent].last_shown_child == parent)
-                states[state->parent].last_shown_child = i;
-        } else {
-            state->parent = parent;
+    const struct settings *settings = opaque;
+    if (settings->inverted)
+        return NULL;
+    NSP_EACH (root, &settings->roots)
+        NSP_TRY(nsp_filter_add(&view->filter, "under", root->text));
+    NSP_AUTO_FREE char *depth = nsp_format("%" PRIu64, settings->depth);
+    return settings->depth ? nsp_filter_add(&view->filter, "depth", depth) : NULL;
+}
+
+/* Makes the trees that the options ask for, and keeps count of what they leave out. */
+struct grower {
+    struct nsp_view *view;
+    const struct settings *settings;
+    struct nsp_inversion inversion;
+    size_t cut_nodes;
+};
+
+static struct nsp_tree grow(struct grower *grower, const struct nsp_trie *trie)
+{
+    const struct nsp_view *view = grower->view;
+    if (!grower->settings->inverted)
+        return nsp_figures_of_tree(trie, view->summary, view->times);
+    struct nsp_tree tree = nsp_invert(trie, &grower->inversion, view->summary, view->times);
+    NSP_EACH (node, &tree)
+        grower->cut_nodes += node->cut;
+    return tree;
+}
+
+struct thread {
+    size_t index; /* In the summary. */
+    struct nsp_figures figures;
+    struct nsp_error *missing; /* Why it has no tree. */
+};
+
+struct threads NSP_VECTOR(struct thread);
+
+static int by_falling_time(const void *left, const void *right)
+{
+    const struct thread *a = left, *b = right;
+    int order = NSP_COMPARE(b->figures.total_ns, a->figures.total_ns);
+    return order ? order : NSP_COMPARE(a->index, b->index);
+}
+
+static struct threads rank_threads(const struct nsp_view *view)
+{
+    struct threads threads = {0};
+    for (size_t i = 0; i < view->summary->threads.count; i++) {
+        struct nsp_figures figures = nsp_trace_thread_figures(view->trace, i, view->times);
+        if (figures.calls || figures.total_ns > 0)
+            NSP_PUSH(&threads, {.index = i, .figures = figures});
+    }
+    NSP_SORT(&threads, by_falling_time);
+    return threads;
+}
+
+static void release_threads(struct threads *threads)
+{
+    NSP_EACH (thread, threads)
+        nsp_error_destroy(thread->missing);
+    NSP_RELEASE(threads);
+}
+
+static struct nsp_tree grow_for_thread(struct grower *grower, struct thread *thread)
+{
+    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie trie = {0};
+    thread->missing = nsp_trace_thread_trie(grower->view->trace, thread->index, &trie);
+    return grow(grower, &trie);
+}
+
+static void draw(const struct grower *grower, const struct nsp_drawn_tree *trees, size_t count)
+{
+    struct nsp_view *view = grower->view;
+    const struct settings *settings = grower->settings;
+    size_t nodes = 0;
+    for (size_t i = 0; i < count; i++)
+        nodes += trees[i].tree.count;
+    if (!nodes && settings->inverted && settings->roots.count)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "No call of those functions is in the call tree.");
+    if (!nodes)
+        return;
+    bool by_self = grower->inversion.ranking == NSP_RANK_BY_SELF;
+    bool shallow = by_self && !view->all && !settings->depth && nodes > NSP_SMALL_TREE;
+    struct nsp_drawing drawing = {.weight = by_self ? NSP_FIELD_SELF : NSP_FIELD_TOTAL,
+                                  .min_percent = settings->min_percent,
+                                  .most_levels = shallow ? SHOWN_INVERTED_LEVELS : 0,
+                                  .of_roots = grower->inversion.roots,
+                                  .name_title = settings->inverted ? "function and callers" : NULL};
+    nsp_draw_trees(view, &drawing, trees, count);
+    if (settings->inverted)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "A caller's row has the top function's calls and times by way of it.");
+    if (grower->cut_nodes)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "To bound the tree's size, its %s lightest paths lack their further "
+                         "callers; --root NAME leaves more room for one function's.",
+                         nsp_format_count(grower->cut_nodes).text);
+}
+
+static void print_merged(struct grower *grower)
+{
+    struct nsp_drawn_tree merged = {.tree = grow(grower, &grower->view->trace->tree),
+                                    .figures.calls = grower->view->summary->calls};
+    draw(grower, &merged, 1);
+    NSP_RELEASE(&merged.tree);
+}
+
+static void print_threads(struct grower *grower, struct threads *threads)
+{
+    struct nsp_view *view = grower->view;
+    NSP_AUTO_VECTOR struct NSP_VECTOR(struct nsp_drawn_tree) trees = {0};
+    size_t next = 0;
+    for (; next < threads->count && (view->all || trees.count < SHOWN_THREADS); next++) {
+        struct thread *thread = &threads->items[next];
+        const struct nsp_thread_row *row = &view->summary->threads.items[thread->index];
+        struct nsp_tree tree = grow_for_thread(grower, thread);
+        if (tree.count)
+            NSP_PUSH(&trees, {tree, thread->figures,
+                              nsp_format("thread %" PRIu32 " %s", row->tid, row->name)});
+    }
+    draw(grower, trees.items, trees.count);
+    NSP_EACH (drawn, &trees) {
+        NSP_RELEASE(&drawn->tree);
+        free(drawn->title);
+    }
+
+    double whole_ns = 0, hidden_ns = 0;
+    size_t missing = 0, hidden = threads->count - next;
+    NSP_EACH (thread, threads) {
+        whole_ns += thread->figures.total_ns;
+        hidden_ns += thread >= threads->items + next ? thread->figures.total_ns : 0;
+        if (thread->missing && !missing++)
+            nsp_terminal_say(&view->terminal, NSP_STYLE_WARNING, "Warning: %s.",
+                             thread->missing->message);
+    }
+    if (missing > 1)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_WARNING,
+                         "Warning: %s threads in all have none.", nsp_format_count(missing).text);
+    if (hidden)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "Hid %s more thread%s, with %s of the time; --thread or --all shows more.",
+                         nsp_format_count(hidden).text, nsp_plural(hidden),
+                         nsp_format_share(hidden_ns, whole_ns).text);
+}
+
+/* Their ids start at `first`. `thread` is NULL for the merged tree. */
+static void write_nodes(const struct grower *grower, struct nsp_json *json,
+                        const struct nsp_tree *tree, uint64_t first,
+                        const struct nsp_thread_row *thread)
+{
+    NSP_EACH (node, tree) {
+        bool folded = node->function == NSP_FOLDED;
+        nsp_json_begin_object(json, NULL);
+        nsp_json_integer(json, "id", first + (uint64_t)(node - tree->items));
+        nsp_json_optional(json, "parent", node->parent != NSP_NO_PARENT, first + node->parent);
+        nsp_row_write_json(
+            grower->view, json,
+            &(struct nsp_row){.function = node->function, .figures = &node->figures});
+        nsp_json_bool(json, "recursive", node->recursive);
+        nsp_json_bool(json, "folded", folded);
+        nsp_json_integer(json, "depth", node->depth);
+        nsp_json_optional(json, "function_id", !folded, node->function);
+        if (grower->settings->inverted)
+            nsp_json_bool(json, "cut", node->cut);
+        if (thread) {
+            nsp_json_integer(json, "pid", thread->pid);
+            nsp_json_integer(json, "tid", thread->tid);
+            nsp_json_integer(json, "thread_id", thread->number);
         }
-        state->depth = states[state->parent].depth + 1;
+        nsp_json_end_object(json);
     }
 }
 
-static struct selection select_nodes(const struct nsp_view *view, const struct settings *settings,
-                                     const struct nsp_tree *tree)
+static void write_threads(const struct nsp_view *view, struct nsp_json *json,
+                          const struct threads *threads)
 {
-    struct selection selection = {.nodes = nsp_alloc(tree->count, sizeof *selection.nodes)};
-    if (!view->all && settings->min_percent >= 0)
-        selection.min_percent = settings->min_percent;
-    else if (!view->all && tree->count > SMALL_TREE)
-        selection.min_percent = default_min_percent;
-    NSP_EACH (node, tree)
-        if (node->parent == NSP_NO_PARENT && node->figures.timed)
-            selection.whole_ns += node->figures.total_ns;
-
-    double least_ns = selection.whole_ns * selection.min_percent / 100;
-    double least_calls = (double)view->summary->calls * selection.min_percent / 100;
-    for (uint32_t i = 0; i < tree->count; i++) {
-        const struct nsp_tree_node *node = &tree->items[i];
-        const struct nsp_figures *figures = &node->figures;
-        bool is_root = node->parent == NSP_NO_PARENT;
-        bool small =
-            figures->timed ? figures->total_ns < least_ns : (double)figures->calls < least_calls;
-        enum visibility visibility = SHOWN;
-        if (small || (!is_root && selection.nodes[node->parent].visibility == TOO_SMALL)) {
-            visibility = TOO_SMALL;
-        } else if (!is_root) {
-            selection.nodes[node->parent].last_shown_child = i;
-            selection.nodes[node->parent].shown_children++;
-        }
-        selection.nodes[i].visibility = visibility;
-        selection.counts[visibility]++;
+    nsp_json_begin_array(json, "threads");
+    NSP_EACH (thread, threads) {
+        nsp_json_begin_object(json, NULL);
+        nsp_thread_write_json(json, &view->summary->threads.items[thread->index], &thread->figures);
+        nsp_json_string(json, "missing", thread->missing ? thread->missing->message : NULL);
+        nsp_json_end_object(json);
     }
-    link_shown_nodes(&selection, tree, view->all);
-    return selection;
+    nsp_json_end_array(json);
 }
 
-struct branches {
-    char text[sizeof "[4294967295]" + MOST_LEVELS * sizeof "├─"];
-};
-
-/* The lines that lead to a node's name. Past `levels` of them the indentation starts afresh. */
-static struct branches draw_branches(const struct nsp_terminal *terminal,
-                                     const struct selection *selection, uint32_t index,
-                                     uint32_t levels)
+static void write_json(struct grower *grower, struct threads *threads)
 {
-    uint32_t depth = selection->nodes[index].depth, drawn = depth ? (depth - 1) % levels + 1 : 0;
-    const char *pieces[MOST_LEVELS];
-    for (uint32_t up = 0; up < drawn; up++) {
-        uint32_t parent = selection->nodes[index].parent;
-        bool last = selection->nodes[parent].last_shown_child == index;
-        if (up)
-            pieces[up] = last ? "  " : nsp_terminal_glyph(terminal, "│ ", "| ");
-        else
-            pieces[up] = last ? nsp_terminal_glyph(terminal, "└─", "`-")
-                              : nsp_terminal_glyph(terminal, "├─", "|-");
-        index = parent;
-    }
-
-    struct branches branches = {""};
-    char *end = branches.text;
-    if (depth > drawn)
-        end += sprintf(end, "[%u]", depth - drawn);
-    while (drawn)
-        end = stpcpy(end, pieces[--drawn]);
-    return branches;
-}
-
-static void print_hidden(const struct nsp_view *view, const struct selection *selection)
-{
-    size_t small = selection->counts[TOO_SMALL];
-    size_t repeated = selection->counts[REPEATED];
-    if (small)
-        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "Hid %s path%s under %g%%; --min-percent P or --all shows more.",
-                         nsp_format_count(small).text, nsp_plural(small), selection->min_percent);
-    if (repeated)
-        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "Hid %s level%s in the midst of a recursion; --all shows more.",
-                         nsp_format_count(repeated).text, nsp_plural(repeated));
-}
-
-static void print_tree(struct nsp_view *view, const struct settings *settings,
-                       const struct nsp_tree *tree)
-{
-    struct selection selection = select_nodes(view, settings, tree);
-    size_t fitting = view->terminal.width ? view->terminal.width / COLUMNS_PER_LEVEL : MOST_LEVELS;
-    uint32_t levels = (uint32_t)NSP_MIN(NSP_MAX(fitting, FEWEST_LEVELS), MOST_LEVELS);
-    const struct nsp_rows_layout layout = {
-        .columns = {{NSP_FIELD_SHARE, 1},
-                    {NSP_FIELD_BAR, 2},
-                    {NSP_FIELD_TOTAL, 0},
-                    {NSP_FIELD_TOTAL_ERROR, 3},
-                    {NSP_FIELD_SELF, 0},
-                    {NSP_FIELD_SELF_ERROR, 6},
-                    {NSP_FIELD_CALLS, 0},
-                    {NSP_FIELD_P50, 5},
-                    {NSP_FIELD_P99, 4},
-                    {NSP_FIELD_MARKS, 0},
-                    {NSP_FIELD_NAME, 0},
-                    {NSP_FIELD_SOURCE, 7},
-                    {NSP_FIELD_MODULE, 8}},
-        .count = 13,
-        .name_width = NAME_WIDTH + 2 * (size_t)levels,
-        .share = NSP_FIELD_TOTAL,
-        .whole = selection.whole_ns,
-        .full_bar = selection.whole_ns,
-    };
-
-    uint32_t deepest = 0;
-    struct nsp_rows rows;
-    nsp_rows_init(&rows, view, &layout);
-    for (uint32_t i = 0; i < tree->count; i++)
-        if (selection.nodes[i].visibility == SHOWN)
-            nsp_rows_expect(&rows, tree->items[i].function);
-    for (uint32_t i = 0; i < tree->count; i++) {
-        if (selection.nodes[i].visibility != SHOWN)
-            continue;
-        const struct nsp_tree_node *node = &tree->items[i];
-        deepest = NSP_MAX(deepest, selection.nodes[i].depth);
-        struct branches branches = draw_branches(&view->terminal, &selection, i, levels);
-        nsp_rows_add(&rows, &(struct nsp_row){.function = node->function,
-                                              .figures = &node->figures,
-                                              .branches = branches.text,
-                                              .recursive = node->recursive});
-    }
-    nsp_rows_finish(&rows);
-    if (deepest > levels)
-        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "At [N] the indentation starts afresh, N levels down.");
-    print_hidden(view, &selection);
-    free(selection.nodes);
-}
-
-static void write_json(struct nsp_view *view, const struct nsp_tree *tree)
-{
+    struct nsp_view *view = grower->view;
     struct nsp_json json;
     nsp_view_begin_json(view, &json);
     nsp_json_begin_array(&json, "nodes");
-    NSP_EACH (node, tree) {
-        bool folded = node->function == NSP_FOLDED;
-        nsp_json_begin_object(&json, NULL);
-        nsp_json_integer(&json, "id", (uint64_t)(node - tree->items));
-        nsp_json_optional(&json, "parent", node->parent != NSP_NO_PARENT, node->parent);
-        nsp_row_write_json(
-            view, &json, &(struct nsp_row){.function = node->function, .figures = &node->figures});
-        nsp_json_bool(&json, "recursive", node->recursive);
-        nsp_json_bool(&json, "folded", folded);
-        nsp_json_integer(&json, "depth", node->depth);
-        nsp_json_optional(&json, "function_id", !folded, node->function);
-        nsp_json_end_object(&json);
+    if (!grower->settings->per_thread) {
+        NSP_AUTO_VECTOR struct nsp_tree tree = grow(grower, &view->trace->tree);
+        write_nodes(grower, &json, &tree, 0, NULL);
+    }
+    uint64_t written = 0;
+    NSP_EACH (thread, threads) {
+        NSP_AUTO_VECTOR struct nsp_tree tree = grow_for_thread(grower, thread);
+        write_nodes(grower, &json, &tree, written, &view->summary->threads.items[thread->index]);
+        written += tree.count;
     }
     nsp_json_end_array(&json);
+    if (grower->settings->per_thread)
+        write_threads(view, &json, threads);
+    nsp_json_bool(&json, "inverted", grower->settings->inverted);
+    if (grower->settings->inverted)
+        nsp_json_integer(&json, "cut_nodes", grower->cut_nodes);
     nsp_json_end_object(&json);
 }
 
 static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
-    const struct settings *settings = opaque;
-    NSP_AUTO_VECTOR struct nsp_tree tree = nsp_trace_tree(view->trace, view->times);
+    struct settings *settings = opaque;
+    NSP_AUTO_FREE bool *roots = NULL;
+    if (settings->inverted && settings->roots.count)
+        NSP_TRY(nsp_trace_match(view->trace, "--root", &settings->roots, &roots));
+    NSP_CLEANUP(release_threads)
+    struct threads threads = settings->per_thread ? rank_threads(view) : (struct threads){0};
+    struct grower grower = {
+        .view = view,
+        .settings = settings,
+        .inversion = {
+            .roots = roots,
+            .ranking = settings->inverted && !roots ? NSP_RANK_BY_SELF : NSP_RANK_BY_TOTAL,
+            .depth = settings->depth,
+            .most_nodes =
+                NSP_MAX(NSP_DEFAULT_MAX_NODES / NSP_MAX(threads.count, 1), FEWEST_INVERTED_NODES),
+        }};
     if (view->json) {
-        write_json(view, &tree);
+        write_json(&grower, &threads);
         return NULL;
     }
     nsp_view_print_heading(view);
-    if (tree.count)
-        print_tree(view, settings, &tree);
+    if (settings->per_thread)
+        print_threads(&grower, &threads);
+    else
+        print_merged(&grower);
     nsp_notices_print(view, NSP_NOTICE_REMARK);
     return NULL;
 }
@@ -263,15 +319,22 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
 int nsp_command_tree(int argc, char **argv)
 {
     static const struct option options[] = {
+        {"inverted", no_argument, NULL, 'i'},
+        {"root", required_argument, NULL, 'r'},
+        {"per-thread", no_argument, NULL, OPTION_PER_THREAD},
         {"min-percent", required_argument, NULL, 'm'},
+        {"depth", required_argument, NULL, 'd'},
         {0},
     };
     static const struct nsp_view_command command = {.help = help,
-                                                    .short_options = "m:",
+                                                    .short_options = "ir:m:",
                                                     .needs = NSP_NEED_TREE,
                                                     .long_options = options,
                                                     .take_option = take_option,
+                                                    .prepare = prepare,
                                                     .show = show};
     struct settings settings = {.min_percent = -1};
-    return nsp_view_run(&command, &settings, argc, argv);
+    int status = nsp_view_run(&command, &settings, argc, argv);
+    nsp_globs_deinit(&settings.roots);
+    return status;
 }

@@ -134,7 +134,7 @@ static struct nsp_error *load(struct nsp_trace *trace, bool filtered)
 {
     if (trace->needs & NSP_NEED_CHECK)
         nsp_summary_verify(trace->whole);
-    if (filtered || trace->needs & (NSP_NEED_TIMELINE | NSP_NEED_TREE))
+    if (filtered || trace->needs & (NSP_NEED_TIMELINE | NSP_NEED_TREE | NSP_NEED_THREADS))
         NSP_TRY(nsp_summary_load_index(trace->whole));
     if (!(trace->needs & NSP_NEED_TREE))
         return NULL;
@@ -172,25 +172,80 @@ struct nsp_tree nsp_trace_tree(const struct nsp_trace *trace, enum nsp_times tim
     return nsp_figures_of_tree(&trace->tree, &trace->summary, times);
 }
 
-struct nsp_error *nsp_trace_thread_tree(struct nsp_trace *trace, size_t thread,
-                                        enum nsp_times times, struct nsp_tree *out)
+static bool can_scan(const struct nsp_trace *trace)
+{
+    return nsp_focus_is_timed(&trace->focus) || has_whole_timeline(trace);
+}
+
+struct nsp_error *nsp_trace_thread_trie(struct nsp_trace *trace, size_t thread,
+                                        struct nsp_trie *out)
 {
     size_t number = trace->summary.threads.items[thread].number;
-    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie tree = {0};
-    bool exact = !nsp_focus_is_timed(&trace->focus), can_scan = !exact || has_whole_timeline(trace);
+    bool exact = !nsp_focus_is_timed(&trace->focus);
     if (exact) {
         struct nsp_error *err =
-            add_scoped_tree(trace, number, &tree, &(struct nsp_trace_thread){0}, &exact);
-        if (err && !can_scan)
+            add_scoped_tree(trace, number, out, &(struct nsp_trace_thread){0}, &exact);
+        if (err && !can_scan(trace))
             return err;
         exact &= !err;
         nsp_error_destroy(err);
     }
-    if (!exact && can_scan) {
+    if (!exact && can_scan(trace)) {
         NSP_CLEANUP(nsp_function_table_deinit) struct nsp_function_table unused = {0};
-        nsp_trie_deinit(&tree);
-        free(nsp_scan(trace, &number, 1, &unused, &tree));
+        nsp_trie_deinit(out);
+        free(nsp_scan(trace, &number, 1, &unused, out));
     }
-    *out = nsp_figures_of_tree(&tree, &trace->summary, times);
     return NULL;
+}
+
+struct nsp_error *nsp_trace_thread_tree(struct nsp_trace *trace, size_t thread,
+                                        enum nsp_times times, struct nsp_tree *out)
+{
+    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie trie = {0};
+    NSP_TRY(nsp_trace_thread_trie(trace, thread, &trie));
+    *out = nsp_figures_of_tree(&trie, &trace->summary, times);
+    return NULL;
+}
+
+/* Of the thread's functions; empty if only a timeline that is missing could tell them apart. */
+static struct nsp_function_rows thread_functions(struct nsp_trace *trace,
+                                                 const struct nsp_thread_row *thread,
+                                                 enum nsp_times times,
+                                                 struct nsp_function_table *table)
+{
+    if (thread->calls == trace->summary.calls && thread->traced_ns >= trace->summary.traced_ns)
+        return nsp_trace_functions(trace, times);
+    if (can_scan(trace))
+        free(nsp_scan(trace, &thread->number, 1, table, NULL));
+    return nsp_figures_of_functions(table, &trace->summary, times);
+}
+
+struct nsp_figures nsp_trace_thread_figures(struct nsp_trace *trace, size_t thread,
+                                            enum nsp_times times)
+{
+    const struct nsp_thread_row *row = &trace->summary.threads.items[thread];
+    double ns = row->traced_ns - (times == NSP_TIMES_CORRECTED ? row->overhead_ns : 0);
+    struct nsp_figures figures = {.calls = row->calls,
+                                  .total_ns = ns,
+                                  .self_ns = ns,
+                                  .hook_cost_ns = row->overhead_ns,
+                                  .timed = true,
+                                  .overhead_dominates = 2 * row->overhead_ns > row->traced_ns};
+    if (!trace->summary.knows_off_cpu || !(trace->needs & NSP_NEED_THREADS))
+        return figures;
+    NSP_CLEANUP(nsp_function_table_deinit) struct nsp_function_table table = {0};
+    NSP_AUTO_VECTOR struct nsp_function_rows functions =
+        thread_functions(trace, row, times, &table);
+    NSP_EACH (function, &functions)
+        figures.off_cpu_ns += function->figures.self_off_cpu_ns;
+    figures.self_off_cpu_ns = figures.off_cpu_ns = NSP_MIN(figures.off_cpu_ns, ns);
+    figures.has_off_cpu = functions.count || !row->calls;
+    return figures;
+}
+
+struct nsp_error *nsp_trace_match(struct nsp_trace *trace, const char *option,
+                                  struct nsp_globs *globs, bool **matches)
+{
+    *matches = nsp_alloc(trace->whole->catalog->functions.count, sizeof **matches);
+    return nsp_match_functions(trace, option, globs, *matches, &trace->focus.warnings);
 }

@@ -19,7 +19,8 @@ enum {
     NSP_NEED_FUNCTIONS = 1,
     NSP_NEED_TREE = 2,
     NSP_NEED_TIMELINE = 4,
-    NSP_NEED_CHECK = 8, /* Of every chunk's checksum. */
+    NSP_NEED_CHECK = 8,    /* Of every chunk's checksum. */
+    NSP_NEED_THREADS = 16, /* Each one's time off the CPU. It goes with NSP_NEED_FUNCTIONS. */
 };
 
 /* Read-only outside of this folder. */
@@ -62,6 +63,21 @@ struct nsp_tree nsp_trace_tree(const struct nsp_trace *trace, enum nsp_times tim
 /* Likewise, but of one thread, by its index in `summary.threads`. */
 struct nsp_error *nsp_trace_thread_tree(struct nsp_trace *trace, size_t thread,
                                         enum nsp_times times, struct nsp_tree *out);
+
+/* The same as a trie, added to the empty `out`. */
+struct nsp_error *nsp_trace_thread_trie(struct nsp_trace *trace, size_t thread,
+                                        struct nsp_trie *out);
+
+/* A thread's calls, and its time in them as both total and self time, without error bounds. For
+ * NSP_NEED_THREADS its time off the CPU too, which takes the timeline if other threads made calls.
+ */
+struct nsp_figures nsp_trace_thread_figures(struct nsp_trace *trace, size_t thread,
+                                            enum nsp_times times);
+
+/* As nsp_match_functions, with the warnings among the trace's notices. The caller frees *matches,
+ * even after an error. */
+struct nsp_error *nsp_trace_match(struct nsp_trace *trace, const char *option,
+                                  struct nsp_globs *globs, bool **matches);
 
 /* The plain name of a function or of NSP_FOLDED, demangled on first use. It dies with the trace. */
 const char *nsp_trace_name(struct nsp_trace *trace, uint32_t function);

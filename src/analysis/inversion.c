@@ -1,0 +1,185 @@
+#include "analysis/inversion.h"
+
+#include "analysis/trie_order.h"
+#include "analysis/trie_scope.h"
+
+/* A long chain above many paths takes few nodes but much work, so that has a budget too. */
+#define STEPS_PER_NODE 128
+
+/* A call path, and how far up it the inverted tree has come. */
+struct climber {
+    uint32_t place; /* Of its last node. */
+    uint32_t at;    /* A node; NSP_TRIE_ROOT once there are no more callers. */
+};
+
+/* A node of the inverted tree that does not have its callers yet. Its climbers are in order. */
+struct tip {
+    uint32_t node, depth;
+    uint32_t first, count;
+};
+
+struct builder {
+    const struct nsp_trie *source;
+    const struct nsp_inversion *inversion;
+    struct nsp_place *order;
+    uint32_t *run_tops; /* For each node, the outermost of the direct recursion that it is in. */
+    struct NSP_VECTOR(struct climber) climbers;
+    struct climber *spare;
+    double whole_steps, whole_calls;
+
+    struct nsp_trie inverted;
+    struct NSP_VECTOR(struct tip) tips[NSP_BUCKETS]; /* By the logarithm of their weight. */
+    unsigned grade;                                  /* Those above it are done. */
+};
+
+static uint32_t function_at(const struct builder *builder, uint32_t node)
+{
+    return builder->source->nodes.items[node].function;
+}
+
+/* A counted leaf has no time, so a chain is also kept for its part of the calls. */
+static unsigned grade_of(const struct builder *builder, const struct nsp_node *node)
+{
+    struct nsp_cost cost =
+        builder->inversion->ranking == NSP_RANK_BY_SELF ? node->self : node->total;
+    double weight = NSP_MAX((double)cost.steps / builder->whole_steps,
+                            (double)node->calls / builder->whole_calls);
+    return nsp_histogram_bucket((uint64_t)(NSP_MIN(weight, 1) * 0x1p50));
+}
+
+static void add_tip(struct builder *builder, const struct tip *parent, uint32_t first,
+                    uint32_t count)
+{
+    const struct climber *climbers = builder->climbers.items + first;
+    struct nsp_trie *inverted = &builder->inverted;
+    uint32_t index = nsp_trie_append(inverted, parent->node, function_at(builder, climbers->at));
+    if (parent->node && count == parent->count) {
+        nsp_trie_absorb(inverted, index, &inverted->nodes.items[parent->node]);
+    } else {
+        for (uint32_t i = 0, covered = 0; i < count; i++) {
+            struct nsp_node share =
+                nsp_trie_share(builder->source, builder->order, climbers[i].place, &covered);
+            share.durations = (struct nsp_histogram){0};
+            nsp_trie_absorb(inverted, index, &share);
+        }
+    }
+    struct nsp_node *node = &inverted->nodes.items[index];
+    node->flags &= parent->node ? 0 : NSP_NODE_CALLS_LEAVES;
+    unsigned grade = grade_of(builder, node);
+    NSP_PUSH(&builder->tips[NSP_MIN(grade, builder->grade)],
+             {index, parent->depth + 1, first, count});
+}
+
+/* Gives `parent` a child for each function that its climbers are at. */
+static void branch(struct builder *builder, const struct tip *parent)
+{
+    struct climber *climbers = builder->climbers.items + parent->first;
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map numbers = {0};
+    NSP_AUTO_VECTOR struct NSP_VECTOR(uint32_t) ends = {0};
+    uint32_t left = 0;
+    for (uint32_t i = 0; i < parent->count; i++) {
+        if (climbers[i].at == NSP_TRIE_ROOT)
+            continue;
+        uint32_t function = function_at(builder, climbers[i].at);
+        size_t number = nsp_map_get(&numbers, function);
+        if (!number) {
+            NSP_PUSH(&ends, 0);
+            nsp_map_put(&numbers, function, number = ends.count);
+        }
+        ends.items[number - 1]++;
+        builder->spare[left++] = climbers[i];
+    }
+
+    /* A counting sort, which keeps each child's climbers in order. */
+    uint32_t start = 0;
+    NSP_EACH (end, &ends) {
+        uint32_t count = *end;
+        *end = start;
+        start += count;
+    }
+    for (const struct climber *next = builder->spare; next < builder->spare + left; next++)
+        climbers[ends.items[nsp_map_get(&numbers, function_at(builder, next->at)) - 1]++] = *next;
+    start = 0;
+    NSP_EACH (end, &ends) {
+        add_tip(builder, parent, parent->first + start, *end - start);
+        start = *end;
+    }
+}
+
+/* Returns whether any climber found a caller. */
+static bool climb(struct builder *builder, const struct tip *tip)
+{
+    struct nsp_node *nodes = builder->inverted.nodes.items, *node = &nodes[tip->node];
+    bool repeats = node->parent && nodes[node->parent].function == node->function, any = false;
+    for (uint32_t i = 0; i < tip->count; i++) {
+        struct climber *climber = &builder->climbers.items[tip->first + i];
+        uint32_t top = repeats ? builder->run_tops[climber->at] : climber->at;
+        if (top != climber->at)
+            node->flags |= NSP_NODE_RECURSIVE;
+        climber->at = builder->source->nodes.items[top].parent;
+        any |= climber->at != NSP_TRIE_ROOT;
+    }
+    return any;
+}
+
+static void start_climbers(struct builder *builder)
+{
+    const struct nsp_trie *source = builder->source;
+    const bool *roots = builder->inversion->roots;
+    for (uint32_t place = 1; place < source->nodes.count; place++) {
+        uint32_t index = builder->order[place].node;
+        const struct nsp_node *node = &source->nodes.items[index];
+        bool repeats = node->parent && function_at(builder, node->parent) == node->function;
+        builder->run_tops[index] = repeats ? builder->run_tops[node->parent] : index;
+        if (!roots || (node->function != NSP_TRIE_FOLDED && roots[node->function]))
+            NSP_PUSH(&builder->climbers, {place, index});
+    }
+    if (builder->climbers.count)
+        branch(builder, &(struct tip){.count = (uint32_t)builder->climbers.count});
+}
+
+static void grow(struct builder *builder)
+{
+    const struct nsp_inversion *inversion = builder->inversion;
+    size_t steps = 0, most_nodes = builder->inverted.nodes.count + inversion->most_nodes;
+    for (unsigned grade = NSP_BUCKETS; grade-- > 0;) {
+        builder->grade = grade;
+        for (size_t i = 0; i < builder->tips[grade].count; i++) {
+            struct tip tip = builder->tips[grade].items[i];
+            if (!climb(builder, &tip) || tip.depth == inversion->depth)
+                continue;
+            if (builder->inverted.nodes.count >= most_nodes ||
+                steps >= STEPS_PER_NODE * inversion->most_nodes) {
+                builder->inverted.nodes.items[tip.node].flags |= NSP_NODE_CUT;
+                continue;
+            }
+            steps += tip.count;
+            branch(builder, &tip);
+        }
+    }
+}
+
+struct nsp_tree nsp_invert(const struct nsp_trie *trie, const struct nsp_inversion *inversion,
+                           const struct nsp_summary *summary, enum nsp_times times)
+{
+    NSP_AUTO_FREE struct nsp_place *order = nsp_trie_order(trie);
+    NSP_AUTO_FREE uint32_t *run_tops = nsp_alloc(trie->nodes.count, sizeof *run_tops);
+    NSP_AUTO_FREE struct climber *spare = nsp_alloc(trie->nodes.count, sizeof *spare);
+    struct builder builder = {.source = trie,
+                              .inversion = inversion,
+                              .order = order,
+                              .run_tops = run_tops,
+                              .spare = spare,
+                              .grade = NSP_BUCKETS - 1,
+                              .whole_steps = (double)nsp_trie_total(trie).steps + 1,
+                              .whole_calls = (double)nsp_trie_calls(trie) + 1};
+    start_climbers(&builder);
+    grow(&builder);
+    struct nsp_tree tree =
+        nsp_figures_of_inverted_tree(&builder.inverted, summary, times, inversion->ranking);
+    for (size_t grade = 0; grade < NSP_BUCKETS; grade++)
+        NSP_RELEASE(&builder.tips[grade]);
+    NSP_RELEASE(&builder.climbers);
+    nsp_trie_deinit(&builder.inverted);
+    return tree;
+}

@@ -1,0 +1,13 @@
+/* What `nanospan report -f` adds to a function's row: its callers, callees and durations. */
+#pragma once
+
+#include "analysis/edges.h"
+#include "cli/rows.h"
+
+/* Each list has at most `top` rows, unless the view shows all. */
+void nsp_details_print(struct nsp_view *view, const struct nsp_function_row *function,
+                       const struct nsp_edges *edges, uint64_t top);
+
+/* Adds members to the open object. */
+void nsp_details_write_json(struct nsp_view *view, struct nsp_json *json,
+                            const struct nsp_function_row *function, const struct nsp_edges *edges);

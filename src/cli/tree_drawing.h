@@ -1,0 +1,24 @@
+/* Chooses which nodes of call trees to show, and draws them in one table. */
+#pragma once
+
+#include "cli/rows.h"
+
+#define NSP_SMALL_TREE 40 /* Paths that fit a screen. */
+
+struct nsp_drawing {
+    enum nsp_field weight;  /* The total or the self time. */
+    double min_percent;     /* Negative if not given. */
+    uint32_t most_levels;   /* 0 for any number. */
+    bool of_roots;          /* Counted leaves are weighed against the roots' calls, not all. */
+    const char *name_title; /* May be NULL. */
+};
+
+struct nsp_drawn_tree {
+    struct nsp_tree tree;
+    struct nsp_figures figures; /* The calls, and for a title the total, of all that it is from. */
+    char *title;                /* May be NULL. */
+};
+
+/* Shares are of each tree's own time. Says what was hidden. */
+void nsp_draw_trees(struct nsp_view *view, const struct nsp_drawing *drawing,
+                    const struct nsp_drawn_tree *trees, size_t count);
