@@ -94,6 +94,8 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
     figures.self_ns = fmin(self.ns, total.ns);
     figures.self_error_ns = self.error_ns + (self.ns - figures.self_ns);
     figures.overhead_ns = fmin(nsp_cost_overhead_ns(node->total, scale->step_ns), raw_ns);
+    figures.hook_error_ns = nsp_cost_error_ns(node->total, scale->step_ns);
+    figures.self_hook_error_ns = nsp_cost_error_ns(node->self, scale->step_ns);
     figures.hook_cost_ns = 2 * (double)node->calls * overhead->timed_ns;
     figures.overhead_dominates =
         2 * (nsp_cost_overhead_ns(node->total, scale->step_ns) + total.waited_ns) > raw_ns;

@@ -1,7 +1,218 @@
+/* `nanospan diff`: what really changed between two traces. */
+#include <math.h>
+
 #include "cli/command.h"
+#include "cli/diff_output.h"
+#include "cli/table.h"
+#include "text/names.h"
+
+static const char help[] =
+    "Usage: nanospan diff [OPTIONS] OLD NEW\n"
+    "\n"
+    "Compares two traces, which may be of different builds, and lists the changes\n"
+    "that noise does not explain. With -f, lists the functions that match, changed\n"
+    "or not, by their total times.\n"
+    "\n"
+    "Options:\n"
+    "      --by WHAT        A row for each function (default) or call path\n"
+    "      --total          Compare total times, not self times\n"
+    "      --fail-above P%  Exit with status 3 if a function is really over P% slower\n"
+    "                       and that is 1% of the run, or if all are together; with\n"
+    "                       -f, if one of those is. Traces that are damaged or cannot\n"
+    "                       be compared then give status 1\n"
+    "  -n, --top N          Show the first N rows (default 25)\n"
+    "      --all            Show every row, changed or not\n" NSP_VIEW_HELP "\n" NSP_FILTER_HELP
+    "\n"
+    "Columns:\n"
+    "  old, new  Time on the CPU, and in waits if the function mostly waits\n"
+    "  noise     What the difference had to exceed to be real\n"
+    "  calls     The old count and its change, which is exact and so always real\n"
+    "\n"
+    "Examples:\n"
+    "  nanospan diff nanospan.data.old nanospan.data   The last two recordings\n"
+    "  nanospan diff --by path old.data new.data       Where in the call tree\n"
+    "  nanospan diff --fail-above 5% old.data new.data A check for CI\n";
+
+enum {
+    DEFAULT_TOP = 25,
+    STATUS_REGRESSED = 3,
+    OPTION_BY = NSP_VIEW_OWN_OPTION,
+    OPTION_TOTAL,
+    OPTION_FAIL_ABOVE,
+};
+
+struct settings {
+    bool by_path, total;
+    uint64_t top;
+    double threshold_percent; /* Negative if not given. */
+    struct nsp_globs functions;
+    bool regressed; /* The outcome. */
+};
+
+/* Unlike a share, it may be over 100%. */
+static struct nsp_error *parse_threshold(const char *text, double *percent)
+{
+    char *end = NULL;
+    *percent = strtod(text, &end);
+    if (end == text || (*end && strcmp(end, "%") != 0) || !isfinite(*percent) || *percent < 0)
+        return nsp_error_create("'%s' is not a percentage, such as 5%%", text);
+    return NULL;
+}
+
+static struct nsp_error *take_option(void *opaque, int option, const char *value)
+{
+    struct settings *settings = opaque;
+    switch (option) {
+    case OPTION_BY:
+        settings->by_path = !strcmp(value, "path");
+        if (!settings->by_path && strcmp(value, "function") != 0)
+            return nsp_error_create("'%s' is not function or path", value);
+        return NULL;
+    case OPTION_TOTAL:
+        settings->total = true;
+        return NULL;
+    case OPTION_FAIL_ABOVE:
+        return parse_threshold(value, &settings->threshold_percent);
+    case 'f':
+        return nsp_globs_add(&settings->functions, value);
+    default:
+        return nsp_parse_top(value, &settings->top);
+    }
+}
+
+static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
+{
+    const struct settings *settings = opaque;
+    view->filter.lenient = true;
+    view->needs |= settings->by_path ? NSP_NEED_TREE : 0;
+    return NULL;
+}
+
+const char *nsp_verdict_name(enum nsp_verdict verdict)
+{
+    static const char *const names[NSP_VERDICTS] = {
+        [NSP_VERDICT_SAME] = "same",
+        [NSP_VERDICT_SLOWER] = "slower",
+        [NSP_VERDICT_FASTER] = "faster",
+        [NSP_VERDICT_MORE_CALLS] = "more calls",
+        [NSP_VERDICT_FEWER_CALLS] = "fewer calls",
+        [NSP_VERDICT_ADDED] = "added",
+        [NSP_VERDICT_REMOVED] = "removed",
+        [NSP_VERDICT_UNMATCHED] = "unmatched",
+    };
+    return names[verdict];
+}
+
+char *nsp_diff_name(const struct nsp_diff *diff, const struct nsp_subject *subject, bool typed)
+{
+    const struct nsp_trace_function *function = nsp_subject_function(diff->comparison, subject);
+    if (!function)
+        return nsp_strdup(nsp_trace_name(diff->view->trace, NSP_FOLDED));
+    NSP_AUTO_FREE char *stem = nsp_symbol_stem(function);
+    return typed ? nsp_name_typed(stem) : nsp_name_plain(stem);
+}
+
+const char *nsp_diff_module(const struct nsp_diff *diff, const struct nsp_subject *subject)
+{
+    const struct nsp_trace_function *function = nsp_subject_function(diff->comparison, subject);
+    return function
+               ? nsp_trace_module_name(diff->comparison->traces[subject->side], function->module)
+               : NULL;
+}
+
+static int by_importance(const void *left, const void *right, void *context)
+{
+    const struct nsp_diff *diff = context;
+    size_t indices[] = {*(const size_t *)left, *(const size_t *)right};
+    double keys[2][4];
+    for (size_t i = 0; i < NSP_LENGTH(indices); i++) {
+        const struct nsp_pair *pair = &diff->rows->pairs[indices[i]];
+        const struct nsp_change *change = &pair->changes[diff->part];
+        keys[i][0] = nsp_is_real(change->verdict);
+        keys[i][1] = fabs(change->real_ns);
+        keys[i][2] = fabs((double)pair->sides[NSP_NEW].calls - (double)pair->sides[NSP_OLD].calls);
+        keys[i][3] = fmax(change->ns[NSP_OLD], change->ns[NSP_NEW]);
+    }
+    for (size_t key = 0; key < NSP_LENGTH(keys[0]); key++)
+        if (keys[0][key] != keys[1][key])
+            return NSP_COMPARE(keys[1][key], keys[0][key]);
+    return NSP_COMPARE(indices[0], indices[1]);
+}
+
+static void order_rows(struct nsp_diff *diff)
+{
+    for (size_t i = 0; i < diff->rows->count; i++)
+        if (diff->rows->subjects[i].chosen && nsp_pair_ran(&diff->rows->pairs[i]))
+            NSP_PUSH(&diff->order, i);
+    if (diff->order.count)
+        qsort_r(diff->order.items, diff->order.count, sizeof(size_t), by_importance, diff);
+}
+
+static struct nsp_error *show(struct nsp_view *view, void *opaque)
+{
+    struct settings *settings = opaque;
+    NSP_CLEANUP(nsp_comparison_deinit) struct nsp_comparison comparison = {0};
+    NSP_TRY(nsp_comparison_init(&comparison, view->baseline, view->trace, &settings->functions,
+                                view->times));
+    NSP_CLEANUP(nsp_pairing_deinit) struct nsp_pairing paths = {0};
+    if (settings->by_path)
+        paths = nsp_compare_paths(&comparison);
+    NSP_CLEANUP(nsp_notices_deinit)
+    struct nsp_notices notices = nsp_comparison_notices(&comparison);
+    const char *objection = NULL;
+    NSP_EACH (notice, &notices)
+        if (notice->warning && !objection)
+            objection = notice->message;
+
+    bool checks = settings->threshold_percent >= 0;
+    struct nsp_regressions regressions = {0};
+    if (checks && !objection)
+        regressions = nsp_find_regressions(&comparison, settings->threshold_percent / 100);
+    struct nsp_diff diff = {
+        .view = view,
+        .comparison = &comparison,
+        .rows = settings->by_path ? &paths : &comparison.functions,
+        .by_path = settings->by_path,
+        .part = settings->total || comparison.chooses ? NSP_PART_TOTAL : NSP_PART_SELF,
+        .top = settings->top,
+        .notices = &notices,
+        .comparable = !objection,
+        .regressions = checks && !objection ? &regressions : NULL,
+        .threshold_percent = settings->threshold_percent,
+    };
+    order_rows(&diff);
+    if (view->json)
+        nsp_diff_write_json(&diff);
+    else
+        nsp_diff_print(&diff);
+    settings->regressed = nsp_has_regressed(&regressions);
+    NSP_RELEASE(&diff.order);
+    NSP_RELEASE(&regressions.functions);
+    return checks && objection
+               ? nsp_error_create("--fail-above cannot judge these traces. %s", objection)
+               : NULL;
+}
 
 int nsp_command_diff(int argc, char **argv)
 {
-    (void)argc;
-    return nsp_usage_error(NULL, "%s is not built yet", argv[0]);
+    static const struct option options[] = {
+        {"by", required_argument, NULL, OPTION_BY},
+        {"total", no_argument, NULL, OPTION_TOTAL},
+        {"fail-above", required_argument, NULL, OPTION_FAIL_ABOVE},
+        {"function", required_argument, NULL, 'f'},
+        {"top", required_argument, NULL, 'n'},
+        {0},
+    };
+    static const struct nsp_view_command command = {.help = help,
+                                                    .short_options = "n:",
+                                                    .long_options = options,
+                                                    .needs = NSP_NEED_FUNCTIONS,
+                                                    .compares = true,
+                                                    .take_option = take_option,
+                                                    .prepare = prepare,
+                                                    .show = show};
+    struct settings settings = {.top = DEFAULT_TOP, .threshold_percent = -1};
+    int status = nsp_view_run(&command, &settings, argc, argv);
+    nsp_globs_deinit(&settings.functions);
+    return !status && settings.regressed ? STATUS_REGRESSED : status;
 }

@@ -84,8 +84,7 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     case 's':
         return nsp_sort_key_find(value, &settings->sort);
     case 'n':
-        NSP_TRY(nsp_parse_count(value, &settings->top));
-        return settings->top ? NULL : nsp_error_create("must be at least 1; --all shows every row");
+        return nsp_parse_top(value, &settings->top);
     default:
         settings->skipped = true;
         return NULL;

@@ -5,6 +5,7 @@
 #include "base/bytes.h"
 #include "text/names.h"
 #include "text/text.h"
+#include "text/units.h"
 
 enum {
     BAR_WIDTH = 8,
@@ -24,6 +25,12 @@ struct nsp_table {
     struct nsp_bytes cells; /* For each, its style, then its prefix and text, both with a NUL. */
     size_t cell_count;
 };
+
+struct nsp_error *nsp_parse_top(const char *text, uint64_t *rows)
+{
+    NSP_TRY(nsp_parse_count(text, rows));
+    return *rows ? NULL : nsp_error_create("must be at least 1; --all shows every row");
+}
 
 struct nsp_table *nsp_table_create(const struct nsp_terminal *terminal,
                                    const struct nsp_column *columns, size_t count)

@@ -3,6 +3,9 @@
  * nothing is cut, and a very long name pushes its own row out of line, not every row. */
 #pragma once
 
+#include <stdint.h>
+
+#include "base/error.h"
 #include "cli/terminal.h"
 
 struct nsp_table;
@@ -23,6 +26,9 @@ struct nsp_column {
     bool joined;         /* It belongs to its left neighbour, so stands closer to it. */
     size_t wanted_width;
 };
+
+/* The value of --top. */
+struct nsp_error *nsp_parse_top(const char *text, uint64_t *rows);
 
 /* Copies the columns; borrows their titles and `terminal`. */
 struct nsp_table *nsp_table_create(const struct nsp_terminal *terminal,

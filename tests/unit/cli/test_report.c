@@ -173,6 +173,124 @@ static void names_fit_the_width_but_are_whole_in_a_pipe(void **state)
     }
 }
 
+static void named_function_keeps_its_figures_and_gains_details(void **state)
+{
+    (void)state;
+    write_sample();
+    json_t *report = parse_json(RUN(report, "-f", "work", "--json"));
+    assert_int_equal(json_array_size(json_object_get(report, "functions")), 1);
+    json_t *work = row_named(report, "functions", "work");
+    assert_int_equal(integer_at(work, "self_ns"), 6000000);
+    assert_int_equal(integer_at(row_named(work, "callees", "tiny"), "calls"), 10);
+    json_t *bin = json_array_get(json_object_get(work, "histogram"), 0);
+    assert_int_equal(integer_at(bin, "calls"), 2);
+    assert_in_range(3500000, integer_at(bin, "from_ns"), integer_at(bin, "to_ns"));
+
+    const char *out = RUN(report, "-f", "app::parse", "--width", "80").out;
+    assert_says(line_with(out, "app::parse"), "30.0%");
+    assert_says(line_with(out, " main"), "66.7% ##### 2.00 ms");
+    assert_says(line_with(out, " work"), "33.3% ### 1.00 ms");
+    assert_says(out, "It called no traced function.");
+    assert_says(out, " 2  66.7%    33.");
+    assert_in_range(widest_line(out), 1, 80);
+    assert_says(RUN(report, "-f", "tiny").out, "counted and not timed");
+    assert_says(RUN(report, "-f", "wrok").err, "'work'");
+}
+
+static void glob_details_the_first_few_and_obeys_other_filters(void **state)
+{
+    (void)state;
+    write_sample();
+    assert_says(RUN(report, "-f", "*").out, "Hid the details of 1 more function;");
+    assert_lacks(RUN(report, "-f", "*", "--all").out, "Hid");
+    json_t *report = parse_json(RUN(report, "-f", "app::parse", "-x", "work", "--json"));
+    json_t *parse = row_named(report, "functions", "app::parse");
+    assert_int_equal(integer_at(row_named(parse, "callers", "main"), "calls"), 3);
+}
+
+static void folded_paths_are_owned_up_to(void **state)
+{
+    (void)state;
+    struct nsp_recording_options options = script_options(0);
+    options.keep.max_nodes = 50;
+    struct script script = script_begin(options);
+    uint32_t app = script.module;
+    script.module = nsp_recording_add_module(script.recording, "/lib/libz.so.1", "", 1);
+    uint32_t inflate = script_function(&script, "inflate");
+    script.module = app;
+    for (uint64_t i = 1; i <= 200; i++) {
+        NSP_AUTO_FREE char *name = nsp_format("caller%d", (int)i);
+        script_enter(&script, 0, script_function(&script, name));
+        script_call(&script, inflate, 100 * i);
+        script_leave(&script, 0);
+    }
+    script_end(&script, 0);
+    assert_says(RUN(report, "-f", "inflate").out, "Callers and callees are incomplete");
+    json_t *libz =
+        row_named(parse_json(RUN(report, "--by", "module", "--json")), "modules", "libz.so.1");
+    assert_true(json_is_true(json_object_get(libz, "total_is_partial")));
+    assert_int_equal(integer_at(libz, "self_ns"), 2010000);
+    assert_int_equal(integer_at(libz, "total_ns"), 2010000);
+}
+
+static void functions_without_a_file_share_a_row(void **state)
+{
+    (void)state;
+    write_sample();
+    json_t *report = parse_json(RUN(report, "--by", "file", "--json"));
+    assert_int_equal(integer_at(row_named(report, "files", "work.c"), "total_ns"), 7000000);
+    json_t *rest = row_named(report, "files", "(no source file known)");
+    assert_null_at(rest, "path");
+    assert_int_equal(integer_at(rest, "functions"), 3);
+    assert_int_equal(integer_at(rest, "self_ns"), 4000000);
+    assert_says(line_with(RUN(report, "--by", "file").out, "/src/work.c"), "60.0%");
+    assert_int_equal(RUN(report, "--by", "file", "--sort", "p99").status, 2);
+    assert_int_equal(RUN(report, "--by", "colour").status, 2);
+}
+
+/* One thread works for 5 ms, and another sleeps for 2 of its 3 ms. */
+static void write_sleeper(bool profile)
+{
+    struct nsp_recording_options options = script_options(0);
+    options.keep.profile = profile;
+    struct script script = script_begin(options);
+    nsp_recording_add_scheduling(script.recording);
+    script_call(&script, script_function(&script, "work"), 5000000);
+    script_next_thread(&script, 102);
+    script_enter(&script, 0, script_function(&script, "nap"));
+    script_block(&script, 2000000);
+    script_leave(&script, 1000000);
+    script_end(&script, 0);
+}
+
+static void off_cpu_is_shown_where_it_matters(void **state)
+{
+    (void)state;
+    write_sleeper(false);
+    assert_says(RUN(report, "--width", "80").out, "off CPU  calls");
+    assert_lacks(RUN(report, "-f", "work").out, "off CPU");
+    json_t *rows = json_object_get(parse_json(RUN(report, "-s", "off-cpu", "--json")), "functions");
+    assert_string_equal(string_at(json_array_get(rows, 0), "name"), "nap");
+    write_sample();
+    assert_lacks(RUN(report).out, "off CPU");
+    assert_says(RUN(report, "-s", "off-cpu").err, "does not say when threads were off the CPU");
+}
+
+static void threads_have_calls_time_and_off_cpu(void **state)
+{
+    (void)state;
+    write_sleeper(false);
+    const char *out = RUN(report, "--by", "thread").out;
+    assert_string_equal(line_with(out, "101"), "62.5% ######## 5.00 ms 0 ns 1 101 app");
+    assert_string_equal(line_with(out, "102"), "37.5% ##### 3.00 ms 2.00 ms 1 102 app");
+    write_sleeper(true);
+    assert_says(RUN(report, "--by", "thread").out, "known only from a whole timeline");
+    json_t *threads =
+        json_object_get(parse_json(RUN(report, "--by", "thread", "--json")), "threads");
+    assert_int_equal(integer_at(json_array_get(threads, 1), "total_ns"), 3000000);
+    assert_null_at(json_array_get(threads, 1), "off_cpu_ns");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,6 +304,12 @@ int main(void)
         cmocka_unit_test(overhead_is_subtracted_unless_raw),
         cmocka_unit_test(suggested_exclusions_are_quoted_and_match),
         cmocka_unit_test(names_fit_the_width_but_are_whole_in_a_pipe),
+        cmocka_unit_test(named_function_keeps_its_figures_and_gains_details),
+        cmocka_unit_test(glob_details_the_first_few_and_obeys_other_filters),
+        cmocka_unit_test(folded_paths_are_owned_up_to),
+        cmocka_unit_test(functions_without_a_file_share_a_row),
+        cmocka_unit_test(off_cpu_is_shown_where_it_matters),
+        cmocka_unit_test(threads_have_calls_time_and_off_cpu),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

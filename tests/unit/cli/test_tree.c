@@ -169,8 +169,7 @@ static void one_thread_shows_its_own_calls(void **state)
     } others[] = {{102, "first", "read"}, {103, "other", "idle"}, {102, "second", "write"}};
     struct script script = script_sample(0);
     for (size_t i = 0; i < NSP_LENGTH(others); i++) {
-        nsp_track_end(script.track, "app");
-        script.track = nsp_track_begin(script.recording, 100, others[i].tid, "app", 0);
+        script_next_thread(&script, others[i].tid);
         script_enter(&script, 0, script_function(&script, others[i].outer));
         script_call(&script, script_function(&script, others[i].inner), 1000);
         script_leave(&script, 1000);
@@ -189,6 +188,96 @@ static void one_thread_shows_its_own_calls(void **state)
     assert_says(absent.err, "has no thread 104");
 }
 
+static void inverted_tree_puts_callers_beneath(void **state)
+{
+    (void)state;
+    write_sample();
+    const char *out = RUN(tree, "--inverted").out;
+    NSP_AUTO_FREE char *text = drawing(out);
+    assert_says(text, "`-main\napp::parse\n|-main\n`-work");
+    assert_says(line_with(out, "app::parse"), "30.0% ## 3.00 ms");
+    assert_says(line_with(out, "|-main"), "20.0% ## 2.00 ms");
+
+    json_t *nodes = json_object_get(parse_json(RUN(tree, "-i", "--json")), "nodes");
+    json_t *leafs_caller = json_array_get(nodes, json_array_size(nodes) - 1);
+    assert_string_equal(string_at(leafs_caller, "name"), "main");
+    assert_int_equal(integer_at(leafs_caller, "calls"), 10);
+    assert_null_at(leafs_caller, "self_ns");
+    nodes = json_object_get(parse_json(RUN(tree, "-i", "--depth", "1", "--json")), "nodes");
+    assert_int_equal(json_array_size(nodes), 4);
+}
+
+static void root_gives_callees_or_callers(void **state)
+{
+    (void)state;
+    write_sample();
+    const char *out = RUN(tree, "--root", "work").out;
+    assert_says(line_with(out, "work.c"), "100% ######## 7.00 ms");
+    assert_lacks(out, "main");
+    out = RUN(tree, "--root", "work", "--inverted").out;
+    assert_says(line_with(out, "`-main"), "100% ######## 7.00 ms");
+    assert_lacks(out, "parse");
+    struct outcome typo = RUN(tree, "-i", "--root", "wrok");
+    assert_int_equal(typo.status, 1);
+    assert_says(typo.err, "--root 'wrok' matches no function");
+}
+
+static void inverted_tree_of_a_deep_and_wide_one_is_bounded(void **state)
+{
+    (void)state;
+    enum {
+        DEPTH = 400,
+        LEAVES = 2000
+    };
+    struct script script = script_begin(script_options(0));
+    for (int i = 0; i < DEPTH + LEAVES; i++) {
+        NSP_AUTO_FREE char *name = nsp_format("f%d", i);
+        script_enter(&script, 0, script_function(&script, name));
+        if (i >= DEPTH)
+            script_leave(&script, i == DEPTH + LEAVES - 1 ? 100000 : 100);
+    }
+    for (int i = 0; i < DEPTH; i++)
+        script_leave(&script, 0);
+    script_end(&script, 0);
+    const char *out = RUN(tree, "-i", "--depth", "500").out;
+    assert_says(out, "lightest paths lack their further callers");
+    assert_says(line_with(out, "-f0\n"), "33.3%");
+}
+
+static void per_thread_trees_come_busiest_first(void **state)
+{
+    (void)state;
+    enum {
+        THREADS = 100
+    };
+    struct script script = script_begin(script_options(0));
+    uint32_t serve = script_function(&script, "serve"), reply = script_function(&script, "reply");
+    for (uint32_t i = 1; i <= THREADS; i++) {
+        script_next_thread(&script, 1000 + i);
+        script_enter(&script, 0, serve);
+        script_call(&script, reply, 1000 * (uint64_t)i);
+        script_leave(&script, 1000);
+    }
+    script_end(&script, 0);
+
+    const char *out = RUN(tree, "--per-thread").out;
+    assert_string_equal(line_with(out, "thread 1"), "101 us 2 thread 1100 app");
+    assert_says(out, "Hid 92 more threads");
+    assert_says(RUN(tree, "--per-thread", "--all").out, "thread 1001 ");
+
+    json_t *tree = parse_json(RUN(tree, "--per-thread", "-i", "--root", "reply", "--json"));
+    json_t *nodes = json_object_get(tree, "nodes");
+    assert_int_equal(json_array_size(json_object_get(tree, "threads")), THREADS);
+    assert_int_equal(json_array_size(nodes), 2 * THREADS);
+    for (size_t i = 0; i < THREADS; i++) {
+        json_t *caller = json_array_get(nodes, 2 * i + 1);
+        assert_string_equal(string_at(caller, "name"), "serve");
+        assert_int_equal(integer_at(caller, "parent"), 2 * i);
+        assert_int_equal(integer_at(caller, "tid"), 1000 + THREADS - i);
+        assert_int_equal(integer_at(caller, "total_ns"), 1000 * (THREADS - i));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +290,10 @@ int main(void)
         cmocka_unit_test(long_recursion_shows_its_ends),
         cmocka_unit_test(overloads_show_their_parameters),
         cmocka_unit_test(one_thread_shows_its_own_calls),
+        cmocka_unit_test(inverted_tree_puts_callers_beneath),
+        cmocka_unit_test(root_gives_callees_or_callers),
+        cmocka_unit_test(inverted_tree_of_a_deep_and_wide_one_is_bounded),
+        cmocka_unit_test(per_thread_trees_come_busiest_first),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

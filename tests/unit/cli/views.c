@@ -91,6 +91,17 @@ void script_count(struct script *script, uint32_t leaf)
     append(script, NSP_EVENT_COUNT, 0, leaf);
 }
 
+void script_block(struct script *script, uint64_t ns)
+{
+    append(script, NSP_EVENT_BLOCKED, ns, 0);
+}
+
+void script_next_thread(struct script *script, uint32_t tid)
+{
+    nsp_track_end(script->track, "app");
+    script->track = nsp_track_begin(script->recording, 100, tid, "app", 0);
+}
+
 void script_end(struct script *script, int status)
 {
     nsp_track_end(script->track, "app");
@@ -172,6 +183,11 @@ json_t *parse_json(struct outcome outcome)
 {
     assert_string_equal(outcome.err, "");
     assert_int_equal(outcome.status, 0);
+    return parse_output(outcome);
+}
+
+json_t *parse_output(struct outcome outcome)
+{
     json_error_t error;
     json_decref(held.json);
     held.json = json_loads(outcome.out, JSON_REJECT_DUPLICATES, &error);

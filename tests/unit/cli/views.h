@@ -28,6 +28,11 @@ void script_enter(struct script *script, uint64_t ns_before, uint32_t function);
 void script_leave(struct script *script, uint64_t ns_before);
 void script_call(struct script *script, uint32_t function, uint64_t ns);
 void script_count(struct script *script, uint32_t leaf);
+/* The thread is off its CPU for this long. */
+void script_block(struct script *script, uint64_t ns);
+
+/* Ends the thread, and goes on with a new one of the same process. */
+void script_next_thread(struct script *script, uint32_t tid);
 void script_end(struct script *script, int status);
 
 /* With free hooks: main (self 1 ms) calls work twice (self 3 ms each) and app::parse once (2 ms).
@@ -48,6 +53,9 @@ struct outcome run_command(int (*command)(int, char **), char **argv);
 
 /* Of a command that must have succeeded; borrowed until the next call. */
 json_t *parse_json(struct outcome outcome);
+
+/* Whatever its status. */
+json_t *parse_output(struct outcome outcome);
 
 /* The first object of root[array] with that name. */
 json_t *row_named(json_t *root, const char *array, const char *name);

@@ -1,0 +1,52 @@
+/* Tells a real change between two runs from noise. docs/diff.md gives the method and its rates. */
+#pragma once
+
+#include "analysis/observation.h"
+
+enum nsp_side {
+    NSP_OLD,
+    NSP_NEW,
+    NSP_SIDES
+};
+
+enum nsp_verdict {
+    NSP_VERDICT_SAME, /* As many calls, and times within the noise. */
+    NSP_VERDICT_SLOWER,
+    NSP_VERDICT_FASTER,
+    NSP_VERDICT_MORE_CALLS, /* And times within the noise. */
+    NSP_VERDICT_FEWER_CALLS,
+    NSP_VERDICT_ADDED,
+    NSP_VERDICT_REMOVED,
+    NSP_VERDICT_UNMATCHED, /* It cannot be told what it is in the other run. */
+    NSP_VERDICTS
+};
+
+static inline bool nsp_is_real(enum nsp_verdict verdict)
+{
+    return verdict != NSP_VERDICT_SAME && verdict != NSP_VERDICT_UNMATCHED;
+}
+
+struct nsp_change {
+    enum nsp_verdict verdict;
+    bool timed;           /* In each run that has it. Else the rest is zero. */
+    bool waits;           /* More than it runs, in either. */
+    double ns[NSP_SIDES]; /* On the CPU, and in waits that are the rule for it. */
+    double noise_ns;      /* What their difference had to exceed. */
+    double real_ns; /* The difference if it is real, else what the change in calls is worth. */
+};
+
+/* One function or path in both runs. */
+struct nsp_pair {
+    struct nsp_observation sides[NSP_SIDES];
+    bool unmatched;
+    struct nsp_change changes[NSP_PARTS];
+};
+
+struct nsp_conditions {
+    bool knows_off_cpu; /* In both runs. */
+    bool concurrent;    /* In either, a thread may have waited for another. */
+};
+
+/* Fills in the changes of `pairs`, which between them hold all the time of both runs. Returns the
+ * drift: how many times as long the typical function's calls took in the new run. */
+double nsp_judge(struct nsp_pair *pairs, size_t count, struct nsp_conditions conditions);

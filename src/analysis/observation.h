@@ -1,0 +1,42 @@
+/* What one run saw of a function or a call path, reduced to what a comparison needs. */
+#pragma once
+
+#include "analysis/histogram.h"
+#include "analysis/summary.h"
+
+enum nsp_part {
+    NSP_PART_SELF,
+    NSP_PART_TOTAL,
+    NSP_PARTS
+};
+
+struct nsp_timing {
+    double wall_ns;
+    double off_cpu_ns, off_cpu_doubt_ns;
+    double error_ns;
+    double
+        hook_error_ns; /* Its part from hooks. The rest is mostly from waits for other threads. */
+};
+
+/* Of the durations of whole calls. A stall is one that is far longer than nine tenths of them. */
+struct nsp_shape {
+    double median_ns, median_doubt_ns;
+    double variation;    /* From 0, where the calls all take one time, to 1. */
+    double deviation_ns; /* The standard deviation of their sum, without the stalls. */
+    double stalls_ns, worst_stalls_ns; /* The time that all stalls added, and the longest few. */
+};
+
+/* A zeroed one is of something that did not run. */
+struct nsp_observation {
+    bool present, timed;
+    uint64_t calls;
+    struct nsp_timing parts[NSP_PARTS];
+    struct nsp_shape shape;
+};
+
+void nsp_timing_add(struct nsp_timing *sum, const struct nsp_timing *more);
+
+/* Adds the calls and times of `figures`. */
+void nsp_observation_add(struct nsp_observation *observation, const struct nsp_figures *figures);
+
+struct nsp_shape nsp_shape_of(const struct nsp_histogram *durations, double step_ns);

@@ -1,0 +1,274 @@
+#include <math.h>
+
+#include "cli/diff_output.h"
+#include "cli/table.h"
+#include "text/text.h"
+#include "text/units.h"
+
+enum {
+    NAME_WIDTH = 22,
+    PATH_WIDTH = 36,
+    LONGEST_PATH = 8, /* Functions. */
+    NAMED_REGRESSIONS = 5,
+};
+
+static const char *sign_of(double value)
+{
+    return value < 0 ? "-" : value > 0 ? "+" : "";
+}
+
+static struct nsp_text format_delta(double ns)
+{
+    struct nsp_text text;
+    snprintf(text.text, sizeof text.text, "%s%.30s", sign_of(round(ns)),
+             nsp_format_time(fabs(ns)).text);
+    return text;
+}
+
+/* `+12%`, `-3.4%`, or `25x` where a percentage would be hard to read. Empty if `old` is 0. */
+static struct nsp_text format_growth(double old, double delta)
+{
+    struct nsp_text text = {""};
+    double percent = old > 0 ? 100 * delta / old : 0;
+    if (percent >= 900)
+        snprintf(text.text, sizeof text.text, "%.0fx", fmin(percent / 100 + 1, 1e15));
+    else if (old > 0)
+        snprintf(text.text, sizeof text.text, "%s%.*f%%", sign_of(percent), fabs(percent) < 9.95,
+                 fabs(percent));
+    return text;
+}
+
+static void print_notices(const struct nsp_diff *diff, bool warnings)
+{
+    NSP_EACH (notice, diff->notices)
+        if (notice->warning == warnings)
+            nsp_terminal_say(&diff->view->terminal, warnings ? NSP_STYLE_WARNING : NSP_STYLE_PLAIN,
+                             "%s%s", warnings ? "Warning: " : "", notice->message);
+}
+
+static void print_heading(const struct nsp_diff *diff)
+{
+    static const struct nsp_column columns[] = {
+        {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_BOLD},
+        {.title = "calls"},
+        {.title = "elapsed", .drop_order = 1},
+        {.title = "self times"},
+        {.title = "trace", .kind = NSP_COLUMN_PATH, .wanted_width = NAME_WIDTH},
+    };
+    const struct nsp_terminal *terminal = &diff->view->terminal;
+    struct nsp_table *table = nsp_table_create(terminal, columns, NSP_LENGTH(columns));
+    for (size_t side = 0; side < NSP_SIDES; side++) {
+        const struct nsp_trace *trace = diff->comparison->traces[side];
+        nsp_table_add(table, side == NSP_OLD ? "old" : "new");
+        nsp_table_add(table, nsp_format_count(trace->summary.calls).text);
+        nsp_table_add(table, nsp_format_time(trace->summary.duration_ns).text);
+        nsp_table_add(table, nsp_format_time(diff->comparison->whole_ns[side]).text);
+        nsp_table_add(table, trace->path);
+    }
+    nsp_table_print(table);
+    nsp_table_destroy(table);
+    print_notices(diff, true);
+    nsp_terminal_blank_line(terminal);
+}
+
+/* The end of the path, with a function's calls to itself counted. The caller frees it. */
+static char *describe_path(const struct nsp_diff *diff, size_t index)
+{
+    const struct nsp_subject *subjects = diff->rows->subjects;
+    char *path = NULL;
+    for (size_t shown = 0; index != NSP_NO_PARENT; shown++) {
+        const struct nsp_subject *last = &subjects[index];
+        size_t repeats = 0;
+        for (; index != NSP_NO_PARENT && subjects[index].function == last->function &&
+               subjects[index].side == last->side;
+             index = subjects[index].parent)
+            repeats++;
+        bool too_long = shown == LONGEST_PATH && !diff->view->all;
+        char *start = too_long ? nsp_strdup("...") : nsp_diff_name(diff, last, false);
+        if (repeats > 1 && !too_long)
+            nsp_text_append(&start, " ", "x%zu", repeats);
+        if (path)
+            nsp_text_append(&start, " > ", "%s", path);
+        free(path);
+        path = start;
+        if (too_long)
+            break;
+    }
+    return path;
+}
+
+/* How often each plain and each typed name is among the functions. */
+static struct nsp_map count_names(const struct nsp_diff *diff)
+{
+    struct nsp_map counts = {0};
+    const struct nsp_pairing *functions = &diff->comparison->functions;
+    for (size_t i = 0; i < 2 * functions->count; i++) {
+        NSP_AUTO_FREE char *name = nsp_diff_name(diff, &functions->subjects[i / 2], i % 2);
+        uint64_t key = nsp_map_key_of(name) + i % 2;
+        nsp_map_put(&counts, key, nsp_map_get(&counts, key) + 1);
+    }
+    return counts;
+}
+
+/* With as much as tells it from its namesakes. The caller frees it. */
+static char *describe_function(const struct nsp_diff *diff, const struct nsp_map *counts,
+                               size_t index)
+{
+    const struct nsp_subject *subject = &diff->comparison->functions.subjects[index];
+    char *name = nsp_diff_name(diff, subject, false);
+    if (nsp_map_get(counts, nsp_map_key_of(name)) == 1)
+        return name;
+    free(name);
+    name = nsp_diff_name(diff, subject, true);
+    const char *file = nsp_subject_function(diff->comparison, subject)->file;
+    if (nsp_map_get(counts, nsp_map_key_of(name) + 1) > 1)
+        nsp_text_append(&name, " ", "[%s]",
+                        *file ? basename(file) : nsp_diff_module(diff, subject));
+    return name;
+}
+
+static enum nsp_style style_of(const struct nsp_change *change)
+{
+    if (!nsp_is_real(change->verdict))
+        return NSP_STYLE_DIM;
+    return change->real_ns > 0   ? NSP_STYLE_WARNING
+           : change->real_ns < 0 ? NSP_STYLE_ACCENT
+                                 : NSP_STYLE_PLAIN;
+}
+
+static void add_calls(struct nsp_table *table, const struct nsp_pair *pair)
+{
+    uint64_t old = pair->sides[NSP_OLD].calls, new = pair->sides[NSP_NEW].calls;
+    NSP_AUTO_FREE char *change =
+        nsp_format("%c%s", new < old ? '-' : '+',
+                   nsp_format_count(NSP_MAX(old, new) - NSP_MIN(old, new)).text);
+    nsp_table_add(table, nsp_format_count(old).text);
+    nsp_table_add(table, old == new ? "" : change);
+}
+
+static void add_row(const struct nsp_diff *diff, struct nsp_table *table,
+                    const struct nsp_map *names, size_t index)
+{
+    const struct nsp_pair *pair = &diff->rows->pairs[index];
+    const struct nsp_change *change = &pair->changes[diff->part];
+    double delta = change->ns[NSP_NEW] - change->ns[NSP_OLD];
+    bool in_both = pair->sides[NSP_OLD].present && pair->sides[NSP_NEW].present;
+    /* A difference within the noise is shown, but dim. */
+    enum nsp_style style = fabs(delta) > change->noise_ns ? style_of(change) : NSP_STYLE_DIM;
+    nsp_table_add_styled(table, style_of(change), nsp_verdict_name(change->verdict));
+    nsp_table_add_styled(table, style, change->timed ? format_delta(delta).text : "");
+    nsp_table_add_styled(table, style,
+                         in_both ? format_growth(change->ns[NSP_OLD], delta).text : "");
+    NSP_AUTO_FREE char *noise = nsp_format("%s%s", nsp_terminal_plus_minus(&diff->view->terminal),
+                                           nsp_format_bound(change->noise_ns).text);
+    nsp_table_add(table, change->noise_ns > 0 ? noise : "");
+    for (size_t side = 0; side < NSP_SIDES; side++)
+        nsp_table_add(table, !pair->sides[side].present ? ""
+                             : change->timed            ? nsp_format_time(change->ns[side]).text
+                                                        : "-");
+    add_calls(table, pair);
+    NSP_AUTO_FREE char *name =
+        diff->by_path ? describe_path(diff, index) : describe_function(diff, names, index);
+    nsp_table_add(table, name);
+}
+
+static void print_rows(const struct nsp_diff *diff, const struct nsp_map *names, size_t shown)
+{
+    const struct nsp_column columns[] = {
+        {.title = "change", .kind = NSP_COLUMN_TEXT},
+        {.title = diff->part == NSP_PART_SELF ? "self" : "total"},
+        {.joined = true},
+        {.title = "noise",
+         .kind = NSP_COLUMN_TEXT,
+         .style = NSP_STYLE_DIM,
+         .joined = true,
+         .drop_order = 2},
+        {.title = "old", .drop_order = 3},
+        {.title = "new", .drop_order = 4},
+        {.title = "calls"},
+        {.kind = NSP_COLUMN_TEXT, .joined = true},
+        {.title = diff->by_path ? "path" : "function",
+         .kind = diff->by_path ? NSP_COLUMN_PATH : NSP_COLUMN_NAME,
+         .wanted_width = diff->by_path ? PATH_WIDTH : NAME_WIDTH},
+    };
+    struct nsp_table *table = nsp_table_create(&diff->view->terminal, columns, NSP_LENGTH(columns));
+    for (size_t i = 0; i < shown; i++)
+        add_row(diff, table, names, diff->order.items[i]);
+    nsp_table_print(table);
+    nsp_table_destroy(table);
+    if (shown)
+        nsp_terminal_blank_line(&diff->view->terminal);
+}
+
+static void print_changes(const struct nsp_diff *diff, const struct nsp_map *names)
+{
+    const struct nsp_terminal *terminal = &diff->view->terminal;
+    size_t counts[NSP_VERDICTS] = {0}, real = 0;
+    NSP_EACH (index, &diff->order) {
+        enum nsp_verdict verdict = diff->rows->pairs[*index].changes[diff->part].verdict;
+        counts[verdict]++;
+        real += nsp_is_real(verdict);
+    }
+    size_t wanted = diff->view->all || diff->comparison->chooses ? diff->order.count : real;
+    size_t shown = diff->view->all ? wanted : NSP_MIN(wanted, diff->top);
+    print_rows(diff, names, shown);
+
+    NSP_AUTO_FREE char *tally = NULL;
+    for (enum nsp_verdict verdict = NSP_VERDICT_SLOWER; verdict < NSP_VERDICTS; verdict++) {
+        bool by_calls = verdict == NSP_VERDICT_MORE_CALLS || verdict == NSP_VERDICT_FEWER_CALLS;
+        if (counts[verdict])
+            nsp_text_append(&tally, ", ", "%s %s%s", nsp_format_count(counts[verdict]).text,
+                            by_calls ? "with " : "", nsp_verdict_name(verdict));
+    }
+    nsp_text_append(&tally, ", ", "%s the same within noise",
+                    nsp_format_count(counts[NSP_VERDICT_SAME]).text);
+    nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s%s: %s.%s", real ? "" : "No real change. ",
+                     diff->by_path ? "Paths" : "Functions", tally,
+                     shown < diff->order.count ? " --all lists every one." : "");
+    if (diff->by_path && counts[NSP_VERDICT_UNMATCHED])
+        nsp_terminal_say(
+            terminal, NSP_STYLE_PLAIN,
+            "A path is unmatched if folding (record --max-paths) or stripped code may hide it.");
+}
+
+static void print_check(const struct nsp_diff *diff, const struct nsp_map *names)
+{
+    const struct nsp_terminal *terminal = &diff->view->terminal;
+    const struct nsp_regressions *regressions = diff->regressions;
+    const struct nsp_comparison *comparison = diff->comparison;
+    NSP_AUTO_FREE char *list = NULL;
+    if (regressions->of_whole)
+        nsp_text_append(&list, ", ", "the whole run %s",
+                        format_growth(comparison->whole_ns[NSP_OLD], regressions->net_ns).text);
+    size_t count = regressions->functions.count;
+    for (size_t i = 0; i < NSP_MIN(count, NAMED_REGRESSIONS); i++) {
+        size_t index = regressions->functions.items[i];
+        const struct nsp_pair *pair = &comparison->functions.pairs[index];
+        const struct nsp_change *change =
+            &pair->changes[comparison->chooses ? NSP_PART_TOTAL : NSP_PART_SELF];
+        NSP_AUTO_FREE char *name = describe_function(diff, names, index);
+        nsp_text_append(&list, ", ", "%s %s", name,
+                        change->timed && pair->sides[NSP_OLD].present
+                            ? format_growth(change->ns[NSP_OLD], change->real_ns).text
+                            : nsp_verdict_name(change->verdict));
+    }
+    if (count > NAMED_REGRESSIONS)
+        nsp_text_append(&list, " ", "and %s more",
+                        nsp_format_count(count - NAMED_REGRESSIONS).text);
+    if (list)
+        nsp_terminal_say(terminal, NSP_STYLE_WARNING, "Failed --fail-above %g%%: %s.",
+                         diff->threshold_percent, list);
+    else
+        nsp_terminal_say(terminal, NSP_STYLE_BOLD, "Passed --fail-above %g%%.",
+                         diff->threshold_percent);
+}
+
+void nsp_diff_print(const struct nsp_diff *diff)
+{
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map names = count_names(diff);
+    print_heading(diff);
+    print_changes(diff, &names);
+    print_notices(diff, false);
+    if (diff->regressions)
+        print_check(diff, &names);
+}

@@ -1,0 +1,135 @@
+#include "query/comparison.h"
+
+const struct nsp_trace_function *nsp_subject_function(const struct nsp_comparison *comparison,
+                                                      const struct nsp_subject *subject)
+{
+    const struct nsp_catalog *catalog = comparison->traces[subject->side]->whole->catalog;
+    return subject->function == NSP_FOLDED ? NULL : &catalog->functions.items[subject->function];
+}
+
+/* A function's clones, apart from the parts that were split from them. */
+struct clones {
+    struct nsp_observation seen;
+    struct nsp_histogram durations;
+};
+
+/* A part is mostly called by the rest of its function, so only their self times add up. */
+static struct nsp_observation join(const struct clones *wholes, const struct clones *parts,
+                                   double step_ns)
+{
+    bool by_parts = !wholes->seen.present || parts->seen.parts[NSP_PART_TOTAL].wall_ns >
+                                                 wholes->seen.parts[NSP_PART_TOTAL].wall_ns;
+    const struct clones *greater = by_parts ? parts : wholes, *lesser = by_parts ? wholes : parts;
+    struct nsp_observation seen = greater->seen;
+    seen.calls = NSP_MAX(seen.calls, lesser->seen.calls);
+    seen.shape = nsp_shape_of(&greater->durations, step_ns);
+    nsp_timing_add(&seen.parts[NSP_PART_SELF], &lesser->seen.parts[NSP_PART_SELF]);
+    return seen;
+}
+
+static void observe_functions(struct nsp_comparison *comparison, enum nsp_side side)
+{
+    const struct nsp_trace *trace = comparison->traces[side];
+    struct nsp_pairing *pairing = &comparison->functions;
+    NSP_AUTO_VECTOR struct nsp_function_rows rows = nsp_trace_functions(trace, comparison->times);
+    NSP_AUTO_FREE struct clones *clones = nsp_alloc(2 * pairing->count, sizeof *clones);
+    size_t memory = 0;
+    NSP_EACH (row, &rows) {
+        size_t number = comparison->counterparts.numbers[side][row->function];
+        bool is_part = nsp_is_split_off(&trace->whole->catalog->functions.items[row->function]);
+        struct clones *own = &clones[2 * number + is_part];
+        nsp_observation_add(&own->seen, &row->figures);
+        nsp_histogram_merge(&own->durations, row->durations, &memory);
+    }
+    for (size_t i = 0; i < pairing->count; i++) {
+        pairing->pairs[i].sides[side] =
+            join(&clones[2 * i], &clones[2 * i + 1], trace->whole->step_ns);
+        nsp_histogram_deinit(&clones[2 * i].durations);
+        nsp_histogram_deinit(&clones[2 * i + 1].durations);
+    }
+}
+
+static void name_subjects(struct nsp_comparison *comparison)
+{
+    struct nsp_pairing *pairing = &comparison->functions;
+    for (enum nsp_side side = 0; side < NSP_SIDES; side++) {
+        const struct nsp_catalog *catalog = comparison->traces[side]->whole->catalog;
+        for (uint32_t i = 0; i < catalog->functions.count; i++) {
+            uint32_t number = comparison->counterparts.numbers[side][i];
+            pairing->subjects[number] = (struct nsp_subject){.function = i,
+                                                             .side = side,
+                                                             .parent = NSP_NO_PARENT,
+                                                             .chosen = !comparison->chooses};
+            pairing->pairs[number].unmatched =
+                nsp_is_unmatchable(catalog, i, comparison->traces[!side]->whole->catalog);
+        }
+    }
+}
+
+/* Fails unless the glob matches in some trace. */
+static struct nsp_error *choose(struct nsp_comparison *comparison, const char *glob)
+{
+    NSP_CLEANUP(nsp_globs_deinit) struct nsp_globs one = {0};
+    NSP_TRY(nsp_globs_add(&one, glob));
+    struct nsp_error *misses[NSP_SIDES];
+    for (size_t side = 0; side < NSP_SIDES; side++) {
+        NSP_AUTO_FREE bool *matches = NULL;
+        misses[side] = nsp_trace_match(comparison->traces[side], "-f", &one, &matches);
+        for (size_t i = 0; i < comparison->traces[side]->whole->catalog->functions.count; i++)
+            comparison->functions.subjects[comparison->counterparts.numbers[side][i]].chosen |=
+                matches[i];
+    }
+    bool nowhere = misses[NSP_OLD] && misses[NSP_NEW];
+    nsp_error_destroy(misses[NSP_OLD]);
+    if (nowhere)
+        return misses[NSP_NEW];
+    nsp_error_destroy(misses[NSP_NEW]);
+    return NULL;
+}
+
+struct nsp_error *nsp_comparison_init(struct nsp_comparison *comparison, struct nsp_trace *old,
+                                      struct nsp_trace *new, struct nsp_globs *chosen,
+                                      enum nsp_times times)
+{
+    const struct nsp_catalog *catalogs[] = {old->whole->catalog, new->whole->catalog};
+    *comparison = (struct nsp_comparison){
+        .traces = {old, new},
+        .times = times,
+        .conditions = {.knows_off_cpu = old->summary.knows_off_cpu && new->summary.knows_off_cpu,
+                       .concurrent =
+                           old->whole->threads.count > 1 || new->whole->threads.count > 1},
+        .counterparts = nsp_counterparts_find(catalogs),
+        .chooses = chosen->count,
+    };
+    struct nsp_pairing *pairing = &comparison->functions;
+    *pairing = nsp_pairing_create(comparison->counterparts.count);
+    name_subjects(comparison);
+    NSP_EACH (glob, chosen)
+        NSP_TRY(choose(comparison, glob->text));
+    observe_functions(comparison, NSP_OLD);
+    observe_functions(comparison, NSP_NEW);
+    comparison->drift = nsp_judge(pairing->pairs, pairing->count, comparison->conditions);
+    for (size_t i = 0; i < pairing->count; i++)
+        for (size_t side = 0; side < NSP_SIDES && nsp_is_in_whole(comparison, &pairing->pairs[i]);
+             side++)
+            comparison->whole_ns[side] += pairing->pairs[i].changes[NSP_PART_SELF].ns[side];
+    return NULL;
+}
+
+void nsp_comparison_deinit(struct nsp_comparison *comparison)
+{
+    nsp_counterparts_deinit(&comparison->counterparts);
+    nsp_pairing_deinit(&comparison->functions);
+}
+
+struct nsp_pairing nsp_pairing_create(size_t count)
+{
+    return (struct nsp_pairing){nsp_alloc(count, sizeof(struct nsp_pair)),
+                                nsp_alloc(count, sizeof(struct nsp_subject)), count};
+}
+
+void nsp_pairing_deinit(struct nsp_pairing *pairing)
+{
+    free(pairing->pairs);
+    free(pairing->subjects);
+}
