@@ -12,7 +12,7 @@ static void write_value(struct nsp_json *json, const char *key, const struct nsp
     nsp_json_begin_object(json, key);
     if (*value->name)
         nsp_json_string(json, "name", value->name);
-    nsp_json_literal(json, "value", "");
+    nsp_json_begin_member(json, "value");
     nsp_output_json_value(&json->output, value);
     nsp_json_string(json, "text", value->text);
     nsp_json_end_object(json);
@@ -50,7 +50,15 @@ static void write_end(const struct nsp_view *view, struct nsp_cursor *cursor,
         write_value(json, "result", result);
 }
 
-static void write_event(struct nsp_view *view, struct nsp_cursor *cursor,
+/* `names` keeps them, by function. */
+static const char *quoted_name(struct nsp_view *view, char **names, uint32_t function)
+{
+    if (!names[function])
+        names[function] = nsp_json_quote(nsp_trace_name(view->trace, function));
+    return names[function];
+}
+
+static void write_event(struct nsp_view *view, char **names, struct nsp_cursor *cursor,
                         const struct nsp_trace_event *event, struct nsp_json *json)
 {
     const struct nsp_thread_row *thread = &view->trace->whole->threads.items[event->thread];
@@ -62,7 +70,7 @@ static void write_event(struct nsp_view *view, struct nsp_cursor *cursor,
     nsp_json_integer(json, "tid", thread->tid);
     nsp_json_integer(json, "depth", event->depth);
     if (span) {
-        nsp_json_string(json, "name", nsp_trace_name(view->trace, span->function));
+        nsp_json_literal(json, "name", quoted_name(view, names, span->function));
         if (span->flags & NSP_SPAN_BEGAN_EARLIER)
             nsp_json_integer(json, "earlier_ns", span->earlier_ns);
         write_arguments(cursor, json);
@@ -78,7 +86,12 @@ static void write_event(struct nsp_view *view, struct nsp_cursor *cursor,
 
 void nsp_replay_write_json(struct nsp_view *view, struct nsp_cursor *cursor, struct nsp_json *json)
 {
+    size_t functions = view->summary->catalog->functions.count;
+    char **names = (char **)nsp_alloc(functions, sizeof *names);
     for (const struct nsp_trace_event *event;
          !ferror_unlocked(json->output.stream) && (event = nsp_cursor_next(cursor));)
-        write_event(view, cursor, event, json);
+        write_event(view, names, cursor, event, json);
+    for (size_t i = 0; i < functions; i++)
+        free(names[i]);
+    free((void *)names);
 }

@@ -10,6 +10,7 @@ enum {
     MOST_LEVELS = 60, /* Of indentation, before it starts afresh. */
     LONGEST_START = 128 + 2 * MOST_LEVELS,
     SHORTEST_NAME = 60, /* However narrow the terminal is. */
+    SHORT_NS = 1000,    /* Nearly every call is shorter. */
     NS_PER_SECOND = 1000000000,
 };
 
@@ -18,10 +19,16 @@ struct name {
     size_t length;
 };
 
+/* Padded to its width. */
+struct duration {
+    char text[16];
+};
+
 struct printer {
     struct nsp_view *view;
     struct nsp_cursor *cursor;
     struct name *names; /* By function, as far as they were needed. */
+    struct duration short_durations[SHORT_NS], blank, untimed;
     size_t seconds_width;
     size_t tid_width; /* 0 if there is one thread. */
     /* The calls of a leaf that are yet to be printed. */
@@ -35,6 +42,19 @@ static inline char *pad(char *at, size_t width, size_t used)
 {
     memset(at, ' ', 24);
     return at + width - NSP_MIN(used, width);
+}
+
+static struct duration pad_duration(const char *text)
+{
+    struct duration duration = {"               "};
+    size_t length = NSP_MIN(strlen(text), DURATION_WIDTH + 1);
+    memcpy(duration.text + DURATION_WIDTH + 1 - length, text, length);
+    return duration;
+}
+
+static struct duration format_duration(uint64_t ns)
+{
+    return pad_duration(nsp_format_time((double)ns).text);
 }
 
 static inline void put_text(struct printer *printer, const char *text)
@@ -75,7 +95,7 @@ static inline void put_name(struct printer *printer, uint32_t function)
 
 /* All that comes before the call: `duration` and `mark` fill the duration's column. */
 static inline void start_line(struct printer *printer, const struct nsp_trace_event *event,
-                              const char *duration, char mark)
+                              struct duration duration, char mark)
 {
     set_style(printer, NSP_STYLE_DIM);
     char *at = nsp_output_reserve(&printer->output, LONGEST_START);
@@ -89,10 +109,8 @@ static inline void start_line(struct printer *printer, const struct nsp_trace_ev
     }
     if (printer->view->terminal.color)
         at = stpcpy(at, nsp_style_code(NSP_STYLE_PLAIN));
-    size_t length = strlen(duration);
-    at = pad(at, DURATION_WIDTH + 1, length);
-    while (*duration)
-        *at++ = *duration++;
+    memcpy(at, duration.text, sizeof duration.text);
+    at += DURATION_WIDTH + 1;
     *at++ = mark;
     *at++ = ' ';
     uint32_t levels = event->depth % MOST_LEVELS;
@@ -110,7 +128,7 @@ static inline void start_timed_line(struct printer *printer, const struct nsp_tr
                                     const struct nsp_span *span)
 {
     uint64_t ns = printer->view->times == NSP_TIMES_RAW ? span->raw_ns : span->duration_ns;
-    start_line(printer, event, nsp_format_time((double)(int64_t)ns).text,
+    start_line(printer, event, ns < SHORT_NS ? printer->short_durations[ns] : format_duration(ns),
                span->duration_ns < span->raw_ns / 2 ? '~' : ' ');
 }
 
@@ -178,7 +196,7 @@ static inline void print_entry(struct printer *printer, const struct nsp_trace_e
     if (end)
         start_timed_line(printer, &entry, end->span);
     else
-        start_line(printer, &entry, "", ' ');
+        start_line(printer, &entry, printer->blank, ' ');
     put_call(printer, entry.span);
     if (end)
         end_call(printer, end->span);
@@ -188,7 +206,7 @@ static inline void print_entry(struct printer *printer, const struct nsp_trace_e
 
 static inline void print_leaves(struct printer *printer)
 {
-    start_line(printer, &printer->leaf_event, "-", ' ');
+    start_line(printer, &printer->leaf_event, printer->untimed, ' ');
     put_name(printer, printer->leaf);
     put_text(printer, "()");
     if (printer->leaf_calls > 1) {
@@ -202,7 +220,7 @@ static inline void print_leaves(struct printer *printer)
 static void print_scheduling(struct printer *printer, const struct nsp_trace_event *event)
 {
     bool moved = event->kind == NSP_MIGRATED;
-    start_line(printer, event, moved ? "" : nsp_format_time((double)event->length_ns).text, ' ');
+    start_line(printer, event, moved ? printer->blank : format_duration(event->length_ns), ' ');
     set_style(printer, NSP_STYLE_WARNING);
     if (moved) {
         put_text(printer, "-- moved to CPU ");
@@ -262,7 +280,11 @@ void nsp_replay_print(struct nsp_view *view, struct nsp_cursor *cursor)
     struct printer printer = {.view = view,
                               .cursor = cursor,
                               .names = nsp_alloc(functions, sizeof *printer.names),
+                              .blank = pad_duration(""),
+                              .untimed = pad_duration("-"),
                               .output.stream = view->terminal.stream};
+    for (size_t ns = 0; ns < SHORT_NS; ns++)
+        printer.short_durations[ns] = format_duration(ns);
     print_titles(&printer);
     /* Where a filter leaves few lines, each should show as soon as it is found. */
     bool trickles = view->trace->filter_text && view->terminal.width;

@@ -4,10 +4,6 @@
 
 #include "text/text.h"
 
-enum {
-    DEEPEST_LINE = 2
-};
-
 static inline void put(struct nsp_json *json, const char *text)
 {
     nsp_output_text(&json->output, text);
@@ -20,23 +16,18 @@ static void new_line(struct nsp_json *json)
         put(json, "  ");
 }
 
-static void begin_member(struct nsp_json *json, const char *key)
+void nsp_json_separate(struct nsp_json *json)
 {
     if (json->has_members)
-        nsp_output_bytes(&json->output, ", ", json->depth > DEEPEST_LINE ? 2 : 1);
-    if (json->depth && json->depth <= DEEPEST_LINE)
+        nsp_output_bytes(&json->output, ", ", json->depth > NSP_JSON_DEEPEST_LINE ? 2 : 1);
+    if (json->depth && json->depth <= NSP_JSON_DEEPEST_LINE)
         new_line(json);
     json->has_members = true;
-    if (key) {
-        put(json, "\"");
-        put(json, key);
-        put(json, "\": ");
-    }
 }
 
 static void put_member(struct nsp_json *json, const char *key, const char *literal)
 {
-    begin_member(json, key);
+    nsp_json_begin_member(json, key);
     put(json, literal);
 }
 
@@ -49,7 +40,7 @@ static void begin_container(struct nsp_json *json, const char *key, const char *
 
 static void end_container(struct nsp_json *json, const char *bracket)
 {
-    if (json->depth-- <= DEEPEST_LINE && json->has_members)
+    if (json->depth-- <= NSP_JSON_DEEPEST_LINE && json->has_members)
         new_line(json);
     json->has_members = true;
     put(json, bracket);
@@ -87,25 +78,6 @@ void nsp_json_null(struct nsp_json *json, const char *key)
 void nsp_json_bool(struct nsp_json *json, const char *key, bool value)
 {
     put_member(json, key, value ? "true" : "false");
-}
-
-void nsp_json_integer(struct nsp_json *json, const char *key, uint64_t value)
-{
-    begin_member(json, key);
-    nsp_output_integer(&json->output, value);
-}
-
-void nsp_json_literal(struct nsp_json *json, const char *key, const char *literal)
-{
-    put_member(json, key, literal);
-}
-
-void nsp_json_optional(struct nsp_json *json, const char *key, bool known, uint64_t value)
-{
-    if (known)
-        nsp_json_integer(json, key, value);
-    else
-        nsp_json_null(json, key);
 }
 
 void nsp_json_real(struct nsp_json *json, const char *key, double value)
@@ -149,4 +121,20 @@ void nsp_json_string(struct nsp_json *json, const char *key, const char *text)
     put_member(json, key, text ? "" : "null");
     if (text)
         nsp_output_json_string(&json->output, text);
+}
+
+char *nsp_json_quote(const char *text)
+{
+    char *quoted = NULL;
+    size_t size = 0;
+    NSP_AUTO_FREE struct nsp_output *output = nsp_resize(NULL, 1, sizeof *output);
+    output->used = output->flushed = 0;
+    output->stream = open_memstream(&quoted, &size);
+    if (!output->stream)
+        nsp_out_of_memory();
+    nsp_output_json_string(output, text);
+    nsp_output_flush(output);
+    if (fclose(output->stream))
+        nsp_out_of_memory();
+    return quoted;
 }
