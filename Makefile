@@ -25,7 +25,9 @@ demo: deps-demo all
 	$(NANOSPAN) record -- $(WORKLOADS)/sqlite
 	$(NANOSPAN) report
 
+test: export NSP_TEST_READERS := $(abspath $(BUILD))/readers
 test: deps-test
+	@scripts/install-readers '$(NSP_TEST_READERS)'
 	@$(call configure,.,$(BUILD),-DNSP_TESTS=ON)
 	@$(call compile,$(BUILD))
 	ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)

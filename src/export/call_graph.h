@@ -1,0 +1,24 @@
+/* The call tree folded by function, and cut down to what a drawing can show. */
+#pragma once
+
+#include "query/trace.h"
+
+struct nsp_graph_edge {
+    uint32_t caller, callee; /* Index the nodes. */
+    bool indirect;           /* It passes through functions that are not shown. */
+    uint64_t calls;
+    double total_ns; /* Time in calls that are nested in one another counts once. */
+};
+
+struct nsp_call_graph {
+    struct nsp_function_rows nodes; /* Largest first. One may be of NSP_FOLDED. */
+    struct NSP_VECTOR(struct nsp_graph_edge) edges;
+    double whole_ns; /* In all the outermost calls. */
+    size_t hidden_nodes, hidden_edges;
+};
+
+/* Needs the trace's functions and its tree. Keeps the `most_nodes` functions that have the largest
+ * share of the time or of the calls, and a few edges for each; or everything, for 0. */
+struct nsp_call_graph nsp_call_graph_of(const struct nsp_trace *trace, enum nsp_times times,
+                                        uint64_t most_nodes);
+void nsp_call_graph_deinit(struct nsp_call_graph *graph);

@@ -1,0 +1,206 @@
+/* RFC 4180 CSV, with a row for each span and for each time that a thread left or changed its CPU.
+ * Text is always quoted, since readers guess the dialect from the first rows. */
+#include "export/arguments.h"
+#include "export/export.h"
+#include "export/labels.h"
+#include "query/cursor.h"
+#include "query/value_json.h"
+
+static const char header[] =
+    "pid,tid,thread,process_name,thread_name,name,module,kind,calls,depth,start_ns,end_ns,"
+    "duration_ns,self_ns,error_ns,off_cpu_ns,ending,cpu,arguments,result\r\n";
+
+enum {
+    LONGEST_FIGURES = 16 * NSP_MOST_DIGITS /* From `kind` to `cpu`. */
+};
+
+struct csv {
+    struct nsp_trace *trace;
+    struct nsp_cursor *cursor;
+    bool raw;
+    struct nsp_snippets names; /* By label. */
+    struct nsp_map process_names;
+    uint32_t thread;
+    struct nsp_snippet thread_cells;
+    struct nsp_output output;
+    struct nsp_output cell; /* Passes text on to `output`, with its quotes doubled. */
+};
+
+/* A spreadsheet would run text that starts like a formula. Tabs and returns, which can hide such a
+ * start, are escaped anyway. The caller frees it. */
+static char *text_cell(const char *text)
+{
+    char first = text[strspn(text, " ")];
+    NSP_AUTO_FREE char *inert = nsp_format("%s%s", first && strchr("=+-@", first) ? "'" : "", text);
+    return nsp_quote(inert, '"');
+}
+
+static void prepare_thread(struct csv *csv, uint32_t number)
+{
+    const struct nsp_thread_row *thread = &csv->trace->whole->threads.items[number];
+    NSP_AUTO_FREE char *process = text_cell(nsp_map_get_pointer(&csv->process_names, thread->pid));
+    NSP_AUTO_FREE char *name = text_cell(thread->name);
+    csv->thread = number;
+    nsp_snippet_set(&csv->thread_cells,
+                    nsp_format("%u,%u,%u,%s,%s,", thread->pid, thread->tid, number, process, name));
+}
+
+static void prepare_name(struct csv *csv, uint32_t label)
+{
+    const struct nsp_trace_function *function = nsp_label_function(csv->trace, label);
+    NSP_AUTO_FREE char *text = nsp_label_name(csv->trace, label);
+    NSP_AUTO_FREE char *name = text_cell(text);
+    NSP_AUTO_FREE char *module =
+        function ? text_cell(nsp_trace_module_name(csv->trace, function->module)) : NULL;
+    nsp_snippet_set(&csv->names.items[label], nsp_format("%s,%s,", name, module ? module : ""));
+}
+
+static inline char *write_text(char *at, const char *text)
+{
+    return mempcpy(at, text, strlen(text));
+}
+
+static inline char *write_figure(char *at, uint64_t value)
+{
+    if (value < 10)
+        *at++ = (char)('0' + value);
+    else
+        at = nsp_write_integer(at, value);
+    *at++ = ',';
+    return at;
+}
+
+static inline char *write_optional(char *at, bool known, uint64_t value)
+{
+    return known ? write_figure(at, value) : write_text(at, ",");
+}
+
+static inline char *write_call(const struct csv *csv, char *at, const struct nsp_span *span)
+{
+    at = span->flags & NSP_SPAN_BEGAN_EARLIER ? write_text(at, "resumed,0,")
+                                              : write_text(at, "call,1,");
+    at = write_figure(at, span->depth);
+    at = write_figure(at, span->start_ns);
+    at = write_figure(at, span->end_ns);
+    at = write_figure(at, csv->raw ? span->raw_ns : span->duration_ns);
+    at = write_figure(at, csv->raw ? span->raw_self_ns : span->self_ns);
+    at = write_optional(at, !csv->raw, span->error_ns);
+    at = write_optional(at, csv->trace->summary.knows_off_cpu, span->off_cpu_ns);
+    if (span->flags & NSP_SPAN_ENDS_LATER)
+        at = write_text(at, "later");
+    else if (span->flags & NSP_SPAN_END_UNSEEN)
+        at = write_text(at, "unseen");
+    return write_text(at, ",,");
+}
+
+static inline char *write_leaf(char *at, const struct nsp_trace_event *event)
+{
+    at = write_figure(write_text(at, "counted,1,"), event->depth);
+    return write_text(write_figure(at, event->time_ns), ",,,,,,,");
+}
+
+static char *write_scheduling(char *at, const struct nsp_trace_event *event)
+{
+    bool migrated = event->kind == NSP_MIGRATED;
+    at = write_figure(write_text(at, "sched,0,"), event->depth);
+    at = write_figure(at, event->time_ns);
+    at = write_optional(at, !migrated, event->time_ns + event->length_ns);
+    at = write_optional(at, !migrated, event->length_ns);
+    return write_optional(write_text(at, ",,,,"), migrated, event->cpu);
+}
+
+static ssize_t double_quotes(void *output, const char *text, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '"')
+            nsp_output_text(output, "\"");
+        nsp_output_bytes(output, &text[i], 1);
+    }
+    return (ssize_t)size;
+}
+
+static void begin_cell(struct csv *csv)
+{
+    nsp_output_text(&csv->output, "\"");
+}
+
+static void finish_cell(struct csv *csv)
+{
+    nsp_output_flush(&csv->cell);
+    nsp_output_text(&csv->output, "\"");
+}
+
+/* As JSON objects, which are no formulas, and which no reader takes for a column of numbers. */
+static void write_values(struct csv *csv)
+{
+    size_t count = 0;
+    const struct nsp_value *arguments = nsp_cursor_arguments(csv->cursor, &count);
+    if (count) {
+        begin_cell(csv);
+        nsp_output_json_arguments(&csv->cell, arguments, count);
+        finish_cell(csv);
+    }
+    nsp_output_text(&csv->output, ",");
+    const struct nsp_value *result = nsp_cursor_result(csv->cursor);
+    if (result) {
+        begin_cell(csv);
+        nsp_output_text(&csv->cell, "{\"value\":");
+        nsp_output_json_value(&csv->cell, result);
+        nsp_output_text(&csv->cell, "}");
+        finish_cell(csv);
+    }
+}
+
+static void write_row(struct csv *csv, const struct nsp_trace_event *event)
+{
+    struct nsp_output *output = &csv->output;
+    uint32_t label = nsp_label_of_event(event);
+    if (NSP_UNLIKELY(!csv->thread_cells.text || event->thread != csv->thread))
+        prepare_thread(csv, event->thread);
+    if (NSP_UNLIKELY(!csv->names.items[label].text))
+        prepare_name(csv, label);
+    nsp_output_snippet(output, &csv->thread_cells);
+    nsp_output_snippet(output, &csv->names.items[label]);
+    char *at = nsp_output_reserve(output, LONGEST_FIGURES);
+    nsp_output_commit(output, event->kind == NSP_LEAVE   ? write_call(csv, at, event->span)
+                              : event->kind == NSP_COUNT ? write_leaf(at, event)
+                                                         : write_scheduling(at, event));
+    write_values(csv);
+    nsp_output_text(output, "\r\n");
+}
+
+static void release_csv(struct csv *csv)
+{
+    if (csv->cell.stream)
+        fclose(csv->cell.stream);
+    nsp_cursor_close(csv->cursor);
+    nsp_snippets_release(&csv->names);
+    nsp_map_free_values(&csv->process_names);
+    free(csv->thread_cells.text);
+}
+
+static struct nsp_error *write_csv(const struct nsp_export *export)
+{
+    NSP_CLEANUP(release_csv)
+    struct csv csv = {.trace = export->trace,
+                      .raw = export->times == NSP_TIMES_RAW,
+                      .names = nsp_snippets_for_labels(export->trace),
+                      .process_names = nsp_process_names(export->trace),
+                      .output.stream = export->stream};
+    NSP_TRY(nsp_cursor_open(export->trace, NULL, NSP_BY_THREAD, &csv.cursor));
+    csv.cell.stream =
+        fopencookie(&csv.output, "w", (cookie_io_functions_t){.write = double_quotes});
+    if (!csv.cell.stream)
+        nsp_out_of_memory();
+    setvbuf(csv.cell.stream, NULL, _IONBF, 0);
+    nsp_output_text(&csv.output, header);
+    for (const struct nsp_trace_event *event;
+         !ferror_unlocked(export->stream) && (event = nsp_cursor_next(csv.cursor));)
+        if (event->kind != NSP_ENTER)
+            write_row(&csv, event);
+    nsp_output_flush(&csv.output);
+    return NULL;
+}
+
+const struct nsp_export_format nsp_export_csv = {
+    .name = "csv", .extensions = {".csv"}, .needs = NSP_NEED_TIMELINE, .write = write_csv};

@@ -1,0 +1,48 @@
+/* Writes a trace in the formats of other tools. */
+#pragma once
+
+#include <stdio.h>
+
+#include "query/trace.h"
+
+/* What a browser usually lets Perfetto's UI have. */
+#define NSP_VIEWER_MEMORY (UINT64_C(2) << 30)
+
+enum {
+    NSP_USUAL_GRAPH_NODES = 50
+};
+
+/* Borrows all of it. */
+struct nsp_export {
+    struct nsp_trace *trace; /* Opened with the format's needs. */
+    enum nsp_times times;
+    FILE *stream; /* Write errors stay in it, and end the export early. */
+
+    bool weigh_calls;       /* For folded: calls in place of self time. */
+    uint64_t most_nodes;    /* For dot; 0 for all. */
+    uint64_t viewer_memory; /* For perfetto and chrome: `warn` before this is outgrown, unless 0. */
+    void (*warn)(void *context, const char *message);
+    void *context;
+};
+
+struct nsp_export_format {
+    const char *name;
+    const char *extensions[4]; /* With their dots; ends with NULL. */
+    unsigned needs;            /* NSP_NEED flags. */
+    bool binary;
+    bool holds_notices;
+    struct nsp_error *(*write)(const struct nsp_export *export);
+};
+
+extern const struct nsp_export_format nsp_export_perfetto, nsp_export_chrome, nsp_export_csv,
+    nsp_export_pprof, nsp_export_folded, nsp_export_dot;
+
+/* Each is NULL if there is none. */
+const struct nsp_export_format *nsp_export_format_named(const char *name);
+const struct nsp_export_format *nsp_export_format_of_path(const char *path);
+
+/* The trace's notices as they stand, as harmless text. Reading the timeline may add one. */
+struct nsp_notices nsp_export_notices(const struct nsp_export *export, bool whole);
+
+/* The recorded command, as harmless text. The caller frees it. */
+char *nsp_export_command(const struct nsp_export *export);

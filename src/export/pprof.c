@@ -1,0 +1,233 @@
+/* pprof's profile.proto, gzipped: a sample for each call path, with its calls and its self time. A
+ * label is the id of both a function and its one location. */
+#include "export/export.h"
+#include "export/gzip.h"
+#include "export/labels.h"
+#include "export/protobuf.h"
+#include "text/text.h"
+
+/* Field numbers, from proto/profile.proto in pprof's source. */
+enum {
+    PROFILE_SAMPLE_TYPE = 1,
+    PROFILE_SAMPLE = 2,
+    PROFILE_MAPPING = 3,
+    PROFILE_LOCATION = 4,
+    PROFILE_FUNCTION = 5,
+    PROFILE_STRING = 6,
+    PROFILE_TIME = 9,
+    PROFILE_DURATION = 10,
+    PROFILE_COMMENT = 13,
+    PROFILE_DEFAULT_SAMPLE_TYPE = 14,
+
+    TYPE_NAME = 1,
+    TYPE_UNIT = 2,
+
+    SAMPLE_LOCATIONS = 1,
+    SAMPLE_VALUE = 2,
+    SAMPLE_TAG = 3,
+    TAG_KEY = 1,
+    TAG_TEXT = 2,
+
+    MAPPING_ID = 1,
+    MAPPING_LIMIT = 3,
+    MAPPING_FILE = 5,
+    MAPPING_BUILD_ID = 6,
+    MAPPING_HAS_FUNCTIONS = 7,
+    MAPPING_HAS_FILES = 8,
+    MAPPING_HAS_LINES = 9,
+
+    LOCATION_ID = 1,
+    LOCATION_MAPPING = 2,
+    LOCATION_ADDRESS = 3,
+    LOCATION_LINE = 4,
+    LINE_FUNCTION = 1,
+    LINE_NUMBER = 2,
+
+    FUNCTION_ID = 1,
+    FUNCTION_NAME = 2,
+    FUNCTION_SYMBOL = 3,
+    FUNCTION_FILE = 4,
+    FUNCTION_START_LINE = 5,
+};
+
+struct pprof {
+    struct nsp_trace *trace;
+    struct nsp_gzip *gzip;
+    struct nsp_bytes fields, strings; /* Of the profile, waiting to be compressed. */
+    struct nsp_map string_numbers;    /* From a text's hash to 1 + its place in the table. */
+    bool *described;                  /* By label. */
+    uint64_t *module_ends;            /* Past the last function of each that ran; else 0. */
+};
+
+/* The table's entries may lie anywhere among the other fields, as long as they keep their order. */
+static uint64_t string_number(struct pprof *pprof, const char *text)
+{
+    uint64_t key = nsp_map_key_of(text);
+    if (!nsp_map_get(&pprof->string_numbers, key)) {
+        NSP_AUTO_FREE char *harmless = nsp_text_harmless(text, true);
+        nsp_proto_string(&pprof->strings, PROFILE_STRING, harmless);
+        nsp_map_put(&pprof->string_numbers, key, pprof->string_numbers.count + 1);
+    }
+    return nsp_map_get(&pprof->string_numbers, key) - 1;
+}
+
+static void put_text(struct pprof *pprof, unsigned field, const char *text)
+{
+    nsp_proto_integer(&pprof->fields, field, string_number(pprof, text));
+}
+
+static void compress_waiting(struct pprof *pprof)
+{
+    nsp_gzip_write(pprof->gzip, pprof->strings.items, pprof->strings.count);
+    nsp_gzip_write(pprof->gzip, pprof->fields.items, pprof->fields.count);
+    pprof->strings.count = pprof->fields.count = 0;
+}
+
+static void put_sample_type(struct pprof *pprof, const char *name, const char *unit)
+{
+    size_t type = nsp_proto_begin(&pprof->fields, PROFILE_SAMPLE_TYPE);
+    put_text(pprof, TYPE_NAME, name);
+    put_text(pprof, TYPE_UNIT, unit);
+    nsp_proto_end(&pprof->fields, type);
+}
+
+static void put_heading(struct pprof *pprof, const struct nsp_export *export)
+{
+    const struct nsp_summary *summary = &pprof->trace->summary;
+    string_number(pprof, ""); /* It must come first. */
+    put_sample_type(pprof, "calls", "count");
+    put_sample_type(pprof, "time", "nanoseconds");
+    put_text(pprof, PROFILE_DEFAULT_SAMPLE_TYPE, "time");
+    nsp_proto_integer(&pprof->fields, PROFILE_TIME,
+                      (uint64_t)summary->catalog->start_unix_ns +
+                          nsp_ns_of_steps(1, summary->start_ns));
+    nsp_proto_integer(&pprof->fields, PROFILE_DURATION, nsp_ns_of_steps(1, summary->duration_ns));
+
+    NSP_AUTO_FREE char *command = nsp_export_command(export);
+    NSP_AUTO_FREE char *title = nsp_format("Command: %s", command);
+    put_text(pprof, PROFILE_COMMENT, title);
+    NSP_CLEANUP(nsp_notices_deinit) struct nsp_notices notices = nsp_export_notices(export, true);
+    NSP_EACH (notice, &notices) {
+        NSP_AUTO_FREE char *comment =
+            nsp_format("%s%s", notice->warning ? "Warning: " : "", notice->message);
+        put_text(pprof, PROFILE_COMMENT, comment);
+    }
+}
+
+static void describe_function(struct pprof *pprof, uint32_t label)
+{
+    struct nsp_bytes *fields = &pprof->fields;
+    const struct nsp_trace_function *function = nsp_label_function(pprof->trace, label);
+    NSP_AUTO_FREE char *name = nsp_label_name(pprof->trace, label);
+    size_t entry = nsp_proto_begin(fields, PROFILE_FUNCTION);
+    nsp_proto_integer(fields, FUNCTION_ID, label);
+    put_text(pprof, FUNCTION_NAME, name);
+    if (function) {
+        /* pprof rewrites a name that equals its symbol, taking it to be not demangled yet. */
+        NSP_AUTO_FREE char *symbol = nsp_text_harmless(function->symbol, true);
+        put_text(pprof, FUNCTION_SYMBOL, strcmp(symbol, name) != 0 ? symbol : "");
+        put_text(pprof, FUNCTION_FILE, function->file);
+        nsp_proto_integer(fields, FUNCTION_START_LINE, function->line);
+    }
+    nsp_proto_end(fields, entry);
+
+    size_t location = nsp_proto_begin(fields, PROFILE_LOCATION);
+    nsp_proto_integer(fields, LOCATION_ID, label);
+    if (function) {
+        uint64_t *end = &pprof->module_ends[function->module];
+        *end = NSP_MAX(*end, NSP_MAX(function->address + 1, function->address));
+        nsp_proto_integer(fields, LOCATION_MAPPING, function->module + 1);
+        nsp_proto_integer(fields, LOCATION_ADDRESS, function->address);
+    }
+    size_t line = nsp_proto_begin(fields, LOCATION_LINE);
+    nsp_proto_integer(fields, LINE_FUNCTION, label);
+    nsp_proto_integer(fields, LINE_NUMBER, function ? function->line : 0);
+    nsp_proto_end(fields, line);
+    nsp_proto_end(fields, location);
+    pprof->described[label] = true;
+}
+
+static void put_sample(struct pprof *pprof, const struct nsp_tree *tree, uint32_t index)
+{
+    struct nsp_bytes *fields = &pprof->fields;
+    const struct nsp_figures *figures = &tree->items[index].figures;
+    uint64_t self_ns = nsp_ns_of_steps(1, figures->self_ns);
+    if (!figures->calls && !self_ns)
+        return;
+    size_t sample = nsp_proto_begin(fields, PROFILE_SAMPLE);
+    size_t locations = nsp_proto_begin(fields, SAMPLE_LOCATIONS);
+    for (; index != NSP_NO_PARENT; index = tree->items[index].parent)
+        nsp_put_uleb(fields, nsp_label_of_function(tree->items[index].function));
+    nsp_proto_end(fields, locations);
+    nsp_proto_integer(fields, SAMPLE_VALUE, figures->calls);
+    nsp_proto_integer(fields, SAMPLE_VALUE, self_ns);
+    if (!figures->timed) {
+        size_t tag = nsp_proto_begin(fields, SAMPLE_TAG);
+        put_text(pprof, TAG_KEY, "kind");
+        put_text(pprof, TAG_TEXT, "counted");
+        nsp_proto_end(fields, tag);
+    }
+    nsp_proto_end(fields, sample);
+}
+
+/* Each module is mapped at the addresses that it was linked for. The flags keep pprof from looking
+ * for the binaries. */
+static void put_mappings(struct pprof *pprof)
+{
+    struct nsp_bytes *fields = &pprof->fields;
+    const struct nsp_catalog *catalog = pprof->trace->whole->catalog;
+    for (size_t i = 0; i < catalog->modules.count; i++) {
+        if (!pprof->module_ends[i])
+            continue;
+        size_t mapping = nsp_proto_begin(fields, PROFILE_MAPPING);
+        nsp_proto_integer(fields, MAPPING_ID, i + 1);
+        nsp_proto_integer(fields, MAPPING_LIMIT, pprof->module_ends[i]);
+        put_text(pprof, MAPPING_FILE, catalog->modules.items[i].path);
+        put_text(pprof, MAPPING_BUILD_ID, catalog->modules.items[i].build_id);
+        nsp_proto_integer(fields, MAPPING_HAS_FUNCTIONS, true);
+        nsp_proto_integer(fields, MAPPING_HAS_FILES, true);
+        nsp_proto_integer(fields, MAPPING_HAS_LINES, true);
+        nsp_proto_end(fields, mapping);
+    }
+}
+
+static void release_pprof(struct pprof *pprof)
+{
+    NSP_RELEASE(&pprof->fields);
+    NSP_RELEASE(&pprof->strings);
+    nsp_map_deinit(&pprof->string_numbers);
+    free(pprof->described);
+    free(pprof->module_ends);
+}
+
+static struct nsp_error *write_pprof(const struct nsp_export *export)
+{
+    struct nsp_trace *trace = export->trace;
+    NSP_AUTO_VECTOR struct nsp_tree tree = nsp_trace_tree(trace, export->times);
+    NSP_CLEANUP(release_pprof)
+    struct pprof pprof = {
+        .trace = trace,
+        .gzip = nsp_gzip_begin(export->stream),
+        .described = nsp_alloc(nsp_label_count(trace), sizeof *pprof.described),
+        .module_ends = nsp_alloc(trace->whole->catalog->modules.count, sizeof *pprof.module_ends)};
+    put_heading(&pprof, export);
+    for (uint32_t i = 0; i < tree.count && !ferror_unlocked(export->stream); i++) {
+        uint32_t label = nsp_label_of_function(tree.items[i].function);
+        if (!pprof.described[label])
+            describe_function(&pprof, label);
+        put_sample(&pprof, &tree, i);
+        if (pprof.fields.count >= NSP_OUTPUT_SIZE)
+            compress_waiting(&pprof);
+    }
+    put_mappings(&pprof);
+    compress_waiting(&pprof);
+    nsp_gzip_end(pprof.gzip);
+    return NULL;
+}
+
+const struct nsp_export_format nsp_export_pprof = {.name = "pprof",
+                                                   .extensions = {".pprof", ".pb.gz", ".prof"},
+                                                   .needs = NSP_NEED_TREE,
+                                                   .binary = true,
+                                                   .holds_notices = true,
+                                                   .write = write_pprof};
