@@ -3,8 +3,9 @@
 #include "text/units.h"
 
 enum {
-    /* The UI holds the whole file while it sorts the events, and about this much for each slice. */
-    VIEWER_BYTES_PER_SLICE = 200,
+    /* The UI holds the whole file while it sorts the events, and more for each slice: version 47
+     * took 180 to 360 bytes, as its tables doubled. */
+    VIEWER_BYTES_PER_SLICE = 300,
     CHECKS = 1024, /* Before the output alone reaches the limit. */
 };
 

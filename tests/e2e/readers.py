@@ -79,7 +79,8 @@ def call_trace_processor(trace, queries):
     """Speaks protos/perfetto/trace_processor/trace_processor.proto. Returns all the text cells."""
     engine = needed(next(FETCHED.glob("perfetto/**/engine_bundle.js"), None), "Perfetto")
     append, finalize, query = 1, 2, 3
-    requests = [field(2, append) + field(101, trace), field(2, finalize)]
+    pieces = (trace[at : at + 2**20] for at in range(0, len(trace), 2**20))
+    requests = [field(2, append) + field(101, piece) for piece in pieces] + [field(2, finalize)]
     requests += [field(2, query) + field(103, field(1, sql.encode())) for sql in queries]
     stream = b"".join(field(1, field(1, n) + request) for n, request in enumerate(requests))
     result = subprocess.run(
@@ -114,7 +115,7 @@ def duckdb(path, sql):
     """`sql` reads the table `spans`, whose dialect and types DuckDB guesses."""
     script = f"create table spans as from '{path}'; {sql}"
     command = program("duckdb", FETCHED / "duckdb/bin"), "-init", os.devnull, "-batch", "-bail"
-    return json.loads(read_with(*command, "-json", "-c", script) or "[]")
+    return [json.loads(row) for row in read_with(*command, "-jsonlines", "-c", script).splitlines()]
 
 
 def pprof(path, *options):
