@@ -5,7 +5,8 @@
 #include "export/labels.h"
 
 enum {
-    EDGES_PER_NODE = 2
+    EDGES_PER_NODE = 2,
+    SELF_TIME_FAVOUR = 10, /* Else chains of wrappers crowd out the functions that do the work. */
 };
 
 #define NO_NODE UINT32_MAX
@@ -19,11 +20,16 @@ static double weight(const struct wholes *wholes, double ns, uint64_t calls)
     return fmax(ns / fmax(wholes->ns, 1), (double)calls / fmax(wholes->calls, 1));
 }
 
+static double node_weight(const struct wholes *wholes, const struct nsp_figures *figures)
+{
+    return weight(wholes, fmax(figures->total_ns, SELF_TIME_FAVOUR * figures->self_ns),
+                  figures->calls);
+}
+
 static int by_falling_node_weight(const void *left, const void *right, void *wholes)
 {
     const struct nsp_function_row *a = left, *b = right;
-    double of_a = weight(wholes, a->figures.total_ns, a->figures.calls);
-    double of_b = weight(wholes, b->figures.total_ns, b->figures.calls);
+    double of_a = node_weight(wholes, &a->figures), of_b = node_weight(wholes, &b->figures);
     return of_a != of_b ? NSP_COMPARE(of_b, of_a) : NSP_COMPARE(a->function, b->function);
 }
 
@@ -38,20 +44,6 @@ static int by_falling_edge_weight(const void *left, const void *right, void *who
     double of_a = weight(wholes, a->total_ns, a->calls);
     double of_b = weight(wholes, b->total_ns, b->calls);
     return of_a != of_b ? NSP_COMPARE(of_b, of_a) : NSP_COMPARE(key_of(a), key_of(b));
-}
-
-static void add_rare_calls(struct nsp_function_rows *nodes, const struct nsp_tree *tree)
-{
-    struct nsp_figures sum = {0};
-    NSP_EACH (path, tree) {
-        if (path->function != NSP_FOLDED)
-            continue;
-        sum.timed = true;
-        sum.calls += path->figures.calls;
-        sum.self_ns = sum.total_ns += path->figures.total_ns;
-    }
-    if (sum.timed)
-        NSP_PUSH(nodes, {NSP_FOLDED, sum});
 }
 
 /* A level of the call path in hand. */
@@ -130,7 +122,6 @@ struct nsp_call_graph nsp_call_graph_of(const struct nsp_trace *trace, enum nsp_
 {
     NSP_AUTO_VECTOR struct nsp_tree tree = nsp_trace_tree(trace, times);
     struct nsp_call_graph graph = {.nodes = nsp_trace_functions(trace, times)};
-    add_rare_calls(&graph.nodes, &tree);
     NSP_EACH (path, &tree)
         graph.whole_ns += path->depth ? 0 : path->figures.total_ns;
     struct wholes wholes = {graph.whole_ns, (double)trace->summary.calls};

@@ -56,6 +56,7 @@ struct pprof {
     struct nsp_bytes fields, strings; /* Of the profile, waiting to be compressed. */
     struct nsp_map string_numbers;    /* From a text's hash to 1 + its place in the table. */
     bool *described;                  /* By label. */
+    uint64_t *calls;                  /* By label, in the samples so far. */
     uint64_t *module_ends;            /* Past the last function of each that ran; else 0. */
 };
 
@@ -112,10 +113,17 @@ static void put_heading(struct pprof *pprof, const struct nsp_export *export)
             nsp_format("%s%s", notice->warning ? "Warning: " : "", notice->message);
         put_text(pprof, PROFILE_COMMENT, comment);
     }
+    if (summary->folded_calls)
+        put_text(pprof, PROFILE_COMMENT,
+                 "Here the time of folded paths belongs to (rare calls), not to their functions.");
 }
 
-static void describe_function(struct pprof *pprof, uint32_t label)
+/* Unless that has been done. */
+static void describe_function(struct pprof *pprof, uint32_t number)
 {
+    uint32_t label = nsp_label_of_function(number);
+    if (pprof->described[label])
+        return;
     struct nsp_bytes *fields = &pprof->fields;
     const struct nsp_trace_function *function = nsp_label_function(pprof->trace, label);
     NSP_AUTO_FREE char *name = nsp_label_name(pprof->trace, label);
@@ -147,27 +155,57 @@ static void describe_function(struct pprof *pprof, uint32_t label)
     pprof->described[label] = true;
 }
 
-static void put_sample(struct pprof *pprof, const struct nsp_tree *tree, uint32_t index)
+/* Innermost first. */
+static void put_location(struct pprof *pprof, uint32_t function)
 {
-    struct nsp_bytes *fields = &pprof->fields;
-    const struct nsp_figures *figures = &tree->items[index].figures;
-    uint64_t self_ns = nsp_ns_of_steps(1, figures->self_ns);
-    if (!figures->calls && !self_ns)
+    nsp_put_uleb(&pprof->fields, nsp_label_of_function(function));
+}
+
+static void put_values(struct pprof *pprof, uint64_t calls, uint64_t self_ns, bool timed)
+{
+    nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, calls);
+    nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, self_ns);
+    if (timed)
         return;
-    size_t sample = nsp_proto_begin(fields, PROFILE_SAMPLE);
-    size_t locations = nsp_proto_begin(fields, SAMPLE_LOCATIONS);
+    size_t tag = nsp_proto_begin(&pprof->fields, SAMPLE_TAG);
+    put_text(pprof, TAG_KEY, "kind");
+    put_text(pprof, TAG_TEXT, "counted");
+    nsp_proto_end(&pprof->fields, tag);
+}
+
+static void put_path(struct pprof *pprof, const struct nsp_tree *tree, uint32_t index)
+{
+    const struct nsp_tree_node *node = &tree->items[index];
+    uint64_t calls = node->function == NSP_FOLDED ? 0 : node->figures.calls;
+    uint64_t self_ns = nsp_ns_of_steps(1, node->figures.self_ns);
+    describe_function(pprof, node->function);
+    if (!calls && !self_ns)
+        return;
+    pprof->calls[nsp_label_of_function(node->function)] += calls;
+    size_t sample = nsp_proto_begin(&pprof->fields, PROFILE_SAMPLE);
+    size_t locations = nsp_proto_begin(&pprof->fields, SAMPLE_LOCATIONS);
     for (; index != NSP_NO_PARENT; index = tree->items[index].parent)
-        nsp_put_uleb(fields, nsp_label_of_function(tree->items[index].function));
-    nsp_proto_end(fields, locations);
-    nsp_proto_integer(fields, SAMPLE_VALUE, figures->calls);
-    nsp_proto_integer(fields, SAMPLE_VALUE, self_ns);
-    if (!figures->timed) {
-        size_t tag = nsp_proto_begin(fields, SAMPLE_TAG);
-        put_text(pprof, TAG_KEY, "kind");
-        put_text(pprof, TAG_TEXT, "counted");
-        nsp_proto_end(fields, tag);
-    }
-    nsp_proto_end(fields, sample);
+        put_location(pprof, tree->items[index].function);
+    nsp_proto_end(&pprof->fields, locations);
+    put_values(pprof, calls, self_ns, node->figures.timed);
+    nsp_proto_end(&pprof->fields, sample);
+}
+
+/* The calls that are in no path of the tree, so that each function's count is exact. */
+static void put_folded_calls(struct pprof *pprof, const struct nsp_function_row *row)
+{
+    uint64_t placed = pprof->calls[nsp_label_of_function(row->function)];
+    if (row->figures.calls <= placed)
+        return;
+    describe_function(pprof, row->function);
+    describe_function(pprof, NSP_FOLDED);
+    size_t sample = nsp_proto_begin(&pprof->fields, PROFILE_SAMPLE);
+    size_t locations = nsp_proto_begin(&pprof->fields, SAMPLE_LOCATIONS);
+    put_location(pprof, row->function);
+    put_location(pprof, NSP_FOLDED);
+    nsp_proto_end(&pprof->fields, locations);
+    put_values(pprof, row->figures.calls - placed, 0, row->figures.timed);
+    nsp_proto_end(&pprof->fields, sample);
 }
 
 /* Each module is mapped at the addresses that it was linked for. The flags keep pprof from looking
@@ -197,6 +235,7 @@ static void release_pprof(struct pprof *pprof)
     NSP_RELEASE(&pprof->strings);
     nsp_map_deinit(&pprof->string_numbers);
     free(pprof->described);
+    free(pprof->calls);
     free(pprof->module_ends);
 }
 
@@ -209,16 +248,17 @@ static struct nsp_error *write_pprof(const struct nsp_export *export)
         .trace = trace,
         .gzip = nsp_gzip_begin(export->stream),
         .described = nsp_alloc(nsp_label_count(trace), sizeof *pprof.described),
+        .calls = nsp_alloc(nsp_label_count(trace), sizeof *pprof.calls),
         .module_ends = nsp_alloc(trace->whole->catalog->modules.count, sizeof *pprof.module_ends)};
     put_heading(&pprof, export);
     for (uint32_t i = 0; i < tree.count && !ferror_unlocked(export->stream); i++) {
-        uint32_t label = nsp_label_of_function(tree.items[i].function);
-        if (!pprof.described[label])
-            describe_function(&pprof, label);
-        put_sample(&pprof, &tree, i);
+        put_path(&pprof, &tree, i);
         if (pprof.fields.count >= NSP_OUTPUT_SIZE)
             compress_waiting(&pprof);
     }
+    NSP_AUTO_VECTOR struct nsp_function_rows rows = nsp_trace_functions(trace, export->times);
+    NSP_EACH (row, &rows)
+        put_folded_calls(&pprof, row);
     put_mappings(&pprof);
     compress_waiting(&pprof);
     nsp_gzip_end(pprof.gzip);
@@ -227,7 +267,7 @@ static struct nsp_error *write_pprof(const struct nsp_export *export)
 
 const struct nsp_export_format nsp_export_pprof = {.name = "pprof",
                                                    .extensions = {".pprof", ".pb.gz", ".prof"},
-                                                   .needs = NSP_NEED_TREE,
+                                                   .needs = NSP_NEED_FUNCTIONS | NSP_NEED_TREE,
                                                    .binary = true,
                                                    .holds_notices = true,
                                                    .write = write_pprof};

@@ -115,7 +115,8 @@ def duckdb(path, sql):
     """`sql` reads the table `spans`, whose dialect and types DuckDB guesses."""
     script = f"create table spans as from '{path}'; {sql}"
     command = program("duckdb", FETCHED / "duckdb/bin"), "-init", os.devnull, "-batch", "-bail"
-    return [json.loads(row) for row in read_with(*command, "-jsonlines", "-c", script).splitlines()]
+    lines = read_with(*command, "-jsonlines", "-c", script).splitlines()
+    return [json.loads(line) for line in lines if line != b"{"]  # It prints that for no rows.
 
 
 def pprof(path, *options):

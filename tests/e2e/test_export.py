@@ -244,13 +244,23 @@ def test_dot_counts_recursive_time_once(nanospan, exported):
 
 
 def test_dot_hides_the_smallest_and_says_so(nanospan, pipeline):
-    nanospan.view("record", "--profile", "--", pipeline, "maze")
-    functions = len(nanospan.json("report")["functions"])
-    path = export(nanospan, "dot", "--nodes", "4")
+    trace = nanospan.record(pipeline, "waits")
+    path = export(nanospan, "dot", "--nodes", "3")
     nodes, edges, _ = read_graph(path)
-    assert set(nodes) == {"_start", "main", "maze", "branch"}
-    assert f"Hid {functions - 4} functions" in notices_in(path, "dot")
-    assert int(edges["branch", "branch", "dotted"]["calls"]) == 8 * 65536
+    assert set(nodes) - {"_start", "main"} == {"waits", "wait_for"}
+    assert f"Hid {len(trace.calls) - 3} functions" in notices_in(path, "dot")
+    assert int(edges["waits", "wait_for", None]["calls"]) == 10
+
+
+def test_pprof_counts_the_calls_of_folded_paths(nanospan, pipeline):
+    trace = nanospan.record(pipeline, "maze", options="--profile --max-paths 2000")
+    assert "paths_folded" in trace.notices
+    path = export(nanospan, "pprof", "--raw")
+    calls = Counter({name: flat for name, (flat, _) in readers.pprof_top(path, "calls").items()})
+    assert calls == trace.calls
+    root = nanospan.json("tree", "--raw")["nodes"][0]
+    total = readers.pprof_top(path, "time")[root["name"]][1]
+    assert abs(total - root["total_ns"]) <= len(trace.nodes)  # Each path is rounded.
 
 
 @each_viewer
