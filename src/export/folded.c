@@ -32,6 +32,7 @@ static struct nsp_error *write_folded(const struct nsp_export *export)
     NSP_CLEANUP(nsp_snippets_release)
     struct nsp_snippets names = nsp_snippets_for_labels(export->trace);
     NSP_AUTO_VECTOR struct nsp_bytes path = {0};
+    NSP_RESERVE(&path, 1);
     NSP_AUTO_FREE size_t *path_sizes = nsp_alloc(tree.count, sizeof *path_sizes);
     struct nsp_output output = {.stream = export->stream};
     for (size_t i = 0; i < tree.count && !ferror_unlocked(output.stream); i++) {

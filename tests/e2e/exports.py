@@ -69,7 +69,8 @@ def csv_spans(path):
         path,
         """select pid, tid, kind, name, depth, coalesce(ending, '') ending,
                if(kind = 'sched', null, duration_ns::bigint) duration,
-               start_ns "start", coalesce(end_ns::bigint, start_ns::bigint) "end", calls from spans""",
+               start_ns "start",
+               coalesce(end_ns::bigint, start_ns::bigint) "end", calls from spans""",
     )
     assert all(row.pop("calls") == (row["kind"] in ("call", "counted")) for row in rows)
     return [Span(**row) for row in rows]

@@ -28,6 +28,7 @@ static struct edge_sums *edge_to(struct model *model, uint32_t callee)
 static void sum_timeline(struct model *model, struct nsp_trace *trace)
 {
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
+    NSP_RESERVE(&model->stack, 1);
     assert_ok(nsp_cursor_open(trace, NULL, NSP_BY_THREAD, &cursor));
     for (const struct nsp_trace_event *event; (event = nsp_cursor_next(cursor));) {
         model->stack.count = event->depth;

@@ -104,9 +104,10 @@ static struct nsp_reader next_track_event(struct sequence *sequence)
             nsp_map_deinit(&sequence->names);
         }
         struct field name = field_of(field_of(packet.content, 12).content, 2);
+        struct nsp_reader text = field_of(name.content, 2).content;
         if (name.number)
             nsp_map_put(&sequence->names, field_of(name.content, 1).value,
-                        field_of(name.content, 2).content.data[1]);
+                        nsp_read_fixed(&text, 2) >> 8);
         sequence->time_ns += field_of(packet.content, 8).value;
         if (field_of(packet.content, 11).number)
             return field_of(packet.content, 11).content;
