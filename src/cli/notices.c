@@ -24,13 +24,5 @@ void nsp_notices_print(const struct nsp_view *view, enum nsp_notice_level level)
 void nsp_notices_write_json(const struct nsp_view *view, struct nsp_json *json)
 {
     NSP_CLEANUP(nsp_notices_deinit) struct nsp_notices notices = collect(view);
-    nsp_json_begin_array(json, "notices");
-    NSP_EACH (notice, &notices) {
-        nsp_json_begin_object(json, NULL);
-        nsp_json_string(json, "kind", notice->kind);
-        nsp_json_bool(json, "warning", notice->warning);
-        nsp_json_string(json, "message", notice->message);
-        nsp_json_end_object(json);
-    }
-    nsp_json_end_array(json);
+    nsp_notices_to_json(&notices, json);
 }

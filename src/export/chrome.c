@@ -170,15 +170,7 @@ static void write_metadata(const struct nsp_export *export)
     struct nsp_json json = {.output.stream = export->stream};
     nsp_json_begin_object(&json, NULL);
     nsp_json_string(&json, "command", command);
-    nsp_json_begin_array(&json, "notices");
-    NSP_EACH (notice, &notices) {
-        nsp_json_begin_object(&json, NULL);
-        nsp_json_string(&json, "kind", notice->kind);
-        nsp_json_bool(&json, "warning", notice->warning);
-        nsp_json_string(&json, "message", notice->message);
-        nsp_json_end_object(&json);
-    }
-    nsp_json_end_array(&json);
+    nsp_notices_to_json(&notices, &json);
     nsp_json_end_object(&json);
 }
 

@@ -238,3 +238,16 @@ struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_noti
         add_overhead(&notices, trace, style);
     return notices;
 }
+
+void nsp_notices_to_json(const struct nsp_notices *notices, struct nsp_json *json)
+{
+    nsp_json_begin_array(json, "notices");
+    NSP_EACH (notice, notices) {
+        nsp_json_begin_object(json, NULL);
+        nsp_json_string(json, "kind", notice->kind);
+        nsp_json_bool(json, "warning", notice->warning);
+        nsp_json_string(json, "message", notice->message);
+        nsp_json_end_object(json);
+    }
+    nsp_json_end_array(json);
+}

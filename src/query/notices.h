@@ -4,6 +4,7 @@
 #include <nanospan/trace.h>
 
 #include "base/vector.h"
+#include "text/json.h"
 
 /* Owns the messages. */
 struct nsp_notices NSP_VECTOR(struct nsp_notice);
@@ -15,4 +16,8 @@ struct nsp_notice_style {
 };
 
 struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_notice_style style);
+
+/* Writes the member `notices`: [{kind, warning, message}]. */
+void nsp_notices_to_json(const struct nsp_notices *notices, struct nsp_json *json);
+
 void nsp_notices_deinit(struct nsp_notices *notices);

@@ -29,7 +29,8 @@ process.stdin.on("data", (data) => port.onmessage({ data }));
 
 def needed(found, name):
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+        could_have_it = os.environ.get("CI") and shutil.which("micromamba")
+        (pytest.fail if could_have_it else pytest.skip)(
             f"{name} is not installed; `make test` installs it where it can"
         )
     return found
