@@ -15,11 +15,12 @@ bool nsp_debug_info_definition(struct nsp_debug_info *info, uint64_t address, Dw
 bool nsp_debug_info_declaration(struct nsp_debug_info *info, const char *symbol, Dwarf_Die *die);
 
 /* Declares `child` as each child of `parent` in turn. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define NSP_EACH_CHILD(child, parent)                                                              \
-    /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                               \
     for (Dwarf_Die child##_entry,                                                                  \
          *child = dwarf_child(parent, &child##_entry) ? NULL : &child##_entry;                     \
-         child; (child) = dwarf_siblingof(child, child) ? NULL : (child))
+         child; child = dwarf_siblingof(child, child) ? NULL : child)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* These look in an entry's abstract origin and declaration too. */
 

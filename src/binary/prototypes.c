@@ -329,9 +329,9 @@ static bool has_hidden_rival(const struct reading *reading, size_t index)
 static bool is_doubtful(const struct reading *reading, size_t index)
 {
     struct formal *formals = reading->formals.items;
-    const struct nsp_place *place = formals[index].by_dwarf.parts;
-    if (!place->kind)
+    if (!formals || !formals[index].by_dwarf.parts->kind)
         return false;
+    const struct nsp_place *place = formals[index].by_dwarf.parts;
     if (formals[index].by_abi.parts->kind)
         return !is_same_place(place, formals[index].by_abi.parts);
     for (size_t i = 0; i < reading->formals.count; i++)
@@ -454,9 +454,9 @@ static struct nsp_prototype *read_prototype(struct nsp_debug_info *info, Dwarf_D
     if (reading.is_llvm && (trust == TRUST_PROLOGUE || trust == TRUST_ABI))
         follow_prologue(&reading);
 
-    for (size_t i = 0; i < reading.formals.count; i++)
-        place(&prototype->signature.parameters.items[i],
-              believed_location(&reading, &reading.formals.items[i], trust), &prototype->arguments);
+    struct nsp_parameter *parameter = prototype->signature.parameters.items;
+    NSP_EACH (formal, &reading.formals)
+        place(parameter++, believed_location(&reading, formal, trust), &prototype->arguments);
     NSP_EACH (value, &prototype->signature.results)
         place(value, trust ? result : (struct nsp_location){0}, &prototype->result);
     NSP_RELEASE(&reading.formals);

@@ -257,7 +257,7 @@ struct nsp_passing nsp_type_passing(Dwarf_Die *type)
     uint64_t size = size_of(type);
     if (survey.classes[1] == NSP_CLASS_SSE_UP && survey.classes[0] != NSP_CLASS_SSE)
         survey.classes[1] = NSP_CLASS_SSE;
-    bool packed = survey.misaligned || size % survey.alignment;
+    bool packed = survey.misaligned || (size & (survey.alignment - 1));
     return (struct nsp_passing){manner_of(&survey, size, dwarf_tag(type) == DW_TAG_base_type),
                                 {survey.classes[0], survey.classes[1]},
                                 size,

@@ -47,7 +47,7 @@ void nsp_gates_loaded_for(const struct nsp_planner *planner, const struct nsp_wi
     int target = nsp_insn_rm(&lines[at].insn, lines[at].code);
     size_t count = window->lines.count;
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map listed = {0};
-    for (size_t back = 1; back < 2 * count; back++) {
+    for (size_t back = 1; count && back < 2 * count; back++) {
         size_t i = (at + 2 * count - back) % count;
         struct nsp_gate *gate = nsp_gate_loaded_by(planner, &lines[i]);
         if (!gate || window->steps.items[i].function != window->steps.items[at].function ||

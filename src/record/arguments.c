@@ -1,5 +1,11 @@
 #include "record/arguments.h"
 
+#include <errno.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
 #include "trace/records.h"
 
 struct nsp_prototype **nsp_arguments_prepare(struct nsp_session *session,
@@ -36,6 +42,35 @@ void nsp_arguments_release(struct nsp_prototype **prototypes, size_t count)
     for (size_t i = 0; prototypes && i < count; i++)
         nsp_prototype_destroy(prototypes[i]);
     free((void *)prototypes);
+}
+
+/* A filter cannot be read, and may kill, so a child tries the runtime's system calls. */
+static bool child_can_read_itself(void)
+{
+    pid_t child = fork();
+    if (!child) {
+        unsigned char byte = 0;
+        struct iovec place = {&byte, sizeof byte};
+        prctl(PR_SET_DUMPABLE, 0);
+        syscall(SYS_mincore, NULL, 0, &byte);
+        _exit(syscall(SYS_process_vm_readv, getpid(), &place, 1, &place, 1, 0) != 1);
+    }
+    int status = -1;
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return !status;
+}
+
+bool nsp_arguments_may_read_strings(struct nsp_session *session, unsigned filters)
+{
+    if (session->tried_strings || !session->options->arguments.count)
+        return session->reads_strings;
+    session->tried_strings = true;
+    session->reads_strings = !filters || child_can_read_itself();
+    if (!session->reads_strings)
+        nsp_session_note(
+            session, "strings are shown as addresses: a seccomp filter forbids process_vm_readv");
+    return session->reads_strings;
 }
 
 void nsp_arguments_note_untyped(struct nsp_session *session, struct nsp_name_list *untyped,

@@ -12,6 +12,9 @@ struct nsp_prototype **nsp_arguments_prepare(struct nsp_session *session,
 /* Accepts NULL. */
 void nsp_arguments_release(struct nsp_prototype **prototypes, size_t count);
 
+/* Whether the runtime can read strings, under the seccomp `filters` that it inherits from us. */
+bool nsp_arguments_may_read_strings(struct nsp_session *session, unsigned filters);
+
 /* Says that these functions have no DWARF in `where`, and consumes the list. */
 void nsp_arguments_note_untyped(struct nsp_session *session, struct nsp_name_list *untyped,
                                 const char *where);

@@ -14,8 +14,8 @@
 #include "process/memory.h"
 #include "process/procfs.h"
 #include "process/tracee.h"
+#include "record/arguments.h"
 #include "record/modules.h"
-#include "record/selection.h"
 
 /* A process whose modules are being patched. One of `tracee` and `mailbox` maps memory in it. */
 struct target {
@@ -388,6 +388,7 @@ static struct nsp_error *create_image(struct target *target)
     struct nsp_rt_settings settings = {
         .cookie = session->cookie,
         .number = target->image,
+        .reads_strings = nsp_arguments_may_read_strings(session, ours.seccomp_filters),
         .confined = its.seccomp_filters > ours.seccomp_filters,
         .foreign = its.namespaces > ours.namespaces,
         .pid = (uint32_t)its.inner_tid,

@@ -56,6 +56,7 @@ struct nsp_session {
     struct nsp_record_result *result;
     uint64_t largest_library, largest_executable; /* Bytes of code. */
     struct nsp_providers providers;
+    bool tried_strings, reads_strings;
 
     /* Guards all below, and the drain. Only the main thread changes `modules` and `images`, so it
      * reads them without. */

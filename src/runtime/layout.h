@@ -215,6 +215,7 @@ struct nsp_rt_settings {
     uint32_t foreign;        /* In a pid namespace other than the recorder's. */
     uint32_t pid;            /* This process's, or 0 if seccomp kept it from asking. */
     uint32_t only_pid;       /* If not 0, other processes are not followed. */
+    uint32_t reads_strings;  /* Any filter that it inherited allows the system calls for that. */
     uint32_t handles_faults; /* It has asked for a userfaultfd. */
 };
 

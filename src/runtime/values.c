@@ -65,7 +65,7 @@ static void put_x87(struct writer *writer)
 static bool copy_safely(void *to, uint64_t from, uint64_t size)
 {
     const struct nsp_rt_arena *arena = nsp_rt_arena();
-    if (arena->image.settings.confined)
+    if (arena->image.settings.confined || !arena->image.settings.reads_strings)
         return false;
     /* A missing page might wait for a handler of the program's, which this thread may be. */
     uint8_t resident = !arena->image.settings.handles_faults;

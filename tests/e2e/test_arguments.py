@@ -1,4 +1,4 @@
-"""--args: every value that is shown is right, and where the convention is certain, all are shown."""
+"""--args: each value shown is right, and where the convention is certain, all are shown."""
 
 import os
 from dataclasses import dataclass
@@ -105,6 +105,15 @@ def test_bad_pointers_are_harmless(build, nanospan):
 def test_only_addresses_under_seccomp(build, nanospan):
     _, (before, after) = record(nanospan, build("values.c"), "confined", options="--args echo")
     assert before.result == '"before"' and is_address(after.result)
+
+
+def test_only_addresses_if_the_recorder_inherits_a_fatal_filter(build, nanospan):
+    program = build("values.c")
+    recorder = [nanospan.executable, "record", "--args", "echo", "--", program, "in_child"]
+    assert nanospan.execute(program, "run_without_reads", *recorder).returncode == 0
+    events = [event for event in nanospan.json("replay")["events"] if "result" in event]
+    assert [is_address(event["result"]["text"]) for event in events] == [True]
+    assert "seccomp" in nanospan.load().notes
 
 
 def test_page_that_the_program_must_supply_is_not_waited_for(build, nanospan):

@@ -51,19 +51,30 @@ TRACED void bad_pointers(void)
     REQUIRE(errno == EDOM);
 }
 
-TRACED void confined(void)
+static void filter(unsigned call, unsigned action, unsigned otherwise)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, action),
+        BPF_STMT(BPF_RET | BPF_K, otherwise),
     };
-    echo("before");
     REQUIRE(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     REQUIRE(
         !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}));
+}
+
+TRACED void confined(void)
+{
+    echo("before");
+    filter(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
     echo("after");
+}
+
+TRACED void run_without_reads(void)
+{
+    filter(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+    REQUIRE(!execv(arguments[2], arguments + 2));
 }
 
 /* Nobody serves the page, so a read of it would never end. */
@@ -107,7 +118,7 @@ TRACED void interrupted(void)
 {
     static long calls;
     if (!sigsetjmp(restart, 1)) {
-        signal(SIGALRM, on_alarm);
+        on_signal(SIGALRM, on_alarm, 0);
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 40}, {0, 40}}, NULL);
     }
     while (alarms < 200 && calls < 30000)
@@ -165,5 +176,6 @@ TRACED void library(void)
     REQUIRE(strlen(digits) == 12);
 }
 
-MAIN(SCENARIO(bad_pointers), SCENARIO(confined), SCENARIO(missing_page), SCENARIO(interrupted),
-     SCENARIO(stepped), SCENARIO(conventions), SCENARIO(in_child), SCENARIO(library))
+MAIN(SCENARIO(bad_pointers), SCENARIO(confined), SCENARIO(run_without_reads),
+     SCENARIO(missing_page), SCENARIO(interrupted), SCENARIO(stepped), SCENARIO(conventions),
+     SCENARIO(in_child), SCENARIO(library))
