@@ -11,6 +11,7 @@
 
 #define CACHED_NODES 16384
 #define ALWAYS_INLINE __attribute__((always_inline)) inline
+#define VALUES (1 << NSP_EVENT_ARGUMENT | 1 << NSP_EVENT_RESULT)
 #define RARE __attribute__((noinline))
 
 /* A frame with any of these, or of its own flags, leaves by the slow path. */
@@ -332,6 +333,9 @@ void nsp_call_stack_apply(struct nsp_call_stack *stack, const struct nsp_event *
             events = apply_plain(stack, events, end);
         if (events < end)
             apply_any(stack, events++);
+        /* Values come in runs, with a pause for the time that it took to record them. */
+        for (; events < end && nsp_event_is(*events, VALUES | 1 << NSP_EVENT_PAUSE); events++)
+            nsp_thread_time_pass(&stack->open.time, stack->costs, *events);
     }
 }
 

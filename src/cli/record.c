@@ -15,9 +15,9 @@ static void print_totals(const struct nsp_record_options *options,
             nsp_format_count(totals->functions).text);
     NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
     NSP_AUTO_FREE char *wrote = nsp_format(
-        "wrote %s to %s; estimated overhead %s in hooks and %s in waits",
+        "wrote %s to %s; estimated overhead %s in hooks and %s in waits%s",
         nsp_format_size(totals->file_size).text, file, nsp_format_time(totals->overhead_ns).text,
-        nsp_format_time(totals->paused_ns).text);
+        nsp_format_time(totals->paused_ns).text, options->arguments.count ? " and values" : "");
     nsp_tell(wrote);
     if (totals->timeline_stopped)
         nsp_tell("the timeline stopped at the size limit (--max-size); counts and times are still "

@@ -287,8 +287,8 @@ static void tell_unmatched(struct nsp_session *session, const char *option,
 
 void nsp_selection_finish(struct nsp_session *session)
 {
-    static const char why[] =
-        ": it may be in a library (add --lib), stripped, or inlined in a build without -g";
+    static const char why[] = ": it may be in a library (add --lib or --libcalls), stripped, or "
+                              "inlined in a build without -g";
     struct nsp_record_options *options = session->options;
     struct naming naming = naming_of(options);
     NSP_EACH (option, &naming) {
