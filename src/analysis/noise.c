@@ -8,6 +8,7 @@
 #define SCATTERS 2.5     /* Of the witnesses about their drift. */
 #define STEADY_REACH 0.15
 #define FICKLE_REACH 1.5
+#define CROWDED_DRIFT 0.2 /* Of fickle code, where other work shares its caches. */
 #define UNKNOWN_FICKLENESS 0.1
 #define CACHE_MISS_NS 60.0 /* Where the witnesses swing, any call may gain or lose one. */
 #define WITNESS_NS 200e3
@@ -17,7 +18,8 @@
 #define UNSHARED_HOOK_ERROR 0.6 /* Of its bound: the rest is the same in both runs. */
 #define DEVIATIONS 3.0
 #define MOST_SHARED_SPREAD 0.25 /* The same calls mostly differ in the same way. */
-#define SEEN_STALL_NS 50e3
+#define STALL_MARGIN 1.05       /* A histogram gives their lengths only roughly. */
+#define SEEN_STALL_NS 150e3
 #define UNSEEN_STALL_NS 1e6
 
 /* The scheduler's. */
@@ -25,7 +27,7 @@
 #define REFILL_SHARE 0.01 /* Of the time off the CPU: what cold caches then cost. */
 #define WAIT_DRIFT 0.05
 #define WAKE_UP_NS 50e3
-#define TIME_SLICE_NS 4e6
+#define CROWDED_WAKE_UP_NS 500e3
 #define LONGEST_PREEMPTION_NS 20e6
 
 enum {
@@ -37,7 +39,7 @@ enum {
 /* One side of a pair, for one part of its time. */
 struct reading {
     double cpu_ns, wait_ns;
-    double stalls_ns; /* Of the first. */
+    double stalls_ns; /* In its calls, and so maybe in its callees; not known to be off the CPU. */
 };
 
 /* A function with enough time to show how the machine's speed changed. */
@@ -86,11 +88,10 @@ static struct reading read_side(const struct court *court, const struct nsp_pair
     const struct nsp_observation *seen = &pair->sides[side];
     const struct nsp_timing *timing = &seen->parts[part], *total = &seen->parts[NSP_PART_TOTAL];
     if (!court->conditions.knows_off_cpu)
-        return (struct reading){.cpu_ns = timing->wall_ns,
-                                .stalls_ns = fmin(seen->shape.stalls_ns, timing->wall_ns)};
+        return (struct reading){.cpu_ns = timing->wall_ns, .stalls_ns = seen->shape.stalls_ns};
     struct reading reading = {.cpu_ns = timing->wall_ns - timing->off_cpu_ns};
-    double stalls_ns = fmin(seen->shape.stalls_ns - total->off_cpu_ns, seen->shape.worst_stalls_ns);
-    reading.stalls_ns = fmin(fmax(stalls_ns, 0) * share_of(seen, part), reading.cpu_ns);
+    reading.stalls_ns =
+        fmax(fmin(seen->shape.stalls_ns - total->off_cpu_ns, seen->shape.worst_stalls_ns), 0);
     /* A preemption strikes a few calls, and leaves the median one as it was. */
     double usual_ns =
         calls_of(seen) * seen->shape.median_ns - (total->wall_ns - timing->off_cpu_ns);
@@ -99,10 +100,10 @@ static struct reading read_side(const struct court *court, const struct nsp_pair
     return reading;
 }
 
-/* The furthest that the machine alone is believed to move it. Code that waits for memory swings
- * with what else the machine does, and shows itself by calls that are short or unlike each other.
- */
-static double reach_of(const struct court *court, const struct nsp_pair *pair, enum nsp_part part)
+/* From 0 to 1. Code that waits for memory swings with what else the machine does, and shows itself
+ * by calls that are short or unlike each other. */
+static double fickleness_of(const struct court *court, const struct nsp_pair *pair,
+                            enum nsp_part part)
 {
     double fickleness = 0;
     for (size_t side = 0; side < NSP_SIDES; side++) {
@@ -112,7 +113,18 @@ static double reach_of(const struct court *court, const struct nsp_pair *pair, e
         fickleness = fmax(fickleness,
                           seen->calls < ENOUGH_CALLS ? UNKNOWN_FICKLENESS : seen->shape.variation);
     }
-    return STEADY_REACH + FICKLE_REACH * fmin(fickleness, 1);
+    return fmin(fickleness, 1);
+}
+
+/* The furthest that the machine alone is believed to move it. */
+static double reach_of(const struct court *court, const struct nsp_pair *pair, enum nsp_part part)
+{
+    return STEADY_REACH + FICKLE_REACH * fickleness_of(court, pair, part);
+}
+
+static double own_stalls(const struct nsp_observation *seen, struct reading self)
+{
+    return fmin(self.stalls_ns * share_of(seen, NSP_PART_SELF), self.cpu_ns);
 }
 
 static double clamp(double value, double reach)
@@ -125,7 +137,7 @@ static void call_witness(struct court *court, const struct nsp_pair *pair)
     double least_ns = INFINITY, each_ns[NSP_SIDES];
     for (size_t side = 0; side < NSP_SIDES; side++) {
         struct reading reading = read_side(court, pair, side, NSP_PART_SELF);
-        double ns = reading.cpu_ns - reading.stalls_ns;
+        double ns = reading.cpu_ns - own_stalls(&pair->sides[side], reading);
         if (ns < fmax(WITNESS_NS, WITNESS_SHARE * court->cpu_ns[side]))
             return;
         least_ns = fmin(least_ns, ns);
@@ -157,7 +169,7 @@ static void add_to_sums(struct court *court, const struct nsp_pair *pair, size_t
     if (court->conditions.knows_off_cpu)
         court->lost_ns[side] += seen->parts[NSP_PART_SELF].off_cpu_ns - reading.wait_ns;
     else
-        court->lost_ns[side] += reading.stalls_ns * share_of(seen, NSP_PART_SELF);
+        court->lost_ns[side] += own_stalls(seen, reading);
     double shared = other->timed ? fmin(calls_of(other) / calls_of(seen), 1) : 0;
     court->movable_ns[side] += (reading.cpu_ns + reading.wait_ns) * (1 - shared);
 }
@@ -206,6 +218,14 @@ static struct testimony hear(const struct court *court, const struct nsp_pair *a
     return heard;
 }
 
+/* The time that the run lost to other work, as a part of its own. */
+static double crowding_of(const struct court *court, size_t side)
+{
+    double ran_ns =
+        court->cpu_ns[side] - (court->conditions.knows_off_cpu ? 0 : court->lost_ns[side]);
+    return court->lost_ns[side] / fmax(ran_ns, 1);
+}
+
 /* What the machine may have added to the side that took `more`. */
 static double machine_noise(const struct court *court, const struct nsp_pair *pair,
                             enum nsp_part part, struct testimony heard, size_t more)
@@ -214,16 +234,10 @@ static double machine_noise(const struct court *court, const struct nsp_pair *pa
     double blind = BLIND_DRIFT * fmax(1 / (1 + (double)heard.witnesses), 1 / sqrt(calls));
     double drift = fmax(more == NSP_NEW ? heard.drift : -heard.drift, 0);
     double ratio = drift + hypot(hypot(LEAST_DRIFT, blind), SCATTERS * heard.scatter);
+    ratio += CROWDED_DRIFT * fmin(crowding_of(court, more), 1) * fickleness_of(court, pair, part);
     ratio = fmin(ratio, reach_of(court, pair, part));
     return expm1(ratio) * read_side(court, pair, !more, part).cpu_ns +
            calls * CACHE_MISS_NS * fmin(ratio, 1);
-}
-
-static double crowding_of(const struct court *court, size_t side)
-{
-    double ran_ns =
-        court->cpu_ns[side] - (court->conditions.knows_off_cpu ? 0 : court->lost_ns[side]);
-    return court->lost_ns[side] / fmax(ran_ns, 1);
 }
 
 /* What the scheduler may have added to the side's time without its showing. */
@@ -248,7 +262,7 @@ static double scheduler_noise(const struct court *court, const struct nsp_pair *
     if (reading.wait_ns <= 0)
         return ns;
     double each_ns =
-        seen->shape.median_doubt_ns + WAKE_UP_NS + fmin(crowding, 1) * TIME_SLICE_NS / 2;
+        seen->shape.median_doubt_ns + WAKE_UP_NS + fmin(crowding, 1) * CROWDED_WAKE_UP_NS;
     ns += calls * each_ns + LONGEST_PREEMPTION_NS / calls + WAIT_DRIFT * reading.wait_ns;
     return ns + delayed_ns + (court->conditions.concurrent ? court->lost_ns[side] : 0);
 }
@@ -281,7 +295,12 @@ static double firm_difference(const struct court *court, const struct nsp_pair *
     struct reading high = read_side(court, pair, more, part),
                    low = read_side(court, pair, !more, part);
     double ns = time_of(high) - time_of(low);
-    double firm_ns = ns - fmax(high.stalls_ns - low.stalls_ns, 0);
+    double stalls_ns = fmax(high.stalls_ns - low.stalls_ns, 0);
+    /* Where preemptions are among them, one may have struck a callee before and the caller now. */
+    if (!court->conditions.knows_off_cpu)
+        stalls_ns =
+            fmax(stalls_ns, fmin(high.stalls_ns, high.cpu_ns) - fmin(low.stalls_ns, low.cpu_ns));
+    double firm_ns = ns - STALL_MARGIN * stalls_ns;
 
     /* A function that spins until a deadline gets less of the CPU when it is preempted. */
     double wall_ns = a->parts[part].wall_ns - b->parts[part].wall_ns;
@@ -330,12 +349,14 @@ static struct nsp_change judge(const struct court *court, const struct nsp_pair 
         change.waits |= reading.wait_ns > reading.cpu_ns;
     }
     double difference_ns = change.ns[NSP_NEW] - change.ns[NSP_OLD];
+    size_t more = difference_ns > 0 ? NSP_NEW : NSP_OLD;
     if (!is_compared(pair)) {
-        change.real_ns = pair->unmatched ? 0 : difference_ns;
+        bool firm =
+            !pair->unmatched && fabs(difference_ns) > scheduler_noise(court, pair, more, part);
+        change.real_ns = firm ? difference_ns : 0;
         return change;
     }
 
-    size_t more = difference_ns > 0 ? NSP_NEW : NSP_OLD;
     struct testimony heard = hear(court, pair);
     double machine_ns = machine_noise(court, pair, part, heard, more);
     double doubted_ns = fabs(difference_ns) - firm_difference(court, pair, part, more);

@@ -130,8 +130,10 @@ static int by_importance(const void *left, const void *right, void *context)
         const struct nsp_change *change = &pair->changes[diff->part];
         keys[i][0] = nsp_is_real(change->verdict);
         keys[i][1] = fabs(change->real_ns);
-        keys[i][2] = fabs((double)pair->sides[NSP_NEW].calls - (double)pair->sides[NSP_OLD].calls);
-        keys[i][3] = fmax(change->ns[NSP_OLD], change->ns[NSP_NEW]);
+        double calls =
+            fabs((double)pair->sides[NSP_NEW].calls - (double)pair->sides[NSP_OLD].calls);
+        keys[i][2] = fmax(change->ns[NSP_OLD], change->ns[NSP_NEW]);
+        keys[i][3] = calls;
     }
     for (size_t key = 0; key < NSP_LENGTH(keys[0]); key++)
         if (keys[0][key] != keys[1][key])

@@ -220,8 +220,9 @@ static void print_changes(const struct nsp_diff *diff, const struct nsp_map *nam
             nsp_text_append(&tally, ", ", "%s %s%s", nsp_format_count(counts[verdict]).text,
                             by_calls ? "with " : "", nsp_verdict_name(verdict));
     }
-    nsp_text_append(&tally, ", ", "%s the same within noise",
-                    nsp_format_count(counts[NSP_VERDICT_SAME]).text);
+    if (counts[NSP_VERDICT_SAME] || !tally)
+        nsp_text_append(&tally, ", ", "%s the same within noise",
+                        nsp_format_count(counts[NSP_VERDICT_SAME]).text);
     nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s%s: %s.%s", real ? "" : "No real change. ",
                      diff->by_path ? "Paths" : "Functions", tally,
                      shown < diff->order.count ? " --all lists every one." : "");

@@ -40,7 +40,6 @@ static const char help[] =
 enum {
     OPTION_PER_THREAD = NSP_VIEW_OWN_OPTION,
     SHOWN_THREADS = 8,
-    SHOWN_INVERTED_LEVELS = 4,
     FEWEST_INVERTED_NODES = 2000, /* For each of many threads. */
 };
 
@@ -147,30 +146,22 @@ static void draw(const struct grower *grower, const struct nsp_drawn_tree *trees
 {
     struct nsp_view *view = grower->view;
     const struct settings *settings = grower->settings;
-    size_t nodes = 0;
-    for (size_t i = 0; i < count; i++)
-        nodes += trees[i].tree.count;
-    if (!nodes && settings->inverted && settings->roots.count)
+    bool any = count && trees->tree.count;
+    if (!any && settings->inverted && settings->roots.count)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "No call of those functions is in the call tree.");
-    if (!nodes)
+    if (!any)
         return;
     bool by_self = grower->inversion.ranking == NSP_RANK_BY_SELF;
-    bool shallow = by_self && !view->all && !settings->depth && nodes > NSP_SMALL_TREE;
     struct nsp_drawing drawing = {.weight = by_self ? NSP_FIELD_SELF : NSP_FIELD_TOTAL,
                                   .min_percent = settings->min_percent,
-                                  .most_levels = shallow ? SHOWN_INVERTED_LEVELS : 0,
+                                  .may_outline = by_self && !settings->depth,
                                   .of_roots = grower->inversion.roots,
                                   .name_title = settings->inverted ? "function and callers" : NULL};
     nsp_draw_trees(view, &drawing, trees, count);
     if (settings->inverted)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "A caller's row has the top function's calls and times by way of it.");
-    if (grower->cut_nodes)
-        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "To bound the tree's size, its %s lightest paths lack their further "
-                         "callers; --root NAME leaves more room for one function's.",
-                         nsp_format_count(grower->cut_nodes).text);
 }
 
 static void print_merged(struct grower *grower)

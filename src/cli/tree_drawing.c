@@ -11,9 +11,12 @@ enum {
     COLUMNS_PER_LEVEL = 10, /* Of the terminal's width. */
     NAME_WIDTH = 16,
     SHOWN_REPEATS = 3,
+    SHOWN_CALLERS = 3, /* Levels of them, in a large tree of all functions. */
+    SMALL_TREE = 40,   /* Paths that fit a screen. */
 };
 
 static const double default_min_percent = 1;
+static const double main_caller_share = 0.25; /* Of its root. */
 
 enum visibility {
     SHOWN,
@@ -34,7 +37,9 @@ struct node_state {
 struct selection {
     struct node_state *nodes;
     size_t counts[VISIBILITIES];
-    double min_percent, whole_ns;
+    size_t cut; /* Of those shown. */
+    double min_percent, whole_ns, whole_calls;
+    bool outline; /* Of an inverted tree: only the nearest callers, and always the main ones. */
 };
 
 static void link_shown_nodes(struct selection *selection, const struct nsp_tree *tree, bool all)
@@ -59,47 +64,59 @@ static void link_shown_nodes(struct selection *selection, const struct nsp_tree 
     }
 }
 
+static double weight_of(const struct nsp_drawing *drawing, const struct nsp_figures *figures)
+{
+    return figures->timed ? nsp_field_value(figures, drawing->weight) : (double)figures->calls;
+}
+
 static enum visibility visibility_of(const struct selection *selection,
                                      const struct nsp_drawing *drawing,
-                                     const struct nsp_tree_node *node, uint64_t whole_calls)
+                                     const struct nsp_tree_node *node,
+                                     const struct nsp_tree_node *root)
 {
-    const struct nsp_figures *figures = &node->figures;
-    if (node->parent != NSP_NO_PARENT && selection->nodes[node->parent].visibility == TOO_SMALL)
+    if (node != root && selection->nodes[node->parent].visibility == TOO_SMALL)
         return TOO_SMALL;
-    double part =
-        figures->timed ? nsp_field_value(figures, drawing->weight) : (double)figures->calls;
-    double whole = figures->timed ? selection->whole_ns : (double)whole_calls;
-    if (part < whole * selection->min_percent / 100)
+    double whole = node->figures.timed ? selection->whole_ns : selection->whole_calls;
+    double least = whole * selection->min_percent / 100;
+    if (node != root && selection->outline && drawing->min_percent < 0)
+        least = fmin(least, main_caller_share * weight_of(drawing, &root->figures));
+    if (weight_of(drawing, &node->figures) < least)
         return TOO_SMALL;
-    return drawing->most_levels && node->depth >= drawing->most_levels ? TOO_DEEP : SHOWN;
+    return selection->outline && node->depth > SHOWN_CALLERS ? TOO_DEEP : SHOWN;
 }
 
 static struct selection select_nodes(const struct nsp_view *view, const struct nsp_drawing *drawing,
-                                     const struct nsp_drawn_tree *drawn)
+                                     const struct nsp_drawn_tree *drawn, bool large)
 {
     const struct nsp_tree *tree = &drawn->tree;
-    struct selection selection = {.nodes = nsp_alloc(tree->count, sizeof *selection.nodes)};
+    struct selection selection = {
+        .nodes = nsp_alloc(tree->count, sizeof *selection.nodes),
+        .whole_calls = drawing->of_roots ? 0 : (double)drawn->figures.calls,
+        .outline = drawing->may_outline && large && !view->all,
+    };
     if (!view->all && drawing->min_percent >= 0)
         selection.min_percent = drawing->min_percent;
-    else if (!view->all && tree->count > NSP_SMALL_TREE)
+    else if (!view->all && large)
         selection.min_percent = default_min_percent;
-    uint64_t whole_calls = drawing->of_roots ? 0 : drawn->figures.calls;
     NSP_EACH (node, tree) {
         if (node->parent != NSP_NO_PARENT)
             continue;
         selection.whole_ns += fmax(nsp_field_value(&node->figures, drawing->weight), 0);
-        whole_calls += drawing->of_roots ? node->figures.calls : 0;
+        selection.whole_calls += drawing->of_roots ? (double)node->figures.calls : 0;
     }
 
+    const struct nsp_tree_node *root = tree->items;
     for (uint32_t i = 0; i < tree->count; i++) {
         const struct nsp_tree_node *node = &tree->items[i];
-        enum visibility visibility = visibility_of(&selection, drawing, node, whole_calls);
-        if (visibility == SHOWN && node->parent != NSP_NO_PARENT) {
+        root = node->parent == NSP_NO_PARENT ? node : root;
+        enum visibility visibility = visibility_of(&selection, drawing, node, root);
+        if (visibility == SHOWN && node != root) {
             selection.nodes[node->parent].last_shown_child = i;
             selection.nodes[node->parent].shown_children++;
         }
         selection.nodes[i].visibility = visibility;
         selection.counts[visibility]++;
+        selection.cut += visibility == SHOWN && node->cut;
     }
     link_shown_nodes(&selection, tree, view->all);
     return selection;
@@ -136,15 +153,16 @@ static struct branches draw_branches(const struct nsp_terminal *terminal,
     return branches;
 }
 
-static void print_hidden(const struct nsp_view *view, const struct nsp_drawing *drawing,
-                         const struct selection *selections, size_t count)
+static void print_hidden(const struct nsp_view *view, const struct selection *selections,
+                         size_t count)
 {
-    size_t hidden[VISIBILITIES] = {0};
+    size_t hidden[VISIBILITIES] = {0}, cut = 0;
     double min_percent = 0;
     for (const struct selection *next = selections; next < selections + count; next++) {
         for (size_t i = 0; i < VISIBILITIES; i++)
             hidden[i] += next->counts[i];
-        min_percent = fmax(min_percent, next->min_percent);
+        min_percent = next->min_percent;
+        cut += next->cut;
     }
     if (hidden[TOO_SMALL])
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
@@ -153,9 +171,14 @@ static void print_hidden(const struct nsp_view *view, const struct nsp_drawing *
                          min_percent);
     if (hidden[TOO_DEEP])
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "Hid %s caller%s more than %u up; --depth N or --root NAME shows more.",
+                         "Hid %s caller%s more than %d up; --depth N or --root NAME shows more.",
                          nsp_format_count(hidden[TOO_DEEP]).text, nsp_plural(hidden[TOO_DEEP]),
-                         drawing->most_levels - 1);
+                         SHOWN_CALLERS);
+    if (cut)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "To bound the tree's size, %s of its lightest paths end before their last "
+                         "caller; --root NAME leaves more room for one function's.",
+                         nsp_format_count(cut).text);
     if (hidden[REPEATED])
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "Hid %s level%s in the midst of a recursion; --all shows more.",
@@ -214,8 +237,11 @@ void nsp_draw_trees(struct nsp_view *view, const struct nsp_drawing *drawing,
     struct nsp_rows rows;
     nsp_rows_init(&rows, view, &layout);
     NSP_AUTO_FREE struct selection *selections = nsp_alloc(count, sizeof *selections);
+    size_t nodes = 0;
+    for (size_t i = 0; i < count; i++)
+        nodes += trees[i].tree.count;
     for (size_t i = 0; i < count; i++) {
-        selections[i] = select_nodes(view, drawing, &trees[i]);
+        selections[i] = select_nodes(view, drawing, &trees[i], nodes > SMALL_TREE);
         for (size_t node = 0; node < trees[i].tree.count; node++)
             if (selections[i].nodes[node].visibility == SHOWN)
                 nsp_rows_expect(&rows, trees[i].tree.items[node].function);
@@ -233,5 +259,5 @@ void nsp_draw_trees(struct nsp_view *view, const struct nsp_drawing *drawing,
     if (restarts)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "At [N] the indentation starts afresh, N levels down.");
-    print_hidden(view, drawing, selections, count);
+    print_hidden(view, selections, count);
 }

@@ -3,12 +3,10 @@
 
 #include "cli/rows.h"
 
-#define NSP_SMALL_TREE 40 /* Paths that fit a screen. */
-
 struct nsp_drawing {
     enum nsp_field weight;  /* The total or the self time. */
     double min_percent;     /* Negative if not given. */
-    uint32_t most_levels;   /* 0 for any number. */
+    bool may_outline;       /* It is inverted, and if large may lose its far callers. */
     bool of_roots;          /* Counted leaves are weighed against the roots' calls, not all. */
     const char *name_title; /* May be NULL. */
 };

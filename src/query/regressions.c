@@ -79,10 +79,12 @@ static void add_matching(struct nsp_notices *notices, const struct nsp_compariso
     }
     if (nameless)
         add(notices, "nameless", nameless_share > MOST_NAMELESS,
-            nsp_format("%s function%s of stripped code, with %s of the time, cannot be matched: a "
-                       "name like sub_1a40 is only an address. Record builds that have symbols.",
-                       nsp_format_count(nameless).text, nsp_plural(nameless),
-                       nsp_format_share(nameless_share, 1).text));
+            nsp_format(
+                "%s function%s of stripped code, with %s of the time, cannot be matched, since a "
+                "name like sub_1a40 is only an address. Their counterparts may seem added or "
+                "removed.",
+                nsp_format_count(nameless).text, nsp_plural(nameless),
+                nsp_format_share(nameless_share, 1).text));
     else if (common_share < LEAST_IN_COMMON)
         add(notices, "unrelated", WARNING,
             nsp_format("The functions that both traces have take only %s of the time.",

@@ -139,6 +139,9 @@ static void preemptions_and_stalls_are_noise(void **state)
           PART("once", 1, 5 * MS, .absent_ns = 12 * MS),
           PART("brief", 1, 10 * US, .absent_ns = 8 * MS));
     assert_says(DIFF().out, "No real change");
+    WRITE(OTHERS, PART("often", 10000, 100));
+    WRITE(OTHERS, PART("often", 10000, 100, .stall_ns = 133 * MS));
+    assert_says(DIFF().out, "No real change");
     struct build blind = {.no_scheduling = true};
     WRITE_BUILD(blind, OTHERS, PART("often", 100, 10 * US));
     WRITE_BUILD(blind, OTHERS, PART("often", 100, 10 * US, .stall_ns = 40 * MS));

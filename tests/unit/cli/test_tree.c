@@ -226,8 +226,9 @@ static void inverted_tree_of_a_deep_and_wide_one_is_bounded(void **state)
 {
     (void)state;
     enum {
-        DEPTH = 400,
-        LEAVES = 2000
+        DEPTH = 100,
+        LEAVES = 100,
+        THREADS = 200 /* Which share the budget. */
     };
     struct script script = script_begin(script_options(0));
     for (int i = 0; i < DEPTH + LEAVES; i++) {
@@ -238,10 +239,18 @@ static void inverted_tree_of_a_deep_and_wide_one_is_bounded(void **state)
     }
     for (int i = 0; i < DEPTH; i++)
         script_leave(&script, 0);
+    for (uint32_t i = 0; i < THREADS; i++) {
+        script_next_thread(&script, 1000 + i);
+        script_call(&script, 1, 10);
+    }
     script_end(&script, 0);
-    const char *out = RUN(tree, "-i", "--depth", "500").out;
-    assert_says(out, "lightest paths lack their further callers");
-    assert_says(line_with(out, "-f0\n"), "33.3%");
+    const char *out = RUN(tree, "-i", "--per-thread", "--all").out;
+    assert_says(out, "lightest paths end before their last caller");
+    assert_says(line_with(out, "-f0\n"), "91.0%");
+    json_t *tree = parse_json(RUN(tree, "-i", "--per-thread", "--json"));
+    assert_true(integer_at(tree, "cut_nodes") > 0);
+    assert_in_range(json_array_size(json_object_get(tree, "nodes")), 2000, 2500);
+    assert_says(RUN(tree, "-i").out, "callers more than 3 up");
 }
 
 static void per_thread_trees_come_busiest_first(void **state)
