@@ -3,16 +3,16 @@
 #include <math.h>
 
 /* The machine's part. Ratios are natural logarithms, so 0.03 is about 3%. */
-#define LEAST_DRIFT 0.03 /* Allowed however still the witnesses stood. */
-#define BLIND_DRIFT 0.08 /* Allowed with no witness, or for a single call. */
-#define SCATTERS 2.5     /* Of the witnesses about their drift. */
+#define LEAST_DRIFT 0.03 /* Allowed however still the peers stood. */
+#define BLIND_DRIFT 0.08 /* Allowed with no peer, or for a single call. */
+#define SCATTERS 2.5     /* Of the peers about their drift. */
 #define STEADY_REACH 0.15
 #define FICKLE_REACH 1.5
 #define CROWDED_DRIFT 0.2 /* Of fickle code, where other work shares its caches. */
 #define UNKNOWN_FICKLENESS 0.1
-#define CACHE_MISS_NS 60.0 /* Where the witnesses swing, any call may gain or lose one. */
-#define WITNESS_NS 200e3
-#define WITNESS_SHARE 0.002
+#define CACHE_MISS_NS 60.0 /* Where the peers swing, any call may gain or lose one. */
+#define PEER_NS 200e3
+#define PEER_SHARE 0.002
 
 /* A function's own parts. */
 #define UNSHARED_HOOK_ERROR 0.6 /* Of its bound: the rest is the same in both runs. */
@@ -31,8 +31,8 @@
 #define LONGEST_PREEMPTION_NS 20e6
 
 enum {
-    FEWEST_WITNESSES = 3, /* To speak for the whole run. */
-    MOST_WITNESSES = 64,
+    FEWEST_PEERS = 3, /* To speak for the whole run. */
+    MOST_PEERS = 64,
     ENOUGH_CALLS = 8, /* For their durations to show stalls and variation. */
 };
 
@@ -43,14 +43,14 @@ struct reading {
 };
 
 /* A function with enough time to show how the machine's speed changed. */
-struct witness {
+struct peer {
     const struct nsp_pair *pair;
     double weight, ratio;
 };
 
-struct court {
+struct survey {
     struct nsp_conditions conditions;
-    struct NSP_VECTOR(struct witness) witnesses; /* By rising ratio. */
+    struct NSP_VECTOR(struct peer) peers; /* By rising ratio. */
     double cpu_ns[NSP_SIDES];
     double lost_ns[NSP_SIDES];    /* To preemption, as far as is known. */
     double movable_ns[NSP_SIDES]; /* In calls that only this side timed. */
@@ -82,12 +82,12 @@ static bool mostly_waits(const struct nsp_pair *pair, enum nsp_part part)
     return false;
 }
 
-static struct reading read_side(const struct court *court, const struct nsp_pair *pair, size_t side,
-                                enum nsp_part part)
+static struct reading read_side(const struct survey *survey, const struct nsp_pair *pair,
+                                size_t side, enum nsp_part part)
 {
     const struct nsp_observation *seen = &pair->sides[side];
     const struct nsp_timing *timing = &seen->parts[part], *total = &seen->parts[NSP_PART_TOTAL];
-    if (!court->conditions.knows_off_cpu)
+    if (!survey->conditions.knows_off_cpu)
         return (struct reading){.cpu_ns = timing->wall_ns, .stalls_ns = seen->shape.stalls_ns};
     struct reading reading = {.cpu_ns = timing->wall_ns - timing->off_cpu_ns};
     reading.stalls_ns =
@@ -102,13 +102,13 @@ static struct reading read_side(const struct court *court, const struct nsp_pair
 
 /* From 0 to 1. Code that waits for memory swings with what else the machine does, and shows itself
  * by calls that are short or unlike each other. */
-static double fickleness_of(const struct court *court, const struct nsp_pair *pair,
+static double fickleness_of(const struct survey *survey, const struct nsp_pair *pair,
                             enum nsp_part part)
 {
     double fickleness = 0;
     for (size_t side = 0; side < NSP_SIDES; side++) {
         const struct nsp_observation *seen = &pair->sides[side];
-        double cpu_ns = read_side(court, pair, side, part).cpu_ns;
+        double cpu_ns = read_side(survey, pair, side, part).cpu_ns;
         fickleness = fmax(fickleness, 3 * seen->parts[part].hook_error_ns / (cpu_ns + 1));
         fickleness = fmax(fickleness,
                           seen->calls < ENOUGH_CALLS ? UNKNOWN_FICKLENESS : seen->shape.variation);
@@ -117,9 +117,9 @@ static double fickleness_of(const struct court *court, const struct nsp_pair *pa
 }
 
 /* The furthest that the machine alone is believed to move it. */
-static double reach_of(const struct court *court, const struct nsp_pair *pair, enum nsp_part part)
+static double reach_of(const struct survey *survey, const struct nsp_pair *pair, enum nsp_part part)
 {
-    return STEADY_REACH + FICKLE_REACH * fickleness_of(court, pair, part);
+    return STEADY_REACH + FICKLE_REACH * fickleness_of(survey, pair, part);
 }
 
 static double own_stalls(const struct nsp_observation *seen, struct reading self)
@@ -132,127 +132,126 @@ static double clamp(double value, double reach)
     return fmin(fmax(value, -reach), reach);
 }
 
-static void call_witness(struct court *court, const struct nsp_pair *pair)
+static void add_peer(struct survey *survey, const struct nsp_pair *pair)
 {
     double least_ns = INFINITY, each_ns[NSP_SIDES];
     for (size_t side = 0; side < NSP_SIDES; side++) {
-        struct reading reading = read_side(court, pair, side, NSP_PART_SELF);
+        struct reading reading = read_side(survey, pair, side, NSP_PART_SELF);
         double ns = reading.cpu_ns - own_stalls(&pair->sides[side], reading);
-        if (ns < fmax(WITNESS_NS, WITNESS_SHARE * court->cpu_ns[side]))
+        if (ns < fmax(PEER_NS, PEER_SHARE * survey->cpu_ns[side]))
             return;
         least_ns = fmin(least_ns, ns);
         each_ns[side] = ns / calls_of(&pair->sides[side]);
     }
     double ratio = log(each_ns[NSP_NEW] / each_ns[NSP_OLD]);
-    NSP_PUSH(&court->witnesses,
-             {pair, least_ns, clamp(ratio, reach_of(court, pair, NSP_PART_SELF))});
+    NSP_PUSH(&survey->peers, {pair, least_ns, clamp(ratio, reach_of(survey, pair, NSP_PART_SELF))});
 }
 
 static int by_falling_weight(const void *left, const void *right)
 {
-    const struct witness *a = left, *b = right;
+    const struct peer *a = left, *b = right;
     return a->weight != b->weight ? NSP_COMPARE(b->weight, a->weight)
                                   : NSP_COMPARE(a->pair, b->pair);
 }
 
 static int by_rising_ratio(const void *left, const void *right)
 {
-    const struct witness *a = left, *b = right;
+    const struct peer *a = left, *b = right;
     return NSP_COMPARE(a->ratio, b->ratio);
 }
 
-static void add_to_sums(struct court *court, const struct nsp_pair *pair, size_t side)
+static void add_to_sums(struct survey *survey, const struct nsp_pair *pair, size_t side)
 {
     const struct nsp_observation *seen = &pair->sides[side], *other = &pair->sides[!side];
-    struct reading reading = read_side(court, pair, side, NSP_PART_SELF);
-    court->cpu_ns[side] += reading.cpu_ns;
-    if (court->conditions.knows_off_cpu)
-        court->lost_ns[side] += seen->parts[NSP_PART_SELF].off_cpu_ns - reading.wait_ns;
+    struct reading reading = read_side(survey, pair, side, NSP_PART_SELF);
+    survey->cpu_ns[side] += reading.cpu_ns;
+    if (survey->conditions.knows_off_cpu)
+        survey->lost_ns[side] += seen->parts[NSP_PART_SELF].off_cpu_ns - reading.wait_ns;
     else
-        court->lost_ns[side] += own_stalls(seen, reading);
+        survey->lost_ns[side] += own_stalls(seen, reading);
     double shared = other->timed ? fmin(calls_of(other) / calls_of(seen), 1) : 0;
-    court->movable_ns[side] += (reading.cpu_ns + reading.wait_ns) * (1 - shared);
+    survey->movable_ns[side] += (reading.cpu_ns + reading.wait_ns) * (1 - shared);
 }
 
-static void convene(struct court *court, const struct nsp_pair *pairs, size_t count)
+static void take_survey(struct survey *survey, const struct nsp_pair *pairs, size_t count)
 {
     for (size_t i = 0; i < count * NSP_SIDES; i++)
-        add_to_sums(court, &pairs[i / NSP_SIDES], i % NSP_SIDES);
+        add_to_sums(survey, &pairs[i / NSP_SIDES], i % NSP_SIDES);
     for (size_t i = 0; i < count; i++)
         if (is_compared(&pairs[i]))
-            call_witness(court, &pairs[i]);
-    NSP_SORT(&court->witnesses, by_falling_weight);
-    court->witnesses.count = NSP_MIN(court->witnesses.count, MOST_WITNESSES);
-    NSP_SORT(&court->witnesses, by_rising_ratio);
+            add_peer(survey, &pairs[i]);
+    NSP_SORT(&survey->peers, by_falling_weight);
+    survey->peers.count = NSP_MIN(survey->peers.count, MOST_PEERS);
+    NSP_SORT(&survey->peers, by_rising_ratio);
 }
 
-struct testimony {
+struct consensus {
     double drift, scatter;
-    size_t witnesses;
+    size_t peers;
 };
 
-/* No function testifies about itself, so one that dominates the run cannot excuse its own change.
+/* No function is its own peer, so one that dominates the run cannot excuse its own change.
  */
-static struct testimony hear(const struct court *court, const struct nsp_pair *accused)
+static struct consensus consult_peers(const struct survey *survey, const struct nsp_pair *left_out)
 {
-    struct testimony heard = {0};
+    struct consensus others = {0};
     double votes = 0, weights = 0;
-    NSP_EACH (witness, &court->witnesses) {
-        if (witness->pair == accused)
+    NSP_EACH (peer, &survey->peers) {
+        if (peer->pair == left_out)
             continue;
-        heard.witnesses++;
-        votes += sqrt(witness->weight);
-        weights += witness->weight;
+        others.peers++;
+        votes += sqrt(peer->weight);
+        weights += peer->weight;
     }
     double votes_left = votes / 2;
-    NSP_EACH (witness, &court->witnesses) {
-        if (witness->pair != accused && votes_left > 0) {
-            votes_left -= sqrt(witness->weight);
-            heard.drift = witness->ratio;
+    NSP_EACH (peer, &survey->peers) {
+        if (peer->pair != left_out && votes_left > 0) {
+            votes_left -= sqrt(peer->weight);
+            others.drift = peer->ratio;
         }
     }
-    NSP_EACH (witness, &court->witnesses)
-        if (witness->pair != accused)
-            heard.scatter += pow(witness->ratio - heard.drift, 2) * witness->weight / weights;
-    heard.scatter = sqrt(heard.scatter);
-    return heard;
+    NSP_EACH (peer, &survey->peers)
+        if (peer->pair != left_out)
+            others.scatter += pow(peer->ratio - others.drift, 2) * peer->weight / weights;
+    others.scatter = sqrt(others.scatter);
+    return others;
 }
 
 /* The time that the run lost to other work, as a part of its own. */
-static double crowding_of(const struct court *court, size_t side)
+static double crowding_of(const struct survey *survey, size_t side)
 {
     double ran_ns =
-        court->cpu_ns[side] - (court->conditions.knows_off_cpu ? 0 : court->lost_ns[side]);
-    return court->lost_ns[side] / fmax(ran_ns, 1);
+        survey->cpu_ns[side] - (survey->conditions.knows_off_cpu ? 0 : survey->lost_ns[side]);
+    return survey->lost_ns[side] / fmax(ran_ns, 1);
 }
 
 /* What the machine may have added to the side that took `more`. */
-static double machine_noise(const struct court *court, const struct nsp_pair *pair,
-                            enum nsp_part part, struct testimony heard, size_t more)
+static double machine_noise(const struct survey *survey, const struct nsp_pair *pair,
+                            enum nsp_part part, struct consensus others, size_t more)
 {
     double calls = fmin(calls_of(&pair->sides[NSP_OLD]), calls_of(&pair->sides[NSP_NEW]));
-    double blind = BLIND_DRIFT * fmax(1 / (1 + (double)heard.witnesses), 1 / sqrt(calls));
-    double drift = fmax(more == NSP_NEW ? heard.drift : -heard.drift, 0);
-    double ratio = drift + hypot(hypot(LEAST_DRIFT, blind), SCATTERS * heard.scatter);
-    ratio += CROWDED_DRIFT * fmin(crowding_of(court, more), 1) * fickleness_of(court, pair, part);
-    ratio = fmin(ratio, reach_of(court, pair, part));
-    return expm1(ratio) * read_side(court, pair, !more, part).cpu_ns +
+    double blind = BLIND_DRIFT * fmax(1 / (1 + (double)others.peers), 1 / sqrt(calls));
+    double drift = fmax(more == NSP_NEW ? others.drift : -others.drift, 0);
+    double ratio = drift + hypot(hypot(LEAST_DRIFT, blind), SCATTERS * others.scatter);
+    ratio += CROWDED_DRIFT * fmin(crowding_of(survey, more), 1) * fickleness_of(survey, pair, part);
+    ratio = fmin(ratio, reach_of(survey, pair, part));
+    return expm1(ratio) * read_side(survey, pair, !more, part).cpu_ns +
            calls * CACHE_MISS_NS * fmin(ratio, 1);
 }
 
 /* What the scheduler may have added to the side's time without its showing. */
-static double scheduler_noise(const struct court *court, const struct nsp_pair *pair, size_t side,
+static double scheduler_noise(const struct survey *survey, const struct nsp_pair *pair, size_t side,
                               enum nsp_part part)
 {
     const struct nsp_observation *seen = &pair->sides[side];
-    struct reading reading = read_side(court, pair, side, part);
-    double crowding = crowding_of(court, side), calls = calls_of(seen);
+    struct reading reading = read_side(survey, pair, side, part);
+    double crowding = crowding_of(survey, side), calls = calls_of(seen);
     bool shows_stalls = seen->calls >= ENOUGH_CALLS &&
                         seen->shape.median_ns < UNSEEN_STALL_NS / 4 &&
                         share_of(seen, part) > WAITING_SHARE;
     double delayed_ns = fmax(seen->parts[part].error_ns - seen->parts[part].hook_error_ns, 0);
     double ns = shows_stalls ? SEEN_STALL_NS : UNSEEN_STALL_NS;
-    if (!court->conditions.knows_off_cpu) {
+    if (!survey->conditions.knows_off_cpu) {
         ns += delayed_ns;
         if (!shows_stalls)
             ns += fmin(2 * crowding, 1) * reading.cpu_ns +
@@ -264,21 +263,21 @@ static double scheduler_noise(const struct court *court, const struct nsp_pair *
     double each_ns =
         seen->shape.median_doubt_ns + WAKE_UP_NS + fmin(crowding, 1) * CROWDED_WAKE_UP_NS;
     ns += calls * each_ns + LONGEST_PREEMPTION_NS / calls + WAIT_DRIFT * reading.wait_ns;
-    return ns + delayed_ns + (court->conditions.concurrent ? court->lost_ns[side] : 0);
+    return ns + delayed_ns + (survey->conditions.concurrent ? survey->lost_ns[side] : 0);
 }
 
 /* Of the tracer, and of the spread between calls. */
 static double measuring_noise(const struct nsp_pair *pair, enum nsp_part part, double lesser_ns)
 {
-    const struct nsp_observation *old = &pair->sides[NSP_OLD], *new = &pair->sides[NSP_NEW];
-    double hooks_ns =
-        UNSHARED_HOOK_ERROR * fmax(old->parts[part].hook_error_ns, new->parts[part].hook_error_ns);
-    double spread_ns = DEVIATIONS * hypot(old->shape.deviation_ns * share_of(old, part),
-                                          new->shape.deviation_ns *share_of(new, part));
-    if (old->calls == new->calls)
+    const struct nsp_observation *before = &pair->sides[NSP_OLD], *after = &pair->sides[NSP_NEW];
+    double hooks_ns = UNSHARED_HOOK_ERROR *
+                      fmax(before->parts[part].hook_error_ns, after->parts[part].hook_error_ns);
+    double spread_ns = DEVIATIONS * hypot(before->shape.deviation_ns * share_of(before, part),
+                                          after->shape.deviation_ns * share_of(after, part));
+    if (before->calls == after->calls)
         spread_ns = fmin(spread_ns, MOST_SHARED_SPREAD * lesser_ns);
-    return hypot(hooks_ns, spread_ns) + old->parts[part].off_cpu_doubt_ns +
-           new->parts[part].off_cpu_doubt_ns;
+    return hypot(hooks_ns, spread_ns) + before->parts[part].off_cpu_doubt_ns +
+           after->parts[part].off_cpu_doubt_ns;
 }
 
 static double time_of(struct reading reading)
@@ -288,16 +287,16 @@ static double time_of(struct reading reading)
 
 /* How much of the difference, by which side `more` exceeds the other, every way of looking at it
  * agrees on. */
-static double firm_difference(const struct court *court, const struct nsp_pair *pair,
+static double firm_difference(const struct survey *survey, const struct nsp_pair *pair,
                               enum nsp_part part, size_t more)
 {
     const struct nsp_observation *a = &pair->sides[more], *b = &pair->sides[!more];
-    struct reading high = read_side(court, pair, more, part),
-                   low = read_side(court, pair, !more, part);
+    struct reading high = read_side(survey, pair, more, part),
+                   low = read_side(survey, pair, !more, part);
     double ns = time_of(high) - time_of(low);
     double stalls_ns = fmax(high.stalls_ns - low.stalls_ns, 0);
     /* Where preemptions are among them, one may have struck a callee before and the caller now. */
-    if (!court->conditions.knows_off_cpu)
+    if (!survey->conditions.knows_off_cpu)
         stalls_ns =
             fmax(stalls_ns, fmin(high.stalls_ns, high.cpu_ns) - fmin(low.stalls_ns, low.cpu_ns));
     double firm_ns = ns - STALL_MARGIN * stalls_ns;
@@ -308,23 +307,23 @@ static double firm_difference(const struct court *court, const struct nsp_pair *
     firm_ns = fmin(firm_ns, 2 * fmax(wall_ns, median_ns));
 
     /* A callee that is inlined, or no longer timed, hands its time to its caller. */
-    double total_ns = time_of(read_side(court, pair, more, NSP_PART_TOTAL)) -
-                      time_of(read_side(court, pair, !more, NSP_PART_TOTAL));
-    double callees_ns = time_of(read_side(court, pair, !more, NSP_PART_TOTAL)) - time_of(low);
-    double moved_ns = fmin(fmin(ns - total_ns, callees_ns), court->movable_ns[!more]);
+    double total_ns = time_of(read_side(survey, pair, more, NSP_PART_TOTAL)) -
+                      time_of(read_side(survey, pair, !more, NSP_PART_TOTAL));
+    double callees_ns = time_of(read_side(survey, pair, !more, NSP_PART_TOTAL)) - time_of(low);
+    double moved_ns = fmin(fmin(ns - total_ns, callees_ns), survey->movable_ns[!more]);
     return fmax(firm_ns - fmax(moved_ns, 0), 0);
 }
 
 static enum nsp_verdict verdict_by_calls(const struct nsp_pair *pair)
 {
-    const struct nsp_observation *old = &pair->sides[NSP_OLD], *new = &pair->sides[NSP_NEW];
+    const struct nsp_observation *before = &pair->sides[NSP_OLD], *after = &pair->sides[NSP_NEW];
     if (pair->unmatched)
         return NSP_VERDICT_UNMATCHED;
-    if (!old->present || !new->present)
-        return new->present ? NSP_VERDICT_ADDED : NSP_VERDICT_REMOVED;
-    if (old->calls == new->calls)
+    if (!before->present || !after->present)
+        return after->present ? NSP_VERDICT_ADDED : NSP_VERDICT_REMOVED;
+    if (before->calls == after->calls)
         return NSP_VERDICT_SAME;
-    return new->calls > old->calls ? NSP_VERDICT_MORE_CALLS : NSP_VERDICT_FEWER_CALLS;
+    return after->calls > before->calls ? NSP_VERDICT_MORE_CALLS : NSP_VERDICT_FEWER_CALLS;
 }
 
 /* Counts are exact, so extra calls cost what the others do, unless the times say otherwise. */
@@ -337,14 +336,14 @@ static double worth_of_calls(const struct nsp_pair *pair, const struct nsp_chang
     return worth_ns * measured_ns > 0 ? clamp(worth_ns, 2 * fabs(measured_ns)) : 0;
 }
 
-static struct nsp_change judge(const struct court *court, const struct nsp_pair *pair,
+static struct nsp_change judge(const struct survey *survey, const struct nsp_pair *pair,
                                enum nsp_part part)
 {
     struct nsp_change change = {.verdict = verdict_by_calls(pair), .timed = true};
     for (size_t side = 0; side < NSP_SIDES; side++) {
         if (pair->sides[side].present && !pair->sides[side].timed)
             return (struct nsp_change){.verdict = change.verdict};
-        struct reading reading = read_side(court, pair, side, part);
+        struct reading reading = read_side(survey, pair, side, part);
         change.ns[side] = time_of(reading);
         change.waits |= reading.wait_ns > reading.cpu_ns;
     }
@@ -352,34 +351,34 @@ static struct nsp_change judge(const struct court *court, const struct nsp_pair 
     size_t more = difference_ns > 0 ? NSP_NEW : NSP_OLD;
     if (!is_compared(pair)) {
         bool firm =
-            !pair->unmatched && fabs(difference_ns) > scheduler_noise(court, pair, more, part);
+            !pair->unmatched && fabs(difference_ns) > scheduler_noise(survey, pair, more, part);
         change.real_ns = firm ? difference_ns : 0;
         return change;
     }
 
-    struct testimony heard = hear(court, pair);
-    double machine_ns = machine_noise(court, pair, part, heard, more);
-    double doubted_ns = fabs(difference_ns) - firm_difference(court, pair, part, more);
-    change.noise_ns = doubted_ns + scheduler_noise(court, pair, more, part) +
+    struct consensus others = consult_peers(survey, pair);
+    double machine_ns = machine_noise(survey, pair, part, others, more);
+    double doubted_ns = fabs(difference_ns) - firm_difference(survey, pair, part, more);
+    change.noise_ns = doubted_ns + scheduler_noise(survey, pair, more, part) +
                       hypot(machine_ns, measuring_noise(pair, part, change.ns[!more]));
     if (fabs(difference_ns) > change.noise_ns) {
         change.verdict = more == NSP_NEW ? NSP_VERDICT_SLOWER : NSP_VERDICT_FASTER;
         change.real_ns = difference_ns;
     } else {
         change.real_ns =
-            worth_of_calls(pair, &change, clamp(heard.drift, reach_of(court, pair, part)));
+            worth_of_calls(pair, &change, clamp(others.drift, reach_of(survey, pair, part)));
     }
     return change;
 }
 
 double nsp_judge(struct nsp_pair *pairs, size_t count, struct nsp_conditions conditions)
 {
-    struct court court = {.conditions = conditions};
-    convene(&court, pairs, count);
+    struct survey survey = {.conditions = conditions};
+    take_survey(&survey, pairs, count);
     for (struct nsp_pair *pair = pairs; pair < pairs + count; pair++)
         for (enum nsp_part part = 0; part < NSP_PARTS; part++)
-            pair->changes[part] = judge(&court, pair, part);
-    struct testimony heard = hear(&court, NULL);
-    NSP_RELEASE(&court.witnesses);
-    return heard.witnesses >= FEWEST_WITNESSES ? exp(heard.drift) : 1;
+            pair->changes[part] = judge(&survey, pair, part);
+    struct consensus others = consult_peers(&survey, NULL);
+    NSP_RELEASE(&survey.peers);
+    return others.peers >= FEWEST_PEERS ? exp(others.drift) : 1;
 }

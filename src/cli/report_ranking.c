@@ -5,7 +5,7 @@
 
 enum {
     NAME_WIDTH = 28,
-    CROWDED_NAME_WIDTH = 20, /* Beside the time off the CPU. */
+    CROWDED_NAME_WIDTH = 24, /* Beside the time off the CPU. */
 };
 
 static const double notable_off_cpu = 0.01; /* Of the time. */

@@ -150,18 +150,37 @@ static int by_falling_cost(const void *left, const void *right, void *context)
     return result ? result : NSP_COMPARE(a, b);
 }
 
-static bool matters(const struct nsp_comparison *comparison, const struct nsp_change *change,
-                    double threshold)
+/* The most time that functions may have given up to others: by going away, or by leaving to callees
+ * what they did themselves. */
+static double given_up_ns(const struct nsp_comparison *comparison)
 {
-    double old_ns = comparison->whole_ns[NSP_OLD];
-    if (change->real_ns <= fmin(MATTERS, threshold) * old_ns)
+    double ns = 0;
+    for (size_t i = 0; i < comparison->functions.count; i++) {
+        const struct nsp_pair *pair = &comparison->functions.pairs[i];
+        const struct nsp_change *self = &pair->changes[NSP_PART_SELF],
+                                *total = &pair->changes[NSP_PART_TOTAL];
+        double fall_ns = self->ns[NSP_OLD] - self->ns[NSP_NEW] / comparison->drift;
+        double callees_rise_ns =
+            total->ns[NSP_NEW] / comparison->drift - total->ns[NSP_OLD] + fall_ns;
+        ns += fmax(fmax(fmin(fall_ns, callees_rise_ns), -self->real_ns), 0);
+    }
+    return ns;
+}
+
+struct scales {
+    double threshold;
+    double old_ns, growth_ns, given_up_ns; /* Of the whole run. */
+};
+
+static bool matters(const struct scales *scales, enum nsp_verdict verdict, double real_ns)
+{
+    double least =
+        verdict == NSP_VERDICT_ADDED ? scales->threshold : fmin(MATTERS, scales->threshold);
+    if (real_ns <= least * scales->old_ns)
         return false;
-    if (change->verdict == NSP_VERDICT_SLOWER)
-        return true;
-    /* New functions and calls may only have taken over work from others, so the whole must grow. */
-    double growth_ns = comparison->whole_ns[NSP_NEW] / comparison->drift - old_ns;
-    return growth_ns > change->real_ns / 2 &&
-           (change->verdict != NSP_VERDICT_ADDED || growth_ns > threshold * old_ns);
+    /* New functions and calls may only have taken over work from others. */
+    return verdict == NSP_VERDICT_SLOWER || scales->growth_ns > real_ns / 2 ||
+           scales->given_up_ns < real_ns / 2;
 }
 
 struct nsp_regressions nsp_find_regressions(const struct nsp_comparison *comparison,
@@ -169,21 +188,23 @@ struct nsp_regressions nsp_find_regressions(const struct nsp_comparison *compari
 {
     const struct nsp_pairing *functions = &comparison->functions;
     struct order order = {functions->pairs, comparison->chooses ? NSP_PART_TOTAL : NSP_PART_SELF};
+    double old_ns = comparison->whole_ns[NSP_OLD];
+    struct scales scales = {threshold, old_ns,
+                            comparison->whole_ns[NSP_NEW] / comparison->drift - old_ns,
+                            given_up_ns(comparison)};
     struct nsp_regressions found = {0};
     for (size_t i = 0; i < functions->count; i++) {
         const struct nsp_pair *pair = &functions->pairs[i];
-        found.net_ns +=
-            nsp_is_in_whole(comparison, pair) ? pair->changes[NSP_PART_SELF].real_ns : 0;
+        const struct nsp_change *self = &pair->changes[NSP_PART_SELF];
+        found.net_ns += nsp_is_in_whole(comparison, pair) ? self->real_ns : 0;
         if (functions->subjects[i].chosen && exceeds(pair, order.part, threshold) &&
-            (comparison->chooses || matters(comparison, &pair->changes[order.part], threshold)))
+            (comparison->chooses || matters(&scales, self->verdict, self->real_ns)))
             NSP_PUSH(&found.functions, i);
     }
     if (found.functions.count)
         qsort_r(found.functions.items, found.functions.count, sizeof(size_t), by_falling_cost,
                 &order);
-    struct nsp_change whole = {.real_ns = found.net_ns};
-    found.of_whole = !comparison->chooses &&
-                     found.net_ns > threshold * comparison->whole_ns[NSP_OLD] &&
-                     matters(comparison, &whole, threshold);
+    /* The sum is held to what new work is. */
+    found.of_whole = !comparison->chooses && matters(&scales, NSP_VERDICT_ADDED, found.net_ns);
     return found;
 }
