@@ -127,7 +127,8 @@ static void pair_up(struct families families[NSP_SIDES], struct test test, size_
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map new = index_unpaired(&families[NSP_NEW], test);
     NSP_EACH (family, &families[NSP_OLD]) {
         uint64_t key = key_of(family, test), found = nsp_map_get(&new, key);
-        if (!family->number && found && found != SEVERAL && nsp_map_get(&old, key) != SEVERAL)
+        if (!family->number && found && found <= families[NSP_NEW].count &&
+            nsp_map_get(&old, key) != SEVERAL)
             family->number = families[NSP_NEW].items[found - 1].number = (uint32_t)++ * count;
     }
 }

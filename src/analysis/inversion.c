@@ -82,13 +82,16 @@ static void branch(struct builder *builder, const struct tip *parent)
             continue;
         uint32_t function = function_at(builder, climbers[i].at);
         size_t number = nsp_map_get(&numbers, function);
-        if (!number) {
+        if (!number || !ends.items) {
             NSP_PUSH(&ends, 0);
             nsp_map_put(&numbers, function, number = ends.count);
         }
         ends.items[number - 1]++;
         builder->spare[left++] = climbers[i];
     }
+
+    if (!ends.items)
+        return;
 
     /* A counting sort, which keeps each child's climbers in order. */
     uint32_t start = 0;

@@ -2,7 +2,7 @@
 
 #include "views.h"
 
-#define OLD NSP_DEFAULT_TRACE ".old"
+#define OLD "nanospan.data.old"
 #define DIFF(...) RUN(diff, OLD, NSP_DEFAULT_TRACE, ##__VA_ARGS__)
 #define CHECK(...) DIFF("--fail-above", "5%", ##__VA_ARGS__).status
 #define US UINT64_C(1000)
