@@ -242,9 +242,10 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
     const struct nsp_hook_costs *costs = stack->costs;
     struct nsp_cost now = stack->open.time.now;
     uint64_t untimed = stack->open.time.untimed;
-    for (const uint64_t long_gap = costs->long_gap; event < end && event->value < long_gap;
-         event++) {
+    for (const uint64_t long_gap = costs->long_gap; event < end; event++) {
         uint32_t kind = event->kind;
+        if (NSP_UNLIKELY(event->value >= long_gap) && !nsp_event_is(*event, VALUES))
+            break;
         if (kind == NSP_EVENT_ENTER || kind == NSP_EVENT_COUNT) {
             uint32_t path = nsp_path_extend(top->path, event->function);
             uint32_t index = nsp_path_find(&paths, nodes, path, top->node, event->function);
@@ -275,7 +276,9 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
         } else if (kind == NSP_EVENT_TICK) {
             now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
             untimed = 0;
-        } else {
+        } else if (kind == NSP_EVENT_PAUSE) {
+            stack->open.time.paused += event->value;
+        } else if (!nsp_event_is(*event, VALUES)) {
             break;
         }
     }
@@ -333,9 +336,6 @@ void nsp_call_stack_apply(struct nsp_call_stack *stack, const struct nsp_event *
             events = apply_plain(stack, events, end);
         if (events < end)
             apply_any(stack, events++);
-        /* Values come in runs, with a pause for the time that it took to record them. */
-        for (; events < end && nsp_event_is(*events, VALUES | 1 << NSP_EVENT_PAUSE); events++)
-            nsp_thread_time_pass(&stack->open.time, stack->costs, *events);
     }
 }
 

@@ -25,9 +25,11 @@ static inline void nsp_put_fixed(struct nsp_bytes *bytes, uint64_t value, size_t
 static inline void nsp_put_uleb(struct nsp_bytes *bytes, uint64_t value)
 {
     NSP_RESERVE(bytes, 10);
+    uint8_t *at = bytes->items + bytes->count; /* Or each store would reload both. */
     for (; value >= 0x80; value >>= 7)
-        bytes->items[bytes->count++] = (uint8_t)(value | 0x80);
-    bytes->items[bytes->count++] = (uint8_t)value;
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    bytes->count = (size_t)(at - bytes->items);
 }
 
 /* With its NUL. */

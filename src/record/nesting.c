@@ -447,6 +447,9 @@ take_plain(struct nsp_nester *nester, const struct nsp_rt_record *record,
     const struct nsp_time_origin origin = {nesting->origin.stamp, 0,
                                            nesting->origin.steps_per_tick};
     struct nsp_call *top = &NSP_LAST(&nester->calls);
+    /* Where -f leaves out the callers, most calls are outermost. */
+    const struct nsp_call *plain_root =
+        nester->family->switches || nester->family->parking.tree ? NULL : nester->calls.items;
     struct nsp_event *event = nesting->batch.items + nesting->batch.count;
     int64_t now = (int64_t)(nester->now - nesting->origin.step);
     for (; record < end; record++, event++) {
@@ -475,7 +478,11 @@ take_plain(struct nsp_nester *nester, const struct nsp_rt_record *record,
             if (sites[id].function == NSP_UNNAMED || step < now)
                 break;
             uint16_t link = NSP_LINK_NEAR;
-            if (below - top->reach.least > top->reach.span) {
+            uint32_t base = top->base;
+            if (NSP_UNLIKELY(top == plain_root) && kind_of(site) == NSP_HOOK_ENTER) {
+                link = NSP_LINK_FAR;
+                base = 1;
+            } else if (below - top->reach.least > top->reach.span) {
                 bool jumped = kind_of(site) == NSP_HOOK_ENTER_BY_JUMP ||
                               (top->jump && (top->jump & NSP_HOOK_ID_MASK) == sites[id].address);
                 if (below || !jumped || !chain_can_grow(top))
@@ -484,8 +491,8 @@ take_plain(struct nsp_nester *nester, const struct nsp_rt_record *record,
                 link = NSP_LINK_CHAIN;
             }
             *event = (struct nsp_event){gap, sites[id].function, NSP_EVENT_ENTER};
-            top[1] = (struct nsp_call){
-                top->frame - below, sites[id].reach, id, top->base, 0, link, false};
+            top[1] =
+                (struct nsp_call){top->frame - below, sites[id].reach, id, base, 0, link, false};
             top++;
         } else if (below || !is_jump(kind_of(site))) {
             break;
@@ -505,6 +512,49 @@ take_plain(struct nsp_nester *nester, const struct nsp_rt_record *record,
     nesting->batch.count = (size_t)(event - nesting->batch.items);
     nester->now = (uint64_t)now + nesting->origin.step;
     return record;
+}
+
+/* Takes a capture that nothing has interrupted, with the plain entry or exit that ends it, just as
+ * take_values and take_any would. Returns the record after them, or `capture` if they are not that.
+ */
+static const struct nsp_rt_record *take_plain_capture(struct nsp_nester *nester,
+                                                      const struct nsp_rt_record *capture,
+                                                      const struct nsp_rt_record *end)
+{
+    uint32_t site = NSP_LOAD(capture->site), id = site & NSP_HOOK_ID_MASK, words = 0;
+    const struct nsp_rt_record *hook = capture + 1;
+    if (kind_of(site) != NSP_HOOK_CAPTURE)
+        return capture;
+    for (;
+         hook < end && NSP_LOAD(hook->site) == words + 1 && hook->time == (uint32_t)capture->frame;
+         hook++)
+        words++;
+    bool is_result = id == (NSP_LAST(&nester->calls).site | NSP_HOOK_OF_RESULT);
+    if (hook == end || words > NSP_MOST_VALUE_WORDS ||
+        NSP_LOAD(hook->site) != (is_result ? SITE(NSP_HOOK_EXIT) : SITE(NSP_HOOK_ENTER) | id) ||
+        (hook->frame ^ capture->frame) & NSP_RECORD_MASK)
+        return capture;
+    int64_t start = step_of(nester->nesting->origin, capture);
+    int64_t steps = step_of(nester->nesting->origin, hook) - start;
+    if (start < (int64_t)nester->now || steps < 0)
+        return capture;
+
+    __builtin_prefetch(hook + 64);
+    __builtin_prefetch(hook + 68);
+    struct nsp_events *batch = &nester->nesting->batch;
+    size_t before = batch->count;
+    batch->items[batch->count++] = (struct nsp_event){(uint64_t)steps, 0, NSP_EVENT_PAUSE};
+    for (uint32_t i = 1; is_result && i <= words; i++)
+        batch->items[batch->count++] = (struct nsp_event){capture[i].frame, 0, NSP_EVENT_RESULT};
+    nester->now += (uint64_t)steps;
+    if (take_plain(nester, hook, hook + 1) == hook) {
+        nester->now -= (uint64_t)steps;
+        batch->count = before;
+        return capture;
+    }
+    for (uint32_t i = 1; !is_result && i <= words; i++)
+        batch->items[batch->count++] = (struct nsp_event){capture[i].frame, 0, NSP_EVENT_ARGUMENT};
+    return hook + 1;
 }
 
 /* Takes the records that begin a capture or add to one. Returns the first that does not. */
@@ -537,14 +587,19 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
         /* And it opens at most one call. Room grows with use, so that an idle thread has little. */
         size_t room = NSP_MIN((size_t)(end - record), nester->taken / 64 + 16);
         NSP_RESERVE(&nester->calls, room);
-        const struct nsp_rt_record *stop = nester->switching || nester->captures.count
-                                               ? record
-                                               : take_plain(nester, record, record + room);
+        bool is_plain = !nester->switching && !nester->captures.count;
+        const struct nsp_rt_record *stop =
+            is_plain ? take_plain(nester, record, record + room) : record;
         nester->taken += (size_t)(stop - record);
         record = stop;
         if (record == end || !NSP_LOAD(record->site))
             break;
-        record = take_values(nester, stop, end);
+        /* Each may open a call, for which there must be room. */
+        for (const struct nsp_rt_record *last = NULL; is_plain && record != last && record < end &&
+                                                      nester->calls.count < nester->calls.capacity;)
+            record = take_plain_capture(nester, last = record, end);
+        if (record == stop)
+            record = take_values(nester, stop, end);
         if (record == stop)
             take_any(nester, record++, end);
     }

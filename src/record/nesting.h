@@ -40,7 +40,7 @@ struct nsp_nesting {
         struct nsp_calls calls;
     } forks[NSP_REMEMBERED_FORKS];
     /* Events for the track of whichever nester is being fed. */
-    struct NSP_VECTOR(struct nsp_event) batch;
+    struct nsp_events batch;
 };
 
 struct nsp_nester {
