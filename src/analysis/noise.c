@@ -10,7 +10,8 @@
 #define FICKLE_REACH 1.5
 #define CROWDED_DRIFT 0.2 /* Of fickle code, where other work shares its caches. */
 #define UNKNOWN_FICKLENESS 0.1
-#define CACHE_MISS_NS 60.0 /* Where the peers swing, any call may gain or lose one. */
+#define CACHE_MISS_NS 60.0    /* Where the peers swing, any call may gain or lose one. */
+#define MISPREDICTION_NS 30.0 /* The CPU's predictors may settle differently in each run. */
 #define PEER_NS 200e3
 #define PEER_SHARE 0.002
 
@@ -236,7 +237,7 @@ static double machine_noise(const struct survey *survey, const struct nsp_pair *
     ratio += CROWDED_DRIFT * fmin(crowding_of(survey, more), 1) * fickleness_of(survey, pair, part);
     ratio = fmin(ratio, reach_of(survey, pair, part));
     return expm1(ratio) * read_side(survey, pair, !more, part).cpu_ns +
-           calls * CACHE_MISS_NS * fmin(ratio, 1);
+           calls * fmax(CACHE_MISS_NS * fmin(ratio, 1), MISPREDICTION_NS);
 }
 
 /* What the scheduler may have added to the side's time without its showing. */

@@ -142,6 +142,9 @@ static void preemptions_and_stalls_are_noise(void **state)
     WRITE(OTHERS, PART("often", 10000, 100));
     WRITE(OTHERS, PART("often", 10000, 100, .stall_ns = 133 * MS));
     assert_says(DIFF().out, "No real change");
+    WRITE(OTHERS, PART("often", 100000, 10));
+    WRITE(OTHERS, PART("often", 100000, 30));
+    assert_says(DIFF().out, "No real change");
     struct build blind = {.no_scheduling = true};
     WRITE_BUILD(blind, OTHERS, PART("often", 100, 10 * US));
     WRITE_BUILD(blind, OTHERS, PART("often", 100, 10 * US, .stall_ns = 40 * MS));
