@@ -50,6 +50,7 @@ struct nsp_function_info {
     const char *file;   /* "" if unknown. */
     uint32_t line;      /* 0 if unknown. */
     bool timed;         /* If not, its calls are only counted. */
+    bool probe;         /* It is no function, but a probe. */
 };
 
 /* Something that was lost, skipped or estimated. */
@@ -78,6 +79,7 @@ enum nsp_span_flags {
     NSP_SPAN_BEGAN_EARLIER = 2,
     NSP_SPAN_ENDS_LATER = 4,
     NSP_SPAN_END_UNSEEN = 8, /* It ended at or before `end_ns`, as by a throw or a kill. */
+    NSP_SPAN_PROBE = 16,
 };
 
 /* One call. While it is open, only the fields down to `start_ns` and `earlier_ns` are set. */
@@ -102,6 +104,7 @@ enum nsp_trace_event_kind {
     NSP_BLOCKED,   /* The thread left its CPU to wait for something. */
     NSP_PREEMPTED, /* The thread had to leave its CPU. */
     NSP_MIGRATED,  /* The thread went on on another CPU. */
+    NSP_PROBE_HIT, /* Its span has no length, and its arguments are the probe's data. */
 };
 
 struct nsp_trace_event {
@@ -111,7 +114,7 @@ struct nsp_trace_event {
     uint32_t cpu;   /* For NSP_MIGRATED. */
     uint64_t time_ns;
     uint64_t length_ns;          /* For NSP_BLOCKED and NSP_PREEMPTED. */
-    const struct nsp_span *span; /* For NSP_ENTER, NSP_LEAVE and NSP_COUNT; else NULL. */
+    const struct nsp_span *span; /* NULL for the three kinds about CPUs. */
 };
 
 enum nsp_value_kind {

@@ -11,7 +11,7 @@
 
 #define CACHED_NODES 16384
 #define ALWAYS_INLINE __attribute__((always_inline)) inline
-#define VALUES (1 << NSP_EVENT_ARGUMENT | 1 << NSP_EVENT_RESULT)
+#define VALUES (1 << NSP_EVENT_ARGUMENT | 1 << NSP_EVENT_RESULT | 1 << NSP_EVENT_DATUM)
 #define RARE __attribute__((noinline))
 
 /* A frame with any of these, or of its own flags, leaves by the slow path. */
@@ -200,8 +200,9 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
         NSP_LAST(&stack->open.frames).flags |= NSP_FRAME_RESUMED;
         NSP_PUSH(&stack->open.earlier, {.net = event->value});
         break;
-    case NSP_EVENT_COUNT: {
-        uint32_t leaf = find_callee(stack, top, event->function, true);
+    case NSP_EVENT_COUNT:
+    case NSP_EVENT_PROBE: {
+        uint32_t leaf = find_callee(stack, top, event->function, kind == NSP_EVENT_COUNT);
         stack->trie.nodes.items[leaf].calls++;
         break;
     }
@@ -274,6 +275,14 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
         } else if (kind == NSP_EVENT_TOUCH) {
             untimed++;
         } else if (kind == NSP_EVENT_TICK) {
+            now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
+            untimed = 0;
+        } else if (kind == NSP_EVENT_PROBE) {
+            uint32_t path = nsp_path_extend(top->path, event->function);
+            uint32_t index = nsp_path_find(&paths, nodes, path, top->node, event->function);
+            if (!index)
+                break;
+            nodes[index].calls++;
             now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
             untimed = 0;
         } else if (kind == NSP_EVENT_PAUSE) {

@@ -159,6 +159,13 @@ uint32_t nsp_recording_add_function(struct nsp_recording *recording, uint32_t mo
     return recording->function_count++;
 }
 
+void nsp_recording_give_role(struct nsp_recording *recording, uint32_t function, enum nsp_role role,
+                             const char *transaction)
+{
+    nsp_put_role(nsp_recording_records(recording), function, role, transaction);
+    recording->names_pending = true;
+}
+
 void nsp_recording_add_root(struct nsp_recording *recording, uint32_t function)
 {
     nsp_scope_give_role(&recording->scope, function, NSP_ROLE_ROOT);

@@ -71,6 +71,10 @@ uint32_t nsp_recording_add_module(struct nsp_recording *recording, const char *p
 uint32_t nsp_recording_add_function(struct nsp_recording *recording, uint32_t module,
                                     const char *symbol, uint64_t address, bool counted);
 
+/* A probe is added as a counted function, and then given its role. `transaction` may be NULL. */
+void nsp_recording_give_role(struct nsp_recording *recording, uint32_t function, enum nsp_role role,
+                             const char *transaction);
+
 /* Each comes before the function's first event. */
 void nsp_recording_add_root(struct nsp_recording *recording, uint32_t function);
 void nsp_recording_add_trigger(struct nsp_recording *recording, uint32_t function,

@@ -137,6 +137,9 @@ static __attribute__((noinline)) void apply_any(struct nsp_tally *tally, struct 
         tally->calls += event.kind == NSP_EVENT_ENTER;
         if (event.kind == NSP_EVENT_RESUME)
             innermost_aside(tally)->earlier.net = event.value;
+    } else if (event.kind == NSP_EVENT_PROBE) {
+        row->calls++;
+        tally->calls++;
     } else if (nsp_event_is(event, NSP_CLOSES)) {
         close_any(tally, event);
     } else if (nsp_event_is(event, NSP_OFF_CPU)) {
@@ -183,6 +186,9 @@ static const struct nsp_event *apply_plain(struct nsp_tally *tally, const struct
         } else if (event->kind == NSP_EVENT_TOUCH) {
             untimed++;
             continue;
+        } else if (event->kind == NSP_EVENT_PROBE) {
+            rows[event->function].calls++;
+            calls++;
         } else if (event->kind != NSP_EVENT_TICK) {
             break;
         }

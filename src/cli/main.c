@@ -11,9 +11,12 @@ static const struct command {
     {"report", nsp_command_report, "List the functions of a trace, with their calls and times"},
     {"tree", nsp_command_tree, "Draw the call tree of a trace"},
     {"replay", nsp_command_replay, "List the calls of a trace in the order that they happened"},
+    {"txn", nsp_command_txn, "Give the latencies of transactions, end to end and by segment"},
+    {"explain", nsp_command_explain, "Say why the slow calls or transactions were slow"},
     {"diff", nsp_command_diff, "Compare two traces, and tell real changes from noise"},
     {"export", nsp_command_export, "Convert a trace for Perfetto, pprof, flame graphs and others"},
     {"info", nsp_command_info, "Say how a trace was recorded and what it holds"},
+    {"list", nsp_command_list, "List the probes of a program"},
 };
 
 static void print_help(FILE *stream)

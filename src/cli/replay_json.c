@@ -5,7 +5,8 @@
 static const char *const kinds[] = {
     [NSP_ENTER] = "\"enter\"",         [NSP_LEAVE] = "\"leave\"",
     [NSP_COUNT] = "\"count\"",         [NSP_BLOCKED] = "\"blocked\"",
-    [NSP_PREEMPTED] = "\"preempted\"", [NSP_MIGRATED] = "\"migrated\""};
+    [NSP_PREEMPTED] = "\"preempted\"", [NSP_PROBE_HIT] = "\"probe\"",
+    [NSP_MIGRATED] = "\"migrated\""};
 
 static void write_value(struct nsp_json *json, const char *key, const struct nsp_value *value)
 {

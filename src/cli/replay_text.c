@@ -246,6 +246,11 @@ static inline void print_event(struct printer *printer, const struct nsp_trace_e
         put_text(printer, "} ");
         put_name(printer, event->span->function);
         end_call(printer, event->span);
+    } else if (event->kind == NSP_PROBE_HIT) {
+        start_line(printer, event, printer->blank, ' ');
+        put_text(printer, "@ ");
+        put_call(printer, event->span);
+        put_text(printer, "\n");
     } else if (event->kind != NSP_COUNT) {
         print_scheduling(printer, event);
     } else if (!printer->leaf_calls++) {

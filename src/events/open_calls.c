@@ -73,7 +73,7 @@ static const struct nsp_event *apply_plain(struct nsp_open_calls *calls,
         else if (event->kind == NSP_EVENT_LEAVE && !top->flags &&
                  !is_watched(&watch, top->function))
             top--;
-        else if (event->kind != NSP_EVENT_TICK)
+        else if (event->kind != NSP_EVENT_TICK && event->kind != NSP_EVENT_PROBE)
             break;
         time.now = after;
         time.untimed = 0;

@@ -28,6 +28,12 @@ size_t nsp_scope_apply(const struct nsp_scope *given, struct nsp_levels *levels,
         } else if (event.kind == NSP_EVENT_COUNT) {
             if (!nsp_scope_descend(&scope, *top, event.function).shown)
                 event = (struct nsp_event){0, 0, NSP_EVENT_TOUCH};
+        } else if (event.kind == NSP_EVENT_PROBE) {
+            top->hid_probe = !nsp_scope_descend(&scope, *top, event.function).shown;
+            if (top->hid_probe)
+                event = (struct nsp_event){event.value, 0, NSP_EVENT_TICK};
+        } else if (event.kind == NSP_EVENT_DATUM && top->hid_probe) {
+            continue;
         } else if (event.kind == NSP_EVENT_RESUME) {
             top[1] = nsp_scope_descend(&scope, *top, event.function);
             if (!(++top)->shown)

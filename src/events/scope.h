@@ -28,6 +28,7 @@ void nsp_scope_give_role(struct nsp_scope *scope, uint32_t function, uint8_t rol
 struct nsp_level {
     uint32_t depth; /* The calls that are shown, down to this one. */
     bool under_root, shown;
+    bool hid_probe; /* The latest that was hit in it. */
 };
 
 static inline struct nsp_level nsp_scope_descend(const struct nsp_scope *scope,
@@ -36,7 +37,7 @@ static inline struct nsp_level nsp_scope_descend(const struct nsp_scope *scope,
     uint8_t role = function < scope->roles.count ? scope->roles.items[function] : 0;
     bool under_root = caller.under_root | !scope->rooted | (role >> 1);
     bool shown = under_root & !(role & NSP_ROLE_HIDDEN) & (caller.depth <= scope->depth - 1);
-    return (struct nsp_level){caller.depth + shown, under_root, shown};
+    return (struct nsp_level){caller.depth + shown, under_root, shown, false};
 }
 
 /* Those of one thread's open calls. A zeroed one is empty. */

@@ -75,12 +75,12 @@ static void show_calls(struct nsp_thinner *thinner, size_t count, struct nsp_eve
         calls[i].first_held -= given;
 }
 
-/* A dropped call takes its values with it, but the thread was off its CPU all the same. */
+/* A dropped call takes its values with it, but not its probes or its time off the CPU. */
 static void drop_values(struct nsp_thinner *thinner, size_t first)
 {
     size_t kept = first;
     for (size_t i = first; i < thinner->held.count; i++)
-        if (nsp_event_is(thinner->held.items[i].event, NSP_SCHEDULING))
+        if (nsp_event_is(thinner->held.items[i].event, NSP_SCHEDULING | NSP_PROBING))
             thinner->held.items[kept++] = thinner->held.items[i];
     thinner->held.count = kept;
 }
@@ -112,7 +112,7 @@ static __attribute__((noinline)) void take_any(struct nsp_thinner *thinner, stru
             drop_values(thinner, call->first_held);
         }
         thinner->calls.count--;
-    } else if (nsp_event_is(event, NSP_SCHEDULING | NSP_DESCRIBES_CALL) ||
+    } else if (nsp_event_is(event, NSP_SCHEDULING | NSP_PROBING | NSP_DESCRIBES_CALL) ||
                (event.kind == NSP_EVENT_COUNT && !thinner->least)) {
         NSP_PUSH(&thinner->held, {in->now, in->paused, event});
     }

@@ -95,7 +95,8 @@ static inline char *write_call(const struct csv *csv, char *at, const struct nsp
 
 static inline char *write_leaf(char *at, const struct nsp_trace_event *event)
 {
-    at = write_figure(write_text(at, "counted,1,"), event->depth);
+    at = write_figure(write_text(at, event->kind == NSP_COUNT ? "counted,1," : "probe,1,"),
+                      event->depth);
     return write_text(write_figure(at, event->time_ns), ",,,,,,,");
 }
 
@@ -162,9 +163,9 @@ static void write_row(struct csv *csv, const struct nsp_trace_event *event)
     nsp_output_snippet(output, &csv->thread_cells);
     nsp_output_snippet(output, &csv->names.items[label]);
     char *at = nsp_output_reserve(output, LONGEST_FIGURES);
-    nsp_output_commit(output, event->kind == NSP_LEAVE   ? write_call(csv, at, event->span)
-                              : event->kind == NSP_COUNT ? write_leaf(at, event)
-                                                         : write_scheduling(at, event));
+    nsp_output_commit(output, event->kind == NSP_LEAVE ? write_call(csv, at, event->span)
+                              : event->span            ? write_leaf(at, event)
+                                                       : write_scheduling(at, event));
     write_values(csv);
     nsp_output_text(output, "\r\n");
 }

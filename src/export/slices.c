@@ -8,6 +8,7 @@ enum {
 };
 
 const char *const nsp_category_names[NSP_CATEGORIES] = {[NSP_CATEGORY_COUNTED] = "counted",
+                                                        [NSP_CATEGORY_PROBE] = "probe",
                                                         [NSP_CATEGORY_RESUMED] = "resumed",
                                                         [NSP_CATEGORY_SCHEDULING] = "sched"};
 
@@ -47,6 +48,7 @@ static inline void describe_beginning(struct slicer *slicer, const struct nsp_tr
     slice->arguments = nsp_cursor_arguments(slicer->cursor, &slice->argument_count);
     slice->category = !event->span                                  ? NSP_CATEGORY_SCHEDULING
                       : event->kind == NSP_COUNT                    ? NSP_CATEGORY_COUNTED
+                      : event->kind == NSP_PROBE_HIT                ? NSP_CATEGORY_PROBE
                       : event->span->flags & NSP_SPAN_BEGAN_EARLIER ? NSP_CATEGORY_RESUMED
                                                                     : NSP_CATEGORY_CALL;
     if (slice->category == NSP_CATEGORY_RESUMED)

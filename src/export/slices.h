@@ -14,6 +14,7 @@ enum {
 enum nsp_category {
     NSP_CATEGORY_CALL, /* Most slices, so it goes unwritten. */
     NSP_CATEGORY_COUNTED,
+    NSP_CATEGORY_PROBE,
     NSP_CATEGORY_RESUMED,
     NSP_CATEGORY_SCHEDULING,
     NSP_CATEGORIES

@@ -160,7 +160,7 @@ const struct nsp_trace_event *nsp_cursor_next(struct nsp_cursor *cursor)
 const struct nsp_span *nsp_cursor_next_span(struct nsp_cursor *cursor)
 {
     for (const struct nsp_trace_event *event; (event = nsp_cursor_next(cursor));)
-        if (event->kind == NSP_LEAVE || event->kind == NSP_COUNT)
+        if (event->span && event->kind != NSP_ENTER)
             return event->span;
     return NULL;
 }
@@ -169,6 +169,17 @@ const struct nsp_trace_event *nsp_cursor_finish_call(struct nsp_cursor *cursor)
 {
     struct nsp_walk *walk = cursor->walks.items[0];
     return nsp_walk_leaves_next(walk) && nsp_walk_next(walk) ? &walk->event : NULL;
+}
+
+struct nsp_odometer nsp_cursor_odometer(const struct nsp_cursor *cursor)
+{
+    return nsp_walk_odometer(cursor->walks.items[0]);
+}
+
+const uint64_t *nsp_cursor_words(const struct nsp_cursor *cursor, size_t *count)
+{
+    *count = cursor->walks.items[0]->argument_count;
+    return cursor->walks.items[0]->argument_words;
 }
 
 const struct nsp_error *nsp_cursor_error(const struct nsp_cursor *cursor)

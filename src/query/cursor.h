@@ -12,3 +12,16 @@ static inline void nsp_cursor_close_slot(struct nsp_cursor **slot)
 /* After an NSP_ENTER: moves to its NSP_LEAVE if nothing happens inside the call, even if other
  * threads have events before that. Else returns NULL, and stays. */
 const struct nsp_trace_event *nsp_cursor_finish_call(struct nsp_cursor *cursor);
+
+/* One thread's running sums. Only differences between two of its events mean anything. */
+struct nsp_odometer {
+    uint64_t paused_ns, overhead_ns, error_ns;
+    uint64_t off_cpu_ns, preemptions, migrations;
+};
+
+/* At the latest event, which must have a span. */
+struct nsp_odometer nsp_cursor_odometer(const struct nsp_cursor *cursor);
+
+/* The latest event's arguments or data as they are stored: quicker than nsp_cursor_arguments, which
+ * also makes their text. */
+const uint64_t *nsp_cursor_words(const struct nsp_cursor *cursor, size_t *count);

@@ -138,7 +138,8 @@ const struct nsp_function_info *nsp_trace_function(struct nsp_trace *trace, size
                                        .module = catalog->modules.items[function->module].path,
                                        .file = function->file,
                                        .line = function->line,
-                                       .timed = !function->counted};
+                                       .timed = !function->counted,
+                                       .probe = nsp_is_probe(function)};
     nsp_map_put(&trace->function_infos, number, (uintptr_t)info);
     return info;
 }

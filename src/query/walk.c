@@ -7,7 +7,7 @@
 #include "trace/values.h"
 
 enum {
-    VISIBLE = NSP_OPENS | NSP_CLOSES | NSP_SCHEDULING | 1 << NSP_EVENT_COUNT
+    VISIBLE = NSP_OPENS | NSP_CLOSES | NSP_SCHEDULING | 1 << NSP_EVENT_COUNT | 1 << NSP_EVENT_PROBE
 };
 
 void nsp_walk_init(struct nsp_walk *walk, const struct nsp_trace *trace,
@@ -43,6 +43,8 @@ static inline uint64_t pass_time(struct nsp_walk *walk, struct nsp_event event)
 
 static void take_silent(struct nsp_walk *walk, struct nsp_event event)
 {
+    if (event.kind == NSP_EVENT_DATUM && walk->data.count < NSP_MOST_VALUE_WORDS)
+        NSP_PUSH(&walk->data, event.value);
     pass_time(walk, event);
     if (!walk->calls.count)
         return;
@@ -147,6 +149,24 @@ static inline void leave(struct nsp_walk *walk, struct nsp_event event)
     walk->results.count = 0;
 }
 
+static inline void take_leaf(struct nsp_walk *walk, struct nsp_event event)
+{
+    bool is_probe = event.kind == NSP_EVENT_PROBE;
+    walk->leaf.thread = walk->event.thread;
+    walk->leaf.function = event.function;
+    walk->leaf.depth = walk->event.depth;
+    walk->leaf.flags = is_probe ? NSP_SPAN_PROBE : NSP_SPAN_COUNTED;
+    walk->leaf.start_ns = walk->leaf.end_ns = walk->now_ns;
+    walk->event.kind = is_probe ? NSP_PROBE_HIT : NSP_COUNT;
+    walk->event.span = &walk->leaf;
+    if (!is_probe)
+        return;
+    walk->data.count = 0;
+    look_ahead(walk);
+    walk->argument_words = walk->data.items;
+    walk->argument_count = walk->data.count;
+}
+
 /* False if it is too short to show. */
 static bool take_scheduling(struct nsp_walk *walk, struct nsp_event event, uint64_t length_ns)
 {
@@ -175,18 +195,14 @@ bool nsp_walk_next(struct nsp_walk *walk)
         walk->event.depth = (uint32_t)walk->calls.count;
         walk->event.length_ns = walk->event.cpu = 0;
         walk->argument_count = walk->result_count = 0;
+        walk->event_cost = walk->time.now;
+        walk->event_sums = walk->sums;
         if (nsp_event_is(event, NSP_OPENS)) {
             enter(walk, event);
         } else if (nsp_event_is(event, NSP_CLOSES)) {
             leave(walk, event);
-        } else if (event.kind == NSP_EVENT_COUNT) {
-            walk->leaf.thread = walk->event.thread;
-            walk->leaf.function = event.function;
-            walk->leaf.depth = walk->event.depth;
-            walk->leaf.flags = NSP_SPAN_COUNTED;
-            walk->leaf.start_ns = walk->leaf.end_ns = walk->now_ns;
-            walk->event.kind = NSP_COUNT;
-            walk->event.span = &walk->leaf;
+        } else if (event.kind == NSP_EVENT_COUNT || event.kind == NSP_EVENT_PROBE) {
+            take_leaf(walk, event);
         } else if (!take_scheduling(walk, event, passed_ns)) {
             continue;
         }
@@ -200,10 +216,22 @@ bool nsp_walk_leaves_next(const struct nsp_walk *walk)
     return walk->unread.count && nsp_event_is(*walk->unread.items, NSP_CLOSES);
 }
 
+struct nsp_odometer nsp_walk_odometer(const struct nsp_walk *walk)
+{
+    const struct nsp_walk_sums *sums = &walk->event_sums;
+    return (struct nsp_odometer){.paused_ns = sums->paused_ns,
+                                 .overhead_ns = ns_of_fractions(walk, walk->event_cost.overhead),
+                                 .error_ns = ns_of_fractions(walk, walk->event_cost.error),
+                                 .off_cpu_ns = sums->off_cpu_ns,
+                                 .preemptions = sums->preemptions,
+                                 .migrations = sums->migrations};
+}
+
 void nsp_walk_deinit(struct nsp_walk *walk)
 {
     nsp_lane_deinit(&walk->lane);
     NSP_RELEASE(&walk->calls);
     NSP_RELEASE(&walk->arguments);
     NSP_RELEASE(&walk->results);
+    NSP_RELEASE(&walk->data);
 }

@@ -1,7 +1,7 @@
 /* Turns one thread's filtered events into the events and spans of <nanospan/trace.h>. */
 #pragma once
 
-#include "query/trace.h"
+#include "query/cursor.h"
 
 /* Running sums, whose differences give a span's. */
 struct nsp_walk_sums {
@@ -22,6 +22,9 @@ struct nsp_walk {
     /* Its call's values. */
     const uint64_t *argument_words, *result_words;
     size_t argument_count, result_count;
+    /* The thread's at that event; those below may have gone on since. */
+    struct nsp_cost event_cost;
+    struct nsp_walk_sums event_sums;
 
     struct nsp_lane lane;
     struct nsp_event_run unread;
@@ -32,7 +35,7 @@ struct nsp_walk {
     struct nsp_walk_sums sums;
     struct NSP_VECTOR(struct nsp_walk_call) calls;
     struct nsp_span leaf;
-    struct NSP_VECTOR(uint64_t) arguments, results;
+    struct NSP_VECTOR(uint64_t) arguments, results, data;
 };
 
 /* Borrows the trace and the focus. `from` is a step. */
@@ -44,5 +47,7 @@ bool nsp_walk_next(struct nsp_walk *walk);
 
 /* After an NSP_ENTER: whether the next event is its NSP_LEAVE. */
 bool nsp_walk_leaves_next(const struct nsp_walk *walk);
+
+struct nsp_odometer nsp_walk_odometer(const struct nsp_walk *walk);
 
 void nsp_walk_deinit(struct nsp_walk *walk);

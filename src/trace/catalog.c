@@ -36,6 +36,7 @@ void nsp_catalog_deinit(struct nsp_catalog *catalog)
     NSP_EACH (function, &catalog->functions) {
         free(function->symbol);
         free(function->file);
+        free(function->transaction);
         nsp_signature_deinit(&function->signature);
     }
     NSP_EACH (skipped, &catalog->skipped) {

@@ -27,15 +27,35 @@ struct nsp_trace_module {
     uint32_t functions_traced;
 };
 
+/* Traces hold these numbers. */
+enum nsp_role {
+    NSP_IS_FUNCTION,
+    NSP_IS_TRANSACTION, /* A function, each of whose calls is one. The rest are probes. */
+    NSP_IS_PROBE,
+    NSP_IS_BEGIN,
+    NSP_IS_END,
+    NSP_IS_SUSPEND, /* The first datum of these two is the program's id for the transaction. */
+    NSP_IS_RESUME,
+    NSP_ROLES
+};
+
+/* Or a probe, which is `counted`, and whose signature describes its data. */
 struct nsp_trace_function {
     char *symbol; /* Mangled. */
     char *file;   /* "" if unknown. */
     uint64_t address;
-    uint32_t module;                /* Always a valid index. */
-    uint32_t line;                  /* 0 if unknown. */
-    bool counted;                   /* It has only COUNT events, so no times. */
+    uint32_t module;   /* Always a valid index. */
+    uint32_t line;     /* 0 if unknown. */
+    bool counted;      /* It has only COUNT events, so no times. */
+    uint8_t role;      /* enum nsp_role */
+    char *transaction; /* The kind that a probe begins, ends, suspends or resumes; else NULL. */
     struct nsp_signature signature; /* Empty unless its values were recorded. */
 };
+
+static inline bool nsp_is_probe(const struct nsp_trace_function *function)
+{
+    return function->role >= NSP_IS_PROBE;
+}
 
 /* A function that was selected but could not be traced. */
 struct nsp_trace_skipped {

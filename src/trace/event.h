@@ -49,6 +49,8 @@ enum nsp_event_kind {
     NSP_EVENT_ERROR,
     /* No hook, and no time passes. The steps of overhead that the RESUME before it left out. */
     NSP_EVENT_RESUMED_OVERHEAD,
+    NSP_EVENT_PROBE, /* Timed hook: the probe `function` is hit. */
+    NSP_EVENT_DATUM, /* No hook, and no time passes. The next word of the PROBE just before. */
     NSP_EVENT_KINDS
 };
 
@@ -69,7 +71,8 @@ struct nsp_event_run {
 
 /* Sets of kinds. */
 enum {
-    NSP_TIMED_HOOKS = 1 << NSP_EVENT_LEAVE | 1 << NSP_EVENT_ENTER | 1 << NSP_EVENT_TICK,
+    NSP_TIMED_HOOKS =
+        1 << NSP_EVENT_LEAVE | 1 << NSP_EVENT_ENTER | 1 << NSP_EVENT_TICK | 1 << NSP_EVENT_PROBE,
     NSP_UNTIMED_HOOKS = 1 << NSP_EVENT_COUNT | 1 << NSP_EVENT_TOUCH,
     NSP_OFF_CPU = 1 << NSP_EVENT_BLOCKED | 1 << NSP_EVENT_PREEMPTED,
     NSP_SCHEDULING = NSP_OFF_CPU | 1 << NSP_EVENT_MIGRATE,
@@ -77,6 +80,7 @@ enum {
     NSP_OPENS = 1 << NSP_EVENT_ENTER | 1 << NSP_EVENT_RESUME,
     NSP_CLOSES = 1 << NSP_EVENT_LEAVE | 1 << NSP_EVENT_CLOSE | 1 << NSP_EVENT_CLOSE_UNSEEN |
                  1 << NSP_EVENT_SUSPEND,
+    NSP_PROBING = 1 << NSP_EVENT_PROBE | 1 << NSP_EVENT_DATUM,
     NSP_DESCRIBES_CALL =
         1 << NSP_EVENT_ARGUMENT | 1 << NSP_EVENT_RESULT | 1 << NSP_EVENT_RESUMED_OVERHEAD,
 };

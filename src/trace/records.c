@@ -21,6 +21,7 @@ enum tag {
     TAG_SCHEDULING,
     TAG_PARAMETER,
     TAG_ENUMERATOR,
+    TAG_ROLE,
     TAGS
 };
 
@@ -44,7 +45,7 @@ static const struct {
     [TAG_THREAD] = {12, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
     [TAG_HELD] = {1, 0},      [TAG_DEATH] = {3, 0},         [TAG_DEATH_CALL] = {1, 0},
     [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
-    [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},
+    [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},    [TAG_ROLE] = {2, 1},
 };
 
 struct fields {
@@ -147,6 +148,12 @@ void nsp_put_signature(struct nsp_bytes *out, uint32_t function,
 {
     put_parameters(out, function, false, &signature->parameters);
     put_parameters(out, function, true, &signature->results);
+}
+
+void nsp_put_role(struct nsp_bytes *out, uint32_t function, enum nsp_role role,
+                  const char *transaction)
+{
+    put(out, TAG_ROLE, (struct fields){{function, role}, {transaction}});
 }
 
 void nsp_put_skipped(struct nsp_bytes *out, uint32_t module, const char *symbol, const char *reason)
@@ -269,6 +276,17 @@ static bool add_to_signature(struct nsp_catalog *catalog, enum tag tag, const ui
     return true;
 }
 
+static bool add_role(struct nsp_catalog *catalog, const uint64_t *numbers, const char *transaction)
+{
+    if (numbers[0] >= catalog->functions.count)
+        return false;
+    struct nsp_trace_function *function = &catalog->functions.items[numbers[0]];
+    function->role = numbers[1] < NSP_ROLES ? (uint8_t)numbers[1] : NSP_IS_PROBE;
+    free(function->transaction);
+    function->transaction = function->role > NSP_IS_PROBE ? nsp_strdup(transaction) : NULL;
+    return true;
+}
+
 static bool is_full(const struct nsp_catalog *catalog)
 {
     return (catalog->command.count | catalog->modules.count | catalog->functions.count |
@@ -321,6 +339,8 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
     case TAG_PARAMETER:
     case TAG_ENUMERATOR:
         return add_to_signature(catalog, tag, numbers, strings[0]);
+    case TAG_ROLE:
+        return add_role(catalog, numbers, strings[0]);
     case TAG_SKIPPED:
         if (numbers[0] >= catalog->modules.count)
             return false;

@@ -19,6 +19,8 @@ void nsp_put_location(struct nsp_bytes *out, uint32_t function, const char *file
 /* Appends a record for each parameter and enumerator. */
 void nsp_put_signature(struct nsp_bytes *out, uint32_t function,
                        const struct nsp_signature *signature);
+void nsp_put_role(struct nsp_bytes *out, uint32_t function, enum nsp_role role,
+                  const char *transaction);
 void nsp_put_skipped(struct nsp_bytes *out, uint32_t module, const char *symbol,
                      const char *reason);
 void nsp_put_note(struct nsp_bytes *out, const char *note);

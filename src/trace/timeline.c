@@ -40,6 +40,8 @@ static const struct code {
     [NSP_EVENT_OVERHEAD] = {247, 0, 0},
     [NSP_EVENT_ERROR] = {248, 0, 0},
     [NSP_EVENT_RESUMED_OVERHEAD] = {249, 0, 0},
+    [NSP_EVENT_PROBE] = {250, 3, 0xff},
+    [NSP_EVENT_DATUM] = {229, 0, 0}, /* A TOUCH has no value, and so no use for this token. */
 };
 
 /* Hooks with a meaning that later versions define, and that this one reads as TICK and TOUCH. */

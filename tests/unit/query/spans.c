@@ -18,8 +18,12 @@ struct threads random_threads(uint64_t seed, size_t events, size_t depth)
                          {1 + random_gap(&source.seed), 0, NSP_EVENT_BLOCKED + roll});
             if (roll == 2)
                 NSP_PUSH(&threads.lists[i], {3, 0, NSP_EVENT_MIGRATE});
+            if (event->kind == NSP_EVENT_COUNT && event->function == PROBE)
+                event->kind = NSP_EVENT_PROBE;
             event->value += nsp_event_is(*event, NSP_PASSES_TIME) ? 2 : 0;
             NSP_PUSH(&threads.lists[i], *event);
+            if (roll % 2 && event->kind == NSP_EVENT_PROBE)
+                NSP_PUSH(&threads.lists[i], {test_random(&source.seed), 0, NSP_EVENT_DATUM});
             if (roll == 3 && event->kind == NSP_EVENT_ENTER)
                 NSP_PUSH(&threads.lists[i], {test_random(&source.seed), 0, NSP_EVENT_ARGUMENT});
         }
@@ -137,7 +141,7 @@ static struct calls find_calls(const struct event_list *events, const struct nsp
         now.off_cpu += nsp_event_is(*event, NSP_OFF_CPU) ? event->value : 0;
         now.preemptions += event->kind == NSP_EVENT_PREEMPTED;
         now.migrations += event->kind == NSP_EVENT_MIGRATE;
-        bool counted = event->kind == NSP_EVENT_COUNT;
+        bool counted = event->kind == NSP_EVENT_COUNT || event->kind == NSP_EVENT_PROBE;
         if (counted || nsp_event_is(*event, NSP_OPENS)) {
             NSP_PUSH(&calls, {.parent = open, .opening = *event, .start = now});
             open = calls.count - 1;
@@ -167,6 +171,7 @@ static void choose_calls(struct calls *calls, struct wish wish)
                          (!wish.depth || caller.depth < wish.depth);
         call->depth = caller.depth + call->in_scope;
         uint64_t earlier = call->opening.kind == NSP_EVENT_RESUME ? call->opening.value : 0;
+        call->kept = call->in_scope && function == PROBE; /* It keeps no caller. */
         if (!call->in_scope || nsp_net_steps(cost_of(call)) + earlier < wish.least)
             continue;
         call->kept = true;
@@ -178,6 +183,8 @@ static void choose_calls(struct calls *calls, struct wish wish)
         size_t up = call->parent;
         while (call->kept && up != NOBODY && !calls->items[up].kept)
             up = calls->items[up].parent;
+        if (call->kept)
+            call->depth = up == NOBODY ? 1 : calls->items[up].depth + 1;
         if (call->kept && up != NOBODY)
             calls->items[up].inner_steps += cost_of(call).steps;
     }
@@ -195,6 +202,7 @@ static struct nsp_span span_of(const struct call *call, struct wish wish)
         .function = call->opening.function,
         .depth = call->depth - 1,
         .flags = (call->opening.kind == NSP_EVENT_COUNT ? NSP_SPAN_COUNTED : 0) |
+                 (call->opening.function == PROBE ? NSP_SPAN_PROBE : 0) |
                  (resumed ? NSP_SPAN_BEGAN_EARLIER : 0) | (ends_later ? NSP_SPAN_ENDS_LATER : 0) |
                  (unseen ? NSP_SPAN_END_UNSEEN : 0),
         .start_ns = NSP_MAX(start, wish.from) * NS,
@@ -266,7 +274,7 @@ void check_cursor(struct nsp_trace *trace, struct nsp_cursor *cursor, const stru
         depths[thread] -= event->kind == NSP_LEAVE;
         assert_int_equal(event->depth, depths[thread]);
         depths[thread] += event->kind == NSP_ENTER;
-        if (event->kind != NSP_LEAVE && event->kind != NSP_COUNT)
+        if (!event->span || event->kind == NSP_ENTER)
             continue;
         assert_in_range(next[thread], 0, wanted->count - 1);
         assert_int_equal(wanted->items[next[thread]].thread, thread);

@@ -7,6 +7,7 @@
 enum {
     TIMED = 5,
     COUNTED = 2,
+    PROBE = TIMED + COUNTED - 1,
     THREADS = 3
 };
 

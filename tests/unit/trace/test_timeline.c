@@ -109,7 +109,6 @@ static void invalid_events_are_refused(void **state)
     assert_error_says(decode("\x71\1", "\x0a", "", &events), "invalid");   /* No such function. */
     assert_error_says(decode("\x71\1", "", "", &events), "invalid");
     assert_error_says(decode("\x71\x6f", "\x09", "", &events), "invalid"); /* No excess. */
-    assert_error_says(decode("\xfd", "", "\1x", &events), "invalid");      /* Reserved. */
     NSP_CLEANUP(nsp_timeline_deinit) struct nsp_timeline timeline = {0};
     assert_error_says(nsp_timeline_open(&timeline, &(struct nsp_chunk){0}, 10), "invalid");
 }
