@@ -253,6 +253,18 @@ static uint64_t row_address(Dwarf_Lines *rows, size_t index)
     return address;
 }
 
+static char *locate_row(struct nsp_debug_info *info, struct unit *unit, Dwarf_Line *row,
+                        uint32_t *line)
+{
+    Dwarf_Files *files = NULL;
+    size_t file_number = 0;
+    int number = 0;
+    if (dwarf_lineno(row, &number) || number <= 0 || dwarf_line_file(row, &files, &file_number))
+        return NULL;
+    *line = (uint32_t)number;
+    return file_path(info, unit->die.cu, file_number);
+}
+
 /* For assembly, and for builds with line tables only. Of the rows at a function's address the
  * first is its own; any others belong to what is inlined at its start. */
 static char *locate_first_row(struct nsp_debug_info *info, struct unit *unit, uint64_t address,
@@ -271,16 +283,9 @@ static char *locate_first_row(struct nsp_debug_info *info, struct unit *unit, ui
     }
     for (; low < count && row_address(rows, low) == address; low++) {
         Dwarf_Line *row = dwarf_onesrcline(rows, low);
-        Dwarf_Files *files = NULL;
-        size_t file_number = 0;
         bool ends_sequence = false;
-        int number = 0;
-        if (dwarf_lineendsequence(row, &ends_sequence) || ends_sequence)
-            continue;
-        if (dwarf_lineno(row, &number) || number <= 0 || dwarf_line_file(row, &files, &file_number))
-            return NULL;
-        *line = (uint32_t)number;
-        return file_path(info, unit->die.cu, file_number);
+        if (!dwarf_lineendsequence(row, &ends_sequence) && !ends_sequence)
+            return locate_row(info, unit, row, line);
     }
     return NULL;
 }
@@ -299,6 +304,21 @@ bool nsp_debug_info_locate(struct nsp_debug_info *info, uint64_t address, const 
         info->path = locate_declaration(info, &function, &number);
     if (!info->path)
         info->path = locate_first_row(info, unit, address, &number);
+    if (!info->path)
+        return false;
+    *file = info->path;
+    *line = number;
+    return true;
+}
+
+bool nsp_debug_info_line(struct nsp_debug_info *info, uint64_t address, const char **file,
+                         uint32_t *line)
+{
+    struct unit *unit = find_unit(info, address);
+    Dwarf_Line *row = unit ? dwarf_getsrc_die(&unit->die, address) : NULL;
+    uint32_t number = 0;
+    free(info->path);
+    info->path = row ? locate_row(info, unit, row, &number) : NULL;
     if (!info->path)
         return false;
     *file = info->path;

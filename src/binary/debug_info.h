@@ -20,6 +20,10 @@ void nsp_debug_info_destroy(struct nsp_debug_info *info);
 bool nsp_debug_info_locate(struct nsp_debug_info *info, uint64_t address, const char **file,
                            uint32_t *line);
 
+/* The line of the instruction at `address`, inlined or not. The file name is borrowed likewise. */
+bool nsp_debug_info_line(struct nsp_debug_info *info, uint64_t address, const char **file,
+                         uint32_t *line);
+
 /* Calls `found` for each inlined copy of a function that `wanted` accepts, with the name of that
  * function and of the out-of-line function that holds the copy. Names are mangled where DWARF has
  * the linkage name. `wanted` is asked once for each function. */

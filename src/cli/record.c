@@ -5,14 +5,35 @@
 #include "text/text.h"
 #include "text/units.h"
 
+static void print_counts(const struct nsp_record_options *options,
+                         const struct nsp_record_result *result)
+{
+    bool probes = nsp_wants_probes(options);
+    NSP_AUTO_FREE char *traced = NULL;
+    if (!probes || result->functions_traced || result->functions_skipped)
+        nsp_text_append(&traced, "; ", "%s functions traced, %s skipped",
+                        nsp_format_count(result->functions_traced).text,
+                        nsp_format_count(result->functions_skipped).text);
+    if (probes)
+        nsp_text_append(&traced, "; ", "%s probe site%s on, %s skipped",
+                        nsp_format_count(result->probes_enabled).text,
+                        nsp_plural(result->probes_enabled),
+                        nsp_format_count(result->probes_skipped).text);
+    if (probes)
+        fprintf(stderr, "nanospan: %s; %s %s\n", traced,
+                nsp_format_count(result->totals.calls).text,
+                result->functions_traced ? "calls and hits" : "hits");
+    else
+        fprintf(stderr, "nanospan: %s; %s calls of %s functions\n", traced,
+                nsp_format_count(result->totals.calls).text,
+                nsp_format_count(result->totals.functions).text);
+}
+
 static void print_totals(const struct nsp_record_options *options,
                          const struct nsp_record_result *result)
 {
     const struct nsp_recording_totals *totals = &result->totals;
-    fprintf(stderr, "nanospan: %s functions traced, %s skipped; %s calls of %s functions\n",
-            nsp_format_count(result->functions_traced).text,
-            nsp_format_count(result->functions_skipped).text, nsp_format_count(totals->calls).text,
-            nsp_format_count(totals->functions).text);
+    print_counts(options, result);
     NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
     NSP_AUTO_FREE char *wrote = nsp_format(
         "wrote %s to %s; estimated overhead %s in hooks and %s in waits%s",
@@ -60,12 +81,14 @@ static void print_hint(const struct nsp_record_options *options,
         nsp_tell(hint);
 }
 
-static void print_next_command(const char *output)
+static void print_next_command(const struct nsp_record_options *options,
+                               const struct nsp_record_result *result)
 {
-    NSP_AUTO_FREE char *file = nsp_shell_quote(output);
-    NSP_AUTO_FREE char *next = strcmp(output, NSP_DEFAULT_TRACE) == 0
-                                   ? nsp_strdup("next: nanospan report")
-                                   : nsp_format("next: nanospan report %s", file);
+    const char *view = result->has_transactions && !options->keep.profile ? "txn" : "report";
+    NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
+    NSP_AUTO_FREE char *next = strcmp(options->output, NSP_DEFAULT_TRACE) == 0
+                                   ? nsp_format("next: nanospan %s", view)
+                                   : nsp_format("next: nanospan %s %s", view, file);
     nsp_tell(next);
 }
 
@@ -84,7 +107,7 @@ int nsp_command_record(int argc, char **argv)
     if (!err && !quiet) {
         print_totals(&options, &result);
         print_hint(&options, &result);
-        print_next_command(options.output);
+        print_next_command(&options, &result);
     }
     free(result.interpreter);
     free(result.largest_library);

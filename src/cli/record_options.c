@@ -29,6 +29,11 @@ static const char help[] =
     "      --time-all           Time short leaf functions, instead of counting them\n"
     "      --no-sched           Not when threads are off their CPUs\n"
     "\n"
+    "Probes and transactions (with no -f, --file, --lib or --libcalls, nothing else):\n"
+    "      --probes GLOB        Turn on these probes, by name or by FILE:LINE\n"
+    "      --txn GLOB           Each call of these functions is a transaction\n"
+    "      --begin GLOB --end GLOB  So is the time from one probe to another\n"
+    "\n"
     "What to keep:\n"
     "      --under GLOB         Only these functions and what runs beneath them\n"
     "  -d, --depth N            Only the first N levels of calls\n"
@@ -50,6 +55,7 @@ static const char help[] =
     "  nanospan record -f 'parse_*' -f 'Cache::*' --args 'parse_*' -- ./program\n"
     "  nanospan record --lib 'libsqlite3*' --profile -- sqlite3 test.db .dump\n"
     "  nanospan record --last 200ms --trigger 'handle_request>5ms' -- ./server\n"
+    "  nanospan record --probes '*' -- ./server\n"
     "  nanospan record --exe cc1 -o build.trace -- make\n";
 
 enum {
@@ -63,6 +69,10 @@ enum {
     ARGS,
     TIME_ALL,
     NO_SCHED,
+    PROBES,
+    TXN,
+    BEGIN,
+    END,
     UNDER,
     PROFILE,
     LAST,
@@ -92,6 +102,10 @@ static const struct option long_options[] = {
     {"args", required_argument, NULL, ARGS},
     {"time-all", no_argument, NULL, TIME_ALL},
     {"no-sched", no_argument, NULL, NO_SCHED},
+    {"probes", required_argument, NULL, PROBES},
+    {"txn", required_argument, NULL, TXN},
+    {"begin", required_argument, NULL, BEGIN},
+    {"end", required_argument, NULL, END},
     {"under", required_argument, NULL, UNDER},
     {"depth", required_argument, NULL, 'd'},
     {"min-time", required_argument, NULL, 't'},
@@ -121,6 +135,15 @@ static struct nsp_error *take_trigger(struct nsp_record_options *options, const 
         sign--;
     NSP_PUSH(&options->triggers, {nsp_format("%.*s", (int)(sign - text), text), ns});
     return nsp_globs_add(&options->triggering, NSP_LAST(&options->triggers).glob);
+}
+
+static struct nsp_error *take_boundary(struct nsp_record_options *options, struct nsp_globs *globs,
+                                       const char *glob)
+{
+    uint64_t key = nsp_map_key_of(glob);
+    if (nsp_map_get(&options->begins.places, key) || nsp_map_get(&options->ends.places, key))
+        return nsp_error_create("'%s' already begins or ends a transaction", glob);
+    return nsp_globs_add(globs, glob);
 }
 
 static struct nsp_error *take_limit(struct nsp_keeping *keep, int option, const char *value)
@@ -167,6 +190,10 @@ static struct nsp_globs *globs_of(struct nsp_record_options *options, int option
         return &options->executables;
     case ARGS:
         return &options->arguments;
+    case PROBES:
+        return &options->probes;
+    case TXN:
+        return &options->transactions;
     default:
         return &options->under;
     }
@@ -202,6 +229,9 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
                    : nsp_error_create("standard output is the command's; name a file or a pipe");
     case FUNCTIONS_FROM:
         return nsp_function_list_read(value, &options->functions, &options->excluded);
+    case BEGIN:
+    case END:
+        return take_boundary(options, option == BEGIN ? &options->begins : &options->ends, value);
     case TRIGGER:
         return take_trigger(options, value);
     case 'd':
@@ -225,6 +255,10 @@ static const char *find_conflict(const struct nsp_record_options *options)
     const struct nsp_keeping *keep = &options->keep;
     if (options->triggers.count && !keep->window_ns)
         return "--trigger needs --last, to say how much to save";
+    if (options->begins.count != options->ends.count)
+        return "each --begin needs an --end, and each --end a --begin";
+    if (keep->profile && (options->transactions.count || options->begins.count))
+        return "--profile keeps no timeline, which transactions are read from";
     if (keep->profile && (keep->min_ns || keep->window_ns || options->arguments.count))
         return "--profile keeps no timeline, which --min-time, --last and --args are about";
     return *options->command ? NULL : "no command to run";

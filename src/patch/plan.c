@@ -285,6 +285,8 @@ static bool choose(struct nsp_planner *planner, bool *wanted)
     NSP_EACH (site, &planner->request->flow->syscalls)
         if (nsp_syscall_is_followed(functions, site))
             want(functions, wanted, site->address);
+    NSP_EACH (hook, &planner->request->probes)
+        want(functions, wanted, hook->address);
     return any;
 }
 

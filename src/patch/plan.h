@@ -3,6 +3,7 @@
 #pragma once
 
 #include "binary/flow.h"
+#include "binary/probes.h"
 #include "patch/gates.h"
 #include "runtime/layout.h"
 #include "x86/emit.h"
@@ -37,6 +38,15 @@ struct nsp_plan {
     bool misses_children;                     /* A system call that starts a program has no hook. */
 };
 
+/* A probe to turn on. */
+struct nsp_probe_hook {
+    uint64_t address;
+    const struct nsp_probe *probe;
+    uint32_t number; /* Its copies have the same. */
+    bool placed;     /* Set by the plan, if there was room. */
+};
+struct nsp_probe_hooks NSP_VECTOR(struct nsp_probe_hook);
+
 struct nsp_plan_request {
     const struct nsp_functions *functions;
     const struct nsp_flow_map *flow;
@@ -44,9 +54,11 @@ struct nsp_plan_request {
     const uint8_t *treatments;
     /* NULL, or for each function its prototype if its values are to be recorded. */
     struct nsp_prototype *const *prototypes;
-    struct nsp_gates gates; /* Borrowed, and completed. Their ids follow the functions'. */
-    uint32_t first_id;      /* Records call function N by the id first_id + N. */
-    bool libraries_traced;  /* Functions of other modules may have hooks too. */
+    struct nsp_gates gates;        /* Borrowed, and completed. Their ids follow the functions'. */
+    uint32_t first_id;             /* Records call function N by the id first_id + N. */
+    struct nsp_probe_hooks probes; /* By address. Borrowed, and completed. */
+    uint32_t first_probe_id;
+    bool libraries_traced; /* Functions of other modules may have hooks too. */
 };
 
 /* Besides the functions asked for, hooks the system calls, loader events and unwinder lookups that

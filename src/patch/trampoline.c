@@ -370,6 +370,24 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
     }
 }
 
+/* Its data come first, so that it reads the clock once and they cost an untimed hook each. */
+static void emit_probe(struct nsp_planner *planner, uint64_t address)
+{
+    struct nsp_plan *plan = planner->plan;
+    struct nsp_probe_hook *hook = nsp_probe_hook_at(planner, address);
+    NSP_EACH (operand, &hook->probe->operands) {
+        step_over_red_zone(plan, address);
+        NSP_EMIT(&plan->code, 0x50); /* push %rax */
+        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, address);
+        nsp_emit_load_operand(&plan->code, operand, NSP_RED_ZONE + 8);
+        emit_routine_call(&plan->code, NSP_RT_DATUM);
+    }
+    nsp_plan_add_hook(plan, address, NSP_RT_TIMED,
+                      (uint32_t)NSP_HOOK_ENTER << NSP_HOOK_SHIFT |
+                          (planner->request->first_probe_id + hook->number));
+    hook->placed = true;
+}
+
 static void emit_step(struct nsp_planner *planner, struct nsp_window *window, size_t at,
                       struct local_branches *branches)
 {
@@ -388,6 +406,8 @@ static void emit_step(struct nsp_planner *planner, struct nsp_window *window, si
     }
     if (step->hooks & NSP_RETURN_HOOKS)
         nsp_plan_add_hook(plan, line->address, NSP_RT_RETURNED, !!(step->hooks & NSP_AT_LANDING));
+    if (step->hooks & NSP_AT_PROBE)
+        emit_probe(planner, line->address);
     emit_instruction(planner, window, at, branches);
     if (step->hooks & NSP_AT_SYSCALL)
         emit_syscall_hooks(plan, line + 1);

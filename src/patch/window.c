@@ -116,7 +116,8 @@ static bool find_arrivals(const struct body *body, const struct nsp_flow_map *fl
         bool is_orphan = !(traits & ~NSP_STEP_DEAD) && !entered;
         if (opaque || (entered & 1) || nsp_address_set_has(&flow->pointed_to, line->address))
             traits |= NSP_STEP_PINNED;
-        if (is_orphan && !(traits & NSP_STEP_PINNED) && is_filler(&line->insn)) {
+        if (is_orphan && !(traits & NSP_STEP_PINNED) && is_filler(&line->insn) &&
+            !body->steps[i].hooks) {
             body->steps[i].traits = NSP_STEP_PADDING;
             continue;
         }
@@ -297,6 +298,18 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
     }
 }
 
+/* Comes before the arrivals are found, so that a probe is not taken for padding. */
+static void find_probes(const struct nsp_planner *planner, const struct body *body)
+{
+    for (uint32_t i = 0; planner->request->probes.count && i < body->count; i++) {
+        struct nsp_probe_hook *hook = nsp_probe_hook_at(planner, body->lines[i].address);
+        if (!hook)
+            continue;
+        hook->placed = false; /* The window may have been written before, and undone. */
+        body->steps[i].hooks |= NSP_AT_PROBE;
+    }
+}
+
 static void add_function(struct nsp_window *window, struct nsp_planner *planner, uint32_t index)
 {
     const struct nsp_functions *functions = planner->request->functions;
@@ -317,6 +330,7 @@ static void add_function(struct nsp_window *window, struct nsp_planner *planner,
     window->steps.count += count;
 
     find_targets(&body);
+    find_probes(planner, &body);
     bool doubtful = false;
     bool falls_off = find_arrivals(&body, planner->request->flow, &doubtful);
     if (doubtful) {

@@ -37,6 +37,7 @@ enum nsp_step_hook {
     NSP_AT_SWITCH = 1 << 10,
     NSP_AT_LIBRARY_RETURN = 1 << 11, /* After a call through a gate. Optional, as a last resort. */
     NSP_AT_LOADED_TARGET = 1 << 12,  /* A call or jump to what may have come from the GOT. */
+    NSP_AT_PROBE = 1 << 13,
 
     NSP_TRACING_HOOKS = NSP_AT_ENTRY | NSP_AT_EXIT | NSP_AT_TAIL_JUMP | NSP_AT_REENTRY,
     NSP_RETURN_HOOKS = NSP_AT_LANDING | NSP_AT_RETURN | NSP_AT_CHEAP_RETURN,
@@ -122,6 +123,15 @@ void nsp_plan_add_capture(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_ro
 /* Puts a 5-byte jump or call at `address`. */
 void nsp_plan_add_jump_edit(struct nsp_plan *plan, uint64_t address, uint8_t opcode,
                             uint32_t position);
+
+/* NULL if no probe at `address` is to be on. */
+static inline struct nsp_probe_hook *nsp_probe_hook_at(const struct nsp_planner *planner,
+                                                       uint64_t address)
+{
+    const struct nsp_probe_hooks *hooks = &planner->request->probes;
+    size_t at = nsp_last_at_most(hooks->items, hooks->count, sizeof *hooks->items, address);
+    return hooks->count && hooks->items[at].address == address ? &hooks->items[at] : NULL;
+}
 
 static inline bool nsp_window_is_door(const struct nsp_window *window, size_t at)
 {

@@ -110,12 +110,12 @@ static int open_mapped(const struct target *target, const struct nsp_mapping *ma
 }
 
 static struct nsp_error *open_module(struct target *target, const struct nsp_mapping *mapping,
-                                     bool is_executable, bool selected, struct nsp_module **module)
+                                     struct nsp_module_use use, struct nsp_module **module)
 {
-    NSP_AUTO_CLOSE int fd = open_mapped(target, mapping, is_executable);
+    NSP_AUTO_CLOSE int fd = open_mapped(target, mapping, use.is_executable);
     if (fd < 0)
         return nsp_error_system(errno, "opening it");
-    return nsp_modules_get(target->session, fd, mapping->path, selected, is_executable, module);
+    return nsp_modules_get(target->session, fd, mapping->path, use, module);
 }
 
 static void consider(struct target *target, const struct nsp_mapping *mapping, bool is_executable)
@@ -131,13 +131,17 @@ static void consider(struct target *target, const struct nsp_mapping *mapping, b
     bool supports = is_executable || is_support_library(mapping->path);
     if (is_executable || !supports)
         note_size(session, mapping, !is_executable);
-    if (!selected && !supports)
+    bool probed = nsp_wants_probes(session->options) && (selected || !is_executable);
+    if (!selected && !supports && !probed)
         return;
     struct nsp_module *module = NULL;
-    struct nsp_error *err = open_module(target, mapping, is_executable, selected, &module);
+    struct nsp_error *err =
+        open_module(target, mapping,
+                    (struct nsp_module_use){selected, supports, probed, is_executable}, &module);
     uint64_t bias = 0;
     if (err) {
-        nsp_session_note(session, "%s is left untraced: %s", mapping->path, err->message);
+        if (selected || supports) /* Not all that is mapped as code is a library. */
+            nsp_session_note(session, "%s is left untraced: %s", mapping->path, err->message);
         nsp_error_destroy(err);
     } else if (module && bias_of(module, mapping, &bias) && is_loaded(target, module->elf, bias)) {
         module->mapped_inode = mapping->inode;
@@ -314,6 +318,7 @@ static struct nsp_error *install(struct target *target)
         NSP_TRY(nsp_plan_write_region(&module->plan, target->memory,
                                       target->arena + NSP_IN_ARENA(pool), region));
         NSP_TRY(nsp_plan_write_edits(&module->plan, module->elf, target->memory, region));
+        NSP_TRY(nsp_probes_raise_semaphores(&module->probes, target->memory, region->bias));
         nsp_elf_page_out(module->elf);
     }
     uint32_t count = (uint32_t)target->regions.count;
@@ -489,7 +494,8 @@ void nsp_image_update(struct nsp_session *session, pid_t tid, uint32_t image,
                             .image = image,
                             .arena = session->images.items[image].arena};
     struct nsp_error *err = update(&target);
-    if (err && err->code != ESRCH && session->options->libraries.count)
+    if (err && err->code != ESRCH &&
+        (session->options->libraries.count || nsp_wants_probes(session->options)))
         nsp_session_note(session, "libraries that a process loaded are left untraced: %s",
                          err->message);
     nsp_error_destroy(err);

@@ -88,20 +88,25 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     struct nsp_functions *functions = &module->functions;
     /* A static program has its own unwinder and loader, which only its full symbols name. */
     bool is_static = !module->elf->interpreter && !strstr(basename(path), ".so");
-    nsp_functions_init(functions, module->elf, !module->traced && !is_static);
+    bool is_wanted = module->traced || module->probes.hooks.count;
+    nsp_functions_init(functions, module->elf, !is_wanted && !is_static);
     /* Without unwind entries, as in musl, only a whole scan finds the functions. */
     bool is_described = functions->fdes.count * 2 > functions->count;
     struct nsp_flow_map flow;
     NSP_AUTO_FREE bool *only =
-        module->traced || !is_described ? NULL : nsp_alloc(functions->count, sizeof *only);
+        is_wanted || !is_described ? NULL : nsp_alloc(functions->count, sizeof *only);
     if (only)
         nsp_lifecycle_find_functions(functions, only);
     nsp_flow_scan(&flow, functions, only);
     module->owns_gs = flow.uses_gs;
+    nsp_probes_mark_hosts(&module->probes, functions);
 
     NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(functions->count, 1);
-    module->traced &=
-        !module->owns_gs && session->sites.count + functions->count <= NSP_HOOK_SAME_RETURN;
+    size_t ids = session->sites.count + functions->count + module->probes.entries.count;
+    if (module->owns_gs || ids > NSP_HOOK_SAME_RETURN) {
+        module->traced = false;
+        module->probes.hooks.count = 0;
+    }
     /* First, so that a glob for a library's function is not taken for one that was inlined. */
     bool calls_libraries = module->traced && is_executable && session->options->library_calls;
     if (calls_libraries && is_static)
@@ -110,12 +115,16 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
         nsp_library_calls_choose(session, module);
     if (module->traced)
         select_functions(session, module, treatments);
+    size_t callees = module->traced ? functions->count + module->library_calls.gates.count : 0;
+    module->probes.first_id = module->first_id + (uint32_t)callees;
     struct nsp_plan_request request = {.functions = functions,
                                        .flow = &flow,
                                        .treatments = treatments,
                                        .prototypes = module->prototypes,
                                        .gates = module->library_calls.gates,
                                        .first_id = module->first_id,
+                                       .probes = module->probes.hooks,
+                                       .first_probe_id = module->probes.first_id,
                                        .libraries_traced = session->options->libraries.count};
     nsp_plan_init(&module->plan, &request);
     if (module->plan.misses_children)
@@ -137,13 +146,13 @@ bool nsp_same_file(const struct stat *a, const struct stat *b)
 }
 
 struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const char *path,
-                                  bool selected, bool is_executable, struct nsp_module **out)
+                                  struct nsp_module_use use, struct nsp_module **out)
 {
     struct stat file;
     if (fstat(fd, &file) < 0)
         return nsp_error_system(errno, "%s", path);
     NSP_EACH (known, &session->modules)
-        if ((*known)->selected == selected && nsp_same_file(&(*known)->file, &file)) {
+        if ((*known)->selected == use.selected && nsp_same_file(&(*known)->file, &file)) {
             *out = *known;
             return NULL;
         }
@@ -153,14 +162,17 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
     struct nsp_module *module = *out = nsp_alloc(1, sizeof *module);
     *module = (struct nsp_module){.number = (uint32_t)session->modules.count,
                                   .file = file,
-                                  .selected = selected,
+                                  .selected = use.selected,
                                   .elf = elf,
                                   .first_id = (uint32_t)session->sites.count};
     const char *reason = reason_to_leave(elf);
-    module->traced = selected && !reason;
-    if (!reason)
-        plan_module(session, module, is_executable);
-    else if (selected)
+    module->traced = use.selected && !reason;
+    if (use.probed)
+        nsp_module_probes_init(&module->probes, session->options, elf);
+    bool is_wanted = use.selected || module->probes.hooks.count;
+    if (!reason && (is_wanted || use.supports))
+        plan_module(session, module, use.is_executable);
+    else if (is_wanted)
         nsp_session_note(session, "%s is left untraced: %s", path, reason);
     nsp_library_calls_review(session, module);
 
@@ -168,6 +180,11 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
     NSP_PUSH(&session->modules, module);
     if (module->traced)
         enter_in_trace(session, module);
+    else if (!reason && module->probes.hooks.count)
+        module->trace_number =
+            nsp_recording_add_module(session->recording, elf->path, elf->build_id, 0);
+    if (!reason && module->probes.hooks.count)
+        nsp_probes_enter(session, module);
     nsp_session_unlock(session);
     return NULL;
 }
@@ -189,6 +206,10 @@ void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
         return;
     }
     const struct nsp_module *module = session->modules.items[site->module];
+    if (site->is_probe) {
+        site->function = nsp_probes_announce(session, module, id);
+        return;
+    }
     const struct nsp_function *function = &module->functions.items[id - module->first_id];
     bool counted = module->plan.functions[id - module->first_id].treatment == NSP_COUNTED;
     struct nsp_made_name spare;
@@ -240,6 +261,7 @@ void nsp_modules_release(struct nsp_session *session)
 {
     NSP_EACH (module, &session->modules) {
         nsp_plan_deinit(&(*module)->plan);
+        nsp_module_probes_deinit(&(*module)->probes);
         nsp_library_calls_deinit(&(*module)->library_calls);
         nsp_arguments_release((*module)->prototypes, (*module)->functions.count);
         nsp_functions_deinit(&(*module)->functions);

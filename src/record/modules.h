@@ -5,6 +5,7 @@
 
 #include "patch/plan.h"
 #include "record/library_calls.h"
+#include "record/probes.h"
 
 struct nsp_module {
     uint32_t number; /* In session->modules. */
@@ -18,17 +19,26 @@ struct nsp_module {
     struct nsp_plan plan;
     struct nsp_prototype **prototypes; /* As nsp_arguments_prepare gives them. */
     struct nsp_library_calls library_calls;
+    struct nsp_module_probes probes;
     uint32_t first_id, trace_number;
 };
 
 /* Whether these are one file, unchanged. */
 bool nsp_same_file(const struct stat *a, const struct stat *b);
 
+/* Why a file is of interest. */
+struct nsp_module_use {
+    bool selected; /* For its functions. */
+    bool supports; /* For the hooks that follow processes. */
+    bool probed;   /* For any of its probes that the options name. */
+    bool is_executable;
+};
+
 /* The module for the file behind `fd`, planned now if it is new. */
 struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const char *path,
-                                  bool selected, bool is_executable, struct nsp_module **out);
+                                  struct nsp_module_use use, struct nsp_module **out);
 
-/* Enters the function with this id in the trace. Needs the lock. */
+/* Enters the function or probe with this id in the trace. Needs the lock. */
 void nsp_modules_name_site(struct nsp_session *session, uint32_t id);
 
 /* Gives the trace the source location of each function that was called, once the drain has ended.

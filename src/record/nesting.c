@@ -280,6 +280,16 @@ static enum nsp_link find_caller(struct nsp_nester *nester, uint64_t frame, uint
     return link;
 }
 
+static void hit_probe(struct nsp_nester *nester, struct nsp_site site, uint64_t frame)
+{
+    struct nsp_events *batch = &nester->nesting->batch;
+    reach(nester, frame, NSP_SIGHTING_INSIDE);
+    emit_timed(nester, NSP_EVENT_PROBE, site.function);
+    NSP_RESERVE(batch, site.data);
+    batch->count +=
+        nsp_probe_data_take(&nester->data, frame, site.data, batch->items + batch->count);
+}
+
 static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_t frame)
 {
     struct nsp_session *session = nester->nesting->session;
@@ -292,6 +302,10 @@ static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_
     if (session->sites.items[id].function == NSP_UNNAMED)
         nsp_modules_name_site(session, id);
     struct nsp_site site = session->sites.items[id];
+    if (site.is_probe) {
+        hit_probe(nester, site, frame);
+        return;
+    }
     bool by_jump = kind == NSP_HOOK_ENTER_BY_JUMP || kind == NSP_HOOK_COUNT_AND_EXIT ||
                    (same_return && is_innermost(nester, frame) && has_jumped_through(nester, id));
     enum nsp_link link = find_caller(nester, frame, id, by_jump);
@@ -418,8 +432,13 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         nester->ended = true;
         nester->process_ended = id;
         break;
-    default: /* A word whose capture was given up, or the program has scribbled on it. */
-        nsp_recording_add_lost(nester->nesting->session->recording, 1);
+    default:
+        if (record.site == NSP_HOOK_DATUM) {
+            nsp_probe_data_add(&nester->data, &record);
+            nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
+        } else { /* A word whose capture was given up, or the program has scribbled on it. */
+            nsp_recording_add_lost(nester->nesting->session->recording, 1);
+        }
     }
     nester->switching = kind == NSP_HOOK_SWITCH || (nester->switching && kind == NSP_HOOK_WAITED);
     nester->ahead = NULL;
@@ -477,6 +496,17 @@ take_plain(struct nsp_nester *nester, const struct nsp_rt_record *record,
             id = site & NSP_HOOK_ID_MASK;
             if (sites[id].function == NSP_UNNAMED || step < now)
                 break;
+            if (NSP_UNLIKELY(sites[id].is_probe)) {
+                /* With one stack, any depth of untraced code may lie in between. */
+                if (below >
+                    (plain_root ? top->frame : (uint64_t)top->reach.least + top->reach.span))
+                    break;
+                *event = (struct nsp_event){gap, sites[id].function, NSP_EVENT_PROBE};
+                event +=
+                    nsp_probe_data_take(&nester->data, record->frame, sites[id].data, event + 1);
+                now = step;
+                continue;
+            }
             uint16_t link = NSP_LINK_NEAR;
             uint32_t base = top->base;
             if (NSP_UNLIKELY(top == plain_root) && kind_of(site) == NSP_HOOK_ENTER) {
@@ -494,6 +524,10 @@ take_plain(struct nsp_nester *nester, const struct nsp_rt_record *record,
             top[1] =
                 (struct nsp_call){top->frame - below, sites[id].reach, id, base, 0, link, false};
             top++;
+        } else if (site == NSP_HOOK_DATUM) {
+            nsp_probe_data_add(&nester->data, record);
+            *event = (struct nsp_event){0, 0, NSP_EVENT_TOUCH};
+            continue;
         } else if (below || !is_jump(kind_of(site))) {
             break;
         } else if (kind_of(site) != NSP_HOOK_JUMP) {
@@ -580,10 +614,12 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
     const struct nsp_rt_record *record = records;
     const struct nsp_rt_record *end = records + count;
     while (!nester->ended) {
-        /* A record makes one event, and one more for each call that it closes by a chain. */
+        /* A record makes one event, and one more for each call that it closes by a chain or
+         * datum that it takes. */
         if (nester->nesting->batch.count >= BATCH)
             nsp_nester_flush(nester);
-        NSP_RESERVE(&nester->nesting->batch, (size_t)(end - record) * 2 + nester->calls.count);
+        NSP_RESERVE(&nester->nesting->batch,
+                    (size_t)(end - record) * 2 + nester->calls.count + NSP_HELD_DATA);
         /* And it opens at most one call. Room grows with use, so that an idle thread has little. */
         size_t room = NSP_MIN((size_t)(end - record), nester->taken / 64 + 16);
         NSP_RESERVE(&nester->calls, room);

@@ -57,6 +57,7 @@ static void close_session(struct nsp_session *session)
     nsp_modules_release(session);
     nsp_strings_release(&session->notes);
     nsp_map_deinit(&session->roots);
+    nsp_map_deinit(&session->transactions);
     nsp_map_deinit(&session->trigger_limits);
 }
 
@@ -91,10 +92,13 @@ static struct nsp_error *run_session(struct nsp_session *session, struct nsp_sch
 
 void nsp_record_options_deinit(struct nsp_record_options *options)
 {
-    struct nsp_globs *all[] = {
-        &options->functions, &options->excluded,    &options->sources, &options->excluded_sources,
-        &options->libraries, &options->executables, &options->under,   &options->arguments,
-        &options->triggering};
+    struct nsp_globs *all[] = {&options->functions,    &options->excluded,
+                               &options->sources,      &options->excluded_sources,
+                               &options->libraries,    &options->executables,
+                               &options->under,        &options->arguments,
+                               &options->triggering,   &options->probes,
+                               &options->transactions, &options->begins,
+                               &options->ends};
     for (size_t i = 0; i < NSP_LENGTH(all); i++)
         nsp_globs_deinit(all[i]);
     NSP_EACH (trigger, &options->triggers)

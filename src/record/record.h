@@ -15,7 +15,8 @@ struct nsp_record_options {
     char *const *command; /* NULL-terminated. */
     const char *output;
     struct nsp_globs functions, excluded, sources, excluded_sources, libraries, executables;
-    struct nsp_globs under, arguments;
+    struct nsp_globs under, arguments, probes, transactions;
+    struct nsp_globs begins, ends; /* Probes, in pairs. */
     struct NSP_VECTOR(struct nsp_trigger) triggers;
     struct nsp_globs triggering; /* The globs of `triggers`. */
     bool time_all, no_follow, library_calls, no_scheduling;
@@ -24,10 +25,17 @@ struct nsp_record_options {
     void (*tell)(const char *message);
 };
 
+static inline bool nsp_wants_probes(const struct nsp_record_options *options)
+{
+    return options->probes.count || options->begins.count;
+}
+
 /* Whether only some functions are to be traced, as opposed to all but some. */
 static inline bool nsp_selects_functions(const struct nsp_record_options *options)
 {
-    return options->functions.count || options->sources.count;
+    bool narrows = nsp_wants_probes(options) || options->transactions.count;
+    bool widens = options->libraries.count || options->library_calls;
+    return options->functions.count || options->sources.count || (narrows && !widens);
 }
 
 void nsp_record_options_deinit(struct nsp_record_options *options);
@@ -36,6 +44,8 @@ struct nsp_record_result {
     int status; /* As a shell gives it; -1 if the command did not start or had not ended. */
     struct nsp_recording_totals totals;
     uint64_t functions_traced, functions_skipped, functions_called;
+    uint64_t probes_enabled, probes_skipped; /* Counting each copy. */
+    bool has_transactions;                   /* Set under the lock. */
     /* For hints. The caller frees the strings, which may be NULL. */
     char *interpreter;     /* The program that runs the command, if that is a script. */
     char *largest_library; /* If it was not traced and dwarfs every executable. */

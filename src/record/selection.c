@@ -43,7 +43,7 @@ struct naming {
     struct naming_option {
         const char *name;
         struct nsp_globs *globs;
-    } items[5];
+    } items[6];
     size_t count;
     bool any, typed;
 };
@@ -51,6 +51,7 @@ struct naming {
 static struct naming naming_of(struct nsp_record_options *options)
 {
     struct naming naming = {.items = {{"-f", &options->functions},
+                                      {"--txn", &options->transactions},
                                       {"--under", &options->under},
                                       {"--trigger", &options->triggering},
                                       {"--args", &options->arguments},
@@ -89,6 +90,7 @@ static struct nsp_choice choose(struct nsp_record_options *options,
     /* These need a function's times, so they select it whatever -f and --file say. */
     bool needed = nsp_globs_match(&options->under, spellings);
     needed |= nsp_globs_match(&options->triggering, spellings);
+    needed |= nsp_globs_match(&options->transactions, spellings);
     bool selected = listed || in_file || needed || !nsp_selects_functions(options);
     bool values = selected && nsp_globs_match(&options->arguments, spellings);
     if (!selected)
@@ -104,16 +106,19 @@ static void note_roles(struct nsp_session *session, const struct nsp_strings *sp
     struct nsp_record_options *options = session->options;
     uint64_t key = nsp_map_key_of(symbol);
     bool is_root = nsp_globs_match(&options->under, spellings);
+    bool is_transaction = nsp_globs_match(&options->transactions, spellings);
     uint64_t limit = UINT64_MAX;
     NSP_EACH (trigger, &options->triggers)
         NSP_EACH (spelling, spellings)
             if (nsp_glob_matches(trigger->glob, *spelling))
                 limit = NSP_MIN(limit, trigger->ns);
-    if (!is_root && limit == UINT64_MAX)
+    if (!is_root && !is_transaction && limit == UINT64_MAX)
         return;
     nsp_session_lock(session);
     if (is_root)
         nsp_map_put(&session->roots, key, 1);
+    if (is_transaction)
+        nsp_map_put(&session->transactions, key, 1);
     if (limit != UINT64_MAX)
         nsp_map_put(&session->trigger_limits, key, limit + 1);
     nsp_session_unlock(session);
@@ -235,6 +240,10 @@ void nsp_selection_announce(struct nsp_session *session, const char *symbol, uin
     uint64_t limit = nsp_map_get(&session->trigger_limits, key);
     if (nsp_map_get(&session->roots, key))
         nsp_recording_add_root(session->recording, number);
+    if (nsp_map_get(&session->transactions, key)) {
+        nsp_recording_give_role(session->recording, number, NSP_IS_TRANSACTION, NULL);
+        session->result->has_transactions = true;
+    }
     if (limit)
         nsp_recording_add_trigger(session->recording, number, symbol, limit - 1);
 }
@@ -251,6 +260,18 @@ static void offer_names(const struct nsp_session *session, struct nsp_near_names
             for (size_t glob = 0; glob < count; glob++)
                 nsp_near_names_offer(&near[glob], name);
         }
+}
+
+static void offer_probes(const struct nsp_session *session, struct nsp_near_names *near,
+                         size_t count)
+{
+    NSP_EACH (module, &session->modules)
+        NSP_EACH (probe, &(*module)->probes.all)
+            for (size_t glob = 0; glob < count; glob++) {
+                NSP_AUTO_FREE char *bare = nsp_probe_bare_name(probe);
+                nsp_near_names_offer(&near[glob],
+                                     strchr(near[glob].glob, ':') ? probe->name : bare);
+            }
 }
 
 static void offer_files(const struct nsp_session *session, struct nsp_near_names *near,
@@ -292,12 +313,17 @@ void nsp_selection_finish(struct nsp_session *session)
     struct nsp_record_options *options = session->options;
     struct naming naming = naming_of(options);
     NSP_EACH (option, &naming) {
-        bool selects = option->globs == &options->functions,
+        bool selects =
+                 option->globs == &options->functions || option->globs == &options->transactions,
              is_x = option->globs == &options->excluded;
         tell_unmatched(session, option->name, option->globs,
                        selects || is_x ? "function" : "traced function", is_x ? "" : why,
                        offer_names);
     }
+    static const char how[] = ": `nanospan list --probes BINARY` shows those of a file";
+    tell_unmatched(session, "--probes", &options->probes, "probe", how, offer_probes);
+    tell_unmatched(session, "--begin", &options->begins, "probe", how, offer_probes);
+    tell_unmatched(session, "--end", &options->ends, "probe", how, offer_probes);
     tell_unmatched(session, "--file", &options->sources, "source file of a function", "", NULL);
     tell_unmatched(session, "--exclude-file", &options->excluded_sources,
                    "source file of a function", "", NULL);

@@ -21,7 +21,8 @@ void nsp_select_functions(struct nsp_session *session, const struct nsp_function
 /* For the calls into a library's function. */
 struct nsp_choice nsp_select_library_call(struct nsp_session *session, const char *symbol);
 
-/* Tells the recording whether its function `number` is one of --under or --trigger. Needs the lock.
+/* Tells the recording whether its function `number` is one of --under, --trigger or --txn. Needs
+ * the lock.
  */
 void nsp_selection_announce(struct nsp_session *session, const char *symbol, uint32_t number);
 

@@ -9,7 +9,7 @@
 #include "record/pool.h"
 #include "record/record.h"
 
-/* A function, under the id by which hooks record it. */
+/* A function or a probe, under the id by which hooks record it. */
 struct nsp_site {
     struct nsp_reach reach;
     uint32_t function; /* Its number in the trace; NSP_UNNAMED until its first call. */
@@ -17,6 +17,8 @@ struct nsp_site {
     uint32_t module;   /* In session->modules, or for a library call, session->library_functions. */
     bool switches_stack;
     bool is_library_call;
+    bool is_probe;
+    uint8_t data; /* How many words a probe has. */
 };
 #define NSP_UNNAMED UINT32_MAX
 
@@ -67,8 +69,9 @@ struct nsp_session {
     struct NSP_VECTOR(struct nsp_module *) modules;
     struct NSP_VECTOR(struct nsp_image) images;
     struct NSP_VECTOR(struct nsp_library_function) library_functions;
-    /* By the hash of a symbol: whether --under names it, and its --trigger's nanoseconds plus 1. */
-    struct nsp_map roots, trigger_limits;
+    /* By the hash of a symbol: whether --under or --txn names it, and its --trigger's nanoseconds
+     * plus 1. */
+    struct nsp_map roots, transactions, trigger_limits;
 };
 
 void nsp_session_lock(struct nsp_session *session);

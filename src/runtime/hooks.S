@@ -167,7 +167,7 @@ nsp_rt_header:
     .irp name, returned, before_syscall, after_syscall, modules_changed, find_fde
     .long \name - nsp_rt_header
     .endr
-    .irp name, library_entry, library_return, capture, capture_returned
+    .irp name, library_entry, library_return, capture, capture_returned, datum
     .long \name - nsp_rt_header
     .endr
     .long eh_frame_start, eh_frame_end   /* The code is linked at address 0. */
@@ -312,6 +312,23 @@ end \name
 
 capture_routine capture, 0
 capture_routine capture_returned, 1      /* Before `library_return`. */
+
+.macro return_with_rax
+    mov 8(%rsp), %rax
+    ret $(8 + NSP_RED_ZONE)
+.endm
+
+/* Records the word in rax for the probe whose hook follows, at the cost of an untimed hook. The
+ * argument is the program's own rax, which this puts back. */
+routine datum
+    save
+    reserve FRAME, 0
+    mov %edx, 8(%rcx)
+    mov (SAVED-8)(%rsp), %rdx
+    mov %rdx, (%rcx)
+    movl $NSP_HOOK_DATUM, 12(%rcx)
+    leave_by return_with_rax
+end datum
 
 /* Calls `function` for a routine that has run `save`, and returns its result in rax. */
 .macro call_from_routine name, function

@@ -12,7 +12,7 @@
 /* The top four bits of a record's `site`. The low 28 hold what is named first. */
 #define NSP_HOOK_WORD 0  /* number, from 1: `frame` is a value, `time` half its capture's frame. */
 #define NSP_HOOK_EXIT 1  /* A `ret` is about to run. */
-#define NSP_HOOK_ENTER 2 /* function */
+#define NSP_HOOK_ENTER 2 /* function, or probe: its `frame` is the stack pointer. */
 #define NSP_HOOK_COUNT 3 /* function: a leaf that is not timed. No time. */
 #define NSP_HOOK_ENTER_BY_JUMP 4  /* function: reached by a direct tail jump. */
 #define NSP_HOOK_COUNT_AND_EXIT 5 /* function: likewise, but a counted leaf. */
@@ -33,6 +33,8 @@
 #define NSP_HOOK_SAME_RETURN 0x08000000
 /* Added to the function of a capture that precedes an exit. */
 #define NSP_HOOK_OF_RESULT 0x08000000
+/* The whole site of a word for the probe that follows, whose frame it has half of. */
+#define NSP_HOOK_DATUM 0x08000000
 
 /* A cursor is `room << 52 | sequence << 32 | offset in the pool`. One xadd of NSP_CURSOR_STEP
  * reserves a record and turns negative if there was no room, so a signal cannot come between. */
@@ -286,6 +288,7 @@ enum nsp_rt_routine {
     NSP_RT_LIBRARY_RETURN,
     NSP_RT_CAPTURE,
     NSP_RT_CAPTURE_RETURNED,
+    NSP_RT_DATUM,
     NSP_RT_ROUTINES
 };
 

@@ -1,0 +1,173 @@
+#include "record/probes.h"
+
+#include <ctype.h>
+
+#include "process/memory.h"
+#include "record/modules.h"
+#include "trace/records.h"
+
+static bool names_place(const char *glob)
+{
+    const char *colon = strrchr(glob, ':');
+    return colon && (isdigit((unsigned char)colon[1]) || strchr(glob, '.'));
+}
+
+static bool matches(struct nsp_glob *glob, const struct nsp_probe *probe)
+{
+    NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
+    NSP_PUSH(&spellings, nsp_strdup(probe->name));
+    NSP_PUSH(&spellings, nsp_strdup(probe->label));
+    if (probe->role) {
+        NSP_PUSH(&spellings, nsp_probe_bare_name(probe));
+        for (size_t i = 0, bare = spellings.count; i < bare; i++)
+            NSP_PUSH(&spellings, nsp_format("%s:%s", probe->provider, spellings.items[i]));
+    }
+    NSP_AUTO_FREE char *place = nsp_format("%s:%u", probe->file, probe->line);
+    bool found = probe->line && names_place(glob->text) && nsp_glob_matches_path(glob->text, place);
+    NSP_EACH (spelling, &spellings)
+        found |= nsp_glob_matches(glob->text, *spelling);
+    glob->matched |= found;
+    return found;
+}
+
+/* The first that matches, or NULL. Marks all that do. */
+static const struct nsp_glob *find_match(struct nsp_globs *globs, const struct nsp_probe *probe)
+{
+    const struct nsp_glob *first = NULL;
+    NSP_EACH (glob, globs)
+        if (matches(glob, probe) && !first)
+            first = glob;
+    return first;
+}
+
+/* False if the probe is to stay off. */
+static bool choose(struct nsp_record_options *options, struct nsp_probe_entry *entry)
+{
+    const struct nsp_probe *probe = entry->probe;
+    const struct nsp_glob *begin = find_match(&options->begins, probe);
+    const struct nsp_glob *end = find_match(&options->ends, probe);
+    bool listed = find_match(&options->probes, probe);
+    if (begin || end) {
+        ptrdiff_t pair = begin ? begin - options->begins.items : end - options->ends.items;
+        entry->role = begin ? NSP_IS_BEGIN : NSP_IS_END;
+        entry->transaction =
+            nsp_format("%s..%s", options->begins.items[pair].text, options->ends.items[pair].text);
+        return true;
+    }
+    if (listed && probe->role > NSP_IS_PROBE && probe->role < NSP_ROLES) {
+        entry->role = probe->role;
+        entry->transaction = nsp_probe_bare_name(probe);
+    }
+    return listed;
+}
+
+/* `firsts` leads from a name and line to the first entry that has them. */
+static uint32_t share_entry(struct nsp_module_probes *probes, struct nsp_map *firsts,
+                            struct nsp_probe_entry entry)
+{
+    uint64_t key = nsp_map_key_of(entry.probe->name) + entry.probe->line;
+    if (!nsp_map_get(firsts, key))
+        nsp_map_put(firsts, key, probes->entries.count + 1);
+    for (size_t i = nsp_map_get(firsts, key) - 1; i < probes->entries.count; i++)
+        if (probes->entries.items[i].role == entry.role &&
+            nsp_probe_is_copy(probes->entries.items[i].probe, entry.probe)) {
+            free(entry.transaction);
+            return (uint32_t)i;
+        }
+    NSP_PUSH(&probes->entries, entry);
+    return (uint32_t)probes->entries.count - 1;
+}
+
+void nsp_module_probes_init(struct nsp_module_probes *probes, struct nsp_record_options *options,
+                            const struct nsp_elf *elf)
+{
+    struct nsp_map firsts = {0};
+    nsp_probes_read(elf, &probes->all);
+    NSP_EACH (probe, &probes->all) {
+        struct nsp_probe_entry entry = {.probe = probe, .role = NSP_IS_PROBE};
+        if (choose(options, &entry))
+            NSP_PUSH(&probes->hooks, {.address = probe->address,
+                                      .probe = probe,
+                                      .number = share_entry(probes, &firsts, entry)});
+    }
+    nsp_map_deinit(&firsts);
+}
+
+void nsp_module_probes_deinit(struct nsp_module_probes *probes)
+{
+    NSP_EACH (entry, &probes->entries)
+        free(entry->transaction);
+    NSP_RELEASE(&probes->entries);
+    NSP_RELEASE(&probes->hooks);
+    nsp_probes_release(&probes->all);
+}
+
+void nsp_probes_mark_hosts(const struct nsp_module_probes *probes, struct nsp_functions *functions)
+{
+    NSP_EACH (hook, &probes->hooks) {
+        uint32_t index = nsp_functions_find(functions, hook->address);
+        if (index != NSP_NO_FUNCTION)
+            functions->items[index].brief = false;
+    }
+}
+
+static const char *refusal_of(const struct nsp_functions *functions, uint64_t address)
+{
+    uint32_t index = nsp_functions_find(functions, address);
+    if (index == NSP_NO_FUNCTION)
+        return "the probe is in no known function";
+    uint32_t parent = functions->items[index].parent;
+    const char *hazard = functions->items[index].hazard;
+    if (!hazard && parent != NSP_NO_FUNCTION)
+        hazard = functions->items[parent].hazard;
+    return hazard ? hazard : "no room for a jump at the probe";
+}
+
+void nsp_probes_enter(struct nsp_session *session, const struct nsp_module *module)
+{
+    NSP_EACH (entry, &module->probes.entries)
+        NSP_PUSH(&session->sites, {.function = NSP_UNNAMED,
+                                   .module = module->number,
+                                   .is_probe = true,
+                                   .data = (uint8_t)entry->probe->operands.count});
+    NSP_EACH (hook, &module->probes.hooks) {
+        session->result->probes_enabled += hook->placed;
+        session->result->probes_skipped += !hook->placed;
+        if (!hook->placed)
+            nsp_recording_add_skipped(session->recording, module->trace_number, hook->probe->name,
+                                      refusal_of(&module->functions, hook->address));
+    }
+}
+
+uint32_t nsp_probes_announce(struct nsp_session *session, const struct nsp_module *module,
+                             uint32_t id)
+{
+    const struct nsp_probe_entry *entry =
+        &module->probes.entries.items[id - module->probes.first_id];
+    const struct nsp_probe *probe = entry->probe;
+    uint32_t number = nsp_recording_add_function(session->recording, module->trace_number,
+                                                 probe->name, probe->address, true);
+    nsp_recording_give_role(session->recording, number, entry->role, entry->transaction);
+    session->result->has_transactions |= entry->role == NSP_IS_BEGIN;
+    if (probe->line)
+        nsp_recording_locate_function(session->recording, number, probe->file, probe->line);
+    NSP_AUTO_VECTOR struct nsp_bytes records = {0};
+    nsp_put_signature(&records, number, &probe->signature);
+    if (records.count)
+        nsp_recording_add_record(session->recording, &records);
+    return number;
+}
+
+struct nsp_error *nsp_probes_raise_semaphores(const struct nsp_module_probes *probes, int memory,
+                                              uint64_t bias)
+{
+    NSP_EACH (hook, &probes->hooks) {
+        uint16_t tracers = 0;
+        if (!hook->placed || !hook->probe->semaphore)
+            continue;
+        NSP_TRY(nsp_memory_read(memory, bias + hook->probe->semaphore, &tracers, sizeof tracers));
+        tracers += tracers < UINT16_MAX;
+        NSP_TRY(nsp_memory_write(memory, bias + hook->probe->semaphore, &tracers, sizeof tracers));
+    }
+    return NULL;
+}
