@@ -22,7 +22,7 @@ endif()
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
-foreach(library Zydis elf dw iberty zstd z xxhash)
+foreach(library Zydis elf dw iberty zstd z xxhash inih)
     find_library(LIB_${library} ${library} REQUIRED)
 endforeach()
 
@@ -47,7 +47,7 @@ nsp_layer(analysis nsp_events nsp_text)
 nsp_layer(record nsp_patch nsp_analysis)
 nsp_layer(query nsp_analysis)
 nsp_layer(export nsp_query ${LIB_z})
-nsp_layer(cli nsp_record nsp_export)
+nsp_layer(cli nsp_record nsp_export ${LIB_inih})
 include(cmake/runtime.cmake)
 include(cmake/library.cmake)
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import costs, memory, reading, truth
+from bench import costs, memory, probes, reading, truth
 from bench.lab import REAL_PROGRAMS, Failure, create_parser, open_lab
 from bench.session import Session
 from bench.table import Row, print_heading, print_row
@@ -15,6 +15,7 @@ from bench.table import Row, print_heading, print_row
 MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "call": costs.measure_call,
     **{name: partial(costs.measure_program, name) for name in (*REAL_PROGRAMS, "gcc")},
+    "probes": probes.measure_probes,
     "startup": costs.measure_startup,
     "report": costs.measure_report,
     **{f"read-{name}": partial(reading.measure_readers, name) for name in ("sqlite", "llvm")},

@@ -3,6 +3,7 @@
 #include "analysis/trie.h"
 #include "cli/command.h"
 #include "cli/function_list.h"
+#include "cli/record_config.h"
 #include "text/units.h"
 
 static const char help[] =
@@ -14,6 +15,8 @@ static const char help[] =
     "  -o, --output FILE        Write the trace here (" NSP_DEFAULT_TRACE "); an existing\n"
     "                           one is kept as FILE.old\n"
     "  -q, --quiet              Print no summary\n"
+    "      --config FILE        Read options from an INI file, such as `nanospan list\n"
+    "                           --probes --config` writes\n"
     "\n"
     "What to trace:\n"
     "  -f, --function GLOB      Only these functions, and time each of them\n"
@@ -59,7 +62,8 @@ static const char help[] =
     "  nanospan record --exe cc1 -o build.trace -- make\n";
 
 enum {
-    FUNCTIONS_FROM = 256,
+    CONFIG = 256,
+    FUNCTIONS_FROM,
     SOURCE,
     EXCLUDE_SOURCE,
     LIB,
@@ -90,6 +94,7 @@ enum {
 static const struct option long_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"quiet", no_argument, NULL, 'q'},
+    {"config", required_argument, NULL, CONFIG},
     {"function", required_argument, NULL, 'f'},
     {"exclude", required_argument, NULL, 'x'},
     {"functions-from", required_argument, NULL, FUNCTIONS_FROM},
@@ -119,6 +124,7 @@ static const struct option long_options[] = {
 };
 
 struct settings {
+    const struct nsp_syntax *syntax;
     struct nsp_record_options *options;
     bool quiet;
 };
@@ -137,13 +143,21 @@ static struct nsp_error *take_trigger(struct nsp_record_options *options, const 
     return nsp_globs_add(&options->triggering, NSP_LAST(&options->triggers).glob);
 }
 
+/* A name is an identifier, so only the path of a FILE:LINE may have a separator in it. */
+static struct nsp_error *take_probe(struct nsp_globs *globs, const char *glob)
+{
+    if (strpbrk(glob, ",; ") && !strpbrk(glob, "./"))
+        return nsp_error_create("'%s' is a list; repeat the option for each probe", glob);
+    return nsp_globs_add(globs, glob);
+}
+
 static struct nsp_error *take_boundary(struct nsp_record_options *options, struct nsp_globs *globs,
                                        const char *glob)
 {
     uint64_t key = nsp_map_key_of(glob);
     if (nsp_map_get(&options->begins.places, key) || nsp_map_get(&options->ends.places, key))
         return nsp_error_create("'%s' already begins or ends a transaction", glob);
-    return nsp_globs_add(globs, glob);
+    return take_probe(globs, glob);
 }
 
 static struct nsp_error *take_limit(struct nsp_keeping *keep, int option, const char *value)
@@ -190,8 +204,6 @@ static struct nsp_globs *globs_of(struct nsp_record_options *options, int option
         return &options->executables;
     case ARGS:
         return &options->arguments;
-    case PROBES:
-        return &options->probes;
     case TXN:
         return &options->transactions;
     default:
@@ -227,6 +239,10 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
         return strcmp(value, "-") != 0
                    ? NULL
                    : nsp_error_create("standard output is the command's; name a file or a pipe");
+    case CONFIG:
+        return nsp_config_read(value, settings->syntax, settings, &options->texts);
+    case PROBES:
+        return take_probe(&options->probes, value);
     case FUNCTIONS_FROM:
         return nsp_function_list_read(value, &options->functions, &options->excluded);
     case BEGIN:
@@ -267,7 +283,7 @@ static const char *find_conflict(const struct nsp_record_options *options)
 int nsp_record_options_parse(struct nsp_record_options *options, bool *quiet, int argc, char **argv)
 {
     static const struct nsp_syntax syntax = {help, "o:qf:x:d:t:", long_options, take_option, true};
-    struct settings settings = {.options = options};
+    struct settings settings = {.syntax = &syntax, .options = options};
     int status = nsp_parse_arguments(&syntax, &settings, argc, argv);
     if (status != NSP_GO_ON)
         return status;

@@ -104,6 +104,7 @@ void nsp_record_options_deinit(struct nsp_record_options *options)
     NSP_EACH (trigger, &options->triggers)
         free(trigger->glob);
     NSP_RELEASE(&options->triggers);
+    nsp_strings_release(&options->texts);
 }
 
 struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_record_result *result)

@@ -21,6 +21,7 @@ struct nsp_record_options {
     struct nsp_globs triggering; /* The globs of `triggers`. */
     bool time_all, no_follow, library_calls, no_scheduling;
     struct nsp_keeping keep;
+    struct nsp_strings texts; /* What `output` may borrow from. */
     /* Told what the user should hear while the program still runs. */
     void (*tell)(const char *message);
 };

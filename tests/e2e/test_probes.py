@@ -6,8 +6,8 @@ import struct
 import pytest
 
 from building import PROGRAMS, run_tool
+from probing import INCLUDE, hits, line_of
 
-INCLUDE = f"-I{PROGRAMS.parents[1] / 'include'}"
 STRICT = f"{INCLUDE} -Wall -Wextra -Wshadow -Wconversion -Wpedantic -Werror -pthread"
 COLLECT = "-ffunction-sections -Wl,--gc-sections"
 
@@ -15,20 +15,6 @@ ORDER = {"order:begin": 3, "order:end": 3}
 JOB = {"job:begin": 1, "job:suspend": 1, "job:resume": 1, "job:end": 1}
 BLOCK = {"block:begin": 3, "block:end": 3}
 HITS = dict(ORDER | JOB | BLOCK, parsed=3, inlined=6, late=2, values=1, narrow=1, once=1)
-
-
-def hits(nanospan):
-    """Each probe that was hit, in order: its name, and its data's texts by their names."""
-    return [
-        (event["name"], {value["name"]: value["text"] for value in event.get("arguments", ())})
-        for event in nanospan.json("replay")["events"]
-        if event["kind"] == "probe"
-    ]
-
-
-def line_of(text, source="probes.c"):
-    lines = (PROGRAMS / source).read_text().splitlines()
-    return next(number for number, line in enumerate(lines, 1) if text in line)
 
 
 @pytest.fixture
@@ -164,6 +150,7 @@ def test_begin_and_end_turn_their_probes_on(nanospan, program):
     [
         ("--begin a", "each --begin needs an --end"),
         ("--begin a --end a", "'a' already begins or ends a transaction"),
+        ("--probes a,b", "'a,b' is a list; repeat the option"),
         ("--txn f --profile", "--profile keeps no timeline"),
     ],
 )

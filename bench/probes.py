@@ -1,0 +1,50 @@
+"""What a probe costs, off and on, in a loop that does next to nothing else. Noise only adds, so each
+figure is the least of its runs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bench.lab import Failure
+from bench.session import Session
+from bench.table import Row, show_size, show_time
+
+TITLES = {"plain": "probe", "one": "probe with one datum", "four": "probe with four data"}
+UNMEASURABLE_NS = 0.1  # Less than a cycle.
+
+
+def measure_probes(session: Session) -> Iterator[Row]:
+    lab, count = session.lab, session.size(20_000_000)
+    untraced: dict[str, list[float]] = defaultdict(list)
+    traced: dict[str, list[float]] = defaultdict(list)
+    charged, sizes = {}, {}
+    for _ in range(session.rounds):
+        for kind in ("none", "rdtsc", "plain"):
+            untraced[kind].append(lab.run(lab.workload("probes", kind, count)).printed("each_ns"))
+        for kind in TITLES:
+            run = lab.record(lab.workload("probes", kind, count), "--probes", kind, "--txn", "main")
+            if (hits := session.traced_function(kind)["calls"]) != count:
+                raise Failure(f"{kind} has {hits:,} hits of {count:,}")
+            traced[kind].append(run.printed("each_ns"))
+            if traced[kind][-1] == min(traced[kind]):
+                charged[kind] = session.traced_function("main")["total_ns"] / count
+                sizes[kind] = lab.trace.stat().st_size / count
+
+    loop, clock = min(untraced["none"]), min(untraced["rdtsc"])
+    off = min(untraced["plain"]) - loop
+    yield Row("the loop alone, per round", show_time, loop)
+    yield Row("added per probe that is off", show_time, off, None, "none", off < UNMEASURABLE_NS)
+    yield Row("the loop with one bare rdtsc", show_time, clock)
+    for kind, title in TITLES.items():
+        each, size = min(traced[kind]), sizes[kind]
+        if kind == "plain":
+            target = f"<= 1.25x that: {show_time(1.25 * clock)}"
+            yield Row(
+                f"the loop with a {title}", show_time, each, None, target, each <= 1.25 * clock
+            )
+            yield Row("  trace per hit", show_size, size, None, "<= 3 B", size <= 3)
+        else:
+            yield Row(f"the loop with a {title}", show_time, each)
+            yield Row("  trace per hit", show_size, size)
+        yield Row("  its time as reported, less overhead", show_time, charged[kind])
