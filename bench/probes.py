@@ -3,10 +3,11 @@ figure is the least of its runs."""
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bench.lab import Failure
+from bench.lab import Command, Failure, Lab
 from bench.session import Session
 from bench.table import Row, show_size, show_time
 
@@ -14,11 +15,17 @@ TITLES = {"plain": "probe", "one": "probe with one datum", "four": "probe with f
 UNMEASURABLE_NS = 0.1  # Less than a cycle.
 
 
+def total_of_main(lab: Lab, *options: str) -> float:
+    command: Command = [lab.nanospan, "report", "--json", *options, lab.trace]
+    rows = json.loads(lab.run(command).stdout)["functions"]
+    return next(float(row["total_ns"]) for row in rows if row["name"] == "main")
+
+
 def measure_probes(session: Session) -> Iterator[Row]:
     lab, count = session.lab, session.size(20_000_000)
     untraced: dict[str, list[float]] = defaultdict(list)
     traced: dict[str, list[float]] = defaultdict(list)
-    charged, sizes = {}, {}
+    in_thread, reported, sizes = {}, {}, {}
     for _ in range(session.rounds):
         for kind in ("none", "rdtsc", "plain"):
             untraced[kind].append(lab.run(lab.workload("probes", kind, count)).printed("each_ns"))
@@ -28,7 +35,8 @@ def measure_probes(session: Session) -> Iterator[Row]:
                 raise Failure(f"{kind} has {hits:,} hits of {count:,}")
             traced[kind].append(run.printed("each_ns"))
             if traced[kind][-1] == min(traced[kind]):
-                charged[kind] = session.traced_function("main")["total_ns"] / count
+                in_thread[kind] = total_of_main(lab, "--raw") / count
+                reported[kind] = total_of_main(lab) / count
                 sizes[kind] = lab.trace.stat().st_size / count
 
     loop, clock = min(untraced["none"]), min(untraced["rdtsc"])
@@ -47,4 +55,5 @@ def measure_probes(session: Session) -> Iterator[Row]:
         else:
             yield Row(f"the loop with a {title}", show_time, each)
             yield Row("  trace per hit", show_size, size)
-        yield Row("  its time as reported, less overhead", show_time, charged[kind])
+        yield Row("  less its waits for the recorder", show_time, in_thread[kind])
+        yield Row("  as reported, less overhead", show_time, reported[kind])

@@ -85,8 +85,10 @@
     ".popsection\n"
 
 /* USDT's readers compare this byte's address with the one in a note, to see if the file has moved.
- * All of a program's probes must share it, whichever header made them. */
+ * All of a program's probes must share it, whichever header made them. The relocation keeps it from
+ * --gc-sections, for which lld and gold ignore notes. */
 #define NSP_USDT_BASE_                                                                             \
+    ".reloc 7701b, R_X86_64_NONE, _.stapsdt.base\n"                                                \
     ".ifndef _.stapsdt.base\n"                                                                     \
     ".pushsection .stapsdt.base, \"aG\", @progbits, .stapsdt.base, comdat\n"                       \
     ".weak _.stapsdt.base\n"                                                                       \

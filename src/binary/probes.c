@@ -1,5 +1,7 @@
 #include "binary/probes.h"
 
+#include <ctype.h>
+
 #include "base/map.h"
 #include "binary/debug_info.h"
 #include "binary/elf_files.h"
@@ -108,6 +110,11 @@ static void add_datum(const struct nsp_elf *elf, struct nsp_probe *probe, const 
         datum.type = is_real ? NSP_TYPE_REAL : size > text ? NSP_TYPE_SIGNED : NSP_TYPE_UNSIGNED;
         text = size + 2 + is_real;
     }
+    /* Ours are registers or numbers, which under -masm=intel lack their marks. */
+    bool is_intel = !strcmp(probe->provider, "nanospan") && !strchr("%$", *text);
+    NSP_AUTO_FREE char *marked =
+        is_intel ? nsp_format("%c%s", isalpha((unsigned char)*text) ? '%' : '$', text) : NULL;
+    text = is_intel ? marked : text;
     struct nsp_symbol_source symbols = {find_symbol, elf, elf->position_independent};
     struct nsp_operand operand;
     if (datum.size && nsp_operand_parse(text, datum.size, &symbols, &operand) &&

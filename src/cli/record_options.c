@@ -20,7 +20,7 @@ static const char help[] =
     "\n"
     "What to trace:\n"
     "  -f, --function GLOB      Only these functions, and time each of them\n"
-    "  -x, --exclude GLOB       Not these functions\n"
+    "  -x, --exclude GLOB       Not these functions or probes\n"
     "      --functions-from FILE  A glob for -f on each line, or !GLOB for -x\n"
     "      --file GLOB          Only the functions of these source files or folders\n"
     "      --exclude-file GLOB  Not the functions of these\n"

@@ -46,7 +46,9 @@ static bool choose(struct nsp_record_options *options, struct nsp_probe_entry *e
     const struct nsp_probe *probe = entry->probe;
     const struct nsp_glob *begin = find_match(&options->begins, probe);
     const struct nsp_glob *end = find_match(&options->ends, probe);
-    bool listed = find_match(&options->probes, probe);
+    struct nsp_strings name = {(char *[]){probe->name}, 1, 1};
+    bool listed =
+        find_match(&options->probes, probe) && !nsp_globs_match(&options->excluded, &name);
     if (begin || end) {
         ptrdiff_t pair = begin ? begin - options->begins.items : end - options->ends.items;
         entry->role = begin ? NSP_IS_BEGIN : NSP_IS_END;

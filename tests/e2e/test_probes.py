@@ -28,7 +28,7 @@ def program(build):
         "gcc -O0 -std=c99",
         f"gcc -O3 -flto {COLLECT}",
         "gcc -Os -static -s",
-        "gcc -O2 -no-pie -fcf-protection",
+        "gcc -O2 -no-pie -fcf-protection -masm=intel",
         "g++ -O0 -std=c++11",
         "clang -O0 -s",
         f"clang -O2 -flto -fuse-ld=lld {COLLECT}",
@@ -82,7 +82,9 @@ def test_a_probe_that_is_off_is_one_nop_and_a_usdt_note(nanospan, build, program
     assert nanospan.execute(disabled).stdout == "0\n"
 
 
-def test_gdb_stops_at_a_probe_and_reads_its_data(program):
+@pytest.mark.parametrize("compiler", ["gcc -O2", f"clang -O2 -fuse-ld=lld {COLLECT}"])
+def test_gdb_stops_at_a_probe_and_reads_its_data(build, compiler):
+    program = build("probes.c", STRICT, compiler)
     commands = ["break -probe-stap nanospan:values", "run", "print $_probe_arg0"]
     commands.append("print/x $_probe_arg2")
     output = run_tool("gdb", "-nx", "-batch", *(f"-ex={line}" for line in commands), program)
@@ -100,6 +102,7 @@ def test_gdb_stops_at_a_probe_and_reads_its_data(program):
         (f"programs/probes.c:{line_of('(inlined')}", {"inlined": 6}),
         ("probes.c:*", HITS),
         ("pro*", {}),
+        ("order -x *:end", {"order:begin": 3}),
     ],
 )
 def test_ways_to_name_a_probe(nanospan, program, glob, expected):
