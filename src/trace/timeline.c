@@ -13,6 +13,8 @@ enum {
 };
 
 #define HEAD_LAST 1
+#define DATUM_SLOTS 256
+#define SLOTS_PER_PROBE 4
 #define MOST_READ ((size_t)1024) /* Events at a time. */
 
 /* An event is one token, `base + value`. A value of `escape` or more is written as `escape`, and
@@ -54,6 +56,24 @@ unsigned nsp_timeline_width(uint32_t function_count)
            (function_count > 1U << 24);
 }
 
+/* The slot of the datum at events[at]. */
+static inline uint64_t *next_slot(struct nsp_datum_slots *data, const struct nsp_event *events,
+                                  size_t at)
+{
+    const struct nsp_event *before = at ? &events[at - 1] : &data->before;
+    if (NSP_UNLIKELY(!data->words))
+        data->words = nsp_alloc(DATUM_SLOTS, sizeof *data->words);
+    data->slot =
+        before->kind == NSP_EVENT_PROBE ? before->function * SLOTS_PER_PROBE : data->slot + 1;
+    return &data->words[data->slot % DATUM_SLOTS];
+}
+
+static void clear_slots(struct nsp_datum_slots *data)
+{
+    free(data->words);
+    *data = (struct nsp_datum_slots){0};
+}
+
 void nsp_timeline_add_frame(struct nsp_timeline_encoder *encoder, struct nsp_timeline_frame frame)
 {
     nsp_put_uleb(&encoder->frames, frame.function);
@@ -78,11 +98,18 @@ void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct 
         memcpy(functions, &events[i].function, sizeof events->function);
         functions += width & code->function_mask;
         if (NSP_UNLIKELY(value >= code->escape)) {
+            if (events[i].kind == NSP_EVENT_DATUM) {
+                uint64_t *last = next_slot(&encoder->data, events, i);
+                value = nsp_to_zigzag(value - *last);
+                *last = events[i].value;
+            }
             nsp_put_uleb(&encoder->values, value - code->escape);
             value = code->escape;
         }
         tokens[i] = (uint8_t)(code->base + value);
     }
+    if (count)
+        encoder->data.before = events[count - 1];
     encoder->tokens.count += count;
     encoder->functions.count = (size_t)(functions - encoder->functions.items);
 }
@@ -117,6 +144,7 @@ void nsp_timeline_encoder_clear(struct nsp_timeline_encoder *encoder)
 {
     encoder->frames.count = encoder->earlier.count = encoder->tokens.count = 0;
     encoder->functions.count = encoder->values.count = 0;
+    clear_slots(&encoder->data);
 }
 
 void nsp_timeline_encoder_deinit(struct nsp_timeline_encoder *encoder)
@@ -127,6 +155,7 @@ void nsp_timeline_encoder_deinit(struct nsp_timeline_encoder *encoder)
     NSP_RELEASE(&encoder->tokens);
     NSP_RELEASE(&encoder->functions);
     NSP_RELEASE(&encoder->values);
+    clear_slots(&encoder->data);
 }
 
 /* Returns the width of a function number, or 0 if the head is invalid. */
@@ -233,6 +262,7 @@ struct nsp_error *nsp_timeline_open(struct nsp_timeline *timeline, const struct 
     timeline->depth = head.depth;
     timeline->function_count = function_count;
     timeline->invalid = false;
+    clear_slots(&timeline->data);
     return NULL;
 }
 
@@ -261,9 +291,13 @@ size_t nsp_timeline_read(struct nsp_timeline *timeline, struct nsp_event *events
             continue;
         if (meaning->kind == NSP_EVENT_KINDS)
             events[i] = decode_extension(tokens[i], &timeline->values);
+        else if (meaning->kind == NSP_EVENT_DATUM)
+            events[i].value = *next_slot(&timeline->data, events, i) +=
+                nsp_from_zigzag(nsp_read_uleb(&timeline->values));
         else
             events[i].value += nsp_read_uleb(&timeline->values);
     }
+    timeline->data.before = events[count - 1];
     nsp_read_bytes(&timeline->functions, (size_t)(next - first));
     timeline->invalid = signs < 0 || (next > first && highest >= timeline->function_count) ||
                         timeline->functions.failed || timeline->values.failed;
@@ -277,4 +311,5 @@ void nsp_timeline_deinit(struct nsp_timeline *timeline)
 {
     NSP_RELEASE(&timeline->frames);
     NSP_RELEASE(&timeline->columns);
+    clear_slots(&timeline->data);
 }

@@ -27,8 +27,17 @@ struct nsp_timeline_frame {
     uint64_t earlier_net, earlier_overhead; /* Steps that it ran before it was resumed. */
 };
 
+/* A datum is stored as its difference from the last in its slot, which is usually the same datum of
+ * the same probe: ids and addresses change little. Each chunk starts with zeros. */
+struct nsp_datum_slots {
+    uint64_t *words; /* NULL until the first datum. */
+    uint32_t slot;
+    struct nsp_event before; /* The last event of the batch before. */
+};
+
 /* A zeroed one is empty. */
 struct nsp_timeline_encoder {
+    struct nsp_datum_slots data;
     struct nsp_bytes head, frames, earlier, tokens, functions, values;
     unsigned width; /* Bytes in a function number. Set it while the encoder is empty. */
 };
@@ -63,6 +72,7 @@ struct nsp_timeline {
     uint64_t depth; /* After the events read so far. */
     bool invalid;   /* Reading has stopped at events that make no sense. */
 
+    struct nsp_datum_slots data;
     struct nsp_bytes columns;
     struct nsp_reader tokens, functions, values;
     size_t width, function_count;

@@ -27,6 +27,12 @@ static void round_trip(uint64_t seed, uint32_t function_count)
         NSP_PUSH(&events, (struct nsp_event){edges[i], function_count - 1, NSP_EVENT_ENTER});
         NSP_PUSH(&events, (struct nsp_event){edges[i], 0, NSP_EVENT_LEAVE});
     }
+    for (int probe = 0; probe < 1000; probe++) {
+        NSP_PUSH(&events, {random_gap(&source.seed), test_random(&source.seed) % function_count,
+                           NSP_EVENT_PROBE});
+        for (uint64_t data = test_random(&source.seed) % 7; data; data--)
+            NSP_PUSH(&events, {test_random(&source.seed) >> probe % 64, 0, NSP_EVENT_DATUM});
+    }
     struct nsp_timeline_head head = {seed, 20, 21, "worker", seed & 1, UINT64_C(1) << 40, 9};
     struct nsp_timeline_encoder encoder = {.width = nsp_timeline_width(function_count)};
     nsp_timeline_add_frame(&encoder, (struct nsp_timeline_frame){1, {300, 4, 5}, 6, 7, 8});
@@ -100,6 +106,17 @@ static void extensions_keep_their_time(void **state)
     assert_memory_equal(events.items, wanted, sizeof wanted);
 }
 
+static void data_are_differences_from_the_same_probes_last(void **state)
+{
+    (void)state;
+    NSP_AUTO_VECTOR struct event_list events = {0};
+    assert_ok(decode("\xfa\xe5\xe5\xfa\xe5\xfb\xe5\xe5", "\1\2\1", "\x14\x28\6\2\1", &events));
+    const uint64_t wanted[] = {0, 10, 20, 0, 3, 1, 11, 19};
+    assert_int_equal(events.count, NSP_LENGTH(wanted));
+    for (size_t i = 0; i < events.count; i++)
+        assert_int_equal(events.items[i].value, wanted[i]);
+}
+
 static void invalid_events_are_refused(void **state)
 {
     (void)state;
@@ -118,6 +135,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(events_round_trip_at_every_width),
         cmocka_unit_test(extensions_keep_their_time),
+        cmocka_unit_test(data_are_differences_from_the_same_probes_last),
         cmocka_unit_test(invalid_events_are_refused),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
