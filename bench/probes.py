@@ -1,5 +1,5 @@
-"""What a probe costs, off and on, in a loop that does next to nothing else. Noise only adds, so each
-figure is the least of its runs."""
+"""What a probe costs, off and on, in a loop that does next to nothing else. Noise only adds, so
+each figure is the least of its runs."""
 
 from __future__ import annotations
 

@@ -84,19 +84,28 @@ static uint64_t find_in_table(struct nsp_reader table, struct nsp_string_table n
     return address;
 }
 
-static uint64_t find_symbol(const void *context, const char *name)
+/* False if `image`, which may be NULL, has no .symtab. */
+static bool find_in_symtab(const struct nsp_elf_image *image, const char *name, uint64_t *address)
 {
-    const struct nsp_elf *elf = context;
-    const struct nsp_elf_image *image = &elf->files->main;
-    if (!nsp_elf_image_section_of_type(image, SHT_SYMTAB))
-        image = nsp_elf_debug_file(elf);
     const struct nsp_section *table =
         image ? nsp_elf_image_section_of_type(image, SHT_SYMTAB) : NULL;
     if (!table || table->header.sh_link >= image->sections.count)
-        return find_in_table(nsp_elf_dynamic_symbols(elf), elf->files->dynamic.strings, name);
+        return false;
     const struct nsp_section *names = &image->sections.items[table->header.sh_link];
-    return find_in_table(nsp_elf_image_contents(image, table),
-                         nsp_string_table_over(nsp_elf_image_contents(image, names)), name);
+    *address = find_in_table(nsp_elf_image_contents(image, table),
+                             nsp_string_table_over(nsp_elf_image_contents(image, names)), name);
+    return true;
+}
+
+static uint64_t find_symbol(const void *context, const char *name)
+{
+    const struct nsp_elf *elf = context;
+    struct nsp_string_table exported_names = elf->files->dynamic.strings;
+    uint64_t address = 0;
+    if (find_in_symtab(&elf->files->main, name, &address) ||
+        find_in_symtab(nsp_elf_debug_file(elf), name, &address))
+        return address;
+    return find_in_table(nsp_elf_dynamic_symbols(elf), exported_names, name);
 }
 
 /* `[-]SIZE[f]@OPERAND`, or in the oldest notes a bare operand. */

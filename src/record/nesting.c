@@ -631,8 +631,8 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
         if (record == end || !NSP_LOAD(record->site))
             break;
         /* Each may open a call, for which there must be room. */
-        for (const struct nsp_rt_record *last = NULL; is_plain && record != last && record < end &&
-                                                      nester->calls.count < nester->calls.capacity;)
+        for (const struct nsp_rt_record *last = end; is_plain && record != last && record < end &&
+                                                     nester->calls.count < nester->calls.capacity;)
             record = take_plain_capture(nester, last = record, end);
         if (record == stop)
             record = take_values(nester, stop, end);

@@ -2,8 +2,6 @@
 
 from building import PROGRAMS
 
-INCLUDE = f"-I{PROGRAMS.parents[1] / 'include'}"
-
 
 def hits(nanospan):
     """Each probe that was hit, in order: its name, and its data's texts by their names."""

@@ -5,12 +5,12 @@ import random
 import pytest
 
 from building import PROGRAMS
-from probing import INCLUDE, line_of
+from probing import line_of
 
 
 @pytest.fixture
 def program(build):
-    return build("probes.c", f"{INCLUDE} -DLOADS")
+    return build("probes.c", "-DLOADS")
 
 
 def record_with(nanospan, text, *command):

@@ -6,9 +6,9 @@ import struct
 import pytest
 
 from building import PROGRAMS, run_tool
-from probing import INCLUDE, hits, line_of
+from probing import hits, line_of
 
-STRICT = f"{INCLUDE} -Wall -Wextra -Wshadow -Wconversion -Wpedantic -Werror -pthread"
+STRICT = "-Wall -Wextra -Wshadow -Wconversion -Wpedantic -Werror -pthread"
 COLLECT = "-ffunction-sections -Wl,--gc-sections"
 
 ORDER = {"order:begin": 3, "order:end": 3}
@@ -19,7 +19,7 @@ HITS = dict(ORDER | JOB | BLOCK, parsed=3, inlined=6, late=2, values=1, narrow=1
 
 @pytest.fixture
 def program(build):
-    return build("probes.c", f"{INCLUDE} -DLOADS")
+    return build("probes.c", "-DLOADS")
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_every_macro_under_every_compiler(nanospan, build, compiler):
     [f"g++ -O0 {COLLECT}", "g++ -O2 -flto", f"clang++ -O1 -fuse-ld=lld {COLLECT}"],
 )
 def test_templates_and_inline_functions_of_two_files(nanospan, build, compiler):
-    other = build("probe_templates.cpp", f"{INCLUDE} -c -DOTHER", compiler, "other.o")
+    other = build("probe_templates.cpp", "-c -DOTHER", compiler, "other.o")
     program = build("probe_templates.cpp", f"{STRICT} {other}", compiler)
     trace = nanospan.record(program, options="--probes nanospan:*")
     assert dict(trace.calls) == {"stored": 4, "kinds": 1, "guard:begin": 2, "guard:end": 2}
@@ -131,7 +131,7 @@ def test_probes_nest_under_traced_functions(nanospan, program):
     "options, more", [("", {}), ("--lib libplug.so -f plug_in", {"plug_in": 2})]
 )
 def test_probes_of_a_library_that_is_loaded_twice(nanospan, build, program, options, more):
-    library = build("probes.c", f"{INCLUDE} -DLIBRARY -shared -fPIC", name="libplug.so")
+    library = build("probes.c", "-DLIBRARY -shared -fPIC", name="libplug.so")
     trace = nanospan.record(program, library, options=f"--probes plugged {options}")
     assert dict(trace.calls) == dict(more, plugged=2)
     assert hits(nanospan) == [("plugged", {"n": "0"}), ("plugged", {"n": "1"})]
@@ -163,7 +163,7 @@ def test_options_that_conflict(nanospan, options, message):
 
 
 def test_data_stay_with_their_probes_amid_signals_and_threads(nanospan, build):
-    program = build("probe_storm.c", INCLUDE)
+    program = build("probe_storm.c")
     result = nanospan.run("record", "--probes", "*", "--", program)
     assert result.returncode == 0, result.stderr
     trace = nanospan.load()

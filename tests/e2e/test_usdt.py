@@ -3,7 +3,7 @@
 import pytest
 
 from building import run_tool
-from probing import INCLUDE, hits
+from probing import hits
 
 PYTHON = "/usr/bin/python3"
 
@@ -48,9 +48,7 @@ def test_python(nanospan):
 
 def test_the_cxx_library(nanospan, build):
     require_probes(nanospan, run_tool("g++", "-print-file-name=libstdc++.so.6").strip())
-    other = build("probe_templates.cpp", f"{INCLUDE} -c -DOTHER", name="other.o")
-    nanospan.record(
-        build("probe_templates.cpp", f"{INCLUDE} {other}"), options="--probes libstdcxx:*"
-    )
+    other = build("probe_templates.cpp", "-c -DOTHER", name="other.o")
+    nanospan.record(build("probe_templates.cpp", str(other)), options="--probes libstdcxx:*")
     (throw, thrown), (catch, caught) = hits(nanospan)
     assert (throw, catch) == ("libstdcxx:throw", "libstdcxx:catch") and thrown == caught

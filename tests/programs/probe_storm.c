@@ -1,9 +1,10 @@
 /* Data probes in three threads, which a timer's handler interrupts with its own. */
-#include <nanospan/probe.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/time.h>
+
+#include "../../include/nanospan/probe.h"
 
 static long signals;
 
@@ -11,6 +12,7 @@ static void on_signal(int number)
 {
     (void)number;
     long n = __atomic_add_fetch(&signals, 1, __ATOMIC_RELAXED);
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it takes a builtin for a call. */
     NSP_PROBE_DATA(signalled, n, -n, 7);
 }
 

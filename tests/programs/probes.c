@@ -1,9 +1,10 @@
 /* Probes of every kind. It is C and C++ both; with LIBRARY, it is the library that it loads. */
 #include <dlfcn.h>
-#include <nanospan/probe.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
+
+#include "../../include/nanospan/probe.h"
 
 #ifdef __cplusplus
 extern "C" {
