@@ -14,11 +14,11 @@
 #define VALUES (1 << NSP_EVENT_ARGUMENT | 1 << NSP_EVENT_RESULT)
 #define RARE __attribute__((noinline))
 
-/* A frame with any of these, or of its own flags, leaves by the slow path. */
+/* A frame with any of these, or that is resumed, leaves by the slow path. */
 enum {
-    FRAME_INDEXED = 4,   /* The maps know it, and every frame outside it. */
-    FRAME_REPEAT = 8,    /* An outer frame has the same node, and counts the time for both. */
-    FRAME_OUTERMOST = 16 /* A deep frame whose function is not open outside it. */
+    FRAME_INDEXED = 8,   /* The maps know it, and every frame outside it. */
+    FRAME_REPEAT = 16,   /* An outer frame has the same node, and counts the time for both. */
+    FRAME_OUTERMOST = 32 /* A deep frame whose function is not open outside it. */
 };
 
 static struct nsp_node *node_of(struct nsp_call_stack *stack, const struct nsp_frame *frame)
@@ -215,6 +215,10 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
         if (top->flags & NSP_FRAME_RESUMED)
             NSP_LAST(&stack->open.earlier).overhead = event->value;
         break;
+    case NSP_EVENT_ARGUMENT:
+        nsp_open_calls_add_word(&stack->open, &NSP_LAST(&stack->open.frames), event->value);
+        break;
+    case NSP_EVENT_WAS_OFF_CPU:
     case NSP_EVENT_BLOCKED:
     case NSP_EVENT_PREEMPTED:
         stack->off_cpu += event->value;
@@ -261,7 +265,7 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
             *++top =
                 (struct nsp_frame){now, stack->open.time.paused, index, event->function, path, 0};
         } else if (kind == NSP_EVENT_LEAVE || kind == NSP_EVENT_CLOSE) {
-            if (top->flags)
+            if (top->flags & ~(uint32_t)NSP_FRAME_HAS_WORDS)
                 break;
             if (kind == NSP_EVENT_LEAVE) {
                 now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
@@ -276,6 +280,8 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
         } else if (kind == NSP_EVENT_TICK) {
             now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
             untimed = 0;
+        } else if (kind == NSP_EVENT_ARGUMENT) {
+            nsp_open_calls_add_word(&stack->open, top, event->value);
         } else if (kind == NSP_EVENT_PAUSE) {
             stack->open.time.paused += event->value;
         } else if (!nsp_event_is(*event, VALUES)) {

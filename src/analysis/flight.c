@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include "analysis/recording_state.h"
 #include "text/names.h"
@@ -19,6 +20,7 @@ enum {
     SLACK_NS = 500000000,
     /* If the recording ends within this long of a death, the last window shows that. */
     DEATH_DELAY_NS = 200000000,
+    TOGETHER_NS = 20000,
 };
 
 enum cause {
@@ -32,11 +34,13 @@ struct request {
     /* Steps. The window reaches back from `active`, when the last hook of interest ran. */
     uint64_t active, to;
     char *reason;
+    uint32_t pid; /* That died. */
 };
 
 struct job {
     struct nsp_snapshot snapshot;
     char *reason;
+    const char *shortfall; /* NULL if it has all that was asked for. */
     struct nsp_bytes names;
     uint32_t function_count;
     struct nsp_trace_anchor anchors[2];
@@ -72,9 +76,9 @@ static uint64_t steps_in(const struct nsp_flight *flight, uint64_t ns)
 static void request(struct nsp_flight *flight, struct request wanted)
 {
     uint64_t near =
-        wanted.cause == DEATH ? steps_in(flight, DEATH_DELAY_NS) : flight->length / 1000;
+        wanted.cause == DEATH ? steps_in(flight, DEATH_DELAY_NS) : steps_in(flight, TOGETHER_NS);
     NSP_EACH (other, &flight->requests)
-        if (other->cause == wanted.cause && wanted.cause != USER &&
+        if (other->cause == wanted.cause && wanted.cause != USER && other->pid == wanted.pid &&
             NSP_MAX(other->to, wanted.to) - NSP_MIN(other->to, wanted.to) <= near) {
             other->active = NSP_MAX(other->active, wanted.active);
             other->to = NSP_MAX(other->to, wanted.to);
@@ -105,7 +109,7 @@ static void fire(void *context, uint32_t function, uint64_t step, uint64_t steps
     char *reason =
         nsp_format("%s took %s", (char *)nsp_map_get_pointer(&flight->trigger_names, function),
                    nsp_format_time((double)steps * flight->options.clock.step_ns).text);
-    request(flight, (struct request){TRIGGER, step, step + 1, reason});
+    request(flight, (struct request){TRIGGER, step, step + 1, reason, 0});
 }
 
 struct nsp_flight *nsp_flight_create(struct nsp_recording *recording,
@@ -151,8 +155,9 @@ void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death deat
 {
     nsp_history_add_mark(&flight->history,
                          (struct nsp_history_mark){.step = step, .died = true, .death = death});
-    request(flight, (struct request){DEATH, death.last_step, step + 1,
-                                     nsp_format("process %" PRIu32 " crashed or was killed", pid)});
+    request(flight,
+            (struct request){DEATH, death.last_step, step + 1,
+                             nsp_format("process %" PRIu32 " crashed or was killed", pid), pid});
 }
 
 void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, const char *name,
@@ -165,23 +170,24 @@ void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, const 
     nsp_map_put(&flight->trigger_names, function, (uintptr_t)nsp_name_plain(name));
 }
 
-static void fill(const struct nsp_flight *flight, struct nsp_recording *recording,
-                 const struct job *job)
+static void fill(struct nsp_recording *recording, const struct job *job)
 {
     const struct nsp_snapshot *snapshot = &job->snapshot;
     nsp_put_window(nsp_recording_records(recording),
                    &(struct nsp_trace_window){snapshot->from, snapshot->to, job->reason});
-    if (snapshot->from && snapshot->to - snapshot->from < flight->length)
-        nsp_recording_add_note(recording, "The window is shorter than --last asked: the rest did "
-                                          "not fit in memory (record --max-size).");
+    if (job->shortfall)
+        nsp_recording_add_warning(recording, job->shortfall);
     nsp_snapshot_replay(snapshot, recording);
 }
 
 /* Never one that exists, so that no earlier window is lost. */
 static char *next_path(struct nsp_flight *flight)
 {
+    struct stat status;
+    bool is_file = stat(flight->options.path, &status) != 0 || S_ISREG(status.st_mode);
     for (;;) {
-        char *path = nsp_format("%s.%" PRIu64, flight->options.path, ++flight->number);
+        char *path = nsp_format("%s.%" PRIu64, is_file ? flight->options.path : "nanospan.window",
+                                ++flight->number);
         if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) != 0)
             return path;
         free(path);
@@ -201,7 +207,7 @@ static bool write_file(struct nsp_flight *flight, const struct job *job)
         recording->function_count = job->function_count;
         for (size_t i = 0; i < NSP_LENGTH(job->anchors); i++)
             nsp_recording_anchor(recording, job->anchors[i].step, job->anchors[i].monotonic_ns);
-        fill(flight, recording, job);
+        fill(recording, job);
         err = nsp_recording_finish(recording, -1, &totals);
     }
     NSP_AUTO_FREE char *quoted = nsp_shell_quote(path);
@@ -245,9 +251,19 @@ static void *run_saver(void *argument)
 
 static struct job take_snapshot(const struct nsp_flight *flight, const struct request *request)
 {
-    uint64_t from = request->active + 1 - NSP_MIN(flight->length, request->active + 1);
-    return (struct job){.snapshot = nsp_history_snapshot(&flight->history, from, request->to),
-                        .reason = request->reason};
+    uint64_t horizon = flight->history.horizon, end = request->active + 1;
+    struct job job = {.reason = request->reason};
+    if (request->cause == DEATH && end <= horizon) {
+        job.shortfall =
+            "The process had been idle for long, and its last calls are no longer kept.";
+        end = request->to;
+    }
+    uint64_t from = end - NSP_MIN(flight->length, end);
+    if (from < horizon)
+        job.shortfall = "The window is shorter than --last asked: the rest did not fit in memory "
+                        "(record --max-size).";
+    job.snapshot = nsp_history_snapshot(&flight->history, from, request->to);
+    return job;
 }
 
 /* Takes over the request's reason. */
@@ -283,7 +299,7 @@ static void submit(struct nsp_flight *flight, const struct request *request)
 
 void nsp_recording_request_save(struct nsp_recording *recording, uint64_t step, const char *reason)
 {
-    request(recording->flight, (struct request){USER, step, step + 1, nsp_strdup(reason)});
+    request(recording->flight, (struct request){USER, step, step + 1, nsp_strdup(reason), 0});
 }
 
 bool nsp_recording_wants_to_save(const struct nsp_recording *recording, uint64_t step)
@@ -323,7 +339,7 @@ void nsp_flight_finish(struct nsp_flight *flight)
 {
     struct nsp_recording *recording = flight->recording;
     struct request end = {USER, recording->latest_hook, recording->latest_step + 1,
-                          nsp_strdup("the recording ended")};
+                          nsp_strdup("the recording ended"), 0};
     NSP_EACH (mark, &flight->history.marks) /* A thread in no call has no event for its death. */
         end.to = mark->died ? NSP_MAX(end.to, mark->step + 1) : end.to;
     nsp_recording_write_records(recording);
@@ -343,7 +359,7 @@ void nsp_flight_finish(struct nsp_flight *flight)
     recording->totals.saved_windows = flight->saved;
     recording->totals.unsaved_windows = flight->unsaved;
     recording->totals.lost_events = 0;
-    fill(flight, recording, &last);
+    fill(recording, &last);
     release_job(&last);
 
     nsp_map_free_values(&flight->trigger_names);

@@ -3,6 +3,7 @@
 #include "analysis/recording_state.h"
 #include "events/lane.h"
 
+#define CHUNK_UPKEEP 96 /* Bytes: its header, the allocator's, and its place in the list. */
 #define MOST_MARKS 65536
 
 /* This much is kept however old it is, since a core dump can hide a crash for many seconds. */
@@ -35,7 +36,7 @@ static void drop_old_chunks(struct nsp_history *history)
         if (history->size <= history->budget && (!is_old || history->size <= SMALL_HISTORY))
             break;
         history->horizon = NSP_MAX(history->horizon, chunk->end_step);
-        history->size -= sizeof *chunk + chunk->size;
+        history->size -= CHUNK_UPKEEP + chunk->size;
         release_chunk(chunk);
     }
     history->chunks.count -= dropped;
@@ -54,11 +55,12 @@ void nsp_history_add_chunk(struct nsp_history *history, struct nsp_chunk_entry e
         (struct nsp_history_chunk){1, entry.track, entry.step, end_step, history->payload.count};
     memcpy(chunk->payload, history->payload.items, chunk->size);
     NSP_PUSH(&history->chunks, chunk);
-    history->size += sizeof *chunk + chunk->size;
+    history->size += CHUNK_UPKEEP + chunk->size;
     /* Very many chunks are dropped a few at a time, since the rest must move up. */
-    if (history->size > history->budget ||
-        history->chunks.count % (history->chunks.count / 256 + 1) == 0)
+    if (++history->unchecked > history->chunks.count / 256) {
+        history->unchecked = 0;
         drop_old_chunks(history);
+    }
 }
 
 void nsp_history_add_mark(struct nsp_history *history, struct nsp_history_mark mark)

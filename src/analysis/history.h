@@ -21,6 +21,7 @@ struct nsp_history {
     uint64_t horizon;    /* Some events from before this step are gone. */
     struct NSP_VECTOR(struct nsp_history_chunk *) chunks; /* Oldest first. */
     struct NSP_VECTOR(struct nsp_history_mark) marks;
+    size_t unchecked; /* Chunks added since old ones were last dropped. */
     struct nsp_packer packer;
     struct nsp_bytes payload;
 };

@@ -193,6 +193,11 @@ void nsp_recording_add_note(struct nsp_recording *recording, const char *note)
     nsp_put_note(nsp_recording_records(recording), note);
 }
 
+void nsp_recording_add_warning(struct nsp_recording *recording, const char *warning)
+{
+    nsp_put_warning(nsp_recording_records(recording), warning);
+}
+
 void nsp_recording_add_scheduling(struct nsp_recording *recording)
 {
     nsp_put_scheduling(nsp_recording_records(recording));

@@ -43,7 +43,7 @@ struct nsp_recording_options {
 /* What the recorder's closing lines say. */
 struct nsp_recording_totals {
     uint64_t calls, functions; /* Those that were kept. */
-    uint64_t lost_events;
+    uint64_t lost_events, killed_threads;
     uint64_t file_size;
     double traced_ns;   /* Time in open calls, summed over threads, before correction. */
     double overhead_ns; /* The part of that which the hooks are estimated to have added. */
@@ -85,6 +85,9 @@ void nsp_recording_add_skipped(struct nsp_recording *recording, uint32_t module,
 
 /* A sentence for every view to show, about something that was not traced. Repeats are dropped. */
 void nsp_recording_add_note(struct nsp_recording *recording, const char *note);
+
+/* A sentence for every view to show above its figures, which may be wrong. */
+void nsp_recording_add_warning(struct nsp_recording *recording, const char *warning);
 
 /* Says that the events will tell when threads are off their CPUs. */
 void nsp_recording_add_scheduling(struct nsp_recording *recording);

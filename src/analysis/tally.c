@@ -139,7 +139,7 @@ static __attribute__((noinline)) void apply_any(struct nsp_tally *tally, struct 
             innermost_aside(tally)->earlier.net = event.value;
     } else if (nsp_event_is(event, NSP_CLOSES)) {
         close_any(tally, event);
-    } else if (nsp_event_is(event, NSP_OFF_CPU)) {
+    } else if (nsp_event_is(event, NSP_OFF_CPU | 1 << NSP_EVENT_WAS_OFF_CPU)) {
         innermost_aside(tally)->off_cpu += event.value;
         innermost_rare_row(tally)->off_cpu.self += event.value;
     } else if (event.kind == NSP_EVENT_RESUMED_OVERHEAD) {

@@ -50,8 +50,8 @@ struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid,
     bool trie_sees_all = !recording->flight && nsp_scope_is_whole(&recording->scope);
     track->real = trie_sees_all ? &track->thread.stack.open : &track->unfiltered;
     track->listed = recording->thins ? &track->thinned : track->real;
-    track->thinner =
-        (struct nsp_thinner){.costs = &recording->profile.costs, .least = recording->least_steps};
+    track->thinner = (struct nsp_thinner){
+        .costs = &recording->profile.costs, .least = recording->least_steps, .sums_gaps = true};
     track->last_hook = step;
     track->last_leaf = NO_LEAF;
     nsp_profile_begin(&recording->profile, &track->thread);
@@ -69,15 +69,20 @@ static void list_frames(struct nsp_track *track)
     size_t depth = nsp_open_calls_depth(calls), resumed = calls->earlier.count;
     track->unlisted_frames = depth - NSP_MIN(depth, LISTED_FRAMES);
     struct nsp_frame inner = {.start = calls->time.now, .paused = calls->time.paused};
+    NSP_AUTO_VECTOR struct nsp_events arguments = {0};
     for (; depth > track->unlisted_frames; depth--) {
         struct nsp_frame frame = calls->frames.items[depth];
         struct nsp_run earlier = {0};
         if (frame.flags & NSP_FRAME_RESUMED)
             earlier = calls->earlier.items[--resumed];
+        arguments.count = 0;
+        nsp_open_calls_add_arguments(calls, depth, &arguments);
         nsp_timeline_add_frame(&track->encoder,
-                               (struct nsp_timeline_frame){
-                                   frame.function, nsp_cost_minus(inner.start, frame.start),
-                                   inner.paused - frame.paused, earlier.net, earlier.overhead});
+                               (struct nsp_timeline_frame){frame.function,
+                                                           nsp_cost_minus(inner.start, frame.start),
+                                                           inner.paused - frame.paused, earlier.net,
+                                                           earlier.overhead, 0, arguments.count},
+                               arguments.items);
         inner = frame;
     }
 }
@@ -268,6 +273,7 @@ void nsp_track_killed(struct nsp_track *track, uint64_t step)
     death.depth += death.functions.count;
     for (; depth && death.functions.count < LISTED_AT_DEATH; depth--)
         NSP_PUSH(&death.functions, track->real->frames.items[depth].function);
+    track->recording->totals.killed_threads += death.functions.count > 0;
     if (track->recording->flight) {
         nsp_flight_add_death(track->recording->flight, death, track->thread.facts.pid, step);
         return;

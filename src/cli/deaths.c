@@ -39,8 +39,9 @@ static void print_death(const struct nsp_view *view, struct death death)
 {
     const struct nsp_terminal *terminal = &view->terminal;
     nsp_terminal_say(terminal, NSP_STYLE_BOLD,
-                     "Thread %u (%s) of process %u died after %.6f s, in:", death.thread->tid,
-                     death.thread->name, death.thread->pid, last_ns(view, death) / 1e9);
+                     "Thread %u (%s) of process %u had its last event at %.6f s, and died in:",
+                     death.thread->tid, death.thread->name, death.thread->pid,
+                     last_ns(view, death) / 1e9);
     size_t listed = death.stack->functions.count;
     size_t shown = view->all ? listed : NSP_MIN(listed, MOST_CALLS);
     for (size_t i = 0; i < shown; i++) {

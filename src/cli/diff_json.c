@@ -132,15 +132,7 @@ void nsp_diff_write_json(const struct nsp_diff *diff)
     nsp_json_integer(&json, "lost_events", lost_events);
     nsp_json_bool(&json, "comparable", diff->comparable);
     nsp_json_real(&json, "drift", diff->comparison->drift);
-    nsp_json_begin_array(&json, "notices");
-    NSP_EACH (notice, diff->notices) {
-        nsp_json_begin_object(&json, NULL);
-        nsp_json_string(&json, "kind", notice->kind);
-        nsp_json_bool(&json, "warning", notice->warning);
-        nsp_json_string(&json, "message", notice->message);
-        nsp_json_end_object(&json);
-    }
-    nsp_json_end_array(&json);
+    nsp_notices_to_json(diff->notices, &json);
     write_check(diff, &json);
     nsp_json_begin_array(&json, diff->by_path ? "paths" : "functions");
     if (diff->by_path)

@@ -1,5 +1,7 @@
 #include "record/record.h"
 
+#include <signal.h>
+
 #include "cli/command.h"
 #include "cli/record_options.h"
 #include "text/text.h"
@@ -60,12 +62,17 @@ static void print_hint(const struct nsp_record_options *options,
         nsp_tell(hint);
 }
 
-static void print_next_command(const char *output)
+static void print_next_command(const char *output, const struct nsp_record_result *result)
 {
+    /* Being interrupted or told to end is no crash. */
+    int number = result->status - 128;
+    bool crashed = result->totals.killed_threads && number > 0 && number != SIGINT &&
+                   number != SIGTERM && number != SIGPIPE;
+    bool named = strcmp(output, NSP_DEFAULT_TRACE) != 0;
     NSP_AUTO_FREE char *file = nsp_shell_quote(output);
-    NSP_AUTO_FREE char *next = strcmp(output, NSP_DEFAULT_TRACE) == 0
-                                   ? nsp_strdup("next: nanospan report")
-                                   : nsp_format("next: nanospan report %s", file);
+    NSP_AUTO_FREE char *next =
+        nsp_format("%snext: nanospan %s%s%s", crashed ? "the command was killed by a signal; " : "",
+                   crashed ? "replay --crash" : "report", named ? " " : "", named ? file : "");
     nsp_tell(next);
 }
 
@@ -84,7 +91,7 @@ int nsp_command_record(int argc, char **argv)
     if (!err && !quiet) {
         print_totals(&options, &result);
         print_hint(&options, &result);
-        print_next_command(options.output);
+        print_next_command(options.output, &result);
     }
     free(result.interpreter);
     free(result.largest_library);

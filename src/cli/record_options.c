@@ -32,7 +32,8 @@ static const char help[] =
     "What to keep:\n"
     "      --under GLOB         Only these functions and what runs beneath them\n"
     "  -d, --depth N            Only the first N levels of calls\n"
-    "  -t, --min-time TIME      Only calls this slow in the timeline; totals stay exact\n"
+    "  -t, --min-time TIME      Only calls this slow in the timeline; totals stay\n"
+    "                           exact, except with --last\n"
     "      --profile            No timeline, only the totals and the call tree\n"
     "      --last TIME          Only this much of the end. A crash, a trigger or\n"
     "                           SIGUSR2 also saves that much, as FILE.1 and so on\n"
@@ -225,6 +226,8 @@ static const char *find_conflict(const struct nsp_record_options *options)
     const struct nsp_keeping *keep = &options->keep;
     if (options->triggers.count && !keep->window_ns)
         return "--trigger needs --last, to say how much to save";
+    if (keep->most_saves && !keep->window_ns)
+        return "--max-saves needs --last";
     if (keep->profile && (keep->min_ns || keep->window_ns || options->arguments.count))
         return "--profile keeps no timeline, which --min-time, --last and --args are about";
     return *options->command ? NULL : "no command to run";

@@ -10,7 +10,7 @@ static const char *pager_command(void)
     const char *command = getenv("NANOSPAN_PAGER");
     command = command ? command : getenv("PAGER");
     if (!command)
-        return "command -v less >/dev/null && exec less; exec cat";
+        return "less 2>/dev/null";
     return *command && strcmp(command, "cat") != 0 ? command : NULL;
 }
 
@@ -18,8 +18,10 @@ static void start_pager(struct nsp_screen *screen)
 {
     nsp_progress_bar_stop(&screen->bar);
     setenv("LESS", "FRX", 0); /* Keeps colours, and leaves the text on the screen. */
-    screen->pager =
-        popen(pager_command(), "we"); /* NOLINT(cert-env33-c): the user's own command. */
+    /* These are the shell's statuses for a command that it cannot run. */
+    NSP_AUTO_FREE char *command =
+        nsp_format("%s\ncase $? in 126 | 127) exec cat ;; esac", pager_command());
+    screen->pager = popen(command, "we"); /* NOLINT(cert-env33-c): the user's own command. */
     screen->rows = 0;
     if (!screen->pager)
         return;

@@ -45,6 +45,8 @@ static void resume_listed_calls(struct nsp_lane *lane)
         nsp_add_resume(
             &lane->read, frame->function,
             (struct nsp_run){run.net + frame->earlier_net, run.overhead + frame->earlier_overhead});
+        for (size_t word = 0; word < frame->word_count; word++)
+            NSP_PUSH(&lane->read, timeline->arguments.items[frame->first_word + word]);
         since = nsp_cost_minus(since, frame->cost);
     }
 }

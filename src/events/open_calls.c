@@ -12,11 +12,14 @@ void nsp_open_calls_prepare(struct nsp_open_calls *calls)
         NSP_PUSH(&calls->frames, {.flags = NSP_FRAME_ROOT, .function = UINT32_MAX});
 }
 
-static void check_length(const struct nsp_open_calls *calls, const struct nsp_watch *watch)
+/* It may have ended up to `doubt` steps ago. */
+static void check_length(const struct nsp_open_calls *calls, const struct nsp_watch *watch,
+                         uint64_t doubt)
 {
     uint32_t function = NSP_LAST(&calls->frames).function;
     struct nsp_run run = {0};
     nsp_open_calls_runs(calls, 1, &run);
+    run.net -= NSP_MIN(doubt, run.net);
     if (run.net > watch->limits.items[function])
         watch->fire(watch->context, function,
                     watch->start_step + nsp_thread_time_steps(&calls->time), run.net);
@@ -42,9 +45,11 @@ static void apply_any(struct nsp_open_calls *calls, const struct nsp_hook_costs 
     } else if (nsp_event_is(event, NSP_CLOSES)) {
         assert(calls->frames.count > 1);
         if (is_watched(watch, NSP_LAST(&calls->frames).function) && event.kind != NSP_EVENT_SUSPEND)
-            check_length(calls, watch);
-        calls->earlier.count -= NSP_LAST(&calls->frames).flags == NSP_FRAME_RESUMED;
+            check_length(calls, watch, event.kind == NSP_EVENT_CLOSE_UNSEEN ? event.value : 0);
+        calls->earlier.count -= !!(NSP_LAST(&calls->frames).flags & NSP_FRAME_RESUMED);
         calls->frames.count--;
+    } else if (event.kind == NSP_EVENT_ARGUMENT) {
+        nsp_open_calls_add_word(calls, &NSP_LAST(&calls->frames), event.value);
     } else if (event.kind == NSP_EVENT_RESUMED_OVERHEAD && calls->earlier.count) {
         NSP_LAST(&calls->earlier).overhead = event.value;
     }
@@ -114,6 +119,19 @@ void nsp_open_calls_runs(const struct nsp_open_calls *calls, size_t count, struc
     }
 }
 
+void nsp_open_calls_add_arguments(const struct nsp_open_calls *calls, size_t depth,
+                                  struct nsp_events *events)
+{
+    if (!(calls->frames.items[depth].flags & NSP_FRAME_HAS_WORDS))
+        return;
+    const struct nsp_frame_word *words = calls->words.items;
+    size_t end = nsp_last_at_most(words, calls->words.count, sizeof *words, depth) + 1, first = end;
+    while (first && words[first - 1].depth == depth)
+        first--;
+    for (; first < end; first++)
+        NSP_PUSH(events, {words[first].word, 0, NSP_EVENT_ARGUMENT});
+}
+
 void nsp_add_resume(struct nsp_events *events, uint32_t function, struct nsp_run run)
 {
     NSP_PUSH(events, {run.net, function, NSP_EVENT_RESUME});
@@ -125,4 +143,5 @@ void nsp_open_calls_deinit(struct nsp_open_calls *calls)
 {
     NSP_RELEASE(&calls->frames);
     NSP_RELEASE(&calls->earlier);
+    NSP_RELEASE(&calls->words);
 }

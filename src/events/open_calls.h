@@ -2,6 +2,7 @@
 #pragma once
 
 #include "events/thread_time.h"
+#include "trace/values.h"
 
 struct nsp_frame {
     struct nsp_cost start;
@@ -14,7 +15,8 @@ struct nsp_frame {
 /* The other flags, `node` and `path` are for analysis/call_stack.c. */
 enum {
     NSP_FRAME_ROOT = 1,
-    NSP_FRAME_RESUMED = 2, /* It has an entry in `earlier`. */
+    NSP_FRAME_RESUMED = 2,   /* It has an entry in `earlier`. */
+    NSP_FRAME_HAS_WORDS = 4, /* In `words`. Its end need do nothing about that. */
 };
 
 /* How long a call has run, in steps. */
@@ -22,17 +24,41 @@ struct nsp_run {
     uint64_t net, overhead;
 };
 
+struct nsp_frame_word {
+    uint64_t depth, word;
+};
+
 /* A zeroed one is empty. */
 struct nsp_open_calls {
     struct nsp_thread_time time;
     struct NSP_VECTOR(struct nsp_frame) frames; /* The first stands for the root. */
     struct NSP_VECTOR(struct nsp_run) earlier;  /* Before each resumed frame began. */
+    /* Arguments, by rising depth. Those of calls that have ended stay until they are in the way. */
+    struct NSP_VECTOR(struct nsp_frame_word) words;
 };
 
 static inline size_t nsp_open_calls_depth(const struct nsp_open_calls *calls)
 {
     return calls->frames.count ? calls->frames.count - 1 : 0;
 }
+
+/* Keeps a word of the arguments of `frame`, which is the innermost. */
+static inline void nsp_open_calls_add_word(struct nsp_open_calls *calls, struct nsp_frame *frame,
+                                           uint64_t word)
+{
+    uint64_t depth = (uint64_t)(frame - calls->frames.items);
+    while (calls->words.count &&
+           NSP_LAST(&calls->words).depth >= depth + !!(frame->flags & NSP_FRAME_HAS_WORDS))
+        calls->words.count--;
+    frame->flags |= NSP_FRAME_HAS_WORDS;
+    if (calls->words.count < NSP_MOST_VALUE_WORDS ||
+        calls->words.items[calls->words.count - NSP_MOST_VALUE_WORDS].depth != depth)
+        NSP_PUSH(&calls->words, {depth, word});
+}
+
+/* Adds an ARGUMENT event for each word of the call at `depth`. */
+void nsp_open_calls_add_arguments(const struct nsp_open_calls *calls, size_t depth,
+                                  struct nsp_events *events);
 
 /* Adds the frame of the root, unless it is there. */
 void nsp_open_calls_prepare(struct nsp_open_calls *calls);

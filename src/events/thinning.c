@@ -4,6 +4,10 @@
 
 #include "events/thinning.h"
 
+enum {
+    SUMMED_GAPS = 8
+};
+
 struct nsp_held_call {
     struct nsp_cost start;
     uint64_t paused;
@@ -25,11 +29,24 @@ static void give(struct nsp_thinner *thinner, struct nsp_event event, struct nsp
     NSP_PUSH(out, event);
 }
 
+static void give_sums(struct nsp_thinner *thinner, struct nsp_events *out)
+{
+    const struct nsp_event sums[] = {{thinner->off_cpu, 0, NSP_EVENT_WAS_OFF_CPU},
+                                     {thinner->preemptions, 0, NSP_EVENT_WAS_PREEMPTED},
+                                     {thinner->migrations, 0, NSP_EVENT_WAS_MIGRATED}};
+    for (size_t i = 0; i < NSP_LENGTH(sums); i++)
+        if (sums[i].value)
+            NSP_PUSH(out, sums[i]);
+    thinner->off_cpu = thinner->preemptions = thinner->migrations = 0;
+}
+
 /* Gives `event` such that the thread's time is then `now`. The differences go before it, where they
  * belong to the calls that were open while the dropped ones ran. */
 static void give_at(struct nsp_thinner *thinner, struct nsp_event event, struct nsp_cost now,
                     uint64_t paused, struct nsp_events *out)
 {
+    if (thinner->off_cpu | thinner->migrations)
+        give_sums(thinner, out);
     if (paused != thinner->out.paused)
         give(thinner, (struct nsp_event){paused - thinner->out.paused, 0, NSP_EVENT_PAUSE}, out);
     uint64_t gap = now.steps - thinner->out.now.steps;
@@ -49,6 +66,24 @@ static void give_at(struct nsp_thinner *thinner, struct nsp_event event, struct 
     give(thinner, event, out);
 }
 
+static void give_held(struct nsp_thinner *thinner, const struct nsp_held_event *held,
+                      struct nsp_events *out)
+{
+    struct nsp_event event = held->event;
+    if (!thinner->sums_gaps || !nsp_event_is(event, NSP_SCHEDULING) ||
+        nsp_event_steps(event) >= thinner->least) {
+        give_at(thinner, event, held->now, held->paused, out);
+        return;
+    }
+    thinner->off_cpu += nsp_event_steps(event);
+    thinner->preemptions += event.kind == NSP_EVENT_PREEMPTED;
+    thinner->migrations += event.kind == NSP_EVENT_MIGRATE;
+    /* Now and then, so that a time range gets about its own share. */
+    if (thinner->off_cpu >= SUMMED_GAPS * thinner->least)
+        give_at(thinner, (struct nsp_event){.kind = NSP_EVENT_ELAPSE}, held->now, held->paused,
+                out);
+}
+
 /* Gives the outermost `count` calls, and all that happened before the next. */
 static void show_calls(struct nsp_thinner *thinner, size_t count, struct nsp_events *out)
 {
@@ -56,10 +91,8 @@ static void show_calls(struct nsp_thinner *thinner, size_t count, struct nsp_eve
     size_t given = 0;
     for (size_t next = thinner->shown; next <= count; next++) {
         size_t end = next < thinner->calls.count ? calls[next].first_held : thinner->held.count;
-        for (; given < end; given++) {
-            const struct nsp_held_event *held = &thinner->held.items[given];
-            give_at(thinner, held->event, held->now, held->paused, out);
-        }
+        for (; given < end; given++)
+            give_held(thinner, &thinner->held.items[given], out);
         if (next < count)
             give_at(thinner,
                     (struct nsp_event){calls[next].earlier, calls[next].function, calls[next].kind},
@@ -80,7 +113,7 @@ static void drop_values(struct nsp_thinner *thinner, size_t first)
 {
     size_t kept = first;
     for (size_t i = first; i < thinner->held.count; i++)
-        if (nsp_event_is(thinner->held.items[i].event, NSP_SCHEDULING))
+        if (nsp_event_is(thinner->held.items[i].event, NSP_SCHEDULING | NSP_SCHEDULING_SUMS))
             thinner->held.items[kept++] = thinner->held.items[i];
     thinner->held.count = kept;
 }
@@ -104,7 +137,8 @@ static __attribute__((noinline)) void take_any(struct nsp_thinner *thinner, stru
                   thinner->held.count, event.function, event.kind});
     } else if (nsp_event_is(event, NSP_CLOSES)) {
         const struct nsp_held_call *call = &NSP_LAST(&thinner->calls);
-        if (thinner->shown == thinner->calls.count || is_long(thinner, call, in->now)) {
+        if (thinner->shown == thinner->calls.count || event.kind == NSP_EVENT_SUSPEND ||
+            is_long(thinner, call, in->now)) {
             show_calls(thinner, thinner->calls.count, out);
             give_at(thinner, event, in->now, in->paused, out);
             thinner->shown--;
@@ -112,7 +146,7 @@ static __attribute__((noinline)) void take_any(struct nsp_thinner *thinner, stru
             drop_values(thinner, call->first_held);
         }
         thinner->calls.count--;
-    } else if (nsp_event_is(event, NSP_SCHEDULING | NSP_DESCRIBES_CALL) ||
+    } else if (nsp_event_is(event, NSP_SCHEDULING | NSP_SCHEDULING_SUMS | NSP_DESCRIBES_CALL) ||
                (event.kind == NSP_EVENT_COUNT && !thinner->least)) {
         NSP_PUSH(&thinner->held, {in->now, in->paused, event});
     }

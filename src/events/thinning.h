@@ -1,17 +1,20 @@
 /* Drops a thread's short calls, and the hooks that begin and end none. What is left keeps its exact
- * times and costs. A call is held back until it has run long enough, or has ended. */
+ * times and costs. A call is held back until it has run long enough, or has ended. One that is
+ * suspended is kept, since it may yet prove long. */
 #pragma once
 
 #include "events/open_calls.h"
 
-/* Set `costs` and `least`, and zero the rest. */
+/* Set the first three, and zero the rest. */
 struct nsp_thinner {
     const struct nsp_hook_costs *costs; /* Borrowed. */
     uint64_t least;                     /* Steps, net of overhead. Only 0 keeps counted leaves. */
+    bool sums_gaps;                     /* Shorter times off the CPU are given only as sums. */
 
     struct nsp_thread_time in, out; /* After the events taken, and after those given. */
     struct NSP_VECTOR(struct nsp_held_call) calls;
-    size_t shown; /* The outermost calls, which have been given. */
+    uint64_t off_cpu, preemptions, migrations; /* The sums that are yet to be given. */
+    size_t shown;                              /* The outermost calls, which have been given. */
     /* Events other than entries and ends, which wait for the calls around them. */
     struct NSP_VECTOR(struct nsp_held_event) held;
 };

@@ -33,8 +33,10 @@ static void begin(struct nsp_time_range *range, struct nsp_event *first, struct 
     }
     NSP_AUTO_FREE struct nsp_run *runs = nsp_alloc(range->depth, sizeof *runs);
     nsp_open_calls_runs(before, range->depth, runs);
-    for (size_t i = 0; i < range->depth; i++)
-        nsp_add_resume(out, before->frames.items[i + 1].function, runs[i]);
+    for (size_t depth = 1; depth <= range->depth; depth++) {
+        nsp_add_resume(out, before->frames.items[depth].function, runs[depth - 1]);
+        nsp_open_calls_add_arguments(before, depth, out);
+    }
     nsp_open_calls_deinit(before);
     range->begun = true;
 }

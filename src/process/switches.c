@@ -14,7 +14,7 @@ enum {
     /* Rings count as the user's locked memory, of which the program's own io_uring may need some.
      * The usual limit on that is 8 MB. */
     ALL_RINGS = 2 << 20,
-    LARGEST_RING = 256 << 10,
+    LARGEST_RING = 1 << 20,
     SMALLEST_RING = 16 << 10,
     /* A ring with no more room than this may refuse a switch, and the count that goes before it. */
     LEAST_ROOM = 64,

@@ -171,6 +171,12 @@ const struct nsp_trace_event *nsp_cursor_finish_call(struct nsp_cursor *cursor)
     return nsp_walk_leaves_next(walk) && nsp_walk_next(walk) ? &walk->event : NULL;
 }
 
+const uint64_t *nsp_cursor_words(const struct nsp_cursor *cursor, size_t *count)
+{
+    *count = cursor->walks.items[0]->argument_count;
+    return cursor->walks.items[0]->argument_words;
+}
+
 const struct nsp_error *nsp_cursor_error(const struct nsp_cursor *cursor)
 {
     return cursor->damage;

@@ -12,3 +12,7 @@ static inline void nsp_cursor_close_slot(struct nsp_cursor **slot)
 /* After an NSP_ENTER: moves to its NSP_LEAVE if nothing happens inside the call, even if other
  * threads have events before that. Else returns NULL, and stays. */
 const struct nsp_trace_event *nsp_cursor_finish_call(struct nsp_cursor *cursor);
+
+/* The latest event's arguments or data as they are stored: quicker than nsp_cursor_arguments, which
+ * also makes their text. */
+const uint64_t *nsp_cursor_words(const struct nsp_cursor *cursor, size_t *count);

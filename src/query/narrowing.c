@@ -198,15 +198,6 @@ struct nsp_error *nsp_trace_thread_trie(struct nsp_trace *trace, size_t thread,
     return NULL;
 }
 
-struct nsp_error *nsp_trace_thread_tree(struct nsp_trace *trace, size_t thread,
-                                        enum nsp_times times, struct nsp_tree *out)
-{
-    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie trie = {0};
-    NSP_TRY(nsp_trace_thread_trie(trace, thread, &trie));
-    *out = nsp_figures_of_tree(&trie, &trace->summary, times);
-    return NULL;
-}
-
 /* Of the thread's functions; empty if only a timeline that is missing could tell them apart. */
 static struct nsp_function_rows thread_functions(struct nsp_trace *trace,
                                                  const struct nsp_thread_row *thread,

@@ -45,6 +45,8 @@ static void add_warnings(struct nsp_notices *notices, const struct nsp_trace *tr
             summary->damage);
     if (trace->damage)
         add(notices, "corrupt", WARNING, "%s", trace->damage);
+    NSP_EACH (warning, &summary->catalog->warnings)
+        add(notices, "incomplete", WARNING, "%s", *warning);
     if (lost)
         add(notices, "lost_events", WARNING, "Lost %s event%s, so some calls are missing.",
             nsp_format_count(lost).text, nsp_plural(lost));
@@ -191,13 +193,22 @@ static void add_omissions(struct nsp_notices *notices, const struct nsp_trace *t
         add(notices, "profile", REMARK, "The trace has no timeline (record --profile).");
     if (!omitted->min_ns)
         return;
-    bool missed = reads_timeline(trace) || catalog->window.reason || !catalog->finished;
+    struct nsp_text least = nsp_format_time((double)omitted->min_ns);
     bool asked_for = trace->focus.sieve.least_steps >=
                      (uint64_t)((double)omitted->min_ns / catalog->clock.step_ns);
-    add(notices, "min_time", missed && !asked_for && trace->basis == NSP_BASIS_TIMELINE,
-        "The timeline has only the calls of at least %s (record --min-time)%s.",
-        nsp_format_time((double)omitted->min_ns).text,
-        missed ? ", so shorter ones are missing here" : "; these figures count all calls");
+    if (trace->needs == NSP_NEED_TIMELINE)
+        add(notices, "min_time", REMARK,
+            "The timeline has only the calls of at least %s (record --min-time).", least.text);
+    else if (trace->basis == NSP_BASIS_TIMELINE || catalog->window.reason || !catalog->finished)
+        add(notices, "min_time", !asked_for,
+            "These figures have only the calls of at least %s (record --min-time); the time of "
+            "shorter ones counts as their callers' own.",
+            least.text);
+    else
+        add(notices, "min_time", REMARK,
+            "The timeline has only the calls of at least %s (record --min-time); these figures "
+            "count all calls.",
+            least.text);
 }
 
 static void add_filter(struct nsp_notices *notices, const struct nsp_trace *trace)

@@ -60,11 +60,7 @@ struct nsp_function_rows nsp_trace_functions(const struct nsp_trace *trace, enum
 /* For NSP_NEED_TREE: merged over the threads. The caller releases the vector. */
 struct nsp_tree nsp_trace_tree(const struct nsp_trace *trace, enum nsp_times times);
 
-/* Likewise, but of one thread, by its index in `summary.threads`. */
-struct nsp_error *nsp_trace_thread_tree(struct nsp_trace *trace, size_t thread,
-                                        enum nsp_times times, struct nsp_tree *out);
-
-/* The same as a trie, added to the empty `out`. */
+/* Likewise, but of one thread, by its index in `summary.threads`, added to the empty `out`. */
 struct nsp_error *nsp_trace_thread_trie(struct nsp_trace *trace, size_t thread,
                                         struct nsp_trie *out);
 

@@ -44,6 +44,10 @@ static inline uint64_t pass_time(struct nsp_walk *walk, struct nsp_event event)
 static void take_silent(struct nsp_walk *walk, struct nsp_event event)
 {
     pass_time(walk, event);
+    if (event.kind == NSP_EVENT_WAS_OFF_CPU)
+        walk->sums.off_cpu_ns += nsp_ns_of_steps(event.value, walk->step_ns);
+    walk->sums.preemptions += event.kind == NSP_EVENT_WAS_PREEMPTED ? event.value : 0;
+    walk->sums.migrations += event.kind == NSP_EVENT_WAS_MIGRATED ? event.value : 0;
     if (!walk->calls.count)
         return;
     if (event.kind == NSP_EVENT_ARGUMENT &&
@@ -119,7 +123,7 @@ static inline void leave(struct nsp_walk *walk, struct nsp_event event)
     uint64_t self_ns =
         less(span->raw_self_ns, ns_of_fractions(walk, cost.overhead - call->inner_overhead));
     span->self_ns = NSP_MIN(self_ns, span->duration_ns);
-    span->off_cpu_ns = walk->sums.off_cpu_ns - call->sums.off_cpu_ns;
+    span->off_cpu_ns = NSP_MIN(walk->sums.off_cpu_ns - call->sums.off_cpu_ns, span->raw_ns);
     span->preemptions = walk->sums.preemptions - call->sums.preemptions;
     span->migrations = walk->sums.migrations - call->sums.migrations;
 

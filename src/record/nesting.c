@@ -7,6 +7,7 @@
 
 enum {
     BATCH = 1024,
+    LONG_GAP_NS = 500,
     DEEPEST_INHERITANCE = 1024
 };
 
@@ -115,7 +116,7 @@ void nsp_nester_tell_time(struct nsp_nester *nester)
     if (!nester->untold)
         return;
     nsp_nester_emit(nester, NSP_EVENT_ELAPSE, nester->untold, 0);
-    nester->gap = nester->untold;
+    nester->gap = nester->untold + nester->carried;
     nester->untold = 0;
 }
 
@@ -328,6 +329,22 @@ static void wait(struct nsp_nester *nester, uint64_t step, uint64_t steps)
         NSP_LAST(&nester->captures).start += steps;
 }
 
+/* A loop of counted leaves reads the clock only when it takes a new block. Telling the time then
+ * keeps its calls spread over the timeline as they were. A short gap is better left whole, for the
+ * hook that ends it to be charged by. */
+static void wait_in_place(struct nsp_nester *nester, uint64_t step, uint64_t steps)
+{
+    uint64_t before = step - NSP_MIN(nester->now + steps, step);
+    if (!nester->captures.count &&
+        (double)before * nester->nesting->session->tsc.clock.step_ns >= LONG_GAP_NS) {
+        nsp_nester_emit(nester, NSP_EVENT_ELAPSE, before, 0);
+        nester->now += before;
+        nester->carried += before;
+    }
+    wait(nester, step, steps);
+    nester->carried_at = nester->now;
+}
+
 /* If a timed record at `frame` ends a capture, takes that in hand and its time out. */
 static void end_capture(struct nsp_nester *nester, uint32_t kind, uint64_t frame, uint64_t step)
 {
@@ -371,8 +388,9 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     uint64_t frame = record.frame & NSP_RECORD_MASK;
     uint64_t step = 0;
     bool timed = nsp_record_step(nester->nesting, &record, &step);
+    nester->carried = nester->carried_at == nester->now ? nester->carried : 0;
     end_capture(nester, kind, frame, step);
-    nester->gap = 0;
+    nester->gap = nester->carried;
     nester->ahead = timed ? NULL : shared + 1;
     nester->ahead_end = end;
     if (timed && kind != NSP_HOOK_WAITED)
@@ -409,7 +427,7 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
         break;
     case NSP_HOOK_WAITED:
-        wait(nester, step, nsp_tsc_steps(&nester->nesting->session->tsc, frame));
+        wait_in_place(nester, step, nsp_tsc_steps(&nester->nesting->session->tsc, frame));
         break;
     case NSP_HOOK_FORK:
         remember_fork(nester, id);
@@ -619,6 +637,7 @@ void nsp_nester_init(struct nsp_nester *nester, struct nsp_nesting *nesting,
 
 void nsp_nester_finish(struct nsp_nester *nester, uint64_t step, uint64_t doubt)
 {
+    nester->carried = nester->carried_at == nester->now ? nester->carried : 0;
     if (nester->calls.count > 1)
         advance(nester, NSP_MAX(step, nester->now));
     nsp_nester_tell_time(nester);

@@ -55,8 +55,9 @@ struct nsp_nester {
     const struct nsp_rt_record *ahead, *ahead_end; /* If it has no time: those after it. */
     struct nsp_captures captures;
     const struct nsp_capture *capture; /* The one that the record in hand ends, or NULL. */
-    uint64_t behind, behind_at;        /* A step that lay before `now`, and what `now` was. */
-    size_t taken;                      /* Roughly how many records it has been fed. */
+    uint64_t carried, carried_at; /* Of the gap in progress, what has been told by which step. */
+    uint64_t behind, behind_at;   /* A step that lay before `now`, and what `now` was. */
+    size_t taken;                 /* Roughly how many records it has been fed. */
     bool switching; /* Its last record said that it was about to move to another stack. */
     bool ended, process_ended;
 };

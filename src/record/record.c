@@ -56,6 +56,7 @@ static void close_session(struct nsp_session *session)
     nsp_images_release(session);
     nsp_modules_release(session);
     nsp_strings_release(&session->notes);
+    nsp_map_free_values(&session->source_names);
     nsp_map_deinit(&session->roots);
     nsp_map_deinit(&session->trigger_limits);
 }

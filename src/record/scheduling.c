@@ -65,7 +65,8 @@ void nsp_scheduling_finish(struct nsp_scheduling *scheduling)
         nsp_format("Off-CPU time is understated: the kernel dropped %s records of context "
                    "switches, which came faster than the recorder read them.",
                    count);
-    nsp_recording_add_note(scheduling->session->recording, note);
+    nsp_recording_add_warning(scheduling->session->recording, note);
+    scheduling->session->options->tell(note);
 }
 
 static void destroy_history(struct history *history)

@@ -219,6 +219,9 @@ void nsp_select_functions(struct nsp_session *session, const struct nsp_function
         uint32_t line = 0;
         if (info)
             nsp_debug_info_locate(info, function->start, &file, &line);
+        if (file && !nsp_map_get(&session->source_names, nsp_map_key_of(basename(file))))
+            nsp_map_put(&session->source_names, nsp_map_key_of(basename(file)),
+                        (uintptr_t)nsp_strdup(basename(file)));
         choices[i] = choose(options, &spellings, file, function->brief && function->is_leaf);
         if (symbol && choices[i].treatment == NSP_TIMED)
             note_roles(session, &spellings, symbol);
@@ -261,7 +264,16 @@ static void offer_files(const struct nsp_session *session, struct nsp_near_names
             nsp_near_names_offer(&near[glob], basename((*module)->elf->path));
 }
 
-/* `offer` may be NULL. `advice` stands in for near names where there are none. */
+static void offer_sources(const struct nsp_session *session, struct nsp_near_names *near,
+                          size_t count)
+{
+    const struct nsp_map *names = &session->source_names;
+    for (size_t i = 0; i < names->capacity; i++)
+        for (size_t glob = 0; names->entries[i].value && glob < count; glob++)
+            nsp_near_names_offer(&near[glob], (const char *)(uintptr_t)names->entries[i].value);
+}
+
+/* `advice` stands in for near names where there are none. */
 static void tell_unmatched(struct nsp_session *session, const char *option,
                            const struct nsp_globs *globs, const char *what, const char *advice,
                            void (*offer)(const struct nsp_session *session,
@@ -273,10 +285,15 @@ static void tell_unmatched(struct nsp_session *session, const char *option,
         if (!glob->matched && unmatched++ < MOST_MENTIONS)
             near[unmatched - 1].glob = glob->text;
     size_t mentioned = NSP_MIN(unmatched, MOST_MENTIONS);
-    if (offer)
-        offer(session, near, mentioned);
+    offer(session, near, mentioned);
     for (size_t i = 0; i < mentioned; i++) {
+        bool exists = near[i].best->name && nsp_glob_matches(near[i].glob, near[i].best->name);
         NSP_AUTO_FREE char *suggestion = nsp_near_names_finish(&near[i]);
+        if (exists && offer == offer_names) {
+            nsp_session_note(session, "%s '%s' matched only functions that other options leave out",
+                             option, near[i].glob);
+            continue;
+        }
         nsp_session_note(session, "%s '%s' matched no %s%s", option, near[i].glob, what,
                          *suggestion ? suggestion : advice);
     }
@@ -298,9 +315,10 @@ void nsp_selection_finish(struct nsp_session *session)
                        selects || is_x ? "function" : "traced function", is_x ? "" : why,
                        offer_names);
     }
-    tell_unmatched(session, "--file", &options->sources, "source file of a function", "", NULL);
+    tell_unmatched(session, "--file", &options->sources, "source file of a function", "",
+                   offer_sources);
     tell_unmatched(session, "--exclude-file", &options->excluded_sources,
-                   "source file of a function", "", NULL);
+                   "source file of a function", "", offer_sources);
     tell_unmatched(session, "--lib", &options->libraries, "library that was loaded", "",
                    offer_files);
     tell_unmatched(session, "--exe", &options->executables, "program that ran", "", offer_files);

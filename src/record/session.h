@@ -53,6 +53,7 @@ struct nsp_session {
 
     /* The main thread's own. */
     struct nsp_strings notes;
+    struct nsp_map source_names; /* By their hashes, to suggest for a --file that matches none. */
     struct nsp_record_result *result;
     uint64_t largest_library, largest_executable; /* Bytes of code. */
     struct nsp_providers providers;

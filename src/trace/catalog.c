@@ -47,6 +47,7 @@ void nsp_catalog_deinit(struct nsp_catalog *catalog)
     NSP_RELEASE(&catalog->skipped);
     nsp_strings_release(&catalog->command);
     nsp_strings_release(&catalog->notes);
+    nsp_strings_release(&catalog->warnings);
     nsp_catalog_clear_threads(catalog);
     NSP_EACH (death, &catalog->deaths)
         NSP_RELEASE(&death->functions);

@@ -92,7 +92,7 @@ struct nsp_catalog {
     struct NSP_VECTOR(struct nsp_trace_module) modules;
     struct NSP_VECTOR(struct nsp_trace_function) functions;
     struct NSP_VECTOR(struct nsp_trace_skipped) skipped;
-    struct nsp_strings notes;
+    struct nsp_strings notes, warnings;
     uint64_t lost_events;
     uint64_t held_steps; /* In which other processes may have waited while a program was patched. */
     struct NSP_VECTOR(struct nsp_trace_thread) threads;

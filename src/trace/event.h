@@ -49,6 +49,11 @@ enum nsp_event_kind {
     NSP_EVENT_ERROR,
     /* No hook, and no time passes. The steps of overhead that the RESUME before it left out. */
     NSP_EVENT_RESUMED_OVERHEAD,
+    /* No hook, and no time passes. They sum up the short gaps that were left out since the last
+     * call began or ended: steps off the CPU, preemptions and migrations. */
+    NSP_EVENT_WAS_OFF_CPU,
+    NSP_EVENT_WAS_PREEMPTED,
+    NSP_EVENT_WAS_MIGRATED,
     NSP_EVENT_KINDS
 };
 
@@ -73,6 +78,8 @@ enum {
     NSP_UNTIMED_HOOKS = 1 << NSP_EVENT_COUNT | 1 << NSP_EVENT_TOUCH,
     NSP_OFF_CPU = 1 << NSP_EVENT_BLOCKED | 1 << NSP_EVENT_PREEMPTED,
     NSP_SCHEDULING = NSP_OFF_CPU | 1 << NSP_EVENT_MIGRATE,
+    NSP_SCHEDULING_SUMS =
+        1 << NSP_EVENT_WAS_OFF_CPU | 1 << NSP_EVENT_WAS_PREEMPTED | 1 << NSP_EVENT_WAS_MIGRATED,
     NSP_PASSES_TIME = NSP_TIMED_HOOKS | NSP_OFF_CPU | 1 << NSP_EVENT_ELAPSE, /* In open calls. */
     NSP_OPENS = 1 << NSP_EVENT_ENTER | 1 << NSP_EVENT_RESUME,
     NSP_CLOSES = 1 << NSP_EVENT_LEAVE | 1 << NSP_EVENT_CLOSE | 1 << NSP_EVENT_CLOSE_UNSEEN |

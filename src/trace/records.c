@@ -21,6 +21,7 @@ enum tag {
     TAG_SCHEDULING,
     TAG_PARAMETER,
     TAG_ENUMERATOR,
+    TAG_WARNING,
     TAGS
 };
 
@@ -44,7 +45,7 @@ static const struct {
     [TAG_THREAD] = {12, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
     [TAG_HELD] = {1, 0},      [TAG_DEATH] = {3, 0},         [TAG_DEATH_CALL] = {1, 0},
     [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
-    [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},
+    [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},    [TAG_WARNING] = {0, 1},
 };
 
 struct fields {
@@ -157,6 +158,11 @@ void nsp_put_skipped(struct nsp_bytes *out, uint32_t module, const char *symbol,
 void nsp_put_note(struct nsp_bytes *out, const char *note)
 {
     put(out, TAG_NOTE, (struct fields){.strings = {note}});
+}
+
+void nsp_put_warning(struct nsp_bytes *out, const char *warning)
+{
+    put(out, TAG_WARNING, (struct fields){.strings = {warning}});
 }
 
 void nsp_put_lost(struct nsp_bytes *out, uint64_t events)
@@ -272,8 +278,8 @@ static bool add_to_signature(struct nsp_catalog *catalog, enum tag tag, const ui
 static bool is_full(const struct nsp_catalog *catalog)
 {
     return (catalog->command.count | catalog->modules.count | catalog->functions.count |
-            catalog->skipped.count | catalog->notes.count | catalog->threads.count |
-            catalog->deaths.count) >= MAX_ITEMS;
+            catalog->skipped.count | catalog->notes.count | catalog->warnings.count |
+            catalog->threads.count | catalog->deaths.count) >= MAX_ITEMS;
 }
 
 /* False if the record makes no sense in this catalog. */
@@ -330,6 +336,9 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         break;
     case TAG_NOTE:
         NSP_PUSH(&catalog->notes, nsp_strdup(strings[0]));
+        break;
+    case TAG_WARNING:
+        NSP_PUSH(&catalog->warnings, nsp_strdup(strings[0]));
         break;
     case TAG_LOST:
         catalog->lost_events += numbers[0];

@@ -22,6 +22,7 @@ void nsp_put_signature(struct nsp_bytes *out, uint32_t function,
 void nsp_put_skipped(struct nsp_bytes *out, uint32_t module, const char *symbol,
                      const char *reason);
 void nsp_put_note(struct nsp_bytes *out, const char *note);
+void nsp_put_warning(struct nsp_bytes *out, const char *warning);
 void nsp_put_lost(struct nsp_bytes *out, uint64_t events);
 void nsp_put_held(struct nsp_bytes *out, uint64_t steps);
 void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread);

@@ -9,6 +9,7 @@ enum {
     BLOCK_FUNCTIONS,
     BLOCK_VALUES,
     BLOCK_EARLIER,
+    BLOCK_ARGUMENTS,
     BLOCKS
 };
 
@@ -40,6 +41,10 @@ static const struct code {
     [NSP_EVENT_OVERHEAD] = {247, 0, 0},
     [NSP_EVENT_ERROR] = {248, 0, 0},
     [NSP_EVENT_RESUMED_OVERHEAD] = {249, 0, 0},
+    /* These take the second tokens of kinds above that never have a value. */
+    [NSP_EVENT_WAS_OFF_CPU] = {225, 0, 0},
+    [NSP_EVENT_WAS_PREEMPTED] = {231, 0, 0},
+    [NSP_EVENT_WAS_MIGRATED] = {237, 0, 0},
 };
 
 /* Hooks with a meaning that later versions define, and that this one reads as TICK and TOUCH. */
@@ -52,13 +57,17 @@ unsigned nsp_timeline_width(uint32_t function_count)
            (function_count > 1U << 24);
 }
 
-void nsp_timeline_add_frame(struct nsp_timeline_encoder *encoder, struct nsp_timeline_frame frame)
+void nsp_timeline_add_frame(struct nsp_timeline_encoder *encoder, struct nsp_timeline_frame frame,
+                            const struct nsp_event *arguments)
 {
     nsp_put_uleb(&encoder->frames, frame.function);
     nsp_put_cost(&encoder->frames, frame.cost);
     nsp_put_uleb(&encoder->frames, frame.paused);
     nsp_put_uleb(&encoder->earlier, frame.earlier_net);
     nsp_put_uleb(&encoder->earlier, frame.earlier_overhead);
+    nsp_put_uleb(&encoder->arguments, frame.word_count);
+    for (size_t i = 0; i < frame.word_count; i++)
+        nsp_put_uleb(&encoder->arguments, arguments[frame.first_word + i].value);
 }
 
 void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct nsp_event *events,
@@ -87,8 +96,8 @@ void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct 
 
 size_t nsp_timeline_size(const struct nsp_timeline_encoder *encoder)
 {
-    return encoder->frames.count + encoder->earlier.count + encoder->tokens.count +
-           encoder->functions.count + encoder->values.count;
+    return encoder->frames.count + encoder->earlier.count + encoder->arguments.count +
+           encoder->tokens.count + encoder->functions.count + encoder->values.count;
 }
 
 size_t nsp_timeline_finish(struct nsp_timeline_encoder *encoder,
@@ -108,13 +117,14 @@ size_t nsp_timeline_finish(struct nsp_timeline_encoder *encoder,
     blocks[BLOCK_FUNCTIONS] = (struct nsp_block){&encoder->functions, NSP_PACK_REPEATS};
     blocks[BLOCK_VALUES] = (struct nsp_block){&encoder->values, NSP_PACK_NOISE};
     blocks[BLOCK_EARLIER] = (struct nsp_block){&encoder->earlier, NSP_PACK_REPEATS};
+    blocks[BLOCK_ARGUMENTS] = (struct nsp_block){&encoder->arguments, NSP_PACK_REPEATS};
     return BLOCKS;
 }
 
 void nsp_timeline_encoder_clear(struct nsp_timeline_encoder *encoder)
 {
     encoder->frames.count = encoder->earlier.count = encoder->tokens.count = 0;
-    encoder->functions.count = encoder->values.count = 0;
+    encoder->functions.count = encoder->values.count = encoder->arguments.count = 0;
 }
 
 void nsp_timeline_encoder_deinit(struct nsp_timeline_encoder *encoder)
@@ -122,6 +132,7 @@ void nsp_timeline_encoder_deinit(struct nsp_timeline_encoder *encoder)
     NSP_RELEASE(&encoder->head);
     NSP_RELEASE(&encoder->frames);
     NSP_RELEASE(&encoder->earlier);
+    NSP_RELEASE(&encoder->arguments);
     NSP_RELEASE(&encoder->tokens);
     NSP_RELEASE(&encoder->functions);
     NSP_RELEASE(&encoder->values);
@@ -141,21 +152,29 @@ static size_t decode_head(struct nsp_reader block, struct nsp_timeline_head *hea
     return block.failed || width > sizeof(uint32_t) ? 0 : width;
 }
 
-static bool decode_frames(struct nsp_reader block, struct nsp_reader earlier, size_t function_count,
+static bool decode_frames(const struct nsp_reader *blocks, size_t function_count,
                           struct nsp_timeline *timeline)
 {
-    timeline->frames.count = 0;
+    struct nsp_reader block = blocks[BLOCK_FRAMES], earlier = blocks[BLOCK_EARLIER];
+    struct nsp_reader arguments = blocks[BLOCK_ARGUMENTS];
+    timeline->frames.count = timeline->arguments.count = 0;
     while (nsp_reader_left(&block)) {
         uint64_t function = nsp_read_uleb(&block);
-        struct nsp_cost cost = nsp_read_cost(&block);
-        uint64_t paused = nsp_read_uleb(&block);
-        uint64_t net = nsp_read_uleb(&earlier);
-        uint64_t overhead = nsp_read_uleb(&earlier);
+        struct nsp_timeline_frame frame = {.function = (uint32_t)function,
+                                           .cost = nsp_read_cost(&block),
+                                           .first_word = timeline->arguments.count};
+        frame.paused = nsp_read_uleb(&block);
+        frame.earlier_net = nsp_read_uleb(&earlier);
+        frame.earlier_overhead = nsp_read_uleb(&earlier);
+        frame.word_count = nsp_read_uleb(&arguments);
         if (block.failed || function >= function_count ||
+            frame.word_count >
+                NSP_MIN(nsp_reader_left(&arguments), NSP_MAX_CHUNK_EVENTS - frame.first_word) ||
             timeline->frames.count >= NSP_MIN(timeline->head.depth, NSP_MAX_CHUNK_EVENTS))
             return false;
-        NSP_PUSH(&timeline->frames,
-                 (struct nsp_timeline_frame){(uint32_t)function, cost, paused, net, overhead});
+        for (size_t i = 0; i < frame.word_count; i++)
+            NSP_PUSH(&timeline->arguments, {nsp_read_uleb(&arguments), 0, NSP_EVENT_ARGUMENT});
+        NSP_PUSH(&timeline->frames, frame);
     }
     return true;
 }
@@ -211,7 +230,7 @@ struct nsp_error *nsp_timeline_open(struct nsp_timeline *timeline, const struct 
     timeline->width = decode_head(blocks[BLOCK_HEAD], &head);
     timeline->head = (struct nsp_timeline_head){.name = "", .depth = head.depth};
     if (!timeline->width || blocks[BLOCK_TOKENS].size > NSP_MAX_CHUNK_EVENTS ||
-        !decode_frames(blocks[BLOCK_FRAMES], blocks[BLOCK_EARLIER], function_count, timeline))
+        !decode_frames(blocks, function_count, timeline))
         return nsp_error_create("its thread or open calls are invalid");
 
     /* A function is read for every event before the column's end is checked, so it has padding. */
@@ -274,5 +293,6 @@ size_t nsp_timeline_read(struct nsp_timeline *timeline, struct nsp_event *events
 void nsp_timeline_deinit(struct nsp_timeline *timeline)
 {
     NSP_RELEASE(&timeline->frames);
+    NSP_RELEASE(&timeline->arguments);
     NSP_RELEASE(&timeline->columns);
 }

@@ -25,11 +25,12 @@ struct nsp_timeline_frame {
     struct nsp_cost cost;
     uint64_t paused;
     uint64_t earlier_net, earlier_overhead; /* Steps that it ran before it was resumed. */
+    size_t first_word, word_count;          /* Its arguments, among the timeline's. */
 };
 
 /* A zeroed one is empty. */
 struct nsp_timeline_encoder {
-    struct nsp_bytes head, frames, earlier, tokens, functions, values;
+    struct nsp_bytes head, frames, earlier, arguments, tokens, functions, values;
     unsigned width; /* Bytes in a function number. Set it while the encoder is empty. */
 };
 
@@ -37,7 +38,8 @@ struct nsp_timeline_encoder {
 unsigned nsp_timeline_width(uint32_t function_count);
 
 /* Innermost first. The outer ones may be left out if the chunk does not end them. */
-void nsp_timeline_add_frame(struct nsp_timeline_encoder *encoder, struct nsp_timeline_frame frame);
+void nsp_timeline_add_frame(struct nsp_timeline_encoder *encoder, struct nsp_timeline_frame frame,
+                            const struct nsp_event *arguments);
 
 void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct nsp_event *events,
                              size_t count);
@@ -60,6 +62,7 @@ void nsp_timeline_encoder_deinit(struct nsp_timeline_encoder *encoder);
 struct nsp_timeline {
     struct nsp_timeline_head head;
     struct NSP_VECTOR(struct nsp_timeline_frame) frames;
+    struct nsp_events arguments;
     uint64_t depth; /* After the events read so far. */
     bool invalid;   /* Reading has stopped at events that make no sense. */
 

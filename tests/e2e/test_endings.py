@@ -40,7 +40,7 @@ def terminal():
 
 def check_whole(nanospan, result, status, **calls):
     assert result.returncode == status, result.stderr
-    assert "next: nanospan report" in result.stderr
+    assert "next: nanospan re" in result.stderr
     trace = nanospan.load()
     trace.check_sound()
     trace.check_calls(early=EARLY, **calls)

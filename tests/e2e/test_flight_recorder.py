@@ -73,8 +73,27 @@ def test_sigusr2_saves_and_does_not_reach_the_program(nanospan, service):
 def test_a_crash_leaves_the_stack_of_each_thread(nanospan, service, options):
     trace = nanospan.record(service, "crash", options=options, status=139)
     assert stacks(nanospan) == CRASHED
+    assert "next: nanospan replay --crash" in trace.stderr
     assert "deaths" in trace.notices and not saved(nanospan)
     assert "#1   corrupt  (service.c:" in nanospan.view("replay", "--crash")
+
+
+def test_a_call_keeps_its_arguments_though_it_began_before_the_window(nanospan, service):
+    nanospan.record(
+        service, "slow_twice", options="--last 1ms --trigger handle>150ms --args handle"
+    )
+    assert "... handle(milliseconds=200)" in nanospan.view("replay", "nanospan.data.1")
+
+
+def test_a_window_has_its_share_of_a_loop_of_counted_leaves(nanospan, service):
+    trace = nanospan.record(service, "spin", options="--last 20ms")
+    assert 0 < trace.calls["tick"] < 30_000_000
+
+
+def test_each_process_that_crashes_is_saved(nanospan, service):
+    script = f"{service} crash & sleep 0.05; {service} crash; wait; sleep 0.5; {service} naps"
+    nanospan.record("sh", "-c", f"exec 2>&-; {script}", options="--last 10ms")
+    assert len(saved(nanospan)) == 2
 
 
 def test_a_late_death_keeps_the_last_calls(nanospan, service):

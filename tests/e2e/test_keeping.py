@@ -35,6 +35,13 @@ def test_min_time_thins_the_timeline_but_not_the_figures(nanospan, pipeline):
     assert not spans(nanospan)
 
 
+def test_min_time_sums_up_short_gaps(nanospan, build):
+    trace = nanospan.record(build("service.c"), "naps", options="--min-time 20ms")
+    events = nanospan.json("replay", "--under", "naps")["events"]
+    assert len(events) < 100
+    assert events[-1]["off_cpu_ns"] == pytest.approx(trace.function("naps")["off_cpu_ns"], abs=2000)
+
+
 def test_under_and_depth_keep_a_part_of_the_tree(nanospan, pipeline):
     trace = nanospan.record(pipeline, "rows", options="--under import --depth 2")
     assert +trace.edges == {
@@ -118,3 +125,6 @@ def test_a_name_that_matches_nothing_gets_suggestions(nanospan, pipeline):
     trace = nanospan.record(pipeline, "rows", options="-f prase_row -f import --under improt")
     assert "-f 'prase_row' matched no function; did you mean 'parse_row'?" in trace.stderr
     assert "--under 'improt' matched no traced function; did you mean 'import'?" in trace.notes
+    trace = nanospan.record(pipeline, "rows", options="--file pipelin.c --args import")
+    assert "did you mean 'pipeline.c'?" in trace.notes
+    assert "--args 'import' matched only functions that other options leave out" in trace.notes

@@ -55,6 +55,11 @@ def test_only_what_overflows_the_terminal_is_paged(nanospan, pipeline):
     assert not on_terminal(nanospan, "report", "-n", "1", pager="sed s/^/P/")[0].startswith("P")
 
 
+def test_a_missing_pager_loses_no_output(nanospan, pipeline):
+    nanospan.record(pipeline, "rows")
+    assert len(on_terminal(nanospan, "replay", pager="./absent")) > 100
+
+
 def test_leaving_the_pager_ends_the_view_quietly(nanospan, maze):
     assert len(on_terminal(nanospan, "replay", pager="head -3")) == 3
 

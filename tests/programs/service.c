@@ -126,6 +126,28 @@ TRACED void replace(void)
     execl("/bin/true", "true", NULL);
 }
 
+TRACED unsigned tick(unsigned value)
+{
+    BARRIER();
+    return value + 1;
+}
+
+/* No hook reads the clock from its entry to its exit. */
+TRACED void spin(void)
+{
+    unsigned value = 0;
+    REPEAT (30000000)
+        value = tick(value);
+    BARRIER();
+}
+
+TRACED void naps(void)
+{
+    REPEAT (2000)
+        usleep(1);
+    BARRIER();
+}
+
 TRACED void busy(void)
 {
     REPEAT (4000000)
@@ -133,4 +155,5 @@ TRACED void busy(void)
 }
 
 MAIN(SCENARIO(slow_twice), SCENARIO(on_demand), SCENARIO(crash), SCENARIO(child_crash),
-     SCENARIO(replace), SCENARIO(busy), SCENARIO(slow_death), SCENARIO(hasty))
+     SCENARIO(replace), SCENARIO(busy), SCENARIO(spin), SCENARIO(naps), SCENARIO(slow_death),
+     SCENARIO(hasty))

@@ -70,7 +70,7 @@ static void threads_merge_by_time_with_their_gaps_and_deaths(void **state)
         "0.000000600  101    200 ns    -- off CPU: preempted\n"
         "0.000000900  101    800 ns  } wait  [off CPU 700 ns, 1 preemption, 1 migration]\n"
         "\n"
-        "Thread 7 (app) of process 100 died after 0.000000 s, in:\n"
+        "Thread 7 (app) of process 100 had its last event at 0.000000 s, and died in:\n"
         "  #0   poke  (app)  [an untimed leaf: it may have returned]\n"
         "  #1   a\\x1b[2Jb  (app)\n");
     assert_says(lines_of(RUN(replay, "--per-thread")), "1 migration]\n0.000000300    7");

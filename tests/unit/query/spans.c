@@ -20,8 +20,9 @@ struct threads random_threads(uint64_t seed, size_t events, size_t depth)
                 NSP_PUSH(&threads.lists[i], {3, 0, NSP_EVENT_MIGRATE});
             event->value += nsp_event_is(*event, NSP_PASSES_TIME) ? 2 : 0;
             NSP_PUSH(&threads.lists[i], *event);
-            if (roll == 3 && event->kind == NSP_EVENT_ENTER)
-                NSP_PUSH(&threads.lists[i], {test_random(&source.seed), 0, NSP_EVENT_ARGUMENT});
+            for (uint64_t word = 0; event->kind == NSP_EVENT_ENTER && word < event->function % 3;
+                 word++)
+                NSP_PUSH(&threads.lists[i], {event->value << 8 | word, 0, NSP_EVENT_ARGUMENT});
         }
     }
     return threads;
@@ -167,7 +168,8 @@ static void choose_calls(struct calls *calls, struct wish wish)
                          (!wish.depth || caller.depth < wish.depth);
         call->depth = caller.depth + call->in_scope;
         uint64_t earlier = call->opening.kind == NSP_EVENT_RESUME ? call->opening.value : 0;
-        if (!call->in_scope || nsp_net_steps(cost_of(call)) + earlier < wish.least)
+        bool is_short = nsp_net_steps(cost_of(call)) + earlier < wish.least;
+        if (!call->in_scope || (is_short && call->closing.kind != NSP_EVENT_SUSPEND))
             continue;
         call->kept = true;
         for (size_t up = call->parent; up != NOBODY && !calls->items[up].kept;
@@ -205,6 +207,9 @@ static struct nsp_span span_of(const struct call *call, struct wish wish)
         .preemptions = call->end.preemptions - call->start.preemptions,
         .migrations = call->end.migrations - call->start.migrations};
     uint64_t overhead_ns = (cost.overhead * NS + NSP_STEP_FRACTIONS / 2) / NSP_STEP_FRACTIONS;
+    /* A field that is not compared holds its last word. */
+    uint64_t words = call->opening.kind == NSP_EVENT_ENTER ? span.function % 3 : 0;
+    span.error_ns = words ? call->opening.value << 8 | (words - 1) : 0;
     span.duration_ns = span.raw_ns - NSP_MIN(overhead_ns, span.raw_ns);
     return span;
 }
@@ -270,6 +275,10 @@ void check_cursor(struct nsp_trace *trace, struct nsp_cursor *cursor, const stru
             continue;
         assert_in_range(next[thread], 0, wanted->count - 1);
         assert_int_equal(wanted->items[next[thread]].thread, thread);
+        size_t words = 0;
+        const uint64_t *word = nsp_cursor_words(cursor, &words);
+        if (event->kind == NSP_LEAVE)
+            assert_int_equal(words ? word[words - 1] : 0, wanted->items[next[thread]].error_ns);
         check_span(event->span, &wanted->items[next[thread]++]);
         count++;
     }

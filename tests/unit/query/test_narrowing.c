@@ -152,10 +152,9 @@ static void thread_trees_add_up_whatever_the_file_has(void **state)
         NSP_EACH (span, &spans)
             calls[span->thread] += !(span->flags & NSP_SPAN_BEGAN_EARLIER);
         for (size_t thread = 0; thread < trace->summary.threads.count; thread++) {
-            NSP_AUTO_VECTOR struct nsp_tree tree = {0};
-            assert_ok(nsp_trace_thread_tree(trace, thread, NSP_TIMES_RAW, &tree));
-            NSP_EACH (node, &tree)
-                calls[trace->summary.threads.items[thread].tid] -= node->figures.calls;
+            NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie trie = {0};
+            assert_ok(nsp_trace_thread_trie(trace, thread, &trie));
+            calls[trace->summary.threads.items[thread].tid] -= nsp_trie_calls(&trie);
         }
         assert_memory_equal(calls, (uint64_t[THREADS]){0}, sizeof calls);
     }

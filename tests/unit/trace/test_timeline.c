@@ -29,7 +29,8 @@ static void round_trip(uint64_t seed, uint32_t function_count)
     }
     struct nsp_timeline_head head = {seed, 20, 21, "worker", seed & 1, UINT64_C(1) << 40, 9};
     struct nsp_timeline_encoder encoder = {.width = nsp_timeline_width(function_count)};
-    nsp_timeline_add_frame(&encoder, (struct nsp_timeline_frame){1, {300, 4, 5}, 6, 7, 8});
+    nsp_timeline_add_frame(&encoder, (struct nsp_timeline_frame){1, {300, 4, 5}, 6, 7, 8, 0, 1},
+                           &(struct nsp_event){.value = seed});
     for (size_t done = 0, count = 0; done < events.count; done += count) {
         count = test_random(&source.seed) % 600;
         count = NSP_MIN(count, events.count - done);
@@ -62,6 +63,7 @@ static void round_trip(uint64_t seed, uint32_t function_count)
     assert_true(read.frames.items[0].cost.steps == 300 && read.frames.items[0].paused == 6);
     assert_true(read.frames.items[0].earlier_net == 7 &&
                 read.frames.items[0].earlier_overhead == 8);
+    assert_true(read.frames.items[0].word_count == 1 && read.arguments.items[0].value == seed);
     assert_int_equal(decoded.count, events.count);
     assert_memory_equal(decoded.items, events.items, events.count * sizeof *events.items);
     nsp_trace_file_close(file);
