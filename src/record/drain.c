@@ -2,17 +2,14 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <semaphore.h>
 #include <signal.h>
 
-#include "base/map.h"
 #include "process/procfs.h"
+#include "record/drain_state.h"
 #include "record/identity.h"
 #include "record/signals.h"
-#include "record/stream.h"
 
 enum {
-    BLOCKS_PER_TURN = 64,
     /* A thread cannot say when it has filled a block: that would take a system call. */
     SHORTEST_NAP_US = 500,
     LONGEST_NAP_US = 4000,
@@ -21,78 +18,29 @@ enum {
     RARE_CHECK_NS = 1000000000,
     ANCHOR_NS = 1000000000,
     MANY_SWITCHES = 32, /* In one turn. */
-    /* How many absences a thread may have in one gap before the older half is told. */
-    MOST_ABSENCES = 256,
-    MOST_ABSENCES_IN_A_WAIT = 16384,
 };
-
-struct process {
-    struct nsp_family family;
-    uint32_t number;    /* Of its address space, which a vfork child shares. */
-    uint32_t inner_pid; /* As it knows itself. */
-    pid_t pid;          /* 0 if unknown. */
-    size_t threads;
-    uint64_t checked, alive; /* The last two steps at which a sweep came to it. */
-    uint64_t ending; /* When one of its threads was last found to have died without a word. */
-    bool left;       /* By an exec or an exit, so its threads were not killed. */
-    uint64_t end;    /* The step at which it began to exit, or 0. */
-};
-
-struct thread {
-    struct nsp_stream stream; /* First, so that a nester leads to its thread. */
-    struct nsp_rt_thread description;
-    struct nsp_schedule schedule;
-    struct process *process;
-    uint32_t number;
-    pid_t tid;      /* 0 if unknown. */
-    size_t place;   /* In the list of live ones. */
-    uint64_t alive; /* The last step at which it was known to be. */
-    bool renamed;
-};
-
-struct nsp_drain {
-    struct nsp_session *session;
-    pthread_t worker;
-    sem_t locked;  /* The worker has taken the lock for the first time. */
-    bool stopping; /* Atomic. */
-    struct thread *threads[NSP_RT_THREADS];
-    struct NSP_VECTOR(struct thread *) live;
-    struct nsp_map processes; /* By number, without vfork children. */
-    struct nsp_thread_numbers busy;
-    uint64_t next_sweep, next_anchor; /* Steps. */
-    uint32_t leaked;                  /* Blocks that dying threads may have taken with them. */
-    cpu_set_t allowed_cpus;
-    struct nsp_nesting nesting;
-    struct nsp_scheduling *scheduling;
-    struct nsp_spliced spliced;
-    bool switching; /* Threads switch so often that a long nap might overflow a ring. */
-};
-
-static struct nsp_drain *drain_of(struct nsp_nesting *nesting)
-{
-    return (struct nsp_drain *)((char *)nesting - offsetof(struct nsp_drain, nesting));
-}
 
 static uint64_t steps_in(const struct nsp_drain *drain, uint64_t ns)
 {
     return (uint64_t)((double)ns / drain->session->tsc.clock.step_ns);
 }
 
-static struct process *find_process(struct nsp_drain *drain,
-                                    const struct nsp_rt_thread *description, pid_t pid)
+static struct nsp_drained_process *find_process(struct nsp_drain *drain,
+                                                const struct nsp_rt_thread *description, pid_t pid)
 {
-    struct process *owner = nsp_map_get_pointer(&drain->processes, description->process);
+    struct nsp_drained_process *owner =
+        nsp_map_get_pointer(&drain->processes, description->process);
     if (owner && (!description->pid || description->pid == owner->inner_pid))
         return owner;
-    struct process *process = nsp_alloc(1, sizeof *process);
-    *process =
-        (struct process){.number = description->process, .inner_pid = description->pid, .pid = pid};
+    struct nsp_drained_process *process = nsp_alloc(1, sizeof *process);
+    *process = (struct nsp_drained_process){
+        .number = description->process, .inner_pid = description->pid, .pid = pid};
     if (!owner && !description->is_guest)
         nsp_map_put(&drain->processes, process->number, (uintptr_t)process);
     return process;
 }
 
-static void leave_process(struct nsp_drain *drain, struct process *process)
+static void leave_process(struct nsp_drain *drain, struct nsp_drained_process *process)
 {
     if (--process->threads)
         return;
@@ -104,7 +52,7 @@ static void leave_process(struct nsp_drain *drain, struct process *process)
 }
 
 /* NULL if no thread has that number. */
-static struct thread *meet_thread(struct nsp_drain *drain, uint32_t number)
+static struct nsp_drained_thread *meet_thread(struct nsp_drain *drain, uint32_t number)
 {
     struct nsp_session *session = drain->session;
     if (!number || number >= NSP_RT_THREADS)
@@ -113,8 +61,9 @@ static struct thread *meet_thread(struct nsp_drain *drain, uint32_t number)
     if (drain->threads[number] || !NSP_LOAD(shared->started))
         return drain->threads[number];
 
-    struct thread *thread = nsp_alloc_aligned(1, sizeof *thread);
-    *thread = (struct thread){.description = *shared, .number = number, .place = drain->live.count};
+    struct nsp_drained_thread *thread = nsp_alloc_aligned(1, sizeof *thread);
+    *thread = (struct nsp_drained_thread){
+        .description = *shared, .number = number, .place = drain->live.count};
     const struct nsp_rt_thread *description = &thread->description;
     struct nsp_task task = {(pid_t)description->pid, (pid_t)description->tid};
     if (description->foreign && !nsp_identify_thread(session, description, description->tid, &task))
@@ -129,7 +78,7 @@ static struct thread *meet_thread(struct nsp_drain *drain, uint32_t number)
 }
 
 /* The runtime keeps it up to date when the thread starts and ends. */
-static const char *name_of(struct nsp_drain *drain, struct thread *thread)
+static const char *name_of(struct nsp_drain *drain, struct nsp_drained_thread *thread)
 {
     char *name = thread->description.name;
     if (!thread->renamed || thread->stream.nester.ended)
@@ -138,11 +87,9 @@ static const char *name_of(struct nsp_drain *drain, struct thread *thread)
     return name;
 }
 
-static bool read_thread(struct nsp_drain *drain, struct thread *thread, size_t most_blocks);
-
 /* Gives it a track once it has a record. */
 /* NOLINTNEXTLINE(misc-no-recursion): once for each ancestor. */
-static bool start_track(struct nsp_drain *drain, struct thread *thread)
+static bool start_track(struct nsp_drain *drain, struct nsp_drained_thread *thread)
 {
     struct nsp_session *session = drain->session;
     const struct nsp_rt_thread *description = &thread->description;
@@ -163,10 +110,10 @@ static bool start_track(struct nsp_drain *drain, struct thread *thread)
         nsp_absences_forget(thread->schedule.absences, step);
     }
     if (description->lineage && !nsp_nester_inherit(nester, description->lineage)) {
-        struct thread *parent = meet_thread(drain, description->parent);
+        struct nsp_drained_thread *parent = meet_thread(drain, description->parent);
         thread->stream.reading = true;
         if (parent)
-            read_thread(drain, parent, NSP_RT_BLOCKS);
+            nsp_drain_read_thread(drain, parent, NSP_RT_BLOCKS);
         thread->stream.reading = false;
         nsp_nester_inherit(nester, description->lineage);
     }
@@ -177,8 +124,9 @@ static bool start_track(struct nsp_drain *drain, struct thread *thread)
     return true;
 }
 
-/* Returns whether more blocks wait. NOLINTNEXTLINE(misc-no-recursion) */
-static bool read_thread(struct nsp_drain *drain, struct thread *thread, size_t most_blocks)
+/* NOLINTNEXTLINE(misc-no-recursion) */
+bool nsp_drain_read_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread,
+                           size_t most_blocks)
 {
     if (!thread->stream.nester.track && !start_track(drain, thread))
         return false;
@@ -187,11 +135,12 @@ static bool read_thread(struct nsp_drain *drain, struct thread *thread, size_t m
 
 static void meet_threads(struct nsp_nesting *nesting)
 {
-    struct nsp_drain *drain = drain_of(nesting);
+    struct nsp_drain *drain = nsp_drain_of(nesting);
     const uint64_t *busy = drain->session->pool.shared->busy_threads;
     for (uint32_t word = 0; word < NSP_RT_THREADS / 64; word++)
         for (uint64_t bits = NSP_LOAD(busy[word]); bits; bits &= bits - 1) {
-            struct thread *thread = meet_thread(drain, word * 64 + (uint32_t)__builtin_ctzll(bits));
+            struct nsp_drained_thread *thread =
+                meet_thread(drain, word * 64 + (uint32_t)__builtin_ctzll(bits));
             /* A forked child is of another family, and would have its parent read. */
             if (thread && !thread->stream.nester.track && !thread->description.lineage)
                 start_track(drain, thread);
@@ -203,98 +152,13 @@ static void catch_up(struct nsp_nester *nester, uint64_t step)
     nsp_stream_read((struct nsp_stream *)nester, step, NSP_RT_BLOCKS);
 }
 
-/* False if the record is not that of a wait for the recorder. */
-static bool find_wait(const struct nsp_drain *drain, const struct nsp_rt_record *record,
-                      uint64_t *from, uint64_t *to)
-{
-    if (NSP_LOAD(record->site) >> NSP_HOOK_SHIFT != NSP_HOOK_WAITED ||
-        !nsp_record_step(&drain->nesting, record, to))
-        return false;
-    uint64_t steps = nsp_tsc_steps(&drain->session->tsc, record->frame & NSP_RECORD_MASK);
-    *from = *to - NSP_MIN(steps, *to);
-    return true;
-}
-
-/* A PAUSE does not say where in its gap the wait was, but the block in hand does. */
-static void excuse_waits(struct nsp_drain *drain, struct thread *thread)
-{
-    const struct nsp_stream *stream = &thread->stream;
-    const struct nsp_rt_block *blocks = drain->session->pool.shared->blocks;
-    if (stream->block >= NSP_RT_BLOCKS)
-        return;
-    /* Each block begins with the wait for it, so two of those bound the time that one covers. */
-    const struct nsp_rt_record *records = blocks[stream->block].records;
-    uint64_t next = NSP_LOAD(*stream->link);
-    uint64_t from = 0;
-    uint64_t to = 0;
-    uint64_t unused = 0;
-    if (next >= NSP_RT_BLOCKS || !find_wait(drain, blocks[next].records, &unused, &to))
-        to = nsp_tsc_now(&drain->session->tsc);
-    nsp_scheduling_reach(drain->scheduling, to);
-    find_wait(drain, records, &from, &unused);
-    if (!nsp_absences_start_between(thread->schedule.absences, from, to))
-        return;
-    for (size_t i = stream->position; i < NSP_RT_BLOCK_RECORDS && NSP_LOAD(records[i].site); i++)
-        if (find_wait(drain, &records[i], &from, &to))
-            nsp_absences_excuse(thread->schedule.absences, from, to);
-}
-
-static void deliver(struct nsp_nester *nester, const struct nsp_event *events, size_t count)
-{
-    struct nsp_drain *drain = drain_of(nester->nesting);
-    struct thread *thread = (struct thread *)nester;
-    if (count && thread->schedule.absences) {
-        excuse_waits(drain, thread);
-        events = nsp_absences_splice(thread->schedule.absences, events, &count,
-                                     nester->now - nester->untold, &drain->spliced);
-    }
-    nsp_track_append(nester->track, events, count);
-}
-
-/* For the recorder. What is told then cannot be excused later. */
-static bool may_be_waiting(const struct nsp_drain *drain, const struct thread *thread)
-{
-    const struct nsp_rt_thread *shared = &drain->session->pool.shared->threads[thread->number];
-    return NSP_LOAD(shared->mailbox.turn) != NSP_TURN_DONE ||
-           thread->stream.position % NSP_RT_BLOCK_RECORDS == 0;
-}
-
-static void tell_absences_until(struct nsp_drain *drain, struct thread *thread, uint64_t step)
-{
-    const struct nsp_nester *nester = &thread->stream.nester;
-    nsp_absences_tell_early(thread->schedule.absences, nester->now, step, &drain->spliced);
-    nsp_track_append(nester->track, drain->spliced.items, drain->spliced.count);
-}
-
-/* Keeps the absences of a thread that has no timed events from piling up. The newer half stays, in
- * case a hook has read the clock but not yet written its record. */
-static void tell_absences_early(struct nsp_drain *drain, struct thread *thread)
-{
-    struct nsp_absences *absences = thread->schedule.absences;
-    if (!absences || absences->count < MOST_ABSENCES)
-        return;
-    uint64_t step = absences->items[absences->count - MOST_ABSENCES / 2].end;
-    const struct nsp_stream *stream = &thread->stream;
-    bool was_waiting = may_be_waiting(drain, thread);
-    if (read_thread(drain, thread, BLOCKS_PER_TURN) || stream->nester.ended ||
-        !thread->schedule.absences)
-        return;
-    if (!stream->nester.track) {
-        nsp_absences_forget(absences, step);
-        return;
-    }
-    if (!(was_waiting || may_be_waiting(drain, thread)) ||
-        absences->count >= MOST_ABSENCES_IN_A_WAIT)
-        tell_absences_until(drain, thread, step);
-}
-
 /* Unless it said when it ended, that was at `step` or up to `doubt` steps before. */
-static void end_thread(struct nsp_drain *drain, struct thread *thread, uint64_t step,
+static void end_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread, uint64_t step,
                        uint64_t doubt, bool dead)
 {
     struct nsp_nester *nester = &thread->stream.nester;
-    struct process *process = thread->process;
-    read_thread(drain, thread, 1);
+    struct nsp_drained_process *process = thread->process;
+    nsp_drain_read_thread(drain, thread, 1);
     nsp_stream_finish(&thread->stream, dead);
     if (nester->process_ended) {
         process->end = nester->now;
@@ -343,10 +207,10 @@ static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
     struct nsp_pool *pool = &session->pool;
     nsp_nesting_keep_time(&drain->nesting);
     nsp_pool_take_threads(pool->shared->busy_threads, &drain->busy);
-    if (most_blocks == BLOCKS_PER_TURN)
+    if (most_blocks == NSP_BLOCKS_PER_TURN)
         keep_out_of_the_way(drain);
     NSP_EACH (number, &drain->busy) {
-        struct thread *thread = meet_thread(drain, *number);
+        struct nsp_drained_thread *thread = meet_thread(drain, *number);
         if (thread && !thread->stream.nester.track)
             start_track(drain, thread);
     }
@@ -354,10 +218,10 @@ static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
                    NSP_RT_BACKLOG + (uint32_t)drain->live.count + pool->held_back + drain->leaked);
     bool more = false;
     NSP_EACH (number, &drain->busy) {
-        struct thread *thread = drain->threads[*number];
+        struct nsp_drained_thread *thread = drain->threads[*number];
         if (!thread)
             continue;
-        if (read_thread(drain, thread, most_blocks)) {
+        if (nsp_drain_read_thread(drain, thread, most_blocks)) {
             nsp_rt_set_bit(pool->shared->busy_threads, *number);
             more = true;
         }
@@ -368,7 +232,7 @@ static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
     return more;
 }
 
-static void refresh_name(struct thread *thread)
+static void refresh_name(struct nsp_drained_thread *thread)
 {
     NSP_AUTO_FREE char *file = nsp_format("task/%d/comm", thread->tid);
     NSP_AUTO_FREE char *name = nsp_proc_read(thread->tid, file, NULL);
@@ -380,17 +244,18 @@ static void refresh_name(struct thread *thread)
 }
 
 /* One of its threads has gone without a word. Another may know why, and when. */
-static void read_last_words(struct nsp_drain *drain, struct process *process, uint64_t now)
+static void read_last_words(struct nsp_drain *drain, struct nsp_drained_process *process,
+                            uint64_t now)
 {
     if (process->ending == now)
         return;
     process->ending = now;
     meet_threads(&drain->nesting);
     for (size_t i = 0; i < drain->live.count; i++) {
-        struct thread *thread = drain->live.items[i];
+        struct nsp_drained_thread *thread = drain->live.items[i];
         if (thread->process != process)
             continue;
-        read_thread(drain, thread, NSP_RT_BLOCKS);
+        nsp_drain_read_thread(drain, thread, NSP_RT_BLOCKS);
         if (thread->stream.nester.process_ended)
             process->end = thread->stream.nester.now;
         uint32_t request = drain->session->pool.shared->threads[thread->number].mailbox.request;
@@ -399,7 +264,7 @@ static void read_last_words(struct nsp_drain *drain, struct process *process, ui
     }
 }
 
-static void check_thread(struct nsp_drain *drain, struct thread *thread, uint64_t now)
+static void check_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread, uint64_t now)
 {
     pid_t pid = thread->process->pid;
     bool is_gone = pid > 0 && (thread->tid > 0 ? tgkill(pid, thread->tid, 0) : kill(pid, 0)) < 0 &&
@@ -413,7 +278,7 @@ static void check_thread(struct nsp_drain *drain, struct thread *thread, uint64_
     if (thread->alive && !thread->renamed && thread->tid)
         refresh_name(thread);
     thread->alive = now;
-    read_thread(drain, thread, 1);
+    nsp_drain_read_thread(drain, thread, 1);
     if (thread->stream.nester.ended)
         end_thread(drain, thread, 0, 0, true);
 }
@@ -424,18 +289,18 @@ static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
 {
     uint64_t rare = steps_in(drain, RARE_CHECK_NS);
     for (size_t i = drain->live.count; i-- > 0;) {
-        struct thread *thread = drain->live.items[i];
-        struct process *process = thread->process;
+        struct nsp_drained_thread *thread = drain->live.items[i];
+        struct nsp_drained_process *process = thread->process;
         bool first = process->checked != now;
         if (first) {
             process->alive = process->checked;
             process->checked = now;
         }
-        tell_absences_early(drain, thread);
+        nsp_drain_limit_absences(drain, thread);
         if (all || first || process->ending || process->end || now - thread->alive >= rare)
             check_thread(drain, thread, now);
         else if (drain->session->options->triggers.count)
-            read_thread(drain, thread, 1);
+            nsp_drain_read_thread(drain, thread, 1);
     }
     drain->next_sweep =
         now + steps_in(drain, SWEEP_NS + drain->processes.count * SWEEP_NS_PER_PROCESS);
@@ -457,13 +322,8 @@ static void save_windows(struct nsp_drain *drain, uint64_t now)
 {
     serve_busy_threads(drain, NSP_RT_BACKLOG);
     sweep(drain, now, true);
-    NSP_EACH (live, &drain->live) {
-        struct thread *thread = *live;
-        if (thread->stream.nester.track && thread->stream.nester.now < now &&
-            !may_be_waiting(drain, thread) &&
-            nsp_scheduling_split(drain->scheduling, &thread->schedule, now))
-            tell_absences_until(drain, thread, now);
-    }
+    NSP_EACH (thread, &drain->live)
+        nsp_drain_tell_absence(drain, *thread, now);
     add_anchor(drain);
     nsp_recording_save(drain->session->recording, now);
 }
@@ -498,7 +358,7 @@ static bool take_turn(struct nsp_drain *drain)
     bool starving = NSP_LOAD(session->pool.shared->starving);
     drain->switching = nsp_scheduling_collect(drain->scheduling) >= MANY_SWITCHES;
     uint64_t start = drain->scheduling->known;
-    bool more = serve_busy_threads(drain, BLOCKS_PER_TURN);
+    bool more = serve_busy_threads(drain, NSP_BLOCKS_PER_TURN);
     nsp_scheduling_forget_unclaimed(drain->scheduling, start);
     if ((starving && !drain->busy.count) || NSP_LOAD(session->pool.shared->exhausted))
         relieve_starving(drain);
@@ -556,7 +416,7 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_schedu
     nsp_nesting_init(&drain->nesting, session);
     drain->nesting.meet_threads = meet_threads;
     drain->nesting.catch_up = catch_up;
-    drain->nesting.deliver = deliver;
+    drain->nesting.deliver = nsp_drain_deliver;
     drain->scheduling = scheduling;
     sched_getaffinity(0, sizeof drain->allowed_cpus, &drain->allowed_cpus);
     drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
@@ -587,7 +447,7 @@ void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid, bool killed)
     nsp_session_lock(drain->session);
     serve_busy_threads(drain, 1);
     for (size_t i = 0; i < drain->live.count; i++) {
-        struct process *process = drain->live.items[i]->process;
+        struct nsp_drained_process *process = drain->live.items[i]->process;
         if (process->pid == pid) {
             read_last_words(drain, process, now);
             process->left = !killed;

@@ -613,9 +613,11 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
         if (record == end || !NSP_LOAD(record->site))
             break;
         /* Each may open a call, for which there must be room. */
-        for (const struct nsp_rt_record *last = NULL; is_plain && record != last && record < end &&
-                                                      nester->calls.count < nester->calls.capacity;)
-            record = take_plain_capture(nester, last = record, end);
+        while (is_plain && record < end && nester->calls.count < nester->calls.capacity) {
+            const struct nsp_rt_record *next = take_plain_capture(nester, record, end);
+            is_plain = next != record;
+            record = next;
+        }
         if (record == stop)
             record = take_values(nester, stop, end);
         if (record == stop)
