@@ -14,11 +14,13 @@ from bench.session import Session
 from bench.table import Row, show_size, show_time
 from bench.uftrace import Uftrace
 
+Words = tuple[str, ...]
+
 SCREEN_LINES = 60
 SCAN = ("report", "--from", "1ns")  # A filter that leaves every call, so that all must be summed.
 
 # Our arguments, uftrace's, and how many times its calls a second we aim for.
-READERS = {
+READERS: dict[str, tuple[Words, Words, int]] = {
     "filtered report": (SCAN, ("report",), 8),
     "replay": (("replay",), ("replay",), 4),
     **{
@@ -38,12 +40,12 @@ def measure_readers(name: str, session: Session) -> Iterator[Row]:
     def rate(calls: int, reader: Command, rounds: int) -> float:
         return calls * 1e9 / min(lab.run(reader, keep_output=False).wall_ns for _ in range(rounds))
 
-    def peer_rates(peer: Uftrace) -> dict[tuple[str, ...], float]:
+    def peer_rates(peer: Uftrace) -> dict[Words, float]:
         peer.record(command)
         views = {view for _, view, _ in READERS.values()}
         return {view: rate(peer.calls(), peer.view_command(*view), 1) for view in views}
 
-    peers = next(iter(session.ask_peer(peer_rates)), {})
+    peers: dict[Words, float] = next(iter(session.ask_peer(peer_rates)), {})
     lab.record(command, "--time-all")  # As uftrace does: counted leaves would be quicker to read.
     calls = lab.view("info")["calls"]
     for title, (view, peer_view, factor) in READERS.items():
