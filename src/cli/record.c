@@ -1,5 +1,7 @@
 #include "record/record.h"
 
+#include <signal.h>
+
 #include "cli/command.h"
 #include "cli/record_options.h"
 #include "text/text.h"
@@ -84,11 +86,17 @@ static void print_hint(const struct nsp_record_options *options,
 static void print_next_command(const struct nsp_record_options *options,
                                const struct nsp_record_result *result)
 {
-    const char *view = result->has_transactions && !options->keep.profile ? "txn" : "report";
-    NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
-    NSP_AUTO_FREE char *next = strcmp(options->output, NSP_DEFAULT_TRACE) == 0
-                                   ? nsp_format("next: nanospan %s", view)
-                                   : nsp_format("next: nanospan %s %s", view, file);
+    const char *output = options->output;
+    const char *view = result->has_transactions && !options->keep.profile ? "txn" : view;
+    /* Being interrupted or told to end is no crash. */
+    int number = result->status - 128;
+    bool crashed = result->totals.killed_threads && number > 0 && number != SIGINT &&
+                   number != SIGTERM && number != SIGPIPE;
+    bool named = strcmp(output, NSP_DEFAULT_TRACE) != 0;
+    NSP_AUTO_FREE char *file = nsp_shell_quote(output);
+    NSP_AUTO_FREE char *next =
+        nsp_format("%snext: nanospan %s%s%s", crashed ? "the command was killed by a signal; " : "",
+                   crashed ? "replay --crash" : view, named ? " " : "", named ? file : "");
     nsp_tell(next);
 }
 
