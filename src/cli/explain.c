@@ -1,7 +1,91 @@
+/* `nanospan explain`: why the slow calls of a function, or the slow transactions, were slow. */
 #include "cli/command.h"
+#include "cli/explain_output.h"
+#include "text/units.h"
+
+#define DEFAULT_PERCENTILE 99
+
+static const char help[] =
+    "Usage: nanospan explain [OPTIONS] NAME [FILE]\n"
+    "\n"
+    "Compares the slow instances of the function or transaction NAME with typical\n"
+    "ones, and ranks where the extra time went: a callee or segment that took longer\n"
+    "or ran more often, a wait, the scheduler, or a value that goes with slowness.\n"
+    "FILE is " NSP_DEFAULT_TRACE " by default.\n"
+    "\n"
+    "Options:\n"
+    "      --above LIMIT    Slow means above this time or percentile: 2ms, p99.9 (p99)\n"
+    "      --all            Show every cause and value, and every note\n" NSP_VIEW_HELP
+    "\n" NSP_FILTER_HELP "\n"
+    "Examples:\n"
+    "  nanospan explain handle_request\n"
+    "  nanospan explain handle_request --above 5ms --from 2s   After the warm-up\n";
+
+enum {
+    OPTION_ABOVE = NSP_VIEW_OWN_OPTION
+};
+
+static struct nsp_error *take_limit(void *settings, int option, const char *value)
+{
+    (void)option;
+    struct nsp_question *question = settings;
+    question->percentile = 0;
+    if (*value != 'p')
+        return nsp_parse_duration(value, &question->above_ns);
+    struct nsp_error *err = nsp_parse_percent(value + 1, &question->percentile);
+    if (!err && question->percentile >= 50 && question->percentile < 100)
+        return NULL;
+    nsp_error_destroy(err);
+    return nsp_error_create("'%s' is not a percentile from p50 up to, but not at, p100", value);
+}
+
+static struct nsp_error *require_name(struct nsp_view *view, void *settings)
+{
+    (void)view;
+    const struct nsp_question *question = settings;
+    return question->name ? NULL : nsp_error_create("name a function or a transaction to explain");
+}
+
+static struct nsp_error *show(struct nsp_view *view, void *settings)
+{
+    struct nsp_question *question = settings;
+    question->times = view->times;
+    NSP_CLEANUP(nsp_explanation_deinit) struct nsp_explanation explanation = {0};
+    NSP_TRY(nsp_explain(view->trace, question, &explanation));
+    if (view->json)
+        nsp_explain_write_json(view, &explanation);
+    else
+        nsp_explain_print(view, question, &explanation);
+    return NULL;
+}
+
+/* Whether the word after this option is its value. A long one may be abbreviated. */
+static bool wants_value(const char *option)
+{
+    static const char *const flags[] = {"--all", "--help", "--json", "--no-pager", "--raw", "-h"};
+    for (size_t i = 0; i < NSP_LENGTH(flags); i++)
+        if (nsp_starts_with(flags[i], option))
+            return false;
+    return option[1] == '-' ? !strchr(option, '=') : !option[2];
+}
 
 int nsp_command_explain(int argc, char **argv)
 {
-    (void)argc;
-    return nsp_usage_error(NULL, "%s is not built yet", argv[0]);
+    static const struct option options[] = {{"above", required_argument, NULL, OPTION_ABOVE}, {0}};
+    static const struct nsp_view_command command = {.help = help,
+                                                    .long_options = options,
+                                                    .needs = NSP_NEED_TIMELINE,
+                                                    .take_option = take_limit,
+                                                    .prepare = require_name,
+                                                    .show = show};
+    /* A view's operands are traces, so the first is taken out here. */
+    struct nsp_question question = {.percentile = DEFAULT_PERCENTILE};
+    int at = 1;
+    while (at < argc && argv[at][0] == '-')
+        at += 1 + wants_value(argv[at]);
+    if (at < argc) {
+        question.name = argv[at];
+        memmove((void *)&argv[at], (void *)&argv[at + 1], (size_t)(argc-- - at) * sizeof *argv);
+    }
+    return nsp_view_run(&command, &question, argc, argv);
 }

@@ -1,0 +1,231 @@
+#include "query/instances.h"
+
+#include "query/txn_tracker.h"
+#include "text/text.h"
+
+enum {
+    MOST_NAMES_LISTED = 5
+};
+
+/* A name as it is shown wins over its other spellings, such as its clones'. */
+static void prefer_exact_name(struct nsp_trace *trace, const char *name, bool *matches)
+{
+    size_t count = trace->whole->catalog->functions.count;
+    bool any = false;
+    for (uint32_t i = 0; i < count; i++)
+        any |= matches[i] && !strcmp(nsp_trace_name(trace, i), name);
+    for (uint32_t i = 0; any && i < count; i++)
+        matches[i] = matches[i] && !strcmp(nsp_trace_name(trace, i), name);
+}
+
+static char *list_names(const struct nsp_strings *names)
+{
+    char *list = NULL;
+    for (size_t i = 0; i < names->count && i <= MOST_NAMES_LISTED; i++)
+        nsp_text_append(&list, ", ", "%s", i < MOST_NAMES_LISTED ? names->items[i] : "...");
+    return list;
+}
+
+static struct nsp_error *find_function(struct nsp_subject *subject, struct nsp_trace *trace,
+                                       const char *name)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    NSP_CLEANUP(nsp_globs_deinit) struct nsp_globs globs = {0};
+    NSP_TRY(nsp_globs_add(&globs, name));
+    NSP_TRY(nsp_trace_match(trace, "the name", &globs, &subject->functions));
+    prefer_exact_name(trace, name, subject->functions);
+
+    NSP_CLEANUP(nsp_strings_release) struct nsp_strings names = {0};
+    bool is_probe = false;
+    for (uint32_t i = 0; i < catalog->functions.count && names.count <= MOST_NAMES_LISTED; i++) {
+        is_probe |= subject->functions[i] && nsp_is_probe(&catalog->functions.items[i]);
+        subject->functions[i] &= !catalog->functions.items[i].counted;
+        if (!subject->functions[i] || nsp_strings_contain(&names, nsp_trace_name(trace, i)))
+            continue;
+        subject->function = i;
+        subject->name = nsp_trace_name(trace, i);
+        NSP_PUSH(&names, nsp_strdup(subject->name));
+    }
+    if (names.count == 1)
+        return NULL;
+    NSP_AUTO_FREE char *list = list_names(&names);
+    if (list)
+        return nsp_error_create("'%s' matches several functions; name one: %s", name, list);
+    if (is_probe)
+        return nsp_error_create("%s is a probe, which takes no time; name a function or a "
+                                "transaction",
+                                name);
+    return nsp_error_create("%s was counted and not timed; 'record -f' or 'record --time-all' "
+                            "would time it",
+                            name);
+}
+
+/* Without a probe to divide them, the calls of `record --txn` are like any function's. */
+static void find_transaction(struct nsp_subject *subject, const struct nsp_catalog *catalog,
+                             const char *name, bool *is_call)
+{
+    bool has_probes = false;
+    NSP_EACH (function, &catalog->functions)
+        has_probes |= nsp_is_probe(function);
+    for (size_t i = 0; has_probes && !subject->is_transaction && i < catalog->functions.count;
+         i++) {
+        const struct nsp_txn_site *site = &subject->sites.by_function[i];
+        if (!(site->actions & (NSP_SITE_BEGINS | NSP_SITE_CALL)) ||
+            strcmp(subject->sites.kinds.items[site->kind], name) != 0)
+            continue;
+        subject->is_transaction = true;
+        subject->kind = site->kind;
+        subject->name = subject->sites.kinds.items[site->kind];
+        *is_call = site->actions & NSP_SITE_CALL;
+    }
+}
+
+struct nsp_error *nsp_subject_init(struct nsp_subject *subject, struct nsp_trace *trace,
+                                   const char *name)
+{
+    *subject = (struct nsp_subject){.function = NSP_NO_FUNCTION};
+    NSP_TRY(nsp_txn_sites_init(&subject->sites, trace, NULL));
+    bool is_call = true;
+    find_transaction(subject, trace->whole->catalog, name, &is_call);
+    struct nsp_error *err = is_call ? find_function(subject, trace, name) : NULL;
+    if (!err || !subject->sites.kinds.count)
+        return err;
+    NSP_AUTO_FREE char *kinds = list_names(&subject->sites.kinds);
+    nsp_text_append(&err->message, " ", "(the trace's transactions are: %s)", kinds);
+    return err;
+}
+
+void nsp_subject_deinit(struct nsp_subject *subject)
+{
+    free(subject->functions);
+    nsp_txn_sites_deinit(&subject->sites);
+}
+
+char *nsp_subject_place_name(const struct nsp_subject *subject, struct nsp_trace *trace,
+                             const struct nsp_place *place)
+{
+    char *const *points = subject->sites.points.items;
+    if (place->kind == NSP_PLACE_SEGMENT || place->kind == NSP_PLACE_SUSPENSION)
+        return nsp_format("%s -> %s", points[place->from], points[place->to]);
+    return nsp_strdup(place->function == NSP_NO_FUNCTION ? subject->name
+                                                         : nsp_trace_name(trace, place->function));
+}
+
+/* From the NSP_ENTER in hand to its NSP_LEAVE, whose span it returns; NULL if the timeline is
+ * damaged. */
+static inline const struct nsp_span *follow_call(struct nsp_ledger *ledger,
+                                                 struct nsp_cursor *cursor,
+                                                 const struct nsp_trace_event *event)
+{
+    uint32_t depth = event->depth;
+    if (ledger->places)
+        nsp_ledger_open(ledger, cursor, event);
+    while ((event = nsp_cursor_next(cursor))) {
+        if (ledger->places)
+            nsp_ledger_take(ledger, cursor, event);
+        if (event->kind == NSP_LEAVE && event->depth == depth)
+            return event->span;
+    }
+    return NULL;
+}
+
+static void walk_calls(const struct nsp_subject *subject, struct nsp_cursor *cursor,
+                       struct nsp_instance_walk *walk)
+{
+    NSP_CLEANUP(nsp_ledger_deinit)
+    struct nsp_ledger ledger = {.places = walk->places, .times = walk->times};
+    for (const struct nsp_trace_event *event; (event = nsp_cursor_next(cursor));) {
+        if (event->kind != NSP_ENTER || !subject->functions[event->span->function])
+            continue;
+        const struct nsp_span *span = follow_call(&ledger, cursor, event);
+        if (!span || span->flags & (NSP_SPAN_BEGAN_EARLIER | NSP_SPAN_ENDS_LATER)) {
+            walk->incomplete++;
+            continue;
+        }
+        ledger.instance.duration_ns =
+            walk->times == NSP_TIMES_RAW ? span->raw_ns : span->duration_ns;
+        walk->take(walk->context, &ledger.instance);
+    }
+}
+
+struct txn_walk {
+    const struct nsp_subject *subject;
+    struct nsp_instance_walk *walk;
+    struct nsp_cursor *cursor;
+    const struct nsp_trace_event *event;
+};
+
+static void release_ledger(void *ledger)
+{
+    nsp_ledger_deinit(ledger);
+    free(ledger);
+}
+
+static void enter_change(const struct txn_walk *state, struct nsp_ledger *ledger,
+                         const struct nsp_txn_segment *segment)
+{
+    if (!segment) {
+        nsp_ledger_open(ledger, state->cursor, state->event);
+    } else if (segment->is_wait) {
+        struct nsp_place wait = {
+            .kind = NSP_PLACE_SUSPENSION, .from = segment->from, .to = segment->to};
+        nsp_ledger_resume(ledger, state->cursor, state->event, wait, segment->times.suspended_ns);
+    } else {
+        nsp_ledger_end_segment(ledger, segment->from, segment->to);
+    }
+}
+
+static void observe(void *context, enum nsp_txn_change change, struct nsp_txn *txn,
+                    const struct nsp_txn_segment *segment)
+{
+    const struct txn_walk *state = context;
+    struct nsp_instance_walk *walk = state->walk;
+    if (txn->kind != state->subject->kind)
+        return;
+    if (change == NSP_TXN_ABANDONED) {
+        walk->incomplete++;
+        return;
+    }
+    if (!txn->user) {
+        struct nsp_ledger fresh = {.places = walk->places, .times = walk->times};
+        txn->user = memcpy(nsp_alloc(1, sizeof fresh), &fresh, sizeof fresh);
+    }
+    struct nsp_ledger *ledger = txn->user;
+    if (walk->places)
+        enter_change(state, ledger, segment);
+    if (change != NSP_TXN_COMPLETES)
+        return;
+    ledger->instance.duration_ns = nsp_txn_ns(&txn->total, walk->times);
+    walk->take(walk->context, &ledger->instance);
+}
+
+static void walk_transactions(const struct nsp_trace *trace, struct txn_walk *state)
+{
+    struct nsp_txn_observer observer = {observe, release_ledger, state};
+    NSP_CLEANUP(nsp_txn_tracker_destroy_slot)
+    struct nsp_txn_tracker *tracker =
+        nsp_txn_tracker_create(trace, &state->subject->sites, observer);
+    while ((state->event = nsp_cursor_next(state->cursor))) {
+        if (state->walk->places) {
+            const struct nsp_txns *open = nsp_txn_tracker_open(tracker, state->event->thread);
+            NSP_EACH (txn, open)
+                if ((*txn)->kind == state->subject->kind)
+                    nsp_ledger_take((*txn)->user, state->cursor, state->event);
+        }
+        nsp_txn_tracker_take(tracker, state->cursor, state->event);
+    }
+    nsp_txn_tracker_finish(tracker);
+}
+
+struct nsp_error *nsp_walk_instances(struct nsp_trace *trace, const struct nsp_subject *subject,
+                                     struct nsp_instance_walk *walk)
+{
+    bool by_time = subject->is_transaction && subject->sites.crosses_threads;
+    NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
+    NSP_TRY(nsp_cursor_open(trace, NULL, by_time ? NSP_BY_TIME : NSP_BY_THREAD, &cursor));
+    if (subject->is_transaction)
+        walk_transactions(trace, &(struct txn_walk){subject, walk, cursor, NULL});
+    else
+        walk_calls(subject, cursor, walk);
+    return NULL;
+}

@@ -1,0 +1,40 @@
+/* Finds what a name stands for, and walks the timeline for its instances. */
+#pragma once
+
+#include "query/ledger.h"
+#include "query/txn_sites.h"
+
+/* A zeroed one is empty. */
+struct nsp_subject {
+    const char *name; /* It lasts as long as this and the trace. */
+    bool is_transaction;
+    /* Unless probes bound it: for each of the trace's functions, whether it has that name, as
+     * several modules' may; and one that has. Else NULL and NSP_NO_FUNCTION. */
+    bool *functions;
+    uint32_t function;
+    struct nsp_txn_sites sites;
+    uint32_t kind; /* Of transaction. */
+};
+
+/* `name` is a kind of transaction, or else a glob that picks one timed function. Deinit even after
+ * an error. */
+struct nsp_error *nsp_subject_init(struct nsp_subject *subject, struct nsp_trace *trace,
+                                   const char *name);
+void nsp_subject_deinit(struct nsp_subject *subject);
+
+/* The name of a place's function or segment. The caller frees it. */
+char *nsp_subject_place_name(const struct nsp_subject *subject, struct nsp_trace *trace,
+                             const struct nsp_place *place);
+
+struct nsp_instance_walk {
+    struct nsp_places
+        *places; /* If NULL, only each instance's duration is set, which is quicker. */
+    enum nsp_times times;
+    void (*take)(void *context, const struct nsp_instance *instance);
+    void *context;
+    uint64_t incomplete; /* Counts those that are passed over, for lack of their start or end. */
+};
+
+/* A recursive function's instances are its outermost calls. Those of a transaction may nest. */
+struct nsp_error *nsp_walk_instances(struct nsp_trace *trace, const struct nsp_subject *subject,
+                                     struct nsp_instance_walk *walk);
