@@ -7,22 +7,25 @@
 #include "text/names.h"
 
 static const char help[] =
-    "Usage: nanospan diff [OPTIONS] OLD NEW\n"
+    "Usage: nanospan diff [OPTIONS] OLD... NEW\n"
     "\n"
     "Compares two traces, which may be of different builds, and lists the changes\n"
     "that noise does not explain. With -f, lists the functions that match, changed\n"
-    "or not, by their total times.\n"
+    "or not, by their total times. Transactions are compared segment by segment, and\n"
+    "several OLD traces then show how much runs vary.\n"
     "\n"
     "Options:\n"
-    "      --by WHAT        A row for each function (default) or call path\n"
+    "      --by WHAT        function, path or transaction; the last is the default\n"
+    "                       for a trace that holds nothing else\n"
     "      --total          Compare total times, not self times\n"
     "      --fail-above P%  Exit with status 3 if a function is really over P% slower\n"
     "                       and that is 1% of the run, or if all are together; with\n"
     "                       -f, if one of those is. Traces that are damaged or cannot\n"
-    "                       be compared then give status 1\n"
+    "                       be compared then give status 1. Transactions and their\n"
+    "                       segments are held to it by their medians\n"
     "  -n, --top N          Show the first N rows (default 25)\n"
-    "      --all            Show every row, changed or not\n" NSP_VIEW_HELP "\n" NSP_FILTER_HELP
-    "\n"
+    "      --all            Show every row, changed or not\n" NSP_VIEW_HELP "\n" NSP_TXN_HELP
+    "\n" NSP_FILTER_HELP "\n"
     "Columns:\n"
     "  old, new  Time on the CPU, and in waits if the function mostly waits\n"
     "  noise     What the difference had to exceed to be real\n"
@@ -31,7 +34,8 @@ static const char help[] =
     "Examples:\n"
     "  nanospan diff nanospan.data.old nanospan.data   The last two recordings\n"
     "  nanospan diff --by path old.data new.data       Where in the call tree\n"
-    "  nanospan diff --fail-above 5% old.data new.data A check for CI\n";
+    "  nanospan diff --fail-above 5% old.data new.data A check for CI\n"
+    "  nanospan diff a.data b.data c.data new.data     Transactions, against 3 runs\n";
 
 enum {
     DEFAULT_TOP = 25,
@@ -41,8 +45,16 @@ enum {
     OPTION_FAIL_ABOVE,
 };
 
+enum subject {
+    BY_DEFAULT,
+    BY_FUNCTION,
+    BY_PATH,
+    BY_TRANSACTION,
+};
+
 struct settings {
-    bool by_path, total;
+    enum subject by;
+    bool total;
     uint64_t top;
     double threshold_percent; /* Negative if not given. */
     struct nsp_globs functions;
@@ -64,10 +76,12 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     struct settings *settings = opaque;
     switch (option) {
     case OPTION_BY:
-        settings->by_path = !strcmp(value, "path");
-        if (!settings->by_path && strcmp(value, "function") != 0)
-            return nsp_error_create("'%s' is not function or path", value);
-        return NULL;
+        settings->by = !strcmp(value, "function")                               ? BY_FUNCTION
+                       : !strcmp(value, "path")                                 ? BY_PATH
+                       : !strcmp(value, "transaction") || !strcmp(value, "txn") ? BY_TRANSACTION
+                                                                                : BY_DEFAULT;
+        return settings->by ? NULL
+                            : nsp_error_create("'%s' is not function, path or transaction", value);
     case OPTION_TOTAL:
         settings->total = true;
         return NULL;
@@ -80,12 +94,52 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     }
 }
 
+/* A trace that does not open is left for the view to complain of. */
+static bool holds_only_transactions(const char *path)
+{
+    NSP_CLEANUP(nsp_trace_close_slot) struct nsp_trace *trace = NULL;
+    nsp_error_destroy(nsp_trace_open_narrowed(path, NULL, 0, NULL, &trace));
+    return trace && nsp_txn_presence(trace) == NSP_ONLY_TRANSACTIONS;
+}
+
 static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
 {
-    const struct settings *settings = opaque;
+    struct settings *settings = opaque;
+    bool asks_for_transactions = view->earlier_paths.count || view->query.given;
+    if (settings->by == BY_DEFAULT)
+        settings->by =
+            asks_for_transactions || (!settings->total && holds_only_transactions(view->path))
+                ? BY_TRANSACTION
+                : BY_FUNCTION;
     view->filter.lenient = true;
-    view->needs |= settings->by_path ? NSP_NEED_TREE : 0;
+    view->needs |= settings->by == BY_PATH ? NSP_NEED_TREE : 0;
+    if (settings->by != BY_TRANSACTION)
+        return !asks_for_transactions
+                   ? NULL
+                   : nsp_error_create("%s only for --by transaction",
+                                      view->query.given ? "the options that choose transactions are"
+                                                        : "several baselines are");
+    if (settings->total)
+        return nsp_error_create("--total is not for transactions");
+    view->needs = NSP_NEED_TIMELINE;
+    NSP_EACH (glob, &settings->functions)
+        NSP_TRY(nsp_filter_add(&view->filter, "function", glob->text));
+    return nsp_txn_query_adopt(&view->query, &view->filter);
+}
+
+const char *nsp_diff_objection(const struct nsp_notices *notices)
+{
+    NSP_EACH (notice, notices)
+        if (notice->warning)
+            return notice->message;
     return NULL;
+}
+
+struct nsp_error *nsp_diff_refusal(double threshold_percent, const char *objection)
+{
+    return threshold_percent >= 0 && objection
+               ? nsp_error_create("--fail-above cannot judge these traces. %s", objection)
+               : NULL;
 }
 
 const char *nsp_verdict_name(enum nsp_verdict verdict)
@@ -153,18 +207,21 @@ static void order_rows(struct nsp_diff *diff)
 static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
     struct settings *settings = opaque;
+    if (settings->by == BY_TRANSACTION)
+        return nsp_diff_transactions(view, settings->top, settings->threshold_percent,
+                                     &settings->regressed);
     NSP_CLEANUP(nsp_comparison_deinit) struct nsp_comparison comparison = {0};
     NSP_TRY(nsp_comparison_init(&comparison, view->baseline, view->trace, &settings->functions,
                                 view->times));
     NSP_CLEANUP(nsp_pairing_deinit) struct nsp_pairing paths = {0};
-    if (settings->by_path)
+    if (settings->by == BY_PATH)
         paths = nsp_compare_paths(&comparison);
     NSP_CLEANUP(nsp_notices_deinit)
     struct nsp_notices notices = nsp_comparison_notices(&comparison);
-    const char *objection = NULL;
-    NSP_EACH (notice, &notices)
-        if (notice->warning && !objection)
-            objection = notice->message;
+    if (nsp_txn_presence(view->trace) != NSP_NO_TRANSACTIONS)
+        NSP_PUSH(&notices, {"transactions",
+                            nsp_strdup("--by transaction compares the transactions."), false});
+    const char *objection = nsp_diff_objection(&notices);
 
     bool checks = settings->threshold_percent >= 0;
     struct nsp_regressions regressions = {0};
@@ -173,8 +230,8 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
     struct nsp_diff diff = {
         .view = view,
         .comparison = &comparison,
-        .rows = settings->by_path ? &paths : &comparison.functions,
-        .by_path = settings->by_path,
+        .rows = settings->by == BY_PATH ? &paths : &comparison.functions,
+        .by_path = settings->by == BY_PATH,
         .part = settings->total || comparison.chooses ? NSP_PART_TOTAL : NSP_PART_SELF,
         .top = settings->top,
         .notices = &notices,
@@ -190,9 +247,7 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
     settings->regressed = nsp_has_regressed(&regressions);
     NSP_RELEASE(&diff.order);
     NSP_RELEASE(&regressions.functions);
-    return checks && objection
-               ? nsp_error_create("--fail-above cannot judge these traces. %s", objection)
-               : NULL;
+    return nsp_diff_refusal(settings->threshold_percent, objection);
 }
 
 int nsp_command_diff(int argc, char **argv)
@@ -210,6 +265,7 @@ int nsp_command_diff(int argc, char **argv)
                                                     .long_options = options,
                                                     .needs = NSP_NEED_FUNCTIONS,
                                                     .compares = true,
+                                                    .has_query = true,
                                                     .take_option = take_option,
                                                     .prepare = prepare,
                                                     .show = show};

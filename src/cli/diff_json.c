@@ -4,7 +4,7 @@
 
 static const char *const side_keys[NSP_SIDES] = {"old", "new"};
 
-static void write_signed(struct nsp_json *json, const char *key, bool known, double value)
+void nsp_json_signed(struct nsp_json *json, const char *key, bool known, double value)
 {
     char number[32];
     snprintf(number, sizeof number, "%lld", llround(fmin(fmax(value, -0x1p62), 0x1p62)));
@@ -46,9 +46,9 @@ static void write_change(struct nsp_json *json, const char *key, const struct ns
     nsp_json_string(json, "change", nsp_verdict_name(change->verdict));
     nsp_json_time(json, "old_ns", change->timed, change->ns[NSP_OLD]);
     nsp_json_time(json, "new_ns", change->timed, change->ns[NSP_NEW]);
-    write_signed(json, "delta_ns", change->timed, change->ns[NSP_NEW] - change->ns[NSP_OLD]);
+    nsp_json_signed(json, "delta_ns", change->timed, change->ns[NSP_NEW] - change->ns[NSP_OLD]);
     nsp_json_time(json, "noise_ns", change->noise_ns > 0, ceil(change->noise_ns));
-    write_signed(json, "real_ns", change->timed, change->real_ns);
+    nsp_json_signed(json, "real_ns", change->timed, change->real_ns);
     nsp_json_end_object(json);
 }
 
@@ -71,8 +71,8 @@ static void write_row(const struct nsp_diff *diff, struct nsp_json *json, size_t
     nsp_json_string(json, "file", function && *function->file ? function->file : NULL);
     nsp_json_string(json, "change", nsp_verdict_name(pair->changes[diff->part].verdict));
     nsp_json_bool(json, "significant", nsp_is_real(pair->changes[diff->part].verdict));
-    write_signed(json, "delta_calls", true,
-                 (double)pair->sides[NSP_NEW].calls - (double)pair->sides[NSP_OLD].calls);
+    nsp_json_signed(json, "delta_calls", true,
+                    (double)pair->sides[NSP_NEW].calls - (double)pair->sides[NSP_OLD].calls);
     write_side(json, pair, NSP_OLD);
     write_side(json, pair, NSP_NEW);
     write_change(json, "self", &pair->changes[NSP_PART_SELF]);
@@ -104,7 +104,7 @@ static void write_check(const struct nsp_diff *diff, struct nsp_json *json)
     nsp_json_begin_object(json, "check");
     nsp_json_real(json, "threshold_percent", diff->threshold_percent);
     nsp_json_bool(json, "failed", nsp_has_regressed(diff->regressions));
-    write_signed(json, "net_ns", true, diff->regressions->net_ns);
+    nsp_json_signed(json, "net_ns", true, diff->regressions->net_ns);
     nsp_json_begin_array(json, "functions");
     NSP_EACH (index, &diff->regressions->functions) {
         NSP_AUTO_FREE char *name =

@@ -3,6 +3,7 @@
 
 #include "cli/view.h"
 #include "query/regressions.h"
+#include "text/units.h"
 
 /* Borrows all that it points to. */
 struct nsp_diff {
@@ -21,6 +22,29 @@ struct nsp_diff {
 
 void nsp_diff_print(const struct nsp_diff *diff);
 void nsp_diff_write_json(const struct nsp_diff *diff);
+
+/* Compares and shows the view's transactions. `threshold_percent` is negative for no check. */
+struct nsp_error *nsp_diff_transactions(struct nsp_view *view, uint64_t top,
+                                        double threshold_percent, bool *regressed);
+
+/* The first reason why no build may pass by these traces, or NULL. Borrowed. */
+const char *nsp_diff_objection(const struct nsp_notices *notices);
+
+/* NULL unless there is both a check and an objection. */
+struct nsp_error *nsp_diff_refusal(double threshold_percent, const char *objection);
+
+/* `failures` lists them, and is NULL if the check passed. */
+void nsp_diff_print_outcome(const struct nsp_terminal *terminal, double threshold_percent,
+                            const char *failures);
+
+/* `+1.5 us`. */
+struct nsp_text nsp_format_delta(double ns);
+
+/* `+12%`, `-3.4%`, or `25x` where a percentage would be hard to read. Empty if `old` is 0. */
+struct nsp_text nsp_format_growth(double old, double delta);
+
+/* Whole, and null unless `known`. */
+void nsp_json_signed(struct nsp_json *json, const char *key, bool known, double value);
 
 const char *nsp_verdict_name(enum nsp_verdict verdict);
 

@@ -17,7 +17,7 @@ static const char *sign_of(double value)
     return value < 0 ? "-" : value > 0 ? "+" : "";
 }
 
-static struct nsp_text format_delta(double ns)
+struct nsp_text nsp_format_delta(double ns)
 {
     struct nsp_text text;
     snprintf(text.text, sizeof text.text, "%s%.30s", sign_of(round(ns)),
@@ -25,8 +25,7 @@ static struct nsp_text format_delta(double ns)
     return text;
 }
 
-/* `+12%`, `-3.4%`, or `25x` where a percentage would be hard to read. Empty if `old` is 0. */
-static struct nsp_text format_growth(double old, double delta)
+struct nsp_text nsp_format_growth(double old, double delta)
 {
     struct nsp_text text = {""};
     double percent = old > 0 ? 100 * delta / old : 0;
@@ -36,14 +35,6 @@ static struct nsp_text format_growth(double old, double delta)
         snprintf(text.text, sizeof text.text, "%s%.*f%%", sign_of(percent), fabs(percent) < 9.95,
                  fabs(percent));
     return text;
-}
-
-static void print_notices(const struct nsp_diff *diff, bool warnings)
-{
-    NSP_EACH (notice, diff->notices)
-        if (notice->warning == warnings)
-            nsp_terminal_say(&diff->view->terminal, warnings ? NSP_STYLE_WARNING : NSP_STYLE_PLAIN,
-                             "%s%s", warnings ? "Warning: " : "", notice->message);
 }
 
 static void print_heading(const struct nsp_diff *diff)
@@ -67,7 +58,7 @@ static void print_heading(const struct nsp_diff *diff)
     }
     nsp_table_print(table);
     nsp_table_destroy(table);
-    print_notices(diff, true);
+    nsp_view_print_notices(diff->view, diff->notices, true);
     nsp_terminal_blank_line(terminal);
 }
 
@@ -156,9 +147,9 @@ static void add_row(const struct nsp_diff *diff, struct nsp_table *table,
     /* A difference within the noise is shown, but dim. */
     enum nsp_style style = fabs(delta) > change->noise_ns ? style_of(change) : NSP_STYLE_DIM;
     nsp_table_add_styled(table, style_of(change), nsp_verdict_name(change->verdict));
-    nsp_table_add_styled(table, style, change->timed ? format_delta(delta).text : "");
+    nsp_table_add_styled(table, style, change->timed ? nsp_format_delta(delta).text : "");
     nsp_table_add_styled(table, style,
-                         in_both ? format_growth(change->ns[NSP_OLD], delta).text : "");
+                         in_both ? nsp_format_growth(change->ns[NSP_OLD], delta).text : "");
     NSP_AUTO_FREE char *noise = nsp_format("%s%s", nsp_terminal_plus_minus(&diff->view->terminal),
                                            nsp_format_bound(change->noise_ns).text);
     nsp_table_add(table, change->noise_ns > 0 ? noise : "");
@@ -232,6 +223,16 @@ static void print_changes(const struct nsp_diff *diff, const struct nsp_map *nam
             "A path is unmatched if folding (record --max-paths) or stripped code may hide it.");
 }
 
+void nsp_diff_print_outcome(const struct nsp_terminal *terminal, double threshold_percent,
+                            const char *failures)
+{
+    if (failures)
+        nsp_terminal_say(terminal, NSP_STYLE_WARNING, "Failed --fail-above %g%%: %s.",
+                         threshold_percent, failures);
+    else
+        nsp_terminal_say(terminal, NSP_STYLE_BOLD, "Passed --fail-above %g%%.", threshold_percent);
+}
+
 static void print_check(const struct nsp_diff *diff, const struct nsp_map *names)
 {
     const struct nsp_terminal *terminal = &diff->view->terminal;
@@ -240,7 +241,7 @@ static void print_check(const struct nsp_diff *diff, const struct nsp_map *names
     NSP_AUTO_FREE char *list = NULL;
     if (regressions->of_whole)
         nsp_text_append(&list, ", ", "the whole run %s",
-                        format_growth(comparison->whole_ns[NSP_OLD], regressions->net_ns).text);
+                        nsp_format_growth(comparison->whole_ns[NSP_OLD], regressions->net_ns).text);
     size_t count = regressions->functions.count;
     for (size_t i = 0; i < NSP_MIN(count, NAMED_REGRESSIONS); i++) {
         size_t index = regressions->functions.items[i];
@@ -250,18 +251,13 @@ static void print_check(const struct nsp_diff *diff, const struct nsp_map *names
         NSP_AUTO_FREE char *name = describe_function(diff, names, index);
         nsp_text_append(&list, ", ", "%s %s", name,
                         change->timed && pair->sides[NSP_OLD].present
-                            ? format_growth(change->ns[NSP_OLD], change->real_ns).text
+                            ? nsp_format_growth(change->ns[NSP_OLD], change->real_ns).text
                             : nsp_verdict_name(change->verdict));
     }
     if (count > NAMED_REGRESSIONS)
         nsp_text_append(&list, " ", "and %s more",
                         nsp_format_count(count - NAMED_REGRESSIONS).text);
-    if (list)
-        nsp_terminal_say(terminal, NSP_STYLE_WARNING, "Failed --fail-above %g%%: %s.",
-                         diff->threshold_percent, list);
-    else
-        nsp_terminal_say(terminal, NSP_STYLE_BOLD, "Passed --fail-above %g%%.",
-                         diff->threshold_percent);
+    nsp_diff_print_outcome(terminal, diff->threshold_percent, list);
 }
 
 void nsp_diff_print(const struct nsp_diff *diff)
@@ -269,7 +265,7 @@ void nsp_diff_print(const struct nsp_diff *diff)
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map names = count_names(diff);
     print_heading(diff);
     print_changes(diff, &names);
-    print_notices(diff, false);
+    nsp_view_print_notices(diff->view, diff->notices, false);
     if (diff->regressions)
         print_check(diff, &names);
 }

@@ -19,6 +19,7 @@ static const char help[] =
     "  -o, --output OUT      Write this file or pipe, not standard output\n"
     "      --format FORMAT   One of those below; by default, as OUT's extension says\n"
     "      --raw             Times as measured, with the tracing overhead left in\n"
+    "      --transactions    For csv: a row for each transaction, not each call\n"
     "      --weight WHAT     For folded: self (in nanoseconds; the default) or calls\n"
     "      --nodes N         For dot: the N largest functions; 0 for all (50)\n"
     "      --warn-size SIZE  For perfetto and chrome: warn if Perfetto's UI will need\n"
@@ -32,7 +33,7 @@ static const char help[] =
     "  pprof     .pprof    Calls and time by call path, for go tool pprof\n"
     "  folded    .folded   Stacks, for flame graph tools\n"
     "  dot       .dot      The call graph, for Graphviz\n"
-    "\n" NSP_FILTER_HELP "\n"
+    "\n" NSP_TXN_HELP "\n" NSP_FILTER_HELP "\n"
     "Examples:\n"
     "  nanospan export -t 1us -o slow.pftrace\n"
     "  nanospan export --format folded | flamegraph.pl --countname ns > flame.svg\n"
@@ -40,6 +41,7 @@ static const char help[] =
 
 enum {
     OPTION_FORMAT = NSP_VIEW_OWN_OPTION,
+    OPTION_TRANSACTIONS,
     OPTION_WEIGHT,
     OPTION_NODES,
     OPTION_WARN_SIZE,
@@ -49,7 +51,7 @@ struct settings {
     const struct nsp_export_format *format;
     const char *output;
     struct nsp_export export;
-    bool weight_given, nodes_given;
+    bool of_transactions, weight_given, nodes_given;
 };
 
 static struct nsp_error *take_option(void *opaque, int option, const char *value)
@@ -62,6 +64,9 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     case OPTION_FORMAT:
         settings->format = nsp_export_format_named(value);
         return settings->format ? NULL : nsp_error_create("'%s' is not " FORMAT_NAMES, value);
+    case OPTION_TRANSACTIONS:
+        settings->of_transactions = true;
+        return NULL;
     case OPTION_WEIGHT:
         settings->weight_given = true;
         settings->export.weigh_calls = !strcmp(value, "calls");
@@ -81,6 +86,13 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
     struct settings *settings = opaque;
     if (!settings->format && settings->output)
         settings->format = nsp_export_format_of_path(settings->output);
+    bool of_transactions = settings->of_transactions || view->query.given;
+    if (of_transactions && settings->format && settings->format != &nsp_export_csv)
+        return nsp_error_create("transactions are only for --format csv");
+    if (of_transactions) {
+        settings->format = &nsp_export_transactions;
+        NSP_TRY(nsp_txn_query_adopt(&view->query, &view->filter));
+    }
     if (!settings->format)
         return nsp_error_create("choose a --format: " FORMAT_NAMES);
     if (settings->weight_given && settings->format != &nsp_export_folded)
@@ -91,15 +103,20 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
     return NULL;
 }
 
-static void warn(void *context, const char *message)
+static void remark(void *context, const char *message)
 {
     struct nsp_progress_bar *bar = context;
     bool was_running = bar->running;
-    NSP_AUTO_FREE char *warning = nsp_format("warning: %s", message);
     nsp_progress_bar_stop(bar);
-    nsp_tell(warning);
+    nsp_tell(message);
     if (was_running)
         nsp_progress_bar_start(bar);
+}
+
+static void warn(void *context, const char *message)
+{
+    NSP_AUTO_FREE char *warning = nsp_format("warning: %s", message);
+    remark(context, warning);
 }
 
 static struct nsp_error *show(struct nsp_view *view, void *opaque)
@@ -119,7 +136,9 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
     export->trace = view->trace;
     export->times = view->times;
     export->stream = file.stream;
+    export->query = &view->query;
     export->warn = warn;
+    export->remark = remark;
     export->context = bar;
     NSP_CLEANUP(nsp_notices_deinit) struct nsp_notices notices = nsp_export_notices(export, false);
     NSP_EACH (notice, &notices)
@@ -142,6 +161,7 @@ int nsp_command_export(int argc, char **argv)
     static const struct option options[] = {
         {"output", required_argument, NULL, 'o'},
         {"format", required_argument, NULL, OPTION_FORMAT},
+        {"transactions", no_argument, NULL, OPTION_TRANSACTIONS},
         {"weight", required_argument, NULL, OPTION_WEIGHT},
         {"nodes", required_argument, NULL, OPTION_NODES},
         {"warn-size", required_argument, NULL, OPTION_WARN_SIZE},
@@ -151,6 +171,7 @@ int nsp_command_export(int argc, char **argv)
                                                     .short_options = "o:",
                                                     .long_options = options,
                                                     .writes_file = true,
+                                                    .has_query = true,
                                                     .take_option = take_option,
                                                     .prepare = prepare,
                                                     .show = show};

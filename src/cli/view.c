@@ -5,7 +5,6 @@
 #include <signal.h>
 
 #include "cli/command.h"
-#include "cli/notices.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -21,6 +20,12 @@ enum {
     OPTION_THREAD,
     OPTION_PID,
     OPTION_UNDER,
+    OPTION_TXN,
+    OPTION_BEGIN,
+    OPTION_END,
+    OPTION_VIA,
+    OPTION_WHERE,
+    OPTION_SKIP,
 };
 
 enum {
@@ -55,6 +60,17 @@ static const struct option filter_options[] = {
     {0},
 };
 
+/* Under the names that nsp_txn_query_add takes. */
+static const struct option query_options[] = {
+    {"txn", required_argument, NULL, OPTION_TXN},
+    {"begin", required_argument, NULL, OPTION_BEGIN},
+    {"end", required_argument, NULL, OPTION_END},
+    {"via", required_argument, NULL, OPTION_VIA},
+    {"where", required_argument, NULL, OPTION_WHERE},
+    {"skip", required_argument, NULL, OPTION_SKIP},
+    {0},
+};
+
 static struct nsp_error *take_color(struct nsp_terminal *terminal, const char *when)
 {
     if (!strcmp(when, "auto"))
@@ -71,7 +87,7 @@ static struct nsp_error *take_path(struct nsp_view *view, bool compares, const c
     if (view->path && !compares)
         return nsp_error_create("one trace at a time: got '%s' and '%s'", view->path, path);
     if (view->baseline_path)
-        return nsp_error_create("two traces at a time: '%s' is a third", path);
+        NSP_PUSH(&view->earlier_paths, view->baseline_path);
     view->baseline_path = view->path;
     view->path = path;
     return NULL;
@@ -120,6 +136,9 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     }
     if (find_option(parsing->command->long_options, option, NULL))
         return parsing->command->take_option(parsing->settings, option, value);
+    const struct option *of_query = find_option(query_options, option, NULL);
+    if (of_query)
+        return nsp_txn_query_add(&view->query, of_query->name, value);
     return nsp_filter_add(&view->filter, find_option(filter_options, option, NULL)->name, value);
 }
 
@@ -127,7 +146,8 @@ static int parse_arguments(struct nsp_view *view, const struct nsp_view_command 
                            void *settings, int argc, char **argv)
 {
     const struct option *lists[] = {command->long_options, filter_options, time_options,
-                                    command->writes_file ? NULL : text_options};
+                                    command->writes_file ? NULL : text_options,
+                                    command->has_query ? query_options : NULL};
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct option) options = {0};
     for (size_t i = 0; i < NSP_LENGTH(lists); i++)
         for (const struct option *option = lists[i]; option && option->name; option++)
@@ -176,6 +196,8 @@ static void close_view(struct nsp_view *view)
     nsp_trace_close(view->trace);
     nsp_trace_close(view->baseline);
     nsp_filter_deinit(&view->filter);
+    nsp_txn_query_deinit(&view->query);
+    NSP_RELEASE(&view->earlier_paths);
 }
 
 int nsp_view_run(const struct nsp_view_command *command, void *settings, int argc, char **argv)
@@ -202,7 +224,24 @@ const char *nsp_signal_of_status(int status)
     return status > SIGNAL_STATUS ? sigabbrev_np(status - SIGNAL_STATUS) : NULL;
 }
 
-void nsp_view_print_heading(const struct nsp_view *view)
+struct nsp_notice_style nsp_view_notice_style(const struct nsp_view *view)
+{
+    return (struct nsp_notice_style){.raw = view->times == NSP_TIMES_RAW,
+                                     .whole = view->json || view->all,
+                                     .unicode = !view->json && view->terminal.unicode};
+}
+
+void nsp_view_print_notices(const struct nsp_view *view, const struct nsp_notices *notices,
+                            bool warnings)
+{
+    NSP_EACH (notice, notices)
+        if (notice->warning == warnings)
+            nsp_terminal_say(&view->terminal, warnings ? NSP_STYLE_WARNING : NSP_STYLE_PLAIN,
+                             "%s%s", warnings ? "Warning: " : "", notice->message);
+}
+
+void nsp_view_print_heading_of(const struct nsp_view *view, uint64_t count, const char *noun,
+                               const struct nsp_notices *notices)
 {
     const struct nsp_terminal *terminal = &view->terminal;
     const struct nsp_summary *summary = view->summary;
@@ -213,8 +252,8 @@ void nsp_view_print_heading(const struct nsp_view *view)
     nsp_terminal_line(terminal, NSP_STYLE_BOLD, "%s", title);
 
     NSP_AUTO_FREE char *run =
-        nsp_format("%s call%s in %s thread%s, %s elapsed", nsp_format_count(summary->calls).text,
-                   nsp_plural(summary->calls), nsp_format_count(summary->threads.count).text,
+        nsp_format("%s %s%s in %s thread%s, %s elapsed", nsp_format_count(count).text, noun,
+                   nsp_plural(count), nsp_format_count(summary->threads.count).text,
                    nsp_plural(summary->threads.count), nsp_format_time(summary->duration_ns).text);
     const char *signal_name = nsp_signal_of_status(summary->status);
     if (summary->status > 0)
@@ -226,11 +265,19 @@ void nsp_view_print_heading(const struct nsp_view *view)
                         nsp_format_count(view->trace->whole->calls).text,
                         nsp_plural(view->trace->whole->calls));
     nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s", run);
-    nsp_notices_print(view, NSP_NOTICE_WARNING);
+    nsp_view_print_notices(view, notices, true);
     nsp_terminal_blank_line(terminal);
 }
 
-void nsp_view_begin_json(const struct nsp_view *view, struct nsp_json *json)
+void nsp_view_print_heading(const struct nsp_view *view)
+{
+    NSP_CLEANUP(nsp_notices_deinit)
+    struct nsp_notices notices = nsp_notices_of(view->trace, nsp_view_notice_style(view));
+    nsp_view_print_heading_of(view, view->summary->calls, "call", &notices);
+}
+
+void nsp_view_begin_json_with(const struct nsp_view *view, struct nsp_json *json,
+                              const struct nsp_notices *notices)
 {
     const struct nsp_summary *summary = view->summary;
     *json = (struct nsp_json){.output.stream = view->terminal.stream};
@@ -249,5 +296,12 @@ void nsp_view_begin_json(const struct nsp_view *view, struct nsp_json *json)
     nsp_json_string(json, "filter", view->trace->filter_text);
     nsp_json_bool(json, "complete", summary->state == NSP_TRACE_COMPLETE && !view->trace->damage);
     nsp_json_integer(json, "lost_events", summary->catalog->lost_events);
-    nsp_notices_write_json(view, json);
+    nsp_notices_to_json(notices, json);
+}
+
+void nsp_view_begin_json(const struct nsp_view *view, struct nsp_json *json)
+{
+    NSP_CLEANUP(nsp_notices_deinit)
+    struct nsp_notices notices = nsp_notices_of(view->trace, nsp_view_notice_style(view));
+    nsp_view_begin_json_with(view, json, &notices);
 }

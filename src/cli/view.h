@@ -6,7 +6,7 @@
 
 #include "cli/screen.h"
 #include "cli/terminal.h"
-#include "query/trace.h"
+#include "query/txn_reader.h"
 #include "text/json.h"
 
 /* The lines of --help for the options that nsp_view_run takes itself, but for --all. */
@@ -30,6 +30,15 @@
     "  -d, --depth N        Only the first N levels of calls\n"                                    \
     "  -t, --min-time TIME  Only calls that take at least this long\n"
 
+#define NSP_TXN_HELP                                                                               \
+    "Choosing transactions:\n"                                                                     \
+    "      --txn FUNCTION   Each call of this function, not the recorded ones\n"                   \
+    "      --begin PROBE    Or from this probe\n"                                                  \
+    "      --end PROBE      to this one\n"                                                         \
+    "      --via PROBE      Fold routes: only these probes start a new segment\n"                  \
+    "      --where COND     Only those whose datum is so: side=1, 'parsed.size>=100'\n"            \
+    "      --skip WARM-UP   Not the first N of each kind, or its first TIME\n"
+
 /* A command numbers its own options that have no short form from here. */
 enum {
     NSP_VIEW_OWN_OPTION = 512
@@ -37,7 +46,9 @@ enum {
 
 struct nsp_view {
     const char *path, *baseline_path;
+    struct NSP_VECTOR(const char *) earlier_paths; /* More baselines, which are not opened. */
     struct nsp_filter filter;
+    struct nsp_txn_query query;
     unsigned needs; /* NSP_NEED flags. */
     struct nsp_trace *trace, *baseline;
     const struct nsp_summary *summary; /* The trace's, as narrowed. */
@@ -53,7 +64,8 @@ struct nsp_view_command {
     /* Ends with a zeroed one. One with the name of a shared option takes its place. */
     const struct option *long_options;
     unsigned needs;
-    bool compares;    /* It takes a baseline before the trace. */
+    bool compares;    /* It takes baselines before the trace. */
+    bool has_query;   /* It takes the options of NSP_TXN_HELP. */
     bool writes_file; /* It has no use for the options that shape a view's text. */
     /* An error of these two is reported as a usage error. The second may be NULL; it runs before
      * the trace is opened, and may change the view's filter and needs. */
@@ -73,3 +85,15 @@ void nsp_view_print_heading(const struct nsp_view *view);
 
 /* Opens the root object, with the members that every view has. */
 void nsp_view_begin_json(const struct nsp_view *view, struct nsp_json *json);
+
+/* For views with notices of their own. The first is a heading that counts things other than calls.
+ */
+void nsp_view_print_heading_of(const struct nsp_view *view, uint64_t count, const char *noun,
+                               const struct nsp_notices *notices);
+void nsp_view_begin_json_with(const struct nsp_view *view, struct nsp_json *json,
+                              const struct nsp_notices *notices);
+void nsp_view_print_notices(const struct nsp_view *view, const struct nsp_notices *notices,
+                            bool warnings);
+
+/* How the view wants its notices. */
+struct nsp_notice_style nsp_view_notice_style(const struct nsp_view *view);

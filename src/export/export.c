@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "export/labels.h"
 #include "text/text.h"
 
 static const struct nsp_export_format *const formats[] = {
@@ -48,4 +49,13 @@ char *nsp_export_command(const struct nsp_export *export)
 {
     NSP_AUTO_FREE char *command = nsp_trace_command_line(export->trace);
     return nsp_text_harmless(command, true);
+}
+
+/* A spreadsheet would run text that starts like a formula. Tabs and returns, which can hide such a
+ * start, are escaped anyway. */
+char *nsp_export_csv_text(const char *text)
+{
+    char first = text[strspn(text, " ")];
+    NSP_AUTO_FREE char *inert = nsp_format("%s%s", first && strchr("=+-@", first) ? "'" : "", text);
+    return nsp_quote(inert, '"');
 }

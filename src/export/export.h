@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "query/trace.h"
+#include "query/txn_reader.h"
 
 /* What a browser usually lets Perfetto's UI have. */
 #define NSP_VIEWER_MEMORY (UINT64_C(2) << 30)
@@ -21,7 +21,9 @@ struct nsp_export {
     bool weigh_calls;       /* For folded: calls in place of self time. */
     uint64_t most_nodes;    /* For dot; 0 for all. */
     uint64_t viewer_memory; /* For perfetto and chrome: `warn` before this is outgrown, unless 0. */
+    struct nsp_txn_query *query; /* For transactions. */
     void (*warn)(void *context, const char *message);
+    void (*remark)(void *context, const char *message); /* For transactions, at the end. */
     void *context;
 };
 
@@ -37,6 +39,9 @@ struct nsp_export_format {
 extern const struct nsp_export_format nsp_export_perfetto, nsp_export_chrome, nsp_export_csv,
     nsp_export_pprof, nsp_export_folded, nsp_export_dot;
 
+/* A variant of CSV, which has no name or extension of its own. It tells its own remarks. */
+extern const struct nsp_export_format nsp_export_transactions;
+
 /* Each is NULL if there is none. */
 const struct nsp_export_format *nsp_export_format_named(const char *name);
 const struct nsp_export_format *nsp_export_format_of_path(const char *path);
@@ -46,3 +51,6 @@ struct nsp_notices nsp_export_notices(const struct nsp_export *export, bool whol
 
 /* The recorded command, as harmless text. The caller frees it. */
 char *nsp_export_command(const struct nsp_export *export);
+
+/* A quoted CSV cell that a spreadsheet takes for text. The caller frees it. */
+char *nsp_export_csv_text(const char *text);

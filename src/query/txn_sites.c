@@ -2,12 +2,32 @@
 
 #include "text/text.h"
 
+struct nsp_error *nsp_txn_bounds_check(const struct nsp_txn_bounds *bounds)
+{
+    return !bounds->begin.count == !bounds->end.count
+               ? NULL
+               : nsp_error_create("--begin and --end go together");
+}
+
 void nsp_txn_bounds_deinit(struct nsp_txn_bounds *bounds)
 {
     nsp_globs_deinit(&bounds->begin);
     nsp_globs_deinit(&bounds->end);
     nsp_globs_deinit(&bounds->functions);
     nsp_globs_deinit(&bounds->via);
+}
+
+enum nsp_txn_presence nsp_txn_presence(const struct nsp_trace *trace)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    bool any = false, others = false;
+    NSP_EACH (function, &catalog->functions) {
+        any |= function->role == NSP_IS_BEGIN || function->role == NSP_IS_TRANSACTION;
+        others |= function->role == NSP_IS_FUNCTION;
+    }
+    return !any || catalog->omitted.timeline ? NSP_NO_TRANSACTIONS
+           : others                          ? NSP_SOME_TRANSACTIONS
+                                             : NSP_ONLY_TRANSACTIONS;
 }
 
 struct survey {
@@ -77,8 +97,7 @@ static struct nsp_error *match(struct nsp_trace *trace, const char *option, stru
 
 static struct nsp_error *match_bounds(struct survey *survey, struct nsp_txn_bounds *bounds)
 {
-    if (!bounds->begin.count != !bounds->end.count)
-        return nsp_error_create("--begin and --end go together");
+    NSP_TRY(nsp_txn_bounds_check(bounds));
     NSP_TRY(match(survey->trace, "--begin", &bounds->begin, WANT_PROBES, &survey->begins));
     NSP_TRY(match(survey->trace, "--end", &bounds->end, WANT_PROBES, &survey->ends));
     NSP_TRY(match(survey->trace, "--txn", &bounds->functions, WANT_CALLS, &survey->calls));

@@ -12,7 +12,17 @@ struct nsp_txn_bounds {
     struct nsp_globs via; /* Of the probes that a transaction passes, only these end a segment. */
 };
 
+struct nsp_error *nsp_txn_bounds_check(const struct nsp_txn_bounds *bounds);
 void nsp_txn_bounds_deinit(struct nsp_txn_bounds *bounds);
+
+enum nsp_txn_presence {
+    NSP_NO_TRANSACTIONS,
+    NSP_SOME_TRANSACTIONS,
+    NSP_ONLY_TRANSACTIONS, /* It holds no other function. */
+};
+
+/* Of those that were recorded as such, in a timeline. */
+enum nsp_txn_presence nsp_txn_presence(const struct nsp_trace *trace);
 
 enum nsp_txn_action {
     NSP_SITE_PASSED = 1, /* It ends a segment of the transactions around it. */

@@ -1,3 +1,7 @@
+#ifndef __clang__
+#pragma GCC optimize("no-tree-slp-vectorize") /* As in analysis/call_stack.c. */
+#endif
+
 #include "query/txn_tracker.h"
 
 struct tracked {
@@ -91,6 +95,18 @@ static inline void take_off_thread(struct thread *thread, struct queue *queue,
     }
 }
 
+/* Field by field, as in walk.c. */
+static inline void note_odometer(struct tracked *tracked, const struct hit *hit)
+{
+    const struct nsp_odometer *now = &hit->odometer;
+    tracked->odometer.paused_ns = now->paused_ns;
+    tracked->odometer.overhead_ns = now->overhead_ns;
+    tracked->odometer.error_ns = now->error_ns;
+    tracked->odometer.off_cpu_ns = now->off_cpu_ns;
+    tracked->odometer.preemptions = now->preemptions;
+    tracked->odometer.migrations = now->migrations;
+}
+
 static inline void put_on_thread(struct nsp_txn_tracker *tracker, const struct hit *hit,
                                  struct tracked *tracked)
 {
@@ -109,7 +125,7 @@ static inline void put_on_thread(struct nsp_txn_tracker *tracker, const struct h
     NSP_PUSH(&thread->open, &tracked->txn);
     tracked->txn.thread = hit->event->thread;
     tracked->txn.depth = hit->event->depth;
-    tracked->odometer = hit->odometer;
+    note_odometer(tracked, hit);
 }
 
 static inline uint64_t less(uint64_t a, uint64_t b)
@@ -129,21 +145,19 @@ static inline void reach(struct tracked *tracked, const struct hit *hit,
 {
     struct nsp_txn *txn = &tracked->txn;
     const struct nsp_odometer *now = &hit->odometer, *then = &tracked->odometer;
-    struct nsp_txn_times times = {
-        .raw_ns = less(hit->event->time_ns - txn->point_ns, now->paused_ns - then->paused_ns),
-        .overhead_ns = less(now->overhead_ns, then->overhead_ns),
-        .error_ns = less(now->error_ns, then->error_ns),
-        .off_cpu_ns = now->off_cpu_ns - then->off_cpu_ns,
-        .preemptions = now->preemptions - then->preemptions,
-        .migrations = now->migrations - then->migrations};
-    *segment = (struct nsp_txn_segment){.from = txn->point, .to = hit->point, .times = times};
-    txn->total.raw_ns += times.raw_ns;
-    txn->total.overhead_ns += times.overhead_ns;
-    txn->total.error_ns += times.error_ns;
-    txn->total.off_cpu_ns += times.off_cpu_ns;
-    txn->total.preemptions += times.preemptions;
-    txn->total.migrations += times.migrations;
-    tracked->odometer = *now;
+    struct nsp_txn_times *times = &segment->times;
+    segment->from = txn->point;
+    segment->to = hit->point;
+    segment->is_wait = false;
+    times->raw_ns = less(hit->event->time_ns - txn->point_ns, now->paused_ns - then->paused_ns);
+    times->overhead_ns = less(now->overhead_ns, then->overhead_ns);
+    times->error_ns = less(now->error_ns, then->error_ns);
+    times->suspended_ns = 0;
+    times->off_cpu_ns = now->off_cpu_ns - then->off_cpu_ns;
+    times->preemptions = now->preemptions - then->preemptions;
+    times->migrations = now->migrations - then->migrations;
+    nsp_txn_times_add(&txn->total, times);
+    note_odometer(tracked, hit);
     move_to(txn, hit);
 }
 
@@ -244,8 +258,7 @@ static void resume(struct nsp_txn_tracker *tracker, const struct hit *hit, uint6
     uint64_t ns = less(hit->event->time_ns, txn->point_ns);
     struct nsp_txn_segment wait = {
         txn->point, hit->point, true, {.raw_ns = ns, .suspended_ns = ns}};
-    txn->total.raw_ns += ns;
-    txn->total.suspended_ns += ns;
+    nsp_txn_times_add(&txn->total, &wait.times);
     move_to(txn, hit);
     put_on_thread(tracker, hit, tracked);
     tell(tracker, NSP_TXN_RESUMES, tracked, &wait);
@@ -303,6 +316,13 @@ void nsp_txn_tracker_take(struct nsp_txn_tracker *tracker, const struct nsp_curs
 const struct nsp_txns *nsp_txn_tracker_open(const struct nsp_txn_tracker *tracker, uint32_t thread)
 {
     return &tracker->threads[thread].open;
+}
+
+struct nsp_txn *nsp_txn_tracker_innermost(const struct nsp_txn_tracker *tracker, uint32_t thread,
+                                          size_t number)
+{
+    const struct thread *own = &tracker->threads[thread];
+    return number < own->kinds.count ? &own->kinds.items[number].newest->txn : NULL;
 }
 
 void nsp_txn_tracker_finish(struct nsp_txn_tracker *tracker)

@@ -33,11 +33,27 @@ static inline uint64_t nsp_txn_ns(const struct nsp_txn_times *times, enum nsp_ti
            (which == NSP_TIMES_RAW ? 0 : NSP_MIN(times->overhead_ns, times->raw_ns));
 }
 
+static inline void nsp_txn_times_add(struct nsp_txn_times *sum, const struct nsp_txn_times *more)
+{
+    sum->raw_ns += more->raw_ns;
+    sum->overhead_ns += more->overhead_ns;
+    sum->error_ns += more->error_ns;
+    sum->suspended_ns += more->suspended_ns;
+    sum->off_cpu_ns += more->off_cpu_ns;
+    sum->preemptions += more->preemptions;
+    sum->migrations += more->migrations;
+}
+
 struct nsp_txn_segment {
     uint32_t from, to; /* Points. */
     bool is_wait;      /* From a suspension to its resumption. */
     struct nsp_txn_times times;
 };
+
+static inline uint64_t nsp_txn_segment_key(const struct nsp_txn_segment *segment)
+{
+    return (uint64_t)segment->from << 32 | segment->to;
+}
 
 /* Why a transaction is incomplete. */
 enum nsp_txn_flaw {
@@ -104,6 +120,10 @@ void nsp_txn_tracker_take(struct nsp_txn_tracker *tracker, const struct nsp_curs
 
 /* Those that are on the thread, in the order they came. Valid until the next event is taken. */
 const struct nsp_txns *nsp_txn_tracker_open(const struct nsp_txn_tracker *tracker, uint32_t thread);
+
+/* Of those, the innermost of each kind, numbered from 0; NULL past the last. */
+struct nsp_txn *nsp_txn_tracker_innermost(const struct nsp_txn_tracker *tracker, uint32_t thread,
+                                          size_t number);
 
 /* Abandons all that are open or suspended. */
 void nsp_txn_tracker_finish(struct nsp_txn_tracker *tracker);

@@ -189,6 +189,17 @@ static bool take_scheduling(struct nsp_walk *walk, struct nsp_event event, uint6
     return length_ns >= walk->least_ns;
 }
 
+/* Field by field, since a wide load would wait for the narrow stores that came just before it. */
+static inline void note_sums(struct nsp_walk *walk)
+{
+    walk->event_cost.overhead = walk->time.now.overhead;
+    walk->event_cost.error = walk->time.now.error;
+    walk->event_sums.paused_ns = walk->sums.paused_ns;
+    walk->event_sums.off_cpu_ns = walk->sums.off_cpu_ns;
+    walk->event_sums.preemptions = walk->sums.preemptions;
+    walk->event_sums.migrations = walk->sums.migrations;
+}
+
 bool nsp_walk_next(struct nsp_walk *walk)
 {
     for (const struct nsp_event *next; (next = look_ahead(walk));) {
@@ -199,8 +210,7 @@ bool nsp_walk_next(struct nsp_walk *walk)
         walk->event.depth = (uint32_t)walk->calls.count;
         walk->event.length_ns = walk->event.cpu = 0;
         walk->argument_count = walk->result_count = 0;
-        walk->event_cost = walk->time.now;
-        walk->event_sums = walk->sums;
+        note_sums(walk);
         if (nsp_event_is(event, NSP_OPENS)) {
             enter(walk, event);
         } else if (nsp_event_is(event, NSP_CLOSES)) {

@@ -5,6 +5,7 @@
 
 #include "scratch.h"
 #include "text/text.h"
+#include "trace/records.h"
 
 enum {
     STEP_NS = 10,
@@ -94,6 +95,34 @@ void script_count(struct script *script, uint32_t leaf)
 void script_block(struct script *script, uint64_t ns)
 {
     append(script, NSP_EVENT_BLOCKED, ns, 0);
+}
+
+uint32_t script_probe(struct script *script, const char *name, enum nsp_role role, const char *kind,
+                      const char *datum)
+{
+    uint32_t probe =
+        nsp_recording_add_function(script->recording, script->module, name, 0x3000, true);
+    nsp_recording_give_role(script->recording, probe, role, kind);
+    if (!datum)
+        return probe;
+    struct nsp_parameter parameter = {.name = (char *)datum, .type = NSP_TYPE_SIGNED, .size = 8};
+    NSP_AUTO_VECTOR struct nsp_bytes record = {0};
+    nsp_put_signature(&record, probe, &(struct nsp_signature){.parameters = {&parameter, 1, 1}});
+    nsp_recording_add_record(script->recording, &record);
+    return probe;
+}
+
+void script_hit(struct script *script, uint64_t ns_before, uint32_t probe)
+{
+    append(script, NSP_EVENT_PROBE, ns_before, probe);
+}
+
+void script_hit_with(struct script *script, uint64_t ns_before, uint32_t probe, int64_t datum)
+{
+    struct nsp_event events[] = {{ns_before / STEP_NS, probe, NSP_EVENT_PROBE},
+                                 {(uint64_t)datum, 0, NSP_EVENT_DATUM}};
+    script->step += events[0].value;
+    nsp_track_append(script->track, events, NSP_LENGTH(events));
 }
 
 void script_next_thread(struct script *script, uint32_t tid)

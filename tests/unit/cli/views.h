@@ -31,6 +31,12 @@ void script_count(struct script *script, uint32_t leaf);
 /* The thread is off its CPU for this long. */
 void script_block(struct script *script, uint64_t ns);
 
+/* `kind` may be NULL. It has one signed datum if `datum` names one. */
+uint32_t script_probe(struct script *script, const char *name, enum nsp_role role, const char *kind,
+                      const char *datum);
+void script_hit(struct script *script, uint64_t ns_before, uint32_t probe);
+void script_hit_with(struct script *script, uint64_t ns_before, uint32_t probe, int64_t datum);
+
 /* Ends the thread, and goes on with a new one of the same process. */
 void script_next_thread(struct script *script, uint32_t tid);
 void script_end(struct script *script, int status);

@@ -1,0 +1,161 @@
+#include "query/txn_data.h"
+
+#include <math.h>
+
+#include "text/text.h"
+
+enum {
+    RESULT = UINT8_MAX, /* Other places are parameters, from 1. */
+    MOST_LISTED = 12,
+};
+
+/* `after_site` is what follows the site's name and a dot, or NULL if `name` does not start so. */
+static uint8_t place_in(const struct nsp_signature *signature, const char *name,
+                        const char *after_site)
+{
+    for (size_t i = 0; i < NSP_MIN(signature->parameters.count, NSP_MOST_PARAMETERS); i++) {
+        const char *own = signature->parameters.items[i].name;
+        NSP_AUTO_FREE char *number = nsp_format("%zu", i + 1);
+        if (!strcmp(own, after_site ? after_site : name) ||
+            (after_site && !strcmp(number, after_site)))
+            return (uint8_t)(i + 1);
+    }
+    return signature->results.count && !strcmp(after_site ? after_site : name, "return") ? RESULT
+                                                                                         : 0;
+}
+
+static bool has_data(const struct nsp_trace *trace, const struct nsp_txn_sites *sites,
+                     uint32_t function)
+{
+    return nsp_is_probe(&trace->whole->catalog->functions.items[function]) ||
+           sites->by_function[function].actions;
+}
+
+struct nsp_strings nsp_txn_data_names(struct nsp_trace *trace, const struct nsp_txn_sites *sites,
+                                      size_t most)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    struct nsp_strings names = {0};
+    for (uint32_t function = 0; function < catalog->functions.count; function++) {
+        const struct nsp_signature *signature = &catalog->functions.items[function].signature;
+        size_t count = signature->parameters.count;
+        for (size_t i = 0; i < count + signature->results.count && names.count < most &&
+                           has_data(trace, sites, function);
+             i++) {
+            const char *site = nsp_trace_name(trace, function);
+            const char *own = i < count ? signature->parameters.items[i].name : "return";
+            char *name = *own ? nsp_format("%s.%s", site, own) : nsp_format("%s.%zu", site, i + 1);
+            if (nsp_strings_contain(&names, name))
+                free(name);
+            else
+                NSP_PUSH(&names, name);
+        }
+    }
+    return names;
+}
+
+struct nsp_error *nsp_txn_datum_init(struct nsp_txn_datum *datum, struct nsp_trace *trace,
+                                     const struct nsp_txn_sites *sites, const char *name)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    datum->places = nsp_alloc(catalog->functions.count, sizeof *datum->places);
+    bool found = false;
+    for (uint32_t i = 0; i < catalog->functions.count; i++) {
+        if (!has_data(trace, sites, i))
+            continue;
+        const char *site = nsp_trace_name(trace, i);
+        const char *rest = nsp_starts_with(name, site) ? name + strlen(site) : NULL;
+        const char *after_site = rest && *rest == '.' ? rest + 1 : rest && !*rest ? "1" : NULL;
+        datum->places[i] = place_in(&catalog->functions.items[i].signature, name, after_site);
+        found |= datum->places[i];
+    }
+    if (found)
+        return NULL;
+    NSP_CLEANUP(nsp_strings_release)
+    struct nsp_strings known = nsp_txn_data_names(trace, sites, MOST_LISTED + 1);
+    NSP_AUTO_FREE char *list = NULL;
+    for (size_t i = 0; i < known.count; i++)
+        nsp_text_append(&list, ", ", "%s", i < MOST_LISTED ? known.items[i] : "...");
+    return list ? nsp_error_create("%s has no datum '%s'; it has %s", trace->path, name, list)
+                : nsp_error_create("%s has no data; they come from NSP_PROBE_DATA, or from record "
+                                   "--args for a function's calls",
+                                   trace->path);
+}
+
+void nsp_txn_datum_deinit(struct nsp_txn_datum *datum)
+{
+    free(datum->places);
+    datum->places = NULL;
+}
+
+const struct nsp_value *nsp_txn_datum_value(const struct nsp_txn_datum *datum,
+                                            struct nsp_cursor *cursor,
+                                            const struct nsp_trace_event *event)
+{
+    size_t place = datum->places[event->span->function], count = 0;
+    if (!place || (place == RESULT) != (event->kind == NSP_LEAVE))
+        return NULL;
+    if (place == RESULT)
+        return nsp_cursor_result(cursor);
+    const struct nsp_value *values = nsp_cursor_arguments(cursor, &count);
+    return place <= count ? &values[place - 1] : NULL;
+}
+
+struct nsp_error *nsp_txn_condition_parse(const char *text, struct nsp_txn_condition *out)
+{
+    static const struct {
+        const char *sign;
+        bool if_less, if_equal, if_greater;
+    } relations[] = {{"<=", true, true, false}, {">=", false, true, true},
+                     {"!=", true, false, true}, {"==", false, true, false},
+                     {"=", false, true, false}, {"<", true, false, false},
+                     {">", false, false, true}};
+    /* The last, since a name may be an expression such as `order->size`. */
+    size_t at = strlen(text);
+    while (at && !strchr("<>=", text[at - 1]))
+        at--;
+    for (size_t i = 0; i < NSP_LENGTH(relations); i++) {
+        size_t length = strlen(relations[i].sign);
+        if (at <= length || !text[at] || !nsp_starts_with(text + at - length, relations[i].sign))
+            continue;
+        NSP_AUTO_FREE char *name = nsp_strdup(text);
+        const char *operand = name + at + strspn(name + at, " ");
+        for (at -= length; at && name[at - 1] == ' ';)
+            at--;
+        name[at] = '\0';
+        char *end = NULL;
+        long double number = strtold(operand, &end);
+        bool is_number = end > operand && !*end && !isnan(number);
+        if (!is_number && relations[i].if_less != relations[i].if_greater)
+            return nsp_error_create("'%s' is not a number", operand);
+        *out = (struct nsp_txn_condition){name,
+                                          operand,
+                                          relations[i].if_less,
+                                          relations[i].if_equal,
+                                          relations[i].if_greater,
+                                          is_number,
+                                          number};
+        name = NULL;
+        return NULL;
+    }
+    return nsp_error_create("'%s' is not a condition, such as side=1 or 'size>=100'", text);
+}
+
+bool nsp_txn_condition_holds(const struct nsp_txn_condition *condition,
+                             const struct nsp_value *value)
+{
+    if (!strcmp(condition->operand, value->text) ||
+        (value->string && !strcmp(condition->operand, value->string)))
+        return condition->if_equal;
+    long double number = value->kind == NSP_VALUE_REAL     ? value->real
+                         : value->kind == NSP_VALUE_SIGNED ? (long double)(int64_t)value->bits
+                                                           : (long double)value->bits;
+    if (!condition->is_number || value->kind == NSP_VALUE_UNKNOWN ||
+        value->kind == NSP_VALUE_STRING || isnan(number))
+        return condition->if_less && condition->if_greater;
+    long double operand =
+        value->kind == NSP_VALUE_REAL ? (double)condition->number : condition->number;
+    return number < operand   ? condition->if_less
+           : number > operand ? condition->if_greater
+                              : condition->if_equal;
+}

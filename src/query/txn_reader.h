@@ -1,0 +1,83 @@
+/* Reads the complete transactions that a query chooses, each with its time by segment. */
+#pragma once
+
+#include "query/txn_data.h"
+#include "query/txn_tracker.h"
+
+enum {
+    NSP_TXN_MOST_LEGS = 64, /* Further ones share one more, from and to NSP_TXN_NONE. */
+    NSP_TXN_MOST_CONDITIONS = 32,
+};
+
+/* A zeroed one chooses all that were recorded. */
+struct nsp_txn_query {
+    struct nsp_txn_bounds bounds;
+    struct nsp_globs kinds, excluded; /* The second also leaves out points. */
+    uint64_t min_ns;
+    uint64_t warm_up_count, warm_up_ns; /* Of each kind. */
+    struct NSP_VECTOR(struct nsp_txn_condition) conditions;
+    struct nsp_strings noted; /* The names of data whose values are wanted. */
+    bool given;               /* nsp_txn_query_add was used. */
+};
+
+/* Takes an option without its dashes: `begin`, `end`, `txn`, `via`, `where` or `skip`. */
+struct nsp_error *nsp_txn_query_add(struct nsp_txn_query *query, const char *option,
+                                    const char *value);
+
+/* Comes after the last option. Takes over the filters by name and by duration, which would
+ * otherwise hide the bounds of transactions. */
+struct nsp_error *nsp_txn_query_adopt(struct nsp_txn_query *query, struct nsp_filter *filter);
+
+void nsp_txn_query_deinit(struct nsp_txn_query *query);
+
+/* All of one transaction's passes through one segment. */
+struct nsp_txn_leg {
+    struct nsp_txn_segment segment;
+    uint64_t passes;
+};
+
+/* It lasts while it is visited. */
+struct nsp_txn_record {
+    const struct nsp_txn *txn;
+    struct NSP_VECTOR(struct nsp_txn_leg) legs; /* In the order of their first passes. */
+    uint64_t route;                             /* Stands for that order. */
+    struct nsp_strings values;                  /* The first of each noted datum, or NULL. */
+    uint32_t decided, held;                     /* Sets of conditions. */
+};
+
+/* Of one kind. */
+struct nsp_txn_counts {
+    bool chosen;
+    uint64_t ended[NSP_TXN_FLAWS];
+    uint64_t warm_up, rejected; /* Of the whole ones. */
+    uint64_t first_ns;
+};
+
+uint64_t nsp_txn_incomplete(const struct nsp_txn_counts *counts);
+
+/* Read-only. Borrows the trace and the query. */
+struct nsp_txn_reader {
+    struct nsp_trace *trace;
+    const struct nsp_txn_query *query;
+    enum nsp_times times;
+    struct nsp_txn_sites sites;
+    struct nsp_txn_counts *counts;                /* By kind. */
+    struct NSP_VECTOR(struct nsp_txn_datum) data; /* The conditions', then the noted. */
+};
+
+/* Deinit even after an error. */
+struct nsp_error *nsp_txn_reader_init(struct nsp_txn_reader *reader, struct nsp_trace *trace,
+                                      struct nsp_txn_query *query, enum nsp_times times);
+void nsp_txn_reader_deinit(struct nsp_txn_reader *reader);
+
+/* Once only. Visits them as they complete, until `visit` returns false. It goes by time anyway if
+ * it must. */
+struct nsp_error *nsp_txn_read(struct nsp_txn_reader *reader, enum nsp_order order,
+                               bool (*visit)(void *context, const struct nsp_txn_record *record),
+                               void *context);
+
+/* Borrowed. */
+static inline const char *nsp_txn_point_name(const struct nsp_txn_reader *reader, uint32_t point)
+{
+    return point == NSP_TXN_NONE ? "(other)" : reader->sites.points.items[point];
+}

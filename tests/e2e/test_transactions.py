@@ -1,0 +1,88 @@
+"""txn, its CSV and its diff, on a program whose transactions cross threads."""
+
+import shlex
+
+import pytest
+import readers
+
+ORDERS, SLEEPER, SLEEP_NS = 600, 301, 30_000_000
+
+
+@pytest.fixture
+def record(nanospan, build):
+    program = build("exchange.c")
+
+    def run(*options, extra_ns=0):
+        nanospan.view("record", *options, "--", program, str(ORDERS), str(extra_ns))
+
+    return run
+
+
+def test_segments_routes_and_groups(nanospan, record):
+    record("--probes", "*")
+    result = nanospan.json("txn", "--by", "side", "--raw")
+    (order,) = result["transactions"]
+    assert (order["name"], order["count"], result["incomplete"]) == ("order", ORDERS, 1)
+    assert {(s["from"], s["to"]): s["count"] for s in order["segments"]} == {
+        ("order:begin", "parsed"): 600,
+        ("parsed", "order:end"): 60,
+        ("parsed", "checked"): 540,
+        ("checked", "order:suspend"): 540,
+        ("order:suspend", "order:resume"): 540,
+        ("order:resume", "fill"): 540,
+        ("fill", "fill"): 360,
+        ("fill", "order:end"): 540,
+    }
+    assert sum(segment["total_ns"] for segment in order["segments"]) == order["total_ns"]
+    assert [route["count"] for route in order["routes"]] == [360, 180, 60]
+    assert [(group["value"], group["count"]) for group in order["groups"]] == [
+        ("0", 450),
+        ("1", 150),
+    ]
+
+
+def test_the_command_of_one_that_is_shown_replays_its_calls(nanospan, record):
+    record("--probes", "*", "-f", "match")
+    (order,) = nanospan.json("txn", "--where", f"number={SLEEPER}", "--show", "1")["transactions"]
+    steps = order["shown"]["steps"]
+    assert steps[1]["data"] == f"number={SLEEPER}, side=0"
+    assert steps[-1]["duration_ns"] > 0.9 * SLEEP_NS
+    events = nanospan.json(*shlex.split(order["shown"]["replay"])[1:])["events"]
+    assert [event["name"] for event in events if event["kind"] == "enter"] == ["match"]
+
+
+def test_a_function_serves_when_recording_or_reading(nanospan, record):
+    record("--txn", "match")
+    (recorded,) = nanospan.json("txn")["transactions"]
+    record("-f", "match")
+    (chosen,) = nanospan.json("txn", "--txn", "match")["transactions"]
+    assert recorded["count"] == chosen["count"] == 540
+    (row,) = nanospan.json("report")["functions"]
+    assert chosen["max_ns"] == pytest.approx(row["max_ns"], abs=20)
+
+
+def test_duckdb_finds_the_figures_of_txn_in_the_csv(nanospan, record):
+    record("--probes", "*")
+    (order,) = nanospan.json("txn", "--where", "side=1")["transactions"]
+    nanospan.view("export", "--transactions", "-o", "orders.csv")
+    query = """select count(*) n, sum(duration_ns)::bigint total, max(duration_ns) slowest,
+                      sum("order:begin > parsed")::bigint parsing,
+                      count(*) filter (tid != end_tid) moved
+               from spans where "parsed.side" = 1"""
+    assert readers.duckdb(nanospan.directory / "orders.csv", query) == [
+        {
+            "n": order["count"],
+            "total": order["total_ns"],
+            "slowest": order["max_ns"],
+            "parsing": order["segments"][0]["total_ns"],
+            "moved": 120,
+        }
+    ]
+
+
+def test_diff_fails_on_the_segment_that_was_slowed(nanospan, record):
+    record("--probes", "*", "-o", "old")
+    record("--probes", "*", "-o", "new", extra_ns=200_000)
+    result = nanospan.run("diff", "--fail-above", "10%", "old", "new", "--width", "0")
+    assert result.returncode == 3
+    assert "checked p50" in result.stdout.splitlines()[-1]
