@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = Path(__file__).parents[1] / "programs"
+HEADERS = Path(__file__).parents[2] / "include"
 
 COMPILERS = {
     ".c": "gcc -O2 -g -pthread",
@@ -54,6 +55,7 @@ class Builder:
             folder.mkdir()
             output = folder / (name or paths[0].stem)
             environment = {"GOCACHE": str(self.directory / "go-cache"), **os.environ}
+            environment["CPATH"] = str(HEADERS)  # Unlike -I, it suits every compiler.
             run_tool(*command, "-o", output, *paths, *flags.split(), cwd=folder, env=environment)
             self.built[key] = output
         return self.built[key]

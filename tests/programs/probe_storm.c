@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/time.h>
 
-#include "../../include/nanospan/probe.h"
+#include <nanospan/probe.h>
 
 static long signals;
 

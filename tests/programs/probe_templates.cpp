@@ -1,5 +1,5 @@
 // Compiled twice, once with OTHER, so that the linker has copies of probes to discard.
-#include "../../include/nanospan/probe.h"
+#include <nanospan/probe.h>
 
 template <class T> __attribute__((noinline)) void store(T value)
 {

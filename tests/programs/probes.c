@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "../../include/nanospan/probe.h"
+#include <nanospan/probe.h>
 
 #ifdef __cplusplus
 extern "C" {
