@@ -37,7 +37,8 @@ struct request {
     uint32_t pid; /* That died. */
 };
 
-struct job {
+struct nsp_window {
+    struct nsp_recording_options options; /* For its file, but for the path. */
     struct nsp_snapshot snapshot;
     char *reason;
     const char *shortfall; /* NULL if it has all that was asked for. */
@@ -61,7 +62,7 @@ struct nsp_flight {
     uint64_t number;      /* The saver's own: of its last file. */
     pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t changed;
-    struct NSP_VECTOR(struct job) jobs; /* The first is being written. */
+    struct NSP_VECTOR(struct nsp_window) queue; /* The first is being written. */
     uint64_t saved;
     bool finishing;
 };
@@ -128,6 +129,10 @@ struct nsp_flight *nsp_flight_create(struct nsp_recording *recording,
     flight->history =
         (struct nsp_history){.kept_steps = flight->length + steps_in(flight, SLACK_NS),
                              .budget = keep->max_size ? keep->max_size : DEFAULT_BUDGET};
+    if (keep->on_request) { /* A cut may reach back any distance, so only the budget counts. */
+        flight->history.kept_steps = UINT64_MAX / 2;
+        flight->saves_left = 0;
+    }
     recording->triggers.fire = fire;
     recording->triggers.context = flight;
     return flight;
@@ -170,13 +175,13 @@ void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, const 
     nsp_map_put(&flight->trigger_names, function, (uintptr_t)nsp_name_plain(name));
 }
 
-static void fill(struct nsp_recording *recording, const struct job *job)
+static void fill(struct nsp_recording *recording, const struct nsp_window *window)
 {
-    const struct nsp_snapshot *snapshot = &job->snapshot;
+    const struct nsp_snapshot *snapshot = &window->snapshot;
     nsp_put_window(nsp_recording_records(recording),
-                   &(struct nsp_trace_window){snapshot->from, snapshot->to, job->reason});
-    if (job->shortfall)
-        nsp_recording_add_warning(recording, job->shortfall);
+                   &(struct nsp_trace_window){snapshot->from, snapshot->to, window->reason});
+    if (window->shortfall)
+        nsp_recording_add_warning(recording, window->shortfall);
     nsp_snapshot_replay(snapshot, recording);
 }
 
@@ -194,48 +199,52 @@ static char *next_path(struct nsp_flight *flight)
     }
 }
 
-static bool write_file(struct nsp_flight *flight, const struct job *job)
+static struct nsp_error *write_window(const struct nsp_window *window, const char *path)
 {
-    NSP_AUTO_FREE char *path = next_path(flight);
-    struct nsp_recording_options options = flight->options;
+    struct nsp_recording_options options = window->options;
     options.path = path;
     struct nsp_recording *recording = NULL;
     struct nsp_recording_totals totals;
-    struct nsp_error *err = nsp_recording_create(&options, &recording);
-    if (!err) {
-        nsp_recording_add_record(recording, &job->names);
-        recording->function_count = job->function_count;
-        for (size_t i = 0; i < NSP_LENGTH(job->anchors); i++)
-            nsp_recording_anchor(recording, job->anchors[i].step, job->anchors[i].monotonic_ns);
-        fill(recording, job);
-        err = nsp_recording_finish(recording, -1, &totals);
-    }
+    NSP_TRY(nsp_recording_create(&options, &recording));
+    nsp_recording_add_record(recording, &window->names);
+    recording->function_count = window->function_count;
+    for (size_t i = 0; i < NSP_LENGTH(window->anchors); i++)
+        nsp_recording_anchor(recording, window->anchors[i].step, window->anchors[i].monotonic_ns);
+    fill(recording, window);
+    return nsp_recording_finish(recording, -1, &totals);
+}
+
+static bool write_file(struct nsp_flight *flight, const struct nsp_window *window)
+{
+    NSP_AUTO_FREE char *path = next_path(flight);
+    struct nsp_error *err = write_window(window, path);
     NSP_AUTO_FREE char *quoted = nsp_shell_quote(path);
-    NSP_AUTO_FREE char *message = err ? nsp_format("%s, but %s", job->reason, err->message)
-                                      : nsp_format("%s: saved %s", job->reason, quoted);
-    options.tell(message);
+    NSP_AUTO_FREE char *message = err ? nsp_format("%s, but %s", window->reason, err->message)
+                                      : nsp_format("%s: saved %s", window->reason, quoted);
+    flight->options.tell(message);
     nsp_error_destroy(err);
     return !err;
 }
 
-static void release_job(struct job *job)
+static void release_window(struct nsp_window *window)
 {
-    nsp_snapshot_deinit(&job->snapshot);
-    NSP_RELEASE(&job->names);
-    free(job->reason);
+    nsp_snapshot_deinit(&window->snapshot);
+    NSP_RELEASE(&window->names);
+    free(window->reason);
 }
 
 /* Returns when none is left. Needs the lock. */
-static void do_jobs(struct nsp_flight *flight)
+static void write_queue(struct nsp_flight *flight)
 {
-    while (flight->jobs.count) {
-        struct job job = flight->jobs.items[0];
+    while (flight->queue.count) {
+        struct nsp_window window = flight->queue.items[0];
         pthread_mutex_unlock(&flight->lock);
-        bool saved = write_file(flight, &job);
-        release_job(&job);
+        bool saved = write_file(flight, &window);
+        release_window(&window);
         pthread_mutex_lock(&flight->lock);
         flight->saved += saved;
-        memmove(flight->jobs.items, flight->jobs.items + 1, --flight->jobs.count * sizeof job);
+        memmove(flight->queue.items, flight->queue.items + 1,
+                --flight->queue.count * sizeof window);
     }
 }
 
@@ -243,56 +252,65 @@ static void *run_saver(void *argument)
 {
     struct nsp_flight *flight = argument;
     pthread_mutex_lock(&flight->lock);
-    for (do_jobs(flight); !flight->finishing; do_jobs(flight))
+    for (write_queue(flight); !flight->finishing; write_queue(flight))
         pthread_cond_wait(&flight->changed, &flight->lock);
     pthread_mutex_unlock(&flight->lock);
     return NULL;
 }
 
-static struct job take_snapshot(const struct nsp_flight *flight, const struct request *request)
+static struct nsp_window take_snapshot(const struct nsp_flight *flight,
+                                       const struct request *request)
 {
     uint64_t horizon = flight->history.horizon, end = request->active + 1;
-    struct job job = {.reason = request->reason};
+    struct nsp_window window = {.reason = request->reason};
     if (request->cause == DEATH && end <= horizon) {
-        job.shortfall =
+        window.shortfall =
             "The process had been idle for long, and its last calls are no longer kept.";
         end = request->to;
     }
     uint64_t from = end - NSP_MIN(flight->length, end);
     if (from < horizon)
-        job.shortfall = "The window is shorter than --last asked: the rest did not fit in memory "
-                        "(record --max-size).";
-    job.snapshot = nsp_history_snapshot(&flight->history, from, request->to);
-    return job;
+        window.shortfall =
+            "The window is shorter than --last asked: the rest did not fit in memory "
+            "(record --max-size).";
+    window.snapshot = nsp_history_snapshot(&flight->history, from, request->to);
+    return window;
+}
+
+/* Copies what it needs to make a file of its own. */
+static void detach(const struct nsp_flight *flight, struct nsp_window *window)
+{
+    const struct nsp_recording *recording = flight->recording;
+    window->options = flight->options;
+    window->function_count = recording->function_count;
+    window->anchors[0] = recording->timing.first_anchor;
+    window->anchors[1] = recording->timing.last_anchor;
+    nsp_put_bytes(&window->names, flight->names.items, flight->names.count);
 }
 
 /* Takes over the request's reason. */
 static void submit(struct nsp_flight *flight, const struct request *request)
 {
-    const struct nsp_recording *recording = flight->recording;
-    struct job job = take_snapshot(flight, request);
-    job.function_count = recording->function_count;
-    job.anchors[0] = recording->timing.first_anchor;
-    job.anchors[1] = recording->timing.last_anchor;
-    nsp_put_bytes(&job.names, flight->names.items, flight->names.count);
+    struct nsp_window window = take_snapshot(flight, request);
+    detach(flight, &window);
 
     pthread_mutex_lock(&flight->lock);
     size_t waiting = 0;
-    NSP_EACH (other, &flight->jobs)
+    NSP_EACH (other, &flight->queue)
         waiting += other->snapshot.size;
     bool by_user = request->cause == USER;
     size_t most = by_user ? 2 * MOST_WAITING : MOST_WAITING;
-    if (flight->jobs.count < most && (by_user || waiting <= flight->history.budget)) {
-        NSP_PUSH(&flight->jobs, job);
+    if (flight->queue.count < most && (by_user || waiting <= flight->history.budget)) {
+        NSP_PUSH(&flight->queue, window);
     } else {
         flight->unsaved++;
         flight->saves_left += !by_user;
-        release_job(&job);
+        release_window(&window);
     }
     flight->has_saver =
         flight->has_saver || !pthread_create(&flight->saver, NULL, run_saver, flight);
     if (!flight->has_saver)
-        do_jobs(flight);
+        write_queue(flight);
     pthread_cond_signal(&flight->changed);
     pthread_mutex_unlock(&flight->lock);
 }
@@ -325,6 +343,30 @@ void nsp_recording_save(struct nsp_recording *recording, uint64_t step)
     flight->requests.count = kept;
 }
 
+struct nsp_window *nsp_recording_cut(struct nsp_recording *recording, uint64_t from, uint64_t to,
+                                     uint64_t step)
+{
+    const struct nsp_flight *flight = recording->flight;
+    nsp_tracks_describe(recording, step + 1);
+    nsp_recording_write_records(recording);
+    struct nsp_window *window = nsp_alloc(1, sizeof *window);
+    window->reason = nsp_strdup("the program stopped its clip");
+    if (from < flight->history.horizon)
+        window->shortfall =
+            "The clip lacks its beginning, which did not fit in memory (record --max-size).";
+    window->snapshot = nsp_history_snapshot(&flight->history, from, to);
+    detach(flight, window);
+    return window;
+}
+
+struct nsp_error *nsp_window_save(struct nsp_window *window, const char *path)
+{
+    struct nsp_error *err = write_window(window, path);
+    release_window(window);
+    free(window);
+    return err;
+}
+
 static void stop_saver(struct nsp_flight *flight)
 {
     pthread_mutex_lock(&flight->lock);
@@ -351,7 +393,7 @@ void nsp_flight_finish(struct nsp_flight *flight)
     }
     stop_saver(flight);
 
-    struct job last = take_snapshot(flight, &end);
+    struct nsp_window last = take_snapshot(flight, &end);
     nsp_history_deinit(&flight->history);
     recording->flight = NULL;
     recording->thins = recording->scope.rooted = false;
@@ -360,11 +402,11 @@ void nsp_flight_finish(struct nsp_flight *flight)
     recording->totals.unsaved_windows = flight->unsaved;
     recording->totals.lost_events = 0;
     fill(recording, &last);
-    release_job(&last);
+    release_window(&last);
 
     nsp_map_free_values(&flight->trigger_names);
     NSP_RELEASE(&flight->names);
     NSP_RELEASE(&flight->requests);
-    NSP_RELEASE(&flight->jobs);
+    NSP_RELEASE(&flight->queue);
     free(flight);
 }

@@ -89,15 +89,16 @@ static void set_keeping(struct nsp_recording *recording,
 {
     const struct nsp_keeping *keep = &options->keep;
     uint64_t half_free = nsp_writer_free_space(recording->writer) / 2;
+    bool in_memory = keep->window_ns || keep->on_request;
     recording->max_size =
-        keep->max_size && !keep->window_ns ? keep->max_size : NSP_MIN(half_free, DEFAULT_MAX_SIZE);
+        keep->max_size && !in_memory ? keep->max_size : NSP_MIN(half_free, DEFAULT_MAX_SIZE);
     recording->thread_tree_limit =
         keep->profile && !keep->max_size ? PROFILE_THREAD_TREES : NSP_NO_LIMIT;
     recording->scope = (struct nsp_scope){.rooted = keep->rooted, .depth = keep->depth};
     recording->has_timeline = !keep->profile;
     recording->thins = keep->min_ns || !nsp_scope_is_whole(&recording->scope);
     recording->least_steps = (uint64_t)ceil((double)keep->min_ns / options->clock.step_ns);
-    if (keep->window_ns)
+    if (in_memory)
         recording->flight = nsp_flight_create(recording, options);
     if (keep->profile || recording->thins)
         nsp_put_omissions(

@@ -15,7 +15,8 @@
 #include "trace/event.h"
 
 struct nsp_recording;
-struct nsp_track; /* One thread's events. */
+struct nsp_track;  /* One thread's events. */
+struct nsp_window; /* The events of a stretch of time. */
 
 /* What to keep of the events. A zeroed one keeps all, within the default limits. */
 struct nsp_keeping {
@@ -25,6 +26,7 @@ struct nsp_keeping {
     uint64_t min_ns;     /* Shorter calls are left out of the timeline. */
     uint64_t window_ns;  /* Only this much of the end is kept. */
     uint64_t most_saves; /* Of windows, for triggers and deaths. */
+    bool on_request;     /* Nothing but what nsp_recording_cut takes. */
     /* Calls that fail these are left out of the statistics too. */
     uint64_t depth;
     bool rooted; /* Only roots, and what they call. */
@@ -126,6 +128,14 @@ void nsp_track_end(struct nsp_track *track, const char *name);
 void nsp_recording_request_save(struct nsp_recording *recording, uint64_t step, const char *reason);
 bool nsp_recording_wants_to_save(const struct nsp_recording *recording, uint64_t step);
 void nsp_recording_save(struct nsp_recording *recording, uint64_t step);
+
+/* For a recording that keeps `on_request`, and is up to date at `step` as for saving. The window is
+ * from step `from` until `to`, and shares nothing that the recording changes. */
+struct nsp_window *nsp_recording_cut(struct nsp_recording *recording, uint64_t from, uint64_t to,
+                                     uint64_t step);
+
+/* Writes it as a trace, and frees it. */
+struct nsp_error *nsp_window_save(struct nsp_window *window, const char *path);
 
 bool nsp_recording_failed(const struct nsp_recording *recording);
 

@@ -112,7 +112,10 @@ int nsp_command_record(int argc, char **argv)
     setvbuf(stderr, NULL, _IOLBF, 0); /* Whole lines, amid the program's own. */
     struct nsp_record_result result;
     struct nsp_error *err = nsp_record(&options, &result);
-    if (!err && !quiet) {
+    if (!err && !quiet && options.keep.on_request) {
+        fprintf(stderr, "nanospan: the program saved %s clip%s\n",
+                nsp_format_count(result.clips).text, nsp_plural(result.clips));
+    } else if (!err && !quiet) {
         print_totals(&options, &result);
         print_hint(&options, &result);
         print_next_command(&options, &result);

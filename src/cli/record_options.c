@@ -47,9 +47,11 @@ static const char help[] =
     "                           SIGUSR2 also saves that much, as FILE.1 and so on\n"
     "      --trigger 'GLOB>TIME'  With --last, save when such a call takes longer\n"
     "      --max-saves N        Save at most this many for triggers and crashes (100)\n"
+    "      --on-request         Only the clips that the program starts and stops\n"
+    "                           with <nanospan/record.h>, in the files it names\n"
     "      --max-size SIZE      Stop the timeline at this file size; totals stay\n"
-    "                           exact (4G, or half the free space). With --last, the\n"
-    "                           memory that the window may take (128M)\n"
+    "                           exact (4G, or half the free space). With --last or\n"
+    "                           --on-request, the memory for events (128M)\n"
     "      --max-paths N        Fold the rarest call paths past this many (340k)\n"
     "\n"
     "Options with a GLOB can be repeated.\n"
@@ -83,6 +85,7 @@ enum {
     LAST,
     TRIGGER,
     MAX_SAVES,
+    ON_REQUEST,
     MAX_SIZE,
     MAX_PATHS
 };
@@ -119,6 +122,7 @@ static const struct option long_options[] = {
     {"last", required_argument, NULL, LAST},
     {"trigger", required_argument, NULL, TRIGGER},
     {"max-saves", required_argument, NULL, MAX_SAVES},
+    {"on-request", no_argument, NULL, ON_REQUEST},
     {"max-size", required_argument, NULL, MAX_SIZE},
     {"max-paths", required_argument, NULL, MAX_PATHS},
     {0},
@@ -127,7 +131,7 @@ static const struct option long_options[] = {
 struct settings {
     const struct nsp_syntax *syntax;
     struct nsp_record_options *options;
-    bool quiet;
+    bool quiet, names_output;
 };
 
 /* A name may have a `>` of its own, as in `operator>` and `Cache<int>`. */
@@ -223,6 +227,8 @@ static bool *switch_of(struct settings *settings, int option)
         return &settings->options->no_follow;
     case TIME_ALL:
         return &settings->options->time_all;
+    case ON_REQUEST:
+        return &settings->options->keep.on_request;
     case NO_SCHED:
         return &settings->options->no_scheduling;
     default:
@@ -237,6 +243,7 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     switch (option) {
     case 'o':
         options->output = value;
+        settings->names_output = true;
         return strcmp(value, "-") != 0
                    ? NULL
                    : nsp_error_create("standard output is the command's; name a file or a pipe");
@@ -267,9 +274,13 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     return NULL;
 }
 
-static const char *find_conflict(const struct nsp_record_options *options)
+static const char *find_conflict(const struct settings *settings)
 {
+    const struct nsp_record_options *options = settings->options;
     const struct nsp_keeping *keep = &options->keep;
+    if (keep->on_request && (settings->names_output || keep->window_ns || keep->profile))
+        return "--on-request writes only the program's clips, so it takes no --output, --last or "
+               "--profile";
     if (options->triggers.count && !keep->window_ns)
         return "--trigger needs --last, to say how much to save";
     if (options->begins.count != options->ends.count)
@@ -293,6 +304,8 @@ int nsp_record_options_parse(struct nsp_record_options *options, bool *quiet, in
     *quiet = settings.quiet;
     options->command = argv + optind;
     options->keep.rooted = options->under.count;
-    const char *conflict = find_conflict(options);
+    if (options->keep.on_request)
+        options->output = "/dev/null";
+    const char *conflict = find_conflict(&settings);
     return conflict ? nsp_usage_error("record", "%s", conflict) : NSP_GO_ON;
 }

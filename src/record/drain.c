@@ -317,15 +317,17 @@ static void add_anchor(struct nsp_drain *drain)
     drain->next_anchor = step + steps_in(drain, ANCHOR_NS);
 }
 
-/* Brings every thread up to date, so that a window which ends now lacks nothing. */
-static void save_windows(struct nsp_drain *drain, uint64_t now)
+/* Brings every thread up to date, so that a window which ends now lacks nothing. Returns that step.
+ */
+static uint64_t reach_present(struct nsp_drain *drain)
 {
+    uint64_t now = nsp_tsc_now(&drain->session->tsc);
     serve_busy_threads(drain, NSP_RT_BACKLOG);
     sweep(drain, now, true);
     NSP_EACH (thread, &drain->live)
         nsp_drain_tell_absence(drain, *thread, now);
     add_anchor(drain);
-    nsp_recording_save(drain->session->recording, now);
+    return now;
 }
 
 /* A thread waits though nothing is left to read: some block will never come back. */
@@ -371,7 +373,7 @@ static bool take_turn(struct nsp_drain *drain)
     if (nsp_signals_take_save_request())
         nsp_recording_request_save(session->recording, now, "SIGUSR2 came");
     if (nsp_recording_wants_to_save(session->recording, now))
-        save_windows(drain, nsp_tsc_now(&session->tsc));
+        nsp_recording_save(session->recording, reach_present(drain));
     return more;
 }
 
@@ -470,6 +472,17 @@ void nsp_drain_process_held(struct nsp_drain *drain, pid_t pid, uint64_t step)
             break;
         }
     nsp_session_unlock(session);
+}
+
+struct nsp_window *nsp_drain_cut(struct nsp_drain *drain, uint64_t from, uint64_t to)
+{
+    struct nsp_session *session = drain->session;
+    nsp_session_lock(session);
+    uint64_t now = reach_present(drain);
+    struct nsp_window *window =
+        nsp_recording_cut(session->recording, from, NSP_MIN(to, now + 1), now);
+    nsp_session_unlock(session);
+    return window;
 }
 
 void nsp_drain_finish(struct nsp_drain *drain)

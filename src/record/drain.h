@@ -20,5 +20,8 @@ void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid, bool killed);
 /* A new program has stood still from `step` until now, to be patched. */
 void nsp_drain_process_held(struct nsp_drain *drain, pid_t pid, uint64_t step);
 
+/* The events from step `from` until `to`, or until now if that is earlier. Takes the lock. */
+struct nsp_window *nsp_drain_cut(struct nsp_drain *drain, uint64_t from, uint64_t to);
+
 /* Takes all that is left, ends every thread and frees the drain. */
 void nsp_drain_finish(struct nsp_drain *drain);

@@ -46,6 +46,7 @@ struct nsp_record_result {
     struct nsp_recording_totals totals;
     uint64_t functions_traced, functions_skipped, functions_called;
     uint64_t probes_enabled, probes_skipped; /* Counting each copy. */
+    uint64_t clips;                          /* Saved at the program's request. */
     bool has_transactions;                   /* Set under the lock. */
     /* For hints. The caller frees the strings, which may be NULL. */
     char *interpreter;     /* The program that runs the command, if that is a script. */

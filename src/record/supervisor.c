@@ -5,6 +5,7 @@
 
 #include "process/memory.h"
 #include "process/tracee.h"
+#include "record/clips.h"
 #include "record/identity.h"
 #include "record/image.h"
 #include "record/signals.h"
@@ -112,6 +113,10 @@ static bool serve(struct supervisor *supervisor, struct nsp_rt_thread *shared)
         else if (session->options->libraries.count)
             nsp_session_note(session, "libraries are left untraced in a process that does not let "
                                       "itself be inspected");
+        break;
+    case NSP_REQUEST_CLIP:
+        if (known)
+            nsp_clips_serve(session, supervisor->drain, task.tid, thread.mailbox.address);
         break;
     case NSP_REQUEST_GIVE_UP:
         nsp_session_note(session,

@@ -97,6 +97,7 @@ enum nsp_rt_request {
     NSP_REQUEST_EXEC_FAILED,     /* Let go again. */
     NSP_REQUEST_MODULES,         /* The loader has added or removed libraries. */
     NSP_REQUEST_GIVE_UP,         /* About to forbid rdtsc or take the GS base: say so. */
+    NSP_REQUEST_CLIP,            /* Answer the struct nsp_clip_request at `address`. */
 };
 
 enum nsp_rt_turn {

@@ -9,6 +9,7 @@
 #include <linux/stat.h>
 #include <sys/syscall.h>
 
+#include "runtime/clip_request.h"
 #include "runtime/runtime.h"
 
 /* Waits until the recorder has dealt with `request`. */
@@ -19,7 +20,8 @@ static void ask_recorder(uint32_t thread, enum nsp_rt_request request, uint64_t 
     uint64_t start = __builtin_ia32_rdtsc();
     mailbox->request = request;
     const struct nsp_rt_settings *settings = &nsp_rt_arena()->image.settings;
-    if (request == NSP_REQUEST_MODULES && settings->confined && settings->pid)
+    if ((request == NSP_REQUEST_MODULES || request == NSP_REQUEST_CLIP) && settings->confined &&
+        settings->pid)
         mailbox->tid = settings->pid;
     else if (request != NSP_REQUEST_GIVE_UP) /* A filter that allows exec will allow this. */
         mailbox->tid = (uint32_t)nsp_rt_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0);
@@ -41,11 +43,16 @@ static void ask_recorder(uint32_t thread, enum nsp_rt_request request, uint64_t 
     nsp_rt_emit(thread, NSP_HOOK_WAITED, 0, __builtin_ia32_rdtsc() - start);
 }
 
-void nsp_rt_modules_changed(void)
+static void ask_if_traced(enum nsp_rt_request request, uint64_t address)
 {
     uint32_t thread = nsp_rt_start_thread(0);
     if (thread)
-        ask_recorder(thread, NSP_REQUEST_MODULES, 0);
+        ask_recorder(thread, request, address);
+}
+
+void nsp_rt_modules_changed(void)
+{
+    ask_if_traced(NSP_REQUEST_MODULES, 0);
 }
 
 /* True if the recorder must hear how the exec ends. */
@@ -103,9 +110,7 @@ static void before_exit(bool whole_process)
 /* For a program that is about to take the clock or the GS base away. */
 static void stop_recording(void)
 {
-    uint32_t thread = nsp_rt_start_thread(0);
-    if (thread)
-        ask_recorder(thread, NSP_REQUEST_GIVE_UP, 0);
+    ask_if_traced(NSP_REQUEST_GIVE_UP, 0);
     before_exit(false);
     nsp_rt_arena()->image.settings.off = 1;
 }
@@ -155,6 +160,8 @@ void nsp_rt_before_syscall(struct nsp_rt_registers *registers)
             before_seccomp(second == SECCOMP_MODE_STRICT);
         else if ((int)first == PR_SET_TSC && second == PR_TSC_SIGSEGV)
             stop_recording();
+        else if ((int)first == NSP_PRCTL_CLIP)
+            ask_if_traced(NSP_REQUEST_CLIP, second);
         break;
     case SYS_arch_prctl:
         if ((int)first == ARCH_SET_GS)

@@ -1,7 +1,11 @@
 """The fixtures: `build` makes programs, and `nanospan` runs the tool in an empty directory."""
 
+import os
+import pwd
 import resource
+import shutil
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -38,3 +42,14 @@ def pipeline(build):
 def nanospan(request, tmp_path):
     with Nanospan(request.config.getoption("nanospan").resolve(), tmp_path) as tool:
         yield tool
+
+
+@pytest.fixture
+def unprivileged(nanospan):
+    """A moved copy of nanospan in a folder open to all, and the options to run it without root."""
+    nobody = pwd.getpwnam("nobody")
+    user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        with Nanospan(shutil.copy(nanospan.executable, folder), Path(folder)) as tool:
+            yield tool, {} if os.geteuid() else user

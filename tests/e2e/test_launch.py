@@ -1,17 +1,12 @@
 """How the command starts: what it inherits, who may run it, and when it cannot be run."""
 
 import os
-import pwd
 import resource
 import shutil
 import signal
-import tempfile
-from pathlib import Path
 from subprocess import PIPE
 
 import pytest
-
-from running import Nanospan
 
 
 def unusual_inheritance():
@@ -47,17 +42,6 @@ def test_streams_are_the_commands_own(nanospan):
     )
     result = nanospan.finish(process, "in and out\n")
     assert (result.stdout, result.stderr, result.returncode) == ("in and out\n", "aside\n", 9)
-
-
-@pytest.fixture
-def unprivileged(nanospan):
-    """A moved copy of nanospan in a folder open to all, and the options to run it without root."""
-    nobody = pwd.getpwnam("nobody")
-    user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
-        with Nanospan(shutil.copy(nanospan.executable, folder), Path(folder)) as tool:
-            yield tool, {} if os.geteuid() else user
 
 
 @pytest.mark.parametrize(

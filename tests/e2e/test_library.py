@@ -19,10 +19,10 @@ def prefix(request, tmp_path_factory):
     return prefix
 
 
-def test_it_exports_the_header_and_nothing_else(prefix):
+def test_it_exports_the_headers_and_nothing_else(prefix):
     (library,) = prefix.glob("lib*/**/libnanospan.so")
     symbols = run_tool("nm", "-D", "--defined-only", library)
-    header = (prefix / "include/nanospan/trace.h").read_text()
+    header = "".join((prefix / f"include/nanospan/{n}.h").read_text() for n in ("record", "trace"))
     assert set(re.findall(r" T (\w+)", symbols)) == set(re.findall(r"\b(nsp_\w+)\(", header))
 
 
