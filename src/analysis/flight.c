@@ -43,7 +43,7 @@ struct nsp_window {
     char *reason;
     const char *shortfall; /* NULL if it has all that was asked for. */
     struct nsp_bytes names;
-    uint32_t function_count;
+    uint32_t function_count, probe_count;
     struct nsp_trace_anchor anchors[2];
 };
 
@@ -208,6 +208,7 @@ static struct nsp_error *write_window(const struct nsp_window *window, const cha
     NSP_TRY(nsp_recording_create(&options, &recording));
     nsp_recording_add_record(recording, &window->names);
     recording->function_count = window->function_count;
+    recording->probe_count = window->probe_count;
     for (size_t i = 0; i < NSP_LENGTH(window->anchors); i++)
         nsp_recording_anchor(recording, window->anchors[i].step, window->anchors[i].monotonic_ns);
     fill(recording, window);
@@ -283,6 +284,7 @@ static void detach(const struct nsp_flight *flight, struct nsp_window *window)
     const struct nsp_recording *recording = flight->recording;
     window->options = flight->options;
     window->function_count = recording->function_count;
+    window->probe_count = recording->probe_count;
     window->anchors[0] = recording->timing.first_anchor;
     window->anchors[1] = recording->timing.last_anchor;
     nsp_put_bytes(&window->names, flight->names.items, flight->names.count);

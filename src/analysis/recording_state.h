@@ -18,6 +18,7 @@ struct nsp_recording {
     bool names_pending;        /* They must precede the next chunk that has function numbers. */
     struct nsp_map notes;      /* Their hashes. */
     uint32_t module_count, function_count;
+    uint32_t probe_count; /* Of those functions. */
     uint64_t track_count;
 
     struct nsp_scope scope;

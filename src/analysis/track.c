@@ -316,7 +316,11 @@ void nsp_track_end(struct nsp_track *track, const char *name)
         track->head.last = true;
         write_chunk(track);
     }
+    struct nsp_cost whole = track->thread.stack.open.time.now;
     nsp_profile_end(&recording->profile, &track->thread);
+    /* With no calls to be in, what probes measure is the time between them. */
+    if (facts->calls && recording->probe_count == recording->function_count)
+        facts->traced = whole;
     if (!recording->flight)
         sum_up(track);
     nsp_timeline_encoder_deinit(&track->encoder);

@@ -11,6 +11,7 @@ enum mark {
     MARK_LEAVES,
     MARK_RECURSIVE,
     MARK_PARTIAL,
+    MARK_PROBE,
     MARK_COUNTED, /* Stands in the row's times, not beside its name. */
     MARKS
 };
@@ -23,6 +24,7 @@ static const struct {
     [MARK_LEAVES] = {'*', "self includes counted leaves"},
     [MARK_RECURSIVE] = {'@', "recursive"},
     [MARK_PARTIAL] = {'+', "total may miss folded paths"},
+    [MARK_PROBE] = {'^', "a probe: its count is of hits"},
     [MARK_COUNTED] = {'-', "counted only"},
 };
 
@@ -159,12 +161,15 @@ static void add_name(struct nsp_rows *rows, const struct nsp_row *row)
 
 static void add_marks(struct nsp_rows *rows, const struct nsp_row *row)
 {
+    const struct nsp_trace_function *function = function_of(rows->view, row);
+    bool is_probe = function && nsp_is_probe(function);
     const bool applies[MARKS] = {[MARK_OVERHEAD] =
                                      row->figures->timed && row->figures->overhead_dominates,
                                  [MARK_LEAVES] = row->figures->self_includes_leaves,
                                  [MARK_RECURSIVE] = row->recursive,
                                  [MARK_PARTIAL] = row->partial,
-                                 [MARK_COUNTED] = !row->figures->timed};
+                                 [MARK_PROBE] = is_probe,
+                                 [MARK_COUNTED] = !row->figures->timed && !is_probe};
     char symbols[MARKS] = "", *end = symbols;
     for (unsigned mark = 0; mark < MARKS; mark++) {
         rows->marks |= (unsigned)applies[mark] << mark;

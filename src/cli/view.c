@@ -240,6 +240,19 @@ void nsp_view_print_notices(const struct nsp_view *view, const struct nsp_notice
                              "%s%s", warnings ? "Warning: " : "", notice->message);
 }
 
+/* Probes' hits are counted among the calls. It lacks the plural's last "s". */
+static const char *noun_for_calls(const struct nsp_summary *summary)
+{
+    size_t probes = 0;
+    NSP_EACH (function, &summary->catalog->functions)
+        probes += nsp_is_probe(function);
+    if (!probes)
+        return "call";
+    if (probes == summary->catalog->functions.count)
+        return "probe hit";
+    return summary->calls == 1 ? "call or probe hit" : "calls and probe hit";
+}
+
 void nsp_view_print_heading_of(const struct nsp_view *view, uint64_t count, const char *noun,
                                const struct nsp_notices *notices)
 {
@@ -261,9 +274,9 @@ void nsp_view_print_heading_of(const struct nsp_view *view, uint64_t count, cons
     if (signal_name)
         nsp_text_append(&run, " ", "(SIG%s)", signal_name);
     if (view->trace->filter_text && view->needs != NSP_NEED_TIMELINE)
-        nsp_text_append(&run, "; ", "filtered from %s call%s",
+        nsp_text_append(&run, "; ", "filtered from %s %s%s",
                         nsp_format_count(view->trace->whole->calls).text,
-                        nsp_plural(view->trace->whole->calls));
+                        noun_for_calls(view->trace->whole), nsp_plural(view->trace->whole->calls));
     nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s", run);
     nsp_view_print_notices(view, notices, true);
     nsp_terminal_blank_line(terminal);
@@ -273,7 +286,7 @@ void nsp_view_print_heading(const struct nsp_view *view)
 {
     NSP_CLEANUP(nsp_notices_deinit)
     struct nsp_notices notices = nsp_notices_of(view->trace, nsp_view_notice_style(view));
-    nsp_view_print_heading_of(view, view->summary->calls, "call", &notices);
+    nsp_view_print_heading_of(view, view->summary->calls, noun_for_calls(view->summary), &notices);
 }
 
 void nsp_view_begin_json_with(const struct nsp_view *view, struct nsp_json *json,

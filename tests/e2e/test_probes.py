@@ -174,3 +174,20 @@ def test_data_stay_with_their_probes_amid_signals_and_threads(nanospan, build):
     for name, data in rows:
         a, b, c = (int(datum.split("=")[1]) for datum in data.split(", "))
         assert (b, c) == ((a + 1, a + 2) if name == "worked" else (-a, 7))
+
+
+@pytest.mark.parametrize("view", ["report", "tree"])
+def test_views_say_that_they_are_probes(nanospan, build, view):
+    nanospan.record(build("probes.c"), options="--probes parsed")
+    text = nanospan.view(view)
+    assert "3 probe hits in 1 thread" in text and "counted" not in text
+    assert "^  parsed" in text and "^ a probe" in text
+    nanospan.record(build("probes.c"), options="--probes parsed -f handle")
+    assert "6 calls and probe hits in" in nanospan.view(view)
+
+
+@pytest.mark.parametrize("keeping", ["", "--last 10s"])
+def test_a_trace_of_probes_alone_owns_up_to_their_overhead(nanospan, build, keeping):
+    trace = nanospan.record(build("probes.c"), options=f"--probes * {keeping}")
+    assert 0 < trace.report["overhead_ns"] <= trace.report["traced_ns"]
+    assert "overhead 0 ns" not in trace.stderr
