@@ -87,7 +87,7 @@ static void print_next_command(const struct nsp_record_options *options,
                                const struct nsp_record_result *result)
 {
     const char *output = options->output;
-    const char *view = result->has_transactions && !options->keep.profile ? "txn" : view;
+    const char *view = result->has_transactions && !options->keep.profile ? "txn" : "report";
     /* Being interrupted or told to end is no crash. */
     int number = result->status - 128;
     bool crashed = result->totals.killed_threads && number > 0 && number != SIGINT &&

@@ -178,3 +178,7 @@ def test_bad_usage(nanospan, tmp_path, arguments):
     result = nanospan.run("record", *arguments.split())
     assert result.returncode == 2 and "--help" in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_the_summary_ends_with_the_next_command(nanospan):
+    assert nanospan.run("record", "--", "true").stderr.endswith("next: nanospan report\n")
