@@ -3,7 +3,7 @@
  *     exchange ORDERS [NS]    NS more are spent in each order's risk check
  *
  * Every fourth order sells, every tenth is rejected at once, and one in the middle sleeps. */
-#include "../../include/nanospan/probe.h"
+#include <nanospan/probe.h>
 
 #include <pthread.h>
 #include <semaphore.h>

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <semaphore.h>
 
-#include "../../include/nanospan/probe.h"
+#include <nanospan/probe.h>
 
 enum {
     REQUESTS = 500,
