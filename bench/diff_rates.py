@@ -14,6 +14,7 @@ from bench.lab import REAL_PROGRAMS, Lab, create_parser, open_lab
 STAGES_SOURCE = Path(__file__).parents[1] / "tests/programs/stages.c"
 SIZES = {"sqlite": 10000, "lua": 10, "zstd": 300, "llvm": 5}
 PERCENTS = (10, 20, 50)
+SLEEPS = ((20, 1), (2000, 40))  # Microseconds, in one call of so many.
 REGRESSED = 3
 
 
@@ -38,6 +39,9 @@ def cases_of(program: str) -> list[Case]:
         cases += [Case(program, (stage, p, 0), f"{stage} work +{p}%", stage) for p in PERCENTS]
     for stage in ("align", "search"):
         cases += [Case(program, (stage, 0, p), f"{stage} calls +{p}%", stage) for p in PERCENTS]
+    for sleep, every in SLEEPS:
+        arguments = ("search", 0, 0, sleep, every)
+        cases.append(Case(program, arguments, f"sleep {sleep}us in {every}", "search"))
     return cases
 
 
@@ -53,17 +57,19 @@ def record(lab: Lab, case: Case, trace: Path, options: list[str]) -> None:
     lab.run([lab.nanospan, "record", *options, "-o", trace, "--", program, *arguments])
 
 
-def compare(lab: Lab, case: Case, old: Path, new: Path) -> tuple[bool, bool, bool]:
-    """Whether it fails, whether any time is said to differ, and whether it fails with -f."""
+def compare(lab: Lab, case: Case, old: Path, new: Path) -> tuple[bool, bool, bool, bool]:
+    """Whether it fails, is undecided, says that any time differs, and fails with -f."""
     command = [str(lab.nanospan), "diff", "--fail-above", "5%", str(old), str(new)]
     done = subprocess.run([*command, "--json"], capture_output=True)
-    rows = json.loads(done.stdout)["functions"]
+    diff = json.loads(done.stdout)
+    rows = diff["functions"]
+    undecided = done.returncode == 0 and bool(diff["check"]["undecided"])
     flagged = any(row["change"] in ("slower", "faster") for row in rows)
     named = False
     if case.function:
         only = subprocess.run([*command, "-f", case.function], capture_output=True)
         named = only.returncode == REGRESSED
-    return done.returncode == REGRESSED, flagged, named
+    return done.returncode == REGRESSED, undecided, flagged, named
 
 
 def main() -> int:
@@ -85,14 +91,17 @@ def main() -> int:
                     record(lab, case, runs[-1], recording)
         if options.record_only:
             return 0
-        print(f"{'program':8}{'change':20}{'pairs':>6}{'fail':>6}{'any time':>10}{'with -f':>9}")
+        print(
+            f"{'program':8}{'change':20}{'pairs':>6}{'fail':>6}{'undecided':>11}"
+            f"{'any time':>10}{'with -f':>9}"
+        )
         for case, runs in traces.items():
             baselines = traces[cases_of(case.program)[0]]
             results = [compare(lab, case, a, b) for a in baselines for b in runs if a != b]
-            failed, flagged, named = map(sum, zip(*results))
+            failed, undecided, flagged, named = map(sum, zip(*results))
             print(
-                f"{case.program:8}{case.change:20}{len(results):6}{failed:6}{flagged:10}"
-                f"{named if case.function else '':>9}",
+                f"{case.program:8}{case.change:20}{len(results):6}{failed:6}{undecided:11}"
+                f"{flagged:10}{named if case.function else '':>9}",
                 flush=True,
             )
     return 0

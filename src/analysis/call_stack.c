@@ -169,9 +169,10 @@ static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *ev
     }
     charge(stack, frame, cost);
     if (frame->flags & FRAME_OUTERMOST) {
-        uint64_t before = stack->off_cpu_before.items[--stack->off_cpu_before.count];
-        nsp_function_table_add_off_cpu(stack->functions, frame->function,
-                                       (struct nsp_off_cpu){.total = stack->off_cpu - before});
+        struct nsp_absence before = stack->off_cpu_before.items[--stack->off_cpu_before.count];
+        nsp_function_table_add_off_cpu(
+            stack->functions, frame->function,
+            (struct nsp_off_cpu){.total = nsp_absence_minus(stack->off_cpu, before)});
         nsp_doubt_add(&doubt, nsp_doubt_of_wait(cost.steps)); /* Deep nodes cannot tell. */
         nsp_function_table_add(stack->functions, &(struct nsp_node){.total = cost,
                                                                     .total_doubt = doubt,
@@ -180,6 +181,16 @@ static void close_frame(struct nsp_call_stack *stack, const struct nsp_event *ev
     }
     if (event->kind != NSP_EVENT_SUSPEND)
         sample(stack, node, cost, earlier);
+}
+
+static void add_absence(struct nsp_call_stack *stack, uint32_t node, struct nsp_absence more)
+{
+    struct nsp_absence *sum = nsp_map_get_pointer(&stack->off_cpu_in, node);
+    if (!sum) {
+        sum = nsp_alloc(1, sizeof *sum);
+        nsp_map_put(&stack->off_cpu_in, node, (uintptr_t)sum);
+    }
+    nsp_absence_add(sum, more);
 }
 
 static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *event)
@@ -221,11 +232,9 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
     case NSP_EVENT_WAS_OFF_CPU:
     case NSP_EVENT_BLOCKED:
     case NSP_EVENT_PREEMPTED:
-        stack->off_cpu += event->value;
+        nsp_absence_add(&stack->off_cpu, nsp_absence_of(*event));
         if (in_call && event->value)
-            nsp_map_put(&stack->off_cpu_in, top->node,
-                        nsp_map_get(&stack->off_cpu_in, top->node) +
-                            NSP_MIN(event->value, INT64_MAX));
+            add_absence(stack, top->node, nsp_absence_of(*event));
         break;
     default:
         break;
@@ -367,19 +376,20 @@ static void hand_in_off_cpu(struct nsp_call_stack *stack, const struct nsp_trie 
 {
     if (!stack->off_cpu_in.count)
         return;
-    NSP_AUTO_FREE uint64_t *totals = nsp_alloc(trie->nodes.count, sizeof *totals);
+    NSP_AUTO_FREE struct nsp_absence *totals = nsp_alloc(trie->nodes.count, sizeof *totals);
     for (size_t i = trie->nodes.count; i-- > 1;) {
-        uint64_t self = nsp_map_get(&stack->off_cpu_in, i);
-        totals[i] += self;
-        if (!totals[i])
+        const struct nsp_absence *self = nsp_map_get_pointer(&stack->off_cpu_in, i);
+        struct nsp_off_cpu own = {.self = self ? *self : (struct nsp_absence){0}};
+        nsp_absence_add(&totals[i], own.self);
+        if (!totals[i].steps)
             continue;
         const struct nsp_node *node = &trie->nodes.items[i];
-        totals[node->parent] += totals[i];
-        nsp_function_table_add_off_cpu(
-            stack->functions, node->function,
-            (struct nsp_off_cpu){node->flags & NSP_NODE_OUTERMOST ? totals[i] : 0, self});
+        nsp_absence_add(&totals[node->parent], totals[i]);
+        if (node->flags & NSP_NODE_OUTERMOST)
+            own.total = totals[i];
+        nsp_function_table_add_off_cpu(stack->functions, node->function, own);
     }
-    nsp_map_deinit(&stack->off_cpu_in);
+    nsp_map_free_values(&stack->off_cpu_in);
 }
 
 /* Gives the open frames nodes in the stack's new trie. Each starts in debt for the time that
@@ -422,7 +432,7 @@ void nsp_call_stack_deinit(struct nsp_call_stack *stack)
     nsp_trie_deinit(&stack->trie);
     nsp_path_index_deinit(&stack->paths);
     nsp_open_calls_deinit(&stack->open);
-    nsp_map_deinit(&stack->off_cpu_in);
+    nsp_map_free_values(&stack->off_cpu_in);
     NSP_RELEASE(&stack->off_cpu_before);
     nsp_map_deinit(&stack->function_frames);
     nsp_map_deinit(&stack->pair_frames);

@@ -27,11 +27,11 @@ struct nsp_call_stack {
     struct nsp_map function_frames, pair_frames;
 
     uint64_t unseen_ends;
-    /* Steps off the CPU: in all, by the node that was innermost, and before each frame that is deep
+    /* Time off the CPU: in all, by the node that was innermost, and before each frame that is deep
      * and the outermost of its function. */
-    uint64_t off_cpu;
-    struct nsp_map off_cpu_in;
-    struct NSP_VECTOR(uint64_t) off_cpu_before;
+    struct nsp_absence off_cpu;
+    struct nsp_map off_cpu_in; /* Owns its values, which are absences. */
+    struct NSP_VECTOR(struct nsp_absence) off_cpu_before;
 };
 
 /* The events must nest. */

@@ -8,10 +8,15 @@ _Static_assert(NSP_FOLDED == NSP_TRIE_FOLDED, "nodes keep their function numbers
  * Over many intervals the bound is three deviations of their sum. */
 #define ROUNDING_STEPS 1.5
 
+/* Calls this many and this short show by their durations what they may have waited. */
+#define MANY_CALLS 8
+#define SHORT_CALL_NS 100e3
+
 struct scale {
     const struct nsp_catalog *catalog;
     double step_ns, shared_delay_ns;
-    bool corrected;
+    double delay_rate; /* The shared delay, as a part of the run's duration. */
+    bool corrected, knows_off_cpu;
 };
 
 struct estimate {
@@ -21,8 +26,12 @@ struct estimate {
 
 static struct scale scale_of(const struct nsp_summary *summary, enum nsp_times times)
 {
-    return (struct scale){summary->catalog, summary->step_ns, summary->shared_delay_ns,
-                          times == NSP_TIMES_CORRECTED};
+    return (struct scale){summary->catalog,
+                          summary->step_ns,
+                          summary->shared_delay_ns,
+                          summary->shared_delay_ns / fmax(summary->duration_ns, 1),
+                          times == NSP_TIMES_CORRECTED,
+                          summary->knows_off_cpu};
 }
 
 static double steps_of(uint32_t doubt, double unit, struct nsp_cost whole)
@@ -31,7 +40,7 @@ static double steps_of(uint32_t doubt, double unit, struct nsp_cost whole)
 }
 
 static struct estimate estimate(const struct scale *scale, struct nsp_cost cost,
-                                struct nsp_doubt doubt, uint64_t intervals)
+                                struct nsp_doubt doubt, uint64_t intervals, double most_waited_ns)
 {
     double raw = (double)cost.steps * scale->step_ns;
     double rounding = fmin((double)intervals, ROUNDING_STEPS * sqrt((double)intervals));
@@ -45,7 +54,7 @@ static struct estimate estimate(const struct scale *scale, struct nsp_cost cost,
     double waiters = (double)NSP_MIN(intervals, scale->catalog->threads.count);
     double waited = fmin(steps_of(doubt.waits, NSP_STEPS_PER_WAIT, cost) * scale->step_ns,
                          waiters * scale->shared_delay_ns);
-    waited = fmin(waited, ns);
+    waited = fmin(waited, fmin(most_waited_ns, ns));
     double error = raw_error + nsp_cost_error_ns(cost, scale->step_ns) + waited;
     return (struct estimate){ns, fmin(error, widest), waited};
 }
@@ -72,9 +81,23 @@ static void add_percentiles(struct nsp_figures *figures, const struct nsp_histog
     figures->has_percentiles = true;
 }
 
-/* `durations` may be NULL. */
+/* A call that spins on a lock is never blocked, but takes longer than one that finds it free. If
+ * even the shortest call spun, it met the other threads' delay at about its mean rate. */
+static double most_spun_ns(const struct scale *scale, const struct nsp_node *node,
+                           const struct nsp_figures *figures)
+{
+    if (!scale->knows_off_cpu || !figures->has_percentiles || node->calls < MANY_CALLS ||
+        figures->p50_ns > SHORT_CALL_NS)
+        return INFINITY;
+    double ns = (double)node->total.steps * scale->step_ns;
+    double even_ns = fmin((double)node->calls * figures->min_ns, ns);
+    return ns - even_ns + even_ns * scale->delay_rate;
+}
+
+/* `durations` and `off_cpu` may be NULL. */
 static struct nsp_figures figures_of(const struct scale *scale, const struct nsp_node *node,
-                                     const struct nsp_histogram *durations)
+                                     const struct nsp_histogram *durations,
+                                     const struct nsp_off_cpu *off_cpu)
 {
     const struct nsp_overhead *overhead = &scale->catalog->overhead;
     struct nsp_figures figures = {.calls = node->calls};
@@ -82,10 +105,14 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
         figures.hook_cost_ns = (double)node->calls * overhead->untimed_ns;
         return figures;
     }
-    struct estimate total =
-        estimate(scale, node->total, node->total_doubt, NSP_MAX(node->calls, 1));
-    struct estimate self =
-        estimate(scale, node->self, node->self_doubt, self_intervals(scale, node));
+    if (durations && !nsp_histogram_is_empty(durations))
+        add_percentiles(&figures, durations, scale->step_ns);
+    double spun_ns = most_spun_ns(scale, node, &figures);
+    double blocked_ns = off_cpu ? (double)off_cpu->total.blocked_steps * scale->step_ns : 0;
+    struct estimate total = estimate(scale, node->total, node->total_doubt, NSP_MAX(node->calls, 1),
+                                     spun_ns + blocked_ns);
+    struct estimate self = estimate(scale, node->self, node->self_doubt,
+                                    self_intervals(scale, node), spun_ns + blocked_ns);
     double raw_ns = (double)node->total.steps * scale->step_ns;
     figures.timed = true;
     figures.total_ns = total.ns;
@@ -96,12 +123,15 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
     figures.overhead_ns = fmin(nsp_cost_overhead_ns(node->total, scale->step_ns), raw_ns);
     figures.hook_error_ns = nsp_cost_error_ns(node->total, scale->step_ns);
     figures.self_hook_error_ns = nsp_cost_error_ns(node->self, scale->step_ns);
+    figures.waited_error_ns = total.waited_ns;
+    figures.self_waited_error_ns = self.waited_ns;
     figures.hook_cost_ns = 2 * (double)node->calls * overhead->timed_ns;
+    /* That it may have spun widens the bound, but is too rare to mark it for. */
+    double waited_ns =
+        off_cpu || isfinite(spun_ns) ? fmin(total.waited_ns, blocked_ns) : total.waited_ns;
     figures.overhead_dominates =
-        2 * (nsp_cost_overhead_ns(node->total, scale->step_ns) + total.waited_ns) > raw_ns;
+        2 * (nsp_cost_overhead_ns(node->total, scale->step_ns) + waited_ns) > raw_ns;
     figures.self_includes_leaves = node->flags & NSP_NODE_CALLS_LEAVES;
-    if (durations && !nsp_histogram_is_empty(durations))
-        add_percentiles(&figures, durations, scale->step_ns);
     return figures;
 }
 
@@ -109,7 +139,7 @@ struct nsp_figures nsp_figures_of_node(const struct nsp_node *node,
                                        const struct nsp_summary *summary, enum nsp_times times)
 {
     struct scale scale = scale_of(summary, times);
-    return figures_of(&scale, node, scale.corrected ? &node->durations : NULL);
+    return figures_of(&scale, node, scale.corrected ? &node->durations : NULL, NULL);
 }
 
 void nsp_figures_add_own(struct nsp_figures *sum, const struct nsp_figures *more)
@@ -136,11 +166,18 @@ struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_tabl
         const struct nsp_node *row = &table->rows.nodes.items[index];
         const struct nsp_histogram *durations =
             scale.corrected ? &row->durations : &table->raw.items[function];
-        struct nsp_figures figures = figures_of(&scale, row, durations);
         struct nsp_off_cpu off_cpu = nsp_function_table_off_cpu(table, function);
+        struct nsp_figures figures =
+            figures_of(&scale, row, durations, summary->knows_off_cpu ? &off_cpu : NULL);
         figures.has_off_cpu = figures.timed && summary->knows_off_cpu;
-        figures.off_cpu_ns = fmin((double)off_cpu.total * scale.step_ns, figures.total_ns);
-        figures.self_off_cpu_ns = fmin((double)off_cpu.self * scale.step_ns, figures.self_ns);
+        figures.off_cpu_ns = fmin((double)off_cpu.total.steps * scale.step_ns, figures.total_ns);
+        figures.self_off_cpu_ns = fmin((double)off_cpu.self.steps * scale.step_ns, figures.self_ns);
+        figures.blocked_ns =
+            fmin((double)off_cpu.total.blocked_steps * scale.step_ns, figures.off_cpu_ns);
+        figures.self_blocked_ns =
+            fmin((double)off_cpu.self.blocked_steps * scale.step_ns, figures.self_off_cpu_ns);
+        figures.blocks = off_cpu.total.blocks;
+        figures.self_blocks = off_cpu.self.blocks;
         NSP_PUSH(&rows, (struct nsp_function_row){function, figures, durations});
     }
     return rows;
@@ -176,8 +213,8 @@ static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *t
         descendants[node->parent] += descendants[i] + 1;
         struct nsp_cost cost = ranking == NSP_RANK_BY_SELF ? node->self : node->total;
         NSP_PUSH(&siblings,
-                 (struct sibling){estimate(scale, cost, (struct nsp_doubt){0}, 0).ns, node->calls,
-                                  node->parent, node->function, (uint32_t)i});
+                 (struct sibling){estimate(scale, cost, (struct nsp_doubt){0}, 0, 0).ns,
+                                  node->calls, node->parent, node->function, (uint32_t)i});
     }
     NSP_SORT(&siblings, compare_siblings);
 

@@ -26,12 +26,12 @@ void nsp_function_table_add(struct nsp_function_table *table, const struct nsp_n
 void nsp_function_table_add_off_cpu(struct nsp_function_table *table, uint32_t function,
                                     struct nsp_off_cpu more)
 {
-    if (!more.total && !more.self)
+    if (!more.total.steps && !more.self.steps)
         return;
     while (table->off_cpu.count <= function)
         NSP_PUSH(&table->off_cpu, {0});
-    table->off_cpu.items[function].total += more.total;
-    table->off_cpu.items[function].self += more.self;
+    nsp_absence_add(&table->off_cpu.items[function].total, more.total);
+    nsp_absence_add(&table->off_cpu.items[function].self, more.self);
 }
 
 void nsp_function_table_merge(struct nsp_function_table *into,
@@ -49,6 +49,19 @@ void nsp_function_table_merge(struct nsp_function_table *into,
     }
 }
 
+static void write_blocks(const struct nsp_absence *absence, struct nsp_bytes *out)
+{
+    nsp_put_uleb(out, absence->blocked_steps);
+    nsp_put_uleb(out, absence->blocks);
+}
+
+static void read_blocks(struct nsp_absence *absence, struct nsp_reader *in)
+{
+    uint64_t steps = nsp_read_uleb(in);
+    absence->blocked_steps = NSP_MIN(steps, absence->steps);
+    absence->blocks = nsp_read_uleb(in);
+}
+
 static void write_rows(const struct nsp_function_table *table, size_t first, size_t count,
                        struct nsp_writer *writer)
 {
@@ -62,8 +75,15 @@ static void write_rows(const struct nsp_function_table *table, size_t first, siz
     for (size_t i = 1; i <= count; i++) {
         uint32_t function = run.nodes.items[i].function;
         nsp_histogram_encode(&table->raw.items[function], &raw);
-        nsp_put_uleb(&off_cpu, nsp_function_table_off_cpu(table, function).total);
-        nsp_put_uleb(&off_cpu, nsp_function_table_off_cpu(table, function).self);
+        nsp_put_uleb(&off_cpu, nsp_function_table_off_cpu(table, function).total.steps);
+        nsp_put_uleb(&off_cpu, nsp_function_table_off_cpu(table, function).self.steps);
+    }
+    for (size_t i = 1; i <= count; i++) {
+        struct nsp_off_cpu own = nsp_function_table_off_cpu(table, run.nodes.items[i].function);
+        if (own.total.steps || own.self.steps) {
+            write_blocks(&own.total, &off_cpu);
+            write_blocks(&own.self, &off_cpu);
+        }
     }
     struct nsp_block blocks[] = {
         {&rows, NSP_PACK_NOISE}, {&raw, NSP_PACK_NOISE}, {&off_cpu, NSP_PACK_REPEATS}};
@@ -90,11 +110,19 @@ struct nsp_error *nsp_function_table_decode(struct nsp_function_table *table,
             return nsp_error_create("row %zu of the function table is misplaced", i);
         nsp_function_table_cover(table, row->function);
         nsp_histogram_decode(&table->raw.items[row->function], &raw, &table->raw_memory);
-        uint64_t total = nsp_read_uleb(&off_cpu);
-        nsp_function_table_add_off_cpu(table, row->function,
-                                       (struct nsp_off_cpu){total, nsp_read_uleb(&off_cpu)});
+        struct nsp_off_cpu own = {.total.steps = nsp_read_uleb(&off_cpu)};
+        own.self.steps = nsp_read_uleb(&off_cpu);
+        nsp_function_table_add_off_cpu(table, row->function, own);
         if (raw.failed || table->raw_memory > NSP_MAX_NODES * NSP_NODE_WEIGHT)
             return nsp_error_create("row %zu of the function table is invalid", i);
+    }
+    for (size_t i = first; i < table->rows.nodes.count; i++) {
+        uint32_t function = table->rows.nodes.items[i].function;
+        struct nsp_off_cpu own = nsp_function_table_off_cpu(table, function);
+        if (own.total.steps || own.self.steps) {
+            read_blocks(&table->off_cpu.items[function].total, &off_cpu);
+            read_blocks(&table->off_cpu.items[function].self, &off_cpu);
+        }
     }
     return NULL;
 }

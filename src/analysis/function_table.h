@@ -2,12 +2,38 @@
 #pragma once
 
 #include "analysis/trie.h"
+#include "trace/event.h"
 #include "trace/file.h"
 #include "trace/writer.h"
 
-struct nsp_off_cpu {
-    uint64_t total, self; /* Steps. */
+struct nsp_absence {
+    uint64_t steps, blocked_steps; /* Off the CPU, and the part of that which is no preemption. */
+    uint64_t blocks;
 };
+
+struct nsp_off_cpu {
+    struct nsp_absence total, self;
+};
+
+/* Of an event that tells of time off the CPU. A thinned timeline's sums count as blocked. */
+static inline struct nsp_absence nsp_absence_of(struct nsp_event event)
+{
+    return (struct nsp_absence){event.value, event.kind == NSP_EVENT_PREEMPTED ? 0 : event.value,
+                                event.kind == NSP_EVENT_BLOCKED && event.value};
+}
+
+static inline void nsp_absence_add(struct nsp_absence *sum, struct nsp_absence more)
+{
+    sum->steps += more.steps;
+    sum->blocked_steps += more.blocked_steps;
+    sum->blocks += more.blocks;
+}
+
+static inline struct nsp_absence nsp_absence_minus(struct nsp_absence a, struct nsp_absence b)
+{
+    return (struct nsp_absence){a.steps - b.steps, a.blocked_steps - b.blocked_steps,
+                                a.blocks - b.blocks};
+}
 
 /* A zeroed one is empty. */
 struct nsp_function_table {

@@ -24,12 +24,13 @@
 #define UNSEEN_STALL_NS 1e6
 
 /* The scheduler's. */
-#define WAITING_SHARE 0.9 /* Off the CPU for this much of its time, it is not just preempted. */
-#define REFILL_SHARE 0.01 /* Of the time off the CPU: what cold caches then cost. */
+#define NEARLY_ALL 0.9
+#define REFILL_SHARE 0.01 /* Of the time preempted: what cold caches then cost. */
 #define WAIT_DRIFT 0.05
 #define WAKE_UP_NS 50e3
 #define CROWDED_WAKE_UP_NS 500e3
 #define LONGEST_PREEMPTION_NS 20e6
+#define STRAY_BLOCKS 8.0 /* Any code may meet a few, as for a page from the disk. */
 
 enum {
     FEWEST_PEERS = 3, /* To speak for the whole run. */
@@ -53,7 +54,8 @@ struct survey {
     struct nsp_conditions conditions;
     struct NSP_VECTOR(struct peer) peers; /* By rising ratio. */
     double cpu_ns[NSP_SIDES];
-    double lost_ns[NSP_SIDES];    /* To preemption, as far as is known. */
+    double lost_ns[NSP_SIDES]; /* To preemption, as far as is known. */
+    double blocks[NSP_SIDES];
     double movable_ns[NSP_SIDES]; /* In calls that only this side timed. */
 };
 
@@ -73,16 +75,6 @@ static double share_of(const struct nsp_observation *seen, enum nsp_part part)
     return total_ns > 0 ? fmin(seen->parts[part].wall_ns / total_ns, 1) : 1;
 }
 
-static bool mostly_waits(const struct nsp_pair *pair, enum nsp_part part)
-{
-    for (size_t side = 0; side < NSP_SIDES; side++) {
-        const struct nsp_timing *timing = &pair->sides[side].parts[part];
-        if (timing->off_cpu_ns > WAITING_SHARE * timing->wall_ns)
-            return true;
-    }
-    return false;
-}
-
 static struct reading read_side(const struct survey *survey, const struct nsp_pair *pair,
                                 size_t side, enum nsp_part part)
 {
@@ -90,15 +82,14 @@ static struct reading read_side(const struct survey *survey, const struct nsp_pa
     const struct nsp_timing *timing = &seen->parts[part], *total = &seen->parts[NSP_PART_TOTAL];
     if (!survey->conditions.knows_off_cpu)
         return (struct reading){.cpu_ns = timing->wall_ns, .stalls_ns = seen->shape.stalls_ns};
-    struct reading reading = {.cpu_ns = timing->wall_ns - timing->off_cpu_ns};
-    reading.stalls_ns =
-        fmax(fmin(seen->shape.stalls_ns - total->off_cpu_ns, seen->shape.worst_stalls_ns), 0);
-    /* A preemption strikes a few calls, and leaves the median one as it was. */
-    double usual_ns =
-        calls_of(seen) * seen->shape.median_ns - (total->wall_ns - timing->off_cpu_ns);
-    if (mostly_waits(pair, part))
-        reading.wait_ns = fmin(fmax(usual_ns, 0), timing->off_cpu_ns);
-    return reading;
+    /* The longest calls are taken to be off the CPU as much as the other stalls are, but any one
+     * stall may have been on it. */
+    const struct nsp_shape *shape = &seen->shape;
+    double stalls_ns = fmax(shape->stalls_ns - total->off_cpu_ns, 0);
+    double worst_ns = shape->worst_stalls_ns * stalls_ns / fmax(shape->stalls_ns, 1);
+    return (struct reading){.cpu_ns = timing->wall_ns - timing->off_cpu_ns,
+                            .wait_ns = timing->blocked_ns,
+                            .stalls_ns = fmin(stalls_ns, fmax(worst_ns, shape->longest_stall_ns))};
 }
 
 /* From 0 to 1. Code that waits for memory swings with what else the machine does, and shows itself
@@ -166,6 +157,7 @@ static void add_to_sums(struct survey *survey, const struct nsp_pair *pair, size
     const struct nsp_observation *seen = &pair->sides[side], *other = &pair->sides[!side];
     struct reading reading = read_side(survey, pair, side, NSP_PART_SELF);
     survey->cpu_ns[side] += reading.cpu_ns;
+    survey->blocks[side] += seen->parts[NSP_PART_SELF].blocks;
     if (survey->conditions.knows_off_cpu)
         survey->lost_ns[side] += seen->parts[NSP_PART_SELF].off_cpu_ns - reading.wait_ns;
     else
@@ -226,9 +218,10 @@ static double crowding_of(const struct survey *survey, size_t side)
     return survey->lost_ns[side] / fmax(ran_ns, 1);
 }
 
-/* What the machine may have added to the side that took `more`. */
+/* What the machine may have added to the side that took `more`, to which `moved_ns` came too. */
 static double machine_noise(const struct survey *survey, const struct nsp_pair *pair,
-                            enum nsp_part part, struct consensus others, size_t more)
+                            enum nsp_part part, struct consensus others, size_t more,
+                            double moved_ns)
 {
     double calls = fmin(calls_of(&pair->sides[NSP_OLD]), calls_of(&pair->sides[NSP_NEW]));
     double blind = BLIND_DRIFT * fmax(1 / (1 + (double)others.peers), 1 / sqrt(calls));
@@ -236,8 +229,66 @@ static double machine_noise(const struct survey *survey, const struct nsp_pair *
     double ratio = drift + hypot(hypot(LEAST_DRIFT, blind), SCATTERS * others.scatter);
     ratio += CROWDED_DRIFT * fmin(crowding_of(survey, more), 1) * fickleness_of(survey, pair, part);
     ratio = fmin(ratio, reach_of(survey, pair, part));
-    return expm1(ratio) * read_side(survey, pair, !more, part).cpu_ns +
-           calls * fmax(CACHE_MISS_NS * fmin(ratio, 1), MISPREDICTION_NS);
+    struct reading less = read_side(survey, pair, !more, part);
+    double work_ns = less.cpu_ns + moved_ns + (survey->conditions.concurrent ? less.wait_ns : 0);
+    return expm1(ratio) * work_ns + calls * fmax(CACHE_MISS_NS * fmin(ratio, 1), MISPREDICTION_NS);
+}
+
+/* How much longer the side's calls would have taken, were each like its median one. */
+static double median_rise(const struct nsp_pair *pair, size_t side)
+{
+    const struct nsp_observation *a = &pair->sides[side], *b = &pair->sides[!side];
+    return (double)a->calls * a->shape.median_ns - (double)b->calls * b->shape.median_ns;
+}
+
+/* Whether so many blocks mean that its median call has one. */
+static bool is_the_rule(const struct nsp_observation *seen, double blocks)
+{
+    return seen->calls >= ENOUGH_CALLS && blocks >= NEARLY_ALL * (double)seen->calls;
+}
+
+/* What late wake-ups may have added to the blocks that both sides have, which grew by `rise_ns`. */
+static double shared_blocks_noise(const struct survey *survey, const struct nsp_pair *pair,
+                                  size_t side, double blocks, double rise_ns)
+{
+    const struct nsp_observation *seen = &pair->sides[side];
+    double crowding = fmin(crowding_of(survey, side), 1), calls = calls_of(seen);
+    /* A few wake-ups come very late, and leave the median call as it was. */
+    if (is_the_rule(seen, blocks))
+        return fmax(rise_ns - fmax(median_rise(pair, side), 0), 0) +
+               calls * seen->shape.median_doubt_ns + LONGEST_PREEMPTION_NS / calls +
+               blocks * (WAKE_UP_NS + crowding * CROWDED_WAKE_UP_NS);
+    /* A thread that it waits for passes on its own late wake-ups. */
+    if (survey->conditions.concurrent)
+        blocks = fmin(survey->blocks[NSP_OLD], survey->blocks[NSP_NEW]);
+    return LONGEST_PREEMPTION_NS + blocks * (WAKE_UP_NS + CROWDED_WAKE_UP_NS);
+}
+
+/* What chance may have added to the side's blocked time. The number of blocks hardly depends on the
+ * machine, so those that the other side lacks are real however late they woke. */
+static double wait_noise(const struct survey *survey, const struct nsp_pair *pair, size_t side,
+                         enum nsp_part part)
+{
+    const struct nsp_timing *own = &pair->sides[side].parts[part],
+                            *other = &pair->sides[!side].parts[part];
+    double rise_ns = own->blocked_ns - other->blocked_ns;
+    if (rise_ns <= 0 || own->blocks <= 0)
+        return fmax(rise_ns, 0);
+    double shared = fmin(own->blocks, other->blocks), extra = own->blocks - shared;
+    double extra_ns = fmin(own->blocked_ns * extra / own->blocks, rise_ns);
+    double stray = STRAY_BLOCKS + DEVIATIONS * sqrt(shared);
+    double ns = fmin(extra_ns * stray / fmax(extra, stray),
+                     LONGEST_PREEMPTION_NS + (shared > 0 ? other->blocked_ns : 0));
+    if (shared > 0)
+        ns += fmin(shared_blocks_noise(survey, pair, side, shared, rise_ns - extra_ns),
+                   own->blocked_ns - extra_ns);
+    if (survey->conditions.concurrent) {
+        ns += survey->lost_ns[side];
+        /* Threads may contend for a lock in one run and miss each other in the next. */
+        if (!is_the_rule(&pair->sides[side], extra))
+            ns += fmin(extra_ns, survey->cpu_ns[side] + other->blocked_ns);
+    }
+    return fmin(ns + WAIT_DRIFT * other->blocked_ns, own->blocked_ns);
 }
 
 /* What the scheduler may have added to the side's time without its showing. */
@@ -246,25 +297,20 @@ static double scheduler_noise(const struct survey *survey, const struct nsp_pair
 {
     const struct nsp_observation *seen = &pair->sides[side];
     struct reading reading = read_side(survey, pair, side, part);
-    double crowding = crowding_of(survey, side), calls = calls_of(seen);
+    double crowding = crowding_of(survey, side);
     bool shows_stalls = seen->calls >= ENOUGH_CALLS &&
                         seen->shape.median_ns < UNSEEN_STALL_NS / 4 &&
-                        share_of(seen, part) > WAITING_SHARE;
-    double delayed_ns = fmax(seen->parts[part].error_ns - seen->parts[part].hook_error_ns, 0);
+                        share_of(seen, part) > NEARLY_ALL;
+    const struct nsp_timing *timing = &seen->parts[part];
     double ns = shows_stalls ? SEEN_STALL_NS : UNSEEN_STALL_NS;
-    if (!survey->conditions.knows_off_cpu) {
-        ns += delayed_ns;
-        if (!shows_stalls)
-            ns += fmin(2 * crowding, 1) * reading.cpu_ns +
-                  fmin(10 * crowding, 1) * LONGEST_PREEMPTION_NS;
-    }
-    ns += REFILL_SHARE * (seen->parts[part].off_cpu_ns - reading.wait_ns);
-    if (reading.wait_ns <= 0)
-        return ns;
-    double each_ns =
-        seen->shape.median_doubt_ns + WAKE_UP_NS + fmin(crowding, 1) * CROWDED_WAKE_UP_NS;
-    ns += calls * each_ns + LONGEST_PREEMPTION_NS / calls + WAIT_DRIFT * reading.wait_ns;
-    return ns + delayed_ns + (survey->conditions.concurrent ? survey->lost_ns[side] : 0);
+    if (survey->conditions.knows_off_cpu)
+        return ns + REFILL_SHARE * (timing->off_cpu_ns - reading.wait_ns) +
+               wait_noise(survey, pair, side, part) +
+               (timing->blocks > 0 ? timing->waited_error_ns : 0);
+    if (!shows_stalls)
+        ns +=
+            fmin(2 * crowding, 1) * reading.cpu_ns + fmin(10 * crowding, 1) * LONGEST_PREEMPTION_NS;
+    return ns + fmax(timing->error_ns - timing->hook_error_ns, 0);
 }
 
 /* Of the tracer, and of the spread between calls. */
@@ -304,22 +350,42 @@ static double firm_difference(const struct survey *survey, const struct nsp_pair
 
     /* A function that spins until a deadline gets less of the CPU when it is preempted. */
     double wall_ns = a->parts[part].wall_ns - b->parts[part].wall_ns;
-    double median_ns = calls_of(a) * a->shape.median_ns - calls_of(b) * b->shape.median_ns;
-    firm_ns = fmin(firm_ns, 2 * fmax(wall_ns, median_ns));
+    double median_ns = median_rise(pair, more), wait_ns = fmax(high.wait_ns - low.wait_ns, 0);
+    firm_ns = fmin(firm_ns, fmax(2 * fmax(wall_ns, median_ns), wait_ns));
 
-    /* A callee that is inlined, or no longer timed, hands its time to its caller. */
-    double total_ns = time_of(read_side(survey, pair, more, NSP_PART_TOTAL)) -
-                      time_of(read_side(survey, pair, !more, NSP_PART_TOTAL));
-    double callees_ns = time_of(read_side(survey, pair, !more, NSP_PART_TOTAL)) - time_of(low);
-    double moved_ns = fmin(fmin(ns - total_ns, callees_ns), survey->movable_ns[!more]);
-    return fmax(firm_ns - fmax(moved_ns, 0), 0);
+    /* How much of a long call lies in the range is chance, but not how long it took in all. */
+    if (survey->conditions.cut && NSP_MIN(a->calls, b->calls) < ENOUGH_CALLS)
+        firm_ns = b->shape.median_ns > 0 ? fmin(firm_ns, median_ns) : 0;
+    return fmax(firm_ns, 0);
 }
 
-static enum nsp_verdict verdict_by_calls(const struct nsp_pair *pair)
+/* The part of the difference, by which side `more` exceeds the other, that is no new time. The
+ * pair's total is judged before its self time. */
+static double moved_time(const struct survey *survey, const struct nsp_pair *pair,
+                         enum nsp_part part, size_t more)
+{
+    double high_ns = time_of(read_side(survey, pair, more, part)),
+           low_ns = time_of(read_side(survey, pair, !more, part)), ns = 0;
+    if (survey->conditions.sampled)
+        ns = high_ns * fmax(1 - calls_of(&pair->sides[!more]) / calls_of(&pair->sides[more]), 0);
+    if (part == NSP_PART_SELF) {
+        /* A callee that is inlined, or no longer timed, hands its time to its caller, whose total
+         * stays as it was, within its own noise. */
+        const struct nsp_change *total = &pair->changes[NSP_PART_TOTAL];
+        double callees_ns = total->ns[!more] - low_ns;
+        double fall_ns = callees_ns - (total->ns[more] - high_ns) + total->noise_ns;
+        ns += fmax(fmin(fmin(fall_ns, callees_ns), survey->movable_ns[!more]), 0);
+    }
+    return fmin(ns, high_ns - low_ns);
+}
+
+static enum nsp_verdict verdict_by_calls(const struct survey *survey, const struct nsp_pair *pair)
 {
     const struct nsp_observation *before = &pair->sides[NSP_OLD], *after = &pair->sides[NSP_NEW];
     if (pair->unmatched)
         return NSP_VERDICT_UNMATCHED;
+    if (survey->conditions.sampled && pair->ran_in_both)
+        return NSP_VERDICT_SAME;
     if (!before->present || !after->present)
         return after->present ? NSP_VERDICT_ADDED : NSP_VERDICT_REMOVED;
     if (before->calls == after->calls)
@@ -340,7 +406,7 @@ static double worth_of_calls(const struct nsp_pair *pair, const struct nsp_chang
 static struct nsp_change judge(const struct survey *survey, const struct nsp_pair *pair,
                                enum nsp_part part)
 {
-    struct nsp_change change = {.verdict = verdict_by_calls(pair), .timed = true};
+    struct nsp_change change = {.verdict = verdict_by_calls(survey, pair), .timed = true};
     for (size_t side = 0; side < NSP_SIDES; side++) {
         if (pair->sides[side].present && !pair->sides[side].timed)
             return (struct nsp_change){.verdict = change.verdict};
@@ -350,22 +416,26 @@ static struct nsp_change judge(const struct survey *survey, const struct nsp_pai
     }
     double difference_ns = change.ns[NSP_NEW] - change.ns[NSP_OLD];
     size_t more = difference_ns > 0 ? NSP_NEW : NSP_OLD;
+    if (pair->unmatched)
+        return change;
     if (!is_compared(pair)) {
-        bool firm =
-            !pair->unmatched && fabs(difference_ns) > scheduler_noise(survey, pair, more, part);
-        change.real_ns = firm ? difference_ns : 0;
+        change.moved_ns = change.verdict == NSP_VERDICT_SAME ? difference_ns : 0;
+        change.noise_ns = fabs(change.moved_ns) + scheduler_noise(survey, pair, more, part);
+        change.real_ns = fabs(difference_ns) > change.noise_ns ? difference_ns : 0;
         return change;
     }
 
     struct consensus others = consult_peers(survey, pair);
-    double machine_ns = machine_noise(survey, pair, part, others, more);
-    double doubted_ns = fabs(difference_ns) - firm_difference(survey, pair, part, more);
-    change.noise_ns = doubted_ns + scheduler_noise(survey, pair, more, part) +
-                      hypot(machine_ns, measuring_noise(pair, part, change.ns[!more]));
+    double moved_ns = moved_time(survey, pair, part, more);
+    double machine_ns = machine_noise(survey, pair, part, others, more, moved_ns);
+    double firm_ns = fmax(firm_difference(survey, pair, part, more) - moved_ns, 0);
+    change.moved_ns = copysign(moved_ns, difference_ns);
+    change.noise_ns = fabs(difference_ns) - firm_ns + scheduler_noise(survey, pair, more, part) +
+                      hypot(machine_ns, measuring_noise(pair, part, change.ns[!more] + moved_ns));
     if (fabs(difference_ns) > change.noise_ns) {
         change.verdict = more == NSP_NEW ? NSP_VERDICT_SLOWER : NSP_VERDICT_FASTER;
-        change.real_ns = difference_ns;
-    } else {
+        change.real_ns = difference_ns - change.moved_ns;
+    } else if (!survey->conditions.sampled) {
         change.real_ns =
             worth_of_calls(pair, &change, clamp(others.drift, reach_of(survey, pair, part)));
     }
@@ -376,9 +446,10 @@ double nsp_judge(struct nsp_pair *pairs, size_t count, struct nsp_conditions con
 {
     struct survey survey = {.conditions = conditions};
     take_survey(&survey, pairs, count);
-    for (struct nsp_pair *pair = pairs; pair < pairs + count; pair++)
-        for (enum nsp_part part = 0; part < NSP_PARTS; part++)
-            pair->changes[part] = judge(&survey, pair, part);
+    for (struct nsp_pair *pair = pairs; pair < pairs + count; pair++) {
+        pair->changes[NSP_PART_TOTAL] = judge(&survey, pair, NSP_PART_TOTAL);
+        pair->changes[NSP_PART_SELF] = judge(&survey, pair, NSP_PART_SELF);
+    }
     struct consensus others = consult_peers(&survey, NULL);
     NSP_RELEASE(&survey.peers);
     return others.peers >= FEWEST_PEERS ? exp(others.drift) : 1;

@@ -10,7 +10,7 @@ enum nsp_side {
 };
 
 enum nsp_verdict {
-    NSP_VERDICT_SAME, /* As many calls, and times within the noise. */
+    NSP_VERDICT_SAME, /* Times within the noise, and as many calls if those are exact. */
     NSP_VERDICT_SLOWER,
     NSP_VERDICT_FASTER,
     NSP_VERDICT_MORE_CALLS, /* And times within the noise. */
@@ -30,21 +30,27 @@ struct nsp_change {
     enum nsp_verdict verdict;
     bool timed;           /* In each run that has it. Else the rest is zero. */
     bool waits;           /* More than it runs, in either. */
-    double ns[NSP_SIDES]; /* On the CPU, and in waits that are the rule for it. */
+    double ns[NSP_SIDES]; /* On the CPU or blocked: all but preemption. */
     double noise_ns;      /* What their difference had to exceed. */
-    double real_ns; /* The difference if it is real, else what the change in calls is worth. */
+    /* The part of the difference that moved between it and its callees, or that lies in calls which
+     * only chance let into one trace. */
+    double moved_ns;
+    double real_ns; /* The rest if that is real, else what the change in calls is worth. */
 };
 
 /* One function or path in both runs. */
 struct nsp_pair {
     struct nsp_observation sides[NSP_SIDES];
     bool unmatched;
+    bool ran_in_both; /* Though a filter or a window may hide it. */
     struct nsp_change changes[NSP_PARTS];
 };
 
 struct nsp_conditions {
     bool knows_off_cpu; /* In both runs. */
     bool concurrent;    /* In either, a thread may have waited for another. */
+    bool sampled;       /* Timing decided which calls are in either, so counts are not exact. */
+    bool cut;           /* Besides, a time range or a window cut calls short. */
 };
 
 /* Fills in the changes of `pairs`, which between them hold all the time of both runs. Returns the

@@ -13,7 +13,10 @@ void nsp_timing_add(struct nsp_timing *sum, const struct nsp_timing *more)
 {
     sum->wall_ns += more->wall_ns;
     sum->off_cpu_ns += more->off_cpu_ns;
+    sum->blocked_ns += more->blocked_ns;
+    sum->blocks += more->blocks;
     sum->hook_error_ns += more->hook_error_ns;
+    sum->waited_error_ns += more->waited_error_ns;
     sum->error_ns += more->error_ns;
 }
 
@@ -25,12 +28,18 @@ void nsp_observation_add(struct nsp_observation *observation, const struct nsp_f
     nsp_timing_add(&observation->parts[NSP_PART_SELF],
                    &(struct nsp_timing){.wall_ns = figures->self_ns,
                                         .off_cpu_ns = figures->self_off_cpu_ns,
+                                        .blocked_ns = figures->self_blocked_ns,
+                                        .blocks = (double)figures->self_blocks,
                                         .error_ns = figures->self_error_ns,
+                                        .waited_error_ns = figures->self_waited_error_ns,
                                         .hook_error_ns = figures->self_hook_error_ns});
     nsp_timing_add(&observation->parts[NSP_PART_TOTAL],
                    &(struct nsp_timing){.wall_ns = figures->total_ns,
                                         .off_cpu_ns = figures->off_cpu_ns,
+                                        .blocked_ns = figures->blocked_ns,
+                                        .blocks = (double)figures->blocks,
                                         .error_ns = figures->total_error_ns,
+                                        .waited_error_ns = figures->waited_error_ns,
                                         .hook_error_ns = figures->hook_error_ns});
 }
 
@@ -73,6 +82,7 @@ struct nsp_shape nsp_shape_of(const struct nsp_histogram *durations, double step
                usual = mean_of(bin) - excess;
         shape.stalls_ns += excess * (double)bin->count;
         shape.worst_stalls_ns += excess * (double)NSP_MIN(bin->count, worst);
+        shape.longest_stall_ns = fmax(shape.longest_stall_ns, excess);
         worst -= NSP_MIN(bin->count, worst);
         sum += usual * (double)bin->count;
         squares += usual * usual * (double)bin->count;

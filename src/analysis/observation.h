@@ -13,9 +13,10 @@ enum nsp_part {
 struct nsp_timing {
     double wall_ns;
     double off_cpu_ns, off_cpu_doubt_ns;
+    double blocked_ns, blocks; /* The part off the CPU that is no preemption, and in how many. */
     double error_ns;
-    double
-        hook_error_ns; /* Its part from hooks. The rest is mostly from waits for other threads. */
+    double hook_error_ns,
+        waited_error_ns; /* Its parts from hooks, and from other threads' hooks. */
 };
 
 /* Of the durations of whole calls. A stall is one that is far longer than nine tenths of them. */
@@ -23,7 +24,8 @@ struct nsp_shape {
     double median_ns, median_doubt_ns;
     double variation;    /* From 0, where the calls all take one time, to 1. */
     double deviation_ns; /* The standard deviation of their sum, without the stalls. */
-    double stalls_ns, worst_stalls_ns; /* The time that all stalls added, and the longest few. */
+    /* The time that all stalls added, the longest few, and the longest. */
+    double stalls_ns, worst_stalls_ns, longest_stall_ns;
 };
 
 /* A zeroed one is of something that did not run. */

@@ -33,7 +33,10 @@ struct nsp_figures {
     double min_ns, p50_ns, p90_ns, p99_ns, max_ns;
     /* Blocked or preempted, in it or its callees and in itself. Valid if `has_off_cpu`. */
     double off_cpu_ns, self_off_cpu_ns;
-    double hook_error_ns, self_hook_error_ns; /* What hooks add to those errors. */
+    double blocked_ns, self_blocked_ns; /* The parts of those that are no preemption. */
+    uint64_t blocks, self_blocks;
+    double hook_error_ns, self_hook_error_ns;     /* What hooks add to those errors. */
+    double waited_error_ns, self_waited_error_ns; /* And what other threads' overhead does. */
     double overhead_ns;  /* The estimated part of the raw total that is hooks. */
     double hook_cost_ns; /* What its own hooks added to the run: what excluding it would save. */
     bool timed, has_percentiles, has_off_cpu;

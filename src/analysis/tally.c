@@ -26,7 +26,8 @@ struct frame {
 /* What has happened inside the open call at `depth`, if it was anything rare. */
 struct aside {
     size_t depth;
-    uint64_t waits, off_cpu;
+    uint64_t waits;
+    struct nsp_absence off_cpu;
     struct nsp_run earlier;
 };
 
@@ -113,11 +114,11 @@ static void close_any(struct nsp_tally *tally, struct nsp_event event)
     nsp_doubt_add(&innermost_rare_row(tally)->self_doubt, nsp_doubt_of(doubt, 0));
     if (!row->open) {
         nsp_doubt_add(&rare->total_doubt, nsp_doubt_of(doubt, aside.waits));
-        rare->off_cpu.total += aside.off_cpu;
+        nsp_absence_add(&rare->off_cpu.total, aside.off_cpu);
     }
-    if (aside.waits || aside.off_cpu) {
+    if (aside.waits || aside.off_cpu.steps) {
         innermost_aside(tally)->waits += aside.waits;
-        innermost_aside(tally)->off_cpu += aside.off_cpu;
+        nsp_absence_add(&innermost_aside(tally)->off_cpu, aside.off_cpu);
     }
 }
 
@@ -140,8 +141,8 @@ static __attribute__((noinline)) void apply_any(struct nsp_tally *tally, struct 
     } else if (nsp_event_is(event, NSP_CLOSES)) {
         close_any(tally, event);
     } else if (nsp_event_is(event, NSP_OFF_CPU | 1 << NSP_EVENT_WAS_OFF_CPU)) {
-        innermost_aside(tally)->off_cpu += event.value;
-        innermost_rare_row(tally)->off_cpu.self += event.value;
+        nsp_absence_add(&innermost_aside(tally)->off_cpu, nsp_absence_of(event));
+        nsp_absence_add(&innermost_rare_row(tally)->off_cpu.self, nsp_absence_of(event));
     } else if (event.kind == NSP_EVENT_RESUMED_OVERHEAD) {
         innermost_aside(tally)->earlier.overhead = event.value;
     }

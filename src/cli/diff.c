@@ -4,7 +4,9 @@
 #include "cli/command.h"
 #include "cli/diff_output.h"
 #include "cli/table.h"
+#include "query/caveats.h"
 #include "text/names.h"
+#include "text/units.h"
 
 static const char help[] =
     "Usage: nanospan diff [OPTIONS] OLD NEW\n"
@@ -16,17 +18,17 @@ static const char help[] =
     "Options:\n"
     "      --by WHAT        A row for each function (default) or call path\n"
     "      --total          Compare total times, not self times\n"
-    "      --fail-above P%  Exit with status 3 if a function is really over P% slower\n"
-    "                       and that is 1% of the run, or if all are together; with\n"
-    "                       -f, if one of those is. Traces that are damaged or cannot\n"
-    "                       be compared then give status 1\n"
+    "      --fail-above P%  Exit with status 3 on a regression: a function that is\n"
+    "                       over P% slower, by at least 1% of the run, or a whole run\n"
+    "                       that is over P% slower. With -f, only those functions\n"
+    "                       count. Status 1 means that the traces cannot be judged\n"
     "  -n, --top N          Show the first N rows (default 25)\n"
     "      --all            Show every row, changed or not\n" NSP_VIEW_HELP "\n" NSP_FILTER_HELP
     "\n"
     "Columns:\n"
-    "  old, new  Time on the CPU, and in waits if the function mostly waits\n"
+    "  old, new  Time on the CPU or blocked; time lost to preemption is left out\n"
     "  noise     What the difference had to exceed to be real\n"
-    "  calls     The old count and its change, which is exact and so always real\n"
+    "  calls     The old count and its change, which is real unless timing chose them\n"
     "\n"
     "Examples:\n"
     "  nanospan diff nanospan.data.old nanospan.data   The last two recordings\n"
@@ -49,16 +51,6 @@ struct settings {
     bool regressed; /* The outcome. */
 };
 
-/* Unlike a share, it may be over 100%. */
-static struct nsp_error *parse_threshold(const char *text, double *percent)
-{
-    char *end = NULL;
-    *percent = strtod(text, &end);
-    if (end == text || (*end && strcmp(end, "%") != 0) || !isfinite(*percent) || *percent < 0)
-        return nsp_error_create("'%s' is not a percentage, such as 5%%", text);
-    return NULL;
-}
-
 static struct nsp_error *take_option(void *opaque, int option, const char *value)
 {
     struct settings *settings = opaque;
@@ -72,7 +64,7 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
         settings->total = true;
         return NULL;
     case OPTION_FAIL_ABOVE:
-        return parse_threshold(value, &settings->threshold_percent);
+        return nsp_parse_growth(value, &settings->threshold_percent);
     case 'f':
         return nsp_globs_add(&settings->functions, value);
     default:
@@ -159,12 +151,8 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
     NSP_CLEANUP(nsp_pairing_deinit) struct nsp_pairing paths = {0};
     if (settings->by_path)
         paths = nsp_compare_paths(&comparison);
-    NSP_CLEANUP(nsp_notices_deinit)
-    struct nsp_notices notices = nsp_comparison_notices(&comparison);
-    const char *objection = NULL;
-    NSP_EACH (notice, &notices)
-        if (notice->warning && !objection)
-            objection = notice->message;
+    NSP_CLEANUP(nsp_caveats_deinit) struct nsp_caveats caveats = nsp_caveats_of(&comparison);
+    const char *objection = caveats.objection;
 
     bool checks = settings->threshold_percent >= 0;
     struct nsp_regressions regressions = {0};
@@ -177,7 +165,7 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
         .by_path = settings->by_path,
         .part = settings->total || comparison.chooses ? NSP_PART_TOTAL : NSP_PART_SELF,
         .top = settings->top,
-        .notices = &notices,
+        .notices = &caveats.notices,
         .comparable = !objection,
         .regressions = checks && !objection ? &regressions : NULL,
         .threshold_percent = settings->threshold_percent,
@@ -189,7 +177,7 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
         nsp_diff_print(&diff);
     settings->regressed = nsp_has_regressed(&regressions);
     NSP_RELEASE(&diff.order);
-    NSP_RELEASE(&regressions.functions);
+    nsp_regressions_deinit(&regressions);
     return checks && objection
                ? nsp_error_create("--fail-above cannot judge these traces. %s", objection)
                : NULL;

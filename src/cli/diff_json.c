@@ -23,6 +23,7 @@ static void write_trace(const struct nsp_diff *diff, struct nsp_json *json, enum
     nsp_json_integer(json, "calls", trace->summary.calls);
     nsp_json_time(json, "duration_ns", true, trace->summary.duration_ns);
     nsp_json_time(json, "compared_ns", true, diff->comparison->whole_ns[side]);
+    nsp_json_time(json, "waits_ns", true, diff->comparison->waits_ns[side]);
     nsp_json_end_object(json);
 }
 
@@ -95,6 +96,18 @@ static void write_paths(const struct nsp_diff *diff, struct nsp_json *json)
             write_row(diff, json, i);
 }
 
+static void write_names(const struct nsp_diff *diff, struct nsp_json *json, const char *key,
+                        const struct nsp_pair_indices *indices)
+{
+    nsp_json_begin_array(json, key);
+    NSP_EACH (index, indices) {
+        NSP_AUTO_FREE char *name =
+            nsp_diff_name(diff, &diff->comparison->functions.subjects[*index], false);
+        nsp_json_string(json, NULL, name);
+    }
+    nsp_json_end_array(json);
+}
+
 static void write_check(const struct nsp_diff *diff, struct nsp_json *json)
 {
     if (!diff->regressions) {
@@ -105,13 +118,8 @@ static void write_check(const struct nsp_diff *diff, struct nsp_json *json)
     nsp_json_real(json, "threshold_percent", diff->threshold_percent);
     nsp_json_bool(json, "failed", nsp_has_regressed(diff->regressions));
     write_signed(json, "net_ns", true, diff->regressions->net_ns);
-    nsp_json_begin_array(json, "functions");
-    NSP_EACH (index, &diff->regressions->functions) {
-        NSP_AUTO_FREE char *name =
-            nsp_diff_name(diff, &diff->comparison->functions.subjects[*index], false);
-        nsp_json_string(json, NULL, name);
-    }
-    nsp_json_end_array(json);
+    write_names(diff, json, "functions", &diff->regressions->functions);
+    write_names(diff, json, "undecided", &diff->regressions->undecided);
     nsp_json_end_object(json);
 }
 

@@ -53,6 +53,7 @@ static void print_heading(const struct nsp_diff *diff)
         {.title = "calls"},
         {.title = "elapsed", .drop_order = 1},
         {.title = "self times"},
+        {.title = "and in waits"},
         {.title = "trace", .kind = NSP_COLUMN_PATH, .wanted_width = NAME_WIDTH},
     };
     const struct nsp_terminal *terminal = &diff->view->terminal;
@@ -63,38 +64,14 @@ static void print_heading(const struct nsp_diff *diff)
         nsp_table_add(table, nsp_format_count(trace->summary.calls).text);
         nsp_table_add(table, nsp_format_time(trace->summary.duration_ns).text);
         nsp_table_add(table, nsp_format_time(diff->comparison->whole_ns[side]).text);
+        double waits_ns = diff->comparison->waits_ns[side];
+        nsp_table_add(table, waits_ns > 0 ? nsp_format_time(waits_ns).text : "");
         nsp_table_add(table, trace->path);
     }
     nsp_table_print(table);
     nsp_table_destroy(table);
     print_notices(diff, true);
     nsp_terminal_blank_line(terminal);
-}
-
-/* The end of the path, with a function's calls to itself counted. The caller frees it. */
-static char *describe_path(const struct nsp_diff *diff, size_t index)
-{
-    const struct nsp_subject *subjects = diff->rows->subjects;
-    char *path = NULL;
-    for (size_t shown = 0; index != NSP_NO_PARENT; shown++) {
-        const struct nsp_subject *last = &subjects[index];
-        size_t repeats = 0;
-        for (; index != NSP_NO_PARENT && subjects[index].function == last->function &&
-               subjects[index].side == last->side;
-             index = subjects[index].parent)
-            repeats++;
-        bool too_long = shown == LONGEST_PATH && !diff->view->all;
-        char *start = too_long ? nsp_strdup("...") : nsp_diff_name(diff, last, false);
-        if (repeats > 1 && !too_long)
-            nsp_text_append(&start, " ", "x%zu", repeats);
-        if (path)
-            nsp_text_append(&start, " > ", "%s", path);
-        free(path);
-        path = start;
-        if (too_long)
-            break;
-    }
-    return path;
 }
 
 /* How often each plain and each typed name is among the functions. */
@@ -112,19 +89,44 @@ static struct nsp_map count_names(const struct nsp_diff *diff)
 
 /* With as much as tells it from its namesakes. The caller frees it. */
 static char *describe_function(const struct nsp_diff *diff, const struct nsp_map *counts,
-                               size_t index)
+                               const struct nsp_subject *subject)
 {
-    const struct nsp_subject *subject = &diff->comparison->functions.subjects[index];
     char *name = nsp_diff_name(diff, subject, false);
-    if (nsp_map_get(counts, nsp_map_key_of(name)) == 1)
+    if (nsp_map_get(counts, nsp_map_key_of(name)) <= 1)
         return name;
     free(name);
     name = nsp_diff_name(diff, subject, true);
-    const char *file = nsp_subject_function(diff->comparison, subject)->file;
+    const char *file =
+        nsp_trace_source_name(diff->comparison->traces[subject->side], subject->function);
     if (nsp_map_get(counts, nsp_map_key_of(name) + 1) > 1)
-        nsp_text_append(&name, " ", "[%s]",
-                        *file ? basename(file) : nsp_diff_module(diff, subject));
+        nsp_text_append(&name, " ", "[%s]", *file ? file : nsp_diff_module(diff, subject));
     return name;
+}
+
+/* The end of the path, with a function's calls to itself counted. The caller frees it. */
+static char *describe_path(const struct nsp_diff *diff, const struct nsp_map *names, size_t index)
+{
+    const struct nsp_subject *subjects = diff->rows->subjects;
+    char *path = NULL;
+    for (size_t shown = 0; index != NSP_NO_PARENT; shown++) {
+        const struct nsp_subject *last = &subjects[index];
+        size_t repeats = 0;
+        for (; index != NSP_NO_PARENT && subjects[index].function == last->function &&
+               subjects[index].side == last->side;
+             index = subjects[index].parent)
+            repeats++;
+        bool too_long = shown == LONGEST_PATH && !diff->view->all;
+        char *start = too_long ? nsp_strdup("...") : describe_function(diff, names, last);
+        if (repeats > 1 && !too_long)
+            nsp_text_append(&start, " ", "x%zu", repeats);
+        if (path)
+            nsp_text_append(&start, " > ", "%s", path);
+        free(path);
+        path = start;
+        if (too_long)
+            break;
+    }
+    return path;
 }
 
 static enum nsp_style style_of(const struct nsp_change *change)
@@ -167,8 +169,9 @@ static void add_row(const struct nsp_diff *diff, struct nsp_table *table,
                              : change->timed            ? nsp_format_time(change->ns[side]).text
                                                         : "-");
     add_calls(table, pair);
-    NSP_AUTO_FREE char *name =
-        diff->by_path ? describe_path(diff, index) : describe_function(diff, names, index);
+    NSP_AUTO_FREE char *name = diff->by_path
+                                   ? describe_path(diff, names, index)
+                                   : describe_function(diff, names, &diff->rows->subjects[index]);
     nsp_table_add(table, name);
 }
 
@@ -232,33 +235,58 @@ static void print_changes(const struct nsp_diff *diff, const struct nsp_map *nam
             "A path is unmatched if folding (record --max-paths) or stripped code may hide it.");
 }
 
+/* With the growth that its row shows, and with what counts of that if it is not all. */
+static void append_rise(char **list, const struct nsp_diff *diff, const struct nsp_map *names,
+                        size_t index)
+{
+    const struct nsp_comparison *comparison = diff->comparison;
+    const struct nsp_pair *pair = &comparison->functions.pairs[index];
+    const struct nsp_change *change =
+        &pair->changes[comparison->chooses ? NSP_PART_TOTAL : NSP_PART_SELF];
+    double old_ns = change->ns[NSP_OLD];
+    struct nsp_text shown = format_growth(old_ns, change->ns[NSP_NEW] - old_ns),
+                    real = format_growth(old_ns, change->real_ns);
+    NSP_AUTO_FREE char *name =
+        describe_function(diff, names, &comparison->functions.subjects[index]);
+    nsp_text_append(list, ", ", "%s %s", name,
+                    *shown.text ? shown.text : nsp_verdict_name(change->verdict));
+    if (change->real_ns > 0 && strcmp(shown.text, real.text) != 0)
+        nsp_text_append(list, " ", "(%s %s)",
+                        change->verdict == NSP_VERDICT_SLOWER ? "its own change is"
+                                                              : "its extra calls are worth",
+                        real.text);
+}
+
+static void append_rises(char **list, const struct nsp_diff *diff, const struct nsp_map *names,
+                         const struct nsp_pair_indices *indices)
+{
+    for (size_t i = 0; i < NSP_MIN(indices->count, NAMED_REGRESSIONS); i++)
+        append_rise(list, diff, names, indices->items[i]);
+    if (indices->count > NAMED_REGRESSIONS)
+        nsp_text_append(list, " ", "and %s more",
+                        nsp_format_count(indices->count - NAMED_REGRESSIONS).text);
+}
+
 static void print_check(const struct nsp_diff *diff, const struct nsp_map *names)
 {
     const struct nsp_terminal *terminal = &diff->view->terminal;
     const struct nsp_regressions *regressions = diff->regressions;
     const struct nsp_comparison *comparison = diff->comparison;
     NSP_AUTO_FREE char *list = NULL;
+    NSP_AUTO_FREE char *undecided = NULL;
     if (regressions->of_whole)
-        nsp_text_append(&list, ", ", "the whole run %s",
+        nsp_text_append(&list, ", ", "the whole run %s in real changes",
                         format_growth(comparison->whole_ns[NSP_OLD], regressions->net_ns).text);
-    size_t count = regressions->functions.count;
-    for (size_t i = 0; i < NSP_MIN(count, NAMED_REGRESSIONS); i++) {
-        size_t index = regressions->functions.items[i];
-        const struct nsp_pair *pair = &comparison->functions.pairs[index];
-        const struct nsp_change *change =
-            &pair->changes[comparison->chooses ? NSP_PART_TOTAL : NSP_PART_SELF];
-        NSP_AUTO_FREE char *name = describe_function(diff, names, index);
-        nsp_text_append(&list, ", ", "%s %s", name,
-                        change->timed && pair->sides[NSP_OLD].present
-                            ? format_growth(change->ns[NSP_OLD], change->real_ns).text
-                            : nsp_verdict_name(change->verdict));
-    }
-    if (count > NAMED_REGRESSIONS)
-        nsp_text_append(&list, " ", "and %s more",
-                        nsp_format_count(count - NAMED_REGRESSIONS).text);
+    append_rises(&list, diff, names, &regressions->functions);
+    append_rises(&undecided, diff, names, &regressions->undecided);
     if (list)
         nsp_terminal_say(terminal, NSP_STYLE_WARNING, "Failed --fail-above %g%%: %s.",
                          diff->threshold_percent, list);
+    else if (undecided)
+        nsp_terminal_say(terminal, NSP_STYLE_WARNING,
+                         "Undecided at --fail-above %g%%: %s cannot be told from noise. Record "
+                         "longer runs, or on a quieter machine.",
+                         diff->threshold_percent, undecided);
     else
         nsp_terminal_say(terminal, NSP_STYLE_BOLD, "Passed --fail-above %g%%.",
                          diff->threshold_percent);

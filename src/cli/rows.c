@@ -121,7 +121,8 @@ enum {
     NAME_SEEN = 1,
     SYMBOLS_DIFFER = 2,
     ONLY_MODULES_DIFFER = 4,
-    NAMESAKE_BITS = 3
+    ONLY_FILES_DIFFER = 8,
+    NAMESAKE_BITS = 4
 };
 
 static uint64_t name_key(struct nsp_view *view, uint32_t function)
@@ -142,6 +143,8 @@ void nsp_rows_expect(struct nsp_rows *rows, uint32_t function)
         entry |= SYMBOLS_DIFFER;
     else if (first->module != all[function].module)
         entry |= ONLY_MODULES_DIFFER;
+    else if (strcmp(first->file, all[function].file) != 0)
+        entry |= ONLY_FILES_DIFFER;
     nsp_map_put(&rows->namesakes, key, entry);
 }
 
@@ -154,6 +157,8 @@ static void add_name(struct nsp_rows *rows, const struct nsp_row *row)
                                                       : nsp_strdup(nsp_row_name(view, row));
     if (entry & ONLY_MODULES_DIFFER)
         nsp_text_append(&name, " ", "[%s]", nsp_trace_module_name(view->trace, function->module));
+    if (entry & ONLY_FILES_DIFFER && *function->file)
+        nsp_text_append(&name, " ", "[%s]", nsp_trace_source_name(view->trace, row->function));
     nsp_table_add_prefixed(rows->table, row->branches ? row->branches : "", name);
 }
 
@@ -174,12 +179,14 @@ static void add_marks(struct nsp_rows *rows, const struct nsp_row *row)
     nsp_table_add(rows->table, symbols);
 }
 
-static void add_source(struct nsp_table *table, const struct nsp_trace_function *function)
+static void add_source(struct nsp_rows *rows, const struct nsp_row *row)
 {
-    NSP_AUTO_FREE char *source = nsp_strdup(function ? basename(function->file) : "");
+    const struct nsp_trace_function *function = function_of(rows->view, row);
+    NSP_AUTO_FREE char *source =
+        nsp_strdup(function ? nsp_trace_source_name(rows->view->trace, row->function) : "");
     if (function && *source && function->line)
         nsp_text_append(&source, ":", "%u", function->line);
-    nsp_table_add(table, source);
+    nsp_table_add(rows->table, source);
 }
 
 static void add_bound(struct nsp_rows *rows, double ns)
@@ -224,7 +231,7 @@ static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_
         nsp_table_add(table, row->note ? row->note : "");
         break;
     case NSP_FIELD_SOURCE:
-        add_source(table, function);
+        add_source(rows, row);
         break;
     case NSP_FIELD_MODULE:
         nsp_table_add(table, function && view->summary->catalog->modules.count > 1

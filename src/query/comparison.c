@@ -52,10 +52,13 @@ static void observe_functions(struct nsp_comparison *comparison, enum nsp_side s
 static void name_subjects(struct nsp_comparison *comparison)
 {
     struct nsp_pairing *pairing = &comparison->functions;
+    NSP_AUTO_FREE bool *in_old = nsp_alloc(pairing->count, sizeof *in_old);
     for (enum nsp_side side = 0; side < NSP_SIDES; side++) {
         const struct nsp_catalog *catalog = comparison->traces[side]->whole->catalog;
         for (uint32_t i = 0; i < catalog->functions.count; i++) {
             uint32_t number = comparison->counterparts.numbers[side][i];
+            pairing->pairs[number].ran_in_both |= side == NSP_NEW && in_old[number];
+            in_old[number] |= side == NSP_OLD;
             pairing->subjects[number] = (struct nsp_subject){.function = i,
                                                              .side = side,
                                                              .parent = NSP_NO_PARENT,
@@ -87,6 +90,30 @@ static struct nsp_error *choose(struct nsp_comparison *comparison, const char *g
     return NULL;
 }
 
+static bool is_cut(const struct nsp_trace *trace)
+{
+    return trace->focus.from || trace->focus.to != UINT64_MAX ||
+           trace->whole->catalog->window.reason;
+}
+
+static bool is_sampled(const struct nsp_trace *trace)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    bool from_timeline = trace->basis == NSP_BASIS_TIMELINE || !catalog->finished;
+    return is_cut(trace) || trace->focus.sieve.least_steps ||
+           (from_timeline && catalog->omitted.min_ns);
+}
+
+static struct nsp_error *check_filter(const struct nsp_trace *old, const struct nsp_trace *new)
+{
+    if (!new->filter_text || old->summary.calls || old->summary.traced_ns > 0 ||
+        new->summary.calls || new->summary.traced_ns > 0)
+        return NULL;
+    const struct nsp_strings *reasons = &new->focus.warnings;
+    return nsp_error_create("%s leaves nothing of either trace%s%s", new->filter_text,
+                            reasons->count ? ": " : "", reasons->count ? reasons->items[0] : "");
+}
+
 struct nsp_error *nsp_comparison_init(struct nsp_comparison *comparison, struct nsp_trace *old,
                                       struct nsp_trace *new, struct nsp_globs *chosen,
                                       enum nsp_times times)
@@ -96,23 +123,28 @@ struct nsp_error *nsp_comparison_init(struct nsp_comparison *comparison, struct 
         .traces = {old, new},
         .times = times,
         .conditions = {.knows_off_cpu = old->summary.knows_off_cpu && new->summary.knows_off_cpu,
-                       .concurrent =
-                           old->whole->threads.count > 1 || new->whole->threads.count > 1},
+                       .concurrent = old->whole->threads.count > 1 || new->whole->threads.count > 1,
+                       .sampled = is_sampled(old) || is_sampled(new),
+                       .cut = is_cut(old) || is_cut(new)},
         .counterparts = nsp_counterparts_find(catalogs),
         .chooses = chosen->count,
     };
     struct nsp_pairing *pairing = &comparison->functions;
     *pairing = nsp_pairing_create(comparison->counterparts.count);
+    NSP_TRY(check_filter(old, new));
     name_subjects(comparison);
     NSP_EACH (glob, chosen)
         NSP_TRY(choose(comparison, glob->text));
     observe_functions(comparison, NSP_OLD);
     observe_functions(comparison, NSP_NEW);
     comparison->drift = nsp_judge(pairing->pairs, pairing->count, comparison->conditions);
-    for (size_t i = 0; i < pairing->count; i++)
-        for (size_t side = 0; side < NSP_SIDES && nsp_is_in_whole(comparison, &pairing->pairs[i]);
-             side++)
-            comparison->whole_ns[side] += pairing->pairs[i].changes[NSP_PART_SELF].ns[side];
+    for (size_t i = 0; i < pairing->count; i++) {
+        const struct nsp_pair *pair = &pairing->pairs[i];
+        double *sums =
+            nsp_is_in_whole(comparison, pair) ? comparison->whole_ns : comparison->waits_ns;
+        for (size_t side = 0; side < NSP_SIDES; side++)
+            sums[side] += pair->changes[NSP_PART_SELF].ns[side];
+    }
     return NULL;
 }
 

@@ -32,10 +32,12 @@ struct nsp_comparison {
     /* The sum of the self times that were compared. With several threads it leaves out the
      * functions that wait, since they mostly repeat the time of others. */
     double whole_ns[NSP_SIDES];
+    double waits_ns[NSP_SIDES]; /* What it leaves out. */
 };
 
 /* The traces were opened for NSP_NEED_FUNCTIONS. All functions are chosen if `chosen` is empty;
- * else a glob that matches in neither trace is an error. Deinitialise it even after one. */
+ * else a glob that matches in neither trace is an error, as is a filter that leaves nothing of
+ * either. Deinitialise it even after one. */
 struct nsp_error *nsp_comparison_init(struct nsp_comparison *comparison, struct nsp_trace *old,
                                       struct nsp_trace *new, struct nsp_globs *chosen,
                                       enum nsp_times times);

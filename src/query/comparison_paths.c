@@ -51,7 +51,7 @@ static uint32_t *add_paths(struct joint_tree *joint, const struct nsp_comparison
 }
 
 /* Time off the CPU is kept by function, so a path's own is known only to lie in a range. Its stalls
- * say where in that. */
+ * say where in that, or its part of the function's time. */
 static void share_off_cpu(struct nsp_observation *path, const struct nsp_observation *function)
 {
     for (size_t part = 0; part < NSP_PARTS; part++) {
@@ -59,8 +59,14 @@ static void share_off_cpu(struct nsp_observation *path, const struct nsp_observa
         const struct nsp_timing *all = &function->parts[part];
         double most = fmin(all->off_cpu_ns, own->wall_ns);
         double least = fmin(fmax(all->off_cpu_ns - (all->wall_ns - own->wall_ns), 0), most);
-        own->off_cpu_ns = fmin(fmax(path->shape.stalls_ns, least), most);
+        double even_ns = all->wall_ns > 0 ? all->blocked_ns * own->wall_ns / all->wall_ns : 0;
+        own->off_cpu_ns = fmin(fmax(fmax(path->shape.stalls_ns, even_ns), least), most);
         own->off_cpu_doubt_ns = fmax(most - own->off_cpu_ns, own->off_cpu_ns - least);
+        double share = all->off_cpu_ns > 0 ? own->off_cpu_ns / all->off_cpu_ns : 0;
+        own->blocked_ns = share * all->blocked_ns;
+        own->blocks = share * all->blocks;
+        /* Blocked time is compared like time on the CPU, so only preemption can be misplaced. */
+        own->off_cpu_doubt_ns = fmin(own->off_cpu_doubt_ns, all->off_cpu_ns - all->blocked_ns);
     }
 }
 
@@ -131,6 +137,7 @@ static void describe_paths(struct nsp_pairing *pairing, const struct joint_tree 
         nameless[i] =
             function->unmatched || (path.parent != NSP_NO_PARENT && nameless[path.parent]);
         pair->unmatched = nameless[i] || (difference && difference <= folded[path.function]);
+        pair->ran_in_both = function->ran_in_both;
         for (size_t side = 0; side < NSP_SIDES; side++)
             share_off_cpu(&pair->sides[side], &function->sides[side]);
     }

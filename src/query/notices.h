@@ -3,6 +3,7 @@
 
 #include <nanospan/trace.h>
 
+#include "base/error.h"
 #include "base/vector.h"
 #include "text/json.h"
 
@@ -14,6 +15,14 @@ struct nsp_notice_style {
     bool whole;   /* Long lists of notes and reasons are not cut short. */
     bool unicode; /* Else the project's own words are ASCII. */
 };
+
+#define NSP_WARNING true
+#define NSP_REMARK false
+
+/* `kind` is borrowed. */
+NSP_PRINTF(4, 5)
+void nsp_notices_add(struct nsp_notices *notices, const char *kind, bool warning,
+                     const char *format, ...);
 
 struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_notice_style style);
 

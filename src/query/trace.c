@@ -37,6 +37,7 @@ void nsp_trace_close(struct nsp_trace *trace)
     nsp_map_free_values(&trace->names);
     nsp_map_free_values(&trace->function_infos);
     nsp_map_free_values(&trace->thread_infos);
+    nsp_map_deinit(&trace->source_tails);
     nsp_trie_deinit(&trace->tree);
     nsp_function_table_deinit(&trace->functions);
     nsp_focus_deinit(&trace->focus);
@@ -58,6 +59,43 @@ const char *nsp_trace_name(struct nsp_trace *trace, uint32_t function)
         nsp_map_put(&trace->names, function, (uintptr_t)name);
     }
     return name;
+}
+
+/* The end of `path` that has one more component than `tail`; NULL if that is all of it. */
+static const char *longer_tail(const char *path, const char *tail)
+{
+    if (tail == path)
+        return NULL;
+    for (tail--; tail > path && tail[-1] != '/';)
+        tail--;
+    return tail;
+}
+
+#define SHARED_TAIL UINT64_MAX
+
+static void index_source_tails(struct nsp_trace *trace)
+{
+    NSP_EACH (function, &trace->whole->catalog->functions) {
+        const char *file = function->file;
+        uint64_t own = nsp_map_key_of(file) >> 1 | 1;
+        for (const char *tail = basename(file); tail; tail = longer_tail(file, tail)) {
+            uint64_t key = nsp_map_key_of(tail), found = nsp_map_get(&trace->source_tails, key);
+            if (found == own)
+                break;
+            nsp_map_put(&trace->source_tails, key, found ? SHARED_TAIL : own);
+        }
+    }
+}
+
+const char *nsp_trace_source_name(struct nsp_trace *trace, uint32_t function)
+{
+    if (!trace->source_tails.count)
+        index_source_tails(trace);
+    const char *file = trace->whole->catalog->functions.items[function].file,
+               *tail = basename(file);
+    while (tail != file && nsp_map_get(&trace->source_tails, nsp_map_key_of(tail)) == SHARED_TAIL)
+        tail = longer_tail(file, tail);
+    return tail;
 }
 
 const char *nsp_trace_module_name(const struct nsp_trace *trace, uint32_t module)

@@ -39,6 +39,7 @@ struct nsp_trace {
     struct nsp_function_table functions; /* Unless stored. */
     struct nsp_trie tree;
     struct nsp_map names, function_infos, thread_infos;
+    struct nsp_map source_tails; /* From the end of a path to the one file that has it. */
     struct nsp_notices notices;
 };
 
@@ -77,6 +78,10 @@ struct nsp_error *nsp_trace_match(struct nsp_trace *trace, const char *option,
 
 /* The plain name of a function or of NSP_FOLDED, demangled on first use. It dies with the trace. */
 const char *nsp_trace_name(struct nsp_trace *trace, uint32_t function);
+
+/* As much of the end of the function's source path as tells it from the trace's other files, or "".
+ * Borrowed. */
+const char *nsp_trace_source_name(struct nsp_trace *trace, uint32_t function);
 
 /* The module's file name; borrowed. */
 const char *nsp_trace_module_name(const struct nsp_trace *trace, uint32_t module);

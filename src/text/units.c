@@ -1,6 +1,7 @@
 #include "text/units.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -195,12 +196,26 @@ struct nsp_error *nsp_parse_duration(const char *text, uint64_t *ns)
     return nsp_error_create("'%s' is not a duration, such as 250ns, 10us, 5ms or 1.5s", text);
 }
 
-struct nsp_error *nsp_parse_percent(const char *text, double *percent)
+static bool parse_percent_up_to(const char *text, double most, double *percent)
 {
     long double value;
     const char *rest = parse_decimal(text, &value);
-    if (!rest || (*rest && strcmp(rest, "%") != 0) || !(value <= 100))
-        return nsp_error_create("'%s' is not a percentage from 0 to 100", text);
+    if (!rest || (*rest && strcmp(rest, "%") != 0) || !(value <= most))
+        return false;
     *percent = (double)value;
-    return NULL;
+    return true;
+}
+
+struct nsp_error *nsp_parse_percent(const char *text, double *percent)
+{
+    return parse_percent_up_to(text, 100, percent)
+               ? NULL
+               : nsp_error_create("'%s' is not a percentage from 0 to 100", text);
+}
+
+struct nsp_error *nsp_parse_growth(const char *text, double *percent)
+{
+    return parse_percent_up_to(text, DBL_MAX, percent)
+               ? NULL
+               : nsp_error_create("'%s' is not a percentage, such as 5%%", text);
 }

@@ -37,3 +37,6 @@ struct nsp_error *nsp_parse_duration(const char *text, uint64_t *ns);
 
 /* `0.5` or `0.5%`, from 0 to 100. */
 struct nsp_error *nsp_parse_percent(const char *text, double *percent);
+
+/* Likewise, but it may be over 100. */
+struct nsp_error *nsp_parse_growth(const char *text, double *percent);

@@ -1,9 +1,11 @@
-/* stages [STAGE WORK CALLS]: serves requests in stages of unlike code. The named stage does WORK
- * percent more in each call, and is called CALLS percent more often: a regression of known size. */
+/* stages [STAGE WORK CALLS [SLEEP EVERY]]: serves requests in stages of unlike code. The named
+ * stage does WORK percent more in each call, and is called CALLS percent more often: a regression
+ * of known size. One in EVERY calls of search sleeps for SLEEP microseconds. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define STAGE static __attribute__((noipa)) uint64_t
 #define INLINE static inline __attribute__((always_inline))
@@ -14,6 +16,7 @@ enum {
 };
 
 static uint32_t table[TABLE_SIZE];
+static unsigned long sleep_us, sleep_every;
 
 INLINE uint32_t next_random(uint64_t *state)
 {
@@ -40,6 +43,8 @@ STAGE align(uint64_t seed, long rows)
 /* Its calls vary in length, from nothing to twice the mean. */
 STAGE search(uint64_t seed, long steps)
 {
+    if (sleep_every && seed % sleep_every == 0)
+        usleep((useconds_t)sleep_us);
     uint32_t at = next_random(&seed);
     for (long i = steps * (at % 201) / 100; i > 0; i--)
         at = table[at % TABLE_SIZE] + (uint32_t)i;
@@ -95,10 +100,14 @@ int main(int argc, char **argv)
     };
     size_t count = sizeof stages / sizeof *stages;
     for (size_t i = 0; i < count; i++) {
-        if (argc == 4 && !strcmp(argv[1], stages[i].name)) {
+        if (argc >= 4 && !strcmp(argv[1], stages[i].name)) {
             stages[i].work += stages[i].work * strtol(argv[2], NULL, 10) / 100;
             stages[i].calls += stages[i].calls * strtol(argv[3], NULL, 10) / 100;
         }
+    }
+    if (argc == 6) {
+        sleep_us = strtoul(argv[4], NULL, 10);
+        sleep_every = strtoul(argv[5], NULL, 10);
     }
     uint64_t result = 0;
     for (long request = 0; request < REQUESTS; request++) {

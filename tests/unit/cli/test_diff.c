@@ -17,7 +17,8 @@ struct part {
     const char *symbol;
     uint64_t calls, ns;
     uint64_t blocked_ns;          /* In each call. */
-    uint64_t stall_ns, absent_ns; /* In the first call: on the CPU, and off it. */
+    uint64_t stall_ns, absent_ns; /* In the first call: on the CPU, and preempted. */
+    uint64_t every;               /* If set, all three are in one call of so many. */
     const char *file;
     bool counted;
 };
@@ -51,8 +52,10 @@ static void run_part(struct script *script, const struct part *part)
             continue;
         }
         script_enter(script, 0, function);
-        script_block(script, part->blocked_ns + (i ? 0 : part->absent_ns));
-        script_leave(script, part->ns + (i ? 0 : part->stall_ns));
+        bool struck = part->every ? i % part->every == 0 : !i;
+        script_block(script, !part->every || struck ? part->blocked_ns : 0);
+        script_preempt(script, struck ? part->absent_ns : 0);
+        script_leave(script, part->ns + (struck ? part->stall_ns : 0));
     }
 }
 
@@ -160,6 +163,116 @@ static void longer_waits_are_real(void **state)
     assert_int_equal(CHECK(), REGRESSED);
 }
 
+static void added_waits_are_real(void **state)
+{
+    (void)state;
+    WRITE(OTHERS, PART("eval", 100, 300 * US));
+    WRITE(OTHERS, PART("eval", 100, 300 * US, .blocked_ns = 200 * US, .absent_ns = 90 * MS));
+    assert_says(line_with(DIFF().out, "eval"), "slower +20.0 ms +67%");
+    assert_says(line_with(DIFF("--by", "path").out, "eval"), "slower +20.0 ms +67%");
+    assert_says(line_with(DIFF("-d", "9").out, "eval"), "slower +20.0 ms +67%");
+    assert_int_equal(CHECK(), REGRESSED);
+
+    WRITE(OTHERS, PART("request", 500, 60 * US));
+    WRITE(OTHERS, PART("request", 500, 60 * US, .blocked_ns = 5 * MS, .every = 20));
+    assert_int_equal(CHECK(), REGRESSED);
+    assert_int_equal(CHECK("-f", "main"), REGRESSED);
+
+    WRITE(OTHERS);
+    WRITE(OTHERS, PART("nap", 500, US, .blocked_ns = 150 * US, .absent_ns = 50 * MS));
+    assert_says(DIFF("--fail-above", "5%").out, "nap added");
+    assert_int_equal(CHECK(), REGRESSED);
+}
+
+static void slow_calls_among_many_are_real(void **state)
+{
+    (void)state;
+    WRITE(OTHERS, PART("parse", 500, 20 * US));
+    WRITE(OTHERS,
+          PART("parse", 500, 20 * US, .stall_ns = 800 * US, .absent_ns = 4 * MS, .every = 20));
+    assert_int_equal(CHECK(), REGRESSED);
+}
+
+static void rise_within_noise_is_not_called_a_pass(void **state)
+{
+    (void)state;
+    WRITE(OTHERS, PART("setup", 1, 4 * MS));
+    WRITE(OTHERS, PART("setup", 1, 4 * MS, .blocked_ns = 12 * MS));
+    struct outcome outcome = DIFF("--fail-above", "5%");
+    assert_int_equal(outcome.status, 0);
+    assert_says(outcome.out, "Undecided at --fail-above 5%: setup +300% cannot be told");
+    assert_lacks(outcome.out, "Passed");
+    json_t *check = json_object_get(parse_json(DIFF("--fail-above", "5%", "--json")), "check");
+    assert_int_equal(json_array_size(json_object_get(check, "undecided")), 1);
+}
+
+static void counts_that_timing_chose_are_not_exact(void **state)
+{
+    (void)state;
+    WRITE(PART("step", 1000, 100 * US, .absent_ns = 30 * MS), OTHERS);
+    WRITE(PART("step", 1000, 100 * US), OTHERS);
+    assert_int_equal(CHECK("--to", "60ms"), 0);
+    assert_says(DIFF("--to", "60ms").out, "No real change");
+    assert_says(DIFF("--to", "120ms").out, "No real change");
+    WRITE(PART("step", 1000, 200 * US), OTHERS);
+    assert_int_equal(CHECK("--from", "1us"), REGRESSED);
+    WRITE(OTHERS, PART("edge", 100, 9900));
+    WRITE(OTHERS, PART("edge", 100, 10100));
+    assert_says(DIFF("-t", "10us").out, "No real change");
+}
+
+static void filter_must_leave_something(void **state)
+{
+    (void)state;
+    WRITE(OTHERS);
+    WRITE(OTHERS);
+    assert_says(DIFF("--thread", "typo").err, "has no thread typo");
+    assert_int_equal(DIFF("--from", "10s").status, 1);
+    assert_int_equal(DIFF("-t", "10s").status, 1);
+}
+
+static void verdict_agrees_with_the_table(void **state)
+{
+    (void)state;
+    WRITE(OTHERS, PART("exec", 100, 100 * US));
+    WRITE(OTHERS, PART("exec", 150, 100 * US, .stall_ns = 200 * MS));
+    assert_says(DIFF("--fail-above", "5%", "--width", "0").out,
+                "exec 22x (its extra calls are worth +50%)");
+}
+
+static void remarks_of_the_traces_are_kept(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 2; i++) {
+        struct script script = script_sample(20);
+        script_end(&script, 0);
+    }
+    json_t *diff = parse_json(DIFF("--json"));
+    assert_says(notice_of(diff, "skipped"), "In both traces: Could not trace 3 functions");
+    assert_says(notice_of(diff, "overhead"), "Times exclude");
+    assert_int_equal(CHECK(), 0);
+}
+
+static void inlining_is_judged_by_the_noise_of_what_moved(void **state)
+{
+    (void)state;
+    for (int inlined = 0; inlined < 2; inlined++) {
+        struct script script = begin_build((struct build){0});
+        uint32_t outer = script_function(&script, "outer"),
+                 inner = script_function(&script, "inner");
+        for (int i = 0; i < 100; i++) {
+            script_enter(&script, 0, outer);
+            if (!inlined)
+                script_call(&script, inner, 1000 * US);
+            script_leave(&script, inlined ? 1030 * US : US);
+        }
+        script_leave(&script, 0);
+        script_end(&script, 0);
+    }
+    assert_string_equal(change_of("outer"), "same");
+    assert_says(DIFF("--fail-above", "5%").out, "Passed");
+}
+
 static void calls_are_exact(void **state)
 {
     (void)state;
@@ -200,6 +313,11 @@ static void functions_are_followed_across_builds(void **state)
     assert_says(DIFF().out, "No real change. Functions: 7 the same");
     assert_says(DIFF("--by", "path").out, "No real change. Paths: 7 the same");
     assert_says(DIFF("--all").out, "sort(double*)");
+    assert_says(DIFF("--all").out, "init [net/util.c]");
+    WRITE(PART("init", 7, MS, .file = "/one/net/util.c"),
+          PART("init", 8, MS, .file = "/one/disk/util.c"));
+    assert_says(line_with(RUN(report).out, "init [net/util.c]"), " net/util.c:1");
+    assert_says(RUN(tree).out, "init [disk/util.c]");
 }
 
 /* Main calls outer, which takes 200 us and spends half of that in `inner`, unless it is NULL. */
@@ -332,6 +450,14 @@ int main(void)
         cmocka_unit_test(changes_do_not_hide_one_another),
         cmocka_unit_test(preemptions_and_stalls_are_noise),
         cmocka_unit_test(longer_waits_are_real),
+        cmocka_unit_test(added_waits_are_real),
+        cmocka_unit_test(slow_calls_among_many_are_real),
+        cmocka_unit_test(rise_within_noise_is_not_called_a_pass),
+        cmocka_unit_test(counts_that_timing_chose_are_not_exact),
+        cmocka_unit_test(filter_must_leave_something),
+        cmocka_unit_test(verdict_agrees_with_the_table),
+        cmocka_unit_test(remarks_of_the_traces_are_kept),
+        cmocka_unit_test(inlining_is_judged_by_the_noise_of_what_moved),
         cmocka_unit_test(calls_are_exact),
         cmocka_unit_test(only_named_functions_fail_without_mattering),
         cmocka_unit_test(functions_are_followed_across_builds),

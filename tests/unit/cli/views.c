@@ -96,6 +96,11 @@ void script_block(struct script *script, uint64_t ns)
     append(script, NSP_EVENT_BLOCKED, ns, 0);
 }
 
+void script_preempt(struct script *script, uint64_t ns)
+{
+    append(script, NSP_EVENT_PREEMPTED, ns, 0);
+}
+
 void script_next_thread(struct script *script, uint32_t tid)
 {
     nsp_track_end(script->track, "app");

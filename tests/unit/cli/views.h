@@ -30,6 +30,7 @@ void script_call(struct script *script, uint32_t function, uint64_t ns);
 void script_count(struct script *script, uint32_t leaf);
 /* The thread is off its CPU for this long. */
 void script_block(struct script *script, uint64_t ns);
+void script_preempt(struct script *script, uint64_t ns);
 
 /* Ends the thread, and goes on with a new one of the same process. */
 void script_next_thread(struct script *script, uint32_t tid);
