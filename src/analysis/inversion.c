@@ -5,6 +5,7 @@
 
 /* A long chain above many paths takes few nodes but much work, so that has a budget too. */
 #define STEPS_PER_NODE 128
+#define LONGEST_CYCLE 32 /* Of functions that call one another in turn. */
 
 /* A call path, and how far up it the inverted tree has come. */
 struct climber {
@@ -109,17 +110,50 @@ static void branch(struct builder *builder, const struct tip *parent)
     }
 }
 
+/* The levels from a node of the inverted tree to the nearest callee with its function; 0 if none.
+ * Their functions go to `cycle`, from the node's own on. */
+static size_t find_cycle(const struct builder *builder, uint32_t node,
+                         uint32_t cycle[LONGEST_CYCLE])
+{
+    const struct nsp_node *nodes = builder->inverted.nodes.items;
+    for (size_t length = 0; node && length < LONGEST_CYCLE; length++) {
+        cycle[length] = nodes[node].function;
+        node = nodes[node].parent;
+        if (node && nodes[node].function == cycle[0])
+            return length + 1;
+    }
+    return 0;
+}
+
+/* Goes up from the source's node `at` for as long as its callers repeat the whole cycle. */
+static uint32_t skip_cycles(const struct builder *builder, uint32_t at, const uint32_t *cycle,
+                            size_t length)
+{
+    if (length <= 1)
+        return length ? builder->run_tops[at] : at;
+    for (uint32_t above = at;; at = above) {
+        for (size_t i = length; i-- > 0;) {
+            above = builder->source->nodes.items[above].parent;
+            if (above == NSP_TRIE_ROOT || function_at(builder, above) != cycle[i])
+                return at;
+        }
+    }
+}
+
 /* Returns whether any climber found a caller. */
 static bool climb(struct builder *builder, const struct tip *tip)
 {
-    struct nsp_node *nodes = builder->inverted.nodes.items, *node = &nodes[tip->node];
-    bool repeats = node->parent && nodes[node->parent].function == node->function, any = false;
+    const struct nsp_node *source = builder->source->nodes.items;
+    struct nsp_node *node = &builder->inverted.nodes.items[tip->node];
+    uint32_t cycle[LONGEST_CYCLE];
+    size_t length = find_cycle(builder, tip->node, cycle);
+    bool any = false;
     for (uint32_t i = 0; i < tip->count; i++) {
         struct climber *climber = &builder->climbers.items[tip->first + i];
-        uint32_t top = repeats ? builder->run_tops[climber->at] : climber->at;
-        if (top != climber->at)
+        uint32_t top = skip_cycles(builder, climber->at, cycle, length);
+        if (top != climber->at || (node->parent && source[climber->at].flags & NSP_NODE_RECURSIVE))
             node->flags |= NSP_NODE_RECURSIVE;
-        climber->at = builder->source->nodes.items[top].parent;
+        climber->at = source[top].parent;
         any |= climber->at != NSP_TRIE_ROOT;
     }
     return any;
@@ -149,9 +183,9 @@ static void grow(struct builder *builder)
         builder->grade = grade;
         for (size_t i = 0; i < builder->tips[grade].count; i++) {
             struct tip tip = builder->tips[grade].items[i];
-            if (!climb(builder, &tip) || tip.depth == inversion->depth)
+            if (!climb(builder, &tip))
                 continue;
-            if (builder->inverted.nodes.count >= most_nodes ||
+            if (tip.depth == inversion->depth || builder->inverted.nodes.count >= most_nodes ||
                 steps >= STEPS_PER_NODE * inversion->most_nodes) {
                 builder->inverted.nodes.items[tip.node].flags |= NSP_NODE_CUT;
                 continue;

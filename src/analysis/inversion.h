@@ -2,8 +2,8 @@
  *
  * Every node has the figures of its root's function, for the calls that came by that chain of
  * callers. Their self times and calls add up. A total counts nested calls once, so where a function
- * is recursive its callers' totals may overlap. Of a function's calls to itself one level is kept,
- * which is marked as recursive if it stands for more. */
+ * is recursive its callers' totals may overlap. Of a cycle of calls that repeats, one turn is kept,
+ * whose last level is marked as recursive if it stands for more. */
 #pragma once
 
 #include "analysis/figures.h"
@@ -11,7 +11,8 @@
 struct nsp_inversion {
     const bool *roots; /* By function; NULL for all of them. */
     enum nsp_ranking ranking;
-    uint64_t depth; /* Levels, with the roots as the first; 0 for any number. */
+    uint64_t
+        depth; /* Levels, with the roots as the first; 0 for any number. The last may be cut. */
     /* There may be hundreds of chains for each path. Past about this many nodes the lightest are
      * left without their callers, and marked as cut. Every root is kept. */
     size_t most_nodes;

@@ -38,6 +38,10 @@ struct nsp_exclusions nsp_exclusions_choose(struct nsp_view *view,
         return chosen;
     NSP_EACH (row, functions)
         chosen.whole_ns += row->figures.hook_cost_ns;
+    /* The overhead of hidden calls is in no row. */
+    const struct nsp_trace_omissions *omitted = &view->summary->catalog->omitted;
+    if (view->trace->filter_text || omitted->depth || omitted->rooted || omitted->min_ns)
+        chosen.whole_ns = NSP_MAX(chosen.whole_ns, view->summary->overhead_ns);
 
     NSP_AUTO_VECTOR struct nsp_function_rows dearest = {0};
     NSP_EACH (row, functions) {

@@ -85,9 +85,10 @@ static void print_facts(const struct nsp_view *view)
                summary->format_version);
 
     NSP_AUTO_FREE char *size = nsp_strdup(nsp_format_size(summary->file_size).text);
-    if (summary->calls)
+    uint64_t all_calls = view->trace->whole->calls;
+    if (all_calls)
         nsp_text_append(&size, ", ", "%.2f bytes a call",
-                        (double)summary->file_size / (double)summary->calls);
+                        (double)summary->file_size / (double)all_calls);
     print_fact(view, "size", "%s", size);
     print_fact(view, "clock", "steps of %.3g ns, %sinvariant", summary->step_ns,
                catalog->clock.invariant ? "" : "not ");

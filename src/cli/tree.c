@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/inversion.h"
+#include "analysis/trie_scope.h"
 #include "cli/command.h"
 #include "cli/notices.h"
 #include "cli/tree_drawing.h"
@@ -47,7 +48,7 @@ struct settings {
     double min_percent; /* Negative if not given. */
     bool inverted, per_thread;
     struct nsp_globs roots;
-    uint64_t depth;
+    uint64_t depth; /* Unless the filter has it. */
 };
 
 static struct nsp_error *take_option(void *opaque, int option, const char *value)
@@ -59,9 +60,6 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
         return NULL;
     case 'r':
         return nsp_globs_add(&settings->roots, value);
-    case 'd':
-        NSP_TRY(nsp_parse_count(value, &settings->depth));
-        return settings->depth ? NULL : nsp_error_create("must be at least 1");
     case 'm':
         return nsp_parse_percent(value, &settings->min_percent);
     default:
@@ -70,16 +68,21 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     }
 }
 
-/* The right way up, the roots and the depth are just filters. */
+/* The right way up, the roots are just a filter, unless they must lie beneath those of --under.
+ * Where they are not, the depth counts from them, and so is none either. */
 static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
 {
-    const struct settings *settings = opaque;
-    if (settings->inverted)
+    struct settings *settings = opaque;
+    view->needs |= settings->per_thread ? NSP_NEED_THREAD_SUMS : 0;
+    if (settings->inverted || (settings->roots.count && view->filter.under.count)) {
+        settings->depth = view->filter.depth;
+        view->filter.depth = 0;
         return NULL;
+    }
     NSP_EACH (root, &settings->roots)
-        NSP_TRY(nsp_filter_add(&view->filter, "under", root->text));
-    NSP_AUTO_FREE char *depth = nsp_format("%" PRIu64, settings->depth);
-    return settings->depth ? nsp_filter_add(&view->filter, "depth", depth) : NULL;
+        NSP_TRY(nsp_filter_add_root(&view->filter, root->text));
+    nsp_globs_deinit(&settings->roots);
+    return NULL;
 }
 
 /* Makes the trees that the options ask for, and keeps count of what they leave out. */
@@ -87,12 +90,18 @@ struct grower {
     struct nsp_view *view;
     const struct settings *settings;
     struct nsp_inversion inversion;
+    struct nsp_scope beneath_roots; /* Of an upright tree, where they are no filter. */
     size_t cut_nodes;
 };
 
 static struct nsp_tree grow(struct grower *grower, const struct nsp_trie *trie)
 {
     const struct nsp_view *view = grower->view;
+    if (grower->beneath_roots.rooted) {
+        NSP_CLEANUP(nsp_trie_deinit)
+        struct nsp_trie scoped = nsp_trie_scope(trie, &grower->beneath_roots);
+        return nsp_figures_of_tree(&scoped, view->summary, view->times);
+    }
     if (!grower->settings->inverted)
         return nsp_figures_of_tree(trie, view->summary, view->times);
     struct nsp_tree tree = nsp_invert(trie, &grower->inversion, view->summary, view->times);
@@ -116,11 +125,28 @@ static int by_falling_time(const void *left, const void *right)
     return order ? order : NSP_COMPARE(a->index, b->index);
 }
 
-static struct threads rank_threads(const struct nsp_view *view)
+/* Leaves `figures` as they are if the thread has no tree, which is reported when it is drawn. */
+static void narrow_thread(const struct nsp_view *view, size_t thread, const struct nsp_scope *scope,
+                          struct nsp_figures *figures)
+{
+    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie trie = {0};
+    struct nsp_error *err = nsp_trace_thread_trie(view->trace, thread, &trie);
+    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie scoped = nsp_trie_scope(&trie, scope);
+    struct nsp_node sum = {
+        .function = NSP_FOLDED, .calls = nsp_trie_calls(&scoped), .total = nsp_trie_total(&scoped)};
+    if (!err)
+        *figures = nsp_figures_of_node(&sum, view->summary, view->times);
+    nsp_error_destroy(err);
+}
+
+static struct threads rank_threads(const struct nsp_view *view,
+                                   const struct nsp_scope *beneath_roots)
 {
     struct threads threads = {0};
     for (size_t i = 0; i < view->summary->threads.count; i++) {
         struct nsp_figures figures = nsp_trace_thread_figures(view->trace, i, view->times);
+        if (beneath_roots->rooted)
+            narrow_thread(view, i, beneath_roots, &figures);
         if (figures.calls || figures.total_ns > 0)
             NSP_PUSH(&threads, {.index = i, .figures = figures});
     }
@@ -147,7 +173,7 @@ static void draw(const struct grower *grower, const struct nsp_drawn_tree *trees
     struct nsp_view *view = grower->view;
     const struct settings *settings = grower->settings;
     bool any = count && trees->tree.count;
-    if (!any && settings->inverted && settings->roots.count)
+    if (!any && settings->roots.count)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "No call of those functions is in the call tree.");
     if (!any)
@@ -156,6 +182,7 @@ static void draw(const struct grower *grower, const struct nsp_drawn_tree *trees
     struct nsp_drawing drawing = {.weight = by_self ? NSP_FIELD_SELF : NSP_FIELD_TOTAL,
                                   .min_percent = settings->min_percent,
                                   .may_outline = by_self && !settings->depth,
+                                  .depth = settings->depth,
                                   .of_roots = grower->inversion.roots,
                                   .name_title = settings->inverted ? "function and callers" : NULL};
     nsp_draw_trees(view, &drawing, trees, count);
@@ -276,17 +303,36 @@ static void write_json(struct grower *grower, struct threads *threads)
     nsp_json_end_object(&json);
 }
 
+static struct nsp_scope scope_of(const struct nsp_view *view, const bool *roots, uint64_t depth)
+{
+    struct nsp_scope scope = {.rooted = true, .depth = depth};
+    for (uint32_t i = 0; i < view->summary->catalog->functions.count; i++)
+        if (roots[i])
+            nsp_scope_give_role(&scope, i, NSP_ROLE_ROOT);
+    return scope;
+}
+
+static void release_scope(struct nsp_scope *scope)
+{
+    NSP_RELEASE(&scope->roles);
+}
+
 static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
     struct settings *settings = opaque;
     NSP_AUTO_FREE bool *roots = NULL;
-    if (settings->inverted && settings->roots.count)
+    if (settings->roots.count)
         NSP_TRY(nsp_trace_match(view->trace, "--root", &settings->roots, &roots));
+    NSP_CLEANUP(release_scope) struct nsp_scope beneath_roots = {0};
+    if (roots && !settings->inverted)
+        beneath_roots = scope_of(view, roots, settings->depth);
     NSP_CLEANUP(release_threads)
-    struct threads threads = settings->per_thread ? rank_threads(view) : (struct threads){0};
+    struct threads threads =
+        settings->per_thread ? rank_threads(view, &beneath_roots) : (struct threads){0};
     struct grower grower = {
         .view = view,
         .settings = settings,
+        .beneath_roots = beneath_roots,
         .inversion = {
             .roots = roots,
             .ranking = settings->inverted && !roots ? NSP_RANK_BY_SELF : NSP_RANK_BY_TOTAL,
@@ -314,7 +360,6 @@ int nsp_command_tree(int argc, char **argv)
         {"root", required_argument, NULL, 'r'},
         {"per-thread", no_argument, NULL, OPTION_PER_THREAD},
         {"min-percent", required_argument, NULL, 'm'},
-        {"depth", required_argument, NULL, 'd'},
         {0},
     };
     static const struct nsp_view_command command = {.help = help,

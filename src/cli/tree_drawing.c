@@ -116,7 +116,7 @@ static struct selection select_nodes(const struct nsp_view *view, const struct n
         }
         selection.nodes[i].visibility = visibility;
         selection.counts[visibility]++;
-        selection.cut += visibility == SHOWN && node->cut;
+        selection.cut += visibility == SHOWN && node->cut && node->depth + 1 != drawing->depth;
     }
     link_shown_nodes(&selection, tree, view->all);
     return selection;

@@ -6,6 +6,7 @@
 struct nsp_drawing {
     enum nsp_field weight;  /* The total or the self time. */
     double min_percent;     /* Negative if not given. */
+    uint64_t depth;         /* Levels that were asked for, so that no cut there is news; or 0. */
     bool may_outline;       /* It is inverted, and if large may lose its far callers. */
     bool of_roots;          /* Counted leaves are weighed against the roots' calls, not all. */
     const char *name_title; /* May be NULL. */

@@ -75,11 +75,24 @@ static struct nsp_error *take_option(struct nsp_filter *filter, const char *opti
     return NULL;
 }
 
+static void add_text(struct nsp_filter *filter, const char *option, const char *value)
+{
+    NSP_AUTO_FREE char *word = nsp_shell_quote(value);
+    nsp_text_append(&filter->text, " ", "--%s %s", option, word);
+}
+
 struct nsp_error *nsp_filter_add(struct nsp_filter *filter, const char *option, const char *value)
 {
     NSP_TRY(take_option(filter, option, value));
-    NSP_AUTO_FREE char *word = nsp_shell_quote(value);
-    nsp_text_append(&filter->text, " ", "--%s %s", option, word);
+    add_text(filter, option, value);
+    return NULL;
+}
+
+struct nsp_error *nsp_filter_add_root(struct nsp_filter *filter, const char *glob)
+{
+    NSP_TRY(nsp_globs_add(&filter->under, glob));
+    filter->under_is_root = true;
+    add_text(filter, "root", glob);
     return NULL;
 }
 
@@ -136,7 +149,8 @@ static struct nsp_error *focus_on_functions(struct nsp_focus *focus, struct nsp_
         bool if_matched, lenient;
     } lists[] = {{"-f", &filter->functions, NSP_ROLE_HIDDEN, false, filter->lenient},
                  {"-x", &filter->excluded, NSP_ROLE_HIDDEN, true, true},
-                 {"--under", &filter->under, NSP_ROLE_ROOT, true, filter->lenient}};
+                 {filter->under_is_root ? "--root" : "--under", &filter->under, NSP_ROLE_ROOT, true,
+                  filter->lenient}};
     size_t count = focus->sieve.function_count;
     for (size_t list = 0; list < NSP_LENGTH(lists); list++) {
         if (!lists[list].globs->count)

@@ -19,9 +19,13 @@ struct nsp_filter {
     struct NSP_VECTOR(uint64_t) pids;
     struct nsp_globs functions, excluded, under;
     uint64_t depth, min_ns;
-    char *text;   /* All of it as options, or NULL. */
-    bool lenient; /* Matching nothing is a warning, not an error. */
+    char *text;         /* All of it as options, or NULL. */
+    bool under_is_root; /* `under` was typed as --root. */
+    bool lenient;       /* Matching nothing is a warning, not an error. */
 };
+
+/* As --under, of which there must be none, but by the name of --root. */
+struct nsp_error *nsp_filter_add_root(struct nsp_filter *filter, const char *glob);
 
 void nsp_filter_deinit(struct nsp_filter *filter);
 

@@ -102,14 +102,15 @@ static bool narrow_merged_tree(struct nsp_trace *trace)
 static struct nsp_error *compute_figures(struct nsp_trace *trace)
 {
     bool timed = nsp_focus_is_timed(&trace->focus);
-    bool all_threads = trace->focus.threads.count == trace->whole->threads.count;
+    size_t threads = trace->whole->threads.count;
+    bool merged = trace->focus.threads.count == threads && !(trace->needs & NSP_NEED_THREAD_SUMS);
     bool tree_alone = !timed && !(trace->needs & NSP_NEED_FUNCTIONS);
-    if (tree_alone && all_threads && narrow_merged_tree(trace))
+    if (tree_alone && merged && narrow_merged_tree(trace))
         return NULL;
     nsp_trie_deinit(&trace->tree);
     if (!timed && !has_whole_timeline(trace))
         return narrow_by_trees(trace, false);
-    if (tree_alone && !all_threads)
+    if (tree_alone && !merged)
         nsp_error_destroy(narrow_by_trees(trace, true));
     if (trace->basis == NSP_BASIS_STORED)
         narrow_by_timeline(trace);

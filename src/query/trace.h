@@ -19,8 +19,9 @@ enum {
     NSP_NEED_FUNCTIONS = 1,
     NSP_NEED_TREE = 2,
     NSP_NEED_TIMELINE = 4,
-    NSP_NEED_CHECK = 8,    /* Of every chunk's checksum. */
-    NSP_NEED_THREADS = 16, /* Each one's time off the CPU. It goes with NSP_NEED_FUNCTIONS. */
+    NSP_NEED_CHECK = 8,        /* Of every chunk's checksum. */
+    NSP_NEED_THREADS = 16,     /* Each one's time off the CPU. It goes with NSP_NEED_FUNCTIONS. */
+    NSP_NEED_THREAD_SUMS = 32, /* Each one's filtered calls and time, which a merged tree lacks. */
 };
 
 /* Read-only outside of this folder. */

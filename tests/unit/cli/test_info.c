@@ -74,6 +74,14 @@ static void text_shows_the_busiest_threads_and_json_all(void **state)
                      15);
 }
 
+static void size_of_a_call_ignores_the_filter(void **state)
+{
+    (void)state;
+    write_sample();
+    NSP_AUTO_FREE char *size = nsp_strdup(line_with(RUN(info).out, "bytes a call"));
+    assert_string_equal(line_with(RUN(info, "-f", "work").out, "bytes a call"), size);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -81,6 +89,7 @@ int main(void)
         cmocka_unit_test(text_describes_the_recording),
         cmocka_unit_test(unknown_status_is_null),
         cmocka_unit_test(text_shows_the_busiest_threads_and_json_all),
+        cmocka_unit_test(size_of_a_call_ignores_the_filter),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

@@ -291,6 +291,53 @@ static void threads_have_calls_time_and_off_cpu(void **state)
     assert_null_at(json_array_get(threads, 1), "off_cpu_ns");
 }
 
+static void advice_counts_the_overhead_of_hidden_calls(void **state)
+{
+    (void)state;
+    struct script script = script_begin(script_options(20));
+    uint32_t shown = script_function(&script, "shown"), hidden = script_function(&script, "hidden");
+    script_enter(&script, 0, script_function(&script, "main"));
+    for (int i = 0; i < 4000; i++) {
+        script_enter(&script, 30, i % 4 ? hidden : shown);
+        script_leave(&script, 30);
+    }
+    script_leave(&script, 30);
+    script_end(&script, 0);
+    assert_says(RUN(report, "-x", "hidden").out, "remove 25.0% of that overhead");
+}
+
+/* One thread has 2 ms of overhead. Another calls `even` and `spin` 100 times for 10 us. The latter
+ * takes `spun_ns` more in its first call. */
+static void write_spinners(uint64_t spun_ns)
+{
+    struct script script = script_begin(script_options(20));
+    nsp_recording_add_scheduling(script.recording);
+    uint32_t even = script_function(&script, "even"), spin = script_function(&script, "spin"),
+             tiny = script_function(&script, "tiny");
+    for (uint64_t i = 0; i < 100; i++) {
+        script_call(&script, even, 10000);
+        script_call(&script, spin, 10000 + (i ? 0 : spun_ns));
+    }
+    script_next_thread(&script, 102);
+    script_call(&script, script_function(&script, "idle"), 100000000);
+    for (int i = 0; i < 50000; i++) {
+        script_enter(&script, 20, tiny);
+        script_leave(&script, 20);
+    }
+    script_end(&script, 0);
+}
+
+static void only_uneven_calls_may_have_spun(void **state)
+{
+    (void)state;
+    write_spinners(1500000);
+    json_t *report = parse_json(RUN(report, "--json"));
+    json_t *even = row_named(report, "functions", "even");
+    assert_in_range(integer_at(even, "error_ns"), 1, 100000);
+    assert_true(json_is_false(json_object_get(even, "overhead_dominates")));
+    assert_true(integer_at(row_named(report, "functions", "spin"), "error_ns") >= 1500000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -310,6 +357,8 @@ int main(void)
         cmocka_unit_test(functions_without_a_file_share_a_row),
         cmocka_unit_test(off_cpu_is_shown_where_it_matters),
         cmocka_unit_test(threads_have_calls_time_and_off_cpu),
+        cmocka_unit_test(advice_counts_the_overhead_of_hidden_calls),
+        cmocka_unit_test(only_uneven_calls_may_have_spun),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

@@ -47,13 +47,18 @@ static void write_random_trace(void)
     script_end(&script, 0);
 }
 
-/* Whether the stack starts with the chain, once each run of one function is cut to two. */
+/* Whether the stack starts with the chain, once the repeats of each cycle are left out. */
 static bool starts_with(const char *stack, const char *chain)
 {
-    for (size_t i = 0; *chain && stack[i]; i++)
-        if ((i < 2 || stack[i] != stack[i - 1] || stack[i] != stack[i - 2]) && stack[i] != *chain++)
+    for (size_t i = 0; chain[i]; i++) {
+        if (*stack++ != chain[i])
             return false;
-    return !*chain;
+        const char *before = memrchr(chain, chain[i], i);
+        size_t turn = before ? (size_t)(chain + i - before) : 0;
+        while (turn && !strncmp(stack, before + 1, turn))
+            stack += turn;
+    }
+    return true;
 }
 
 static void check_chain(json_t *row, const char *chain)

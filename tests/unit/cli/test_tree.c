@@ -287,6 +287,66 @@ static void per_thread_trees_come_busiest_first(void **state)
     }
 }
 
+static void thread_lines_are_filtered(void **state)
+{
+    (void)state;
+    struct script script = script_sample(0);
+    script_next_thread(&script, 102);
+    script_enter(&script, 0, script_function(&script, "worker"));
+    script_call(&script, script_function(&script, "parse_more"), 5000000);
+    script_leave(&script, 0);
+    script_end(&script, 0);
+    json_t *threads = json_object_get(
+        parse_json(RUN(tree, "--per-thread", "-f", "*parse*", "--json")), "threads");
+    assert_int_equal(integer_at(json_array_get(threads, 0), "tid"), 102);
+    assert_int_equal(integer_at(json_array_get(threads, 1), "calls"), 3);
+    assert_int_equal(integer_at(json_array_get(threads, 1), "total_ns"), 3000000);
+    assert_says(
+        line_with(RUN(tree, "--per-thread", "-r", "*parse", "--under", "work").out, "thread 101"),
+        "1.00 ms 2 thread");
+}
+
+static void roots_lie_beneath_those_of_under(void **state)
+{
+    (void)state;
+    write_sample();
+    json_t *nodes = json_object_get(
+        parse_json(RUN(tree, "-r", "*parse", "--under", "work", "--json")), "nodes");
+    assert_int_equal(json_array_size(nodes), 1);
+    assert_int_equal(integer_at(json_array_get(nodes, 0), "calls"), 2);
+    assert_says(RUN(tree, "-r", "main", "--under", "work").out, "No call of those functions");
+    assert_says(RUN(tree, "-r", "nope").err, "--root 'nope' matches no function");
+}
+
+static void inverted_depth_marks_what_it_cuts(void **state)
+{
+    (void)state;
+    write_sample();
+    assert_int_equal(integer_at(parse_json(RUN(tree, "-i", "-d", "1", "--json")), "cut_nodes"), 3);
+    assert_lacks(RUN(tree, "-i", "-d", "1").out, "To bound");
+}
+
+static void inverted_mutual_recursion_takes_one_turn(void **state)
+{
+    (void)state;
+    struct script script = script_begin(script_options(0));
+    uint32_t pair[] = {script_function(&script, "f"), script_function(&script, "g")};
+    script_enter(&script, 0, script_function(&script, "main"));
+    for (int i = 0; i < 2000; i++)
+        script_enter(&script, 100, pair[i % 2]);
+    for (int i = 0; i <= 2000; i++)
+        script_leave(&script, 100);
+    script_end(&script, 0);
+    const char *out = RUN(tree, "-i", "-r", "f").out;
+    NSP_AUTO_FREE char *text = drawing(out);
+    assert_string_equal(text, "f\n"
+                              "|-main\n"
+                              "`-g\n"
+                              "  `-f\n"
+                              "    `-main\n");
+    assert_says(line_with(out, "`-f"), "999 @");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +363,10 @@ int main(void)
         cmocka_unit_test(root_gives_callees_or_callers),
         cmocka_unit_test(inverted_tree_of_a_deep_and_wide_one_is_bounded),
         cmocka_unit_test(per_thread_trees_come_busiest_first),
+        cmocka_unit_test(thread_lines_are_filtered),
+        cmocka_unit_test(roots_lie_beneath_those_of_under),
+        cmocka_unit_test(inverted_depth_marks_what_it_cuts),
+        cmocka_unit_test(inverted_mutual_recursion_takes_one_turn),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }
