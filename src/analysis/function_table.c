@@ -58,7 +58,8 @@ static void write_blocks(const struct nsp_absence *absence, struct nsp_bytes *ou
 static void read_blocks(struct nsp_absence *absence, struct nsp_reader *in)
 {
     uint64_t steps = nsp_read_uleb(in);
-    absence->blocked_steps = NSP_MIN(steps, absence->steps);
+    /* What is not known to be preemption must not be dismissed as that. */
+    absence->blocked_steps = in->failed ? absence->steps : NSP_MIN(steps, absence->steps);
     absence->blocks = nsp_read_uleb(in);
 }
 

@@ -306,7 +306,7 @@ static double scheduler_noise(const struct survey *survey, const struct nsp_pair
     if (survey->conditions.knows_off_cpu)
         return ns + REFILL_SHARE * (timing->off_cpu_ns - reading.wait_ns) +
                wait_noise(survey, pair, side, part) +
-               (timing->blocks > 0 ? timing->waited_error_ns : 0);
+               (reading.wait_ns > 0 ? timing->waited_error_ns : 0);
     if (!shows_stalls)
         ns +=
             fmin(2 * crowding, 1) * reading.cpu_ns + fmin(10 * crowding, 1) * LONGEST_PREEMPTION_NS;

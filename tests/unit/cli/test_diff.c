@@ -273,6 +273,32 @@ static void inlining_is_judged_by_the_noise_of_what_moved(void **state)
     assert_says(DIFF("--fail-above", "5%").out, "Passed");
 }
 
+/* While one thread forks and waits, tracing delays another by 8 ms. */
+static void write_spawn(uint64_t spawn_ns)
+{
+    struct script script = script_begin(script_options(40));
+    nsp_recording_add_scheduling(script.recording);
+    script_enter(&script, 0, script_function(&script, "spawn"));
+    script_block(&script, 3 * MS);
+    script_leave(&script, spawn_ns);
+    script_next_thread(&script, 102);
+    uint32_t tiny = script_function(&script, "tiny");
+    for (int i = 0; i < 100000; i++) {
+        script_enter(&script, 50, tiny);
+        script_leave(&script, 50);
+    }
+    script_end(&script, 0);
+}
+
+static void delay_of_other_threads_is_noise(void **state)
+{
+    (void)state;
+    write_spawn(500 * US);
+    write_spawn(5 * MS);
+    assert_string_equal(change_of("spawn"), "same");
+    assert_int_equal(CHECK(), 0);
+}
+
 static void calls_are_exact(void **state)
 {
     (void)state;
@@ -458,6 +484,7 @@ int main(void)
         cmocka_unit_test(verdict_agrees_with_the_table),
         cmocka_unit_test(remarks_of_the_traces_are_kept),
         cmocka_unit_test(inlining_is_judged_by_the_noise_of_what_moved),
+        cmocka_unit_test(delay_of_other_threads_is_noise),
         cmocka_unit_test(calls_are_exact),
         cmocka_unit_test(only_named_functions_fail_without_mattering),
         cmocka_unit_test(functions_are_followed_across_builds),
