@@ -68,7 +68,7 @@ def first_screen_ns(command: Command) -> float:
 
 def measure_seek(session: Session) -> Iterator[Row]:
     lab = session.lab
-    lab.record(lab.workload("sqlite", session.size(1_130_000)))
+    lab.record(lab.workload("sqlite", session.size(1_200_000)))
     info = lab.view("info")
     (thread,) = info["threads"]
     start, length = thread["start_ns"], thread["end_ns"] - thread["start_ns"]
