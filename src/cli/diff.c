@@ -4,7 +4,9 @@
 #include "cli/command.h"
 #include "cli/diff_output.h"
 #include "cli/table.h"
+#include "query/caveats.h"
 #include "text/names.h"
+#include "text/units.h"
 
 static const char help[] =
     "Usage: nanospan diff [OPTIONS] OLD... NEW\n"
@@ -18,18 +20,18 @@ static const char help[] =
     "      --by WHAT        function, path or transaction; the last is the default\n"
     "                       for a trace that holds nothing else\n"
     "      --total          Compare total times, not self times\n"
-    "      --fail-above P%  Exit with status 3 if a function is really over P% slower\n"
-    "                       and that is 1% of the run, or if all are together; with\n"
-    "                       -f, if one of those is. Traces that are damaged or cannot\n"
-    "                       be compared then give status 1. Transactions and their\n"
-    "                       segments are held to it by their medians\n"
+    "      --fail-above P%  Exit with status 3 on a regression: a function that is\n"
+    "                       over P% slower, by at least 1% of the run, or a whole run\n"
+    "                       that is over P% slower. With -f, only those functions\n"
+    "                       count. Status 1 means that the traces cannot be judged.\n"
+    "                       Transactions and their segments are judged by medians\n"
     "  -n, --top N          Show the first N rows (default 25)\n"
     "      --all            Show every row, changed or not\n" NSP_VIEW_HELP "\n" NSP_TXN_HELP
     "\n" NSP_FILTER_HELP "\n"
     "Columns:\n"
-    "  old, new  Time on the CPU, and in waits if the function mostly waits\n"
+    "  old, new  Time on the CPU or blocked; time lost to preemption is left out\n"
     "  noise     What the difference had to exceed to be real\n"
-    "  calls     The old count and its change, which is exact and so always real\n"
+    "  calls     The old count and its change, which is real unless timing chose them\n"
     "\n"
     "Examples:\n"
     "  nanospan diff nanospan.data.old nanospan.data   The last two recordings\n"
@@ -61,16 +63,6 @@ struct settings {
     bool regressed; /* The outcome. */
 };
 
-/* Unlike a share, it may be over 100%. */
-static struct nsp_error *parse_threshold(const char *text, double *percent)
-{
-    char *end = NULL;
-    *percent = strtod(text, &end);
-    if (end == text || (*end && strcmp(end, "%") != 0) || !isfinite(*percent) || *percent < 0)
-        return nsp_error_create("'%s' is not a percentage, such as 5%%", text);
-    return NULL;
-}
-
 static struct nsp_error *take_option(void *opaque, int option, const char *value)
 {
     struct settings *settings = opaque;
@@ -86,7 +78,7 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
         settings->total = true;
         return NULL;
     case OPTION_FAIL_ABOVE:
-        return parse_threshold(value, &settings->threshold_percent);
+        return nsp_parse_growth(value, &settings->threshold_percent);
     case 'f':
         return nsp_globs_add(&settings->functions, value);
     default:
@@ -216,12 +208,12 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
     NSP_CLEANUP(nsp_pairing_deinit) struct nsp_pairing paths = {0};
     if (settings->by == BY_PATH)
         paths = nsp_compare_paths(&comparison);
-    NSP_CLEANUP(nsp_notices_deinit)
-    struct nsp_notices notices = nsp_comparison_notices(&comparison);
+    NSP_CLEANUP(nsp_caveats_deinit) struct nsp_caveats caveats = nsp_caveats_of(&comparison);
     if (nsp_txn_presence(view->trace) != NSP_NO_TRANSACTIONS)
-        NSP_PUSH(&notices, {"transactions",
-                            nsp_strdup("--by transaction compares the transactions."), false});
-    const char *objection = nsp_diff_objection(&notices);
+        NSP_PUSH(
+            &caveats.notices,
+            {"transactions", nsp_strdup("--by transaction compares the transactions."), false});
+    const char *objection = caveats.objection;
 
     bool checks = settings->threshold_percent >= 0;
     struct nsp_regressions regressions = {0};
@@ -234,7 +226,7 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
         .by_path = settings->by == BY_PATH,
         .part = settings->total || comparison.chooses ? NSP_PART_TOTAL : NSP_PART_SELF,
         .top = settings->top,
-        .notices = &notices,
+        .notices = &caveats.notices,
         .comparable = !objection,
         .regressions = checks && !objection ? &regressions : NULL,
         .threshold_percent = settings->threshold_percent,
@@ -246,7 +238,7 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
         nsp_diff_print(&diff);
     settings->regressed = nsp_has_regressed(&regressions);
     NSP_RELEASE(&diff.order);
-    NSP_RELEASE(&regressions.functions);
+    nsp_regressions_deinit(&regressions);
     return nsp_diff_refusal(settings->threshold_percent, objection);
 }
 

@@ -125,6 +125,11 @@ void script_hit_with(struct script *script, uint64_t ns_before, uint32_t probe, 
     nsp_track_append(script->track, events, NSP_LENGTH(events));
 }
 
+void script_preempt(struct script *script, uint64_t ns)
+{
+    append(script, NSP_EVENT_PREEMPTED, ns, 0);
+}
+
 void script_next_thread(struct script *script, uint32_t tid)
 {
     nsp_track_end(script->track, "app");

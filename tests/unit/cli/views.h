@@ -30,6 +30,7 @@ void script_call(struct script *script, uint32_t function, uint64_t ns);
 void script_count(struct script *script, uint32_t leaf);
 /* The thread is off its CPU for this long. */
 void script_block(struct script *script, uint64_t ns);
+void script_preempt(struct script *script, uint64_t ns);
 
 /* `kind` may be NULL. It has one signed datum if `datum` names one. */
 uint32_t script_probe(struct script *script, const char *name, enum nsp_role role, const char *kind,
