@@ -11,7 +11,7 @@ from bench.costs import compare
 from bench.lab import Command, Failure
 from bench.memory import peak_resident
 from bench.session import Session
-from bench.table import Row, show_size, show_time
+from bench.table import Row, show_rate, show_size, show_time
 from bench.uftrace import Uftrace
 
 Words = tuple[str, ...]
@@ -28,10 +28,6 @@ READERS: dict[str, tuple[Words, Words, int]] = {
         for name in ("perfetto", "chrome", "csv")
     },
 }
-
-
-def show_rate(calls_per_second: float) -> str:
-    return f"{calls_per_second / 1e6:.1f}M/s"
 
 
 def measure_readers(name: str, session: Session) -> Iterator[Row]:

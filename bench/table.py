@@ -22,6 +22,10 @@ def show_size(size: float) -> str:
     return f"{size:.2f} B"
 
 
+def show_rate(per_second: float) -> str:
+    return f"{per_second / 1e6:.1f}M/s"
+
+
 def show_error(share: float) -> str:
     return f"{share:+.1%}"
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import costs, memory, probes, reading, truth
+from bench import costs, explaining, memory, probes, reading, transactions, truth
 from bench.lab import REAL_PROGRAMS, Failure, create_parser, open_lab
 from bench.session import Session
 from bench.table import Row, print_heading, print_row
@@ -21,6 +21,8 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     **{f"read-{name}": partial(reading.measure_readers, name) for name in ("sqlite", "llvm")},
     "seek": reading.measure_seek,
     "keeping": reading.measure_keeping,
+    "txn": transactions.measure_reading,
+    "explain": explaining.measure_explain,
     "memory": memory.measure_memory,
     "idle": memory.measure_idle,
     "spin": truth.measure_spin,

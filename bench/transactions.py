@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.lab import Command, Failure, Lab, create_parser, open_lab
 from bench.memory import MOST_GROWTH, peak_resident
 from bench.session import Session
-from bench.table import Row, print_heading, print_row, show_size
+from bench.table import Row, print_heading, print_row, show_rate, show_size
 
 ROOT = Path(__file__).parents[1]
 PROBES = ("--probes", "*")
@@ -27,10 +27,6 @@ def compile_program(lab: Lab, source: str) -> Path:
     program = lab.scratch / Path(source).stem
     lab.run(["cc", "-O2", "-pthread", "-I", ROOT / "include", ROOT / source, "-o", program])
     return program
-
-
-def show_rate(per_second: float) -> str:
-    return f"{per_second / 1e6:.1f}M/s"
 
 
 def measure_reading(session: Session) -> Iterator[Row]:

@@ -41,8 +41,8 @@ static struct nsp_error *take_limit(void *settings, int option, const char *valu
 
 static struct nsp_error *require_name(struct nsp_view *view, void *settings)
 {
-    (void)view;
-    const struct nsp_question *question = settings;
+    struct nsp_question *question = settings;
+    question->name = view->name;
     return question->name ? NULL : nsp_error_create("name a function or a transaction to explain");
 }
 
@@ -59,33 +59,16 @@ static struct nsp_error *show(struct nsp_view *view, void *settings)
     return NULL;
 }
 
-/* Whether the word after this option is its value. A long one may be abbreviated. */
-static bool wants_value(const char *option)
-{
-    static const char *const flags[] = {"--all", "--help", "--json", "--no-pager", "--raw", "-h"};
-    for (size_t i = 0; i < NSP_LENGTH(flags); i++)
-        if (nsp_starts_with(flags[i], option))
-            return false;
-    return option[1] == '-' ? !strchr(option, '=') : !option[2];
-}
-
 int nsp_command_explain(int argc, char **argv)
 {
     static const struct option options[] = {{"above", required_argument, NULL, OPTION_ABOVE}, {0}};
     static const struct nsp_view_command command = {.help = help,
                                                     .long_options = options,
                                                     .needs = NSP_NEED_TIMELINE,
+                                                    .takes_name = true,
                                                     .take_option = take_limit,
                                                     .prepare = require_name,
                                                     .show = show};
-    /* A view's operands are traces, so the first is taken out here. */
     struct nsp_question question = {.percentile = DEFAULT_PERCENTILE};
-    int at = 1;
-    while (at < argc && argv[at][0] == '-')
-        at += 1 + wants_value(argv[at]);
-    if (at < argc) {
-        question.name = argv[at];
-        memmove((void *)&argv[at], (void *)&argv[at + 1], (size_t)(argc-- - at) * sizeof *argv);
-    }
     return nsp_view_run(&command, &question, argc, argv);
 }

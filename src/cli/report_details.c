@@ -187,7 +187,7 @@ void nsp_details_print(struct nsp_view *view, const struct nsp_function_row *fun
     print_neighbours(view, function, &edges->of[function->function], top);
     if (function->figures.has_percentiles)
         print_histogram(view, function);
-    else
+    else if (!nsp_is_probe(&view->summary->catalog->functions.items[function->function]))
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "%s",
                          function->figures.timed
                              ? "No call of it finished, so it has no durations."

@@ -12,7 +12,8 @@
     "  p50, p99  Half, and 99%, of single calls took at most this long\n"                          \
     "  ~         Over half of the measured time may be tracing overhead\n"                         \
     "  *         Its self time includes leaves too short to time. Those are counted\n"             \
-    "            exactly and show no times; record --time-all times them\n"
+    "            exactly and show no times; record --time-all times them\n"                        \
+    "  ^         A probe, whose hits are counted\n"
 
 enum nsp_field {
     NSP_FIELD_SHARE,

@@ -114,6 +114,10 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     struct nsp_view *view = parsing->view;
     switch (option) {
     case NSP_OPERAND:
+        if (parsing->command->takes_name && !view->name) {
+            view->name = value;
+            return NULL;
+        }
         return take_path(view, parsing->command->compares, value);
     case OPTION_JSON:
         view->json = true;

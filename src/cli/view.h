@@ -45,6 +45,7 @@ enum {
 };
 
 struct nsp_view {
+    const char *name;
     const char *path, *baseline_path;
     struct NSP_VECTOR(const char *) earlier_paths; /* More baselines, which are not opened. */
     struct nsp_filter filter;
@@ -64,6 +65,7 @@ struct nsp_view_command {
     /* Ends with a zeroed one. One with the name of a shared option takes its place. */
     const struct option *long_options;
     unsigned needs;
+    bool takes_name;  /* Its first operand is the view's `name`. */
     bool compares;    /* It takes baselines before the trace. */
     bool has_query;   /* It takes the options of NSP_TXN_HELP. */
     bool writes_file; /* It has no use for the options that shape a view's text. */

@@ -165,11 +165,10 @@ static void add_window(struct nsp_notices *notices, const struct nsp_summary *su
 {
     const char *reason = summary->catalog->window.reason;
     if (reason)
-        nsp_notices_add(
-            notices, "window", NSP_REMARK,
-            "This is a window of a longer run (record --last): the %s up to %.6f s, when %s.",
-            nsp_format_time(summary->duration_ns).text,
-            (summary->start_ns + summary->duration_ns) / 1e9, reason);
+        nsp_notices_add(notices, "window", NSP_REMARK,
+                        "This is a window of a longer run: the %s up to %.6f s, when %s.",
+                        nsp_format_time(summary->duration_ns).text,
+                        (summary->start_ns + summary->duration_ns) / 1e9, reason);
 }
 
 static void add_deaths(struct nsp_notices *notices, const struct nsp_catalog *catalog)

@@ -235,7 +235,6 @@ static void *continue_recorder(void *unused)
 
 TRACED void outrun(void)
 {
-    kill(getppid(), SIGSTOP);
     REPEAT (300000)
         tiny();
 }
@@ -250,6 +249,7 @@ TRACED void load_library(void)
 
 static void waits_for_recorder(void)
 {
+    kill(getppid(), SIGSTOP);
     pthread_t waker = start_thread(continue_recorder);
     outrun();
     pthread_join(waker, NULL);
