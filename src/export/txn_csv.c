@@ -151,26 +151,15 @@ static void release_csv(struct csv *csv)
     nsp_map_deinit(&csv->columns);
 }
 
-/* But for the warnings that were given before the export began. */
-static void tell_notices(const struct nsp_export *export, const struct nsp_notices *notices,
-                         const struct nsp_notices *before)
-{
-    NSP_EACH (notice, notices) {
-        bool told = !strcmp(notice->kind, "corrupt");
-        NSP_EACH (earlier, before)
-            told |= earlier->warning && !strcmp(earlier->message, notice->message);
-        if (!told)
-            (notice->warning ? export->warn : export->remark)(export->context, notice->message);
-    }
-}
-
 static struct nsp_error *write_transactions(const struct nsp_export *export)
 {
     struct nsp_notice_style style = {.raw = export->times == NSP_TIMES_RAW};
-    NSP_CLEANUP(nsp_notices_deinit)
-    struct nsp_notices before = nsp_notices_of(export->trace, style);
+    const struct nsp_strings *misses = &export->trace->focus.warnings;
+    size_t told = misses->count;
     NSP_CLEANUP(nsp_txn_stats_deinit) struct nsp_txn_stats stats = {0};
     NSP_TRY(nsp_txn_stats_init(&stats, export->trace, export->query, export->times, 0));
+    for (; told < misses->count; told++)
+        export->warn(export->context, misses->items[told]);
     NSP_CLEANUP(nsp_notices_deinit) struct nsp_notices notices = nsp_txn_notices(&stats, style);
     export->query->noted = nsp_txn_data_names(export->trace, &stats.reader.sites, MOST_DATA);
     NSP_CLEANUP(nsp_txn_reader_deinit) struct nsp_txn_reader reader = {0};
@@ -179,8 +168,9 @@ static struct nsp_error *write_transactions(const struct nsp_export *export)
     write_header(&csv, &stats);
     NSP_TRY(nsp_txn_read(&reader, NSP_BY_TIME, write_row, &csv));
     nsp_output_flush(&csv.output);
-    if (!ferror_unlocked(export->stream))
-        tell_notices(export, &notices, &before);
+    NSP_EACH (notice, &notices)
+        if (!ferror_unlocked(export->stream) && !notice->warning)
+            export->remark(export->context, notice->message);
     return NULL;
 }
 

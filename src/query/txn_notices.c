@@ -3,12 +3,10 @@
 #include "text/text.h"
 #include "text/units.h"
 
-#define WARNING true
-#define REMARK false
-
-static void add(struct nsp_notices *notices, const char *kind, bool warning, char *message)
+/* All are remarks, since what is left out or pooled makes no figure wrong. */
+static void add(struct nsp_notices *notices, const char *kind, char *message)
 {
-    NSP_PUSH(notices, {kind, message, warning});
+    NSP_PUSH(notices, {kind, message, false});
 }
 
 static void add_incomplete(struct nsp_notices *notices, const struct nsp_txn_counts *sum)
@@ -24,11 +22,11 @@ static void add_incomplete(struct nsp_notices *notices, const struct nsp_txn_cou
                             reasons[flaw]);
     uint64_t count = nsp_txn_incomplete(sum);
     if (count)
-        add(notices, "incomplete", REMARK,
+        add(notices, "incomplete",
             nsp_format("Left out %s incomplete transaction%s: %s.", nsp_format_count(count).text,
                        nsp_plural(count), list));
     if (sum->ended[NSP_TXN_CROWDED_OUT])
-        add(notices, "crowded_out", WARNING,
+        add(notices, "crowded_out",
             nsp_format("Over %d transactions of a kind were open on a thread, or over %s were "
                        "suspended, so the oldest were given up on. Is an end missing?",
                        NSP_TXN_DEEPEST, nsp_format_count(NSP_TXN_MOST_SUSPENDED).text));
@@ -47,22 +45,22 @@ static void add_reading_notices(struct nsp_notices *notices, const struct nsp_tx
         sum.rejected += counts->rejected;
     }
     if (!reader->sites.kinds.count)
-        add(notices, "no_transactions", REMARK,
+        add(notices, "no_transactions",
             nsp_strdup(
                 "The trace has no transactions. To record some, mark them with "
                 "NSP_TXN_BEGIN and NSP_TXN_END from <nanospan/probe.h> and use record "
                 "--probes '*', or use record --txn FUNCTION. In this trace, --txn FUNCTION "
                 "makes one of each call, and --begin PROBE --end PROBE of what lies between."));
     else if (!sum.ended[NSP_TXN_WHOLE] && !nsp_txn_incomplete(&sum))
-        add(notices, "no_transactions", REMARK,
+        add(notices, "no_transactions",
             nsp_strdup(reader->trace->filter_text ? "No transaction passes the filter."
                                                   : "No transaction ran."));
     add_incomplete(notices, &sum);
     if (sum.warm_up)
-        add(notices, "warm_up", REMARK,
+        add(notices, "warm_up",
             nsp_format("Skipped %s as warm-up.", nsp_format_count(sum.warm_up).text));
     if (sum.rejected)
-        add(notices, "rejected", REMARK,
+        add(notices, "rejected",
             nsp_format("Left out %s by %s.", nsp_format_count(sum.rejected).text,
                        !reader->query->min_ns            ? "--where"
                        : reader->query->conditions.count ? "--where and --min-time"
@@ -73,19 +71,19 @@ static void add_limits(struct nsp_notices *notices, const struct nsp_txn_kind *k
 {
     const struct nsp_txn_group *whole = &kind->whole;
     if (whole->routes.count && NSP_LAST(&whole->routes).is_pool)
-        add(notices, "routes_pooled", REMARK,
+        add(notices, "routes_pooled",
             nsp_format(
                 "%s took too many routes, so all after the first %zu are pooled; --via folds "
                 "them onto fewer probes.",
                 kind->name, whole->routes.count - 1));
     NSP_EACH (segment, &whole->all.segments)
         if (segment->to == NSP_TXN_NONE)
-            add(notices, "segments_pooled", REMARK,
+            add(notices, "segments_pooled",
                 nsp_format("%s passed too many different segments, so some are pooled as (other); "
                            "--via folds them onto fewer probes.",
                            kind->name));
     if (kind->groups.count && NSP_LAST(&kind->groups).is_pool)
-        add(notices, "values_pooled", REMARK,
+        add(notices, "values_pooled",
             nsp_format("%s had too many values, so all after the first %d are pooled; --where "
                        "picks a range.",
                        kind->name, NSP_TXN_MOST_GROUPS));
@@ -99,7 +97,7 @@ static void add_overhead(struct nsp_notices *notices, const struct nsp_txn_stats
     NSP_EACH (kind, &stats->kinds)
         nsp_txn_times_add(&sum, &kind->whole.all.whole.times);
     if (count > 0)
-        add(notices, "overhead", REMARK,
+        add(notices, "overhead",
             nsp_format(
                 "Times %s an estimated %s %s%s of tracing overhead a transaction, %s of what "
                 "was measured%s.",
@@ -118,13 +116,13 @@ struct nsp_notices nsp_txn_notices(const struct nsp_txn_stats *stats, struct nsp
     NSP_EACH (notice, &general) {
         const char *kind = notice->kind;
         if (!strcmp(kind, "overhead") || !strcmp(kind, "empty") || !strcmp(kind, "filtered") ||
-            !strcmp(kind, "unseen_ends"))
+            !strcmp(kind, "unseen_ends") || !strcmp(kind, "shared_delay"))
             free((void *)notice->message); /* It speaks of calls. */
         else
             NSP_PUSH(&notices, *notice);
     }
     if (trace->filter_text)
-        add(&notices, "filtered", REMARK, nsp_format("Filtered by %s.", trace->filter_text));
+        add(&notices, "filtered", nsp_format("Filtered by %s.", trace->filter_text));
     add_reading_notices(&notices, &stats->reader);
     NSP_EACH (kind, &stats->kinds)
         add_limits(&notices, kind);

@@ -6,6 +6,7 @@ struct search {
     const struct nsp_txn *wanted;
     struct nsp_cursor *cursor;
     struct nsp_txn_steps *found;
+    const struct nsp_trace_event *event;
 };
 
 void nsp_txn_steps_release(struct nsp_txn_steps *steps)
@@ -21,12 +22,12 @@ static void destroy_steps(void *steps)
     free(steps);
 }
 
-static char *describe_data(struct nsp_cursor *cursor)
+static char *describe_data(struct nsp_cursor *cursor, const struct nsp_trace_event *event)
 {
     char *text = NULL;
     const struct nsp_value *result = nsp_cursor_result(cursor);
-    if (result)
-        return nsp_format("return=%s", result->text);
+    if (event->kind == NSP_LEAVE)
+        return result ? nsp_format("return=%s", result->text) : NULL;
     size_t count = 0;
     const struct nsp_value *values = nsp_cursor_arguments(cursor, &count);
     for (size_t i = 0; i < count; i++)
@@ -54,7 +55,7 @@ static void observe(void *context, enum nsp_txn_change change, struct nsp_txn *t
         steps->left_out++;
     }
     NSP_PUSH(steps, {segment ? *segment : (struct nsp_txn_segment){.to = txn->point}, txn->point_ns,
-                     txn->thread, describe_data(search->cursor)});
+                     txn->thread, describe_data(search->cursor, search->event)});
     if (change == NSP_TXN_COMPLETES && txn->point_ns == wanted->point_ns && !search->found->count) {
         *search->found = *steps;
         *steps = (struct nsp_txn_steps){0};
@@ -67,12 +68,12 @@ struct nsp_error *nsp_txn_retrace(struct nsp_trace *trace, const struct nsp_txn_
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
     NSP_TRY(nsp_cursor_open(trace, NULL, NSP_BY_TIME, &cursor));
     nsp_cursor_seek(cursor, txn->start_ns);
-    struct search search = {txn, cursor, steps};
+    struct search search = {txn, cursor, steps, NULL};
     NSP_CLEANUP(nsp_txn_tracker_destroy_slot)
     struct nsp_txn_tracker *tracker = nsp_txn_tracker_create(
         trace, sites, (struct nsp_txn_observer){observe, destroy_steps, &search});
-    for (const struct nsp_trace_event *event; !steps->count && (event = nsp_cursor_next(cursor));)
-        nsp_txn_tracker_take(tracker, cursor, event);
+    while (!steps->count && (search.event = nsp_cursor_next(cursor)))
+        nsp_txn_tracker_take(tracker, cursor, search.event);
     return steps->count ? NULL
                         : nsp_error_create("%s changed while it was being read", trace->path);
 }

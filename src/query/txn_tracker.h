@@ -16,7 +16,7 @@
 /* Beyond these, the oldest is abandoned. */
 enum {
     NSP_TXN_DEEPEST = 256, /* Of one kind, open on one thread. */
-    NSP_TXN_MOST_SUSPENDED = 1 << 20,
+    NSP_TXN_MOST_SUSPENDED = 1 << 18,
 };
 
 /* A segment's, or the sums of a transaction's so far. */

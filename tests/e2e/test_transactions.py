@@ -12,8 +12,8 @@ ORDERS, SLEEPER, SLEEP_NS = 600, 301, 30_000_000
 def record(nanospan, build):
     program = build("exchange.c")
 
-    def run(*options, extra_ns=0):
-        nanospan.view("record", *options, "--", program, str(ORDERS), str(extra_ns))
+    def run(*options, orders=ORDERS, extra_ns=0):
+        nanospan.view("record", *options, "--", program, str(orders), str(extra_ns))
 
     return run
 
@@ -59,6 +59,23 @@ def test_a_function_serves_when_recording_or_reading(nanospan, record):
     assert recorded["count"] == chosen["count"] == 540
     (row,) = nanospan.json("report")["functions"]
     assert chosen["max_ns"] == pytest.approx(row["max_ns"], abs=20)
+
+
+def test_arguments_group_the_calls_of_a_function(nanospan, record):
+    record("--txn", "spin", "--args", "spin")
+    (spin,) = nanospan.json("txn", "--by", "ns", "--where", "ns>500", "--show", "1")["transactions"]
+    assert {group["value"]: group["count"] for group in spin["groups"]} == {
+        "1000": 600,
+        "2000": 540,
+    }
+    assert [bool(step["data"]) for step in spin["shown"]["steps"]] == [True, False]
+
+
+def test_begins_that_miss_their_ends_do_not_stop_a_check(nanospan, record):
+    record("--begin", "parsed", "--end", "checked", orders=3000)
+    result = nanospan.json("txn")
+    assert (result["transactions"][0]["count"], result["incomplete"]) == (2700, 300)
+    nanospan.view("diff", "--fail-above", "5%", "nanospan.data", "nanospan.data")
 
 
 def test_duckdb_finds_the_figures_of_txn_in_the_csv(nanospan, record):

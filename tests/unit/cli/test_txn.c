@@ -237,7 +237,7 @@ static void the_oldest_of_too_many_suspended_are_given_up_on(void **state)
     json_t *root = parse_json(RUN(txn, "--json"));
     assert_int_equal(integer_at(item(root, "transactions", 0), "count"), 1);
     assert_says(notice_of(root, "incomplete"),
-                "1 with no begin, 1,048,575 never resumed, 2 given up");
+                "1 with no begin, 262,143 never resumed, 2 given up");
     assert_says(notice_of(root, "crowded_out"), "Is an end missing?");
 }
 
