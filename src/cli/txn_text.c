@@ -267,8 +267,8 @@ static void add_step(const struct page *page, struct nsp_table *table,
         nsp_table_add(table, "");
     NSP_AUTO_FREE char *harmless = nsp_text_harmless(label, page->terminal->unicode);
     size_t width = page->terminal->width;
-    NSP_AUTO_FREE char *cut = nsp_text_keep_start(
-        harmless, width ? NSP_MAX(width, 2 * LABEL_WIDTH) - LABEL_WIDTH : SIZE_MAX);
+    NSP_AUTO_FREE char *cut =
+        nsp_text_keep_start(harmless, width ? width - NSP_MIN(width / 2, LABEL_WIDTH) : SIZE_MAX);
     nsp_table_add(table, cut);
 }
 

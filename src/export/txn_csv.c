@@ -78,6 +78,7 @@ static void add_column(struct csv *csv, const struct nsp_txn_reader *reader,
 static void write_header(struct csv *csv, const struct nsp_txn_stats *stats)
 {
     const struct nsp_txn_reader *reader = &stats->reader;
+    NSP_RESERVE(&csv->kinds, reader->sites.kinds.count);
     NSP_EACH (name, &reader->sites.kinds) {
         NSP_PUSH(&csv->kinds, {0});
         nsp_snippet_set(&NSP_LAST(&csv->kinds).name, nsp_export_csv_text(*name));

@@ -38,7 +38,7 @@ static void gather(struct subjects *subjects, struct nsp_txn_pair names,
     uint64_t kind_key = nsp_map_key_of(names.kind), key = kind_key;
     if (names.from)
         key += 3 * nsp_map_key_of(names.from) + 5 * nsp_map_key_of(names.to);
-    if (!nsp_map_get(&subjects->places, key)) {
+    if (!subjects->items || !nsp_map_get(&subjects->places, key)) {
         nsp_map_put(&subjects->places, key, subjects->count + 1);
         NSP_PUSH(subjects, {.pair = names,
                             .kind_place = nsp_map_get(&subjects->places, kind_key),

@@ -50,8 +50,8 @@ static void *work(void *unused)
 
 int main(int argc, char **argv)
 {
-    orders = argc > 1 ? atoi(argv[1]) : 1000;
-    long extra_ns = argc > 2 ? atol(argv[2]) : 0;
+    orders = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1000;
+    long extra_ns = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
     pthread_t worker;
     sem_init(&filled, 0, 0);
     sem_init(&emptied, 0, 0);

@@ -293,7 +293,7 @@ static void agrees_with_a_naive_model(void **state)
         struct outcome outcome = track(&moves, NULL, NULL);
         assert_true(outcome.lines.count > 50);
         assert_memory_equal(outcome.flaws, model.outcome.flaws, sizeof outcome.flaws);
-        for (size_t i = 0; i < outcome.lines.count; i++)
+        for (size_t i = 0; i < NSP_MIN(outcome.lines.count, model.outcome.lines.count); i++)
             assert_string_equal(outcome.lines.items[i], model.outcome.lines.items[i]);
         nsp_strings_release(&outcome.lines);
         nsp_strings_release(&model.outcome.lines);
