@@ -63,7 +63,11 @@ void nsp_planner_find_callees(struct nsp_planner *planner)
     const struct nsp_functions *functions = planner->request->functions;
     const struct nsp_flow_map *flow = planner->request->flow;
     find_landings(planner);
-    planner->watch_direct_calls = planner->request->gates.count;
+    /* A function that is not traced may catch what a timed one throws. */
+    planner->watch_landings = planner->watch_direct_calls = planner->request->gates.count;
+    for (size_t i = 0; i < functions->count && !planner->watch_landings; i++)
+        planner->watch_landings = planner->plan->functions[i].treatment == NSP_TIMED;
+    planner->watch_direct_calls |= planner->watch_landings && planner->landing_calls.count;
     bool changed = true;
     for (int round = 0; changed && round < LONGEST_CHAIN; round++) {
         changed = false;

@@ -283,7 +283,7 @@ static void emit_door(struct nsp_planner *planner, struct nsp_window *window, si
         NSP_PUSH(branches,
                  {emit_slide_check(plan, line->address, window->lines.items[slider].address),
                   slider, true});
-    if (step->hooks & NSP_AT_LIBRARY_RETURN || step->traits & NSP_STEP_ENDS_LIBRARY_CALL)
+    if (step->hooks & NSP_AT_LIBRARY_RETURN || step->traits & NSP_STEP_ENDS_CALL)
         emit_library_return(planner, line);
     if (step->hooks & NSP_AT_LOADER)
         nsp_plan_add_hook(plan, line->address, NSP_RT_MODULES_CHANGED, 0);
@@ -437,9 +437,9 @@ static void edit_door(struct nsp_plan *plan, const struct nsp_line *line,
                            step->door);
 }
 
-/* The call's own frame is where that of the library call before it was. Returns the position. */
-static uint32_t emit_stub_after_library_call(struct nsp_plan *plan, const struct nsp_line *line,
-                                             struct nsp_gate *gate)
+/* The call's own frame is where that of the call before it was. Returns the position. */
+static uint32_t emit_stub_after_call(struct nsp_plan *plan, const struct nsp_line *line,
+                                     struct nsp_gate *gate)
 {
     uint32_t stub = nsp_code_size(&plan->code);
     nsp_plan_add_hook(plan, NSP_ORIGIN_ANY_ENTRY, NSP_RT_TIMED,
@@ -460,16 +460,15 @@ static void redirect_call(struct nsp_planner *planner, const struct nsp_line *li
 {
     struct nsp_plan *plan = planner->plan;
     struct nsp_gate *gate = nsp_gate_of(planner, line);
-    bool ends_library_call = step->traits & NSP_STEP_ENDS_LIBRARY_CALL;
+    bool ends_call = step->traits & NSP_STEP_ENDS_CALL;
     bool is_fixed = line->insn.flow == NSP_FLOW_CALL || line->insn.traits & NSP_INSN_RIP;
-    if (!is_fixed || step->traits & NSP_STEP_FROZEN || !(gate || ends_library_call))
+    if (!is_fixed || step->traits & NSP_STEP_FROZEN || !(gate || ends_call))
         return;
     uint64_t call = nsp_line_end(line) - NSP_JUMP_SIZE;
     for (uint64_t prefix = line->address; prefix < call; prefix++)
         add_edit(plan, prefix, (const uint8_t[]){NSP_OPCODE_NOP}, 1);
     nsp_plan_add_jump_edit(plan, call, NSP_OPCODE_CALL,
-                           ends_library_call ? emit_stub_after_library_call(plan, line, gate)
-                                             : use_gate(gate));
+                           ends_call ? emit_stub_after_call(plan, line, gate) : use_gate(gate));
 }
 
 void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *window)
@@ -492,7 +491,7 @@ void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *windo
             if (nsp_window_is_door(window, i))
                 edit_door(plan, line, step);
         } else if (nsp_insn_is_call(&line->insn)) {
-            if (planner->request->gates.count)
+            if (planner->request->gates.count || step->traits & NSP_STEP_ENDS_CALL)
                 redirect_call(planner, line, step);
         } else if (link_tail(planner, line, step, plan->edits.count)) {
             add_field_edit(plan, field, 0);

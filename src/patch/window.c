@@ -176,8 +176,7 @@ static unsigned hook_after_call(const struct nsp_planner *planner, const struct 
     bool direct = line->insn.flow == NSP_FLOW_CALL;
     bool through_slot = !direct && (line->insn.traits & NSP_INSN_RIP);
     uint64_t callee = direct ? nsp_line_target(line) : through_slot ? nsp_line_operand(line) : 0;
-    if ((treatment == NSP_TIMED || planner->request->gates.count) &&
-        nsp_map_get(&planner->landing_calls, callee))
+    if (planner->watch_landings && nsp_map_get(&planner->landing_calls, callee))
         return NSP_AT_LANDING;
     if (direct && nsp_address_set_has(&planner->leave_by_jump, callee))
         return NSP_AT_RETURN;
@@ -188,6 +187,19 @@ static unsigned hook_after_call(const struct nsp_planner *planner, const struct 
     bool watched = imported ? planner->request->libraries_traced && treatment == NSP_TIMED
                             : !direct && planner->watch_indirect_calls;
     return watched ? NSP_AT_CHEAP_RETURN : 0;
+}
+
+static void watch_return(const struct body *body, uint32_t call, unsigned hook)
+{
+    /* After setjmp comes an endbr64. */
+    bool marked = call + 1 < body->count && body->lines[call + 1].insn.traits & NSP_INSN_ENDBR;
+    uint32_t at = call + 1 + marked;
+    if (!hook || at >= body->count || body->steps[at].traits & NSP_STEP_FROZEN)
+        return;
+    if (!nsp_insn_is_call(&body->lines[at].insn))
+        body->steps[at].hooks |= hook;
+    else if (hook != NSP_AT_CHEAP_RETURN)
+        body->steps[at].traits |= NSP_STEP_ENDS_CALL;
 }
 
 static bool wants_syscall_hook(const struct nsp_plan_request *request, const struct body *body,
@@ -210,7 +222,7 @@ static void watch_library_return(const struct body *body, uint32_t call)
     } else if (step->traits & NSP_STEP_FROZEN || step->hooks & NSP_AT_LANDING) {
         return;
     } else if (nsp_insn_is_call(&line->insn)) {
-        step->traits |= NSP_STEP_ENDS_LIBRARY_CALL;
+        step->traits |= NSP_STEP_ENDS_CALL;
     } else {
         step->hooks = (step->hooks & (uint16_t)~NSP_RETURN_HOOKS) | NSP_AT_LIBRARY_RETURN;
     }
@@ -281,12 +293,7 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
         if (line->insn.flow <= NSP_FLOW_JUMP && treatment) {
             step->hooks |= hook_for_jump(planner, body, line, treatment);
         } else if (nsp_insn_is_call(&line->insn)) {
-            /* After setjmp comes an endbr64. */
-            uint32_t after = i + 1 < body->count && (line[1].insn.traits & NSP_INSN_ENDBR) ? 2 : 1;
-            unsigned hook = hook_after_call(planner, line, treatment);
-            if (i + after < body->count && !nsp_insn_is_call(&line[after].insn) &&
-                !(step[after].traits & NSP_STEP_FROZEN))
-                step[after].hooks |= hook;
+            watch_return(body, i, hook_after_call(planner, line, treatment));
         } else if (line->insn.flow == NSP_FLOW_SYSCALL) {
             if (wants_syscall_hook(planner->request, body, i))
                 step[-1].hooks |= NSP_AT_SYSCALL;

@@ -18,8 +18,8 @@ enum nsp_step_trait {
     NSP_STEP_FALLS_IN = 1 << 3, /* Reached from the instruction before. */
     NSP_STEP_TARGET = 1 << 4,   /* Reached by a branch of its own function. */
     NSP_STEP_DEAD = 1 << 5,     /* Not shown to be code. */
-    /* A call that a library call returns to. It is aimed at a hook, where it stands. */
-    NSP_STEP_ENDS_LIBRARY_CALL = 1 << 6,
+    /* A call that a watched call returns to. It is aimed at a hook, where it stands. */
+    NSP_STEP_ENDS_CALL = 1 << 6,
 };
 
 enum nsp_step_hook {
@@ -92,7 +92,7 @@ struct nsp_planner {
     /* Callees, by address, after whose calls a hook is wanted. */
     struct nsp_address_set leave_by_jump;
     struct nsp_map landing_calls; /* A set of functions, PLT entries and GOT slots. */
-    bool watch_direct_calls, watch_indirect_calls;
+    bool watch_landings, watch_direct_calls, watch_indirect_calls;
     uint64_t named_hooks[NSP_NAMED_HOOKS]; /* The address of each of nsp_named_hooks, or 0. */
     struct NSP_VECTOR(struct nsp_tail_link) tail_links;
 };
