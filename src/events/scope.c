@@ -43,7 +43,8 @@ size_t nsp_scope_apply(const struct nsp_scope *given, struct nsp_levels *levels,
             top -= nsp_event_is(event, NSP_CLOSES);
             if (!shown)
                 continue;
-        } else if (nsp_event_is(event, NSP_SCHEDULING | NSP_SCHEDULING_SUMS) && !top->depth) {
+        } else if (nsp_event_is(event, NSP_SCHEDULING | NSP_SCHEDULING_SUMS) && scope.rooted &&
+                   !top->depth) {
             if (!nsp_event_is(event, NSP_OFF_CPU))
                 continue;
             event.kind = NSP_EVENT_ELAPSE;

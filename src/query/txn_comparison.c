@@ -117,10 +117,21 @@ static void add_notices_of(struct nsp_notices *notices, const struct nsp_txn_sta
         const char *kind = notice->kind;
         bool harmless = !strcmp(kind, "unmatched") || !strcmp(kind, "clock");
         bool is_empty = !strcmp(kind, "no_transactions");
-        if (notice->warning || is_empty || !strcmp(kind, "incomplete"))
+        bool is_partial = !strcmp(kind, "incomplete") || !strcmp(kind, "window") ||
+                          !strcmp(kind, "depth") || !strcmp(kind, "under");
+        if (notice->warning || is_empty || is_partial)
             NSP_PUSH(notices, {kind, nsp_format("In %s: %s", trace->path, notice->message),
                                is_empty || (notice->warning && !harmless)});
     }
+    const struct nsp_catalog *ours = trace->whole->catalog, *theirs = new->whole->catalog;
+    if (ours->omitted.depth != theirs->omitted.depth ||
+        ours->omitted.rooted != theirs->omitted.rooted ||
+        !ours->window.reason != !theirs->window.reason)
+        NSP_PUSH(notices, {"kept",
+                           nsp_format("%s and %s were recorded with different --depth, --under or "
+                                      "--last.",
+                                      trace->path, new->path),
+                           true});
     int status = trace->whole->status, new_status = new->whole->status;
     if (status != new_status && status >= 0 && new_status >= 0)
         NSP_PUSH(notices, {"status",

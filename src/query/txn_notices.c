@@ -3,7 +3,7 @@
 #include "text/text.h"
 #include "text/units.h"
 
-/* All are remarks, since what is left out or pooled makes no figure wrong. */
+/* A remark, since what is left out or pooled makes no figure wrong. */
 static void add(struct nsp_notices *notices, const char *kind, char *message)
 {
     NSP_PUSH(notices, {kind, message, false});
@@ -32,6 +32,15 @@ static void add_incomplete(struct nsp_notices *notices, const struct nsp_txn_cou
                        NSP_TXN_DEEPEST, nsp_format_count(NSP_TXN_MOST_SUSPENDED).text));
 }
 
+static const char *why_none(const struct nsp_trace *trace)
+{
+    const struct nsp_trace_omissions *omitted = &trace->whole->catalog->omitted;
+    if (trace->filter_text)
+        return "No transaction passes the filter.";
+    return omitted->min_ns || omitted->depth || omitted->rooted ? "No transaction was kept."
+                                                                : "No transaction ran.";
+}
+
 static void add_reading_notices(struct nsp_notices *notices, const struct nsp_txn_reader *reader)
 {
     struct nsp_txn_counts sum = {0};
@@ -52,9 +61,7 @@ static void add_reading_notices(struct nsp_notices *notices, const struct nsp_tx
                 "--probes '*', or use record --txn FUNCTION. In this trace, --txn FUNCTION "
                 "makes one of each call, and --begin PROBE --end PROBE of what lies between."));
     else if (!sum.ended[NSP_TXN_WHOLE] && !nsp_txn_incomplete(&sum))
-        add(notices, "no_transactions",
-            nsp_strdup(reader->trace->filter_text ? "No transaction passes the filter."
-                                                  : "No transaction ran."));
+        add(notices, "no_transactions", nsp_strdup(why_none(reader->trace)));
     add_incomplete(notices, &sum);
     if (sum.warm_up)
         add(notices, "warm_up",
@@ -65,6 +72,29 @@ static void add_reading_notices(struct nsp_notices *notices, const struct nsp_tx
                        !reader->query->min_ns            ? "--where"
                        : reader->query->conditions.count ? "--where and --min-time"
                                                          : "--min-time"));
+}
+
+/* Probes are all kept, but of a function only the slow calls, which are no fair sample. */
+static void add_thinning(struct nsp_notices *notices, const struct nsp_txn_reader *reader)
+{
+    const struct nsp_catalog *catalog = reader->trace->whole->catalog;
+    NSP_AUTO_FREE char *names = NULL;
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map named = {0};
+    for (size_t i = 0; catalog->omitted.min_ns && i < catalog->functions.count; i++) {
+        const struct nsp_txn_site *site = &reader->sites.by_function[i];
+        if (!(site->actions & NSP_SITE_CALL) || !reader->counts[site->kind].chosen ||
+            nsp_map_get(&named, site->kind + 1))
+            continue;
+        nsp_map_put(&named, site->kind + 1, 1);
+        nsp_text_append(&names, ", ", "%s", reader->sites.kinds.items[site->kind]);
+    }
+    if (names)
+        NSP_PUSH(notices,
+                 {"thinned",
+                  nsp_format("The count and times of %s are of only the calls of at least %s "
+                             "(record --min-time). report has the figures of all calls.",
+                             names, nsp_format_time((double)catalog->omitted.min_ns).text),
+                  true});
 }
 
 static void add_limits(struct nsp_notices *notices, const struct nsp_txn_kind *kind)
@@ -123,6 +153,7 @@ struct nsp_notices nsp_txn_notices(const struct nsp_txn_stats *stats, struct nsp
     }
     if (trace->filter_text)
         add(&notices, "filtered", nsp_format("Filtered by %s.", trace->filter_text));
+    add_thinning(&notices, &stats->reader);
     add_reading_notices(&notices, &stats->reader);
     NSP_EACH (kind, &stats->kinds)
         add_limits(&notices, kind);

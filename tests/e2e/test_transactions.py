@@ -103,3 +103,33 @@ def test_diff_fails_on_the_segment_that_was_slowed(nanospan, record):
     result = nanospan.run("diff", "--fail-above", "10%", "old", "new", "--width", "0")
     assert result.returncode == 3
     assert "checked p50" in result.stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize("function", ["throws", "jumps_back", "leaves_for_library"])
+def test_a_call_ends_where_its_untraced_caller_goes_on(nanospan, build, function):
+    nanospan.view("record", "--txn", function, "--", build("abrupt_ends.cpp"))
+    result = nanospan.json("txn")
+    (kind,) = result["transactions"]
+    assert (kind["count"], result["incomplete"]) == (4, 0)
+    # The program's last sleep, of 300 ms, lies outside of every call.
+    assert nanospan.json("report")["duration_ns"] - kind["max_ns"] >= 300e6
+
+
+def test_the_slow_calls_that_min_time_keeps_do_not_pass_for_all(nanospan, record):
+    record("--txn", "match", "-o", "all")
+    record("--txn", "match", "--min-time", "1ms", "-o", "slow")
+    assert "thinned" in {notice["kind"] for notice in nanospan.json("txn", "slow")["notices"]}
+    result = nanospan.run("diff", "--by", "transaction", "--fail-above", "5%", "all", "slow")
+    assert "cannot judge" in result.stderr
+
+
+def test_diff_does_not_judge_traces_that_kept_different_calls(nanospan, record):
+    record("--txn", "match", "-o", "all")
+    record("--txn", "match", "--depth", "9", "-o", "shallow")
+    result = nanospan.run("diff", "--by", "transaction", "--fail-above", "5%", "all", "shallow")
+    assert "cannot judge" in result.stderr
+
+
+def test_a_filter_that_hides_no_probe_keeps_the_time_off_the_cpu(nanospan, record):
+    record("--probes", "*")
+    assert nanospan.json("txn", "-d", "9")["transactions"] == nanospan.json("txn")["transactions"]
