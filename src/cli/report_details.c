@@ -1,16 +1,12 @@
 #include "cli/report_details.h"
 
-#include <math.h>
-
+#include "cli/histogram_table.h"
 #include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
 
 enum {
-    NAME_WIDTH = 28,
-    MOST_BINS = 12,
-    HISTOGRAM_BAR = 24,
-    HISTOGRAM_TEXT = 50, /* The columns beside the bar. */
+    NAME_WIDTH = 28
 };
 
 enum side {
@@ -107,58 +103,19 @@ static void print_neighbours(struct nsp_view *view, const struct nsp_function_ro
     nsp_rows_print_legend(terminal, marks);
 }
 
-static void add_bin(struct nsp_table *table, const struct nsp_view *view, struct nsp_bin bin,
-                    struct nsp_bin whole, uint64_t fullest)
-{
-    double step_ns = view->summary->step_ns;
-    size_t width = view->terminal.width;
-    size_t room = width ? width - NSP_MIN(width, HISTOGRAM_TEXT) : HISTOGRAM_BAR;
-    nsp_table_add(table, nsp_format_time((double)bin.first * step_ns).text);
-    nsp_table_add(table, nsp_format_time((double)bin.end * step_ns).text);
-    nsp_table_add(table, nsp_format_count(bin.count).text);
-    nsp_table_add(table,
-                  bin.count ? nsp_format_share((double)bin.count, (double)whole.count).text : "");
-    nsp_table_add(table, bin.count ? nsp_format_share(bin.sum, whole.sum).text : "");
-    nsp_table_add_long_bar(table, log1p((double)bin.count) / log1p((double)fullest),
-                           NSP_MIN(room, HISTOGRAM_BAR));
-}
-
 static void print_histogram(const struct nsp_view *view, const struct nsp_function_row *function)
 {
-    static const struct nsp_column columns[] = {
-        {.title = "from"},
-        {.title = "under"},
-        {.title = "calls"},
-        {.title = "share", .drop_order = 1},
-        {.title = "of time", .drop_order = 2},
-        {.title = "calls, log scale",
-         .kind = NSP_COLUMN_TEXT,
-         .style = NSP_STYLE_ACCENT,
-         .drop_order = 3},
-    };
-    NSP_AUTO_VECTOR struct nsp_bins bins = nsp_histogram_outline(function->durations, MOST_BINS);
-    struct nsp_bin whole = {0};
-    uint64_t fullest = 0;
-    NSP_EACH (bin, &bins) {
-        whole.count += bin->count;
-        whole.sum += bin->sum;
-        fullest = NSP_MAX(fullest, bin->count);
-    }
+    NSP_AUTO_VECTOR struct nsp_bins whole = nsp_histogram_outline(function->durations, 1);
+    uint64_t finished = 0;
+    NSP_EACH (bin, &whole)
+        finished += bin->count;
     const struct nsp_figures *figures = &function->figures;
-    if (whole.count == 1)
+    if (finished == 1)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "Its one finished call took %s.",
                          nsp_format_time(figures->max_ns).text);
-    if (whole.count < 2)
+    if (finished < 2)
         return;
-    struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
-    NSP_EACH (bin, &bins) {
-        if (bin > bins.items && bin[-1].end < bin->first)
-            add_bin(table, view, (struct nsp_bin){.first = bin[-1].end, .end = bin->first}, whole,
-                    fullest);
-        add_bin(table, view, *bin, whole, fullest);
-    }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_print_histogram(&view->terminal, function->durations, view->summary->step_ns, "calls");
     nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "min %s, p50 %s, p90 %s, p99 %s, max %s",
                      nsp_format_time(figures->min_ns).text, nsp_format_time(figures->p50_ns).text,
                      nsp_format_time(figures->p90_ns).text, nsp_format_time(figures->p99_ns).text,

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "cli/histogram_table.h"
 #include "cli/table.h"
-#include "cli/txn_histogram.h"
 #include "cli/txn_output.h"
 #include "text/text.h"
 #include "text/units.h"

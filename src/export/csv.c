@@ -26,20 +26,12 @@ struct csv {
     struct nsp_output cell; /* Passes text on to `output`, with its quotes doubled. */
 };
 
-/* A spreadsheet would run text that starts like a formula. Tabs and returns, which can hide such a
- * start, are escaped anyway. The caller frees it. */
-static char *text_cell(const char *text)
-{
-    char first = text[strspn(text, " ")];
-    NSP_AUTO_FREE char *inert = nsp_format("%s%s", first && strchr("=+-@", first) ? "'" : "", text);
-    return nsp_quote(inert, '"');
-}
-
 static void prepare_thread(struct csv *csv, uint32_t number)
 {
     const struct nsp_thread_row *thread = &csv->trace->whole->threads.items[number];
-    NSP_AUTO_FREE char *process = text_cell(nsp_map_get_pointer(&csv->process_names, thread->pid));
-    NSP_AUTO_FREE char *name = text_cell(thread->name);
+    NSP_AUTO_FREE char *process =
+        nsp_export_csv_text(nsp_map_get_pointer(&csv->process_names, thread->pid));
+    NSP_AUTO_FREE char *name = nsp_export_csv_text(thread->name);
     csv->thread = number;
     nsp_snippet_set(&csv->thread_cells,
                     nsp_format("%u,%u,%u,%s,%s,", thread->pid, thread->tid, number, process, name));
@@ -49,9 +41,9 @@ static void prepare_name(struct csv *csv, uint32_t label)
 {
     const struct nsp_trace_function *function = nsp_label_function(csv->trace, label);
     NSP_AUTO_FREE char *text = nsp_label_name(csv->trace, label);
-    NSP_AUTO_FREE char *name = text_cell(text);
+    NSP_AUTO_FREE char *name = nsp_export_csv_text(text);
     NSP_AUTO_FREE char *module =
-        function ? text_cell(nsp_trace_module_name(csv->trace, function->module)) : NULL;
+        function ? nsp_export_csv_text(nsp_trace_module_name(csv->trace, function->module)) : NULL;
     nsp_snippet_set(&csv->names.items[label], nsp_format("%s,%s,", name, module ? module : ""));
 }
 

@@ -53,6 +53,8 @@ char *nsp_export_command(const struct nsp_export *export)
 
 /* A spreadsheet would run text that starts like a formula. Tabs and returns, which can hide such a
  * start, are escaped anyway. */
+/* A spreadsheet would run text that starts like a formula. Tabs and returns, which can hide such a
+ * start, are escaped anyway. */
 char *nsp_export_csv_text(const char *text)
 {
     char first = text[strspn(text, " ")];

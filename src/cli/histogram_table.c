@@ -1,4 +1,4 @@
-#include "cli/txn_histogram.h"
+#include "cli/histogram_table.h"
 
 #include <math.h>
 
