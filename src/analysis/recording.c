@@ -164,7 +164,7 @@ void nsp_recording_give_role(struct nsp_recording *recording, uint32_t function,
                              const char *transaction)
 {
     nsp_put_role(nsp_recording_records(recording), function, role, transaction);
-    recording->probe_count += role >= NSP_IS_PROBE;
+    recording->probe_count += nsp_is_probe_role(role);
     recording->names_pending = true;
 }
 

@@ -46,7 +46,8 @@ struct nsp_exclusions nsp_exclusions_choose(struct nsp_view *view,
     NSP_AUTO_VECTOR struct nsp_function_rows dearest = {0};
     NSP_EACH (row, functions) {
         bool is_cheap = !row->figures.timed || row->figures.self_ns < 3 * row->figures.hook_cost_ns;
-        if (is_cheap && row->figures.calls > 1 &&
+        uint8_t role = view->summary->catalog->functions.items[row->function].role;
+        if (is_cheap && !nsp_is_heap_role(role) && row->figures.calls > 1 &&
             row->figures.hook_cost_ns > worthwhile_function * chosen.whole_ns)
             NSP_PUSH(&dearest, *row);
     }

@@ -36,6 +36,7 @@ static const char help[] =
     "      --probes GLOB        Turn on these probes, by name or by FILE:LINE\n"
     "      --txn GLOB           Each call of these functions is a transaction\n"
     "      --begin GLOB --end GLOB  So is the time from one probe to another\n"
+    "      --allocations        Count heap calls and bytes in each transaction\n"
     "\n"
     "What to keep:\n"
     "      --under GLOB         Only these functions and what runs beneath them\n"
@@ -75,6 +76,7 @@ enum {
     NO_FOLLOW,
     ARGS,
     TIME_ALL,
+    ALLOCATIONS,
     NO_SCHED,
     PROBES,
     TXN,
@@ -112,6 +114,7 @@ static const struct option long_options[] = {
     {"time-all", no_argument, NULL, TIME_ALL},
     {"no-sched", no_argument, NULL, NO_SCHED},
     {"probes", required_argument, NULL, PROBES},
+    {"allocations", no_argument, NULL, ALLOCATIONS},
     {"txn", required_argument, NULL, TXN},
     {"begin", required_argument, NULL, BEGIN},
     {"end", required_argument, NULL, END},
@@ -161,7 +164,9 @@ static struct nsp_error *take_boundary(struct nsp_record_options *options, struc
 {
     uint64_t key = nsp_map_key_of(glob);
     if (nsp_map_get(&options->begins.places, key) || nsp_map_get(&options->ends.places, key))
-        return nsp_error_create("'%s' already begins or ends a transaction", glob);
+        return nsp_error_create("'%s' already begins or ends a transaction; record it with "
+                                "--probes, and give it other roles in txn",
+                                glob);
     return take_probe(globs, glob);
 }
 
@@ -225,6 +230,8 @@ static bool *switch_of(struct settings *settings, int option)
         return &settings->options->library_calls;
     case NO_FOLLOW:
         return &settings->options->no_follow;
+    case ALLOCATIONS:
+        return &settings->options->allocations;
     case TIME_ALL:
         return &settings->options->time_all;
     case ON_REQUEST:
@@ -287,6 +294,9 @@ static const char *find_conflict(const struct settings *settings)
         return "each --begin needs an --end, and each --end a --begin";
     if (keep->profile && (options->transactions.count || options->begins.count))
         return "--profile keeps no timeline, which transactions are read from";
+    if (options->allocations && (keep->min_ns || keep->depth || keep->profile))
+        return "--allocations counts every heap call in the timeline, so it takes no --min-time, "
+               "--depth or --profile";
     if (keep->most_saves && !keep->window_ns)
         return "--max-saves needs --last";
     if (keep->profile && (keep->min_ns || keep->window_ns || options->arguments.count))

@@ -5,7 +5,7 @@ struct writer {
     struct nsp_json json;
 };
 
-static void write_scheduling(struct writer *writer, const struct nsp_txn_times *times)
+static void write_sums(struct writer *writer, const struct nsp_txn_times *times)
 {
     struct nsp_json *json = &writer->json;
     bool known = writer->reader->trace->whole->catalog->scheduling;
@@ -13,6 +13,10 @@ static void write_scheduling(struct writer *writer, const struct nsp_txn_times *
     nsp_json_optional(json, "off_cpu_ns", known, times->off_cpu_ns);
     nsp_json_optional(json, "preemptions", known, times->preemptions);
     nsp_json_optional(json, "migrations", known, times->migrations);
+    known = writer->reader->sites.knows_heap;
+    nsp_json_optional(json, "allocations", known, times->heap.allocations);
+    nsp_json_optional(json, "allocated_bytes", known, times->heap.bytes);
+    nsp_json_optional(json, "frees", known, times->heap.frees);
 }
 
 static void write_spread(struct writer *writer, const struct nsp_txn_spread *spread)
@@ -33,7 +37,7 @@ static void write_spread(struct writer *writer, const struct nsp_txn_spread *spr
     nsp_json_optional(json, "error_ns", writer->reader->times != NSP_TIMES_RAW,
                       spread->times.error_ns);
     nsp_json_integer(json, "overhead_ns", spread->times.overhead_ns);
-    write_scheduling(writer, &spread->times);
+    write_sums(writer, &spread->times);
     NSP_AUTO_VECTOR struct nsp_bins bins = nsp_histogram_bins(&spread->histogram, NSP_FINEST_BINS);
     nsp_json_begin_array(json, "histogram");
     NSP_EACH (bin, &bins) {
@@ -92,7 +96,7 @@ static void write_thread(struct writer *writer, uint32_t number)
 static void write_times(struct writer *writer, const struct nsp_txn_times *times)
 {
     nsp_json_integer(&writer->json, "duration_ns", nsp_txn_ns(times, writer->reader->times));
-    write_scheduling(writer, times);
+    write_sums(writer, times);
 }
 
 static void write_instance(struct writer *writer, const struct nsp_txn_instance *instance)

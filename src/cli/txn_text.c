@@ -143,6 +143,46 @@ static void print_segments(struct page *page, const struct nsp_txn_route *route)
     finish_table(page, table, count, shown, "segment");
 }
 
+static void add_heap_row(struct nsp_table *table, const struct nsp_txn_spread *spread,
+                         const char *label, enum nsp_style style)
+{
+    const struct nsp_heap_use *heap = &spread->times.heap;
+    const uint64_t calls[] = {heap->allocations, heap->frees};
+    for (size_t i = 0; i < NSP_LENGTH(calls); i++) {
+        double mean = (double)calls[i] / (double)spread->count;
+        NSP_AUTO_FREE char *each = nsp_format("%.2f", mean);
+        nsp_table_add(table, nsp_format_count(calls[i]).text);
+        nsp_table_add(table, mean < 100 ? each : nsp_format_count((uint64_t)llround(mean)).text);
+    }
+    nsp_table_add(table, nsp_format_size(heap->bytes).text);
+    nsp_table_add(table, nsp_format_size(heap->bytes / spread->count).text);
+    nsp_table_add_styled(table, style, label);
+}
+
+static void print_heap(const struct page *page, const struct nsp_txn_route *route)
+{
+    static const struct nsp_column columns[] = {
+        {.title = "allocations"},
+        {.title = "each", .drop_order = 1},
+        {.title = "frees"},
+        {.title = "each", .drop_order = 3},
+        {.title = "bytes"},
+        {.title = "each", .drop_order = 2},
+        {.title = "heap use in", .kind = NSP_COLUMN_PATH, .wanted_width = LABEL_WIDTH},
+    };
+    struct nsp_table *table = nsp_table_create(page->terminal, columns, NSP_LENGTH(columns));
+    size_t most = page->report->view->all ? SIZE_MAX : MOST_SEGMENTS, count = 0;
+    NSP_EACH (segment, &route->segments) {
+        const struct nsp_heap_use *heap = &segment->times.heap;
+        if (route->segments.count < 2 || !(heap->allocations || heap->frees) || count++ >= most)
+            continue;
+        NSP_AUTO_FREE char *label = label_of(page, segment->from, segment->to);
+        add_heap_row(table, segment, label, NSP_STYLE_PLAIN);
+    }
+    add_heap_row(table, &route->whole, "end to end", NSP_STYLE_BOLD);
+    finish_table(page, table, count, NSP_MIN(count, most), "segment");
+}
+
 /* The points between its ends, each once, with a `+` for one that a loop comes back to. */
 static char *describe_route(const struct page *page, const struct nsp_txn_route *route)
 {
@@ -332,6 +372,8 @@ static void print_kind(struct page *page, const struct nsp_txn_shown *shown)
         return;
     if (whole->all.segments.count > 1)
         print_segments(page, &whole->all);
+    if (report->stats->reader.sites.knows_heap)
+        print_heap(page, &whole->all);
     if (page->kind->groups.count)
         print_groups(page);
     if (whole->routes.count > 1)

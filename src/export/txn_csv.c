@@ -6,7 +6,8 @@
 #include "text/text.h"
 
 static const char header[] = "name,route,pid,tid,end_tid,start_ns,end_ns,duration_ns,error_ns,"
-                             "suspended_ns,off_cpu_ns,preemptions,migrations";
+                             "suspended_ns,off_cpu_ns,preemptions,migrations,"
+                             "allocations,allocated_bytes,frees";
 
 enum {
     MOST_SEGMENTS = 256, /* Further ones share the column `(other)`. */
@@ -24,6 +25,7 @@ struct csv {
     struct nsp_map columns; /* From a segment's key to its place in `cells`, plus 1. */
     struct NSP_VECTOR(struct cell) cells;
     struct nsp_output output;
+    bool knows_heap;
 };
 
 struct cell {
@@ -83,6 +85,7 @@ static void write_header(struct csv *csv, const struct nsp_txn_stats *stats)
         NSP_PUSH(&csv->kinds, {0});
         nsp_snippet_set(&NSP_LAST(&csv->kinds).name, nsp_export_csv_text(*name));
     }
+    csv->knows_heap = reader->sites.knows_heap;
     nsp_output_text(&csv->output, header);
     NSP_EACH (kind, &stats->kinds) {
         NSP_EACH (segment, &kind->whole.all.segments)
@@ -134,6 +137,9 @@ static bool write_row(void *context, const struct nsp_txn_record *record)
     write_figure(csv, whole->catalog->scheduling, txn->total.off_cpu_ns);
     write_figure(csv, whole->catalog->scheduling, txn->total.preemptions);
     write_figure(csv, whole->catalog->scheduling, txn->total.migrations);
+    write_figure(csv, csv->knows_heap, txn->total.heap.allocations);
+    write_figure(csv, csv->knows_heap, txn->total.heap.bytes);
+    write_figure(csv, csv->knows_heap, txn->total.heap.frees);
     write_segments(csv, record);
     NSP_EACH (value, &record->values)
         write_value(csv, *value);

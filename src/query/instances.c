@@ -52,9 +52,9 @@ static struct nsp_error *find_function(struct nsp_subject *subject, struct nsp_t
     if (list)
         return nsp_error_create("'%s' matches several functions; name one: %s", name, list);
     if (is_probe)
-        return nsp_error_create("%s is a probe, which takes no time; name a function or a "
-                                "transaction",
-                                name);
+        return nsp_error_create(
+            "%s matches only probes, which take no time; name a function, or a transaction in full",
+            name);
     return nsp_error_create("%s was counted and not timed; 'record -f' or 'record --time-all' "
                             "would time it",
                             name);

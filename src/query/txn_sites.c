@@ -147,6 +147,18 @@ static struct nsp_txn_site site_of_probe(struct survey *survey, uint32_t number,
     return site;
 }
 
+static void find_heap(struct nsp_txn_sites *sites, const struct nsp_trace *trace)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    for (size_t i = 0; i < catalog->functions.count; i++) {
+        uint8_t role = catalog->functions.items[i].role;
+        if (!nsp_is_heap_role(role))
+            continue;
+        sites->by_function[i].heap_role = role;
+        sites->knows_heap = !trace->focus.sieve.scope.depth;
+    }
+}
+
 struct nsp_error *nsp_txn_sites_init(struct nsp_txn_sites *sites, struct nsp_trace *trace,
                                      struct nsp_txn_bounds *bounds)
 {
@@ -170,6 +182,7 @@ struct nsp_error *nsp_txn_sites_init(struct nsp_txn_sites *sites, struct nsp_tra
         site->actions |= !survey.via || survey.via[i] ? NSP_SITE_PASSED : 0;
         sites->crosses_threads |= site->actions & (NSP_SITE_SUSPENDS | NSP_SITE_RESUMES);
     }
+    find_heap(sites, trace);
     return NULL;
 }
 

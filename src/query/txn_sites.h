@@ -37,6 +37,7 @@ struct nsp_txn_site {
     uint32_t actions; /* enum nsp_txn_action */
     uint32_t kind;
     uint32_t point, return_point; /* Only a call has the second. */
+    uint8_t heap_role;            /* NSP_ALLOCATES, NSP_FREES or 0. */
 };
 
 /* Kinds and points are numbered from 0. A point is where a segment starts or ends: all the probes
@@ -45,6 +46,7 @@ struct nsp_txn_sites {
     struct nsp_txn_site *by_function;
     struct nsp_strings kinds, points; /* Their names. */
     bool crosses_threads;             /* If so, a cursor must go NSP_BY_TIME. */
+    bool knows_heap;                  /* Its calls were recorded, and the filter hides none. */
 };
 
 /* Fails if a bound names nothing that could be one. `bounds` may be NULL. Deinit even after an

@@ -7,6 +7,7 @@
 struct tracked {
     struct nsp_txn txn;           /* First, so that each converts to the other. */
     struct nsp_odometer odometer; /* Its thread's, at its latest point. */
+    struct nsp_heap_use heap;     /* Since that point. */
     /* Its neighbours in a queue: of its kind on its thread, or of all that are suspended. */
     struct tracked *older, *newer;
     uint64_t key; /* While it is suspended. */
@@ -17,9 +18,16 @@ struct queue {
     uint32_t count, kind;
 };
 
+struct heap_call {
+    uint64_t bytes;
+    uint32_t depth;
+    bool is_open, is_calloc;
+};
+
 struct thread {
     struct nsp_txns open;
     struct NSP_VECTOR(struct queue) kinds; /* Those of `open`. None is empty. */
+    struct heap_call heap_call;            /* The outermost that is open. */
 };
 
 struct nsp_txn_tracker {
@@ -105,6 +113,7 @@ static inline void note_odometer(struct tracked *tracked, const struct hit *hit)
     tracked->odometer.off_cpu_ns = now->off_cpu_ns;
     tracked->odometer.preemptions = now->preemptions;
     tracked->odometer.migrations = now->migrations;
+    tracked->heap = (struct nsp_heap_use){0};
 }
 
 static inline void put_on_thread(struct nsp_txn_tracker *tracker, const struct hit *hit,
@@ -156,6 +165,7 @@ static inline void reach(struct tracked *tracked, const struct hit *hit,
     times->off_cpu_ns = now->off_cpu_ns - then->off_cpu_ns;
     times->preemptions = now->preemptions - then->preemptions;
     times->migrations = now->migrations - then->migrations;
+    times->heap = tracked->heap;
     nsp_txn_times_add(&txn->total, times);
     note_odometer(tracked, hit);
     move_to(txn, hit);
@@ -299,10 +309,45 @@ static inline void take_probe(struct nsp_txn_tracker *tracker, const struct nsp_
         resume(tracker, hit, key_of(tracker, cursor, hit));
 }
 
+/* calloc ends in a jump to memset, so it may seem to last into the program's next calls. */
+static bool serves(const struct heap_call *outer, uint8_t role, uint64_t bytes)
+{
+    return outer->is_open &&
+           (!outer->is_calloc || (role == NSP_ALLOCATES && bytes == outer->bytes));
+}
+
+static void take_heap_call(struct thread *thread, const struct nsp_cursor *cursor,
+                           const struct nsp_trace_event *event, uint8_t role)
+{
+    if (event->kind == NSP_LEAVE && event->depth == thread->heap_call.depth)
+        thread->heap_call.is_open = false;
+    if (event->kind != NSP_ENTER)
+        return;
+    size_t count = 0;
+    const uint64_t *factors = role == NSP_ALLOCATES ? nsp_cursor_words(cursor, &count) : NULL;
+    uint64_t bytes = count > 0;
+    for (size_t i = 0; i < count; i++)
+        if (__builtin_mul_overflow(bytes, factors[i], &bytes))
+            bytes = UINT64_MAX;
+    if (serves(&thread->heap_call, role, bytes))
+        return;
+    thread->heap_call = (struct heap_call){bytes, event->depth, true, count > 1};
+    if (event->span->flags & NSP_SPAN_BEGAN_EARLIER)
+        return;
+    NSP_EACH (txn, &thread->open) {
+        struct nsp_heap_use *heap = &((struct tracked *)*txn)->heap;
+        heap->allocations += role == NSP_ALLOCATES;
+        heap->frees += role == NSP_FREES;
+        heap->bytes = nsp_heap_bytes_plus(heap->bytes, bytes);
+    }
+}
+
 void nsp_txn_tracker_take(struct nsp_txn_tracker *tracker, const struct nsp_cursor *cursor,
                           const struct nsp_trace_event *event)
 {
     const struct nsp_txn_site *site = event->span ? &tracker->sites[event->span->function] : NULL;
+    if (site && NSP_UNLIKELY(site->heap_role))
+        take_heap_call(&tracker->threads[event->thread], cursor, event, site->heap_role);
     if (!site || !site->actions)
         return;
     struct hit hit = {event, &tracker->threads[event->thread], nsp_cursor_odometer(cursor),

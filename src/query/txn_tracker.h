@@ -19,18 +19,30 @@ enum {
     NSP_TXN_MOST_SUSPENDED = 1 << 18,
 };
 
+/* Of the outermost calls only, since one of the heap's functions may call another. */
+struct nsp_heap_use {
+    uint64_t allocations, bytes, frees;
+};
+
 /* A segment's, or the sums of a transaction's so far. */
 struct nsp_txn_times {
     uint64_t raw_ns;                /* Less any wait for the recorder. */
     uint64_t overhead_ns, error_ns; /* The estimated part of that which is hooks, and its bound. */
     uint64_t suspended_ns;
     uint64_t off_cpu_ns, preemptions, migrations; /* While it was on a thread. */
+    struct nsp_heap_use heap;
 };
 
 static inline uint64_t nsp_txn_ns(const struct nsp_txn_times *times, enum nsp_times which)
 {
     return times->raw_ns -
            (which == NSP_TIMES_RAW ? 0 : NSP_MIN(times->overhead_ns, times->raw_ns));
+}
+
+/* It saturates, since a request that fails may be of any size. */
+static inline uint64_t nsp_heap_bytes_plus(uint64_t a, uint64_t b)
+{
+    return a + b < a ? UINT64_MAX : a + b;
 }
 
 static inline void nsp_txn_times_add(struct nsp_txn_times *sum, const struct nsp_txn_times *more)
@@ -42,6 +54,9 @@ static inline void nsp_txn_times_add(struct nsp_txn_times *sum, const struct nsp
     sum->off_cpu_ns += more->off_cpu_ns;
     sum->preemptions += more->preemptions;
     sum->migrations += more->migrations;
+    sum->heap.allocations += more->heap.allocations;
+    sum->heap.bytes = nsp_heap_bytes_plus(sum->heap.bytes, more->heap.bytes);
+    sum->heap.frees += more->heap.frees;
 }
 
 struct nsp_txn_segment {

@@ -131,7 +131,7 @@ static void consider(struct target *target, const struct nsp_mapping *mapping, b
     bool supports = is_executable || is_support_library(mapping->path);
     if (is_executable || !supports)
         note_size(session, mapping, !is_executable);
-    bool probed = nsp_wants_probes(session->options) && (selected || !is_executable);
+    bool probed = nsp_searches_libraries(session->options) && (selected || !is_executable);
     if (!selected && !supports && !probed)
         return;
     struct nsp_module *module = NULL;
@@ -495,7 +495,7 @@ void nsp_image_update(struct nsp_session *session, pid_t tid, uint32_t image,
                             .arena = session->images.items[image].arena};
     struct nsp_error *err = update(&target);
     if (err && err->code != ESRCH &&
-        (session->options->libraries.count || nsp_wants_probes(session->options)))
+        (session->options->libraries.count || nsp_searches_libraries(session->options)))
         nsp_session_note(session, "libraries that a process loaded are left untraced: %s",
                          err->message);
     nsp_error_destroy(err);

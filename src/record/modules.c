@@ -4,6 +4,7 @@
 
 #include "binary/debug_info.h"
 #include "patch/lifecycle.h"
+#include "record/allocators.h"
 #include "record/arguments.h"
 
 /* Why none of a file's code may be changed, or NULL. */
@@ -55,7 +56,7 @@ static void enter_in_trace(struct nsp_session *session, struct nsp_module *modul
                                       nsp_function_name(&functions->items[i], &spare), refusal);
         session->result->functions_skipped += refusal != NULL;
     }
-    if (nsp_selects_functions(session->options))
+    if (!module->selected || nsp_selects_functions(session->options))
         return;
     NSP_EACH (name, &functions->unproven)
         nsp_recording_add_skipped(session->recording, module->trace_number, *name,
@@ -108,13 +109,16 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
         module->probes.hooks.count = 0;
     }
     /* First, so that a glob for a library's function is not taken for one that was inlined. */
-    bool calls_libraries = module->traced && is_executable && session->options->library_calls;
+    bool is_chosen = module->traced && module->selected;
+    bool calls_libraries = is_chosen && is_executable && session->options->library_calls;
     if (calls_libraries && is_static)
         nsp_session_note(session, "%s is linked statically, so it makes no library calls", path);
     else if (calls_libraries)
         nsp_library_calls_choose(session, module);
-    if (module->traced)
+    if (is_chosen)
         select_functions(session, module, treatments);
+    if (module->traced && session->options->allocations)
+        nsp_allocators_choose(module, &flow, treatments);
     size_t callees = module->traced ? functions->count + module->library_calls.gates.count : 0;
     module->probes.first_id = module->first_id + (uint32_t)callees;
     struct nsp_plan_request request = {.functions = functions,
@@ -130,7 +134,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     if (module->plan.misses_children)
         nsp_session_note(session, "programs that %s starts may be missed: its exec has no hook",
                          path);
-    if (module->traced && flow.unknown_bytes > NSP_MAX(NOTEWORTHY_BYTES, flow.entered.size / 20))
+    if (is_chosen && flow.unknown_bytes > NSP_MAX(NOTEWORTHY_BYTES, flow.entered.size / 20))
         nsp_session_note(session,
                          "%llu bytes of the code section of %s are not traced: no symbol or unwind "
                          "entry shows them to be functions",
@@ -166,10 +170,11 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
                                   .elf = elf,
                                   .first_id = (uint32_t)session->sites.count};
     const char *reason = reason_to_leave(elf);
-    module->traced = use.selected && !reason;
-    if (use.probed)
+    bool allocates = use.probed && session->options->allocations && nsp_exports_allocator(elf);
+    module->traced = (use.selected || allocates) && !reason;
+    if (use.probed && nsp_wants_probes(session->options))
         nsp_module_probes_init(&module->probes, session->options, elf);
-    bool is_wanted = use.selected || module->probes.hooks.count;
+    bool is_wanted = use.selected || allocates || module->probes.hooks.count;
     if (!reason && (is_wanted || use.supports))
         plan_module(session, module, use.is_executable);
     else if (is_wanted)
@@ -185,6 +190,7 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
             nsp_recording_add_module(session->recording, elf->path, elf->build_id, 0);
     if (!reason && module->probes.hooks.count)
         nsp_probes_enter(session, module);
+    nsp_allocators_enter(session, module);
     nsp_session_unlock(session);
     return NULL;
 }
@@ -217,6 +223,9 @@ void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
     site->function = nsp_recording_add_function(session->recording, module->trace_number, symbol,
                                                 function->start, counted);
     nsp_selection_announce(session, symbol, site->function);
+    if (module->heap_roles && module->heap_roles[id - module->first_id])
+        nsp_recording_give_role(session->recording, site->function,
+                                module->heap_roles[id - module->first_id], NULL);
     if (module->prototypes)
         nsp_arguments_announce(session, module->prototypes[id - module->first_id], site->function);
 }
@@ -264,6 +273,7 @@ void nsp_modules_release(struct nsp_session *session)
         nsp_module_probes_deinit(&(*module)->probes);
         nsp_library_calls_deinit(&(*module)->library_calls);
         nsp_arguments_release((*module)->prototypes, (*module)->functions.count);
+        free((*module)->heap_roles);
         nsp_functions_deinit(&(*module)->functions);
         nsp_elf_destroy((*module)->elf);
         free(*module);

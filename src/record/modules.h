@@ -12,12 +12,14 @@ struct nsp_module {
     struct stat file;
     uint64_t mapped_inode; /* As /proc/PID/maps gives it, which need not be as stat does. */
     bool selected;         /* For tracing, not only for the hooks that follow processes. */
-    bool traced;           /* Selected, and fit for it. */
+    bool traced;           /* Selected or an allocator, and fit for it. */
     bool owns_gs;          /* It uses the GS base itself, so no hook may run in its process. */
     struct nsp_elf *elf;
     struct nsp_functions functions;
     struct nsp_plan plan;
     struct nsp_prototype **prototypes; /* As nsp_arguments_prepare gives them. */
+    uint8_t *heap_roles; /* An enum nsp_role for each function; NULL if it has no allocator. */
+    uint32_t malloc_index;
     struct nsp_library_calls library_calls;
     struct nsp_module_probes probes;
     uint32_t first_id, trace_number;

@@ -10,6 +10,7 @@
 
 #include "process/launch.h"
 #include "process/memory.h"
+#include "record/allocators.h"
 #include "record/image.h"
 #include "record/modules.h"
 #include "record/overhead.h"
@@ -83,6 +84,7 @@ static struct nsp_error *run_session(struct nsp_session *session, struct nsp_sch
     nsp_scheduling_finish(scheduling);
 
     nsp_selection_finish(session);
+    nsp_allocators_finish(session);
     nsp_modules_locate(session);
     if (session->largest_library < DWARFS * session->largest_executable) {
         free(result->largest_library);

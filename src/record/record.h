@@ -19,7 +19,7 @@ struct nsp_record_options {
     struct nsp_globs begins, ends; /* Probes, in pairs. */
     struct NSP_VECTOR(struct nsp_trigger) triggers;
     struct nsp_globs triggering; /* The globs of `triggers`. */
-    bool time_all, no_follow, library_calls, no_scheduling;
+    bool time_all, allocations, no_follow, library_calls, no_scheduling;
     struct nsp_keeping keep;
     struct nsp_strings texts; /* What `output` may borrow from. */
     /* Told what the user should hear while the program still runs. */
@@ -29,6 +29,12 @@ struct nsp_record_options {
 static inline bool nsp_wants_probes(const struct nsp_record_options *options)
 {
     return options->probes.count || options->begins.count;
+}
+
+/* Whether a library that --lib does not name may still have something to patch. */
+static inline bool nsp_searches_libraries(const struct nsp_record_options *options)
+{
+    return nsp_wants_probes(options) || options->allocations;
 }
 
 /* Whether only some functions are to be traced, as opposed to all but some. */

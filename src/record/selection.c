@@ -329,12 +329,16 @@ void nsp_selection_finish(struct nsp_session *session)
                               "inlined in a build without -g";
     struct nsp_record_options *options = session->options;
     struct naming naming = naming_of(options);
+    static const char not_probes[] = ": it takes a function, and not a probe or its transaction";
     NSP_EACH (option, &naming) {
         bool selects =
                  option->globs == &options->functions || option->globs == &options->transactions,
              is_x = option->globs == &options->excluded;
         tell_unmatched(session, option->name, option->globs,
-                       selects || is_x ? "function" : "traced function", is_x ? "" : why,
+                       selects || is_x ? "function" : "traced function",
+                       is_x                                    ? ""
+                       : !selects && nsp_wants_probes(options) ? not_probes
+                                                               : why,
                        offer_names);
     }
     static const char how[] = ": `nanospan list --probes BINARY` shows those of a file";

@@ -30,14 +30,27 @@ struct nsp_trace_module {
 /* Traces hold these numbers. */
 enum nsp_role {
     NSP_IS_FUNCTION,
-    NSP_IS_TRANSACTION, /* A function, each of whose calls is one. The rest are probes. */
+    NSP_IS_TRANSACTION, /* A function, each of whose calls is one. */
     NSP_IS_PROBE,
     NSP_IS_BEGIN,
     NSP_IS_END,
     NSP_IS_SUSPEND, /* The first datum of these two is the program's id for the transaction. */
     NSP_IS_RESUME,
+    NSP_ALLOCATES, /* A function of the heap. The product of its arguments is the bytes asked for.
+                    */
+    NSP_FREES,
     NSP_ROLES
 };
+
+static inline bool nsp_is_probe_role(enum nsp_role role)
+{
+    return role >= NSP_IS_PROBE && role <= NSP_IS_RESUME;
+}
+
+static inline bool nsp_is_heap_role(enum nsp_role role)
+{
+    return role == NSP_ALLOCATES || role == NSP_FREES;
+}
 
 /* Or a probe, which is `counted`, and whose signature describes its data. */
 struct nsp_trace_function {
@@ -54,7 +67,7 @@ struct nsp_trace_function {
 
 static inline bool nsp_is_probe(const struct nsp_trace_function *function)
 {
-    return function->role >= NSP_IS_PROBE;
+    return nsp_is_probe_role(function->role);
 }
 
 /* A function that was selected but could not be traced. */

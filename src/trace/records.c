@@ -290,7 +290,8 @@ static bool add_role(struct nsp_catalog *catalog, const uint64_t *numbers, const
     struct nsp_trace_function *function = &catalog->functions.items[numbers[0]];
     function->role = numbers[1] < NSP_ROLES ? (uint8_t)numbers[1] : NSP_IS_PROBE;
     free(function->transaction);
-    function->transaction = function->role > NSP_IS_PROBE ? nsp_strdup(transaction) : NULL;
+    bool is_bound = nsp_is_probe(function) && function->role != NSP_IS_PROBE;
+    function->transaction = is_bound ? nsp_strdup(transaction) : NULL;
     return true;
 }
 

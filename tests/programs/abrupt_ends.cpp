@@ -20,7 +20,7 @@ TRACED void throws(long turn)
 TRACED void jumps_back(long turn)
 {
     if (turn == CALLS - 1)
-        std::longjmp(landing, 1);
+        std::longjmp(landing, 1); // NOLINT(cert-err52-cpp): it is what is tested.
     BARRIER();
 }
 
@@ -41,7 +41,7 @@ TRACED void catching()
 
 TRACED void landing_here()
 {
-    if (!setjmp(landing))
+    if (!setjmp(landing)) // NOLINT(cert-err52-cpp)
         REPEAT (CALLS)
             jumps_back(repeat);
 }
