@@ -546,7 +546,7 @@ static void a_transaction_is_split_among_segments_calls_and_suspensions(void **s
     assert_cause(root, 1, "order:begin -> priced", "longer", 3 * MS);
     assert_cause(root, 2, "copy", "longer", 2 * MS);
     assert_cause(root, 3, "order:resume -> order:end", "blocked", 3 * MS / 2);
-    assert_says(RUN(explain, "priced").err, "priced is a probe");
+    assert_says(RUN(explain, "priced").err, "priced matches only probes");
     assert_says(RUN(explain, "ordre").err, "transactions are: order");
 }
 

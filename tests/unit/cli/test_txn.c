@@ -280,9 +280,10 @@ static void csv_has_a_column_for_each_segment_and_datum(void **state)
     script_hit(&orders.script, 30, orders.end);
     script_end(&orders.script, 0);
     assert_says(RUN(export, "--transactions").out,
-                "migrations,\"order:begin > =a,\"\"b\"\"\",\"'=a,\"\"b\"\" > order:end\","
+                "migrations,allocations,allocated_bytes,frees,\"order:begin > "
+                "=a,\"\"b\"\"\",\"'=a,\"\"b\"\" > order:end\","
                 "\"parsed.side\",\"'=a,\"\"b\"\".x\"\r\n"
-                "\"order\",1,100,101,101,10,60,50,0,0,,,,20,30,,-5\r\n");
+                "\"order\",1,100,101,101,10,60,50,0,0,,,,,,,20,30,,-5\r\n");
 }
 
 /* 2,000 orders that are parsed in 10 us and priced in `ns`, but for every 50th in `tail_ns`. */
