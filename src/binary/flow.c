@@ -441,6 +441,7 @@ void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, c
         nsp_address_set_init(sets[i], span);
     nsp_address_set_init(&flow->entered, span);
     nsp_address_set_init(&flow->pointed_to, span);
+    nsp_address_set_init(&flow->landing_pads, span);
 
     for (size_t i = 0; i < functions->count; i++) {
         nsp_address_set_add(&scan.starts, functions->items[i].start);
@@ -468,6 +469,7 @@ void nsp_flow_deinit(struct nsp_flow_map *flow)
 {
     nsp_address_set_deinit(&flow->entered);
     nsp_address_set_deinit(&flow->pointed_to);
+    nsp_address_set_deinit(&flow->landing_pads);
     NSP_RELEASE(&flow->departures);
     NSP_RELEASE(&flow->syscalls);
 }

@@ -19,8 +19,10 @@ struct nsp_syscall_site {
 
 struct nsp_flow_map {
     /* Reached other than by a branch within the same function or by falling through: */
-    struct nsp_address_set entered;    /* by a call, a jump from elsewhere or an exception; */
-    struct nsp_address_set pointed_to; /* or perhaps through a pointer or a jump table. */
+    struct nsp_address_set entered;      /* by a call, a jump from elsewhere or an exception; */
+    struct nsp_address_set pointed_to;   /* or perhaps through a pointer or a jump table. */
+    struct nsp_address_set landing_pads; /* Those of `entered` where an exception arrives. */
+    bool has_landing_pads;
     struct NSP_VECTOR(struct nsp_departure) departures; /* By address. */
     struct NSP_VECTOR(struct nsp_syscall_site) syscalls;
     uint64_t unknown_bytes; /* Code that no symbol or unwind entry describes. */

@@ -31,8 +31,11 @@ static void follow_unwind_table(struct nsp_scan *scan)
         if (fde->lsda && !nsp_fde_landing_pads(scan->functions->elf, fde, &pads))
             forbid(scan->functions, fde->range.start, "its exception table cannot be read");
     }
-    NSP_EACH (pad, &pads)
+    NSP_EACH (pad, &pads) {
         nsp_address_set_add(&scan->flow->entered, *pad);
+        nsp_address_set_add(&scan->flow->landing_pads, *pad);
+    }
+    scan->flow->has_landing_pads = pads.count;
 }
 
 static void follow_pointers(struct nsp_scan *scan)

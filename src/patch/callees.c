@@ -42,17 +42,17 @@ static bool leaves_by_jump(const struct nsp_planner *planner, const struct nsp_d
            nsp_address_set_has(&planner->leave_by_jump, callee->start);
 }
 
-/* A function that is not timed has no end to see, but a library function that it jumps to has. */
-static bool leaves_for_library(const struct nsp_planner *planner,
-                               const struct nsp_departure *departure)
+/* A function that is not timed has no end to see, but one that it jumps to may have. */
+static bool hands_over(const struct nsp_planner *planner, const struct nsp_departure *departure)
 {
+    if (nsp_address_set_has(&planner->leave_by_jump, departure->target))
+        return true;
     if (!planner->request->gates.count)
         return false;
     struct nsp_reader bytes =
         nsp_elf_reader_at(planner->request->functions->elf, departure->address);
     struct nsp_line line = {.address = departure->address, .code = bytes.data};
-    return nsp_address_set_has(&planner->leave_by_jump, departure->target) ||
-           (nsp_insn_decode(bytes.data, bytes.size, &line.insn) && nsp_gate_of(planner, &line));
+    return nsp_insn_decode(bytes.data, bytes.size, &line.insn) && nsp_gate_of(planner, &line);
 }
 
 void nsp_planner_find_callees(struct nsp_planner *planner)
@@ -67,7 +67,8 @@ void nsp_planner_find_callees(struct nsp_planner *planner)
     planner->watch_landings = planner->watch_direct_calls = planner->request->gates.count;
     for (size_t i = 0; i < functions->count && !planner->watch_landings; i++)
         planner->watch_landings = planner->plan->functions[i].treatment == NSP_TIMED;
-    planner->watch_direct_calls |= planner->watch_landings && planner->landing_calls.count;
+    planner->watch_direct_calls |=
+        planner->watch_landings && (planner->landing_calls.count || flow->has_landing_pads);
     bool changed = true;
     for (int round = 0; changed && round < LONGEST_CHAIN; round++) {
         changed = false;
@@ -78,7 +79,7 @@ void nsp_planner_find_callees(struct nsp_planner *planner)
             uint64_t start = functions->items[parent].start;
             bool timed = planner->plan->functions[parent].treatment == NSP_TIMED;
             if (nsp_address_set_has(&planner->leave_by_jump, start) ||
-                !(timed ? leaves_by_jump : leaves_for_library)(planner, departure))
+                !(timed ? leaves_by_jump : hands_over)(planner, departure))
                 continue;
             nsp_address_set_add(&planner->leave_by_jump, start);
             planner->watch_direct_calls = changed = true;

@@ -189,11 +189,10 @@ static unsigned hook_after_call(const struct nsp_planner *planner, const struct 
     return watched ? NSP_AT_CHEAP_RETURN : 0;
 }
 
-static void watch_return(const struct body *body, uint32_t call, unsigned hook)
+static void watch_arrival(const struct body *body, uint32_t at, unsigned hook)
 {
-    /* After setjmp comes an endbr64. */
-    bool marked = call + 1 < body->count && body->lines[call + 1].insn.traits & NSP_INSN_ENDBR;
-    uint32_t at = call + 1 + marked;
+    /* An endbr64 comes after setjmp, and starts a landing pad. */
+    at += at < body->count && body->lines[at].insn.traits & NSP_INSN_ENDBR;
     if (!hook || at >= body->count || body->steps[at].traits & NSP_STEP_FROZEN)
         return;
     if (!nsp_insn_is_call(&body->lines[at].insn))
@@ -271,6 +270,14 @@ static void find_library_calls(const struct nsp_planner *planner, const struct b
     }
 }
 
+/* No hook of its own would tell its destructors' time from that of the timed call that threw. */
+static void watch_landing_pads(const struct nsp_flow_map *flow, const struct body *body)
+{
+    for (uint32_t i = 0; i < body->count; i++)
+        if (nsp_address_set_has(&flow->landing_pads, body->lines[i].address))
+            watch_arrival(body, i, NSP_AT_LANDING);
+}
+
 static void find_hooks(struct nsp_planner *planner, const struct body *body, uint32_t index)
 {
     const struct nsp_flow_map *flow = planner->request->flow;
@@ -284,6 +291,8 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
     for (size_t i = 0; i < NSP_NAMED_HOOKS; i++)
         entry->hooks |=
             body->function->start == planner->named_hooks[i] ? nsp_named_hooks[i].hook : 0;
+    if (treatment != NSP_TIMED && planner->watch_landings && flow->has_landing_pads)
+        watch_landing_pads(flow, body);
 
     for (uint32_t i = 0; i < body->count; i++) {
         const struct nsp_line *line = &body->lines[i];
@@ -293,7 +302,7 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
         if (line->insn.flow <= NSP_FLOW_JUMP && treatment) {
             step->hooks |= hook_for_jump(planner, body, line, treatment);
         } else if (nsp_insn_is_call(&line->insn)) {
-            watch_return(body, i, hook_after_call(planner, line, treatment));
+            watch_arrival(body, i + 1, hook_after_call(planner, line, treatment));
         } else if (line->insn.flow == NSP_FLOW_SYSCALL) {
             if (wants_syscall_hook(planner->request, body, i))
                 step[-1].hooks |= NSP_AT_SYSCALL;

@@ -37,7 +37,9 @@ bool nsp_exports_allocator(const struct nsp_elf *elf)
 {
     struct nsp_exports exports;
     nsp_exports_init(&exports, elf);
-    bool found = nsp_exports_find(&exports, "malloc", "");
+    bool found = false;
+    NSP_EACH (export, &exports) /* Of any version: glibc's debugging malloc has only an old one. */
+        found |= !strcmp(export->symbol.name, "malloc");
     nsp_exports_deinit(&exports);
     return found;
 }

@@ -204,6 +204,13 @@ static bool is_in_plt(const struct nsp_module *module, uint64_t bias, uint32_t t
     return false;
 }
 
+static bool is_heap_function(const struct nsp_nester *nester, uint32_t id)
+{
+    const struct nsp_session *session = nester->nesting->session;
+    const struct nsp_module *module = session->modules.items[session->sites.items[id].module];
+    return module->heap_roles && module->heap_roles[id - module->first_id];
+}
+
 /* Whether `call` jumped to function `id`, rather than to untraced code that has since returned. */
 static bool has_jumped_to(const struct nsp_nester *nester, const struct nsp_call *call, uint32_t id)
 {
@@ -214,9 +221,9 @@ static bool has_jumped_to(const struct nsp_nester *nester, const struct nsp_call
     const struct nsp_module *from = session->modules.items[session->sites.items[call->site].module];
     const struct nsp_module *to = session->modules.items[session->sites.items[id].module];
     uint64_t start = to->functions.items[id - to->first_id].start;
-    /* Before lazy binding, a jump's target is still in the PLT. */
-    bool may_bind =
-        to != from || (kind_of(call->jump) != NSP_HOOK_JUMP_OUT && !from->elf->interpreter);
+    /* Before lazy binding, a jump's target is still in the PLT. libc reaches its own heap so. */
+    bool may_bind = to != from || is_heap_function(nester, id) ||
+                    (kind_of(call->jump) != NSP_HOOK_JUMP_OUT && !from->elf->interpreter);
     NSP_EACH (load, &session->images.items[nester->image].loads) {
         if (load->module == to->number && !((load->bias + start - call->jump) & NSP_HOOK_ID_MASK)) {
             session->sites.items[id].address = call->jump & NSP_HOOK_ID_MASK;
@@ -262,7 +269,9 @@ static bool has_jumped_through(const struct nsp_nester *nester, uint32_t id)
     bool caller_watches =
         called[-1].frame - called->frame - called[-1].reach.least <= called[-1].reach.span &&
         !is_library_call(nester, called[-1].site);
-    return called->site != id && (stayed_in_module || caller_watches);
+    /* An instruction that called something else does not call malloc or free next. */
+    return called->site != id &&
+           (stayed_in_module || caller_watches || is_heap_function(nester, id));
 }
 
 /* Makes the innermost call the caller of function `id`, whose frame is `frame`. */

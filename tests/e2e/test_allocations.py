@@ -39,10 +39,17 @@ def test_each_segment_has_its_calls_and_bytes(nanospan, build, flags, options):
     }
 
 
-def test_a_preloaded_allocator_counts_the_same(nanospan, build):
-    if not ctypes.util.find_library("jemalloc"):
-        pytest.skip("needs libjemalloc2")
-    command = ("env", "LD_PRELOAD=libjemalloc.so.2", build("heap_use.cpp"))
+def test_a_chain_of_jumps_is_one_call(nanospan, build):
+    nanospan.view("record", "--txn", "ends_in_delete", "--allocations", "--", build("heap_use.cpp"))
+    assert heap_of(nanospan.json("txn")["transactions"][0]) == of_all_requests((2, 28, 2))
+
+
+@pytest.mark.parametrize("name", ["jemalloc", "c_malloc_debug"])
+def test_a_preloaded_allocator_counts_the_same(nanospan, build, name):
+    library = ctypes.util.find_library(name)
+    if not library:
+        pytest.skip(f"lib{name} is not installed")
+    command = ("env", f"LD_PRELOAD={library}", "MALLOC_CHECK_=3", build("heap_use.cpp"))
     nanospan.view("record", "--txn", "serve", "--allocations", "--", *command)
     assert heap_of(nanospan.json("txn")["transactions"][0]) == of_all_requests(WHOLE)
 

@@ -105,14 +105,16 @@ def test_diff_fails_on_the_segment_that_was_slowed(nanospan, record):
     assert "checked p50" in result.stdout.splitlines()[-1]
 
 
-@pytest.mark.parametrize("function", ["throws", "jumps_back", "leaves_for_library"])
+@pytest.mark.parametrize(
+    "function", ["throws", "throws_past_a_destructor", "jumps_back", "leaves_for_library"]
+)
 def test_a_call_ends_where_its_untraced_caller_goes_on(nanospan, build, function):
     nanospan.view("record", "--txn", function, "--", build("abrupt_ends.cpp"))
     result = nanospan.json("txn")
     (kind,) = result["transactions"]
     assert (kind["count"], result["incomplete"]) == (4, 0)
-    # The program's last sleep, of 300 ms, lies outside of every call.
-    assert nanospan.json("report")["duration_ns"] - kind["max_ns"] >= 300e6
+    # The program's two sleeps, of 300 ms, lie outside of every call.
+    assert nanospan.json("report")["duration_ns"] - kind["max_ns"] >= 600e6
 
 
 def test_the_slow_calls_that_min_time_keeps_do_not_pass_for_all(nanospan, record):

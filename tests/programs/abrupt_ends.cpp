@@ -7,6 +7,13 @@ namespace
 {
 constexpr long CALLS = 4, AFTERWARDS_MS = 300;
 std::jmp_buf landing;
+
+struct slow_to_destroy {
+    ~slow_to_destroy()
+    {
+        sleep_ms(AFTERWARDS_MS);
+    }
+};
 } // namespace
 
 extern "C" {
@@ -29,8 +36,32 @@ TRACED void leaves_for_library()
     usleep(1);
 }
 
+TRACED void wraps()
+{
+    leaves_for_library();
+}
+
+TRACED void throws_past_a_destructor(long turn)
+{
+    if (turn == CALLS - 1)
+        throw 1;
+    BARRIER();
+}
+
+TRACED void cleaning_up()
+{
+    slow_to_destroy local;
+    REPEAT (CALLS)
+        throws_past_a_destructor(repeat);
+}
+
 TRACED void catching()
 {
+    try {
+        cleaning_up();
+    } catch (int) {
+        BARRIER();
+    }
     REPEAT (CALLS) {
         try {
             throws(repeat);
@@ -51,7 +82,7 @@ TRACED void back_to_back()
     leaves_for_library();
     leaves_for_library();
     leaves_for_library();
-    leaves_for_library();
+    wraps();
     BARRIER();
 }
 }

@@ -45,6 +45,13 @@ TRACED void serve()
     NSP_TXN_END(request);
 }
 
+/* It jumps to operator delete, which jumps to free. The first reallocarray is bound lazily. */
+TRACED void ends_in_delete()
+{
+    free(keep(reallocarray(keep(nullptr), 2, 10)));
+    delete static_cast<long *>(keep(new long));
+}
+
 BUSY_FUNCTION(idle)
 }
 
@@ -54,5 +61,6 @@ int main()
         serve();
         free(keep(malloc(7)));
         idle();
+        ends_in_delete();
     }
 }
