@@ -10,6 +10,3 @@ enum nsp_notice_level {
 
 /* Long lists of notes and reasons are cut short unless the view shows all. */
 void nsp_notices_print(const struct nsp_view *view, enum nsp_notice_level level);
-
-/* As nsp_notices_to_json. */
-void nsp_notices_write_json(const struct nsp_view *view, struct nsp_json *json);

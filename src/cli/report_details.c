@@ -105,7 +105,7 @@ static void print_neighbours(struct nsp_view *view, const struct nsp_function_ro
 
 static void print_histogram(const struct nsp_view *view, const struct nsp_function_row *function)
 {
-    NSP_AUTO_VECTOR struct nsp_bins whole = nsp_histogram_outline(function->durations, 1);
+    NSP_AUTO_VECTOR struct nsp_bins whole = nsp_histogram_bins(function->durations, 0);
     uint64_t finished = 0;
     NSP_EACH (bin, &whole)
         finished += bin->count;
