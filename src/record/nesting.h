@@ -1,6 +1,5 @@
-/* Turns one thread's records into events that nest. nesting.c reads the records and keeps the time;
- * stacks.c works out where a frame belongs when it is not simply the next one in or out. All of it
- * runs under the session's lock. */
+/* Turns one thread's records into events that nest. nester_parts.h lists the files that share the
+ * work. All of it runs under the session's lock. */
 #pragma once
 
 #include "record/calls.h"
@@ -89,33 +88,3 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
 
 /* Ends the open calls at `step`, or up to `doubt` steps before, and leaves the family. */
 void nsp_nester_finish(struct nsp_nester *nester, uint64_t step, uint64_t doubt);
-
-/* The rest is shared by nesting.c and stacks.c. */
-
-void nsp_nester_emit(struct nsp_nester *nester, enum nsp_event_kind kind, uint64_t value,
-                     uint32_t function);
-void nsp_nester_flush(struct nsp_nester *nester);
-
-/* Lets the time up to the record in hand pass, before calls end or resume on its account. */
-void nsp_nester_tell_time(struct nsp_nester *nester);
-
-/* `seen` is whether it is known to have lasted until now. */
-void nsp_nester_close(struct nsp_nester *nester, bool seen);
-
-/* Pushes a call that has already run for `steps`. */
-void nsp_nester_resume(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link,
-                       uint64_t steps);
-
-/* Parks the calls that are not on the thread's own stack. */
-void nsp_nester_park_foreign(struct nsp_nester *nester);
-
-enum nsp_sighting {
-    NSP_SIGHTING_ENTRY,  /* A call begins at this frame. */
-    NSP_SIGHTING_INSIDE, /* The call with this frame is running. */
-    NSP_SIGHTING_RETURN, /* The call with this frame has just ended. */
-};
-
-/* Ends, parks and resumes calls until the innermost is the one at `frame`, or failing that the
- * nearest above. Returns how a new call at `frame` would stand to it. */
-enum nsp_link nsp_nester_go_to(struct nsp_nester *nester, uint64_t frame,
-                               enum nsp_sighting sighting);

@@ -1,7 +1,7 @@
 /* Decides which open call a frame address belongs under, after a longjmp, a throw, a signal or a
  * switch of stacks. Nothing says where a stack ends, so distance decides; and since a stack that is
  * left is parked rather than forgotten, a wrong guess is put right by that stack's next event. */
-#include "record/nesting.h"
+#include "record/nester_parts.h"
 
 enum {
     /* Untraced code or a signal frame may lie between two calls on one stack. */
