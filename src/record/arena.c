@@ -1,0 +1,87 @@
+/* Gives a process the memory that its hooks use. */
+#include <elf.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+#include "process/memory.h"
+#include "record/arguments.h"
+#include "record/target.h"
+
+static struct nsp_error *map_pool(struct nsp_target *target, uint64_t address)
+{
+    struct nsp_tracee *tracee = target->tracee;
+    const struct nsp_pool *pool = &target->session->pool;
+    const char *action = "mapping the event buffers";
+    if (pool->fd < 0 && (target->confined || !nsp_proc_shares_namespace(target->pid, "ipc")))
+        return nsp_error_create("its sandbox keeps the event buffers out while `ulimit -f` is set");
+    if (pool->fd < 0)
+        return nsp_tracee_syscall(tracee, action, SYS_shmat,
+                                  (uint64_t[6]){(uint64_t)pool->segment, address, SHM_REMAP}, NULL);
+    uint64_t fd = 0;
+    struct nsp_error *err = nsp_tracee_open_file(tracee, pool->fd, address, &fd);
+    if (err && !target->confined) {
+        nsp_error_destroy(err);
+        err = nsp_tracee_send_file(tracee, pool->fd, address, &fd);
+    }
+    if (err)
+        return err;
+    err = nsp_tracee_syscall(tracee, action, SYS_mmap,
+                             (uint64_t[6]){address, sizeof *pool->shared, PROT_READ | PROT_WRITE,
+                                           MAP_SHARED | MAP_FIXED, fd},
+                             NULL);
+    nsp_error_destroy(nsp_tracee_syscall(tracee, "close", SYS_close, (uint64_t[6]){fd}, NULL));
+    return err;
+}
+
+/* Under a seccomp filter, makes only the system calls that the dynamic loader is about to. */
+static struct nsp_error *map_arena(struct nsp_target *target)
+{
+    struct nsp_tracee *tracee = target->tracee;
+    if (target->confined && !nsp_proc_auxiliary(target->pid, AT_BASE))
+        return nsp_error_create("it is a static program under a seccomp filter");
+    uint64_t arena = 0;
+    NSP_TRY(
+        nsp_tracee_syscall(tracee, "mapping the event buffers", SYS_mmap,
+                           (uint64_t[6]){0, sizeof(struct nsp_rt_arena), PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX},
+                           &arena));
+    uint64_t local = arena + NSP_IN_ARENA(local);
+    uint64_t pool = arena + NSP_IN_ARENA(pool);
+    NSP_TRY(map_pool(target, pool));
+    if (!target->confined) {
+        NSP_TRY(nsp_tracee_syscall(
+            tracee, "madvise", SYS_madvise,
+            (uint64_t[6]){local, sizeof(struct nsp_rt_local), MADV_WIPEONFORK}, NULL));
+        NSP_TRY(nsp_tracee_syscall(tracee, "madvise", SYS_madvise,
+                                   (uint64_t[6]){pool, sizeof(struct nsp_rt_pool), MADV_DONTDUMP},
+                                   NULL));
+    }
+    target->arena = arena;
+    tracee->registers.gs_base = local;
+    return NULL;
+}
+
+struct nsp_error *nsp_target_create_image(struct nsp_target *target)
+{
+    struct nsp_session *session = target->session;
+    struct nsp_task_status ours = {0};
+    struct nsp_task_status its = {0};
+    nsp_task_status_read(getpid(), &ours);
+    nsp_task_status_read(target->pid, &its);
+    target->image = (uint32_t)session->images.count;
+    struct nsp_rt_settings settings = {
+        .cookie = session->cookie,
+        .number = target->image,
+        .reads_strings = nsp_arguments_may_read_strings(session, ours.seccomp_filters),
+        .confined = its.seccomp_filters > ours.seccomp_filters,
+        .foreign = its.namespaces > ours.namespaces,
+        .pid = (uint32_t)its.inner_tid,
+        .only_pid = session->options->no_follow ? (uint32_t)its.inner_tid : 0};
+    target->confined = settings.confined;
+    NSP_TRY(map_arena(target));
+    nsp_session_lock(session);
+    NSP_PUSH(&session->images, {.pid = (uint32_t)target->pid, .arena = target->arena});
+    nsp_session_unlock(session);
+    return nsp_memory_write(target->memory, target->arena, &settings, sizeof settings);
+}

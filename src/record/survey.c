@@ -1,0 +1,155 @@
+/* Finds the files that a process has mapped, and has those of interest planned. */
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+
+#include "process/memory.h"
+#include "record/target.h"
+
+static bool name_is_among(const char *path, const char *const *globs)
+{
+    for (; *globs; globs++)
+        if (fnmatch(*globs, basename(path), 0) == 0)
+            return true;
+    return false;
+}
+
+/* The libraries that make the system calls, load the libraries and unwind the stacks. */
+static bool is_support_library(const char *path)
+{
+    static const char *const globs[] = {"libc.so*", "libc-[0-9]*.so", "libpthread-[0-9]*.so",
+                                        "ld-*.so*", "libgcc_s.so*",   NULL};
+    return name_is_among(path, globs);
+}
+
+static void note_size(struct nsp_session *session, const struct nsp_mapping *mapping,
+                      bool is_library)
+{
+    static const char *const language_libraries[] = {
+        "libm.so*",    "libstdc++.so*", "libc++.so*", "libgfortran.so*",
+        "lib?san.so*", "libubsan.so*",  NULL};
+    uint64_t size = mapping->end - mapping->start;
+    if (!is_library) {
+        session->largest_executable = NSP_MAX(session->largest_executable, size);
+    } else if (size > session->largest_library &&
+               !name_is_among(mapping->path, language_libraries)) {
+        session->largest_library = size;
+        free(session->result->largest_library);
+        session->result->largest_library = nsp_strdup(basename(mapping->path));
+    }
+}
+
+/* The bias at which `module` is loaded if `mapping` is its code. */
+static bool bias_of(const struct nsp_module *module, const struct nsp_mapping *mapping,
+                    uint64_t *bias)
+{
+    NSP_EACH (segment, &module->elf->segments)
+        if (segment->executable && (segment->offset & -(uint64_t)NSP_PAGE) == mapping->offset) {
+            *bias = mapping->start - (segment->address & -(uint64_t)NSP_PAGE);
+            return true;
+        }
+    return false;
+}
+
+/* Whether the file is loaded there whole, and is the one that we opened. */
+static bool is_loaded(const struct nsp_target *target, const struct nsp_elf *elf, uint64_t bias)
+{
+    uint8_t header[1024];
+    const struct nsp_segment *first = &elf->segments.items[0];
+    size_t size = NSP_MIN(sizeof header, first->file_size);
+    if (first->executable || first->writable) /* Only the ELF header is sure to be unchanged. */
+        size = NSP_MIN(size, 64);
+    struct nsp_error *err = nsp_memory_read(target->memory, bias + first->address, header, size);
+    nsp_error_destroy(err);
+    return !err && memcmp(header, first->data, size) == 0;
+}
+
+int nsp_target_open_file(const struct nsp_target *target, const struct nsp_mapping *mapping,
+                         bool is_executable)
+{
+    NSP_AUTO_FREE char *inside = is_executable && target->tracee
+                                     ? nsp_format("/proc/%d/exe", target->pid)
+                                     : nsp_format("/proc/%d/root%s", target->pid, mapping->path);
+    int fd = open(inside, O_RDONLY | O_CLOEXEC);
+    /* The path is ours if the process has only changed its root. */
+    return fd < 0 ? open(mapping->path, O_RDONLY | O_CLOEXEC) : fd;
+}
+
+static struct nsp_error *open_module(struct nsp_target *target, const struct nsp_mapping *mapping,
+                                     struct nsp_module_use use, struct nsp_module **module)
+{
+    NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, mapping, use.is_executable);
+    if (fd < 0)
+        return nsp_error_system(errno, "opening it");
+    return nsp_modules_get(target->session, fd, mapping->path, use, module);
+}
+
+static void consider(struct nsp_target *target, const struct nsp_mapping *mapping,
+                     bool is_executable)
+{
+    struct nsp_session *session = target->session;
+    NSP_AUTO_FREE char *invoked =
+        is_executable && session->options->executables.count
+            ? nsp_memory_read_string(target->memory, nsp_proc_auxiliary(target->pid, AT_EXECFN))
+            : NULL;
+    bool selected = is_executable ? nsp_select_executable(session, mapping->path,
+                                                          invoked ? invoked : mapping->path)
+                                  : nsp_select_library(session, mapping->path);
+    bool supports = is_executable || is_support_library(mapping->path);
+    if (is_executable || !supports)
+        note_size(session, mapping, !is_executable);
+    bool probed = nsp_searches_libraries(session->options) && (selected || !is_executable);
+    if (!selected && !supports && !probed)
+        return;
+    struct nsp_module *module = NULL;
+    struct nsp_error *err =
+        open_module(target, mapping,
+                    (struct nsp_module_use){selected, supports, probed, is_executable}, &module);
+    uint64_t bias = 0;
+    if (err) {
+        if (selected || supports) /* Not all that is mapped as code is a library. */
+            nsp_session_note(session, "%s is left untraced: %s", mapping->path, err->message);
+        nsp_error_destroy(err);
+    } else if (module && bias_of(module, mapping, &bias) && is_loaded(target, module->elf, bias)) {
+        module->mapped_inode = mapping->inode;
+        NSP_PUSH(&target->arrivals, {module->number, bias});
+    }
+}
+
+static bool covers(const struct nsp_target *target, uint32_t number, uint64_t bias,
+                   const struct nsp_mapping *mapping)
+{
+    if (number >= target->session->modules.count)
+        return false;
+    const struct nsp_module *module = target->session->modules.items[number];
+    return module->mapped_inode == mapping->inode &&
+           nsp_range_holds(module->elf->extent, mapping->start - bias);
+}
+
+struct nsp_error *nsp_target_survey(struct nsp_target *target)
+{
+    NSP_TRY(nsp_maps_read(target->pid, &target->maps));
+    NSP_AUTO_FREE char *executable = nsp_proc_executable(target->pid);
+    bool runs_loader = executable && is_support_library(executable); /* As in `ld.so ./program`. */
+    NSP_AUTO_FREE bool *present = nsp_alloc(target->regions.count, sizeof *present);
+    NSP_EACH (mapping, &target->maps) {
+        if (!mapping->executable || !mapping->inode)
+            continue;
+        bool known = false;
+        for (size_t i = 0; i < target->regions.count; i++) {
+            const struct nsp_rt_region *region = &target->regions.items[i];
+            if (region->loaded && covers(target, region->module, region->bias, mapping))
+                known = present[i] = true;
+        }
+        NSP_EACH (arrival, &target->arrivals)
+            known |= covers(target, arrival->module, arrival->bias, mapping);
+        bool is_executable = executable && strcmp(executable, mapping->path) == 0;
+        if (!known && (!is_executable || target->tracee))
+            consider(target, mapping,
+                     is_executable || (runs_loader && !strstr(basename(mapping->path), ".so")));
+    }
+    for (size_t i = 0; i < target->regions.count; i++)
+        target->regions.items[i].loaded = present[i];
+    return NULL;
+}
