@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #include "process/memory.h"
+#include "record/selection.h"
 #include "record/target.h"
 
 static bool name_is_among(const char *path, const char *const *globs)
