@@ -100,7 +100,7 @@ void nsp_fdes_read(const struct nsp_elf *elf, struct nsp_fdes *fdes)
 }
 
 bool nsp_fde_landing_pads(const struct nsp_elf *elf, const struct nsp_fde *fde,
-                          struct nsp_addresses *pads)
+                          struct nsp_landing_pads *pads)
 {
     if (!fde->lsda)
         return true;
@@ -118,15 +118,15 @@ bool nsp_fde_landing_pads(const struct nsp_elf *elf, const struct nsp_fde *fde,
     bytes->size = bytes->offset + size;
 
     while (nsp_reader_left(bytes)) {
-        nsp_eh_read_pointer(&table, encoding); /* The start of the calls that it covers, */
-        nsp_eh_read_pointer(&table, encoding); /* and their length. */
+        uint64_t start = fde->range.start + nsp_eh_read_pointer(&table, encoding);
+        uint64_t length = nsp_eh_read_pointer(&table, encoding);
         uint64_t pad = nsp_eh_read_pointer(&table, encoding);
         nsp_read_uleb(bytes); /* The action. */
         if (!pad || bytes->failed)
             continue;
         if (!nsp_ranges_find(&elf->code, base + pad))
             return false;
-        NSP_PUSH(pads, base + pad);
+        NSP_PUSH(pads, {{start, start + length}, base + pad});
     }
     return !bytes->failed;
 }

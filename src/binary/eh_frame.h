@@ -25,6 +25,12 @@ enum nsp_stack_top {
 enum nsp_stack_top nsp_fde_stack_top(const struct nsp_elf *elf, const struct nsp_fde *fde,
                                      uint64_t address);
 
+struct nsp_landing_pad {
+    struct nsp_range calls; /* What these throw arrives at `address`. */
+    uint64_t address;
+};
+struct nsp_landing_pads NSP_VECTOR(struct nsp_landing_pad);
+
 /* Appends the landing pads of the FDE's exception table. False if that cannot be read. */
 bool nsp_fde_landing_pads(const struct nsp_elf *elf, const struct nsp_fde *fde,
-                          struct nsp_addresses *pads);
+                          struct nsp_landing_pads *pads);

@@ -189,17 +189,20 @@ static bool note_transfer(struct nsp_scan *scan, uint32_t index, const struct ns
         set_hazard(function, "it makes a far jump, or has data among its instructions");
         return false;
     default:
+        function->returns |= line->insn.flow == NSP_FLOW_RETURN;
         return line->insn.flow != NSP_FLOW_CALL_INDIRECT;
     }
 }
 
+/* A call at the very end is taken never to return. */
 static bool falls_off_end(const struct nsp_listing *listing)
 {
     size_t last = listing->count;
     while (last && (listing->items[last - 1].insn.traits & NSP_INSN_NOP))
         last--;
     const struct nsp_insn *insn = last ? &listing->items[last - 1].insn : NULL;
-    return !insn || !(nsp_insn_ends_flow(insn) || insn->flow == NSP_FLOW_TRAP);
+    return !insn ||
+           !(nsp_insn_ends_flow(insn) || insn->flow == NSP_FLOW_TRAP || nsp_insn_is_call(insn));
 }
 
 /* Code that is no function's, or that may be data, still must find its targets intact. */
@@ -301,8 +304,9 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
     if (function->loads_stack)
         NSP_EACH (line, listing)
             function->loads_stack &= !nsp_insn_sets_frame_pointer(&line->insn, line->code);
-    function->brief =
-        brief && !function->loads_stack && !falls_off_end(listing) && !has_loop(listing);
+    bool runs_on = falls_off_end(listing);
+    function->returns |= runs_on;
+    function->brief = brief && !function->loads_stack && !runs_on && !has_loop(listing);
     function->is_leaf = !calls && departures == scan->flow->departures.count;
     scan->flow->uses_gs |= (traits & NSP_INSN_GS) && !function->hazard;
 }

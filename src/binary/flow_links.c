@@ -23,7 +23,7 @@ static void forbid(struct nsp_functions *functions, uint64_t address, const char
 
 static void follow_unwind_table(struct nsp_scan *scan)
 {
-    NSP_AUTO_VECTOR struct nsp_addresses pads = {0};
+    NSP_AUTO_VECTOR struct nsp_landing_pads pads = {0};
     NSP_EACH (fde, &scan->functions->fdes) {
         if (fde->signal_frame)
             forbid(scan->functions, fde->range.end - 1,
@@ -32,8 +32,8 @@ static void follow_unwind_table(struct nsp_scan *scan)
             forbid(scan->functions, fde->range.start, "its exception table cannot be read");
     }
     NSP_EACH (pad, &pads) {
-        nsp_address_set_add(&scan->flow->entered, *pad);
-        nsp_address_set_add(&scan->flow->landing_pads, *pad);
+        nsp_address_set_add(&scan->flow->entered, pad->address);
+        nsp_address_set_add(&scan->flow->landing_pads, pad->address);
     }
     scan->flow->has_landing_pads = pads.count;
 }

@@ -21,6 +21,7 @@ struct nsp_function {
     const char *hazard;  /* Why its bytes must not be changed, or NULL. */
     bool brief;          /* Few instructions, and no loop, call or slow instruction. */
     bool is_leaf;        /* It calls nothing, and is left only by `ret`. */
+    bool returns;        /* It has a `ret`, or runs on into what follows it. */
     bool jumps_indirectly;
     bool opaque_jumps; /* An indirect jump might land on any of its instructions. */
     bool loads_stack;  /* It moves to another stack. */

@@ -137,14 +137,15 @@ static void landing_pads_are_listed(void **state)
 {
     (void)state;
     AUTO_ELF *elf = sample_open("a");
-    NSP_AUTO_VECTOR struct nsp_addresses pads = {0};
+    NSP_AUTO_VECTOR struct nsp_landing_pads pads = {0};
     struct nsp_fde fde = fde_at(elf, elf->entry);
     assert_true(nsp_fde_landing_pads(elf, &fde, &pads));
     fde = fde_at(elf, sample_address(elf, "main"));
     assert_true(nsp_fde_landing_pads(elf, &fde, &pads));
-    uint64_t expected[] = {sample_address(elf, "pad"), sample_address(elf, "other_pad")};
-    assert_int_equal(pads.count, NSP_LENGTH(expected));
-    assert_memory_equal(pads.items, expected, sizeof expected);
+    assert_int_equal(pads.count, 2);
+    NSP_EACH (pad, &pads)
+        assert_int_equal(pad->address,
+                         sample_address(elf, pad == pads.items ? "pad" : "other_pad"));
     fde.lsda = elf->extent.end;
     assert_false(nsp_fde_landing_pads(elf, &fde, &pads));
 }
@@ -153,17 +154,18 @@ static void compiled_landing_pads_lie_in_their_function(void **state)
 {
     (void)state;
     AUTO_ELF *elf = sample_open("b.so");
-    NSP_AUTO_VECTOR struct nsp_addresses pads = {0};
+    NSP_AUTO_VECTOR struct nsp_landing_pads pads = {0};
     struct nsp_fde fde = fde_at(elf, sample_address(elf, "_Z7guardedv"));
     assert_true(nsp_fde_landing_pads(elf, &fde, &pads) && pads.count);
     NSP_EACH (pad, &pads)
-        assert_true(nsp_range_holds(fde.range, *pad));
+        assert_true(nsp_range_holds(fde.range, pad->address) &&
+                    nsp_range_holds(fde.range, pad->calls.start));
 }
 
 static void check_invariants(const struct nsp_elf *elf)
 {
     NSP_AUTO_VECTOR struct nsp_fdes fdes = {0};
-    NSP_AUTO_VECTOR struct nsp_addresses pads = {0};
+    NSP_AUTO_VECTOR struct nsp_landing_pads pads = {0};
     nsp_fdes_read(elf, &fdes);
     NSP_EACH (fde, &fdes) {
         const struct nsp_range *code = nsp_ranges_find(&elf->code, fde->range.start);
@@ -173,7 +175,7 @@ static void check_invariants(const struct nsp_elf *elf)
         nsp_fde_landing_pads(elf, fde, &pads);
     }
     NSP_EACH (pad, &pads)
-        assert_non_null(nsp_ranges_find(&elf->code, *pad));
+        assert_non_null(nsp_ranges_find(&elf->code, pad->address));
 }
 
 static void damage_keeps_the_invariants(void **state)
