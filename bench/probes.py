@@ -11,7 +11,12 @@ from bench.lab import Command, Failure, Lab
 from bench.session import Session
 from bench.table import Row, show_size, show_time
 
-TITLES = {"plain": "probe", "one": "probe with one datum", "four": "probe with four data"}
+TITLES = {
+    "plain": "probe",
+    "one": "probe with one datum",
+    "four": "probe with four data",
+    "noisy": "probe with four, two random",
+}
 UNMEASURABLE_NS = 0.1  # Less than a cycle.
 
 
@@ -44,16 +49,11 @@ def measure_probes(session: Session) -> Iterator[Row]:
     yield Row("the loop alone, per round", show_time, loop)
     yield Row("added per probe that is off", show_time, off, None, "none", off < UNMEASURABLE_NS)
     yield Row("the loop with one bare rdtsc", show_time, clock)
+    most = 1.25 * clock
+    target = f"<= 1.25x that: {show_time(most)}"
     for kind, title in TITLES.items():
-        each, size = min(traced[kind]), sizes[kind]
-        if kind == "plain":
-            target = f"<= 1.25x that: {show_time(1.25 * clock)}"
-            yield Row(
-                f"the loop with a {title}", show_time, each, None, target, each <= 1.25 * clock
-            )
-            yield Row("  trace per hit", show_size, size, None, "<= 3 B", size <= 3)
-        else:
-            yield Row(f"the loop with a {title}", show_time, each)
-            yield Row("  trace per hit", show_size, size)
-        yield Row("  less its waits for the recorder", show_time, in_thread[kind])
+        each, own, size = min(traced[kind]), in_thread[kind], sizes[kind]
+        yield Row(f"the loop with a {title}", show_time, each, None, target, each <= most)
+        yield Row("  trace per hit", show_size, size, None, "<= 3 B", size <= 3)
+        yield Row("  less its waits for the recorder", show_time, own, None, target, own <= most)
         yield Row("  as reported, less overhead", show_time, reported[kind])

@@ -242,6 +242,24 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
     }
 }
 
+/* Applies a hit of the probe whose node this is, with its data, and the hits of it that follow at
+ * once. Returns the event after them. */
+static ALWAYS_INLINE const struct nsp_event *
+apply_hits(const struct nsp_event *event, const struct nsp_event *end, struct nsp_node *node,
+           const struct nsp_hook_costs *costs, struct nsp_cost *now, uint64_t untimed)
+{
+    const uint32_t probe = event->function;
+    do {
+        node->calls++;
+        *now = nsp_cost_after_gap(*now, costs, event->value, untimed, true);
+        untimed = 0;
+        while (++event < end && event->kind == NSP_EVENT_DATUM)
+            continue;
+    } while (event < end && event->kind == NSP_EVENT_PROBE && event->function == probe &&
+             event->value < costs->long_gap);
+    return event;
+}
+
 /* Applies the events that need no new node, unusual frame or long gap, as nearly all do, just as
  * apply_any would. Returns the first that does not. */
 static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
@@ -295,8 +313,7 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
             uint32_t index = nsp_path_find(&paths, nodes, path, top->node, event->function);
             if (!index)
                 break;
-            nodes[index].calls++;
-            now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
+            event = apply_hits(event, end, &nodes[index], costs, &now, untimed) - 1;
             untimed = 0;
         } else if (kind == NSP_EVENT_ARGUMENT) {
             nsp_open_calls_add_word(&stack->open, top, event->value);

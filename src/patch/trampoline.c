@@ -370,21 +370,38 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
     }
 }
 
-/* Its data come first, so that it reads the clock once and they cost an untimed hook each. */
+/* One hook records its data too, from where hooks.S says. The slot of that hook's argument holds
+ * rax while they are gathered. */
+static void emit_hook_with_data(struct nsp_plan *plan, uint64_t address,
+                                const struct nsp_operands *operands, uint32_t argument)
+{
+    _Static_assert(NSP_PROBE_ROOM == 8 * NSP_MOST_DATA + 8, "hooks.S takes them all");
+    struct nsp_code *code = &plan->code;
+    step_over_red_zone(plan, address);
+    NSP_EMIT(code, 0x50); /* push %rax */
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, address);
+    for (size_t i = 0; i < operands->count; i++) {
+        nsp_emit_load_operand(code, &operands->items[i], NSP_RED_ZONE + 8);
+        uint8_t place = (uint8_t)(8 * (i - operands->count - 1));
+        NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, place); /* mov %rax, place(%rsp) */
+        NSP_EMIT(code, 0x48, 0x8b, 0x04, 0x24);        /* mov (%rsp), %rax */
+    }
+    NSP_EMIT(code, 0x48, 0xc7, 0x44, 0x24, (uint8_t)(-8 - NSP_PROBE_ROOM)); /* movq $, -(%rsp) */
+    nsp_put_fixed(&code->bytes, 8 * (operands->count + 1), 4);
+    NSP_EMIT(code, 0xc7, 0x04, 0x24); /* movl $argument, (%rsp) */
+    nsp_put_fixed(&code->bytes, argument, 4);
+    emit_routine_call(code, NSP_RT_PROBE_WITH_DATA);
+}
+
 static void emit_probe(struct nsp_planner *planner, uint64_t address)
 {
-    struct nsp_plan *plan = planner->plan;
     struct nsp_probe_hook *hook = nsp_probe_hook_at(planner, address);
-    NSP_EACH (operand, &hook->probe->operands) {
-        step_over_red_zone(plan, address);
-        NSP_EMIT(&plan->code, 0x50); /* push %rax */
-        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, address);
-        nsp_emit_load_operand(&plan->code, operand, NSP_RED_ZONE + 8);
-        emit_routine_call(&plan->code, NSP_RT_DATUM);
-    }
-    nsp_plan_add_hook(plan, address, NSP_RT_TIMED,
-                      (uint32_t)NSP_HOOK_ENTER << NSP_HOOK_SHIFT |
-                          (planner->request->first_probe_id + hook->number));
+    uint32_t argument = (uint32_t)NSP_HOOK_ENTER << NSP_HOOK_SHIFT |
+                        (planner->request->first_probe_id + hook->number);
+    if (hook->probe->operands.count)
+        emit_hook_with_data(planner->plan, address, &hook->probe->operands, argument);
+    else
+        nsp_plan_add_hook(planner->plan, address, NSP_RT_TIMED, argument);
     hook->placed = true;
 }
 

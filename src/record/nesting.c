@@ -125,17 +125,18 @@ static enum nsp_link find_caller(struct nsp_nester *nester, uint64_t frame, uint
     return link;
 }
 
-static void hit_probe(struct nsp_nester *nester, struct nsp_site site, uint64_t frame)
+/* Its data are whole by now, and still in its block, even if a signal handler made them holes. */
+static void hit_probe(struct nsp_nester *nester, struct nsp_site site,
+                      const struct nsp_rt_record *shared, uint64_t frame)
 {
-    struct nsp_events *batch = &nester->nesting->batch;
     reach(nester, frame, NSP_SIGHTING_INSIDE);
     emit_timed(nester, NSP_EVENT_PROBE, site.function);
-    NSP_RESERVE(batch, site.data);
-    batch->count +=
-        nsp_probe_data_take(&nester->data, frame, site.data, batch->items + batch->count);
+    for (const struct nsp_rt_record *datum = shared - site.data; datum < shared; datum++)
+        NSP_PUSH(&nester->nesting->batch, {datum->frame, 0, NSP_EVENT_DATUM});
 }
 
-static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_t frame)
+static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared, uint32_t kind,
+                  uint32_t id, uint64_t frame)
 {
     struct nsp_session *session = nester->nesting->session;
     bool same_return = id & NSP_HOOK_SAME_RETURN;
@@ -148,7 +149,7 @@ static void enter(struct nsp_nester *nester, uint32_t kind, uint32_t id, uint64_
         nsp_modules_name_site(session, id);
     struct nsp_site site = session->sites.items[id];
     if (site.is_probe) {
-        hit_probe(nester, site, frame);
+        hit_probe(nester, site, shared, frame);
         return;
     }
     bool by_jump =
@@ -234,7 +235,7 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     case NSP_HOOK_ENTER_BY_JUMP:
     case NSP_HOOK_COUNT:
     case NSP_HOOK_COUNT_AND_EXIT:
-        enter(nester, kind, id, frame);
+        enter(nester, shared, kind, id, frame);
         break;
     case NSP_HOOK_EXIT:
     case NSP_HOOK_RETURNED:
@@ -272,12 +273,9 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         nester->process_ended = id;
         break;
     default:
-        if (record.site == NSP_HOOK_DATUM) {
-            nsp_probe_data_add(&nester->data, &record);
-            nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
-        } else { /* A word whose capture was given up, or the program has scribbled on it. */
+        /* A word whose capture was given up, or the program has scribbled on it. */
+        if (record.site != NSP_HOOK_DATUM)
             nsp_recording_add_lost(nester->nesting->session->recording, 1);
-        }
     }
     nester->switching = kind == NSP_HOOK_SWITCH || (nester->switching && kind == NSP_HOOK_WAITED);
     nester->ahead = NULL;
@@ -308,12 +306,10 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
     const struct nsp_rt_record *record = records;
     const struct nsp_rt_record *end = records + count;
     while (!nester->ended) {
-        /* A record makes one event, and one more for each call that it closes by a chain or
-         * datum that it takes. */
+        /* A record makes one event, and one more for each call that it closes by a chain. */
         if (nester->nesting->batch.count >= BATCH)
             nsp_nester_flush(nester);
-        NSP_RESERVE(&nester->nesting->batch,
-                    (size_t)(end - record) * 2 + nester->calls.count + NSP_HELD_DATA);
+        NSP_RESERVE(&nester->nesting->batch, (size_t)(end - record) * 2 + nester->calls.count);
         /* And it opens at most one call. Room grows with use, so that an idle thread has little. */
         size_t room = NSP_MIN((size_t)(end - record), nester->taken / 64 + 16);
         NSP_RESERVE(&nester->calls, room);

@@ -4,7 +4,6 @@
 
 #include "record/calls.h"
 #include "record/captures.h"
-#include "record/probe_data.h"
 #include "record/session.h"
 
 struct nsp_nester;
@@ -60,7 +59,6 @@ struct nsp_nester {
     size_t taken;                 /* Roughly how many records it has been fed. */
     bool switching; /* Its last record said that it was about to move to another stack. */
     bool ended, process_ended;
-    struct nsp_probe_data data;
 };
 
 void nsp_nesting_init(struct nsp_nesting *nesting, struct nsp_session *session);

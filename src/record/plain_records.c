@@ -17,6 +17,51 @@ static inline bool chain_can_grow(const struct nsp_call *top)
     return true;
 }
 
+/* How far below `top` a probe may be. With one stack, any depth of untraced code may lie between.
+ */
+static inline uint64_t deepest_probe(const struct nsp_call *top, bool has_one_stack)
+{
+    return has_one_stack ? top->frame : (uint64_t)top->reach.least + top->reach.span;
+}
+
+/* Takes a run of probes, each with all its data, that lie at most `deepest` below `frame`. Returns
+ * how many records that is, and so how many events. */
+static __attribute__((noinline)) size_t take_probes(const struct nsp_nesting *nesting,
+                                                    const struct nsp_rt_record *first,
+                                                    const struct nsp_rt_record *end,
+                                                    struct nsp_event *event, int64_t *now,
+                                                    uint64_t frame, uint64_t deepest)
+{
+    const struct nsp_site *sites = nesting->session->sites.items;
+    const uint32_t site_count = (uint32_t)nesting->session->sites.count;
+    const struct nsp_time_origin origin = {nesting->origin.stamp, 0,
+                                           nesting->origin.steps_per_tick};
+    const struct nsp_rt_record *record = first;
+    int64_t last = *now;
+    while (record < end) {
+        __builtin_prefetch(record + 64);
+        __builtin_prefetch(record + 68);
+        size_t data = 0;
+        uint32_t site = 0;
+        while ((site = NSP_LOAD(record[data].site)) == NSP_HOOK_DATUM && record + data + 1 < end) {
+            event[data + 1] = (struct nsp_event){record[data].frame, 0, NSP_EVENT_DATUM};
+            data++;
+        }
+        uint32_t id = site - NSP_SITE_OF(NSP_HOOK_ENTER);
+        int64_t step = nsp_step_of(origin, record + data);
+        if (id >= site_count || !sites[id].is_probe || sites[id].data != data ||
+            sites[id].function == NSP_UNNAMED || step < last ||
+            frame - (record[data].frame & NSP_RECORD_MASK) > deepest)
+            break;
+        *event = (struct nsp_event){(uint64_t)(step - last), sites[id].function, NSP_EVENT_PROBE};
+        last = step;
+        record += data + 1;
+        event += data + 1;
+    }
+    *now = last;
+    return (size_t)(record - first);
+}
+
 __attribute__((noinline)) const struct nsp_rt_record *
 nsp_nester_take_plain(struct nsp_nester *nester, const struct nsp_rt_record *record,
                       const struct nsp_rt_record *end)
@@ -58,13 +103,9 @@ nsp_nester_take_plain(struct nsp_nester *nester, const struct nsp_rt_record *rec
             if (sites[id].function == NSP_UNNAMED || step < now)
                 break;
             if (NSP_UNLIKELY(sites[id].is_probe)) {
-                /* With one stack, any depth of untraced code may lie in between. */
-                if (below >
-                    (plain_root ? top->frame : (uint64_t)top->reach.least + top->reach.span))
+                if (sites[id].data || below > deepest_probe(top, plain_root))
                     break;
                 *event = (struct nsp_event){gap, sites[id].function, NSP_EVENT_PROBE};
-                event +=
-                    nsp_probe_data_take(&nester->data, record->frame, sites[id].data, event + 1);
                 now = step;
                 continue;
             }
@@ -86,8 +127,14 @@ nsp_nester_take_plain(struct nsp_nester *nester, const struct nsp_rt_record *rec
                 (struct nsp_call){top->frame - below, sites[id].reach, id, base, 0, link, false};
             top++;
         } else if (site == NSP_HOOK_DATUM) {
-            nsp_probe_data_add(&nester->data, record);
-            *event = (struct nsp_event){0, 0, NSP_EVENT_TOUCH};
+            int64_t later = now;
+            size_t taken = take_probes(nesting, record, end, event, &later, top->frame,
+                                       deepest_probe(top, plain_root));
+            if (!taken)
+                break;
+            record += taken - 1;
+            event += taken - 1;
+            now = later;
             continue;
         } else if (below || !is_jump(nsp_hook_of(site))) {
             break;

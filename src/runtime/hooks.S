@@ -64,7 +64,7 @@
 /* Points rcx to a new record and fills in all but its site, leaving the frame address in rdx. The
  * clock is read first, so that our time is never later than that of a signal handler whose records
  * follow ours. Defines label 1; `leave_by` defines 2 and 3. */
-.macro reserve frame, timed, entry=0
+.macro reserve frame, timed, entry=0, data=0
 1:  rdfsbase %rcx
     not %rcx
     cmp %gs:NSP_SLOT_OWNER, %rcx
@@ -77,10 +77,20 @@
     .if \timed
     rdtsc
     .endif
+    .if \data
+    movabs $(NSP_CURSOR_STEP / 8), %rcx
+    imul SAVED(%rsp), %rcx
+    xadd %rcx, %gs:NSP_SLOT_CURSOR
+    js 7f
+    add SAVED(%rsp), %ecx                /* On to the last of them. */
+    add SAVED(%rsp), %ecx
+    sub $16, %ecx
+    .else
     movabs $NSP_CURSOR_STEP, %rcx
     xadd %rcx, %gs:NSP_SLOT_CURSOR
     js 3f
     mov %ecx, %ecx
+    .endif
     add nsp_rt_header(%rip), %rcx
     .if \timed
     mov %dx, 10(%rcx)
@@ -167,28 +177,19 @@ nsp_rt_header:
     .irp name, returned, before_syscall, after_syscall, modules_changed, find_fde
     .long \name - nsp_rt_header
     .endr
-    .irp name, library_entry, library_return, capture, capture_returned, datum
+    .irp name, library_entry, library_return, capture, capture_returned, probe_with_data
     .long \name - nsp_rt_header
     .endr
     .long eh_frame_start, eh_frame_end   /* The code is linked at address 0. */
 
-/* The argument is the site.
+/* Label 4 of `reserve`, for a routine that has taken `room` more bytes of stack.
  *
  * If a call a little further out has left by a jump, untraced code is calling us: either the code
  * that it jumped to, or what came after that returned. A new return address in its frame tells.
  * If we have its very frame and return address, that code may have jumped on to us. */
-.macro entry_routine name, timed, library=0
-routine \name
-    save
-    reserve FRAME, \timed, 1
-    .if \library
-    note_library_call
-    .endif
-    mov ARGUMENT(%rsp), %edx
-    mov %edx, 12(%rcx)
-    leave_by ret $(8 + NSP_RED_ZONE)
+.macro check_jump room=0
 4:  mov %gs:NSP_SLOT_JUMPED, %rax
-    lea -FRAME(%rax), %rcx
+    lea -(FRAME+\room)(%rax), %rcx
     sub %rsp, %rcx
     cmp $SURELY_THIS_STACK, %rcx
     jae 5b
@@ -200,8 +201,22 @@ routine \name
     jmp 1b
 6:  jne 5b
     mov %gs:NSP_SLOT_ENTRY_MARK, %eax
-    or %eax, ARGUMENT(%rsp)
+    or %eax, (ARGUMENT+\room)(%rsp)
     jmp 5b
+.endm
+
+/* The argument is the site. */
+.macro entry_routine name, timed, library=0
+routine \name
+    save
+    reserve FRAME, \timed, 1
+    .if \library
+    note_library_call
+    .endif
+    mov ARGUMENT(%rsp), %edx
+    mov %edx, 12(%rcx)
+    leave_by ret $(8 + NSP_RED_ZONE)
+    check_jump
 end \name
 .endm
 
@@ -313,22 +328,44 @@ end \name
 capture_routine capture, 0
 capture_routine capture_returned, 1      /* Before `library_return`. */
 
-.macro return_with_rax
-    mov 8(%rsp), %rax
+.macro return_past_data
+    lea NSP_PROBE_ROOM(%rsp), %rsp
+    .cfi_adjust_cfa_offset -NSP_PROBE_ROOM
     ret $(8 + NSP_RED_ZONE)
 .endm
 
-/* Records the word in rax for the probe whose hook follows, at the cost of an untimed hook. The
- * argument is the program's own rax, which this puts back. */
-routine datum
+/* As `timed`, but first takes in what the caller has left in its own red zone:
+ *
+ *     | return address     |  <- rsp
+ *     | last word          |
+ *     | ...                |
+ *     | 8 for each record  |  <- rsp - NSP_PROBE_ROOM
+ */
+routine probe_with_data
+    lea -NSP_PROBE_ROOM(%rsp), %rsp
+    .cfi_adjust_cfa_offset NSP_PROBE_ROOM
     save
-    reserve FRAME, 0
-    mov %edx, 8(%rcx)
-    mov (SAVED-8)(%rsp), %rdx
-    mov %rdx, (%rcx)
-    movl $NSP_HOOK_DATUM, 12(%rcx)
-    leave_by return_with_rax
-end datum
+    reserve (FRAME+NSP_PROBE_ROOM), 1, 1, 1
+    mov $8, %eax
+    sub SAVED(%rsp), %rax
+8:  mov (SAVED+NSP_PROBE_ROOM)(%rsp,%rax), %rdx
+    mov %rdx, (%rcx,%rax,2)
+    movl $NSP_HOOK_DATUM, 12(%rcx,%rax,2)
+    add $8, %rax
+    jnz 8b
+    mov (ARGUMENT+NSP_PROBE_ROOM)(%rsp), %edx
+    mov %edx, 12(%rcx)
+    leave_by return_past_data
+    check_jump NSP_PROBE_ROOM
+7:  mov %ecx, %edx                       /* They did not fit, so what is left of the block is ours. */
+    add nsp_rt_header(%rip), %rdx
+    sar $NSP_CURSOR_ROOM_SHIFT, %rcx
+9:  dec %rcx
+    js 3b
+    movl $NSP_HOOK_DATUM, 12(%rdx)
+    add $16, %rdx
+    jmp 9b
+end probe_with_data
 
 /* Calls `function` for a routine that has run `save`, and returns its result in rax. */
 .macro call_from_routine name, function

@@ -33,8 +33,12 @@
 #define NSP_HOOK_SAME_RETURN 0x08000000
 /* Added to the function of a capture that precedes an exit. */
 #define NSP_HOOK_OF_RESULT 0x08000000
-/* The whole site of a word for the probe that follows, whose frame it has half of. */
+/* The whole site of a record whose `frame` is a word of a probe. They are reserved with the probe's
+ * own record, straight before it. Those that no probe follows only fill the end of a block. */
 #define NSP_HOOK_DATUM 0x08000000
+/* What a probe with data leaves below its hook's return address: its words, and below their room,
+ * 8 for each of its records. */
+#define NSP_PROBE_ROOM (8 * 12 + 8)
 
 /* A cursor is `room << 52 | sequence << 32 | offset in the pool`. One xadd of NSP_CURSOR_STEP
  * reserves a record and turns negative if there was no room, so a signal cannot come between. */
@@ -289,7 +293,7 @@ enum nsp_rt_routine {
     NSP_RT_LIBRARY_RETURN,
     NSP_RT_CAPTURE,
     NSP_RT_CAPTURE_RETURNED,
-    NSP_RT_DATUM,
+    NSP_RT_PROBE_WITH_DATA,
     NSP_RT_ROUTINES
 };
 

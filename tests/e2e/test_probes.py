@@ -168,9 +168,9 @@ def test_data_stay_with_their_probes_amid_signals_and_threads(nanospan, build):
     assert result.returncode == 0, result.stderr
     trace = nanospan.load()
     trace.check_sound()
-    assert dict(trace.calls) == {"worked": 60_000, "signalled": int(result.stdout)}
-    rows = re.findall(r"@ (\w+)\((.*)\)", nanospan.view("replay"))
-    assert len(rows) == sum(trace.calls.values())
+    assert dict(trace.calls) == {"worked": 60_000, "rested": 8574, "signalled": int(result.stdout)}
+    rows = re.findall(r"@ (\w+)\((.+)\)", nanospan.view("replay"))
+    assert len(rows) == trace.calls["worked"] + trace.calls["signalled"]
     for name, data in rows:
         a, b, c = (int(datum.split("=")[1]) for datum in data.split(", "))
         assert (b, c) == ((a + 1, a + 2) if name == "worked" else (-a, 7))

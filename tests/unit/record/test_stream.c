@@ -228,6 +228,43 @@ static void a_record_written_after_its_block_was_read_still_counts(void **state)
     assert_int_equal(edge(bench, A, C).calls, 1);
 }
 
+static uint64_t data_seen; /* As decimal digits. */
+
+static void note_data(struct nsp_nester *nester, const struct nsp_event *events, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (nsp_event_is(events[i], NSP_PROBING))
+            data_seen = 10 * data_seen + (events[i].kind == NSP_EVENT_DATUM ? events[i].value : 0);
+    nsp_track_append(nester->track, events, count);
+}
+
+static void a_probe_keeps_its_data_though_a_handler_interrupts_them(void **state)
+{
+    struct bench *bench = *state;
+    bench->nesting.deliver = note_data;
+    bench->session.sites.items[A].is_probe = true;
+    bench->session.sites.items[A].data = 2;
+    enter(bench, MAIN, depth(0), 100);
+    struct nsp_rt_record *late = reserve(bench);
+    bench->position += 2;
+    late[0] = (struct nsp_rt_record){3, 0, NSP_HOOK_DATUM};
+    *reserve(bench) = (struct nsp_rt_record){1, 0, NSP_HOOK_DATUM};
+    *reserve(bench) = (struct nsp_rt_record){2, 0, NSP_HOOK_DATUM};
+    enter(bench, A, depth(50), 1000);
+    for (int i = 0; i < NSP_RT_BLOCK_RECORDS; i++) /* As pads a block. */
+        *reserve(bench) = (struct nsp_rt_record){9, 0, NSP_HOOK_DATUM};
+    nsp_stream_read(&bench->stream, UINT64_MAX, 100);
+    assert_int_equal(bench->session.pool.held_back, 2);
+    late[1] = (struct nsp_rt_record){4, 0, NSP_HOOK_DATUM};
+    nsp_stream_read(&bench->stream, UINT64_MAX, 100);
+    fill(bench, &late[2], NSP_HOOK_ENTER, A, depth(1), 200);
+    leave(bench, depth(0), 2500);
+    finish(bench);
+    assert_int_equal(data_seen, 12034);
+    assert_int_equal(bench->session.pool.held_back, 0);
+    assert_int_equal(bench->summary->catalog->lost_events, 0);
+}
+
 static void a_coroutine_s_time_stops_while_it_is_switched_out(void **state)
 {
     struct bench *bench = *state;
@@ -326,6 +363,7 @@ int main(void)
         TEST(a_capture_belongs_to_no_call),
         TEST(a_wait_belongs_to_no_call),
         TEST(a_record_written_after_its_block_was_read_still_counts),
+        TEST(a_probe_keeps_its_data_though_a_handler_interrupts_them),
         TEST(a_coroutine_s_time_stops_while_it_is_switched_out),
         TEST(an_end_that_nobody_saw_widens_the_bound),
         TEST(every_call_is_under_its_true_caller),
