@@ -67,6 +67,14 @@ void nsp_maps_deinit(struct nsp_maps *maps)
     NSP_RELEASE(maps);
 }
 
+const struct nsp_mapping *nsp_maps_find(const struct nsp_maps *maps, uint64_t address)
+{
+    size_t at = nsp_last_at_most(maps->items, maps->count, sizeof *maps->items, address);
+    return maps->count && address >= maps->items[at].start && address < maps->items[at].end
+               ? &maps->items[at]
+               : NULL;
+}
+
 uint64_t nsp_maps_take_near(struct nsp_maps *maps, uint64_t start, uint64_t end, uint64_t size)
 {
     /* The reach stops short of where AddressSanitizer's shadow starts above a non-PIE program. */
@@ -115,13 +123,44 @@ bool nsp_proc_shares_namespace(pid_t pid, const char *kind)
     return stat(our_path, &ours) < 0 || (stat(its_path, &its) == 0 && its.st_ino == ours.st_ino);
 }
 
-bool nsp_proc_is_zombie(pid_t pid)
+/* 0 if it has gone. */
+static char state_of(pid_t tid)
 {
     /* The process's own entry would add up all its threads. */
-    NSP_AUTO_FREE char *name = nsp_format("task/%d/stat", pid);
-    NSP_AUTO_FREE char *text = nsp_proc_read(pid, name, NULL);
+    NSP_AUTO_FREE char *name = nsp_format("task/%d/stat", tid);
+    NSP_AUTO_FREE char *text = nsp_proc_read(tid, name, NULL);
     const char *name_end = text ? strrchr(text, ')') : NULL;
-    return name_end && strncmp(name_end, ") Z", 3) == 0;
+    return (char)(name_end && name_end[1] ? name_end[2] : 0);
+}
+
+bool nsp_proc_is_zombie(pid_t pid)
+{
+    return state_of(pid) == 'Z';
+}
+
+bool nsp_thread_is_alive(pid_t tid)
+{
+    return !strchr("ZX", state_of(tid));
+}
+
+pid_t nsp_proc_live_thread(pid_t pid)
+{
+    if (nsp_thread_is_alive(pid))
+        return pid;
+    NSP_AUTO_VECTOR struct nsp_pids tids = {0};
+    nsp_proc_list(pid, &tids);
+    NSP_EACH (tid, &tids)
+        if (nsp_thread_is_alive(*tid))
+            return *tid;
+    return 0;
+}
+
+long nsp_kernel_setting(const char *name)
+{
+    char text[24] = "";
+    NSP_AUTO_FREE char *path = nsp_format("/proc/sys/kernel/%s", name);
+    NSP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return read(fd, text, sizeof text - 1) > 0 ? strtol(text, NULL, 10) : 0;
 }
 
 uint64_t nsp_proc_auxiliary(pid_t pid, uint64_t type)
@@ -157,6 +196,9 @@ bool nsp_task_status_read(pid_t tid, struct nsp_task_status *status)
         return false;
     status->pid = (pid_t)status_field(text, "\nTgid:", NULL);
     status->parent = (pid_t)status_field(text, "\nPPid:", NULL);
+    status->tracer = (pid_t)status_field(text, "\nTracerPid:", NULL);
+    status->user = (uid_t)status_field(text, "\nUid:", NULL);
+    status->seccomp_mode = (unsigned)status_field(text, "\nSeccomp:", NULL);
     status->inner_tid = (pid_t)status_field(text, "\nNSpid:", &status->namespaces);
     status->seccomp_filters = (unsigned)status_field(text, "\nSeccomp_filters:", NULL);
     return true;

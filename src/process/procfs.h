@@ -22,6 +22,9 @@ struct nsp_maps {
 struct nsp_error *nsp_maps_read(pid_t pid, struct nsp_maps *maps);
 void nsp_maps_deinit(struct nsp_maps *maps);
 
+/* The one that holds `address`, or NULL. */
+const struct nsp_mapping *nsp_maps_find(const struct nsp_maps *maps, uint64_t address);
+
 /* Picks `size` free bytes from which all of `start` to `end` is within 2 GB, out of the way of the
  * heap and the stack, and lists them as taken. 0 if there are none. */
 uint64_t nsp_maps_take_near(struct nsp_maps *maps, uint64_t start, uint64_t end, uint64_t size);
@@ -38,14 +41,25 @@ bool nsp_proc_shares_namespace(pid_t pid, const char *kind);
 /* Whether its first thread has ended. */
 bool nsp_proc_is_zombie(pid_t pid);
 
+/* False if it has ended, though it may not have been collected. */
+bool nsp_thread_is_alive(pid_t tid);
+
+/* A thread through which its memory can be read: the first, unless that has ended. 0 if all have.
+ */
+pid_t nsp_proc_live_thread(pid_t pid);
+
+/* The number in /proc/sys/kernel/NAME, or 0. */
+long nsp_kernel_setting(const char *name);
+
 /* An entry of its auxiliary vector, or 0. */
 uint64_t nsp_proc_auxiliary(pid_t pid, uint64_t type);
 
 struct nsp_task_status {
-    pid_t pid, parent;
+    pid_t pid, parent, tracer;
+    uid_t user;
     pid_t inner_tid;     /* Its id in its own pid namespace. */
     unsigned namespaces; /* How many pid namespaces it has an id in, from ours inwards. */
-    unsigned seccomp_filters;
+    unsigned seccomp_mode, seccomp_filters;
 };
 
 /* False if it has gone. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/rseq.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -51,6 +52,17 @@ void nsp_tracee_interrupt(pid_t tid)
     ptrace(PTRACE_INTERRUPT, tid, 0, 0);
 }
 
+static const uint8_t syscall_code[] = {0x0f, 0x05};
+
+static struct nsp_error *await_stop(const struct nsp_tracee *tracee, siginfo_t *stop)
+{
+    /* An exit is left for whoever collects the status. */
+    while (waitid(P_PID, (id_t)tracee->pid, stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) < 0)
+        if (errno != EINTR)
+            return nsp_error_system(errno, "waiting for it");
+    return stop->si_code == CLD_TRAPPED ? NULL : nsp_error_system(ESRCH, "it ended");
+}
+
 /* Stops at the next entry to or exit from a system call. Single-stepping would be quicker, but its
  * SIGTRAP resets a disposition that the program has inherited. */
 static struct nsp_error *run_to_syscall_stop(struct nsp_tracee *tracee)
@@ -59,12 +71,7 @@ static struct nsp_error *run_to_syscall_stop(struct nsp_tracee *tracee)
         siginfo_t stop = {0};
         if (ptrace(PTRACE_SYSCALL, tracee->pid, 0, signal) < 0)
             return nsp_error_system(errno, "ptrace");
-        /* An exit is left for whoever collects the status. */
-        while (waitid(P_PID, (id_t)tracee->pid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) < 0)
-            if (errno != EINTR)
-                return nsp_error_system(errno, "waiting for it");
-        if (stop.si_code != CLD_TRAPPED)
-            return nsp_error_system(ESRCH, "it ended");
+        NSP_TRY(await_stop(tracee, &stop));
         if (stop.si_status == SYSCALL_STOP)
             return NULL;
         /* The kernel remembers a stop that we run it through, unless it is continued meanwhile.
@@ -87,16 +94,60 @@ struct nsp_error *nsp_tracee_init(struct nsp_tracee *tracee, pid_t pid)
     return nsp_memory_open(pid, &tracee->memory);
 }
 
+/* The vDSO falls back on system calls, so nothing need be written where other threads may run. */
+static uint64_t find_syscall(int memory, const struct nsp_maps *maps)
+{
+    uint8_t code[8192];
+    NSP_EACH (mapping, maps) {
+        ssize_t size = strcmp(mapping->path, "[vdso]") == 0
+                           ? pread(memory, code, sizeof code, (off_t)mapping->start)
+                           : 0;
+        const uint8_t *found =
+            size > 0 ? memmem(code, (size_t)size, syscall_code, sizeof syscall_code) : NULL;
+        if (found)
+            return mapping->start + (uint64_t)(found - code);
+    }
+    return 0;
+}
+
+struct nsp_error *nsp_tracee_adopt(struct nsp_tracee *tracee, const struct nsp_pause *pause,
+                                   int memory, const struct nsp_maps *maps, bool exempt)
+{
+    const struct nsp_paused_thread *thread = pause->threads.items;
+    NSP_EACH (other, &pause->threads) /* Only through the first can it be sent a file. */
+        thread = other->tid == pause->pid ? other : thread;
+    *tracee = (struct nsp_tracee){.pid = thread->tid,
+                                  .memory = memory,
+                                  .registers = thread->registers,
+                                  .syscall_at = find_syscall(memory, maps)};
+    if (tracee->registers.cs != USER_CS_64)
+        return nsp_error_create("it is a 32-bit program");
+    if (!tracee->syscall_at)
+        return nsp_error_create("it has no vDSO");
+    if (exempt && ptrace(PTRACE_SETOPTIONS, tracee->pid, 0,
+                         PTRACE_O_TRACESYSGOOD | PTRACE_O_SUSPEND_SECCOMP) < 0)
+        return nsp_error_system(EPERM, "suspending its seccomp filter");
+    /* The kernel forgets the sequence once it sees the thread outside, and would not abort it. */
+    struct __ptrace_rseq_configuration rseq = {0};
+    ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tracee->pid, sizeof rseq, &rseq);
+    if (!rseq.rseq_abi_pointer)
+        return NULL;
+    tracee->sequence_at = rseq.rseq_abi_pointer + offsetof(struct rseq, rseq_cs);
+    return nsp_memory_read(memory, tracee->sequence_at, &tracee->sequence, sizeof tracee->sequence);
+}
+
 static struct nsp_error *borrow(struct nsp_tracee *tracee)
 {
-    static const uint8_t syscall_code[] = {0x0f, 0x05};
     uint64_t all = UINT64_MAX;
-    NSP_TRY(
-        nsp_memory_read(tracee->memory, tracee->registers.rip, tracee->code, sizeof tracee->code));
+    if (!tracee->syscall_at)
+        NSP_TRY(nsp_memory_read(tracee->memory, tracee->registers.rip, tracee->code,
+                                sizeof tracee->code));
     if (ptrace(PTRACE_GETSIGMASK, tracee->pid, sizeof all, &tracee->signal_mask) < 0 ||
         ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof all, &all) < 0)
         return nsp_error_system(errno, "ptrace");
     tracee->borrowed = true;
+    if (tracee->syscall_at)
+        return NULL;
     return nsp_memory_write(tracee->memory, tracee->registers.rip, syscall_code,
                             sizeof syscall_code);
 }
@@ -107,6 +158,8 @@ struct nsp_error *nsp_tracee_syscall(struct nsp_tracee *tracee, const char *acti
     if (!tracee->borrowed)
         NSP_TRY(borrow(tracee));
     struct user_regs_struct registers = tracee->registers;
+    registers.rip = tracee->syscall_at ? tracee->syscall_at : registers.rip;
+    registers.orig_rax = UINT64_MAX; /* No call of its own is to be restarted yet. */
     registers.rax = (uint64_t)number;
     registers.rdi = arguments[0];
     registers.rsi = arguments[1];
@@ -202,7 +255,19 @@ struct nsp_error *nsp_tracee_open_file(struct nsp_tracee *tracee, int fd, uint64
         return nsp_error_create("its sandbox keeps the event buffers out");
     NSP_TRY(nsp_memory_write(tracee->memory, scratch, path, strlen(path) + 1));
     return nsp_tracee_syscall(tracee, "opening the event buffers", SYS_openat,
-                              (uint64_t[6]){(uint64_t)AT_FDCWD, scratch, O_RDWR}, copy);
+                              (uint64_t[6]){(uint64_t)AT_FDCWD, scratch, O_RDWR | O_CLOEXEC}, copy);
+}
+
+/* Leads it back to the kind of stop that it was found in, after which the kernel restarts calls. */
+static struct nsp_error *return_to_pause(struct nsp_tracee *tracee)
+{
+    if (tracee->sequence)
+        NSP_TRY(nsp_memory_write(tracee->memory, tracee->sequence_at, &tracee->sequence,
+                                 sizeof tracee->sequence));
+    if (ptrace(PTRACE_INTERRUPT, tracee->pid, 0, 0) < 0 ||
+        ptrace(PTRACE_CONT, tracee->pid, 0, 0) < 0)
+        return nsp_error_system(errno, "ptrace");
+    return await_stop(tracee, &(siginfo_t){0});
 }
 
 struct nsp_error *nsp_tracee_restore(struct nsp_tracee *tracee)
@@ -214,6 +279,8 @@ struct nsp_error *nsp_tracee_restore(struct nsp_tracee *tracee)
         ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof tracee->signal_mask, &tracee->signal_mask) <
             0)
         return nsp_error_system(errno, "ptrace");
+    if (tracee->syscall_at)
+        return return_to_pause(tracee);
     return nsp_memory_write(tracee->memory, tracee->registers.rip, tracee->code,
                             sizeof tracee->code);
 }

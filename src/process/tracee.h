@@ -1,4 +1,5 @@
-/* A process that ptrace holds at the start of a new program, before its first instruction. */
+/* A thread that ptrace holds, and in which we can make system calls: the only one of a new program,
+ * before its first instruction, or one of a paused process. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,16 +7,19 @@
 #include <sys/types.h>
 #include <sys/user.h>
 
-#include "base/error.h"
+#include "process/pause.h"
+#include "process/procfs.h"
 
 struct nsp_tracee {
     pid_t pid;
     int memory;
     struct user_regs_struct registers; /* What it resumes with. */
+    uint64_t syscall_at; /* In a paused process, an instruction that it has already. Else 0. */
     /* While it is borrowed: */
     bool borrowed;
     uint64_t signal_mask;
     uint8_t code[2];
+    uint64_t sequence_at, sequence; /* The restartable sequence that it may be in. */
 };
 
 /* Traces thread `tid` without stopping it, until its exec is reported. */
@@ -32,6 +36,11 @@ void nsp_tracee_interrupt(pid_t tid);
 
 /* Takes over at the exec. Whatever the result, nsp_tracee_release must follow. */
 struct nsp_error *nsp_tracee_init(struct nsp_tracee *tracee, pid_t pid);
+
+/* Takes one of the threads, and borrows `memory`. nsp_tracee_restore must follow. If `exempt`, its
+ * seccomp filter does not apply meanwhile, which fails with EPERM without CAP_SYS_ADMIN. */
+struct nsp_error *nsp_tracee_adopt(struct nsp_tracee *tracee, const struct nsp_pause *pause,
+                                   int memory, const struct nsp_maps *maps, bool exempt);
 
 /* Runs a system call in it. A failed call is an error too, named by `action`. */
 struct nsp_error *nsp_tracee_syscall(struct nsp_tracee *tracee, const char *action, long number,

@@ -1,0 +1,32 @@
+/* Holds every thread of a running process still for a moment, such that the process cannot tell. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+
+struct nsp_paused_thread {
+    pid_t tid;
+    struct user_regs_struct registers; /* What it resumes with. */
+    struct user_regs_struct found;
+};
+
+struct nsp_pause {
+    /* Given. */
+    pid_t pid;
+    bool is_descendant; /* Of ours. */
+    /* Runs while they are held, perhaps in a child that shares our memory but not our descriptors.
+     * If it fails with EAGAIN, the threads run on for a moment and it is called again. */
+    struct nsp_error *(*work)(struct nsp_pause *pause);
+    void *context;
+
+    struct NSP_VECTOR(struct nsp_paused_thread) threads; /* For `work`; never empty. */
+    unsigned attempt;                                    /* From 0. */
+    uint64_t longest_ns;                                 /* That one attempt held them. */
+};
+
+/* Fails with ESRCH if the process has ended. */
+struct nsp_error *nsp_pause_run(struct nsp_pause *pause);
