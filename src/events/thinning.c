@@ -5,7 +5,9 @@
 #include "events/thinning.h"
 
 enum {
-    SUMMED_GAPS = 8
+    SUMMED_GAPS = 8,
+    /* These concern the thread rather than a call. */
+    OUTLASTS_CALL = NSP_SCHEDULING | NSP_SCHEDULING_SUMS | NSP_PROBING | 1 << NSP_EVENT_COUNTER,
 };
 
 struct nsp_held_call {
@@ -47,6 +49,8 @@ static void give_at(struct nsp_thinner *thinner, struct nsp_event event, struct 
 {
     if (thinner->off_cpu | thinner->migrations)
         give_sums(thinner, out);
+    while (thinner->counts.advanced)
+        NSP_PUSH(out, nsp_count_sums_give(&thinner->counts));
     if (paused != thinner->out.paused)
         give(thinner, (struct nsp_event){paused - thinner->out.paused, 0, NSP_EVENT_PAUSE}, out);
     uint64_t gap = now.steps - thinner->out.now.steps;
@@ -70,6 +74,10 @@ static void give_held(struct nsp_thinner *thinner, const struct nsp_held_event *
                       struct nsp_events *out)
 {
     struct nsp_event event = held->event;
+    if (event.kind == NSP_EVENT_COUNTER) {
+        nsp_count_sums_take(&thinner->counts, event);
+        return;
+    }
     if (!thinner->sums_gaps || !nsp_event_is(event, NSP_SCHEDULING) ||
         nsp_event_steps(event) >= thinner->least) {
         give_at(thinner, event, held->now, held->paused, out);
@@ -108,13 +116,12 @@ static void show_calls(struct nsp_thinner *thinner, size_t count, struct nsp_eve
         calls[i].first_held -= given;
 }
 
-/* A dropped call takes its values with it, but not its probes or its time off the CPU. */
+/* A dropped call takes its values with it, but not its probes, counts or time off the CPU. */
 static void drop_values(struct nsp_thinner *thinner, size_t first)
 {
     size_t kept = first;
     for (size_t i = first; i < thinner->held.count; i++)
-        if (nsp_event_is(thinner->held.items[i].event,
-                         NSP_SCHEDULING | NSP_SCHEDULING_SUMS | NSP_PROBING))
+        if (nsp_event_is(thinner->held.items[i].event, OUTLASTS_CALL))
             thinner->held.items[kept++] = thinner->held.items[i];
     thinner->held.count = kept;
 }
@@ -147,8 +154,7 @@ static __attribute__((noinline)) void take_any(struct nsp_thinner *thinner, stru
             drop_values(thinner, call->first_held);
         }
         thinner->calls.count--;
-    } else if (nsp_event_is(event, NSP_SCHEDULING | NSP_SCHEDULING_SUMS | NSP_PROBING |
-                                       NSP_DESCRIBES_CALL) ||
+    } else if (nsp_event_is(event, OUTLASTS_CALL | NSP_DESCRIBES_CALL) ||
                (event.kind == NSP_EVENT_COUNT && !thinner->least)) {
         NSP_PUSH(&thinner->held, {in->now, in->paused, event});
     }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "events/open_calls.h"
+#include "trace/counts.h"
 
 /* Set the first three, and zero the rest. */
 struct nsp_thinner {
@@ -14,6 +15,7 @@ struct nsp_thinner {
     struct nsp_thread_time in, out; /* After the events taken, and after those given. */
     struct NSP_VECTOR(struct nsp_held_call) calls;
     uint64_t off_cpu, preemptions, migrations; /* The sums that are yet to be given. */
+    struct nsp_count_sums counts;              /* Likewise. */
     size_t shown;                              /* The outermost calls, which have been given. */
     /* Events other than entries and ends, which wait for the calls around them. */
     struct NSP_VECTOR(struct nsp_held_event) held;

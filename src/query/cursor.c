@@ -176,6 +176,11 @@ struct nsp_odometer nsp_cursor_odometer(const struct nsp_cursor *cursor)
     return nsp_walk_odometer(cursor->walks.items[0]);
 }
 
+const struct nsp_counts *nsp_cursor_counts(const struct nsp_cursor *cursor)
+{
+    return &cursor->walks.items[0]->event_counts;
+}
+
 const uint64_t *nsp_cursor_words(const struct nsp_cursor *cursor, size_t *count)
 {
     *count = cursor->walks.items[0]->argument_count;

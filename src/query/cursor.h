@@ -3,6 +3,7 @@
 #pragma once
 
 #include "query/trace.h"
+#include "trace/counts.h"
 
 static inline void nsp_cursor_close_slot(struct nsp_cursor **slot)
 {
@@ -17,10 +18,14 @@ const struct nsp_trace_event *nsp_cursor_finish_call(struct nsp_cursor *cursor);
 struct nsp_odometer {
     uint64_t paused_ns, overhead_ns, error_ns;
     uint64_t off_cpu_ns, preemptions, migrations;
+    uint64_t faults; /* Meaningless unless the trace has a counter of them. */
 };
 
 /* At the latest event, which must have a span. */
 struct nsp_odometer nsp_cursor_odometer(const struct nsp_cursor *cursor);
+
+/* Likewise. Borrowed until the next event. */
+const struct nsp_counts *nsp_cursor_counts(const struct nsp_cursor *cursor);
 
 /* The latest event's arguments or data as they are stored: quicker than nsp_cursor_arguments, which
  * also makes their text. */

@@ -18,6 +18,9 @@ void nsp_walk_init(struct nsp_walk *walk, const struct nsp_trace *trace,
                               .step_ns = step_ns,
                               .shared_delay_ns = nsp_ns_of_steps(1, trace->whole->shared_delay_ns),
                               .least_ns = nsp_ns_of_steps(focus->sieve.least_steps, step_ns)};
+    const struct nsp_trace_counters *counters = &trace->whole->catalog->counters;
+    const struct nsp_trace_counter *faults = nsp_catalog_faults(trace->whole->catalog);
+    walk->fault_counter = faults ? (size_t)(faults - counters->items) : 0;
     struct nsp_lane_source source =
         nsp_trace_lane_source(trace, thread, nsp_summary_file(trace->whole));
     source.progress = trace->progress;
@@ -45,6 +48,10 @@ static void take_silent(struct nsp_walk *walk, struct nsp_event event)
 {
     if (event.kind == NSP_EVENT_DATUM && walk->data.count < NSP_MOST_VALUE_WORDS)
         NSP_PUSH(&walk->data, event.value);
+    if (event.kind == NSP_EVENT_COUNTER) {
+        nsp_count_sums_take(&walk->later_counts, event);
+        return;
+    }
     pass_time(walk, event);
     if (event.kind == NSP_EVENT_WAS_OFF_CPU)
         walk->sums.off_cpu_ns += nsp_ns_of_steps(event.value, walk->step_ns);
@@ -198,6 +205,8 @@ static inline void note_sums(struct nsp_walk *walk)
     walk->event_sums.off_cpu_ns = walk->sums.off_cpu_ns;
     walk->event_sums.preemptions = walk->sums.preemptions;
     walk->event_sums.migrations = walk->sums.migrations;
+    while (NSP_UNLIKELY(walk->later_counts.advanced))
+        nsp_counts_take(&walk->event_counts, nsp_count_sums_give(&walk->later_counts));
 }
 
 bool nsp_walk_next(struct nsp_walk *walk)
@@ -238,7 +247,8 @@ struct nsp_odometer nsp_walk_odometer(const struct nsp_walk *walk)
                                  .error_ns = ns_of_fractions(walk, walk->event_cost.error),
                                  .off_cpu_ns = sums->off_cpu_ns,
                                  .preemptions = sums->preemptions,
-                                 .migrations = sums->migrations};
+                                 .migrations = sums->migrations,
+                                 .faults = walk->event_counts.amounts[walk->fault_counter]};
 }
 
 void nsp_walk_deinit(struct nsp_walk *walk)

@@ -36,6 +36,10 @@ struct nsp_walk {
     struct NSP_VECTOR(struct nsp_walk_call) calls;
     struct nsp_span leaf;
     struct NSP_VECTOR(uint64_t) arguments, results, data;
+
+    size_t fault_counter;
+    struct nsp_count_sums later_counts; /* Since the latest event, */
+    struct nsp_counts event_counts;     /* and until it. */
 };
 
 /* Borrows the trace and the focus. `from` is a step. */

@@ -20,6 +20,14 @@ double nsp_catalog_step_ns(const struct nsp_catalog *catalog)
     return (double)(last.monotonic_ns - first.monotonic_ns) / (double)(last.step - first.step);
 }
 
+const struct nsp_trace_counter *nsp_catalog_faults(const struct nsp_catalog *catalog)
+{
+    NSP_EACH (counter, &catalog->counters)
+        if (counter->fault_ns)
+            return counter;
+    return NULL;
+}
+
 void nsp_catalog_clear_threads(struct nsp_catalog *catalog)
 {
     NSP_EACH (thread, &catalog->threads)
@@ -53,6 +61,9 @@ void nsp_catalog_deinit(struct nsp_catalog *catalog)
     NSP_EACH (death, &catalog->deaths)
         NSP_RELEASE(&death->functions);
     NSP_RELEASE(&catalog->deaths);
+    NSP_EACH (counter, &catalog->counters)
+        free(counter->name);
+    NSP_RELEASE(&catalog->counters);
     free(catalog->window.reason);
     *catalog = (struct nsp_catalog){0};
 }

@@ -114,6 +114,14 @@ struct nsp_trace_window {
     char *reason; /* Why it was saved; NULL if the trace holds the whole run. */
 };
 
+struct nsp_trace_counter {
+    char *name;
+    bool sampled;      /* Its amounts are estimates. */
+    uint64_t fault_ns; /* If it counts all page faults, what a plain one takes; else 0. */
+};
+
+struct nsp_trace_counters NSP_VECTOR(struct nsp_trace_counter);
+
 /* Owns its strings. A zeroed one is empty. */
 struct nsp_catalog {
     struct nsp_strings command;
@@ -132,7 +140,8 @@ struct nsp_catalog {
     struct NSP_VECTOR(struct nsp_trace_death) deaths;
     struct nsp_trace_omissions omitted;
     struct nsp_trace_window window;
-    bool scheduling; /* The timeline says when threads were off their CPUs. */
+    bool scheduling;                    /* The timeline says when threads were off their CPUs. */
+    struct nsp_trace_counters counters; /* At most NSP_MOST_COUNTERS. */
     bool timeline_stopped;
     uint64_t stop_step;
     bool finished; /* The rest is valid. */
@@ -144,6 +153,9 @@ void nsp_catalog_add_anchor(struct nsp_catalog *catalog, struct nsp_trace_anchor
 
 /* The length of a step by the anchors, or the first estimate where they are too close to tell. */
 double nsp_catalog_step_ns(const struct nsp_catalog *catalog);
+
+/* The counter of all page faults, or NULL. */
+const struct nsp_trace_counter *nsp_catalog_faults(const struct nsp_catalog *catalog);
 
 void nsp_catalog_clear_threads(struct nsp_catalog *catalog);
 void nsp_catalog_deinit(struct nsp_catalog *catalog);

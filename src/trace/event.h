@@ -56,6 +56,9 @@ enum nsp_event_kind {
     NSP_EVENT_WAS_OFF_CPU,
     NSP_EVENT_WAS_PREEMPTED,
     NSP_EVENT_WAS_MIGRATED,
+    /* No hook, and no time passes. A counter advances in the gap that the next timed hook ends.
+     * counts.h has the form of `value`. */
+    NSP_EVENT_COUNTER,
     NSP_EVENT_KINDS
 };
 

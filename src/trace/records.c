@@ -1,5 +1,7 @@
 #include "trace/records.h"
 
+#include "trace/counts.h"
+
 enum tag {
     TAG_SETUP = 1,
     TAG_ARGUMENT,
@@ -23,6 +25,7 @@ enum tag {
     TAG_ENUMERATOR,
     TAG_WARNING,
     TAG_ROLE,
+    TAG_COUNTER,
     TAGS
 };
 
@@ -47,7 +50,7 @@ static const struct {
     [TAG_HELD] = {1, 0},      [TAG_DEATH] = {3, 0},         [TAG_DEATH_CALL] = {1, 0},
     [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
     [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},    [TAG_WARNING] = {0, 1},
-    [TAG_ROLE] = {2, 1},
+    [TAG_ROLE] = {2, 1},      [TAG_COUNTER] = {2, 1},
 };
 
 struct fields {
@@ -216,6 +219,11 @@ void nsp_put_window(struct nsp_bytes *out, const struct nsp_trace_window *window
 void nsp_put_scheduling(struct nsp_bytes *out)
 {
     put(out, TAG_SCHEDULING, (struct fields){0});
+}
+
+void nsp_put_counter(struct nsp_bytes *out, const struct nsp_trace_counter *counter)
+{
+    put(out, TAG_COUNTER, (struct fields){{counter->sampled, counter->fault_ns}, {counter->name}});
 }
 
 void nsp_put_timeline_stop(struct nsp_bytes *out, uint64_t step)
@@ -391,6 +399,11 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         break;
     case TAG_SCHEDULING:
         catalog->scheduling = true;
+        break;
+    case TAG_COUNTER:
+        if (catalog->counters.count == NSP_MOST_COUNTERS)
+            return false;
+        NSP_PUSH(&catalog->counters, {nsp_strdup(strings[0]), numbers[0] & 1, numbers[1]});
         break;
     case TAG_TIMELINE_STOP:
         catalog->timeline_stopped = true;

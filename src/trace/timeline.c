@@ -25,7 +25,8 @@ static const struct code {
     uint8_t function_mask; /* All ones if the event names a function. */
 } codes[NSP_EVENT_KINDS] = {
     [NSP_EVENT_LEAVE] = {0, 111, 0},
-    [NSP_EVENT_ENTER] = {112, 111, 0xff},
+    [NSP_EVENT_ENTER] = {112, 110, 0xff},
+    [NSP_EVENT_COUNTER] = {223, 0, 0},
     [NSP_EVENT_COUNT] = {224, 1, 0xff},
     [NSP_EVENT_TICK] = {226, 1, 0},
     [NSP_EVENT_TOUCH] = {228, 1, 0},

@@ -5,6 +5,7 @@
 
 #include "scratch.h"
 #include "text/text.h"
+#include "trace/counts.h"
 #include "trace/records.h"
 
 enum {
@@ -95,6 +96,19 @@ void script_count(struct script *script, uint32_t leaf)
 void script_block(struct script *script, uint64_t ns)
 {
     append(script, NSP_EVENT_BLOCKED, ns, 0);
+}
+
+void script_counter(struct script *script, struct nsp_trace_counter counter)
+{
+    NSP_AUTO_VECTOR struct nsp_bytes record = {0};
+    nsp_put_counter(&record, &counter);
+    nsp_recording_add_record(script->recording, &record);
+}
+
+void script_advance(struct script *script, uint32_t counter, uint64_t amount)
+{
+    struct nsp_event event = nsp_counter_advance(counter, amount);
+    nsp_track_append(script->track, &event, 1);
 }
 
 uint32_t script_probe(struct script *script, const char *name, enum nsp_role role, const char *kind,

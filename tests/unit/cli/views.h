@@ -32,6 +32,10 @@ void script_count(struct script *script, uint32_t leaf);
 void script_block(struct script *script, uint64_t ns);
 void script_preempt(struct script *script, uint64_t ns);
 
+/* Declares the next counter; they are numbered from 0. */
+void script_counter(struct script *script, struct nsp_trace_counter counter);
+void script_advance(struct script *script, uint32_t counter, uint64_t amount);
+
 /* `kind` may be NULL. It has one signed datum if `datum` names one. */
 uint32_t script_probe(struct script *script, const char *name, enum nsp_role role, const char *kind,
                       const char *datum);
