@@ -13,7 +13,7 @@ enum {
 struct checkpoint {
     uint32_t first;
     uint64_t lead;
-    size_t code, outward, backward, origins, edits, tail_links;
+    size_t code, outward, backward, origins, edits, moves, tail_links;
 };
 
 /* One thread's share: functions `first` up to `end`. */
@@ -38,6 +38,7 @@ static struct checkpoint checkpoint_at(const struct progress *progress, uint32_t
                                plan->code.backward.count,
                                plan->origins.count,
                                plan->edits.count,
+                               plan->moves.count,
                                progress->planner.tail_links.count};
 }
 
@@ -49,6 +50,7 @@ static void roll_back(struct progress *progress, const struct checkpoint *checkp
     plan->code.backward.count = checkpoint->backward;
     plan->origins.count = checkpoint->origins;
     plan->edits.count = checkpoint->edits;
+    plan->moves.count = checkpoint->moves;
     progress->planner.tail_links.count = checkpoint->tail_links;
 }
 
@@ -215,12 +217,15 @@ static void absorb(struct nsp_planner *whole, struct progress *progress)
         origin->start += shift;
     NSP_EACH (edit, &piece->edits)
         edit->position += edit->position < shared_size ? 0 : shift;
+    NSP_EACH (move, &piece->moves)
+        move->position += move->position < shared_size ? 0 : shift;
     NSP_EACH (link, &progress->planner.tail_links)
         link->place += link->is_edit ? (uint32_t)plan->edits.count : shift;
     for (uint32_t i = progress->first; i < progress->end; i++)
         plan->functions[i].body += shift;
     NSP_ABSORB(&plan->origins, &piece->origins);
     NSP_ABSORB(&plan->edits, &piece->edits);
+    NSP_ABSORB(&plan->moves, &piece->moves);
     NSP_ABSORB(&whole->tail_links, &progress->planner.tail_links);
 }
 
@@ -325,6 +330,21 @@ static void sort_edits(struct nsp_plan *plan)
     }
 }
 
+static void list_exits(struct nsp_plan *plan)
+{
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map leads = {0};
+    NSP_EACH (edit, &plan->edits)
+        if (edit->lead)
+            nsp_map_put(&leads, (uint32_t)edit->address, (uint64_t)edit->lead);
+    NSP_EACH (field, &plan->code.outward) {
+        /* An operand's field follows a ModRM byte, which is neither of these. */
+        const uint8_t *bytes = plan->code.bytes.items + *field;
+        uint32_t address = *field + 4 + (uint32_t)nsp_insn_field(bytes, 4);
+        if (bytes[-1] == NSP_OPCODE_JUMP || (bytes[-1] & 0xf0) == 0x80)
+            NSP_PUSH(&plan->exits, {*field, address - (uint32_t)nsp_map_get(&leads, address)});
+    }
+}
+
 void nsp_plan_init(struct nsp_plan *plan, const struct nsp_plan_request *request)
 {
     const struct nsp_functions *functions = request->functions;
@@ -347,6 +367,10 @@ void nsp_plan_init(struct nsp_plan *plan, const struct nsp_plan_request *request
         NSP_SORT(&plan->edits, compare_edits);
     else
         sort_edits(plan);
+    list_exits(plan);
+    NSP_EACH (hook, &request->probes)
+        if (hook->placed && hook->probe->semaphore)
+            NSP_PUSH(&plan->semaphores, hook->probe->semaphore);
 
     nsp_map_deinit(&planner.landing_calls);
     nsp_address_set_deinit(&planner.leave_by_jump);
@@ -359,6 +383,9 @@ void nsp_plan_deinit(struct nsp_plan *plan)
     nsp_code_deinit(&plan->code);
     NSP_RELEASE(&plan->origins);
     NSP_RELEASE(&plan->edits);
+    NSP_RELEASE(&plan->moves);
+    NSP_RELEASE(&plan->exits);
+    NSP_RELEASE(&plan->semaphores);
     free(plan->functions);
     plan->functions = NULL;
 }

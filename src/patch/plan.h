@@ -21,6 +21,13 @@ struct nsp_edit {
     uint8_t size;
     uint8_t bytes[NSP_JUMP_SIZE];
     bool aimed;
+    int8_t lead; /* For a call that stands in for a moved one: how far from that one's start. */
+};
+
+/* A moved instruction whose old place has no jump to it. */
+struct nsp_move {
+    uint64_t address;
+    uint32_t position;
 };
 
 struct nsp_plan_function {
@@ -34,8 +41,11 @@ struct nsp_plan {
     struct nsp_code code; /* The runtime, then the trampolines. */
     struct NSP_VECTOR(struct nsp_rt_origin) origins;
     struct NSP_VECTOR(struct nsp_edit) edits; /* By address. None: nothing to apply. */
-    struct nsp_plan_function *functions;      /* As numbered in struct nsp_functions. */
-    bool misses_children;                     /* A system call that starts a program has no hook. */
+    struct NSP_VECTOR(struct nsp_move) moves; /* By address. Only if the request was `live`. */
+    struct NSP_VECTOR(struct nsp_rt_exit) exits;
+    struct nsp_addresses semaphores;     /* Of the probes that are on. */
+    struct nsp_plan_function *functions; /* As numbered in struct nsp_functions. */
+    bool misses_children;                /* A system call that starts a program has no hook. */
 };
 
 /* A probe to turn on. */
@@ -58,6 +68,7 @@ struct nsp_plan_request {
     uint32_t first_id;             /* Records call function N by the id first_id + N. */
     struct nsp_probe_hooks probes; /* By address. Borrowed, and completed. */
     uint32_t first_probe_id;
+    bool live;             /* It may be applied while threads are in the code. */
     bool libraries_traced; /* Functions of other modules may have hooks too. */
 };
 

@@ -222,7 +222,8 @@ static void emit_moved_call(struct nsp_planner *planner, const struct nsp_window
         NSP_EMIT(code, 0x48, 0x8b, 0x44, 0x24, 0xe8); /* mov -24(%rsp), %rax */
         uint64_t call = nsp_line_end(line) - NSP_STACK_CALL_SIZE;
         nsp_code_aim_out(code, nsp_emit_jump(code), call);
-        add_edit(plan, call, (const uint8_t[]){0xff, 0x54, 0x24, 0xf8}, NSP_STACK_CALL_SIZE);
+        add_edit(plan, call, (const uint8_t[]){NSP_STACK_CALL}, NSP_STACK_CALL_SIZE);
+        NSP_LAST(&plan->edits).lead = (int8_t)(call - line->address);
         return;
     }
     /* A real call, whose return address is then replaced: only this return is mispredicted. */
@@ -507,6 +508,8 @@ void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *windo
         if (step->choices & NSP_MOVED) {
             if (nsp_window_is_door(window, i))
                 edit_door(plan, line, step);
+            else if (planner->request->live)
+                NSP_PUSH(&plan->moves, {line->address, step->body});
         } else if (nsp_insn_is_call(&line->insn)) {
             if (planner->request->gates.count || step->traits & NSP_STEP_ENDS_CALL)
                 redirect_call(planner, line, step);

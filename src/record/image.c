@@ -58,7 +58,7 @@ static struct nsp_error *install(struct nsp_target *target)
         NSP_TRY(nsp_plan_write_region(&module->plan, target->memory,
                                       target->arena + NSP_IN_ARENA(pool), region));
         NSP_TRY(nsp_plan_write_edits(&module->plan, module->elf, target->memory, region));
-        NSP_TRY(nsp_probes_raise_semaphores(&module->probes, target->memory, region->bias));
+        NSP_TRY(nsp_region_move_semaphores(region, target->memory, true));
         nsp_elf_page_out(module->elf);
     }
     uint32_t count = (uint32_t)target->regions.count;

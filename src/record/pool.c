@@ -8,6 +8,9 @@
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <time.h>
+#include <xxhash.h>
+
+#include "patch/plan.h"
 
 void nsp_futex_wait(uint32_t *word, uint32_t value, long microseconds)
 {
@@ -26,11 +29,20 @@ void nsp_bell_ring(uint32_t *bell)
     nsp_futex_wake(bell);
 }
 
+char *nsp_pool_name(void)
+{
+    NSP_CLEANUP(nsp_code_deinit) struct nsp_code code = {0};
+    nsp_code_add_runtime(&code);
+    return nsp_format(NSP_POOL_PREFIX "-%08x",
+                      XXH32(code.bytes.items, code.bytes.count, sizeof(struct nsp_rt_arena)));
+}
+
 /* A memory file reaches any process that we can ptrace. But `ulimit -f` caps its size, and then
  * System V memory has to do. */
 static void *create_memory(struct nsp_pool *pool, size_t size)
 {
-    pool->fd = memfd_create("nanospan", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    NSP_AUTO_FREE char *name = nsp_pool_name();
+    pool->fd = memfd_create(strchr(name, ':') + 1, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (pool->fd >= 0 && ftruncate(pool->fd, (off_t)size) == 0 &&
         fcntl(pool->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, pool->fd, 0);
@@ -81,6 +93,8 @@ void nsp_pool_deinit(struct nsp_pool *pool)
     if (pool->shared) {
         nsp_pool_abandon(pool);
         syscall(SYS_set_robust_list, NULL, sizeof pool->robust_head);
+        if (pool->is_lossy) /* Its processes keep it mapped. Zeros say that nobody serves. */
+            madvise(pool->shared, sizeof *pool->shared, MADV_REMOVE);
         munmap(pool->shared, sizeof *pool->shared);
     }
     nsp_close_slot(&pool->fd);
@@ -118,10 +132,16 @@ void nsp_pool_return_thread(struct nsp_pool *pool, uint32_t thread)
 void nsp_pool_feed(struct nsp_pool *pool)
 {
     publish_returned(pool);
-    if (!__atomic_load_n(&pool->shared->starving, __ATOMIC_SEQ_CST))
+    if (pool->is_lossy || !__atomic_load_n(&pool->shared->starving, __ATOMIC_SEQ_CST))
         return;
     __atomic_store_n(&pool->shared->starving, 0, __ATOMIC_SEQ_CST);
     nsp_bell_ring(&pool->shared->supply_bell);
+}
+
+void nsp_pool_reopen(struct nsp_pool *pool)
+{
+    if (pool->is_lossy && NSP_LOAD(pool->shared->starving))
+        NSP_STORE(pool->shared->starving, 0);
 }
 
 void nsp_pool_take_threads(uint64_t *set, struct nsp_thread_numbers *threads)

@@ -8,9 +8,13 @@
 #include "base/vector.h"
 #include "runtime/layout.h"
 
+/* How /proc/PID/maps starts the name of any version's pool. */
+#define NSP_POOL_PREFIX "/memfd:nanospan"
+
 struct nsp_pool {
     struct nsp_rt_pool *shared;
     int fd, segment;    /* If the first is -1, the second is its System V id. */
+    bool is_lossy;      /* Its threads never wait. */
     uint32_t issued;    /* Blocks below this number are in circulation. */
     uint32_t held_back; /* No fewer than the blocks that streams hold back. */
     /* Offered together, since each offer takes a cache line from the threads. */
@@ -25,6 +29,9 @@ struct nsp_pool {
 struct nsp_error *nsp_pool_init(struct nsp_pool *pool);
 void nsp_pool_deinit(struct nsp_pool *pool);
 
+/* That name in full, which differs if the runtime does. The caller frees it. */
+char *nsp_pool_name(void);
+
 /* Tells every traced process to stop recording and run on. */
 void nsp_pool_abandon(struct nsp_pool *pool);
 
@@ -37,6 +44,9 @@ void nsp_pool_return_thread(struct nsp_pool *pool, uint32_t thread);
 
 /* Offers the blocks that were returned, and wakes the threads that wait for one. */
 void nsp_pool_feed(struct nsp_pool *pool);
+
+/* Lets the threads of a lossy pool take blocks again. */
+void nsp_pool_reopen(struct nsp_pool *pool);
 
 struct nsp_thread_numbers NSP_VECTOR(uint32_t);
 

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "process/memory.h"
 #include "record/modules.h"
 #include "trace/records.h"
 
@@ -158,18 +157,4 @@ uint32_t nsp_probes_announce(struct nsp_session *session, const struct nsp_modul
     if (records.count)
         nsp_recording_add_record(session->recording, &records);
     return number;
-}
-
-struct nsp_error *nsp_probes_raise_semaphores(const struct nsp_module_probes *probes, int memory,
-                                              uint64_t bias)
-{
-    NSP_EACH (hook, &probes->hooks) {
-        uint16_t tracers = 0;
-        if (!hook->placed || !hook->probe->semaphore)
-            continue;
-        NSP_TRY(nsp_memory_read(memory, bias + hook->probe->semaphore, &tracers, sizeof tracers));
-        tracers += tracers < UINT16_MAX;
-        NSP_TRY(nsp_memory_write(memory, bias + hook->probe->semaphore, &tracers, sizeof tracers));
-    }
-    return NULL;
 }

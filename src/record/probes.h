@@ -34,7 +34,3 @@ void nsp_probes_enter(struct nsp_session *session, const struct nsp_module *modu
 /* Adds the probe with this id to the trace, and returns its number there. Needs the lock. */
 uint32_t nsp_probes_announce(struct nsp_session *session, const struct nsp_module *module,
                              uint32_t id);
-
-/* Tells a process that has just loaded the module which of its probes are on. */
-struct nsp_error *nsp_probes_raise_semaphores(const struct nsp_module_probes *probes, int memory,
-                                              uint64_t bias);

@@ -33,6 +33,8 @@
 #define NSP_HOOK_SAME_RETURN 0x08000000
 /* Added to the function of a capture that precedes an exit. */
 #define NSP_HOOK_OF_RESULT 0x08000000
+/* The id of an NSP_HOOK_WAITED that follows records which the thread has dropped. */
+#define NSP_HOOK_AFTER_LOSS 1
 /* The whole site of a record whose `frame` is a word of a probe. They are reserved with the probe's
  * own record, straight before it. Those that no probe follows only fill the end of a block. */
 #define NSP_HOOK_DATUM 0x08000000
@@ -130,6 +132,8 @@ struct nsp_rt_thread {
     uint32_t is_guest;          /* It runs in its parent's memory, as after vfork. */
     uint32_t cpu;               /* Where it filled its last block. */
     char name[NSP_RT_NAME_SIZE];
+    uint64_t dropped,
+        marked; /* Records; and how many of them came before its last mark of a loss. */
     struct nsp_rt_mailbox mailbox;
 };
 
@@ -139,10 +143,12 @@ struct nsp_rt_pool {
     _Alignas(64) uint32_t recorder;
     /* Futexes, each bumped to wake its waiters. */
     _Alignas(64) uint32_t request_bell, drain_bell, supply_bell;
-    uint32_t starving;  /* A thread waits for a block. */
+    uint32_t starving;  /* A thread waits for a block or, if attached, drops its records. */
     uint32_t exhausted; /* No block will come: drop and count. */
     uint32_t serial;    /* The last process or lineage number given out. */
-    uint64_t lost;
+    /* What attached processes, which never wait, have done. */
+    uint32_t loads, execs;
+    uint64_t lost; /* By threads that have no number. */
     /* Sets, one bit for each. */
     _Alignas(64) uint64_t free_blocks[NSP_RT_BLOCKS / 64];
     _Alignas(64) uint64_t free_threads[NSP_RT_THREADS / 64];
@@ -179,6 +185,12 @@ struct nsp_rt_local {
     _Alignas(NSP_PAGE) struct nsp_rt_slot slots[NSP_RT_THREADS];
     uint32_t process;                           /* 0 until the first thread starts. */
     uint64_t mapped_blocks[NSP_RT_BLOCKS / 64]; /* A hint: those whose pages it has touched. */
+    /* The threads that were there at an attach, if seccomp keeps them from asking who they are. */
+    uint32_t introduction_count;
+    struct nsp_rt_introduction {
+        uint64_t fs_base;
+        uint64_t tid;
+    } introductions[NSP_RT_THREADS];
     /* Unwind descriptions made on demand. An unwinder is done with one before it asks again. */
     uint32_t next_description;
     _Alignas(64) uint8_t descriptions[256][64];
@@ -189,10 +201,27 @@ struct nsp_rt_region {
     uint64_t address, size;
     uint64_t bias;            /* The module's load bias. */
     uint64_t code, code_size; /* Where its patched code lies. */
-    uint32_t module;          /* The recorder's number for it. */
+    uint32_t module;          /* The recorder's number for it, or one of the two below. */
+    uint32_t generation;      /* Of the module's plan. */
     uint32_t loaded;          /* 0 once the module has gone and the region can serve again. */
     uint32_t origins; /* The offset of its struct nsp_rt_origin table, which follows the code. */
-    uint32_t origin_count;
+    /* Its struct nsp_rt_exit table comes next, and then the addresses of the semaphores. */
+    uint32_t origin_count, exit_count, semaphore_count;
+};
+
+#define NSP_REGION_RETIRED UINT32_MAX /* Nothing leads into it, but threads may still be there. */
+#define NSP_REGION_SPARE (UINT32_MAX - 1) /* It can serve any module. */
+
+/* The module is within 2 GB of its region, so the low half of a link-time address is enough. */
+static inline uint64_t nsp_rt_module_address(const struct nsp_rt_region *region, uint32_t half)
+{
+    return region->address + (uint64_t)(int32_t)(half + (uint32_t)(region->bias - region->address));
+}
+
+/* A branch from a region into its module. */
+struct nsp_rt_exit {
+    uint32_t field;   /* An offset in the region. */
+    uint32_t address; /* The low half of where it would lead in the unpatched module. */
 };
 
 enum nsp_origin_kind {
@@ -223,6 +252,7 @@ struct nsp_rt_settings {
     uint32_t pid;            /* This process's, or 0 if seccomp kept it from asking. */
     uint32_t only_pid;       /* If not 0, other processes are not followed. */
     uint32_t reads_strings;  /* Any filter that it inherited allows the system calls for that. */
+    uint32_t attached;       /* Never wait for the recorder. */
     uint32_t handles_faults; /* It has asked for a userfaultfd. */
 };
 

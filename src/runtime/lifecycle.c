@@ -46,13 +46,28 @@ static void ask_recorder(uint32_t thread, enum nsp_rt_request request, uint64_t 
 static void ask_if_traced(enum nsp_rt_request request, uint64_t address)
 {
     uint32_t thread = nsp_rt_start_thread(0);
-    if (thread)
+    if (thread && !nsp_rt_arena()->image.settings.attached)
         ask_recorder(thread, request, address);
 }
 
 void nsp_rt_modules_changed(void)
 {
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    if (arena->image.settings.attached && !arena->image.settings.off) {
+        __atomic_fetch_add(&arena->pool.loads, 1, __ATOMIC_SEQ_CST);
+        nsp_rt_ring(&arena->pool.request_bell);
+    }
     ask_if_traced(NSP_REQUEST_MODULES, 0);
+}
+
+static void before_exit(bool whole_process)
+{
+    /* A process's other threads need its end time even if this one has had no events. */
+    uint32_t thread = whole_process ? nsp_rt_start_thread(0) : nsp_rt_current_thread();
+    if (!thread)
+        return;
+    nsp_rt_read_name(thread);
+    nsp_rt_emit(thread, NSP_HOOK_END, whole_process, 0);
 }
 
 /* True if the recorder must hear how the exec ends. */
@@ -75,6 +90,11 @@ static bool before_exec(long directory, uint64_t path, long flags)
     uint32_t thread = nsp_rt_start_thread(0);
     if (!thread)
         return false;
+    if (arena->image.settings.attached) { /* If the exec fails, the thread starts afresh. */
+        __atomic_fetch_add(&arena->pool.execs, 1, __ATOMIC_SEQ_CST);
+        before_exit(false);
+        return false;
+    }
     ask_recorder(thread, privileged ? NSP_REQUEST_EXEC_PRIVILEGED : NSP_REQUEST_EXEC, path);
     arena->local.slots[thread].held = !privileged;
     return !privileged;
@@ -95,16 +115,6 @@ static bool before_clone(uint64_t flags)
     arena->image.lineage[thread] = lineage;
     arena->image.copies[thread] = !(flags & CLONE_VM);
     return true;
-}
-
-static void before_exit(bool whole_process)
-{
-    /* A process's other threads need its end time even if this one has had no events. */
-    uint32_t thread = whole_process ? nsp_rt_start_thread(0) : nsp_rt_current_thread();
-    if (!thread)
-        return;
-    nsp_rt_read_name(thread);
-    nsp_rt_emit(thread, NSP_HOOK_END, whole_process, 0);
 }
 
 /* For a program that is about to take the clock or the GS base away. */

@@ -52,8 +52,21 @@ static uint32_t take_bit(uint64_t *set, uint32_t bits)
     return NONE;
 }
 
+/* Once one thread finds none, all drop until the recorder has caught up, so that losses are few. */
+static uint32_t take_block_at_once(struct nsp_rt_pool *pool)
+{
+    if (!recorder_serves() || NSP_LOAD(pool->starving))
+        return NONE;
+    uint32_t block = take_bit(pool->free_blocks, NSP_RT_BLOCKS);
+    if (block == NONE)
+        NSP_STORE(pool->starving, 1);
+    return block;
+}
+
 static uint32_t take_block(struct nsp_rt_pool *pool)
 {
+    if (nsp_rt_arena()->image.settings.attached)
+        return take_block_at_once(pool);
     for (;;) {
         uint32_t bell = NSP_LOAD(pool->supply_bell);
         uint32_t block = take_bit(pool->free_blocks, NSP_RT_BLOCKS);
@@ -104,7 +117,7 @@ static void move_cursor(struct nsp_rt_slot *slot, uint32_t from_sequence, uint64
 
 /* Links first and moves second, each only if nobody has, so that a signal handler can finish what
  * it interrupted at any point. */
-static bool next_block(uint32_t thread)
+static bool move_to_next_block(uint32_t thread)
 {
     struct nsp_rt_arena *arena = nsp_rt_arena();
     struct nsp_rt_pool *pool = &arena->pool;
@@ -148,6 +161,24 @@ static bool next_block(uint32_t thread)
     return sequence_of(NSP_LOAD(slot->cursor)) != sequence;
 }
 
+/* Counts the record that has no room, or marks the end of a run of those. */
+/* NOLINTNEXTLINE(misc-no-recursion): the mark has room, unless a signal handler fills the block. */
+static bool next_block(uint32_t thread)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    struct nsp_rt_thread *shared = &arena->pool.threads[thread];
+    if (!move_to_next_block(thread)) {
+        if (!arena->image.settings.off)
+            __atomic_fetch_add(&shared->dropped, 1, __ATOMIC_RELAXED);
+        return false;
+    }
+    if (shared->marked != shared->dropped) {
+        shared->marked = shared->dropped;
+        nsp_rt_emit(thread, NSP_HOOK_WAITED, NSP_HOOK_AFTER_LOSS, 0);
+    }
+    return true;
+}
+
 /* NULL if the block is full. */
 static struct nsp_rt_record *try_reserve(uint32_t thread)
 {
@@ -168,6 +199,7 @@ struct nsp_rt_record *nsp_rt_reserve(uint32_t thread)
     return record;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 void nsp_rt_emit(uint32_t thread, uint32_t kind, uint32_t id, uint64_t frame)
 {
     struct nsp_rt_arena *arena = nsp_rt_arena();
@@ -238,6 +270,15 @@ static bool join_process(struct nsp_rt_arena *arena, uint32_t pid)
     return true;
 }
 
+/* The id that the recorder gave this thread, or 0. A later thread may have the same FS base. */
+static uint32_t take_introduction(struct nsp_rt_local *local)
+{
+    for (uint32_t i = 0; i < local->introduction_count; i++)
+        if (local->introductions[i].fs_base == __builtin_ia32_rdfsbase64())
+            return (uint32_t)__atomic_exchange_n(&local->introductions[i].tid, 0, __ATOMIC_RELAXED);
+    return 0;
+}
+
 uint32_t nsp_rt_start_thread(uint32_t parent)
 {
     struct nsp_rt_arena *arena = nsp_rt_arena();
@@ -254,6 +295,8 @@ uint32_t nsp_rt_start_thread(uint32_t parent)
     }
 
     uint32_t tid = (uint32_t)plain_syscall(SYS_gettid);
+    if (!tid && !parent && (tid = take_introduction(&arena->local)))
+        pid = arena->image.settings.pid;
     struct nsp_rt_thread *shared = &arena->pool.threads[thread];
     shared->link = nsp_rt_unlinked(thread, 0);
     shared->pid = pid;
@@ -314,7 +357,5 @@ bool nsp_rt_make_room(void)
     }
     if (arena->image.settings.off) /* Keep the hooks from counting the cursor down any further. */
         arena->local.slots[nsp_rt_slot_number()].owner = 0;
-    else if (thread)
-        __atomic_fetch_add(&arena->pool.lost, 1, __ATOMIC_RELAXED);
     return false;
 }

@@ -61,9 +61,7 @@ static uint64_t original_of(const struct nsp_rt_region *region, const struct nsp
 {
     if (row->address == NSP_ORIGIN_ANY_ENTRY) /* This routine starts with the same stack. */
         return region->address + nsp_rt_header.routines[NSP_RT_EXIT_AND_RETURN];
-    /* The module is within 2 GB of its region, so half an address is enough. */
-    uint32_t distance = row->address + (uint32_t)(region->bias - region->address);
-    return region->address + (uint64_t)(int32_t)distance +
+    return nsp_rt_module_address(region, row->address) +
            (row->kind == NSP_ORIGIN_COPY ? offset - row->start : 0);
 }
 

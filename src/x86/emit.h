@@ -16,6 +16,8 @@ enum {
     NSP_OPCODE_INT3 = 0xcc,
 };
 
+#define NSP_STACK_CALL 0xff, 0x54, 0x24, 0xf8 /* call *-8(%rsp) */
+
 struct nsp_code {
     struct nsp_bytes bytes;
     /* The 32-bit fields that reach into the module, written as if the code stood at its address 0.
