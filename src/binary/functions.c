@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "text/globs.h"
+
 /* Walks the symbols and the FDEs together, in order of address. */
 struct walk {
     struct nsp_functions *functions;
@@ -230,4 +232,13 @@ const char *nsp_function_name(const struct nsp_function *function, struct nsp_ma
         return function->names->name;
     snprintf(spare->text, sizeof spare->text, "sub_%" PRIx64, function->start);
     return spare->text;
+}
+
+void nsp_function_add_spellings(const struct nsp_function *function, struct nsp_strings *spellings,
+                                bool typed)
+{
+    struct nsp_made_name spare;
+    nsp_add_spellings(spellings, nsp_function_name(function, &spare), typed);
+    for (uint32_t alias = 1; alias < function->name_count; alias++)
+        nsp_add_spellings(spellings, function->names[alias].name, false);
 }

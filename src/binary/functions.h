@@ -70,9 +70,15 @@ const struct nsp_fde *nsp_functions_fde(const struct nsp_functions *functions, u
 
 enum nsp_stack_top nsp_functions_stack_top(const struct nsp_functions *functions, uint64_t address);
 
+#define NSP_UNPROVEN_REASON "its symbol has no type, and it may be data"
+
 struct nsp_made_name {
     char text[24];
 };
 
 /* Its mangled name, or `sub_ADDRESS`, written to `spare`, if it has none. */
 const char *nsp_function_name(const struct nsp_function *function, struct nsp_made_name *spare);
+
+/* Adds the ways in which a user may name it, as nsp_add_spellings does, and its aliases. */
+void nsp_function_add_spellings(const struct nsp_function *function, struct nsp_strings *spellings,
+                                bool typed);

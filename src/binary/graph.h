@@ -27,6 +27,7 @@ struct nsp_block {
 /* Blocks that can all reach one another. An inner loop is what can still do so without its outer
  * loop's header. */
 struct nsp_loop {
+    uint64_t test; /* The last instruction to lead back to its header, whose line is the loop's. */
     uint32_t header; /* The first of the blocks at which it is entered. */
     uint32_t parent; /* An earlier loop, or NSP_NO_LOOP. */
     uint32_t number; /* Among its siblings, from 1. */

@@ -144,6 +144,10 @@ static void find_within(struct search *search, const uint32_t *blocks, uint32_t 
         for (uint32_t i = 0; i < component->count; i++) {
             struct nsp_block *block = &graph->blocks.items[inside[i]];
             block->loop = loop;
+            for (uint32_t edge = block->first_edge; edge < block->end_edge; edge++)
+                if (graph->edges.items[edge] == component->header &&
+                    (!graph->loops.items[loop].test || inside[i] < graph->own_blocks))
+                    graph->loops.items[loop].test = graph->lines.items[block->last].address;
             if (inside[i] == component->header ||
                 (component->entries > MOST_UNROLLED_ENTRIES && is_entry(search, inside[i])))
                 block->traits |= NSP_BLOCK_HEADER;

@@ -1,178 +1,202 @@
-/* `nanospan list`: the probes of a program or library. */
-#include <errno.h>
-#include <fcntl.h>
+/* `nanospan list`: the functions or probes of a program, a library or a process. */
+#include <limits.h>
 
-#include "binary/functions.h"
 #include "cli/command.h"
-#include "cli/list_config.h"
-#include "cli/table.h"
-#include "text/json.h"
-#include "text/names.h"
-#include "text/text.h"
-#include "trace/catalog.h"
+#include "cli/function_list.h"
+#include "cli/list_functions.h"
+#include "cli/list_probes.h"
+#include "text/units.h"
 
 static const char help[] =
-    "Usage: nanospan list --probes [OPTIONS] BINARY\n"
+    "Usage: nanospan list [OPTIONS] BINARY\n"
+    "       nanospan list [OPTIONS] -p PID\n"
     "\n"
-    "Lists the probes of a program or library: those of <nanospan/probe.h>, and any\n"
-    "other USDT probes. A probe that was inlined has a row for each copy.\n"
+    "Lists the functions that `record` would trace with the same options, and says\n"
+    "which of them it could not, and why. Nothing is run or stopped.\n"
     "\n"
-    "Options:\n"
-    "      --probes         List probes\n"
-    "      --config         Print them as a file to edit, for record --config\n"
-    "      --json           Print JSON\n"
+    "  -p, --pid PID            The files that this process has loaded\n"
+    "      --calls              Each function's call sites, and their targets\n"
+    "      --loops              Its nest of loops\n"
+    "      --blocks             Its basic blocks, and their lines\n"
+    "      --json               Print JSON\n"
+    "      --width N            Fit tables to N columns; 0 for no limit\n"
+    "\n"
+    "Which functions:\n"
+    "  -f, --function GLOB      Only these\n"
+    "  -x, --exclude GLOB       Not these\n"
+    "      --functions-from FILE  A glob for -f on each line, or !GLOB for -x\n"
+    "      --callers-of GLOB    Only those that call these\n"
+    "      --file GLOB          Only those of these source files or folders\n"
+    "      --exclude-file GLOB  Not those of these\n"
+    "      --lib GLOB           Also those of the libraries with these file names\n"
+    "\n"
+    "Instead of functions:\n"
+    "      --probes             Those of <nanospan/probe.h>, and other USDT probes; a\n"
+    "                           row for each inlined copy\n"
+    "      --config             Print the probes as a file for record --config\n"
     "\n"
     "Examples:\n"
-    "  nanospan list --probes ./server\n"
+    "  nanospan list ./server\n"
+    "  nanospan list --loops -f 'solve*' ./solver\n"
+    "  nanospan list -p 1234 --lib 'libssl*' --callers-of malloc\n"
     "  nanospan list --probes --config ./server > server.ini\n";
 
 enum {
     PROBES = 256,
     CONFIG,
-    JSON
+    JSON,
+    WIDTH,
+    CALLS,
+    LOOPS,
+    BLOCKS,
+    FUNCTIONS_FROM,
+    CALLERS_OF,
+    SOURCE,
+    EXCLUDE_SOURCE,
+    LIB
+};
+
+static const struct option options[] = {
+    {"pid", required_argument, NULL, 'p'},
+    {"calls", no_argument, NULL, CALLS},
+    {"loops", no_argument, NULL, LOOPS},
+    {"blocks", no_argument, NULL, BLOCKS},
+    {"json", no_argument, NULL, JSON},
+    {"width", required_argument, NULL, WIDTH},
+    {"function", required_argument, NULL, 'f'},
+    {"exclude", required_argument, NULL, 'x'},
+    {"functions-from", required_argument, NULL, FUNCTIONS_FROM},
+    {"callers-of", required_argument, NULL, CALLERS_OF},
+    {"file", required_argument, NULL, SOURCE},
+    {"exclude-file", required_argument, NULL, EXCLUDE_SOURCE},
+    {"lib", required_argument, NULL, LIB},
+    {"probes", no_argument, NULL, PROBES},
+    {"config", no_argument, NULL, CONFIG},
+    {0},
 };
 
 struct settings {
     const char *binary;
+    uint64_t pid;
+    struct nsp_record_options selection;
+    struct nsp_terminal terminal;
+    unsigned parts; /* enum nsp_anatomy_part */
     bool probes, config, json;
+    bool about_functions; /* It has an option that only they take. */
 };
+
+static struct nsp_error *take_function_option(struct settings *settings, int option,
+                                              const char *value)
+{
+    struct nsp_record_options *selection = &settings->selection;
+    settings->about_functions = true;
+    switch (option) {
+    case 'p':
+        settings->pid =
+            strspn(value, "0123456789") == strlen(value) ? strtoull(value, NULL, 10) : 0;
+        return settings->pid && settings->pid <= INT_MAX
+                   ? NULL
+                   : nsp_error_create("'%s' is not a process id", value);
+    case WIDTH:
+        return nsp_parse_count(value, &settings->terminal.width);
+    case CALLS:
+        settings->parts |= NSP_ANATOMY_CALLS;
+        return NULL;
+    case LOOPS:
+        settings->parts |= NSP_ANATOMY_LOOPS;
+        return NULL;
+    case BLOCKS:
+        settings->parts |= NSP_ANATOMY_BLOCKS;
+        return NULL;
+    case FUNCTIONS_FROM:
+        return nsp_function_list_read(value, &selection->functions, &selection->excluded);
+    case 'f':
+        return nsp_globs_add(&selection->functions, value);
+    case 'x':
+        return nsp_globs_add(&selection->excluded, value);
+    case CALLERS_OF:
+        return nsp_globs_add(&selection->callees, value);
+    case SOURCE:
+        return nsp_globs_add(&selection->sources, value);
+    case EXCLUDE_SOURCE:
+        return nsp_globs_add(&selection->excluded_sources, value);
+    default:
+        return nsp_globs_add(&selection->libraries, value);
+    }
+}
 
 static struct nsp_error *take_option(void *context, int option, const char *value)
 {
     struct settings *settings = context;
-    if (option == NSP_OPERAND && settings->binary)
-        return nsp_error_create("one binary at a time: '%s' is a second", value);
-    if (option == NSP_OPERAND)
+    switch (option) {
+    case NSP_OPERAND:
+        if (settings->binary)
+            return nsp_error_create("one binary at a time: '%s' is a second", value);
         settings->binary = value;
-    settings->probes |= option == PROBES;
-    settings->config |= option == CONFIG;
-    settings->json |= option == JSON;
-    return NULL;
-}
-
-/* The caller frees it. NULL if it is unknown. */
-static char *function_of(const struct nsp_functions *functions, const struct nsp_probe *probe)
-{
-    uint32_t index = nsp_functions_find(functions, probe->address);
-    struct nsp_made_name spare;
-    return index == NSP_NO_FUNCTION
-               ? NULL
-               : nsp_name_plain(nsp_function_name(&functions->items[index], &spare));
-}
-
-static void write_probe(struct nsp_json *json, const struct nsp_functions *functions,
-                        const struct nsp_probe *probe)
-{
-    NSP_AUTO_FREE char *function = function_of(functions, probe);
-    NSP_AUTO_FREE char *transaction =
-        probe->role > NSP_IS_PROBE ? nsp_probe_bare_name(probe) : NULL;
-    nsp_json_begin_object(json, NULL);
-    nsp_json_string(json, "name", probe->name);
-    nsp_json_string(json, "provider", probe->provider);
-    nsp_json_string(json, "transaction", transaction);
-    nsp_json_string(json, "file", probe->line ? probe->file : NULL);
-    nsp_json_optional(json, "line", probe->line, probe->line);
-    nsp_json_string(json, "function", function);
-    nsp_json_integer(json, "address", probe->address);
-    nsp_json_bool(json, "semaphore", probe->semaphore);
-    nsp_json_begin_array(json, "data");
-    NSP_EACH (datum, &probe->signature.parameters)
-        nsp_json_string(json, NULL, datum->name);
-    nsp_json_end_array(json);
-    nsp_json_end_object(json);
-}
-
-static void print_json(const struct nsp_functions *functions, const struct nsp_probes *probes)
-{
-    struct nsp_json json = {.output.stream = stdout};
-    nsp_json_begin_object(&json, NULL);
-    nsp_json_string(&json, "module", functions->elf->path);
-    nsp_json_begin_array(&json, "probes");
-    NSP_EACH (probe, probes)
-        write_probe(&json, functions, probe);
-    nsp_json_end_array(&json);
-    nsp_json_end_object(&json);
-}
-
-static void print_table(const struct nsp_functions *functions, const struct nsp_probes *probes)
-{
-    static const struct nsp_column columns[] = {
-        {.title = "probe", .kind = NSP_COLUMN_TEXT},
-        {.title = "source", .kind = NSP_COLUMN_TEXT, .drop_order = 1},
-        {.title = "function", .kind = NSP_COLUMN_NAME, .wanted_width = 24},
-        {.title = "data", .kind = NSP_COLUMN_TEXT, .drop_order = 2}};
-    struct nsp_terminal terminal = nsp_terminal_detect(stdout);
-    if (!probes->count) {
-        nsp_terminal_say(&terminal, NSP_STYLE_PLAIN,
-                         "%s has no probes of its own; its libraries may.", functions->elf->path);
-        return;
+        return NULL;
+    case PROBES:
+        settings->probes = true;
+        return NULL;
+    case CONFIG:
+        settings->config = true;
+        return NULL;
+    case JSON:
+        settings->json = true;
+        return NULL;
+    default:
+        return take_function_option(settings, option, value);
     }
-    struct nsp_table *table = nsp_table_create(&terminal, columns, NSP_LENGTH(columns));
-    NSP_EACH (probe, probes) {
-        NSP_AUTO_FREE char *source = nsp_format("%s:%u", basename(probe->file), probe->line);
-        NSP_AUTO_FREE char *function = function_of(functions, probe);
-        NSP_AUTO_FREE char *data = NULL;
-        NSP_EACH (datum, &probe->signature.parameters)
-            nsp_text_append(&data, ", ", "%s", datum->name);
-        nsp_table_add(table, probe->name);
-        nsp_table_add(table, probe->line ? source : "");
-        nsp_table_add(table, function ? function : "");
-        nsp_table_add(table, data ? data : "");
-    }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
 }
 
-static int compare_places(const void *left, const void *right)
+static const char *find_conflict(const struct settings *settings)
 {
-    const struct nsp_probe *a = left, *b = right;
-    int order = strcmp(a->file, b->file);
-    order = order ? order : NSP_COMPARE(a->line, b->line);
-    order = order ? order : strcmp(a->name, b->name);
-    return order ? order : NSP_COMPARE(a->address, b->address);
+    if (settings->probes && settings->about_functions)
+        return "--probes takes only a binary, and --config or --json";
+    if (!settings->binary && !settings->pid)
+        return "name a program or a library, or a process with -p";
+    if (settings->binary && settings->pid)
+        return "choose one of a binary and -p";
+    if (settings->config && !settings->probes)
+        return "--config needs --probes";
+    return settings->config && settings->json ? "choose one of --config and --json" : NULL;
 }
 
-static struct nsp_error *list_probes(const struct settings *settings)
+static struct nsp_error *list_functions(struct settings *settings)
 {
-    NSP_AUTO_CLOSE int fd = open(settings->binary, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return nsp_error_system(errno, "cannot open %s", settings->binary);
-    struct nsp_elf *elf = NULL;
-    NSP_TRY(nsp_elf_open(fd, settings->binary, &elf));
-    struct nsp_probes probes = {0};
-    struct nsp_functions functions;
-    nsp_probes_read(elf, &probes);
-    NSP_SORT(&probes, compare_places);
-    nsp_functions_init(&functions, elf, false);
-    if (settings->config)
-        nsp_list_print_config(settings->binary, &probes);
-    else if (settings->json)
-        print_json(&functions, &probes);
+    struct nsp_inspection *inspection = NULL;
+    NSP_TRY(settings->pid
+                ? nsp_inspect_process((pid_t)settings->pid, &settings->selection, &inspection)
+                : nsp_inspect_file(settings->binary, &settings->selection, &inspection));
+    if (settings->json)
+        nsp_list_print_json(inspection, settings->parts);
     else
-        print_table(&functions, &probes);
-    nsp_functions_deinit(&functions);
-    nsp_probes_release(&probes);
-    nsp_elf_destroy(elf);
+        nsp_list_print_tables(&settings->terminal, inspection, settings->parts);
+    fflush(stdout);
+    NSP_EACH (note, inspection->notes)
+        nsp_tell(*note);
+    nsp_inspection_destroy(inspection);
     return NULL;
+}
+
+static int run(struct settings *settings, int argc, char **argv)
+{
+    static const struct nsp_syntax syntax = {help, "p:f:x:", options, take_option, false};
+    int status = nsp_parse_arguments(&syntax, settings, argc, argv);
+    if (status != NSP_GO_ON)
+        return status;
+    const char *conflict = find_conflict(settings);
+    if (conflict)
+        return nsp_usage_error("list", "%s", conflict);
+    struct nsp_error *err =
+        settings->probes ? nsp_list_probes(settings->binary, settings->config, settings->json)
+                         : list_functions(settings);
+    return err ? nsp_fail(err) : 0;
 }
 
 int nsp_command_list(int argc, char **argv)
 {
-    static const struct option options[] = {{"probes", no_argument, NULL, PROBES},
-                                            {"config", no_argument, NULL, CONFIG},
-                                            {"json", no_argument, NULL, JSON},
-                                            {0}};
-    static const struct nsp_syntax syntax = {help, "", options, take_option, false};
-    struct settings settings = {0};
-    int status = nsp_parse_arguments(&syntax, &settings, argc, argv);
-    if (status != NSP_GO_ON)
-        return status;
-    if (!settings.binary)
-        return nsp_usage_error("list", "name a program or a library");
-    if (!settings.probes)
-        return nsp_usage_error("list", "only probes can be listed: add --probes");
-    if (settings.config && settings.json)
-        return nsp_usage_error("list", "choose one of --config and --json");
-    struct nsp_error *err = list_probes(&settings);
-    return err ? nsp_fail(err) : 0;
+    struct settings settings = {.terminal = nsp_terminal_detect(stdout)};
+    int status = run(&settings, argc, argv);
+    nsp_record_options_deinit(&settings.selection);
+    return status;
 }

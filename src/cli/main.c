@@ -16,7 +16,7 @@ static const struct command {
     {"diff", nsp_command_diff, "Compare two traces, and tell real changes from noise"},
     {"export", nsp_command_export, "Convert a trace for Perfetto, pprof, flame graphs and others"},
     {"info", nsp_command_info, "Say how a trace was recorded and what it holds"},
-    {"list", nsp_command_list, "List the probes of a program"},
+    {"list", nsp_command_list, "List the functions, loops or probes of a program"},
 };
 
 static void print_help(FILE *stream)

@@ -22,6 +22,7 @@ static const char help[] =
     "  -f, --function GLOB      Only these functions, and time each of them\n"
     "  -x, --exclude GLOB       Not these functions or probes\n"
     "      --functions-from FILE  A glob for -f on each line, or !GLOB for -x\n"
+    "      --callers-of GLOB    Only the functions that call these\n"
     "      --file GLOB          Only the functions of these source files or folders\n"
     "      --exclude-file GLOB  Not the functions of these\n"
     "      --lib GLOB           Also the libraries with these file names\n"
@@ -68,6 +69,7 @@ static const char help[] =
 enum {
     CONFIG = 256,
     FUNCTIONS_FROM,
+    CALLERS_OF,
     SOURCE,
     EXCLUDE_SOURCE,
     LIB,
@@ -104,6 +106,7 @@ static const struct option long_options[] = {
     {"function", required_argument, NULL, 'f'},
     {"exclude", required_argument, NULL, 'x'},
     {"functions-from", required_argument, NULL, FUNCTIONS_FROM},
+    {"callers-of", required_argument, NULL, CALLERS_OF},
     {"file", required_argument, NULL, SOURCE},
     {"exclude-file", required_argument, NULL, EXCLUDE_SOURCE},
     {"lib", required_argument, NULL, LIB},
@@ -204,6 +207,8 @@ static struct nsp_globs *globs_of(struct nsp_record_options *options, int option
         return &options->functions;
     case 'x':
         return &options->excluded;
+    case CALLERS_OF:
+        return &options->callees;
     case SOURCE:
         return &options->sources;
     case EXCLUDE_SOURCE:

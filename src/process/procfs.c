@@ -29,6 +29,17 @@ char *nsp_proc_read(pid_t pid, const char *name, size_t *size)
     return (char *)text.items;
 }
 
+/* Returns whether the kernel had added one. */
+static bool cut_deleted_mark(char *path)
+{
+    static const char mark[] = " (deleted)";
+    size_t length = strlen(path);
+    if (length < sizeof mark || strcmp(path + length - strlen(mark), mark) != 0)
+        return false;
+    path[length - strlen(mark)] = '\0';
+    return true;
+}
+
 /* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
 static bool parse_mapping(char *line, struct nsp_mapping *mapping)
 {
@@ -42,6 +53,7 @@ static bool parse_mapping(char *line, struct nsp_mapping *mapping)
     mapping->executable = strchr(fields[1], 'x');
     mapping->offset = strtoull(fields[2], NULL, 16);
     mapping->inode = strtoull(fields[4], NULL, 10);
+    mapping->replaced = line && cut_deleted_mark(line);
     mapping->path = line ? line + strspn(line, " ") : "";
     return true;
 }
@@ -111,7 +123,10 @@ char *nsp_proc_executable(pid_t pid)
     NSP_AUTO_FREE char *link = nsp_format("/proc/%d/exe", pid);
     char path[PATH_MAX];
     ssize_t length = readlink(link, path, sizeof path);
-    return length < 0 ? NULL : nsp_format("%.*s", (int)length, path);
+    char *copy = length < 0 ? NULL : nsp_format("%.*s", (int)length, path);
+    if (copy)
+        cut_deleted_mark(copy);
+    return copy;
 }
 
 bool nsp_proc_shares_namespace(pid_t pid, const char *kind)

@@ -60,7 +60,7 @@ static void enter_in_trace(struct nsp_session *session, struct nsp_module *modul
         return;
     NSP_EACH (name, &functions->unproven)
         nsp_recording_add_skipped(session->recording, module->trace_number, *name,
-                                  "its symbol has no type, and it may be data");
+                                  NSP_UNPROVEN_REASON);
     session->result->functions_skipped += functions->unproven.count;
 }
 
@@ -69,7 +69,7 @@ static void select_functions(struct nsp_session *session, struct nsp_module *mod
 {
     const struct nsp_functions *functions = &module->functions;
     NSP_AUTO_FREE struct nsp_choice *choices = nsp_alloc(functions->count, sizeof *choices);
-    nsp_select_functions(session, functions, choices);
+    nsp_select_functions(session, functions, &module->flow, choices);
     for (size_t i = 0; i < functions->count; i++) {
         const struct nsp_function *function = &functions->items[i];
         /* An ifunc's name is that of its calls, which its resolver must not add to. */
@@ -93,13 +93,13 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     nsp_functions_init(functions, module->elf, !is_wanted && !is_static);
     /* Without unwind entries, as in musl, only a whole scan finds the functions. */
     bool is_described = functions->fdes.count * 2 > functions->count;
-    struct nsp_flow_map flow;
+    struct nsp_flow_map *flow = &module->flow;
     NSP_AUTO_FREE bool *only =
         is_wanted || !is_described ? NULL : nsp_alloc(functions->count, sizeof *only);
     if (only)
         nsp_lifecycle_find_functions(functions, only);
-    nsp_flow_scan(&flow, functions, only);
-    module->owns_gs = flow.uses_gs;
+    nsp_flow_scan(flow, functions, only);
+    module->owns_gs = flow->uses_gs;
     nsp_probes_mark_hosts(&module->probes, functions);
 
     NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(functions->count, 1);
@@ -118,11 +118,11 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     if (is_chosen)
         select_functions(session, module, treatments);
     if (module->traced && session->options->allocations)
-        nsp_allocators_choose(module, &flow, treatments);
+        nsp_allocators_choose(module, flow, treatments);
     size_t callees = module->traced ? functions->count + module->library_calls.gates.count : 0;
     module->probes.first_id = module->first_id + (uint32_t)callees;
     struct nsp_plan_request request = {.functions = functions,
-                                       .flow = &flow,
+                                       .flow = flow,
                                        .treatments = treatments,
                                        .prototypes = module->prototypes,
                                        .gates = module->library_calls.gates,
@@ -134,13 +134,28 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     if (module->plan.misses_children)
         nsp_session_note(session, "programs that %s starts may be missed: its exec has no hook",
                          path);
-    if (is_chosen && flow.unknown_bytes > NSP_MAX(NOTEWORTHY_BYTES, flow.entered.size / 20))
+    if (is_chosen && flow->unknown_bytes > NSP_MAX(NOTEWORTHY_BYTES, flow->entered.size / 20))
         nsp_session_note(session,
                          "%llu bytes of the code section of %s are not traced: no symbol or unwind "
                          "entry shows them to be functions",
-                         (unsigned long long)flow.unknown_bytes, path);
-    nsp_flow_deinit(&flow);
+                         (unsigned long long)flow->unknown_bytes, path);
+    if (!session->recording)
+        return;
+    nsp_flow_deinit(flow);
     nsp_functions_keep_names(functions, module->traced);
+}
+
+static void enter_sites(struct nsp_session *session, struct nsp_module *module)
+{
+    bool has_probes = !module->refusal && module->probes.hooks.count;
+    if (module->traced)
+        enter_in_trace(session, module);
+    else if (has_probes)
+        module->trace_number = nsp_recording_add_module(session->recording, module->elf->path,
+                                                        module->elf->build_id, 0);
+    if (has_probes)
+        nsp_probes_enter(session, module);
+    nsp_allocators_enter(session, module);
 }
 
 bool nsp_same_file(const struct stat *a, const struct stat *b)
@@ -169,7 +184,7 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
                                   .selected = use.selected,
                                   .elf = elf,
                                   .first_id = (uint32_t)session->sites.count};
-    const char *reason = reason_to_leave(elf);
+    const char *reason = module->refusal = reason_to_leave(elf);
     bool allocates = use.probed && session->options->allocations && nsp_exports_allocator(elf);
     module->traced = (use.selected || allocates) && !reason;
     if (use.probed && nsp_wants_probes(session->options))
@@ -183,14 +198,8 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
 
     nsp_session_lock(session);
     NSP_PUSH(&session->modules, module);
-    if (module->traced)
-        enter_in_trace(session, module);
-    else if (!reason && module->probes.hooks.count)
-        module->trace_number =
-            nsp_recording_add_module(session->recording, elf->path, elf->build_id, 0);
-    if (!reason && module->probes.hooks.count)
-        nsp_probes_enter(session, module);
-    nsp_allocators_enter(session, module);
+    if (session->recording)
+        enter_sites(session, module);
     nsp_session_unlock(session);
     return NULL;
 }
@@ -270,6 +279,7 @@ void nsp_modules_release(struct nsp_session *session)
 {
     NSP_EACH (module, &session->modules) {
         nsp_plan_deinit(&(*module)->plan);
+        nsp_flow_deinit(&(*module)->flow);
         nsp_module_probes_deinit(&(*module)->probes);
         nsp_library_calls_deinit(&(*module)->library_calls);
         nsp_arguments_release((*module)->prototypes, (*module)->functions.count);

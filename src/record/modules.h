@@ -16,6 +16,8 @@ struct nsp_module {
     bool owns_gs;          /* It uses the GS base itself, so no hook may run in its process. */
     struct nsp_elf *elf;
     struct nsp_functions functions;
+    struct nsp_flow_map flow; /* Kept past planning only if the session has no recording. */
+    const char *refusal;      /* Why none of its code may be changed, or NULL. */
     struct nsp_plan plan;
     struct nsp_prototype **prototypes; /* As nsp_arguments_prepare gives them. */
     uint8_t *heap_roles; /* An enum nsp_role for each function; NULL if it has no allocator. */

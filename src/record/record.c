@@ -56,8 +56,7 @@ static void close_session(struct nsp_session *session)
     nsp_pool_deinit(&session->pool);
     nsp_images_release(session);
     nsp_modules_release(session);
-    nsp_strings_release(&session->notes);
-    nsp_map_free_values(&session->source_names);
+    nsp_session_release_notes(session);
     nsp_map_deinit(&session->roots);
     nsp_map_deinit(&session->transactions);
     nsp_map_deinit(&session->trigger_limits);
@@ -101,7 +100,7 @@ void nsp_record_options_deinit(struct nsp_record_options *options)
                                &options->under,        &options->arguments,
                                &options->triggering,   &options->probes,
                                &options->transactions, &options->begins,
-                               &options->ends};
+                               &options->ends,         &options->callees};
     for (size_t i = 0; i < NSP_LENGTH(all); i++)
         nsp_globs_deinit(all[i]);
     NSP_EACH (trigger, &options->triggers)

@@ -16,6 +16,7 @@ struct nsp_record_options {
     const char *output;
     struct nsp_globs functions, excluded, sources, excluded_sources, libraries, executables;
     struct nsp_globs under, arguments, probes, transactions;
+    struct nsp_globs callees;      /* Their callers are selected. */
     struct nsp_globs begins, ends; /* Probes, in pairs. */
     struct NSP_VECTOR(struct nsp_trigger) triggers;
     struct nsp_globs triggering; /* The globs of `triggers`. */
@@ -42,7 +43,8 @@ static inline bool nsp_selects_functions(const struct nsp_record_options *option
 {
     bool narrows = nsp_wants_probes(options) || options->transactions.count;
     bool widens = options->libraries.count || options->library_calls;
-    return options->functions.count || options->sources.count || (narrows && !widens);
+    return options->functions.count || options->sources.count || options->callees.count ||
+           (narrows && !widens);
 }
 
 void nsp_record_options_deinit(struct nsp_record_options *options);

@@ -1,6 +1,7 @@
 #include "record/selection.h"
 
 #include "binary/debug_info.h"
+#include "record/callers.h"
 #include "record/modules.h"
 #include "text/names.h"
 #include "text/near_names.h"
@@ -79,9 +80,10 @@ static bool select_source(struct nsp_globs *globs, const char *file)
 
 /* `file` is NULL if it is unknown. */
 static struct nsp_choice choose(struct nsp_record_options *options,
-                                const struct nsp_strings *spellings, const char *file, bool tiny)
+                                const struct nsp_strings *spellings, const char *file, bool tiny,
+                                bool is_caller)
 {
-    bool listed = nsp_globs_match(&options->functions, spellings);
+    bool listed = nsp_globs_match(&options->functions, spellings) || is_caller;
     bool in_file = file && select_source(&options->sources, file);
     bool excluded = nsp_globs_match(&options->excluded, spellings);
     excluded |= file && select_source(&options->excluded_sources, file);
@@ -128,7 +130,7 @@ struct nsp_choice nsp_select_library_call(struct nsp_session *session, const cha
 {
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
     nsp_add_spellings(&spellings, symbol, naming_of(session->options).typed);
-    struct nsp_choice choice = choose(session->options, &spellings, NULL, false);
+    struct nsp_choice choice = choose(session->options, &spellings, NULL, false, false);
     if (choice.treatment == NSP_TIMED)
         note_roles(session, &spellings, symbol);
     return choice;
@@ -200,7 +202,7 @@ static void explain_inlined(struct nsp_session *session, const struct nsp_elf *e
 }
 
 void nsp_select_functions(struct nsp_session *session, const struct nsp_functions *functions,
-                          struct nsp_choice *choices)
+                          const struct nsp_flow_map *flow, struct nsp_choice *choices)
 {
     struct nsp_record_options *options = session->options;
     struct naming naming = naming_of(options);
@@ -209,6 +211,8 @@ void nsp_select_functions(struct nsp_session *session, const struct nsp_function
     if (by_source && !info)
         nsp_session_note(session, "%s has no debug information, so its source files are unknown",
                          functions->elf->path);
+    NSP_AUTO_FREE bool *callers =
+        options->callees.count ? nsp_find_callers(functions, flow, &options->callees) : NULL;
     for (uint32_t i = 0; i < functions->count; i++) {
         const struct nsp_function *function = &functions->items[i];
         if (function->parent != i)
@@ -217,9 +221,7 @@ void nsp_select_functions(struct nsp_session *session, const struct nsp_function
         struct nsp_made_name spare;
         const char *symbol = naming.any ? nsp_function_name(function, &spare) : NULL;
         if (symbol)
-            nsp_add_spellings(&spellings, symbol, naming.typed);
-        for (uint32_t alias = 1; symbol && alias < function->name_count; alias++)
-            nsp_add_spellings(&spellings, function->names[alias].name, false);
+            nsp_function_add_spellings(function, &spellings, naming.typed);
         const char *file = NULL;
         uint32_t line = 0;
         if (info)
@@ -227,13 +229,15 @@ void nsp_select_functions(struct nsp_session *session, const struct nsp_function
         if (file && !nsp_map_get(&session->source_names, nsp_map_key_of(basename(file))))
             nsp_map_put(&session->source_names, nsp_map_key_of(basename(file)),
                         (uintptr_t)nsp_strdup(basename(file)));
-        choices[i] = choose(options, &spellings, file, function->brief && function->is_leaf);
+        choices[i] = choose(options, &spellings, file, function->brief && function->is_leaf,
+                            callers && callers[i]);
         if (symbol && choices[i].treatment == NSP_TIMED)
             note_roles(session, &spellings, symbol);
     }
     NSP_EACH (option, &naming)
         if (option->globs != &options->excluded)
             explain_inlined(session, functions->elf, &info, option->globs);
+    explain_inlined(session, functions->elf, &info, &options->callees);
     nsp_debug_info_destroy(info);
 }
 
@@ -262,6 +266,19 @@ static void offer_names(const struct nsp_session *session, struct nsp_near_names
             NSP_AUTO_FREE char *name = nsp_name_plain(function->names[0].name);
             for (size_t glob = 0; glob < count; glob++)
                 nsp_near_names_offer(&near[glob], name);
+        }
+}
+
+/* A function that nothing calls is no suggestion for itself. */
+static void offer_callees(const struct nsp_session *session, struct nsp_near_names *near,
+                          size_t count)
+{
+    offer_names(session, near, count);
+    for (size_t i = 0; i < count; i++)
+        if (near[i].best->name && nsp_glob_matches(near[i].glob, near[i].best->name)) {
+            const char *glob = near[i].glob;
+            free(nsp_near_names_finish(&near[i]));
+            near[i] = (struct nsp_near_names){.glob = glob};
         }
 }
 
@@ -341,6 +358,9 @@ void nsp_selection_finish(struct nsp_session *session)
                                                                : why,
                        offer_names);
     }
+    tell_unmatched(session, "--callers-of", &options->callees, "function that is called by name",
+                   ": its callers may use a pointer, or be in a library (add --lib)",
+                   offer_callees);
     static const char how[] = ": `nanospan list --probes BINARY` shows those of a file";
     tell_unmatched(session, "--probes", &options->probes, "probe", how, offer_probes);
     tell_unmatched(session, "--begin", &options->begins, "probe", how, offer_probes);

@@ -16,7 +16,7 @@ struct nsp_choice {
 
 /* Fills in a choice for each function. Says where a named one has been inlined. */
 void nsp_select_functions(struct nsp_session *session, const struct nsp_functions *functions,
-                          struct nsp_choice *choices);
+                          const struct nsp_flow_map *flow, struct nsp_choice *choices);
 
 /* For the calls into a library's function. */
 struct nsp_choice nsp_select_library_call(struct nsp_session *session, const char *symbol);

@@ -25,6 +25,8 @@ void nsp_session_note(struct nsp_session *session, const char *format, ...)
         return;
     }
     NSP_PUSH(&session->notes, note);
+    if (!session->recording)
+        return;
     session->options->tell(note);
     nsp_session_lock(session);
     nsp_recording_add_note(session->recording, note);
@@ -37,5 +39,12 @@ void nsp_session_tell(const struct nsp_session *session, const char *format, ...
     va_start(args, format);
     NSP_AUTO_FREE char *message = nsp_vformat(format, args);
     va_end(args);
-    session->options->tell(message);
+    if (session->options->tell)
+        session->options->tell(message);
+}
+
+void nsp_session_release_notes(struct nsp_session *session)
+{
+    nsp_strings_release(&session->notes);
+    nsp_map_free_values(&session->source_names);
 }

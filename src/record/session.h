@@ -64,8 +64,8 @@ struct nsp_session {
     /* Guards all below, and the drain. Only the main thread changes `modules` and `images`, so it
      * reads them without. */
     pthread_mutex_t lock;
-    unsigned contenders; /* Atomic: the drain thread gives way to them. */
-    struct nsp_recording *recording;
+    unsigned contenders;             /* Atomic: the drain thread gives way to them. */
+    struct nsp_recording *recording; /* NULL if modules are only planned, to be inspected. */
     struct NSP_VECTOR(struct nsp_site) sites;
     struct NSP_VECTOR(struct nsp_module *) modules;
     struct NSP_VECTOR(struct nsp_image) images;
@@ -80,6 +80,8 @@ void nsp_session_unlock(struct nsp_session *session);
 
 /* Tells the user now, and every view of the trace later. Takes the lock. */
 void nsp_session_note(struct nsp_session *session, const char *format, ...) NSP_PRINTF(2, 3);
+
+void nsp_session_release_notes(struct nsp_session *session);
 
 /* Tells the user only. */
 void nsp_session_tell(const struct nsp_session *session, const char *format, ...) NSP_PRINTF(2, 3);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 
 #include "process/memory.h"
 #include "record/selection.h"
@@ -69,18 +70,27 @@ static bool is_loaded(const struct nsp_target *target, const struct nsp_elf *elf
 int nsp_target_open_file(const struct nsp_target *target, const struct nsp_mapping *mapping,
                          bool is_executable)
 {
-    NSP_AUTO_FREE char *inside = is_executable && target->tracee
+    /* Only this leads to a library that was replaced, and it takes CAP_CHECKPOINT_RESTORE. */
+    NSP_AUTO_FREE char *mapped = nsp_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, target->pid,
+                                            mapping->start, mapping->end);
+    NSP_AUTO_FREE char *inside = is_executable && !target->mailbox
                                      ? nsp_format("/proc/%d/exe", target->pid)
                                      : nsp_format("/proc/%d/root%s", target->pid, mapping->path);
-    int fd = open(inside, O_RDONLY | O_CLOEXEC);
+    int fd = mapping->replaced ? open(mapped, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd >= 0 || (mapping->replaced && !is_executable))
+        return fd;
+    fd = open(inside, O_RDONLY | O_CLOEXEC);
     /* The path is ours if the process has only changed its root. */
-    return fd < 0 ? open(mapping->path, O_RDONLY | O_CLOEXEC) : fd;
+    return fd < 0 && !mapping->replaced ? open(mapping->path, O_RDONLY | O_CLOEXEC) : fd;
 }
 
 static struct nsp_error *open_module(struct nsp_target *target, const struct nsp_mapping *mapping,
                                      struct nsp_module_use use, struct nsp_module **module)
 {
     NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, mapping, use.is_executable);
+    if (fd < 0 && mapping->replaced)
+        return nsp_error_create("it has been deleted or replaced, and reading the old one takes "
+                                "CAP_CHECKPOINT_RESTORE");
     if (fd < 0)
         return nsp_error_system(errno, "opening it");
     return nsp_modules_get(target->session, fd, mapping->path, use, module);
@@ -146,7 +156,7 @@ struct nsp_error *nsp_target_survey(struct nsp_target *target)
         NSP_EACH (arrival, &target->arrivals)
             known |= covers(target, arrival->module, arrival->bias, mapping);
         bool is_executable = executable && strcmp(executable, mapping->path) == 0;
-        if (!known && (!is_executable || target->tracee))
+        if (!known && (!is_executable || !target->mailbox))
             consider(target, mapping,
                      is_executable || (runs_loader && !strstr(basename(mapping->path), ".so")));
     }

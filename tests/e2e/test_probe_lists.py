@@ -41,7 +41,7 @@ def test_other_probes_get_their_lines_from_debug_information(nanospan, build):
 @pytest.mark.parametrize(
     "arguments, status, message",
     [
-        ("/bin/sh", 2, "only probes can be listed"),
+        ("--probes --loops /bin/sh", 2, "takes only a binary"),
         ("--probes", 2, "name a program"),
         ("--probes --json --config /bin/sh", 2, "choose one"),
         ("--probes missing", 1, "cannot open missing"),

@@ -1,0 +1,111 @@
+#include "inspect/anatomy.h"
+
+#include "inspect/insides.h"
+#include "text/names.h"
+
+/* Widens `lines` to take in the instruction at `address`, if that is in the same file. */
+static void add_line(struct nsp_module_insides *insides, struct nsp_source_lines *lines,
+                     uint64_t address)
+{
+    const char *file = NULL;
+    uint32_t line = 0;
+    if (!insides->info || !nsp_debug_info_line(insides->info, address, &file, &line))
+        return;
+    if (!lines->file)
+        *lines = (struct nsp_source_lines){nsp_insides_keep_file(insides, file), line, line};
+    if (strcmp(file, lines->file) != 0)
+        return;
+    lines->first = NSP_MIN(lines->first, line);
+    lines->last = NSP_MAX(lines->last, line);
+}
+
+static void list_calls(struct nsp_anatomy *anatomy, struct nsp_module_insides *insides)
+{
+    const struct nsp_graph *graph = &anatomy->graph;
+    NSP_EACH (block, &graph->blocks) {
+        struct nsp_call_site site;
+        if (!nsp_call_site_at(graph->map, graph->function, &graph->lines.items[block->last], &site))
+            continue;
+        struct nsp_made_name spare;
+        const char *symbol = nsp_call_site_symbol(graph->map, &site, &spare);
+        NSP_PUSH(&anatomy->calls, {.address = site.address,
+                                   .target = site.target,
+                                   .mangled_name = symbol ? nsp_strdup(symbol) : NULL,
+                                   .name = symbol ? nsp_name_plain(symbol) : NULL,
+                                   .route = site.route,
+                                   .is_jump = site.is_jump});
+        add_line(insides, &NSP_LAST(&anatomy->calls).source, site.address);
+    }
+}
+
+static void list_blocks(struct nsp_anatomy *anatomy, struct nsp_module_insides *insides)
+{
+    const struct nsp_graph *graph = &anatomy->graph;
+    NSP_EACH (block, &graph->blocks) {
+        uint32_t successors = block->end_edge - block->first_edge;
+        NSP_PUSH(&anatomy->blocks,
+                 {.name = nsp_block_name((uint32_t)anatomy->blocks.count),
+                  .address = block->range.start,
+                  .size = block->range.end - block->range.start,
+                  .instructions = block->last - block->first + 1,
+                  .loop = block->loop,
+                  .successors = successors ? graph->edges.items + block->first_edge : NULL,
+                  .successor_count = successors,
+                  .is_header = block->traits & NSP_BLOCK_HEADER});
+        for (uint32_t i = block->first; insides->info && i <= block->last; i++)
+            add_line(insides, &NSP_LAST(&anatomy->blocks).source, graph->lines.items[i].address);
+    }
+}
+
+static void list_loops(struct nsp_anatomy *anatomy, struct nsp_module_insides *insides)
+{
+    const struct nsp_graph *graph = &anatomy->graph;
+    NSP_EACH (loop, &graph->loops) {
+        NSP_PUSH(&anatomy->loops, {.name = nsp_loop_name(graph, (uint32_t)anatomy->loops.count),
+                                   .address = graph->blocks.items[loop->header].range.start,
+                                   .parent = loop->parent,
+                                   .depth = loop->depth,
+                                   .blocks = loop->blocks,
+                                   .entries = loop->entries});
+        add_line(insides, &NSP_LAST(&anatomy->loops).source, loop->test);
+    }
+}
+
+static void clear(struct nsp_anatomy *anatomy)
+{
+    NSP_EACH (call, &anatomy->calls) {
+        free(call->mangled_name);
+        free(call->name);
+    }
+    NSP_EACH (block, &anatomy->blocks)
+        free(block->name);
+    NSP_EACH (loop, &anatomy->loops)
+        free(loop->name);
+    anatomy->calls.count = anatomy->blocks.count = anatomy->loops.count = 0;
+}
+
+void nsp_anatomy_load(struct nsp_anatomy *anatomy, const struct nsp_inspected_module *module,
+                      const struct nsp_inspected_function *function, unsigned parts)
+{
+    clear(anatomy);
+    if (!parts || function->index == NSP_NO_FUNCTION)
+        return;
+    nsp_graph_load(&anatomy->graph, &module->insides->map, function->index);
+    if (parts & NSP_ANATOMY_CALLS)
+        list_calls(anatomy, module->insides);
+    if (parts & (NSP_ANATOMY_BLOCKS | NSP_ANATOMY_LOOPS)) {
+        nsp_graph_find_loops(&anatomy->graph);
+        list_loops(anatomy, module->insides);
+    }
+    if (parts & NSP_ANATOMY_BLOCKS)
+        list_blocks(anatomy, module->insides);
+}
+
+void nsp_anatomy_deinit(struct nsp_anatomy *anatomy)
+{
+    clear(anatomy);
+    NSP_RELEASE(&anatomy->calls);
+    NSP_RELEASE(&anatomy->blocks);
+    NSP_RELEASE(&anatomy->loops);
+    nsp_graph_deinit(&anatomy->graph);
+}
