@@ -16,7 +16,9 @@ static const char help[] =
     "Options:\n"
     "      --above LIMIT    Slow means above this time or percentile: 2ms, p99.9 (p99)\n"
     "      --all            Show every cause and value, and every note\n" NSP_VIEW_HELP
-    "\n" NSP_FILTER_HELP "\n"
+    "\n" NSP_FILTER_HELP
+    "  Here -f never hides NAME or its probes, and one -f may take the place of NAME.\n"
+    "\n"
     "Examples:\n"
     "  nanospan explain handle_request\n"
     "  nanospan explain handle_request --above 5ms --from 2s   After the warm-up\n";
@@ -39,10 +41,25 @@ static struct nsp_error *take_limit(void *settings, int option, const char *valu
     return nsp_error_create("'%s' is not a percentile from p50 up to, but not at, p100", value);
 }
 
+static bool is_trace(const char *path)
+{
+    struct nsp_summary *summary = NULL;
+    nsp_error_destroy(nsp_summary_open(path, NULL, &summary));
+    nsp_summary_destroy(summary);
+    return summary;
+}
+
+/* One -f may stand for the name, as it chooses a kind for `txn`. */
 static struct nsp_error *require_name(struct nsp_view *view, void *settings)
 {
     struct nsp_question *question = settings;
+    question->functions = view->filter.functions;
+    view->filter.functions = (struct nsp_globs){0};
     question->name = view->name;
+    if (question->functions.count == 1 && !view->path && (!view->name || is_trace(view->name))) {
+        view->path = view->name;
+        question->name = question->functions.items->text;
+    }
     return question->name ? NULL : nsp_error_create("name a function or a transaction to explain");
 }
 
@@ -70,5 +87,7 @@ int nsp_command_explain(int argc, char **argv)
                                                     .prepare = require_name,
                                                     .show = show};
     struct nsp_question question = {.percentile = DEFAULT_PERCENTILE};
-    return nsp_view_run(&command, &question, argc, argv);
+    int status = nsp_view_run(&command, &question, argc, argv);
+    nsp_globs_deinit(&question.functions);
+    return status;
 }

@@ -383,6 +383,7 @@ struct nsp_error *nsp_explain(struct nsp_trace *trace, const struct nsp_question
     *out = (struct nsp_explanation){.thinned = trace->whole->catalog->omitted.min_ns ||
                                                trace->focus.sieve.least_steps};
     NSP_TRY(nsp_subject_init(&out->subject, trace, question->name));
+    NSP_TRY(nsp_subject_keep_only(&out->subject, trace, &question->functions));
     NSP_CLEANUP(end_inquiry)
     struct inquiry inquiry = {.trace = trace,
                               .question = question,

@@ -17,7 +17,8 @@ enum {
 
 struct nsp_question {
     const char *name;
-    double percentile; /* Slow instances are above this; or, if it is 0, above the next. */
+    struct nsp_globs functions; /* As for nsp_subject_keep_only. */
+    double percentile;          /* Slow instances are above this; or, if it is 0, above the next. */
     uint64_t above_ns;
     enum nsp_times times;
 };

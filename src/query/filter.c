@@ -139,6 +139,28 @@ static struct nsp_error *excuse(struct nsp_focus *focus, bool lenient, struct ns
     return NULL;
 }
 
+/* A transaction need not nest with calls, so nothing can be said to run beneath it. */
+static struct nsp_error *check_roots(const struct nsp_catalog *catalog, const char *option,
+                                     const struct nsp_globs *globs)
+{
+    NSP_EACH (glob, globs) {
+        bool names_call = false, names_probe = false;
+        NSP_EACH (function, &catalog->functions)
+            names_probe |=
+                nsp_is_probe(function) &&
+                (nsp_glob_matches(glob->text, function->symbol) ||
+                 (function->transaction && nsp_glob_matches(glob->text, function->transaction)));
+        for (size_t i = 0; names_probe && !names_call && i < catalog->functions.count; i++)
+            names_call = !nsp_is_probe(&catalog->functions.items[i]) &&
+                         nsp_glob_names(glob->text, catalog->functions.items[i].symbol);
+        if (names_probe && !names_call)
+            return nsp_error_create("%s takes a function, and '%s' is a probe or a transaction of "
+                                    "probes; 'txn --show 1' prints the command that replays one",
+                                    option, glob->text);
+    }
+    return NULL;
+}
+
 static struct nsp_error *focus_on_functions(struct nsp_focus *focus, struct nsp_trace *trace,
                                             struct nsp_filter *filter)
 {
@@ -152,6 +174,8 @@ static struct nsp_error *focus_on_functions(struct nsp_focus *focus, struct nsp_
                  {filter->under_is_root ? "--root" : "--under", &filter->under, NSP_ROLE_ROOT, true,
                   filter->lenient}};
     size_t count = focus->sieve.function_count;
+    NSP_TRY(
+        check_roots(trace->whole->catalog, lists[NSP_LENGTH(lists) - 1].option, &filter->under));
     for (size_t list = 0; list < NSP_LENGTH(lists); list++) {
         if (!lists[list].globs->count)
             continue;

@@ -60,39 +60,82 @@ static struct nsp_error *find_function(struct nsp_subject *subject, struct nsp_t
                             name);
 }
 
-/* Without a probe to divide them, the calls of `record --txn` are like any function's. */
-static void find_transaction(struct nsp_subject *subject, const struct nsp_catalog *catalog,
-                             const char *name, bool *is_call)
+/* The kind with that very name, or else the only one that the glob matches, if there is any.
+ * Without a probe to divide them, the calls of `record --txn` are like any function's. */
+static struct nsp_error *find_transaction(struct nsp_subject *subject,
+                                          const struct nsp_catalog *catalog, const char *name,
+                                          bool *is_call)
 {
-    bool has_probes = false;
+    const struct nsp_strings *kinds = &subject->sites.kinds;
+    bool has_probes = false, is_exact = nsp_strings_contain(kinds, name);
     NSP_EACH (function, &catalog->functions)
         has_probes |= nsp_is_probe(function);
-    for (size_t i = 0; has_probes && !subject->is_transaction && i < catalog->functions.count;
-         i++) {
+    NSP_CLEANUP(nsp_strings_release) struct nsp_strings names = {0};
+    for (size_t i = 0; has_probes && i < catalog->functions.count; i++) {
         const struct nsp_txn_site *site = &subject->sites.by_function[i];
-        if (!(site->actions & (NSP_SITE_BEGINS | NSP_SITE_CALL)) ||
-            strcmp(subject->sites.kinds.items[site->kind], name) != 0)
+        const char *kind =
+            site->actions & (NSP_SITE_BEGINS | NSP_SITE_CALL) ? kinds->items[site->kind] : NULL;
+        if (!kind || !(is_exact ? !strcmp(kind, name) : nsp_glob_matches(name, kind)) ||
+            nsp_strings_contain(&names, kind))
             continue;
+        NSP_PUSH(&names, nsp_strdup(kind));
         subject->is_transaction = true;
         subject->kind = site->kind;
-        subject->name = subject->sites.kinds.items[site->kind];
+        subject->name = kind;
         *is_call = site->actions & NSP_SITE_CALL;
     }
+    NSP_AUTO_FREE char *list = names.count > 1 ? list_names(&names) : NULL;
+    return list ? nsp_error_create("'%s' matches several transactions; name one: %s", name, list)
+                : NULL;
 }
 
 struct nsp_error *nsp_subject_init(struct nsp_subject *subject, struct nsp_trace *trace,
                                    const char *name)
 {
     *subject = (struct nsp_subject){.function = NSP_NO_FUNCTION};
+    NSP_TRY(nsp_glob_check(name));
     NSP_TRY(nsp_txn_sites_init(&subject->sites, trace, NULL));
     bool is_call = true;
-    find_transaction(subject, trace->whole->catalog, name, &is_call);
-    struct nsp_error *err = is_call ? find_function(subject, trace, name) : NULL;
+    NSP_TRY(find_transaction(subject, trace->whole->catalog, name, &is_call));
+    struct nsp_error *err =
+        is_call ? find_function(subject, trace, subject->is_transaction ? subject->name : name)
+                : NULL;
     if (!err || !subject->sites.kinds.count)
         return err;
     NSP_AUTO_FREE char *kinds = list_names(&subject->sites.kinds);
     nsp_text_append(&err->message, " ", "(the trace's transactions are: %s)", kinds);
     return err;
+}
+
+/* Whether the subject's instances could not be told without that function or probe. */
+static bool is_needed(const struct nsp_subject *subject, const struct nsp_catalog *catalog,
+                      size_t function)
+{
+    return (subject->functions && subject->functions[function]) ||
+           (subject->is_transaction && nsp_is_probe(&catalog->functions.items[function]));
+}
+
+struct nsp_error *nsp_subject_keep_only(const struct nsp_subject *subject, struct nsp_trace *trace,
+                                        const struct nsp_globs *globs)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    NSP_CLEANUP(nsp_globs_deinit) struct nsp_globs others = {0};
+    NSP_EACH (glob, globs) {
+        bool names_function = !nsp_glob_matches(glob->text, subject->name);
+        for (size_t i = 0; !names_function && i < catalog->functions.count; i++)
+            names_function = nsp_glob_names(glob->text, catalog->functions.items[i].symbol);
+        if (names_function)
+            NSP_TRY(nsp_globs_add(&others, glob->text));
+    }
+    NSP_AUTO_FREE bool *kept = NULL;
+    NSP_TRY(nsp_trace_match(trace, "-f", &others, &kept));
+    bool names_more = false;
+    for (size_t i = 0; i < catalog->functions.count; i++)
+        names_more |= kept[i] && !is_needed(subject, catalog, i);
+    for (uint32_t i = 0; names_more && i < catalog->functions.count; i++)
+        if (!kept[i] && !is_needed(subject, catalog, i))
+            nsp_scope_give_role(&trace->focus.sieve.scope, i, NSP_ROLE_HIDDEN);
+    return NULL;
 }
 
 void nsp_subject_deinit(struct nsp_subject *subject)

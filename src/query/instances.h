@@ -16,11 +16,16 @@ struct nsp_subject {
     uint32_t kind; /* Of transaction. */
 };
 
-/* `name` is a kind of transaction, or else a glob that picks one timed function. Deinit even after
- * an error. */
+/* `name` is a glob that picks one kind of transaction, or else one timed function. Deinit even
+ * after an error. */
 struct nsp_error *nsp_subject_init(struct nsp_subject *subject, struct nsp_trace *trace,
                                    const char *name);
 void nsp_subject_deinit(struct nsp_subject *subject);
+
+/* Narrows the trace as -f would, but keeps the subject, and a transaction's probes. Globs that name
+ * only those hide nothing. */
+struct nsp_error *nsp_subject_keep_only(const struct nsp_subject *subject, struct nsp_trace *trace,
+                                        const struct nsp_globs *globs);
 
 /* The name of a place's function or segment. The caller frees it. */
 char *nsp_subject_place_name(const struct nsp_subject *subject, struct nsp_trace *trace,

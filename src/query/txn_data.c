@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "text/text.h"
+#include "text/units.h"
 
 enum {
     RESULT = UINT8_MAX, /* Other places are parameters, from 1. */
@@ -101,6 +102,22 @@ const struct nsp_value *nsp_txn_datum_value(const struct nsp_txn_datum *datum,
     return place <= count ? &values[place - 1] : NULL;
 }
 
+/* As C writes one, or a count such as 1.5k, or a size such as 4KB. */
+static bool parse_number(const char *text, long double *number)
+{
+    char *end = NULL;
+    *number = strtold(text, &end);
+    if (end > text && !*end)
+        return !isnan(*number);
+    const char *digits = text + (*text == '-');
+    uint64_t magnitude = 0;
+    bool is_size = strpbrk(digits, "bB");
+    struct nsp_error *err = (is_size ? nsp_parse_size : nsp_parse_count)(digits, &magnitude);
+    nsp_error_destroy(err);
+    *number = digits > text ? -(long double)magnitude : (long double)magnitude;
+    return !err;
+}
+
 struct nsp_error *nsp_txn_condition_parse(const char *text, struct nsp_txn_condition *out)
 {
     static const struct {
@@ -123,9 +140,8 @@ struct nsp_error *nsp_txn_condition_parse(const char *text, struct nsp_txn_condi
         for (at -= length; at && name[at - 1] == ' ';)
             at--;
         name[at] = '\0';
-        char *end = NULL;
-        long double number = strtold(operand, &end);
-        bool is_number = end > operand && !*end && !isnan(number);
+        long double number = 0;
+        bool is_number = parse_number(operand, &number);
         if (!is_number && relations[i].if_less != relations[i].if_greater)
             return nsp_error_create("'%s' is not a number", operand);
         *out = (struct nsp_txn_condition){name,
@@ -141,15 +157,80 @@ struct nsp_error *nsp_txn_condition_parse(const char *text, struct nsp_txn_condi
     return nsp_error_create("'%s' is not a condition, such as side=1 or 'size>=100'", text);
 }
 
+/* What the parameter's values are, if the condition cannot be about any of them; else NULL. */
+static char *find_mismatch(const struct nsp_txn_condition *condition,
+                           const struct nsp_parameter *parameter)
+{
+    const char *text = condition->operand;
+    bool fits = condition->is_number || !strcmp(text, "?");
+    NSP_AUTO_FREE char *names = NULL;
+    switch (parameter->type) {
+    case NSP_TYPE_UNKNOWN:
+    case NSP_TYPE_AGGREGATE:
+        return nsp_strdup("of a type whose values are not recorded");
+    case NSP_TYPE_STRING:
+        return condition->if_less == condition->if_greater
+                   ? NULL
+                   : nsp_strdup("a string, which takes only = and !=");
+    case NSP_TYPE_POINTER:
+        return fits || !strcmp(text, "NULL") ? NULL : nsp_strdup("an address or NULL");
+    case NSP_TYPE_BOOL:
+        fits |= !strcmp(text, "true") || !strcmp(text, "false");
+        return fits ? NULL : nsp_strdup("true or false");
+    case NSP_TYPE_CHAR:
+        return fits || *text == '\'' ? NULL
+                                     : nsp_strdup("a number or a character in single quotes");
+    case NSP_TYPE_SIGNED_ENUM:
+    case NSP_TYPE_UNSIGNED_ENUM:
+        for (size_t i = 0; i < parameter->enumerators.count; i++) {
+            const char *name = parameter->enumerators.items[i].name;
+            fits |= !strcmp(text, name);
+            if (i <= MOST_LISTED)
+                nsp_text_append(&names, ", ", "%s", i < MOST_LISTED ? name : "...");
+        }
+        return fits ? NULL
+                    : nsp_format("a number%s%s", names ? " or one of " : "", names ? names : "");
+    default:
+        fits |= parameter->type == NSP_TYPE_REAL && !strcmp(text + (*text == '-'), "nan");
+        return fits ? NULL : nsp_strdup("a number, such as 12, 0x1f, 1.5k or 4KB");
+    }
+}
+
+struct nsp_error *nsp_txn_condition_fit(struct nsp_txn_condition *condition,
+                                        const struct nsp_txn_datum *datum,
+                                        const struct nsp_catalog *catalog)
+{
+    NSP_AUTO_FREE char *mismatch = NULL;
+    bool fits = false, all_floats = true;
+    for (size_t i = 0; i < catalog->functions.count; i++) {
+        const struct nsp_signature *signature = &catalog->functions.items[i].signature;
+        size_t place = datum->places[i];
+        if (!place)
+            continue;
+        const struct nsp_parameter *parameter =
+            place == RESULT ? signature->results.items : &signature->parameters.items[place - 1];
+        free(mismatch);
+        mismatch = find_mismatch(condition, parameter);
+        fits |= !mismatch;
+        all_floats &= parameter->type == NSP_TYPE_REAL && parameter->size == sizeof(float);
+    }
+    if (all_floats)
+        condition->number = (float)condition->number;
+    return fits ? NULL
+                : nsp_error_create("--where cannot compare %s with '%s': it is %s", condition->name,
+                                   condition->operand, mismatch);
+}
+
 bool nsp_txn_condition_holds(const struct nsp_txn_condition *condition,
                              const struct nsp_value *value)
 {
     if (!strcmp(condition->operand, value->text) ||
         (value->string && !strcmp(condition->operand, value->string)))
         return condition->if_equal;
-    long double number = value->kind == NSP_VALUE_REAL     ? value->real
-                         : value->kind == NSP_VALUE_SIGNED ? (long double)(int64_t)value->bits
-                                                           : (long double)value->bits;
+    bool is_signed = value->kind == NSP_VALUE_SIGNED || value->kind == NSP_VALUE_ENUM;
+    long double number = value->kind == NSP_VALUE_REAL ? value->real
+                         : is_signed                   ? (long double)(int64_t)value->bits
+                                                       : (long double)value->bits;
     if (!condition->is_number || value->kind == NSP_VALUE_UNKNOWN ||
         value->kind == NSP_VALUE_STRING || isnan(number))
         return condition->if_less && condition->if_greater;

@@ -37,5 +37,10 @@ struct nsp_txn_condition {
 /* On success the caller frees the name. */
 struct nsp_error *nsp_txn_condition_parse(const char *text, struct nsp_txn_condition *out);
 
+/* Rounds its number as the datum's type would. Fails if no value of that type compares with it. */
+struct nsp_error *nsp_txn_condition_fit(struct nsp_txn_condition *condition,
+                                        const struct nsp_txn_datum *datum,
+                                        const struct nsp_catalog *catalog);
+
 bool nsp_txn_condition_holds(const struct nsp_txn_condition *condition,
                              const struct nsp_value *value);

@@ -140,8 +140,10 @@ struct nsp_error *nsp_txn_reader_init(struct nsp_txn_reader *reader, struct nsp_
     NSP_TRY(nsp_txn_sites_init(&reader->sites, trace, &query->bounds));
     NSP_TRY(choose_kinds(reader, query));
     exclude_points(reader, &query->excluded);
-    NSP_EACH (condition, &query->conditions)
+    NSP_EACH (condition, &query->conditions) {
         NSP_TRY(add_datum(reader, condition->name));
+        NSP_TRY(nsp_txn_condition_fit(condition, &NSP_LAST(&reader->data), trace->whole->catalog));
+    }
     NSP_EACH (name, &query->noted)
         NSP_TRY(add_datum(reader, *name));
     return NULL;

@@ -92,6 +92,16 @@ void nsp_add_spellings(struct nsp_strings *spellings, const char *symbol, bool t
         NSP_PUSH(spellings, nsp_name_typed(symbol));
 }
 
+bool nsp_glob_names(const char *glob, const char *symbol)
+{
+    NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
+    nsp_add_spellings(&spellings, symbol, strchr(glob, '('));
+    NSP_EACH (spelling, &spellings)
+        if (nsp_glob_matches(glob, *spelling))
+            return true;
+    return false;
+}
+
 struct nsp_error *nsp_globs_add(struct nsp_globs *globs, const char *text)
 {
     NSP_TRY(nsp_glob_check(text));

@@ -18,6 +18,9 @@ bool nsp_glob_matches_path(const char *glob, const char *path);
  * parameters too. */
 void nsp_add_spellings(struct nsp_strings *spellings, const char *symbol, bool typed);
 
+/* Whether it matches any of those ways. */
+bool nsp_glob_names(const char *glob, const char *symbol);
+
 struct nsp_glob {
     char *text;
     bool matched; /* So far. */

@@ -548,6 +548,35 @@ static void a_transaction_is_split_among_segments_calls_and_suspensions(void **s
     assert_cause(root, 3, "order:resume -> order:end", "blocked", 3 * MS / 2);
     assert_says(RUN(explain, "priced").err, "priced matches only probes");
     assert_says(RUN(explain, "ordre").err, "transactions are: order");
+    NSP_AUTO_FREE char *plain = nsp_strdup(RUN(explain, "order").out);
+    assert_string_equal(RUN(explain, "or*").out, plain);
+    root = parse_json(RUN(explain, "-f", "order", NSP_DEFAULT_TRACE, "--json"));
+    assert_cause(root, 1, "order:begin -> priced", "longer", 3 * MS);
+    assert_cause(root, 2, "copy", "longer", 2 * MS);
+    root = parse_json(RUN(explain, "order", "-f", "copy", "--json"));
+    assert_int_equal(integer_at(root, "instances"), 1000);
+    assert_cause(root, 2, "copy", "longer", 2 * MS);
+    assert_says(RUN(explain, "order", "-f", "cpoy").err, "-f 'cpoy' matches no function");
+    assert_says(RUN(explain, "copy", "--under", "order").err,
+                "'order' is a probe or a transaction");
+}
+
+static void a_glob_must_pick_one_transaction(void **state)
+{
+    (void)state;
+    struct script script = script_begin(script_options(0));
+    script_hit(&script, US, script_probe(&script, "buy:begin", NSP_IS_BEGIN, "buy", NULL));
+    script_hit(&script, US, script_probe(&script, "buy2:begin", NSP_IS_BEGIN, "buy2", NULL));
+    script_end(&script, 0);
+    assert_says(RUN(explain, "b*").err, "matches several transactions; name one: buy, buy2");
+    assert_says(RUN(explain, "-f", "buy").out, "buy has 0 whole transactions");
+}
+
+static void choosing_functions_keeps_the_subject(void **state)
+{
+    (void)state;
+    write_sample();
+    assert_says(RUN(explain, "work", "-f", "app::parse").out, "work has 2");
 }
 
 static void bad_arguments_are_refused(void **state)
@@ -588,6 +617,8 @@ int main(void)
         cmocka_unit_test(a_profile_is_refused),
         cmocka_unit_test(more_slow_calls_than_memory_holds_give_the_same_answer),
         cmocka_unit_test(a_transaction_is_split_among_segments_calls_and_suspensions),
+        cmocka_unit_test(a_glob_must_pick_one_transaction),
+        cmocka_unit_test(choosing_functions_keeps_the_subject),
         cmocka_unit_test(bad_arguments_are_refused),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);

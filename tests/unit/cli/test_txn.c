@@ -1,4 +1,5 @@
 #include "query/txn_stats.h"
+#include "trace/records.h"
 #include "views.h"
 
 struct orders {
@@ -120,6 +121,45 @@ static void data_group_and_choose(void **state)
     assert_int_equal(integer_at(KIND("--where", "parsed>=-1", "--where", "side!=1"), "count"), 500);
     assert_null_at(KIND("--where", "side=7"), "p50_ns");
     assert_says(RUN(txn, "--by", "size").err, "no datum 'size'; it has parsed.side");
+}
+
+static void conditions_are_read_as_their_data_s_types(void **state)
+{
+    (void)state;
+    struct nsp_enumerator sides[] = {{1, "BUY"}, {UINT32_MAX, "SELL"}};
+    struct nsp_parameter data[] = {
+        {"i", NSP_TYPE_SIGNED, 8, {0}},        {"side", NSP_TYPE_SIGNED_ENUM, 4, {sides, 2, 2}},
+        {"price", NSP_TYPE_REAL, 4, {0}},      {"ok", NSP_TYPE_BOOL, 1, {0}},
+        {"whole", NSP_TYPE_AGGREGATE, 0, {0}}, {"text", NSP_TYPE_STRING, 8, {0}}};
+    struct orders orders = begin_orders(0);
+    struct script *script = &orders.script;
+    NSP_AUTO_VECTOR struct nsp_bytes record = {0};
+    nsp_put_signature(&record, orders.priced, &(struct nsp_signature){.parameters = {data, 6, 6}});
+    nsp_recording_add_record(script->recording, &record);
+    const uint64_t tenth = 0x3dcccccd; /* As a float. */
+    for (int64_t i = -2000; i < 2000; i++) {
+        script_hit(script, 10, orders.begin);
+        script_hit_with(script, 10, orders.priced, i);
+        struct nsp_event more[] = {{i % 4 ? 1 : UINT32_MAX, 0, NSP_EVENT_DATUM},
+                                   {i % 2 ? 0 : tenth, 0, NSP_EVENT_DATUM},
+                                   {i < 0, 0, NSP_EVENT_DATUM}};
+        nsp_track_append(script->track, more, NSP_LENGTH(more));
+        script_hit(script, 10, orders.end);
+    }
+    script_end(script, 0);
+    static const struct {
+        char *condition;
+        int count;
+    } cases[] = {{"i=1k", 1},         {"i<-1.5k", 500}, {"i>=1KB", 976},      {"i=0x1b", 1},
+                 {"side=SELL", 1000}, {"side<0", 1000}, {"price=0.10", 2000}, {"ok=true", 2000}};
+    for (size_t i = 0; i < NSP_LENGTH(cases); i++)
+        assert_int_equal(integer_at(KIND("--where", cases[i].condition), "count"), cases[i].count);
+    assert_says(RUN(txn, "--where", "i=1,000").err, "compare i with '1,000': it is a number");
+    assert_says(RUN(txn, "--where", "i!=5ms").err, "it is a number");
+    assert_says(RUN(txn, "--where", "side=sell").err, "one of BUY, SELL");
+    assert_says(RUN(txn, "--where", "ok=yes").err, "true or false");
+    assert_says(RUN(txn, "--where", "whole=1").err, "not recorded");
+    assert_says(RUN(txn, "--where", "text>1").err, "a string");
 }
 
 static void warm_up_and_short_ones_are_left_out(void **state)
@@ -348,6 +388,7 @@ int main(void)
         cmocka_unit_test(overhead_is_subtracted_unless_raw),
         cmocka_unit_test(routes_fold_onto_chosen_probes),
         cmocka_unit_test(data_group_and_choose),
+        cmocka_unit_test(conditions_are_read_as_their_data_s_types),
         cmocka_unit_test(warm_up_and_short_ones_are_left_out),
         cmocka_unit_test(the_text_fits_and_shows_the_slowest),
         cmocka_unit_test(a_wait_between_threads_is_a_segment),
