@@ -136,6 +136,7 @@ static void read_imports(const struct nsp_elf *elf, struct nsp_reader table, boo
                   .definition = is_defined(&symbol) ? symbol.st_value : 0,
                   .is_function = is_function,
                   .is_data = !is_function && kind != STT_NOTYPE,
+                  .is_weak = ELF64_ST_BIND(symbol.st_info) == STB_WEAK,
                   .canonical = symbol.st_shndx == SHN_UNDEF && symbol.st_value});
     }
 }

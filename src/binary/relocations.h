@@ -21,7 +21,8 @@ struct nsp_import {
     const char *version;       /* Likewise; "" if it has none. */
     uint64_t definition;       /* The symbol's address if this file defines it too, else 0. */
     bool is_function, is_data; /* It may be neither, if the linker did not see its definition. */
-    bool canonical;            /* Its PLT entry serves every module as the function's address. */
+    bool is_weak;
+    bool canonical; /* Its PLT entry serves every module as the function's address. */
 };
 struct nsp_imports NSP_VECTOR(struct nsp_import);
 

@@ -33,7 +33,7 @@ static bool leaves_by_jump(const struct nsp_planner *planner, const struct nsp_d
 {
     const struct nsp_functions *functions = planner->request->functions;
     uint32_t index = nsp_functions_find(functions, departure->target);
-    if (index == NSP_NO_FUNCTION)
+    if (index == NSP_NO_FUNCTION || nsp_detour_site_at(planner, departure->address))
         return true;
     const struct nsp_function *callee = &functions->items[index];
     if (callee->parent != index || index == functions->items[departure->function].parent)
@@ -45,7 +45,8 @@ static bool leaves_by_jump(const struct nsp_planner *planner, const struct nsp_d
 /* A function that is not timed has no end to see, but one that it jumps to may have. */
 static bool hands_over(const struct nsp_planner *planner, const struct nsp_departure *departure)
 {
-    if (nsp_address_set_has(&planner->leave_by_jump, departure->target))
+    if (nsp_address_set_has(&planner->leave_by_jump, departure->target) ||
+        nsp_detour_site_at(planner, departure->address))
         return true;
     if (!planner->request->gates.count)
         return false;

@@ -24,6 +24,8 @@ struct nsp_gate *nsp_gate_at(const struct nsp_planner *planner, uint64_t address
 
 struct nsp_gate *nsp_gate_of(const struct nsp_planner *planner, const struct nsp_line *line)
 {
+    if (nsp_detour_site_at(planner, line->address))
+        return NULL;
     if (nsp_insn_is_relative(&line->insn))
         return nsp_gate_at(planner, nsp_line_target(line));
     return line->insn.traits & NSP_INSN_RIP

@@ -221,8 +221,10 @@ static void absorb(struct nsp_planner *whole, struct progress *progress)
         move->position += move->position < shared_size ? 0 : shift;
     NSP_EACH (link, &progress->planner.tail_links)
         link->place += link->is_edit ? (uint32_t)plan->edits.count : shift;
-    for (uint32_t i = progress->first; i < progress->end; i++)
+    for (uint32_t i = progress->first; i < progress->end; i++) {
         plan->functions[i].body += shift;
+        plan->functions[i].original += plan->functions[i].original ? shift : 0;
+    }
     NSP_ABSORB(&plan->origins, &piece->origins);
     NSP_ABSORB(&plan->edits, &piece->edits);
     NSP_ABSORB(&plan->moves, &piece->moves);
@@ -353,6 +355,7 @@ void nsp_plan_init(struct nsp_plan *plan, const struct nsp_plan_request *request
     nsp_code_add_runtime(&plan->code);
     struct nsp_planner planner = {.plan = plan, .request = request};
     NSP_AUTO_FREE bool *wanted = nsp_alloc(functions->count, sizeof *wanted);
+    nsp_detours_write(&planner, wanted);
     if (choose(&planner, wanted) || request->gates.count) {
         nsp_address_set_init(&planner.leave_by_jump,
                              (struct nsp_range){code->start, code->start + code->size});
@@ -363,6 +366,7 @@ void nsp_plan_init(struct nsp_plan *plan, const struct nsp_plan_request *request
     }
     plan_in_pieces(&planner, wanted);
     nsp_trampolines_link_tails(&planner);
+    nsp_detours_finish(&planner);
     if (request->gates.count) /* The PLT's edits came first, wherever it lies. */
         NSP_SORT(&plan->edits, compare_edits);
     else

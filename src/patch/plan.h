@@ -4,6 +4,7 @@
 
 #include "binary/flow.h"
 #include "binary/probes.h"
+#include "patch/detours.h"
 #include "patch/gates.h"
 #include "runtime/layout.h"
 #include "x86/emit.h"
@@ -31,8 +32,9 @@ struct nsp_move {
 };
 
 struct nsp_plan_function {
-    uint8_t treatment;                       /* enum nsp_treatment. Parts have none. */
-    uint32_t body;                           /* The position just past its entry hook. */
+    uint8_t treatment; /* enum nsp_treatment. Parts have none. */
+    uint32_t body;     /* The position just past its entry hook. */
+    uint32_t original; /* The position just past a detour at its entry, or 0. */
     uint32_t argument_recipe, result_recipe; /* Positions, or 0. */
     const char *refusal; /* Why it is untraced though it was asked for, or NULL. */
 };
@@ -68,8 +70,9 @@ struct nsp_plan_request {
     uint32_t first_id;             /* Records call function N by the id first_id + N. */
     struct nsp_probe_hooks probes; /* By address. Borrowed, and completed. */
     uint32_t first_probe_id;
-    bool live;             /* It may be applied while threads are in the code. */
-    bool libraries_traced; /* Functions of other modules may have hooks too. */
+    struct nsp_detours detours; /* Borrowed, and completed. */
+    bool live;                  /* It may be applied while threads are in the code. */
+    bool libraries_traced;      /* Functions of other modules may have hooks too. */
 };
 
 /* Besides the functions asked for, hooks the system calls, loader events and unwinder lookups that

@@ -80,6 +80,13 @@ static uint32_t use_gate(struct nsp_gate *gate)
     return gate->position;
 }
 
+/* The position that a call is to go to instead of its target, or 0. */
+static uint32_t take_call(const struct nsp_planner *planner, const struct nsp_line *line)
+{
+    struct nsp_gate *gate = nsp_gate_of(planner, line);
+    return gate ? use_gate(gate) : nsp_detour_take_call(planner, line);
+}
+
 static void emit_jump_to_gate(struct nsp_plan *plan, struct nsp_gate *gate)
 {
     nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, NSP_ORIGIN_ANY_ENTRY);
@@ -210,9 +217,9 @@ static void emit_moved_call(struct nsp_planner *planner, const struct nsp_window
     const struct nsp_step *step = &window->steps.items[at];
     nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
     NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, 0xe8); /* mov %rax, -24(%rsp) */
-    struct nsp_gate *gate = nsp_gate_of(planner, line);
-    if (gate)
-        nsp_code_aim(code, nsp_emit_lea_rax(code), use_gate(gate));
+    uint32_t instead = take_call(planner, line);
+    if (instead)
+        nsp_code_aim(code, nsp_emit_lea_rax(code), instead);
     else
         nsp_emit_load_target(code, line);
     if (step->hooks & NSP_AT_LOADED_TARGET)
@@ -293,6 +300,8 @@ static void emit_door(struct nsp_planner *planner, struct nsp_window *window, si
         nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
         NSP_EMIT(&plan->code, 0xe3, 1, 0xc3); /* jrcxz 1f; ret; 1: */
     }
+    if (step->hooks & NSP_AT_DETOUR)
+        nsp_detour_emit_entry(planner, line, step);
     if (step->hooks & NSP_AT_ENTRY) {
         struct nsp_plan_function *function = &plan->functions[step->function];
         bool timed = function->treatment == NSP_TIMED;
@@ -333,6 +342,8 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
     struct nsp_code *code = &plan->code;
     const struct nsp_line *line = &window->lines.items[at];
     const struct nsp_step *step = &window->steps.items[at];
+    if (step->hooks & NSP_AT_DETOUR && nsp_detour_emit_site(planner, line, step))
+        return;
     if (step->hooks & NSP_AT_EXIT && line->insn.flow == NSP_FLOW_RETURN)
         nsp_plan_add_capture(plan, line->address, NSP_RT_CAPTURE, result_recipe(planner, step));
     if (nsp_insn_is_call(&line->insn)) {
@@ -457,14 +468,14 @@ static void edit_door(struct nsp_plan *plan, const struct nsp_line *line,
 
 /* The call's own frame is where that of the call before it was. Returns the position. */
 static uint32_t emit_stub_after_call(struct nsp_plan *plan, const struct nsp_line *line,
-                                     struct nsp_gate *gate)
+                                     uint32_t instead)
 {
     uint32_t stub = nsp_code_size(&plan->code);
     nsp_plan_add_hook(plan, NSP_ORIGIN_ANY_ENTRY, NSP_RT_TIMED,
                       (uint32_t)NSP_HOOK_RETURNED << NSP_HOOK_SHIFT);
     nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, NSP_ORIGIN_ANY_ENTRY);
-    if (gate)
-        emit_jump_to_gate(plan, gate);
+    if (instead)
+        nsp_code_aim(&plan->code, nsp_emit_jump(&plan->code), instead);
     else if (line->insn.flow == NSP_FLOW_CALL)
         nsp_code_aim_out(&plan->code, nsp_emit_jump(&plan->code), nsp_line_target(line));
     else
@@ -472,21 +483,24 @@ static uint32_t emit_stub_after_call(struct nsp_plan *plan, const struct nsp_lin
     return stub;
 }
 
-/* Aims a call that has not moved at its gate or hook. The new call ends where the old one did. */
+/* Aims a call that has not moved at its gate, detour or hook. The new call ends where the old one
+ * did. */
 static void redirect_call(struct nsp_planner *planner, const struct nsp_line *line,
                           const struct nsp_step *step)
 {
     struct nsp_plan *plan = planner->plan;
-    struct nsp_gate *gate = nsp_gate_of(planner, line);
     bool ends_call = step->traits & NSP_STEP_ENDS_CALL;
     bool is_fixed = line->insn.flow == NSP_FLOW_CALL || line->insn.traits & NSP_INSN_RIP;
-    if (!is_fixed || step->traits & NSP_STEP_FROZEN || !(gate || ends_call))
+    if (!is_fixed || step->traits & NSP_STEP_FROZEN)
+        return;
+    uint32_t instead = take_call(planner, line);
+    if (!instead && !ends_call)
         return;
     uint64_t call = nsp_line_end(line) - NSP_JUMP_SIZE;
     for (uint64_t prefix = line->address; prefix < call; prefix++)
         add_edit(plan, prefix, (const uint8_t[]){NSP_OPCODE_NOP}, 1);
     nsp_plan_add_jump_edit(plan, call, NSP_OPCODE_CALL,
-                           ends_call ? emit_stub_after_call(plan, line, gate) : use_gate(gate));
+                           ends_call ? emit_stub_after_call(plan, line, instead) : instead);
 }
 
 void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *window)
@@ -511,7 +525,8 @@ void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *windo
             else if (planner->request->live)
                 NSP_PUSH(&plan->moves, {line->address, step->body});
         } else if (nsp_insn_is_call(&line->insn)) {
-            if (planner->request->gates.count || step->traits & NSP_STEP_ENDS_CALL)
+            if (planner->request->gates.count || planner->detour_sites.count ||
+                step->traits & NSP_STEP_ENDS_CALL)
                 redirect_call(planner, line, step);
         } else if (link_tail(planner, line, step, plan->edits.count)) {
             add_field_edit(plan, field, 0);

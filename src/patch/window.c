@@ -146,21 +146,13 @@ static void pin_frozen_branches(const struct body *body)
         }
 }
 
-static uint64_t entry_of(const struct nsp_function *function)
-{
-    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
-    bool marked = function->end - function->start > sizeof endbr64 &&
-                  memcmp(function->code, endbr64, sizeof endbr64) == 0;
-    return function->start + (marked ? sizeof endbr64 : 0);
-}
-
 static unsigned hook_for_jump(const struct nsp_planner *planner, const struct body *body,
                               const struct nsp_line *line, enum nsp_treatment treatment)
 {
     const struct nsp_functions *functions = planner->request->functions;
     uint64_t target = nsp_line_target(line);
     if (target - body->head->start <= 4 &&
-        (target == body->head->start || target == entry_of(body->head)))
+        (target == body->head->start || target == nsp_function_entry(body->head)))
         return NSP_AT_REENTRY;
     if (treatment != NSP_TIMED || (target >= body->function->start && target < body->function->end))
         return 0;
@@ -178,7 +170,8 @@ static unsigned hook_after_call(const struct nsp_planner *planner, const struct 
     uint64_t callee = direct ? nsp_line_target(line) : through_slot ? nsp_line_operand(line) : 0;
     if (planner->watch_landings && nsp_map_get(&planner->landing_calls, callee))
         return NSP_AT_LANDING;
-    if (direct && nsp_address_set_has(&planner->leave_by_jump, callee))
+    if ((direct && nsp_address_set_has(&planner->leave_by_jump, callee)) ||
+        (planner->watch_landings && nsp_detour_site_at(planner, line->address)))
         return NSP_AT_RETURN;
     const struct nsp_elf *elf = planner->request->functions->elf;
     bool imported = through_slot && nsp_imports_find(&planner->imports, callee);
@@ -286,11 +279,14 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
         parent == index ? planner->plan->functions[index].treatment : NSP_UNTRACED;
     if (parent != index && parent != NSP_NO_FUNCTION) /* Another thread may be planning that. */
         treatment = planner->request->treatments[parent];
-    struct nsp_step *entry = &body->steps[entry_of(body->function) != body->function->start];
+    struct nsp_step *entry =
+        &body->steps[nsp_function_entry(body->function) != body->function->start];
     entry->hooks |= treatment && parent == index ? NSP_AT_ENTRY : 0;
     for (size_t i = 0; i < NSP_NAMED_HOOKS; i++)
         entry->hooks |=
             body->function->start == planner->named_hooks[i] ? nsp_named_hooks[i].hook : 0;
+    if (planner->request->detours.count)
+        nsp_detours_mark(planner, body->lines, body->steps, body->count, entry);
     if (treatment != NSP_TIMED && planner->watch_landings && flow->has_landing_pads)
         watch_landing_pads(flow, body);
 

@@ -38,6 +38,7 @@ enum nsp_step_hook {
     NSP_AT_LIBRARY_RETURN = 1 << 11, /* After a call through a gate. Optional, as a last resort. */
     NSP_AT_LOADED_TARGET = 1 << 12,  /* A call or jump to what may have come from the GOT. */
     NSP_AT_PROBE = 1 << 13,
+    NSP_AT_DETOUR = 1 << 14, /* The entry of a function that has one, or a site that is no call. */
 
     NSP_TRACING_HOOKS = NSP_AT_ENTRY | NSP_AT_EXIT | NSP_AT_TAIL_JUMP | NSP_AT_REENTRY,
     NSP_RETURN_HOOKS = NSP_AT_LANDING | NSP_AT_RETURN | NSP_AT_CHEAP_RETURN,
@@ -95,6 +96,7 @@ struct nsp_planner {
     bool watch_landings, watch_direct_calls, watch_indirect_calls;
     uint64_t named_hooks[NSP_NAMED_HOOKS]; /* The address of each of nsp_named_hooks, or 0. */
     struct NSP_VECTOR(struct nsp_tail_link) tail_links;
+    struct nsp_detour_sites detour_sites;
 };
 
 /* Fills in the callees. */
@@ -123,6 +125,15 @@ void nsp_plan_add_capture(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_ro
 /* Puts a 5-byte jump or call at `address`. */
 void nsp_plan_add_jump_edit(struct nsp_plan *plan, uint64_t address, uint8_t opcode,
                             uint32_t position);
+
+/* Where its entry hook goes. */
+static inline uint64_t nsp_function_entry(const struct nsp_function *function)
+{
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    bool marked = function->end - function->start > sizeof endbr64 &&
+                  memcmp(function->code, endbr64, sizeof endbr64) == 0;
+    return function->start + (marked ? sizeof endbr64 : 0);
+}
 
 /* NULL if no probe at `address` is to be on. */
 static inline struct nsp_probe_hook *nsp_probe_hook_at(const struct nsp_planner *planner,

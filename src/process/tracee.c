@@ -63,9 +63,9 @@ static struct nsp_error *await_stop(const struct nsp_tracee *tracee, siginfo_t *
     return stop->si_code == CLD_TRAPPED ? NULL : nsp_error_system(ESRCH, "it ended");
 }
 
-/* Stops at the next entry to or exit from a system call. Single-stepping would be quicker, but its
- * SIGTRAP resets a disposition that the program has inherited. */
-static struct nsp_error *run_to_syscall_stop(struct nsp_tracee *tracee)
+/* Single-stepping would be quicker, but its SIGTRAP resets a disposition that the program has
+ * inherited. */
+struct nsp_error *nsp_tracee_run_to_syscall_stop(struct nsp_tracee *tracee)
 {
     for (long signal = 0;;) {
         siginfo_t stop = {0};
@@ -78,7 +78,7 @@ static struct nsp_error *run_to_syscall_stop(struct nsp_tracee *tracee)
          * Every other signal is blocked, unless a seccomp filter or a fault forces it. */
         signal = stop.si_status == SIGSTOP ? SIGSTOP : 0;
         if (!signal && !(stop.si_status >> 8))
-            return nsp_error_create("a system call in it raised SIG%s",
+            return nsp_error_create("what it was made to run raised SIG%s",
                                     sigabbrev_np(stop.si_status));
     }
 }
@@ -86,7 +86,10 @@ static struct nsp_error *run_to_syscall_stop(struct nsp_tracee *tracee)
 struct nsp_error *nsp_tracee_init(struct nsp_tracee *tracee, pid_t pid)
 {
     *tracee = (struct nsp_tracee){.pid = pid, .memory = -1};
-    NSP_TRY(run_to_syscall_stop(tracee)); /* The exec is reported before it returns. */
+    siginfo_t stop = {0};
+    ptrace(PTRACE_GETSIGINFO, pid, 0, &stop);
+    if (stop.si_code != SYSCALL_STOP) /* The exec is reported before it returns. */
+        NSP_TRY(nsp_tracee_run_to_syscall_stop(tracee));
     if (ptrace(PTRACE_GETREGS, pid, 0, &tracee->registers) < 0)
         return nsp_error_system(errno, "ptrace");
     if (tracee->registers.cs != USER_CS_64)
@@ -95,7 +98,7 @@ struct nsp_error *nsp_tracee_init(struct nsp_tracee *tracee, pid_t pid)
 }
 
 /* The vDSO falls back on system calls, so nothing need be written where other threads may run. */
-static uint64_t find_syscall(int memory, const struct nsp_maps *maps)
+uint64_t nsp_find_syscall(int memory, const struct nsp_maps *maps)
 {
     uint8_t code[8192];
     NSP_EACH (mapping, maps) {
@@ -119,7 +122,7 @@ struct nsp_error *nsp_tracee_adopt(struct nsp_tracee *tracee, const struct nsp_p
     *tracee = (struct nsp_tracee){.pid = thread->tid,
                                   .memory = memory,
                                   .registers = thread->registers,
-                                  .syscall_at = find_syscall(memory, maps)};
+                                  .syscall_at = nsp_find_syscall(memory, maps)};
     if (tracee->registers.cs != USER_CS_64)
         return nsp_error_create("it is a 32-bit program");
     if (!tracee->syscall_at)
@@ -169,8 +172,8 @@ struct nsp_error *nsp_tracee_syscall(struct nsp_tracee *tracee, const char *acti
     registers.r9 = arguments[5];
     if (ptrace(PTRACE_SETREGS, tracee->pid, 0, &registers) < 0)
         return nsp_error_system(errno, "ptrace");
-    NSP_TRY(run_to_syscall_stop(tracee));
-    NSP_TRY(run_to_syscall_stop(tracee));
+    NSP_TRY(nsp_tracee_run_to_syscall_stop(tracee));
+    NSP_TRY(nsp_tracee_run_to_syscall_stop(tracee));
     if (ptrace(PTRACE_GETREGS, tracee->pid, 0, &registers) < 0)
         return nsp_error_system(errno, "ptrace");
     if (registers.rax > (uint64_t)-4096)

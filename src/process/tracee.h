@@ -34,13 +34,21 @@ void nsp_tracee_pass_stop(pid_t tid, int status, bool detach);
 /* Makes a watched thread stop, so that it can be detached. */
 void nsp_tracee_interrupt(pid_t tid);
 
-/* Takes over at the exec. Whatever the result, nsp_tracee_release must follow. */
+/* Takes over at the exec, or where it was left after that. Whatever the result, nsp_tracee_release
+ * must follow. */
 struct nsp_error *nsp_tracee_init(struct nsp_tracee *tracee, pid_t pid);
 
 /* Takes one of the threads, and borrows `memory`. nsp_tracee_restore must follow. If `exempt`, its
  * seccomp filter does not apply meanwhile, which fails with EPERM without CAP_SYS_ADMIN. */
 struct nsp_error *nsp_tracee_adopt(struct nsp_tracee *tracee, const struct nsp_pause *pause,
                                    int memory, const struct nsp_maps *maps, bool exempt);
+
+/* Lets it run, with its signals blocked already, to the next entry to or exit from a system call.
+ */
+struct nsp_error *nsp_tracee_run_to_syscall_stop(struct nsp_tracee *tracee);
+
+/* The address of some `syscall` instruction in a process, or 0. */
+uint64_t nsp_find_syscall(int memory, const struct nsp_maps *maps);
 
 /* Runs a system call in it. A failed call is an error too, named by `action`. */
 struct nsp_error *nsp_tracee_syscall(struct nsp_tracee *tracee, const char *action, long number,

@@ -180,6 +180,9 @@ nsp_rt_header:
     .irp name, library_entry, library_return, capture, capture_returned, probe_with_data
     .long \name - nsp_rt_header
     .endr
+    .irp name, shield_xmm, shield_ymm, shield_zmm
+    .long \name - nsp_rt_header
+    .endr
     .long eh_frame_start, eh_frame_end   /* The code is linked at address 0. */
 
 /* Label 4 of `reserve`, for a routine that has taken `room` more bytes of stack.

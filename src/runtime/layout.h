@@ -324,6 +324,9 @@ enum nsp_rt_routine {
     NSP_RT_CAPTURE,
     NSP_RT_CAPTURE_RETURNED,
     NSP_RT_PROBE_WITH_DATA,
+    NSP_RT_SHIELD_XMM, /* These are in shields.S. */
+    NSP_RT_SHIELD_YMM,
+    NSP_RT_SHIELD_ZMM,
     NSP_RT_ROUTINES
 };
 

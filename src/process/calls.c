@@ -1,0 +1,92 @@
+#include "process/calls.h"
+
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "process/memory.h"
+
+enum {
+    RED_ZONE = 128,
+    DIRECTION_FLAG = 0x400
+};
+
+static const uint8_t syscall_code[] = {0x0f, 0x05};
+
+static struct nsp_error *transfer(const struct nsp_tracee *tracee, enum __ptrace_request request,
+                                  struct user_regs_struct *registers)
+{
+    return ptrace(request, tracee->pid, 0, registers) < 0 ? nsp_error_system(errno, "ptrace")
+                                                          : NULL;
+}
+
+/* Runs from `registers` to the system call at `address`, with that stack pointer unless it is 0,
+ * and leaves in them what it had there. */
+static struct nsp_error *run(struct nsp_tracee *tracee, struct user_regs_struct *registers,
+                             uint64_t address, uint64_t stack)
+{
+    NSP_TRY(transfer(tracee, PTRACE_SETREGS, registers));
+    do {
+        NSP_TRY(nsp_tracee_run_to_syscall_stop(tracee));
+        NSP_TRY(transfer(tracee, PTRACE_GETREGS, registers));
+    } while (registers->rip != address + sizeof syscall_code || (stack && registers->rsp != stack));
+    /* A seccomp filter may refuse a call that is cancelled, but not one that the loader makes. */
+    struct user_regs_struct harmless = *registers;
+    harmless.orig_rax = SYS_close;
+    harmless.rdi = UINT32_MAX;
+    NSP_TRY(transfer(tracee, PTRACE_SETREGS, &harmless));
+    NSP_TRY(nsp_tracee_run_to_syscall_stop(tracee));
+    registers->rax = registers->orig_rax;
+    registers->orig_rax = UINT64_MAX;
+    registers->rip = address;
+    return NULL;
+}
+
+static struct nsp_error *run_blocked(struct nsp_tracee *tracee, struct user_regs_struct *registers,
+                                     uint64_t address, uint64_t stack)
+{
+    uint64_t mask = 0;
+    uint64_t all = UINT64_MAX;
+    if (ptrace(PTRACE_GETSIGMASK, tracee->pid, sizeof mask, &mask) < 0 ||
+        ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof all, &all) < 0)
+        return nsp_error_system(errno, "ptrace");
+    struct nsp_error *err = run(tracee, registers, address, stack);
+    ptrace(PTRACE_SETSIGMASK, tracee->pid, sizeof mask, &mask);
+    return err;
+}
+
+struct nsp_error *nsp_tracee_run_to(struct nsp_tracee *tracee, uint64_t address)
+{
+    uint8_t code[sizeof syscall_code];
+    NSP_TRY(nsp_memory_read(tracee->memory, address, code, sizeof code));
+    NSP_TRY(nsp_memory_write(tracee->memory, address, syscall_code, sizeof code));
+    struct nsp_error *err = run_blocked(tracee, &tracee->registers, address, 0);
+    nsp_error_destroy(nsp_memory_write(tracee->memory, address, code, sizeof code));
+    return err ? err : transfer(tracee, PTRACE_SETREGS, &tracee->registers);
+}
+
+struct nsp_error *nsp_tracee_call(struct nsp_tracee *tracee, const struct nsp_foreign_call *call,
+                                  uint64_t *result)
+{
+    NSP_CLEANUP(nsp_maps_deinit) struct nsp_maps maps = {0};
+    NSP_TRY(nsp_maps_read(tracee->pid, &maps));
+    uint64_t end = nsp_find_syscall(tracee->memory, &maps); /* For the function to return to. */
+    if (!end)
+        return nsp_error_create("it has no vDSO");
+    struct user_regs_struct registers = tracee->registers;
+    size_t size = call->text ? strlen(call->text) + 1 : 0;
+    uint64_t stack = (registers.rsp - RED_ZONE - size) & -UINT64_C(16);
+    registers.rsp = stack - sizeof end;
+    registers.rip = call->function;
+    registers.rdi = call->text ? stack : call->arguments[0];
+    registers.rsi = call->arguments[1];
+    registers.rdx = call->arguments[2];
+    registers.rax = 0;
+    registers.orig_rax = UINT64_MAX; /* No system call is to be restarted. */
+    registers.eflags &= ~(uint64_t)DIRECTION_FLAG;
+    NSP_TRY(nsp_memory_write(tracee->memory, stack, call->text, size));
+    NSP_TRY(nsp_memory_write(tracee->memory, registers.rsp, &end, sizeof end));
+    NSP_TRY(run_blocked(tracee, &registers, end, stack));
+    *result = registers.rax;
+    return transfer(tracee, PTRACE_SETREGS, &tracee->registers);
+}
