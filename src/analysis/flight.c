@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "analysis/recording_state.h"
-#include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
 #include "trace/records.h"
@@ -165,14 +164,13 @@ void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death deat
                              nsp_format("process %" PRIu32 " crashed or was killed", pid), pid});
 }
 
-void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, const char *name,
-                            uint64_t ns)
+void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, char *name, uint64_t ns)
 {
     struct nsp_watch *triggers = &flight->recording->triggers;
     while (triggers->limits.count <= function)
         NSP_PUSH(&triggers->limits, UINT64_MAX);
     triggers->limits.items[function] = steps_in(flight, ns);
-    nsp_map_put(&flight->trigger_names, function, (uintptr_t)nsp_name_plain(name));
+    nsp_map_put(&flight->trigger_names, function, (uintptr_t)name);
 }
 
 static void fill(struct nsp_recording *recording, const struct nsp_window *window)

@@ -21,9 +21,8 @@ void nsp_flight_add_mark(struct nsp_flight *flight, struct nsp_history_mark mark
 void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death death, uint32_t pid,
                           uint64_t step);
 
-/* `name` is copied. */
-void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, const char *name,
-                            uint64_t ns);
+/* Takes over `name`. */
+void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, char *name, uint64_t ns);
 
 /* Waits for the files that are being written, gives the last window to the recording itself, which
  * is an ordinary one from then on, and frees the flight. */

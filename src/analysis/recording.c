@@ -7,6 +7,7 @@
 #include "analysis/flight.h"
 #include "analysis/recording_state.h"
 #include "analysis/trie_codec.h"
+#include "text/names.h"
 #include "trace/records.h"
 #include "trace/timeline.h"
 
@@ -176,7 +177,24 @@ void nsp_recording_add_root(struct nsp_recording *recording, uint32_t function)
 void nsp_recording_add_trigger(struct nsp_recording *recording, uint32_t function,
                                const char *symbol, uint64_t ns)
 {
-    nsp_flight_add_trigger(recording->flight, function, symbol, ns);
+    nsp_flight_add_trigger(recording->flight, function, nsp_name_plain(symbol), ns);
+}
+
+void nsp_recording_add_txn_trigger(struct nsp_recording *recording, uint32_t function,
+                                   enum nsp_role role, const char *kind, uint64_t ns)
+{
+    nsp_flight_add_trigger(recording->flight, function, nsp_strdup(kind), ns);
+    nsp_txn_watch_add(&recording->txn_triggers, function, role, kind);
+}
+
+bool nsp_recording_needs_settling(const struct nsp_recording *recording)
+{
+    return recording->txn_triggers.held.count;
+}
+
+void nsp_recording_settle(struct nsp_recording *recording, uint64_t step)
+{
+    nsp_txn_watch_settle(&recording->txn_triggers, &recording->triggers, step);
 }
 
 void nsp_recording_locate_function(struct nsp_recording *recording, uint32_t function,
@@ -264,6 +282,8 @@ struct nsp_error *nsp_recording_finish(struct nsp_recording *recording, int stat
                                        struct nsp_recording_totals *totals)
 {
     struct nsp_profile *profile = &recording->profile;
+    nsp_recording_settle(recording, UINT64_MAX);
+    nsp_txn_watch_deinit(&recording->txn_triggers);
     if (recording->flight)
         nsp_flight_finish(recording->flight);
     if (recording->timing.anchored) {

@@ -82,6 +82,15 @@ void nsp_recording_add_root(struct nsp_recording *recording, uint32_t function);
 void nsp_recording_add_trigger(struct nsp_recording *recording, uint32_t function,
                                const char *symbol, uint64_t ns);
 
+/* For each probe that bounds, suspends or resumes that kind of transaction. */
+void nsp_recording_add_txn_trigger(struct nsp_recording *recording, uint32_t function,
+                                   enum nsp_role role, const char *kind, uint64_t ns);
+
+/* A trigger's transactions that move between threads are judged only by `settle`, which says that
+ * all threads' events from before `step` have been appended. */
+bool nsp_recording_needs_settling(const struct nsp_recording *recording);
+void nsp_recording_settle(struct nsp_recording *recording, uint64_t step);
+
 void nsp_recording_locate_function(struct nsp_recording *recording, uint32_t function,
                                    const char *file, uint32_t line);
 

@@ -4,6 +4,7 @@
 
 #include "analysis/profile.h"
 #include "analysis/recording.h"
+#include "analysis/txn_watch.h"
 #include "events/scope.h"
 #include "trace/writer.h"
 
@@ -23,6 +24,7 @@ struct nsp_recording {
 
     struct nsp_scope scope;
     struct nsp_watch triggers;
+    struct nsp_txn_watch txn_triggers;
     bool has_timeline, thins;
     uint64_t least_steps;
     struct nsp_events scoped, thinned; /* For whichever track is being fed. */

@@ -27,6 +27,7 @@ struct nsp_track {
     struct nsp_open_calls unfiltered, thinned;
     struct nsp_levels levels;
     struct nsp_thinner thinner;
+    struct nsp_watched_thread *watched;
     uint64_t last_hook; /* A step. */
     uint32_t last_leaf; /* If its hook was the thread's last. */
 
@@ -207,6 +208,13 @@ static void append_slice(struct nsp_track *track, const struct nsp_event *events
     }
     if (!recording->flight)
         nsp_profile_apply(&recording->profile, &track->thread, kept, kept_count);
+    if (recording->txn_triggers.probes.count) {
+        const struct nsp_trace_thread *facts = &track->thread.facts;
+        nsp_txn_watch_take(&recording->txn_triggers, &recording->triggers, &track->watched,
+                           (struct nsp_watched_events){events, count, facts->pid, facts->start_step,
+                                                       track->unfiltered.time,
+                                                       &recording->profile.costs});
+    }
     if (track->real == &track->unfiltered) {
         recording->triggers.start_step = track->thread.facts.start_step;
         nsp_open_calls_watch(&track->unfiltered, &recording->profile.costs, events, count,
@@ -327,6 +335,7 @@ void nsp_track_end(struct nsp_track *track, const char *name)
     nsp_open_calls_deinit(&track->unfiltered);
     nsp_open_calls_deinit(&track->thinned);
     nsp_thinner_deinit(&track->thinner);
+    nsp_watched_thread_release(track->watched);
     NSP_RELEASE(&track->levels);
     free(facts->name);
     free(track);

@@ -47,7 +47,7 @@ static const char help[] =
     "      --profile            No timeline, only the totals and the call tree\n"
     "      --last TIME          Only this much of the end. A crash, a trigger or\n"
     "                           SIGUSR2 also saves that much, as FILE.1 and so on\n"
-    "      --trigger 'GLOB>TIME'  With --last, save when such a call takes longer\n"
+    "      --trigger 'GLOB>TIME'  With --last, save on a slower call or transaction\n"
     "      --max-saves N        Save at most this many for triggers and crashes (100)\n"
     "      --on-request         Only the clips that the program starts and stops\n"
     "                           with <nanospan/record.h>, in the files it names\n"

@@ -330,6 +330,17 @@ static uint64_t reach_present(struct nsp_drain *drain)
     return now;
 }
 
+/* Under triggers a sweep reads each thread's last block, so with the full ones that is all. */
+static void sweep_and_settle(struct nsp_drain *drain, uint64_t now)
+{
+    bool settles = nsp_recording_needs_settling(drain->session->recording);
+    if (settles)
+        serve_busy_threads(drain, NSP_RT_BACKLOG);
+    sweep(drain, now, false);
+    if (settles)
+        nsp_recording_settle(drain->session->recording, now);
+}
+
 /* A thread waits though nothing is left to read: some block will never come back. */
 static void relieve_starving(struct nsp_drain *drain)
 {
@@ -367,7 +378,7 @@ static bool take_turn(struct nsp_drain *drain)
     nsp_pool_feed(&session->pool);
     uint64_t now = nsp_tsc_now(&session->tsc);
     if (now >= drain->next_sweep)
-        sweep(drain, now, false);
+        sweep_and_settle(drain, now);
     if (now >= drain->next_anchor)
         add_anchor(drain);
     if (nsp_signals_take_save_request())

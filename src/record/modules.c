@@ -187,7 +187,7 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
     const char *reason = module->refusal = reason_to_leave(elf);
     bool allocates = use.probed && session->options->allocations && nsp_exports_allocator(elf);
     module->traced = (use.selected || allocates) && !reason;
-    if (use.probed && nsp_wants_probes(session->options))
+    if (use.probed && nsp_reads_probes(session->options))
         nsp_module_probes_init(&module->probes, session->options, elf);
     bool is_wanted = use.selected || allocates || module->probes.hooks.count;
     if (!reason && (is_wanted || use.supports))

@@ -1,8 +1,10 @@
 #include "record/probes.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 
 #include "record/modules.h"
+#include "record/selection.h"
 #include "trace/records.h"
 
 static bool names_place(const char *glob)
@@ -39,27 +41,35 @@ static const struct nsp_glob *find_match(struct nsp_globs *globs, const struct n
     return first;
 }
 
-/* False if the probe is to stay off. */
+/* The least of the triggers that name this kind of transaction, or UINT64_MAX. Marks their globs.
+ */
+static uint64_t find_trigger(struct nsp_record_options *options, char *kind)
+{
+    struct nsp_strings name = {&kind, 1, 1};
+    return nsp_globs_match(&options->triggering, &name) ? nsp_trigger_limit(options, &name)
+                                                        : UINT64_MAX;
+}
+
+/* False if the probe is to stay off. Either way the entry may own a name. */
 static bool choose(struct nsp_record_options *options, struct nsp_probe_entry *entry)
 {
     const struct nsp_probe *probe = entry->probe;
     const struct nsp_glob *begin = find_match(&options->begins, probe);
     const struct nsp_glob *end = find_match(&options->ends, probe);
-    struct nsp_strings name = {(char *[]){probe->name}, 1, 1};
-    bool listed =
-        find_match(&options->probes, probe) && !nsp_globs_match(&options->excluded, &name);
     if (begin || end) {
         ptrdiff_t pair = begin ? begin - options->begins.items : end - options->ends.items;
         entry->role = begin ? NSP_IS_BEGIN : NSP_IS_END;
         entry->transaction =
             nsp_format("%s..%s", options->begins.items[pair].text, options->ends.items[pair].text);
-        return true;
-    }
-    if (listed && probe->role > NSP_IS_PROBE && probe->role < NSP_ROLES) {
+    } else if (probe->role > NSP_IS_PROBE && probe->role <= NSP_IS_RESUME) {
         entry->role = probe->role;
         entry->transaction = nsp_probe_bare_name(probe);
     }
-    return listed;
+    entry->trigger_ns = entry->transaction ? find_trigger(options, entry->transaction) : UINT64_MAX;
+    struct nsp_strings name = {(char *[]){probe->name}, 1, 1};
+    bool listed = (find_match(&options->probes, probe) || entry->trigger_ns != UINT64_MAX) &&
+                  !nsp_globs_match(&options->excluded, &name);
+    return begin || end || listed;
 }
 
 /* `firsts` leads from a name and line to the first entry that has them. */
@@ -90,6 +100,8 @@ void nsp_module_probes_init(struct nsp_module_probes *probes, struct nsp_record_
             NSP_PUSH(&probes->hooks, {.address = probe->address,
                                       .probe = probe,
                                       .number = share_entry(probes, &firsts, entry)});
+        else
+            free(entry.transaction);
     }
     nsp_map_deinit(&firsts);
 }
@@ -101,6 +113,47 @@ void nsp_module_probes_deinit(struct nsp_module_probes *probes)
     NSP_RELEASE(&probes->entries);
     NSP_RELEASE(&probes->hooks);
     nsp_probes_release(&probes->all);
+}
+
+static bool names_function(const char *glob, const struct nsp_elf *elf)
+{
+    NSP_CLEANUP(nsp_functions_deinit) struct nsp_functions functions = {0};
+    nsp_functions_init(&functions, elf, false);
+    NSP_EACH (function, &functions)
+        for (uint32_t i = 0; i < function->name_count; i++)
+            if (nsp_glob_names(glob, function->names[i].name))
+                return true;
+    return false;
+}
+
+struct nsp_error *nsp_probes_check_roots(struct nsp_record_options *options, pid_t pid)
+{
+    if (!options->under.count || options->libraries.count || options->library_calls)
+        return NULL;
+    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/exe", pid);
+    NSP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct nsp_elf *elf = NULL;
+    if (fd >= 0)
+        nsp_error_destroy(nsp_elf_open(fd, path, &elf));
+    if (!elf)
+        return NULL;
+    NSP_CLEANUP(nsp_probes_release) struct nsp_probes probes = {0};
+    nsp_probes_read(elf, &probes);
+    const char *wrong = NULL;
+    NSP_EACH (root, &options->under) {
+        struct nsp_glob glob = *root; /* Its mark is for functions. */
+        bool names_probe = options->begins.count && strstr(glob.text, "..");
+        NSP_EACH (probe, &probes)
+            names_probe |= matches(&glob, probe);
+        if (names_probe && !names_function(glob.text, elf))
+            wrong = glob.text;
+    }
+    nsp_elf_destroy(elf);
+    return wrong ? nsp_error_create(
+                       "--under takes a function, and '%s' is a probe or a transaction of "
+                       "probes; --last with --trigger keeps the slow transactions",
+                       wrong)
+                 : NULL;
 }
 
 void nsp_probes_mark_hosts(const struct nsp_module_probes *probes, struct nsp_functions *functions)
@@ -150,6 +203,9 @@ uint32_t nsp_probes_announce(struct nsp_session *session, const struct nsp_modul
                                                  probe->name, probe->address, true);
     nsp_recording_give_role(session->recording, number, entry->role, entry->transaction);
     session->result->has_transactions |= entry->role == NSP_IS_BEGIN;
+    if (entry->trigger_ns != UINT64_MAX)
+        nsp_recording_add_txn_trigger(session->recording, number, entry->role, entry->transaction,
+                                      entry->trigger_ns);
     if (probe->line)
         nsp_recording_locate_function(session->recording, number, probe->file, probe->line);
     NSP_AUTO_VECTOR struct nsp_bytes records = {0};

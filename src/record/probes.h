@@ -16,13 +16,18 @@ struct nsp_module_probes {
 struct nsp_probe_entry {
     const struct nsp_probe *probe;
     enum nsp_role role;
-    char *transaction; /* Or NULL. */
+    char *transaction;   /* Or NULL. */
+    uint64_t trigger_ns; /* The limit of that transaction, or UINT64_MAX. */
 };
 
 /* Marks the globs that match. */
 void nsp_module_probes_init(struct nsp_module_probes *probes, struct nsp_record_options *options,
                             const struct nsp_elf *elf);
 void nsp_module_probes_deinit(struct nsp_module_probes *probes);
+
+/* Fails if a glob of --under names a probe or a transaction of this process's executable, and can
+ * name no function. */
+struct nsp_error *nsp_probes_check_roots(struct nsp_record_options *options, pid_t pid);
 
 /* A function with a probe that is on is no longer brief, and is timed so that the probe lies in it.
  */

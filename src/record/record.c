@@ -136,7 +136,9 @@ struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_reco
     NSP_CLEANUP(nsp_scheduling_close) struct nsp_scheduling scheduling = {.session = &session};
     if (!options->no_scheduling)
         nsp_scheduling_open(&scheduling, root);
-    struct nsp_error *err = open_session(&session);
+    struct nsp_error *err = nsp_probes_check_roots(options, root);
+    if (!err)
+        err = open_session(&session);
     if (err) {
         nsp_launch_cancel(root);
         return err;

@@ -32,10 +32,16 @@ static inline bool nsp_wants_probes(const struct nsp_record_options *options)
     return options->probes.count || options->begins.count;
 }
 
+/* A trigger turns on the probes of the transactions that it names. */
+static inline bool nsp_reads_probes(const struct nsp_record_options *options)
+{
+    return nsp_wants_probes(options) || options->triggers.count;
+}
+
 /* Whether a library that --lib does not name may still have something to patch. */
 static inline bool nsp_searches_libraries(const struct nsp_record_options *options)
 {
-    return nsp_wants_probes(options) || options->allocations;
+    return nsp_reads_probes(options) || options->allocations;
 }
 
 /* Whether only some functions are to be traced, as opposed to all but some. */

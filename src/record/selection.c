@@ -101,6 +101,17 @@ static struct nsp_choice choose(struct nsp_record_options *options,
     return (struct nsp_choice){timed ? NSP_TIMED : NSP_COUNTED, values};
 }
 
+uint64_t nsp_trigger_limit(const struct nsp_record_options *options,
+                           const struct nsp_strings *spellings)
+{
+    uint64_t limit = UINT64_MAX;
+    NSP_EACH (trigger, &options->triggers)
+        NSP_EACH (spelling, spellings)
+            if (nsp_glob_matches(trigger->glob, *spelling))
+                limit = NSP_MIN(limit, trigger->ns);
+    return limit;
+}
+
 /* The drain knows a function by its best name alone, which a glob for an alias does not match. */
 static void note_roles(struct nsp_session *session, const struct nsp_strings *spellings,
                        const char *symbol)
@@ -109,11 +120,7 @@ static void note_roles(struct nsp_session *session, const struct nsp_strings *sp
     uint64_t key = nsp_map_key_of(symbol);
     bool is_root = nsp_globs_match(&options->under, spellings);
     bool is_transaction = nsp_globs_match(&options->transactions, spellings);
-    uint64_t limit = UINT64_MAX;
-    NSP_EACH (trigger, &options->triggers)
-        NSP_EACH (spelling, spellings)
-            if (nsp_glob_matches(trigger->glob, *spelling))
-                limit = NSP_MIN(limit, trigger->ns);
+    uint64_t limit = nsp_trigger_limit(options, spellings);
     if (!is_root && !is_transaction && limit == UINT64_MAX)
         return;
     nsp_session_lock(session);
@@ -136,16 +143,6 @@ struct nsp_choice nsp_select_library_call(struct nsp_session *session, const cha
     return choice;
 }
 
-static bool any_spelling_matches(const char *glob, const char *symbol)
-{
-    NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
-    nsp_add_spellings(&spellings, symbol, strchr(glob, '('));
-    NSP_EACH (spelling, &spellings)
-        if (nsp_glob_matches(glob, *spelling))
-            return true;
-    return false;
-}
-
 struct inlined_search {
     const char *glob;
     struct nsp_strings hosts;
@@ -156,7 +153,7 @@ static bool is_wanted(void *context, const char *name)
     const char *glob = ((struct inlined_search *)context)->glob;
     /* DWARF gives a function with internal linkage no scope in its name. */
     const char *scope = strrchr(glob, ':');
-    return any_spelling_matches(glob, name) ||
+    return nsp_glob_names(glob, name) ||
            (scope && !strpbrk(scope, "*?") && strcmp(scope + 1, name) == 0);
 }
 
@@ -294,6 +291,18 @@ static void offer_probes(const struct nsp_session *session, struct nsp_near_name
             }
 }
 
+static void offer_triggers(const struct nsp_session *session, struct nsp_near_names *near,
+                           size_t count)
+{
+    offer_names(session, near, count);
+    NSP_EACH (module, &session->modules)
+        NSP_EACH (probe, &(*module)->probes.all)
+            for (size_t glob = 0; probe->role == NSP_IS_BEGIN && glob < count; glob++) {
+                NSP_AUTO_FREE char *kind = nsp_probe_bare_name(probe);
+                nsp_near_names_offer(&near[glob], kind);
+            }
+}
+
 static void offer_files(const struct nsp_session *session, struct nsp_near_names *near,
                         size_t count)
 {
@@ -327,7 +336,7 @@ static void tell_unmatched(struct nsp_session *session, const char *option,
     for (size_t i = 0; i < mentioned; i++) {
         bool exists = near[i].best->name && nsp_glob_matches(near[i].glob, near[i].best->name);
         NSP_AUTO_FREE char *suggestion = nsp_near_names_finish(&near[i]);
-        if (exists && offer == offer_names) {
+        if (exists && (offer == offer_names || offer == offer_triggers)) {
             nsp_session_note(session, "%s '%s' matched only functions that other options leave out",
                              option, near[i].glob);
             continue;
@@ -351,6 +360,11 @@ void nsp_selection_finish(struct nsp_session *session)
         bool selects =
                  option->globs == &options->functions || option->globs == &options->transactions,
              is_x = option->globs == &options->excluded;
+        if (option->globs == &options->triggering) {
+            tell_unmatched(session, option->name, option->globs, "traced function or transaction",
+                           why, offer_triggers);
+            continue;
+        }
         tell_unmatched(session, option->name, option->globs,
                        selects || is_x ? "function" : "traced function",
                        is_x                                    ? ""

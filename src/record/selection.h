@@ -28,3 +28,7 @@ void nsp_selection_announce(struct nsp_session *session, const char *symbol, uin
 
 /* Says which globs have matched nothing in the whole recording, and what comes near them. */
 void nsp_selection_finish(struct nsp_session *session);
+
+/* The least time of the triggers that match any of `spellings`, or UINT64_MAX. */
+uint64_t nsp_trigger_limit(const struct nsp_record_options *options,
+                           const struct nsp_strings *spellings);

@@ -51,6 +51,38 @@ def test_the_command_of_one_that_is_shown_replays_its_calls(nanospan, record):
     assert [event["name"] for event in events if event["kind"] == "enter"] == ["match"]
 
 
+@pytest.mark.parametrize(
+    "options, name",
+    [
+        ("--probes *", "order"),
+        ("-f match", "order"),
+        ("--begin order:resume --end order:end", "order:resume..order:end"),
+    ],
+)
+def test_a_slow_transaction_saves_the_window(nanospan, record, options, name):
+    record(*options.split(), "--last", "10s", "--trigger", f"{name[:-1]}?>25ms")
+    windows = [path.name for path in nanospan.directory.glob("nanospan.data.[0-9]*")]
+    (slow,) = nanospan.json("txn", "-t", "25ms")["transactions"]
+    assert len(windows) == slow["count"] > 0
+    for window in windows:
+        result = nanospan.json("txn", window)
+        (kind,) = result["transactions"]
+        assert kind["name"] == name and kind["max_ns"] > 25e6
+        assert f"when {name} took" in nanospan.view("txn", window)
+
+
+def test_a_misspelt_trigger_is_offered_the_transaction(nanospan, build):
+    options = "--last", "1s", "--trigger", "ordr>1s"
+    result = nanospan.run("record", *options, "--", build("exchange.c"), "10")
+    assert "matched no traced function or transaction" in result.stderr and "order" in result.stderr
+
+
+def test_under_refuses_a_transaction(nanospan, build):
+    result = nanospan.run("record", "--probes", "*", "--under", "order", "--", build("exchange.c"))
+    assert result.returncode and "'order' is a probe or a transaction" in result.stderr
+    assert not (nanospan.directory / "nanospan.data").exists()
+
+
 def test_a_function_serves_when_recording_or_reading(nanospan, record):
     record("--txn", "match")
     (recorded,) = nanospan.json("txn")["transactions"]
