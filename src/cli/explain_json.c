@@ -3,9 +3,10 @@
 #include "cli/explain_output.h"
 
 static const char *const kinds[NSP_CAUSE_KINDS] = {
-    [NSP_CAUSE_LONGER] = "longer",       [NSP_CAUSE_MORE_OFTEN] = "more_often",
-    [NSP_CAUSE_BLOCKED] = "blocked",     [NSP_CAUSE_SUSPENDED] = "suspended",
-    [NSP_CAUSE_PREEMPTED] = "preempted", [NSP_CAUSE_MIGRATED] = "migrated",
+    [NSP_CAUSE_LONGER] = "longer",           [NSP_CAUSE_MORE_OFTEN] = "more_often",
+    [NSP_CAUSE_BLOCKED] = "blocked",         [NSP_CAUSE_SUSPENDED] = "suspended",
+    [NSP_CAUSE_PREEMPTED] = "preempted",     [NSP_CAUSE_MIGRATED] = "migrated",
+    [NSP_CAUSE_PAGE_FAULTS] = "page_faults",
 };
 
 static const char *const verdicts[] = {
@@ -97,7 +98,7 @@ static void write_cause(struct writer *writer, const struct nsp_cause *cause)
     nsp_json_string(json, "kind", by_value ? "value" : kinds[cause->kind]);
     nsp_json_time(json, "extra_ns", true, cause->extra_ns);
     nsp_json_integer(json, "instances", cause->instances);
-    if (cause->kind == NSP_CAUSE_MORE_OFTEN || cause->kind == NSP_CAUSE_MIGRATED) {
+    if (nsp_cause_is_counted(cause->kind)) {
         nsp_json_real(json, "count", cause->measure);
         nsp_json_real(json, "typical_count", cause->usual_measure);
     } else {

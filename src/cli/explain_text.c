@@ -110,6 +110,8 @@ static char *headline(const struct page *page, const struct nsp_cause *cause)
         if (cause->usual_measure < NSP_RARE_CALLS)
             return nsp_format("They ran %s%s, which typical %ss do not", the, name, page->noun);
         return nsp_format("They ran %s%s more often", the, name);
+    case NSP_CAUSE_PAGE_FAULTS:
+        return nsp_format("They took page faults in %s%s", the, name);
     case NSP_CAUSE_BLOCKED:
         return nsp_format("They were blocked in %s%s", the, name);
     case NSP_CAUSE_SUSPENDED:
@@ -124,15 +126,13 @@ static char *headline(const struct page *page, const struct nsp_cause *cause)
 
 static char *figures(const struct page *page, const struct nsp_cause *cause)
 {
-    static const char *const verbs[NSP_CAUSE_KINDS] = {[NSP_CAUSE_LONGER] = "it ran for",
-                                                       [NSP_CAUSE_MORE_OFTEN] = "it ran",
-                                                       [NSP_CAUSE_BLOCKED] = "the wait was",
-                                                       [NSP_CAUSE_SUSPENDED] = "the wait was",
-                                                       [NSP_CAUSE_PREEMPTED] =
-                                                           "the wait for a CPU was",
-                                                       [NSP_CAUSE_MIGRATED] = "the thread moved"};
+    static const char *const verbs[NSP_CAUSE_KINDS] = {
+        [NSP_CAUSE_LONGER] = "it ran for",        [NSP_CAUSE_MORE_OFTEN] = "it ran",
+        [NSP_CAUSE_PAGE_FAULTS] = "it faulted",   [NSP_CAUSE_BLOCKED] = "the wait was",
+        [NSP_CAUSE_SUSPENDED] = "the wait was",   [NSP_CAUSE_PREEMPTED] = "the wait for a CPU was",
+        [NSP_CAUSE_MIGRATED] = "the thread moved"};
     const char *verb = verbs[cause->kind];
-    if (cause->kind == NSP_CAUSE_MORE_OFTEN || cause->kind == NSP_CAUSE_MIGRATED)
+    if (nsp_cause_is_counted(cause->kind))
         return nsp_format("%s %s (typically %s), which added %s", verb,
                           times_of(cause->measure).text, times_of(cause->usual_measure).text,
                           TIME(cause->their_extra_ns));
@@ -193,6 +193,16 @@ static void print_wait(const struct page *page, const struct nsp_cause *cause)
         detail(page, "To see in which lock or system call: nanospan record --libcalls ...");
 }
 
+static void print_faults(const struct page *page)
+{
+    const struct nsp_trace_counter *faults = nsp_catalog_faults(page->view->trace->whole->catalog);
+    detail(page, "The time is an estimate: a plain fault took %s here.", TIME(faults->fault_ns));
+    if (faults->period > 1)
+        detail(page,
+               "One fault in %s was seen. To see all: nanospan record --counters page-faults ...",
+               COUNT(faults->period));
+}
+
 static void print_cause(const struct page *page, size_t rank, const struct nsp_cause *cause)
 {
     const struct nsp_explanation *explanation = page->explanation;
@@ -220,6 +230,8 @@ static void print_cause(const struct page *page, size_t rank, const struct nsp_c
     }
     if (cause->kind == NSP_CAUSE_BLOCKED)
         print_wait(page, cause);
+    if (cause->kind == NSP_CAUSE_PAGE_FAULTS)
+        print_faults(page);
     detail(page, "The worst such %s took %s:", page->noun, TIME(cause->worst.duration_ns));
     print_replay(page, cause);
 }

@@ -1,3 +1,4 @@
+#include "cli/counter_output.h"
 #include "cli/txn_output.h"
 
 struct writer {
@@ -38,6 +39,7 @@ static void write_spread(struct writer *writer, const struct nsp_txn_spread *spr
                       spread->times.error_ns);
     nsp_json_integer(json, "overhead_ns", spread->times.overhead_ns);
     write_sums(writer, &spread->times);
+    nsp_write_counters(json, &writer->reader->counters, spread->counts, spread->count);
     NSP_AUTO_VECTOR struct nsp_bins bins = nsp_histogram_bins(&spread->histogram, NSP_FINEST_BINS);
     nsp_json_begin_array(json, "histogram");
     NSP_EACH (bin, &bins) {
@@ -107,6 +109,7 @@ static void write_instance(struct writer *writer, const struct nsp_txn_instance 
     nsp_json_integer(json, "start_ns", instance->txn.start_ns);
     nsp_json_integer(json, "end_ns", instance->txn.point_ns);
     write_times(writer, &instance->txn.total);
+    nsp_write_counters(json, &writer->reader->counters, &instance->counts, 1);
     nsp_json_begin_object(json, "longest_segment");
     write_ends(writer, longest->from, longest->to, longest->is_wait);
     write_times(writer, &longest->times);
@@ -127,6 +130,7 @@ static void write_shown(struct writer *writer, const struct nsp_txn_shown *shown
         nsp_json_integer(json, "time_ns", step->time_ns);
         write_thread(writer, step->thread);
         write_times(writer, &step->segment.times);
+        nsp_write_counters(json, &writer->reader->counters, &step->counts, 1);
         nsp_json_string(json, "data", step->data);
         nsp_json_end_object(json);
     }

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "cli/counter_output.h"
 #include "cli/histogram_table.h"
 #include "cli/table.h"
 #include "cli/txn_output.h"
@@ -183,6 +184,24 @@ static void print_heap(const struct page *page, const struct nsp_txn_route *rout
     finish_table(page, table, count, NSP_MIN(count, most), "segment");
 }
 
+static void print_counters(const struct page *page, const struct nsp_txn_route *route)
+{
+    if (!route->whole.counts)
+        return;
+    struct nsp_counter_rows rows = {0};
+    size_t count = route->segments.count > 1 ? route->segments.count : 0;
+    for (size_t i = 0; i < (page->report->view->all ? count : NSP_MIN(count, MOST_SEGMENTS)); i++) {
+        const struct nsp_txn_spread *segment = &route->segments.items[i];
+        if (!segment->is_wait)
+            NSP_PUSH(&rows, {label_of(page, segment->from, segment->to), segment->counts,
+                             segment->count, NSP_STYLE_PLAIN});
+    }
+    NSP_PUSH(&rows,
+             {nsp_strdup("end to end"), route->whole.counts, route->whole.count, NSP_STYLE_BOLD});
+    nsp_print_counters(page->terminal, &page->report->stats->reader.counters, "on average, in",
+                       &rows);
+}
+
 /* The points between its ends, each once, with a `+` for one that a loop comes back to. */
 static char *describe_route(const struct page *page, const struct nsp_txn_route *route)
 {
@@ -227,6 +246,7 @@ static void print_routes(struct page *page, const struct nsp_txn_group *group)
         nsp_terminal_say(page->terminal, NSP_STYLE_BOLD, "%s, route %zu: %s", page->kind->name,
                          i + 1, label);
         print_segments(page, &group->routes.items[i]);
+        print_counters(page, &group->routes.items[i]);
     }
 }
 
@@ -312,6 +332,22 @@ static void add_step(const struct page *page, struct nsp_table *table,
     nsp_table_add(table, cut);
 }
 
+/* Of as many steps as are listed. */
+static void print_step_counters(const struct page *page, const struct nsp_txn_shown *shown,
+                                size_t listed)
+{
+    struct nsp_counter_rows rows = {0};
+    for (size_t i = 1; shown->steps.count > 2 && i < listed; i++) {
+        const struct nsp_txn_step *step =
+            i + 1 < listed ? &shown->steps.items[i] : &NSP_LAST(&shown->steps);
+        if (!step->segment.is_wait)
+            NSP_PUSH(&rows, {label_of(page, step->segment.from, step->segment.to), &step->counts, 1,
+                             NSP_STYLE_PLAIN});
+    }
+    NSP_PUSH(&rows, {nsp_strdup("end to end"), &shown->instance->counts, 1, NSP_STYLE_BOLD});
+    nsp_print_counters(page->terminal, &page->report->stats->reader.counters, "in", &rows);
+}
+
 static void print_timeline(const struct page *page, const struct nsp_txn_shown *shown)
 {
     static const struct nsp_column columns[] = {
@@ -334,6 +370,7 @@ static void print_timeline(const struct page *page, const struct nsp_txn_shown *
     for (size_t i = 0; i < listed; i++)
         add_step(page, table, shown, i + 1 < listed ? i : count - 1);
     finish_table(page, table, 0, 0, "");
+    print_step_counters(page, shown, listed);
     uint64_t hidden = count - listed + shown->steps.left_out;
     if (hidden)
         nsp_terminal_say(page->terminal, NSP_STYLE_DIM,
@@ -374,6 +411,7 @@ static void print_kind(struct page *page, const struct nsp_txn_shown *shown)
         print_segments(page, &whole->all);
     if (report->stats->reader.sites.knows_heap)
         print_heap(page, &whole->all);
+    print_counters(page, &whole->all);
     if (page->kind->groups.count)
         print_groups(page);
     if (whole->routes.count > 1)

@@ -24,6 +24,9 @@ struct csv {
     struct NSP_VECTOR(struct kind_cells) kinds;
     struct nsp_map columns; /* From a segment's key to its place in `cells`, plus 1. */
     struct NSP_VECTOR(struct cell) cells;
+    struct nsp_strings titles; /* Of the cells. */
+    struct nsp_counter_set counters;
+    struct NSP_VECTOR(struct nsp_counts) counts; /* For each cell, if there are counters. */
     struct nsp_output output;
     bool knows_heap;
 };
@@ -71,10 +74,26 @@ static void add_column(struct csv *csv, const struct nsp_txn_reader *reader,
         return;
     NSP_PUSH(&csv->cells, {0});
     nsp_map_put(&csv->columns, nsp_txn_segment_key(&segment), csv->cells.count);
-    NSP_AUTO_FREE char *title = nsp_strdup(nsp_txn_point_name(reader, segment.from));
+    char *title = nsp_strdup(nsp_txn_point_name(reader, segment.from));
     if (segment.to != NSP_TXN_NONE)
         nsp_text_append(&title, " > ", "%s", nsp_txn_point_name(reader, segment.to));
     write_text(csv, title);
+    NSP_PUSH(&csv->titles, title);
+}
+
+static void add_counter_columns(struct csv *csv)
+{
+    const struct nsp_counter_set *counters = &csv->counters;
+    for (size_t i = 0; i < counters->count; i++)
+        write_text(csv, counters->items[i].name);
+    for (size_t cell = 0; counters->count && cell < csv->cells.count; cell++) {
+        NSP_PUSH(&csv->counts, {0});
+        for (size_t i = 0; i < counters->count; i++) {
+            NSP_AUTO_FREE char *title =
+                nsp_format("%s: %s", csv->titles.items[cell], counters->items[i].name);
+            write_text(csv, title);
+        }
+    }
 }
 
 static void write_header(struct csv *csv, const struct nsp_txn_stats *stats)
@@ -97,6 +116,8 @@ static void write_header(struct csv *csv, const struct nsp_txn_stats *stats)
     }
     NSP_EACH (name, &csv->export->query->noted)
         write_text(csv, *name);
+    csv->counters = reader->counters;
+    add_counter_columns(csv);
     nsp_output_text(&csv->output, "\r\n");
 }
 
@@ -109,10 +130,28 @@ static void write_segments(struct csv *csv, const struct nsp_txn_record *record)
             continue;
         csv->cells.items[place - 1].ns += nsp_txn_ns(&leg->segment.times, csv->export->times);
         csv->cells.items[place - 1].passed = true;
+        if (record->counting)
+            nsp_counts_add(&csv->counts.items[place - 1],
+                           &record->counting->legs.items[leg - record->legs.items]);
     }
-    NSP_EACH (cell, &csv->cells) {
+    NSP_EACH (cell, &csv->cells)
         write_figure(csv, cell->passed, cell->ns);
-        *cell = (struct cell){0};
+}
+
+static void write_counts(struct csv *csv, bool passed, const struct nsp_counts *counts)
+{
+    for (size_t i = 0; i < csv->counters.count; i++) {
+        uint32_t number = csv->counters.items[i].number;
+        write_figure(csv, passed && !counts->losses[number], counts->amounts[number]);
+    }
+}
+
+static void write_counters(struct csv *csv, const struct nsp_txn_counting *counting)
+{
+    write_counts(csv, true, &counting->total);
+    for (size_t i = 0; i < csv->counts.count; i++) {
+        write_counts(csv, csv->cells.items[i].passed, &csv->counts.items[i]);
+        csv->counts.items[i] = (struct nsp_counts){0};
     }
 }
 
@@ -143,6 +182,10 @@ static bool write_row(void *context, const struct nsp_txn_record *record)
     write_segments(csv, record);
     NSP_EACH (value, &record->values)
         write_value(csv, *value);
+    if (record->counting)
+        write_counters(csv, record->counting);
+    NSP_EACH (cell, &csv->cells)
+        *cell = (struct cell){0};
     nsp_output_text(&csv->output, "\r\n");
     return !ferror_unlocked(export->stream);
 }
@@ -155,6 +198,8 @@ static void release_csv(struct csv *csv)
     }
     NSP_RELEASE(&csv->kinds);
     NSP_RELEASE(&csv->cells);
+    NSP_RELEASE(&csv->counts);
+    nsp_strings_release(&csv->titles);
     nsp_map_deinit(&csv->columns);
 }
 

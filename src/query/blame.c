@@ -8,11 +8,12 @@
 #define LOOP_CALLS 2       /* The most calls in a turn of such a loop. */
 #define COLD_CACHE_NS 1e5  /* The most that a migration slows the code after it. */
 #define LARGE_PART 0.1     /* Of an instance's extra time. */
+#define SLOW_FAULT 2.0     /* The most that a page fault is held to take, in plain ones. */
 
 #define NOBODY UINT32_MAX
 
 struct usual {
-    double calls, running_ns, blocked_ns, error_ns;
+    double calls, running_ns, blocked_ns, error_ns, faults;
 };
 
 /* How an entry of the slow instance differs from the typical ones'. */
@@ -23,6 +24,7 @@ struct difference {
     uint32_t busiest_child;   /* Of those that are origins, by extra calls; or NOBODY. */
     double factor;            /* Of its calls; infinite on a new path. */
     double often_ns, long_ns; /* The extra running time: due to more calls, and the rest. */
+    double fault_ns;          /* Taken out of those two. */
     double subtree_often_ns, children_extra_calls;
     double often_error_ns; /* What the extra hooks leave in doubt. */
 };
@@ -36,6 +38,7 @@ struct charge {
 
 struct nsp_jury {
     const struct nsp_places *places;
+    const struct nsp_trace_counter *faults;
     bool thinned;
 
     /* Sums over the typical instances. */
@@ -53,10 +56,11 @@ struct nsp_jury {
     struct NSP_VECTOR(uint32_t) charge_of_blame; /* Stale unless that charge names the blame. */
 };
 
-struct nsp_jury *nsp_jury_create(const struct nsp_places *places, bool thinned)
+struct nsp_jury *nsp_jury_create(const struct nsp_places *places,
+                                 const struct nsp_trace_counter *faults, bool thinned)
 {
     struct nsp_jury *jury = nsp_alloc(1, sizeof *jury);
-    *jury = (struct nsp_jury){.places = places, .thinned = thinned};
+    *jury = (struct nsp_jury){.places = places, .faults = faults, .thinned = thinned};
     return jury;
 }
 
@@ -91,6 +95,7 @@ void nsp_jury_add_typical(struct nsp_jury *jury, const struct nsp_instance *inst
         sums->running_ns += (double)entry->running_ns;
         sums->blocked_ns += (double)(int64_t)entry->blocked_ns;
         sums->error_ns += (double)(int64_t)entry->error_ns;
+        sums->faults += entry->faults;
     }
     jury->typical++;
     jury->preempted_ns += (double)(int64_t)instance->preempted_ns;
@@ -108,11 +113,28 @@ static const struct nsp_place *place_of(const struct nsp_jury *jury, const struc
     return &jury->places->items[entry->place];
 }
 
+/* Faults that merely come with more calls stay with those. One sample more than usual means
+ * nothing: of instances that fault alike, some must get it. */
+static void take_fault_time(const struct nsp_jury *jury, const struct nsp_entry *entry,
+                            struct difference *difference)
+{
+    if (!entry->faults || !jury->faults)
+        return;
+    bool is_new = isinf(difference->factor);
+    double extra =
+        entry->faults - difference->usual.faults * (is_new ? 1 : fmax(difference->factor, 1));
+    extra -= jury->faults->period > 1 ? (double)jury->faults->period : 0;
+    double *ns = is_new ? &difference->often_ns : &difference->long_ns;
+    difference->fault_ns = fmin(*ns, fmax(extra, 0) * SLOW_FAULT * (double)jury->faults->fault_ns);
+    *ns -= difference->fault_ns;
+}
+
 static struct difference differ(const struct nsp_jury *jury, const struct nsp_entry *entry)
 {
     const struct usual *sums = &jury->by_place.items[entry->place];
     struct usual usual = {mean(jury, sums->calls), mean(jury, sums->running_ns),
-                          mean(jury, sums->blocked_ns), mean(jury, sums->error_ns)};
+                          mean(jury, sums->blocked_ns), mean(jury, sums->error_ns),
+                          mean(jury, sums->faults)};
     struct difference difference = {.usual = usual,
                                     .parent =
                                         jury->entry_of_place.items[place_of(jury, entry)->parent],
@@ -128,6 +150,7 @@ static struct difference differ(const struct nsp_jury *jury, const struct nsp_en
     else if (difference.factor > 1)
         difference.often_ns = fmin(extra_ns, usual.running_ns * (difference.factor - 1));
     difference.long_ns = extra_ns - difference.often_ns;
+    take_fault_time(jury, entry, &difference);
     difference.subtree_often_ns = difference.often_ns;
     difference.often_error_ns = fmax((double)entry->error_ns - usual.error_ns, 0);
     return difference;
@@ -241,7 +264,8 @@ static void charge(struct nsp_jury *jury, enum nsp_cause_kind kind, struct charg
 static void charge_entry(struct nsp_jury *jury, const struct nsp_entry *entry,
                          const struct difference *difference)
 {
-    double calls = (double)entry->calls, running_ns = (double)entry->running_ns;
+    double calls = (double)entry->calls,
+           running_ns = (double)entry->running_ns - difference->fault_ns;
     double blocked_ns = (double)entry->blocked_ns;
     const struct usual *usual = &difference->usual;
     charge(jury, NSP_CAUSE_LONGER,
@@ -257,6 +281,11 @@ static void charge_entry(struct nsp_jury *jury, const struct nsp_entry *entry,
                            .measure = calls,
                            .usual_measure = usual->calls,
                            .error_ns = difference->often_error_ns});
+    charge(jury, NSP_CAUSE_PAGE_FAULTS,
+           (struct charge){.place = entry->place,
+                           .ns = difference->fault_ns,
+                           .measure = entry->faults,
+                           .usual_measure = usual->faults});
     bool suspended = place_of(jury, entry)->kind == NSP_PLACE_SUSPENSION;
     charge(jury, suspended ? NSP_CAUSE_SUSPENDED : NSP_CAUSE_BLOCKED,
            (struct charge){.place = entry->place,

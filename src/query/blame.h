@@ -8,12 +8,20 @@
 enum nsp_cause_kind {
     NSP_CAUSE_LONGER,     /* Its own code ran for longer. */
     NSP_CAUSE_MORE_OFTEN, /* With all that it calls. */
+    NSP_CAUSE_PAGE_FAULTS,
     NSP_CAUSE_BLOCKED,
     NSP_CAUSE_SUSPENDED,
     NSP_CAUSE_PREEMPTED, /* These two can strike anywhere, so their place is the root. */
     NSP_CAUSE_MIGRATED,
     NSP_CAUSE_KINDS
 };
+
+/* Whether its measure is a number of calls, faults or migrations, and not a time. */
+static inline bool nsp_cause_is_counted(enum nsp_cause_kind kind)
+{
+    return kind == NSP_CAUSE_MORE_OFTEN || kind == NSP_CAUSE_PAGE_FAULTS ||
+           kind == NSP_CAUSE_MIGRATED;
+}
 
 /* The instance that a cause cost most. */
 struct nsp_worst_case {
@@ -31,8 +39,7 @@ struct nsp_worst_case nsp_worst_case_of(const struct nsp_instance *instance);
 struct nsp_blame {
     enum nsp_cause_kind kind;
     double extra_ns; /* Summed over the slow instances. */
-    /* The instances in which it is a large part of the extra time, and sums over those. The measure
-     * is calls for NSP_CAUSE_MORE_OFTEN, migrations for NSP_CAUSE_MIGRATED, and else time. */
+    /* The instances in which it is a large part of the extra time, and sums over those. */
     uint64_t instances;
     double their_extra_ns, measure, usual_measure;
     double calls, error_ns, waits, moving_waits;
@@ -45,8 +52,10 @@ struct nsp_blames NSP_VECTOR(struct nsp_blame);
 
 struct nsp_jury;
 
-/* Borrows `places`. `thinned` says that short calls may be missing, so that counts mean nothing. */
-struct nsp_jury *nsp_jury_create(const struct nsp_places *places, bool thinned);
+/* Borrows `places` and `faults`, which may be NULL. `thinned` says that short calls may be missing,
+ * so that counts mean nothing. */
+struct nsp_jury *nsp_jury_create(const struct nsp_places *places,
+                                 const struct nsp_trace_counter *faults, bool thinned);
 void nsp_jury_destroy(struct nsp_jury *jury);
 
 void nsp_jury_add_typical(struct nsp_jury *jury, const struct nsp_instance *instance);

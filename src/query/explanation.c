@@ -188,7 +188,9 @@ static struct nsp_error *sort_instances(struct inquiry *inquiry)
     nsp_histogram_deinit(&inquiry->durations);
     nsp_jury_destroy(inquiry->jury);
     nsp_value_samples_destroy(inquiry->samples);
-    inquiry->jury = nsp_jury_create(&inquiry->places, inquiry->explanation->thinned);
+    inquiry->jury =
+        nsp_jury_create(&inquiry->places, nsp_catalog_faults(inquiry->trace->whole->catalog),
+                        inquiry->explanation->thinned);
     inquiry->samples = nsp_value_samples_create(inquiry->trace->whole->catalog, &inquiry->places);
     inquiry->held_bytes = inquiry->seen = inquiry->slow = inquiry->typical = 0;
     inquiry->slow_ns = inquiry->typical_ns = 0;

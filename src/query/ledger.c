@@ -159,6 +159,7 @@ static inline void read_clock(struct nsp_ledger *ledger, struct nsp_cursor *curs
     uint64_t overhead_ns = ledger->times == NSP_TIMES_RAW ? 0 : odometer.overhead_ns;
     ledger->clock_ns = (int64_t)(event->time_ns - odometer.paused_ns - overhead_ns);
     ledger->error_ns = odometer.error_ns;
+    ledger->faults = odometer.faults;
     ledger->was_blocked = false;
     ledger->preemption_ns = 0;
 }
@@ -167,11 +168,13 @@ static inline void charge_time(struct nsp_ledger *ledger, struct nsp_cursor *cur
                                const struct nsp_trace_event *event)
 {
     uint64_t before_ns = (uint64_t)ledger->clock_ns, error_ns = ledger->error_ns;
+    uint64_t faults = ledger->faults;
     read_clock(ledger, cursor, event);
     ledger->instance.stretch.end_ns = event->time_ns;
     struct nsp_entry *entry = current_entry(ledger);
     entry->running_ns = (int64_t)((uint64_t)entry->running_ns + ledger->clock_ns - before_ns);
     entry->error_ns += ledger->error_ns - NSP_MIN(error_ns, ledger->error_ns);
+    entry->faults += (uint32_t)(ledger->faults - faults);
 }
 
 static void take_absence(struct nsp_ledger *ledger, const struct nsp_trace_event *event)
@@ -281,10 +284,11 @@ void nsp_ledger_end_segment(struct nsp_ledger *ledger, uint32_t from, uint32_t t
         ledger, (struct nsp_place){.kind = NSP_PLACE_SEGMENT, .from = from, .to = to});
     struct nsp_entry *root = ledger->instance.entries.items, gathered = *root;
     root->running_ns = 0;
-    root->blocked_ns = root->error_ns = root->waits = root->moving_waits = 0;
+    root->blocked_ns = root->error_ns = root->waits = root->moving_waits = root->faults = 0;
     segment->running_ns += gathered.running_ns;
     segment->blocked_ns += gathered.blocked_ns;
     segment->error_ns += gathered.error_ns;
+    segment->faults += gathered.faults;
     segment->waits += gathered.waits;
     segment->moving_waits += gathered.moving_waits;
     if (!ledger->instance.longest_wait_place)

@@ -42,6 +42,7 @@ struct nsp_datum nsp_datum_of(const struct nsp_value *value);
 
 struct nsp_entry {
     uint32_t place;
+    uint32_t faults; /* Callees apart. */
     uint64_t calls;
     int64_t running_ns; /* On a CPU, callees apart. Taking overhead out may leave it below 0. */
     uint64_t blocked_ns, error_ns;
@@ -86,7 +87,7 @@ struct nsp_ledger {
     struct NSP_VECTOR(uint32_t) callers;        /* The entries of the open calls around... */
     uint32_t current;                           /* ...this one. */
     int64_t clock_ns;                           /* Net of pauses and overhead. */
-    uint64_t error_ns;
+    uint64_t error_ns, faults;
     uint64_t preemption_ns; /* If the last event was a preemption... */
     bool was_blocked;       /* ...or a wait. */
 };

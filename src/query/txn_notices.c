@@ -119,6 +119,28 @@ static void add_limits(struct nsp_notices *notices, const struct nsp_txn_kind *k
                        kind->name, NSP_TXN_MOST_GROUPS));
 }
 
+static void add_unknown_counts(struct nsp_notices *notices, const struct nsp_txn_stats *stats)
+{
+    const struct nsp_counter_set *counters = &stats->reader.counters;
+    NSP_AUTO_FREE char *names = NULL;
+    uint64_t most = 0;
+    for (size_t i = 0; i < counters->count; i++) {
+        uint64_t unknown = 0;
+        NSP_EACH (kind, &stats->kinds) {
+            const struct nsp_counts *sums = kind->whole.all.whole.counts;
+            unknown += sums ? sums->losses[counters->items[i].number] : 0;
+        }
+        if (unknown)
+            nsp_text_append(&names, ", ", "%s", counters->items[i].name);
+        most = NSP_MAX(most, unknown);
+    }
+    if (most)
+        add(notices, "counts_unknown",
+            nsp_format("Counts are unknown, and left out, in %s of %s transactions: %s. A thread "
+                       "was under seccomp or had no free counter, or the kernel dropped records.",
+                       nsp_format_count(most).text, nsp_format_count(stats->count).text, names));
+}
+
 static void add_overhead(struct nsp_notices *notices, const struct nsp_txn_stats *stats,
                          struct nsp_notice_style style)
 {
@@ -157,6 +179,7 @@ struct nsp_notices nsp_txn_notices(const struct nsp_txn_stats *stats, struct nsp
     add_reading_notices(&notices, &stats->reader);
     NSP_EACH (kind, &stats->kinds)
         add_limits(&notices, kind);
+    add_unknown_counts(&notices, stats);
     add_overhead(&notices, stats, style);
     return notices;
 }

@@ -136,7 +136,10 @@ static struct nsp_error *add_datum(struct nsp_txn_reader *reader, const char *na
 struct nsp_error *nsp_txn_reader_init(struct nsp_txn_reader *reader, struct nsp_trace *trace,
                                       struct nsp_txn_query *query, enum nsp_times times)
 {
-    *reader = (struct nsp_txn_reader){.trace = trace, .query = query, .times = times};
+    *reader = (struct nsp_txn_reader){.trace = trace,
+                                      .query = query,
+                                      .times = times,
+                                      .counters = nsp_counter_set_of(trace->whole->catalog)};
     NSP_TRY(nsp_txn_sites_init(&reader->sites, trace, &query->bounds));
     NSP_TRY(choose_kinds(reader, query));
     exclude_points(reader, &query->excluded);
@@ -172,6 +175,9 @@ static void destroy_record(void *user)
     struct nsp_txn_record *record = user;
     NSP_RELEASE(&record->legs);
     nsp_strings_release(&record->values);
+    if (record->counting)
+        NSP_RELEASE(&record->counting->legs);
+    free(record->counting);
     free(record);
 }
 
@@ -195,6 +201,30 @@ static void note_data(const struct reading *reading, struct nsp_txn_record *reco
     }
 }
 
+static __attribute__((noinline)) void begin_counting(const struct reading *reading,
+                                                     struct nsp_txn_record *record)
+{
+    if (!record->counting)
+        record->counting = nsp_alloc(1, sizeof *record->counting);
+    record->counting->total = (struct nsp_counts){0};
+    record->counting->legs.count = 0;
+    record->counting->mark = *nsp_cursor_counts(reading->cursor);
+}
+
+/* Nothing is counted in a wait, which is on no thread. */
+static __attribute__((noinline)) void count_leg(const struct reading *reading,
+                                                struct nsp_txn_counting *counting, size_t leg,
+                                                bool is_wait)
+{
+    struct nsp_counts lap = nsp_counts_lap(&counting->mark, nsp_cursor_counts(reading->cursor));
+    if (leg == counting->legs.count)
+        NSP_PUSH(&counting->legs, {0});
+    if (is_wait)
+        return;
+    nsp_counts_add(&counting->legs.items[leg], &lap);
+    nsp_counts_add(&counting->total, &lap);
+}
+
 static void begin_record(const struct reading *reading, struct nsp_txn *txn)
 {
     if (NSP_UNLIKELY(!txn->user))
@@ -208,11 +238,14 @@ static void begin_record(const struct reading *reading, struct nsp_txn *txn)
     }
     while (record->values.count < reading->reader->query->noted.count)
         NSP_PUSH(&record->values, NULL);
+    if (NSP_UNLIKELY(reading->reader->counters.count))
+        begin_counting(reading, record);
     struct nsp_txn_counts *counts = &reading->reader->counts[txn->kind];
     counts->first_ns = NSP_MIN(counts->first_ns, txn->start_ns);
 }
 
-static inline void add_leg(struct nsp_txn_record *record, const struct nsp_txn_segment *segment)
+/* Returns its index. */
+static inline size_t add_leg(struct nsp_txn_record *record, const struct nsp_txn_segment *segment)
 {
     size_t at = 0;
     struct nsp_txn_leg *legs = record->legs.items;
@@ -222,7 +255,7 @@ static inline void add_leg(struct nsp_txn_record *record, const struct nsp_txn_s
     if (at < record->legs.count) {
         nsp_txn_times_add(&legs[at].segment.times, &segment->times);
         legs[at].passes++;
-        return;
+        return at;
     }
     /* From the least room, since very many may be suspended with one leg each. */
     if (NSP_UNLIKELY(at == record->legs.capacity)) {
@@ -240,6 +273,7 @@ static inline void add_leg(struct nsp_txn_record *record, const struct nsp_txn_s
     uint64_t mixed =
         (record->route + nsp_txn_segment_key(&legs[at].segment) + 1) * 0x9e3779b97f4a7c15U;
     record->route = mixed ^ mixed >> 31;
+    return at;
 }
 
 static void complete(struct reading *reading, const struct nsp_txn_record *record)
@@ -262,12 +296,16 @@ static void observe(void *context, enum nsp_txn_change change, struct nsp_txn *t
                     const struct nsp_txn_segment *segment)
 {
     struct reading *reading = context;
-    if (segment)
-        add_leg(txn->user, segment);
-    else if (change == NSP_TXN_BEGINS)
+    if (segment) {
+        struct nsp_txn_record *record = txn->user;
+        size_t leg = add_leg(record, segment);
+        if (NSP_UNLIKELY(record->counting))
+            count_leg(reading, record->counting, leg, segment->is_wait);
+    } else if (change == NSP_TXN_BEGINS) {
         begin_record(reading, txn);
-    else
+    } else {
         reading->reader->counts[txn->kind].ended[txn->flaw]++;
+    }
     if (change == NSP_TXN_COMPLETES)
         complete(reading, txn->user);
     else if (reading->reader->data.count && (change == NSP_TXN_BEGINS || change == NSP_TXN_RESUMES))

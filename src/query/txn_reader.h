@@ -1,6 +1,7 @@
 /* Reads the complete transactions that a query chooses, each with its time by segment. */
 #pragma once
 
+#include "query/counter_set.h"
 #include "query/txn_data.h"
 #include "query/txn_tracker.h"
 
@@ -36,6 +37,12 @@ struct nsp_txn_leg {
     uint64_t passes;
 };
 
+struct nsp_txn_counting {
+    struct nsp_counts total;
+    struct NSP_VECTOR(struct nsp_counts) legs; /* Beside the record's. */
+    struct nsp_counts mark;                    /* Its thread's, at its latest point. */
+};
+
 /* It lasts while it is visited. */
 struct nsp_txn_record {
     const struct nsp_txn *txn;
@@ -43,6 +50,7 @@ struct nsp_txn_record {
     uint64_t route;                             /* Stands for that order. */
     struct nsp_strings values;                  /* The first of each noted datum, or NULL. */
     uint32_t decided, held;                     /* Sets of conditions. */
+    struct nsp_txn_counting *counting;          /* NULL if the trace has no counters to show. */
 };
 
 /* Of one kind. */
@@ -61,6 +69,7 @@ struct nsp_txn_reader {
     const struct nsp_txn_query *query;
     enum nsp_times times;
     struct nsp_txn_sites sites;
+    struct nsp_counter_set counters;
     struct nsp_txn_counts *counts;                /* By kind. */
     struct NSP_VECTOR(struct nsp_txn_datum) data; /* The conditions', then the noted. */
 };

@@ -39,6 +39,13 @@ struct nsp_txn_figures nsp_txn_figures_of(const struct nsp_txn_spread *spread)
         .overhead_dominates = spread->times.overhead_ns > spread->times.raw_ns / 2};
 }
 
+static struct nsp_counts *counts_of(struct nsp_txn_spread *spread)
+{
+    if (!spread->counts)
+        spread->counts = nsp_alloc(1, sizeof *spread->counts);
+    return spread->counts;
+}
+
 static inline void add_sample(struct nsp_txn_stats *stats, struct nsp_txn_spread *spread,
                               const struct nsp_txn_times *times, uint64_t passes)
 {
@@ -59,6 +66,8 @@ static void merge(struct nsp_txn_stats *stats, struct nsp_txn_spread *into,
     into->sum_ns += from->sum_ns;
     into->squares += from->squares;
     nsp_txn_times_add(&into->times, &from->times);
+    if (from->counts)
+        nsp_counts_add(counts_of(into), from->counts);
     nsp_histogram_merge(&into->histogram, &from->histogram, &stats->memory);
 }
 
@@ -86,20 +95,38 @@ static void add_to_pool(struct nsp_txn_stats *stats, struct nsp_txn_route *pool,
                         const struct nsp_txn_record *record)
 {
     struct nsp_txn_leg other = {.segment = {.from = NSP_TXN_NONE, .to = NSP_TXN_NONE}};
+    struct nsp_counts other_counts = {0};
     NSP_EACH (leg, &record->legs) {
+        const struct nsp_counts *counts =
+            record->counting ? &record->counting->legs.items[leg - record->legs.items] : NULL;
         if (leg->segment.to != NSP_TXN_NONE &&
             (stats->spread_count < NSP_TXN_MOST_SPREADS ||
              nsp_map_get(&pool->places, nsp_txn_segment_key(&leg->segment)))) {
-            add_sample(stats, pooled_segment(stats, pool, leg->segment), &leg->segment.times,
-                       leg->passes);
+            struct nsp_txn_spread *spread = pooled_segment(stats, pool, leg->segment);
+            add_sample(stats, spread, &leg->segment.times, leg->passes);
+            if (counts)
+                nsp_counts_add_sample(counts_of(spread), counts);
         } else {
             nsp_txn_times_add(&other.segment.times, &leg->segment.times);
             other.passes += leg->passes;
+            if (counts)
+                nsp_counts_add(&other_counts, counts);
         }
     }
-    if (other.passes)
-        add_sample(stats, pooled_segment(stats, pool, other.segment), &other.segment.times,
-                   other.passes);
+    if (!other.passes)
+        return;
+    struct nsp_txn_spread *spread = pooled_segment(stats, pool, other.segment);
+    add_sample(stats, spread, &other.segment.times, other.passes);
+    if (record->counting)
+        nsp_counts_add_sample(counts_of(spread), &other_counts);
+}
+
+static void add_counts(struct nsp_txn_route *route, const struct nsp_txn_counting *counting)
+{
+    nsp_counts_add_sample(counts_of(&route->whole), &counting->total);
+    for (size_t i = 0; !route->is_pool && i < NSP_MIN(counting->legs.count, route->segments.count);
+         i++)
+        nsp_counts_add_sample(counts_of(&route->segments.items[i]), &counting->legs.items[i]);
 }
 
 static size_t place_new_route(struct nsp_txn_stats *stats, struct nsp_txn_group *group,
@@ -125,6 +152,8 @@ static inline void add_to_group(struct nsp_txn_stats *stats, struct nsp_txn_grou
         place = place_new_route(stats, group, record);
     struct nsp_txn_route *route = &group->routes.items[place - 1];
     add_sample(stats, &route->whole, &record->txn->total, 1);
+    if (NSP_UNLIKELY(record->counting))
+        add_counts(route, record->counting);
     if (NSP_UNLIKELY(route->is_pool)) {
         add_to_pool(stats, route, record);
         return;
@@ -171,7 +200,9 @@ static void add_slow(struct nsp_txn_stats *stats, struct nsp_txn_kind *kind,
     NSP_EACH (leg, &record->legs)
         if (nsp_txn_ns(&leg->segment.times, times) > nsp_txn_ns(&longest->times, times))
             longest = &leg->segment;
-    NSP_PUSH(&kind->slowest, {*record->txn, ns, *longest});
+    NSP_PUSH(&kind->slowest, {.txn = *record->txn, .ns = ns, .longest = *longest});
+    if (record->counting)
+        NSP_LAST(&kind->slowest).counts = record->counting->total;
     if (kind->slowest.count / 2 >= stats->most_slowest)
         keep_slowest(kind, stats->most_slowest);
 }
@@ -229,11 +260,17 @@ static void sum_routes(struct nsp_txn_stats *stats, struct nsp_txn_group *group)
     }
 }
 
+static void release_spread(struct nsp_txn_spread *spread)
+{
+    nsp_histogram_deinit(&spread->histogram);
+    free(spread->counts);
+}
+
 static void release_route(struct nsp_txn_route *route)
 {
-    nsp_histogram_deinit(&route->whole.histogram);
+    release_spread(&route->whole);
     NSP_EACH (spread, &route->segments)
-        nsp_histogram_deinit(&spread->histogram);
+        release_spread(spread);
     NSP_RELEASE(&route->segments);
     nsp_map_deinit(&route->places);
 }

@@ -20,6 +20,7 @@ struct nsp_txn_spread {
     unsigned __int128 squares;
     struct nsp_txn_times times; /* Sums. */
     struct nsp_histogram histogram;
+    struct nsp_counts *counts; /* Sums of samples; NULL if there are none. */
 };
 
 struct nsp_txn_spreads NSP_VECTOR(struct nsp_txn_spread);
@@ -56,6 +57,7 @@ struct nsp_txn_instance {
     struct nsp_txn txn; /* As it completed. */
     uint64_t ns;
     struct nsp_txn_segment longest; /* With all its passes. */
+    struct nsp_counts counts;
 };
 
 struct nsp_txn_kind {

@@ -54,8 +54,11 @@ static void observe(void *context, enum nsp_txn_change change, struct nsp_txn *t
         free(steps->items[--steps->count].data);
         steps->left_out++;
     }
+    struct nsp_counts lap = nsp_counts_lap(&steps->mark, nsp_cursor_counts(search->cursor));
+    if (!segment || segment->is_wait)
+        lap = (struct nsp_counts){0};
     NSP_PUSH(steps, {segment ? *segment : (struct nsp_txn_segment){.to = txn->point}, txn->point_ns,
-                     txn->thread, describe_data(search->cursor, search->event)});
+                     txn->thread, describe_data(search->cursor, search->event), lap});
     if (change == NSP_TXN_COMPLETES && txn->point_ns == wanted->point_ns && !search->found->count) {
         *search->found = *steps;
         *steps = (struct nsp_txn_steps){0};

@@ -116,7 +116,7 @@ struct nsp_trace_window {
 
 struct nsp_trace_counter {
     char *name;
-    bool sampled;      /* Its amounts are estimates. */
+    uint64_t period;   /* Above 1, its amounts are estimates: this much for each sample. */
     uint64_t fault_ns; /* If it counts all page faults, what a plain one takes; else 0. */
 };
 

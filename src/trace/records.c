@@ -223,7 +223,7 @@ void nsp_put_scheduling(struct nsp_bytes *out)
 
 void nsp_put_counter(struct nsp_bytes *out, const struct nsp_trace_counter *counter)
 {
-    put(out, TAG_COUNTER, (struct fields){{counter->sampled, counter->fault_ns}, {counter->name}});
+    put(out, TAG_COUNTER, (struct fields){{counter->period, counter->fault_ns}, {counter->name}});
 }
 
 void nsp_put_timeline_stop(struct nsp_bytes *out, uint64_t step)
@@ -403,7 +403,7 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
     case TAG_COUNTER:
         if (catalog->counters.count == NSP_MOST_COUNTERS)
             return false;
-        NSP_PUSH(&catalog->counters, {nsp_strdup(strings[0]), numbers[0] & 1, numbers[1]});
+        NSP_PUSH(&catalog->counters, {nsp_strdup(strings[0]), numbers[0], numbers[1]});
         break;
     case TAG_TIMELINE_STOP:
         catalog->timeline_stopped = true;
