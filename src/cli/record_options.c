@@ -39,6 +39,12 @@ static const char help[] =
     "      --begin GLOB --end GLOB  So is the time from one probe to another\n"
     "      --allocations        Count heap calls and bytes in each transaction\n"
     "\n"
+    "What to change:\n"
+    "      --replace OLD=NEW    Call NEW instead of OLD; NEW can call OLD itself.\n"
+    "                           OLD@CALLER=NEW changes only the calls in CALLER\n"
+    "      --remove OLD         Skip the calls of OLD, or of OLD@CALLER\n"
+    "      --load LIBRARY       Load this file, and look for NEW in it first\n"
+    "\n"
     "What to keep:\n"
     "      --under GLOB         Only these functions and what runs beneath them\n"
     "  -d, --depth N            Only the first N levels of calls\n"
@@ -84,6 +90,9 @@ enum {
     TXN,
     BEGIN,
     END,
+    REPLACE,
+    REMOVE,
+    LOAD,
     UNDER,
     PROFILE,
     LAST,
@@ -121,6 +130,9 @@ static const struct option long_options[] = {
     {"txn", required_argument, NULL, TXN},
     {"begin", required_argument, NULL, BEGIN},
     {"end", required_argument, NULL, END},
+    {"replace", required_argument, NULL, REPLACE},
+    {"remove", required_argument, NULL, REMOVE},
+    {"load", required_argument, NULL, LOAD},
     {"under", required_argument, NULL, UNDER},
     {"depth", required_argument, NULL, 'd'},
     {"min-time", required_argument, NULL, 't'},
@@ -268,6 +280,12 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     case BEGIN:
     case END:
         return take_boundary(options, option == BEGIN ? &options->begins : &options->ends, value);
+    case REPLACE:
+    case REMOVE:
+        return nsp_replacements_parse(&options->replacements, value, option == REMOVE);
+    case LOAD:
+        NSP_PUSH(&options->loads, nsp_strdup(value));
+        return NULL;
     case TRIGGER:
         return take_trigger(options, value);
     case 'd':

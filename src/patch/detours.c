@@ -188,6 +188,8 @@ void nsp_detours_write(struct nsp_planner *planner, bool *wanted)
         uint32_t index = nsp_functions_find(planner->request->functions, detour->function);
         if (detour->at_entry && index != NSP_NO_FUNCTION)
             wanted[index] = true;
+        detour->is_pointed_to |=
+            nsp_address_set_has(&planner->request->flow->pointed_to, detour->function);
         if (detour->kind != NSP_DETOUR_EXEMPTS)
             write_stubs(planner, &calls, detour);
     }

@@ -23,8 +23,9 @@ struct nsp_detour {
     struct nsp_addresses imports; /* The GOT slots that hold its address. */
     struct nsp_addresses callers; /* The starts of those whose sites count. None: all. */
     bool at_entry;
-    bool takes_loads; /* Also where a function loads the address from the GOT, to call it. */
-    bool only_jumps;  /* Calls are not among its sites. */
+    bool takes_loads;   /* Also where a function loads the address from the GOT, to call it. */
+    bool is_pointed_to; /* Given if it is exported, and else found by planning. */
+    bool only_jumps;    /* Calls are not among its sites. */
     struct nsp_footprint newcomer;   /* Of the function that replaces it. */
     bool knows_result, returns_real; /* From DWARF: whether the result is in xmm0. */
 

@@ -1,6 +1,7 @@
 #include "record/image.h"
 
 #include <errno.h>
+#include <signal.h>
 
 #include "patch/apply.h"
 #include "process/link_map.h"
@@ -57,6 +58,7 @@ static struct nsp_error *install(struct nsp_target *target)
             remember_load(target, (struct nsp_load){region->module, region->bias});
         NSP_TRY(nsp_plan_write_region(&module->plan, target->memory,
                                       target->arena + NSP_IN_ARENA(pool), region));
+        NSP_TRY(nsp_routes_bind(target, region));
         NSP_TRY(nsp_plan_write_edits(&module->plan, module->elf, target->memory, region));
         NSP_TRY(nsp_region_move_semaphores(region, target->memory, true));
         nsp_elf_page_out(module->elf);
@@ -66,41 +68,6 @@ static struct nsp_error *install(struct nsp_target *target)
                              target->regions.items, count * sizeof *target->regions.items));
     return nsp_memory_write(target->memory, target->arena + NSP_IN_ARENA(image.region_count),
                             &count, sizeof count);
-}
-
-static struct nsp_error *prepare(struct nsp_target *target)
-{
-    NSP_TRY(nsp_tracee_init(target->tracee, target->pid));
-    target->memory = target->tracee->memory;
-    NSP_TRY(nsp_target_survey(
-        target)); /* The slow part comes first, while the process is still intact. */
-    bool any = false;
-    NSP_EACH (arrival, &target->arrivals) {
-        const struct nsp_module *module = target->session->modules.items[arrival->module];
-        if (module->owns_gs)
-            return nsp_error_create("it uses the GS register");
-        any |= module->plan.edits.count;
-    }
-    if (!any)
-        return NULL;
-    NSP_TRY(nsp_target_create_image(target));
-    NSP_TRY(nsp_maps_read(target->pid, &target->maps));
-    return install(target);
-}
-
-static void note_process_failure(struct nsp_target *target, struct nsp_error *err)
-{
-    NSP_AUTO_FREE char *path = err ? nsp_proc_executable(target->pid) : NULL;
-    note_failure(target, path ? path : "a process that does not let itself be inspected", err);
-}
-
-void nsp_image_start(struct nsp_session *session, pid_t pid)
-{
-    struct nsp_tracee tracee;
-    NSP_CLEANUP(nsp_target_deinit)
-    struct nsp_target target = {.session = session, .pid = pid, .tracee = &tracee};
-    note_process_failure(&target, prepare(&target));
-    nsp_tracee_release(&tracee);
 }
 
 /* Once, when the loader first has all its libraries. The program's own code has yet to run. */
@@ -126,6 +93,53 @@ static struct nsp_error *bind_gates(struct nsp_target *target, const struct nsp_
     }
     image->gates_bound = true;
     return nsp_library_calls_bind(session, module, &providers, target->memory, region->address);
+}
+
+static struct nsp_error *prepare(struct nsp_target *target)
+{
+    NSP_TRY(nsp_replacing_prepare(target->session, target->pid, false));
+    NSP_TRY(nsp_tracee_init(target->tracee, target->pid));
+    target->memory = target->tracee->memory;
+    /* The slow part comes first, while the process is still intact. */
+    NSP_TRY(nsp_target_survey(target));
+    NSP_TRY(nsp_routes_review(target));
+    bool any = false;
+    NSP_EACH (arrival, &target->arrivals) {
+        const struct nsp_module *module = target->session->modules.items[arrival->module];
+        if (module->owns_gs)
+            return nsp_error_create("it uses the GS register");
+        any |= module->plan.edits.count;
+    }
+    if (!any)
+        return NULL;
+    NSP_TRY(nsp_target_create_image(target));
+    NSP_TRY(nsp_maps_read(target->pid, &target->maps));
+    NSP_TRY(install(target));
+    NSP_EACH (region, &target->regions) /* Its loader may have run already. */
+        NSP_TRY(bind_gates(target, region));
+    return NULL;
+}
+
+static void note_process_failure(struct nsp_target *target, struct nsp_error *err)
+{
+    NSP_AUTO_FREE char *path = err ? nsp_proc_executable(target->pid) : NULL;
+    note_failure(target, path ? path : "a process that does not let itself be inspected", err);
+}
+
+void nsp_image_start(struct nsp_session *session, pid_t pid)
+{
+    struct nsp_tracee tracee = {.pid = pid, .memory = -1};
+    NSP_CLEANUP(nsp_target_deinit)
+    struct nsp_target target = {.session = session, .pid = pid, .tracee = &tracee};
+    struct nsp_error *err = prepare(&target);
+    if (err && err->code != ESRCH && session->replacing.is_command) {
+        session->replacing.failure = err;
+        kill(pid, SIGKILL);
+    } else {
+        note_process_failure(&target, err);
+    }
+    nsp_replacing_forget(&session->replacing);
+    nsp_tracee_release(&tracee);
 }
 
 static struct nsp_error *update(struct nsp_target *target)

@@ -40,7 +40,8 @@ void nsp_library_calls_choose(struct nsp_session *session, struct nsp_module *mo
     struct nsp_debug_info *info = NULL;
     bool opened = false;
     NSP_EACH (import, &imports) {
-        if (import->is_data || import->definition || !*import->name)
+        if (import->is_data || import->definition || !*import->name ||
+            nsp_routes_divert(&module->routes, import->slot))
             continue;
         struct nsp_choice choice = nsp_select_library_call(session, import->name);
         if (!choice.treatment)

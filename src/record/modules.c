@@ -89,7 +89,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     struct nsp_functions *functions = &module->functions;
     /* A static program has its own unwinder and loader, which only its full symbols name. */
     bool is_static = !module->elf->interpreter && !strstr(basename(path), ".so");
-    bool is_wanted = module->traced || module->probes.hooks.count;
+    bool is_wanted = module->traced || module->probes.hooks.count || module->routes.key;
     nsp_functions_init(functions, module->elf, !is_wanted && !is_static);
     /* Without unwind entries, as in musl, only a whole scan finds the functions. */
     bool is_described = functions->fdes.count * 2 > functions->count;
@@ -129,6 +129,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
                                        .first_id = module->first_id,
                                        .probes = module->probes.hooks,
                                        .first_probe_id = module->probes.first_id,
+                                       .detours = module->routes.detours,
                                        .libraries_traced = session->options->libraries.count};
     nsp_plan_init(&module->plan, &request);
     if (module->plan.misses_children)
@@ -170,8 +171,10 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
     struct stat file;
     if (fstat(fd, &file) < 0)
         return nsp_error_system(errno, "%s", path);
+    uint64_t key = use.routes ? use.routes->key : 0;
     NSP_EACH (known, &session->modules)
-        if ((*known)->selected == use.selected && nsp_same_file(&(*known)->file, &file)) {
+        if ((*known)->selected == use.selected && (*known)->routes.key == key &&
+            nsp_same_file(&(*known)->file, &file)) {
             *out = *known;
             return NULL;
         }
@@ -184,12 +187,16 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
                                   .selected = use.selected,
                                   .elf = elf,
                                   .first_id = (uint32_t)session->sites.count};
+    if (key) {
+        module->routes = *use.routes;
+        *use.routes = (struct nsp_routes){0};
+    }
     const char *reason = module->refusal = reason_to_leave(elf);
     bool allocates = use.probed && session->options->allocations && nsp_exports_allocator(elf);
     module->traced = (use.selected || allocates) && !reason;
     if (use.probed && nsp_reads_probes(session->options))
         nsp_module_probes_init(&module->probes, session->options, elf);
-    bool is_wanted = use.selected || allocates || module->probes.hooks.count;
+    bool is_wanted = use.selected || allocates || module->probes.hooks.count || key;
     if (!reason && (is_wanted || use.supports))
         plan_module(session, module, use.is_executable);
     else if (is_wanted)
@@ -281,6 +288,7 @@ void nsp_modules_release(struct nsp_session *session)
         nsp_plan_deinit(&(*module)->plan);
         nsp_flow_deinit(&(*module)->flow);
         nsp_module_probes_deinit(&(*module)->probes);
+        nsp_routes_deinit(&(*module)->routes);
         nsp_library_calls_deinit(&(*module)->library_calls);
         nsp_arguments_release((*module)->prototypes, (*module)->functions.count);
         free((*module)->heap_roles);

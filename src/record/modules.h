@@ -24,6 +24,7 @@ struct nsp_module {
     uint32_t malloc_index;
     struct nsp_library_calls library_calls;
     struct nsp_module_probes probes;
+    struct nsp_routes routes;
     uint32_t first_id, trace_number;
 };
 
@@ -36,6 +37,7 @@ struct nsp_module_use {
     bool supports; /* For the hooks that follow processes. */
     bool probed;   /* For any of its probes that the options name. */
     bool is_executable;
+    struct nsp_routes *routes; /* Or NULL. A module that is new takes them over. */
 };
 
 /* The module for the file behind `fd`, planned now if it is new. */

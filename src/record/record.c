@@ -56,6 +56,7 @@ static void close_session(struct nsp_session *session)
     nsp_pool_deinit(&session->pool);
     nsp_images_release(session);
     nsp_modules_release(session);
+    nsp_replacing_deinit(&session->replacing);
     nsp_session_release_notes(session);
     nsp_map_deinit(&session->roots);
     nsp_map_deinit(&session->transactions);
@@ -82,14 +83,20 @@ static struct nsp_error *run_session(struct nsp_session *session, struct nsp_sch
     nsp_drain_finish(drain);
     nsp_scheduling_finish(scheduling);
 
-    nsp_selection_finish(session);
+    if (session->replacing.failure) /* We killed it before it ran. */
+        result->status = -1;
+    else
+        nsp_selection_finish(session);
+    struct nsp_error *unmade = nsp_replacing_finish(session);
     nsp_allocators_finish(session);
     nsp_modules_locate(session);
     if (session->largest_library < DWARFS * session->largest_executable) {
         free(result->largest_library);
         result->largest_library = NULL;
     }
-    return nsp_recording_finish(session->recording, result->status, &result->totals);
+    err = nsp_recording_finish(session->recording, result->status, &result->totals);
+    nsp_error_destroy(err ? unmade : NULL);
+    return err ? err : unmade;
 }
 
 void nsp_record_options_deinit(struct nsp_record_options *options)
@@ -107,6 +114,8 @@ void nsp_record_options_deinit(struct nsp_record_options *options)
         free(trigger->glob);
     NSP_RELEASE(&options->triggers);
     nsp_strings_release(&options->texts);
+    nsp_replacements_release(&options->replacements);
+    nsp_strings_release(&options->loads);
 }
 
 struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_record_result *result)
@@ -137,6 +146,8 @@ struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_reco
     if (!options->no_scheduling)
         nsp_scheduling_open(&scheduling, root);
     struct nsp_error *err = nsp_probes_check_roots(options, root);
+    if (!err)
+        err = nsp_replacing_prepare(&session, root, true);
     if (!err)
         err = open_session(&session);
     if (err) {

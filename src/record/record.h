@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/recording.h"
+#include "record/replacement.h"
 #include "text/globs.h"
 
 /* A call of the function that takes longer than this saves the window. */
@@ -20,6 +21,8 @@ struct nsp_record_options {
     struct nsp_globs begins, ends; /* Probes, in pairs. */
     struct NSP_VECTOR(struct nsp_trigger) triggers;
     struct nsp_globs triggering; /* The globs of `triggers`. */
+    struct nsp_replacements replacements;
+    struct nsp_strings loads; /* Paths. */
     bool time_all, allocations, no_follow, library_calls, no_scheduling;
     struct nsp_keeping keep;
     struct nsp_strings texts; /* What `output` may borrow from. */
@@ -42,6 +45,11 @@ static inline bool nsp_reads_probes(const struct nsp_record_options *options)
 static inline bool nsp_searches_libraries(const struct nsp_record_options *options)
 {
     return nsp_reads_probes(options) || options->allocations;
+}
+
+static inline bool nsp_changes_code(const struct nsp_record_options *options)
+{
+    return options->replacements.count || options->loads.count;
 }
 
 /* Whether only some functions are to be traced, as opposed to all but some. */

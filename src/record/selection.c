@@ -145,6 +145,7 @@ struct nsp_choice nsp_select_library_call(struct nsp_session *session, const cha
 
 struct inlined_search {
     const char *glob;
+    const char *except;
     struct nsp_strings hosts;
 };
 
@@ -162,22 +163,20 @@ static void add_host(void *context, const char *name, const char *host)
     (void)name;
     struct nsp_strings *hosts = &((struct inlined_search *)context)->hosts;
     NSP_AUTO_FREE char *plain = nsp_name_plain(host);
-    if (hosts->count < 1000 && !nsp_strings_contain(hosts, plain))
+    if (hosts->count < 1000 && strcmp(plain, ((struct inlined_search *)context)->except) != 0 &&
+        !nsp_strings_contain(hosts, plain))
         NSP_PUSH(hosts, nsp_strdup(plain));
 }
 
-/* Returns whether it found any. */
-static bool tell_where_inlined(struct nsp_session *session, struct nsp_debug_info *info,
-                               const char *glob)
+char *nsp_list_inlining_hosts(struct nsp_debug_info *info, const char *glob, const char *except)
 {
-    struct inlined_search search = {.glob = glob};
+    struct inlined_search search = {.glob = glob, .except = except};
     nsp_debug_info_find_inlined(info, is_wanted, add_host, &search);
-    NSP_AUTO_FREE char *list = NULL;
+    char *list = NULL;
     for (size_t i = 0; i < NSP_MIN(search.hosts.count, MOST_MENTIONS); i++)
         nsp_text_append(&list, ", ", "%s", search.hosts.items[i]);
-    if (list)
-        nsp_session_note(session, "'%s' has no code of its own to trace: it was inlined into %s%s",
-                         glob, list, search.hosts.count > MOST_MENTIONS ? " and others" : "");
+    if (search.hosts.count > MOST_MENTIONS)
+        nsp_text_append(&list, " ", "and others");
     nsp_strings_release(&search.hosts);
     return list;
 }
@@ -194,7 +193,12 @@ static void explain_inlined(struct nsp_session *session, const struct nsp_elf *e
             *info = nsp_debug_info_open(elf);
         if (!*info)
             return;
-        glob->matched = tell_where_inlined(session, *info, glob->text);
+        NSP_AUTO_FREE char *hosts = nsp_list_inlining_hosts(*info, glob->text, "");
+        if (hosts)
+            nsp_session_note(session,
+                             "'%s' has no code of its own to trace: it was inlined into %s",
+                             glob->text, hosts);
+        glob->matched = hosts;
     }
 }
 

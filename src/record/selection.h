@@ -18,6 +18,10 @@ struct nsp_choice {
 void nsp_select_functions(struct nsp_session *session, const struct nsp_functions *functions,
                           const struct nsp_flow_map *flow, struct nsp_choice *choices);
 
+/* Names the functions other than `except` that it was inlined into, for the caller to free; NULL if
+ * there are none. */
+char *nsp_list_inlining_hosts(struct nsp_debug_info *info, const char *glob, const char *except);
+
 /* For the calls into a library's function. */
 struct nsp_choice nsp_select_library_call(struct nsp_session *session, const char *symbol);
 

@@ -8,6 +8,7 @@
 #include "record/clock.h"
 #include "record/pool.h"
 #include "record/record.h"
+#include "record/replacing.h"
 
 /* A function or a probe, under the id by which hooks record it. */
 struct nsp_site {
@@ -59,6 +60,7 @@ struct nsp_session {
     struct nsp_record_result *result;
     uint64_t largest_library, largest_executable; /* Bytes of code. */
     struct nsp_providers providers;
+    struct nsp_replacing replacing;
     bool tried_strings, reads_strings;
 
     /* Guards all below, and the drain. Only the main thread changes `modules` and `images`, so it

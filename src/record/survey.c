@@ -42,11 +42,9 @@ static void note_size(struct nsp_session *session, const struct nsp_mapping *map
     }
 }
 
-/* The bias at which `module` is loaded if `mapping` is its code. */
-static bool bias_of(const struct nsp_module *module, const struct nsp_mapping *mapping,
-                    uint64_t *bias)
+bool nsp_mapping_bias(const struct nsp_elf *elf, const struct nsp_mapping *mapping, uint64_t *bias)
 {
-    NSP_EACH (segment, &module->elf->segments)
+    NSP_EACH (segment, &elf->segments)
         if (segment->executable && (segment->offset & -(uint64_t)NSP_PAGE) == mapping->offset) {
             *bias = mapping->start - (segment->address & -(uint64_t)NSP_PAGE);
             return true;
@@ -96,33 +94,40 @@ static struct nsp_error *open_module(struct nsp_target *target, const struct nsp
     return nsp_modules_get(target->session, fd, mapping->path, use, module);
 }
 
+bool nsp_is_selected_program(struct nsp_session *session, pid_t pid, int memory, const char *path)
+{
+    NSP_AUTO_FREE char *invoked =
+        session->options->executables.count
+            ? nsp_memory_read_string(memory, nsp_proc_auxiliary(pid, AT_EXECFN))
+            : NULL;
+    return nsp_select_executable(session, path, invoked ? invoked : path);
+}
+
 static void consider(struct nsp_target *target, const struct nsp_mapping *mapping,
                      bool is_executable)
 {
     struct nsp_session *session = target->session;
-    NSP_AUTO_FREE char *invoked =
-        is_executable && session->options->executables.count
-            ? nsp_memory_read_string(target->memory, nsp_proc_auxiliary(target->pid, AT_EXECFN))
-            : NULL;
-    bool selected = is_executable ? nsp_select_executable(session, mapping->path,
-                                                          invoked ? invoked : mapping->path)
-                                  : nsp_select_library(session, mapping->path);
+    bool selected =
+        is_executable ? nsp_is_selected_program(session, target->pid, target->memory, mapping->path)
+                      : nsp_select_library(session, mapping->path);
     bool supports = is_executable || is_support_library(mapping->path);
     if (is_executable || !supports)
         note_size(session, mapping, !is_executable);
     bool probed = nsp_searches_libraries(session->options) && (selected || !is_executable);
-    if (!selected && !supports && !probed)
+    struct nsp_routes *routes = nsp_replacing_routes(&session->replacing, mapping);
+    if (!selected && !supports && !probed && !routes)
         return;
     struct nsp_module *module = NULL;
-    struct nsp_error *err =
-        open_module(target, mapping,
-                    (struct nsp_module_use){selected, supports, probed, is_executable}, &module);
+    struct nsp_error *err = open_module(
+        target, mapping, (struct nsp_module_use){selected, supports, probed, is_executable, routes},
+        &module);
     uint64_t bias = 0;
     if (err) {
-        if (selected || supports) /* Not all that is mapped as code is a library. */
+        if (selected || supports || routes) /* Not all that is mapped as code is a library. */
             nsp_session_note(session, "%s is left untraced: %s", mapping->path, err->message);
         nsp_error_destroy(err);
-    } else if (module && bias_of(module, mapping, &bias) && is_loaded(target, module->elf, bias)) {
+    } else if (module && nsp_mapping_bias(module->elf, mapping, &bias) &&
+               is_loaded(target, module->elf, bias)) {
         module->mapped_inode = mapping->inode;
         NSP_PUSH(&target->arrivals, {module->number, bias});
     }

@@ -33,6 +33,12 @@ static inline void nsp_target_deinit(struct nsp_target *target)
 /* Lists the modules that are new, and marks the regions of those that have gone. */
 struct nsp_error *nsp_target_survey(struct nsp_target *target);
 
+/* Whether --exe lets in the program at `path`, which that process runs. */
+bool nsp_is_selected_program(struct nsp_session *session, pid_t pid, int memory, const char *path);
+
+/* The bias at which the file is loaded, if `mapping` is its code. */
+bool nsp_mapping_bias(const struct nsp_elf *elf, const struct nsp_mapping *mapping, uint64_t *bias);
+
 /* As open(2) does. */
 int nsp_target_open_file(const struct nsp_target *target, const struct nsp_mapping *mapping,
                          bool is_executable);

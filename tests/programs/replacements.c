@@ -1,0 +1,61 @@
+/* A library to load into replaced.c. */
+#include "program.h"
+
+#include <pthread.h>
+
+#ifndef LINKAGE
+#define LINKAGE
+#endif
+
+long scale(long x) LINKAGE;
+
+static long bonus;
+
+#ifdef THREAD
+static void *allocate(void *unused)
+{
+    for (;;)
+        free(malloc(5000));
+    return unused;
+}
+#endif
+
+__attribute__((constructor)) static void start(void)
+{
+    REQUIRE(getenv("PATH"));
+    bonus = 1000;
+#ifdef THREAD
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, allocate, NULL));
+#endif
+}
+
+TRACED long helper(long x)
+{
+    return scale(x);
+}
+
+long far_wrapper(long x)
+{
+    return helper(x) + bonus;
+}
+
+/* It has the name of the function that it replaces. */
+long triple(long x)
+{
+    return -x;
+}
+
+int far_atoi(const char *text)
+{
+    return atoi(text) + (int)bonus;
+}
+
+#ifdef MISSING
+void nowhere(void);
+
+void calls_nowhere(void)
+{
+    nowhere();
+}
+#endif
