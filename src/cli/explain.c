@@ -32,7 +32,7 @@ static struct nsp_error *take_limit(void *settings, int option, const char *valu
     (void)option;
     struct nsp_question *question = settings;
     question->percentile = 0;
-    if (*value != 'p')
+    if (*value != 'p' && *value != 'P')
         return nsp_parse_duration(value, &question->above_ns);
     struct nsp_error *err = nsp_parse_percent(value + 1, &question->percentile);
     if (!err && question->percentile >= 50 && question->percentile < 100)

@@ -177,6 +177,13 @@ static bool is_in_library(const struct page *page, uint32_t function)
                   ".so");
 }
 
+/* Whether it is a wait that could be traced further down. */
+static bool lacks_call(const struct page *page, const struct nsp_cause *cause)
+{
+    return cause->kind == NSP_CAUSE_BLOCKED && !cause->lock.knowledge &&
+           !is_in_library(page, cause->place.function);
+}
+
 static void print_wait(const struct page *page, const struct nsp_cause *cause)
 {
     const struct nsp_lock *lock = &cause->lock;
@@ -189,7 +196,10 @@ static void print_wait(const struct page *page, const struct nsp_cause *cause)
                lock->address);
     else if (lock->knowledge == NSP_LOCK_NO_ADDRESS)
         detail(page, "To see who held the lock: nanospan record --libcalls --args '*lock' ...");
-    else if (!is_in_library(page, cause->place.function))
+    bool is_told = false;
+    for (const struct nsp_cause *above = page->explanation->causes.items; above < cause; above++)
+        is_told |= lacks_call(page, above);
+    if (lacks_call(page, cause) && !is_told)
         detail(page, "To see in which lock or system call: nanospan record --libcalls ...");
 }
 
@@ -343,6 +353,27 @@ static void print_verdict(const struct page *page, const struct nsp_question *qu
     }
 }
 
+/* Running time is blamed on the innermost code that was traced, which may be far from the truth. */
+static void print_untraced_code(const struct page *page)
+{
+    const struct nsp_catalog *catalog = page->view->trace->whole->catalog;
+    bool ran_longer = false, has_functions = false, has_libraries = false;
+    NSP_EACH (cause, &page->explanation->causes)
+        ran_longer |= cause->kind == NSP_CAUSE_LONGER;
+    for (uint32_t i = 0; i < catalog->functions.count; i++) {
+        bool is_function = !nsp_is_probe(&catalog->functions.items[i]);
+        has_functions |= is_function;
+        has_libraries |= is_function && is_in_library(page, i);
+    }
+    if (ran_longer && !has_libraries)
+        nsp_terminal_say(page->terminal, NSP_STYLE_DIM, "%s",
+                         has_functions
+                             ? "Running time includes that of library and system calls; "
+                               "record --libcalls shows them apart."
+                             : "To see which code ran in a segment, record functions too: "
+                               "-f GLOB, or --libcalls for all.");
+}
+
 static void print_blind_spots(const struct page *page)
 {
     const struct nsp_explanation *explanation = page->explanation;
@@ -351,6 +382,7 @@ static void print_blind_spots(const struct page *page)
         nsp_terminal_say(terminal, NSP_STYLE_DIM, "Left out %s %s%s whose start or end is missing.",
                          COUNT(explanation->incomplete), page->noun,
                          nsp_plural(explanation->incomplete));
+    print_untraced_code(page);
     if (explanation->thinned)
         nsp_terminal_say(
             terminal, NSP_STYLE_DIM,

@@ -27,10 +27,25 @@ static const char *arrow(const struct nsp_terminal *terminal)
     return nsp_terminal_glyph(terminal, " → ", " > ");
 }
 
+/* The length of the `provider:` that both names start with, or 0. A scope's name is no provider. */
+static size_t shared_provider(const char *from, const char *to)
+{
+    static const char *const bounds[] = {"begin", "end", "suspend", "resume"};
+    size_t length = strcspn(from, ":") + 1;
+    if (!from[length - 1] || strncmp(from, to, length) != 0 || from[length] == ':')
+        return 0;
+    for (size_t i = 0; i < NSP_LENGTH(bounds); i++)
+        if (!strcmp(from + length, bounds[i]) || !strcmp(to + length, bounds[i]))
+            return 0;
+    return length;
+}
+
 char *nsp_txn_segment_label(const struct nsp_terminal *terminal, const char *kind, const char *from,
                             const char *to)
 {
-    return nsp_format("%s%s%s", without_kind(from, kind), arrow(terminal), without_kind(to, kind));
+    size_t shared = shared_provider(from, to);
+    return nsp_format("%s%s%s", without_kind(from + shared, kind), arrow(terminal),
+                      without_kind(to + shared, kind));
 }
 
 /* One kind's part of the text. */

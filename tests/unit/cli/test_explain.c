@@ -134,6 +134,7 @@ static void the_deepest_callee_is_named_and_not_its_callers(void **state)
                 "  It was called from handle > store.\n"
                 "  The worst such call took 1.01 ms:\n"
                 "    nanospan replay --from 1090000ns --to 2100001ns\n");
+    assert_says(RUN(explain, "handle", "--above", "P99").out, "record --libcalls shows them apart");
     assert_says(line_with(RUN(replay, "--from", "1090000ns", "--to", "2100001ns").out, "} handle"),
                 "1.01 ms } handle");
     assert_sole_cause(parse_json(RUN(explain, "-x", "copy", "--json", "handle")), "store", "longer",
@@ -561,6 +562,26 @@ static void a_transaction_is_split_among_segments_calls_and_suspensions(void **s
                 "'order' is a probe or a transaction");
 }
 
+static void a_trace_of_probes_alone_says_once_how_to_see_more(void **state)
+{
+    (void)state;
+    struct script script = script_begin(script_options(0));
+    nsp_recording_add_scheduling(script.recording);
+    uint32_t probes[] = {script_probe(&script, "order:begin", NSP_IS_BEGIN, "order", NULL),
+                         script_probe(&script, "priced", NSP_IS_PROBE, NULL, NULL),
+                         script_probe(&script, "order:end", NSP_IS_END, "order", NULL)};
+    for (int number = 0; number < 1000; number++)
+        for (size_t i = 0; i < NSP_LENGTH(probes); i++) {
+            if (is_slow(number))
+                script_block(&script, MS);
+            script_hit(&script, is_slow(number) ? MS : US, probes[i]);
+        }
+    script_end(&script, 0);
+    const char *out = RUN(explain, "order").out, *hint = strstr(out, "To see in which lock");
+    assert_true(hint && !strstr(hint + 1, "To see in which lock"));
+    assert_says(out, "To see which code ran in a segment");
+}
+
 static void a_glob_must_pick_one_transaction(void **state)
 {
     (void)state;
@@ -617,6 +638,7 @@ int main(void)
         cmocka_unit_test(a_profile_is_refused),
         cmocka_unit_test(more_slow_calls_than_memory_holds_give_the_same_answer),
         cmocka_unit_test(a_transaction_is_split_among_segments_calls_and_suspensions),
+        cmocka_unit_test(a_trace_of_probes_alone_says_once_how_to_see_more),
         cmocka_unit_test(a_glob_must_pick_one_transaction),
         cmocka_unit_test(choosing_functions_keeps_the_subject),
         cmocka_unit_test(bad_arguments_are_refused),

@@ -186,6 +186,21 @@ static void the_text_fits_and_shows_the_slowest(void **state)
     assert_says(RUN(txn, "--show", "2001").err, "no kind has over 2,000");
 }
 
+static void a_segment_s_label_drops_a_shared_provider_but_no_scope(void **state)
+{
+    (void)state;
+    struct orders orders = begin_orders(0);
+    static const char *const names[] = {"db:lock", "db:unlock", "parse:begin", "parse:end"};
+    script_hit(&orders.script, 10, orders.begin);
+    for (size_t i = 0; i < NSP_LENGTH(names); i++)
+        script_hit(&orders.script, 10,
+                   script_probe(&orders.script, names[i], NSP_IS_PROBE, NULL, NULL));
+    script_hit(&orders.script, 10, orders.end);
+    script_end(&orders.script, 0);
+    assert_says(RUN(txn).out, " lock > unlock\n");
+    assert_says(RUN(txn).out, " parse:begin > parse:end\n");
+}
+
 static void a_wait_between_threads_is_a_segment(void **state)
 {
     (void)state;
@@ -391,6 +406,7 @@ int main(void)
         cmocka_unit_test(conditions_are_read_as_their_data_s_types),
         cmocka_unit_test(warm_up_and_short_ones_are_left_out),
         cmocka_unit_test(the_text_fits_and_shows_the_slowest),
+        cmocka_unit_test(a_segment_s_label_drops_a_shared_provider_but_no_scope),
         cmocka_unit_test(a_wait_between_threads_is_a_segment),
         cmocka_unit_test(loops_make_few_routes),
         cmocka_unit_test(what_exceeds_a_limit_is_pooled_and_still_adds_up),
