@@ -227,6 +227,10 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
         if (top->flags & NSP_FRAME_RESUMED)
             NSP_LAST(&stack->open.earlier).overhead = event->value;
         break;
+    case NSP_EVENT_ITERATIONS:
+        if (in_call)
+            nsp_trie_add_iterations(&stack->trie, node_of(stack, top), event->value);
+        break;
     case NSP_EVENT_ARGUMENT:
         nsp_open_calls_add_word(&stack->open, &NSP_LAST(&stack->open.frames), event->value);
         break;

@@ -100,7 +100,9 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
                                      const struct nsp_off_cpu *off_cpu)
 {
     const struct nsp_overhead *overhead = &scale->catalog->overhead;
-    struct nsp_figures figures = {.calls = node->calls};
+    struct nsp_figures figures = {.calls = node->calls, .iterations = nsp_node_iterations(node)};
+    figures.is_loop = node->function != NSP_FOLDED &&
+                      scale->catalog->functions.items[node->function].role == NSP_IS_LOOP;
     if (node->function != NSP_FOLDED && scale->catalog->functions.items[node->function].counted) {
         figures.hook_cost_ns = (double)node->calls * overhead->untimed_ns;
         return figures;

@@ -25,6 +25,7 @@ enum nsp_times {
 /* The figures of one function or one call path. */
 struct nsp_figures {
     uint64_t calls;
+    uint64_t iterations; /* Valid if `is_loop`. */
     /* Valid if `timed`. The true time lies within the error either way. */
     double total_ns, total_error_ns;
     double self_ns, self_error_ns;
@@ -39,7 +40,7 @@ struct nsp_figures {
     double waited_error_ns, self_waited_error_ns; /* And what other threads' overhead does. */
     double overhead_ns;  /* The estimated part of the raw total that is hooks. */
     double hook_cost_ns; /* What its own hooks added to the run: what excluding it would save. */
-    bool timed, has_percentiles, has_off_cpu;
+    bool timed, has_percentiles, has_off_cpu, is_loop;
     bool overhead_dominates;   /* Overhead is, or may be, more than half of the raw total. */
     bool self_includes_leaves; /* It called counted leaves, whose time is in its self time. */
 };

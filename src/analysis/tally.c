@@ -16,6 +16,7 @@ struct row {
 struct rare_row {
     struct nsp_doubt total_doubt, self_doubt;
     struct nsp_off_cpu off_cpu;
+    uint64_t iterations;
 };
 
 struct frame {
@@ -146,6 +147,8 @@ static __attribute__((noinline)) void apply_any(struct nsp_tally *tally, struct 
     } else if (nsp_event_is(event, NSP_OFF_CPU | 1 << NSP_EVENT_WAS_OFF_CPU)) {
         nsp_absence_add(&innermost_aside(tally)->off_cpu, nsp_absence_of(event));
         nsp_absence_add(&innermost_rare_row(tally)->off_cpu.self, nsp_absence_of(event));
+    } else if (event.kind == NSP_EVENT_ITERATIONS) {
+        innermost_rare_row(tally)->iterations += event.value;
     } else if (event.kind == NSP_EVENT_RESUMED_OVERHEAD) {
         innermost_aside(tally)->earlier.overhead = event.value;
     }
@@ -233,16 +236,17 @@ void nsp_tally_finish(struct nsp_tally *tally, struct nsp_function_table *table)
         const struct rare_row *rare = &tally->rare_rows[function];
         if (!row->calls && !row->ran)
             continue;
-        nsp_function_table_add(
-            table, &(struct nsp_node){.calls = row->calls,
-                                      .total = row->total,
-                                      .self = row->self,
-                                      .function = function,
-                                      .flags = NSP_NODE_OUTERMOST |
-                                               (row->calls_leaves ? NSP_NODE_CALLS_LEAVES : 0),
-                                      .total_doubt = rare->total_doubt,
-                                      .self_doubt = rare->self_doubt,
-                                      .durations = row->net});
+        struct nsp_node sums = {.calls = row->calls,
+                                .total = row->total,
+                                .self = row->self,
+                                .function = function,
+                                .flags = NSP_NODE_OUTERMOST |
+                                         (row->calls_leaves ? NSP_NODE_CALLS_LEAVES : 0),
+                                .total_doubt = rare->total_doubt,
+                                .self_doubt = rare->self_doubt,
+                                .durations = row->net};
+        nsp_node_set_iterations(&sums, rare->iterations);
+        nsp_function_table_add(table, &sums);
         if (!nsp_histogram_is_empty(&row->raw))
             nsp_histogram_merge(&table->raw.items[function], &row->raw, &table->raw_memory);
         nsp_function_table_add_off_cpu(table, function, rare->off_cpu);

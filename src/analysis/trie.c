@@ -42,7 +42,7 @@ uint32_t nsp_trie_child(struct nsp_trie *trie, uint32_t parent, uint32_t functio
 static void add_recent(struct nsp_trie *trie, struct nsp_histogram *durations,
                        const struct nsp_node *from)
 {
-    for (size_t i = 0; i < from->recent_count; i++)
+    for (size_t i = 0; from->recent_count != NSP_HOLDS_ITERATIONS && i < from->recent_count; i++)
         nsp_histogram_add(durations, from->recent[i], &trie->histogram_memory);
 }
 
@@ -50,6 +50,12 @@ void nsp_trie_settle(struct nsp_trie *trie, struct nsp_node *node)
 {
     add_recent(trie, &node->durations, node);
     node->recent_count = 0;
+}
+
+void nsp_trie_add_iterations(struct nsp_trie *trie, struct nsp_node *node, uint64_t iterations)
+{
+    add_recent(trie, &node->durations, node);
+    nsp_node_set_iterations(node, nsp_node_iterations(node) + iterations);
 }
 
 void nsp_trie_absorb(struct nsp_trie *trie, uint32_t index, const struct nsp_node *from)
@@ -65,6 +71,8 @@ void nsp_trie_absorb(struct nsp_trie *trie, uint32_t index, const struct nsp_nod
     if (!nsp_histogram_is_empty(&from->durations))
         nsp_histogram_merge(&node->durations, &from->durations, &trie->histogram_memory);
     add_recent(trie, &node->durations, from);
+    if (from->recent_count == NSP_HOLDS_ITERATIONS)
+        nsp_trie_add_iterations(trie, node, nsp_node_iterations(from));
 }
 
 /* Grades each node by the heat of its subtree, so that no child outranks its parent. Folded nodes

@@ -51,7 +51,8 @@ struct nsp_node {
     struct nsp_cost total;
     uint32_t function, parent;
     /* Short durations that are not yet in the histogram. Most nodes never have more, and the rest
-     * reach for their counters that much less often. Only a thread's own trie has any. */
+     * reach for their counters that much less often. Only a thread's own trie has any. A loop,
+     * whose count is NSP_HOLDS_ITERATIONS, keeps its iterations here instead. */
     uint16_t recent[7];
     uint8_t recent_count;
     uint8_t flags;
@@ -60,6 +61,23 @@ struct nsp_node {
     struct nsp_cost self;
 };
 _Static_assert(sizeof(struct nsp_node) == 128, "two cache lines");
+
+#define NSP_HOLDS_ITERATIONS UINT8_MAX
+
+static inline uint64_t nsp_node_iterations(const struct nsp_node *node)
+{
+    uint64_t iterations = 0;
+    if (node->recent_count == NSP_HOLDS_ITERATIONS)
+        memcpy(&iterations, node->recent, sizeof iterations);
+    return iterations;
+}
+
+/* For a node with no recent durations. */
+static inline void nsp_node_set_iterations(struct nsp_node *node, uint64_t iterations)
+{
+    node->recent_count = iterations ? NSP_HOLDS_ITERATIONS : 0;
+    memcpy(node->recent, &iterations, sizeof iterations);
+}
 
 /* A zeroed one is empty, and gains its root with its first node. A parent precedes its children. */
 struct nsp_trie {
@@ -103,7 +121,7 @@ void nsp_trie_settle(struct nsp_trie *trie, struct nsp_node *node);
 static inline void nsp_trie_add_duration(struct nsp_trie *trie, struct nsp_node *node,
                                          uint64_t steps)
 {
-    if (NSP_UNLIKELY(steps > UINT16_MAX)) {
+    if (NSP_UNLIKELY(steps > UINT16_MAX || node->recent_count == NSP_HOLDS_ITERATIONS)) {
         nsp_histogram_insert(&node->durations, steps, &trie->histogram_memory);
         return;
     }
@@ -111,6 +129,8 @@ static inline void nsp_trie_add_duration(struct nsp_trie *trie, struct nsp_node 
     if (node->recent_count == NSP_LENGTH(node->recent))
         nsp_trie_settle(trie, node);
 }
+
+void nsp_trie_add_iterations(struct nsp_trie *trie, struct nsp_node *node, uint64_t iterations);
 
 /* Adds the statistics of `from`, a node of another trie, to the node at `index`. */
 void nsp_trie_absorb(struct nsp_trie *trie, uint32_t index, const struct nsp_node *from);

@@ -4,7 +4,8 @@
 enum {
     HAS_TOTAL = 4,
     HAS_SELF = 8,
-    HAS_DOUBT = 16
+    HAS_DOUBT = 16,
+    HAS_ITERATIONS = 32
 };
 
 #define MIN_NODE_SIZE 4
@@ -37,10 +38,14 @@ static void encode_node(const struct nsp_node *node, size_t index, struct nsp_by
     if (node->total_doubt.ends | node->total_doubt.waits | node->self_doubt.ends |
         node->self_doubt.waits)
         flags |= HAS_DOUBT;
+    if (nsp_node_iterations(node))
+        flags |= HAS_ITERATIONS;
     nsp_put_uleb(out, index - node->parent);
     nsp_put_uleb(out, (uint32_t)(node->function + 1));
     nsp_put_uleb(out, flags);
     nsp_put_uleb(out, node->calls);
+    if (flags & HAS_ITERATIONS)
+        nsp_put_uleb(out, nsp_node_iterations(node));
     if (flags & HAS_SELF)
         nsp_put_cost(out, node->self);
     if (flags & HAS_DOUBT) {
@@ -66,6 +71,8 @@ static void decode_statistics(struct nsp_trie *into, uint32_t index, struct nsp_
 {
     struct nsp_node node = {.flags = (uint32_t)nsp_read_uleb(block)};
     node.calls = nsp_read_uleb(block);
+    if (node.flags & HAS_ITERATIONS)
+        nsp_node_set_iterations(&node, nsp_read_uleb(block));
     if (node.flags & HAS_SELF)
         node.self = nsp_read_cost(block);
     if (node.flags & HAS_DOUBT) {

@@ -60,11 +60,11 @@ static void take_component(struct search *search, uint32_t root, struct nsp_indi
 {
     const struct nsp_graph *graph = search->graph;
     struct component component = {.first = (uint32_t)members->count};
-    for (uint32_t block = NSP_NO_BLOCK; block != root; component.count++) {
-        block = search->stack.items[--search->stack.count];
-        search->nodes[block].component = root + 1;
-        NSP_PUSH(members, block);
-    }
+    do {
+        NSP_PUSH(members, search->stack.items[--search->stack.count]);
+        search->nodes[NSP_LAST(members)].component = root + 1;
+        component.count++;
+    } while (NSP_LAST(members) != root);
     uint32_t *blocks = members->items + component.first;
     for (uint32_t i = 0; i < component.count; i++) {
         const struct nsp_block *block = &graph->blocks.items[blocks[i]];

@@ -181,6 +181,8 @@ static inline void end_call(struct printer *printer, const struct nsp_span *span
     if (result) {
         put_text(printer, " = ");
         put_harmless(printer, result->text);
+        put_text(printer, *result->name ? " " : "");
+        put_harmless(printer, result->name);
     }
     if (span->flags & NSP_SPAN_ENDS_LATER)
         put_text(printer, " ...");

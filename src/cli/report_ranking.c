@@ -112,6 +112,7 @@ static struct nsp_rows_layout lay_out(const struct nsp_ranking_table *ranking, s
                     {NSP_FIELD_OFF_CPU, 2},
                     {NSP_FIELD_SELF_OFF_CPU, 2},
                     {NSP_FIELD_CALLS, 0},
+                    {NSP_FIELD_ITERATIONS, 0},
                     {NSP_FIELD_P50, 8},
                     {NSP_FIELD_P99, 7},
                     {NSP_FIELD_MAX, 11},

@@ -44,6 +44,7 @@ static const struct nsp_column field_columns[NSP_FIELDS] = {
     [NSP_FIELD_OFF_CPU] = {.title = "off CPU"},
     [NSP_FIELD_SELF_OFF_CPU] = {.title = "self off"},
     [NSP_FIELD_CALLS] = {.title = "calls"},
+    [NSP_FIELD_ITERATIONS] = {.title = "iterations"},
     [NSP_FIELD_P50] = {.title = "p50"},
     [NSP_FIELD_P99] = {.title = "p99"},
     [NSP_FIELD_MAX] = {.title = "max"},
@@ -72,6 +73,8 @@ double nsp_field_value(const struct nsp_figures *figures, enum nsp_field field)
         return figures->has_off_cpu ? figures->self_off_cpu_ns : -1;
     case NSP_FIELD_CALLS:
         return (double)figures->calls;
+    case NSP_FIELD_ITERATIONS:
+        return figures->is_loop ? (double)figures->iterations : -1;
     case NSP_FIELD_P50:
         return figures->has_percentiles ? figures->p50_ns : -1;
     case NSP_FIELD_P99:
@@ -226,6 +229,9 @@ static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_
     case NSP_FIELD_CALLS:
         nsp_table_add(table, nsp_format_count(row->figures->calls).text);
         break;
+    case NSP_FIELD_ITERATIONS:
+        nsp_table_add(table, value < 0 ? "" : nsp_format_count(row->figures->iterations).text);
+        break;
     case NSP_FIELD_MARKS:
         add_marks(rows, row);
         break;
@@ -307,6 +313,8 @@ void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const stru
                     function ? nsp_trace_module_name(view->trace, function->module) : NULL);
     const struct nsp_figures *figures = row->figures;
     nsp_json_integer(json, "calls", figures->calls);
+    if (figures->is_loop)
+        nsp_json_integer(json, "iterations", figures->iterations);
     nsp_json_time(json, "total_ns", figures->timed, figures->total_ns);
     nsp_json_time(json, "error_ns", figures->timed, ceil(figures->total_error_ns));
     nsp_json_time(json, "self_ns", figures->timed, figures->self_ns);

@@ -137,7 +137,9 @@ static void write_values(struct csv *csv)
     const struct nsp_value *result = nsp_cursor_result(csv->cursor);
     if (result) {
         begin_cell(csv);
-        nsp_output_text(&csv->cell, "{\"value\":");
+        nsp_output_text(&csv->cell, "{");
+        nsp_output_json_string(&csv->cell, *result->name ? result->name : "value");
+        nsp_output_text(&csv->cell, ":");
         nsp_output_json_value(&csv->cell, result);
         nsp_output_text(&csv->cell, "}");
         finish_cell(csv);

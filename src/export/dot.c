@@ -100,6 +100,9 @@ static void write_node(const struct nsp_export *export, const struct nsp_call_gr
     write_escaped(stream, brief, strlen(brief));
     fputs("\\n", stream);
     write_calls(stream, figures->calls);
+    if (figures->is_loop)
+        fprintf(stream, ", %s iteration%s", nsp_format_count(figures->iterations).text,
+                nsp_plural(figures->iterations));
     if (!figures->timed) {
         fputs("\\ncounted, not timed\", style=\"rounded,dashed\"];\n", stream);
         return;

@@ -56,8 +56,10 @@ struct pprof {
     struct nsp_bytes fields, strings; /* Of the profile, waiting to be compressed. */
     struct nsp_map string_numbers;    /* From a text's hash to 1 + its place in the table. */
     bool *described;                  /* By label. */
-    uint64_t *calls;                  /* By label, in the samples so far. */
-    uint64_t *module_ends;            /* Past the last function of each that ran; else 0. */
+    bool has_loops;
+    uint64_t *iterations;  /* Like `calls`. */
+    uint64_t *calls;       /* By label, in the samples so far. */
+    uint64_t *module_ends; /* Past the last function of each that ran; else 0. */
 };
 
 /* The table's entries may lie anywhere among the other fields, as long as they keep their order. */
@@ -98,6 +100,10 @@ static void put_heading(struct pprof *pprof, const struct nsp_export *export)
     string_number(pprof, ""); /* It must come first. */
     put_sample_type(pprof, "calls", "count");
     put_sample_type(pprof, "time", "nanoseconds");
+    NSP_EACH (function, &summary->catalog->functions)
+        pprof->has_loops |= function->role == NSP_IS_LOOP;
+    if (pprof->has_loops)
+        put_sample_type(pprof, NSP_ITERATIONS_NAME, "count");
     put_text(pprof, PROFILE_DEFAULT_SAMPLE_TYPE, "time");
     nsp_proto_integer(&pprof->fields, PROFILE_TIME,
                       (uint64_t)summary->catalog->start_unix_ns +
@@ -161,10 +167,13 @@ static void put_location(struct pprof *pprof, uint32_t function)
     nsp_put_uleb(&pprof->fields, nsp_label_of_function(function));
 }
 
-static void put_values(struct pprof *pprof, uint64_t calls, uint64_t self_ns, bool timed)
+static void put_values(struct pprof *pprof, uint64_t calls, uint64_t self_ns, uint64_t iterations,
+                       bool timed)
 {
     nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, calls);
     nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, self_ns);
+    if (pprof->has_loops)
+        nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, iterations);
     if (timed)
         return;
     size_t tag = nsp_proto_begin(&pprof->fields, SAMPLE_TAG);
@@ -179,15 +188,16 @@ static void put_path(struct pprof *pprof, const struct nsp_tree *tree, uint32_t 
     uint64_t calls = node->function == NSP_FOLDED ? 0 : node->figures.calls;
     uint64_t self_ns = nsp_ns_of_steps(1, node->figures.self_ns);
     describe_function(pprof, node->function);
-    if (!calls && !self_ns)
+    if (!calls && !self_ns && !node->figures.iterations)
         return;
     pprof->calls[nsp_label_of_function(node->function)] += calls;
+    pprof->iterations[nsp_label_of_function(node->function)] += node->figures.iterations;
     size_t sample = nsp_proto_begin(&pprof->fields, PROFILE_SAMPLE);
     size_t locations = nsp_proto_begin(&pprof->fields, SAMPLE_LOCATIONS);
     for (; index != NSP_NO_PARENT; index = tree->items[index].parent)
         put_location(pprof, tree->items[index].function);
     nsp_proto_end(&pprof->fields, locations);
-    put_values(pprof, calls, self_ns, node->figures.timed);
+    put_values(pprof, calls, self_ns, node->figures.iterations, node->figures.timed);
     nsp_proto_end(&pprof->fields, sample);
 }
 
@@ -204,7 +214,10 @@ static void put_folded_calls(struct pprof *pprof, const struct nsp_function_row 
     put_location(pprof, row->function);
     put_location(pprof, NSP_FOLDED);
     nsp_proto_end(&pprof->fields, locations);
-    put_values(pprof, row->figures.calls - placed, 0, row->figures.timed);
+    uint64_t iterations = pprof->iterations[nsp_label_of_function(row->function)];
+    put_values(pprof, row->figures.calls - placed, 0,
+               row->figures.iterations - NSP_MIN(iterations, row->figures.iterations),
+               row->figures.timed);
     nsp_proto_end(&pprof->fields, sample);
 }
 
@@ -236,6 +249,7 @@ static void release_pprof(struct pprof *pprof)
     nsp_map_deinit(&pprof->string_numbers);
     free(pprof->described);
     free(pprof->calls);
+    free(pprof->iterations);
     free(pprof->module_ends);
 }
 
@@ -248,6 +262,7 @@ static struct nsp_error *write_pprof(const struct nsp_export *export)
         .trace = trace,
         .gzip = nsp_gzip_begin(export->stream),
         .described = nsp_alloc(nsp_label_count(trace), sizeof *pprof.described),
+        .iterations = nsp_alloc(nsp_label_count(trace), sizeof *pprof.iterations),
         .calls = nsp_alloc(nsp_label_count(trace), sizeof *pprof.calls),
         .module_ends = nsp_alloc(trace->whole->catalog->modules.count, sizeof *pprof.module_ends)};
     put_heading(&pprof, export);

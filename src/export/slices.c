@@ -74,7 +74,8 @@ static inline void describe_end(struct slicer *slicer, const struct nsp_span *sp
     if (result) {
         struct nsp_value *fact = &slicer->facts[slice->fact_count++];
         *fact = *result;
-        fact->name = "result";
+        fact->name =
+            strcmp(result->name, NSP_ITERATIONS_NAME) != 0 ? "result" : NSP_ITERATIONS_NAME;
     }
 }
 

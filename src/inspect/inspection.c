@@ -63,14 +63,13 @@ static struct nsp_error *finish(struct nsp_inspection *inspection, struct nsp_er
 }
 
 static struct nsp_error *plan_file(struct nsp_session *session, const char *path,
-                                   bool is_executable)
+                                   bool is_executable, struct nsp_module **module)
 {
     NSP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return nsp_error_system(errno, "cannot open %s", path);
-    struct nsp_module *module = NULL;
     struct nsp_module_use use = {.selected = true, .is_executable = is_executable};
-    return nsp_modules_get(session, fd, path, use, &module);
+    return nsp_modules_get(session, fd, path, use, module);
 }
 
 /* libc can be run, so an interpreter alone does not make a program; a static one has none. */
@@ -83,14 +82,15 @@ static struct nsp_error *inspect_file(struct nsp_inspection *inspection, const c
 {
     struct nsp_session *session = inspection->session;
     NSP_AUTO_FREE char *real = realpath(path, NULL);
-    NSP_TRY(plan_file(session, real ? real : path, true));
-    const struct nsp_elf *elf = session->modules.items[0]->elf;
+    struct nsp_module *planned = NULL;
+    NSP_TRY(plan_file(session, real ? real : path, true, &planned));
+    const struct nsp_elf *elf = planned->elf;
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings libraries = {0};
     if (session->options->libraries.count && (elf->interpreter || is_library(elf)))
         NSP_TRY(nsp_libraries_find(elf->path, &libraries));
     NSP_EACH (library, &libraries)
         if (nsp_select_library(session, *library))
-            NSP_TRY(plan_file(session, *library, false));
+            NSP_TRY(plan_file(session, *library, false, &planned));
     NSP_EACH (module, &session->modules)
         add_module(inspection, *module,
                    (struct nsp_inspected_module){.shared = is_library((*module)->elf)});

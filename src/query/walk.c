@@ -62,7 +62,8 @@ static void take_silent(struct nsp_walk *walk, struct nsp_event event)
     if (event.kind == NSP_EVENT_ARGUMENT &&
         walk->arguments.count - NSP_LAST(&walk->calls).first_word < NSP_MOST_VALUE_WORDS)
         NSP_PUSH(&walk->arguments, event.value);
-    else if (event.kind == NSP_EVENT_RESULT && walk->results.count < NSP_MOST_VALUE_WORDS)
+    else if (nsp_event_is(event, 1 << NSP_EVENT_RESULT | 1 << NSP_EVENT_ITERATIONS) &&
+             walk->results.count < NSP_MOST_VALUE_WORDS)
         NSP_PUSH(&walk->results, event.value);
 }
 

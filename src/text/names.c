@@ -103,7 +103,7 @@ static char *drop_hash(char *name)
     return name;
 }
 
-static char *demangle(const char *symbol, bool typed)
+static char *demangle_function(const char *symbol, bool typed)
 {
     if (*symbol != '_')
         return nsp_strdup(symbol);
@@ -115,9 +115,20 @@ static char *demangle(const char *symbol, bool typed)
     return name ? name : nsp_strdup(symbol);
 }
 
+static char *demangle(const char *symbol, bool typed)
+{
+    /* No mangled name has a colon. */
+    const char *part = *symbol == '_' ? strchr(symbol, ':') : NULL;
+    NSP_AUTO_FREE char *function = part ? nsp_format("%.*s", (int)(part - symbol), symbol) : NULL;
+    char *name = demangle_function(part ? function : symbol, typed);
+    name = typed ? name : drop_hash(name);
+    NSP_AUTO_FREE char *start = part ? name : NULL;
+    return part ? nsp_format("%s%s", start, part) : name;
+}
+
 char *nsp_name_plain(const char *symbol)
 {
-    return drop_hash(demangle(symbol, false));
+    return demangle(symbol, false);
 }
 
 char *nsp_name_typed(const char *symbol)

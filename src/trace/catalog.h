@@ -39,8 +39,11 @@ enum nsp_role {
     NSP_ALLOCATES, /* A function of the heap. The product of its arguments is the bytes asked for.
                     */
     NSP_FREES,
+    NSP_IS_LOOP, /* Each call is one run of it, whose result is its iterations. */
     NSP_ROLES
 };
+
+#define NSP_ITERATIONS_NAME "iterations" /* Of a loop's result. */
 
 static inline bool nsp_is_probe_role(enum nsp_role role)
 {

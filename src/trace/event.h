@@ -43,6 +43,7 @@ enum nsp_event_kind {
      * it. */
     NSP_EVENT_ARGUMENT,
     NSP_EVENT_RESULT,
+    NSP_EVENT_ITERATIONS, /* Likewise, the result of a call that is a loop. */
     /* No hook, and no time passes. Hooks that were left out change the thread's overhead, or its
      * error, by `value` in zigzag form. */
     NSP_EVENT_OVERHEAD,
@@ -91,8 +92,8 @@ enum {
     NSP_CLOSES = 1 << NSP_EVENT_LEAVE | 1 << NSP_EVENT_CLOSE | 1 << NSP_EVENT_CLOSE_UNSEEN |
                  1 << NSP_EVENT_SUSPEND,
     NSP_PROBING = 1 << NSP_EVENT_PROBE | 1 << NSP_EVENT_DATUM,
-    NSP_DESCRIBES_CALL =
-        1 << NSP_EVENT_ARGUMENT | 1 << NSP_EVENT_RESULT | 1 << NSP_EVENT_RESUMED_OVERHEAD,
+    NSP_DESCRIBES_CALL = 1 << NSP_EVENT_ARGUMENT | 1 << NSP_EVENT_RESULT |
+                         1 << NSP_EVENT_ITERATIONS | 1 << NSP_EVENT_RESUMED_OVERHEAD,
 };
 
 static inline bool nsp_event_is(struct nsp_event event, uint32_t kinds)
