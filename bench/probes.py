@@ -1,4 +1,4 @@
-"""What a probe costs, off and on, in a loop that does next to nothing else. Noise only adds, so
+"""What a probe costs, off and on, and what --allocations does, in a loop that does next to nothing else. Noise only adds, so
 each figure is the least of its runs."""
 
 from __future__ import annotations
@@ -57,3 +57,20 @@ def measure_probes(session: Session) -> Iterator[Row]:
         yield Row("  trace per hit", show_size, size, None, "<= 3 B", size <= 3)
         yield Row("  less its waits for the recorder", show_time, own, None, target, own <= most)
         yield Row("  as reported, less overhead", show_time, reported[kind])
+
+
+def measure_heap(session: Session) -> Iterator[Row]:
+    lab, count = session.lab, session.size(4_000_000)
+    command = lab.workload("heap", count)
+    untraced = min(lab.run(command).printed("each_ns") for _ in range(session.rounds))
+    traced = min(
+        lab.record(command, "--allocations", "--txn", "main").printed("each_ns")
+        for _ in range(session.rounds)
+    )
+    (main,) = lab.view("txn")["transactions"]
+    if main["frees"] != count:
+        raise Failure(f"main has {main['frees']:,} frees of {count:,}")
+    yield Row("a malloc and its free", show_time, untraced)
+    yield Row("  with --allocations", show_time, traced)
+    yield Row("  as reported, less overhead", show_time, main["total_ns"] / count)
+    yield Row("  trace per pair", show_size, lab.trace.stat().st_size / count)

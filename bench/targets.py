@@ -16,6 +16,7 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "call": costs.measure_call,
     **{name: partial(costs.measure_program, name) for name in (*REAL_PROGRAMS, "gcc")},
     "probes": probes.measure_probes,
+    "heap": probes.measure_heap,
     "startup": costs.measure_startup,
     "report": costs.measure_report,
     **{f"read-{name}": partial(reading.measure_readers, name) for name in ("sqlite", "llvm")},

@@ -54,3 +54,24 @@ void nsp_recipe_put(struct nsp_bytes *out, const struct nsp_prototype *prototype
     NSP_EACH (place, places)
         put_fetch(out, place);
 }
+
+bool nsp_arguments_as_operands(const struct nsp_prototype *prototype, struct nsp_operands *operands)
+{
+    enum {
+        MOST_WORDS = 4 /* More would add noticeably to what a timed hook is charged. */
+    };
+    static const int8_t registers[] = {
+        [NSP_DWARF_RAX] = 0, [NSP_DWARF_RCX] = 1, [NSP_DWARF_RDX] = 2, [NSP_DWARF_RSI] = 6,
+        [NSP_DWARF_RDI] = 7, [NSP_DWARF_R8] = 8,  [NSP_DWARF_R9] = 9};
+    NSP_EACH (place, &prototype->arguments) {
+        if (place->kind != NSP_IN_REGISTER || place->operand >= NSP_LENGTH(registers) ||
+            place->is_string || __builtin_popcount(place->size) != 1 ||
+            operands->count == MOST_WORDS)
+            return false;
+        NSP_PUSH(operands, {.kind = NSP_OPERAND_REGISTER,
+                            .size = place->size,
+                            .base = registers[place->operand],
+                            .index = NSP_NO_REGISTER});
+    }
+    return operands->count;
+}

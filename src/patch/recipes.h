@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "binary/prototypes.h"
 #include "runtime/layout.h"
+#include "x86/operand.h"
 
 enum {
     /* In bytes. */
@@ -15,3 +16,8 @@ enum {
  * be NULL. */
 void nsp_recipe_put(struct nsp_bytes *out, const struct nsp_prototype *prototype, uint32_t id,
                     bool result);
+
+/* A few arguments in general registers need no recipe: the entry's own hook can record them. False
+ * if these are not such. Either way the caller releases the operands. */
+bool nsp_arguments_as_operands(const struct nsp_prototype *prototype,
+                               struct nsp_operands *operands);

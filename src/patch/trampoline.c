@@ -278,6 +278,44 @@ static uint32_t result_recipe(const struct nsp_planner *planner, const struct ns
     return parent == NSP_NO_FUNCTION ? 0 : planner->plan->functions[parent].result_recipe;
 }
 
+/* One hook records its data too, from where hooks.S says. The slot of that hook's argument holds
+ * rax while they are gathered. */
+static void emit_hook_with_data(struct nsp_plan *plan, uint64_t address,
+                                const struct nsp_operands *operands, uint32_t argument)
+{
+    _Static_assert(NSP_DATA_ROOM == 8 * NSP_MOST_DATA + 8, "hooks.S takes them all");
+    struct nsp_code *code = &plan->code;
+    step_over_red_zone(plan, address);
+    NSP_EMIT(code, 0x50); /* push %rax */
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, address);
+    for (size_t i = 0; i < operands->count; i++) {
+        nsp_emit_load_operand(code, &operands->items[i], NSP_RED_ZONE + 8);
+        uint8_t place = (uint8_t)(8 * (i - operands->count - 1));
+        NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, place); /* mov %rax, place(%rsp) */
+        NSP_EMIT(code, 0x48, 0x8b, 0x04, 0x24);        /* mov (%rsp), %rax */
+    }
+    NSP_EMIT(code, 0x48, 0xc7, 0x44, 0x24, (uint8_t)(-8 - NSP_DATA_ROOM)); /* movq $, -(%rsp) */
+    nsp_put_fixed(&code->bytes, 8 * (operands->count + 1), 4);
+    NSP_EMIT(code, 0xc7, 0x04, 0x24); /* movl $argument, (%rsp) */
+    nsp_put_fixed(&code->bytes, argument, 4);
+    emit_routine_call(code, NSP_RT_TIMED_WITH_DATA);
+}
+
+/* A timed hook, with the arguments of that function if they are wanted. */
+static void emit_timed_entry(struct nsp_planner *planner, uint64_t origin, uint32_t kind,
+                             uint32_t function)
+{
+    struct nsp_plan *plan = planner->plan;
+    uint32_t recipe = plan->functions[function].argument_recipe;
+    NSP_AUTO_VECTOR struct nsp_operands operands = {0};
+    if (recipe && nsp_arguments_as_operands(planner->request->prototypes[function], &operands)) {
+        emit_hook_with_data(plan, origin, &operands, site(planner, kind, function));
+        return;
+    }
+    nsp_plan_add_capture(plan, origin, NSP_RT_CAPTURE, recipe);
+    nsp_plan_add_hook(plan, origin, NSP_RT_TIMED, site(planner, kind, function));
+}
+
 /* What runs when control arrives from outside the function. */
 static void emit_door(struct nsp_planner *planner, struct nsp_window *window, size_t at,
                       struct local_branches *branches)
@@ -304,11 +342,11 @@ static void emit_door(struct nsp_planner *planner, struct nsp_window *window, si
         nsp_detour_emit_entry(planner, line, step);
     if (step->hooks & NSP_AT_ENTRY) {
         struct nsp_plan_function *function = &plan->functions[step->function];
-        bool timed = function->treatment == NSP_TIMED;
-        nsp_plan_add_capture(plan, line->address, NSP_RT_CAPTURE,
-                             timed ? function->argument_recipe : 0);
-        nsp_plan_add_hook(plan, line->address, timed ? NSP_RT_TIMED : NSP_RT_UNTIMED,
-                          site(planner, timed ? NSP_HOOK_ENTER : NSP_HOOK_COUNT, step->function));
+        if (function->treatment == NSP_TIMED)
+            emit_timed_entry(planner, line->address, NSP_HOOK_ENTER, step->function);
+        else
+            nsp_plan_add_hook(plan, line->address, NSP_RT_UNTIMED,
+                              site(planner, NSP_HOOK_COUNT, step->function));
         function->body = nsp_code_size(&plan->code);
     }
     step->body = nsp_code_size(&plan->code);
@@ -380,29 +418,6 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
         nsp_plan_note_origin(plan, NSP_ORIGIN_COPY, line->address);
         nsp_emit_copy(code, line);
     }
-}
-
-/* One hook records its data too, from where hooks.S says. The slot of that hook's argument holds
- * rax while they are gathered. */
-static void emit_hook_with_data(struct nsp_plan *plan, uint64_t address,
-                                const struct nsp_operands *operands, uint32_t argument)
-{
-    _Static_assert(NSP_PROBE_ROOM == 8 * NSP_MOST_DATA + 8, "hooks.S takes them all");
-    struct nsp_code *code = &plan->code;
-    step_over_red_zone(plan, address);
-    NSP_EMIT(code, 0x50); /* push %rax */
-    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, address);
-    for (size_t i = 0; i < operands->count; i++) {
-        nsp_emit_load_operand(code, &operands->items[i], NSP_RED_ZONE + 8);
-        uint8_t place = (uint8_t)(8 * (i - operands->count - 1));
-        NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, place); /* mov %rax, place(%rsp) */
-        NSP_EMIT(code, 0x48, 0x8b, 0x04, 0x24);        /* mov (%rsp), %rax */
-    }
-    NSP_EMIT(code, 0x48, 0xc7, 0x44, 0x24, (uint8_t)(-8 - NSP_PROBE_ROOM)); /* movq $, -(%rsp) */
-    nsp_put_fixed(&code->bytes, 8 * (operands->count + 1), 4);
-    NSP_EMIT(code, 0xc7, 0x04, 0x24); /* movl $argument, (%rsp) */
-    nsp_put_fixed(&code->bytes, argument, 4);
-    emit_routine_call(code, NSP_RT_PROBE_WITH_DATA);
 }
 
 static void emit_probe(struct nsp_planner *planner, uint64_t address)
@@ -550,11 +565,11 @@ static uint32_t emit_tail_stub(struct nsp_planner *planner, uint64_t target, boo
     if (callee && callee->treatment) {
         if (is_reentry)
             return callee->body;
-        uint32_t kind =
-            callee->treatment == NSP_TIMED ? NSP_HOOK_ENTER_BY_JUMP : NSP_HOOK_COUNT_AND_EXIT;
-        nsp_plan_add_capture(plan, target, NSP_RT_CAPTURE,
-                             callee->treatment == NSP_TIMED ? callee->argument_recipe : 0);
-        nsp_plan_add_hook(plan, target, NSP_RT_TIMED, site(planner, kind, index));
+        if (callee->treatment == NSP_TIMED)
+            emit_timed_entry(planner, target, NSP_HOOK_ENTER_BY_JUMP, index);
+        else
+            nsp_plan_add_hook(plan, target, NSP_RT_TIMED,
+                              site(planner, NSP_HOOK_COUNT_AND_EXIT, index));
         nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, target);
         nsp_code_aim(&plan->code, nsp_emit_jump(&plan->code), callee->body);
         return stub;

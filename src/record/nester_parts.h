@@ -1,6 +1,7 @@
 /* What the files behind nesting.h ask of each other. */
 #pragma once
 
+#include "binary/probes.h"
 #include "record/nesting.h"
 
 #define NSP_SITE_OF(kind) ((uint32_t)(kind) << NSP_HOOK_SHIFT)
@@ -27,6 +28,16 @@ static inline bool nsp_is_innermost(const struct nsp_nester *nester, uint64_t fr
 static inline bool nsp_site_is_library_call(const struct nsp_nester *nester, uint32_t id)
 {
     return nester->nesting->session->sites.items[id].is_library_call;
+}
+
+/* The first of the words that were reserved with `record`, or that itself. They are whole by now,
+ * and still in its block, even if a signal handler made them holes. */
+static inline const struct nsp_rt_record *nsp_data_of(const struct nsp_rt_record *record)
+{
+    const struct nsp_rt_record *first = record;
+    while (first[-1].site == NSP_HOOK_DATUM && record - first < NSP_MOST_DATA)
+        first--;
+    return first;
 }
 
 /* nesting.c, which takes any record. */

@@ -125,14 +125,12 @@ static enum nsp_link find_caller(struct nsp_nester *nester, uint64_t frame, uint
     return link;
 }
 
-/* Its data are whole by now, and still in its block, even if a signal handler made them holes. */
-static void hit_probe(struct nsp_nester *nester, struct nsp_site site,
-                      const struct nsp_rt_record *shared, uint64_t frame)
+/* Straight after the event of `shared`, in the same batch. */
+static void emit_data(struct nsp_nester *nester, enum nsp_event_kind kind,
+                      const struct nsp_rt_record *shared)
 {
-    reach(nester, frame, NSP_SIGHTING_INSIDE);
-    emit_timed(nester, NSP_EVENT_PROBE, site.function);
-    for (const struct nsp_rt_record *datum = shared - site.data; datum < shared; datum++)
-        NSP_PUSH(&nester->nesting->batch, {datum->frame, 0, NSP_EVENT_DATUM});
+    for (const struct nsp_rt_record *datum = nsp_data_of(shared); datum < shared; datum++)
+        NSP_PUSH(&nester->nesting->batch, {datum->frame, 0, kind});
 }
 
 static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared, uint32_t kind,
@@ -149,7 +147,9 @@ static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared,
         nsp_modules_name_site(session, id);
     struct nsp_site site = session->sites.items[id];
     if (site.is_probe) {
-        hit_probe(nester, site, shared, frame);
+        reach(nester, frame, NSP_SIGHTING_INSIDE);
+        emit_timed(nester, NSP_EVENT_PROBE, site.function);
+        emit_data(nester, NSP_EVENT_DATUM, shared);
         return;
     }
     bool by_jump =
@@ -161,6 +161,7 @@ static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared,
             nsp_fold_cycle(nester);
         emit_timed(nester, NSP_EVENT_ENTER, site.function);
         emit_values(nester, NSP_EVENT_ARGUMENT, id);
+        emit_data(nester, NSP_EVENT_ARGUMENT, shared);
         /* A library function that was reached by a jump has no hook where it returns. */
         uint32_t jump = site.is_library_call && same_return ? NSP_SITE_OF(NSP_HOOK_JUMP_OUT) : 0;
         push(nester,
@@ -306,10 +307,12 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
     const struct nsp_rt_record *record = records;
     const struct nsp_rt_record *end = records + count;
     while (!nester->ended) {
-        /* A record makes one event, and one more for each call that it closes by a chain. */
+        /* A record makes one event, and one more for each call that it closes by a chain. The first
+         * may have data before it. */
         if (nester->nesting->batch.count >= BATCH)
             nsp_nester_flush(nester);
-        NSP_RESERVE(&nester->nesting->batch, (size_t)(end - record) * 2 + nester->calls.count);
+        NSP_RESERVE(&nester->nesting->batch,
+                    (size_t)(end - record) * 2 + nester->calls.count + NSP_MOST_DATA);
         /* And it opens at most one call. Room grows with use, so that an idle thread has little. */
         size_t room = NSP_MIN((size_t)(end - record), nester->taken / 64 + 16);
         NSP_RESERVE(&nester->calls, room);

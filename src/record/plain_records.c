@@ -126,14 +126,15 @@ nsp_nester_take_plain(struct nsp_nester *nester, const struct nsp_rt_record *rec
             top[1] =
                 (struct nsp_call){top->frame - below, sites[id].reach, id, base, 0, link, false};
             top++;
+            if (NSP_UNLIKELY(record[-1].site == NSP_HOOK_DATUM))
+                for (const struct nsp_rt_record *word = nsp_data_of(record); word < record; word++)
+                    *++event = (struct nsp_event){word->frame, 0, NSP_EVENT_ARGUMENT};
         } else if (site == NSP_HOOK_DATUM) {
             int64_t later = now;
             size_t taken = take_probes(nesting, record, end, event, &later, top->frame,
                                        deepest_probe(top, plain_root));
-            if (!taken)
-                break;
-            record += taken - 1;
-            event += taken - 1;
+            record += taken ? taken - 1 : 0; /* Else it is left for the record that it precedes. */
+            event += (ptrdiff_t)taken - 1;
             now = later;
             continue;
         } else if (below || !is_jump(nsp_hook_of(site))) {

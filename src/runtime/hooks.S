@@ -177,7 +177,7 @@ nsp_rt_header:
     .irp name, returned, before_syscall, after_syscall, modules_changed, find_fde
     .long \name - nsp_rt_header
     .endr
-    .irp name, library_entry, library_return, capture, capture_returned, probe_with_data
+    .irp name, library_entry, library_return, capture, capture_returned, timed_with_data
     .long \name - nsp_rt_header
     .endr
     .irp name, shield_xmm, shield_ymm, shield_zmm
@@ -332,8 +332,8 @@ capture_routine capture, 0
 capture_routine capture_returned, 1      /* Before `library_return`. */
 
 .macro return_past_data
-    lea NSP_PROBE_ROOM(%rsp), %rsp
-    .cfi_adjust_cfa_offset -NSP_PROBE_ROOM
+    lea NSP_DATA_ROOM(%rsp), %rsp
+    .cfi_adjust_cfa_offset -NSP_DATA_ROOM
     ret $(8 + NSP_RED_ZONE)
 .endm
 
@@ -342,24 +342,24 @@ capture_routine capture_returned, 1      /* Before `library_return`. */
  *     | return address     |  <- rsp
  *     | last word          |
  *     | ...                |
- *     | 8 for each record  |  <- rsp - NSP_PROBE_ROOM
+ *     | 8 for each record  |  <- rsp - NSP_DATA_ROOM
  */
-routine probe_with_data
-    lea -NSP_PROBE_ROOM(%rsp), %rsp
-    .cfi_adjust_cfa_offset NSP_PROBE_ROOM
+routine timed_with_data
+    lea -NSP_DATA_ROOM(%rsp), %rsp
+    .cfi_adjust_cfa_offset NSP_DATA_ROOM
     save
-    reserve (FRAME+NSP_PROBE_ROOM), 1, 1, 1
+    reserve (FRAME+NSP_DATA_ROOM), 1, 1, 1
     mov $8, %eax
     sub SAVED(%rsp), %rax
-8:  mov (SAVED+NSP_PROBE_ROOM)(%rsp,%rax), %rdx
+8:  mov (SAVED+NSP_DATA_ROOM)(%rsp,%rax), %rdx
     mov %rdx, (%rcx,%rax,2)
     movl $NSP_HOOK_DATUM, 12(%rcx,%rax,2)
     add $8, %rax
     jnz 8b
-    mov (ARGUMENT+NSP_PROBE_ROOM)(%rsp), %edx
+    mov (ARGUMENT+NSP_DATA_ROOM)(%rsp), %edx
     mov %edx, 12(%rcx)
     leave_by return_past_data
-    check_jump NSP_PROBE_ROOM
+    check_jump NSP_DATA_ROOM
 7:  mov %ecx, %edx                       /* They did not fit, so what is left of the block is ours. */
     add nsp_rt_header(%rip), %rdx
     sar $NSP_CURSOR_ROOM_SHIFT, %rcx
@@ -368,7 +368,7 @@ routine probe_with_data
     movl $NSP_HOOK_DATUM, 12(%rdx)
     add $16, %rdx
     jmp 9b
-end probe_with_data
+end timed_with_data
 
 /* Calls `function` for a routine that has run `save`, and returns its result in rax. */
 .macro call_from_routine name, function

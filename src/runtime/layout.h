@@ -35,12 +35,13 @@
 #define NSP_HOOK_OF_RESULT 0x08000000
 /* The id of an NSP_HOOK_WAITED that follows records which the thread has dropped. */
 #define NSP_HOOK_AFTER_LOSS 1
-/* The whole site of a record whose `frame` is a word of a probe. They are reserved with the probe's
- * own record, straight before it. Those that no probe follows only fill the end of a block. */
+/* The whole site of a record whose `frame` is a probe's datum or a call's argument. They are
+ * reserved with the record of that probe or entry, straight before it. Any others pad the end of a
+ * block. */
 #define NSP_HOOK_DATUM 0x08000000
-/* What a probe with data leaves below its hook's return address: its words, and below their room,
- * 8 for each of its records. */
-#define NSP_PROBE_ROOM (8 * 12 + 8)
+/* What a hook with data has below its return address: its words, and below their room, 8 for each
+ * of its records. */
+#define NSP_DATA_ROOM (8 * 12 + 8)
 
 /* A cursor is `room << 52 | sequence << 32 | offset in the pool`. One xadd of NSP_CURSOR_STEP
  * reserves a record and turns negative if there was no room, so a signal cannot come between. */
@@ -323,7 +324,7 @@ enum nsp_rt_routine {
     NSP_RT_LIBRARY_RETURN,
     NSP_RT_CAPTURE,
     NSP_RT_CAPTURE_RETURNED,
-    NSP_RT_PROBE_WITH_DATA,
+    NSP_RT_TIMED_WITH_DATA,
     NSP_RT_SHIELD_XMM, /* These are in shields.S. */
     NSP_RT_SHIELD_YMM,
     NSP_RT_SHIELD_ZMM,
