@@ -22,14 +22,22 @@ static inline void nsp_put_fixed(struct nsp_bytes *bytes, uint64_t value, size_t
     nsp_put_bytes(bytes, &value, width);
 }
 
-static inline void nsp_put_uleb(struct nsp_bytes *bytes, uint64_t value)
+#define NSP_LONGEST_ULEB 10
+
+/* Into room that has been reserved. Returns its end. */
+static inline uint8_t *nsp_write_uleb(uint8_t *at, uint64_t value)
 {
-    NSP_RESERVE(bytes, 10);
-    uint8_t *at = bytes->items + bytes->count; /* Or each store would reload both. */
     for (; value >= 0x80; value >>= 7)
         *at++ = (uint8_t)(value | 0x80);
     *at++ = (uint8_t)value;
-    bytes->count = (size_t)(at - bytes->items);
+    return at;
+}
+
+static inline void nsp_put_uleb(struct nsp_bytes *bytes, uint64_t value)
+{
+    NSP_RESERVE(bytes, NSP_LONGEST_ULEB);
+    uint8_t *end = nsp_write_uleb(bytes->items + bytes->count, value);
+    bytes->count = (size_t)(end - bytes->items);
 }
 
 /* With its NUL. */

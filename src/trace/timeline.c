@@ -16,6 +16,7 @@ enum {
 #define HEAD_LAST 1
 #define DATUM_SLOTS 256
 #define SLOTS_PER_PROBE 4
+#define LARGE_CHANGE 3
 #define MOST_READ ((size_t)1024) /* Events at a time. */
 
 /* An event is one token, `base + value`. A value of `escape` or more is written as `escape`, and
@@ -24,7 +25,8 @@ static const struct code {
     uint8_t base, escape;
     uint8_t function_mask; /* All ones if the event names a function. */
 } codes[NSP_EVENT_KINDS] = {
-    [NSP_EVENT_LEAVE] = {0, 111, 0},
+    [NSP_EVENT_LEAVE] = {0, 107, 0},
+    [NSP_EVENT_DATUM] = {108, 0, 0}, /* Its tokens hold its change, up to LARGE_CHANGE. */
     [NSP_EVENT_ENTER] = {112, 110, 0xff},
     [NSP_EVENT_COUNTER] = {223, 0, 0},
     [NSP_EVENT_COUNT] = {224, 1, 0xff},
@@ -50,7 +52,6 @@ static const struct code {
     [NSP_EVENT_WAS_OFF_CPU] = {225, 0, 0},
     [NSP_EVENT_WAS_PREEMPTED] = {231, 0, 0},
     [NSP_EVENT_WAS_MIGRATED] = {237, 0, 0},
-    [NSP_EVENT_DATUM] = {229, 0, 0},
 };
 
 /* Hooks with a meaning that later versions define, and that this one reads as TICK and TOUCH. */
@@ -94,6 +95,53 @@ void nsp_timeline_add_frame(struct nsp_timeline_encoder *encoder, struct nsp_tim
         nsp_put_uleb(&encoder->arguments, arguments[frame.first_word + i].value);
 }
 
+/* Returns the token. */
+static inline uint8_t put_value(enum nsp_event_kind kind, uint8_t escape, uint64_t value,
+                                uint8_t **values)
+{
+    if (NSP_UNLIKELY(value >= escape)) {
+        *values = nsp_write_uleb(*values, value - escape);
+        value = escape;
+    }
+    return (uint8_t)(codes[kind].base + value);
+}
+
+/* Adds the datum at events[at], and the probes and data that follow it, in the room that the caller
+ * has made for their tokens and functions. Returns where they end. */
+static __attribute__((noinline)) size_t add_data(struct nsp_timeline_encoder *encoder,
+                                                 const struct nsp_event *events, size_t at,
+                                                 size_t count)
+{
+    NSP_RESERVE(&encoder->values, (count - at) * NSP_LONGEST_ULEB);
+    uint8_t *tokens = encoder->tokens.items + encoder->tokens.count + at;
+    uint8_t *values = encoder->values.items + encoder->values.count;
+    uint8_t *functions = encoder->functions.items + encoder->functions.count;
+    const size_t width = encoder->width;
+    next_slot(&encoder->data, events, at);
+    uint64_t *words = encoder->data.words;
+    uint8_t slot = (uint8_t)encoder->data.slot;
+    const struct nsp_event *event = events + at, *end = events + count;
+    for (;;) {
+        do {
+            uint64_t word = event->value, change = nsp_to_zigzag(word - words[slot]);
+            words[slot++] = word;
+            *tokens++ = put_value(NSP_EVENT_DATUM, LARGE_CHANGE, change, &values);
+        } while (NSP_LIKELY(++event < end && event->kind == NSP_EVENT_DATUM));
+        if (NSP_UNLIKELY(end - event < 2 || event->kind != NSP_EVENT_PROBE ||
+                         event[1].kind != NSP_EVENT_DATUM))
+            break;
+        slot = (uint8_t)(event->function * SLOTS_PER_PROBE);
+        memcpy(functions, &event->function, sizeof event->function);
+        functions += width;
+        *tokens++ =
+            put_value(NSP_EVENT_PROBE, codes[NSP_EVENT_PROBE].escape, (event++)->value, &values);
+    }
+    encoder->data.slot = slot - 1U;
+    encoder->values.count = (size_t)(values - encoder->values.items);
+    encoder->functions.count = (size_t)(functions - encoder->functions.items);
+    return (size_t)(event - events);
+}
+
 void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct nsp_event *events,
                              size_t count)
 {
@@ -110,9 +158,10 @@ void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct 
         functions += width & code->function_mask;
         if (NSP_UNLIKELY(value >= code->escape)) {
             if (events[i].kind == NSP_EVENT_DATUM) {
-                uint64_t *last = next_slot(&encoder->data, events, i);
-                value = nsp_to_zigzag(value - *last);
-                *last = events[i].value;
+                encoder->functions.count = (size_t)(functions - encoder->functions.items);
+                i = add_data(encoder, events, i, count) - 1;
+                functions = encoder->functions.items + encoder->functions.count;
+                continue;
             }
             nsp_put_uleb(&encoder->values, value - code->escape);
             value = code->escape;
@@ -244,6 +293,9 @@ static void fill_meanings(void)
                 .names_function = (int8_t)codes[kind].function_mask,
                 .nesting = (int8_t)nsp_event_nesting((struct nsp_event){.kind = kind}),
                 .has_more = value == codes[kind].escape};
+    for (uint8_t change = 0; change <= LARGE_CHANGE; change++)
+        meanings[codes[NSP_EVENT_DATUM].base + change] =
+            (struct meaning){.kind = NSP_EVENT_DATUM, .value = change, .has_more = true};
 }
 
 static struct nsp_reader copy_column(struct nsp_bytes *columns, const void *data, size_t size)
@@ -313,8 +365,9 @@ size_t nsp_timeline_read(struct nsp_timeline *timeline, struct nsp_event *events
         if (meaning->kind == NSP_EVENT_KINDS)
             events[i] = decode_extension(tokens[i], &timeline->values);
         else if (meaning->kind == NSP_EVENT_DATUM)
-            events[i].value = *next_slot(&timeline->data, events, i) +=
-                nsp_from_zigzag(nsp_read_uleb(&timeline->values));
+            events[i].value = *next_slot(&timeline->data, events, i) += nsp_from_zigzag(
+                meaning->value +
+                (meaning->value == LARGE_CHANGE ? nsp_read_uleb(&timeline->values) : 0));
         else
             events[i].value += nsp_read_uleb(&timeline->values);
     }

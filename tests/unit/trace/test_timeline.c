@@ -22,7 +22,7 @@ static void round_trip(uint64_t seed, uint32_t function_count)
 {
     struct event_source source = {seed, function_count - 1, 1, 0, 10};
     NSP_AUTO_VECTOR struct event_list events = random_events(&source, 5000);
-    const uint64_t edges[] = {110, 111, 112, 238, 239, UINT32_MAX, UINT64_MAX};
+    const uint64_t edges[] = {106, 107, 108, 110, 111, 112, 238, 239, UINT32_MAX, UINT64_MAX};
     for (size_t i = 0; i < NSP_LENGTH(edges); i++) {
         NSP_PUSH(&events, (struct nsp_event){edges[i], function_count - 1, NSP_EVENT_ENTER});
         NSP_PUSH(&events, (struct nsp_event){edges[i], 0, NSP_EVENT_LEAVE});
@@ -112,7 +112,7 @@ static void data_are_differences_from_the_same_probes_last(void **state)
 {
     (void)state;
     NSP_AUTO_VECTOR struct event_list events = {0};
-    assert_ok(decode("\xfa\xe5\xe5\xfa\xe5\xfb\xe5\xe5", "\1\2\1", "\x14\x28\6\2\1", &events));
+    assert_ok(decode("\xfa\x6f\x6f\xfa\x6f\xfb\x6e\x6d", "\1\2\1", "\x11\x25\3", &events));
     const uint64_t wanted[] = {0, 10, 20, 0, 3, 1, 11, 19};
     assert_int_equal(events.count, NSP_LENGTH(wanted));
     for (size_t i = 0; i < events.count; i++)
@@ -127,7 +127,7 @@ static void invalid_events_are_refused(void **state)
     assert_error_says(decode("\x71\1\1", "\x09", "", &events), "invalid"); /* Closes too much. */
     assert_error_says(decode("\x71\1", "\x0a", "", &events), "invalid");   /* No such function. */
     assert_error_says(decode("\x71\1", "", "", &events), "invalid");
-    assert_error_says(decode("\x71\x6f", "\x09", "", &events), "invalid"); /* No excess. */
+    assert_error_says(decode("\x71\x6b", "\x09", "", &events), "invalid"); /* No excess. */
     NSP_CLEANUP(nsp_timeline_deinit) struct nsp_timeline timeline = {0};
     assert_error_says(nsp_timeline_open(&timeline, &(struct nsp_chunk){0}, 10), "invalid");
 }
