@@ -1,25 +1,25 @@
 #include "inspect/anatomy.h"
 
-#include "inspect/insides.h"
+#include "inspect/details.h"
 #include "text/names.h"
 
 /* Widens `lines` to take in the instruction at `address`, if that is in the same file. */
-static void add_line(struct nsp_module_insides *insides, struct nsp_source_lines *lines,
+static void add_line(struct nsp_module_details *details, struct nsp_source_lines *lines,
                      uint64_t address)
 {
     const char *file = NULL;
     uint32_t line = 0;
-    if (!insides->info || !nsp_debug_info_line(insides->info, address, &file, &line))
+    if (!details->info || !nsp_debug_info_line(details->info, address, &file, &line))
         return;
     if (!lines->file)
-        *lines = (struct nsp_source_lines){nsp_insides_keep_file(insides, file), line, line};
+        *lines = (struct nsp_source_lines){nsp_details_keep_file(details, file), line, line};
     if (strcmp(file, lines->file) != 0)
         return;
     lines->first = NSP_MIN(lines->first, line);
     lines->last = NSP_MAX(lines->last, line);
 }
 
-static void list_calls(struct nsp_anatomy *anatomy, struct nsp_module_insides *insides)
+static void list_calls(struct nsp_anatomy *anatomy, struct nsp_module_details *details)
 {
     const struct nsp_graph *graph = &anatomy->graph;
     NSP_EACH (block, &graph->blocks) {
@@ -34,11 +34,11 @@ static void list_calls(struct nsp_anatomy *anatomy, struct nsp_module_insides *i
                                    .name = symbol ? nsp_name_plain(symbol) : NULL,
                                    .route = site.route,
                                    .is_jump = site.is_jump});
-        add_line(insides, &NSP_LAST(&anatomy->calls).source, site.address);
+        add_line(details, &NSP_LAST(&anatomy->calls).source, site.address);
     }
 }
 
-static void list_blocks(struct nsp_anatomy *anatomy, struct nsp_module_insides *insides)
+static void list_blocks(struct nsp_anatomy *anatomy, struct nsp_module_details *details)
 {
     const struct nsp_graph *graph = &anatomy->graph;
     NSP_EACH (block, &graph->blocks) {
@@ -52,12 +52,12 @@ static void list_blocks(struct nsp_anatomy *anatomy, struct nsp_module_insides *
                   .successors = successors ? graph->edges.items + block->first_edge : NULL,
                   .successor_count = successors,
                   .is_header = block->traits & NSP_BLOCK_HEADER});
-        for (uint32_t i = block->first; insides->info && i <= block->last; i++)
-            add_line(insides, &NSP_LAST(&anatomy->blocks).source, graph->lines.items[i].address);
+        for (uint32_t i = block->first; details->info && i <= block->last; i++)
+            add_line(details, &NSP_LAST(&anatomy->blocks).source, graph->lines.items[i].address);
     }
 }
 
-static void list_loops(struct nsp_anatomy *anatomy, struct nsp_module_insides *insides)
+static void list_loops(struct nsp_anatomy *anatomy, struct nsp_module_details *details)
 {
     const struct nsp_graph *graph = &anatomy->graph;
     NSP_EACH (loop, &graph->loops) {
@@ -67,7 +67,7 @@ static void list_loops(struct nsp_anatomy *anatomy, struct nsp_module_insides *i
                                    .depth = loop->depth,
                                    .blocks = loop->blocks,
                                    .entries = loop->entries});
-        add_line(insides, &NSP_LAST(&anatomy->loops).source, loop->test);
+        add_line(details, &NSP_LAST(&anatomy->loops).source, loop->test);
     }
 }
 
@@ -90,15 +90,15 @@ void nsp_anatomy_load(struct nsp_anatomy *anatomy, const struct nsp_inspected_mo
     clear(anatomy);
     if (!parts || function->index == NSP_NO_FUNCTION)
         return;
-    nsp_graph_load(&anatomy->graph, &module->insides->map, function->index);
+    nsp_graph_load(&anatomy->graph, &module->details->map, function->index);
     if (parts & NSP_ANATOMY_CALLS)
-        list_calls(anatomy, module->insides);
+        list_calls(anatomy, module->details);
     if (parts & (NSP_ANATOMY_BLOCKS | NSP_ANATOMY_LOOPS)) {
         nsp_graph_find_loops(&anatomy->graph);
-        list_loops(anatomy, module->insides);
+        list_loops(anatomy, module->details);
     }
     if (parts & NSP_ANATOMY_BLOCKS)
-        list_blocks(anatomy, module->insides);
+        list_blocks(anatomy, module->details);
 }
 
 void nsp_anatomy_deinit(struct nsp_anatomy *anatomy)

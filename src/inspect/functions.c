@@ -1,15 +1,15 @@
 /* Describes the selected functions of one module. */
 #include "binary/graph.h"
-#include "inspect/insides.h"
+#include "inspect/details.h"
 #include "record/selection.h"
 #include "text/names.h"
 
-const char *nsp_insides_keep_file(struct nsp_module_insides *insides, const char *file)
+const char *nsp_details_keep_file(struct nsp_module_details *details, const char *file)
 {
     uint64_t key = nsp_map_key_of(file);
-    if (!nsp_map_get(&insides->files, key))
-        nsp_map_put(&insides->files, key, (uintptr_t)nsp_strdup(file));
-    return nsp_map_get_pointer(&insides->files, key);
+    if (!nsp_map_get(&details->files, key))
+        nsp_map_put(&details->files, key, (uintptr_t)nsp_strdup(file));
+    return nsp_map_get_pointer(&details->files, key);
 }
 
 /* One thread's share: the listed functions whose indices are from `first` up to `end`. */
@@ -28,7 +28,7 @@ static const char *keep(struct piece *piece, char *name)
 static void describe_piece(void *item)
 {
     struct piece *piece = item;
-    const struct nsp_code_map *map = &piece->listed->insides->map;
+    const struct nsp_code_map *map = &piece->listed->details->map;
     NSP_CLEANUP(nsp_graph_deinit) struct nsp_graph graph = {0};
     NSP_EACH (listed, &piece->listed->functions) {
         if (listed->index < piece->first || listed->index >= piece->end)
@@ -48,23 +48,23 @@ static void describe_piece(void *item)
 
 static void describe(struct nsp_inspected_module *listed)
 {
-    struct nsp_module_insides *insides = listed->insides;
+    struct nsp_module_details *details = listed->details;
     uint32_t bounds[NSP_MOST_WORKERS + 1];
     struct piece pieces[NSP_MOST_WORKERS];
-    size_t count = nsp_functions_share_out(insides->map.functions, bounds);
+    size_t count = nsp_functions_share_out(details->map.functions, bounds);
     for (size_t i = 0; i < count; i++)
         pieces[i] = (struct piece){.listed = listed, .first = bounds[i], .end = bounds[i + 1]};
     nsp_parallel_run(describe_piece, pieces, count, sizeof *pieces);
     for (struct piece *piece = pieces; piece < pieces + count; piece++) {
         NSP_EACH (name, &piece->names)
-            NSP_PUSH(&insides->names, *name);
+            NSP_PUSH(&details->names, *name);
         NSP_RELEASE(&piece->names);
     }
     NSP_EACH (function, &listed->functions) {
         const char *file = NULL;
-        if (insides->info &&
-            nsp_debug_info_locate(insides->info, function->address, &file, &function->line))
-            function->file = nsp_insides_keep_file(insides, file);
+        if (details->info &&
+            nsp_debug_info_locate(details->info, function->address, &file, &function->line))
+            function->file = nsp_details_keep_file(details, file);
     }
 }
 
@@ -129,19 +129,19 @@ void nsp_inspected_module_init(struct nsp_inspected_module *listed, struct nsp_s
         add_unproven(listed, &module->functions);
         NSP_SORT(&listed->functions, compare_addresses);
     }
-    listed->insides = nsp_alloc(1, sizeof *listed->insides);
-    nsp_code_map_init(&listed->insides->map, &module->functions, &module->flow);
-    listed->insides->info = nsp_debug_info_open(elf);
+    listed->details = nsp_alloc(1, sizeof *listed->details);
+    nsp_code_map_init(&listed->details->map, &module->functions, &module->flow);
+    listed->details->info = nsp_debug_info_open(elf);
     describe(listed);
 }
 
 void nsp_inspected_module_deinit(struct nsp_inspected_module *listed)
 {
-    struct nsp_module_insides *insides = listed->insides;
-    nsp_code_map_deinit(&insides->map);
-    nsp_debug_info_destroy(insides->info);
-    nsp_map_free_values(&insides->files);
-    nsp_strings_release(&insides->names);
-    free(insides);
+    struct nsp_module_details *details = listed->details;
+    nsp_code_map_deinit(&details->map);
+    nsp_debug_info_destroy(details->info);
+    nsp_map_free_values(&details->files);
+    nsp_strings_release(&details->names);
+    free(details);
     NSP_RELEASE(&listed->functions);
 }

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "inspect/insides.h"
+#include "inspect/details.h"
 #include "process/libraries.h"
 #include "process/memory.h"
 #include "record/selection.h"

@@ -24,7 +24,7 @@ struct nsp_inspected_module {
     bool is_loaded; /* In a process, where `bias` is added to its addresses. */
     uint64_t bias;
     struct NSP_VECTOR(struct nsp_inspected_function) functions; /* Those selected, by address. */
-    struct nsp_module_insides *insides;                         /* Private. */
+    struct nsp_module_details *details;                         /* Private. */
 };
 
 /* Everything in it dies with it. Not thread-safe. */

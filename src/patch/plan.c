@@ -64,7 +64,7 @@ static bool drop_where_stuck(struct nsp_window *window, unsigned hooks)
         if (!(step->choices & NSP_MOVED) || nsp_window_is_door(window, i))
             stuck = step->choices & NSP_STUCK;
         if (stuck && step->hooks & hooks) {
-            step->hooks &= (uint16_t)~hooks;
+            step->hooks &= ~hooks;
             dropped = true;
         }
     }
@@ -76,7 +76,7 @@ static bool drop_everywhere(struct nsp_window *window, unsigned hooks)
     bool dropped = false;
     NSP_EACH (step, &window->steps) {
         dropped |= step->hooks & hooks;
-        step->hooks &= (uint16_t)~hooks;
+        step->hooks &= ~hooks;
     }
     return dropped;
 }
@@ -86,7 +86,8 @@ static bool solve(struct progress *progress, bool desperate)
 {
     struct nsp_window *window = &progress->window;
     while (!nsp_ladder_solve(window, progress->planner.request->functions, desperate))
-        if (!drop_where_stuck(window, NSP_RETURN_HOOKS) &&
+        if (!drop_where_stuck(window, NSP_AT_HOT_CODE) &&
+            !drop_where_stuck(window, NSP_RETURN_HOOKS) &&
             !drop_everywhere(window, NSP_RETURN_HOOKS) &&
             !(desperate && drop_where_stuck(window, NSP_AT_LIBRARY_RETURN)))
             return false;
@@ -119,7 +120,7 @@ static void drop_from_function(struct nsp_window *window, uint32_t index, unsign
 {
     NSP_EACH (step, &window->steps)
         if (step->function == index)
-            step->hooks &= (uint16_t)~hooks;
+            step->hooks &= ~hooks;
 }
 
 /* Without a hook on a `ret`, a leaf is only counted; for any other function the recorder infers
@@ -127,7 +128,13 @@ static void drop_from_function(struct nsp_window *window, uint32_t index, unsign
 static void give_up_one(struct progress *progress)
 {
     struct nsp_window *window = &progress->window;
+    if (drop_where_stuck(window, NSP_AT_MARK))
+        return;
     struct nsp_step *blamed = culprit(window);
+    if (blamed->hooks & (NSP_AT_MARK | NSP_AT_HOT_CODE)) {
+        blamed->hooks &= ~(unsigned)(NSP_AT_MARK | NSP_AT_HOT_CODE);
+        return;
+    }
     uint32_t index = blamed->function;
     struct nsp_plan_function *planned = &progress->planner.plan->functions[index];
     const unsigned exits = NSP_AT_EXIT | NSP_AT_TAIL_JUMP;
@@ -138,7 +145,7 @@ static void give_up_one(struct progress *progress)
     } else if (blamed->hooks & NSP_AT_EXIT &&
                window->lines.items[blamed - window->steps.items].insn.flow == NSP_FLOW_RETURN &&
                !(blamed->hooks & NSP_AT_ENTRY)) {
-        blamed->hooks &= (uint16_t)~exits;
+        blamed->hooks &= ~exits;
     } else if (blamed->hooks & NSP_TRACING_HOOKS && planned->treatment) {
         planned->treatment = NSP_UNTRACED;
         planned->refusal = blamed->hooks & NSP_AT_ENTRY ? "no room for a jump at its entry"

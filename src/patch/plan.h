@@ -6,6 +6,7 @@
 #include "binary/probes.h"
 #include "patch/detours.h"
 #include "patch/gates.h"
+#include "patch/marks.h"
 #include "runtime/layout.h"
 #include "x86/emit.h"
 
@@ -70,6 +71,8 @@ struct nsp_plan_request {
     uint32_t first_id;             /* Records call function N by the id first_id + N. */
     struct nsp_probe_hooks probes; /* By address. Borrowed, and completed. */
     uint32_t first_probe_id;
+    struct nsp_marks marks;     /* By address. Borrowed, and completed. */
+    bool has_loops;             /* In this module or another. */
     struct nsp_detours detours; /* Borrowed, and completed. */
     bool live;                  /* It may be applied while threads are in the code. */
     bool libraries_traced;      /* Functions of other modules may have hooks too. */

@@ -251,6 +251,7 @@ static uint32_t site(const struct nsp_planner *planner, uint32_t kind, uint32_t 
 struct local_branch {
     uint32_t field, target;
     bool to_door;
+    uint32_t source;
 };
 struct local_branches NSP_VECTOR(struct local_branch);
 
@@ -328,7 +329,7 @@ static void emit_door(struct nsp_planner *planner, struct nsp_window *window, si
     if (slider != NSP_NO_STEP)
         NSP_PUSH(branches,
                  {emit_slide_check(plan, line->address, window->lines.items[slider].address),
-                  slider, true});
+                  slider, true, 0});
     if (step->hooks & NSP_AT_LIBRARY_RETURN || step->traits & NSP_STEP_ENDS_CALL)
         emit_library_return(planner, line);
     if (step->hooks & NSP_AT_LOADER)
@@ -349,6 +350,8 @@ static void emit_door(struct nsp_planner *planner, struct nsp_window *window, si
                               site(planner, NSP_HOOK_COUNT, step->function));
         function->body = nsp_code_size(&plan->code);
     }
+    if (planner->request->has_loops)
+        nsp_marks_emit_door(planner, window, at);
     step->body = nsp_code_size(&plan->code);
     if (step->hooks & NSP_AT_SWITCH)
         nsp_plan_add_hook(plan, line->address, NSP_RT_UNTIMED,
@@ -394,7 +397,7 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
         if (link_tail(planner, line, step, field))
             return;
         if (step->target != NSP_NO_STEP && window->steps.items[step->target].choices & NSP_MOVED)
-            NSP_PUSH(branches, {field, step->target, false});
+            NSP_PUSH(branches, {field, step->target, false, (uint32_t)at});
         else
             nsp_code_aim_out(code, field, nsp_line_target(line));
     } else if (step->hooks & NSP_AT_EXIT && nsp_insn_is_plain_return(&line->insn)) {
@@ -450,6 +453,8 @@ static void emit_step(struct nsp_planner *planner, struct nsp_window *window, si
     }
     if (step->hooks & NSP_RETURN_HOOKS)
         nsp_plan_add_hook(plan, line->address, NSP_RT_RETURNED, !!(step->hooks & NSP_AT_LANDING));
+    if (step->hooks & NSP_AT_MARK)
+        nsp_marks_emit_body(planner, window, at);
     if (step->hooks & NSP_AT_PROBE)
         emit_probe(planner, line->address);
     emit_instruction(planner, window, at, branches);
@@ -459,6 +464,10 @@ static void emit_step(struct nsp_planner *planner, struct nsp_window *window, si
                     step[1].traits & NSP_STEP_FALLS_IN;
     if (!flows_on && !nsp_insn_ends_flow(&line->insn) && !nsp_insn_is_call(&line->insn))
         emit_jump_back(plan, nsp_line_end(line));
+    if (flows_on && !nsp_insn_is_call(&line->insn) && nsp_marks_skip_door(window, at)) {
+        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, nsp_line_end(line));
+        NSP_PUSH(branches, {nsp_emit_jump(&plan->code), (uint32_t)at + 1, false, (uint32_t)at});
+    }
 }
 
 static void edit_door(struct nsp_plan *plan, const struct nsp_line *line,
@@ -526,9 +535,12 @@ void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *windo
     for (size_t i = 0; i < window->steps.count; i++)
         if (steps[i].choices & NSP_MOVED)
             emit_step(planner, window, i, &branches);
+    nsp_marks_finish(planner, window);
     NSP_EACH (branch, &branches)
         nsp_code_aim(&plan->code, branch->field,
-                     branch->to_door ? steps[branch->target].door : steps[branch->target].body);
+                     branch->to_door
+                         ? steps[branch->target].door
+                         : nsp_window_branch_position(window, branch->source, branch->target));
 
     for (size_t i = 0; i < window->steps.count; i++) {
         const struct nsp_line *line = &window->lines.items[i];
@@ -547,7 +559,7 @@ void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *windo
             add_field_edit(plan, field, 0);
         } else if (step->target != NSP_NO_STEP && steps[step->target].choices & NSP_MOVED &&
                    !nsp_line_is_short_branch(line)) {
-            add_field_edit(plan, field, steps[step->target].body);
+            add_field_edit(plan, field, nsp_window_branch_position(window, i, step->target));
         }
     }
 }

@@ -162,13 +162,26 @@ static unsigned hook_for_jump(const struct nsp_planner *planner, const struct bo
     return stays ? 0 : NSP_AT_TAIL_JUMP;
 }
 
+/* Or the GOT slot that holds it; 0 if neither is known. */
+static uint64_t callee_of(const struct nsp_line *line)
+{
+    if (line->insn.flow == NSP_FLOW_CALL)
+        return nsp_line_target(line);
+    return line->insn.traits & NSP_INSN_RIP ? nsp_line_operand(line) : 0;
+}
+
+bool nsp_is_landing_call(const struct nsp_planner *planner, const struct nsp_line *line)
+{
+    return planner->watch_landings && nsp_map_get(&planner->landing_calls, callee_of(line));
+}
+
 static unsigned hook_after_call(const struct nsp_planner *planner, const struct nsp_line *line,
                                 enum nsp_treatment treatment)
 {
     bool direct = line->insn.flow == NSP_FLOW_CALL;
     bool through_slot = !direct && (line->insn.traits & NSP_INSN_RIP);
-    uint64_t callee = direct ? nsp_line_target(line) : through_slot ? nsp_line_operand(line) : 0;
-    if (planner->watch_landings && nsp_map_get(&planner->landing_calls, callee))
+    uint64_t callee = callee_of(line);
+    if (nsp_is_landing_call(planner, line))
         return NSP_AT_LANDING;
     if ((direct && nsp_address_set_has(&planner->leave_by_jump, callee)) ||
         (planner->watch_landings && nsp_detour_site_at(planner, line->address)))
@@ -216,7 +229,7 @@ static void watch_library_return(const struct body *body, uint32_t call)
     } else if (nsp_insn_is_call(&line->insn)) {
         step->traits |= NSP_STEP_ENDS_CALL;
     } else {
-        step->hooks = (step->hooks & (uint16_t)~NSP_RETURN_HOOKS) | NSP_AT_LIBRARY_RETURN;
+        step->hooks = (step->hooks & ~(unsigned)NSP_RETURN_HOOKS) | NSP_AT_LIBRARY_RETURN;
     }
 }
 
@@ -353,6 +366,8 @@ static void add_function(struct nsp_window *window, struct nsp_planner *planner,
     find_hooks(planner, &body, index);
     if (planner->request->gates.count)
         find_library_calls(planner, &body);
+    if (planner->request->marks.count)
+        nsp_marks_find(planner, window, first);
     if (!falls_off)
         add_gap(window, planner->request->flow, function);
 }
@@ -360,7 +375,7 @@ static void add_function(struct nsp_window *window, struct nsp_planner *planner,
 void nsp_window_load(struct nsp_window *window, struct nsp_planner *planner, uint32_t first,
                      uint32_t last, uint64_t lead)
 {
-    window->lines.count = window->steps.count = 0;
+    window->lines.count = window->steps.count = window->marked.count = 0;
     add_padding(window, lead, planner->request->functions->items[first].start);
     for (uint32_t index = first; index <= last; index++)
         add_function(window, planner, index);
@@ -370,5 +385,6 @@ void nsp_window_deinit(struct nsp_window *window)
 {
     NSP_RELEASE(&window->lines);
     NSP_RELEASE(&window->steps);
+    NSP_RELEASE(&window->marked);
     NSP_RELEASE(&window->spare);
 }

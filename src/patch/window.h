@@ -39,6 +39,8 @@ enum nsp_step_hook {
     NSP_AT_LOADED_TARGET = 1 << 12,  /* A call or jump to what may have come from the GOT. */
     NSP_AT_PROBE = 1 << 13,
     NSP_AT_DETOUR = 1 << 14, /* The entry of a function that has one, or a site that is no call. */
+    NSP_AT_MARK = 1 << 15,
+    NSP_AT_HOT_CODE = 1 << 16, /* No hook, but a loop is quicker if it moves. Optional. */
 
     NSP_TRACING_HOOKS = NSP_AT_ENTRY | NSP_AT_EXIT | NSP_AT_TAIL_JUMP | NSP_AT_REENTRY,
     NSP_RETURN_HOOKS = NSP_AT_LANDING | NSP_AT_RETURN | NSP_AT_CHEAP_RETURN,
@@ -58,7 +60,7 @@ enum nsp_step_choice {
 struct nsp_step {
     uint32_t function;
     uint32_t target; /* The step that it branches to within its function, or NSP_NO_STEP. */
-    uint16_t hooks;  /* enum nsp_step_hook */
+    uint32_t hooks;  /* enum nsp_step_hook */
     uint8_t traits;  /* enum nsp_step_trait */
     /* Set by the ladder. */
     uint8_t choices;        /* enum nsp_step_choice */
@@ -71,10 +73,19 @@ struct nsp_step {
     uint32_t door, body;
 };
 
+/* More about the step of the same index, for mark_hooks.c. */
+struct nsp_marked_step {
+    struct nsp_mark *mark; /* Of its block, or NULL. */
+    uint32_t arrival;      /* A position. */
+    uint8_t duties;
+    bool after_landing; /* A longjmp may arrive here. */
+};
+
 struct nsp_window {
     struct nsp_listing lines; /* By address; gaps are bytes that must not be touched. */
     struct NSP_VECTOR(struct nsp_step) steps;
-    struct nsp_bytes spare; /* The ladder's map of the bytes. */
+    struct NSP_VECTOR(struct nsp_marked_step) marked; /* Empty unless the plan has marks. */
+    struct nsp_bytes spare;                           /* The ladder's map of the bytes. */
     uint64_t
         spare_from; /* After the ladder: the bytes from here to the last line's end are free. */
 };
@@ -114,6 +125,22 @@ bool nsp_ladder_solve(struct nsp_window *window, const struct nsp_functions *fun
 
 void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *window);
 void nsp_trampolines_link_tails(struct nsp_planner *planner);
+
+/* Whether it calls setjmp or the like. */
+bool nsp_is_landing_call(const struct nsp_planner *planner, const struct nsp_line *line);
+
+/* mark_hooks.c. The first is for the function whose steps are those from `first` on, and the last
+ * comes after all steps are written. */
+void nsp_marks_find(const struct nsp_planner *planner, struct nsp_window *window, size_t first);
+void nsp_marks_emit_door(struct nsp_planner *planner, struct nsp_window *window, size_t at);
+void nsp_marks_emit_body(struct nsp_planner *planner, const struct nsp_window *window, size_t at);
+void nsp_marks_finish(struct nsp_planner *planner, struct nsp_window *window);
+
+/* Whether step `from` must jump over the next one's door, instead of falling into it. */
+bool nsp_marks_skip_door(const struct nsp_window *window, size_t from);
+
+/* Where a branch at step `from` goes, to reach step `to`, which has moved. */
+uint32_t nsp_window_branch_position(const struct nsp_window *window, size_t from, size_t to);
 
 /* For code that stands for the instruction at `origin`, or for NSP_ORIGIN_ANY_ENTRY. */
 void nsp_plan_note_origin(struct nsp_plan *plan, enum nsp_origin_kind kind, uint64_t origin);

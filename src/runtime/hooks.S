@@ -183,6 +183,9 @@ nsp_rt_header:
     .irp name, shield_xmm, shield_ymm, shield_zmm
     .long \name - nsp_rt_header
     .endr
+    .irp name, place, hand_in, iterate, block
+    .long \name - nsp_rt_header
+    .endr
     .long eh_frame_start, eh_frame_end   /* The code is linked at address 0. */
 
 /* Label 4 of `reserve`, for a routine that has taken `room` more bytes of stack.
@@ -369,6 +372,94 @@ routine timed_with_data
     add $16, %rdx
     jmp 9b
 end timed_with_data
+
+/* The four routines for loops and blocks. Their records have the frame of a call made from there,
+ * and their argument is the site. */
+.macro test_iterations
+    mov nsp_rt_iterations_offset(%rip), %rcx
+    cmpq $0, %gs:(%rcx)
+.endm
+
+routine place
+    save
+    test_iterations
+    jne 4f
+    reserve (FRAME-8), 1
+    mov ARGUMENT(%rsp), %edx
+    mov %edx, 12(%rcx)
+    leave_by ret $(8 + NSP_RED_ZONE)
+4:  lea (FRAME-8)(%rsp), %rdx
+    mov $NSP_HOOK_ITERATIONS, %eax
+    call record_iterations
+    jmp 1b
+end place
+
+routine hand_in
+    save
+    test_iterations
+    je 2f
+    lea (FRAME-8)(%rsp), %rdx
+    mov ARGUMENT(%rsp), %eax
+    call record_iterations
+2:  restore
+    ret $(8 + NSP_RED_ZONE)
+end hand_in
+
+/* For a routine that has run `save`: takes the thread's count into a record with the frame in rdx
+ * and the site in eax. One cmpxchg takes it, so a signal handler's loops cannot take it too. */
+routine record_iterations
+    keep rax, rdx
+    reserve 0, 0
+    keep rsi
+    mov nsp_rt_iterations_offset(%rip), %rsi
+    mov %gs:(%rsi), %rax
+    xor %edx, %edx
+4:  cmpxchg %rdx, %gs:(%rsi)
+    jne 4b
+    recall rsi
+    mov (%rsp), %rdx
+    mov %rdx, (%rcx)
+    mov %eax, 6(%rcx)
+    shr $32, %rax
+    mov %ax, 10(%rcx)
+    mov 8(%rsp), %eax
+    mov %eax, 12(%rcx)
+2:  .cfi_remember_state
+    recall rdx, rax
+    ret
+    .cfi_restore_state
+3:  call make_room
+    test %al, %al
+    jnz 1b
+    mov nsp_rt_iterations_offset(%rip), %rcx
+    rdfsbase %rax                        /* It is dropped, so no later loop may have the count. */
+    not %rax
+    cmp %gs:NSP_SLOT_OWNER, %rax
+    jne 2b
+    movq $0, %gs:(%rcx)
+    jmp 2b
+end record_iterations
+
+/* In place of an `inc`, where flags are live. The argument is unused. */
+routine iterate
+    keep rax, rcx
+    lahf
+    seto %al
+    mov nsp_rt_iterations_offset(%rip), %rcx
+    incq %gs:(%rcx)
+    add $127, %al
+    sahf
+    recall rcx, rax
+    ret $(8 + NSP_RED_ZONE)
+end iterate
+
+routine block
+    save
+    reserve (FRAME-8), 0
+    mov ARGUMENT(%rsp), %edx
+    mov %edx, 12(%rcx)
+    leave_by ret $(8 + NSP_RED_ZONE)
+end block
 
 /* Calls `function` for a routine that has run `save`, and returns its result in rax. */
 .macro call_from_routine name, function

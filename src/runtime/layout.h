@@ -19,11 +19,12 @@
 #define NSP_HOOK_JUMP 6           /* target address: an indirect jump that may be a tail call. */
 #define NSP_HOOK_JUMP_OUT 7       /* target address: a tail jump to another module. No time. */
 #define NSP_HOOK_RETURNED 8       /* A call has returned: nothing at or below `frame` is open. */
-#define NSP_HOOK_WAITED 9         /* The thread spent `frame` ticks on the recorder's business. */
-#define NSP_HOOK_FORK 10          /* lineage: a child is about to inherit the open frames. */
-#define NSP_HOOK_END 11           /* 0 if the thread ends, 1 if its process does. */
-#define NSP_HOOK_CAPTURE 12       /* function: words follow, and then its entry or exit. */
-#define NSP_HOOK_JUMP_AT_ONCE 13  /* As JUMP, but so soon after the entry that it has no time. */
+/* Or, with a place: the thread is now in that loop of its function, or in none. */
+#define NSP_HOOK_WAITED 9        /* The thread spent `frame` ticks on the recorder's business. */
+#define NSP_HOOK_FORK 10         /* lineage: a child is about to inherit the open frames. */
+#define NSP_HOOK_END 11          /* 0 if the thread ends, 1 if its process does. */
+#define NSP_HOOK_CAPTURE 12      /* function: words follow, and then its entry or exit. */
+#define NSP_HOOK_JUMP_AT_ONCE 13 /* As JUMP, but so soon after the entry that it has no time. */
 #define NSP_HOOK_GONE 14   /* The call at `frame`, which left by a jump, has ended at some time. */
 #define NSP_HOOK_SWITCH 15 /* The thread is about to move to another stack. No time. */
 #define NSP_HOOK_SHIFT 28
@@ -42,6 +43,10 @@
 /* What a hook with data has below its return address: its words, and below their room, 8 for each
  * of its records. */
 #define NSP_DATA_ROOM (8 * 12 + 8)
+/* Whole sites, with no time. The thread has made iterations of its innermost loop, whose count is
+ * where the time would be. With the second, it has since left that loop by a jump. */
+#define NSP_HOOK_ITERATIONS 0xf0001000
+#define NSP_HOOK_ITERATIONS_LEFT 0xf0001001
 
 /* A cursor is `room << 52 | sequence << 32 | offset in the pool`. One xadd of NSP_CURSOR_STEP
  * reserves a record and turns negative if there was no room, so a signal cannot come between. */
@@ -156,6 +161,10 @@ struct nsp_rt_pool {
     uint64_t busy_threads[NSP_RT_THREADS / 64];   /* Have something for the drain. */
     uint64_t asking_threads[NSP_RT_THREADS / 64]; /* Have a request. */
     _Alignas(NSP_PAGE) struct nsp_rt_thread threads[NSP_RT_THREADS];
+    /* Those that each thread has not handed in. They lie as its slot does, so GS reaches them. */
+    struct {
+        _Alignas(64) uint64_t count;
+    } iterations[NSP_RT_THREADS];
     struct nsp_rt_block blocks[NSP_RT_BLOCKS];
 };
 
@@ -272,6 +281,8 @@ struct nsp_rt_arena {
 };
 
 #define NSP_IN_ARENA(field) offsetof(struct nsp_rt_arena, field)
+#define NSP_SLOT_ITERATIONS (NSP_IN_ARENA(pool.iterations) - NSP_IN_ARENA(local.slots))
+_Static_assert(sizeof(struct nsp_rt_slot) == 64, "as far apart as the counts of iterations");
 
 /* The program's registers, as hooks.S stacks them. */
 struct nsp_rt_registers {
@@ -328,6 +339,10 @@ enum nsp_rt_routine {
     NSP_RT_SHIELD_XMM, /* These are in shields.S. */
     NSP_RT_SHIELD_YMM,
     NSP_RT_SHIELD_ZMM,
+    NSP_RT_PLACE,
+    NSP_RT_HAND_IN,
+    NSP_RT_ITERATE,
+    NSP_RT_BLOCK,
     NSP_RT_ROUTINES
 };
 

@@ -11,6 +11,8 @@
 
 extern const struct nsp_rt_header nsp_rt_header;
 
+extern const uint64_t nsp_rt_iterations_offset; /* From the GS base, for hooks.S. */
+
 /* Called by hooks.S. */
 bool nsp_rt_make_room(void); /* False if the event is to be dropped. */
 void nsp_rt_jump_has_ended(void);

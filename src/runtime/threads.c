@@ -8,6 +8,8 @@
 #define NONE UINT32_MAX
 #define SEQUENCE_MASK 0xfffffU
 
+const uint64_t nsp_rt_iterations_offset = NSP_SLOT_ITERATIONS;
+
 static long plain_syscall(long number)
 {
     return nsp_rt_arena()->image.settings.confined ? 0 : nsp_rt_syscall(number, 0, 0, 0, 0, 0, 0);
@@ -291,6 +293,7 @@ uint32_t nsp_rt_start_thread(uint32_t parent)
     thread = take_bit(arena->pool.free_threads, NSP_RT_THREADS);
     if (thread == NONE) {
         __atomic_fetch_add(&arena->pool.lost, 1, __ATOMIC_RELAXED);
+        nsp_rt_use_slot(0); /* Or its loops would count for the thread that started it. */
         return 0;
     }
 
@@ -313,6 +316,7 @@ uint32_t nsp_rt_start_thread(uint32_t parent)
     slot->jumped =
         parent != 0; /* It may have inherited a tail jump, at a frame that we do not know. */
     slot->held = 0;
+    arena->pool.iterations[thread].count = 0;
     slot->tid = tid;
 
     /* A signal handler may have started this thread meanwhile. */

@@ -6,7 +6,7 @@
 #include "inspect/inspection.h"
 #include "record/modules.h"
 
-struct nsp_module_insides {
+struct nsp_module_details {
     struct nsp_code_map map;
     struct nsp_debug_info *info; /* May be NULL. */
     struct nsp_map files;        /* By their hashes. Owns its values. */
@@ -20,4 +20,4 @@ void nsp_inspected_module_init(struct nsp_inspected_module *listed, struct nsp_s
 void nsp_inspected_module_deinit(struct nsp_inspected_module *listed);
 
 /* A copy of a source file's name that lasts as long as the module. */
-const char *nsp_insides_keep_file(struct nsp_module_insides *insides, const char *file);
+const char *nsp_details_keep_file(struct nsp_module_details *details, const char *file);

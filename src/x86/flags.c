@@ -1,0 +1,55 @@
+#include "x86/flags.h"
+
+#include <Zydis/Zydis.h>
+
+enum {
+    CHANGED_BY_INC =
+        ZYDIS_CPUFLAG_OF | ZYDIS_CPUFLAG_SF | ZYDIS_CPUFLAG_ZF | ZYDIS_CPUFLAG_AF | ZYDIS_CPUFLAG_PF
+};
+
+/* Others may leave a flag as it was: a shift by zero does, and so may what is called undefined. */
+static bool always_overwrites(ZydisMnemonic mnemonic)
+{
+    switch (mnemonic) {
+    case ZYDIS_MNEMONIC_ADD:
+    case ZYDIS_MNEMONIC_ADC:
+    case ZYDIS_MNEMONIC_SUB:
+    case ZYDIS_MNEMONIC_SBB:
+    case ZYDIS_MNEMONIC_CMP:
+    case ZYDIS_MNEMONIC_NEG:
+    case ZYDIS_MNEMONIC_INC:
+    case ZYDIS_MNEMONIC_DEC:
+    case ZYDIS_MNEMONIC_TEST:
+    case ZYDIS_MNEMONIC_AND:
+    case ZYDIS_MNEMONIC_OR:
+    case ZYDIS_MNEMONIC_XOR:
+    case ZYDIS_MNEMONIC_COMISD:
+    case ZYDIS_MNEMONIC_COMISS:
+    case ZYDIS_MNEMONIC_UCOMISD:
+    case ZYDIS_MNEMONIC_UCOMISS:
+    case ZYDIS_MNEMONIC_VCOMISD:
+    case ZYDIS_MNEMONIC_VCOMISS:
+    case ZYDIS_MNEMONIC_VUCOMISD:
+    case ZYDIS_MNEMONIC_VUCOMISS:
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool nsp_lines_allow_inc(const struct nsp_line *lines, size_t count)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    for (const struct nsp_line *line = lines; line < lines + count; line++) {
+        ZydisDecodedInstruction z;
+        if (line->insn.flow != NSP_FLOW_NEXT ||
+            !ZYAN_SUCCESS(
+                ZydisDecoderDecodeInstruction(&decoder, NULL, line->code, line->insn.length, &z)) ||
+            !z.cpu_flags || z.cpu_flags->tested & CHANGED_BY_INC)
+            return false;
+        if (always_overwrites(z.mnemonic))
+            return true;
+    }
+    return false;
+}
