@@ -1,5 +1,5 @@
-"""What a probe costs, off and on, and what --allocations does, in a loop that does next to nothing else. Noise only adds, so
-each figure is the least of its runs."""
+"""What probes, off and on, and --allocations cost in a loop that does next to nothing else. Noise
+only adds, so each figure is the least of its runs."""
 
 from __future__ import annotations
 
