@@ -1,13 +1,16 @@
 #include "process/calls.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "process/memory.h"
 
 enum {
     RED_ZONE = 128,
+    LARGEST_VECTOR_STATE = 65536,
     DIRECTION_FLAG = 0x400
 };
 
@@ -86,7 +89,12 @@ struct nsp_error *nsp_tracee_call(struct nsp_tracee *tracee, const struct nsp_fo
     registers.eflags &= ~(uint64_t)DIRECTION_FLAG;
     NSP_TRY(nsp_memory_write(tracee->memory, stack, call->text, size));
     NSP_TRY(nsp_memory_write(tracee->memory, registers.rsp, &end, sizeof end));
-    NSP_TRY(run_blocked(tracee, &registers, end, stack));
+    NSP_AUTO_FREE void *state = nsp_alloc(LARGEST_VECTOR_STATE, 1);
+    struct iovec vectors = {state, LARGEST_VECTOR_STATE};
+    if (ptrace(PTRACE_GETREGSET, tracee->pid, NT_X86_XSTATE, &vectors) < 0)
+        return nsp_error_system(errno, "ptrace");
+    struct nsp_error *err = run_blocked(tracee, &registers, end, stack);
     *result = registers.rax;
-    return transfer(tracee, PTRACE_SETREGS, &tracee->registers);
+    ptrace(PTRACE_SETREGSET, tracee->pid, NT_X86_XSTATE, &vectors);
+    return err ? err : transfer(tracee, PTRACE_SETREGS, &tracee->registers);
 }

@@ -14,6 +14,6 @@ struct nsp_foreign_call {
     const char *text; /* If not NULL, a copy of it is the first argument. */
 };
 
-/* Afterwards the thread's general registers are as they were. */
+/* Afterwards the thread's registers are as they were. */
 struct nsp_error *nsp_tracee_call(struct nsp_tracee *tracee, const struct nsp_foreign_call *call,
                                   uint64_t *result);

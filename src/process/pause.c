@@ -101,7 +101,10 @@ static struct nsp_error *await_stops(struct tracer *tracer)
 static struct nsp_error *seize_new_threads(struct tracer *tracer)
 {
     NSP_AUTO_VECTOR struct nsp_pids tids = {0};
-    nsp_proc_list(tracer->pause->pid, &tids);
+    if (tracer->pause->only)
+        NSP_PUSH(&tids, tracer->pause->only);
+    else
+        nsp_proc_list(tracer->pause->pid, &tids);
     NSP_EACH (tid, &tids) {
         if (nsp_map_get(&tracer->met, (uint64_t)*tid))
             continue;

@@ -17,6 +17,7 @@ struct nsp_paused_thread {
 struct nsp_pause {
     /* Given. */
     pid_t pid;
+    pid_t only;         /* If not 0, the other threads run on. */
     bool is_descendant; /* Of ours. */
     /* Runs while they are held, perhaps in a child that shares our memory but not our descriptors.
      * If it fails with EAGAIN, the threads run on for a moment and it is called again. */

@@ -139,7 +139,7 @@ struct nsp_error *nsp_tracee_adopt(struct nsp_tracee *tracee, const struct nsp_p
     return nsp_memory_read(memory, tracee->sequence_at, &tracee->sequence, sizeof tracee->sequence);
 }
 
-static struct nsp_error *borrow(struct nsp_tracee *tracee)
+struct nsp_error *nsp_tracee_borrow(struct nsp_tracee *tracee)
 {
     uint64_t all = UINT64_MAX;
     if (!tracee->syscall_at)
@@ -159,7 +159,7 @@ struct nsp_error *nsp_tracee_syscall(struct nsp_tracee *tracee, const char *acti
                                      const uint64_t arguments[6], uint64_t *result)
 {
     if (!tracee->borrowed)
-        NSP_TRY(borrow(tracee));
+        NSP_TRY(nsp_tracee_borrow(tracee));
     struct user_regs_struct registers = tracee->registers;
     registers.rip = tracee->syscall_at ? tracee->syscall_at : registers.rip;
     registers.orig_rax = UINT64_MAX; /* No call of its own is to be restarted yet. */

@@ -43,6 +43,9 @@ struct nsp_error *nsp_tracee_init(struct nsp_tracee *tracee, pid_t pid);
 struct nsp_error *nsp_tracee_adopt(struct nsp_tracee *tracee, const struct nsp_pause *pause,
                                    int memory, const struct nsp_maps *maps, bool exempt);
 
+/* Blocks its signals until nsp_tracee_restore. A system call in it does so by itself. */
+struct nsp_error *nsp_tracee_borrow(struct nsp_tracee *tracee);
+
 /* Lets it run, with its signals blocked already, to the next entry to or exit from a system call.
  */
 struct nsp_error *nsp_tracee_run_to_syscall_stop(struct nsp_tracee *tracee);

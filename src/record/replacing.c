@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "binary/debug_info.h"
+#include "process/memory.h"
 #include "record/loading.h"
 #include "record/name_list.h"
 #include "record/selection.h"
@@ -112,7 +113,8 @@ static struct nsp_error *resolve(struct nsp_replacing *replacing, const struct s
         nsp_error_destroy(err);
         return NULL;
     }
-    if (err && err->code == ENOENT && replacing->is_command && !strchr(err->message, '?'))
+    if (err && err->code == ENOENT && replacing->is_command && !replacing->is_running &&
+        !strchr(err->message, '?'))
         nsp_text_append(&err->message, "; ", "if it is in a program that %s starts, add --exe NAME",
                         basename(scopes->own.items[0]->elf->path));
     NSP_TRY(err);
@@ -167,7 +169,8 @@ static struct nsp_error *resolve_all(struct nsp_session *session, struct nsp_loa
     for (size_t i = 0; is_wanted && i < added; i++)
         NSP_TRY(nsp_loading_add(loading, scopes.with_added.items[i]));
     NSP_AUTO_VECTOR struct nsp_pids threads = {0};
-    nsp_proc_list(loading->tracee->pid, &threads);
+    if (loading->tracee)
+        nsp_proc_list(loading->pid, &threads);
     if (threads.count > 1)
         return nsp_error_create("--load: a constructor has started a thread");
     nsp_replacing_route(replacing, &loading->files);
@@ -181,8 +184,9 @@ struct nsp_error *nsp_replacing_prepare(struct nsp_session *session, pid_t pid, 
         return NULL;
     replacing->pid = pid;
     struct nsp_tracee tracee;
-    struct nsp_loading loading = {.known = &replacing->known, .tracee = &tracee};
+    struct nsp_loading loading = {.known = &replacing->known, .pid = pid, .tracee = &tracee};
     struct nsp_error *err = nsp_tracee_init(&tracee, pid);
+    loading.memory = tracee.memory;
     NSP_AUTO_FREE char *path = nsp_proc_executable(pid);
     if (path && nsp_is_selected_program(session, pid, tracee.memory, path)) {
         replacing->is_command = is_command;
@@ -197,6 +201,22 @@ struct nsp_error *nsp_replacing_prepare(struct nsp_session *session, pid_t pid, 
     return NULL;
 }
 
+struct nsp_error *nsp_replacing_prepare_running(struct nsp_session *session, pid_t pid)
+{
+    struct nsp_replacing *replacing = &session->replacing;
+    if (!nsp_changes_code(session->options))
+        return NULL;
+    replacing->pid = pid;
+    replacing->is_running = replacing->is_command = true;
+    struct nsp_loading loading = {.known = &replacing->known, .pid = pid, .memory = -1};
+    struct nsp_error *err = nsp_memory_open(nsp_proc_live_thread(pid), &loading.memory);
+    err = err ? err : nsp_loading_list_files(&loading);
+    err = err ? err : resolve_all(session, &loading);
+    NSP_RELEASE(&loading.files);
+    nsp_close_slot(&loading.memory);
+    return err;
+}
+
 void nsp_replacing_forget(struct nsp_replacing *replacing)
 {
     NSP_EACH (file, &replacing->files)
@@ -205,7 +225,7 @@ void nsp_replacing_forget(struct nsp_replacing *replacing)
     NSP_RELEASE(&replacing->resolved);
     nsp_strings_release(&replacing->notes);
     replacing->pid = 0;
-    replacing->is_command = false;
+    replacing->is_command = replacing->is_running = false;
 }
 
 struct nsp_error *nsp_replacing_finish(struct nsp_session *session)

@@ -37,6 +37,7 @@ struct nsp_replacing {
     /* For the process that is about to be patched: */
     pid_t pid;
     bool is_command; /* It was named by the user, so it is not to run without its changes. */
+    bool is_running;
     struct NSP_VECTOR(struct nsp_resolved) resolved;
     struct NSP_VECTOR(struct nsp_routed_file {
         struct nsp_linked_file *file;
@@ -50,6 +51,9 @@ struct nsp_replacing {
 /* For a process that is stopped at its exec: runs its loader, looks up the names and loads the
  * libraries. Needs no recording yet, and does nothing the second time. */
 struct nsp_error *nsp_replacing_prepare(struct nsp_session *session, pid_t pid, bool is_command);
+
+/* The same for a process that is about to be attached to. */
+struct nsp_error *nsp_replacing_prepare_running(struct nsp_session *session, pid_t pid);
 
 /* Once that process has been patched, or has failed to be. */
 void nsp_replacing_forget(struct nsp_replacing *replacing);
