@@ -10,6 +10,7 @@
 #define NSP_DEFAULT_TRACE "nanospan.data"
 
 int nsp_command_record(int argc, char **argv);
+int nsp_command_top(int argc, char **argv);
 int nsp_command_report(int argc, char **argv);
 int nsp_command_tree(int argc, char **argv);
 int nsp_command_replay(int argc, char **argv);

@@ -1,10 +1,8 @@
 /* `nanospan list`: the functions or probes of a program, a library or a process. */
-#include <limits.h>
-
 #include "cli/command.h"
-#include "cli/function_list.h"
 #include "cli/list_functions.h"
 #include "cli/list_probes.h"
+#include "cli/selection_options.h"
 #include "text/units.h"
 
 static const char help[] =
@@ -49,27 +47,15 @@ enum {
     CALLS,
     LOOPS,
     BLOCKS,
-    FUNCTIONS_FROM,
-    CALLERS_OF,
-    SOURCE,
-    EXCLUDE_SOURCE,
-    LIB
 };
 
 static const struct option options[] = {
-    {"pid", required_argument, NULL, 'p'},
+    NSP_SELECTION_OPTIONS,
     {"calls", no_argument, NULL, CALLS},
     {"loops", no_argument, NULL, LOOPS},
     {"blocks", no_argument, NULL, BLOCKS},
     {"json", no_argument, NULL, JSON},
     {"width", required_argument, NULL, WIDTH},
-    {"function", required_argument, NULL, 'f'},
-    {"exclude", required_argument, NULL, 'x'},
-    {"functions-from", required_argument, NULL, FUNCTIONS_FROM},
-    {"callers-of", required_argument, NULL, CALLERS_OF},
-    {"file", required_argument, NULL, SOURCE},
-    {"exclude-file", required_argument, NULL, EXCLUDE_SOURCE},
-    {"lib", required_argument, NULL, LIB},
     {"probes", no_argument, NULL, PROBES},
     {"config", no_argument, NULL, CONFIG},
     {0},
@@ -77,7 +63,6 @@ static const struct option options[] = {
 
 struct settings {
     const char *binary;
-    uint64_t pid;
     struct nsp_record_options selection;
     struct nsp_terminal terminal;
     unsigned parts; /* enum nsp_anatomy_part */
@@ -88,15 +73,8 @@ struct settings {
 static struct nsp_error *take_function_option(struct settings *settings, int option,
                                               const char *value)
 {
-    struct nsp_record_options *selection = &settings->selection;
     settings->about_functions = true;
     switch (option) {
-    case 'p':
-        settings->pid =
-            strspn(value, "0123456789") == strlen(value) ? strtoull(value, NULL, 10) : 0;
-        return settings->pid && settings->pid <= INT_MAX
-                   ? NULL
-                   : nsp_error_create("'%s' is not a process id", value);
     case WIDTH:
         return nsp_parse_count(value, &settings->terminal.width);
     case CALLS:
@@ -108,20 +86,8 @@ static struct nsp_error *take_function_option(struct settings *settings, int opt
     case BLOCKS:
         settings->parts |= NSP_ANATOMY_BLOCKS;
         return NULL;
-    case FUNCTIONS_FROM:
-        return nsp_function_list_read(value, &selection->functions, &selection->excluded);
-    case 'f':
-        return nsp_globs_add(&selection->functions, value);
-    case 'x':
-        return nsp_globs_add(&selection->excluded, value);
-    case CALLERS_OF:
-        return nsp_globs_add(&selection->callees, value);
-    case SOURCE:
-        return nsp_globs_add(&selection->sources, value);
-    case EXCLUDE_SOURCE:
-        return nsp_globs_add(&selection->excluded_sources, value);
     default:
-        return nsp_globs_add(&selection->libraries, value);
+        return nsp_take_selection_option(&settings->selection, option, value);
     }
 }
 
@@ -152,9 +118,9 @@ static const char *find_conflict(const struct settings *settings)
 {
     if (settings->probes && settings->about_functions)
         return "--probes takes only a binary, and --config or --json";
-    if (!settings->binary && !settings->pid)
+    if (!settings->binary && !settings->selection.pid)
         return "name a program or a library, or a process with -p";
-    if (settings->binary && settings->pid)
+    if (settings->binary && settings->selection.pid)
         return "choose one of a binary and -p";
     if (settings->config && !settings->probes)
         return "--config needs --probes";
@@ -164,8 +130,8 @@ static const char *find_conflict(const struct settings *settings)
 static struct nsp_error *list_functions(struct settings *settings)
 {
     struct nsp_inspection *inspection = NULL;
-    NSP_TRY(settings->pid
-                ? nsp_inspect_process((pid_t)settings->pid, &settings->selection, &inspection)
+    NSP_TRY(settings->selection.pid
+                ? nsp_inspect_process(settings->selection.pid, &settings->selection, &inspection)
                 : nsp_inspect_file(settings->binary, &settings->selection, &inspection));
     if (settings->json)
         nsp_list_print_json(inspection, settings->parts);
@@ -180,7 +146,8 @@ static struct nsp_error *list_functions(struct settings *settings)
 
 static int run(struct settings *settings, int argc, char **argv)
 {
-    static const struct nsp_syntax syntax = {help, "p:f:x:", options, take_option, false};
+    static const struct nsp_syntax syntax = {help, NSP_SELECTION_LETTERS, options, take_option,
+                                             false};
     int status = nsp_parse_arguments(&syntax, settings, argc, argv);
     if (status != NSP_GO_ON)
         return status;

@@ -7,7 +7,8 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *purpose;
 } commands[] = {
-    {"record", nsp_command_record, "Run a program and trace every call of its functions"},
+    {"record", nsp_command_record, "Run a program, or attach to one, and trace its functions"},
+    {"top", nsp_command_top, "Show the calls and latencies of a running process, live"},
     {"report", nsp_command_report, "List the functions of a trace, with their calls and times"},
     {"tree", nsp_command_tree, "Draw the call tree of a trace"},
     {"replay", nsp_command_replay, "List the calls of a trace in the order that they happened"},

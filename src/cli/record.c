@@ -16,6 +16,9 @@ static void print_counts(const struct nsp_record_options *options,
         nsp_text_append(&traced, "; ", "%s functions traced, %s skipped",
                         nsp_format_count(result->functions_traced).text,
                         nsp_format_count(result->functions_skipped).text);
+    if (result->functions_unpatched)
+        nsp_text_append(&traced, ", ", "%s unpatched for the budget",
+                        nsp_format_count(result->functions_unpatched).text);
     if (probes)
         nsp_text_append(&traced, "; ", "%s probe site%s on, %s skipped",
                         nsp_format_count(result->probes_enabled).text,
@@ -35,6 +38,9 @@ static void print_totals(const struct nsp_record_options *options,
                          const struct nsp_record_result *result)
 {
     const struct nsp_recording_totals *totals = &result->totals;
+    if (options->pid && result->detach_pause_ns && !result->stays_patched)
+        fprintf(stderr, "nanospan: detached after a pause of %s; its code is as it was\n",
+                nsp_format_time((double)result->detach_pause_ns).text);
     print_counts(options, result);
     NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
     NSP_AUTO_FREE char *wrote = nsp_format(
@@ -100,6 +106,17 @@ static void print_next_command(const struct nsp_record_options *options,
     nsp_tell(next);
 }
 
+static void print_attached(const struct nsp_record_options *options,
+                           const struct nsp_record_result *result)
+{
+    NSP_AUTO_FREE char *until = options->duration_ns
+                                    ? nsp_format("for %s, or until Ctrl-C",
+                                                 nsp_format_time((double)options->duration_ns).text)
+                                    : nsp_strdup("until Ctrl-C");
+    fprintf(stderr, "nanospan: attached to process %d, which was paused for %s; recording %s\n",
+            options->pid, nsp_format_time((double)result->attach_pause_ns).text, until);
+}
+
 int nsp_command_record(int argc, char **argv)
 {
     NSP_CLEANUP(nsp_record_options_deinit)
@@ -110,6 +127,7 @@ int nsp_command_record(int argc, char **argv)
         return status;
 
     setvbuf(stderr, NULL, _IOLBF, 0); /* Whole lines, amid the program's own. */
+    options.attached = quiet ? NULL : print_attached;
     struct nsp_record_result result;
     struct nsp_error *err = nsp_record(&options, &result);
     if (!err && !quiet && options.keep.on_request) {

@@ -2,16 +2,21 @@
 
 #include "analysis/trie.h"
 #include "cli/command.h"
-#include "cli/function_list.h"
 #include "cli/record_config.h"
+#include "cli/selection_options.h"
 #include "text/units.h"
 
 static const char help[] =
     "Usage: nanospan record [options] -- COMMAND [ARGUMENT...]\n"
+    "       nanospan record [options] -p PID\n"
     "\n"
     "Runs COMMAND and records every function call in it, and in the programs it\n"
     "starts. Returns when all have ended, with COMMAND's exit status.\n"
     "\n"
+    "  -p, --pid PID            Attach to this running process instead, until Ctrl-C\n"
+    "      --duration TIME      Stop after this long, and restore the program's code\n"
+    "      --budget PERCENT     Unpatch the hottest, shortest functions until the\n"
+    "                           overhead fits, or none (2% for -p with no selection)\n"
     "  -o, --output FILE        Write the trace here (" NSP_DEFAULT_TRACE "); an existing\n"
     "                           one is kept as FILE.old\n"
     "  -q, --quiet              Print no summary\n"
@@ -66,6 +71,7 @@ static const char help[] =
     "\n"
     "Examples:\n"
     "  nanospan record -- ./server --port 8080\n"
+    "  nanospan record -p 1234 --duration 10s\n"
     "  nanospan record -f 'parse_*' -f 'Cache::*' --args 'parse_*' -- ./program\n"
     "  nanospan record --lib 'libsqlite3*' --profile -- sqlite3 test.db .dump\n"
     "  nanospan record --last 200ms --trigger 'handle_request>5ms' -- ./server\n"
@@ -74,11 +80,8 @@ static const char help[] =
 
 enum {
     CONFIG = 256,
-    FUNCTIONS_FROM,
-    CALLERS_OF,
-    SOURCE,
-    EXCLUDE_SOURCE,
-    LIB,
+    DURATION,
+    BUDGET,
     LIBCALLS,
     EXE,
     NO_FOLLOW,
@@ -112,13 +115,9 @@ static const struct option long_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"quiet", no_argument, NULL, 'q'},
     {"config", required_argument, NULL, CONFIG},
-    {"function", required_argument, NULL, 'f'},
-    {"exclude", required_argument, NULL, 'x'},
-    {"functions-from", required_argument, NULL, FUNCTIONS_FROM},
-    {"callers-of", required_argument, NULL, CALLERS_OF},
-    {"file", required_argument, NULL, SOURCE},
-    {"exclude-file", required_argument, NULL, EXCLUDE_SOURCE},
-    {"lib", required_argument, NULL, LIB},
+    NSP_SELECTION_OPTIONS,
+    {"duration", required_argument, NULL, DURATION},
+    {"budget", required_argument, NULL, BUDGET},
     {"libcalls", no_argument, NULL, LIBCALLS},
     {"exe", required_argument, NULL, EXE},
     {"no-follow", no_argument, NULL, NO_FOLLOW},
@@ -195,8 +194,7 @@ static struct nsp_error *take_limit(struct nsp_keeping *keep, int option, const 
     case 't':
         return nsp_parse_duration(value, &keep->min_ns);
     case LAST:
-        NSP_TRY(nsp_parse_duration(value, &keep->window_ns));
-        return keep->window_ns ? NULL : nsp_error_create("it must be more than 0");
+        return nsp_take_period(value, &keep->window_ns);
     case MAX_SAVES:
         NSP_TRY(nsp_parse_count(value, &keep->most_saves));
         return keep->most_saves ? NULL : nsp_error_create("it must be at least 1");
@@ -215,18 +213,6 @@ static struct nsp_error *take_limit(struct nsp_keeping *keep, int option, const 
 static struct nsp_globs *globs_of(struct nsp_record_options *options, int option)
 {
     switch (option) {
-    case 'f':
-        return &options->functions;
-    case 'x':
-        return &options->excluded;
-    case CALLERS_OF:
-        return &options->callees;
-    case SOURCE:
-        return &options->sources;
-    case EXCLUDE_SOURCE:
-        return &options->excluded_sources;
-    case LIB:
-        return &options->libraries;
     case EXE:
         return &options->executables;
     case ARGS:
@@ -275,8 +261,10 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
         return nsp_config_read(value, settings->syntax, settings, &options->texts);
     case PROBES:
         return take_probe(&options->probes, value);
-    case FUNCTIONS_FROM:
-        return nsp_function_list_read(value, &options->functions, &options->excluded);
+    case DURATION:
+        return nsp_take_period(value, &options->duration_ns);
+    case BUDGET:
+        return nsp_take_budget(options, value);
     case BEGIN:
     case END:
         return take_boundary(options, option == BEGIN ? &options->begins : &options->ends, value);
@@ -298,6 +286,8 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     default:
         break;
     }
+    if (nsp_is_selection_option(option))
+        return nsp_take_selection_option(options, option, value);
     if (value)
         return nsp_globs_add(globs_of(options, option), value);
     *switch_of(settings, option) = true;
@@ -324,12 +314,19 @@ static const char *find_conflict(const struct settings *settings)
         return "--max-saves needs --last";
     if (keep->profile && (keep->min_ns || keep->window_ns || options->arguments.count))
         return "--profile keeps no timeline, which --min-time, --last and --args are about";
-    return *options->command ? NULL : "no command to run";
+    if (options->pid && keep->on_request)
+        return "--on-request makes the program wait for the recorder, which -p never does";
+    if (options->pid && nsp_changes_code(options))
+        return "--replace, --remove and --load take a command, not -p";
+    if (options->pid)
+        return *options->command ? "choose one of a command and -p" : NULL;
+    return *options->command ? NULL : "no command to run; name one after --, or a process with -p";
 }
 
 int nsp_record_options_parse(struct nsp_record_options *options, bool *quiet, int argc, char **argv)
 {
-    static const struct nsp_syntax syntax = {help, "o:qf:x:d:t:", long_options, take_option, true};
+    static const struct nsp_syntax syntax = {help, NSP_SELECTION_LETTERS "o:qd:t:", long_options,
+                                             take_option, true};
     struct settings settings = {.syntax = &syntax, .options = options};
     int status = nsp_parse_arguments(&syntax, &settings, argc, argv);
     if (status != NSP_GO_ON)

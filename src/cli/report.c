@@ -127,6 +127,17 @@ static void print_exclusions(const struct nsp_view *view, const struct nsp_exclu
     nsp_terminal_line(&view->terminal, NSP_STYLE_ACCENT, "  %s", options);
 }
 
+static void add_skipped(struct nsp_table *table, const struct nsp_view *view, const char *symbol,
+                        uint32_t module, const char *reason)
+{
+    NSP_AUTO_FREE char *name = nsp_name_plain(symbol);
+    nsp_table_add(table, name);
+    nsp_table_add(table, view->summary->catalog->modules.count > 1
+                             ? nsp_trace_module_name(view->trace, module)
+                             : "");
+    nsp_table_add(table, reason);
+}
+
 static void print_skipped(const struct nsp_view *view)
 {
     static const struct nsp_column columns[] = {
@@ -139,17 +150,22 @@ static void print_skipped(const struct nsp_view *view)
     struct nsp_terminal unlimited = view->terminal;
     unlimited.width = 0;
     struct nsp_table *table = nsp_table_create(&unlimited, columns, NSP_LENGTH(columns));
-    NSP_EACH (skipped, &catalog->skipped) {
-        NSP_AUTO_FREE char *name = nsp_name_plain(skipped->symbol);
-        nsp_table_add(table, name);
-        nsp_table_add(table, catalog->modules.count > 1
-                                 ? nsp_trace_module_name(view->trace, skipped->module)
-                                 : "");
-        nsp_table_add(table, skipped->reason);
+    NSP_EACH (skipped, &catalog->skipped)
+        add_skipped(table, view, skipped->symbol, skipped->module, skipped->reason);
+    size_t rows = catalog->skipped.count;
+    for (uint32_t i = 0; i < catalog->functions.count; i++) {
+        const struct nsp_trace_function *function = &catalog->functions.items[i];
+        if (!function->unpatched_step)
+            continue;
+        NSP_AUTO_FREE char *reason = nsp_format(
+            "it was unpatched at %s, for the budget",
+            nsp_format_time((double)function->unpatched_step * view->summary->step_ns).text);
+        add_skipped(table, view, function->symbol, function->module, reason);
+        rows++;
     }
     nsp_table_print(table);
     nsp_table_destroy(table);
-    if (!catalog->skipped.count)
+    if (!rows)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "No function was skipped.");
     nsp_terminal_blank_line(&view->terminal);
 }
@@ -170,6 +186,8 @@ static void write_function(struct nsp_view *view, struct nsp_json *json,
     nsp_json_integer(json, "address", function->address);
     nsp_json_string(json, "file", *function->file ? function->file : NULL);
     nsp_json_optional(json, "line", function->line, function->line);
+    nsp_json_time(json, "unpatched_ns", function->unpatched_step,
+                  (double)function->unpatched_step * view->summary->step_ns);
     if (edges->of)
         nsp_details_write_json(view, json, row, edges);
     nsp_json_end_object(json);

@@ -11,6 +11,7 @@ enum mark {
     MARK_LEAVES,
     MARK_RECURSIVE,
     MARK_PARTIAL,
+    MARK_UNPATCHED,
     MARK_PROBE,
     MARK_COUNTED, /* Stands in the row's times, not beside its name. */
     MARKS
@@ -24,6 +25,7 @@ static const struct {
     [MARK_LEAVES] = {'*', "self includes counted leaves"},
     [MARK_RECURSIVE] = {'@', "recursive"},
     [MARK_PARTIAL] = {'+', "total may miss folded paths"},
+    [MARK_UNPATCHED] = {'!', "unpatched for the budget: later calls are missing"},
     [MARK_PROBE] = {'^', "a probe: its count is of hits"},
     [MARK_COUNTED] = {'-', "counted only"},
 };
@@ -176,6 +178,7 @@ static void add_marks(struct nsp_rows *rows, const struct nsp_row *row)
                                  [MARK_LEAVES] = row->figures->self_includes_leaves,
                                  [MARK_RECURSIVE] = row->recursive,
                                  [MARK_PARTIAL] = row->partial,
+                                 [MARK_UNPATCHED] = function && function->unpatched_step,
                                  [MARK_PROBE] = is_probe,
                                  [MARK_COUNTED] = !row->figures->timed && !is_probe};
     char symbols[MARKS] = "", *end = symbols;

@@ -32,6 +32,23 @@ static bool reads_timeline(const struct nsp_trace *trace)
     return trace->basis == NSP_BASIS_TIMELINE || trace->needs & NSP_NEED_TIMELINE;
 }
 
+static void add_unpatched(struct nsp_notices *notices, const struct nsp_summary *summary)
+{
+    uint64_t count = 0;
+    uint64_t first = UINT64_MAX;
+    NSP_EACH (function, &summary->catalog->functions)
+        if (function->unpatched_step) {
+            count++;
+            first = NSP_MIN(first, function->unpatched_step);
+        }
+    if (count)
+        nsp_notices_add(notices, "unpatched", NSP_WARNING,
+                        "To keep to the budget, %s function%s unpatched, from %s on. Later calls "
+                        "count as their callers' own time; `report --skipped` says which and when.",
+                        nsp_format_count(count).text, count == 1 ? " was" : "s were",
+                        nsp_format_time((double)first * summary->step_ns).text);
+}
+
 static void add_warnings(struct nsp_notices *notices, const struct nsp_trace *trace)
 {
     const struct nsp_summary *summary = trace->whole;
@@ -44,9 +61,11 @@ static void add_warnings(struct nsp_notices *notices, const struct nsp_trace *tr
     NSP_EACH (warning, &summary->catalog->warnings)
         nsp_notices_add(notices, "incomplete", NSP_WARNING, "%s", *warning);
     if (lost)
-        nsp_notices_add(notices, "lost_events", NSP_WARNING,
-                        "Lost %s event%s, so some calls are missing.", nsp_format_count(lost).text,
-                        nsp_plural(lost));
+        nsp_notices_add(
+            notices, "lost_events", NSP_WARNING, "Lost %s event%s, so some calls are missing%s.",
+            nsp_format_count(lost).text, nsp_plural(lost),
+            summary->catalog->gaps.count ? ", and those that were open then are cut short" : "");
+    add_unpatched(notices, summary);
     if (!summary->catalog->clock.invariant)
         nsp_notices_add(
             notices, "clock", NSP_WARNING,
@@ -96,6 +115,11 @@ static void add_limits(struct nsp_notices *notices, const struct nsp_trace *trac
             "The call tree outgrew its budget, so rare paths with %s call%s are folded. Figures by "
             "function stay exact.",
             nsp_format_count(summary->folded_calls).text, nsp_plural(summary->folded_calls));
+    if (summary->catalog->attached_pid)
+        nsp_notices_add(
+            notices, "attached", NSP_REMARK,
+            "The process was attached while it ran. Calls that had begun are missing, so "
+            "their callees are roots.");
     if (summary->unseen_ends)
         nsp_notices_add(
             notices, "unseen_ends", NSP_REMARK,

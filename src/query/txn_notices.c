@@ -14,6 +14,7 @@ static void add_incomplete(struct nsp_notices *notices, const struct nsp_txn_cou
     static const char *const reasons[NSP_TXN_FLAWS] = {[NSP_TXN_NO_BEGIN] = "with no begin",
                                                        [NSP_TXN_NO_END] = "with no end",
                                                        [NSP_TXN_NO_RESUME] = "never resumed",
+                                                       [NSP_TXN_CUT_BY_LOSS] = "cut by lost events",
                                                        [NSP_TXN_CROWDED_OUT] = "given up on"};
     NSP_AUTO_FREE char *list = NULL;
     for (size_t flaw = NSP_TXN_WHOLE + 1; flaw < NSP_TXN_FLAWS; flaw++)

@@ -4,6 +4,8 @@
 
 #include "query/txn_tracker.h"
 
+#include "query/gaps.h"
+
 struct tracked {
     struct nsp_txn txn;           /* First, so that each converts to the other. */
     struct nsp_odometer odometer; /* Its thread's, at its latest point. */
@@ -36,6 +38,7 @@ struct nsp_txn_tracker {
     struct nsp_txn_observer observer;
     struct thread *threads;
     size_t thread_count;
+    struct nsp_gaps gaps;
     struct queue suspended;
     struct nsp_map suspended_by_key;
     struct NSP_VECTOR(struct tracked *) spare;
@@ -212,10 +215,21 @@ static inline struct tracked *take_innermost(struct nsp_txn_tracker *tracker, co
     return tracked;
 }
 
+/* Its end may be another's. One that was set aside may have gone on on any thread meanwhile. */
+static bool is_cut(const struct nsp_txn_tracker *tracker, const struct nsp_txn *txn)
+{
+    const struct nsp_thread_row *thread = &tracker->trace->whole->threads.items[txn->thread];
+    bool stayed = txn->thread == txn->first_thread && !txn->total.suspended_ns;
+    return nsp_gaps_cut(&tracker->gaps, thread->pid, stayed ? thread->tid : 0, txn->start_ns,
+                        txn->point_ns);
+}
+
 static inline void end(struct nsp_txn_tracker *tracker, const struct hit *hit, bool seen)
 {
     struct nsp_txn_segment segment;
     struct tracked *tracked = take_innermost(tracker, hit, &segment);
+    if (NSP_UNLIKELY(tracker->gaps.lists.count) && is_cut(tracker, &tracked->txn))
+        tracked->txn.flaw = NSP_TXN_CUT_BY_LOSS;
     if (NSP_UNLIKELY(!seen || tracked->txn.flaw != NSP_TXN_WHOLE)) {
         abandon(tracker, tracked, NSP_TXN_NO_END);
         return;
@@ -394,6 +408,7 @@ struct nsp_txn_tracker *nsp_txn_tracker_create(const struct nsp_trace *trace,
                                         .observer = observer,
                                         .threads = nsp_alloc(count, sizeof *tracker->threads),
                                         .thread_count = count};
+    nsp_gaps_init(&tracker->gaps, trace->whole);
     return tracker;
 }
 
@@ -420,6 +435,7 @@ void nsp_txn_tracker_destroy(struct nsp_txn_tracker *tracker)
     }
     NSP_RELEASE(&tracker->spare);
     nsp_map_deinit(&tracker->suspended_by_key);
+    nsp_gaps_deinit(&tracker->gaps);
     free(tracker->threads);
     free(tracker);
 }

@@ -76,6 +76,7 @@ enum nsp_txn_flaw {
     NSP_TXN_NO_BEGIN,
     NSP_TXN_NO_END,
     NSP_TXN_NO_RESUME,
+    NSP_TXN_CUT_BY_LOSS,
     NSP_TXN_CROWDED_OUT, /* By one of the limits above. */
     NSP_TXN_FLAWS
 };

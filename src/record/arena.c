@@ -8,8 +8,10 @@
 #include "record/arguments.h"
 #include "record/target.h"
 
-static struct nsp_error *map_pool(struct nsp_target *target, uint64_t address)
+static struct nsp_error *map_pool(struct nsp_target *target, uint64_t arena)
 {
+    uint64_t address = arena + NSP_IN_ARENA(pool);
+    uint64_t scratch = arena + NSP_IN_ARENA(local.descriptions);
     struct nsp_tracee *tracee = target->tracee;
     const struct nsp_pool *pool = &target->session->pool;
     const char *action = "mapping the event buffers";
@@ -19,10 +21,10 @@ static struct nsp_error *map_pool(struct nsp_target *target, uint64_t address)
         return nsp_tracee_syscall(tracee, action, SYS_shmat,
                                   (uint64_t[6]){(uint64_t)pool->segment, address, SHM_REMAP}, NULL);
     uint64_t fd = 0;
-    struct nsp_error *err = nsp_tracee_open_file(tracee, pool->fd, address, &fd);
+    struct nsp_error *err = nsp_tracee_open_file(tracee, pool->fd, scratch, &fd);
     if (err && !target->confined) {
         nsp_error_destroy(err);
-        err = nsp_tracee_send_file(tracee, pool->fd, address, &fd);
+        err = nsp_tracee_send_file(tracee, pool->fd, scratch, &fd);
     }
     if (err)
         return err;
@@ -35,20 +37,28 @@ static struct nsp_error *map_pool(struct nsp_target *target, uint64_t address)
 }
 
 /* Under a seccomp filter, makes only the system calls that the dynamic loader is about to. */
-static struct nsp_error *map_arena(struct nsp_target *target)
+struct nsp_error *nsp_target_map_arena(struct nsp_target *target,
+                                       const struct nsp_rt_settings *settings)
 {
     struct nsp_tracee *tracee = target->tracee;
     if (target->confined && !nsp_proc_auxiliary(target->pid, AT_BASE))
         return nsp_error_create("it is a static program under a seccomp filter");
-    uint64_t arena = 0;
-    NSP_TRY(
-        nsp_tracee_syscall(tracee, "mapping the event buffers", SYS_mmap,
-                           (uint64_t[6]){0, sizeof(struct nsp_rt_arena), PROT_READ | PROT_WRITE,
-                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX},
-                           &arena));
+    /* Of an old one, only the part that must start empty. */
+    uint64_t start = target->arena ? target->arena + NSP_IN_ARENA(local) : 0;
+    uint64_t size = start ? sizeof(struct nsp_rt_local) : sizeof(struct nsp_rt_arena);
+    uint64_t flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (start ? MAP_FIXED : 0);
+    NSP_TRY(nsp_tracee_syscall(
+        tracee, "mapping the event buffers", SYS_mmap,
+        (uint64_t[6]){start, size, PROT_READ | PROT_WRITE, flags, UINT64_MAX}, &start));
+    uint64_t arena = target->arena ? target->arena : start;
     uint64_t local = arena + NSP_IN_ARENA(local);
     uint64_t pool = arena + NSP_IN_ARENA(pool);
-    NSP_TRY(map_pool(target, pool));
+    struct nsp_error *err = map_pool(target, arena);
+    if (err && !target->arena)
+        nsp_error_destroy(
+            nsp_tracee_syscall(tracee, "munmap", SYS_munmap, (uint64_t[6]){start, size}, NULL));
+    if (err)
+        return err;
     if (!target->confined) {
         NSP_TRY(nsp_tracee_syscall(
             tracee, "madvise", SYS_madvise,
@@ -59,10 +69,31 @@ static struct nsp_error *map_arena(struct nsp_target *target)
     }
     target->arena = arena;
     tracee->registers.gs_base = local;
+    return nsp_memory_write(target->memory, arena, settings, sizeof *settings);
+}
+
+struct nsp_error *nsp_target_find_arena(const struct nsp_target *target, uint64_t *arena)
+{
+    NSP_AUTO_FREE char *name = nsp_pool_name();
+    *arena = 0;
+    NSP_EACH (mapping, &target->maps) {
+        if (!nsp_starts_with(mapping->path, NSP_POOL_PREFIX) || mapping->offset)
+            continue;
+        uint32_t recorder = 0;
+        NSP_TRY(nsp_memory_read(target->memory,
+                                mapping->start + offsetof(struct nsp_rt_pool, recorder), &recorder,
+                                sizeof recorder));
+        recorder &= FUTEX_TID_MASK;
+        if (recorder && recorder != target->session->pool.owner)
+            return nsp_error_create("nanospan records it already, as process %u; stop that first",
+                                    recorder);
+        if (strcmp(mapping->path, name) == 0)
+            *arena = mapping->start - NSP_IN_ARENA(pool);
+    }
     return NULL;
 }
 
-struct nsp_error *nsp_target_create_image(struct nsp_target *target)
+struct nsp_rt_settings nsp_target_describe(struct nsp_target *target)
 {
     struct nsp_session *session = target->session;
     struct nsp_task_status ours = {0};
@@ -70,7 +101,7 @@ struct nsp_error *nsp_target_create_image(struct nsp_target *target)
     nsp_task_status_read(getpid(), &ours);
     nsp_task_status_read(target->pid, &its);
     target->image = (uint32_t)session->images.count;
-    struct nsp_rt_settings settings = {
+    return (struct nsp_rt_settings){
         .cookie = session->cookie,
         .number = target->image,
         .reads_strings = nsp_arguments_may_read_strings(session, ours.seccomp_filters),
@@ -78,10 +109,12 @@ struct nsp_error *nsp_target_create_image(struct nsp_target *target)
         .foreign = its.namespaces > ours.namespaces,
         .pid = (uint32_t)its.inner_tid,
         .only_pid = session->options->no_follow ? (uint32_t)its.inner_tid : 0};
-    target->confined = settings.confined;
-    NSP_TRY(map_arena(target));
+}
+
+void nsp_target_add_image(struct nsp_target *target, pid_t pid)
+{
+    struct nsp_session *session = target->session;
     nsp_session_lock(session);
-    NSP_PUSH(&session->images, {.pid = (uint32_t)target->pid, .arena = target->arena});
+    NSP_PUSH(&session->images, {.pid = (uint32_t)pid, .arena = target->arena});
     nsp_session_unlock(session);
-    return nsp_memory_write(target->memory, target->arena, &settings, sizeof settings);
 }

@@ -17,7 +17,8 @@ enum {
     SWEEP_NS_PER_PROCESS = 100000,
     RARE_CHECK_NS = 1000000000,
     ANCHOR_NS = 1000000000,
-    MANY_SWITCHES = 32, /* In one turn. */
+    LOSSY_BACKLOG = 4096, /* Blocks, which are touched only once the recorder falls behind. */
+    MANY_SWITCHES = 32,   /* In one turn. */
 };
 
 static uint64_t steps_in(const struct nsp_drain *drain, uint64_t ns)
@@ -101,6 +102,8 @@ static bool start_track(struct nsp_drain *drain, struct nsp_drained_thread *thre
     if (!pid && description->image < session->images.count)
         pid = session->images.items[description->image].pid;
     uint32_t tid = thread->tid ? (uint32_t)thread->tid : description->tid;
+    thread->shown_pid = pid;
+    thread->shown_tid = tid;
     struct nsp_track *track =
         nsp_track_begin(session->recording, pid, tid, name_of(drain, thread), step);
     nsp_nester_init(nester, &drain->nesting, &thread->process->family, track, description->image,
@@ -168,11 +171,14 @@ static void end_thread(struct nsp_drain *drain, struct nsp_drained_thread *threa
         step = nester->ended ? nester->now : process->end;
         doubt = 0;
     }
+    nsp_drain_settle_drops(drain, thread, step);
     if (nester->track) {
         if (!nester->ended)
             nsp_scheduling_end(drain->scheduling, &thread->schedule, step);
         if (dead && !nester->ended && !process->end && !process->left)
             nsp_track_killed(nester->track, NSP_MAX(step, nester->now));
+        if (!dead && !nester->ended && !process->end)
+            nsp_nester_cut(nester, step);
         nsp_nester_finish(nester, step, doubt);
         nsp_track_end(nester->track, name_of(drain, thread));
     }
@@ -184,6 +190,8 @@ static void end_thread(struct nsp_drain *drain, struct nsp_drained_thread *threa
     drain->live.items[thread->place]->place = thread->place;
     drain->live.count--;
     leave_process(drain, process);
+    for (size_t i = 0; i < NSP_METERS; i++)
+        NSP_RELEASE(&thread->metered[i].calls);
     free(thread);
 }
 
@@ -214,8 +222,8 @@ static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
         if (thread && !thread->stream.nester.track)
             start_track(drain, thread);
     }
-    nsp_pool_issue(pool,
-                   NSP_RT_BACKLOG + (uint32_t)drain->live.count + pool->held_back + drain->leaked);
+    nsp_pool_issue(pool, (pool->is_lossy ? LOSSY_BACKLOG : NSP_RT_BACKLOG) +
+                             (uint32_t)drain->live.count + pool->held_back + drain->leaked);
     bool more = false;
     NSP_EACH (number, &drain->busy) {
         struct nsp_drained_thread *thread = drain->threads[*number];
@@ -296,6 +304,7 @@ static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
             process->alive = process->checked;
             process->checked = now;
         }
+        nsp_drain_count_drops(drain, thread);
         nsp_drain_limit_absences(drain, thread);
         if (all || first || process->ending || process->end || now - thread->alive >= rare)
             check_thread(drain, thread, now);
@@ -376,6 +385,10 @@ static bool take_turn(struct nsp_drain *drain)
     if ((starving && !drain->busy.count) || NSP_LOAD(session->pool.shared->exhausted))
         relieve_starving(drain);
     nsp_pool_feed(&session->pool);
+    for (size_t i = 0; starving && session->pool.is_lossy && i < drain->live.count; i++)
+        nsp_drain_count_drops(drain, drain->live.items[i]);
+    if (!more)
+        nsp_pool_reopen(&session->pool);
     uint64_t now = nsp_tsc_now(&session->tsc);
     if (now >= drain->next_sweep)
         sweep_and_settle(drain, now);
@@ -430,6 +443,7 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_schedu
     drain->nesting.meet_threads = meet_threads;
     drain->nesting.catch_up = catch_up;
     drain->nesting.deliver = nsp_drain_deliver;
+    drain->nesting.lose = nsp_drain_note_gap;
     drain->scheduling = scheduling;
     sched_getaffinity(0, sizeof drain->allowed_cpus, &drain->allowed_cpus);
     drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
@@ -496,7 +510,30 @@ struct nsp_window *nsp_drain_cut(struct nsp_drain *drain, uint64_t from, uint64_
     return window;
 }
 
-void nsp_drain_finish(struct nsp_drain *drain)
+void nsp_drain_catch_up(struct nsp_drain *drain)
+{
+    nsp_session_lock(drain->session);
+    serve_busy_threads(drain, LOSSY_BACKLOG);
+    NSP_EACH (thread, &drain->live) {
+        nsp_drain_read_thread(drain, *thread, 1);
+        nsp_drain_count_drops(drain, *thread);
+    }
+    nsp_session_unlock(drain->session);
+}
+
+void nsp_drain_list_processes(struct nsp_drain *drain, struct nsp_pids *pids)
+{
+    nsp_session_lock(drain->session);
+    for (size_t i = 0; i < drain->processes.capacity; i++) {
+        const struct nsp_drained_process *process =
+            (void *)(uintptr_t)drain->processes.entries[i].value;
+        if (process && process->pid > 0)
+            NSP_PUSH(pids, process->pid);
+    }
+    nsp_session_unlock(drain->session);
+}
+
+void nsp_drain_finish(struct nsp_drain *drain, uint64_t step)
 {
     struct nsp_session *session = drain->session;
     NSP_STORE(drain->stopping, true);
@@ -507,7 +544,7 @@ void nsp_drain_finish(struct nsp_drain *drain)
     serve_busy_threads(drain, NSP_RT_BLOCKS);
     sweep(drain, nsp_tsc_now(&session->tsc), true);
     while (drain->live.count) /* These run on, or never knew their ids. */
-        end_thread(drain, NSP_LAST(&drain->live), nsp_tsc_now(&session->tsc), 0, false);
+        end_thread(drain, NSP_LAST(&drain->live), step, 0, false);
     add_anchor(drain);
 
     nsp_nesting_deinit(&drain->nesting);

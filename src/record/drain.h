@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "process/procfs.h"
 #include "record/scheduling.h"
 #include "record/session.h"
 
@@ -23,5 +24,12 @@ void nsp_drain_process_held(struct nsp_drain *drain, pid_t pid, uint64_t step);
 /* The events from step `from` until `to`, or until now if that is earlier. Takes the lock. */
 struct nsp_window *nsp_drain_cut(struct nsp_drain *drain, uint64_t from, uint64_t to);
 
-/* Takes all that is left, ends every thread and frees the drain. */
-void nsp_drain_finish(struct nsp_drain *drain);
+/* Takes all that the threads have written so far. Takes the lock, as does the next. */
+void nsp_drain_catch_up(struct nsp_drain *drain);
+
+/* Appends the processes that have a traced thread, each once. */
+void nsp_drain_list_processes(struct nsp_drain *drain, struct nsp_pids *pids);
+
+/* Takes all that is left, ends every thread and frees the drain. Of those that run on, nothing is
+ * known after `step`. */
+void nsp_drain_finish(struct nsp_drain *drain, uint64_t step);

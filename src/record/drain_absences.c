@@ -46,6 +46,9 @@ void nsp_drain_deliver(struct nsp_nester *nester, const struct nsp_event *events
 {
     struct nsp_drain *drain = nsp_drain_of(nester->nesting);
     struct nsp_drained_thread *thread = (struct nsp_drained_thread *)nester;
+    for (size_t i = 0; i < NSP_METERS; i++)
+        if (drain->session->meters[i])
+            nsp_meter_take(drain->session->meters[i], &thread->metered[i], events, count);
     if (count && thread->schedule.absences) {
         excuse_waits(drain, thread);
         events = nsp_absences_splice(thread->schedule.absences, events, &count,

@@ -1,11 +1,13 @@
-/* What the parts of the drain share: drain.c follows the threads, and drain_absences.c puts their
- * time off the CPU among their events. All of it needs the session's lock. */
+/* What the parts of the drain share: drain.c follows the threads, drain_absences.c puts their
+ * time off the CPU among their events, and drain_losses.c accounts for what they drop. All of it
+ * needs the session's lock. */
 #pragma once
 
 #include <sched.h>
 #include <semaphore.h>
 
 #include "record/drain.h"
+#include "record/meter.h"
 #include "record/stream.h"
 
 enum {
@@ -30,9 +32,12 @@ struct nsp_drained_thread {
     struct nsp_schedule schedule;
     struct nsp_drained_process *process;
     uint32_t number;
-    pid_t tid;      /* 0 if unknown. */
-    size_t place;   /* In the list of live ones. */
-    uint64_t alive; /* The last step at which it was known to be. */
+    pid_t tid;                     /* 0 if unknown. */
+    size_t place;                  /* In the list of live ones. */
+    uint64_t alive;                /* The last step at which it was known to be. */
+    uint32_t shown_pid, shown_tid; /* As the trace has them. */
+    uint64_t dropped;              /* Records, as far as they are counted. */
+    struct nsp_metered_thread metered[NSP_METERS];
     bool renamed;
 };
 
@@ -62,6 +67,20 @@ static inline struct nsp_drain *nsp_drain_of(struct nsp_nesting *nesting)
 /* Returns whether more blocks wait. */
 bool nsp_drain_read_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread,
                            size_t most_blocks);
+
+/* drain_losses.c */
+
+/* For `lose` of struct nsp_nesting. */
+void nsp_drain_note_gap(struct nsp_nester *nester, uint64_t from, uint64_t to);
+
+/* Adds what it has dropped since the last call to the trace's count. */
+void nsp_drain_count_drops(struct nsp_drain *drain, struct nsp_drained_thread *thread);
+
+/* For a thread that is over at `step`, but may have been dropping its records until then. */
+void nsp_drain_settle_drops(struct nsp_drain *drain, struct nsp_drained_thread *thread,
+                            uint64_t step);
+
+/* drain_absences.c */
 
 /* For `deliver` of struct nsp_nesting. */
 void nsp_drain_deliver(struct nsp_nester *nester, const struct nsp_event *events, size_t count);

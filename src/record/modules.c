@@ -33,6 +33,7 @@ static struct nsp_site describe_site(const struct nsp_module *module, uint32_t i
                              .function = NSP_UNNAMED,
                              .address = UINT32_MAX,
                              .module = module->number,
+                             .is_counted = module->plan.functions[index].treatment == NSP_COUNTED,
                              .switches_stack = module->functions.items[index].loads_stack};
 }
 
@@ -89,7 +90,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     struct nsp_functions *functions = &module->functions;
     /* A static program has its own unwinder and loader, which only its full symbols name. */
     bool is_static = !module->elf->interpreter && !strstr(basename(path), ".so");
-    bool is_wanted = module->traced || module->probes.hooks.count || module->routes.key;
+    bool is_wanted = nsp_module_is_wanted(module);
     nsp_functions_init(functions, module->elf, !is_wanted && !is_static);
     /* Without unwind entries, as in musl, only a whole scan finds the functions. */
     bool is_described = functions->fdes.count * 2 > functions->count;
@@ -130,6 +131,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
                                        .probes = module->probes.hooks,
                                        .first_probe_id = module->probes.first_id,
                                        .detours = module->routes.detours,
+                                       .live = nsp_patches_live(session->options),
                                        .libraries_traced = session->options->libraries.count};
     nsp_plan_init(&module->plan, &request);
     if (module->plan.misses_children)
@@ -140,7 +142,9 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
                          "%llu bytes of the code section of %s are not traced: no symbol or unwind "
                          "entry shows them to be functions",
                          (unsigned long long)flow->unknown_bytes, path);
-    if (!session->recording)
+    if (module->traced && nsp_budget_of(session->options))
+        module->request = request;
+    if (!session->recording || module->request.functions)
         return;
     nsp_flow_deinit(flow);
     nsp_functions_keep_names(functions, module->traced);
@@ -233,11 +237,10 @@ void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
         return;
     }
     const struct nsp_function *function = &module->functions.items[id - module->first_id];
-    bool counted = module->plan.functions[id - module->first_id].treatment == NSP_COUNTED;
     struct nsp_made_name spare;
     const char *symbol = nsp_function_name(function, &spare);
     site->function = nsp_recording_add_function(session->recording, module->trace_number, symbol,
-                                                function->start, counted);
+                                                function->start, site->is_counted);
     nsp_selection_announce(session, symbol, site->function);
     if (module->heap_roles && module->heap_roles[id - module->first_id])
         nsp_recording_give_role(session->recording, site->function,
@@ -246,8 +249,21 @@ void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
         nsp_arguments_announce(session, module->prototypes[id - module->first_id], site->function);
 }
 
-/* As opposed to replaced or deleted, which leaves our mapping of it as it was. */
-static bool is_overwritten(const struct nsp_module *module)
+const char *nsp_modules_site_symbol(const struct nsp_session *session, uint32_t id,
+                                    struct nsp_made_name *spare, const char **path)
+{
+    const struct nsp_site *site = &session->sites.items[id];
+    *path = NULL;
+    if (site->is_library_call)
+        return session->library_functions.items[site->module].symbol;
+    const struct nsp_module *module = session->modules.items[site->module];
+    *path = module->elf->path;
+    return site->is_probe
+               ? module->probes.entries.items[id - module->probes.first_id].probe->name
+               : nsp_function_name(&module->functions.items[id - module->first_id], spare);
+}
+
+bool nsp_module_is_overwritten(const struct nsp_module *module)
 {
     struct stat now;
     return stat(module->elf->path, &now) == 0 && now.st_ino == module->file.st_ino &&
@@ -262,7 +278,7 @@ static void locate_functions(struct nsp_session *session, const struct nsp_modul
         uint32_t function = session->sites.items[module->first_id + i].function;
         if (function == NSP_UNNAMED)
             continue;
-        if (!opened && !is_overwritten(module))
+        if (!opened && !nsp_module_is_overwritten(module))
             info = nsp_debug_info_open(module->elf);
         opened = true;
         const char *file = NULL;

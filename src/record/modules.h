@@ -16,9 +16,11 @@ struct nsp_module {
     bool owns_gs;          /* It uses the GS base itself, so no hook may run in its process. */
     struct nsp_elf *elf;
     struct nsp_functions functions;
-    struct nsp_flow_map flow; /* Kept past planning only if the session has no recording. */
+    struct nsp_flow_map flow; /* Kept only for `request`, or if the session has no recording. */
     const char *refusal;      /* Why none of its code may be changed, or NULL. */
     struct nsp_plan plan;
+    struct nsp_plan_request request;   /* Under a budget, if it is traced: to plan it again. */
+    uint32_t generation;               /* How often that has been done. */
     struct nsp_prototype **prototypes; /* As nsp_arguments_prepare gives them. */
     uint8_t *heap_roles; /* An enum nsp_role for each function; NULL if it has no allocator. */
     uint32_t malloc_index;
@@ -27,6 +29,12 @@ struct nsp_module {
     struct nsp_routes routes;
     uint32_t first_id, trace_number;
 };
+
+/* As opposed to only having the hooks that follow processes. */
+static inline bool nsp_module_is_wanted(const struct nsp_module *module)
+{
+    return module->traced || module->probes.hooks.count || module->routes.key;
+}
 
 /* Whether these are one file, unchanged. */
 bool nsp_same_file(const struct stat *a, const struct stat *b);
@@ -46,6 +54,14 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
 
 /* Enters the function or probe with this id in the trace. Needs the lock. */
 void nsp_modules_name_site(struct nsp_session *session, uint32_t id);
+
+/* The mangled name of what has this id, and the path of its file if that is known. Needs the lock.
+ */
+const char *nsp_modules_site_symbol(const struct nsp_session *session, uint32_t id,
+                                    struct nsp_made_name *spare, const char **path);
+
+/* As opposed to replaced or deleted, which leaves our mapping of it as it was. */
+bool nsp_module_is_overwritten(const struct nsp_module *module);
 
 /* Gives the trace the source location of each function that was called, once the drain has ended.
  */

@@ -215,6 +215,24 @@ bool nsp_nester_inherit(struct nsp_nester *nester, uint32_t lineage)
     return true;
 }
 
+void nsp_nester_cut(struct nsp_nester *nester, uint64_t step)
+{
+    if (nester->calls.count > 1)
+        nsp_nester_advance(nester, NSP_MAX(step, nester->now));
+    nsp_nester_tell_time(nester);
+    for (; nester->calls.count > 1; nester->calls.count--)
+        nsp_nester_emit(nester, NSP_EVENT_SUSPEND, 0, 0);
+    nester->captures.count = 0;
+}
+
+/* Any open call may have ended meanwhile, and another have taken its frame. */
+static void resume_after_loss(struct nsp_nester *nester, uint64_t step)
+{
+    nester->nesting->lose(nester, nester->now, NSP_MAX(step, nester->now));
+    nsp_nester_cut(nester, nester->now);
+    nsp_nester_advance(nester, step);
+}
+
 static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shared,
                      const struct nsp_rt_record *end)
 {
@@ -263,8 +281,11 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
         break;
     case NSP_HOOK_WAITED:
-        nsp_nester_wait_in_place(nester, step,
-                                 nsp_tsc_steps(&nester->nesting->session->tsc, frame));
+        if (id == NSP_HOOK_AFTER_LOSS)
+            resume_after_loss(nester, step);
+        else
+            nsp_nester_wait_in_place(nester, step,
+                                     nsp_tsc_steps(&nester->nesting->session->tsc, frame));
         break;
     case NSP_HOOK_FORK:
         remember_fork(nester, id);

@@ -34,6 +34,8 @@ struct nsp_nesting {
     void (*catch_up)(struct nsp_nester *nester, uint64_t step);
     /* If not NULL, takes a nester's events in the place of its track. */
     void (*deliver)(struct nsp_nester *nester, const struct nsp_event *events, size_t count);
+    /* Told that the thread has dropped its records between two steps. */
+    void (*lose)(struct nsp_nester *nester, uint64_t from, uint64_t to);
     struct nsp_fork {
         uint32_t lineage;
         struct nsp_calls calls;
@@ -83,6 +85,9 @@ bool nsp_nester_inherit(struct nsp_nester *nester, uint32_t lineage);
  * a block's worth at a time. */
 size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *records,
                        size_t count);
+
+/* Nothing more is known of the open calls after `step`, so they are left unfinished. */
+void nsp_nester_cut(struct nsp_nester *nester, uint64_t step);
 
 /* Ends the open calls at `step`, or up to `doubt` steps before, and leaves the family. */
 void nsp_nester_finish(struct nsp_nester *nester, uint64_t step, uint64_t doubt);

@@ -78,7 +78,7 @@ struct nsp_error *nsp_pool_init(struct nsp_pool *pool)
         (long)((uintptr_t)&pool->shared->recorder - (uintptr_t)&pool->robust_entry);
     if (syscall(SYS_set_robust_list, &pool->robust_head, sizeof pool->robust_head) < 0)
         return nsp_error_system(errno, "registering a robust futex");
-    pool->shared->recorder = (uint32_t)gettid();
+    pool->shared->recorder = pool->owner = (uint32_t)gettid();
     return NULL;
 }
 

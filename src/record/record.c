@@ -11,7 +11,10 @@
 #include "process/launch.h"
 #include "process/memory.h"
 #include "record/allocators.h"
+#include "record/attachment.h"
 #include "record/image.h"
+#include "record/live.h"
+#include "record/meter.h"
 #include "record/modules.h"
 #include "record/overhead.h"
 #include "record/selection.h"
@@ -33,16 +36,29 @@ static char *interpreter_of(pid_t pid)
     return differ ? nsp_strdup(basename(running)) : NULL;
 }
 
-static struct nsp_error *open_session(struct nsp_session *session)
+static struct nsp_meter *create_meter(const struct nsp_session *session, bool keeps_durations)
+{
+    struct nsp_meter *meter = nsp_alloc(1, sizeof *meter);
+    nsp_hook_costs_init(&meter->costs, &session->overhead, session->tsc.clock.step_ns);
+    meter->keeps_durations = keeps_durations;
+    return meter;
+}
+
+static struct nsp_error *open_session(struct nsp_session *session, char *const *command)
 {
     const struct nsp_record_options *options = session->options;
     if (getrandom(&session->cookie, sizeof session->cookie, 0) < 0)
         return nsp_error_system(errno, "getrandom");
     NSP_TRY(nsp_pool_init(&session->pool));
+    session->pool.is_lossy = options->pid;
     nsp_tsc_calibrate(&session->tsc);
     NSP_TRY(nsp_overhead_measure(&session->tsc, &session->overhead));
+    if (nsp_budget_of(options))
+        session->meters[NSP_BUDGET_METER] = create_meter(session, false);
+    if (options->watcher.show)
+        session->meters[NSP_WATCHER_METER] = create_meter(session, true);
     struct nsp_recording_options recording = {.path = options->output,
-                                              .command = options->command,
+                                              .command = command,
                                               .clock = session->tsc.clock,
                                               .overhead = session->overhead,
                                               .keep = options->keep,
@@ -54,6 +70,11 @@ static void close_session(struct nsp_session *session)
 {
     nsp_signals_stop_forwarding();
     nsp_pool_deinit(&session->pool);
+    for (size_t i = 0; i < NSP_METERS; i++)
+        if (session->meters[i]) {
+            nsp_meter_clear(session->meters[i]);
+            free(session->meters[i]);
+        }
     nsp_images_release(session);
     nsp_modules_release(session);
     nsp_replacing_deinit(&session->replacing);
@@ -63,25 +84,51 @@ static void close_session(struct nsp_session *session)
     nsp_map_deinit(&session->trigger_limits);
 }
 
-static struct nsp_error *run_session(struct nsp_session *session, struct nsp_scheduling *scheduling,
-                                     pid_t root, const struct nsp_pids *strangers)
+/* A session while its drain runs. */
+struct run {
+    struct nsp_session *session;
+    struct nsp_scheduling scheduling;
+    struct nsp_drain *drain;
+    struct nsp_error *err; /* From finishing. */
+};
+
+static void close_run(struct run *run)
+{
+    nsp_scheduling_close(&run->scheduling);
+}
+
+static struct nsp_error *start_run(struct run *run, pid_t root, char *const *command)
+{
+    struct nsp_session *session = run->session;
+    mallopt(M_MMAP_THRESHOLD, 1 << 20); /* Left to adapt, it keeps freed tables in the heap. */
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    mallopt(M_TOP_PAD, 1 << 20);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (!session->options->no_scheduling)
+        nsp_scheduling_open(&run->scheduling, root);
+    NSP_TRY(nsp_probes_check_roots(session->options, root));
+    if (!session->options->pid)
+        NSP_TRY(nsp_replacing_prepare(session, root, true));
+    NSP_TRY(open_session(session, command));
+    struct nsp_error *err = nsp_drain_start(session, &run->scheduling, &run->drain);
+    if (err)
+        nsp_error_destroy(nsp_recording_finish(session->recording, -1, &session->result->totals));
+    return err;
+}
+
+/* Tracing has stopped at `step`. */
+static void finish_run(void *context, uint64_t step)
 {
     enum {
         DWARFS = 8
     };
+    struct run *run = context;
+    struct nsp_session *session = run->session;
     struct nsp_record_result *result = session->result;
-    struct nsp_drain *drain = NULL;
-    struct nsp_error *err = nsp_drain_start(session, scheduling, &drain);
-    if (err) {
-        nsp_launch_cancel(root);
-        nsp_error_destroy(nsp_recording_finish(session->recording, -1, &result->totals));
-        return err;
-    }
-    nsp_launch_drop_descriptors();
-    result->interpreter = interpreter_of(root);
-    result->status = nsp_supervise(session, drain, root, strangers);
-    nsp_drain_finish(drain);
-    nsp_scheduling_finish(scheduling);
+    nsp_drain_finish(run->drain, step);
+    run->drain = NULL;
+    nsp_scheduling_finish(&run->scheduling);
 
     if (session->replacing.failure) /* We killed it before it ran. */
         result->status = -1;
@@ -94,9 +141,61 @@ static struct nsp_error *run_session(struct nsp_session *session, struct nsp_sch
         free(result->largest_library);
         result->largest_library = NULL;
     }
-    err = nsp_recording_finish(session->recording, result->status, &result->totals);
+    struct nsp_error *err =
+        nsp_recording_finish(session->recording, result->status, &result->totals);
+    session->recording = NULL;
     nsp_error_destroy(err ? unmade : NULL);
-    return err ? err : unmade;
+    run->err = err ? err : unmade;
+}
+
+static struct nsp_error *record_command(struct run *run)
+{
+    struct nsp_session *session = run->session;
+    struct nsp_record_result *result = session->result;
+    NSP_AUTO_VECTOR struct nsp_pids strangers = {0};
+    nsp_list_children(&strangers);
+    /* Daemons stay our descendants, which Yama lets us inspect. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    /* The command comes first: it must inherit nothing of ours, and if it is missing, the last
+     * trace stays as it is. */
+    pid_t root = 0;
+    NSP_TRY(nsp_launch(session->options->command, &root, &result->status));
+    nsp_signals_start_witness();
+    struct nsp_error *err = start_run(run, root, session->options->command);
+    if (err) {
+        nsp_launch_cancel(root);
+        return err;
+    }
+    nsp_launch_drop_descriptors();
+    result->interpreter = interpreter_of(root);
+    result->status = nsp_supervise(
+        session, &(struct nsp_supervision){run->drain, root, &strangers, finish_run, run});
+    if (run->drain)
+        finish_run(run, nsp_tsc_now(&session->tsc));
+    return run->err;
+}
+
+static struct nsp_error *record_process(struct run *run)
+{
+    struct nsp_session *session = run->session;
+    pid_t pid = session->options->pid;
+    struct nsp_error *err = nsp_live_check(session, pid);
+    if (err)
+        return nsp_error_wrap(err, "cannot attach to process %d", pid);
+    size_t size = 0;
+    NSP_AUTO_FREE char *line = nsp_proc_read(nsp_proc_live_thread(pid), "cmdline", &size);
+    NSP_AUTO_VECTOR struct nsp_strings command = {0};
+    for (size_t at = 0; line && at < size; at += strlen(line + at) + 1)
+        if (line[at]) /* A server that has renamed itself pads the rest. */
+            NSP_PUSH(&command, line + at);
+    NSP_PUSH(&command, NULL);
+    NSP_TRY(start_run(run, pid, command.items));
+    uint64_t end = 0;
+    err = nsp_attend(session, run->drain, &end);
+    finish_run(run, end);
+    nsp_error_destroy(err ? run->err : NULL);
+    return err ? err : run->err;
 }
 
 void nsp_record_options_deinit(struct nsp_record_options *options)
@@ -127,32 +226,6 @@ struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_reco
                                   .pool = {.fd = -1},
                                   .lock = PTHREAD_MUTEX_INITIALIZER};
     NSP_TRY(nsp_tsc_start(&session.tsc));
-    NSP_AUTO_VECTOR struct nsp_pids strangers = {0};
-    nsp_list_children(&strangers);
-    prctl(PR_SET_CHILD_SUBREAPER,
-          1); /* Daemons stay our descendants, which Yama lets us inspect. */
-
-    /* The command comes first: it must inherit nothing of ours, and if it is missing, the last
-     * trace stays as it is. */
-    pid_t root = 0;
-    NSP_TRY(nsp_launch(options->command, &root, &result->status));
-    mallopt(M_MMAP_THRESHOLD, 1 << 20); /* Left to adapt, it keeps freed tables in the heap. */
-    mallopt(M_TRIM_THRESHOLD, 4 << 20);
-    mallopt(M_TOP_PAD, 1 << 20);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    nsp_signals_start_witness();
-    NSP_CLEANUP(nsp_scheduling_close) struct nsp_scheduling scheduling = {.session = &session};
-    if (!options->no_scheduling)
-        nsp_scheduling_open(&scheduling, root);
-    struct nsp_error *err = nsp_probes_check_roots(options, root);
-    if (!err)
-        err = nsp_replacing_prepare(&session, root, true);
-    if (!err)
-        err = open_session(&session);
-    if (err) {
-        nsp_launch_cancel(root);
-        return err;
-    }
-    return run_session(&session, &scheduling, root, &strangers);
+    NSP_CLEANUP(close_run) struct run run = {&session, {.session = &session}, NULL, NULL};
+    return options->pid ? record_process(&run) : record_command(&run);
 }

@@ -1,8 +1,11 @@
-/* Runs a command and records its calls. */
+/* Runs a command, or attaches to a process, and records its calls. */
 #pragma once
+
+#include <sys/types.h>
 
 #include "analysis/recording.h"
 #include "record/replacement.h"
+#include "record/watcher.h"
 #include "text/globs.h"
 
 /* A call of the function that takes longer than this saves the window. */
@@ -11,9 +14,16 @@ struct nsp_trigger {
     uint64_t ns;
 };
 
-/* A zeroed one has the defaults, but for `command`, `output` and `tell`. */
+#define NSP_NO_BUDGET (-1)
+
+struct nsp_record_result;
+
+/* A zeroed one has the defaults, but for `command` or `pid`, `output` and `tell`. */
 struct nsp_record_options {
     char *const *command; /* NULL-terminated. */
+    pid_t pid;
+    uint64_t duration_ns;
+    double budget_percent; /* Or NSP_NO_BUDGET. */
     const char *output;
     struct nsp_globs functions, excluded, sources, excluded_sources, libraries, executables;
     struct nsp_globs under, arguments, probes, transactions;
@@ -28,6 +38,10 @@ struct nsp_record_options {
     struct nsp_strings texts; /* What `output` may borrow from. */
     /* Told what the user should hear while the program still runs. */
     void (*tell)(const char *message);
+    /* If not NULL, called once `pid` is traced. */
+    void (*attached)(const struct nsp_record_options *options,
+                     const struct nsp_record_result *result);
+    struct nsp_watcher watcher;
 };
 
 static inline bool nsp_wants_probes(const struct nsp_record_options *options)
@@ -61,21 +75,40 @@ static inline bool nsp_selects_functions(const struct nsp_record_options *option
            (narrows && !widens);
 }
 
+/* In percent; 0 for none. Nobody can know what tracing all of a live process would cost. */
+static inline double nsp_budget_of(const struct nsp_record_options *options)
+{
+    const double safe = 2;
+    if (options->budget_percent)
+        return NSP_MAX(options->budget_percent, 0);
+    return options->pid && !nsp_selects_functions(options) ? safe : 0;
+}
+
+/* Whether code may be patched while threads are in it. */
+static inline bool nsp_patches_live(const struct nsp_record_options *options)
+{
+    return options->pid || nsp_budget_of(options);
+}
+
 void nsp_record_options_deinit(struct nsp_record_options *options);
 
 struct nsp_record_result {
     int status; /* As a shell gives it; -1 if the command did not start or had not ended. */
     struct nsp_recording_totals totals;
     uint64_t functions_traced, functions_skipped, functions_called;
-    uint64_t probes_enabled, probes_skipped; /* Counting each copy. */
-    uint64_t clips;                          /* Saved at the program's request. */
-    bool has_transactions;                   /* Set under the lock. */
+    uint64_t functions_unpatched;                         /* Of those traced, for the budget. */
+    uint64_t paused_ns, attach_pause_ns, detach_pause_ns; /* In all, and for those two. */
+    uint64_t probes_enabled, probes_skipped;              /* Counting each copy. */
+    uint64_t clips;                                       /* Saved at the program's request. */
+    bool stays_patched;                                   /* A detach failed. */
+    bool has_transactions;                                /* Set under the lock. */
     /* For hints. The caller frees the strings, which may be NULL. */
     char *interpreter;     /* The program that runs the command, if that is a script. */
     char *largest_library; /* If it was not traced and dwarfs every executable. */
 };
 
 /* Returns when the command and all its descendants have ended, or on SIGINT, SIGTERM, SIGHUP or
- * SIGQUIT once the command itself has. Takes over this process's signals, children and stdin and
+ * SIGQUIT once the command itself has. For a `pid`, returns when that has ended, on one of those
+ * signals, or after the duration. Takes over this process's signals, children and stdin and
  * stdout. Marks the globs of `options` that match. `result` is filled in even on failure. */
 struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_record_result *result);

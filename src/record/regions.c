@@ -5,7 +5,31 @@
 #include <sys/syscall.h>
 
 #include "patch/apply.h"
+#include "process/link_map.h"
+#include "process/memory.h"
 #include "record/target.h"
+
+struct nsp_error *nsp_target_read_regions(struct nsp_target *target)
+{
+    uint32_t count = 0;
+    NSP_TRY(nsp_memory_read(target->memory, target->arena + NSP_IN_ARENA(image.region_count),
+                            &count, sizeof count));
+    count = NSP_MIN(count, (uint32_t)NSP_RT_REGIONS);
+    NSP_RESERVE(&target->regions, count);
+    NSP_TRY(nsp_memory_read(target->memory, target->arena + NSP_IN_ARENA(image.regions),
+                            target->regions.items, count * sizeof *target->regions.items));
+    target->regions.count = count;
+    return NULL;
+}
+
+struct nsp_error *nsp_target_write_regions(const struct nsp_target *target)
+{
+    uint32_t count = (uint32_t)target->regions.count;
+    NSP_TRY(nsp_memory_write(target->memory, target->arena + NSP_IN_ARENA(image.regions),
+                             target->regions.items, count * sizeof *target->regions.items));
+    return nsp_memory_write(target->memory, target->arena + NSP_IN_ARENA(image.region_count),
+                            &count, sizeof count);
+}
 
 static struct nsp_error *ask_to_map(struct nsp_target *target, uint64_t address, uint64_t size,
                                     uint64_t *result)
@@ -32,8 +56,8 @@ static struct nsp_error *ask_to_map(struct nsp_target *target, uint64_t address,
                : NULL;
 }
 
-struct nsp_error *nsp_target_map_region(struct nsp_target *target, const struct nsp_module *module,
-                                        struct nsp_rt_region *region)
+static struct nsp_error *map_region(struct nsp_target *target, const struct nsp_module *module,
+                                    struct nsp_rt_region *region)
 {
     enum {
         HUGE_PAGE = 2 << 20,
@@ -70,19 +94,88 @@ struct nsp_error *nsp_target_map_region(struct nsp_target *target, const struct 
     }
 }
 
-struct nsp_rt_region *nsp_target_choose_region(struct nsp_target *target,
-                                               const struct nsp_module *module, uint64_t bias)
+/* Of the free entries, the smallest region that will do, or else one with no region. */
+static struct nsp_rt_region *find_free(struct nsp_target *target, const struct nsp_module *module,
+                                       uint64_t bias, uint64_t size)
 {
     struct nsp_range extent = module->elf->extent;
+    struct nsp_rt_region *best = NULL;
+    struct nsp_rt_region *blank = NULL;
     NSP_EACH (region, &target->regions) {
+        if (region->loaded ||
+            (region->module != module->number && region->module != NSP_REGION_SPARE))
+            continue;
         uint64_t low = NSP_MIN(region->address, bias + extent.start);
         uint64_t high = NSP_MAX(region->address + region->size, bias + extent.end);
-        if (!region->loaded && region->module == module->number &&
-            (!region->address || high - low < INT32_MAX))
-            return region;
+        if (!region->address)
+            blank = region;
+        else if (size && region->size >= size && high - low < INT32_MAX &&
+                 (!best || region->size < best->size))
+            best = region;
     }
-    if (target->regions.count == NSP_RT_REGIONS)
+    return best ? best : blank;
+}
+
+struct nsp_error *nsp_target_take_region(struct nsp_target *target, const struct nsp_module *module,
+                                         uint64_t bias, struct nsp_rt_region **out)
+{
+    uint64_t size =
+        module->plan.edits.count && !module->owns_gs ? nsp_plan_region_size(&module->plan) : 0;
+    struct nsp_rt_region *region = *out = find_free(target, module, bias, size);
+    if (!region && target->regions.count == NSP_RT_REGIONS)
+        return nsp_error_create("it has loaded over %d traced libraries", NSP_RT_REGIONS);
+    if (!region) {
+        NSP_PUSH(&target->regions, {0});
+        region = *out = &NSP_LAST(&target->regions);
+    }
+    *region = (struct nsp_rt_region){.address = region->address,
+                                     .size = region->size,
+                                     .bias = bias,
+                                     .module = module->number,
+                                     .generation = module->generation,
+                                     .loaded = true};
+    return size && !region->address ? map_region(target, module, region) : NULL;
+}
+
+static void remember_load(struct nsp_target *target, struct nsp_load load)
+{
+    struct nsp_image *image = &target->session->images.items[target->image];
+    NSP_EACH (known, &image->loads)
+        if (known->module == load.module && known->bias == load.bias)
+            return;
+    nsp_session_lock(target->session);
+    NSP_PUSH(&image->loads, load);
+    nsp_session_unlock(target->session);
+}
+
+struct nsp_error *nsp_target_fill_region(struct nsp_target *target, const struct nsp_module *module,
+                                         struct nsp_rt_region *region)
+{
+    region->module = module->number;
+    if (module->traced)
+        remember_load(target, (struct nsp_load){module->number, region->bias});
+    NSP_TRY(nsp_plan_write_region(&module->plan, target->memory, target->arena + NSP_IN_ARENA(pool),
+                                  region));
+    return nsp_routes_bind(target, region);
+}
+
+struct nsp_error *nsp_target_bind_gates(struct nsp_target *target, const struct nsp_module *module,
+                                        const struct nsp_rt_region *region, bool *bound)
+{
+    struct nsp_session *session = target->session;
+    NSP_AUTO_VECTOR struct nsp_load_order libraries = {0};
+    if (module->library_calls.gates.count && module->elf->debug_slot)
+        nsp_link_map_read(target->memory, region->bias + module->elf->debug_slot, &target->maps,
+                          &libraries);
+    if (!libraries.count)
         return NULL;
-    NSP_PUSH(&target->regions, {.module = module->number});
-    return &NSP_LAST(&target->regions);
+    NSP_AUTO_VECTOR struct nsp_providers providers = {0};
+    NSP_EACH (library, &libraries) {
+        NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, *library, false);
+        struct nsp_provider *provider = nsp_provider_get(session, fd, (*library)->path);
+        if (provider)
+            NSP_PUSH(&providers, provider);
+    }
+    *bound = true;
+    return nsp_library_calls_bind(session, module, &providers, target->memory, region->address);
 }

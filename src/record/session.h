@@ -19,6 +19,7 @@ struct nsp_site {
     bool switches_stack;
     bool is_library_call;
     bool is_probe;
+    bool is_counted : 1, is_unpatched : 1;
     uint8_t data; /* How many words a probe has. */
 };
 #define NSP_UNNAMED UINT32_MAX
@@ -47,6 +48,12 @@ struct nsp_image {
     struct NSP_VECTOR(struct nsp_load) loads; /* Every traced module that any of them has loaded. */
 };
 
+enum {
+    NSP_BUDGET_METER,
+    NSP_WATCHER_METER,
+    NSP_METERS
+};
+
 struct nsp_session {
     struct nsp_record_options *options;
     struct nsp_tsc tsc;
@@ -66,8 +73,9 @@ struct nsp_session {
     /* Guards all below, and the drain. Only the main thread changes `modules` and `images`, so it
      * reads them without. */
     pthread_mutex_t lock;
-    unsigned contenders;             /* Atomic: the drain thread gives way to them. */
-    struct nsp_recording *recording; /* NULL if modules are only planned, to be inspected. */
+    unsigned contenders;                  /* Atomic: the drain thread gives way to them. */
+    struct nsp_recording *recording;      /* NULL if modules are only planned, to be inspected. */
+    struct nsp_meter *meters[NSP_METERS]; /* NULL for those that nothing needs. */
     struct NSP_VECTOR(struct nsp_site) sites;
     struct NSP_VECTOR(struct nsp_module *) modules;
     struct NSP_VECTOR(struct nsp_image) images;

@@ -9,6 +9,7 @@
 #include "record/identity.h"
 #include "record/image.h"
 #include "record/signals.h"
+#include "record/steering.h"
 
 enum {
     NAP_US = 50000,
@@ -25,7 +26,7 @@ struct watch {
 
 struct supervisor {
     struct nsp_session *session;
-    struct nsp_drain *drain;
+    struct nsp_drain *drain; /* NULL once the recording has ended. */
     pid_t root;
     int status;
     const struct nsp_pids *strangers;
@@ -185,7 +186,8 @@ static bool collect_children(struct supervisor *supervisor)
             continue;
         }
         end_watch(supervisor, pid);
-        nsp_drain_process_ended(supervisor->drain, pid, WIFSIGNALED(status));
+        if (supervisor->drain)
+            nsp_drain_process_ended(supervisor->drain, pid, WIFSIGNALED(status));
         supervisor->reaped = true;
         if (pid == supervisor->root && !supervisor->root_ended) {
             supervisor->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
@@ -249,20 +251,41 @@ static bool is_over(struct supervisor *supervisor)
     return false;
 }
 
-int nsp_supervise(struct nsp_session *session, struct nsp_drain *drain, pid_t root,
-                  const struct nsp_pids *strangers)
+/* Returns the microseconds until the next turn. */
+static long steer(struct supervisor *supervisor, const struct nsp_supervision *supervision,
+                  struct nsp_steering *steering)
 {
-    struct supervisor supervisor = {
-        .session = session, .drain = drain, .root = root, .status = -1, .strangers = strangers};
+    /* A thread that is watched cannot be paused, and will soon ring. */
+    long nap = supervisor->watches.count ? NAP_US : nsp_steering_turn(steering);
+    if (nap)
+        return nap;
+    supervision->finish(supervision->context, nsp_steering_detach(steering));
+    supervisor->drain = NULL;
+    nsp_session_tell(supervisor->session, "--duration has passed, so the trace is written; the "
+                                          "command runs on untraced");
+    return NAP_US;
+}
+
+int nsp_supervise(struct nsp_session *session, const struct nsp_supervision *supervision)
+{
+    struct supervisor supervisor = {.session = session,
+                                    .drain = supervision->drain,
+                                    .root = supervision->root,
+                                    .status = -1,
+                                    .strangers = supervision->strangers};
     uint32_t *bell = &session->pool.shared->request_bell;
     nsp_signals_take(bell, session->options->keep.window_ns);
-    nsp_image_start(session, root);
+    nsp_image_start(session, supervision->root);
+    NSP_CLEANUP(nsp_steering_deinit) struct nsp_steering steering;
+    nsp_steering_init(&steering, session, supervision->drain);
     for (;;) {
         uint32_t rung = NSP_LOAD(*bell);
         if (!collect_children(&supervisor) || is_over(&supervisor))
             break;
-        serve_requests(&supervisor);
-        nsp_futex_wait(bell, rung, NAP_US);
+        if (supervisor.drain)
+            serve_requests(&supervisor);
+        nsp_futex_wait(bell, rung,
+                       supervisor.drain ? steer(&supervisor, supervision, &steering) : NAP_US);
     }
     nsp_signals_release();
     NSP_RELEASE(&supervisor.watches);

@@ -52,8 +52,7 @@ bool nsp_mapping_bias(const struct nsp_elf *elf, const struct nsp_mapping *mappi
     return false;
 }
 
-/* Whether the file is loaded there whole, and is the one that we opened. */
-static bool is_loaded(const struct nsp_target *target, const struct nsp_elf *elf, uint64_t bias)
+bool nsp_target_has_file(const struct nsp_target *target, const struct nsp_elf *elf, uint64_t bias)
 {
     uint8_t header[1024];
     const struct nsp_segment *first = &elf->segments.items[0];
@@ -127,7 +126,7 @@ static void consider(struct nsp_target *target, const struct nsp_mapping *mappin
             nsp_session_note(session, "%s is left untraced: %s", mapping->path, err->message);
         nsp_error_destroy(err);
     } else if (module && nsp_mapping_bias(module->elf, mapping, &bias) &&
-               is_loaded(target, module->elf, bias)) {
+               nsp_target_has_file(target, module->elf, bias)) {
         module->mapped_inode = mapping->inode;
         NSP_PUSH(&target->arrivals, {module->number, bias});
     }

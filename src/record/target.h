@@ -13,7 +13,7 @@ struct nsp_target {
     /* One of these maps memory in it. */
     struct nsp_tracee *tracee;
     struct nsp_rt_mailbox *mailbox;
-    bool confined; /* By a seccomp filter. */
+    bool confined; /* A seccomp filter applies to the system calls that we make in it. */
     uint32_t image;
     uint64_t arena;
     struct nsp_maps maps;
@@ -43,15 +43,37 @@ bool nsp_mapping_bias(const struct nsp_elf *elf, const struct nsp_mapping *mappi
 int nsp_target_open_file(const struct nsp_target *target, const struct nsp_mapping *mapping,
                          bool is_executable);
 
+/* Whether the file is loaded there whole, and is the one that we opened. */
+bool nsp_target_has_file(const struct nsp_target *target, const struct nsp_elf *elf, uint64_t bias);
+
 /* regions.c */
 
-/* The table entry for a module that has arrived: one that it had before, if that is in reach. */
-struct nsp_rt_region *nsp_target_choose_region(struct nsp_target *target,
-                                               const struct nsp_module *module, uint64_t bias);
+struct nsp_error *nsp_target_read_regions(struct nsp_target *target);
+struct nsp_error *nsp_target_write_regions(const struct nsp_target *target);
 
-struct nsp_error *nsp_target_map_region(struct nsp_target *target, const struct nsp_module *module,
-                                        struct nsp_rt_region *region);
+/* Marks an entry of the table as the module's, and gives it room for the trampolines, if there are
+ * any. `*out` is NULL if the table is full, and is set on any other failure too. */
+struct nsp_error *nsp_target_take_region(struct nsp_target *target, const struct nsp_module *module,
+                                         uint64_t bias, struct nsp_rt_region **out);
+
+struct nsp_error *nsp_target_fill_region(struct nsp_target *target, const struct nsp_module *module,
+                                         struct nsp_rt_region *region);
+
+/* Sets `*bound` unless the module has no gates, or the loader has yet to find its libraries. No
+ * thread may be in the region's gates. */
+struct nsp_error *nsp_target_bind_gates(struct nsp_target *target, const struct nsp_module *module,
+                                        const struct nsp_rt_region *region, bool *bound);
 
 /* arena.c */
 
-struct nsp_error *nsp_target_create_image(struct nsp_target *target);
+/* The settings for its image, which is to be the session's next. */
+struct nsp_rt_settings nsp_target_describe(struct nsp_target *target);
+
+/* Sets `*arena` to the one that some recording has left, or 0. Fails if another goes on. */
+struct nsp_error *nsp_target_find_arena(const struct nsp_target *target, uint64_t *arena);
+
+/* Uses the target's arena again, if it has one. */
+struct nsp_error *nsp_target_map_arena(struct nsp_target *target,
+                                       const struct nsp_rt_settings *settings);
+
+void nsp_target_add_image(struct nsp_target *target, pid_t pid);

@@ -54,6 +54,7 @@ void nsp_catalog_deinit(struct nsp_catalog *catalog)
     NSP_RELEASE(&catalog->modules);
     NSP_RELEASE(&catalog->functions);
     NSP_RELEASE(&catalog->skipped);
+    NSP_RELEASE(&catalog->gaps);
     nsp_strings_release(&catalog->command);
     nsp_strings_release(&catalog->notes);
     nsp_strings_release(&catalog->warnings);

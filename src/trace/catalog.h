@@ -60,10 +60,11 @@ struct nsp_trace_function {
     char *symbol; /* Mangled. */
     char *file;   /* "" if unknown. */
     uint64_t address;
-    uint32_t module;   /* Always a valid index. */
-    uint32_t line;     /* 0 if unknown. */
-    bool counted;      /* It has only COUNT events, so no times. */
-    uint8_t role;      /* enum nsp_role */
+    uint64_t unpatched_step; /* From when it was no longer traced, or 0. */
+    uint32_t module;         /* Always a valid index. */
+    uint32_t line;           /* 0 if unknown. */
+    bool counted;            /* It has only COUNT events, so no times. */
+    uint8_t role;            /* enum nsp_role */
     char *transaction; /* The kind that a probe begins, ends, suspends or resumes; else NULL. */
     struct nsp_signature signature; /* Empty unless its values were recorded. */
 };
@@ -103,6 +104,12 @@ struct nsp_trace_death {
     struct NSP_VECTOR(uint32_t) functions;
 };
 
+/* A stretch of a thread's time whose events were lost. */
+struct nsp_trace_gap {
+    uint64_t start_step, end_step;
+    uint32_t pid, tid;
+};
+
 /* What the recording was told to leave out. A zeroed one is nothing. */
 struct nsp_trace_omissions {
     bool timeline;
@@ -138,6 +145,8 @@ struct nsp_catalog {
     struct NSP_VECTOR(struct nsp_trace_skipped) skipped;
     struct nsp_strings notes, warnings;
     uint64_t lost_events;
+    struct NSP_VECTOR(struct nsp_trace_gap) gaps;
+    uint32_t attached_pid; /* 0 if the command was started for the recording. */
     uint64_t held_steps; /* In which other processes may have waited while a program was patched. */
     struct NSP_VECTOR(struct nsp_trace_thread) threads;
     struct NSP_VECTOR(struct nsp_trace_death) deaths;

@@ -26,6 +26,9 @@ enum tag {
     TAG_WARNING,
     TAG_ROLE,
     TAG_COUNTER,
+    TAG_GAP,
+    TAG_ATTACHED,
+    TAG_UNPATCHED,
     TAGS
 };
 
@@ -50,6 +53,7 @@ static const struct {
     [TAG_HELD] = {1, 0},      [TAG_DEATH] = {3, 0},         [TAG_DEATH_CALL] = {1, 0},
     [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
     [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},    [TAG_WARNING] = {0, 1},
+    [TAG_GAP] = {4, 0},       [TAG_ATTACHED] = {1, 0},      [TAG_UNPATCHED] = {2, 0},
     [TAG_ROLE] = {2, 1},      [TAG_COUNTER] = {2, 1},
 };
 
@@ -181,6 +185,23 @@ void nsp_put_lost(struct nsp_bytes *out, uint64_t events)
     put(out, TAG_LOST, (struct fields){.numbers = {events}});
 }
 
+void nsp_put_gap(struct nsp_bytes *out, struct nsp_trace_gap gap)
+{
+    put(out, TAG_GAP,
+        (struct fields){
+            .numbers = {gap.pid, gap.tid, gap.start_step, gap.end_step - gap.start_step}});
+}
+
+void nsp_put_attached(struct nsp_bytes *out, uint32_t pid)
+{
+    put(out, TAG_ATTACHED, (struct fields){.numbers = {pid}});
+}
+
+void nsp_put_unpatched(struct nsp_bytes *out, uint32_t function, uint64_t step)
+{
+    put(out, TAG_UNPATCHED, (struct fields){.numbers = {function, step}});
+}
+
 void nsp_put_held(struct nsp_bytes *out, uint64_t steps)
 {
     put(out, TAG_HELD, (struct fields){.numbers = {steps}});
@@ -307,7 +328,7 @@ static bool is_full(const struct nsp_catalog *catalog)
 {
     return (catalog->command.count | catalog->modules.count | catalog->functions.count |
             catalog->skipped.count | catalog->notes.count | catalog->warnings.count |
-            catalog->threads.count | catalog->deaths.count) >= MAX_ITEMS;
+            catalog->threads.count | catalog->deaths.count | catalog->gaps.count) >= MAX_ITEMS;
 }
 
 /* False if the record makes no sense in this catalog. */
@@ -372,6 +393,18 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         break;
     case TAG_LOST:
         catalog->lost_events += numbers[0];
+        break;
+    case TAG_GAP:
+        NSP_PUSH(&catalog->gaps,
+                 {numbers[2], numbers[2] + numbers[3], (uint32_t)numbers[0], (uint32_t)numbers[1]});
+        return NSP_LAST(&catalog->gaps).end_step >= numbers[2];
+    case TAG_ATTACHED:
+        catalog->attached_pid = (uint32_t)numbers[0];
+        break;
+    case TAG_UNPATCHED:
+        if (numbers[0] >= catalog->functions.count)
+            return false;
+        catalog->functions.items[numbers[0]].unpatched_step = numbers[1];
         break;
     case TAG_HELD:
         catalog->held_steps += numbers[0];

@@ -1,0 +1,74 @@
+#include "query/gaps.h"
+
+#include "query/trace.h"
+
+struct stretch {
+    uint64_t start_ns;
+    uint64_t end_ns; /* Once sorted, the latest of it and those before it. */
+};
+struct stretches NSP_VECTOR(struct stretch);
+
+static uint64_t key_of(uint32_t pid, uint32_t tid)
+{
+    return (uint64_t)pid << 32 | tid;
+}
+
+static void add(struct nsp_gaps *gaps, uint64_t key, struct stretch stretch)
+{
+    struct stretches *list = nsp_map_get_pointer(&gaps->lists, key);
+    if (!list) {
+        list = nsp_alloc(1, sizeof *list);
+        nsp_map_put(&gaps->lists, key, (uintptr_t)list);
+    }
+    NSP_PUSH(list, stretch);
+}
+
+static struct stretches *list_at(const struct nsp_gaps *gaps, size_t at)
+{
+    return (struct stretches *)(uintptr_t)gaps->lists.entries[at].value;
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct stretch *a = left, *b = right;
+    return NSP_COMPARE(a->start_ns, b->start_ns);
+}
+
+void nsp_gaps_init(struct nsp_gaps *gaps, const struct nsp_summary *summary)
+{
+    *gaps = (struct nsp_gaps){0};
+    NSP_EACH (gap, &summary->catalog->gaps) {
+        struct stretch stretch = {nsp_ns_of_steps(gap->start_step, summary->step_ns),
+                                  nsp_ns_of_steps(gap->end_step, summary->step_ns)};
+        add(gaps, key_of(gap->pid, gap->tid), stretch);
+        if (gap->tid)
+            add(gaps, key_of(gap->pid, 0), stretch);
+    }
+    for (size_t at = 0; at < gaps->lists.capacity; at++) {
+        struct stretches *list = list_at(gaps, at);
+        if (!list)
+            continue;
+        NSP_SORT(list, by_start);
+        for (size_t i = 1; i < list->count; i++)
+            list->items[i].end_ns = NSP_MAX(list->items[i].end_ns, list->items[i - 1].end_ns);
+    }
+}
+
+void nsp_gaps_deinit(struct nsp_gaps *gaps)
+{
+    for (size_t at = 0; at < gaps->lists.capacity; at++)
+        if (list_at(gaps, at))
+            NSP_RELEASE(list_at(gaps, at));
+    nsp_map_free_values(&gaps->lists);
+}
+
+/* A gap runs from the last event before it to just before the first after it. */
+bool nsp_gaps_cut(const struct nsp_gaps *gaps, uint32_t pid, uint32_t tid, uint64_t start_ns,
+                  uint64_t end_ns)
+{
+    const struct stretches *list = nsp_map_get_pointer(&gaps->lists, key_of(pid, tid));
+    if (!list || list->items[0].start_ns >= end_ns)
+        return false;
+    size_t last = nsp_last_at_most(list->items, list->count, sizeof *list->items, end_ns - 1);
+    return list->items[last].end_ns > start_ns;
+}

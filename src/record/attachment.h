@@ -1,0 +1,8 @@
+/* The main thread's loop for a process that was running already. */
+#pragma once
+
+#include "record/drain.h"
+
+/* Attaches, and detaches once --duration has passed, a signal asks for it, or the process has
+ * ended. Sets `*end` to the step at which tracing stopped. */
+struct nsp_error *nsp_attend(struct nsp_session *session, struct nsp_drain *drain, uint64_t *end);

@@ -1,0 +1,73 @@
+"""Attaching again and again to busy processes, whose threads stand anywhere in awkward code."""
+
+import os
+import signal
+import time
+from random import Random
+
+import pytest
+
+from attaching import Resident, mapped_size, text_of, wait_until
+from building import PROGRAMS
+from generated_code import packed_function, program_text, random_function
+
+CYCLES = int(os.environ.get("NSP_TEST_CYCLES", 12))
+
+# The last makes the plan change while it is attached.
+OPTIONS = [
+    "--duration 1ms --budget none",
+    "--duration 1ms --budget none --time-all --lib libc.so",
+    "--duration 1ms -f f1*",
+    "--duration 40ms --time-all",
+]
+
+
+def start_busy(nanospan, build, folder, functions, layout, threads):
+    source = folder / "generated.S"
+    source.write_text(program_text(functions, layout, 1))
+    program = build(f"generated_threads.c {source}", f"-I{PROGRAMS}")
+    return Resident(nanospan, program, str(threads))
+
+
+@pytest.fixture(params=["random", "packed"])
+def busy(request, nanospan, build, tmp_path):
+    random, count = Random(1), 300
+    if request.param == "random":
+        functions = [random_function(random, number, count) for number in range(count)]
+    else:
+        functions = [packed_function(random.randint(1, 4)) for _ in range(count - 1)]
+        functions.append([("call", number) for number in range(count - 1)] + [("ret", None)])
+    return start_busy(nanospan, build, tmp_path, functions, random.sample(range(count), count), 16)
+
+
+def check_unharmed(busy, text):
+    rounds = busy.ask("")
+    wait_until(lambda: busy.ask("") != rounds)
+    assert text_of(busy.pid) == text
+    busy.end()
+
+
+def test_cycles_leave_it_as_it_was(busy):
+    text = text_of(busy.pid)
+    sizes = []
+    for cycle in range(CYCLES):
+        busy.visit("--profile " + OPTIONS[cycle % len(OPTIONS)])
+        sizes.append(mapped_size(busy.pid))
+    # A thread that lingers in an old region may call for another now and then.
+    assert sizes[-1] - sizes[len(OPTIONS)] < 2**20
+    check_unharmed(busy, text)
+
+
+def test_the_recorder_may_be_killed_at_any_moment(nanospan, busy):
+    text, random = text_of(busy.pid), Random(2)
+    command = (nanospan.executable, "record", "-p", str(busy.pid), "--profile")
+    started = time.monotonic()
+    busy.visit()
+    seconds = time.monotonic() - started
+    for cycle in range(CYCLES):
+        recorder = nanospan.start(*command, *OPTIONS[cycle % len(OPTIONS)].split())
+        time.sleep(random.uniform(0, seconds))
+        os.killpg(recorder.pid, signal.SIGKILL)
+        nanospan.finish(recorder)
+    busy.visit()
+    check_unharmed(busy, text)
