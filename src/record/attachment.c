@@ -99,7 +99,8 @@ struct nsp_error *nsp_attend(struct nsp_session *session, struct nsp_drain *drai
     uint64_t paused_ns = session->result->paused_ns;
     *end = nsp_steering_detach(&steering);
     session->result->detach_pause_ns = session->result->paused_ns - paused_ns;
-    if (NSP_LOAD(session->pool.shared->execs))
+    if (NSP_LOAD(session->pool.shared->execs) >=
+        NSP_MAX(session->images.count, 1)) /* Not all its own. */
         nsp_session_note(session, "programs that it started are not traced: they would have had to "
                                   "wait to be patched");
     nsp_signals_release();

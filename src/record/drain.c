@@ -171,11 +171,11 @@ static void end_thread(struct nsp_drain *drain, struct nsp_drained_thread *threa
         step = nester->ended ? nester->now : process->end;
         doubt = 0;
     }
-    nsp_drain_settle_drops(drain, thread, step);
+    bool was_losing = nsp_drain_settle_drops(drain, thread, step);
     if (nester->track) {
         if (!nester->ended)
             nsp_scheduling_end(drain->scheduling, &thread->schedule, step);
-        if (dead && !nester->ended && !process->end && !process->left)
+        if (dead && !nester->ended && !process->end && !process->left && !was_losing)
             nsp_track_killed(nester->track, NSP_MAX(step, nester->now));
         if (!dead && !nester->ended && !process->end)
             nsp_nester_cut(nester, step);

@@ -22,14 +22,14 @@ void nsp_drain_count_drops(struct nsp_drain *drain, struct nsp_drained_thread *t
     thread->dropped = dropped;
 }
 
-void nsp_drain_settle_drops(struct nsp_drain *drain, struct nsp_drained_thread *thread,
+bool nsp_drain_settle_drops(struct nsp_drain *drain, struct nsp_drained_thread *thread,
                             uint64_t step)
 {
     struct nsp_nester *nester = &thread->stream.nester;
     nsp_drain_count_drops(drain, thread);
-    if (!nester->track ||
-        thread->dropped <= drain->session->pool.shared->threads[thread->number].marked)
-        return;
+    if (!nester->track || !drain->session->pool.shared->threads[thread->number].is_losing)
+        return false;
     nsp_drain_note_gap(nester, nester->now, NSP_MAX(step, nester->now));
     nsp_nester_cut(nester, nester->now);
+    return true;
 }

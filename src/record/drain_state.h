@@ -76,8 +76,9 @@ void nsp_drain_note_gap(struct nsp_nester *nester, uint64_t from, uint64_t to);
 /* Adds what it has dropped since the last call to the trace's count. */
 void nsp_drain_count_drops(struct nsp_drain *drain, struct nsp_drained_thread *thread);
 
-/* For a thread that is over at `step`, but may have been dropping its records until then. */
-void nsp_drain_settle_drops(struct nsp_drain *drain, struct nsp_drained_thread *thread,
+/* For a thread that is over at `step`, but may have been dropping its records until then.
+ * Returns whether it was. */
+bool nsp_drain_settle_drops(struct nsp_drain *drain, struct nsp_drained_thread *thread,
                             uint64_t step);
 
 /* drain_absences.c */

@@ -138,8 +138,8 @@ struct nsp_rt_thread {
     uint32_t is_guest;          /* It runs in its parent's memory, as after vfork. */
     uint32_t cpu;               /* Where it filled its last block. */
     char name[NSP_RT_NAME_SIZE];
-    uint64_t dropped,
-        marked; /* Records; and how many of them came before its last mark of a loss. */
+    uint32_t is_losing; /* It has dropped a record, and has yet to mark the place. */
+    uint64_t dropped;   /* Hooks that found no room. */
     struct nsp_rt_mailbox mailbox;
 };
 

@@ -163,22 +163,20 @@ static bool move_to_next_block(uint32_t thread)
     return sequence_of(NSP_LOAD(slot->cursor)) != sequence;
 }
 
-/* Counts the record that has no room, or marks the end of a run of those. */
+/* The first block after a loss starts with a mark of it. */
 /* NOLINTNEXTLINE(misc-no-recursion): the mark has room, unless a signal handler fills the block. */
 static bool next_block(uint32_t thread)
 {
     struct nsp_rt_arena *arena = nsp_rt_arena();
     struct nsp_rt_thread *shared = &arena->pool.threads[thread];
-    if (!move_to_next_block(thread)) {
-        if (!arena->image.settings.off)
-            __atomic_fetch_add(&shared->dropped, 1, __ATOMIC_RELAXED);
-        return false;
-    }
-    if (shared->marked != shared->dropped) {
-        shared->marked = shared->dropped;
+    bool moved = move_to_next_block(thread);
+    if (!moved && !arena->image.settings.off)
+        shared->is_losing = 1;
+    if (moved && shared->is_losing) {
+        shared->is_losing = 0;
         nsp_rt_emit(thread, NSP_HOOK_WAITED, NSP_HOOK_AFTER_LOSS, 0);
     }
-    return true;
+    return moved;
 }
 
 /* NULL if the block is full. */
@@ -361,5 +359,7 @@ bool nsp_rt_make_room(void)
     }
     if (arena->image.settings.off) /* Keep the hooks from counting the cursor down any further. */
         arena->local.slots[nsp_rt_slot_number()].owner = 0;
+    else if (thread)
+        __atomic_fetch_add(&arena->pool.threads[thread].dropped, 1, __ATOMIC_RELAXED);
     return false;
 }

@@ -1,6 +1,7 @@
 """record -p: what it records of a running process, and what it refuses."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from attaching import Resident, mapped_size, mappings, read_memory, text_of, wait_until
-from building import require, symbol_addresses
+from building import require, run_tool, symbol_addresses
 
 ALL = "--budget none"
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -87,14 +88,13 @@ def test_no_blocked_system_call_notices(nanospan, program, way):
 
 def test_semaphores_go_up_and_down(nanospan):
     python = "/usr/bin/python3"
-    probes = nanospan.json("list", "--probes", python)["probes"]
-    probe = next((probe for probe in probes if probe["name"].endswith("gc__start")), None)
-    if not probe:
+    note = re.search(r"gc__start\n.*Semaphore: (\w+)", run_tool("readelf", "-n", python))
+    if not note:
         pytest.skip("Python was built without probes")
     script = "import gc, sys\nprint('ready')\nfor _ in sys.stdin: print(gc.collect())"
     server = Resident(nanospan, python, "-Su", "-c", script)
     is_fixed = Path(python).read_bytes()[16] == 2
-    semaphore = probe["semaphore"] + (0 if is_fixed else next(mappings(server.pid))[0])
+    semaphore = int(note[1], 16) + (0 if is_fixed else next(mappings(server.pid))[0])
     killed = server.attach("--probes gc__start")
     killed.kill()
     nanospan.finish(killed)
@@ -247,7 +247,7 @@ def test_refusals_name_the_cause_and_change_nothing(nanospan, program):
     thread = max(map(int, os.listdir(f"/proc/{server.pid}/task")), key=lambda id: id != server.pid)
     check_refused(nanospan, thread, f"name its process, {server.pid}")
     assert not (nanospan.directory / "refused").exists()
-    check_refused(nanospan, server.pid, "did you mean handle", "-f handel")
+    check_refused(nanospan, server.pid, "did you mean 'handle'", "-f handel")
     assert (text_of(server.pid), mapped_size(server.pid)) == before
     recorder = server.attach()
     check_refused(nanospan, server.pid, f"as process {recorder.pid}")

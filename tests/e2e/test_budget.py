@@ -1,5 +1,6 @@
 """--budget, top, and the events that an attached process drops instead of waiting."""
 
+import csv
 import json
 import signal
 
@@ -77,13 +78,13 @@ def test_drops_are_counted_exactly(nanospan, program, verb):
 
 def test_transactions_that_a_loss_cuts_are_incomplete(nanospan, program):
     server = Resident(nanospan, program, "serve")
-    recorder = server.attach("--probes * --no-sched")
+    recorder = server.attach("--probes * -f handle -f rare --no-sched")
     starve(server, recorder, ["work 1000001", "work 1000003", "work 1000002"])
     assert server.detach(recorder).report["lost_events"] > 0
     nanospan.view("export", "--transactions", "-o", "all.csv")
-    header, *rows = (nanospan.directory / "all.csv").read_text().splitlines()
-    first, second = (header.split(",").index(f"{probe}.number") for probe in ("first", "second"))
-    assert rows and all(row.split(",")[first] == row.split(",")[second] != "" for row in rows)
+    with open(nanospan.directory / "all.csv") as file:
+        numbers = [(row["first.number"], row["second.number"]) for row in csv.DictReader(file)]
+    assert numbers and all(first == second != "" for first, second in numbers)
     assert nanospan.json("txn")["incomplete"] > 0
 
 
