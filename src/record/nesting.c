@@ -228,7 +228,8 @@ void nsp_nester_cut(struct nsp_nester *nester, uint64_t step)
 /* Any open call may have ended meanwhile, and another have taken its frame. */
 static void resume_after_loss(struct nsp_nester *nester, uint64_t step)
 {
-    nester->nesting->lose(nester, nester->now, NSP_MAX(step, nester->now));
+    if (nester->nesting->lose)
+        nester->nesting->lose(nester, nester->now, NSP_MAX(step, nester->now));
     nsp_nester_cut(nester, nester->now);
     nsp_nester_advance(nester, step);
 }

@@ -34,7 +34,7 @@ struct nsp_nesting {
     void (*catch_up)(struct nsp_nester *nester, uint64_t step);
     /* If not NULL, takes a nester's events in the place of its track. */
     void (*deliver)(struct nsp_nester *nester, const struct nsp_event *events, size_t count);
-    /* Told that the thread has dropped its records between two steps. */
+    /* If not NULL, told that the thread has dropped its records between two steps. */
     void (*lose)(struct nsp_nester *nester, uint64_t from, uint64_t to);
     struct nsp_fork {
         uint32_t lineage;
