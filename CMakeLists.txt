@@ -25,6 +25,7 @@ find_package(Threads REQUIRED)
 foreach(library Zydis elf dw iberty zstd z xxhash inih)
     find_library(LIB_${library} ${library} REQUIRED)
 endforeach()
+find_path(PFM_HEADERS perfmon/pfmlib.h REQUIRED) # The library is loaded only when it is needed.
 
 # One static library for each folder of src/, linked to what that folder may use.
 function(nsp_layer name)
@@ -44,7 +45,7 @@ nsp_layer(patch nsp_binary nsp_process)
 nsp_layer(trace nsp_base ${LIB_zstd} ${LIB_xxhash})
 nsp_layer(events nsp_trace m)
 nsp_layer(analysis nsp_events nsp_text)
-nsp_layer(record nsp_patch nsp_analysis)
+nsp_layer(record nsp_patch nsp_analysis ${CMAKE_DL_LIBS})
 nsp_layer(inspect nsp_record)
 nsp_layer(query nsp_analysis)
 nsp_layer(export nsp_query ${LIB_z})

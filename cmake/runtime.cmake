@@ -1,7 +1,7 @@
 # The code that runs inside the traced program is linked on its own, with no libc and never with a
 # sanitizer, and the patcher carries the result as bytes.
 add_executable(nsp_runtime src/runtime/hooks.S src/runtime/threads.c src/runtime/lifecycle.c
-                           src/runtime/shields.S src/runtime/unwind.c src/runtime/values.c)
+                           src/runtime/shields.S src/runtime/unwind.c src/runtime/values.c src/runtime/counters.c)
 target_include_directories(nsp_runtime PRIVATE src)
 target_compile_options(
     nsp_runtime PRIVATE -O2 -fPIE -ffreestanding -fno-sanitize=all -fno-stack-protector -fno-lto

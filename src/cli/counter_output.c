@@ -66,10 +66,12 @@ static struct nsp_text format_figure(const struct nsp_counter_set *set, const st
 
 /* How many of them fit in one table; at least one. */
 static size_t count_fitting(const struct nsp_terminal *terminal, const struct nsp_counter_set *set,
-                            const struct figure *figures, size_t count,
+                            const struct figure *figures, size_t count, const char *title,
                             const struct nsp_counter_rows *rows)
 {
-    size_t used = LABEL_WIDTH, fitting = 0;
+    size_t used = strlen(title), fitting = 0;
+    NSP_EACH (row, rows)
+        used = NSP_MAX(used, NSP_MIN(strlen(row->label), LABEL_WIDTH));
     for (; fitting < count; fitting++) {
         size_t width = nsp_text_width(figures[fitting].title);
         NSP_EACH (row, rows) {
@@ -89,7 +91,7 @@ void nsp_print_counters(const struct nsp_terminal *terminal, const struct nsp_co
     NSP_AUTO_VECTOR struct figures figures = choose_figures(terminal, set);
     for (size_t done = 0, count = 0; done < figures.count; done += count) {
         const struct figure *first = figures.items + done;
-        count = count_fitting(terminal, set, first, figures.count - done, rows);
+        count = count_fitting(terminal, set, first, figures.count - done, title, rows);
         struct nsp_column columns[MOST_FIGURES + 1] = {0};
         for (size_t i = 0; i < count; i++)
             columns[i].title = first[i].title;

@@ -1,5 +1,6 @@
 /* `nanospan list`: the functions or probes of a program, a library or a process. */
 #include "cli/command.h"
+#include "cli/list_counters.h"
 #include "cli/list_functions.h"
 #include "cli/list_probes.h"
 #include "cli/selection_options.h"
@@ -8,6 +9,7 @@
 static const char help[] =
     "Usage: nanospan list [OPTIONS] BINARY\n"
     "       nanospan list [OPTIONS] -p PID\n"
+    "       nanospan list --counters [--json]\n"
     "\n"
     "Lists the functions that `record` would trace with the same options, and says\n"
     "which of them it could not, and why. Nothing is run or stopped.\n"
@@ -32,6 +34,7 @@ static const char help[] =
     "      --probes             Those of <nanospan/probe.h>, and other USDT probes; a\n"
     "                           row for each inlined copy\n"
     "      --config             Print the probes as a file for record --config\n"
+    "      --counters           What record --counters can read on this machine\n"
     "\n"
     "Examples:\n"
     "  nanospan list ./server\n"
@@ -42,6 +45,7 @@ static const char help[] =
 enum {
     PROBES = 256,
     CONFIG,
+    COUNTERS,
     JSON,
     WIDTH,
     CALLS,
@@ -58,6 +62,7 @@ static const struct option options[] = {
     {"width", required_argument, NULL, WIDTH},
     {"probes", no_argument, NULL, PROBES},
     {"config", no_argument, NULL, CONFIG},
+    {"counters", no_argument, NULL, COUNTERS},
     {0},
 };
 
@@ -66,7 +71,7 @@ struct settings {
     struct nsp_record_options selection;
     struct nsp_terminal terminal;
     unsigned parts; /* enum nsp_anatomy_part */
-    bool probes, config, json;
+    bool probes, config, counters, json;
     bool about_functions; /* It has an option that only they take. */
 };
 
@@ -106,6 +111,9 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     case CONFIG:
         settings->config = true;
         return NULL;
+    case COUNTERS:
+        settings->counters = true;
+        return NULL;
     case JSON:
         settings->json = true;
         return NULL;
@@ -116,6 +124,10 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
 
 static const char *find_conflict(const struct settings *settings)
 {
+    if (settings->counters)
+        return settings->binary || settings->probes || settings->config || settings->about_functions
+                   ? "--counters are the machine's, so it takes only --json"
+                   : NULL;
     if (settings->probes && settings->about_functions)
         return "--probes takes only a binary, and --config or --json";
     if (!settings->binary && !settings->selection.pid)
@@ -154,6 +166,10 @@ static int run(struct settings *settings, int argc, char **argv)
     const char *conflict = find_conflict(settings);
     if (conflict)
         return nsp_usage_error("list", "%s", conflict);
+    if (settings->counters) {
+        nsp_list_counters(settings->json);
+        return 0;
+    }
     struct nsp_error *err =
         settings->probes ? nsp_list_probes(settings->binary, settings->config, settings->json)
                          : list_functions(settings);

@@ -1,6 +1,7 @@
 #include "cli/list_config.h"
 
 #include "base/map.h"
+#include "cli/list_counters.h"
 #include "cli/record_config.h"
 #include "text/text.h"
 #include "trace/catalog.h"
@@ -54,4 +55,5 @@ void nsp_list_print_config(const char *binary, const struct nsp_probes *probes)
          "; begin = PROBE\n"
          "; end = PROBE\n"
          "; txn = FUNCTION");
+    nsp_list_counters_as_config();
 }

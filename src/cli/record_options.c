@@ -36,13 +36,15 @@ static const char help[] =
     "      --no-follow          Not child processes\n"
     "      --args GLOB          Also the arguments and results of these functions\n"
     "      --time-all           Time short leaf functions, instead of counting them\n"
-    "      --no-sched           Not when threads are off their CPUs\n"
+    "      --no-sched           Not when threads are off their CPUs, or fault\n"
     "\n"
     "Probes and transactions (with no -f, --file, --lib or --libcalls, nothing else):\n"
     "      --probes GLOB        Turn on these probes, by name or by FILE:LINE\n"
     "      --txn GLOB           Each call of these functions is a transaction\n"
     "      --begin GLOB --end GLOB  So is the time from one probe to another\n"
     "      --allocations        Count heap calls and bytes in each transaction\n"
+    "      --counters NAME,...  Also these counters, such as software, ipc or topdown;\n"
+    "                           see `nanospan list --counters`\n"
     "\n"
     "What to change:\n"
     "      --replace OLD=NEW    Call NEW instead of OLD; NEW can call OLD itself.\n"
@@ -88,6 +90,7 @@ enum {
     ARGS,
     TIME_ALL,
     ALLOCATIONS,
+    COUNTERS,
     NO_SCHED,
     PROBES,
     TXN,
@@ -126,6 +129,7 @@ static const struct option long_options[] = {
     {"no-sched", no_argument, NULL, NO_SCHED},
     {"probes", required_argument, NULL, PROBES},
     {"allocations", no_argument, NULL, ALLOCATIONS},
+    {"counters", required_argument, NULL, COUNTERS},
     {"txn", required_argument, NULL, TXN},
     {"begin", required_argument, NULL, BEGIN},
     {"end", required_argument, NULL, END},
@@ -259,6 +263,8 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
                    : nsp_error_create("standard output is the command's; name a file or a pipe");
     case CONFIG:
         return nsp_config_read(value, settings->syntax, settings, &options->texts);
+    case COUNTERS:
+        return nsp_counters_add(&options->counters, value);
     case PROBES:
         return take_probe(&options->probes, value);
     case DURATION:
@@ -310,6 +316,13 @@ static const char *find_conflict(const struct settings *settings)
     if (options->allocations && (keep->min_ns || keep->depth || keep->profile))
         return "--allocations counts every heap call in the timeline, so it takes no --min-time, "
                "--depth or --profile";
+    if (options->counters.count && keep->profile)
+        return "--profile keeps no timeline, which --counters are read from";
+    if (options->counters.register_count && options->pid)
+        return "hardware counters would stay in a process for good, so -p takes only software ones";
+    NSP_EACH (counter, &options->counters)
+        if (options->no_scheduling && counter->kind != NSP_COUNTS_HARDWARE)
+            return "software counters come with the scheduling, so they take no --no-sched";
     if (keep->most_saves && !keep->window_ns)
         return "--max-saves needs --last";
     if (keep->profile && (keep->min_ns || keep->window_ns || options->arguments.count))

@@ -131,7 +131,7 @@ static void write_segments(struct csv *csv, const struct nsp_txn_record *record)
         csv->cells.items[place - 1].ns += nsp_txn_ns(&leg->segment.times, csv->export->times);
         csv->cells.items[place - 1].passed = true;
         if (record->counting)
-            nsp_counts_add(&csv->counts.items[place - 1],
+            nsp_counts_add(&csv->counters, &csv->counts.items[place - 1],
                            &record->counting->legs.items[leg - record->legs.items]);
     }
     NSP_EACH (cell, &csv->cells)
@@ -151,7 +151,7 @@ static void write_counters(struct csv *csv, const struct nsp_txn_counting *count
     write_counts(csv, true, &counting->total);
     for (size_t i = 0; i < csv->counts.count; i++) {
         write_counts(csv, csv->cells.items[i].passed, &csv->counts.items[i]);
-        csv->counts.items[i] = (struct nsp_counts){0};
+        nsp_counts_clear(&csv->counters, &csv->counts.items[i]);
     }
 }
 

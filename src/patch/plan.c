@@ -1,6 +1,7 @@
 /* Plans a module window by window, widening a window or giving up hooks where the ladder fails. */
 #include <sys/syscall.h>
 
+#include "patch/counting.h"
 #include "patch/lifecycle.h"
 #include "patch/window.h"
 
@@ -360,6 +361,8 @@ void nsp_plan_init(struct nsp_plan *plan, const struct nsp_plan_request *request
     const struct nsp_address_set *code = &request->flow->entered;
     *plan = (struct nsp_plan){.functions = nsp_alloc(functions->count, sizeof *plan->functions)};
     nsp_code_add_runtime(&plan->code);
+    if (request->reads_counters)
+        nsp_code_read_counters(&plan->code);
     struct nsp_planner planner = {.plan = plan, .request = request};
     NSP_AUTO_FREE bool *wanted = nsp_alloc(functions->count, sizeof *wanted);
     nsp_detours_write(&planner, wanted);

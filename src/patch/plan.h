@@ -75,6 +75,7 @@ struct nsp_plan_request {
     bool has_loops;             /* In this module or another. */
     struct nsp_detours detours; /* Borrowed, and completed. */
     bool live;                  /* It may be applied while threads are in the code. */
+    bool reads_counters;        /* In each timed hook. */
     bool libraries_traced;      /* Functions of other modules may have hooks too. */
 };
 

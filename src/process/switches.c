@@ -1,11 +1,9 @@
 #include "process/switches.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
 
 enum {
@@ -16,6 +14,7 @@ enum {
     ALL_RINGS = 2 << 20,
     LARGEST_RING = 1 << 20,
     SMALLEST_RING = 16 << 10,
+    SMALLEST_FAULT_RING = 256 << 10, /* 8,192 faults, which may come in as many microseconds. */
     /* A ring with no more room than this may refuse a switch, and the count that goes before it. */
     LEAST_ROOM = 64,
 };
@@ -24,57 +23,39 @@ enum {
 enum {
     SWITCH_IDS = 1,
     SWITCH_TIME = 2,
+    FAULT_ADDRESS = 3, /* A sample starts as a switch does. */
     LOST_COUNT = 2,
 };
 
-static long paranoia(void)
+void nsp_switch_source_describe(const struct nsp_switch_source *source,
+                                struct perf_event_attr *event)
 {
-    char text[16] = "";
-    NSP_AUTO_CLOSE int fd = open("/proc/sys/kernel/perf_event_paranoid", O_RDONLY | O_CLOEXEC);
-    return read(fd, text, sizeof text - 1) > 0 ? strtol(text, NULL, 10) : 0;
-}
-
-static struct nsp_error *explain_refusal(int code)
-{
-    long level = paranoia();
-    if (code == EACCES && level > 2)
-        return nsp_error_create("kernel.perf_event_paranoid is %ld; set it to 2, or record as root",
-                                level);
-    if (code == EACCES || code == EPERM)
-        return nsp_error_create("a seccomp filter or a security module forbids perf_event_open; "
-                                "in a container, add CAP_PERFMON");
-    if (code == ENOSYS || code == ENOENT || code == ENODEV)
-        return nsp_error_create("the kernel or the sandbox has no perf events; it takes "
-                                "CONFIG_PERF_EVENTS and leave to call perf_event_open");
-    if (code == EMFILE || code == ENFILE)
-        return nsp_error_create("no file descriptor was free; raise `ulimit -n`");
-    return nsp_error_system(code, "perf_event_open");
+    nsp_perf_describe(source->code, event);
+    event->sample_period = source->period;
+    event->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
+    event->sample_id_all = 1;
+    event->context_switch = source->has_switches;
+    event->use_clockid = 1;
+    event->clockid = CLOCK_MONOTONIC_RAW;
 }
 
 /* An event that children inherit can have a ring only if it is bound to one CPU. */
-static struct nsp_error *add_ring(struct nsp_switch_rings *rings, pid_t pid, int cpu)
+static struct nsp_error *add_ring(struct nsp_switch_rings *rings,
+                                  const struct nsp_switch_source *source, pid_t pid, int cpu,
+                                  size_t size)
 {
-    struct perf_event_attr event = {.size = sizeof event,
-                                    .type = PERF_TYPE_SOFTWARE,
-                                    .config = PERF_COUNT_SW_DUMMY,
-                                    .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-                                    .sample_id_all = 1,
-                                    .context_switch = 1,
-                                    .inherit = 1,
-                                    .exclude_kernel = 1,
-                                    .exclude_hv = 1,
-                                    .use_clockid = 1,
-                                    .clockid = CLOCK_MONOTONIC_RAW};
-    /* The mapping keeps the event alive. */
-    NSP_AUTO_CLOSE int fd =
-        (int)syscall(SYS_perf_event_open, &event, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    struct perf_event_attr event;
+    nsp_switch_source_describe(source, &event);
+    event.inherit = 1;
+    NSP_AUTO_CLOSE int fd = nsp_perf_open_as_allowed(&event, pid, cpu);
     if (fd < 0)
-        return explain_refusal(errno);
-    void *memory = mmap(NULL, PAGE + rings->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        return nsp_perf_refusal(errno);
+    /* The mapping keeps the event alive. */
+    void *memory = mmap(NULL, PAGE + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         return nsp_error_system(errno, "locking memory for it, which `ulimit -l` or "
                                        "kernel.perf_event_mlock_kb must allow");
-    NSP_PUSH(rings, {memory, (uint16_t)cpu});
+    NSP_PUSH(rings, {memory, (uint16_t)cpu, source->tag, source->has_switches});
     return NULL;
 }
 
@@ -94,18 +75,23 @@ static struct nsp_error *list_cpus(struct cpu_numbers *cpus)
     return NULL;
 }
 
-struct nsp_error *nsp_switch_rings_open(pid_t pid, struct nsp_switch_rings *rings)
+struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sources *sources,
+                                        struct nsp_switch_rings *rings)
 {
     NSP_AUTO_VECTOR struct cpu_numbers cpus = {0};
     NSP_TRY(list_cpus(&cpus));
     size_t size = LARGEST_RING;
     while (size > SMALLEST_RING && size * cpus.count > ALL_RINGS)
         size /= 2;
-    for (;; size /= 2) { /* The user's other recordings may have locked most of the allowance. */
-        *rings = (struct nsp_switch_rings){.size = size};
+    size_t fault_size = NSP_MAX(size, SMALLEST_FAULT_RING);
+    /* The user's other recordings may have locked most of the allowance. */
+    for (;; fault_size /= 2, size = NSP_MIN(size, fault_size)) {
+        *rings = (struct nsp_switch_rings){0};
         struct nsp_error *err = NULL;
-        for (size_t i = 0; !err && i < cpus.count; i++)
-            err = add_ring(rings, pid, cpus.items[i]);
+        NSP_EACH (source, sources)
+            for (size_t i = 0; !err && i < cpus.count; i++)
+                err = add_ring(rings, source, pid, cpus.items[i],
+                               source->has_switches ? size : fault_size);
         if (!err)
             return NULL;
         nsp_switch_rings_close(rings);
@@ -118,7 +104,7 @@ struct nsp_error *nsp_switch_rings_open(pid_t pid, struct nsp_switch_rings *ring
 void nsp_switch_rings_close(struct nsp_switch_rings *rings)
 {
     NSP_EACH (ring, rings)
-        munmap(ring->control, PAGE + rings->size);
+        munmap(ring->control, PAGE + ring->control->data_size);
     NSP_RELEASE(rings);
 }
 
@@ -133,6 +119,8 @@ static uint64_t word_at(const struct perf_event_mmap_page *control, uint64_t off
 
 static enum nsp_switch_kind kind_of(struct perf_event_header header)
 {
+    if (header.type == PERF_RECORD_SAMPLE)
+        return NSP_SWITCH_FAULT;
     if (!(header.misc & PERF_RECORD_MISC_SWITCH_OUT))
         return NSP_SWITCH_IN;
     return header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? NSP_SWITCH_PREEMPTED
@@ -151,20 +139,23 @@ static void read_ring(struct nsp_switch_rings *rings, const struct nsp_switch_ri
     uint64_t latest = ns;
     for (struct perf_event_header header; tail < head; tail += header.size) {
         memcpy(&header, &(uint64_t){word_at(control, tail, 0)}, sizeof header);
-        if (header.type == PERF_RECORD_LOST)
+        if (header.type == PERF_RECORD_LOST && ring->has_switches)
             rings->lost += word_at(control, tail, LOST_COUNT);
-        if (header.type != PERF_RECORD_SWITCH)
+        if (header.type != PERF_RECORD_SWITCH && header.type != PERF_RECORD_SAMPLE)
             continue;
         if (word_at(control, tail, SWITCH_TIME) >= ns)
             break;
         latest = word_at(control, tail, SWITCH_TIME);
         NSP_PUSH(switches, {latest, (pid_t)(word_at(control, tail, SWITCH_IDS) >> 32), ring->cpu,
-                            kind_of(header)});
+                            kind_of(header), ring->tag, word_at(control, tail, FAULT_ADDRESS)});
     }
     __atomic_store_n(&control->data_tail, tail, __ATOMIC_SEQ_CST);
     /* The kernel's own word of a loss may come after later records on other CPUs, or never. */
-    if (__atomic_load_n(&control->data_head, __ATOMIC_SEQ_CST) - first >= rings->size - LEAST_ROOM)
-        NSP_PUSH(switches, {latest, 0, ring->cpu, NSP_SWITCH_OVERFLOW});
+    if (__atomic_load_n(&control->data_head, __ATOMIC_SEQ_CST) - first >=
+        control->data_size - LEAST_ROOM)
+        NSP_PUSH(switches, {latest, 0, ring->cpu,
+                            ring->has_switches ? NSP_SWITCH_OVERFLOW : NSP_SWITCH_FAULT_OVERFLOW,
+                            ring->tag, 0});
 }
 
 static int compare_times(const void *a, const void *b)
@@ -183,6 +174,7 @@ void nsp_switch_rings_read(struct nsp_switch_rings *rings, uint64_t ns,
     switches->count = 0;
     NSP_EACH (ring, rings)
         read_ring(rings, ring, ns, switches);
-    if (switches->count && switches->items[0].cpu != NSP_LAST(switches).cpu)
+    if (switches->count && (switches->items[0].cpu != NSP_LAST(switches).cpu ||
+                            switches->items[0].tag != NSP_LAST(switches).tag))
         NSP_SORT(switches, compare_times);
 }

@@ -1,11 +1,11 @@
 /* The kernel's records of when a process's threads, and all that descend from it, leave a CPU and
- * come back. They arrive in a perf ring for each CPU. Not thread-safe. */
+ * come back, and of their page faults. They arrive in perf rings, for each CPU. Not thread-safe. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "base/error.h"
 #include "base/vector.h"
+#include "process/perf.h"
 
 enum nsp_switch_kind {
     NSP_SWITCH_IN,
@@ -13,31 +13,50 @@ enum nsp_switch_kind {
     NSP_SWITCH_PREEMPTED,
     /* Records of any thread may be missing from here until the moment that this one was read. */
     NSP_SWITCH_OVERFLOW,
+    NSP_SWITCH_FAULT,
+    NSP_SWITCH_FAULT_OVERFLOW, /* As above, in a ring that has only faults. */
 };
 
 struct nsp_switch {
     uint64_t ns; /* On CLOCK_MONOTONIC_RAW. */
     pid_t tid;   /* In our pid namespace. */
     uint16_t cpu;
-    uint16_t kind; /* enum nsp_switch_kind */
+    uint8_t kind;     /* enum nsp_switch_kind */
+    uint8_t tag;      /* Its source's. */
+    uint64_t address; /* Of a fault. */
 };
 
 struct nsp_switches NSP_VECTOR(struct nsp_switch);
+
+/* An event with rings of its own. */
+struct nsp_switch_source {
+    struct nsp_perf_code code;
+    uint32_t period; /* It samples one fault in so many; 0 for none. */
+    uint8_t tag;
+    bool has_switches;
+};
+
+struct nsp_switch_sources NSP_VECTOR(struct nsp_switch_source);
+
+void nsp_switch_source_describe(const struct nsp_switch_source *source,
+                                struct perf_event_attr *event);
 
 struct nsp_switch_rings {
     struct nsp_switch_ring {
         struct perf_event_mmap_page *control;
         uint16_t cpu;
+        uint8_t tag;
+        bool has_switches;
     } * items;
     size_t count, capacity;
-    size_t size;   /* Of each one's data. */
     uint64_t lost; /* The kernel adds to it only when a ring that was full takes a record again. */
 };
 
 /* `pid` must have one thread, and stand still. If nothing on the machine has used perf for a
  * second, the kernel takes an RCU grace period over it. Changes the calling thread's affinity.
  * Leaves no descriptor open. The error says what would allow it. */
-struct nsp_error *nsp_switch_rings_open(pid_t pid, struct nsp_switch_rings *rings);
+struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sources *sources,
+                                        struct nsp_switch_rings *rings);
 
 void nsp_switch_rings_close(struct nsp_switch_rings *rings);
 

@@ -89,30 +89,3 @@ double nsp_metric_value(const struct nsp_counter_set *set, enum nsp_metric metri
     double share = wasted_slots(set, metric, sums);
     return share < 0 ? 0 : share; /* Counters are read one after another. */
 }
-
-struct nsp_counts nsp_counts_lap(struct nsp_counts *mark, const struct nsp_counts *now)
-{
-    struct nsp_counts lap;
-    for (size_t i = 0; i < NSP_MOST_COUNTERS; i++) {
-        lap.amounts[i] = now->amounts[i] - mark->amounts[i];
-        lap.losses[i] = now->losses[i] - mark->losses[i];
-    }
-    *mark = *now;
-    return lap;
-}
-
-void nsp_counts_add(struct nsp_counts *sum, const struct nsp_counts *more)
-{
-    for (size_t i = 0; i < NSP_MOST_COUNTERS; i++) {
-        sum->amounts[i] += more->amounts[i];
-        sum->losses[i] += more->losses[i];
-    }
-}
-
-void nsp_counts_add_sample(struct nsp_counts *sums, const struct nsp_counts *sample)
-{
-    for (size_t i = 0; i < NSP_MOST_COUNTERS; i++) {
-        sums->amounts[i] += sample->losses[i] ? 0 : sample->amounts[i];
-        sums->losses[i] += sample->losses[i] != 0;
-    }
-}

@@ -47,10 +47,47 @@ static inline uint64_t nsp_counts_known(const struct nsp_counts *sums, uint32_t 
     return samples - NSP_MIN(sums->losses[counter], samples);
 }
 
-/* What a thread has counted since `mark`, which becomes `now`. */
-struct nsp_counts nsp_counts_lap(struct nsp_counts *mark, const struct nsp_counts *now);
+/* These touch only the set's counters, which are usually few. */
 
-void nsp_counts_add(struct nsp_counts *sum, const struct nsp_counts *more);
+static inline void nsp_counts_clear(const struct nsp_counter_set *set, struct nsp_counts *counts)
+{
+    for (size_t i = 0; i < set->count; i++)
+        counts->amounts[set->items[i].number] = counts->losses[set->items[i].number] = 0;
+}
+
+/* Adds to `sum`, unless that is NULL, what a thread has counted since `mark`, which becomes `now`.
+ */
+static inline void nsp_counts_lap(const struct nsp_counter_set *set, struct nsp_counts *sum,
+                                  struct nsp_counts *mark, const struct nsp_counts *now)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        uint32_t number = set->items[i].number;
+        if (sum) {
+            sum->amounts[number] += now->amounts[number] - mark->amounts[number];
+            sum->losses[number] += now->losses[number] - mark->losses[number];
+        }
+        mark->amounts[number] = now->amounts[number];
+        mark->losses[number] = now->losses[number];
+    }
+}
+
+static inline void nsp_counts_add(const struct nsp_counter_set *set, struct nsp_counts *sum,
+                                  const struct nsp_counts *more)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        uint32_t number = set->items[i].number;
+        sum->amounts[number] += more->amounts[number];
+        sum->losses[number] += more->losses[number];
+    }
+}
 
 /* Where the sample has a loss, its amount is left out and it counts as one loss. */
-void nsp_counts_add_sample(struct nsp_counts *sums, const struct nsp_counts *sample);
+static inline void nsp_counts_add_sample(const struct nsp_counter_set *set, struct nsp_counts *sums,
+                                         const struct nsp_counts *sample)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        uint32_t number = set->items[i].number;
+        sums->amounts[number] += sample->losses[number] ? 0 : sample->amounts[number];
+        sums->losses[number] += sample->losses[number] != 0;
+    }
+}

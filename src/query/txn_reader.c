@@ -206,9 +206,9 @@ static __attribute__((noinline)) void begin_counting(const struct reading *readi
 {
     if (!record->counting)
         record->counting = nsp_alloc(1, sizeof *record->counting);
-    record->counting->total = (struct nsp_counts){0};
     record->counting->legs.count = 0;
-    record->counting->mark = *nsp_cursor_counts(reading->cursor);
+    nsp_counts_lap(&reading->reader->counters, NULL, &record->counting->mark,
+                   nsp_cursor_counts(reading->cursor));
 }
 
 /* Nothing is counted in a wait, which is on no thread. */
@@ -216,13 +216,24 @@ static __attribute__((noinline)) void count_leg(const struct reading *reading,
                                                 struct nsp_txn_counting *counting, size_t leg,
                                                 bool is_wait)
 {
-    struct nsp_counts lap = nsp_counts_lap(&counting->mark, nsp_cursor_counts(reading->cursor));
-    if (leg == counting->legs.count)
-        NSP_PUSH(&counting->legs, {0});
-    if (is_wait)
-        return;
-    nsp_counts_add(&counting->legs.items[leg], &lap);
-    nsp_counts_add(&counting->total, &lap);
+    const struct nsp_counter_set *counters = &reading->reader->counters;
+    if (leg == counting->legs.count) {
+        if (leg == counting->legs.capacity) { /* As little room as in add_leg. */
+            counting->legs.capacity = 2 * leg + 1;
+            counting->legs.items = nsp_resize(counting->legs.items, counting->legs.capacity,
+                                              sizeof *counting->legs.items);
+        }
+        nsp_counts_clear(counters, &counting->legs.items[counting->legs.count++]);
+    }
+    nsp_counts_lap(counters, is_wait ? NULL : &counting->legs.items[leg], &counting->mark,
+                   nsp_cursor_counts(reading->cursor));
+}
+
+static void sum_legs(const struct nsp_counter_set *counters, struct nsp_txn_counting *counting)
+{
+    nsp_counts_clear(counters, &counting->total);
+    NSP_EACH (leg, &counting->legs)
+        nsp_counts_add(counters, &counting->total, leg);
 }
 
 static void begin_record(const struct reading *reading, struct nsp_txn *txn)
@@ -282,6 +293,8 @@ static void complete(struct reading *reading, const struct nsp_txn_record *recor
     const struct nsp_txn_query *query = reader->query;
     const struct nsp_txn *txn = record->txn;
     struct nsp_txn_counts *counts = &reader->counts[txn->kind];
+    if (NSP_UNLIKELY(record->counting))
+        sum_legs(&reader->counters, record->counting);
     if (++counts->ended[NSP_TXN_WHOLE] <= query->warm_up_count ||
         txn->start_ns - counts->first_ns < query->warm_up_ns)
         counts->warm_up++;

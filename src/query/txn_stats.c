@@ -67,7 +67,7 @@ static void merge(struct nsp_txn_stats *stats, struct nsp_txn_spread *into,
     into->squares += from->squares;
     nsp_txn_times_add(&into->times, &from->times);
     if (from->counts)
-        nsp_counts_add(counts_of(into), from->counts);
+        nsp_counts_add(&stats->reader.counters, counts_of(into), from->counts);
     nsp_histogram_merge(&into->histogram, &from->histogram, &stats->memory);
 }
 
@@ -105,12 +105,12 @@ static void add_to_pool(struct nsp_txn_stats *stats, struct nsp_txn_route *pool,
             struct nsp_txn_spread *spread = pooled_segment(stats, pool, leg->segment);
             add_sample(stats, spread, &leg->segment.times, leg->passes);
             if (counts)
-                nsp_counts_add_sample(counts_of(spread), counts);
+                nsp_counts_add_sample(&stats->reader.counters, counts_of(spread), counts);
         } else {
             nsp_txn_times_add(&other.segment.times, &leg->segment.times);
             other.passes += leg->passes;
             if (counts)
-                nsp_counts_add(&other_counts, counts);
+                nsp_counts_add(&stats->reader.counters, &other_counts, counts);
         }
     }
     if (!other.passes)
@@ -118,15 +118,17 @@ static void add_to_pool(struct nsp_txn_stats *stats, struct nsp_txn_route *pool,
     struct nsp_txn_spread *spread = pooled_segment(stats, pool, other.segment);
     add_sample(stats, spread, &other.segment.times, other.passes);
     if (record->counting)
-        nsp_counts_add_sample(counts_of(spread), &other_counts);
+        nsp_counts_add_sample(&stats->reader.counters, counts_of(spread), &other_counts);
 }
 
-static void add_counts(struct nsp_txn_route *route, const struct nsp_txn_counting *counting)
+static void add_counts(const struct nsp_counter_set *counters, struct nsp_txn_route *route,
+                       const struct nsp_txn_counting *counting)
 {
-    nsp_counts_add_sample(counts_of(&route->whole), &counting->total);
+    nsp_counts_add_sample(counters, counts_of(&route->whole), &counting->total);
     for (size_t i = 0; !route->is_pool && i < NSP_MIN(counting->legs.count, route->segments.count);
          i++)
-        nsp_counts_add_sample(counts_of(&route->segments.items[i]), &counting->legs.items[i]);
+        nsp_counts_add_sample(counters, counts_of(&route->segments.items[i]),
+                              &counting->legs.items[i]);
 }
 
 static size_t place_new_route(struct nsp_txn_stats *stats, struct nsp_txn_group *group,
@@ -153,7 +155,7 @@ static inline void add_to_group(struct nsp_txn_stats *stats, struct nsp_txn_grou
     struct nsp_txn_route *route = &group->routes.items[place - 1];
     add_sample(stats, &route->whole, &record->txn->total, 1);
     if (NSP_UNLIKELY(record->counting))
-        add_counts(route, record->counting);
+        add_counts(&stats->reader.counters, route, record->counting);
     if (NSP_UNLIKELY(route->is_pool)) {
         add_to_pool(stats, route, record);
         return;

@@ -7,6 +7,7 @@ struct search {
     struct nsp_cursor *cursor;
     struct nsp_txn_steps *found;
     const struct nsp_trace_event *event;
+    struct nsp_counter_set counters;
 };
 
 void nsp_txn_steps_release(struct nsp_txn_steps *steps)
@@ -54,9 +55,9 @@ static void observe(void *context, enum nsp_txn_change change, struct nsp_txn *t
         free(steps->items[--steps->count].data);
         steps->left_out++;
     }
-    struct nsp_counts lap = nsp_counts_lap(&steps->mark, nsp_cursor_counts(search->cursor));
-    if (!segment || segment->is_wait)
-        lap = (struct nsp_counts){0};
+    struct nsp_counts lap = {0};
+    nsp_counts_lap(&search->counters, segment && !segment->is_wait ? &lap : NULL, &steps->mark,
+                   nsp_cursor_counts(search->cursor));
     NSP_PUSH(steps, {segment ? *segment : (struct nsp_txn_segment){.to = txn->point}, txn->point_ns,
                      txn->thread, describe_data(search->cursor, search->event), lap});
     if (change == NSP_TXN_COMPLETES && txn->point_ns == wanted->point_ns && !search->found->count) {
@@ -71,7 +72,7 @@ struct nsp_error *nsp_txn_retrace(struct nsp_trace *trace, const struct nsp_txn_
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
     NSP_TRY(nsp_cursor_open(trace, NULL, NSP_BY_TIME, &cursor));
     nsp_cursor_seek(cursor, txn->start_ns);
-    struct search search = {txn, cursor, steps, NULL};
+    struct search search = {txn, cursor, steps, NULL, nsp_counter_set_of(trace->whole->catalog)};
     NSP_CLEANUP(nsp_txn_tracker_destroy_slot)
     struct nsp_txn_tracker *tracker = nsp_txn_tracker_create(
         trace, sites, (struct nsp_txn_observer){observe, destroy_steps, &search});

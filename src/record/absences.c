@@ -136,20 +136,11 @@ static uint64_t split_gap(struct splice *splice, const struct nsp_event *event)
     return rest;
 }
 
-/* The event that a result leads up to, or failing that the last. */
-static const struct nsp_event *skip_result(const struct nsp_event *event,
-                                           const struct nsp_event *end)
-{
-    while (event->kind == NSP_EVENT_RESULT && event + 1 < end)
-        event++;
-    return event;
-}
-
 static void splice_all(struct splice *splice, const struct nsp_event *event,
                        const struct nsp_event *end)
 {
     while (event < end) {
-        const struct nsp_event *last = skip_result(event, end);
+        const struct nsp_event *last = nsp_skip_result(event, end);
         uint64_t value =
             nsp_event_is(*last, NSP_PASSES_TIME) ? split_gap(splice, last) : last->value;
         if (last->kind == NSP_EVENT_PAUSE)
@@ -162,7 +153,7 @@ static void splice_all(struct splice *splice, const struct nsp_event *event,
     remove_first(splice->absences, splice->taken);
 }
 
-static uint64_t steps_of(const struct nsp_event *events, size_t count)
+uint64_t nsp_steps_of_events(const struct nsp_event *events, size_t count)
 {
     uint64_t steps = 0;
     for (const struct nsp_event *event = events; event < events + count; event++)
@@ -183,7 +174,7 @@ const struct nsp_event *nsp_absences_splice(struct nsp_absences *absences,
         remember_last(absences, events, *count);
         return events;
     }
-    uint64_t steps = steps_of(events, *count);
+    uint64_t steps = nsp_steps_of_events(events, *count);
     struct splice splice = {absences, 0, end - NSP_MIN(steps, end) + absences->told, spliced};
     spliced->count = 0;
     splice_all(&splice, events, events + *count);

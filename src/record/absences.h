@@ -23,6 +23,17 @@ struct nsp_absences {
 
 struct nsp_spliced NSP_VECTOR(struct nsp_event);
 
+/* The event that a result leads up to, or failing that the last. Nothing goes between them. */
+static inline const struct nsp_event *nsp_skip_result(const struct nsp_event *event,
+                                                      const struct nsp_event *end)
+{
+    while (event->kind == NSP_EVENT_RESULT && event + 1 < end)
+        event++;
+    return event;
+}
+
+uint64_t nsp_steps_of_events(const struct nsp_event *events, size_t count);
+
 /* Forgets those that start before `step`. */
 void nsp_absences_forget(struct nsp_absences *absences, uint64_t step);
 

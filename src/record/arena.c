@@ -108,6 +108,7 @@ struct nsp_rt_settings nsp_target_describe(struct nsp_target *target)
         .confined = its.seccomp_filters > ours.seccomp_filters,
         .foreign = its.namespaces > ours.namespaces,
         .pid = (uint32_t)its.inner_tid,
+        .counters = nsp_counters_for_runtime(&session->options->counters),
         .only_pid = session->options->no_follow ? (uint32_t)its.inner_tid : 0};
 }
 

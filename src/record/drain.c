@@ -70,6 +70,8 @@ static struct nsp_drained_thread *meet_thread(struct nsp_drain *drain, uint32_t 
     if (description->foreign && !nsp_identify_thread(session, description, description->tid, &task))
         task = (struct nsp_task){0};
     thread->tid = task.tid;
+    if (description->image < session->images.count)
+        thread->arena = session->images.items[description->image].arena;
     nsp_scheduling_claim(drain->scheduling, task.tid, &thread->schedule);
     thread->process = find_process(drain, description, task.pid);
     thread->process->threads++;
@@ -111,6 +113,7 @@ static bool start_track(struct nsp_drain *drain, struct nsp_drained_thread *thre
     if (thread->schedule.absences) {
         nsp_scheduling_reach(drain->scheduling, step);
         nsp_absences_forget(thread->schedule.absences, step);
+        nsp_faults_forget(nsp_schedule_faults(&thread->schedule), step);
     }
     if (description->lineage && !nsp_nester_inherit(nester, description->lineage)) {
         struct nsp_drained_thread *parent = meet_thread(drain, description->parent);
@@ -179,6 +182,7 @@ static void end_thread(struct nsp_drain *drain, struct nsp_drained_thread *threa
             nsp_track_killed(nester->track, NSP_MAX(step, nester->now));
         if (!dead && !nester->ended && !process->end)
             nsp_nester_cut(nester, step);
+        nsp_nester_miss_readings(nester);
         nsp_nester_finish(nester, step, doubt);
         nsp_track_end(nester->track, name_of(drain, thread));
     }

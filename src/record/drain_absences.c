@@ -4,6 +4,7 @@ enum {
     /* How many absences a thread may have in one gap before the older half is told. */
     MOST_ABSENCES = 256,
     MOST_ABSENCES_IN_A_WAIT = 16384,
+    MOST_FAULTS = 256, /* Likewise, before they are merged. */
 };
 
 /* False if the record is not that of a wait for the recorder. */
@@ -42,6 +43,16 @@ static void excuse_waits(struct nsp_drain *drain, struct nsp_drained_thread *thr
             nsp_absences_excuse(thread->schedule.absences, from, to);
 }
 
+/* The events end at step `end`. */
+static void append_with_counts(struct nsp_drain *drain, struct nsp_drained_thread *thread,
+                               const struct nsp_event *events, size_t count, uint64_t end)
+{
+    events =
+        nsp_ring_counts_splice(&drain->scheduling->counts, nsp_schedule_faults(&thread->schedule),
+                               thread->arena, events, &count, end);
+    nsp_track_append(thread->stream.nester.track, events, count);
+}
+
 void nsp_drain_deliver(struct nsp_nester *nester, const struct nsp_event *events, size_t count)
 {
     struct nsp_drain *drain = nsp_drain_of(nester->nesting);
@@ -54,7 +65,7 @@ void nsp_drain_deliver(struct nsp_nester *nester, const struct nsp_event *events
         events = nsp_absences_splice(thread->schedule.absences, events, &count,
                                      nester->now - nester->untold, &drain->spliced);
     }
-    nsp_track_append(nester->track, events, count);
+    append_with_counts(drain, thread, events, count, nester->now - nester->untold);
 }
 
 /* For the recorder. What is told then cannot be excused later. */
@@ -70,13 +81,24 @@ static void tell_absences_until(struct nsp_drain *drain, struct nsp_drained_thre
 {
     const struct nsp_nester *nester = &thread->stream.nester;
     nsp_absences_tell_early(thread->schedule.absences, nester->now, step, &drain->spliced);
-    nsp_track_append(nester->track, drain->spliced.items, drain->spliced.count);
+    append_with_counts(drain, thread, drain->spliced.items, drain->spliced.count,
+                       nester->now + thread->schedule.absences->told);
 }
 
-/* The newer half stays, in
- * case a hook has read the clock but not yet written its record. */
+static void limit_faults(struct nsp_drain *drain, struct nsp_drained_thread *thread)
+{
+    const struct nsp_faults *before = nsp_schedule_faults(&thread->schedule);
+    if (!before || before->count < MOST_FAULTS)
+        return;
+    uint64_t step = before->items[before->count - MOST_FAULTS / 2].step;
+    if (!nsp_drain_read_thread(drain, thread, NSP_BLOCKS_PER_TURN) && thread->schedule.absences)
+        nsp_faults_merge(nsp_schedule_faults(&thread->schedule), step, thread->arena);
+}
+
+/* The newest stay, in case a hook has read the clock but not yet written its record. */
 void nsp_drain_limit_absences(struct nsp_drain *drain, struct nsp_drained_thread *thread)
 {
+    limit_faults(drain, thread);
     struct nsp_absences *absences = thread->schedule.absences;
     if (!absences || absences->count < MOST_ABSENCES)
         return;

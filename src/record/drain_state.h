@@ -1,6 +1,6 @@
 /* What the parts of the drain share: drain.c follows the threads, drain_absences.c puts their
- * time off the CPU among their events, and drain_losses.c accounts for what they drop. All of it
- * needs the session's lock. */
+ * time off the CPU and their faults among their events, and drain_losses.c accounts for what they
+ * drop. All of it needs the session's lock. */
 #pragma once
 
 #include <sched.h>
@@ -35,6 +35,7 @@ struct nsp_drained_thread {
     pid_t tid;                     /* 0 if unknown. */
     size_t place;                  /* In the list of live ones. */
     uint64_t alive;                /* The last step at which it was known to be. */
+    uint64_t arena;                /* Its address in the process. */
     uint32_t shown_pid, shown_tid; /* As the trace has them. */
     uint64_t dropped;              /* Records, as far as they are counted. */
     struct nsp_metered_thread metered[NSP_METERS];
@@ -86,7 +87,7 @@ bool nsp_drain_settle_drops(struct nsp_drain *drain, struct nsp_drained_thread *
 /* For `deliver` of struct nsp_nesting. */
 void nsp_drain_deliver(struct nsp_nester *nester, const struct nsp_event *events, size_t count);
 
-/* Keeps the absences of a thread that has no timed events from piling up. */
+/* Keeps the absences and faults of a thread that has no timed events from piling up. */
 void nsp_drain_limit_absences(struct nsp_drain *drain, struct nsp_drained_thread *thread);
 
 /* If the thread has been off its CPU up to `step`, tells its track so without waiting for the end.

@@ -131,6 +131,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
                                        .probes = module->probes.hooks,
                                        .first_probe_id = module->probes.first_id,
                                        .detours = module->routes.detours,
+                                       .reads_counters = session->options->counters.register_count,
                                        .live = nsp_patches_live(session->options),
                                        .libraries_traced = session->options->libraries.count};
     nsp_plan_init(&module->plan, &request);

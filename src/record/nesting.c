@@ -305,7 +305,8 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     nsp_nester_tell_time(nester);
 }
 
-/* Takes the records that begin a capture or add to one. Returns the first that does not. */
+/* Takes readings of counters, and the records that begin a capture or add to one. Returns the first
+ * that does not. */
 static const struct nsp_rt_record *take_values(struct nsp_nester *nester,
                                                const struct nsp_rt_record *record,
                                                const struct nsp_rt_record *end)
@@ -318,6 +319,8 @@ static const struct nsp_rt_record *take_values(struct nsp_nester *nester,
         if (nsp_hook_of(site) == NSP_HOOK_CAPTURE)
             nsp_captures_begin(&nester->captures, record->frame & NSP_RECORD_MASK,
                                site & NSP_HOOK_ID_MASK, (uint64_t)NSP_MAX(step, 0));
+        else if (nsp_is_reading(site))
+            nsp_nester_take_reading(nester, record);
         else if (nsp_hook_of(site) != NSP_HOOK_WORD || !nsp_captures_add(&nester->captures, record))
             break;
     }

@@ -4,6 +4,7 @@
 
 #include "record/calls.h"
 #include "record/captures.h"
+#include "record/readings.h"
 #include "record/session.h"
 
 struct nsp_nester;
@@ -61,6 +62,7 @@ struct nsp_nester {
     size_t taken;                 /* Roughly how many records it has been fed. */
     bool switching; /* Its last record said that it was about to move to another stack. */
     bool ended, process_ended;
+    struct nsp_readings readings;
 };
 
 void nsp_nesting_init(struct nsp_nesting *nesting, struct nsp_session *session);

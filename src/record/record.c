@@ -212,6 +212,7 @@ void nsp_record_options_deinit(struct nsp_record_options *options)
     NSP_EACH (trigger, &options->triggers)
         free(trigger->glob);
     NSP_RELEASE(&options->triggers);
+    nsp_counters_deinit(&options->counters);
     nsp_strings_release(&options->texts);
     nsp_replacements_release(&options->replacements);
     nsp_strings_release(&options->loads);
@@ -225,6 +226,9 @@ struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_reco
                                   .result = result,
                                   .pool = {.fd = -1},
                                   .lock = PTHREAD_MUTEX_INITIALIZER};
+    NSP_TRY(nsp_counters_try(&options->counters));
+    if (!options->no_scheduling && !options->keep.profile)
+        nsp_counters_sample_faults(&options->counters);
     NSP_TRY(nsp_tsc_start(&session.tsc));
     NSP_CLEANUP(close_run) struct run run = {&session, {.session = &session}, NULL, NULL};
     return options->pid ? record_process(&run) : record_command(&run);

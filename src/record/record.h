@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "analysis/recording.h"
+#include "record/counters.h"
 #include "record/replacement.h"
 #include "record/watcher.h"
 #include "text/globs.h"
@@ -34,6 +35,7 @@ struct nsp_record_options {
     struct nsp_replacements replacements;
     struct nsp_strings loads; /* Paths. */
     bool time_all, allocations, no_follow, library_calls, no_scheduling;
+    struct nsp_counters counters;
     struct nsp_keeping keep;
     struct nsp_strings texts; /* What `output` may borrow from. */
     /* Told what the user should hear while the program still runs. */

@@ -1,6 +1,9 @@
 #include "record/scheduling.h"
 
 #include <inttypes.h>
+#include <linux/perf_event.h>
+
+#include "trace/records.h"
 
 enum {
     /* Several times the error of converting a time, and less than a switch takes. */
@@ -10,6 +13,7 @@ enum {
 /* What the kernel has said of one thread id. */
 struct history {
     struct nsp_absences absences; /* First, so that a schedule leads to its history. */
+    struct nsp_faults faults;
     struct nsp_schedule *holder;
     struct nsp_absence current; /* With the CPU that it left, and no end yet. */
     bool is_absent;
@@ -17,10 +21,34 @@ struct history {
     pid_t tid;
 };
 
+/* Samples of faults share the rings of switches, since each event makes threads dearer to start.
+ * All faults would crowd the switches out. */
+static struct nsp_switch_sources list_sources(const struct nsp_counters *counters)
+{
+    struct nsp_switch_sources sources = {0};
+    NSP_PUSH(&sources, {{PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY, .in_user = true},
+                        .tag = UINT8_MAX,
+                        .has_switches = true});
+    for (size_t i = 0; i < counters->count; i++) {
+        const struct nsp_counter *counter = &counters->items[i];
+        struct nsp_switch_source source = {counter->code, counter->scale, (uint8_t)i,
+                                           nsp_counter_is_sampled(counter)};
+        if (source.has_switches)
+            sources.items[0] = source;
+        else if (counter->kind == NSP_COUNTS_FAULTS)
+            NSP_PUSH(&sources, source);
+    }
+    return sources;
+}
+
 static void *open_rings(void *argument)
 {
     struct nsp_scheduling *scheduling = argument;
-    scheduling->refusal = nsp_switch_rings_open(scheduling->root, &scheduling->rings);
+    const struct nsp_counters *counters = &scheduling->session->options->counters;
+    NSP_AUTO_VECTOR struct nsp_switch_sources sources = list_sources(counters);
+    scheduling->refusal = nsp_switch_rings_open(scheduling->root, &sources, &scheduling->rings);
+    if (!scheduling->refusal && nsp_counters_of_kind(counters, NSP_COUNTS_FAULTS))
+        scheduling->fault_costs = nsp_fault_costs_measure();
     return NULL;
 }
 
@@ -40,6 +68,29 @@ static void await_opener(struct nsp_scheduling *scheduling)
     scheduling->opening = false;
 }
 
+static void announce_counters(struct nsp_scheduling *scheduling)
+{
+    struct nsp_session *session = scheduling->session;
+    const struct nsp_counters *counters = &session->options->counters;
+    nsp_ring_counts_init(&scheduling->counts, counters, session->tsc.clock.step_ns,
+                         scheduling->fault_costs.sample_ns);
+    NSP_AUTO_VECTOR struct nsp_bytes records = {0};
+    NSP_EACH (counter, counters)
+        nsp_put_counter(
+            &records,
+            &(struct nsp_trace_counter){
+                counter->name, nsp_counter_is_sampled(counter) ? counter->scale : 1,
+                nsp_counts_all_faults(counter) ? (uint64_t)scheduling->fault_costs.plain_ns : 0});
+    if (records.count)
+        nsp_recording_add_record(session->recording, &records);
+    if (counters->register_count)
+        nsp_recording_add_note(session->recording, "Hardware counts include those of the hooks.");
+    if (counters->faults_miss_kernel)
+        nsp_recording_add_note(session->recording,
+                               "Page faults inside system calls were not counted: that takes root, "
+                               "or kernel.perf_event_paranoid at 1 or less.");
+}
+
 void nsp_scheduling_start(struct nsp_scheduling *scheduling)
 {
     struct nsp_session *session = scheduling->session;
@@ -47,6 +98,7 @@ void nsp_scheduling_start(struct nsp_scheduling *scheduling)
     nsp_tsc_bridge_init(&scheduling->bridge, &session->tsc);
     if (scheduling->rings.count)
         nsp_recording_add_scheduling(session->recording);
+    announce_counters(scheduling);
     if (scheduling->refusal) {
         NSP_AUTO_FREE char *note =
             nsp_format("Off-CPU time was not recorded (%s).", scheduling->refusal->message);
@@ -57,6 +109,12 @@ void nsp_scheduling_start(struct nsp_scheduling *scheduling)
 void nsp_scheduling_finish(struct nsp_scheduling *scheduling)
 {
     nsp_scheduling_collect(scheduling);
+    if (scheduling->counts.losses.count) {
+        const char *warning = "Some counts are unknown: the kernel dropped records, which came "
+                              "faster than the recorder read them.";
+        nsp_recording_add_warning(scheduling->session->recording, warning);
+        scheduling->session->options->tell(warning);
+    }
     if (!scheduling->overflow)
         return;
     uint64_t lost = scheduling->rings.lost;
@@ -71,8 +129,10 @@ void nsp_scheduling_finish(struct nsp_scheduling *scheduling)
 
 static void destroy_history(struct history *history)
 {
-    if (history)
-        free(history->absences.items);
+    if (!history)
+        return;
+    free(history->absences.items);
+    free(history->faults.items);
     free(history);
 }
 
@@ -86,6 +146,7 @@ void nsp_scheduling_close(struct nsp_scheduling *scheduling)
     nsp_map_deinit(&scheduling->histories);
     NSP_RELEASE(&scheduling->unclaimed);
     NSP_RELEASE(&scheduling->switches);
+    nsp_ring_counts_deinit(&scheduling->counts);
 }
 
 static void list_as_unclaimed(struct nsp_scheduling *scheduling, struct history *history)
@@ -119,15 +180,31 @@ static void end_absence(const struct nsp_scheduling *scheduling, struct history 
     history->is_absent = false;
 }
 
+static void take_overflow(struct nsp_scheduling *scheduling, const struct nsp_switch *record,
+                          struct nsp_ring_loss loss)
+{
+    struct nsp_ring_counts *counts = &scheduling->counts;
+    if (record->kind == NSP_SWITCH_OVERFLOW)
+        scheduling->overflow = loss.to;
+    loss.counters = record->kind == NSP_SWITCH_OVERFLOW
+                        ? counts->switches | counts->migrations | counts->cpu_time
+                        : 1U << record->tag;
+    nsp_ring_counts_lose(counts, loss);
+}
+
 void nsp_scheduling_pair(struct nsp_scheduling *scheduling, uint64_t step)
 {
     NSP_EACH (record, &scheduling->switches) {
-        if (record->kind == NSP_SWITCH_OVERFLOW) {
-            scheduling->overflow = step;
+        uint64_t at = nsp_tsc_bridge_step(&scheduling->bridge, record->ns);
+        if (record->kind == NSP_SWITCH_OVERFLOW || record->kind == NSP_SWITCH_FAULT_OVERFLOW) {
+            take_overflow(scheduling, record, (struct nsp_ring_loss){.from = at, .to = step});
             continue;
         }
         struct history *history = history_of(scheduling, record->tid);
-        uint64_t at = nsp_tsc_bridge_step(&scheduling->bridge, record->ns);
+        if (record->kind == NSP_SWITCH_FAULT) {
+            NSP_PUSH(&history->faults, {at, record->address, 1, record->tag});
+            continue;
+        }
         if (record->kind == NSP_SWITCH_IN) {
             end_absence(scheduling, history, at, record->cpu);
             continue;
@@ -157,7 +234,9 @@ void nsp_scheduling_forget_unclaimed(struct nsp_scheduling *scheduling, uint64_t
         struct history *history = scheduling->unclaimed.items[i];
         if (!history->holder) {
             nsp_absences_forget(&history->absences, step);
-            if (history->absences.count || (history->is_absent && history->current.start >= step))
+            nsp_faults_forget(&history->faults, step);
+            if (history->absences.count || history->faults.count ||
+                (history->is_absent && history->current.start >= step))
                 continue;
         }
         scheduling->unclaimed.items[i] = scheduling->unclaimed.items[--scheduling->unclaimed.count];
@@ -186,6 +265,11 @@ void nsp_scheduling_claim(struct nsp_scheduling *scheduling, pid_t tid,
     history->holder = schedule;
     history->absences.told = 0;
     schedule->absences = &history->absences;
+}
+
+struct nsp_faults *nsp_schedule_faults(const struct nsp_schedule *schedule)
+{
+    return schedule->absences ? &((struct history *)schedule->absences)->faults : NULL;
 }
 
 void nsp_scheduling_end(struct nsp_scheduling *scheduling, const struct nsp_schedule *schedule,

@@ -1,9 +1,10 @@
-/* Pairs the kernel's switch records into each thread's absences from its CPU. Apart from opening
- * and closing, it needs the session's lock. */
+/* Pairs the kernel's switch records into each thread's absences from its CPU, and sorts its samples
+ * of faults by thread. Apart from opening and closing, it needs the session's lock. */
 #pragma once
 
 #include "process/switches.h"
-#include "record/absences.h"
+#include "record/fault_costs.h"
+#include "record/ring_counts.h"
 #include "record/session.h"
 
 /* A traced thread's hold on the absences of its id. A zeroed one has none. */
@@ -20,6 +21,8 @@ struct nsp_scheduling {
     pthread_t opener;
     bool opening;
     struct nsp_error *refusal;
+    struct nsp_fault_costs fault_costs;
+    struct nsp_ring_counts counts;
 
     struct nsp_tsc_bridge bridge;
     struct nsp_switches switches;
@@ -59,6 +62,9 @@ void nsp_scheduling_forget_unclaimed(struct nsp_scheduling *scheduling, uint64_t
 /* `tid` is 0 if it is unknown. `schedule` must stay where it is until it is released. */
 void nsp_scheduling_claim(struct nsp_scheduling *scheduling, pid_t tid,
                           struct nsp_schedule *schedule);
+
+/* NULL if it has no absences either. */
+struct nsp_faults *nsp_schedule_faults(const struct nsp_schedule *schedule);
 
 /* The thread ends at `step`. If it is off its CPU then, that is its last absence. */
 void nsp_scheduling_end(struct nsp_scheduling *scheduling, const struct nsp_schedule *schedule,

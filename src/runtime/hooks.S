@@ -64,8 +64,13 @@
 /* Points rcx to a new record and fills in all but its site, leaving the frame address in rdx. The
  * clock is read first, so that our time is never later than that of a signal handler whose records
  * follow ours. Defines label 1; `leave_by` defines 2 and 3. */
-.macro reserve frame, timed, entry=0, data=0
-1:  rdfsbase %rcx
+.macro reserve frame, timed, entry=0, data=0, counts=1
+1:  rdfsbase %rcx                        /* Five bytes, which may become `call read_counters`. */
+    .if \timed && \counts
+    .pushsection .rodata.timed_hooks, "a"
+    .long 1b
+    .popsection
+    .endif
     not %rcx
     cmp %gs:NSP_SLOT_OWNER, %rcx
     jne 3f
@@ -187,6 +192,11 @@ nsp_rt_header:
     .long \name - nsp_rt_header
     .endr
     .long eh_frame_start, eh_frame_end   /* The code is linked at address 0. */
+    .long timed_hooks, timed_hooks_end, read_counters
+
+    .pushsection .rodata.timed_hooks, "a"
+timed_hooks:
+    .popsection
 
 /* Label 4 of `reserve`, for a routine that has taken `room` more bytes of stack.
  *
@@ -317,7 +327,7 @@ routine \name
     .if \returned
     require_return NSP_HOOK_SIZE
     .endif
-    reserve (FRAME-8*\returned), 1
+    reserve (FRAME-8*\returned), 1, counts=0
     load_address %rdx
     mov (%rdx), %eax
     mov %eax, 12(%rcx)
@@ -471,6 +481,14 @@ routine \name
 end \name
 .endm
 
+/* Stands in for the first instruction of `reserve`. Destroys rax and rdx, as rdtsc is about to. */
+routine read_counters
+    call record_counters
+    rdfsbase %rcx
+    ret
+end read_counters
+
+call_from_routine record_counters, nsp_rt_read_counters
 call_from_routine make_room, nsp_rt_make_room
 call_from_routine jump_has_ended, nsp_rt_jump_has_ended
 
@@ -492,5 +510,8 @@ call_with_registers before_syscall, nsp_rt_before_syscall /* Sets rcx, which `sy
 call_with_registers after_syscall, nsp_rt_after_syscall
 call_with_registers modules_changed, nsp_rt_modules_changed
 call_with_registers find_fde, nsp_rt_find_fde             /* Sets rax and rcx. */
+
+    .section .rodata.timed_hooks, "a"
+timed_hooks_end:
 
     .section .note.GNU-stack, "", @progbits

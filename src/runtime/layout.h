@@ -47,6 +47,10 @@
  * where the time would be. With the second, it has since left that loop by a jump. */
 #define NSP_HOOK_ITERATIONS 0xf0001000
 #define NSP_HOOK_ITERATIONS_LEFT 0xf0001001
+/* The site of a record whose `frame` is the value of a hardware counter, and whose `time` is the
+ * low half of the nanoseconds for which that has had no register. The counter's number is added. */
+#define NSP_HOOK_READING 0x04000000
+#define NSP_READING_FAILED 0x10
 
 /* A cursor is `room << 52 | sequence << 32 | offset in the pool`. One xadd of NSP_CURSOR_STEP
  * reserves a record and turns negative if there was no room, so a signal cannot come between. */
@@ -81,6 +85,7 @@ enum {
     NSP_RT_BLOCK_RECORDS = 511,
     NSP_RT_REGIONS = 4096, /* Patched modules in one process. */
     NSP_RT_NAME_SIZE = 16,
+    NSP_RT_COUNTERS = 12, /* In hardware. */
 };
 
 /* The frame address is where the function's return address lies. */
@@ -201,6 +206,7 @@ struct nsp_rt_local {
         uint64_t fs_base;
         uint64_t tid;
     } introductions[NSP_RT_THREADS];
+    uint64_t counter_pages[NSP_RT_THREADS][NSP_RT_COUNTERS]; /* Their addresses, then zeros. */
     /* Unwind descriptions made on demand. An unwinder is done with one before it asks again. */
     uint32_t next_description;
     _Alignas(64) uint8_t descriptions[256][64];
@@ -253,6 +259,14 @@ struct nsp_rt_origin {
     uint32_t address;    /* The low half of a link-time address. */
 };
 
+/* A group that each thread opens for itself. */
+struct nsp_rt_counters {
+    uint32_t count;
+    struct nsp_rt_event {
+        uint64_t words[9]; /* The start of a struct perf_event_attr. */
+    } events[NSP_RT_COUNTERS];
+};
+
 struct nsp_rt_settings {
     uint64_t cookie;         /* Lets the recorder know its own processes. */
     uint32_t number;         /* Of this image. */
@@ -264,6 +278,7 @@ struct nsp_rt_settings {
     uint32_t reads_strings;  /* Any filter that it inherited allows the system calls for that. */
     uint32_t attached;       /* Never wait for the recorder. */
     uint32_t handles_faults; /* It has asked for a userfaultfd. */
+    struct nsp_rt_counters counters;
 };
 
 struct nsp_rt_image {
@@ -351,6 +366,8 @@ struct nsp_rt_header {
     uint64_t pool; /* Filled in for each process. */
     uint32_t routines[NSP_RT_ROUTINES];
     uint32_t eh_frame, eh_frame_end;
+    /* A table of positions, at each of which a call of that routine may be written. */
+    uint32_t timed_hooks, timed_hooks_end, read_counters;
 };
 
 _Static_assert(offsetof(struct nsp_rt_slot, owner) == NSP_SLOT_OWNER, "shared with hooks.S");

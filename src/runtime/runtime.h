@@ -16,6 +16,7 @@ extern const uint64_t nsp_rt_iterations_offset; /* From the GS base, for hooks.S
 /* Called by hooks.S. */
 bool nsp_rt_make_room(void); /* False if the event is to be dropped. */
 void nsp_rt_jump_has_ended(void);
+void nsp_rt_read_counters(void);
 void nsp_rt_before_syscall(struct nsp_rt_registers *registers);
 void nsp_rt_after_syscall(struct nsp_rt_registers *registers);
 void nsp_rt_modules_changed(void);
@@ -35,6 +36,9 @@ void nsp_rt_emit(uint32_t thread, uint32_t kind, uint32_t id, uint64_t frame);
 
 /* A record for the calling thread to fill in, its site last; NULL if there is no room. */
 struct nsp_rt_record *nsp_rt_reserve(uint32_t thread);
+
+/* For the calling thread, as it starts. If they cannot be opened, its readings say so. */
+void nsp_rt_open_counters(uint32_t thread, bool is_guest);
 
 void nsp_rt_read_name(uint32_t thread);
 

@@ -309,6 +309,7 @@ uint32_t nsp_rt_start_thread(uint32_t parent)
     shared->is_guest = parent && !arena->image.copies[parent];
     shared->foreign = arena->image.settings.foreign;
     nsp_rt_read_name(thread);
+    nsp_rt_open_counters(thread, shared->is_guest);
     struct nsp_rt_slot *slot = &arena->local.slots[thread];
     slot->cursor = make_cursor(&shared->link, 0, 0);
     slot->jumped =

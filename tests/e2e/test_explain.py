@@ -63,6 +63,26 @@ def test_a_sleep(explain, options, name):
     assert identity(first_own(explain("sleeps", options))) == (name, "blocked")
 
 
+@pytest.mark.parametrize("options", ["", "--counters page-faults"])
+def test_page_faults(explain, options):
+    causes = explain("faults", options)["causes"]
+    (cause,) = (cause for cause in causes if cause["kind"] == "page_faults")
+    assert (cause["name"], cause["callers"]) == ("fill", "handle > buffer")
+    assert cause["count"] == pytest.approx(8000, rel=0.01)
+
+
+def test_page_faults_in_a_segment(explain):
+    causes = explain("order_faults", "--probes *", "order")["causes"]
+    assert ("parsed -> order:end", "page_faults") in map(identity, causes)
+
+
+@pytest.mark.parametrize("options", ["", "--counters page-faults"])
+def test_page_faults_that_are_not_the_cause(explain, options):
+    explanation = explain("faults_aside", options)
+    assert identity(first_own(explanation)) == ("fill_and_verify", "longer")
+    assert "page_faults" not in {cause["kind"] for cause in explanation["causes"]}
+
+
 def test_a_lock_and_its_holder(explain):
     cause = first_own(explain("contends", "--libcalls --args *lock"))
     assert identity(cause) == ("pthread_mutex_lock", "blocked")

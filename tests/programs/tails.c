@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <sys/mman.h>
 
 #include <nanospan/probe.h>
 
@@ -97,6 +98,66 @@ TRACED void fetch(bool slow)
 static void sleeps(void)
 {
     serve(NULL, fetch);
+}
+
+enum {
+    PAGE = 4096,
+    ARENA_PAGES = 8000
+};
+
+static char *arena;
+
+TRACED void fill(long pages)
+{
+    for (long page = 0; page < pages; page++)
+        ((volatile char *)arena)[page * PAGE] = 1;
+}
+
+TRACED void buffer(bool slow)
+{
+    fill(slow ? ARENA_PAGES : 1);
+    BARRIER();
+}
+
+static void drop_arena(void)
+{
+    if (!arena)
+        arena = mmap(NULL, (size_t)ARENA_PAGES * PAGE, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(arena, (size_t)ARENA_PAGES * PAGE, MADV_NOHUGEPAGE);
+    REQUIRE(madvise(arena, (size_t)ARENA_PAGES * PAGE, MADV_DONTNEED) == 0);
+}
+
+static void faults(void)
+{
+    drop_arena();
+    serve(drop_arena, buffer);
+}
+
+/* Each faults a little, and the slow ones a little more, which is not why they are slow. */
+TRACED void fill_and_verify(bool slow)
+{
+    drop_arena();
+    for (long page = 0; page < (slow ? 100 : 20); page++)
+        ((volatile char *)arena)[page * PAGE] = 1;
+    compute(slow ? LONG : BRIEF);
+}
+
+static void faults_aside(void)
+{
+    serve(NULL, fill_and_verify);
+}
+
+static void order_faults(void)
+{
+    for (int order = 1; order <= REQUESTS; order++) {
+        drop_arena();
+        NSP_TXN_BEGIN(order);
+        parse();
+        NSP_PROBE(parsed);
+        buffer(order % SLOW_EVERY == 0);
+        NSP_TXN_END(order);
+    }
 }
 
 static pthread_mutex_t table = PTHREAD_MUTEX_INITIALIZER;
@@ -241,4 +302,4 @@ static void order_queue(void)
 
 MAIN(SCENARIO(order_stages), SCENARIO(order_queue), SCENARIO(steady), SCENARIO(longer),
      SCENARIO(more_often), SCENARIO(sleeps), SCENARIO(contends), SCENARIO(preempted),
-     SCENARIO(migrates))
+     SCENARIO(migrates), SCENARIO(faults), SCENARIO(faults_aside), SCENARIO(order_faults))

@@ -2,7 +2,7 @@
 
 #include "record/scheduling.h"
 
-#define RECORD(kind, ns, tid, cpu) ((struct nsp_switch){ns, tid, cpu, NSP_SWITCH_##kind})
+#define RECORD(kind, ns, tid, cpu) ((struct nsp_switch){ns, tid, cpu, NSP_SWITCH_##kind, 0, 0})
 #define PAIR(fixture, step, ...)                                                                   \
     pair(fixture, step, (struct nsp_switch[]){__VA_ARGS__},                                        \
          NSP_LENGTH(((struct nsp_switch[]){__VA_ARGS__})))
