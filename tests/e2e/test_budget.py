@@ -3,6 +3,7 @@
 import csv
 import json
 import signal
+import time
 
 import pytest
 
@@ -58,12 +59,14 @@ def test_a_transaction_is_never_given_up(nanospan, program):
 
 def starve(server, recorder, lines):
     """Each is done while the recorder stands still, and then a little more while it runs."""
+    server.ask("work 0")  # So that the pool does not end just between two requests.
     for line in lines:
         recorder.send_signal(signal.SIGSTOP)
         server.ask(line)
         recorder.send_signal(signal.SIGCONT)
         for _ in range(50):
             server.ask("work 100")
+            time.sleep(0.005)
 
 
 @pytest.mark.parametrize("verb", ["work", "thread"])
