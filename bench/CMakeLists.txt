@@ -22,8 +22,10 @@ target_link_libraries(pinned PRIVATE Threads::Threads)
 # Each real program is built where its library is found: the demo needs only SQLite.
 find_library(SQLITE_ARCHIVE libsqlite3.a)
 if(SQLITE_ARCHIVE)
-    add_executable(sqlite workloads/sqlite.c)
-    target_link_libraries(sqlite PRIVATE ${SQLITE_ARCHIVE} Threads::Threads m ${CMAKE_DL_LIBS})
+    foreach(name sqlite resident)
+        add_executable(${name} workloads/${name}.c)
+        target_link_libraries(${name} PRIVATE ${SQLITE_ARCHIVE} Threads::Threads m ${CMAKE_DL_LIBS})
+    endforeach()
 endif()
 
 find_library(ZSTD_ARCHIVE libzstd.a)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import costs, explaining, memory, probes, reading, transactions, truth
+from bench import attaching, costs, explaining, memory, probes, reading, transactions, truth
 from bench.lab import REAL_PROGRAMS, Failure, create_parser, open_lab
 from bench.session import Session
 from bench.table import Row, print_heading, print_row
@@ -17,6 +17,9 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     **{name: partial(costs.measure_program, name) for name in (*REAL_PROGRAMS, "gcc")},
     "probes": probes.measure_probes,
     "heap": probes.measure_heap,
+    "pause": attaching.measure_pauses,
+    "attached": attaching.measure_call,
+    "redis": attaching.measure_redis,
     "startup": costs.measure_startup,
     "report": costs.measure_report,
     **{f"read-{name}": partial(reading.measure_readers, name) for name in ("sqlite", "llvm")},
