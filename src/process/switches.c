@@ -3,12 +3,17 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
+
+#include "process/procfs.h"
 
 enum {
     PAGE = 4096,
     MOST_CPUS = 8192,
+    MOST_EVENTS = 16384,
     /* Rings count as the user's locked memory, of which the program's own io_uring may need some.
      * The usual limit on that is 8 MB. */
     ALL_RINGS = 2 << 20,
@@ -39,24 +44,48 @@ void nsp_switch_source_describe(const struct nsp_switch_source *source,
     event->clockid = CLOCK_MONOTONIC_RAW;
 }
 
-/* An event that children inherit can have a ring only if it is bound to one CPU. */
+/* Makes room for a descriptor for each thread and ring. */
+static struct nsp_error *allow_events(size_t threads, size_t rings)
+{
+    struct rlimit files;
+    if (threads * rings > MOST_EVENTS && threads > 1)
+        return nsp_error_create("its %zu threads would take over %d perf events", threads,
+                                MOST_EVENTS);
+    if (threads > 1 && getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    return NULL;
+}
+
+/* An event that children inherit can have a ring only if it is bound to one CPU. The first thread's
+ * is kept alive by the mapping, and the others write to that. */
 static struct nsp_error *add_ring(struct nsp_switch_rings *rings,
-                                  const struct nsp_switch_source *source, pid_t pid, int cpu,
-                                  size_t size)
+                                  const struct nsp_switch_source *source,
+                                  const struct nsp_pids *tids, int cpu, size_t size)
 {
     struct perf_event_attr event;
     nsp_switch_source_describe(source, &event);
     event.inherit = 1;
-    NSP_AUTO_CLOSE int fd = nsp_perf_open_as_allowed(&event, pid, cpu);
-    if (fd < 0)
-        return nsp_perf_refusal(errno);
-    /* The mapping keeps the event alive. */
-    void *memory = mmap(NULL, PAGE + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED)
-        return nsp_error_system(errno, "locking memory for it, which `ulimit -l` or "
-                                       "kernel.perf_event_mlock_kb must allow");
-    NSP_PUSH(rings, {memory, (uint16_t)cpu, source->tag, source->has_switches});
-    return NULL;
+    NSP_AUTO_CLOSE int first = -1;
+    NSP_EACH (tid, tids) {
+        int fd = nsp_perf_open_as_allowed(&event, *tid, cpu);
+        if (fd < 0 && errno == ESRCH)
+            continue;
+        if (fd < 0)
+            return nsp_perf_refusal(errno);
+        if (first >= 0) {
+            NSP_PUSH(&rings->descriptors, fd);
+            if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, first) < 0)
+                return nsp_error_system(errno, "sharing a perf ring");
+            continue;
+        }
+        first = fd;
+        void *memory = mmap(NULL, PAGE + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (memory == MAP_FAILED)
+            return nsp_error_system(errno, "locking memory for it, which `ulimit -l` or "
+                                           "kernel.perf_event_mlock_kb must allow");
+        NSP_PUSH(rings, {memory, (uint16_t)cpu, source->tag, source->has_switches});
+    }
+    return first < 0 ? nsp_perf_refusal(ESRCH) : NULL;
 }
 
 struct cpu_numbers NSP_VECTOR(int);
@@ -80,6 +109,9 @@ struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sourc
 {
     NSP_AUTO_VECTOR struct cpu_numbers cpus = {0};
     NSP_TRY(list_cpus(&cpus));
+    NSP_AUTO_VECTOR struct nsp_pids tids = {0};
+    nsp_proc_list(pid, &tids);
+    NSP_TRY(allow_events(tids.count, cpus.count * sources->count));
     size_t size = LARGEST_RING;
     while (size > SMALLEST_RING && size * cpus.count > ALL_RINGS)
         size /= 2;
@@ -90,7 +122,7 @@ struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sourc
         struct nsp_error *err = NULL;
         NSP_EACH (source, sources)
             for (size_t i = 0; !err && i < cpus.count; i++)
-                err = add_ring(rings, source, pid, cpus.items[i],
+                err = add_ring(rings, source, &tids, cpus.items[i],
                                source->has_switches ? size : fault_size);
         if (!err)
             return NULL;
@@ -105,6 +137,9 @@ void nsp_switch_rings_close(struct nsp_switch_rings *rings)
 {
     NSP_EACH (ring, rings)
         munmap(ring->control, PAGE + ring->control->data_size);
+    NSP_EACH (fd, &rings->descriptors)
+        close(*fd);
+    NSP_RELEASE(&rings->descriptors);
     NSP_RELEASE(rings);
 }
 

@@ -49,12 +49,13 @@ struct nsp_switch_rings {
         bool has_switches;
     } * items;
     size_t count, capacity;
+    struct NSP_VECTOR(int) descriptors; /* Of the events of all threads but one. */
     uint64_t lost; /* The kernel adds to it only when a ring that was full takes a record again. */
 };
 
-/* `pid` must have one thread, and stand still. If nothing on the machine has used perf for a
+/* A thread that `pid` starts meanwhile may be missed. If nothing on the machine has used perf for a
  * second, the kernel takes an RCU grace period over it. Changes the calling thread's affinity.
- * Leaves no descriptor open. The error says what would allow it. */
+ * Leaves no descriptor open for a process with one thread. The error says what would allow it. */
 struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sources *sources,
                                         struct nsp_switch_rings *rings);
 
