@@ -1,5 +1,6 @@
 #include "record/attachment.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/syscall.h>
@@ -11,16 +12,35 @@
 
 enum {
     MOST_EXECS = 5, /* While we plan, as by a shell and the wrappers that it starts. */
+    MOST_NAPS = 200,
+    NAP_US = 1000,
     EXEC_CHECK_NS = 200000000,
 };
+
+/* Differs from one exec to the next, where addresses are random. 0 amid an exec or an exit. */
+static uint64_t program_of(pid_t pid)
+{
+    pid_t tid = nsp_proc_live_thread(pid);
+    return nsp_proc_auxiliary(tid, AT_RANDOM) + nsp_proc_auxiliary(tid, AT_ENTRY);
+}
 
 static struct nsp_error *attach(struct nsp_session *session)
 {
     pid_t pid = session->options->pid;
     for (int execs = 0;; execs++) {
+        for (int naps = 0; naps < MOST_NAPS && !program_of(pid) && nsp_proc_live_thread(pid);
+             naps++)
+            usleep(NAP_US);
+        uint64_t program = program_of(pid);
         struct nsp_error *err = nsp_live_attach(session, pid);
-        if (!err || err->code != ESRCH || execs == MOST_EXECS || !nsp_proc_live_thread(pid))
-            return err ? nsp_error_wrap(err, "cannot attach to process %d", pid) : NULL;
+        if (!err)
+            return NULL;
+        if (!nsp_proc_live_thread(pid)) {
+            nsp_error_destroy(err);
+            return nsp_error_create("process %d has ended", pid);
+        }
+        if (execs == MOST_EXECS || (err->code != ESRCH && program == program_of(pid)))
+            return nsp_error_wrap(err, "cannot attach to process %d", pid);
         nsp_error_destroy(err);
     }
 }
@@ -32,18 +52,18 @@ static bool has_ended(pid_t pid, int descriptor)
                           : poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, 0) > 0;
 }
 
-/* Returns whether it is traced. */
+/* Returns whether to go on. */
 static bool follow_exec(struct nsp_session *session, struct nsp_drain *drain)
 {
     pid_t pid = session->options->pid;
-    if (!nsp_proc_live_thread(pid) || nsp_live_is_traced(session, pid) ||
-        !nsp_proc_live_thread(pid))
+    /* Asked twice, since the thread that it is read through may just have ended. */
+    if (nsp_live_is_traced(session, pid) || !program_of(pid) || nsp_live_is_traced(session, pid))
         return true;
     nsp_drain_process_ended(drain, pid, false);
     struct nsp_error *err = attach(session);
-    if (err && err->code != ESRCH)
-        nsp_session_note(session, "it ran another program; %s", err->message);
     bool is_traced = !err;
+    if (err)
+        nsp_session_note(session, "it ran another program, and %s", err->message);
     nsp_error_destroy(err);
     return is_traced;
 }
