@@ -329,8 +329,6 @@ static const char *find_conflict(const struct settings *settings)
         return "--profile keeps no timeline, which --min-time, --last and --args are about";
     if (options->pid && keep->on_request)
         return "--on-request makes the program wait for the recorder, which -p never does";
-    if (options->pid && nsp_changes_code(options))
-        return "--replace, --remove and --load take a command, not -p";
     if (options->pid)
         return *options->command ? "choose one of a command and -p" : NULL;
     return *options->command ? NULL : "no command to run; name one after --, or a process with -p";

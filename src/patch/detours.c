@@ -197,6 +197,8 @@ void nsp_detours_write(struct nsp_planner *planner, bool *wanted)
 
 void nsp_detours_finish(struct nsp_planner *planner)
 {
+    NSP_EACH (detour, &planner->request->detours) /* The module may have been planned before. */
+        detour->aimed = detour->missed = 0;
     NSP_EACH (site, &planner->detour_sites) {
         site->detour->aimed += site->aimed;
         site->detour->missed += !site->aimed;

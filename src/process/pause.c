@@ -106,7 +106,7 @@ static struct nsp_error *seize_new_threads(struct tracer *tracer)
     else
         nsp_proc_list(tracer->pause->pid, &tids);
     NSP_EACH (tid, &tids) {
-        if (nsp_map_get(&tracer->met, (uint64_t)*tid))
+        if (*tid == tracer->pause->except || nsp_map_get(&tracer->met, (uint64_t)*tid))
             continue;
         nsp_map_put(&tracer->met, (uint64_t)*tid, 1);
         if (ptrace(PTRACE_SEIZE, *tid, 0, PTRACE_O_TRACESYSGOOD) == 0) {

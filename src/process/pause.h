@@ -18,6 +18,7 @@ struct nsp_pause {
     /* Given. */
     pid_t pid;
     pid_t only;         /* If not 0, the other threads run on. */
+    pid_t except;       /* A thread that the caller holds already, or 0. */
     bool is_descendant; /* Of ours. */
     /* Runs while they are held, perhaps in a child that shares our memory but not our descriptors.
      * If it fails with EAGAIN, the threads run on for a moment and it is called again. */

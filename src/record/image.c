@@ -14,10 +14,63 @@ static void note_failure(struct nsp_target *target, const char *path, struct nsp
     nsp_error_destroy(err);
 }
 
+/* The regions that are filled, but that nothing leads to yet. */
+struct opening {
+    struct nsp_target *target;
+    struct NSP_VECTOR(size_t) regions;
+};
+
+static void opening_deinit(struct opening *opening)
+{
+    NSP_RELEASE(&opening->regions);
+}
+
+static struct nsp_error *open_regions(const struct opening *opening,
+                                      const struct nsp_contexts *contexts)
+{
+    const struct nsp_target *target = opening->target;
+    NSP_EACH (index, &opening->regions) {
+        const struct nsp_rt_region *region = &target->regions.items[*index];
+        const struct nsp_module *module = target->session->modules.items[region->module];
+        NSP_TRY(nsp_target_write_edits(target, region, module, contexts));
+        nsp_elf_page_out(module->elf);
+    }
+    return nsp_target_write_regions(target);
+}
+
+static struct nsp_error *open_in_pause(struct nsp_pause *pause)
+{
+    const struct opening *opening = pause->context;
+    struct nsp_target *target = opening->target;
+    NSP_AUTO_VECTOR struct nsp_contexts contexts = {0};
+    NSP_TRY(nsp_maps_read(target->pid, &target->maps));
+    nsp_contexts_find(pause, target->memory, &target->maps, &contexts);
+    NSP_EACH (thread, &pause->threads)
+        thread->registers.gs_base = target->tracee->registers.gs_base;
+    return open_regions(opening, &contexts);
+}
+
+/* The constructor of a library that we have loaded may have started threads. */
+static struct nsp_error *open_amid_threads(struct opening *opening)
+{
+    const struct nsp_target *target = opening->target;
+    struct nsp_pause pause = {.pid = target->pid,
+                              .except = target->pid,
+                              .is_descendant = true,
+                              .work = open_in_pause,
+                              .context = opening};
+    bool may_have_threads = target->tracee && target->session->options->loads.count;
+    struct nsp_error *err = may_have_threads ? nsp_pause_run(&pause) : NULL;
+    if (may_have_threads && (!err || err->code != ESRCH))
+        return err;
+    nsp_error_destroy(err);
+    return open_regions(opening, &(struct nsp_contexts){0});
+}
+
 static struct nsp_error *install(struct nsp_target *target)
 {
     struct nsp_session *session = target->session;
-    struct NSP_VECTOR(size_t) ready NSP_AUTO_VECTOR = {0};
+    NSP_CLEANUP(opening_deinit) struct opening opening = {.target = target};
     NSP_EACH (arrival, &target->arrivals) {
         const struct nsp_module *module = session->modules.items[arrival->module];
         if (module->owns_gs)
@@ -25,24 +78,22 @@ static struct nsp_error *install(struct nsp_target *target)
                              module->elf->path);
         struct nsp_rt_region *region = NULL;
         struct nsp_error *err = nsp_target_take_region(target, module, arrival->bias, &region);
-        if (!region)
+        if (!region || (err && module->routes.key))
             return err;
         if (region->address)
-            NSP_PUSH(&ready, (size_t)(region - target->regions.items));
+            NSP_PUSH(&opening.regions, (size_t)(region - target->regions.items));
         note_failure(target, module->elf->path, err);
     }
     if (target->tracee)
         NSP_TRY(nsp_tracee_restore(target->tracee));
 
-    NSP_EACH (index, &ready) {
+    NSP_EACH (index, &opening.regions) {
         struct nsp_rt_region *region = &target->regions.items[*index];
         const struct nsp_module *module = session->modules.items[region->module];
         NSP_TRY(nsp_target_fill_region(target, module, region));
-        NSP_TRY(nsp_plan_write_edits(&module->plan, module->elf, target->memory, region));
-        NSP_TRY(nsp_region_move_semaphores(region, target->memory, true));
-        nsp_elf_page_out(module->elf);
+        NSP_TRY(nsp_routes_bind(target, region));
     }
-    NSP_TRY(nsp_target_write_regions(target));
+    NSP_TRY(open_amid_threads(&opening));
     /* Once, when the loader first has all its libraries. The program's own code has yet to run. */
     bool *bound = &session->images.items[target->image].gates_bound;
     NSP_EACH (region, &target->regions)

@@ -127,7 +127,11 @@ static struct nsp_error *survey_anew(struct nsp_live *live)
     const struct nsp_session *session = target->session;
     size_t left = target->regions.count;
     target->regions.count = 0;
-    NSP_TRY(nsp_target_survey(target));
+    struct nsp_error *err = nsp_replacing_prepare_running(target->session, live->pid);
+    err = err ? err : nsp_target_survey(target);
+    err = err ? err : nsp_routes_review(target);
+    nsp_replacing_forget(&target->session->replacing);
+    NSP_TRY(err);
     target->regions.count = left;
     bool any = false;
     NSP_EACH (arrival, &target->arrivals) {
@@ -137,8 +141,9 @@ static struct nsp_error *survey_anew(struct nsp_live *live)
         any |= module->plan.edits.count && nsp_module_is_wanted(module);
     }
     any &= session->result->functions_traced || session->result->probes_enabled;
-    return any || session->options->libraries.count ? NULL
-                                                    : nsp_error_create("it has nothing to trace");
+    return any || session->options->libraries.count || nsp_changes_code(session->options)
+               ? NULL
+               : nsp_error_create("it has nothing to trace");
 }
 
 struct nsp_error *nsp_live_check(struct nsp_session *session, pid_t pid)

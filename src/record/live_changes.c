@@ -114,14 +114,7 @@ static struct nsp_error *rewrite(struct nsp_live *live, const struct nsp_change 
         NSP_TRY(nsp_region_move_semaphores(old, memory, false));
     if (!new)
         return NULL;
-    const struct nsp_plan *plan = &change->module->plan;
-    NSP_EACH (context, contexts) {
-        uint64_t ip = nsp_plan_redirect(plan, new, context->ip);
-        if (ip != context->ip)
-            NSP_TRY(nsp_context_move(context, memory, ip));
-    }
-    NSP_TRY(nsp_plan_write_edits(plan, change->text.elf, memory, new));
-    return nsp_region_move_semaphores(new, memory, true);
+    return nsp_target_write_edits(&live->target, new, change->module, contexts);
 }
 
 static void settle_regions(struct nsp_live *live, const struct nsp_change *change)
@@ -139,6 +132,26 @@ static void settle_regions(struct nsp_live *live, const struct nsp_change *chang
     }
 }
 
+/* The detours of different modules lead into one another, so they change together or not at all. */
+static struct nsp_error *check_detours(const struct nsp_live *live)
+{
+    NSP_EACH (change, &live->changes)
+        if (change->refusal && change->module && change->module->routes.key)
+            return nsp_error_create("%s cannot be changed: %s", change->text.elf->path,
+                                    change->refusal->message);
+    return NULL;
+}
+
+static struct nsp_error *bind_detours(const struct nsp_live *live)
+{
+    const struct nsp_target *target = &live->target;
+    NSP_EACH (region, &target->regions)
+        if (!live->settings.off && region->loaded && region->address &&
+            region->module < target->session->modules.count)
+            NSP_TRY(nsp_routes_bind(target, region));
+    return NULL;
+}
+
 static struct nsp_error *commit_in_pause(struct nsp_pause *pause)
 {
     struct nsp_live *live = pause->context;
@@ -151,12 +164,14 @@ static struct nsp_error *commit_in_pause(struct nsp_pause *pause)
         for (size_t i = 0; old && i < contexts.count; i++)
             NSP_TRY(nsp_context_leave_patch(&contexts.items[i], change->text, old));
     }
+    NSP_TRY(check_detours(live));
     NSP_EACH (change, &live->changes) {
         if (change->refusal)
             continue;
         NSP_TRY(rewrite(live, change, &contexts));
         settle_regions(live, change);
     }
+    NSP_TRY(bind_detours(live));
     NSP_TRY(nsp_target_write_regions(&live->target));
     /* The process may have changed the other settings since they were read. */
     return nsp_memory_write(

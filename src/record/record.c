@@ -108,8 +108,8 @@ static struct nsp_error *start_run(struct run *run, pid_t root, char *const *com
     if (!session->options->no_scheduling)
         nsp_scheduling_open(&run->scheduling, root);
     NSP_TRY(nsp_probes_check_roots(session->options, root));
-    if (!session->options->pid)
-        NSP_TRY(nsp_replacing_prepare(session, root, true));
+    NSP_TRY(session->options->pid ? nsp_replacing_prepare_running(session, root)
+                                  : nsp_replacing_prepare(session, root, true));
     NSP_TRY(open_session(session, command));
     struct nsp_error *err = nsp_drain_start(session, &run->scheduling, &run->drain);
     if (err)

@@ -89,7 +89,7 @@ static inline double nsp_budget_of(const struct nsp_record_options *options)
 /* Whether code may be patched while threads are in it. */
 static inline bool nsp_patches_live(const struct nsp_record_options *options)
 {
-    return options->pid || nsp_budget_of(options);
+    return options->pid || nsp_budget_of(options) || options->loads.count;
 }
 
 void nsp_record_options_deinit(struct nsp_record_options *options);

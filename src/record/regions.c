@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "patch/apply.h"
+#include "patch/rewrite.h"
 #include "process/link_map.h"
 #include "process/memory.h"
 #include "record/target.h"
@@ -154,9 +155,22 @@ struct nsp_error *nsp_target_fill_region(struct nsp_target *target, const struct
     region->module = module->number;
     if (module->traced)
         remember_load(target, (struct nsp_load){module->number, region->bias});
-    NSP_TRY(nsp_plan_write_region(&module->plan, target->memory, target->arena + NSP_IN_ARENA(pool),
-                                  region));
-    return nsp_routes_bind(target, region);
+    return nsp_plan_write_region(&module->plan, target->memory, target->arena + NSP_IN_ARENA(pool),
+                                 region);
+}
+
+struct nsp_error *nsp_target_write_edits(const struct nsp_target *target,
+                                         const struct nsp_rt_region *region,
+                                         const struct nsp_module *module,
+                                         const struct nsp_contexts *contexts)
+{
+    NSP_EACH (context, contexts) {
+        uint64_t ip = nsp_plan_redirect(&module->plan, region, context->ip);
+        if (ip != context->ip)
+            NSP_TRY(nsp_context_move(context, target->memory, ip));
+    }
+    NSP_TRY(nsp_plan_write_edits(&module->plan, module->elf, target->memory, region));
+    return nsp_region_move_semaphores(region, target->memory, true);
 }
 
 struct nsp_error *nsp_target_bind_gates(struct nsp_target *target, const struct nsp_module *module,

@@ -168,11 +168,6 @@ static struct nsp_error *resolve_all(struct nsp_session *session, struct nsp_loa
     bool is_wanted = replacing->resolved.count || !options->replacements.count;
     for (size_t i = 0; is_wanted && i < added; i++)
         NSP_TRY(nsp_loading_add(loading, scopes.with_added.items[i]));
-    NSP_AUTO_VECTOR struct nsp_pids threads = {0};
-    if (loading->tracee)
-        nsp_proc_list(loading->pid, &threads);
-    if (threads.count > 1)
-        return nsp_error_create("--load: a constructor has started a thread");
     nsp_replacing_route(replacing, &loading->files);
     return NULL;
 }
@@ -204,10 +199,11 @@ struct nsp_error *nsp_replacing_prepare(struct nsp_session *session, pid_t pid, 
 struct nsp_error *nsp_replacing_prepare_running(struct nsp_session *session, pid_t pid)
 {
     struct nsp_replacing *replacing = &session->replacing;
-    if (!nsp_changes_code(session->options))
+    if (!nsp_changes_code(session->options) || replacing->pid == pid)
         return NULL;
     replacing->pid = pid;
-    replacing->is_running = replacing->is_command = true;
+    replacing->is_running = true;
+    replacing->is_command = !session->images.count; /* Or else it has run another program. */
     struct nsp_loading loading = {.known = &replacing->known, .pid = pid, .memory = -1};
     struct nsp_error *err = nsp_memory_open(nsp_proc_live_thread(pid), &loading.memory);
     err = err ? err : nsp_loading_list_files(&loading);

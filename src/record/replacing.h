@@ -11,14 +11,16 @@
 struct nsp_session;
 struct nsp_target;
 
+struct nsp_detour_route {
+    struct nsp_replacement *replacement;
+    struct nsp_linked_function old, destination;
+};
+
 /* One file's detours. A zeroed one is empty. */
 struct nsp_routes {
     struct nsp_detours detours;
-    struct NSP_VECTOR(struct nsp_detour_route {
-        struct nsp_replacement *replacement;
-        struct nsp_linked_function destination;
-    }) routes;    /* One for each detour. */
-    uint64_t key; /* Equal routes of one file share a plan. */
+    struct NSP_VECTOR(struct nsp_detour_route) routes; /* One for each detour. */
+    uint64_t key;                                      /* Equal routes of one file share a plan. */
 };
 
 void nsp_routes_deinit(struct nsp_routes *routes);
@@ -80,6 +82,7 @@ bool nsp_routes_divert(const struct nsp_routes *routes, uint64_t slot);
 /* After the survey: refuses what could not be planned, or else says what will change. */
 struct nsp_error *nsp_routes_review(struct nsp_target *target);
 
-/* Writes the destinations into the region, which has just been filled. */
+/* Writes the destinations into a region that is loaded, before any thread can use it. That is
+ * needed again whenever another module gets a new region. */
 struct nsp_error *nsp_routes_bind(const struct nsp_target *target,
                                   const struct nsp_rt_region *region);

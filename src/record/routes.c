@@ -112,18 +112,23 @@ struct nsp_error *nsp_routes_review(struct nsp_target *target)
     return err;
 }
 
-/* A function that is itself replaced is entered past that jump. 0 if its file is not there. */
+/* A function that is itself replaced is entered past that jump. 0 if its file has been unloaded. */
 static uint64_t address_of(const struct nsp_target *target, struct nsp_linked_function function)
 {
+    const struct nsp_session *session = target->session;
     NSP_EACH (region, &target->regions) {
-        if (!region->loaded || region->module >= target->session->modules.count)
+        if (!region->loaded || !region->address || region->module >= session->modules.count)
             continue;
-        const struct nsp_module *module = target->session->modules.items[region->module];
-        if (!nsp_same_file(&module->file, &function.file->file))
-            continue;
-        uint32_t original = region->address ? original_position(module, function.address) : 0;
-        return original ? region->address + original : region->bias + function.address;
+        const struct nsp_module *module = session->modules.items[region->module];
+        uint32_t original = original_position(module, function.address);
+        if (original && nsp_same_file(&module->file, &function.file->file))
+            return region->address + original;
     }
+    uint64_t bias = 0;
+    NSP_EACH (mapping, &target->maps)
+        if (mapping->executable && mapping->inode == function.file->inode &&
+            nsp_mapping_bias(function.file->elf, mapping, &bias))
+            return bias + function.address;
     return 0;
 }
 
@@ -133,11 +138,11 @@ struct nsp_error *nsp_routes_bind(const struct nsp_target *target,
     const struct nsp_routes *routes = &target->session->modules.items[region->module]->routes;
     for (size_t i = 0; i < routes->detours.count; i++) {
         const struct nsp_detour *detour = &routes->detours.items[i];
-        struct nsp_linked_function destination = routes->routes.items[i].destination;
-        uint64_t address = detour->kind == NSP_DETOUR_REMOVES ? region->address + detour->plain_stub
-                                                              : address_of(target, destination);
-        if (!address)
-            return nsp_error_create("%s is no longer loaded", destination.file->elf->path);
+        const struct nsp_detour_route *route = &routes->routes.items[i];
+        uint64_t address = detour->kind == NSP_DETOUR_REMOVES
+                               ? region->address + detour->plain_stub
+                               : address_of(target, route->destination);
+        address = address ? address : address_of(target, route->old);
         if (detour->slot)
             NSP_TRY(nsp_memory_write(target->memory, region->address + detour->slot, &address,
                                      sizeof address));

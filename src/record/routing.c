@@ -69,7 +69,7 @@ static void add(const struct routing *routing, const struct nsp_resolved *resolv
     }
     NSP_EACH (copy, &copies)
         NSP_PUSH(&detour.callers, copy->address);
-    struct nsp_detour_route route = {resolved->replacement,
+    struct nsp_detour_route route = {resolved->replacement, old,
                                      detour.kind == NSP_DETOUR_REPLACES ? resolved->new : old};
     routes_of(routing->replacing, route.destination.file);
 

@@ -2,6 +2,7 @@
  * trampolines, and arena.c gives the process the runtime's memory. */
 #pragma once
 
+#include "process/contexts.h"
 #include "process/procfs.h"
 #include "process/tracee.h"
 #include "record/modules.h"
@@ -58,6 +59,12 @@ struct nsp_error *nsp_target_take_region(struct nsp_target *target, const struct
 
 struct nsp_error *nsp_target_fill_region(struct nsp_target *target, const struct nsp_module *module,
                                          struct nsp_rt_region *region);
+
+/* Makes the module's code lead into its region, and moves the `contexts` that are in the way. */
+struct nsp_error *nsp_target_write_edits(const struct nsp_target *target,
+                                         const struct nsp_rt_region *region,
+                                         const struct nsp_module *module,
+                                         const struct nsp_contexts *contexts);
 
 /* Sets `*bound` unless the module has no gates, or the loader has yet to find its libraries. No
  * thread may be in the region's gates. */

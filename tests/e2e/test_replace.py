@@ -4,32 +4,9 @@
 import pytest
 
 from building import run_tool, symbol_addresses
+from replacing import DYNAMIC, LAYOUTS, make_library, make_program
 
-LAYOUTS = {
-    "lazy": ("gcc -O2", ""),
-    "unoptimised": ("gcc -O0", ""),
-    "small": ("clang -Os", ""),
-    "no_plt": ("gcc -O2", "-fno-plt -Wl,-z,now"),
-    "no_plt_clang": ("clang -O2", "-fno-plt"),
-    "no_pie": ("gcc -O2", "-fno-pie -no-pie"),
-    "ibt": ("gcc -O2", "-fcf-protection -Wl,-z,ibtplt"),
-    "exported": ("gcc -O2", "-rdynamic"),
-    "musl": ("musl-gcc -O2", ""),
-    "static": ("gcc -O2", "-static"),
-}
-DYNAMIC = [layout for layout in LAYOUTS if layout != "static"]
 WAYS = "call jump branch pointer cold".split()
-# So that atoi and strlen are called, and not expanded.
-PLAIN = "-g -pthread -fno-builtin -D__NO_INLINE__"
-
-
-def make_program(build, layout="lazy"):
-    compiler, flags = LAYOUTS[layout]
-    return build("replaced.c", f"{PLAIN} {flags}", compiler)
-
-
-def make_library(build, flags="", compiler="gcc -O2"):
-    return build("replacements.c", f"{PLAIN} -shared -fPIC {flags}", compiler, "libfix.so")
 
 
 def record(nanospan, options, *command):
@@ -160,9 +137,10 @@ def test_a_library_that_binds_at_once_needs_a_weak_declaration(build, nanospan, 
     assert record(nanospan, f"{options} {weak}", program, "ways")[0] == everywhere(1020)
 
 
-def test_a_loaded_library_may_not_start_a_thread(build, nanospan):
-    options = f"--load {make_library(build, '-DTHREAD')}"
-    assert "started a thread" in refusal(nanospan, options, make_program(build), "ways")
+def test_a_loaded_library_may_start_a_thread(build, nanospan):
+    options = f"--load {make_library(build, '-DTHREAD')} --replace scale=far_wrapper --lib libc.so"
+    for _ in range(10):
+        assert record(nanospan, options, make_program(build), "ways")[0] == everywhere(1020)
 
 
 def test_loading_leaves_the_environment_alone(build, nanospan):

@@ -1,7 +1,9 @@
 /* Calls functions in every way that --replace has to catch, and prints what they return. */
 #include "program.h"
 
+#include <link.h>
 #include <pthread.h>
+#include <signal.h>
 
 static volatile long ten = 10;
 static const char *volatile digits = "123";
@@ -205,25 +207,76 @@ TRACED void ending(void)
     give_up();
 }
 
-/* Answers each line of its input, while another thread calls without pause. */
+TRACED void answer(void)
+{
+    puts("ready");
+    for (char line[64]; fgets(line, sizeof line, stdin);)
+        printf("%ld %ld %ld %d\n", by_call(ten), by_jump(ten), by_pointer(ten), atoi(digits));
+}
+
 TRACED void *churn(void *unused)
 {
     for (;;) {
-        long result = by_call(ten) + by_jump(ten) + by_pointer(ten);
-        REQUIRE(result >= 0 && result <= 3 * 1020);
-        free(malloc((size_t)result + 2000));
+        long results[] = {by_call(ten), by_jump(ten), by_pointer(ten)};
+        for (size_t i = 0; i < LENGTH(results); i++)
+            REQUIRE(results[i] == 20 || results[i] == 21 || results[i] == 1020);
+        free(malloc((size_t)results[0] + 2000));
     }
     return unused;
 }
 
-TRACED void server(void)
+TRACED void busy_server(void)
 {
     pthread_t thread;
-    REQUIRE(!pthread_create(&thread, NULL, churn, NULL));
+    REPEAT (3)
+        REQUIRE(!pthread_create(&thread, NULL, churn, NULL));
+    answer();
+}
+
+/* Never asleep, and with values in registers and errno, until its function is replaced. */
+TRACED void computing(void)
+{
     puts("ready");
-    for (char byte; read(0, &byte, 1) == 1;)
-        printf("%ld %ld %ld\n", by_call(ten), by_jump(ten), by_pointer(ten));
+    errno = EDOM;
+    while (by_call(ten) == 20) {
+        long turns = 100000;
+        double sum = 0;
+        __asm__ volatile("1: addsd %2, %0; dec %1; jnz 1b" : "+x"(sum), "+r"(turns) : "x"(1.0));
+        REQUIRE(sum == 100000 && *(volatile int *)&errno == EDOM);
+    }
+}
+
+TRACED void sleeping(void)
+{
+    puts("ready");
+    while (by_call(ten) == 20)
+        REQUIRE(usleep(300000) == 0);
+}
+
+TRACED int answer_for_loader(struct dl_phdr_info *info, size_t size, void *data)
+{
+    answer();
+    return info || size || data;
+}
+
+TRACED void under_the_loaders_lock(void)
+{
+    dl_iterate_phdr(answer_for_loader, NULL);
+}
+
+TRACED void answer_for_signal(int number)
+{
+    answer();
+    _exit(number - SIGUSR1);
+}
+
+TRACED void in_a_handler(void)
+{
+    signal(SIGUSR1, answer_for_signal);
+    raise(SIGUSR1);
 }
 
 MAIN(SCENARIO(ways), SCENARIO(recursion), SCENARIO(library), SCENARIO(family),
-     SCENARIO(surroundings), SCENARIO(inlined), SCENARIO(ending), SCENARIO(server))
+     SCENARIO(surroundings), SCENARIO(inlined), SCENARIO(ending), SCENARIO(answer),
+     SCENARIO(busy_server), SCENARIO(computing), SCENARIO(sleeping),
+     SCENARIO(under_the_loaders_lock), SCENARIO(in_a_handler))

@@ -24,6 +24,8 @@ __attribute__((constructor)) static void start(void)
 {
     REQUIRE(getenv("PATH"));
     bonus = 1000;
+    errno = ERANGE;
+    __asm__ volatile("xorps %%xmm0, %%xmm0; xorps %%xmm1, %%xmm1" ::: "xmm0", "xmm1");
 #ifdef THREAD
     pthread_t thread;
     REQUIRE(!pthread_create(&thread, NULL, allocate, NULL));
