@@ -114,9 +114,14 @@ void nsp_graph_load(struct nsp_graph *graph, const struct nsp_code_map *map, uin
 bool nsp_graph_falls_through(const struct nsp_graph *graph, uint32_t block)
 {
     const struct nsp_block *blocks = graph->blocks.items;
-    return block + 1 < graph->blocks.count &&
-           blocks[block + 1].range.start == blocks[block].range.end &&
-           falls_through(graph, &graph->lines.items[blocks[block].last]);
+    if (block + 1 == graph->blocks.count ||
+        blocks[block + 1].range.start != blocks[block].range.end)
+        return false;
+    /* If nothing else leads to what follows a call, the compiler did not know it for endless. */
+    const struct nsp_line *last = &graph->lines.items[blocks[block].last];
+    bool is_orphan =
+        !blocks[block + 1].traits && !graph->line_traits.items[blocks[block + 1].first];
+    return (is_orphan && nsp_insn_is_call(&last->insn)) || falls_through(graph, last);
 }
 
 void nsp_graph_deinit(struct nsp_graph *graph)

@@ -157,18 +157,32 @@ static void find_within(struct search *search, const uint32_t *blocks, uint32_t 
     }
 }
 
+/* Dead code is no way into a loop. */
+static void count_arrivals(const struct nsp_graph *graph, struct node *nodes)
+{
+    NSP_AUTO_VECTOR struct nsp_indices reached = {0};
+    for (uint32_t i = 0; i < graph->blocks.count; i++)
+        if (graph->blocks.items[i].traits)
+            NSP_PUSH(&reached, i);
+    while (reached.count) {
+        const struct nsp_block *block = &graph->blocks.items[reached.items[--reached.count]];
+        for (uint32_t edge = block->first_edge; edge < block->end_edge; edge++) {
+            uint32_t next = graph->edges.items[edge];
+            if (!nodes[next].arrivals++ && !graph->blocks.items[next].traits)
+                NSP_PUSH(&reached, next);
+        }
+    }
+}
+
 void nsp_graph_find_loops(struct nsp_graph *graph)
 {
     uint32_t count = (uint32_t)graph->blocks.count;
     nsp_graph_find_edges(graph);
     NSP_AUTO_FREE struct node *nodes = nsp_alloc(count, sizeof *nodes);
     NSP_AUTO_FREE uint32_t *all = nsp_alloc(count, sizeof *all);
-    for (uint32_t i = 0; i < count; i++) {
-        const struct nsp_block *block = &graph->blocks.items[i];
-        for (uint32_t edge = block->first_edge; edge < block->end_edge; edge++)
-            nodes[graph->edges.items[edge]].arrivals++;
+    for (uint32_t i = 0; i < count; i++)
         all[i] = i;
-    }
+    count_arrivals(graph, nodes);
     struct search search = {.graph = graph, .nodes = nodes};
     find_within(&search, all, count, NSP_NO_LOOP, 1);
     NSP_RELEASE(&search.path);

@@ -1,5 +1,6 @@
 #include "cli/function_list.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 
@@ -66,18 +67,71 @@ static struct nsp_error *check_characters(const char *line)
     return NULL;
 }
 
-static struct nsp_error *take_line(char *line, struct nsp_globs *functions,
-                                   struct nsp_globs *excluded)
+/* Skips a number from 1 on, and returns whether there was one. */
+static bool skip_number(const char **text)
+{
+    size_t digits = **text == '0' ? 0 : strspn(*text, "0123456789");
+    *text += digits;
+    return digits;
+}
+
+/* Cuts off the `_s` or `_e` by which Extrae picks a block's start or end: both count the same. */
+static bool tidy_part(char *name)
+{
+    const char *rest = strchrnul(name, '_');
+    rest += *rest != 0;
+    if (nsp_starts_with(name, "bb_") && skip_number(&rest) &&
+        (!*rest || !strcmp(rest, "_s") || !strcmp(rest, "_e"))) {
+        name[rest - name] = 0;
+        return true;
+    }
+    for (; nsp_starts_with(name, "loop_") && skip_number(&rest); rest++)
+        if (*rest != '.')
+            return !*rest;
+    return !strcmp(name, "loops") || !strcmp(name, "outerloops");
+}
+
+/* The `+` that a list of parts follows, or NULL. A name may have its own: `operator+`, `A + B>`. */
+static char *find_parts(char *line)
+{
+    char *plus = strrchr(line, '+');
+    if (!plus || !isalpha((unsigned char)plus[1 + strspn(plus + 1, " ")]))
+        return NULL;
+    return strpbrk(plus, "<>()[]:*?") ? NULL : plus;
+}
+
+static struct nsp_error *take_parts(const char *glob, char *parts,
+                                    struct nsp_record_options *options)
+{
+    for (char *name; (name = strsep(&parts, ","));) {
+        name = trim(name);
+        if (!tidy_part(name))
+            return nsp_error_create("'%s' is not outerloops, loops, or like loop_1.2 or bb_5",
+                                    name);
+        NSP_PUSH(&options->picks, {.glob = nsp_strdup(glob), .name = nsp_strdup(name)});
+    }
+    return nsp_globs_add(&options->picked, glob);
+}
+
+static struct nsp_error *take_line(char *line, struct nsp_record_options *options)
 {
     line = trim(line);
     if (!*line)
         return NULL;
     NSP_TRY(check_characters(line));
-    return *line == '!' ? nsp_globs_add(excluded, trim(line + 1)) : nsp_globs_add(functions, line);
+    char *plus = find_parts(line);
+    if (plus && *line == '!')
+        return nsp_error_create("'%s' excludes parts; write each as !FUNCTION:PART", line);
+    if (*line == '!')
+        return nsp_globs_add(&options->excluded, trim(line + 1));
+    if (plus) {
+        *plus = 0;
+        NSP_TRY(take_parts(trim(line), plus + 1, options));
+    }
+    return nsp_globs_add(&options->functions, line);
 }
 
-struct nsp_error *nsp_function_list_read(const char *path, struct nsp_globs *functions,
-                                         struct nsp_globs *excluded)
+struct nsp_error *nsp_function_list_read(const char *path, struct nsp_record_options *options)
 {
     NSP_AUTO_VECTOR struct nsp_bytes text = {0};
     NSP_TRY(read_text(path, &text));
@@ -88,7 +142,7 @@ struct nsp_error *nsp_function_list_read(const char *path, struct nsp_globs *fun
         char *end = line + strcspn(line, "\r\n");
         char *next = end + (*end != '\0') + nsp_starts_with(end, "\r\n");
         *end = '\0';
-        struct nsp_error *err = take_line(line, functions, excluded);
+        struct nsp_error *err = take_line(line, options);
         if (err)
             return nsp_error_wrap(err, "%s:%zu", path, number);
         any |= *trim(line) != '\0';

@@ -1,8 +1,8 @@
 /* The file that `record --functions-from` reads: a glob on each line. */
 #pragma once
 
-#include "text/globs.h"
+#include "record/record.h"
 
-/* Adds each line to `functions` or, if it starts with `!`, to `excluded`. Errors name the line. */
-struct nsp_error *nsp_function_list_read(const char *path, struct nsp_globs *functions,
-                                         struct nsp_globs *excluded);
+/* Adds each line to the options' `functions` or, if it starts with `!`, to their `excluded`. As in
+ * Extrae, `+` and a list may follow, to pick loops and blocks. Errors name the line. */
+struct nsp_error *nsp_function_list_read(const char *path, struct nsp_record_options *options);

@@ -19,6 +19,12 @@ static void print_counts(const struct nsp_record_options *options,
     if (result->functions_unpatched)
         nsp_text_append(&traced, ", ", "%s unpatched for the budget",
                         nsp_format_count(result->functions_unpatched).text);
+    if (nsp_looks_inside(options))
+        nsp_text_append(
+            &traced, "; ", "%s loop%s and %s block%s traced, %s skipped",
+            nsp_format_count(result->loops_traced).text, nsp_plural(result->loops_traced),
+            nsp_format_count(result->blocks_traced).text, nsp_plural(result->blocks_traced),
+            nsp_format_count(result->insides_skipped).text);
     if (probes)
         nsp_text_append(&traced, "; ", "%s probe site%s on, %s skipped",
                         nsp_format_count(result->probes_enabled).text,

@@ -35,6 +35,8 @@ static const char help[] =
     "      --exe GLOB           Only the programs with these file names\n"
     "      --no-follow          Not child processes\n"
     "      --args GLOB          Also the arguments and results of these functions\n"
+    "      --loops GLOB         Also the loops of these functions, with iterations\n"
+    "      --blocks GLOB        Also how often each of their basic blocks runs\n"
     "      --time-all           Time short leaf functions, instead of counting them\n"
     "      --no-sched           Not when threads are off their CPUs, or fault\n"
     "\n"
@@ -88,6 +90,8 @@ enum {
     EXE,
     NO_FOLLOW,
     ARGS,
+    LOOPS,
+    BLOCKS,
     TIME_ALL,
     ALLOCATIONS,
     COUNTERS,
@@ -125,6 +129,8 @@ static const struct option long_options[] = {
     {"exe", required_argument, NULL, EXE},
     {"no-follow", no_argument, NULL, NO_FOLLOW},
     {"args", required_argument, NULL, ARGS},
+    {"loops", required_argument, NULL, LOOPS},
+    {"blocks", required_argument, NULL, BLOCKS},
     {"time-all", no_argument, NULL, TIME_ALL},
     {"no-sched", no_argument, NULL, NO_SCHED},
     {"probes", required_argument, NULL, PROBES},
@@ -219,6 +225,10 @@ static struct nsp_globs *globs_of(struct nsp_record_options *options, int option
     switch (option) {
     case EXE:
         return &options->executables;
+    case LOOPS:
+        return &options->loops;
+    case BLOCKS:
+        return &options->blocks;
     case ARGS:
         return &options->arguments;
     case TXN:

@@ -24,7 +24,7 @@ struct nsp_error *nsp_take_selection_option(struct nsp_record_options *options, 
     case 'p':
         return take_pid(value, &options->pid);
     case NSP_OPTION_FUNCTIONS_FROM:
-        return nsp_function_list_read(value, &options->functions, &options->excluded);
+        return nsp_function_list_read(value, options);
     case 'f':
         return nsp_globs_add(&options->functions, value);
     case 'x':

@@ -122,6 +122,9 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
         nsp_allocators_choose(module, flow, treatments);
     size_t callees = module->traced ? functions->count + module->library_calls.gates.count : 0;
     module->probes.first_id = module->first_id + (uint32_t)callees;
+    module->insides.first_id = module->probes.first_id + (uint32_t)module->probes.entries.count;
+    if (is_chosen && nsp_looks_inside(session->options))
+        nsp_insides_choose(session, module, treatments);
     struct nsp_plan_request request = {.functions = functions,
                                        .flow = flow,
                                        .treatments = treatments,
@@ -129,12 +132,14 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
                                        .gates = module->library_calls.gates,
                                        .first_id = module->first_id,
                                        .probes = module->probes.hooks,
+                                       .has_loops = session->options->loops.count ||
+                                                    session->options->picks.count,
                                        .first_probe_id = module->probes.first_id,
                                        .detours = module->routes.detours,
                                        .reads_counters = session->options->counters.register_count,
                                        .live = nsp_patches_live(session->options),
                                        .libraries_traced = session->options->libraries.count};
-    nsp_plan_init(&module->plan, &request);
+    nsp_insides_plan(module, &request);
     if (module->plan.misses_children)
         nsp_session_note(session, "programs that %s starts may be missed: its exec has no hook",
                          path);
@@ -161,6 +166,7 @@ static void enter_sites(struct nsp_session *session, struct nsp_module *module)
                                                         module->elf->build_id, 0);
     if (has_probes)
         nsp_probes_enter(session, module);
+    nsp_insides_enter(session, module);
     nsp_allocators_enter(session, module);
 }
 
@@ -233,6 +239,10 @@ void nsp_modules_name_site(struct nsp_session *session, uint32_t id)
         return;
     }
     const struct nsp_module *module = session->modules.items[site->module];
+    if (site->is_inside) {
+        site->function = nsp_insides_announce(session, module, id);
+        return;
+    }
     if (site->is_probe) {
         site->function = nsp_probes_announce(session, module, id);
         return;
@@ -259,6 +269,8 @@ const char *nsp_modules_site_symbol(const struct nsp_session *session, uint32_t 
         return session->library_functions.items[site->module].symbol;
     const struct nsp_module *module = session->modules.items[site->module];
     *path = module->elf->path;
+    if (site->is_inside)
+        return module->insides.items[id - module->insides.first_id].symbol;
     return site->is_probe
                ? module->probes.entries.items[id - module->probes.first_id].probe->name
                : nsp_function_name(&module->functions.items[id - module->first_id], spare);
@@ -287,6 +299,14 @@ static void locate_functions(struct nsp_session *session, const struct nsp_modul
         if (info && nsp_debug_info_locate(info, module->functions.items[i].start, &file, &line))
             nsp_recording_locate_function(session->recording, function, file, line);
     }
+    for (uint32_t i = 0; i < module->insides.count; i++) {
+        uint32_t function = session->sites.items[module->insides.first_id + i].function;
+        const char *file = NULL;
+        uint32_t line = 0;
+        if (info && function != NSP_UNNAMED &&
+            nsp_debug_info_line(info, module->insides.items[i].line_address, &file, &line))
+            nsp_recording_locate_function(session->recording, function, file, line);
+    }
     nsp_debug_info_destroy(info);
 }
 
@@ -304,6 +324,7 @@ void nsp_modules_release(struct nsp_session *session)
     NSP_EACH (module, &session->modules) {
         nsp_plan_deinit(&(*module)->plan);
         nsp_flow_deinit(&(*module)->flow);
+        nsp_insides_deinit(&(*module)->insides);
         nsp_module_probes_deinit(&(*module)->probes);
         nsp_routes_deinit(&(*module)->routes);
         nsp_library_calls_deinit(&(*module)->library_calls);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "patch/plan.h"
+#include "record/insides.h"
 #include "record/library_calls.h"
 #include "record/probes.h"
 
@@ -26,6 +27,7 @@ struct nsp_module {
     uint32_t malloc_index;
     struct nsp_library_calls library_calls;
     struct nsp_module_probes probes;
+    struct nsp_insides insides;
     struct nsp_routes routes;
     uint32_t first_id, trace_number;
 };

@@ -44,10 +44,14 @@ static inline const struct nsp_rt_record *nsp_data_of(const struct nsp_rt_record
 
 void nsp_nester_emit(struct nsp_nester *nester, enum nsp_event_kind kind, uint64_t value,
                      uint32_t function);
+/* With the time that has passed and that no event has told yet. */
+void nsp_nester_emit_timed(struct nsp_nester *nester, enum nsp_event_kind kind, uint32_t function);
 void nsp_nester_flush(struct nsp_nester *nester);
 
 /* `seen` is whether it is known to have lasted until now. */
 void nsp_nester_close(struct nsp_nester *nester, bool seen);
+
+void nsp_nester_push(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link);
 
 /* Pushes a call that has already run for `steps`. */
 void nsp_nester_resume(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link,

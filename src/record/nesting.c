@@ -1,5 +1,6 @@
 #include "record/nesting.h"
 
+#include "record/loop_spans.h"
 #include "record/modules.h"
 #include "record/nester_parts.h"
 
@@ -42,7 +43,7 @@ void nsp_nester_emit(struct nsp_nester *nester, enum nsp_event_kind kind, uint64
     NSP_PUSH(&nesting->batch, {value, function, kind});
 }
 
-static void emit_timed(struct nsp_nester *nester, enum nsp_event_kind kind, uint32_t function)
+void nsp_nester_emit_timed(struct nsp_nester *nester, enum nsp_event_kind kind, uint32_t function)
 {
     nsp_nester_emit(nester, kind, nester->untold, function);
     nester->untold = 0;
@@ -51,6 +52,7 @@ static void emit_timed(struct nsp_nester *nester, enum nsp_event_kind kind, uint
 void nsp_nester_close(struct nsp_nester *nester, bool seen)
 {
     nsp_nester_tell_time(nester);
+    nsp_loops_tell_iterations(nester);
     if (nester->calls.items[--nester->calls.count].inherited)
         nsp_nester_emit(nester, NSP_EVENT_SUSPEND, 0, 0);
     else
@@ -58,7 +60,7 @@ void nsp_nester_close(struct nsp_nester *nester, bool seen)
                         seen ? 0 : nester->gap, 0);
 }
 
-static void push(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link)
+void nsp_nester_push(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link)
 {
     bool starts_segment = link == NSP_LINK_FAR || link == NSP_LINK_FOREIGN;
     call.link = (uint16_t)link;
@@ -71,7 +73,7 @@ void nsp_nester_resume(struct nsp_nester *nester, struct nsp_call call, enum nsp
 {
     nsp_nester_emit(nester, NSP_EVENT_RESUME, steps,
                     nester->nesting->session->sites.items[call.site].function);
-    push(nester, call, link);
+    nsp_nester_push(nester, call, link);
 }
 
 /* Whether there is a call at `frame`, which is then the innermost. */
@@ -103,7 +105,7 @@ static void leave(struct nsp_nester *nester, uint64_t frame, enum nsp_sighting s
     bool found = reach(nester, frame, sighting) && !NSP_LAST(&nester->calls).inherited;
     if (found)
         emit_values(nester, NSP_EVENT_RESULT, NSP_LAST(&nester->calls).site | NSP_HOOK_OF_RESULT);
-    emit_timed(nester, found ? NSP_EVENT_LEAVE : NSP_EVENT_TICK, 0);
+    nsp_nester_emit_timed(nester, found ? NSP_EVENT_LEAVE : NSP_EVENT_TICK, 0);
     nester->calls.count -= found;
     while (nsp_is_innermost(nester, frame))
         nsp_nester_close(nester, true);
@@ -147,11 +149,19 @@ static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared,
         nsp_modules_name_site(session, id);
     struct nsp_site site = session->sites.items[id];
     if (site.is_probe) {
-        reach(nester, frame, NSP_SIGHTING_INSIDE);
-        emit_timed(nester, NSP_EVENT_PROBE, site.function);
+        if (!nsp_loops_host_at(nester, frame))
+            reach(nester, frame, NSP_SIGHTING_INSIDE);
+        nsp_nester_emit_timed(nester, NSP_EVENT_PROBE, site.function);
         emit_data(nester, NSP_EVENT_DATUM, shared);
         return;
     }
+    if (site.is_inside) { /* A block. */
+        nsp_loops_find_host(nester, id, frame);
+        nsp_nester_emit(nester, NSP_EVENT_COUNT, 0, site.function);
+        return;
+    }
+    nsp_loops_leave(nester, frame,
+                    kind == NSP_HOOK_ENTER_BY_JUMP || kind == NSP_HOOK_COUNT_AND_EXIT);
     bool by_jump =
         kind == NSP_HOOK_ENTER_BY_JUMP || kind == NSP_HOOK_COUNT_AND_EXIT ||
         (same_return && nsp_is_innermost(nester, frame) && nsp_has_jumped_through(nester, id));
@@ -159,14 +169,14 @@ static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared,
     if (kind == NSP_HOOK_ENTER || kind == NSP_HOOK_ENTER_BY_JUMP) {
         if (link == NSP_LINK_CHAIN)
             nsp_fold_cycle(nester);
-        emit_timed(nester, NSP_EVENT_ENTER, site.function);
+        nsp_nester_emit_timed(nester, NSP_EVENT_ENTER, site.function);
         emit_values(nester, NSP_EVENT_ARGUMENT, id);
         emit_data(nester, NSP_EVENT_ARGUMENT, shared);
         /* A library function that was reached by a jump has no hook where it returns. */
         uint32_t jump = site.is_library_call && same_return ? NSP_SITE_OF(NSP_HOOK_JUMP_OUT) : 0;
-        push(nester,
-             (struct nsp_call){.frame = frame, .reach = site.reach, .site = id, .jump = jump},
-             link);
+        nsp_nester_push(
+            nester,
+            (struct nsp_call){.frame = frame, .reach = site.reach, .site = id, .jump = jump}, link);
         return;
     }
     nsp_nester_emit(nester, NSP_EVENT_COUNT, 0, site.function);
@@ -259,27 +269,37 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         break;
     case NSP_HOOK_EXIT:
     case NSP_HOOK_RETURNED:
-        leave(nester, frame, kind == NSP_HOOK_EXIT ? NSP_SIGHTING_INSIDE : NSP_SIGHTING_RETURN);
+        if (kind == NSP_HOOK_RETURNED && id)
+            nsp_loops_go_to(nester, id, frame);
+        else
+            leave(nester, frame, kind == NSP_HOOK_EXIT ? NSP_SIGHTING_INSIDE : NSP_SIGHTING_RETURN);
         break;
     case NSP_HOOK_JUMP:
     case NSP_HOOK_JUMP_OUT:
     case NSP_HOOK_JUMP_AT_ONCE:
-        if (reach(nester, frame, NSP_SIGHTING_INSIDE))
-            NSP_LAST(&nester->calls).jump = record.site;
+        /* An indirect jump may well stay in its loop. */
+        if ((kind != NSP_HOOK_JUMP_OUT && nsp_loops_host_at(nester, frame)) ||
+            reach(nester, frame, NSP_SIGHTING_INSIDE))
+            nsp_loops_host_at(nester, frame)->jump = record.site;
         if (timed)
-            emit_timed(nester, NSP_EVENT_TICK, 0);
+            nsp_nester_emit_timed(nester, NSP_EVENT_TICK, 0);
         else
             nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
         break;
     case NSP_HOOK_GONE:
         /* The frame may be a later call's by now. */
+        if (nsp_loops_host_at(nester, frame) && nsp_loops_host_at(nester, frame)->jump)
+            nsp_loops_leave(nester, frame, false);
         for (bool left = has_left(nester, &NSP_LAST(&nester->calls));
              left && nsp_is_innermost(nester, frame);)
             nsp_nester_close(nester, false);
-        emit_timed(nester, NSP_EVENT_TICK, 0);
+        nsp_nester_emit_timed(nester, NSP_EVENT_TICK, 0);
         break;
     case NSP_HOOK_SWITCH:
-        nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
+        if (record.site == NSP_HOOK_ITERATIONS || record.site == NSP_HOOK_ITERATIONS_LEFT)
+            nsp_loops_take_count(nester, &record);
+        else
+            nsp_nester_emit(nester, NSP_EVENT_TOUCH, 0, 0);
         break;
     case NSP_HOOK_WAITED:
         if (id == NSP_HOOK_AFTER_LOSS)
@@ -300,7 +320,8 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         if (record.site != NSP_HOOK_DATUM)
             nsp_recording_add_lost(nester->nesting->session->recording, 1);
     }
-    nester->switching = kind == NSP_HOOK_SWITCH || (nester->switching && kind == NSP_HOOK_WAITED);
+    nester->switching = record.site == NSP_SITE_OF(NSP_HOOK_SWITCH) ||
+                        (nester->switching && kind == NSP_HOOK_WAITED);
     nester->ahead = NULL;
     nsp_nester_tell_time(nester);
 }
@@ -354,6 +375,8 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
             is_plain = next != record;
             record = next;
         }
+        if (record == stop && !nester->switching)
+            record = nsp_loops_take_plain(nester, stop, end);
         if (record == stop)
             record = take_values(nester, stop, end);
         if (record == stop)
@@ -392,6 +415,7 @@ void nsp_nester_finish(struct nsp_nester *nester, uint64_t step, uint64_t doubt)
     nsp_nester_flush(nester);
     NSP_RELEASE(&nester->calls);
     NSP_RELEASE(&nester->captures);
+    NSP_RELEASE(&nester->iterations);
     struct nsp_family *family = nester->family;
     for (size_t i = family->members.count; i-- > 0;)
         if (family->members.items[i] == nester) {

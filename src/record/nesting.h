@@ -50,8 +50,9 @@ struct nsp_nester {
     struct nsp_family *family;
     struct nsp_track *track;
     uint32_t image;
-    struct nsp_calls calls; /* The first is a sentinel, above every frame. */
-    uint64_t now;           /* The step of its latest timed record. */
+    struct nsp_calls calls;                 /* The first is a sentinel, above every frame. */
+    struct NSP_VECTOR(uint64_t) iterations; /* So far, by the depth of each open loop. */
+    uint64_t now;                           /* The step of its latest timed record. */
     /* The record in hand: how much time has passed that no event has told yet, and the last gap. */
     uint64_t untold, gap;
     const struct nsp_rt_record *ahead, *ahead_end; /* If it has no time: those after it. */

@@ -206,12 +206,19 @@ void nsp_record_options_deinit(struct nsp_record_options *options)
                                &options->under,        &options->arguments,
                                &options->triggering,   &options->probes,
                                &options->transactions, &options->begins,
-                               &options->ends,         &options->callees};
+                               &options->ends,         &options->callees,
+                               &options->loops,        &options->blocks,
+                               &options->picked};
     for (size_t i = 0; i < NSP_LENGTH(all); i++)
         nsp_globs_deinit(all[i]);
     NSP_EACH (trigger, &options->triggers)
         free(trigger->glob);
     NSP_RELEASE(&options->triggers);
+    NSP_EACH (pick, &options->picks) {
+        free(pick->glob);
+        free(pick->name);
+    }
+    NSP_RELEASE(&options->picks);
     nsp_counters_deinit(&options->counters);
     nsp_strings_release(&options->texts);
     nsp_replacements_release(&options->replacements);

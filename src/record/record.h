@@ -19,6 +19,12 @@ struct nsp_trigger {
 
 struct nsp_record_result;
 
+/* Part of the functions that `glob` matches: `loop_1.2`, `bb_5`, `outerloops` or `loops`. */
+struct nsp_pick {
+    char *glob, *name;
+    bool matched; /* So far. */
+};
+
 /* A zeroed one has the defaults, but for `command` or `pid`, `output` and `tell`. */
 struct nsp_record_options {
     char *const *command; /* NULL-terminated. */
@@ -28,6 +34,9 @@ struct nsp_record_options {
     const char *output;
     struct nsp_globs functions, excluded, sources, excluded_sources, libraries, executables;
     struct nsp_globs under, arguments, probes, transactions;
+    struct nsp_globs loops, blocks; /* Functions. */
+    struct NSP_VECTOR(struct nsp_pick) picks;
+    struct nsp_globs picked;       /* The globs of `picks`. */
     struct nsp_globs callees;      /* Their callers are selected. */
     struct nsp_globs begins, ends; /* Probes, in pairs. */
     struct NSP_VECTOR(struct nsp_trigger) triggers;
@@ -55,6 +64,11 @@ static inline bool nsp_wants_probes(const struct nsp_record_options *options)
 static inline bool nsp_reads_probes(const struct nsp_record_options *options)
 {
     return nsp_wants_probes(options) || options->triggers.count;
+}
+
+static inline bool nsp_looks_inside(const struct nsp_record_options *options)
+{
+    return options->loops.count || options->blocks.count || options->picks.count;
 }
 
 /* Whether a library that --lib does not name may still have something to patch. */
@@ -100,10 +114,11 @@ struct nsp_record_result {
     uint64_t functions_traced, functions_skipped, functions_called;
     uint64_t functions_unpatched;                         /* Of those traced, for the budget. */
     uint64_t paused_ns, attach_pause_ns, detach_pause_ns; /* In all, and for those two. */
-    uint64_t probes_enabled, probes_skipped;              /* Counting each copy. */
-    uint64_t clips;                                       /* Saved at the program's request. */
-    bool stays_patched;                                   /* A detach failed. */
-    bool has_transactions;                                /* Set under the lock. */
+    uint64_t loops_traced, blocks_traced, insides_skipped;
+    uint64_t probes_enabled, probes_skipped; /* Counting each copy. */
+    uint64_t clips;                          /* Saved at the program's request. */
+    bool stays_patched;                      /* A detach failed. */
+    bool has_transactions;                   /* Set under the lock. */
     /* For hints. The caller frees the strings, which may be NULL. */
     char *interpreter;     /* The program that runs the command, if that is a script. */
     char *largest_library; /* If it was not traced and dwarfs every executable. */

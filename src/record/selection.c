@@ -44,7 +44,7 @@ struct naming {
     struct naming_option {
         const char *name;
         struct nsp_globs *globs;
-    } items[6];
+    } items[8];
     size_t count;
     bool any, typed;
 };
@@ -56,6 +56,8 @@ static struct naming naming_of(struct nsp_record_options *options)
                                       {"--under", &options->under},
                                       {"--trigger", &options->triggering},
                                       {"--args", &options->arguments},
+                                      {"--loops", &options->loops},
+                                      {"--blocks", &options->blocks},
                                       {"-x", &options->excluded}},
                             .count = NSP_LENGTH(naming.items)};
     NSP_EACH (option, &naming) {
@@ -93,6 +95,8 @@ static struct nsp_choice choose(struct nsp_record_options *options,
     bool needed = nsp_globs_match(&options->under, spellings);
     needed |= nsp_globs_match(&options->triggering, spellings);
     needed |= nsp_globs_match(&options->transactions, spellings);
+    needed |= nsp_globs_match(&options->loops, spellings);
+    needed |= nsp_globs_match(&options->blocks, spellings);
     bool selected = listed || in_file || needed || !nsp_selects_functions(options);
     bool values = selected && nsp_globs_match(&options->arguments, spellings);
     if (!selected)
@@ -361,8 +365,9 @@ void nsp_selection_finish(struct nsp_session *session)
     struct naming naming = naming_of(options);
     static const char not_probes[] = ": it takes a function, and not a probe or its transaction";
     NSP_EACH (option, &naming) {
-        bool selects =
-                 option->globs == &options->functions || option->globs == &options->transactions,
+        bool selects = option->globs == &options->functions ||
+                       option->globs == &options->transactions ||
+                       option->globs == &options->loops || option->globs == &options->blocks,
              is_x = option->globs == &options->excluded;
         if (option->globs == &options->triggering) {
             tell_unmatched(session, option->name, option->globs, "traced function or transaction",
@@ -379,6 +384,7 @@ void nsp_selection_finish(struct nsp_session *session)
     tell_unmatched(session, "--callers-of", &options->callees, "function that is called by name",
                    ": its callers may use a pointer, or be in a library (add --lib)",
                    offer_callees);
+    nsp_insides_finish(session);
     static const char how[] = ": `nanospan list --probes BINARY` shows those of a file";
     tell_unmatched(session, "--probes", &options->probes, "probe", how, offer_probes);
     tell_unmatched(session, "--begin", &options->begins, "probe", how, offer_probes);

@@ -19,6 +19,8 @@ struct nsp_site {
     bool switches_stack;
     bool is_library_call;
     bool is_probe;
+    bool has_insides;
+    bool is_inside; /* One of its module's loops or blocks. */
     bool is_counted : 1, is_unpatched : 1;
     uint8_t data; /* How many words a probe has. */
 };

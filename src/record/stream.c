@@ -1,5 +1,7 @@
 #include "record/stream.h"
 
+#include "record/loop_spans.h"
+
 enum {
     NO_BLOCK = NSP_RT_BLOCKS
 };
@@ -8,6 +10,7 @@ void nsp_stream_init(struct nsp_stream *stream, struct nsp_pool *pool, uint32_t 
 {
     *stream = (struct nsp_stream){.pool = pool,
                                   .link = &pool->shared->threads[thread].link,
+                                  .iterations = &pool->shared->iterations[thread].count,
                                   .block = NO_BLOCK,
                                   .position = NSP_RT_BLOCK_RECORDS};
 }
@@ -143,6 +146,7 @@ void nsp_stream_finish(struct nsp_stream *stream, bool dead)
             used--;
         read_block(stream, used, dead);
         feed_late_records(stream, true);
+        nsp_loops_add_iterations(&stream->nester, NSP_LOAD(*stream->iterations));
     } else if (NSP_LOAD(*stream->link) < NSP_RT_BLOCKS) {
         stream->block = (uint32_t)(*stream->link % NSP_RT_BLOCKS);
     }

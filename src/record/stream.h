@@ -15,8 +15,9 @@ struct nsp_hole {
 struct nsp_stream {
     struct nsp_nester nester; /* First, so that a nester leads to its stream. */
     struct nsp_pool *pool;
-    const uint64_t *link; /* To the block after `block`. */
-    uint32_t block;       /* NSP_RT_BLOCKS before the first. */
+    const uint64_t *link;       /* To the block after `block`. */
+    const uint64_t *iterations; /* Those that the thread has not handed in. */
+    uint32_t block;             /* NSP_RT_BLOCKS before the first. */
     uint32_t position;
     struct NSP_VECTOR(struct nsp_hole) holes;
     bool reading;

@@ -12,7 +12,7 @@ struct site_ids NSP_VECTOR(uint32_t);
 bool nsp_can_unpatch(const struct nsp_session *session, uint32_t id)
 {
     const struct nsp_site *site = &session->sites.items[id];
-    if (site->is_library_call || site->is_unpatched)
+    if (site->is_library_call || site->is_unpatched || site->has_insides)
         return false;
     const struct nsp_module *module = session->modules.items[site->module];
     uint32_t index = id - module->first_id;
@@ -43,7 +43,7 @@ static void replan(const struct nsp_session *session, struct nsp_module *module,
     while (planned != gone->count) {
         planned = gone->count;
         nsp_plan_deinit(&module->plan);
-        nsp_plan_init(&module->plan, &module->request);
+        nsp_insides_plan(module, &module->request);
         module->generation++;
         for (uint32_t i = 0; i < count; i++)
             if (module->plan.functions[i].treatment != treatments[i]) {
@@ -52,6 +52,10 @@ static void replan(const struct nsp_session *session, struct nsp_module *module,
             }
     }
     module->request.treatments = NULL;
+    for (uint32_t i = 0, id = module->insides.first_id; i < module->insides.count; i++, id++)
+        if (module->insides.items[i].refusal && module->insides.items[i].symbol &&
+            !session->sites.items[id].is_unpatched)
+            NSP_PUSH(gone, id);
 }
 
 static void announce(struct nsp_session *session, const struct site_ids *gone)
