@@ -78,6 +78,10 @@ static void print_hint(const struct nsp_record_options *options,
         FEW_FUNCTIONS = 20
     }; /* Little more than the C start-up code. */
     NSP_AUTO_FREE char *hint = NULL;
+    if (options->counters.count && !nsp_counter_is_sampled(options->counters.items) &&
+        !result->has_transactions)
+        nsp_tell("hint: counters are shown for transactions; make one of a function with `nanospan "
+                 "txn --txn FUNCTION`");
     if (nsp_selects_functions(options) || options->libraries.count || options->executables.count)
         return;
     if (result->largest_library && result->functions_called < FEW_FUNCTIONS) {

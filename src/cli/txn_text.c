@@ -207,7 +207,7 @@ static void print_counters(const struct page *page, const struct nsp_txn_route *
     size_t count = route->segments.count > 1 ? route->segments.count : 0;
     for (size_t i = 0; i < (page->report->view->all ? count : NSP_MIN(count, MOST_SEGMENTS)); i++) {
         const struct nsp_txn_spread *segment = &route->segments.items[i];
-        if (!segment->is_wait)
+        if (segment->counts && !segment->is_wait)
             NSP_PUSH(&rows, {label_of(page, segment->from, segment->to), segment->counts,
                              segment->count, NSP_STYLE_PLAIN});
     }

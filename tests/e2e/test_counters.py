@@ -96,6 +96,13 @@ def test_samples_are_not_shown_as_counts(nanospan, record):
     assert kind(nanospan)["counters"] == []
 
 
+def test_any_traced_function_has_counts_afterwards(nanospan, build, record):
+    result = nanospan.run("record", "--counters=page-faults", "--", build("counted.c"), "jobs")
+    assert "txn --txn FUNCTION" in result.stderr
+    job = kind(nanospan, "--txn", "fault_and_sleep", "--skip", "1")
+    assert totals(job) == {"page-faults": JOBS * PAGES}
+
+
 def test_a_window_keeps_its_counters(nanospan, record):
     record("jobs", "--probes * --counters page-faults --last 10s")
     assert totals(kind(nanospan, "--skip", "1")) == {"page-faults": JOBS * PAGES}
@@ -126,6 +133,7 @@ def test_no_root_is_needed(unprivileged, build, record):
         ("--counters=cgroup-switches", "without a system call"),
         ("--counters=cs:u", "drop its modifier"),
         ("--counters=software --no-sched", "take no --no-sched"),
+        ("--counters=ipc -p 4194305", "only software ones"),
         ("--counters=software --profile", "keeps no timeline"),
         ("--counters=" + ",".join(f"r{code}" for code in range(1, 14)), "12 hardware counters"),
     ],

@@ -51,8 +51,10 @@ static void libpfm_encodes_the_parts_of_an_older_intel_core(void **state)
     (void)state;
     static const uint64_t codes[] = {0x02c2, 0x010e, 0x019c, 0x010d};
     const struct nsp_topdown_part *parts = nsp_topdown_parts_of_intel();
-    if (!parts || !parts[4].name)
-        skip(); /* The kernel has told of a newer one. */
+    if (!parts || !parts[4].name) { /* The kernel has told of a newer one. */
+        skip();
+        return;
+    }
     for (size_t i = 0; i < NSP_LENGTH(codes); i++) {
         struct nsp_perf_code code;
         assert_ok(nsp_pfm_encode(parts[i + 1].event, false, &code));
