@@ -22,10 +22,18 @@ UNITS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
 
 
 @contextlib.contextmanager
-def running(lab: Lab, command: Command) -> Iterator[subprocess.Popen[str]]:
+def running(
+    lab: Lab, command: Command, executable: str | None = None
+) -> Iterator[subprocess.Popen[str]]:
     try:
         process = subprocess.Popen(
-            command, cwd=lab.scratch, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True
+            command,
+            executable=executable,
+            cwd=lab.scratch,
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            text=True,
         )
     except OSError as error:
         raise Failure(f"cannot run {command[0]}: {error.strerror}") from error
@@ -119,7 +127,8 @@ def measure_redis(session: Session) -> Iterator[Row]:
         text = lab.run(["redis-benchmark", "-s", socket, *options]).stdout.decode()
         return float(text.splitlines()[-1].split(",")[1].strip('"'))
 
-    with running(lab, [*server, "--logfile", os.devnull]) as redis:
+    # The checker is the server itself, in a package that starts no service.
+    with running(lab, [*server, "--logfile", os.devnull], "redis-check-rdb") as redis:
         while subprocess.run(
             ["redis-cli", "-s", socket, "ping"], stdout=DEVNULL, stderr=DEVNULL
         ).returncode:

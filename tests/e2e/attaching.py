@@ -43,8 +43,12 @@ class Resident:
         return self.nanospan.load(recording=result)
 
     def visit(self, options="--duration 1ms"):
-        result = self.nanospan.run("record", "-p", str(self.pid), *options.split())
-        assert result.returncode == 0 and "as it was" in result.stderr, result.stderr
+        visit(self.nanospan, self.pid, options)
+
+
+def visit(nanospan, pid, options):
+    result = nanospan.run("record", "-p", str(pid), *options.split())
+    assert result.returncode == 0 and "as it was" in result.stderr, result.stderr
 
 
 def mappings(pid):

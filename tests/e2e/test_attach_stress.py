@@ -7,8 +7,8 @@ from random import Random
 
 import pytest
 
-from attaching import Resident, mapped_size, text_of, wait_until
-from building import PROGRAMS
+from attaching import Resident, mapped_size, text_of, visit, wait_until
+from building import PROGRAMS, require
 from generated_code import packed_function, program_text, random_function
 
 CYCLES = int(os.environ.get("NSP_TEST_CYCLES", 12))
@@ -40,9 +40,13 @@ def busy(request, nanospan, build, tmp_path):
     return start_busy(nanospan, build, tmp_path, functions, random.sample(range(count), count), 16)
 
 
+def let_run(busy):
+    rounds = int(busy.ask(""))
+    wait_until(lambda: int(busy.ask("")) > rounds + 100)
+
+
 def check_unharmed(busy, text):
-    rounds = busy.ask("")
-    wait_until(lambda: busy.ask("") != rounds)
+    let_run(busy)
     assert text_of(busy.pid) == text
     busy.end()
 
@@ -55,6 +59,21 @@ def test_cycles_leave_it_as_it_was(busy):
         sizes.append(mapped_size(busy.pid))
     # A thread that lingers in an old region may call for another now and then.
     assert sizes[-1] - sizes[len(OPTIONS)] < 2**20
+    check_unharmed(busy, text)
+
+
+def test_handlers_return_to_code_that_changed_meanwhile(nanospan, busy):
+    """A handler that is to return into a patch itself puts off the detach, which is no harm."""
+    text = text_of(busy.pid)
+    for cycle in range(CYCLES // 3):
+        busy.ask("park")
+        first = busy.attach("--profile --budget none --time-all")
+        let_run(busy)
+        busy.ask("park")
+        busy.detach(first)
+        nanospan.run("record", "-p", str(busy.pid), "--duration", "1ms", "-f", f"f*{cycle % 10}")
+        let_run(busy)
+    busy.visit()
     check_unharmed(busy, text)
 
 
@@ -71,3 +90,32 @@ def test_the_recorder_may_be_killed_at_any_moment(nanospan, busy):
         nanospan.finish(recorder)
     busy.visit()
     check_unharmed(busy, text)
+
+
+def test_redis_gives_the_right_answers_throughout(nanospan):
+    require("redis-check-rdb")  # The server itself, in a package that starts no service.
+    client = ("-s", "redis.socket")
+    server = nanospan.start(
+        "redis-server",
+        "--port",
+        "0",
+        "--unixsocket",
+        client[1],
+        "--save",
+        "",
+        executable="redis-check-rdb",
+    )
+    wait_until(lambda: nanospan.execute("redis-cli", *client, "ping").stdout == "PONG\n")
+    text, batch, batches = text_of(server.pid), 20000, 0
+    load = ("redis-benchmark", *client, "-n", str(batch), "-q", "incr", "visits")
+    benchmark = nanospan.start(*load)
+    for cycle in range(CYCLES):
+        options = ["--duration 5ms --budget none --libcalls", "--duration 80ms --lib libjemalloc"]
+        visit(nanospan, server.pid, options[cycle % 2])
+        if benchmark.poll() is not None or cycle == CYCLES - 1:
+            assert nanospan.finish(benchmark).returncode == 0
+            batches += 1
+            visits = nanospan.execute("redis-cli", *client, "get", "visits").stdout
+            assert int(visits) == batch * batches
+            benchmark = nanospan.start(*load)
+    assert text_of(server.pid) == text
