@@ -14,6 +14,7 @@ OPTIONS = (
     "--tool=callgrind",
     "--dump-instr=yes",  # Addresses tell apart the functions that share a name.
     "--dump-line=no",
+    "--collect-jumps=yes",
     "--compress-pos=no",
     "--compress-strings=no",
     "--demangle=no",
@@ -72,8 +73,12 @@ def why_not_a_call(arc: Arc, executable: Executable) -> str | None:
     return None
 
 
+def output_of(lab: Lab) -> Path:
+    return lab.scratch / "callgrind.out"
+
+
 def count_calls(lab: Lab, command: Command, executable: Executable) -> tuple[Run, Counts]:
-    output = lab.scratch / "callgrind.out"
+    output = output_of(lab)
     run = lab.run(["valgrind", *OPTIONS, f"--callgrind-out-file={output}", *command])
     path, counts = str(Path(command[0]).resolve()), Counts()
     with output.open(errors="replace") as lines:

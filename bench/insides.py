@@ -7,10 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from bench import callgrind
-
-OPTIONS = (*callgrind.OPTIONS, "--collect-jumps=yes")
-
 
 @dataclass
 class Profile:

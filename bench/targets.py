@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import attaching, costs, explaining, memory, probes, reading, transactions, truth
+from bench import attaching, costs, explaining, loops, memory, probes, reading, transactions, truth
 from bench.lab import REAL_PROGRAMS, Failure, create_parser, open_lab
 from bench.session import Session
 from bench.table import Row, print_heading, print_row
@@ -20,6 +20,8 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "pause": attaching.measure_pauses,
     "attached": attaching.measure_call,
     "redis": attaching.measure_redis,
+    "loops": loops.measure_loops,
+    "list": loops.measure_list,
     "startup": costs.measure_startup,
     "report": costs.measure_report,
     **{f"read-{name}": partial(reading.measure_readers, name) for name in ("sqlite", "llvm")},

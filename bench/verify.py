@@ -1,15 +1,17 @@
-"""Checks nanospan on real programs: same output, callgrind's call counts, and coverage."""
+"""Checks nanospan on real programs: same output, callgrind's counts of calls, loops and blocks,
+and coverage."""
 
 from __future__ import annotations
 
+import json
 import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from bench import callgrind
+from bench import callgrind, insides
 from bench.executable import Executable
-from bench.lab import REAL_PROGRAMS, Failure, Lab, create_parser, open_lab
+from bench.lab import REAL_PROGRAMS, Command, Failure, Lab, create_parser, open_lab
 
 LEAST_COVERAGE = 0.995
 LISTED = 10
@@ -83,6 +85,31 @@ def check_coverage(findings: Findings, report: Any, traced: int, executable: Exe
         )
 
 
+def check_insides(findings: Findings, lab: Lab, command: Command, executable: Executable) -> None:
+    """Needs the file that callgrind.count_calls has left."""
+    with callgrind.output_of(lab).open(errors="replace") as lines:
+        profile = insides.parse_profile(lines, str(Path(command[0]).resolve()))
+    listing = json.loads(
+        lab.run(
+            [lab.nanospan, "list", "--calls", "--loops", "--blocks", "--json", command[0]]
+        ).stdout
+    )
+    listing["functions"] = [
+        row for row in listing["functions"] if row["address"] not in executable.unsized
+    ]
+    native = lab.run(command)
+    for options, kinds in (["--loops", "*"], ("loop",)), (["--blocks", "*"], ("bb",)):
+        traced = lab.record(command, "--profile", *options)
+        result = insides.compare(listing, lab.view("report"), profile, kinds)
+        compared = result.loops + result.blocks
+        findings.check(
+            bool(compared) and not result.differences and traced.stdout == native.stdout,
+            f"{compared - len(result.differences):,} of {compared:,} {options[0][2:]} that ran have "
+            f"callgrind's counts, and {result.skipped:,} more are listed as skipped",
+        )
+        findings.list(result.differences)
+
+
 def verify(lab: Lab, name: str, findings: Findings) -> None:
     command = lab.workload(name)
     executable = Executable(lab, Path(command[0]))
@@ -95,6 +122,7 @@ def verify(lab: Lab, name: str, findings: Findings) -> None:
     report = lab.view("report")
     check_counts(findings, report, counts, executable)
     check_coverage(findings, report, lab.view("info")["modules"][0]["functions_traced"], executable)
+    check_insides(findings, lab, command, executable)
 
 
 def main() -> int:

@@ -323,6 +323,9 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
             nsp_open_calls_add_word(&stack->open, top, event->value);
         } else if (kind == NSP_EVENT_PAUSE) {
             stack->open.time.paused += event->value;
+        } else if (kind == NSP_EVENT_ITERATIONS && nsp_node_iterations(&nodes[top->node])) {
+            nsp_node_set_iterations(&nodes[top->node],
+                                    nsp_node_iterations(&nodes[top->node]) + event->value);
         } else if (!nsp_event_is(*event, VALUES)) {
             break;
         }

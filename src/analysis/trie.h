@@ -122,7 +122,7 @@ static inline void nsp_trie_add_duration(struct nsp_trie *trie, struct nsp_node 
                                          uint64_t steps)
 {
     if (NSP_UNLIKELY(steps > UINT16_MAX || node->recent_count == NSP_HOLDS_ITERATIONS)) {
-        nsp_histogram_insert(&node->durations, steps, &trie->histogram_memory);
+        nsp_histogram_add(&node->durations, steps, &trie->histogram_memory);
         return;
     }
     node->recent[node->recent_count++] = (uint16_t)steps;

@@ -152,6 +152,14 @@ static void emit_naming(struct nsp_plan *plan, struct nsp_window *window, size_t
                       (uint32_t)NSP_HOOK_RETURNED << NSP_HOOK_SHIFT | mark_of(window, at)->place);
 }
 
+static bool starts_hot_loop(const struct nsp_window *window, size_t at)
+{
+    const struct nsp_mark *mark = mark_of(window, at);
+    return mark && (mark->traits & (NSP_MARK_IN_LOOP | NSP_MARK_CALLS)) == NSP_MARK_IN_LOOP &&
+           window->steps.items[at].traits & NSP_STEP_TARGET &&
+           (!mark_of(window, at - 1) || changes_place(window, at - 1, at));
+}
+
 void nsp_marks_emit_door(struct nsp_planner *planner, struct nsp_window *window, size_t at)
 {
     /* A signal handler may have jumped out of a loop that had yet to hand in its count. */
@@ -160,6 +168,10 @@ void nsp_marks_emit_door(struct nsp_planner *planner, struct nsp_window *window,
                           NSP_HOOK_ITERATIONS_LEFT);
     if (door_names_place(window, at))
         emit_naming(planner->plan, window, at);
+    if (starts_hot_loop(window, at)) {
+        nsp_plan_note_origin(planner->plan, NSP_ORIGIN_STACK_0, window->lines.items[at].address);
+        nsp_emit_alignment(&planner->plan->code);
+    }
 }
 
 void nsp_marks_emit_body(struct nsp_planner *planner, const struct nsp_window *window, size_t at)

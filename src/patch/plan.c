@@ -220,6 +220,8 @@ static void absorb(struct nsp_planner *whole, struct progress *progress)
     struct nsp_plan *plan = whole->plan;
     struct nsp_plan *piece = &progress->piece;
     uint32_t shared_size = piece->code.borrowed;
+    while (whole->request->has_loops && (nsp_code_size(&plan->code) - shared_size) % NSP_CODE_LINE)
+        NSP_EMIT(&plan->code, NSP_OPCODE_INT3);
     uint32_t shift = nsp_code_absorb(&plan->code, &piece->code);
     NSP_EACH (origin, &piece->origins)
         origin->start += shift;

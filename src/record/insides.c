@@ -59,7 +59,6 @@ static uint32_t add(struct nsp_module *module, const struct nsp_graph *graph, co
     const char *function = nsp_function_name(&module->functions.items[graph->function], &spare);
     inside.symbol = name ? nsp_format("%s:%s", function, name) : NULL;
     inside.function = graph->function;
-    inside.host = module->first_id + graph->function;
     NSP_EACH_PART (part, graph->map, graph->function)
         if (module->functions.items[part].opaque_jumps)
             inside.refusal = "its function makes a jump whose targets are unknown";
@@ -187,11 +186,15 @@ void nsp_insides_plan(struct nsp_module *module, struct nsp_plan_request *reques
 void nsp_insides_enter(struct nsp_session *session, const struct nsp_module *module)
 {
     NSP_EACH (inside, &module->insides) {
+        uint32_t host = module->first_id + inside->function;
         NSP_PUSH(&session->sites, {.function = NSP_UNNAMED,
                                    .module = module->number,
+                                   .host = host,
+                                   .outer = inside->outer,
                                    .is_inside = true,
+                                   .is_loop = inside->kind == NSP_INSIDE_LOOP,
                                    .is_unpatched = inside->refusal});
-        session->sites.items[inside->host].has_insides = true;
+        session->sites.items[host].has_insides = true;
         if (inside->kind == NSP_INSIDE_NO_LOOP)
             continue;
         session->result->insides_skipped += inside->refusal != NULL;

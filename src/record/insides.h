@@ -17,7 +17,6 @@ struct nsp_inside {
     char *symbol; /* `FUNCTION:loop_1.2`; NULL for the place that is no loop. */
     uint64_t address, line_address;
     uint32_t function;
-    uint32_t host;       /* That function's id. */
     uint32_t outer;      /* The id of the nearest traced loop round a loop, or 0. */
     uint8_t kind;        /* enum nsp_inside_kind */
     const char *refusal; /* Why it is untraced, or NULL. */

@@ -15,7 +15,8 @@ void nsp_loops_find_host(struct nsp_nester *nester, uint32_t id, uint64_t frame)
 /* For an NSP_HOOK_ITERATIONS or NSP_HOOK_ITERATIONS_LEFT. */
 void nsp_loops_take_count(struct nsp_nester *nester, const struct nsp_rt_record *record);
 
-/* Takes those of the former that belong to the innermost call. Returns the first other record. */
+/* Takes the records of loops that concern the innermost call in the plainest way, just as the
+ * functions above would. Returns the first that does not. */
 const struct nsp_rt_record *nsp_loops_take_plain(struct nsp_nester *nester,
                                                  const struct nsp_rt_record *record,
                                                  const struct nsp_rt_record *end);

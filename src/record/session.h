@@ -12,16 +12,22 @@
 
 /* A function or a probe, under the id by which hooks record it. */
 struct nsp_site {
-    struct nsp_reach reach;
+    union {
+        struct nsp_reach reach;
+        struct { /* If `is_inside`: the ids of its function, and of the traced loop round it or 0.
+                  */
+            uint32_t host, outer;
+        };
+    };
     uint32_t function; /* Its number in the trace; NSP_UNNAMED until its first call. */
     uint32_t address;  /* Its low bits, as the last jump to it gave them. */
     uint32_t module;   /* In session->modules, or for a library call, session->library_functions. */
     bool switches_stack;
     bool is_library_call;
     bool is_probe;
-    bool has_insides;
+    bool is_loop;
     bool is_inside; /* One of its module's loops or blocks. */
-    bool is_counted : 1, is_unpatched : 1;
+    bool is_counted : 1, has_insides : 1, is_unpatched : 1;
     uint8_t data; /* How many words a probe has. */
 };
 #define NSP_UNNAMED UINT32_MAX

@@ -21,17 +21,28 @@ static ZSTD_CCtx *create_context(enum nsp_packing packing)
     return context;
 }
 
+/* Into `packed`. Returns as ZSTD_compress2 does. */
+static size_t compress(struct nsp_packer *packer, const struct nsp_bytes *bytes,
+                       enum nsp_packing packing)
+{
+    if (!packer->contexts[packing])
+        packer->contexts[packing] = create_context(packing);
+    NSP_RESERVE(&packer->packed, ZSTD_compressBound(bytes->count));
+    return ZSTD_compress2(packer->contexts[packing], packer->packed.items, packer->packed.capacity,
+                          bytes->items, bytes->count);
+}
+
 static void put_block(struct nsp_packer *packer, const struct nsp_block *block,
                       struct nsp_bytes *payload)
 {
     const uint8_t *stored = block->bytes->items;
     size_t size = block->bytes->count, stored_size = size;
     if (size >= MIN_PACKED_SIZE) {
-        if (!packer->contexts[block->packing])
-            packer->contexts[block->packing] = create_context(block->packing);
-        NSP_RESERVE(&packer->packed, ZSTD_compressBound(size));
-        size_t result = ZSTD_compress2(packer->contexts[block->packing], packer->packed.items,
-                                       packer->packed.capacity, stored, size);
+        size_t result = compress(packer, block->bytes, block->packing);
+        /* Entropy coding takes at least a bit for each byte. At that floor there are long runs, as
+         * of a loop's blocks. */
+        if (block->packing == NSP_PACK_NOISE && result <= size / 8 + size / 128)
+            result = compress(packer, block->bytes, NSP_PACK_REPEATS);
         if (!ZSTD_isError(result) && result < size) {
             stored = packer->packed.items;
             stored_size = result;

@@ -121,6 +121,16 @@ void nsp_emit_copy(struct nsp_code *code, const struct nsp_line *line)
     NSP_PUSH(&code->outward, field);
 }
 
+void nsp_emit_alignment(struct nsp_code *code)
+{
+    while (-nsp_code_size(code) % NSP_CODE_LINE >= 8)
+        NSP_EMIT(code, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0); /* nopl 0(%rax,%rax) */
+    if (-nsp_code_size(code) % NSP_CODE_LINE >= 4)
+        NSP_EMIT(code, 0x0f, 0x1f, 0x40, 0); /* nopl 0(%rax) */
+    while (nsp_code_size(code) % NSP_CODE_LINE)
+        NSP_EMIT(code, NSP_OPCODE_NOP);
+}
+
 void nsp_emit_move_stack(struct nsp_code *code, int32_t distance)
 {
     bool small = distance == (int8_t)distance;

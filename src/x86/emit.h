@@ -8,6 +8,7 @@
 enum {
     NSP_JUMP_SIZE = 5,
     NSP_HOP_SIZE = 2,
+    NSP_CODE_LINE = 64, /* A small loop that crosses one runs at half speed. */
     NSP_OPCODE_CALL = 0xe8,
     NSP_OPCODE_JUMP = 0xe9,
     NSP_OPCODE_NOP = 0x90,
@@ -63,6 +64,9 @@ uint32_t nsp_emit_branch(struct nsp_code *code, const struct nsp_line *line);
 
 /* Any instruction that is not a relative branch or call. The copy has the same length. */
 void nsp_emit_copy(struct nsp_code *code, const struct nsp_line *line);
+
+/* No-ops, up to the next NSP_CODE_LINE. */
+void nsp_emit_alignment(struct nsp_code *code);
 
 /* `lea distance(%rsp), %rsp` */
 void nsp_emit_move_stack(struct nsp_code *code, int32_t distance);

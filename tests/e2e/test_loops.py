@@ -16,7 +16,7 @@ from generated_code import program_text, random_function
 
 sys.path.append(str(Path(__file__).parents[2]))
 
-from bench import insides  # noqa: E402
+from bench import callgrind, insides  # noqa: E402
 
 SEEDS = int(os.environ.get("NSP_TEST_SEEDS", 6))
 BOTH = "--loops * --blocks *"
@@ -26,12 +26,12 @@ KINDS = {"--loops *": ("loop",), "--blocks *": ("bb",), BOTH: ("loop", "bb")}
 def against_callgrind(nanospan, program, options):
     require("valgrind")
     trace = nanospan.record(program, options=options)
-    run = nanospan.execute("valgrind", *insides.OPTIONS, "--callgrind-out-file=counts", program)
+    run = nanospan.execute("valgrind", *callgrind.OPTIONS, "--callgrind-out-file=counts", program)
     assert run.stdout == trace.stdout
     with open(nanospan.directory / "counts", errors="replace") as lines:
         profile = insides.parse_profile(lines, str(program))
     listing = nanospan.json("list", "--calls", "--loops", "--blocks", program)
-    # Valgrind does not know that these lie in the program, and C's start-up code has no size.
+    # Valgrind does not know that .init and .fini are part of the program.
     listing["functions"] = [row for row in listing["functions"] if row["address"] in profile.runs]
     result = insides.compare(listing, trace.report, profile, KINDS[options])
     assert not result.differences
