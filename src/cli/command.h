@@ -6,8 +6,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
-
-#define NSP_DEFAULT_TRACE "nanospan.data"
+#include "trace/format.h"
 
 int nsp_command_record(int argc, char **argv);
 int nsp_command_top(int argc, char **argv);

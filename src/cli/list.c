@@ -3,7 +3,8 @@
 #include "cli/list_counters.h"
 #include "cli/list_functions.h"
 #include "cli/list_probes.h"
-#include "cli/selection_options.h"
+#include "cli/record_options.h"
+#include "instrument/program.h"
 #include "text/units.h"
 
 static const char help[] =
@@ -68,7 +69,7 @@ static const struct option options[] = {
 
 struct settings {
     const char *binary;
-    struct nsp_record_options selection;
+    struct nsp_options *selection;
     struct nsp_terminal terminal;
     unsigned parts; /* enum nsp_anatomy_part */
     bool probes, config, counters, json;
@@ -92,7 +93,7 @@ static struct nsp_error *take_function_option(struct settings *settings, int opt
         settings->parts |= NSP_ANATOMY_BLOCKS;
         return NULL;
     default:
-        return nsp_take_selection_option(&settings->selection, option, value);
+        return nsp_take_record_option(settings->selection, options, option, value);
     }
 }
 
@@ -130,9 +131,9 @@ static const char *find_conflict(const struct settings *settings)
                    : NULL;
     if (settings->probes && settings->about_functions)
         return "--probes takes only a binary, and --config or --json";
-    if (!settings->binary && !settings->selection.pid)
+    if (!settings->binary && !settings->selection->record.pid)
         return "name a program or a library, or a process with -p";
-    if (settings->binary && settings->selection.pid)
+    if (settings->binary && settings->selection->record.pid)
         return "choose one of a binary and -p";
     if (settings->config && !settings->probes)
         return "--config needs --probes";
@@ -141,10 +142,11 @@ static const char *find_conflict(const struct settings *settings)
 
 static struct nsp_error *list_functions(struct settings *settings)
 {
-    struct nsp_inspection *inspection = NULL;
-    NSP_TRY(settings->selection.pid
-                ? nsp_inspect_process(settings->selection.pid, &settings->selection, &inspection)
-                : nsp_inspect_file(settings->binary, &settings->selection, &inspection));
+    pid_t pid = settings->selection->record.pid;
+    struct nsp_program *program = NULL;
+    NSP_TRY(pid ? nsp_program_open_process(pid, settings->selection, &program)
+                : nsp_program_open(settings->binary, settings->selection, &program));
+    struct nsp_inspection *inspection = program->inspection;
     if (settings->json)
         nsp_list_print_json(inspection, settings->parts);
     else
@@ -152,7 +154,7 @@ static struct nsp_error *list_functions(struct settings *settings)
     fflush(stdout);
     NSP_EACH (note, inspection->notes)
         nsp_tell(*note);
-    nsp_inspection_destroy(inspection);
+    nsp_program_close(program);
     return NULL;
 }
 
@@ -178,8 +180,9 @@ static int run(struct settings *settings, int argc, char **argv)
 
 int nsp_command_list(int argc, char **argv)
 {
-    struct settings settings = {.terminal = nsp_terminal_detect(stdout)};
+    struct settings settings = {.selection = nsp_options_create(),
+                                .terminal = nsp_terminal_detect(stdout)};
     int status = run(&settings, argc, argv);
-    nsp_record_options_deinit(&settings.selection);
+    nsp_options_destroy(settings.selection);
     return status;
 }

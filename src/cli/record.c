@@ -1,9 +1,11 @@
 #include "record/record.h"
 
+#include <limits.h>
 #include <signal.h>
 
 #include "cli/command.h"
 #include "cli/record_options.h"
+#include "instrument/link.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -127,29 +129,38 @@ static void print_attached(const struct nsp_record_options *options,
             options->pid, nsp_format_time((double)result->attach_pause_ns).text, until);
 }
 
-int nsp_command_record(int argc, char **argv)
+static int record(struct nsp_record_options *options, bool quiet)
 {
-    NSP_CLEANUP(nsp_record_options_deinit)
-    struct nsp_record_options options = {.output = NSP_DEFAULT_TRACE, .tell = nsp_tell};
-    bool quiet = false;
-    int status = nsp_record_options_parse(&options, &quiet, argc, argv);
-    if (status != NSP_GO_ON)
-        return status;
-
     setvbuf(stderr, NULL, _IOLBF, 0); /* Whole lines, amid the program's own. */
-    options.attached = quiet ? NULL : print_attached;
+    options->tell = nsp_tell;
+    options->attached = quiet ? NULL : print_attached;
     struct nsp_record_result result;
-    struct nsp_error *err = nsp_record(&options, &result);
-    if (!err && !quiet && options.keep.on_request) {
+    struct nsp_error *err = nsp_record(options, &result);
+    if (!err && !quiet && options->keep.on_request) {
         fprintf(stderr, "nanospan: the program saved %s clip%s\n",
                 nsp_format_count(result.clips).text, nsp_plural(result.clips));
     } else if (!err && !quiet) {
-        print_totals(&options, &result);
-        print_hint(&options, &result);
-        print_next_command(&options, &result);
+        print_totals(options, &result);
+        print_hint(options, &result);
+        print_next_command(options, &result);
     }
     free(result.interpreter);
     free(result.largest_library);
     int failure = err ? nsp_fail(err) : 0;
     return result.status > 0 ? result.status : failure;
+}
+
+int nsp_command_record(int argc, char **argv)
+{
+    struct nsp_record_settings settings = {.options = nsp_options_create(), .link = UINT64_MAX};
+    struct nsp_record_options *options = &settings.options->record;
+    int status = nsp_record_options_parse(&settings, argc, argv);
+    if (status == NSP_GO_ON && settings.link > INT_MAX) {
+        status = record(options, settings.quiet);
+    } else if (status == NSP_GO_ON) {
+        struct nsp_error *err = nsp_record_linked(options, (int)settings.link);
+        status = err ? nsp_fail(err) : 0;
+    }
+    nsp_options_destroy(settings.options);
+    return status;
 }

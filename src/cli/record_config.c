@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <ini.h>
 
-#include "text/near_names.h"
+#include "instrument/options.h"
 #include "text/text.h"
 
 enum {
@@ -50,14 +50,7 @@ static struct nsp_error *find_option(const struct option *options, const char *n
     NSP_AUTO_FREE char *plain = nsp_strdup(name + strspn(name, "-"));
     for (char *c = plain; *c; c++)
         *c = (char)(*c == '_' ? '-' : tolower((unsigned char)*c));
-    for (*found = options; (*found)->name; ++*found)
-        if (!strcmp((*found)->name, plain))
-            return NULL;
-    struct nsp_near_names near = {.glob = plain};
-    for (; options->name; options++)
-        nsp_near_names_offer(&near, options->name);
-    NSP_AUTO_FREE char *suggestion = nsp_near_names_finish(&near);
-    return nsp_error_create("'%s' is not an option of record%s", name, suggestion);
+    return nsp_option_find(options, plain, found);
 }
 
 static struct nsp_error *parse_switch(const char *value, bool *on)

@@ -1,7 +1,8 @@
 /* `nanospan top`: attaches to a process, and shows its functions' figures as they change. */
 #include <strings.h>
 
-#include "cli/selection_options.h"
+#include "cli/command.h"
+#include "cli/record_options.h"
 #include "cli/table.h"
 #include "cli/top_output.h"
 #include "text/units.h"
@@ -62,7 +63,7 @@ static const struct option long_options[] = {
 };
 
 struct settings {
-    struct nsp_record_options options;
+    struct nsp_options *options;
     struct nsp_top top;
 };
 
@@ -78,7 +79,7 @@ static struct nsp_error *take_sort(struct nsp_top *top, const char *value)
 static struct nsp_error *take_option(void *context, int option, const char *value)
 {
     struct settings *settings = context;
-    struct nsp_record_options *options = &settings->options;
+    struct nsp_record_options *options = &settings->options->record;
     switch (option) {
     case NSP_OPERAND:
         return nsp_error_create("'%s' is no option; name the process with -p PID", value);
@@ -87,8 +88,6 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
         return options->watcher.interval_ns < SHORTEST_INTERVAL_NS
                    ? nsp_error_create("it must be at least 10ms")
                    : NULL;
-    case DURATION:
-        return nsp_take_period(value, &options->duration_ns);
     case 's':
         return take_sort(&settings->top, value);
     case 'n':
@@ -96,21 +95,14 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     case JSON:
         settings->top.json = true;
         return NULL;
-    case BUDGET:
-        return nsp_take_budget(options, value);
-    case LIBCALLS:
-        options->library_calls = true;
-        return NULL;
-    case PROBES:
-        return nsp_globs_add(&options->probes, value);
     default:
-        return nsp_take_selection_option(options, option, value);
+        return nsp_take_record_option(settings->options, long_options, option, value);
     }
 }
 
 static int run(struct settings *settings)
 {
-    struct nsp_record_options *options = &settings->options;
+    struct nsp_record_options *options = &settings->options->record;
     if (!options->pid)
         return nsp_usage_error("top", "name the process with -p PID");
     if (options->duration_ns)
@@ -126,15 +118,15 @@ int nsp_command_top(int argc, char **argv)
 {
     static const struct nsp_syntax syntax = {help, NSP_SELECTION_LETTERS "i:s:n:", long_options,
                                              take_option, false};
-    struct settings settings = {
-        .options = {.output = "/dev/null",
-                    .no_scheduling = true,
-                    .keep = {.profile = true, .depth = 1},
-                    .tell = nsp_tell,
-                    .watcher = {nsp_top_show, &settings.top, DEFAULT_INTERVAL_NS}},
-        .top = {.terminal = nsp_terminal_detect(stdout)}};
+    struct settings settings = {nsp_options_create(), {.terminal = nsp_terminal_detect(stdout)}};
+    settings.options->record =
+        (struct nsp_record_options){.output = "/dev/null",
+                                    .no_scheduling = true,
+                                    .keep = {.profile = true, .depth = 1},
+                                    .tell = nsp_tell,
+                                    .watcher = {nsp_top_show, &settings.top, DEFAULT_INTERVAL_NS}};
     int status = nsp_parse_arguments(&syntax, &settings, argc, argv);
     status = status == NSP_GO_ON ? run(&settings) : status;
-    nsp_record_options_deinit(&settings.options);
+    nsp_options_destroy(settings.options);
     return status;
 }

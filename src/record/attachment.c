@@ -114,6 +114,8 @@ struct nsp_error *nsp_attend(struct nsp_session *session, struct nsp_drain *drai
         session->result->attach_pause_ns = session->result->paused_ns;
         if (options->attached)
             options->attached(options, session->result);
+        if (options->remote)
+            options->remote->started(options->pid);
         watch(&steering, descriptor);
     }
     uint64_t paused_ns = session->result->paused_ns;

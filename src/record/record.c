@@ -148,6 +148,14 @@ static void finish_run(void *context, uint64_t step)
     run->err = err ? err : unmade;
 }
 
+static void finish_early(void *context, uint64_t step)
+{
+    struct run *run = context;
+    finish_run(run, step);
+    if (run->session->options->remote)
+        run->session->options->remote->finished_early(run->err, run->session->result);
+}
+
 static struct nsp_error *record_command(struct run *run)
 {
     struct nsp_session *session = run->session;
@@ -170,7 +178,7 @@ static struct nsp_error *record_command(struct run *run)
     nsp_launch_drop_descriptors();
     result->interpreter = interpreter_of(root);
     result->status = nsp_supervise(
-        session, &(struct nsp_supervision){run->drain, root, &strangers, finish_run, run});
+        session, &(struct nsp_supervision){run->drain, root, &strangers, finish_early, run});
     if (run->drain)
         finish_run(run, nsp_tsc_now(&session->tsc));
     return run->err;

@@ -19,6 +19,14 @@ struct nsp_trigger {
 
 struct nsp_record_result;
 
+/* For a recorder that another program steers. */
+struct nsp_remote_control {
+    void (*started)(pid_t pid); /* Its code has been changed. */
+    bool (*asks_to_detach)(void);
+    /* The trace is finished, while a command runs on. */
+    void (*finished_early)(const struct nsp_error *err, const struct nsp_record_result *result);
+};
+
 /* Part of the functions that `glob` matches: `loop_1.2`, `bb_5`, `outerloops` or `loops`. */
 struct nsp_pick {
     char *glob, *name;
@@ -53,6 +61,7 @@ struct nsp_record_options {
     void (*attached)(const struct nsp_record_options *options,
                      const struct nsp_record_result *result);
     struct nsp_watcher watcher;
+    const struct nsp_remote_control *remote; /* Or NULL. */
 };
 
 static inline bool nsp_wants_probes(const struct nsp_record_options *options)

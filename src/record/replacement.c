@@ -1,15 +1,20 @@
 #include "record/replacement.h"
 
-struct nsp_error *nsp_replacements_add(struct nsp_replacements *replacements, const char *old_name,
-                                       const char *caller, const char *new_name)
+char *nsp_replacement_spell(const char *old_name, const char *caller, const char *new_name)
+{
+    return nsp_format("%s%s%s%s%s", old_name, caller ? "@" : "", caller ? caller : "",
+                      new_name ? "=" : "", new_name ? new_name : "");
+}
+
+static struct nsp_error *add(struct nsp_replacements *replacements, const char *old_name,
+                             const char *caller, const char *new_name)
 {
     if (!*old_name || (caller && !*caller))
         return nsp_error_create("the name of a function is empty");
     if (new_name && !*new_name)
         return nsp_error_create("the new function has no name; --remove takes calls away");
-    char *option = nsp_format("--%s '%s%s%s%s%s'", new_name ? "replace" : "remove", old_name,
-                              caller ? "@" : "", caller ? caller : "", new_name ? "=" : "",
-                              new_name ? new_name : "");
+    NSP_AUTO_FREE char *text = nsp_replacement_spell(old_name, caller, new_name);
+    char *option = nsp_format("--%s '%s'", new_name ? "replace" : "remove", text);
     NSP_EACH (known, replacements)
         if (!strcmp(known->option, option)) {
             free(option);
@@ -55,7 +60,7 @@ struct nsp_error *nsp_replacements_parse(struct nsp_replacements *replacements, 
     if (!removes && !new_name)
         return nsp_error_create("'%s' is not OLD=NEW or OLD@CALLER=NEW", text);
     char *caller = cut(strchr(old_name, '@'));
-    return nsp_replacements_add(replacements, trim(old_name), trim(caller), trim(new_name));
+    return add(replacements, trim(old_name), trim(caller), trim(new_name));
 }
 
 void nsp_replacements_release(struct nsp_replacements *replacements)

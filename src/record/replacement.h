@@ -13,9 +13,8 @@ struct nsp_replacement {
 };
 struct nsp_replacements NSP_VECTOR(struct nsp_replacement);
 
-/* Copies the names, of which the last two may be NULL. */
-struct nsp_error *nsp_replacements_add(struct nsp_replacements *replacements, const char *old_name,
-                                       const char *caller, const char *new_name);
+/* As the option takes it, for the caller to free. The last two may be NULL. */
+char *nsp_replacement_spell(const char *old_name, const char *caller, const char *new_name);
 
 /* `OLD[@CALLER]=NEW`, or if `removes`, `OLD[@CALLER]`. */
 struct nsp_error *nsp_replacements_parse(struct nsp_replacements *replacements, const char *text,

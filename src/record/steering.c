@@ -105,6 +105,8 @@ long nsp_steering_turn(struct nsp_steering *steering)
 {
     struct nsp_session *session = steering->session;
     const struct nsp_record_options *options = session->options;
+    if (options->remote && options->remote->asks_to_detach())
+        return 0;
     if (session->meters[NSP_BUDGET_METER] &&
         nsp_instant_now().ns - steering->budget.checked_ns >= CHECK_NS)
         keep_to_budget(steering);

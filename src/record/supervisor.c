@@ -261,8 +261,9 @@ static long steer(struct supervisor *supervisor, const struct nsp_supervision *s
         return nap;
     supervision->finish(supervision->context, nsp_steering_detach(steering));
     supervisor->drain = NULL;
-    nsp_session_tell(supervisor->session, "--duration has passed, so the trace is written; the "
-                                          "command runs on untraced");
+    if (!supervisor->session->options->remote)
+        nsp_session_tell(supervisor->session, "--duration has passed, so the trace is written; the "
+                                              "command runs on untraced");
     return NAP_US;
 }
 
@@ -276,6 +277,8 @@ int nsp_supervise(struct nsp_session *session, const struct nsp_supervision *sup
     uint32_t *bell = &session->pool.shared->request_bell;
     nsp_signals_take(bell, session->options->keep.window_ns);
     nsp_image_start(session, supervision->root);
+    if (session->options->remote && !session->replacing.failure)
+        session->options->remote->started(supervision->root);
     NSP_CLEANUP(nsp_steering_deinit) struct nsp_steering steering;
     nsp_steering_init(&steering, session, supervision->drain);
     for (;;) {

@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define NSP_DEFAULT_TRACE "nanospan.data"
+
 #define NSP_TRACE_MAGIC "NANOSPAN"
 #define NSP_TRACE_MAGIC_SIZE 8
 #define NSP_TRACE_VERSION 1

@@ -12,7 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("building", "running", "traces")
 
-from building import Builder  # noqa: E402
+from building import Builder, run_tool  # noqa: E402
 from running import Nanospan  # noqa: E402
 
 
@@ -31,6 +31,32 @@ def pytest_configure():
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
     return Builder(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture(scope="session")
+def prefix(request, tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    run_tool(
+        "cmake", "--install", request.config.getoption("nanospan").parents[1], "--prefix", prefix
+    )
+    return prefix
+
+
+@pytest.fixture
+def link(prefix, tmp_path):
+    """Builds a source file against the installed library."""
+    (description,) = prefix.glob("**/nanospan.pc")
+    libraries = description.parents[1]
+    flags = run_tool("pkg-config", "--cflags", "--libs", description).split()
+    flags += ["-Wall", "-Wextra", "-Werror", f"-Wl,-rpath,{libraries}"]
+    if "libasan" in run_tool("ldd", libraries / "libnanospan.so"):
+        flags.append("-fsanitize=address,undefined")
+
+    def link(source, compiler="gcc"):
+        run_tool(*compiler.split(), source, "-o", tmp_path / source.stem, *flags)
+        return tmp_path / source.stem
+
+    return link
 
 
 @pytest.fixture

@@ -1,15 +1,29 @@
-/* The options that choose a process and its functions, which record, list and top share. */
+/* The options of <nanospan/instrument.h>, which are those of the commands. */
 #pragma once
 
-#include "cli/command.h"
+#include <getopt.h>
+
+#include "nanospan/instrument.h"
 #include "record/record.h"
 
+struct nsp_options {
+    struct nsp_record_options record;
+    struct nsp_strings words; /* The same, for a recorder's command line. */
+    bool names_output;
+    bool speaks_of_tracing; /* Some option is about what is traced or kept. */
+};
+
+/* All that nsp_options_set takes. */
+extern const struct option nsp_option_table[];
+
+/* Those that choose a process and its functions, which `list` and `top` have too. */
 enum {
     NSP_OPTION_FUNCTIONS_FROM = 512,
     NSP_OPTION_CALLERS_OF,
     NSP_OPTION_SOURCE,
     NSP_OPTION_EXCLUDE_SOURCE,
     NSP_OPTION_LIB,
+    NSP_FIRST_FREE_OPTION
 };
 
 #define NSP_SELECTION_LETTERS "p:f:x:"
@@ -24,16 +38,9 @@ enum {
         "lib", required_argument, NULL, NSP_OPTION_LIB                                             \
     }
 
-static inline bool nsp_is_selection_option(int option)
-{
-    return option == 'p' || option == 'f' || option == 'x' || option >= NSP_OPTION_FUNCTIONS_FROM;
-}
+/* Why they cannot go together, or NULL. `record.command` must be set. */
+const char *nsp_options_find_conflict(const struct nsp_options *whole);
 
-struct nsp_error *nsp_take_selection_option(struct nsp_record_options *options, int option,
-                                            const char *value);
-
-/* The value of --budget. */
-struct nsp_error *nsp_take_budget(struct nsp_record_options *options, const char *value);
-
-/* A time that is more than 0. */
-struct nsp_error *nsp_take_period(const char *value, uint64_t *ns);
+/* The entry of `table` with that name, or an error that suggests others. */
+struct nsp_error *nsp_option_find(const struct option *table, const char *name,
+                                  const struct option **found);

@@ -1,4 +1,4 @@
-#include "cli/function_list.h"
+#include "instrument/function_list.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,0 +1,109 @@
+/* Lists a program's functions, and traces or replaces them in a process. Link with -lnanospan.
+ *
+ * The work on a process is done by a recorder, which is `nanospan record` in a process of its own.
+ * It is not the caller's child, and the library leaves the caller's signals and streams alone.
+ *
+ * Errors are as in <nanospan/trace.h>. An object belongs to one thread at a time, and structs that
+ * the library hands out may gain fields at their ends. */
+#ifndef NANOSPAN_INSTRUMENT_H
+#define NANOSPAN_INSTRUMENT_H
+
+#include <sys/types.h>
+
+#include "trace.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct nsp_options;
+struct nsp_program;
+struct nsp_process;
+
+/* Options */
+
+/* New ones have the defaults of `record`, which traces all functions to nanospan.data. But if they
+ * go on to change code, and say nothing of tracing, nothing is traced and no file is written. */
+struct nsp_options *nsp_options_create(void);
+void nsp_options_destroy(struct nsp_options *options);
+
+/* Takes an option of `record` without its dashes, such as ("output", "run.trace") or ("load",
+ * "fix.so"). `value` is NULL for one that takes none. */
+struct nsp_error *nsp_options_set(struct nsp_options *options, const char *name, const char *value);
+
+/* Traces the functions that `glob` matches, and those of other such calls, instead of all. */
+struct nsp_error *nsp_options_trace(struct nsp_options *options, const char *glob);
+
+/* Redirects the calls of a function: those in `caller`, or all if that is NULL. If `new_name` is
+ * NULL, removes them. The names are looked up at the launch or the attach. */
+struct nsp_error *nsp_options_replace(struct nsp_options *options, const char *old_name,
+                                      const char *caller, const char *new_name);
+
+/* Functions and call sites */
+
+struct nsp_program_function {
+    const char *name;       /* Demangled, without parameters. */
+    const char *typed_name; /* With them. */
+    const char *symbol;     /* Mangled. */
+    const char *module;     /* The path of its executable or library. */
+    const char *file;       /* "" if unknown. */
+    uint32_t line;          /* 0 if unknown. */
+    uint32_t blocks;
+    uint64_t address; /* At link time. */
+    uint64_t size;
+    const char *refusal; /* Why it cannot be traced, or NULL. */
+    bool shared;         /* Its module is a library. */
+};
+
+struct nsp_program_call {
+    uint64_t address;
+    const char *name, *symbol; /* Of the function that it calls; NULL if that is by a pointer. */
+    const char *file;          /* "" if unknown. */
+    uint32_t line;
+    bool is_jump; /* A tail call. */
+};
+
+/* Reads a program's or library's file, or the files of a process, which is not stopped. `options`
+ * choose functions and libraries as for tracing, and must outlive the result. They may be NULL. */
+struct nsp_error *nsp_program_open(const char *path, struct nsp_options *options,
+                                   struct nsp_program **out);
+struct nsp_error *nsp_program_open_process(pid_t pid, struct nsp_options *options,
+                                           struct nsp_program **out);
+void nsp_program_close(struct nsp_program *program);
+
+/* Each is numbered from 0, is NULL past the last, and lasts as long as the program. */
+const struct nsp_program_function *nsp_program_function(struct nsp_program *program, size_t number);
+const struct nsp_program_call *nsp_program_call(struct nsp_program *program, size_t function,
+                                                size_t number);
+
+/* Processes */
+
+/* Both return once the code has been changed. `options` are not used afterwards.
+ *
+ * `command` is as for execvp, and inherits what a child would. On an error it has not run. */
+struct nsp_error *nsp_process_launch(char *const *command, const struct nsp_options *options,
+                                     struct nsp_process **out);
+struct nsp_error *nsp_process_attach(pid_t pid, const struct nsp_options *options,
+                                     struct nsp_process **out);
+
+pid_t nsp_process_id(const struct nsp_process *process);
+
+/* What the recorder has said so far, such as how many call sites it changed. Each is numbered from
+ * 0, is NULL past the last, and lasts as long as the process. */
+const char *nsp_process_note(struct nsp_process *process, size_t number);
+
+/* Restores the code, and returns when the trace is whole. The program runs on. */
+struct nsp_error *nsp_process_detach(struct nsp_process *process);
+
+/* Waits until a launched program and all that it started have ended, and gives its status as a
+ * shell does. For one that was attached to, waits until the recording ends, and gives -1. */
+struct nsp_error *nsp_process_wait(struct nsp_process *process, int *status);
+
+/* Detaches if need be, as the recorder also does when the caller ends. */
+void nsp_process_close(struct nsp_process *process);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
