@@ -144,6 +144,7 @@ static struct nsp_error *list_functions(struct settings *settings)
 {
     pid_t pid = settings->selection->record.pid;
     struct nsp_program *program = NULL;
+    nsp_anatomy_prepare(&settings->selection->record, settings->parts);
     NSP_TRY(pid ? nsp_program_open_process(pid, settings->selection, &program)
                 : nsp_program_open(settings->binary, settings->selection, &program));
     struct nsp_inspection *inspection = program->inspection;

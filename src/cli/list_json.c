@@ -7,6 +7,12 @@ static void write_source(struct nsp_json *json, const char *file, uint32_t line)
     nsp_json_optional(json, "line", file, line);
 }
 
+static void write_reason(struct nsp_json *json, const char *reason)
+{
+    nsp_json_bool(json, "instrumentable", !reason);
+    nsp_json_string(json, "reason", reason);
+}
+
 static const char *loop_name(const struct nsp_anatomy *anatomy, uint32_t loop)
 {
     return loop == NSP_NO_LOOP ? NULL : anatomy->loops.items[loop].name;
@@ -40,6 +46,7 @@ static void write_loops(struct nsp_json *json, const struct nsp_anatomy *anatomy
         nsp_json_integer(json, "depth", loop->depth);
         nsp_json_integer(json, "blocks", loop->blocks);
         nsp_json_integer(json, "entries", loop->entries);
+        write_reason(json, loop->reason);
         write_source(json, loop->source.file, loop->source.first);
         nsp_json_end_object(json);
     }
@@ -57,6 +64,7 @@ static void write_blocks(struct nsp_json *json, const struct nsp_anatomy *anatom
         nsp_json_integer(json, "instructions", block->instructions);
         nsp_json_string(json, "loop", loop_name(anatomy, block->loop));
         nsp_json_bool(json, "header", block->is_header);
+        write_reason(json, block->reason);
         write_source(json, block->source.file, block->source.first);
         nsp_json_optional(json, "last_line", block->source.file, block->source.last);
         nsp_json_begin_array(json, "successors");
@@ -81,8 +89,7 @@ static void write_facts(struct nsp_json *json, const struct nsp_inspected_module
     nsp_json_integer(json, "size", function->size);
     nsp_json_bool(json, "shared", module->shared);
     nsp_json_integer(json, "blocks", function->blocks);
-    nsp_json_bool(json, "instrumentable", !function->reason);
-    nsp_json_string(json, "reason", function->reason);
+    write_reason(json, function->reason);
     nsp_json_bool(json, "counted", function->counted);
 }
 

@@ -13,6 +13,10 @@
     {                                                                                              \
         .title = "source", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM, .drop_order = 1        \
     }
+#define REASON_COLUMN                                                                              \
+    {                                                                                              \
+        .title = "not instrumentable", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_WARNING         \
+    }
 
 static void add_address(struct nsp_table *table, uint64_t address)
 {
@@ -45,7 +49,7 @@ static void print_functions(const struct nsp_terminal *terminal,
         {.title = "blocks", .drop_order = 4},
         {.title = "function", .kind = NSP_COLUMN_NAME, .wanted_width = 32},
         SOURCE_COLUMN,
-        {.title = "not instrumentable", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_WARNING}};
+        REASON_COLUMN};
     struct nsp_table *table = nsp_table_create(terminal, columns, NSP_LENGTH(columns));
     NSP_EACH (function, &module->functions) {
         add_address(table, function->address);
@@ -81,11 +85,10 @@ static void print_calls(const struct nsp_terminal *terminal, const struct nsp_an
 
 static void print_loops(const struct nsp_terminal *terminal, const struct nsp_anatomy *anatomy)
 {
-    static const struct nsp_column columns[] = {ADDRESS_COLUMN,
-                                                {.title = "loop", .kind = NSP_COLUMN_TEXT},
-                                                {.title = "blocks"},
-                                                {.title = "entries"},
-                                                SOURCE_COLUMN};
+    static const struct nsp_column columns[] = {
+        ADDRESS_COLUMN,      {.title = "loop", .kind = NSP_COLUMN_TEXT},
+        {.title = "blocks"}, {.title = "entries"},
+        SOURCE_COLUMN,       REASON_COLUMN};
     struct nsp_table *table = nsp_table_create(terminal, columns, NSP_LENGTH(columns));
     NSP_EACH (loop, &anatomy->loops) {
         NSP_AUTO_FREE char *indent = nsp_format("%*s", 2 * ((int)loop->depth - 1), "");
@@ -94,6 +97,7 @@ static void print_loops(const struct nsp_terminal *terminal, const struct nsp_an
         add_count(table, loop->blocks);
         nsp_table_add(table, loop->entries > 1 ? nsp_format_count(loop->entries).text : "");
         add_source(table, loop->source);
+        nsp_table_add(table, loop->reason ? loop->reason : "");
     }
     nsp_table_print(table);
     nsp_table_destroy(table);
@@ -110,7 +114,8 @@ static void print_blocks(const struct nsp_terminal *terminal, const struct nsp_a
         {.title = "size", .drop_order = 4},
         {.title = "in", .kind = NSP_COLUMN_TEXT},
         SOURCE_COLUMN,
-        {.title = "leads to", .kind = NSP_COLUMN_TEXT, .drop_order = 3}};
+        {.title = "leads to", .kind = NSP_COLUMN_TEXT, .drop_order = 3},
+        REASON_COLUMN};
     struct nsp_table *table = nsp_table_create(terminal, columns, NSP_LENGTH(columns));
     NSP_EACH (block, &anatomy->blocks) {
         NSP_AUTO_FREE char *next = NULL;
@@ -125,6 +130,7 @@ static void print_blocks(const struct nsp_terminal *terminal, const struct nsp_a
                       block->loop == NSP_NO_LOOP ? "" : anatomy->loops.items[block->loop].name);
         add_source(table, block->source);
         nsp_table_add(table, next ? next : "");
+        nsp_table_add(table, block->reason ? block->reason : "");
     }
     nsp_table_print(table);
     nsp_table_destroy(table);

@@ -71,6 +71,41 @@ static void list_loops(struct nsp_anatomy *anatomy, struct nsp_module_details *d
     }
 }
 
+static void add_reasons(struct nsp_anatomy *anatomy, const struct nsp_insides *insides,
+                        const struct nsp_inspected_function *function)
+{
+    NSP_EACH (loop, &anatomy->loops)
+        loop->reason = function->reason;
+    NSP_EACH (block, &anatomy->blocks)
+        block->reason = function->reason;
+    size_t count = 0;
+    const struct nsp_inside *planned = nsp_insides_of(insides, function->index, &count);
+    for (size_t i = 0; !function->reason && i < count; i++) {
+        uint32_t block = nsp_graph_block_at(&anatomy->graph, planned[i].address);
+        if (planned[i].kind == NSP_INSIDE_LOOP && anatomy->loops.count)
+            anatomy->loops.items[anatomy->graph.blocks.items[block].loop].reason =
+                planned[i].refusal;
+        else if (planned[i].kind == NSP_INSIDE_BLOCK && anatomy->blocks.count)
+            anatomy->blocks.items[block].reason = planned[i].refusal;
+    }
+}
+
+static void pick_everywhere(struct nsp_record_options *options, const char *name)
+{
+    NSP_PUSH(&options->picks, {.glob = nsp_strdup("*"), .name = nsp_strdup(name), .matched = true});
+    nsp_error_destroy(nsp_globs_add(&options->picked, "*"));
+}
+
+void nsp_anatomy_prepare(struct nsp_record_options *options, unsigned parts)
+{
+    if (parts & NSP_ANATOMY_LOOPS)
+        pick_everywhere(options, "loops");
+    if (parts & NSP_ANATOMY_BLOCKS) {
+        pick_everywhere(options, "blocks");
+        options->time_all = true;
+    }
+}
+
 static void clear(struct nsp_anatomy *anatomy)
 {
     NSP_EACH (call, &anatomy->calls) {
@@ -99,6 +134,7 @@ void nsp_anatomy_load(struct nsp_anatomy *anatomy, const struct nsp_inspected_mo
     }
     if (parts & NSP_ANATOMY_BLOCKS)
         list_blocks(anatomy, module->details);
+    add_reasons(anatomy, module->details->insides, function);
 }
 
 void nsp_anatomy_deinit(struct nsp_anatomy *anatomy)

@@ -26,6 +26,7 @@ struct nsp_inspected_block {
     uint32_t loop;              /* The innermost that holds it, or NSP_NO_LOOP. */
     const uint32_t *successors; /* Blocks. */
     uint32_t successor_count;
+    const char *reason;             /* Why it cannot be counted, or NULL. */
     bool is_header;                 /* Each time it runs is an iteration of its loop. */
     struct nsp_source_lines source; /* Those in the file of its first instruction. */
 };
@@ -35,7 +36,8 @@ struct nsp_inspected_loop {
     uint64_t address; /* Of its header. */
     uint32_t parent;  /* An earlier loop, or NSP_NO_LOOP. */
     uint32_t depth, blocks;
-    uint32_t entries; /* More than one if it is irreducible. */
+    const char *reason; /* Why it cannot be traced, or NULL. */
+    uint32_t entries;   /* More than one if it is irreducible. */
     struct nsp_source_lines source;
 };
 
@@ -52,6 +54,10 @@ struct nsp_anatomy {
     struct NSP_VECTOR(struct nsp_inspected_loop) loops;
     struct nsp_graph graph; /* Private. */
 };
+
+/* Comes before the inspection is made, so that it plans those `parts` of the selected functions as
+ * --loops and --blocks would. Otherwise a loop or block has only its function's reason. */
+void nsp_anatomy_prepare(struct nsp_record_options *options, unsigned parts);
 
 /* Replaces what it holds with those `parts` of a function of `module`. */
 void nsp_anatomy_load(struct nsp_anatomy *anatomy, const struct nsp_inspected_module *module,

@@ -8,8 +8,9 @@
 
 struct nsp_module_details {
     struct nsp_code_map map;
-    struct nsp_debug_info *info; /* May be NULL. */
-    struct nsp_map files;        /* By their hashes. Owns its values. */
+    const struct nsp_insides *insides; /* Borrowed. */
+    struct nsp_debug_info *info;       /* May be NULL. */
+    struct nsp_map files;              /* By their hashes. Owns its values. */
     struct nsp_strings names;
 };
 

@@ -131,6 +131,7 @@ void nsp_inspected_module_init(struct nsp_inspected_module *listed, struct nsp_s
     }
     listed->details = nsp_alloc(1, sizeof *listed->details);
     nsp_code_map_init(&listed->details->map, &module->functions, &module->flow);
+    listed->details->insides = &module->insides;
     listed->details->info = nsp_debug_info_open(elf);
     describe(listed);
 }

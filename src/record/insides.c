@@ -100,7 +100,7 @@ static void add_function(struct nsp_module *module, struct nsp_graph *graph, str
     for (uint32_t i = 0; (wishes->blocks || wishes->picks.count) && i < graph->blocks.count; i++) {
         NSP_AUTO_FREE char *name = nsp_block_name(i);
         uint64_t address = graph->blocks.items[i].range.start;
-        if (is_wanted(wishes, wishes->blocks, name, NULL))
+        if (is_wanted(wishes, wishes->blocks, name, "blocks"))
             insides->marks.items[first_mark + i].block =
                 add(module, graph, name,
                     (struct nsp_inside){
@@ -183,10 +183,23 @@ void nsp_insides_plan(struct nsp_module *module, struct nsp_plan_request *reques
     }
 }
 
+const struct nsp_inside *nsp_insides_of(const struct nsp_insides *insides, uint32_t function,
+                                        size_t *count)
+{
+    *count = 0;
+    if (!insides->count)
+        return NULL;
+    size_t end =
+        nsp_last_at_most(insides->items, insides->count, sizeof *insides->items, function) + 1;
+    while (*count < end && insides->items[end - *count - 1].function == function)
+        ++*count;
+    return insides->items + end - *count;
+}
+
 void nsp_insides_enter(struct nsp_session *session, const struct nsp_module *module)
 {
     NSP_EACH (inside, &module->insides) {
-        uint32_t host = module->first_id + inside->function;
+        uint32_t host = module->first_id + (uint32_t)inside->function;
         NSP_PUSH(&session->sites, {.function = NSP_UNNAMED,
                                    .module = module->number,
                                    .host = host,

@@ -14,9 +14,9 @@ enum nsp_inside_kind {
 
 /* Its id is its index plus `first_id`. */
 struct nsp_inside {
-    char *symbol; /* `FUNCTION:loop_1.2`; NULL for the place that is no loop. */
+    uint64_t function; /* They are sorted by this. */
+    char *symbol;      /* `FUNCTION:loop_1.2`; NULL for the place that is no loop. */
     uint64_t address, line_address;
-    uint32_t function;
     uint32_t outer;      /* The id of the nearest traced loop round a loop, or 0. */
     uint8_t kind;        /* enum nsp_inside_kind */
     const char *refusal; /* Why it is untraced, or NULL. */
@@ -37,6 +37,10 @@ void nsp_insides_choose(struct nsp_session *session, struct nsp_module *module,
 /* As nsp_plan_init, for the module's plan. What finds no room gets its refusal. A function's loops
  * share one counter, so they are traced all or none. */
 void nsp_insides_plan(struct nsp_module *module, struct nsp_plan_request *request);
+
+/* Those of one function, which lie together. */
+const struct nsp_inside *nsp_insides_of(const struct nsp_insides *insides, uint32_t function,
+                                        size_t *count);
 
 /* These need the lock. The first adds their sites, after those of the module's probes. The second
  * returns the number in the trace. */

@@ -32,9 +32,22 @@ def against_callgrind(nanospan, program, options):
         profile = insides.parse_profile(lines, str(program))
     listing = nanospan.json("list", "--calls", "--loops", "--blocks", program)
     # Valgrind does not know that .init and .fini are part of the program.
-    listing["functions"] = [row for row in listing["functions"] if row["address"] in profile.runs]
+    functions = listing["functions"]
+    listing["functions"] = [row for row in functions if row["address"] in profile.runs]
     result = insides.compare(listing, trace.report, profile, KINDS[options])
     assert not result.differences
+    if options == BOTH:
+        parts = ((row, part) for row in functions for part in row["loops"] + row["basic_blocks"])
+        refused = {
+            f"{row['name']}:{part['name']}": part["reason"]
+            for row, part in parts
+            if part["reason"] and row["instrumentable"]
+        }
+        assert refused == {
+            name: reason
+            for name, reason in trace.skipped.items()
+            if name.partition(":")[0] not in trace.skipped
+        }
     return trace, result
 
 
