@@ -31,7 +31,8 @@ endif()
 find_library(ZSTD_ARCHIVE libzstd.a)
 if(ZSTD_ARCHIVE)
     add_executable(zstd workloads/zstd.c)
-    target_link_libraries(zstd PRIVATE ${ZSTD_ARCHIVE} Threads::Threads)
+    # It compares its buffers' addresses, so its blocks repeat exactly only with a pinned heap.
+    target_link_libraries(zstd PRIVATE ${ZSTD_ARCHIVE} pinned Threads::Threads)
 endif()
 
 # Lua and LLVM hash addresses, so they repeat exactly only when pinned and not PIE.

@@ -51,6 +51,9 @@ void nsp_nester_flush(struct nsp_nester *nester);
 /* `seen` is whether it is known to have lasted until now. */
 void nsp_nester_close(struct nsp_nester *nester, bool seen);
 
+/* Takes off the calls from index `first` on, unfinished. */
+void nsp_nester_suspend(struct nsp_nester *nester, size_t first);
+
 void nsp_nester_push(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link);
 
 /* Pushes a call that has already run for `steps`. */

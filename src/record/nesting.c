@@ -60,6 +60,14 @@ void nsp_nester_close(struct nsp_nester *nester, bool seen)
                         seen ? 0 : nester->gap, 0);
 }
 
+void nsp_nester_suspend(struct nsp_nester *nester, size_t first)
+{
+    for (; nester->calls.count > first; nester->calls.count--) {
+        nsp_loops_tell_iterations(nester);
+        nsp_nester_emit(nester, NSP_EVENT_SUSPEND, 0, 0);
+    }
+}
+
 void nsp_nester_push(struct nsp_nester *nester, struct nsp_call call, enum nsp_link link)
 {
     bool starts_segment = link == NSP_LINK_FAR || link == NSP_LINK_FOREIGN;
@@ -230,8 +238,7 @@ void nsp_nester_cut(struct nsp_nester *nester, uint64_t step)
     if (nester->calls.count > 1)
         nsp_nester_advance(nester, NSP_MAX(step, nester->now));
     nsp_nester_tell_time(nester);
-    for (; nester->calls.count > 1; nester->calls.count--)
-        nsp_nester_emit(nester, NSP_EVENT_SUSPEND, 0, 0);
+    nsp_nester_suspend(nester, 1);
     nester->captures.count = 0;
 }
 

@@ -1,7 +1,6 @@
 /* Decides which open call a frame address belongs under, after a longjmp, a throw, a signal or a
  * switch of stacks. Nothing says where a stack ends, so distance decides; and since a stack that is
  * left is parked rather than forgotten, a wrong guess is put right by that stack's next event. */
-#include "record/loop_spans.h"
 #include "record/nester_parts.h"
 
 enum {
@@ -69,10 +68,7 @@ static void park_segment(struct nsp_nester *nester)
     nsp_nester_flush(nester);
     if (parked)
         nsp_track_open_steps(nester->track, parked->count, parked->steps);
-    for (; nester->calls.count > base; nester->calls.count--) {
-        nsp_loops_tell_iterations(nester);
-        nsp_nester_emit(nester, NSP_EVENT_SUSPEND, 0, 0);
-    }
+    nsp_nester_suspend(nester, base);
 }
 
 static void park_from(struct nsp_nester *nester, size_t first)

@@ -41,7 +41,7 @@ def test_cycles_leave_random_code_as_it_was(nanospan, build, tmp_path):
 
 
 def test_the_budget_leaves_loops_whole(nanospan, build):
-    program = build("loops.c", "-Dmain=once", "gcc -g -O0 -c", "loops.o")
+    program = build("loops.c", "-Dmain=unused", "gcc -g -O0 -c", "loops.o")
     source = nanospan.directory / "main.c"
     source.write_text(
         "long nest(long, long); int main() { for (int i = 0; i < 20000; i++) nest(10, 20); }"
