@@ -41,21 +41,34 @@ static bool is_site_of(const struct nsp_detour *detour, const struct nsp_line *l
     return detour->only_jumps && (target == head || target == nsp_function_entry(caller));
 }
 
-static bool calls_through_variable(const struct nsp_listing *listing)
+/* With -fno-plt, a function may load an address from the GOT once, and call it many times. Its
+ * calls are checked as they run, so that the address stays the function's own wherever it is
+ * stored. */
+static void add_searches(struct nsp_planner *planner, const struct nsp_listing *listing,
+                         const struct nsp_detour_sites *loads)
 {
-    NSP_EACH (line, listing)
-        if ((line->insn.flow == NSP_FLOW_CALL_INDIRECT ||
-             line->insn.flow == NSP_FLOW_JUMP_INDIRECT) &&
-            !(line->insn.traits & NSP_INSN_RIP))
-            return true;
-    return false;
+    bool is_first = true;
+    for (size_t i = 0; loads->count && i < listing->count; i++) {
+        const struct nsp_line *line = &listing->items[i];
+        if (!nsp_calls_variable(planner, line))
+            continue;
+        NSP_EACH (load, loads) {
+            struct nsp_detour_site search = *load;
+            search.address = line->address;
+            search.is_call = nsp_insn_is_call(&line->insn);
+            search.is_repeat = !is_first;
+            NSP_PUSH(&planner->detour_searches, search);
+        }
+        is_first = false;
+    }
 }
 
-/* With -fno-plt, a function may load an address from the GOT once, and call it many times. */
-static bool takes_load(const struct nsp_detour *detour, const struct nsp_listing *listing,
-                       const struct nsp_line *line)
+static void add_load(struct nsp_detour_sites *loads, struct nsp_detour_site load)
 {
-    return nsp_insn_is(&line->insn, 0x8b) && detour->takes_loads && calls_through_variable(listing);
+    NSP_EACH (known, loads)
+        if (known->import == load.import)
+            return;
+    NSP_PUSH(loads, load);
 }
 
 static void scan_function(struct nsp_planner *planner, uint32_t index,
@@ -65,6 +78,7 @@ static void scan_function(struct nsp_planner *planner, uint32_t index,
     const struct nsp_function *function = &functions->items[index];
     const struct nsp_function *head =
         function->parent == NSP_NO_FUNCTION ? function : &functions->items[function->parent];
+    NSP_AUTO_VECTOR struct nsp_detour_sites loads = {0};
     uint64_t grown = head == function ? 0 : head->frame_size;
     NSP_EACH (line, listing) {
         grown += nsp_insn_stack_growth(&line->insn, line->code);
@@ -72,7 +86,6 @@ static void scan_function(struct nsp_planner *planner, uint32_t index,
         if (!is_relative && !(line->insn.traits & NSP_INSN_RIP))
             continue;
         bool is_call = nsp_insn_is_call(&line->insn);
-        bool is_load = line->insn.flow == NSP_FLOW_NEXT;
         /* Arguments lie within the caller's frame. */
         uint64_t frame = NSP_MAX(grown, head->frame_size) & -UINT64_C(8);
         uint32_t stack_bytes = is_call ? (uint32_t)NSP_MIN(frame, MOST_STACK_BYTES) : 0;
@@ -88,17 +101,22 @@ static void scan_function(struct nsp_planner *planner, uint32_t index,
             if (!is_site_of(detour, line, slot, head))
                 continue;
             detour->never_returns |= is_call && line == &NSP_LAST(listing);
-            if (detour->kind != NSP_DETOUR_EXEMPTS &&
-                (!is_load || takes_load(detour, listing, line)))
-                NSP_PUSH(&planner->detour_sites, {.address = line->address,
-                                                  .detour = detour,
-                                                  .function = index,
-                                                  .stack_bytes = stack_bytes,
-                                                  .is_call = is_call,
-                                                  .through_got = slot});
+            struct nsp_detour_site site = {.address = line->address,
+                                           .detour = detour,
+                                           .import = slot,
+                                           .function = index,
+                                           .stack_bytes = stack_bytes,
+                                           .is_call = is_call};
+            if (detour->kind == NSP_DETOUR_EXEMPTS)
+                break;
+            if (line->insn.flow != NSP_FLOW_NEXT)
+                NSP_PUSH(&planner->detour_sites, site);
+            else if (detour->takes_loads && !nsp_insn_is_comparison(&line->insn, line->code))
+                add_load(&loads, site);
             break;
         }
     }
+    add_searches(planner, listing, &loads);
 }
 
 void nsp_detours_find_sites(struct nsp_planner *planner, struct nsp_direct_calls *calls)
@@ -113,9 +131,17 @@ void nsp_detours_find_sites(struct nsp_planner *planner, struct nsp_direct_calls
     }
 }
 
+struct nsp_detour_sites nsp_detour_sites_at(const struct nsp_detour_sites *sites, uint64_t address)
+{
+    size_t last = nsp_last_at_most(sites->items, sites->count, sizeof *sites->items, address);
+    struct nsp_detour_sites found = {0};
+    while (sites->count && found.count <= last &&
+           sites->items[last - found.count].address == address)
+        found.items = &sites->items[last - found.count++];
+    return found;
+}
+
 struct nsp_detour_site *nsp_detour_site_at(const struct nsp_planner *planner, uint64_t address)
 {
-    const struct nsp_detour_sites *sites = &planner->detour_sites;
-    size_t at = nsp_last_at_most(sites->items, sites->count, sizeof *sites->items, address);
-    return sites->count && sites->items[at].address == address ? &sites->items[at] : NULL;
+    return nsp_detour_sites_at(&planner->detour_sites, address).items;
 }

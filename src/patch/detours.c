@@ -156,14 +156,15 @@ static void write_stubs(struct nsp_planner *planner, const struct nsp_direct_cal
     struct nsp_plan *plan = planner->plan;
     const struct nsp_function *functions = planner->request->functions->items;
     struct expectations expected = expectations_of(planner, calls, detour);
-    detour->slot = add_data(&plan->code, &(uint64_t){0}, sizeof(uint64_t));
+    if (detour->kind != NSP_DETOUR_REMOVES)
+        detour->slot = add_data(&plan->code, &(uint64_t){0}, sizeof(uint64_t));
     detour->plain_stub = detour->entry_stub = write_plain_stub(plan, detour, expected.results);
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map stubs = {0}; /* By stack bytes. */
     NSP_EACH (site, &planner->detour_sites) {
         if (site->detour != detour)
             continue;
         site->stub = detour->plain_stub;
-        if (!expected.shielded || site->through_got)
+        if (!expected.shielded || site->import)
             continue;
         /* A direct call reaches the entry only if its site cannot be changed. */
         bool may_stay = !site->is_call || functions[site->function].hazard;
@@ -184,6 +185,8 @@ void nsp_detours_write(struct nsp_planner *planner, bool *wanted)
     nsp_detours_find_sites(planner, &calls);
     NSP_EACH (site, &planner->detour_sites)
         wanted[site->function] = true;
+    NSP_EACH (search, &planner->detour_searches)
+        wanted[search->function] = true;
     NSP_EACH (detour, &planner->request->detours) {
         uint32_t index = nsp_functions_find(planner->request->functions, detour->function);
         if (detour->at_entry && index != NSP_NO_FUNCTION)
@@ -195,15 +198,21 @@ void nsp_detours_write(struct nsp_planner *planner, bool *wanted)
     }
 }
 
+static void count_sites(struct nsp_detour_sites *sites)
+{
+    NSP_EACH (site, sites) {
+        site->detour->aimed += site->aimed && !site->is_repeat;
+        site->detour->missed += !site->aimed;
+    }
+    NSP_RELEASE(sites);
+}
+
 void nsp_detours_finish(struct nsp_planner *planner)
 {
     NSP_EACH (detour, &planner->request->detours) /* The module may have been planned before. */
         detour->aimed = detour->missed = 0;
-    NSP_EACH (site, &planner->detour_sites) {
-        site->detour->aimed += site->aimed;
-        site->detour->missed += !site->aimed;
-    }
-    NSP_RELEASE(&planner->detour_sites);
+    count_sites(&planner->detour_sites);
+    count_sites(&planner->detour_searches);
 }
 
 static struct nsp_detour *detour_at_entry(const struct nsp_planner *planner, uint32_t function)
@@ -227,10 +236,13 @@ void nsp_detours_mark(const struct nsp_planner *planner, const struct nsp_line *
     }
     for (size_t i = 0; i < count; i++) {
         struct nsp_detour_site *site = nsp_detour_site_at(planner, lines[i].address);
-        if (!site)
-            continue;
-        site->aimed = false;
-        if (!site->is_call && !(steps[i].traits & NSP_STEP_FROZEN))
+        struct nsp_detour_sites searches =
+            nsp_detour_sites_at(&planner->detour_searches, lines[i].address);
+        if (site)
+            site->aimed = false;
+        NSP_EACH (search, &searches)
+            search->aimed = false;
+        if ((searches.count || (site && !site->is_call)) && !(steps[i].traits & NSP_STEP_FROZEN))
             steps[i].hooks |= NSP_AT_DETOUR;
     }
 }
@@ -256,27 +268,50 @@ void nsp_detour_emit_entry(struct nsp_planner *planner, const struct nsp_line *l
     plan->functions[step->function].original = nsp_code_size(&plan->code);
 }
 
+static uint32_t stub_for_jump(uint32_t stub, const struct nsp_step *step)
+{
+    return stub - (step->hooks & (NSP_AT_TAIL_JUMP | NSP_AT_EXIT) ? NSP_HOOK_SIZE : 0);
+}
+
+/* A callee takes no flags. */
+void nsp_detour_emit_searches(struct nsp_planner *planner, const struct nsp_line *line,
+                              const struct nsp_step *step)
+{
+    struct nsp_code *code = &planner->plan->code;
+    struct nsp_detour_sites searches =
+        nsp_detour_sites_at(&planner->detour_searches, line->address);
+    NSP_EACH (search, &searches) {
+        uint32_t stub = search->detour->plain_stub;
+        nsp_plan_note_origin(planner->plan, NSP_ORIGIN_STACK_0, line->address);
+        int target = search->is_call ? NSP_REG_RAX : nsp_insn_rm(&line->insn, line->code);
+        nsp_code_aim_out(code, nsp_emit_compare_memory(code, target), search->import);
+        NSP_EMIT(code, 0x75, 0); /* jne past the next */
+        uint32_t next = nsp_code_size(code);
+        if (search->is_call)
+            nsp_code_aim(code, nsp_emit_lea_rax(code), stub);
+        else
+            nsp_code_aim(code, nsp_emit_jump(code), stub_for_jump(stub, step));
+        code->bytes.items[next - 1] = (uint8_t)(nsp_code_size(code) - next);
+        search->aimed = true;
+    }
+}
+
 bool nsp_detour_emit_site(struct nsp_planner *planner, const struct nsp_line *line,
                           const struct nsp_step *step)
 {
+    if (nsp_insn_is_call(&line->insn))
+        return false;
+    nsp_detour_emit_searches(planner, line, step);
     struct nsp_detour_site *site = nsp_detour_site_at(planner, line->address);
-    if (!site || site->is_call)
+    if (!site)
         return false;
     site->aimed = true;
     if (step->hooks & NSP_AT_REENTRY) /* That skips the entry's jump along with its hook. */
         return false;
-    struct nsp_plan *plan = planner->plan;
-    struct nsp_code *code = &plan->code;
-    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
-    if (line->insn.flow == NSP_FLOW_NEXT) {
-        /* The load's field comes last. */
-        nsp_put_bytes(&code->bytes, line->code, line->insn.length);
-        nsp_code_aim(code, nsp_code_size(code) - (uint32_t)sizeof(uint32_t), site->detour->slot);
-        return true;
-    }
+    struct nsp_code *code = &planner->plan->code;
+    nsp_plan_note_origin(planner->plan, NSP_ORIGIN_STACK_0, line->address);
     uint32_t field =
         nsp_insn_is_relative(&line->insn) ? nsp_emit_branch(code, line) : nsp_emit_jump(code);
-    bool is_timed = step->hooks & (NSP_AT_TAIL_JUMP | NSP_AT_EXIT);
-    nsp_code_aim(code, field, site->stub - (is_timed ? NSP_HOOK_SIZE : 0));
+    nsp_code_aim(code, field, stub_for_jump(site->stub, step));
     return true;
 }

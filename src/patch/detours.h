@@ -31,13 +31,12 @@ struct nsp_detour {
 
     /* Found by planning. */
     uint32_t slot;          /* The position of the word for its destination's address, or 0. */
-    uint32_t plain_stub;    /* The destination of a removal. */
     uint32_t aimed, missed; /* Sites. */
     bool guesses_result;    /* It preserves xmm0, which may be where the result belongs. */
     bool never_returns;     /* Some call is its caller's last instruction. */
 
     /* The planner's own. */
-    uint32_t entry_stub;
+    uint32_t plain_stub, entry_stub;
     uint64_t entry;
 };
 struct nsp_detours NSP_VECTOR(struct nsp_detour);
@@ -47,10 +46,12 @@ struct nsp_detours NSP_VECTOR(struct nsp_detour);
 struct nsp_detour_site {
     uint64_t address;
     struct nsp_detour *detour;
+    uint64_t import; /* The GOT slot that it goes through, or 0. */
     uint32_t function;
     uint32_t stack_bytes; /* At least as many as its arguments take. */
     uint32_t stub;
-    bool is_call, through_got, aimed;
+    bool is_call, aimed;
+    bool is_repeat; /* Of a search in the same function, with which it counts as one site. */
 };
 struct nsp_detour_sites NSP_VECTOR(struct nsp_detour_site); /* By address. */
 
@@ -71,6 +72,9 @@ void nsp_detours_write(struct nsp_planner *planner, bool *wanted);
 /* Counts the sites once all is planned, and releases them. */
 void nsp_detours_finish(struct nsp_planner *planner);
 
+/* A view of those at `address`. */
+struct nsp_detour_sites nsp_detour_sites_at(const struct nsp_detour_sites *sites, uint64_t address);
+
 /* NULL if the instruction at `address` is not one. */
 struct nsp_detour_site *nsp_detour_site_at(const struct nsp_planner *planner, uint64_t address);
 
@@ -84,6 +88,11 @@ uint32_t nsp_detour_take_call(const struct nsp_planner *planner, const struct ns
 /* Emits the jump that diverts a function, if `line` is such an entry. */
 void nsp_detour_emit_entry(struct nsp_planner *planner, const struct nsp_line *line,
                            const struct nsp_step *step);
+
+/* For a moved call or jump whose target is in a variable: goes to a stub if that is a function with
+ * a detour. A call's target has been copied to rax, and is replaced there. */
+void nsp_detour_emit_searches(struct nsp_planner *planner, const struct nsp_line *line,
+                              const struct nsp_step *step);
 
 /* Emits a moved site that is not a call. False if `line` is none. */
 bool nsp_detour_emit_site(struct nsp_planner *planner, const struct nsp_line *line,

@@ -222,6 +222,8 @@ static void emit_moved_call(struct nsp_planner *planner, const struct nsp_window
         nsp_code_aim(code, nsp_emit_lea_rax(code), instead);
     else
         nsp_emit_load_target(code, line);
+    if (step->hooks & NSP_AT_DETOUR)
+        nsp_detour_emit_searches(planner, line, step);
     if (step->hooks & NSP_AT_LOADED_TARGET)
         emit_gate_search(planner, window, at);
     if (!(step->choices & NSP_EMULATED)) {

@@ -233,18 +233,6 @@ static void watch_library_return(const struct body *body, uint32_t call)
     }
 }
 
-/* Whether it calls or tail-jumps to what a register holds, or calls what was spilled from one. */
-static bool calls_variable(const struct nsp_planner *planner, const struct nsp_line *line)
-{
-    const struct nsp_insn *insn = &line->insn;
-    if (insn->flow == NSP_FLOW_CALL_INDIRECT)
-        return nsp_insn_rm(insn, line->code) != NSP_NO_REGISTER ||
-               nsp_insn_addresses_stack(insn, line->code);
-    return insn->flow == NSP_FLOW_JUMP_INDIRECT &&
-           nsp_insn_rm(insn, line->code) != NSP_NO_REGISTER &&
-           nsp_flow_departure(planner->request->flow, line->address);
-}
-
 /* With -fno-plt, a function may load an address from the GOT once, and call it many times. */
 static void find_library_calls(const struct nsp_planner *planner, const struct body *body)
 {
@@ -252,7 +240,7 @@ static void find_library_calls(const struct nsp_planner *planner, const struct b
     bool may_call_it = false;
     for (uint32_t i = 0; i < body->count; i++) {
         loads |= nsp_gate_loaded_by(planner, &body->lines[i]) != NULL;
-        may_call_it |= calls_variable(planner, &body->lines[i]);
+        may_call_it |= nsp_calls_variable(planner, &body->lines[i]);
     }
     for (uint32_t i = 0; i < body->count; i++) {
         const struct nsp_line *line = &body->lines[i];
@@ -260,7 +248,7 @@ static void find_library_calls(const struct nsp_planner *planner, const struct b
         if (step->traits & (NSP_STEP_FROZEN | NSP_STEP_PADDING))
             continue;
         struct nsp_gate *gate = nsp_gate_of(planner, line);
-        if (loads && calls_variable(planner, line)) {
+        if (loads && nsp_calls_variable(planner, line)) {
             step->hooks |= NSP_AT_LOADED_TARGET;
             if (nsp_insn_is_call(&line->insn))
                 watch_library_return(body, i);

@@ -108,6 +108,8 @@ struct nsp_planner {
     uint64_t named_hooks[NSP_NAMED_HOOKS]; /* The address of each of nsp_named_hooks, or 0. */
     struct NSP_VECTOR(struct nsp_tail_link) tail_links;
     struct nsp_detour_sites detour_sites;
+    struct nsp_detour_sites
+        detour_searches; /* Calls of variables, which may be sites as they run. */
 };
 
 /* Fills in the callees. */
@@ -152,6 +154,19 @@ void nsp_plan_add_capture(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_ro
 /* Puts a 5-byte jump or call at `address`. */
 void nsp_plan_add_jump_edit(struct nsp_plan *plan, uint64_t address, uint8_t opcode,
                             uint32_t position);
+
+/* Whether it calls or tail-jumps to what a register holds, or calls what was spilled from one. */
+static inline bool nsp_calls_variable(const struct nsp_planner *planner,
+                                      const struct nsp_line *line)
+{
+    const struct nsp_insn *insn = &line->insn;
+    if (insn->flow == NSP_FLOW_CALL_INDIRECT)
+        return nsp_insn_rm(insn, line->code) != NSP_NO_REGISTER ||
+               nsp_insn_addresses_stack(insn, line->code);
+    return insn->flow == NSP_FLOW_JUMP_INDIRECT &&
+           nsp_insn_rm(insn, line->code) != NSP_NO_REGISTER &&
+           nsp_flow_departure(planner->request->flow, line->address);
+}
 
 /* Where its entry hook goes. */
 static inline uint64_t nsp_function_entry(const struct nsp_function *function)

@@ -139,9 +139,7 @@ struct nsp_error *nsp_routes_bind(const struct nsp_target *target,
     for (size_t i = 0; i < routes->detours.count; i++) {
         const struct nsp_detour *detour = &routes->detours.items[i];
         const struct nsp_detour_route *route = &routes->routes.items[i];
-        uint64_t address = detour->kind == NSP_DETOUR_REMOVES
-                               ? region->address + detour->plain_stub
-                               : address_of(target, route->destination);
+        uint64_t address = address_of(target, route->destination);
         address = address ? address : address_of(target, route->old);
         if (detour->slot)
             NSP_TRY(nsp_memory_write(target->memory, region->address + detour->slot, &address,

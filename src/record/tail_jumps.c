@@ -17,6 +17,16 @@ static bool is_heap_function(const struct nsp_nester *nester, uint32_t id)
     return module->heap_roles && module->heap_roles[id - module->first_id];
 }
 
+/* Whether the jump went to a function whose entry leads on to its replacement. */
+static bool is_replaced(const struct nsp_module *module, uint64_t bias, uint32_t target)
+{
+    NSP_EACH (detour, &module->routes.detours)
+        if (detour->at_entry && detour->kind == NSP_DETOUR_REPLACES &&
+            !((bias + detour->function - target) & NSP_HOOK_ID_MASK))
+            return true;
+    return false;
+}
+
 bool nsp_has_jumped_to(const struct nsp_nester *nester, const struct nsp_call *call, uint32_t id)
 {
     const struct nsp_session *session = nester->nesting->session;
@@ -34,6 +44,8 @@ bool nsp_has_jumped_to(const struct nsp_nester *nester, const struct nsp_call *c
             session->sites.items[id].address = call->jump & NSP_HOOK_ID_MASK;
             return true;
         }
+        if (is_replaced(session->modules.items[load->module], load->bias, call->jump))
+            return true;
         if (load->module == from->number && may_bind && is_in_plt(from, load->bias, call->jump))
             return true;
     }

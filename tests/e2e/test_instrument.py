@@ -30,7 +30,7 @@ def test_the_example_redirects_every_call(build, nanospan, link, compiler):
     retarget, program = link(EXAMPLE, compiler), make_program(build)
     result = nanospan.execute(retarget, "scale", "triple", program, "ways")
     assert result.returncode == 0 and "changed 6 call sites" in result.stderr
-    assert re.findall(r"=(\d+)", result.stdout) == ["30"] * 5
+    assert re.findall(r"=(\d+)", result.stdout) == ["30"] * 6
     assert nanospan.execute(retarget, "scale", "triple", program, "ending").returncode == 3
     refused = nanospan.execute(retarget, "scael", "triple", program, "ways")
     assert (refused.returncode, refused.stdout) == (1, "") and "'scale'?" in refused.stderr

@@ -6,7 +6,7 @@ import pytest
 from building import run_tool, symbol_addresses
 from replacing import DYNAMIC, LAYOUTS, make_library, make_program
 
-WAYS = "call jump branch pointer cold".split()
+WAYS = "call jump branch pointer pointer_jump cold".split()
 
 
 def record(nanospan, options, *command):
@@ -30,14 +30,16 @@ def everywhere(value, **others):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("tracing", ["", "--time-all", "-f main", "--libcalls --args *"])
+@pytest.mark.parametrize(
+    "tracing", ["", "--time-all", "-f main", "--libcalls --args *", "--blocks * --loops *"]
+)
 def test_every_kind_of_call_is_redirected(build, nanospan, layout, tracing):
     program = make_program(build, layout)
     printed, trace = record(nanospan, f"--replace scale=triple {tracing}", program, "ways")
     assert printed == everywhere(30)
     assert trace.calls["scale"] == 0
     if tracing != "-f main":
-        callers = "by_call by_jump by_branch by_pointer by_cold_part".split()
+        callers = "by_call by_jump by_branch by_pointer by_pointer_jump by_cold_part".split()
         trace.check_callers(triple=dict.fromkeys(callers, 1))
     # The two wrappers have one each.
     for text in trace.stderr, trace.notes:
@@ -50,8 +52,8 @@ def test_the_new_function_can_call_the_old(build, nanospan, layout, new, value):
     program = make_program(build, layout)
     printed, trace = record(nanospan, f"--replace scale={new}", program, "ways")
     assert printed == everywhere(value)
-    trace.check_calls({new: 5})
-    trace.check_callers(scale={new: 5})
+    trace.check_calls({new: 6})
+    trace.check_callers(scale={new: 6})
     assert record(nanospan, f"--replace scale={new} -f main", program, "ways")[0] == printed
 
 
@@ -81,7 +83,7 @@ def test_calls_are_removed(build, nanospan):
     assert record(nanospan, "--remove printf", make_program(build), "ways")[0] == {}
 
 
-@pytest.mark.parametrize("tracing", ["", "-f main"])
+@pytest.mark.parametrize("tracing", ["", "-f main", "--loops * --blocks *"])
 def test_a_wrapper_sees_each_level_of_recursion_but_no_turn_of_a_loop(build, nanospan, tracing):
     for name, levels in ("depth", 11), ("drain", 1):
         options = f"--replace {name}=counting_{name} {tracing}"
@@ -102,6 +104,14 @@ def test_a_librarys_function(build, nanospan, layout, tracing):
     assert printed == {"often": -1230, "jump": 123, "pointer": 123, "length": 3}
 
 
+@pytest.mark.parametrize("layout", ["lazy", "no_plt_clang"])
+@pytest.mark.parametrize("tracing", ["", "--libcalls"])
+def test_an_address_that_a_caller_takes_stays_the_same(build, nanospan, layout, tracing):
+    options = f"--replace atoi@parse_and_store=negated {tracing}"
+    printed, _ = record(nanospan, options, make_program(build, layout), "storing")
+    assert printed == {"result": -122, "same": 1}
+
+
 @pytest.mark.parametrize("layout", ["lazy", "no_plt", "no_plt_clang"])
 def test_an_ifunc_is_replaced_at_its_call_sites(build, nanospan, layout):
     program = make_program(build, layout)
@@ -117,8 +127,8 @@ def test_a_loaded_library_wraps_functions(build, nanospan, layout):
     options = f"--load {library} --replace scale=far_wrapper --replace atoi=far_atoi --lib libfix"
     printed, trace = record(nanospan, options, program, "ways")
     assert printed == everywhere(1020)
-    trace.check_calls(far_wrapper=5, scale=5)
-    trace.check_callers(scale={"helper": 5})
+    trace.check_calls(far_wrapper=6, scale=6)
+    trace.check_callers(scale={"helper": 6})
     printed, _ = record(nanospan, options, program, "library")
     assert printed == {"often": 11230, "jump": 1123, "pointer": 1123, "length": 3}
 

@@ -60,6 +60,11 @@ TRACED long by_pointer(long x)
     return result;
 }
 
+TRACED long by_pointer_jump(long x)
+{
+    return scale_pointer(x);
+}
+
 __attribute__((cold)) TRACED void rarely(void)
 {
     BARRIER();
@@ -81,6 +86,7 @@ TRACED void ways(void)
     printf("jump=%ld\n", by_jump(ten));
     printf("branch=%ld\n", by_branch(ten));
     printf("pointer=%ld\n", by_pointer(ten));
+    printf("pointer_jump=%ld\n", by_pointer_jump(ten));
     printf("cold=%ld\n", by_cold_part(ten));
 }
 
@@ -138,6 +144,21 @@ TRACED int parse_often(const char *text)
         BARRIER();
     }
     return sum;
+}
+
+/* What it stores must stay the function's own address. */
+TRACED int parse_and_store(const char *text)
+{
+    int (*parse)(const char *) = atoi;
+    __asm__ volatile("" : "+r"(parse));
+    parse_pointer = parse;
+    return parse(text) + 1;
+}
+
+TRACED void storing(void)
+{
+    int result = parse_and_store(digits);
+    printf("result=%d\nsame=%d\n", result, parse_pointer == atoi);
 }
 
 TRACED int parse_by_jump(const char *text)
@@ -276,7 +297,7 @@ TRACED void in_a_handler(void)
     raise(SIGUSR1);
 }
 
-MAIN(SCENARIO(ways), SCENARIO(recursion), SCENARIO(library), SCENARIO(family),
+MAIN(SCENARIO(ways), SCENARIO(recursion), SCENARIO(library), SCENARIO(storing), SCENARIO(family),
      SCENARIO(surroundings), SCENARIO(inlined), SCENARIO(ending), SCENARIO(answer),
      SCENARIO(busy_server), SCENARIO(computing), SCENARIO(sleeping),
      SCENARIO(under_the_loaders_lock), SCENARIO(in_a_handler))
