@@ -13,7 +13,8 @@ uint32_t enter(void (*function)(void), uint32_t value);
 
 static uint32_t expected;
 static uint64_t rounds;
-static sem_t parked, released;
+static sem_t parked;
+static _Atomic int lines;
 
 TRACED uint32_t run_round(void)
 {
@@ -33,9 +34,10 @@ TRACED void check_round(int number)
 static void park(int number)
 {
     (void)number;
+    int before = lines;
     sem_post(&parked);
-    while (sem_wait(&released))
-        continue;
+    while (lines == before)
+        sleep_ms(1);
 }
 
 static void *run(void *unused)
@@ -51,8 +53,7 @@ int main(int argc, char **argv)
     expected = run_round();
     pthread_t threads[64];
     long count = strtol(argv[1], NULL, 10);
-    REQUIRE(count <= (long)LENGTH(threads) && !sem_init(&parked, 0, 0) &&
-            !sem_init(&released, 0, 0));
+    REQUIRE(count <= (long)LENGTH(threads) && !sem_init(&parked, 0, 0));
     REPEAT (count)
         REQUIRE(!pthread_create(&threads[repeat], NULL, run, NULL));
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = park}, NULL);
@@ -61,11 +62,9 @@ int main(int argc, char **argv)
     setitimer(ITIMER_PROF, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
     setvbuf(stdout, NULL, _IOLBF, 0);
     puts("ready");
-    long held = 0;
     for (char line[64]; fgets(line, sizeof line, stdin);) {
-        REPEAT (held)
-            sem_post(&released);
-        held = strcmp(line, "park\n") == 0 ? count : 0;
+        lines++;
+        long held = strcmp(line, "park\n") == 0 ? count : 0;
         REPEAT (held)
             pthread_kill(threads[repeat], SIGUSR1);
         REPEAT (held)
