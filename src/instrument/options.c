@@ -257,12 +257,8 @@ static struct nsp_error *take_option(struct nsp_options *whole, int option, cons
     case MAX_PATHS:
         return take_limit(&options->keep, option, value);
     default:
-        break;
-    }
-    if (value)
         return nsp_globs_add(globs_of(options, option), value);
-    *switch_of(options, option) = true;
-    return NULL;
+    }
 }
 
 const char *nsp_options_find_conflict(const struct nsp_options *whole)
@@ -335,7 +331,10 @@ struct nsp_error *nsp_options_set(struct nsp_options *options, const char *name,
     if (!value != !option->has_arg)
         return nsp_error_create("'%s' %s", name, value ? "takes no value" : "needs a value");
     int id = option->val;
-    NSP_TRY(take_option(options, id, value));
+    if (value)
+        NSP_TRY(take_option(options, id, value));
+    else
+        *switch_of(&options->record, id) = true;
     options->record.keep.rooted = options->record.under.count;
     if (options->record.keep.on_request)
         options->record.output = "/dev/null";

@@ -44,7 +44,9 @@ static struct nsp_error *add(struct nsp_linked_files *known, const struct nsp_ta
 {
     NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, mapping, !files->count);
     struct nsp_linked_file *file = NULL;
-    NSP_TRY(nsp_linked_file_get(known, fd, mapping->path, &file));
+    struct nsp_error *err = nsp_linked_file_get(known, fd, mapping->path, &file);
+    if (!file)
+        return err;
     NSP_EACH (code, &target->maps)
         if (code->executable && code->inode == mapping->inode &&
             !strcmp(code->path, mapping->path) && nsp_mapping_bias(file->elf, code, &file->bias)) {

@@ -1,5 +1,6 @@
 #include "record/replacing.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 
@@ -12,6 +13,7 @@
 
 /* The files that a name is sought in. */
 struct scopes {
+    struct nsp_linked_file *program;
     struct nsp_linked_files own;        /* The program and the libraries that it came with. */
     struct nsp_linked_files with_added; /* Those of --load, and then its own. */
 };
@@ -42,7 +44,7 @@ static struct nsp_error *find_own(const struct scopes *scopes, const char *name,
 {
     struct nsp_error *err = nsp_linked_function_find(&scopes->own, name, any_copy, found);
     const char *hosts =
-        err && err->code == ENOENT && explains ? hosts_of(scopes->own.items[0], name, "") : "";
+        err && err->code == ENOENT && explains ? hosts_of(scopes->program, name, "") : "";
     if (!*hosts)
         return err;
     nsp_error_destroy(err);
@@ -116,8 +118,10 @@ static struct nsp_error *resolve(struct nsp_replacing *replacing, const struct s
     if (err && err->code == ENOENT && replacing->is_command && !replacing->is_running &&
         !strchr(err->message, '?'))
         nsp_text_append(&err->message, "; ", "if it is in a program that %s starts, add --exe NAME",
-                        basename(scopes->own.items[0]->elf->path));
-    NSP_TRY(err);
+                        basename(scopes->program->elf->path));
+    if (err)
+        return err;
+    assert(resolved.old.file && (resolved.caller.file || !replacement->caller));
     if (replacement->new_name)
         NSP_TRY(find_new(scopes, &resolved));
     NSP_TRY(check_against_earlier(replacing, &resolved));
@@ -146,7 +150,8 @@ static struct nsp_error *resolve_all(struct nsp_session *session, struct nsp_loa
 {
     struct nsp_replacing *replacing = &session->replacing;
     struct nsp_record_options *options = session->options;
-    NSP_CLEANUP(scopes_deinit) struct scopes scopes = {0};
+    assert(loading->files.count);
+    NSP_CLEANUP(scopes_deinit) struct scopes scopes = {.program = loading->files.items[0]};
     NSP_TRY(open_added(session, &scopes.with_added));
     size_t added = scopes.with_added.count;
     NSP_EACH (file, &loading->files)
@@ -162,7 +167,7 @@ static struct nsp_error *resolve_all(struct nsp_session *session, struct nsp_loa
         if (err)
             NSP_PUSH(&replacing->notes,
                      nsp_format("%s is not applied to %s: %s", replacement->option,
-                                scopes.own.items[0]->elf->path, err->message));
+                                scopes.program->elf->path, err->message));
         nsp_error_destroy(err);
     }
     bool is_wanted = replacing->resolved.count || !options->replacements.count;

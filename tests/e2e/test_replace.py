@@ -186,6 +186,7 @@ def test_inlined_copies_are_named(build, nanospan):
         ("--replace scale=trippel", "no function is named 'trippel'"),
         ("--replace scale@by_cal=triple", "did you mean 'by_call'"),
         ("--replace square=triple", "it was inlined into inlined"),
+        ("--replace times=triple", "the compiler kept 'times' only as 'times.constprop.0"),
         ("--replace scale=scale", "one function"),
         ("--replace longer=strlen", "is an ifunc"),
         ("--replace scale=triple --remove scale", "is for the same calls"),
@@ -237,6 +238,13 @@ def test_callers_keep_the_registers_that_the_old_function_left_alone(build, nano
     options = " ".join(f"--replace leaf_{kind}mm=wreck" for kind in "xyz")
     printed, _ = record(nanospan, f"{options} {tracing}", program, "registers")
     assert printed == {"kind0": 2, "kind1": 2, "kind2": 2}
+
+
+@pytest.mark.parametrize("compiler", ["gcc -O2 -g", "gcc -O2"])
+def test_a_guess_at_the_result_is_told(build, nanospan, compiler):
+    program = build("shielded.c shielded.S", compiler=compiler)
+    _, trace = record(nanospan, "--replace leaf_xmm=wreck", program, "registers")
+    assert ("taken to return no floating-point value" in trace.notes) == ("-g" not in compiler)
 
 
 @pytest.mark.parametrize("compiler", ["gcc -O2 -g", "gcc -O2", "gcc -Os -fcf-protection"])

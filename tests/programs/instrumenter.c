@@ -21,7 +21,7 @@ static void print_refusal(struct nsp_error *err)
 static void list(void)
 {
     struct nsp_program *program = NULL;
-    pid_t pid = atoi(arguments[2]);
+    pid_t pid = (pid_t)strtol(arguments[2], NULL, 10);
     check(pid ? nsp_program_open_process(pid, NULL, &program)
               : nsp_program_open(arguments[2], NULL, &program));
     const struct nsp_program_function *function = NULL;
@@ -100,7 +100,7 @@ static void attach(void)
 {
     struct nsp_options *options = wrapping();
     struct nsp_process *process = NULL;
-    check(nsp_process_attach(atoi(arguments[2]), options, &process));
+    check(nsp_process_attach((pid_t)strtol(arguments[2], NULL, 10), options, &process));
     nsp_options_destroy(options);
     puts("ready");
     getchar();

@@ -1,9 +1,10 @@
 /* Calls functions in every way that --replace has to catch, and prints what they return. */
-#include "program.h"
+#include "signals.h"
 
 #include <link.h>
 #include <pthread.h>
-#include <signal.h>
+
+/* NOLINTBEGIN(cert-err34-c): atoi is the function to replace. */
 
 static volatile long ten = 10;
 static const char *volatile digits = "123";
@@ -213,8 +214,15 @@ static inline long cube(long x)
 
 static long (*volatile cube_pointer)(long) = cube;
 
+/* GCC keeps only a copy that takes one argument. */
+static __attribute__((noinline)) long times(long x, long factor)
+{
+    return x * factor + ten;
+}
+
 TRACED void inlined(void)
 {
+    REQUIRE(times(ten, 5) == 60);
     printf("square=%ld\ncube=%ld\npointer=%ld\n", square(ten), cube(ten), cube_pointer(ten));
 }
 
@@ -293,7 +301,7 @@ TRACED void answer_for_signal(int number)
 
 TRACED void in_a_handler(void)
 {
-    signal(SIGUSR1, answer_for_signal);
+    on_signal(SIGUSR1, answer_for_signal, 0);
     raise(SIGUSR1);
 }
 
@@ -301,3 +309,5 @@ MAIN(SCENARIO(ways), SCENARIO(recursion), SCENARIO(library), SCENARIO(storing), 
      SCENARIO(surroundings), SCENARIO(inlined), SCENARIO(ending), SCENARIO(answer),
      SCENARIO(busy_server), SCENARIO(computing), SCENARIO(sleeping),
      SCENARIO(under_the_loaders_lock), SCENARIO(in_a_handler))
+
+/* NOLINTEND(cert-err34-c) */

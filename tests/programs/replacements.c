@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 
+/* NOLINTBEGIN(cert-err34-c): atoi is the function to replace. */
+
 #ifndef LINKAGE
 #define LINKAGE
 #endif
@@ -61,3 +63,5 @@ void calls_nowhere(void)
     nowhere();
 }
 #endif
+
+/* NOLINTEND(cert-err34-c) */

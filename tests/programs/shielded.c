@@ -12,7 +12,7 @@ static volatile long one = 1;
 static long replaced_calls;
 
 /* In shielded.S */
-char vector_bytes;
+uint8_t vector_bytes;
 void wreck_registers(void);
 void call_with_xmm(const uint64_t *before, uint64_t *after);
 void call_with_ymm(const uint64_t *before, uint64_t *after);
