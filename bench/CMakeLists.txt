@@ -31,8 +31,8 @@ endif()
 find_library(ZSTD_ARCHIVE libzstd.a)
 if(ZSTD_ARCHIVE)
     add_executable(zstd workloads/zstd.c)
-    # It compares its buffers' addresses, so its blocks repeat exactly only with a pinned heap.
-    target_link_libraries(zstd PRIVATE ${ZSTD_ARCHIVE} pinned Threads::Threads)
+    # It compares addresses, so its blocks repeat exactly only with a pinned heap and not PIE.
+    target_link_libraries(zstd PRIVATE ${ZSTD_ARCHIVE} pinned Threads::Threads -no-pie)
 endif()
 
 # Lua and LLVM hash addresses, so they repeat exactly only when pinned and not PIE.

@@ -44,8 +44,10 @@ class Counts:
     set_aside: Counter[str] = field(default_factory=Counter)
 
 
-def parse_arcs(lines: Iterable[str]) -> Iterator[Arc]:
-    """`calls=COUNT TARGET` is followed by `SOURCE COST`; a `cob=` holds for the next arc only."""
+def parse_arcs(lines: Iterable[str]) -> Iterator[tuple[str, Arc]]:
+    """Yields each with its kind: `calls`, `jump`, `jcnd`, or `runs` for an instruction's own count.
+
+    `calls=COUNT TARGET` is followed by `SOURCE COST`; a `cob=` holds for the next arc only."""
     current, called, rest = "", "", iter(lines)
     for line in rest:
         key, _, value = line.rstrip("\n").partition("=")
@@ -53,11 +55,14 @@ def parse_arcs(lines: Iterable[str]) -> Iterator[Arc]:
             current = value
         elif key == "cob":
             called = value
-        elif key == "calls":
+        elif key in ("calls", "jump", "jcnd"):
             count, target = value.split()
-            source = next(rest).split()[0]
-            yield Arc(current, int(source, 0), called or current, int(target, 0), int(count))
+            source, taken = int(next(rest).split()[0], 0), int(count.partition("/")[0])
+            yield key, Arc(current, source, called or current, int(target, 0), taken)
             called = ""
+        elif line.startswith("0x"):
+            address, runs = line.split()
+            yield "runs", Arc(current, int(address, 0), current, int(address, 0), int(runs))
 
 
 def why_not_a_call(arc: Arc, executable: Executable) -> str | None:
@@ -82,8 +87,8 @@ def count_calls(lab: Lab, command: Command, executable: Executable) -> tuple[Run
     run = lab.run(["valgrind", *OPTIONS, f"--callgrind-out-file={output}", *command])
     path, counts = str(Path(command[0]).resolve()), Counts()
     with output.open(errors="replace") as lines:
-        for arc in parse_arcs(lines):
-            if arc.target_object != path:
+        for kind, arc in parse_arcs(lines):
+            if kind != "calls" or arc.target_object != path:
                 continue
             if reason := why_not_a_call(arc, executable):
                 counts.set_aside[reason] += arc.count

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from bench import callgrind
+
 
 @dataclass
 class Profile:
@@ -17,23 +19,14 @@ class Profile:
 
 
 def parse_profile(lines: Iterable[str], path: str) -> Profile:
-    """A line for a call or a jump is followed by one with its source, which is no cost line."""
-    profile, current, called, rest = Profile(), "", "", iter(lines)
-    for line in rest:
-        key, _, value = line.rstrip("\n").partition("=")
-        if key == "ob":
-            current = value
-        elif key == "cob":
-            called = value
-        elif key in ("calls", "jump", "jcnd"):
-            count, target = value.split()
-            source = int(next(rest).split()[0], 0)
-            if current == path == (called or current) and source != int(target, 0):  # No `rep`.
-                profile.arrivals[int(target, 0)][source] += int(count.partition("/")[0])
-            called = ""
-        elif current == path and line.startswith("0x"):
-            address, cost = line.split()
-            profile.runs[int(address, 0)] += int(cost)
+    profile = Profile()
+    for kind, arc in callgrind.parse_arcs(lines):
+        if not arc.source_object == arc.target_object == path:
+            continue
+        if kind == "runs":
+            profile.runs[arc.source] += arc.count
+        elif arc.source != arc.target:  # That is a `rep` prefix.
+            profile.arrivals[arc.target][arc.source] += arc.count
     return profile
 
 

@@ -157,10 +157,11 @@ static void open_loop(struct nsp_nester *nester, uint32_t id, uint64_t frame)
     uint32_t host = site_of(nester, id)->host;
     const struct nsp_call *top = &NSP_LAST(&nester->calls);
     struct nsp_call loop = {.reach = site_of(nester, host)->reach, .site = id};
-    if (belongs_to(nester, top, host)) {
-        loop.frame = top->frame - !is_loop(nester, top);
-    } else { /* The recording began in mid-function. The stack pointer stands in for its frame. */
-        loop.frame = frame + sizeof frame + 1;
+    loop.frame = top->frame - !is_loop(nester, top);
+    /* The recording began in mid-function, or another function has jumped there. Then the stack
+     * pointer stands in for the frame. */
+    if (!belongs_to(nester, top, host)) {
+        loop.frame = NSP_MIN(loop.frame, frame + sizeof frame + 1);
         loop.reach.least = 1;
     }
     nsp_nester_emit_timed(nester, NSP_EVENT_ENTER, session->sites.items[id].function);
