@@ -6,7 +6,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterator
 
-from bench.lab import Failure
+from bench.lab import Command, Failure
 from bench.session import Session
 from bench.table import Row, show_size, show_time
 
@@ -40,6 +40,6 @@ def measure_list(session: Session) -> Iterator[Row]:
     if not node:
         raise Failure("node is not installed")
     for options in (), ("--json",):
-        command = (lab.nanospan, "list", *options, node)
+        command: Command = (lab.nanospan, "list", *options, node)
         wall = min(lab.run(command, keep_output=False).wall_ns for _ in range(session.rounds))
         yield Row(" ".join(("list", *options, "node")), show_time, wall, None, "< 1 s", wall < 1e9)

@@ -104,8 +104,8 @@ def check_insides(findings: Findings, lab: Lab, command: Command, executable: Ex
         compared = result.loops + result.blocks
         findings.check(
             bool(compared) and not result.differences and traced.stdout == native.stdout,
-            f"{compared - len(result.differences):,} of {compared:,} {options[0][2:]} that ran have "
-            f"callgrind's counts, and {result.skipped:,} more are listed as skipped",
+            f"{compared - len(result.differences):,} of {compared:,} {options[0][2:]} that ran "
+            f"have callgrind's counts, and {result.skipped:,} more are listed as skipped",
         )
         findings.list(result.differences)
 

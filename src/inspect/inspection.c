@@ -1,4 +1,5 @@
 /* Finds the modules to describe, through a session that has no recording. */
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 
@@ -84,6 +85,7 @@ static struct nsp_error *inspect_file(struct nsp_inspection *inspection, const c
     NSP_AUTO_FREE char *real = realpath(path, NULL);
     struct nsp_module *planned = NULL;
     NSP_TRY(plan_file(session, real ? real : path, true, &planned));
+    assert(planned);
     const struct nsp_elf *elf = planned->elf;
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings libraries = {0};
     if (session->options->libraries.count && (elf->interpreter || is_library(elf)))
