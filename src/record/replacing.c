@@ -79,12 +79,13 @@ static void note_escapes(struct nsp_replacing *replacing, const struct nsp_resol
 {
     const struct nsp_replacement *replacement = resolved->replacement;
     const char *old = replacement->old_name;
+    assert(resolved->old.file);
     NSP_AUTO_FREE char *new = nsp_name_plain(resolved->new.file ? resolved->new.symbol : "");
     const char *hosts = hosts_of(resolved->old.file, old, new);
     if (*hosts)
         NSP_PUSH(&replacing->notes,
                  nsp_format("'%s' was inlined into %s, where it runs as before", old, hosts));
-    hosts = replacement->caller ? hosts_of(resolved->caller.file, replacement->caller, "") : "";
+    hosts = resolved->caller.file ? hosts_of(resolved->caller.file, replacement->caller, "") : "";
     if (*hosts)
         NSP_PUSH(&replacing->notes,
                  nsp_format("'%s' was inlined into %s, where its calls stay as they are",
@@ -119,9 +120,7 @@ static struct nsp_error *resolve(struct nsp_replacing *replacing, const struct s
         !strchr(err->message, '?'))
         nsp_text_append(&err->message, "; ", "if it is in a program that %s starts, add --exe NAME",
                         basename(scopes->program->elf->path));
-    if (err)
-        return err;
-    assert(resolved.old.file && (resolved.caller.file || !replacement->caller));
+    NSP_TRY(err);
     if (replacement->new_name)
         NSP_TRY(find_new(scopes, &resolved));
     NSP_TRY(check_against_earlier(replacing, &resolved));
