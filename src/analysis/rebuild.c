@@ -1,12 +1,15 @@
 #include "analysis/rebuild.h"
 
 #include "analysis/profile.h"
+#include "itrace/piece_chunk.h"
 #include "trace/records.h"
 #include "trace/timeline.h"
 
 /* Entries compress to nearly nothing, so a small file could otherwise ask for any amount of memory.
  */
 #define MAX_OPEN_CALLS (1U << 25)
+
+#define OUT_OF_ORDER "it does not follow on from its thread's previous chunk"
 
 struct rebuild {
     struct nsp_catalog *catalog;
@@ -17,6 +20,7 @@ struct rebuild {
     struct NSP_VECTOR(struct nsp_trace_thread) ended;
     size_t open_calls;
     struct nsp_timeline timeline;
+    struct nsp_piece_chunk pieces;
 };
 
 static struct nsp_profile_thread *begin_thread(struct rebuild *rebuild,
@@ -36,7 +40,9 @@ static struct nsp_profile_thread *begin_thread(struct rebuild *rebuild,
 static void end_thread(struct rebuild *rebuild, struct nsp_profile_thread *thread)
 {
     rebuild->open_calls -= nsp_open_calls_depth(&thread->stack.open);
+    uint64_t last_note = thread->facts.end_step;
     nsp_profile_end(&rebuild->profile, thread);
+    thread->facts.end_step = NSP_MAX(thread->facts.end_step, last_note);
     nsp_map_remove(&rebuild->threads, thread->facts.track);
     NSP_PUSH(&rebuild->ended, thread->facts);
     free(thread);
@@ -50,7 +56,7 @@ static struct nsp_error *replay(struct rebuild *rebuild, const struct nsp_chunk 
     const struct nsp_timeline_head *head = &timeline->head;
     struct nsp_profile_thread *thread = nsp_map_get_pointer(&rebuild->threads, head->track);
     if (head->depth != (thread ? nsp_open_calls_depth(&thread->stack.open) : 0))
-        return nsp_error_create("it does not follow on from its thread's previous chunk");
+        return nsp_error_create(OUT_OF_ORDER);
     if (rebuild->open_calls > MAX_OPEN_CALLS)
         return nsp_error_create("too many calls are open");
     if (!thread)
@@ -69,6 +75,35 @@ static struct nsp_error *replay(struct rebuild *rebuild, const struct nsp_chunk 
     return NULL;
 }
 
+static uint64_t first_step(const struct nsp_piece_chunk *pieces)
+{
+    NSP_EACH (note, &pieces->notes)
+        if (note->kind == NSP_NOTE_TIME)
+            return note->value;
+    return 0;
+}
+
+static struct nsp_error *count_pieces(struct rebuild *rebuild, const struct nsp_chunk *chunk,
+                                      uint64_t offset)
+{
+    NSP_TRY(nsp_piece_chunk_read(&rebuild->pieces, chunk));
+    const struct nsp_piece_chunk_head *head = &rebuild->pieces.head;
+    struct nsp_profile_thread *thread = nsp_map_get_pointer(&rebuild->threads, head->track);
+    if (head->start.items != (thread ? thread->facts.items : 0))
+        return nsp_error_create(OUT_OF_ORDER);
+    if (!thread)
+        thread = begin_thread(rebuild,
+                              &(struct nsp_timeline_head){.track = head->track,
+                                                          .pid = head->pid,
+                                                          .tid = head->tid,
+                                                          .step = first_step(&rebuild->pieces)});
+    free(thread->facts.name);
+    thread->facts.name = nsp_strdup(head->name);
+    nsp_flow_point_describe(&head->end, &thread->facts);
+    NSP_PUSH(rebuild->index, {NSP_CHUNK_PIECES, head->track, head->start.items, offset});
+    return NULL;
+}
+
 static struct nsp_error *read_chunks(struct rebuild *rebuild, struct nsp_trace_file *file)
 {
     struct nsp_chunk chunk = {0};
@@ -80,6 +115,10 @@ static struct nsp_error *read_chunks(struct rebuild *rebuild, struct nsp_trace_f
             err = nsp_records_read(chunk.blocks[0], rebuild->catalog);
         else if (chunk.type == NSP_CHUNK_TIMELINE)
             err = replay(rebuild, &chunk, at);
+        else if (chunk.type == NSP_CHUNK_PIECES)
+            err = count_pieces(rebuild, &chunk, at);
+        else if (chunk.type == NSP_CHUNK_CODE || chunk.type == NSP_CHUNK_SOURCES)
+            NSP_PUSH(rebuild->index, {.type = chunk.type, .offset = at});
         if (err)
             return nsp_error_in_chunk(err, at);
         nsp_progress_add(rebuild->progress, chunk.next - at);
@@ -112,6 +151,7 @@ struct nsp_error *nsp_rebuild(struct nsp_trace_file *file, struct nsp_progress *
     nsp_map_deinit(&rebuild.threads);
     NSP_RELEASE(&rebuild.ended);
     nsp_timeline_deinit(&rebuild.timeline);
+    nsp_piece_chunk_deinit(&rebuild.pieces);
     return err;
 }
 

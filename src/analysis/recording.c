@@ -307,6 +307,7 @@ struct nsp_error *nsp_recording_finish(struct nsp_recording *recording, int stat
     totals->paths_folded = profile->merged.folded_paths;
     struct nsp_error *err = nsp_writer_finish(recording->writer, &totals->file_size);
 
+    nsp_recording_release_code(recording);
     nsp_profile_deinit(profile);
     nsp_map_deinit(&recording->notes);
     NSP_RELEASE(&recording->scope.roles);

@@ -1,14 +1,25 @@
 /* What the parts of a recording share: recording.c writes the catalog and the statistics, track.c
- * takes the threads' events, and flight.c saves windows. */
+ * takes the threads' events, recording_instructions.c their pieces, and flight.c saves windows. */
 #pragma once
 
 #include "analysis/profile.h"
 #include "analysis/recording.h"
 #include "analysis/txn_watch.h"
 #include "events/scope.h"
+#include "events/thinning.h"
+#include "itrace/code.h"
+#include "itrace/piece_chunk.h"
+#include "trace/timeline.h"
 #include "trace/writer.h"
 
 #define NSP_CHUNK_FRAMING 96 /* About what a chunk takes besides its columns. */
+
+struct nsp_recorded_code {
+    struct nsp_code_encoder encoder;
+    struct NSP_VECTOR(struct nsp_code_object) objects;
+    uint32_t place_count;
+    bool announced; /* The catalog says that this is an instruction trace. */
+};
 
 struct nsp_recording {
     struct nsp_writer *writer;
@@ -21,6 +32,7 @@ struct nsp_recording {
     uint32_t module_count, function_count;
     uint32_t probe_count; /* Of those functions. */
     uint64_t track_count;
+    struct nsp_recorded_code code;
 
     struct nsp_scope scope;
     struct nsp_watch triggers;
@@ -38,12 +50,45 @@ struct nsp_recording {
     uint64_t paused;
 };
 
+struct nsp_track {
+    struct nsp_profile_thread thread; /* First, so that the profile's threads are tracks. */
+    struct nsp_recording *recording;
+    /* The thread's calls as the source and as the timeline has them. Each is the trie's own stack
+     * where that sees the same events, and else one of the two below. */
+    const struct nsp_open_calls *real, *listed;
+    struct nsp_open_calls unfiltered, thinned;
+    struct nsp_levels levels;
+    struct nsp_thinner thinner;
+    struct nsp_watched_thread *watched;
+    uint64_t last_hook; /* A step. */
+    uint32_t last_leaf; /* If its hook was the thread's last. */
+
+    struct nsp_timeline_encoder encoder;
+    struct nsp_timeline_head head; /* Of the chunk in the encoder. */
+    size_t unlisted_frames;
+    size_t buffered; /* Its share of the recording's; 0 if no chunk is begun. */
+    bool has_chunks;
+
+    struct nsp_piece_encoder pieces;
+    bool lost_pieces; /* To the size limit. */
+};
+
 /* Where the next record goes. */
 struct nsp_bytes *nsp_recording_records(struct nsp_recording *recording);
 void nsp_recording_write_records(struct nsp_recording *recording);
 
 /* The file size at which the timeline and the threads' trees stop. */
 uint64_t nsp_recording_timeline_limit(const struct nsp_recording *recording);
+
+/* Keeps the buffers and the file within their limits. It may stop the timeline. */
+void nsp_recording_make_room(struct nsp_recording *recording);
+
+void nsp_recording_write_code(struct nsp_recording *recording);
+void nsp_recording_release_code(struct nsp_recording *recording);
+void nsp_track_write_pieces(struct nsp_track *track);
+
+/* Writes the last of them, and adds them to the thread's facts. */
+void nsp_track_end_pieces(struct nsp_track *track);
 
 /* Writes the events that the tracks hold, and frees their buffers. */
 void nsp_tracks_flush(struct nsp_recording *recording);

@@ -38,6 +38,8 @@ void nsp_summary_add_thread(struct nsp_summary *summary, const struct nsp_trace_
         .name = thread->name,
         .events = thread->events,
         .calls = thread->calls,
+        .instructions = thread->instructions,
+        .items = thread->items,
         .start_ns = (double)thread->start_step * summary->step_ns,
         .end_ns = (double)thread->end_step * summary->step_ns,
         .traced_ns = (double)thread->traced.steps * summary->step_ns,
@@ -49,6 +51,7 @@ void nsp_summary_add_thread(struct nsp_summary *summary, const struct nsp_trace_
     summary->unseen_ends += thread->unseen_ends;
     summary->events += row.events;
     summary->calls += row.calls;
+    summary->instructions += row.instructions;
     summary->traced_ns += row.traced_ns;
     summary->overhead_ns += row.overhead_ns;
     summary->overhead_error_ns += nsp_cost_error_ns(thread->traced, summary->step_ns);
@@ -58,7 +61,7 @@ void nsp_summary_add_thread(struct nsp_summary *summary, const struct nsp_trace_
 void nsp_summary_forget_threads(struct nsp_summary *summary)
 {
     memset(&summary->threads, 0, sizeof summary->threads);
-    summary->unseen_ends = summary->events = summary->calls = 0;
+    summary->unseen_ends = summary->events = summary->calls = summary->instructions = 0;
     summary->traced_ns = summary->overhead_ns = summary->overhead_error_ns = summary->paused_ns = 0;
 }
 
@@ -305,15 +308,21 @@ static size_t entries_before(const struct nsp_chunk_entries *index, struct nsp_c
     return low;
 }
 
-static const struct nsp_chunk_entry *entries_of(const struct opened *opened, size_t thread,
-                                                uint32_t type, size_t *count)
+const struct nsp_chunk_entry *nsp_summary_entries(const struct nsp_summary *summary, uint64_t track,
+                                                  uint32_t type, size_t *count)
 {
-    const struct nsp_chunk_entries *index = &opened->contents.index;
-    uint64_t track = opened->contents.catalog.threads.items[thread].track;
+    const struct nsp_chunk_entries *index = &((const struct opened *)summary)->contents.index;
     size_t first = entries_before(index, (struct nsp_chunk_entry){.type = type, .track = track});
     *count =
         entries_before(index, (struct nsp_chunk_entry){.type = type + 1, .track = track}) - first;
     return *count ? index->items + first : NULL;
+}
+
+static const struct nsp_chunk_entry *entries_of(const struct opened *opened, size_t thread,
+                                                uint32_t type, size_t *count)
+{
+    uint64_t track = opened->contents.catalog.threads.items[thread].track;
+    return nsp_summary_entries(&opened->summary, track, type, count);
 }
 
 const struct nsp_chunk_entry *nsp_summary_chunks(const struct nsp_summary *summary, size_t thread,

@@ -73,10 +73,11 @@ struct nsp_thread_row {
     uint32_t pid, tid;
     char *name;
     uint64_t events, calls;
-    double start_ns, end_ns; /* Since the start of the recording. */
-    double traced_ns;        /* Raw time in open calls. */
-    double overhead_ns;      /* The estimated part of that which is hooks. */
-    double paused_ns;        /* Time spent waiting for the recorder. */
+    uint64_t instructions, items; /* Of an instruction trace. */
+    double start_ns, end_ns;      /* Since the start of the recording. */
+    double traced_ns;             /* Raw time in open calls. */
+    double overhead_ns;           /* The estimated part of that which is hooks. */
+    double paused_ns;             /* Time spent waiting for the recorder. */
 };
 
 enum nsp_trace_state {
@@ -105,7 +106,7 @@ struct nsp_summary {
     uint64_t unseen_ends;                /* Calls that nobody saw end. */
 
     /* Summed over threads. */
-    uint64_t events, calls;
+    uint64_t events, calls, instructions;
     double traced_ns, overhead_ns, overhead_error_ns, paused_ns;
     double shared_delay_ns; /* The most delay that one thread may have passed on to another. */
 
@@ -151,6 +152,10 @@ struct nsp_error *nsp_summary_load_index(struct nsp_summary *summary);
 /* The thread's timeline chunks in order; borrowed. */
 const struct nsp_chunk_entry *nsp_summary_chunks(const struct nsp_summary *summary, size_t thread,
                                                  size_t *count);
+
+/* Likewise for any type that the index lists. Code and sources count as track 0's. */
+const struct nsp_chunk_entry *nsp_summary_entries(const struct nsp_summary *summary, uint64_t track,
+                                                  uint32_t type, size_t *count);
 
 struct nsp_trace_file *nsp_summary_file(const struct nsp_summary *summary);
 

@@ -4,9 +4,7 @@
  *                     └─ thinner ─ timeline */
 #include "analysis/flight.h"
 #include "analysis/recording_state.h"
-#include "events/thinning.h"
 #include "trace/records.h"
-#include "trace/timeline.h"
 
 #define CHUNK_EVENTS ((128U << 10) - SLICE) /* So that a column fits one zstd block. */
 #define BUFFER_BUDGET (8U << 20)            /* For all tracks' unwritten events. */
@@ -17,26 +15,6 @@
  * list. Listing all of a deep stack in every chunk would be quadratic. */
 #define LISTED_FRAMES 2048U
 #define LISTED_AT_DEATH 1024U
-
-struct nsp_track {
-    struct nsp_profile_thread thread; /* First, so that the profile's threads are tracks. */
-    struct nsp_recording *recording;
-    /* The thread's calls as the source and as the timeline has them. Each is the trie's own stack
-     * where that sees the same events, and else one of the two below. */
-    const struct nsp_open_calls *real, *listed;
-    struct nsp_open_calls unfiltered, thinned;
-    struct nsp_levels levels;
-    struct nsp_thinner thinner;
-    struct nsp_watched_thread *watched;
-    uint64_t last_hook; /* A step. */
-    uint32_t last_leaf; /* If its hook was the thread's last. */
-
-    struct nsp_timeline_encoder encoder;
-    struct nsp_timeline_head head; /* Of the chunk in the encoder. */
-    size_t unlisted_frames;
-    size_t buffered; /* Its share of the recording's; 0 if no chunk is begun. */
-    bool has_chunks;
-};
 
 struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid, uint32_t tid,
                                   const char *name, uint64_t step)
@@ -55,6 +33,7 @@ struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid,
         .costs = &recording->profile.costs, .least = recording->least_steps, .sums_gaps = true};
     track->last_hook = step;
     track->last_leaf = NO_LEAF;
+    track->pieces.head.start = track->pieces.head.end = NSP_FLOW_START;
     nsp_profile_begin(&recording->profile, &track->thread);
     return track;
 }
@@ -134,6 +113,8 @@ void nsp_tracks_flush(struct nsp_recording *recording)
         if (track->buffered)
             write_chunk(track);
         nsp_timeline_encoder_deinit(&track->encoder); /* A thread may have gone idle. */
+        nsp_track_write_pieces(track);
+        nsp_piece_encoder_release(&track->pieces);
     }
 }
 
@@ -146,8 +127,7 @@ static void stop_timeline(struct nsp_recording *recording)
     nsp_writer_flush(recording->writer);
 }
 
-/* Keeps the buffers and the file within their limits. */
-static void make_room(struct nsp_recording *recording)
+void nsp_recording_make_room(struct nsp_recording *recording)
 {
     uint64_t limit = recording->flight ? NSP_NO_LIMIT : nsp_recording_timeline_limit(recording);
     if (recording->buffered <= BUFFER_BUDGET &&
@@ -163,7 +143,7 @@ static void make_room(struct nsp_recording *recording)
 static void add_to_timeline(struct nsp_track *track, const struct nsp_event *events, size_t count)
 {
     if (track->recording->has_timeline)
-        make_room(track->recording);
+        nsp_recording_make_room(track->recording);
     if (!track->recording->has_timeline)
         return;
     bool may_close_unlisted = track->unlisted_frames &&
@@ -326,6 +306,7 @@ void nsp_track_end(struct nsp_track *track, const char *name)
     }
     struct nsp_cost whole = track->thread.stack.open.time.now;
     nsp_profile_end(&recording->profile, &track->thread);
+    nsp_track_end_pieces(track);
     /* With no calls to be in, what probes measure is the time between them. */
     if (facts->calls && recording->probe_count == recording->function_count)
         facts->traced = whole;

@@ -270,7 +270,8 @@ static void write_threads(const struct nsp_summary *summary, struct nsp_json *js
         nsp_json_integer(json, "tid", thread->tid);
         nsp_json_string(json, "name", thread->name);
         nsp_json_integer(json, "events", thread->events);
-        nsp_json_null(json, "instructions");
+        nsp_json_optional(json, "instructions", summary->catalog->has_instructions,
+                          thread->instructions);
         nsp_json_integer(json, "calls", thread->calls);
         nsp_json_time(json, "start_ns", true, thread->start_ns);
         nsp_json_time(json, "end_ns", true, thread->end_ns);

@@ -91,8 +91,9 @@ struct nsp_trace_thread {
     char *name;
     uint64_t start_step, end_step;
     uint64_t events, calls, unseen_ends;
-    uint64_t paused;        /* Steps. */
-    struct nsp_cost traced; /* In open calls. */
+    uint64_t paused;              /* Steps. */
+    struct nsp_cost traced;       /* In open calls. */
+    uint64_t instructions, items; /* Of an instruction trace. */
 };
 
 /* The calls that a thread was in when it was killed. */
@@ -154,6 +155,7 @@ struct nsp_catalog {
     struct nsp_trace_window window;
     bool scheduling;                    /* The timeline says when threads were off their CPUs. */
     struct nsp_trace_counters counters; /* At most NSP_MOST_COUNTERS. */
+    bool has_instructions;              /* It is an instruction trace. */
     bool timeline_stopped;
     uint64_t stop_step;
     bool finished; /* The rest is valid. */

@@ -148,7 +148,7 @@ static struct nsp_error *read_chunk(struct nsp_trace_file *file, uint64_t offset
 {
     struct nsp_reader payload = {0};
     NSP_TRY(read_payload(file, offset, type, chunk, &payload));
-    bool known = chunk->type >= NSP_CHUNK_CATALOG && chunk->type <= NSP_CHUNK_END;
+    bool known = chunk->type >= NSP_CHUNK_CATALOG && chunk->type < NSP_CHUNK_TYPES;
     return known ? nsp_unpack_blocks(&file->unpacker, payload, chunk->blocks) : NULL;
 }
 

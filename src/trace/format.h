@@ -21,9 +21,13 @@ enum nsp_chunk_type {
     NSP_CHUNK_THREAD_TREE,
     NSP_CHUNK_TREE,
     NSP_CHUNK_FUNCTIONS,
-    NSP_CHUNK_INDEX,     /* Lists timeline and thread tree chunks. */
+    NSP_CHUNK_INDEX,     /* Lists the chunks that only some views read. */
     NSP_CHUNK_DIRECTORY, /* Lists all other chunks. */
     NSP_CHUNK_END,       /* Points to the directory. */
+    NSP_CHUNK_PIECES,    /* Its entry's `step` is the id of its first item. */
+    NSP_CHUNK_CODE,
+    NSP_CHUNK_SOURCES,
+    NSP_CHUNK_TYPES
 };
 
 /* An entry of an index or of the directory. Fields that a type does not use are 0. */

@@ -29,6 +29,7 @@ enum tag {
     TAG_GAP,
     TAG_ATTACHED,
     TAG_UNPATCHED,
+    TAG_INSTRUCTIONS,
     TAGS
 };
 
@@ -37,7 +38,7 @@ enum {
     ROOTED = 2
 };
 
-#define MAX_NUMBERS 12
+#define MAX_NUMBERS 14
 #define MAX_STRINGS 2
 #define MAX_ITEMS (1U << 24) /* Of one kind in a catalog. */
 #define MAX_CONSTANT_NS 1e9
@@ -49,7 +50,7 @@ static const struct {
     [TAG_SETUP] = {9, 0},     [TAG_ARGUMENT] = {0, 1},      [TAG_ANCHOR] = {2, 0},
     [TAG_MODULE] = {1, 2},    [TAG_FUNCTION] = {3, 1},      [TAG_LOCATION] = {2, 1},
     [TAG_SKIPPED] = {1, 2},   [TAG_NOTE] = {0, 1},          [TAG_LOST] = {1, 0},
-    [TAG_THREAD] = {12, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
+    [TAG_THREAD] = {14, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
     [TAG_HELD] = {1, 0},      [TAG_DEATH] = {3, 0},         [TAG_DEATH_CALL] = {1, 0},
     [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
     [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},    [TAG_WARNING] = {0, 1},
@@ -213,7 +214,8 @@ void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread
         (struct fields){{thread->track, thread->pid, thread->tid, thread->start_step,
                          thread->end_step - thread->start_step, thread->events, thread->calls,
                          thread->unseen_ends, thread->paused, thread->traced.steps,
-                         thread->traced.overhead, thread->traced.error},
+                         thread->traced.overhead, thread->traced.error, thread->instructions,
+                         thread->items},
                         {thread->name}});
 }
 
@@ -240,6 +242,11 @@ void nsp_put_window(struct nsp_bytes *out, const struct nsp_trace_window *window
 void nsp_put_scheduling(struct nsp_bytes *out)
 {
     put(out, TAG_SCHEDULING, (struct fields){0});
+}
+
+void nsp_put_instructions(struct nsp_bytes *out)
+{
+    put(out, TAG_INSTRUCTIONS, (struct fields){0});
 }
 
 void nsp_put_counter(struct nsp_bytes *out, const struct nsp_trace_counter *counter)
@@ -290,6 +297,8 @@ static void add_thread(struct nsp_catalog *catalog, const uint64_t *numbers, con
                                     .unseen_ends = numbers[7],
                                     .paused = numbers[8],
                                     .traced = {numbers[9], numbers[10], numbers[11]},
+                                    .instructions = numbers[12],
+                                    .items = numbers[13],
                                 });
 }
 
@@ -432,6 +441,9 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         break;
     case TAG_SCHEDULING:
         catalog->scheduling = true;
+        break;
+    case TAG_INSTRUCTIONS:
+        catalog->has_instructions = true;
         break;
     case TAG_COUNTER:
         if (catalog->counters.count == NSP_MOST_COUNTERS)

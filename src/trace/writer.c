@@ -133,8 +133,9 @@ bool nsp_writer_put(struct nsp_writer *writer, struct nsp_chunk_entry entry,
     entry.offset = put_chunk(writer, entry.type, blocks, count, limit);
     if (!entry.offset)
         return false;
-    bool of_thread = entry.type == NSP_CHUNK_TIMELINE || entry.type == NSP_CHUNK_THREAD_TREE;
-    list(of_thread ? &writer->index : &writer->directory, entry);
+    bool indexed = entry.type == NSP_CHUNK_TIMELINE || entry.type == NSP_CHUNK_THREAD_TREE ||
+                   (entry.type >= NSP_CHUNK_PIECES && entry.type < NSP_CHUNK_TYPES);
+    list(indexed ? &writer->index : &writer->directory, entry);
     if (writer->index.bytes.count >= INDEX_CHUNK_SIZE)
         put_index(writer);
     if (writer->buffer.count >= FLUSH_SIZE)

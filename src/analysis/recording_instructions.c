@@ -1,0 +1,131 @@
+#include "analysis/recording_instructions.h"
+
+#include <assert.h>
+
+#include "analysis/recording_state.h"
+#include "trace/records.h"
+
+#define CHUNK_ITEMS (8U << 20)
+#define CHUNK_SIZE (1U << 20) /* Before it is packed. */
+
+static void announce(struct nsp_recording *recording)
+{
+    if (!recording->code.announced)
+        nsp_put_instructions(nsp_recording_records(recording));
+    recording->code.announced = true;
+}
+
+void nsp_recording_write_code(struct nsp_recording *recording)
+{
+    struct nsp_code_encoder *encoder = &recording->code.encoder;
+    if (!nsp_code_encoder_size(encoder))
+        return;
+    nsp_recording_write_records(recording); /* For the modules. */
+    struct nsp_block blocks[NSP_MAX_BLOCKS];
+    size_t count = nsp_code_encoder_finish(encoder, blocks);
+    nsp_writer_put(recording->writer, (struct nsp_chunk_entry){.type = NSP_CHUNK_CODE}, blocks,
+                   count, NSP_NO_LIMIT);
+    nsp_code_encoder_deinit(encoder);
+}
+
+/* False if no more pieces will be kept. */
+static bool wants_code(struct nsp_recording *recording)
+{
+    if (nsp_code_encoder_size(&recording->code.encoder) >= CHUNK_SIZE)
+        nsp_recording_write_code(recording);
+    return recording->has_timeline;
+}
+
+uint32_t nsp_recording_add_code(struct nsp_recording *recording, struct nsp_code_object object)
+{
+    assert(object.module == NSP_NO_MODULE || object.module < recording->module_count);
+    announce(recording);
+    if (wants_code(recording))
+        nsp_code_put_object(&recording->code.encoder, object);
+    NSP_PUSH(&recording->code.objects, object);
+    return (uint32_t)recording->code.objects.count - 1;
+}
+
+uint32_t nsp_recording_add_place(struct nsp_recording *recording, uint32_t object, uint64_t address)
+{
+    assert(object < recording->code.objects.count);
+    if (wants_code(recording))
+        nsp_code_put_place(&recording->code.encoder, object, address);
+    return recording->code.place_count++;
+}
+
+void nsp_recording_add_bytes(struct nsp_recording *recording, uint32_t object, uint64_t address,
+                             const uint8_t *bytes, size_t size)
+{
+    assert(object < recording->code.objects.count);
+    if (size && wants_code(recording))
+        nsp_code_put_bytes(&recording->code.encoder, object, address, bytes, size);
+}
+
+void nsp_recording_release_code(struct nsp_recording *recording)
+{
+    nsp_code_encoder_deinit(&recording->code.encoder);
+    NSP_RELEASE(&recording->code.objects);
+}
+
+void nsp_track_write_pieces(struct nsp_track *track)
+{
+    struct nsp_recording *recording = track->recording;
+    struct nsp_piece_encoder *encoder = &track->pieces;
+    if (!encoder->pieces.count)
+        return;
+    nsp_recording_write_code(recording);
+    const struct nsp_trace_thread *facts = &track->thread.facts;
+    encoder->head.track = facts->track;
+    encoder->head.pid = facts->pid;
+    encoder->head.tid = facts->tid;
+    encoder->head.name = facts->name;
+    struct nsp_block blocks[NSP_MAX_BLOCKS];
+    size_t count = nsp_piece_encoder_finish(encoder, blocks);
+    struct nsp_chunk_entry entry = {NSP_CHUNK_PIECES, facts->track, encoder->head.start.items, 0};
+    nsp_writer_put(recording->writer, entry, blocks, count, NSP_NO_LIMIT);
+    recording->buffered -= nsp_piece_encoder_size(encoder) + NSP_CHUNK_FRAMING;
+    nsp_piece_encoder_clear(encoder);
+}
+
+static void encode(struct nsp_track *track, const struct nsp_piece *piece)
+{
+    struct nsp_recording *recording = track->recording;
+    struct nsp_piece_encoder *encoder = &track->pieces;
+    unsigned width = nsp_place_width(recording->code.place_count);
+    if (width != encoder->width || nsp_piece_encoder_size(encoder) >= CHUNK_SIZE ||
+        encoder->head.end.items - encoder->head.start.items >= CHUNK_ITEMS)
+        nsp_track_write_pieces(track);
+    encoder->width = width;
+    size_t before = nsp_piece_encoder_size(encoder);
+    nsp_piece_encoder_add(encoder, piece);
+    recording->buffered += nsp_piece_encoder_size(encoder) - before;
+    recording->buffered += before ? 0 : NSP_CHUNK_FRAMING;
+    if (encoder->head.end.step != NSP_NOT_KNOWN)
+        recording->latest_step = NSP_MAX(recording->latest_step, encoder->head.end.step);
+}
+
+void nsp_track_add_piece(struct nsp_track *track, const struct nsp_piece *piece)
+{
+    struct nsp_recording *recording = track->recording;
+    if ((!piece->instructions && !piece->note_count) || nsp_recording_failed(recording))
+        return;
+    announce(recording);
+    if (recording->has_timeline)
+        nsp_recording_make_room(recording);
+    if (recording->has_timeline)
+        encode(track, piece);
+    else
+        track->lost_pieces = true;
+}
+
+void nsp_track_end_pieces(struct nsp_track *track)
+{
+    static const struct nsp_note full = {
+        .kind = NSP_NOTE_GAP, .text = "the trace reached its size limit (record --max-size)"};
+    if (track->lost_pieces && track->pieces.head.end.items)
+        encode(track, &(struct nsp_piece){.notes = &full, .note_count = 1});
+    nsp_track_write_pieces(track);
+    nsp_flow_point_describe(&track->pieces.head.end, &track->thread.facts);
+    nsp_piece_encoder_release(&track->pieces);
+}
