@@ -60,6 +60,7 @@
 #define NSP_UNSIGNED_ 3
 #define NSP_REAL_ 6
 #define NSP_POINTER_ 9
+#define NSP_FLOAT_ 16 /* A real in the low half of its word. Only notes have this number. */
 
 #define NSP_QUOTE_(text) #text
 #define NSP_TEXT_(macro) NSP_QUOTE_(macro)
@@ -200,7 +201,7 @@ template <class T> tag<NSP_POINTER_> type(T *);
 tag<NSP_POINTER_> type(decltype(nullptr));
 tag<NSP_UNSIGNED_> type(unsigned long);
 tag<NSP_UNSIGNED_> type(unsigned long long);
-tag<NSP_REAL_> type(float);
+tag<NSP_FLOAT_> type(float);
 tag<NSP_REAL_> type(double);
 tag<NSP_REAL_> type(long double);
 
@@ -214,7 +215,12 @@ NSP_WORD_OF_(double value)
     __builtin_memcpy(&bits, &value, sizeof bits);
     return bits;
 }
-NSP_WORD_OF_(float value) { return word(static_cast<double>(value)); }
+NSP_WORD_OF_(float value)
+{
+    unsigned bits = 0;
+    __builtin_memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
 NSP_WORD_OF_(long double value) { return word(static_cast<double>(value)); }
 }
 }
@@ -224,17 +230,20 @@ NSP_WORD_OF_(long double value) { return word(static_cast<double>(value)); }
 #else
 
 #define NSP_POINTER_CLASS_ 5
-#define NSP_IF_REAL_(x, yes, no)                                                                   \
-    (__extension__ _Generic((x), float: (yes), double: (yes), long double: (yes), default: (no)))
+#define NSP_IF_REAL_(x, narrow, wide, no)                                                          \
+    (__extension__ _Generic((x), float: (narrow), double: (wide), long double: (wide),             \
+                            default: (no)))
 #define NSP_TYPE_(x)                                                                               \
-    NSP_IF_REAL_(x, NSP_REAL_,                                                                     \
+    NSP_IF_REAL_(x, NSP_FLOAT_, NSP_REAL_,                                                         \
                  _Generic((x), unsigned long: NSP_UNSIGNED_, unsigned long long: NSP_UNSIGNED_,    \
                           default: __builtin_classify_type(x) == NSP_POINTER_CLASS_                \
                                        ? NSP_POINTER_ : NSP_SIGNED_))
 #define NSP_WORD_(x)                                                                               \
     NSP_IF_REAL_(x,                                                                                \
+                 (unsigned long)((union { float nsp_real; unsigned nsp_bits; }){                   \
+                     (float)NSP_IF_REAL_(x, x, 0, 0)}).nsp_bits,                                   \
                  ((union { double nsp_real; unsigned long nsp_bits; }){                            \
-                     (double)NSP_IF_REAL_(x, x, 0)}).nsp_bits,                                     \
+                     (double)NSP_IF_REAL_(x, 0, x, 0)}).nsp_bits,                                  \
                  (unsigned long)(x))
 
 #endif

@@ -28,6 +28,10 @@ static bool next_note(struct nsp_reader *notes, uint64_t *type, struct nsp_reade
     return !notes->failed;
 }
 
+enum {
+    NOTED_FLOAT = 16 /* Its NSP_FLOAT_. */
+};
+
 /* A site's note, read up to its types, and its source's, up to its role. */
 struct addition {
     uint64_t address;
@@ -174,6 +178,8 @@ static void apply_addition(struct nsp_probe *probe, struct addition addition)
         uint64_t type = nsp_read_fixed(&addition.types, 1);
         if (datum->size == 8 && (type == NSP_TYPE_REAL || type == NSP_TYPE_POINTER))
             datum->type = (uint8_t)type;
+        if (datum->size == 8 && type == NOTED_FLOAT)
+            *datum = (struct nsp_parameter){datum->name, NSP_TYPE_REAL, sizeof(float), {0}};
         texts += strspn(texts, ", ");
         size_t length = argument_length(texts);
         if (length) {

@@ -51,7 +51,7 @@ def test_every_macro_under_every_compiler(nanospan, build, compiler):
         "three / 2.0": "1.5",
         "(void *)0x1234": "0x1234",
     }
-    assert list(data["narrow"].values()) == ["-3", "5", "0.25", "44"]
+    assert list(data["narrow"].values()) == ["-3", "5", "0.1", "44"]
     assert data["once"] == {"++evaluated": "1", "sizeof(int (*)(int, int))": "8"}
     assert data["job:resume"] == {"job": "0x77"}
 
@@ -67,7 +67,7 @@ def test_templates_and_inline_functions_of_two_files(nanospan, build, compiler):
     assert dict(trace.calls) == {"stored": 4, "kinds": 1, "guard:begin": 2, "guard:end": 2}
     found = hits(nanospan)
     assert [data["value"] for name, data in found if name == "stored"] == ["1", "2.5", "3", "4"]
-    assert list(dict(found)["kinds"].values()) == ["-2", "1", "NULL"]
+    assert list(dict(found)["kinds"].values()) == ["-2", "1", "NULL", "0.1"]
 
 
 def test_a_probe_that_is_off_is_one_nop_and_a_usdt_note(nanospan, build, program):

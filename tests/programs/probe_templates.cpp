@@ -32,7 +32,7 @@ int main()
     store(1);
     store(2.5);
     other();
-    [] { NSP_PROBE_DATA(kinds, Side::sell, true, nullptr); }();
+    [] { NSP_PROBE_DATA(kinds, Side::sell, true, nullptr, 0.1f); }();
     try {
         guarded(true);
     } catch (int) {

@@ -69,7 +69,7 @@ int main(int argc, char **argv)
     for (int n = 0; n < three; n++)
         handle(n);
     NSP_PROBE_DATA(values, -three, UINT64_MAX, three / 2.0, (void *)0x1234);
-    NSP_PROBE_DATA(narrow, (signed char)-three, bits.flag, 0.25f, "a,\"{|}"[three - 2]);
+    NSP_PROBE_DATA(narrow, (signed char)-three, bits.flag, 0.1f, "a,\"{|}"[three - 2]);
     NSP_PROBE_DATA(once, ++evaluated, sizeof(int (*)(int, int)));
 
     pthread_t thread;
