@@ -14,6 +14,7 @@ enum {
     PAGE = 4096,
     MOST_CPUS = 8192,
     MOST_EVENTS = 16384,
+    MOST_ATTEMPTS = 3,
     /* Rings count as the user's locked memory, of which the program's own io_uring may need some.
      * The usual limit on that is 8 MB. */
     ALL_RINGS = 2 << 20,
@@ -104,16 +105,13 @@ static struct nsp_error *list_cpus(struct cpu_numbers *cpus)
     return NULL;
 }
 
-struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sources *sources,
-                                        struct nsp_switch_rings *rings)
+static struct nsp_error *open_for(const struct nsp_pids *tids, const struct cpu_numbers *cpus,
+                                  const struct nsp_switch_sources *sources,
+                                  struct nsp_switch_rings *rings)
 {
-    NSP_AUTO_VECTOR struct cpu_numbers cpus = {0};
-    NSP_TRY(list_cpus(&cpus));
-    NSP_AUTO_VECTOR struct nsp_pids tids = {0};
-    nsp_proc_list(pid, &tids);
-    NSP_TRY(allow_events(tids.count, cpus.count * sources->count));
+    NSP_TRY(allow_events(tids->count, cpus->count * sources->count));
     size_t size = LARGEST_RING;
-    while (size > SMALLEST_RING && size * cpus.count > ALL_RINGS)
+    while (size > SMALLEST_RING && size * cpus->count > ALL_RINGS)
         size /= 2;
     size_t fault_size = NSP_MAX(size, SMALLEST_FAULT_RING);
     /* The user's other recordings may have locked most of the allowance. */
@@ -121,8 +119,8 @@ struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sourc
         *rings = (struct nsp_switch_rings){0};
         struct nsp_error *err = NULL;
         NSP_EACH (source, sources)
-            for (size_t i = 0; !err && i < cpus.count; i++)
-                err = add_ring(rings, source, &tids, cpus.items[i],
+            for (size_t i = 0; !err && i < cpus->count; i++)
+                err = add_ring(rings, source, tids, cpus->items[i],
                                source->has_switches ? size : fault_size);
         if (!err)
             return NULL;
@@ -133,8 +131,38 @@ struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sourc
     }
 }
 
+static void note_latecomers(pid_t pid, const struct nsp_pids *before, struct nsp_map *latecomers)
+{
+    NSP_AUTO_VECTOR struct nsp_pids after = {0};
+    nsp_proc_list(pid, &after);
+    NSP_EACH (tid, &after)
+        nsp_map_put(latecomers, (uint64_t)*tid, 1);
+    NSP_EACH (tid, before)
+        if (nsp_map_get(latecomers, (uint64_t)*tid))
+            nsp_map_remove(latecomers, (uint64_t)*tid);
+}
+
+/* A thread that starts meanwhile inherits only the events that its parent has by then, and one
+ * more of its own could double its records. So all start again, which is quick the second time. */
+struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sources *sources,
+                                        struct nsp_switch_rings *rings)
+{
+    NSP_AUTO_VECTOR struct cpu_numbers cpus = {0};
+    NSP_TRY(list_cpus(&cpus));
+    for (int attempt = 1;; attempt++) {
+        NSP_AUTO_VECTOR struct nsp_pids tids = {0};
+        nsp_proc_list(pid, &tids);
+        NSP_TRY(open_for(&tids, &cpus, sources, rings));
+        note_latecomers(pid, &tids, &rings->latecomers);
+        if (!rings->latecomers.count || attempt == MOST_ATTEMPTS)
+            return NULL;
+        nsp_switch_rings_close(rings);
+    }
+}
+
 void nsp_switch_rings_close(struct nsp_switch_rings *rings)
 {
+    nsp_map_deinit(&rings->latecomers);
     NSP_EACH (ring, rings)
         munmap(ring->control, PAGE + ring->control->data_size);
     NSP_EACH (fd, &rings->descriptors)

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "base/map.h"
 #include "base/vector.h"
 #include "process/perf.h"
 
@@ -50,10 +51,12 @@ struct nsp_switch_rings {
     } * items;
     size_t count, capacity;
     struct NSP_VECTOR(int) descriptors; /* Of the events of all threads but one. */
-    uint64_t lost; /* The kernel adds to it only when a ring that was full takes a record again. */
+    struct nsp_map
+        latecomers; /* Ids of threads that started during the opening, and may lack events. */
+    uint64_t lost;  /* The kernel adds to it only when a ring that was full takes a record again. */
 };
 
-/* A thread that `pid` starts meanwhile may be missed. If nothing on the machine has used perf for a
+/* If nothing on the machine has used perf for a
  * second, the kernel takes an RCU grace period over it. Changes the calling thread's affinity.
  * Leaves no descriptor open for a process with one thread. The error says what would allow it. */
 struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sources *sources,

@@ -1,6 +1,7 @@
 #include "record/fault_costs.h"
 
 #include <linux/perf_event.h>
+#include <math.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -9,7 +10,8 @@
 #include "runtime/layout.h"
 
 enum {
-    PAGES = 33,
+    PAGES = 15,
+    ROUNDS = 5,
     USUAL_NS = 1000, /* If it cannot be measured. */
 };
 
@@ -25,7 +27,13 @@ static uint64_t now_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* The median. */
+static double median_of(uint64_t *ns, size_t count)
+{
+    qsort(ns, count, sizeof *ns, compare_times);
+    uint64_t median = ns[count / 2];
+    return (double)median;
+}
+
 static double time_faults(void)
 {
     const size_t size = (size_t)PAGES * NSP_PAGE;
@@ -40,9 +48,7 @@ static double time_faults(void)
         ns[i] = now_ns() - start;
     }
     munmap(pages, size);
-    qsort(ns, PAGES, sizeof *ns, compare_times);
-    uint64_t median = ns[PAGES / 2];
-    return (double)NSP_MAX(median, 1);
+    return fmax(median_of(ns, PAGES), 1);
 }
 
 static double time_sampled_faults(void)
@@ -62,9 +68,15 @@ static double time_sampled_faults(void)
     return ns;
 }
 
+/* In rounds that take turns, since all of one may be slow, as when the host must serve its pages.
+ */
 struct nsp_fault_costs nsp_fault_costs_measure(void)
 {
-    double sampled_ns = time_sampled_faults();
-    double plain_ns = time_faults();
-    return (struct nsp_fault_costs){plain_ns, NSP_MAX(sampled_ns - plain_ns, 0)};
+    uint64_t sampled[ROUNDS], plain[ROUNDS];
+    for (size_t round = 0; round < ROUNDS; round++) {
+        sampled[round] = (uint64_t)time_sampled_faults();
+        plain[round] = (uint64_t)time_faults();
+    }
+    double plain_ns = median_of(plain, ROUNDS);
+    return (struct nsp_fault_costs){plain_ns, fmax(median_of(sampled, ROUNDS) - plain_ns, 0)};
 }

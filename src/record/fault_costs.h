@@ -6,5 +6,5 @@ struct nsp_fault_costs {
     double sample_ns; /* 0 if it cannot be measured. */
 };
 
-/* Takes some dozens of faults on the calling thread. */
+/* Takes 150 faults on the calling thread. */
 struct nsp_fault_costs nsp_fault_costs_measure(void);

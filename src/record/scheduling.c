@@ -259,6 +259,13 @@ void nsp_scheduling_claim(struct nsp_scheduling *scheduling, pid_t tid,
                                "they start under a seccomp filter.");
         return;
     }
+    if (nsp_map_get(&scheduling->rings.latecomers, (uint64_t)tid)) {
+        nsp_recording_add_note(
+            scheduling->session->recording,
+            "Off-CPU time and counts are missing for threads that started just "
+            "as the recording did, and may be too low for those that they start.");
+        return;
+    }
     struct history *history = history_of(scheduling, tid);
     if (history->holder) /* It has died, and we have yet to notice. */
         history->holder->absences = NULL;

@@ -6,6 +6,7 @@ import json
 import shutil
 
 import pytest
+from attaching import Resident
 
 JOBS, PAGES = 20, 100
 
@@ -113,6 +114,16 @@ def test_faults_that_were_not_seen_are_unknown(nanospan, record, scenario, known
     record(scenario, "--probes * --counters page-faults")
     assert [bool(cell) for cell in column(nanospan, "page-faults")] == known
     assert "Counts are unknown" in nanospan.view("txn")
+
+
+def test_threads_that_start_during_an_attach_never_count_zero(nanospan, build, record):
+    resident = Resident(nanospan, build("counted.c"), "growing")
+    recorder = resident.attach("--probes job --counters page-faults")
+    resident.ask("")
+    resident.detach(recorder)
+    resident.end()
+    known = [int(faults) for faults in column(nanospan, "page-faults") if faults]
+    assert known and min(known) >= PAGES
 
 
 def test_no_root_is_needed(unprivileged, build, record):

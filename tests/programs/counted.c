@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <linux/perf_event.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -114,6 +115,34 @@ static void confined(void)
 {
     confine();
     run_thread(one_job);
+}
+
+static volatile int is_asked;
+
+static void *job_when_asked(void *unused)
+{
+    while (!is_asked)
+        sleep_ms(50);
+    return one_job(unused);
+}
+
+/* Starts threads until it reads a line, and then each does a job. */
+static void growing(void)
+{
+    pthread_t threads[600];
+    size_t started = 0;
+    while (started < LENGTH(threads) && !poll(&(struct pollfd){.events = POLLIN}, 1, 0)) {
+        REQUIRE(pthread_create(&threads[started++], NULL, job_when_asked, NULL) == 0);
+        if (started == 200) /* So many take a while to attach to. */
+            puts("ready");
+        usleep(100);
+    }
+    getchar();
+    is_asked = 1;
+    while (started)
+        pthread_join(threads[--started], NULL);
+    puts("done");
+    getchar();
 }
 
 /* 2 instructions a turn. */
@@ -256,5 +285,5 @@ static void emulated_troubles(void)
 }
 
 MAIN(SCENARIO(jobs), SCENARIO(storm), SCENARIO(long_gap), SCENARIO(overflow), SCENARIO(confined),
-     SCENARIO(spin), SCENARIO(emulated_family), SCENARIO(emulated_threads),
+     SCENARIO(growing), SCENARIO(spin), SCENARIO(emulated_family), SCENARIO(emulated_threads),
      SCENARIO(emulated_troubles))
