@@ -1,6 +1,7 @@
 /* `nanospan diff --by transaction`. */
 #include <math.h>
 
+#include "cli/counter_output.h"
 #include "cli/diff_output.h"
 #include "cli/table.h"
 #include "cli/txn_output.h"
@@ -13,6 +14,7 @@ enum {
 };
 
 static const char *const quantile_names[NSP_TXN_QUANTILES] = {"p50", "p99"};
+static const char *const side_names[NSP_SIDES] = {[NSP_OLD] = "old", [NSP_NEW] = "new"};
 
 struct diff {
     struct nsp_view *view;
@@ -163,6 +165,29 @@ static void print_rows(const struct diff *diff)
                      shown < count ? " --all lists every one." : "");
 }
 
+/* For each kind, and the segments that changed. They may say why, and are not judged. */
+static void print_counters(const struct diff *diff)
+{
+    struct nsp_counter_rows rows = {0};
+    NSP_EACH (pair, &diff->comparison.pairs) {
+        if (!diff->comparison.counters.count || is_redundant(diff, pair) ||
+            rows.count / NSP_SIDES >= diff->top ||
+            (pair->from && !nsp_is_real(pair->verdict) && !diff->view->all))
+            continue;
+        NSP_AUTO_FREE char *label = label_of(diff, pair);
+        for (size_t side = 0; side < NSP_SIDES; side++)
+            if (pair->samples[side])
+                NSP_PUSH(&rows,
+                         {nsp_format("%s %s%s", side_names[side], pair->from ? "  " : "", label),
+                          &pair->sums[side], pair->samples[side],
+                          pair->from ? NSP_STYLE_PLAIN : NSP_STYLE_BOLD});
+    }
+    if (!rows.count)
+        return;
+    nsp_terminal_blank_line(&diff->view->terminal);
+    nsp_print_counters(&diff->view->terminal, &diff->comparison.counters, "on average, in", &rows);
+}
+
 static void print_check(const struct diff *diff)
 {
     NSP_AUTO_FREE char *list = NULL;
@@ -208,6 +233,12 @@ static void write_pair(const struct diff *diff, struct nsp_json *json,
                         shift->ns[NSP_NEW] - shift->ns[NSP_OLD]);
         nsp_json_time(json, "noise_ns", shift->noise_ns > 0, ceil(shift->noise_ns));
         nsp_json_bool(json, "regressed", diff->checked && pair->regressed[quantile]);
+        nsp_json_end_object(json);
+    }
+    for (size_t side = 0; side < NSP_SIDES; side++) {
+        nsp_json_begin_object(json, side_names[side]);
+        nsp_write_counters(json, &diff->comparison.counters, &pair->sums[side],
+                           pair->samples[side]);
         nsp_json_end_object(json);
     }
 }
@@ -302,6 +333,7 @@ struct nsp_error *nsp_diff_transactions(struct nsp_view *view, uint64_t top,
     } else {
         print_heading(&diff);
         print_rows(&diff);
+        print_counters(&diff);
         nsp_view_print_notices(view, &diff.comparison.notices, false);
         if (diff.checked)
             print_check(&diff);

@@ -16,6 +16,7 @@ static const char help[] =
     "Options:\n"
     "      --above LIMIT    Slow means above this time or percentile: 2ms, p99.9 (p99)\n"
     "      --all            Show every cause and value, and every note\n" NSP_VIEW_HELP
+    "\n" NSP_TXN_HELP "  With --txn or --begin, NAME may be left out.\n"
     "\n" NSP_FILTER_HELP
     "  Here -f never hides NAME or its probes, and one -f may take the place of NAME.\n"
     "\n"
@@ -49,16 +50,22 @@ static bool is_trace(const char *path)
     return summary;
 }
 
-/* One -f may stand for the name, as it chooses a kind for `txn`. */
+/* Bounds may stand for the name, and so may one -f, as it chooses a kind for `txn`. */
 static struct nsp_error *require_name(struct nsp_view *view, void *settings)
 {
     struct nsp_question *question = settings;
+    const struct nsp_txn_bounds *bounds = &view->query.bounds;
+    NSP_TRY(nsp_txn_bounds_check(bounds));
+    question->query = &view->query;
     question->functions = view->filter.functions;
     view->filter.functions = (struct nsp_globs){0};
     question->name = view->name;
-    if (question->functions.count == 1 && !view->path && (!view->name || is_trace(view->name))) {
+    const char *implied = bounds->begin.count || bounds->functions.count ? "*"
+                          : question->functions.count == 1 ? question->functions.items->text
+                                                           : NULL;
+    if (implied && !view->path && (!view->name || is_trace(view->name))) {
         view->path = view->name;
-        question->name = question->functions.items->text;
+        question->name = implied;
     }
     return question->name ? NULL : nsp_error_create("name a function or a transaction to explain");
 }
@@ -83,6 +90,7 @@ int nsp_command_explain(int argc, char **argv)
                                                     .long_options = options,
                                                     .needs = NSP_NEED_TIMELINE,
                                                     .takes_name = true,
+                                                    .has_query = true,
                                                     .take_option = take_limit,
                                                     .prepare = require_name,
                                                     .show = show};

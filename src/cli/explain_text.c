@@ -138,8 +138,11 @@ static char *figures(const struct page *page, const struct nsp_cause *cause)
                           TIME(cause->their_extra_ns));
     if (page->explanation->thinned && cause->usual_measure <= 0)
         return nsp_format("%s %s", verb, TIME(cause->measure));
-    return nsp_format("%s %s (typically %s)", verb, TIME(cause->measure),
-                      TIME(cause->usual_measure));
+    const char *scale = !cause->is_scaled                          ? ""
+                        : cause->place.function == NSP_NO_FUNCTION ? " for as many passes"
+                                                                   : " for as many calls";
+    return nsp_format("%s %s (typically %s%s)", verb, TIME(cause->measure),
+                      TIME(cause->usual_measure), scale);
 }
 
 static char *describe_value(const struct page *page, const struct nsp_telltale *telltale)
@@ -382,6 +385,12 @@ static void print_blind_spots(const struct page *page)
         nsp_terminal_say(terminal, NSP_STYLE_DIM, "Left out %s %s%s whose start or end is missing.",
                          COUNT(explanation->incomplete), page->noun,
                          nsp_plural(explanation->incomplete));
+    if (explanation->warm_up)
+        nsp_terminal_say(terminal, NSP_STYLE_DIM, "Skipped %s as warm-up.",
+                         COUNT(explanation->warm_up));
+    if (explanation->rejected)
+        nsp_terminal_say(terminal, NSP_STYLE_DIM, "Left out %s by --where.",
+                         COUNT(explanation->rejected));
     print_untraced_code(page);
     if (explanation->thinned)
         nsp_terminal_say(

@@ -141,22 +141,49 @@ static void print_kinds(struct page *page)
     finish_table(page, table, stats->kinds.count, shown, "kind");
 }
 
+static uint64_t time_of(const struct nsp_txn_spread *segment)
+{
+    return segment->sum_ns;
+}
+
+static uint64_t heap_calls_of(const struct nsp_txn_spread *segment)
+{
+    return segment->times.heap.allocations + segment->times.heap.frees;
+}
+
+/* A table keeps the order of the route, but gives its rows to the segments that weigh most. */
+static bool has_row(const struct page *page, const struct nsp_txn_route *route,
+                    const struct nsp_txn_spread *segment,
+                    uint64_t (*weigh)(const struct nsp_txn_spread *))
+{
+    if (page->report->view->all)
+        return true;
+    size_t heavier = 0;
+    NSP_EACH (other, &route->segments) {
+        heavier += other < segment ? weigh(other) >= weigh(segment) : weigh(other) > weigh(segment);
+        if (heavier == MOST_SEGMENTS)
+            return false;
+    }
+    return true;
+}
+
 static void print_segments(struct page *page, const struct nsp_txn_route *route)
 {
-    size_t count = route->segments.count;
-    size_t shown = page->report->view->all ? count : NSP_MIN(count, MOST_SEGMENTS);
+    size_t shown = 0;
     double whole_ns = 0;
     NSP_EACH (segment, &route->segments)
         whole_ns += (double)segment->sum_ns;
     struct nsp_table *table = create_table(page, "time", "segment", NSP_COLUMN_PATH, LABEL_WIDTH);
-    for (const struct nsp_txn_spread *segment = route->segments.items;
-         segment < route->segments.items + shown; segment++) {
+    NSP_EACH (segment, &route->segments) {
+        if (!has_row(page, route, segment, time_of))
+            continue;
         NSP_AUTO_FREE char *label = label_of(page, segment->from, segment->to);
         add_row(page, table, nsp_format_share((double)segment->sum_ns, whole_ns).text, segment,
                 label, NSP_STYLE_PLAIN);
+        shown++;
     }
     add_row(page, table, "", &route->whole, "end to end", NSP_STYLE_BOLD);
-    finish_table(page, table, count, shown, "segment");
+    finish_table(page, table, route->segments.count, shown, "segment");
 }
 
 static void add_heap_row(struct nsp_table *table, const struct nsp_txn_spread *spread,
@@ -187,16 +214,19 @@ static void print_heap(const struct page *page, const struct nsp_txn_route *rout
         {.title = "heap use in", .kind = NSP_COLUMN_PATH, .wanted_width = LABEL_WIDTH},
     };
     struct nsp_table *table = nsp_table_create(page->terminal, columns, NSP_LENGTH(columns));
-    size_t most = page->report->view->all ? SIZE_MAX : MOST_SEGMENTS, count = 0;
+    size_t count = 0, shown = 0;
     NSP_EACH (segment, &route->segments) {
-        const struct nsp_heap_use *heap = &segment->times.heap;
-        if (route->segments.count < 2 || !(heap->allocations || heap->frees) || count++ >= most)
+        if (route->segments.count < 2 || !heap_calls_of(segment))
             continue;
+        count++;
+        if (!has_row(page, route, segment, heap_calls_of))
+            continue;
+        shown++;
         NSP_AUTO_FREE char *label = label_of(page, segment->from, segment->to);
         add_heap_row(table, segment, label, NSP_STYLE_PLAIN);
     }
     add_heap_row(table, &route->whole, "end to end", NSP_STYLE_BOLD);
-    finish_table(page, table, count, NSP_MIN(count, most), "segment");
+    finish_table(page, table, count, shown, "segment");
 }
 
 static void print_counters(const struct page *page, const struct nsp_txn_route *route)
@@ -204,10 +234,9 @@ static void print_counters(const struct page *page, const struct nsp_txn_route *
     if (!route->whole.counts)
         return;
     struct nsp_counter_rows rows = {0};
-    size_t count = route->segments.count > 1 ? route->segments.count : 0;
-    for (size_t i = 0; i < (page->report->view->all ? count : NSP_MIN(count, MOST_SEGMENTS)); i++) {
-        const struct nsp_txn_spread *segment = &route->segments.items[i];
-        if (segment->counts && !segment->is_wait)
+    NSP_EACH (segment, &route->segments) {
+        if (route->segments.count > 1 && segment->counts && !segment->is_wait &&
+            has_row(page, route, segment, time_of))
             NSP_PUSH(&rows, {label_of(page, segment->from, segment->to), segment->counts,
                              segment->count, NSP_STYLE_PLAIN});
     }
@@ -230,11 +259,11 @@ static char *describe_route(const struct page *page, const struct nsp_txn_route 
             earlier += j < i && segments[j].to == segments[i].to;
             arrivals += segments[j].to == segments[i].to;
         }
-        bool is_end =
-            i + 1 == route->segments.count && !strcmp(point_name(page, segments[i].to), "end");
+        const char *name = point_name(page, segments[i].to);
+        bool is_end = i + 1 == route->segments.count && !strcmp(name, "end");
+        name += shared_provider(point_name(page, segments[i].from), name);
         if (!earlier && !is_end)
-            nsp_text_append(&text, arrow(page->terminal), "%s%s", point_name(page, segments[i].to),
-                            arrivals > 1 ? "+" : "");
+            nsp_text_append(&text, arrow(page->terminal), "%s%s", name, arrivals > 1 ? "+" : "");
     }
     return text ? text : nsp_strdup("(no probe)");
 }

@@ -33,7 +33,7 @@ struct difference {
 struct charge {
     uint32_t blame, place;
     double ns, place_ns; /* The second is the most from one place. */
-    double measure, usual_measure, calls, error_ns, waits, moving_waits;
+    double measure, usual_measure, calls, error_ns, waits, moving_waits, scaled_ns;
 };
 
 struct nsp_jury {
@@ -255,6 +255,7 @@ static void charge(struct nsp_jury *jury, enum nsp_cause_kind kind, struct charg
     sum->ns += more.ns;
     sum->measure += more.measure;
     sum->usual_measure += more.usual_measure;
+    sum->scaled_ns += more.scaled_ns;
     sum->calls += more.calls;
     sum->error_ns += more.error_ns;
     sum->waits += more.waits;
@@ -273,6 +274,7 @@ static void charge_entry(struct nsp_jury *jury, const struct nsp_entry *entry,
                            .ns = difference->long_ns,
                            .measure = running_ns,
                            .usual_measure = running_ns - difference->long_ns,
+                           .scaled_ns = running_ns - difference->long_ns - usual->running_ns,
                            .calls = calls,
                            .error_ns = (double)entry->error_ns + usual->error_ns});
     charge(jury, NSP_CAUSE_MORE_OFTEN,
@@ -360,6 +362,7 @@ static void add_charge(struct nsp_jury *jury, const struct nsp_instance *slow,
     blame->their_extra_ns += charge->ns;
     blame->measure += charge->measure;
     blame->usual_measure += charge->usual_measure;
+    blame->scaled_ns += charge->scaled_ns;
     blame->calls += charge->calls;
     blame->error_ns += charge->error_ns;
     blame->waits += charge->waits;

@@ -43,6 +43,7 @@ struct nsp_blame {
     uint64_t instances;
     double their_extra_ns, measure, usual_measure;
     double calls, error_ns, waits, moving_waits;
+    double scaled_ns; /* The part of a usual running time that allows for extra calls. */
     struct nsp_worst_case worst;
 };
 

@@ -14,6 +14,7 @@ enum {
 #define NOTABLE_TIME 0.03
 #define NOTABLE_INSTANCES 0.1
 #define NOTABLE_SCHEDULING 0.25 /* Of the extra time. Some preemption is part of any noise. */
+#define NOTABLE_SCALING 0.1     /* Of a usual time. */
 
 #define MOVING_SHARE 0.95
 #define FEWEST_MOVES 10
@@ -179,6 +180,8 @@ static struct nsp_error *run_pass(struct inquiry *inquiry,
                                      .context = inquiry};
     NSP_TRY(nsp_walk_instances(inquiry->trace, &inquiry->explanation->subject, &walk));
     inquiry->explanation->incomplete = walk.incomplete;
+    inquiry->explanation->warm_up = walk.warm_up;
+    inquiry->explanation->rejected = walk.rejected;
     return NULL;
 }
 
@@ -203,7 +206,7 @@ static struct nsp_error *gather(struct inquiry *inquiry)
 {
     const struct nsp_trace *trace = inquiry->trace;
     bool only_stored_tell = trace->whole->catalog->omitted.min_ns;
-    if (!trace->filter_text)
+    if (!trace->filter_text && !inquiry->question->query->given)
         inquiry->groups = divide_stored(inquiry);
     if (inquiry->groups.instances) {
         NSP_TRY(sort_instances(inquiry));
@@ -314,6 +317,7 @@ static void add_cause(const struct inquiry *inquiry, const struct nsp_blame *bla
         .their_extra_ns = blame->their_extra_ns / affected,
         .measure = blame->measure / affected,
         .usual_measure = blame->usual_measure / affected,
+        .is_scaled = blame->scaled_ns > NOTABLE_SCALING * blame->usual_measure,
         .may_be_overhead = blame->their_extra_ns <= blame->error_ns,
         .worst = blame->worst};
     if (waits_to_move(blame, cause.name)) {
@@ -384,7 +388,7 @@ struct nsp_error *nsp_explain(struct nsp_trace *trace, const struct nsp_question
 {
     *out = (struct nsp_explanation){.thinned = trace->whole->catalog->omitted.min_ns ||
                                                trace->focus.sieve.least_steps};
-    NSP_TRY(nsp_subject_init(&out->subject, trace, question->name));
+    NSP_TRY(nsp_subject_init(&out->subject, trace, question->name, question->query));
     NSP_TRY(nsp_subject_keep_only(&out->subject, trace, &question->functions));
     NSP_CLEANUP(end_inquiry)
     struct inquiry inquiry = {.trace = trace,

@@ -17,8 +17,9 @@ enum {
 
 struct nsp_question {
     const char *name;
-    struct nsp_globs functions; /* As for nsp_subject_keep_only. */
-    double percentile;          /* Slow instances are above this; or, if it is 0, above the next. */
+    struct nsp_globs functions;  /* As for nsp_subject_keep_only. */
+    struct nsp_txn_query *query; /* Never NULL. */
+    double percentile; /* Slow instances are above this; or, if it is 0, above the next. */
     uint64_t above_ns;
     enum nsp_times times;
 };
@@ -40,6 +41,7 @@ struct nsp_cause {
     /* The slow instances in which it is a large part, and means over those, as in a blame. */
     uint64_t instances;
     double their_extra_ns, measure, usual_measure;
+    bool is_scaled; /* The usual running time is of as many calls, where typical ones make fewer. */
     bool may_be_overhead; /* The extra calls are real, but their time is within its error. */
     struct nsp_worst_case worst;
     struct nsp_lock lock;                /* In the worst case. */
@@ -50,7 +52,7 @@ struct nsp_cause {
 struct nsp_explanation {
     struct nsp_subject subject;
     enum nsp_verdict verdict;
-    uint64_t instances, incomplete, slow, typical;
+    uint64_t instances, incomplete, warm_up, rejected, slow, typical;
     /* The timeline lacks short calls. If it has no typical ones, their time is the stored median.
      */
     bool thinned;

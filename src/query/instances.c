@@ -61,18 +61,19 @@ static struct nsp_error *find_function(struct nsp_subject *subject, struct nsp_t
 }
 
 /* The kind with that very name, or else the only one that the glob matches, if there is any.
- * Without a probe to divide them, the calls of `record --txn` are like any function's. */
+ * Without a probe to divide them or a query, the calls of `record --txn` are like any function's.
+ */
 static struct nsp_error *find_transaction(struct nsp_subject *subject,
                                           const struct nsp_catalog *catalog, const char *name,
                                           bool *is_call)
 {
-    const struct nsp_strings *kinds = &subject->sites.kinds;
-    bool has_probes = false, is_exact = nsp_strings_contain(kinds, name);
+    const struct nsp_strings *kinds = &subject->reader.sites.kinds;
+    bool are_wanted = subject->reader.query->given, is_exact = nsp_strings_contain(kinds, name);
     NSP_EACH (function, &catalog->functions)
-        has_probes |= nsp_is_probe(function);
+        are_wanted |= nsp_is_probe(function);
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings names = {0};
-    for (size_t i = 0; has_probes && i < catalog->functions.count; i++) {
-        const struct nsp_txn_site *site = &subject->sites.by_function[i];
+    for (size_t i = 0; are_wanted && i < catalog->functions.count; i++) {
+        const struct nsp_txn_site *site = &subject->reader.sites.by_function[i];
         const char *kind =
             site->actions & (NSP_SITE_BEGINS | NSP_SITE_CALL) ? kinds->items[site->kind] : NULL;
         if (!kind || !(is_exact ? !strcmp(kind, name) : nsp_glob_matches(name, kind)) ||
@@ -89,22 +90,40 @@ static struct nsp_error *find_transaction(struct nsp_subject *subject,
                 : NULL;
 }
 
-struct nsp_error *nsp_subject_init(struct nsp_subject *subject, struct nsp_trace *trace,
-                                   const char *name)
+static struct nsp_error *find_subject(struct nsp_subject *subject, struct nsp_trace *trace,
+                                      const char *name, struct nsp_txn_query *query)
 {
     *subject = (struct nsp_subject){.function = NSP_NO_FUNCTION};
     NSP_TRY(nsp_glob_check(name));
-    NSP_TRY(nsp_txn_sites_init(&subject->sites, trace, NULL));
+    NSP_TRY(nsp_txn_reader_init(&subject->reader, trace, query, NSP_TIMES_RAW));
     bool is_call = true;
     NSP_TRY(find_transaction(subject, trace->whole->catalog, name, &is_call));
-    struct nsp_error *err =
-        is_call ? find_function(subject, trace, subject->is_transaction ? subject->name : name)
-                : NULL;
-    if (!err || !subject->sites.kinds.count)
+    struct nsp_error *err = NULL;
+    if (query->given && !subject->is_transaction)
+        err = nsp_error_create("'%s' is none of the chosen transactions", name);
+    else if (is_call)
+        err = find_function(subject, trace, subject->is_transaction ? subject->name : name);
+    if (!err || !subject->reader.sites.kinds.count)
         return err;
-    NSP_AUTO_FREE char *kinds = list_names(&subject->sites.kinds);
+    NSP_AUTO_FREE char *kinds = list_names(&subject->reader.sites.kinds);
     nsp_text_append(&err->message, " ", "(the trace's transactions are: %s)", kinds);
     return err;
+}
+
+struct nsp_error *nsp_subject_init(struct nsp_subject *subject, struct nsp_trace *trace,
+                                   const char *name, struct nsp_txn_query *query)
+{
+    struct nsp_txn_bounds *bounds = &query->bounds;
+    if (query->given && !bounds->begin.count && !bounds->functions.count) {
+        struct nsp_txn_query everything = {0};
+        NSP_CLEANUP(nsp_subject_deinit) struct nsp_subject plain = {0};
+        NSP_TRY(find_subject(&plain, trace, name, &everything));
+        if (!plain.is_transaction) {
+            NSP_TRY(nsp_globs_add(&bounds->functions, name));
+            name = plain.name; /* The trace's. */
+        }
+    }
+    return find_subject(subject, trace, name, query);
 }
 
 /* Whether the subject's instances could not be told without that function or probe. */
@@ -141,13 +160,13 @@ struct nsp_error *nsp_subject_keep_only(const struct nsp_subject *subject, struc
 void nsp_subject_deinit(struct nsp_subject *subject)
 {
     free(subject->functions);
-    nsp_txn_sites_deinit(&subject->sites);
+    nsp_txn_reader_deinit(&subject->reader);
 }
 
 char *nsp_subject_place_name(const struct nsp_subject *subject, struct nsp_trace *trace,
                              const struct nsp_place *place)
 {
-    char *const *points = subject->sites.points.items;
+    char *const *points = subject->reader.sites.points.items;
     if (place->kind == NSP_PLACE_SEGMENT || place->kind == NSP_PLACE_SUSPENSION)
         return nsp_format("%s -> %s", points[place->from], points[place->to]);
     return nsp_strdup(place->function == NSP_NO_FUNCTION ? subject->name
@@ -198,10 +217,16 @@ struct txn_walk {
     const struct nsp_trace_event *event;
 };
 
-static void release_ledger(void *ledger)
+/* Of an open transaction. */
+struct dossier {
+    struct nsp_ledger ledger;
+    struct nsp_txn_checks checks;
+};
+
+static void release_dossier(void *dossier)
 {
-    nsp_ledger_deinit(ledger);
-    free(ledger);
+    nsp_ledger_deinit(&((struct dossier *)dossier)->ledger);
+    free(dossier);
 }
 
 static void enter_change(const struct txn_walk *state, struct nsp_ledger *ledger,
@@ -223,6 +248,7 @@ static void observe(void *context, enum nsp_txn_change change, struct nsp_txn *t
 {
     const struct txn_walk *state = context;
     struct nsp_instance_walk *walk = state->walk;
+    const struct nsp_txn_reader *reader = &state->subject->reader;
     if (txn->kind != state->subject->kind)
         return;
     if (change == NSP_TXN_ABANDONED) {
@@ -230,42 +256,65 @@ static void observe(void *context, enum nsp_txn_change change, struct nsp_txn *t
         return;
     }
     if (!txn->user) {
-        struct nsp_ledger fresh = {.places = walk->places, .times = walk->times};
+        struct dossier fresh = {.ledger = {.places = walk->places, .times = walk->times}};
         txn->user = memcpy(nsp_alloc(1, sizeof fresh), &fresh, sizeof fresh);
     }
-    struct nsp_ledger *ledger = txn->user;
+    struct dossier *dossier = txn->user;
+    struct nsp_ledger *ledger = &dossier->ledger;
+    if (change == NSP_TXN_BEGINS) {
+        dossier->checks = (struct nsp_txn_checks){0};
+        nsp_txn_note_begin(reader, txn);
+    }
+    if (reader->data.count && (change == NSP_TXN_BEGINS || change == NSP_TXN_RESUMES))
+        nsp_txn_check(reader, state->cursor, state->event, &dossier->checks);
     if (walk->places)
         enter_change(state, ledger, segment);
-    if (change != NSP_TXN_COMPLETES)
+    if (change != NSP_TXN_COMPLETES || !nsp_txn_admit(reader, txn, dossier->checks))
         return;
     ledger->instance.duration_ns = nsp_txn_ns(&txn->total, walk->times);
     walk->take(walk->context, &ledger->instance);
 }
 
+static void check_innermost(const struct txn_walk *state, const struct nsp_txn_tracker *tracker)
+{
+    const struct nsp_txn *txn;
+    for (size_t i = 0; (txn = nsp_txn_tracker_innermost(tracker, state->event->thread, i)); i++)
+        if (txn->kind == state->subject->kind)
+            nsp_txn_check(&state->subject->reader, state->cursor, state->event,
+                          &((struct dossier *)txn->user)->checks);
+}
+
 static void walk_transactions(const struct nsp_trace *trace, struct txn_walk *state)
 {
-    struct nsp_txn_observer observer = {observe, release_ledger, state};
+    struct nsp_txn_observer observer = {observe, release_dossier, state};
     NSP_CLEANUP(nsp_txn_tracker_destroy_slot)
     struct nsp_txn_tracker *tracker =
-        nsp_txn_tracker_create(trace, &state->subject->sites, observer);
+        nsp_txn_tracker_create(trace, &state->subject->reader.sites, observer);
     while ((state->event = nsp_cursor_next(state->cursor))) {
         if (state->walk->places) {
             const struct nsp_txns *open = nsp_txn_tracker_open(tracker, state->event->thread);
             NSP_EACH (txn, open)
                 if ((*txn)->kind == state->subject->kind)
-                    nsp_ledger_take((*txn)->user, state->cursor, state->event);
+                    nsp_ledger_take(&((struct dossier *)(*txn)->user)->ledger, state->cursor,
+                                    state->event);
         }
+        if (state->subject->reader.data.count && state->event->span)
+            check_innermost(state, tracker);
         nsp_txn_tracker_take(tracker, state->cursor, state->event);
     }
     nsp_txn_tracker_finish(tracker);
+    state->walk->warm_up = state->subject->reader.counts[state->subject->kind].warm_up;
+    state->walk->rejected = state->subject->reader.counts[state->subject->kind].rejected;
 }
 
-struct nsp_error *nsp_walk_instances(struct nsp_trace *trace, const struct nsp_subject *subject,
+struct nsp_error *nsp_walk_instances(struct nsp_trace *trace, struct nsp_subject *subject,
                                      struct nsp_instance_walk *walk)
 {
-    bool by_time = subject->is_transaction && subject->sites.crosses_threads;
+    enum nsp_order order = subject->is_transaction
+                               ? nsp_txn_reader_rewind(&subject->reader, NSP_BY_THREAD)
+                               : NSP_BY_THREAD;
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
-    NSP_TRY(nsp_cursor_open(trace, NULL, by_time ? NSP_BY_TIME : NSP_BY_THREAD, &cursor));
+    NSP_TRY(nsp_cursor_open(trace, NULL, order, &cursor));
     if (subject->is_transaction)
         walk_transactions(trace, &(struct txn_walk){subject, walk, cursor, NULL});
     else

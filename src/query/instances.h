@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/ledger.h"
-#include "query/txn_sites.h"
+#include "query/txn_reader.h"
 
 /* A zeroed one is empty. */
 struct nsp_subject {
@@ -12,14 +12,15 @@ struct nsp_subject {
      * several modules' may; and one that has. Else NULL and NSP_NO_FUNCTION. */
     bool *functions;
     uint32_t function;
-    struct nsp_txn_sites sites;
+    struct nsp_txn_reader reader;
     uint32_t kind; /* Of transaction. */
 };
 
-/* `name` is a glob that picks one kind of transaction, or else one timed function. Deinit even
- * after an error. */
+/* `name` is a glob that picks one kind of transaction, or else one timed function. If `query`,
+ * which is borrowed, was given, that function's calls are its transactions. Deinit even after an
+ * error. */
 struct nsp_error *nsp_subject_init(struct nsp_subject *subject, struct nsp_trace *trace,
-                                   const char *name);
+                                   const char *name, struct nsp_txn_query *query);
 void nsp_subject_deinit(struct nsp_subject *subject);
 
 /* Narrows the trace as -f would, but keeps the subject, and a transaction's probes. Globs that name
@@ -38,8 +39,9 @@ struct nsp_instance_walk {
     void (*take)(void *context, const struct nsp_instance *instance);
     void *context;
     uint64_t incomplete; /* Counts those that are passed over, for lack of their start or end. */
+    uint64_t warm_up, rejected; /* And those that the query leaves out. */
 };
 
 /* A recursive function's instances are its outermost calls. Those of a transaction may nest. */
-struct nsp_error *nsp_walk_instances(struct nsp_trace *trace, const struct nsp_subject *subject,
+struct nsp_error *nsp_walk_instances(struct nsp_trace *trace, struct nsp_subject *subject,
                                      struct nsp_instance_walk *walk);

@@ -75,9 +75,22 @@ static int by_kind(const void *left, const void *right)
                                           : NSP_COMPARE(a->place, b->place);
 }
 
-static struct nsp_txn_pair judge(const struct subject *subject)
+static void add_counts(struct nsp_txn_pair *pair, size_t side,
+                       const struct nsp_counter_set *counters, const struct nsp_txn_spread *spread)
+{
+    if (!spread || !spread->counts || spread->is_wait)
+        return;
+    nsp_counts_add(counters, &pair->sums[side], spread->counts);
+    pair->samples[side] += spread->count;
+}
+
+static struct nsp_txn_pair judge(const struct subject *subject,
+                                 const struct nsp_counter_set *counters)
 {
     struct nsp_txn_pair pair = subject->pair;
+    NSP_EACH (baseline, &subject->baselines)
+        add_counts(&pair, NSP_OLD, counters, *baseline);
+    add_counts(&pair, NSP_NEW, counters, subject->new);
     NSP_EACH (baseline, &subject->baselines)
         pair.counts[NSP_OLD] += (*baseline)->count;
     pair.counts[NSP_OLD] /= NSP_MAX(subject->baselines.count, 1);
@@ -159,8 +172,34 @@ static void add_notices(struct nsp_txn_comparison *comparison)
                  {"filtered", nsp_format("Filtered by %s.", new->filter_text), false});
 }
 
+static bool are_same(const struct nsp_counter_set *a, const struct nsp_counter_set *b)
+{
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same =
+            a->items[i].number == b->items[i].number && !strcmp(a->items[i].name, b->items[i].name);
+    return same;
+}
+
+static void choose_counters(struct nsp_txn_comparison *comparison)
+{
+    const struct nsp_counter_set *counters = &NSP_LAST(&comparison->runs).reader.counters;
+    bool shared = true;
+    NSP_EACH (run, &comparison->runs)
+        shared &= are_same(&run->reader.counters, counters);
+    if (shared)
+        comparison->counters = *counters;
+    else
+        NSP_PUSH(&comparison->notices,
+                 {"counters",
+                  nsp_strdup(
+                      "Counters are left out: the traces were recorded with different --counters."),
+                  false});
+}
+
 void nsp_txn_comparison_finish(struct nsp_txn_comparison *comparison, double threshold)
 {
+    choose_counters(comparison);
     NSP_AUTO_VECTOR struct subjects subjects = {0};
     gather_run(&subjects, &NSP_LAST(&comparison->runs), true);
     for (size_t i = 0; i + 1 < comparison->runs.count; i++)
@@ -170,7 +209,7 @@ void nsp_txn_comparison_finish(struct nsp_txn_comparison *comparison, double thr
     size_t whole = 0;
     NSP_EACH (subject, &subjects) {
         whole = subject->pair.from ? whole : comparison->pairs.count;
-        NSP_PUSH(&comparison->pairs, judge(subject));
+        NSP_PUSH(&comparison->pairs, judge(subject, &comparison->counters));
         check(&NSP_LAST(&comparison->pairs), &comparison->pairs.items[whole],
               subject->baselines.count, threshold);
         NSP_RELEASE(&subject->baselines);

@@ -13,12 +13,16 @@ struct nsp_txn_pair {
     uint64_t counts[NSP_SIDES]; /* The old one is the mean of the baselines that have it. */
     struct nsp_txn_shift shifts[NSP_TXN_QUANTILES];
     bool regressed[NSP_TXN_QUANTILES];
+    /* Of counters, over so many samples. The old are of all baselines together. */
+    struct nsp_counts sums[NSP_SIDES];
+    uint64_t samples[NSP_SIDES];
 };
 
 /* A zeroed one is empty. Its names die with it. */
 struct nsp_txn_comparison {
     struct NSP_VECTOR(struct nsp_txn_stats) runs; /* The new one is last. */
     struct NSP_VECTOR(struct nsp_txn_pair) pairs; /* Each kind, then its segments. */
+    struct nsp_counter_set counters;              /* Empty unless all runs have the same. */
     struct nsp_notices notices; /* A warning is a reason why no build may pass by them. */
 };
 

@@ -1,5 +1,6 @@
 #include "query/txn_data.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "text/text.h"
@@ -9,6 +10,33 @@ enum {
     RESULT = UINT8_MAX, /* Other places are parameters, from 1. */
     MOST_LISTED = 12,
 };
+
+/* The `size` of `request->size` or `a.b.size`. NULL for any other expression. */
+static const char *last_member(const char *expression)
+{
+    const char *member = NULL;
+    for (const char *at = expression; *at; at++) {
+        at += nsp_starts_with(at, "->");
+        if (*at == '.' || (*at == '>' && at > expression && at[-1] == '-'))
+            member = at + 1;
+        else if (!isalnum((unsigned char)*at) && !strchr("_[]", *at))
+            return NULL;
+    }
+    return member;
+}
+
+/* 0 unless just one parameter ends in that member. */
+static uint8_t place_of_member(const struct nsp_signature *signature, const char *name,
+                               const char *after_site)
+{
+    size_t place = 0, matches = 0;
+    for (size_t i = 0; i < NSP_MIN(signature->parameters.count, NSP_MOST_PARAMETERS); i++) {
+        const char *member = last_member(signature->parameters.items[i].name);
+        if (member && !strcmp(member, after_site ? after_site : name) && !matches++)
+            place = i + 1;
+    }
+    return matches == 1 ? (uint8_t)place : 0;
+}
 
 /* `after_site` is what follows the site's name and a dot, or NULL if `name` does not start so. */
 static uint8_t place_in(const struct nsp_signature *signature, const char *name,
@@ -55,11 +83,11 @@ struct nsp_strings nsp_txn_data_names(struct nsp_trace *trace, const struct nsp_
     return names;
 }
 
-struct nsp_error *nsp_txn_datum_init(struct nsp_txn_datum *datum, struct nsp_trace *trace,
-                                     const struct nsp_txn_sites *sites, const char *name)
+/* Returns whether it found any. */
+static bool find_places(struct nsp_txn_datum *datum, struct nsp_trace *trace,
+                        const struct nsp_txn_sites *sites, const char *name, bool as_member)
 {
     const struct nsp_catalog *catalog = trace->whole->catalog;
-    datum->places = nsp_alloc(catalog->functions.count, sizeof *datum->places);
     bool found = false;
     for (uint32_t i = 0; i < catalog->functions.count; i++) {
         if (!has_data(trace, sites, i))
@@ -67,10 +95,19 @@ struct nsp_error *nsp_txn_datum_init(struct nsp_txn_datum *datum, struct nsp_tra
         const char *site = nsp_trace_name(trace, i);
         const char *rest = nsp_starts_with(name, site) ? name + strlen(site) : NULL;
         const char *after_site = rest && *rest == '.' ? rest + 1 : rest && !*rest ? "1" : NULL;
-        datum->places[i] = place_in(&catalog->functions.items[i].signature, name, after_site);
+        datum->places[i] = (as_member ? place_of_member : place_in)(
+            &catalog->functions.items[i].signature, name, after_site);
         found |= datum->places[i];
     }
-    if (found)
+    return found;
+}
+
+struct nsp_error *nsp_txn_datum_init(struct nsp_txn_datum *datum, struct nsp_trace *trace,
+                                     const struct nsp_txn_sites *sites, const char *name)
+{
+    datum->places = nsp_alloc(trace->whole->catalog->functions.count, sizeof *datum->places);
+    if (find_places(datum, trace, sites, name, false) ||
+        find_places(datum, trace, sites, name, true))
         return NULL;
     NSP_CLEANUP(nsp_strings_release)
     struct nsp_strings known = nsp_txn_data_names(trace, sites, MOST_LISTED + 1);

@@ -95,7 +95,6 @@ static struct nsp_error *choose_kinds(struct nsp_txn_reader *reader, struct nsp_
     for (size_t i = 0; i < kinds->count; i++) {
         bool wanted = names(&query->kinds, kinds->items[i]) || !query->kinds.count;
         reader->counts[i].chosen = !names(&query->excluded, kinds->items[i]) && wanted;
-        reader->counts[i].first_ns = UINT64_MAX;
     }
     NSP_EACH (glob, &query->kinds) {
         if (glob->matched || !kinds->count)
@@ -181,23 +180,33 @@ static void destroy_record(void *user)
     free(record);
 }
 
+void nsp_txn_check(const struct nsp_txn_reader *reader, struct nsp_cursor *cursor,
+                   const struct nsp_trace_event *event, struct nsp_txn_checks *checks)
+{
+    for (size_t i = 0; i < reader->query->conditions.count; i++) {
+        const struct nsp_value *value =
+            checks->decided >> i & 1 ? NULL
+                                     : nsp_txn_datum_value(&reader->data.items[i], cursor, event);
+        if (!value)
+            continue;
+        bool holds = nsp_txn_condition_holds(&reader->query->conditions.items[i], value);
+        checks->decided |= 1U << i;
+        checks->held |= (uint32_t)holds << i;
+    }
+}
+
 static void note_data(const struct reading *reading, struct nsp_txn_record *record)
 {
     const struct nsp_txn_reader *reader = reading->reader;
-    size_t conditions = reader->query->conditions.count;
-    for (size_t i = 0; i < reader->data.count; i++) {
-        bool is_condition = i < conditions;
-        if (is_condition ? record->decided >> i & 1 : record->values.items[i - conditions] != NULL)
-            continue;
+    const struct nsp_txn_datum *noted = reader->data.items + reader->query->conditions.count;
+    nsp_txn_check(reader, reading->cursor, reading->event, &record->checks);
+    for (size_t i = 0; i < record->values.count; i++) {
         const struct nsp_value *value =
-            nsp_txn_datum_value(&reader->data.items[i], reading->cursor, reading->event);
-        if (value && is_condition) {
-            bool holds = nsp_txn_condition_holds(&reader->query->conditions.items[i], value);
-            record->decided |= 1U << i;
-            record->held |= (uint32_t)holds << i;
-        } else if (value) {
-            record->values.items[i - conditions] = nsp_strdup(value->text);
-        }
+            record->values.items[i]
+                ? NULL
+                : nsp_txn_datum_value(&noted[i], reading->cursor, reading->event);
+        if (value)
+            record->values.items[i] = nsp_strdup(value->text);
     }
 }
 
@@ -242,7 +251,8 @@ static void begin_record(const struct reading *reading, struct nsp_txn *txn)
         txn->user = nsp_alloc(1, sizeof(struct nsp_txn_record));
     struct nsp_txn_record *record = txn->user;
     record->txn = txn;
-    record->legs.count = record->route = record->decided = record->held = 0;
+    record->legs.count = record->route = 0;
+    record->checks = (struct nsp_txn_checks){0};
     NSP_EACH (value, &record->values) {
         free(*value);
         *value = NULL;
@@ -251,8 +261,7 @@ static void begin_record(const struct reading *reading, struct nsp_txn *txn)
         NSP_PUSH(&record->values, NULL);
     if (NSP_UNLIKELY(reading->reader->counters.count))
         begin_counting(reading, record);
-    struct nsp_txn_counts *counts = &reading->reader->counts[txn->kind];
-    counts->first_ns = NSP_MIN(counts->first_ns, txn->start_ns);
+    nsp_txn_note_begin(reading->reader, txn);
 }
 
 /* Returns its index. */
@@ -287,21 +296,27 @@ static inline size_t add_leg(struct nsp_txn_record *record, const struct nsp_txn
     return at;
 }
 
-static void complete(struct reading *reading, const struct nsp_txn_record *record)
+bool nsp_txn_admit(const struct nsp_txn_reader *reader, const struct nsp_txn *txn,
+                   struct nsp_txn_checks checks)
 {
-    const struct nsp_txn_reader *reader = reading->reader;
     const struct nsp_txn_query *query = reader->query;
-    const struct nsp_txn *txn = record->txn;
     struct nsp_txn_counts *counts = &reader->counts[txn->kind];
-    if (NSP_UNLIKELY(record->counting))
-        sum_legs(&reader->counters, record->counting);
     if (++counts->ended[NSP_TXN_WHOLE] <= query->warm_up_count ||
         txn->start_ns - counts->first_ns < query->warm_up_ns)
         counts->warm_up++;
-    else if (record->held != (UINT64_C(1) << query->conditions.count) - 1 ||
+    else if (checks.held != (UINT64_C(1) << query->conditions.count) - 1 ||
              nsp_txn_ns(&txn->total, reader->times) < query->min_ns)
         counts->rejected++;
-    else if (counts->chosen)
+    else
+        return counts->chosen;
+    return false;
+}
+
+static void complete(struct reading *reading, const struct nsp_txn_record *record)
+{
+    if (NSP_UNLIKELY(record->counting))
+        sum_legs(&reading->reader->counters, record->counting);
+    if (nsp_txn_admit(reading->reader, record->txn, record->checks))
         reading->stopped |= !reading->visit(reading->context, record);
 }
 
@@ -333,14 +348,24 @@ static void note_data_in_open(const struct reading *reading, const struct nsp_tx
         note_data(reading, txn->user);
 }
 
+enum nsp_order nsp_txn_reader_rewind(struct nsp_txn_reader *reader, enum nsp_order order)
+{
+    for (size_t i = 0; i < reader->sites.kinds.count; i++)
+        reader->counts[i] =
+            (struct nsp_txn_counts){.chosen = reader->counts[i].chosen, .first_ns = UINT64_MAX};
+    return reader->sites.crosses_threads || reader->query->warm_up_count ||
+                   reader->query->warm_up_ns
+               ? NSP_BY_TIME
+               : order;
+}
+
 struct nsp_error *nsp_txn_read(struct nsp_txn_reader *reader, enum nsp_order order,
                                bool (*visit)(void *context, const struct nsp_txn_record *record),
                                void *context)
 {
     if (!reader->sites.kinds.count)
         return NULL;
-    if (reader->sites.crosses_threads || reader->query->warm_up_count || reader->query->warm_up_ns)
-        order = NSP_BY_TIME;
+    order = nsp_txn_reader_rewind(reader, order);
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
     NSP_TRY(nsp_cursor_open(reader->trace, NULL, order, &cursor));
     struct reading reading = {

@@ -43,14 +43,19 @@ struct nsp_txn_counting {
     struct nsp_counts mark;                    /* Its thread's, at its latest point. */
 };
 
+/* The sets of the query's conditions that a transaction has met so far. */
+struct nsp_txn_checks {
+    uint32_t decided, held;
+};
+
 /* It lasts while it is visited. */
 struct nsp_txn_record {
     const struct nsp_txn *txn;
     struct NSP_VECTOR(struct nsp_txn_leg) legs; /* In the order of their first passes. */
     uint64_t route;                             /* Stands for that order. */
     struct nsp_strings values;                  /* The first of each noted datum, or NULL. */
-    uint32_t decided, held;                     /* Sets of conditions. */
-    struct nsp_txn_counting *counting;          /* NULL if the trace has no counters to show. */
+    struct nsp_txn_checks checks;
+    struct nsp_txn_counting *counting; /* NULL if the trace has no counters to show. */
 };
 
 /* Of one kind. */
@@ -79,7 +84,23 @@ struct nsp_error *nsp_txn_reader_init(struct nsp_txn_reader *reader, struct nsp_
                                       struct nsp_txn_query *query, enum nsp_times times);
 void nsp_txn_reader_deinit(struct nsp_txn_reader *reader);
 
-/* Once only. Visits them as they complete, until `visit` returns false. It goes by time anyway if
+/* For those who follow the tracker themselves. The first starts a pass, and gives the order that it
+ * needs. The second takes each event of a transaction, and the third says whether the query chooses
+ * one that has completed. */
+enum nsp_order nsp_txn_reader_rewind(struct nsp_txn_reader *reader, enum nsp_order order);
+void nsp_txn_check(const struct nsp_txn_reader *reader, struct nsp_cursor *cursor,
+                   const struct nsp_trace_event *event, struct nsp_txn_checks *checks);
+bool nsp_txn_admit(const struct nsp_txn_reader *reader, const struct nsp_txn *txn,
+                   struct nsp_txn_checks checks);
+
+static inline void nsp_txn_note_begin(const struct nsp_txn_reader *reader,
+                                      const struct nsp_txn *txn)
+{
+    struct nsp_txn_counts *counts = &reader->counts[txn->kind];
+    counts->first_ns = NSP_MIN(counts->first_ns, txn->start_ns);
+}
+
+/* Visits them as they complete, until `visit` returns false. It goes by time anyway if
  * it must. */
 struct nsp_error *nsp_txn_read(struct nsp_txn_reader *reader, enum nsp_order order,
                                bool (*visit)(void *context, const struct nsp_txn_record *record),

@@ -125,6 +125,23 @@ static void text_and_csv_have_them_too(void **state)
     assert_says(csv, ",350,300,300,100,50,200\r\n");
 }
 
+static void diff_has_those_that_all_traces_have(void **state)
+{
+    (void)state;
+    write_orders(script_options(0), 4);
+    assert_int_equal(rename(NSP_DEFAULT_TRACE, "old"), 0);
+    write_orders(script_options(0), 0);
+#define DIFF(...) RUN(diff, "old", "old", NSP_DEFAULT_TRACE, ##__VA_ARGS__)
+    json_t *order = nth(parse_json(DIFF("--json")), "transactions", 0);
+    assert_count(json_object_get(order, "old"), "instructions", 4200, 12);
+    assert_count(json_object_get(nth(order, "segments", 1), "new"), "cycles", 2000, 10);
+    assert_says(line_with(DIFF().out, "new order"), "1.17 350 300");
+    struct orders other = begin_orders(script_options(0), (char *[]){"cycles", NULL});
+    script_end(&other.script, 0);
+    assert_says(DIFF().out, "recorded with different --counters");
+    assert_int_equal(unlink("old"), 0);
+}
+
 static void a_lost_count_is_unknown_and_never_zero(void **state)
 {
     (void)state;
@@ -265,6 +282,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counts_are_by_segment_and_end_to_end_whatever_is_left_out),
         cmocka_unit_test(text_and_csv_have_them_too),
+        cmocka_unit_test(diff_has_those_that_all_traces_have),
         cmocka_unit_test(a_lost_count_is_unknown_and_never_zero),
         cmocka_unit_test(a_transaction_counts_only_on_the_thread_that_has_it),
         cmocka_unit_test(ratios_follow_each_cpu_s_formulas),

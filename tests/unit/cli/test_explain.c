@@ -562,6 +562,51 @@ static void a_transaction_is_split_among_segments_calls_and_suspensions(void **s
                 "'order' is a probe or a transaction");
 }
 
+static void transactions_are_chosen_as_for_txn(void **state)
+{
+    (void)state;
+    struct service service = begin_service();
+    struct script *script = &service.script;
+    uint32_t got = script_probe(script, "got", NSP_IS_PROBE, NULL, "side");
+    uint32_t priced = script_probe(script, "priced", NSP_IS_PROBE, NULL, NULL);
+    uint32_t sent = script_probe(script, "sent", NSP_IS_PROBE, NULL, NULL);
+    for (int number = 0; number < 1000; number++) {
+        script_enter(script, US, service.handle);
+        script_hit_with(script, US, got, number % 2);
+        script_hit(script, US + (number < 100 && number % 10 == 0 ? 5 * MS : 0), priced);
+        script_hit(script, US + (is_slow(number) ? MS : 0), sent);
+        script_leave(script, US);
+    }
+    script_end(script, 0);
+#define BETWEEN(...) RUN(explain, "--begin", "got", "--end", "sent", __VA_ARGS__)
+    assert_sole_cause(parse_json(BETWEEN("--json")), "got -> priced", "longer", 5 * MS);
+    json_t *root = parse_json(BETWEEN("--skip", "100", NSP_DEFAULT_TRACE, "--json"));
+    assert_int_equal(integer_at(root, "warm_up"), 100);
+    assert_sole_cause(root, "priced -> sent", "longer", MS);
+    root = parse_json(BETWEEN("--via", "got", "--json"));
+    assert_sole_cause(root, "got -> sent", "longer", 5 * MS);
+    assert_says(BETWEEN("handle").err, "transactions are: got..sent");
+    root = parse_json(RUN(explain, "hand*", "--where", "side=1", "--above", "9us", "--json"));
+    assert_int_equal(integer_at(root, "instances"), 500);
+    assert_sole_cause(root, "priced -> sent", "longer", MS);
+    assert_says(RUN(explain, "--txn", "handle", "--where", "side=1").out,
+                "Left out 500 by --where");
+    assert_int_equal(RUN(explain, "--begin", "got").status, 2);
+}
+
+static void copy_more_and_slower(struct service *service, int number)
+{
+    for (int i = 0; i < (is_slow(number) ? 10 : 1); i++)
+        script_call(&service->script, service->copy, is_slow(number) ? MS : US);
+}
+
+static void a_typical_time_says_when_it_is_of_more_calls(void **state)
+{
+    (void)state;
+    explain_service(begin_service(), copy_more_and_slower);
+    assert_says(RUN(explain, "handle").out, "10.0 ms (typically 10.0 us for as many calls)");
+}
+
 static void a_trace_of_probes_alone_says_once_how_to_see_more(void **state)
 {
     (void)state;
@@ -638,6 +683,8 @@ int main(void)
         cmocka_unit_test(a_profile_is_refused),
         cmocka_unit_test(more_slow_calls_than_memory_holds_give_the_same_answer),
         cmocka_unit_test(a_transaction_is_split_among_segments_calls_and_suspensions),
+        cmocka_unit_test(transactions_are_chosen_as_for_txn),
+        cmocka_unit_test(a_typical_time_says_when_it_is_of_more_calls),
         cmocka_unit_test(a_trace_of_probes_alone_says_once_how_to_see_more),
         cmocka_unit_test(a_glob_must_pick_one_transaction),
         cmocka_unit_test(choosing_functions_keeps_the_subject),

@@ -1,4 +1,5 @@
 #include "query/txn_stats.h"
+#include "text/text.h"
 #include "trace/records.h"
 #include "views.h"
 
@@ -199,6 +200,41 @@ static void a_segment_s_label_drops_a_shared_provider_but_no_scope(void **state)
     script_end(&orders.script, 0);
     assert_says(RUN(txn).out, " lock > unlock\n");
     assert_says(RUN(txn).out, " parse:begin > parse:end\n");
+}
+
+static void of_too_many_segments_the_longest_are_shown(void **state)
+{
+    (void)state;
+    struct orders orders = begin_orders(0);
+    script_hit(&orders.script, 10, orders.begin);
+    for (uint64_t i = 1; i <= 40; i++) {
+        NSP_AUTO_FREE char *name = nsp_format("p%d", (int)i);
+        script_hit(&orders.script, 100 * i,
+                   script_probe(&orders.script, name, NSP_IS_PROBE, NULL, NULL));
+    }
+    script_hit(&orders.script, 10, orders.end);
+    script_end(&orders.script, 0);
+    const char *text = RUN(txn).out;
+    assert_says(strstr(text, " p15 > p16\n"), " p38 > p39\n");
+    assert_lacks(text, " p14 > p15\n");
+    assert_says(text, "Hid 16 more segments");
+}
+
+static void a_datum_goes_by_its_last_member(void **state)
+{
+    (void)state;
+    struct orders orders = begin_orders(0);
+    struct script *script = &orders.script;
+    static const char *const data[] = {"lot->side", "lots[0].next->size", "1 + lot->age"};
+    script_hit(script, 10, orders.begin);
+    for (size_t i = 0; i < NSP_LENGTH(data); i++)
+        script_hit_with(script, 10, script_probe(script, "got", NSP_IS_PROBE, NULL, data[i]), 5);
+    script_hit_with(script, 10, orders.parsed, 1);
+    script_hit(script, 10, orders.end);
+    script_end(script, 0);
+    assert_int_equal(integer_at(KIND("--where", "size=5", "--where", "got.side=5"), "count"), 1);
+    assert_int_equal(integer_at(KIND("--where", "side=1"), "count"), 1); /* The whole name wins. */
+    assert_says(RUN(txn, "--by", "age").err, "no datum 'age'");
 }
 
 static void a_wait_between_threads_is_a_segment(void **state)
@@ -407,6 +443,8 @@ int main(void)
         cmocka_unit_test(warm_up_and_short_ones_are_left_out),
         cmocka_unit_test(the_text_fits_and_shows_the_slowest),
         cmocka_unit_test(a_segment_s_label_drops_a_shared_provider_but_no_scope),
+        cmocka_unit_test(of_too_many_segments_the_longest_are_shown),
+        cmocka_unit_test(a_datum_goes_by_its_last_member),
         cmocka_unit_test(a_wait_between_threads_is_a_segment),
         cmocka_unit_test(loops_make_few_routes),
         cmocka_unit_test(what_exceeds_a_limit_is_pooled_and_still_adds_up),
