@@ -46,6 +46,7 @@ static bool leaves_by_jump(const struct nsp_planner *planner, const struct nsp_d
 static bool hands_over(const struct nsp_planner *planner, const struct nsp_departure *departure)
 {
     if (nsp_address_set_has(&planner->leave_by_jump, departure->target) ||
+        (!departure->target && planner->watch_indirect_calls) ||
         nsp_detour_site_at(planner, departure->address))
         return true;
     if (!planner->request->gates.count)

@@ -190,9 +190,13 @@ static unsigned hook_after_call(const struct nsp_planner *planner, const struct 
     bool imported = through_slot && nsp_imports_find(&planner->imports, callee);
     for (size_t i = 0; direct && i < elf->plt.count; i++)
         imported |= nsp_range_holds(elf->plt.items[i], callee);
-    bool watched = imported ? planner->request->libraries_traced && treatment == NSP_TIMED
-                            : !direct && planner->watch_indirect_calls;
-    return watched ? NSP_AT_CHEAP_RETURN : 0;
+    if (imported)
+        return planner->request->libraries_traced && treatment == NSP_TIMED ? NSP_AT_CHEAP_RETURN
+                                                                            : 0;
+    if (direct || !planner->watch_indirect_calls)
+        return 0;
+    /* A timed caller's exit would bound the callee's end; in any other, nothing need follow. */
+    return treatment == NSP_TIMED ? NSP_AT_CHEAP_RETURN : NSP_AT_RETURN;
 }
 
 static void watch_arrival(const struct body *body, uint32_t at, unsigned hook)

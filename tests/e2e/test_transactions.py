@@ -138,7 +138,14 @@ def test_diff_fails_on_the_segment_that_was_slowed(nanospan, record):
 
 
 @pytest.mark.parametrize(
-    "function", ["throws", "throws_past_a_destructor", "jumps_back", "leaves_for_library"]
+    "function",
+    [
+        "throws",
+        "throws_past_a_destructor",
+        "jumps_back",
+        "leaves_for_library",
+        "leaves_when_pointed_to",
+    ],
 )
 def test_a_call_ends_where_its_untraced_caller_goes_on(nanospan, build, function):
     nanospan.view("record", "--txn", function, "--", build("abrupt_ends.cpp"))

@@ -17,6 +17,21 @@ struct slow_to_destroy {
 } // namespace
 
 extern "C" {
+void call_in_a_tight_spot(void (*function)());
+asm(".pushsection .text\n"
+    ".p2align 4\n"
+    ".type call_in_a_tight_spot, @function\n"
+    "call_in_a_tight_spot: .cfi_startproc\n"
+    "push %rbx; .cfi_adjust_cfa_offset 8\n"
+    "test %rdi, %rdi; jz 1f\n"
+    "call *%rdi\n"
+    "xor %eax, %eax\n"
+    "1: pop %rbx; .cfi_adjust_cfa_offset -8\n"
+    "ret; .cfi_endproc\n"
+    ".size call_in_a_tight_spot, . - call_in_a_tight_spot\n"
+    ".p2align 5\n"
+    ".popsection");
+
 TRACED void throws(long turn)
 {
     if (turn == CALLS - 1)
@@ -34,6 +49,28 @@ TRACED void jumps_back(long turn)
 TRACED void leaves_for_library()
 {
     usleep(1);
+}
+
+TRACED void leaves_when_pointed_to()
+{
+    usleep(1);
+}
+
+void (*volatile pointer)() = leaves_when_pointed_to;
+
+TRACED void dispatches()
+{
+    pointer();
+}
+
+/* The second call returns to too few bytes for a jump. */
+TRACED void through_pointers()
+{
+    REPEAT (CALLS / 2) {
+        dispatches();
+        BARRIER();
+        call_in_a_tight_spot(pointer);
+    }
 }
 
 TRACED void wraps()
@@ -92,5 +129,6 @@ int main()
     catching();
     landing_here();
     back_to_back();
+    through_pointers();
     sleep_ms(AFTERWARDS_MS);
 }
