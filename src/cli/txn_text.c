@@ -5,6 +5,7 @@
 #include "cli/histogram_table.h"
 #include "cli/table.h"
 #include "cli/txn_output.h"
+#include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -27,17 +28,11 @@ static const char *arrow(const struct nsp_terminal *terminal)
     return nsp_terminal_glyph(terminal, " → ", " > ");
 }
 
-/* The length of the `provider:` that both names start with, or 0. A scope's name is no provider. */
+/* The length of the `provider:` that both names start with, or 0. */
 static size_t shared_provider(const char *from, const char *to)
 {
-    static const char *const bounds[] = {"begin", "end", "suspend", "resume"};
-    size_t length = strcspn(from, ":") + 1;
-    if (!from[length - 1] || strncmp(from, to, length) != 0 || from[length] == ':')
-        return 0;
-    for (size_t i = 0; i < NSP_LENGTH(bounds); i++)
-        if (!strcmp(from + length, bounds[i]) || !strcmp(to + length, bounds[i]))
-            return 0;
-    return length;
+    size_t length = nsp_provider_length(from);
+    return length == nsp_provider_length(to) && !strncmp(from, to, length) ? length : 0;
 }
 
 char *nsp_txn_segment_label(const struct nsp_terminal *terminal, const char *kind, const char *from,

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "query/trace.h"
+#include "text/names.h"
 #include "text/near_names.h"
 #include "text/text.h"
 #include "text/units.h"
@@ -116,7 +117,10 @@ struct nsp_error *nsp_match_functions(struct nsp_trace *trace, const char *optio
         glob->matched = false;
     for (size_t i = 0; globs->count && i < catalog->functions.count; i++) {
         NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
-        nsp_add_spellings(&spellings, catalog->functions.items[i].symbol, globs->typed);
+        const char *symbol = catalog->functions.items[i].symbol;
+        nsp_add_spellings(&spellings, symbol, globs->typed);
+        if (nsp_is_probe(&catalog->functions.items[i]))
+            NSP_PUSH(&spellings, nsp_strdup(symbol + nsp_provider_length(symbol)));
         any |= matches[i] = nsp_globs_match(globs, &spellings);
     }
     NSP_EACH (glob, globs) {

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <math.h>
 
+#include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -93,6 +94,8 @@ static bool find_places(struct nsp_txn_datum *datum, struct nsp_trace *trace,
         if (!has_data(trace, sites, i))
             continue;
         const char *site = nsp_trace_name(trace, i);
+        if (!nsp_starts_with(name, site))
+            site += nsp_provider_length(site);
         const char *rest = nsp_starts_with(name, site) ? name + strlen(site) : NULL;
         const char *after_site = rest && *rest == '.' ? rest + 1 : rest && !*rest ? "1" : NULL;
         datum->places[i] = (as_member ? place_of_member : place_in)(

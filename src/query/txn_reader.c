@@ -4,6 +4,7 @@
 
 #include "query/txn_reader.h"
 
+#include "text/names.h"
 #include "text/near_names.h"
 #include "text/units.h"
 
@@ -85,7 +86,8 @@ uint64_t nsp_txn_incomplete(const struct nsp_txn_counts *counts)
 
 static bool names(struct nsp_globs *globs, char *name)
 {
-    return nsp_globs_match(globs, &(struct nsp_strings){&name, 1, 1});
+    char *spellings[] = {name, name + nsp_provider_length(name)};
+    return nsp_globs_match(globs, &(struct nsp_strings){spellings, 2, 2});
 }
 
 static struct nsp_error *choose_kinds(struct nsp_txn_reader *reader, struct nsp_txn_query *query)

@@ -166,3 +166,15 @@ size_t nsp_name_stem_length(const char *name)
     }
     return length;
 }
+
+size_t nsp_provider_length(const char *probe)
+{
+    static const char *const bounds[] = {"begin", "end", "suspend", "resume"};
+    size_t length = strcspn(probe, ":") + 1;
+    if (!probe[length - 1] || probe[length] == ':')
+        return 0;
+    for (size_t i = 0; i < NSP_LENGTH(bounds); i++)
+        if (!strcmp(probe + length, bounds[i]))
+            return 0;
+    return length;
+}

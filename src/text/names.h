@@ -21,3 +21,6 @@ char *nsp_name_shorten(const char *plain, size_t width);
 /* The length of `name` without the suffixes that compilers give to a function's clones and parts
  * (`.constprop.0`, `.isra.0`, `.part.1`, `.lto_priv.0`, `.llvm.123`, `.cold`). */
 size_t nsp_name_stem_length(const char *name);
+
+/* The length of the `provider:` that a probe's name starts with, or 0. A scope's name is none. */
+size_t nsp_provider_length(const char *probe);

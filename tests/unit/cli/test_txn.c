@@ -194,10 +194,13 @@ static void a_segment_s_label_drops_a_shared_provider_but_no_scope(void **state)
     static const char *const names[] = {"db:lock", "db:unlock", "parse:begin", "parse:end"};
     script_hit(&orders.script, 10, orders.begin);
     for (size_t i = 0; i < NSP_LENGTH(names); i++)
-        script_hit(&orders.script, 10,
-                   script_probe(&orders.script, names[i], NSP_IS_PROBE, NULL, NULL));
+        script_hit_with(&orders.script, 10,
+                        script_probe(&orders.script, names[i], NSP_IS_PROBE, NULL, "mode"), 3);
     script_hit(&orders.script, 10, orders.end);
     script_end(&orders.script, 0);
+    json_t *held = KIND("--begin", "lock", "--end", "unlock", "--where", "lock.mode=3");
+    assert_int_equal(integer_at(held, "count"), 1);
+    assert_says(RUN(txn, "-x", "unlock").out, " db:lock > parse:begin\n");
     assert_says(RUN(txn).out, " lock > unlock\n");
     assert_says(RUN(txn).out, " parse:begin > parse:end\n");
 }
