@@ -76,6 +76,7 @@ struct nsp_plan_request {
     struct nsp_detours detours; /* Borrowed, and completed. */
     bool live;                  /* It may be applied while threads are in the code. */
     bool reads_counters;        /* In each timed hook. */
+    bool needs_ends;            /* A call whose end is only inferred would be no transaction. */
     bool libraries_traced;      /* Functions of other modules may have hooks too. */
 };
 

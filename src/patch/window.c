@@ -196,7 +196,8 @@ static unsigned hook_after_call(const struct nsp_planner *planner, const struct 
     if (direct || !planner->watch_indirect_calls)
         return 0;
     /* A timed caller's exit would bound the callee's end; in any other, nothing need follow. */
-    return treatment == NSP_TIMED ? NSP_AT_CHEAP_RETURN : NSP_AT_RETURN;
+    return treatment == NSP_TIMED && !planner->request->needs_ends ? NSP_AT_CHEAP_RETURN
+                                                                   : NSP_AT_RETURN;
 }
 
 static void watch_arrival(const struct body *body, uint32_t at, unsigned hook)

@@ -138,6 +138,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
                                        .detours = module->routes.detours,
                                        .reads_counters = session->options->counters.register_count,
                                        .live = nsp_patches_live(session->options),
+                                       .needs_ends = session->options->transactions.count,
                                        .libraries_traced = session->options->libraries.count};
     nsp_insides_plan(module, &request);
     if (module->plan.misses_children)

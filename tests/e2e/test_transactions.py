@@ -156,6 +156,13 @@ def test_a_call_ends_where_its_untraced_caller_goes_on(nanospan, build, function
     assert nanospan.json("report")["duration_ns"] - kind["max_ns"] >= 600e6
 
 
+def test_a_call_through_a_pointer_is_whole_in_a_timed_caller(nanospan, build):
+    options = ("--txn", "leaves_when_pointed_to", "-f", "*")
+    nanospan.view("record", *options, "--", build("abrupt_ends.cpp"))
+    result = nanospan.json("txn")
+    assert (result["transactions"][0]["count"], result["incomplete"]) == (4, 0)
+
+
 def test_the_slow_calls_that_min_time_keeps_do_not_pass_for_all(nanospan, record):
     record("--txn", "match", "-o", "all")
     record("--txn", "match", "--min-time", "1ms", "-o", "slow")
