@@ -15,16 +15,21 @@ static void announce(struct nsp_recording *recording)
     recording->code.announced = true;
 }
 
+static void write_names(struct nsp_recording *recording, uint32_t type,
+                        const struct nsp_block *blocks, size_t count)
+{
+    nsp_recording_write_records(recording); /* The modules and functions that it refers to. */
+    nsp_writer_put(recording->writer, (struct nsp_chunk_entry){.type = type}, blocks, count,
+                   NSP_NO_LIMIT);
+}
+
 void nsp_recording_write_code(struct nsp_recording *recording)
 {
     struct nsp_code_encoder *encoder = &recording->code.encoder;
     if (!nsp_code_encoder_size(encoder))
         return;
-    nsp_recording_write_records(recording); /* For the modules. */
     struct nsp_block blocks[NSP_MAX_BLOCKS];
-    size_t count = nsp_code_encoder_finish(encoder, blocks);
-    nsp_writer_put(recording->writer, (struct nsp_chunk_entry){.type = NSP_CHUNK_CODE}, blocks,
-                   count, NSP_NO_LIMIT);
+    write_names(recording, NSP_CHUNK_CODE, blocks, nsp_code_encoder_finish(encoder, blocks));
     nsp_code_encoder_deinit(encoder);
 }
 
@@ -54,18 +59,62 @@ uint32_t nsp_recording_add_place(struct nsp_recording *recording, uint32_t objec
     return recording->code.place_count++;
 }
 
+static struct nsp_code_coverage *coverage_of(struct nsp_recording *recording, uint32_t module)
+{
+    assert(module < recording->module_count);
+    while (recording->code.modules.count <= module)
+        NSP_PUSH(&recording->code.modules, {0});
+    return &recording->code.modules.items[module];
+}
+
 void nsp_recording_add_bytes(struct nsp_recording *recording, uint32_t object, uint64_t address,
                              const uint8_t *bytes, size_t size)
 {
     assert(object < recording->code.objects.count);
-    if (size && wants_code(recording))
-        nsp_code_put_bytes(&recording->code.encoder, object, address, bytes, size);
+    if (!size || !wants_code(recording))
+        return;
+    nsp_code_put_bytes(&recording->code.encoder, object, address, bytes, size);
+    const struct nsp_code_object *code = &recording->code.objects.items[object];
+    if (code->module != NSP_NO_MODULE)
+        recording->code.unnamed_bytes +=
+            nsp_code_coverage_add(coverage_of(recording, code->module), address - code->bias, size);
+}
+
+struct nsp_code_extents nsp_recording_take_unnamed(struct nsp_recording *recording, uint32_t module)
+{
+    struct nsp_code_extents extents = nsp_code_coverage_take(coverage_of(recording, module));
+    NSP_EACH (extent, &extents)
+        recording->code.unnamed_bytes -= extent->end - extent->start;
+    return extents;
+}
+
+uint32_t nsp_recording_find_function(struct nsp_recording *recording, uint32_t module,
+                                     const char *symbol, uint64_t address, bool *added)
+{
+    struct nsp_map *functions = &coverage_of(recording, module)->functions;
+    *added = !nsp_map_get(functions, address);
+    if (*added)
+        nsp_map_put(functions, address,
+                    nsp_recording_add_function(recording, module, symbol, address, false) + 1);
+    return (uint32_t)nsp_map_get(functions, address) - 1;
+}
+
+void nsp_recording_add_sources(struct nsp_recording *recording,
+                               const struct nsp_source_encoder *sources)
+{
+    struct nsp_block blocks[NSP_MAX_BLOCKS];
+    if (sources->spans.count)
+        write_names(recording, NSP_CHUNK_SOURCES, blocks,
+                    nsp_source_encoder_finish(sources, blocks));
 }
 
 void nsp_recording_release_code(struct nsp_recording *recording)
 {
     nsp_code_encoder_deinit(&recording->code.encoder);
     NSP_RELEASE(&recording->code.objects);
+    NSP_EACH (module, &recording->code.modules)
+        nsp_code_coverage_deinit(module);
+    NSP_RELEASE(&recording->code.modules);
 }
 
 void nsp_track_write_pieces(struct nsp_track *track)

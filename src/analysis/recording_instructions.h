@@ -1,8 +1,10 @@
 /* Adds instruction traces to a recording. Like the rest of it, not thread-safe. */
 #pragma once
 
+#include "analysis/code_coverage.h"
 #include "analysis/recording.h"
 #include "itrace/piece.h"
+#include "itrace/sources.h"
 
 /* Objects and places are each numbered from 0 in the order added. Each comes, with the bytes of its
  * instructions, before the first piece that needs it. */
@@ -16,3 +18,16 @@ void nsp_recording_add_bytes(struct nsp_recording *recording, uint32_t object, u
 
 /* A piece has at most a few million instructions, since a reader starts only where one does. */
 void nsp_track_add_piece(struct nsp_track *track, const struct nsp_piece *piece);
+
+/* The rest is for record/code_names.h. */
+
+/* As nsp_code_coverage_take, for all the objects of a module. */
+struct nsp_code_extents nsp_recording_take_unnamed(struct nsp_recording *recording,
+                                                   uint32_t module);
+
+/* The function at that address, which is added if this is the first call for it. */
+uint32_t nsp_recording_find_function(struct nsp_recording *recording, uint32_t module,
+                                     const char *symbol, uint64_t address, bool *added);
+
+void nsp_recording_add_sources(struct nsp_recording *recording,
+                               const struct nsp_source_encoder *sources);

@@ -2,6 +2,7 @@
  * takes the threads' events, recording_instructions.c their pieces, and flight.c saves windows. */
 #pragma once
 
+#include "analysis/code_coverage.h"
 #include "analysis/profile.h"
 #include "analysis/recording.h"
 #include "analysis/txn_watch.h"
@@ -17,6 +18,8 @@
 struct nsp_recorded_code {
     struct nsp_code_encoder encoder;
     struct NSP_VECTOR(struct nsp_code_object) objects;
+    struct NSP_VECTOR(struct nsp_code_coverage) modules;
+    uint64_t unnamed_bytes;
     uint32_t place_count;
     bool announced; /* The catalog says that this is an instruction trace. */
 };

@@ -7,10 +7,6 @@
 #include "binary/elf_files.h"
 #include "binary/source_files.h"
 
-enum {
-    MAX_DEPTH = 256
-}; /* Bounds the recursion on a damaged file. */
-
 /* How far a unit has been searched. Nearly all functions lie directly in it or in a namespace, and
  * finding those skips most of its entries; the rest are nested in types or in other functions. */
 enum search {
@@ -38,6 +34,7 @@ struct nsp_debug_info {
     struct nsp_map declarations; /* From a symbol's hash to a DIE's offset. */
     bool declarations_indexed;
     struct nsp_map file_lists; /* From a Dwarf_CU to its owned struct nsp_source_files. */
+    struct nsp_map paths;      /* From a hash of a Dwarf_CU and a number to an owned string. */
     char *path;                /* The last answer. */
 };
 
@@ -68,15 +65,8 @@ static Dwarf *open_dwarf(const struct nsp_elf_image *image, bool locations)
     return dwarf_begin_elf(image->handle, DWARF_C_READ, NULL);
 }
 
-/* Starts zeroed. */
-struct range_cursor {
-    struct nsp_range range;
-    ptrdiff_t offset;
-    Dwarf_Addr base;
-};
-
-/* Steps through the ranges of `die`, leaving out those that the linker discarded. */
-static bool next_range(const struct nsp_debug_info *info, Dwarf_Die *die, struct range_cursor *at)
+bool nsp_die_next_range(const struct nsp_debug_info *info, Dwarf_Die *die,
+                        struct nsp_range_cursor *at)
 {
     struct nsp_range *range = &at->range;
     while ((at->offset = dwarf_ranges(die, at->offset, &at->base, &range->start, &range->end)) > 0)
@@ -99,8 +89,8 @@ static void list_units(struct nsp_debug_info *info)
     Dwarf_Die die;
     while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, NULL, &die, NULL)) {
         size_t before = info->ranges.count;
-        struct range_cursor cursor = {0};
-        while (die.addr && next_range(info, &die, &cursor))
+        struct nsp_range_cursor cursor = {0};
+        while (die.addr && nsp_die_next_range(info, &die, &cursor))
             NSP_PUSH(&info->ranges, {cursor.range, info->units.count});
         if (info->ranges.count > before)
             NSP_PUSH(&info->units, {die, SEARCHED_NOT});
@@ -155,6 +145,7 @@ void nsp_debug_info_destroy(struct nsp_debug_info *info)
         free(files);
     }
     nsp_map_deinit(&info->file_lists);
+    nsp_map_free_values(&info->paths);
     nsp_map_deinit(&info->functions);
     nsp_map_deinit(&info->declarations);
     NSP_RELEASE(&info->units);
@@ -185,12 +176,12 @@ static void index_functions(struct nsp_debug_info *info, Dwarf_Die *parent, enum
                             unsigned depth)
 {
     Dwarf_Die die;
-    if (depth > MAX_DEPTH || dwarf_child(parent, &die))
+    if (depth > NSP_DEEPEST_ENTRY || dwarf_child(parent, &die))
         return;
     do {
         int tag = dwarf_tag(&die);
-        struct range_cursor cursor = {0};
-        while (tag == DW_TAG_subprogram && next_range(info, &die, &cursor))
+        struct nsp_range_cursor cursor = {0};
+        while (tag == DW_TAG_subprogram && nsp_die_next_range(info, &die, &cursor))
             if (!nsp_map_get(&info->functions, cursor.range.start))
                 nsp_map_put(&info->functions, cursor.range.start, dwarf_dieoffset(&die));
         if (tag == DW_TAG_namespace || tag == DW_TAG_module ||
@@ -219,6 +210,14 @@ bool nsp_debug_info_definition(struct nsp_debug_info *info, uint64_t address, Dw
     return unit && find_function(info, unit, address, die);
 }
 
+bool nsp_debug_info_unit(struct nsp_debug_info *info, uint64_t address, Dwarf_Die *die)
+{
+    const struct unit *unit = find_unit(info, address);
+    if (unit)
+        *die = unit->die;
+    return unit;
+}
+
 static char *file_path(struct nsp_debug_info *info, Dwarf_CU *cu, uint64_t number)
 {
     struct nsp_source_files *files = nsp_map_get_pointer(&info->file_lists, (uintptr_t)cu);
@@ -231,6 +230,15 @@ static char *file_path(struct nsp_debug_info *info, Dwarf_CU *cu, uint64_t numbe
         nsp_map_put(&info->file_lists, (uintptr_t)cu, (uintptr_t)files);
     }
     return nsp_source_files_path(files, number);
+}
+
+const char *nsp_debug_info_file(struct nsp_debug_info *info, Dwarf_CU *cu, uint64_t number)
+{
+    uint64_t key = (uintptr_t)cu ^ number * 0x9e3779b97f4a7c15U;
+    char *path = nsp_map_get_pointer(&info->paths, key);
+    if (!path && (path = file_path(info, cu, number)))
+        nsp_map_put(&info->paths, key, (uintptr_t)path);
+    return path;
 }
 
 static char *locate_declaration(struct nsp_debug_info *info, Dwarf_Die *function, uint32_t *line)
@@ -246,11 +254,17 @@ static char *locate_declaration(struct nsp_debug_info *info, Dwarf_Die *function
     return file_path(info, file.cu, file_number);
 }
 
-static uint64_t row_address(Dwarf_Lines *rows, size_t index)
+size_t nsp_line_rows_before(Dwarf_Lines *rows, size_t count, uint64_t address)
 {
-    Dwarf_Addr address = 0;
-    dwarf_lineaddr(dwarf_onesrcline(rows, index), &address);
-    return address;
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (nsp_line_row_address(rows, middle) < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 static char *locate_row(struct nsp_debug_info *info, struct unit *unit, Dwarf_Line *row,
@@ -271,18 +285,12 @@ static char *locate_first_row(struct nsp_debug_info *info, struct unit *unit, ui
                               uint32_t *line)
 {
     Dwarf_Lines *rows = NULL;
-    size_t count = 0, low = 0;
+    size_t count = 0;
     if (dwarf_getsrclines(&unit->die, &rows, &count))
         return NULL;
-    for (size_t high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (row_address(rows, middle) < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low < count && row_address(rows, low) == address; low++) {
-        Dwarf_Line *row = dwarf_onesrcline(rows, low);
+    for (size_t at = nsp_line_rows_before(rows, count, address);
+         at < count && nsp_line_row_address(rows, at) == address; at++) {
+        Dwarf_Line *row = dwarf_onesrcline(rows, at);
         bool ends_sequence = false;
         if (!dwarf_lineendsequence(row, &ends_sequence) && !ends_sequence)
             return locate_row(info, unit, row, line);
@@ -334,21 +342,11 @@ struct inline_search {
     struct nsp_map answers; /* By a hash of the name, since each unit describes a function anew. */
 };
 
-static const char *function_name(Dwarf_Die *die)
-{
-    static const unsigned kinds[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
-    const char *name = NULL;
-    Dwarf_Attribute attribute;
-    for (size_t i = 0; !name && i < NSP_LENGTH(kinds); i++)
-        name = dwarf_formstring(dwarf_attr_integrate(die, kinds[i], &attribute));
-    return name;
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion): its depth is capped. */
 static void index_declarations(struct nsp_debug_info *info, Dwarf_Die *parent, unsigned depth)
 {
     Dwarf_Die die;
-    if (depth > MAX_DEPTH || dwarf_child(parent, &die))
+    if (depth > NSP_DEEPEST_ENTRY || dwarf_child(parent, &die))
         return;
     do {
         int tag = dwarf_tag(&die);
@@ -359,7 +357,7 @@ static void index_declarations(struct nsp_debug_info *info, Dwarf_Die *parent, u
         const char *name = tag == DW_TAG_subprogram && typed &&
                                    dwarf_hasattr(&die, DW_AT_external) &&
                                    dwarf_hasattr(&die, DW_AT_declaration)
-                               ? function_name(&die)
+                               ? nsp_die_symbol(&die)
                                : NULL;
         if (name && (nsp_starts_with(name, "_Z") || !depth))
             nsp_map_put(&info->declarations, nsp_map_key_of(name), dwarf_dieoffset(&die));
@@ -393,16 +391,17 @@ static void search_inlined(struct inline_search *search, Dwarf_Die *parent, cons
                            unsigned depth)
 {
     Dwarf_Die die;
-    if (depth > MAX_DEPTH || dwarf_child(parent, &die))
+    if (depth > NSP_DEEPEST_ENTRY || dwarf_child(parent, &die))
         return;
     do {
         int tag = dwarf_tag(&die);
         const char *inner_host = host;
         if (tag == DW_TAG_subprogram) {
-            struct range_cursor cursor = {0};
-            inner_host = next_range(search->info, &die, &cursor) ? function_name(&die) : NULL;
+            struct nsp_range_cursor cursor = {0};
+            inner_host =
+                nsp_die_next_range(search->info, &die, &cursor) ? nsp_die_symbol(&die) : NULL;
         } else if (tag == DW_TAG_inlined_subroutine && host) {
-            const char *name = function_name(&die);
+            const char *name = nsp_die_symbol(&die);
             if (name && is_wanted(search, name))
                 search->found(search->context, name, host);
         }

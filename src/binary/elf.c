@@ -1,5 +1,6 @@
 #include "binary/elf.h"
 
+#include <errno.h>
 #include <gelf.h>
 #include <sys/mman.h>
 
@@ -175,6 +176,16 @@ struct nsp_error *nsp_elf_open(int fd, const char *path, struct nsp_elf **out)
     }
     *out = elf;
     return NULL;
+}
+
+struct nsp_error *nsp_elf_open_bytes(const void *bytes, size_t size, const char *name,
+                                     struct nsp_elf **out)
+{
+    NSP_AUTO_CLOSE int fd = memfd_create("elf", MFD_CLOEXEC);
+    ssize_t written = fd < 0 ? -1 : write(fd, bytes, size);
+    if (written != (ssize_t)size)
+        return nsp_error_system(written < 0 ? errno : ENOSPC, "cannot copy %s", name);
+    return nsp_elf_open(fd, name, out);
 }
 
 void nsp_elf_destroy(struct nsp_elf *elf)

@@ -72,6 +72,10 @@ struct nsp_elf {
  * separate debug file. A script, a 32-bit or a foreign program is an error that says so. */
 struct nsp_error *nsp_elf_open(int fd, const char *path, struct nsp_elf **out);
 
+/* Likewise for a file that is only in memory, such as the vDSO. The bytes are copied. */
+struct nsp_error *nsp_elf_open_bytes(const void *bytes, size_t size, const char *name,
+                                     struct nsp_elf **out);
+
 /* Accepts NULL. */
 void nsp_elf_destroy(struct nsp_elf *elf);
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "query/instructions.h"
 #include "query/narrowing.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -40,6 +41,7 @@ void nsp_trace_close(struct nsp_trace *trace)
     nsp_map_deinit(&trace->source_tails);
     nsp_trie_deinit(&trace->tree);
     nsp_function_table_deinit(&trace->functions);
+    nsp_instructions_destroy(trace->instructions);
     nsp_focus_deinit(&trace->focus);
     NSP_RELEASE(&trace->summary.threads);
     nsp_summary_destroy(trace->whole);

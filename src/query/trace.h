@@ -39,6 +39,7 @@ struct nsp_trace {
 
     struct nsp_function_table functions; /* Unless stored. */
     struct nsp_trie tree;
+    struct nsp_instructions *instructions; /* See query/instructions.h. */
     struct nsp_map names, function_infos, thread_infos;
     struct nsp_map source_tails; /* From the end of a path to the one file that has it. */
     struct nsp_notices notices;
