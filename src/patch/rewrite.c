@@ -80,13 +80,16 @@ struct nsp_error *nsp_context_leave_patch(struct nsp_context *context, struct ns
                                           const struct nsp_rt_region *region)
 {
     uint64_t ip = context->ip;
-    if (ip - region->code >= region->code_size)
+    /* The kernel may step back to make the call again, and no plan moves a `syscall`. */
+    if (ip - region->code >= region->code_size || nsp_context_is_in_syscall(context))
         return NULL;
     for (int jumps = 0; jumps < LONGEST_CHAIN && (ip = follow_jump(text.memory, ip)); jumps++)
         if (ip - region->address < region->size)
             return nsp_context_move(context, text.memory, ip);
     return is_patch(text, context->ip)
-               ? nsp_error_system(EAGAIN, "its thread %d stays inside a patch",
+               ? nsp_error_system(EAGAIN,
+                                  "its thread %d stays inside a patch, as when a signal handler "
+                                  "that interrupted it there does not return",
                                   context->thread->tid)
                : NULL;
 }

@@ -17,4 +17,9 @@ struct nsp_contexts NSP_VECTOR(struct nsp_context);
 void nsp_contexts_find(struct nsp_pause *pause, int memory, const struct nsp_maps *maps,
                        struct nsp_contexts *contexts);
 
+static inline bool nsp_context_is_in_syscall(const struct nsp_context *context)
+{
+    return !context->saved_at && (int64_t)context->thread->registers.orig_rax >= 0;
+}
+
 struct nsp_error *nsp_context_move(struct nsp_context *context, int memory, uint64_t ip);

@@ -14,10 +14,10 @@
 
 #include "base/map.h"
 #include "process/access.h"
-#include "process/procfs.h"
+#include "process/timeouts.h"
+#include "process/transfers.h"
 
 enum {
-    KERNEL_ERESTARTNOHAND = 514,
     POLL_NS = 15000,
     FIRST_PATIENCE_NS = 50000000, /* It doubles each time that a thread will not stop. */
     LAST_PATIENCE_NS = 1600000000,
@@ -36,13 +36,6 @@ struct tracer {
     struct nsp_error *err;
 };
 
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 static void nap(long ns)
 {
     nanosleep(&(struct timespec){0, ns}, NULL);
@@ -54,7 +47,7 @@ static void restart_interrupted_call(struct user_regs_struct *registers)
 {
     if ((int64_t)registers->orig_rax >= 0 && registers->orig_rax != SYS_close &&
         (int64_t)registers->rax == -EINTR)
-        registers->rax = (uint64_t)-KERNEL_ERESTARTNOHAND;
+        registers->rax = (uint64_t)-NSP_ERESTARTNOHAND;
 }
 
 /* Returns whether it has stopped or ended. Nothing is collected, so that its parent still can. */
@@ -81,16 +74,30 @@ static bool settle(struct tracer *tracer, pid_t tid)
     return false;
 }
 
+/* Not while one only waits for a CPU, as under a cgroup's quota: the stop has woken it, so its call
+ * would fail with EINTR. */
+static bool should_give_up(const struct tracer *tracer)
+{
+    uint64_t waited_ns = nsp_monotonic_ns() - tracer->start_ns;
+    if (waited_ns <= tracer->patience_ns)
+        return false;
+    NSP_EACH (tid, &tracer->stopping)
+        if (nsp_thread_is_runnable(*tid))
+            return waited_ns > LAST_PATIENCE_NS;
+    return true;
+}
+
 static struct nsp_error *await_stops(struct tracer *tracer)
 {
     struct nsp_pids *stopping = &tracer->stopping;
     for (;; nap(POLL_NS)) {
+        bool gives_up = should_give_up(tracer);
         for (size_t i = stopping->count; i-- > 0;)
             if (settle(tracer, stopping->items[i]))
                 stopping->items[i] = stopping->items[--stopping->count];
         if (!stopping->count)
             return NULL;
-        if (now_ns() - tracer->start_ns > tracer->patience_ns)
+        if (gives_up)
             return nsp_error_system(ETIMEDOUT,
                                     "its thread %d does not stop, as in a wait for a disk or for a "
                                     "child of vfork",
@@ -98,13 +105,18 @@ static struct nsp_error *await_stops(struct tracer *tracer)
     }
 }
 
+void nsp_pause_list(const struct nsp_pause *pause, struct nsp_pids *tids)
+{
+    if (pause->only)
+        NSP_PUSH(tids, pause->only);
+    else
+        nsp_proc_list(pause->pid, tids);
+}
+
 static struct nsp_error *seize_new_threads(struct tracer *tracer)
 {
     NSP_AUTO_VECTOR struct nsp_pids tids = {0};
-    if (tracer->pause->only)
-        NSP_PUSH(&tids, tracer->pause->only);
-    else
-        nsp_proc_list(tracer->pause->pid, &tids);
+    nsp_pause_list(tracer->pause, &tids);
     NSP_EACH (tid, &tids) {
         if (*tid == tracer->pause->except || nsp_map_get(&tracer->met, (uint64_t)*tid))
             continue;
@@ -126,7 +138,7 @@ static struct nsp_error *stop_threads(struct tracer *tracer)
     for (size_t met = SIZE_MAX; met != tracer->met.count;) {
         met = tracer->met.count;
         NSP_TRY(seize_new_threads(tracer));
-        tracer->start_ns = tracer->start_ns ? tracer->start_ns : now_ns();
+        tracer->start_ns = tracer->start_ns ? tracer->start_ns : nsp_monotonic_ns();
         NSP_EACH (tid, &tracer->stopping)
             ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
         NSP_TRY(await_stops(tracer));
@@ -141,14 +153,18 @@ static void *trace(void *argument)
     tracer->tid = gettid();
     prctl(PR_SET_TIMERSLACK, 1);
     setpriority(PRIO_PROCESS, 0, PRIO_MIN); /* Where that is allowed. */
+    NSP_AUTO_VECTOR struct nsp_sleeps sleeps = {0};
+    nsp_sleeps_find(pause, &sleeps);
     tracer->err = stop_threads(tracer);
+    nsp_sleeps_shorten(&sleeps, pause);
     if (!tracer->err)
         tracer->err = pause->work(pause);
+    nsp_transfers_resume(pause);
     NSP_EACH (thread, &pause->threads)
         if (memcmp(&thread->registers, &thread->found, sizeof thread->found) != 0)
             ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->registers);
     if (tracer->start_ns)
-        pause->longest_ns = NSP_MAX(pause->longest_ns, now_ns() - tracer->start_ns);
+        pause->longest_ns = NSP_MAX(pause->longest_ns, nsp_monotonic_ns() - tracer->start_ns);
     tracer->finished = true;
     return NULL;
 }

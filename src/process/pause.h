@@ -5,8 +5,10 @@
 #include <sys/types.h>
 #include <sys/user.h>
 
-#include "base/error.h"
-#include "base/vector.h"
+#include "process/procfs.h"
+
+/* The kernel's result for a system call that it is to make again, unless a handler runs. */
+#define NSP_ERESTARTNOHAND 514
 
 struct nsp_paused_thread {
     pid_t tid;
@@ -29,6 +31,9 @@ struct nsp_pause {
     unsigned attempt;                                    /* From 0. */
     uint64_t longest_ns;                                 /* That one attempt held them. */
 };
+
+/* Appends the threads that it would stop now. */
+void nsp_pause_list(const struct nsp_pause *pause, struct nsp_pids *tids);
 
 /* Fails with ESRCH if the process has ended. */
 struct nsp_error *nsp_pause_run(struct nsp_pause *pause);

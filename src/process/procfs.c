@@ -87,6 +87,14 @@ const struct nsp_mapping *nsp_maps_find(const struct nsp_maps *maps, uint64_t ad
                : NULL;
 }
 
+bool nsp_maps_is_in_libc(const struct nsp_maps *maps, uint64_t address)
+{
+    const struct nsp_mapping *mapping = nsp_maps_find(maps, address);
+    const char *name = mapping ? basename(mapping->path) : "";
+    return nsp_starts_with(name, "libc.so") || nsp_starts_with(name, "libc-2.") ||
+           nsp_starts_with(name, "libpthread") || nsp_starts_with(name, "ld-musl-");
+}
+
 uint64_t nsp_maps_take_near(struct nsp_maps *maps, uint64_t start, uint64_t end, uint64_t size)
 {
     /* The reach stops short of where AddressSanitizer's shadow starts above a non-PIE program. */
@@ -158,6 +166,20 @@ bool nsp_thread_is_alive(pid_t tid)
     return !strchr("ZX", state_of(tid));
 }
 
+bool nsp_thread_is_runnable(pid_t tid)
+{
+    return state_of(tid) == 'R';
+}
+
+bool nsp_thread_is_confined(pid_t tid)
+{
+    struct nsp_task_status ours = {0};
+    struct nsp_task_status its = {0};
+    nsp_task_status_read(getpid(), &ours);
+    nsp_task_status_read(tid, &its);
+    return its.seccomp_mode && (!its.seccomp_filters || its.seccomp_filters > ours.seccomp_filters);
+}
+
 pid_t nsp_proc_live_thread(pid_t pid)
 {
     if (nsp_thread_is_alive(pid))
@@ -216,6 +238,7 @@ bool nsp_task_status_read(pid_t tid, struct nsp_task_status *status)
     status->seccomp_mode = (unsigned)status_field(text, "\nSeccomp:", NULL);
     status->inner_tid = (pid_t)status_field(text, "\nNSpid:", &status->namespaces);
     status->seccomp_filters = (unsigned)status_field(text, "\nSeccomp_filters:", NULL);
+    status->locks_memory = status_field(text, "\nVmLck:", NULL) > 0;
     return true;
 }
 
@@ -231,4 +254,14 @@ void nsp_proc_list(pid_t pid, struct nsp_pids *ids)
             NSP_PUSH(ids, id);
     }
     closedir(directory);
+}
+
+void nsp_proc_children(pid_t pid, struct nsp_pids *children)
+{
+    NSP_AUTO_VECTOR struct nsp_pids all = {0};
+    nsp_proc_list(0, &all);
+    struct nsp_task_status status;
+    NSP_EACH (other, &all)
+        if (nsp_task_status_read(*other, &status) && status.parent == pid)
+            NSP_PUSH(children, *other);
 }

@@ -26,6 +26,8 @@ void nsp_maps_deinit(struct nsp_maps *maps);
 /* The one that holds `address`, or NULL. */
 const struct nsp_mapping *nsp_maps_find(const struct nsp_maps *maps, uint64_t address);
 
+bool nsp_maps_is_in_libc(const struct nsp_maps *maps, uint64_t address);
+
 /* Picks `size` free bytes from which all of `start` to `end` is within 2 GB, out of the way of the
  * heap and the stack, and lists them as taken. 0 if there are none. */
 uint64_t nsp_maps_take_near(struct nsp_maps *maps, uint64_t start, uint64_t end, uint64_t size);
@@ -45,6 +47,12 @@ bool nsp_proc_is_zombie(pid_t pid);
 /* False if it has ended, though it may not have been collected. */
 bool nsp_thread_is_alive(pid_t tid);
 
+/* Whether it runs, or waits for a CPU. */
+bool nsp_thread_is_runnable(pid_t tid);
+
+/* Whether seccomp restricts it more than it does us. */
+bool nsp_thread_is_confined(pid_t tid);
+
 /* A thread through which its memory can be read: the first, unless that has ended. 0 if all have.
  */
 pid_t nsp_proc_live_thread(pid_t pid);
@@ -61,12 +69,16 @@ struct nsp_task_status {
     pid_t inner_tid;     /* Its id in its own pid namespace. */
     unsigned namespaces; /* How many pid namespaces it has an id in, from ours inwards. */
     unsigned seccomp_mode, seccomp_filters;
+    bool locks_memory;
 };
 
 /* False if it has gone. */
 bool nsp_task_status_read(pid_t tid, struct nsp_task_status *status);
 
 struct nsp_pids NSP_VECTOR(pid_t);
+
+/* Appends the ids of its child processes. */
+void nsp_proc_children(pid_t pid, struct nsp_pids *children);
 
 /* Appends the ids of all processes, or if `pid` is not 0, of its threads. */
 void nsp_proc_list(pid_t pid, struct nsp_pids *ids);

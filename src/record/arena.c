@@ -1,5 +1,6 @@
 /* Gives a process the memory that its hooks use. */
 #include <elf.h>
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
@@ -8,13 +9,40 @@
 #include "record/arguments.h"
 #include "record/target.h"
 
+static const char action[] = "mapping the event buffers";
+
+/* Anywhere, if `*address` is 0. After mlockall a new mapping would be filled and pinned whole, but
+ * not one that grows from an unlocked page. */
+static struct nsp_error *map_lazily(const struct nsp_target *target, uint64_t *address,
+                                    uint64_t size, uint64_t flags, uint64_t fd)
+{
+    struct nsp_tracee *tracee = target->tracee;
+    struct nsp_task_status status;
+    uint64_t place = *address;
+    uint64_t arguments[6] = {0, NSP_PAGE, PROT_READ | PROT_WRITE, flags, fd};
+    if (!nsp_task_status_read(tracee->pid, &status) || !status.locks_memory) {
+        arguments[0] = place;
+        arguments[1] = size;
+        arguments[3] |= place ? MAP_FIXED : 0;
+        return nsp_tracee_syscall(tracee, action, SYS_mmap, arguments, address);
+    }
+    uint64_t seed[6] = {0, NSP_PAGE};
+    NSP_TRY(nsp_tracee_syscall(tracee, action, SYS_mmap, arguments, &seed[0]));
+    uint64_t growth[6] = {seed[0], NSP_PAGE, size, MREMAP_MAYMOVE | (place ? MREMAP_FIXED : 0),
+                          place};
+    struct nsp_error *err = nsp_tracee_syscall(tracee, action, SYS_munlock, seed, NULL);
+    err = err ? err : nsp_tracee_syscall(tracee, action, SYS_mremap, growth, address);
+    if (err)
+        nsp_error_destroy(nsp_tracee_syscall(tracee, "munmap", SYS_munmap, seed, NULL));
+    return err;
+}
+
 static struct nsp_error *map_pool(struct nsp_target *target, uint64_t arena)
 {
     uint64_t address = arena + NSP_IN_ARENA(pool);
     uint64_t scratch = arena + NSP_IN_ARENA(local.descriptions);
     struct nsp_tracee *tracee = target->tracee;
     const struct nsp_pool *pool = &target->session->pool;
-    const char *action = "mapping the event buffers";
     if (pool->fd < 0 && (target->confined || !nsp_proc_shares_namespace(target->pid, "ipc")))
         return nsp_error_create("its sandbox keeps the event buffers out while `ulimit -f` is set");
     if (pool->fd < 0)
@@ -26,12 +54,12 @@ static struct nsp_error *map_pool(struct nsp_target *target, uint64_t arena)
         nsp_error_destroy(err);
         err = nsp_tracee_send_file(tracee, pool->fd, scratch, &fd);
     }
+    if (err && err->code == EMFILE)
+        return nsp_error_wrap(err,
+                              "it has no descriptor to spare; `prlimit --nofile` gives it more");
     if (err)
         return err;
-    err = nsp_tracee_syscall(tracee, action, SYS_mmap,
-                             (uint64_t[6]){address, sizeof *pool->shared, PROT_READ | PROT_WRITE,
-                                           MAP_SHARED | MAP_FIXED, fd},
-                             NULL);
+    err = map_lazily(target, &address, sizeof *pool->shared, MAP_SHARED, fd);
     nsp_error_destroy(nsp_tracee_syscall(tracee, "close", SYS_close, (uint64_t[6]){fd}, NULL));
     return err;
 }
@@ -46,14 +74,15 @@ struct nsp_error *nsp_target_map_arena(struct nsp_target *target,
     /* Of an old one, only the part that must start empty. */
     uint64_t start = target->arena ? target->arena + NSP_IN_ARENA(local) : 0;
     uint64_t size = start ? sizeof(struct nsp_rt_local) : sizeof(struct nsp_rt_arena);
-    uint64_t flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (start ? MAP_FIXED : 0);
-    NSP_TRY(nsp_tracee_syscall(
-        tracee, "mapping the event buffers", SYS_mmap,
-        (uint64_t[6]){start, size, PROT_READ | PROT_WRITE, flags, UINT64_MAX}, &start));
+    struct nsp_error *err =
+        map_lazily(target, &start, size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX);
+    if (err && err->code == ENOMEM)
+        return nsp_error_wrap(err, "its `ulimit -v` must leave %zu MB", (size_t)size >> 20);
+    NSP_TRY(err);
     uint64_t arena = target->arena ? target->arena : start;
     uint64_t local = arena + NSP_IN_ARENA(local);
     uint64_t pool = arena + NSP_IN_ARENA(pool);
-    struct nsp_error *err = map_pool(target, arena);
+    err = map_pool(target, arena);
     if (err && !target->arena)
         nsp_error_destroy(
             nsp_tracee_syscall(tracee, "munmap", SYS_munmap, (uint64_t[6]){start, size}, NULL));

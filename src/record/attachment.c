@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "record/live.h"
+#include "record/name_list.h"
 #include "record/signals.h"
 #include "record/steering.h"
 #include "trace/records.h"
@@ -43,6 +44,26 @@ static struct nsp_error *attach(struct nsp_session *session)
             return nsp_error_wrap(err, "cannot attach to process %d", pid);
         nsp_error_destroy(err);
     }
+}
+
+/* Such as a server's workers, in which its work may all be done. */
+static void note_earlier_children(struct nsp_session *session)
+{
+    NSP_AUTO_VECTOR struct nsp_pids children = {0};
+    nsp_proc_children(session->options->pid, &children);
+    struct nsp_name_list ids = {0};
+    NSP_EACH (child, &children) {
+        NSP_AUTO_FREE char *id = nsp_format("%d", *child);
+        if (*child != getpid() && nsp_proc_live_thread(*child) &&
+            !nsp_live_is_traced(session, *child))
+            nsp_name_list_add(&ids, id);
+    }
+    NSP_AUTO_FREE char *list = nsp_name_list_finish(&ids);
+    if (list)
+        nsp_session_note(session,
+                         "the children that it had already are not traced: %s; attach to one by "
+                         "its own id",
+                         list);
 }
 
 /* By a descriptor where the kernel has them, since an id may be given out again. */
@@ -97,7 +118,8 @@ static void watch(struct nsp_steering *steering, int descriptor)
     }
 }
 
-struct nsp_error *nsp_attend(struct nsp_session *session, struct nsp_drain *drain, uint64_t *end)
+struct nsp_error *nsp_attend(struct nsp_session *session, struct nsp_drain *drain,
+                             struct nsp_output_trial *output, uint64_t *end)
 {
     const struct nsp_record_options *options = session->options;
     NSP_AUTO_CLOSE int descriptor = (int)syscall(SYS_pidfd_open, options->pid, 0);
@@ -111,6 +133,9 @@ struct nsp_error *nsp_attend(struct nsp_session *session, struct nsp_drain *drai
     NSP_CLEANUP(nsp_steering_deinit) struct nsp_steering steering;
     nsp_steering_init(&steering, session, drain);
     if (!err) {
+        nsp_output_confirm(output);
+        if (!options->no_follow)
+            note_earlier_children(session);
         session->result->attach_pause_ns = session->result->paused_ns;
         if (options->attached)
             options->attached(options, session->result);

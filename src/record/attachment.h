@@ -2,7 +2,9 @@
 #pragma once
 
 #include "record/drain.h"
+#include "trace/output.h"
 
 /* Attaches, and detaches once --duration has passed, a signal asks for it, or the process has
- * ended. Sets `*end` to the step at which tracing stopped. */
-struct nsp_error *nsp_attend(struct nsp_session *session, struct nsp_drain *drain, uint64_t *end);
+ * ended. Sets `*end` to the step at which tracing stopped. Confirms `output` once attached. */
+struct nsp_error *nsp_attend(struct nsp_session *session, struct nsp_drain *drain,
+                             struct nsp_output_trial *output, uint64_t *end);

@@ -198,9 +198,11 @@ static struct nsp_error *record_process(struct run *run)
         if (line[at]) /* A server that has renamed itself pads the rest. */
             NSP_PUSH(&command, line + at);
     NSP_PUSH(&command, NULL);
+    NSP_CLEANUP(nsp_output_undo) struct nsp_output_trial output;
+    nsp_output_try(&output, session->options->output);
     NSP_TRY(start_run(run, pid, command.items));
     uint64_t end = 0;
-    err = nsp_attend(session, run->drain, &end);
+    err = nsp_attend(session, run->drain, &output, &end);
     finish_run(run, end);
     nsp_error_destroy(err ? run->err : NULL);
     return err ? err : run->err;

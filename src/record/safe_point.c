@@ -193,14 +193,10 @@ static struct nsp_error *call_if_safe(struct nsp_pause *pause)
     if (obstacle)
         return NULL;
     search->done = true;
-    struct nsp_task_status ours = {0};
-    struct nsp_task_status its = {0};
-    nsp_task_status_read(getpid(), &ours);
-    nsp_task_status_read(pause->only, &its);
     struct nsp_tracee tracee;
-    struct nsp_error *err = nsp_tracee_adopt(
-        &tracee, pause, search->call->memory, &search->target.maps,
-        its.seccomp_mode && (!its.seccomp_filters || its.seccomp_filters > ours.seccomp_filters));
+    struct nsp_error *err =
+        nsp_tracee_adopt(&tracee, pause, search->call->memory, &search->target.maps,
+                         nsp_thread_is_confined(pause->only));
     if (err)
         return err;
     alarm(0); /* Once the call is under way, the thread has no way back without us. */

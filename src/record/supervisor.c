@@ -202,12 +202,7 @@ void nsp_list_children(struct nsp_pids *children)
     siginfo_t unused;
     if (waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
         return;
-    NSP_AUTO_VECTOR struct nsp_pids all = {0};
-    nsp_proc_list(0, &all);
-    struct nsp_task_status status;
-    NSP_EACH (pid, &all)
-        if (nsp_task_status_read(*pid, &status) && status.parent == getpid())
-            NSP_PUSH(children, *pid);
+    nsp_proc_children(getpid(), children);
 }
 
 /* The shell's `>(tee log)` is a child of ours that will not end before we do. */

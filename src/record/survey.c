@@ -25,13 +25,26 @@ static bool is_support_library(const char *path)
     return name_is_among(path, globs);
 }
 
-static void note_size(struct nsp_session *session, const struct nsp_mapping *mapping,
-                      bool is_library)
+/* As libpython3.11.so is for python3.11. */
+static bool is_named_after_program(const struct nsp_target *target, const char *path)
 {
+    NSP_AUTO_FREE char *program = nsp_proc_executable(target->pid);
+    NSP_AUTO_FREE char *name = nsp_format("lib%s.", program ? basename(program) : "");
+    return nsp_starts_with(basename(path), name);
+}
+
+static void note_size(struct nsp_target *target, const struct nsp_mapping *mapping, bool is_library)
+{
+    enum {
+        NAMESAKE_WEIGHT = 8
+    };
+    struct nsp_session *session = target->session;
     static const char *const language_libraries[] = {
         "libm.so*",    "libstdc++.so*", "libc++.so*", "libgfortran.so*",
         "lib?san.so*", "libubsan.so*",  NULL};
     uint64_t size = mapping->end - mapping->start;
+    if (is_library && is_named_after_program(target, mapping->path))
+        size *= NAMESAKE_WEIGHT;
     if (!is_library) {
         session->largest_executable = NSP_MAX(session->largest_executable, size);
     } else if (size > session->largest_library &&
@@ -111,7 +124,7 @@ static void consider(struct nsp_target *target, const struct nsp_mapping *mappin
                       : nsp_select_library(session, mapping->path);
     bool supports = is_executable || is_support_library(mapping->path);
     if (is_executable || !supports)
-        note_size(session, mapping, !is_executable);
+        note_size(target, mapping, !is_executable);
     bool probed = nsp_searches_libraries(session->options) && (selected || !is_executable);
     struct nsp_routes *routes = nsp_replacing_routes(&session->replacing, mapping);
     if (!selected && !supports && !probed && !routes)

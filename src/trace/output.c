@@ -87,3 +87,42 @@ struct nsp_error *nsp_output_open(const char *path, int *fd)
     *fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return *fd < 0 ? nsp_error_system(errno, "cannot create %s", path) : NULL;
 }
+
+static bool is_same_entry(const char *path, const struct stat *entry)
+{
+    struct stat now;
+    return !lstat(path, &now) && now.st_ino == entry->st_ino && now.st_dev == entry->st_dev;
+}
+
+void nsp_output_try(struct nsp_output_trial *trial, const char *path)
+{
+    *trial = (struct nsp_output_trial){0};
+    trial->existed = !lstat(path, &trial->entry);
+    if (trial->existed && leads_to_stream(path, &trial->entry))
+        return;
+    trial->path = path;
+    trial->old = nsp_format("%s.old", path);
+    trial->older = nsp_format("%s.old.%d", path, getpid());
+    /* A second name, since nsp_output_open is about to remove the first. */
+    trial->has_older = trial->existed && !link(trial->old, trial->older);
+}
+
+void nsp_output_confirm(struct nsp_output_trial *trial)
+{
+    if (trial->has_older)
+        (void)unlink(trial->older);
+    free(trial->old);
+    free(trial->older);
+    *trial = (struct nsp_output_trial){0};
+}
+
+void nsp_output_undo(struct nsp_output_trial *trial)
+{
+    if (trial->path && !trial->existed)
+        (void)unlink(trial->path);
+    else if (trial->path && is_same_entry(trial->old, &trial->entry))
+        (void)rename(trial->old, trial->path);
+    if (trial->path && trial->has_older && is_same_entry(trial->path, &trial->entry))
+        (void)rename(trial->older, trial->old);
+    nsp_output_confirm(trial);
+}

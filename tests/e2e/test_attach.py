@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import shutil
 import signal
 import subprocess
@@ -114,6 +115,27 @@ def test_a_forked_child_is_traced_and_restored(server):
     trace = server.detach(recorder)
     assert text_of(child) == text == text_of(server.pid)
     assert trace.calls["handle"] == 5 and "programs that it started" in trace.notes
+    server.end()
+
+
+def test_names_the_children_that_it_had_already(server):
+    child = server.ask("fork")
+    recorder = server.attach(ALL)
+    server.ask("work 5")
+    trace = server.detach(recorder)
+    assert f"had already are not traced: {child};" in trace.notes
+
+
+@as_root
+def test_a_process_that_locks_its_memory_pins_little_more(server):
+    def locked_kb():
+        return int(re.search(r"VmLck:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1])
+
+    server.ask("lock")
+    before = locked_kb()
+    for _ in range(2):
+        assert trace_work(server).calls["handle"] == 100
+    assert locked_kb() - before < 1024
     server.end()
 
 
@@ -246,12 +268,34 @@ def test_refusals_name_the_cause_and_change_nothing(nanospan, program):
     check_refused(nanospan, 2**22 + 1, "no such process")
     thread = max(map(int, os.listdir(f"/proc/{server.pid}/task")), key=lambda id: id != server.pid)
     check_refused(nanospan, thread, f"name its process, {server.pid}")
-    assert not (nanospan.directory / "refused").exists()
     check_refused(nanospan, server.pid, "did you mean 'handle'", "-f handel")
+    assert not (nanospan.directory / "refused").exists()
     assert (text_of(server.pid), mapped_size(server.pid)) == before
     recorder = server.attach()
     check_refused(nanospan, server.pid, f"as process {recorder.pid}")
     server.detach(recorder)
+    server.end()
+
+
+@pytest.mark.parametrize("names", [["refused"], ["refused", "refused.old"], ["refused.old"]])
+def test_a_refusal_keeps_the_earlier_traces(nanospan, server, names):
+    for name in names:
+        (nanospan.directory / name).write_text(name)
+    check_refused(nanospan, server.pid, "nothing to trace", "-f handel")
+    kept = {path.name: path.read_text() for path in nanospan.directory.glob("refused*")}
+    assert kept == {name: name for name in names}
+    server.visit("-o refused --duration 1ms")
+    assert sorted(nanospan.directory.glob("refused*"))[-1].name == "refused.old"
+
+
+@pytest.mark.parametrize(
+    "kind, limit, remedy",
+    [(resource.RLIMIT_NOFILE, 3, "--nofile"), (resource.RLIMIT_AS, 50 << 20, "ulimit -v")],
+)
+def test_names_the_limit_that_is_in_the_way(nanospan, server, kind, limit, remedy):
+    resource.prlimit(server.pid, kind, (limit, limit))
+    check_refused(nanospan, server.pid, remedy)
+    server.ask("work 1")
     server.end()
 
 

@@ -73,7 +73,7 @@ def test_handlers_return_to_code_that_changed_meanwhile(nanospan, busy):
         busy.detach(first)
         nanospan.run("record", "-p", str(busy.pid), "--duration", "1ms", "-f", f"f*{cycle % 10}")
         let_run(busy)
-    busy.visit()
+        busy.visit()
     check_unharmed(busy, text)
 
 

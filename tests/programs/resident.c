@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stddef.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/select.h>
 #include <sys/socket.h>
@@ -106,6 +107,8 @@ TRACED void serve(void)
             call_library(*verb == 'l' ? word : "", *verb == 'l' ? 0 : count);
         } else if (!strcmp(verb, "confine")) {
             confine();
+        } else if (!strcmp(verb, "lock")) {
+            REQUIRE(!mlockall(MCL_CURRENT | MCL_FUTURE));
         }
         printf("%d\n", pid);
     }
