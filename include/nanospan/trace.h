@@ -19,6 +19,7 @@ struct nsp_error;
 struct nsp_filter;
 struct nsp_trace;
 struct nsp_cursor;
+struct nsp_item_cursor;
 
 const char *nsp_error_message(const struct nsp_error *err);
 
@@ -164,6 +165,68 @@ const struct nsp_error *nsp_cursor_error(const struct nsp_cursor *cursor);
  * until the cursor moves again. NULL, and a count of 0, where none were recorded. */
 const struct nsp_value *nsp_cursor_arguments(struct nsp_cursor *cursor, size_t *count);
 const struct nsp_value *nsp_cursor_result(struct nsp_cursor *cursor);
+
+/* Instruction traces, from `record --instructions` or `import` */
+
+enum nsp_item_kind {
+    NSP_ITEM_INSTRUCTION,
+    NSP_ITEM_GAP,         /* Instructions are missing here. */
+    NSP_ITEM_TICK,        /* The clock read `value`. */
+    NSP_ITEM_CPU,         /* The thread goes on on CPU `value`. */
+    NSP_ITEM_INTERRUPTED, /* By signal `value`; or if 0, by the kernel. */
+    NSP_ITEM_FILTERED,    /* What comes next was not asked for. */
+    NSP_ITEM_SYNC,        /* A synchronisation point, at offset `value` of the imported data. */
+};
+
+/* A thread is a list of these, oldest first. */
+struct nsp_item {
+    uint64_t id; /* Its position, from 0. */
+    enum nsp_item_kind kind;
+    uint32_t length;      /* This and the next two are an instruction's. */
+    const uint8_t *bytes; /* They last as long as the trace. */
+    uint64_t address;
+    const char *text; /* Why there is a gap, or the name of an event; else NULL. */
+    uint64_t value;
+    bool has_cpu, has_time;
+    uint32_t cpu;
+    uint64_t clock; /* As the latest tick read it. Valid if `has_time`, as is the next. */
+    double time_ns; /* Interpolated between ticks. It never goes back. */
+};
+
+/* A function that an instruction lies in, inlined or not. */
+struct nsp_frame_info {
+    const char *function; /* Demangled, with parameters; NULL if unknown. */
+    uint64_t offset;      /* From its start. */
+    const char *file; /* Of the instruction, or of the call that was inlined; NULL if unknown. */
+    uint32_t line, column; /* Each 0 if unknown. */
+};
+
+struct nsp_instruction_info {
+    const char *mnemonic, *operands;     /* In AT&T syntax. */
+    const char *control;                 /* As `dump --kind` has it, such as "cond jump". */
+    const char *module;                  /* A path; NULL for generated code. */
+    const struct nsp_frame_info *frames; /* Innermost first: all but the last were inlined. */
+    size_t frame_count;
+    const char *target; /* The function that it refers to, if that part of it ran; else NULL. */
+    uint64_t target_offset;
+};
+
+/* `thread` is a number for nsp_trace_thread. The cursor starts before the first item. Close it
+ * before its trace. */
+struct nsp_error *nsp_item_cursor_open(struct nsp_trace *trace, size_t thread,
+                                       struct nsp_item_cursor **out);
+void nsp_item_cursor_close(struct nsp_item_cursor *cursor);
+
+uint64_t nsp_item_cursor_count(const struct nsp_item_cursor *cursor);
+
+/* Goes to an id, or by a number of items either way. The item lasts until the cursor moves again.
+ * Past an end it is NULL, and the cursor stays just outside. Items that a damaged file has lost
+ * keep their ids, and read as gaps. */
+const struct nsp_item *nsp_item_cursor_seek(struct nsp_item_cursor *cursor, uint64_t id);
+const struct nsp_item *nsp_item_cursor_step(struct nsp_item_cursor *cursor, int64_t items);
+
+/* NULL unless the cursor is at an instruction. It lasts as long as the cursor. */
+const struct nsp_instruction_info *nsp_item_cursor_instruction(struct nsp_item_cursor *cursor);
 
 #ifdef __cplusplus
 }
