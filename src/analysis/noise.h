@@ -42,6 +42,7 @@ struct nsp_change {
 struct nsp_pair {
     struct nsp_observation sides[NSP_SIDES];
     bool unmatched;
+    bool unpatched;   /* For a budget, in either run, which makes it unmatched. */
     bool ran_in_both; /* Though a filter or a window may hide it. */
     struct nsp_change changes[NSP_PARTS];
 };

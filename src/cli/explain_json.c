@@ -128,6 +128,7 @@ void nsp_explain_write_json(const struct nsp_view *view, const struct nsp_explan
     nsp_json_integer(&json, "instances", explanation->instances);
     nsp_json_integer(&json, "incomplete", explanation->incomplete);
     nsp_json_integer(&json, "warm_up", explanation->warm_up);
+    nsp_json_integer(&json, "from_ns", explanation->from_ns);
     nsp_json_integer(&json, "rejected", explanation->rejected);
     nsp_json_integer(&json, "slow", explanation->slow);
     nsp_json_integer(&json, "typical", explanation->typical);

@@ -388,6 +388,11 @@ static void print_blind_spots(const struct page *page)
     if (explanation->warm_up)
         nsp_terminal_say(terminal, NSP_STYLE_DIM, "Skipped %s as warm-up.",
                          COUNT(explanation->warm_up));
+    if (explanation->from_ns)
+        nsp_terminal_say(
+            terminal, NSP_STYLE_DIM,
+            "Left out the first %s, when tracing was over its budget; --from 1ns keeps it.",
+            nsp_format_time((double)explanation->from_ns).text);
     if (explanation->rejected)
         nsp_terminal_say(terminal, NSP_STYLE_DIM, "Left out %s by --where.",
                          COUNT(explanation->rejected));

@@ -1,4 +1,5 @@
 /* `nanospan top`: attaches to a process, and shows its functions' figures as they change. */
+#include <errno.h>
 #include <strings.h>
 
 #include "cli/command.h"
@@ -111,6 +112,7 @@ static int run(struct settings *settings)
     struct nsp_record_result result;
     struct nsp_error *err = nsp_record(options, &result);
     free(result.largest_library);
+    errno = settings->top.write_error; /* For nsp_finish_output. */
     return err ? nsp_fail(err) : 0;
 }
 

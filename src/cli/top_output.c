@@ -1,5 +1,6 @@
 #include "cli/top_output.h"
 
+#include <errno.h>
 #include <math.h>
 #include <sys/ioctl.h>
 
@@ -68,7 +69,7 @@ static void print_heading(const struct nsp_top *top, const struct nsp_glimpse *g
     if (glimpse->functions_unpatched)
         nsp_text_append(&text, ", ", "%s unpatched for the budget",
                         nsp_format_count(glimpse->functions_unpatched).text);
-    nsp_text_append(&text, "; ", "hooks took about %s of a CPU",
+    nsp_text_append(&text, "; ", "hooks took an estimated %s of a CPU",
                     nsp_format_share(glimpse->overhead_ns, (double)glimpse->interval_ns).text);
     nsp_terminal_say(&top->terminal, NSP_STYLE_BOLD, "%s", text);
     if (glimpse->lost_events)
@@ -142,5 +143,8 @@ bool nsp_top_show(void *context, struct nsp_glimpse *glimpse)
     else
         print_table(top, glimpse);
     top->tables++;
-    return fflush(top->terminal.stream) == 0 && !ferror(top->terminal.stream);
+    if (fflush(top->terminal.stream) == 0 && !ferror(top->terminal.stream))
+        return true;
+    top->write_error = errno;
+    return false;
 }

@@ -22,6 +22,7 @@ struct nsp_top {
     uint64_t rows; /* 0 to decide by the terminal. */
     bool json;
     uint64_t tables; /* So far. */
+    int write_error; /* An errno, once the output has failed. */
 };
 
 /* For struct nsp_watcher, whose context is a struct nsp_top. Stops once nobody reads. */

@@ -118,9 +118,10 @@ static void add_matching(struct nsp_caveats *caveats, const struct nsp_compariso
             const struct nsp_observation *own = &pair->sides[side], *other = &pair->sides[!side];
             double ns =
                 nsp_is_in_whole(comparison, pair) ? pair->changes[NSP_PART_SELF].ns[side] : 0;
-            nameless += pair->unmatched && own->present;
+            bool is_nameless = pair->unmatched && !pair->unpatched;
+            nameless += is_nameless && own->present;
             retimed += own->timed && other->present && !other->timed;
-            nameless_ns += pair->unmatched ? ns : 0;
+            nameless_ns += is_nameless ? ns : 0;
             common_ns += other->present ? ns : 0;
         }
         nameless_share = fmax(nameless_share, whole_ns > 0 ? nameless_ns / whole_ns : 0);

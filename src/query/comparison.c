@@ -63,7 +63,9 @@ static void name_subjects(struct nsp_comparison *comparison)
                                                              .side = side,
                                                              .parent = NSP_NO_PARENT,
                                                              .chosen = !comparison->chooses};
+            pairing->pairs[number].unpatched |= catalog->functions.items[i].unpatched_step != 0;
             pairing->pairs[number].unmatched =
+                pairing->pairs[number].unpatched ||
                 nsp_is_unmatchable(catalog, i, comparison->traces[!side]->whole->catalog);
         }
     }

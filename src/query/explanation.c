@@ -390,6 +390,8 @@ struct nsp_error *nsp_explain(struct nsp_trace *trace, const struct nsp_question
                                                trace->focus.sieve.least_steps};
     NSP_TRY(nsp_subject_init(&out->subject, trace, question->name, question->query));
     NSP_TRY(nsp_subject_keep_only(&out->subject, trace, &question->functions));
+    out->from_ns =
+        nsp_ns_of_steps(nsp_subject_allow_for_budget(&out->subject, trace), trace->whole->step_ns);
     NSP_CLEANUP(end_inquiry)
     struct inquiry inquiry = {.trace = trace,
                               .question = question,

@@ -53,6 +53,7 @@ struct nsp_explanation {
     struct nsp_subject subject;
     enum nsp_verdict verdict;
     uint64_t instances, incomplete, warm_up, rejected, slow, typical;
+    uint64_t from_ns; /* Of a cut for the budget, before which instances are left out; or 0. */
     /* The timeline lacks short calls. If it has no typical ones, their time is the stored median.
      */
     bool thinned;

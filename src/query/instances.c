@@ -4,7 +4,8 @@
 #include "text/text.h"
 
 enum {
-    MOST_NAMES_LISTED = 5
+    MOST_NAMES_LISTED = 5,
+    EARLY_PART = 4, /* The first of this many, of the time for which the subject was traced. */
 };
 
 /* A name as it is shown wins over its other spellings, such as its clones'. */
@@ -155,6 +156,27 @@ struct nsp_error *nsp_subject_keep_only(const struct nsp_subject *subject, struc
         if (!kept[i] && !is_needed(subject, catalog, i))
             nsp_scope_give_role(&trace->focus.sieve.scope, i, NSP_ROLE_HIDDEN);
     return NULL;
+}
+
+uint64_t nsp_subject_allow_for_budget(const struct nsp_subject *subject, struct nsp_trace *trace)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    uint64_t end = nsp_trace_step_at(trace, trace->whole->start_ns + trace->whole->duration_ns);
+    uint64_t start = 0;
+    for (uint32_t i = 0; i < catalog->functions.count; i++)
+        if (is_needed(subject, catalog, i) && catalog->functions.items[i].unpatched_step)
+            end = NSP_MIN(end, catalog->functions.items[i].unpatched_step);
+    for (uint32_t i = 0; i < catalog->functions.count; i++) {
+        uint64_t cut = catalog->functions.items[i].unpatched_step;
+        if (!cut || cut >= end || cut <= trace->focus.from || cut >= trace->focus.to)
+            continue;
+        nsp_scope_give_role(&trace->focus.sieve.scope, i, NSP_ROLE_HIDDEN);
+        start = cut <= end / EARLY_PART ? NSP_MAX(start, cut) : start;
+    }
+    /* A range or a window has been chosen for what is in it. */
+    if (trace->focus.from || trace->focus.to != UINT64_MAX || catalog->window.reason)
+        return 0;
+    return trace->focus.from = start;
 }
 
 void nsp_subject_deinit(struct nsp_subject *subject)

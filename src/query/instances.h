@@ -28,6 +28,11 @@ void nsp_subject_deinit(struct nsp_subject *subject);
 struct nsp_error *nsp_subject_keep_only(const struct nsp_subject *subject, struct nsp_trace *trace,
                                         const struct nsp_globs *globs);
 
+/* Makes instances from before and after a cut for the budget alike, by hiding what was unpatched.
+ * Also skips to the last cut that came early, since until then hooks slowed all. Returns that step,
+ * or 0. */
+uint64_t nsp_subject_allow_for_budget(const struct nsp_subject *subject, struct nsp_trace *trace);
+
 /* The name of a place's function or segment. The caller frees it. */
 char *nsp_subject_place_name(const struct nsp_subject *subject, struct nsp_trace *trace,
                              const struct nsp_place *place);

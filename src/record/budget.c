@@ -135,12 +135,10 @@ bool nsp_budget_check(struct nsp_budget *budget, const struct nsp_pids *pids)
     nsp_session_unlock(session);
     if (budget->store_ns >= 0)
         return false;
-    if (!cut_functions(budget)) {
-        nsp_budget_restart(budget);
-        return false;
-    }
-    nsp_unpatch_marked(session);
-    return true;
+    if (cut_functions(budget))
+        return true;
+    nsp_budget_restart(budget);
+    return false;
 }
 
 void nsp_budget_deinit(struct nsp_budget *budget)

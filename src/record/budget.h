@@ -19,7 +19,8 @@ struct nsp_budget {
 /* Whenever the patches have changed. Takes the lock, as does the next. */
 void nsp_budget_restart(struct nsp_budget *budget);
 
-/* `pids` are the processes that are traced. Returns whether any module has a new plan. */
+/* `pids` are the processes that are traced. Returns whether it has marked any site `is_unpatched`.
+ */
 bool nsp_budget_check(struct nsp_budget *budget, const struct nsp_pids *pids);
 
 void nsp_budget_deinit(struct nsp_budget *budget);

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "record/live.h"
+#include "record/unpatching.h"
 
 enum {
     CHECK_NS = 10000000,
@@ -96,7 +97,11 @@ static void keep_to_budget(struct nsp_steering *steering)
     nsp_drain_list_processes(steering->drain, &pids);
     if (!nsp_budget_check(&steering->budget, &pids))
         return;
+    NSP_AUTO_VECTOR struct nsp_site_ids gone = {0};
+    nsp_unpatch_marked(steering->session, &gone);
     nsp_steering_update(steering);
+    if (gone.count)
+        nsp_unpatch_announce(steering->session, &gone);
     nsp_drain_catch_up(steering->drain);
     nsp_budget_restart(&steering->budget);
 }

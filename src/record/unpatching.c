@@ -7,8 +7,6 @@
 #include "text/units.h"
 #include "trace/records.h"
 
-struct site_ids NSP_VECTOR(uint32_t);
-
 bool nsp_can_unpatch(const struct nsp_session *session, uint32_t id)
 {
     const struct nsp_site *site = &session->sites.items[id];
@@ -27,7 +25,7 @@ bool nsp_can_unpatch(const struct nsp_session *session, uint32_t id)
 
 /* Appends the functions that it leaves out. One may lose the room that a neighbour lent it. */
 static void replan(const struct nsp_session *session, struct nsp_module *module,
-                   struct site_ids *gone)
+                   struct nsp_site_ids *gone)
 {
     size_t count = module->functions.count;
     NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(count, 1);
@@ -58,7 +56,7 @@ static void replan(const struct nsp_session *session, struct nsp_module *module,
             NSP_PUSH(gone, id);
 }
 
-static void announce(struct nsp_session *session, const struct site_ids *gone)
+void nsp_unpatch_announce(struct nsp_session *session, const struct nsp_site_ids *gone)
 {
     uint64_t step = nsp_tsc_now(&session->tsc);
     struct nsp_name_list names = {0};
@@ -85,12 +83,9 @@ static void announce(struct nsp_session *session, const struct site_ids *gone)
                          nsp_budget_of(session->options), list);
 }
 
-void nsp_unpatch_marked(struct nsp_session *session)
+void nsp_unpatch_marked(struct nsp_session *session, struct nsp_site_ids *gone)
 {
-    NSP_AUTO_VECTOR struct site_ids gone = {0};
     NSP_EACH (module, &session->modules)
         if ((*module)->request.functions)
-            replan(session, *module, &gone);
-    if (gone.count)
-        announce(session, &gone);
+            replan(session, *module, gone);
 }

@@ -7,6 +7,11 @@
 /* Whether the site is a function that is patched, and that no option depends on. Needs the lock. */
 bool nsp_can_unpatch(const struct nsp_session *session, uint32_t id);
 
-/* Gives a new plan to each module that has a site newly marked `is_unpatched`, and tells the trace
- * and the user. The processes are yet to be updated. Takes the lock. */
-void nsp_unpatch_marked(struct nsp_session *session);
+struct nsp_site_ids NSP_VECTOR(uint32_t);
+
+/* Gives a new plan to each module that has a site newly marked `is_unpatched`, and appends the
+ * sites that those leave out. */
+void nsp_unpatch_marked(struct nsp_session *session, struct nsp_site_ids *gone);
+
+/* Tells the trace and the user, once the processes have the new plans. Takes the lock. */
+void nsp_unpatch_announce(struct nsp_session *session, const struct nsp_site_ids *gone);

@@ -42,6 +42,21 @@ def test_what_is_kept_of_a_launched_program_stays_exact(nanospan, program):
     trace.check_calls(rare=40, serve=1, main=1)
 
 
+def test_explain_and_diff_take_no_cut_for_a_change(nanospan, program):
+    command = (nanospan.executable, "record", "--budget", "2%", "--", program, "serve")
+    for _ in range(2):
+        server = Resident(nanospan, *command)
+        for _ in range(300):
+            server.ask("batch 100000")
+        server.end()
+    assert unpatched(nanospan.load()) == {"handle", "step"}
+    for options in ((), ("--from", "1ns")):
+        causes = nanospan.json("explain", "batch", "--above", "p50", *options)["causes"]
+        assert not {"handle", "step"} & {cause["name"] for cause in causes}
+    rows = nanospan.json("diff", "nanospan.data.old", "nanospan.data")["functions"]
+    assert {row["name"] for row in rows if row["change"] == "unmatched"} == {"handle", "step"}
+
+
 def test_a_quiet_program_loses_nothing(nanospan, program):
     server = Resident(nanospan, program, "serve")
     recorder = server.attach()
@@ -113,3 +128,12 @@ def test_top_prints_tables(nanospan, program):
     server = Resident(nanospan, program, "hot")
     text = nanospan.view("top", "-p", str(server.pid), "-f", "rare", "--duration", "300ms")
     assert "calls/s" in text and "rare" in text
+
+
+def test_top_ends_quietly_with_its_reader(nanospan, program):
+    server = Resident(nanospan, program, "serve")
+    text = text_of(server.pid)
+    top = nanospan.start(nanospan.executable, "top", "-p", str(server.pid), "-i", "10ms")
+    top.stdout.close()
+    assert top.stderr.read() == "" and top.wait() == 0
+    assert text_of(server.pid) == text

@@ -42,6 +42,11 @@ static void work(long count)
     rare();
 }
 
+TRACED void batch(long count)
+{
+    work(count);
+}
+
 static void *work_in_thread(void *count)
 {
     work((long)count);
@@ -52,12 +57,13 @@ static void call_library(const char *path, long count)
 {
     static void *library;
     static unsigned (*function)(unsigned, void (*)(void));
-    if (*path && library)
+    if (path && library)
         dlclose(library);
-    if (*path) {
+    if (path) {
         REQUIRE((library = dlopen(path, RTLD_NOW)));
         REQUIRE((function = (__typeof__(function))dlsym(library, "encode")));
     }
+    REQUIRE(function);
     function((unsigned)count, step);
 }
 
@@ -91,6 +97,8 @@ TRACED void serve(void)
         pthread_t thread;
         if (!strcmp(verb, "work")) {
             work(count);
+        } else if (!strcmp(verb, "batch")) {
+            batch(count);
         } else if (!strcmp(verb, "thread")) {
             REQUIRE(!pthread_create(&thread, NULL, work_in_thread, (void *)count));
             REQUIRE(!pthread_join(thread, NULL));
@@ -104,7 +112,7 @@ TRACED void serve(void)
         } else if (!strcmp(verb, "exec")) {
             execv(arguments[0], arguments);
         } else if (!strcmp(verb, "load") || !strcmp(verb, "call")) {
-            call_library(*verb == 'l' ? word : "", *verb == 'l' ? 0 : count);
+            call_library(*verb == 'l' ? word : NULL, *verb == 'l' ? 0 : count);
         } else if (!strcmp(verb, "confine")) {
             confine();
         } else if (!strcmp(verb, "lock")) {
