@@ -42,7 +42,7 @@ struct nsp_window {
     char *reason;
     const char *shortfall; /* NULL if it has all that was asked for. */
     struct nsp_bytes names;
-    uint32_t function_count, probe_count;
+    uint32_t function_count, probe_count, place_count;
     struct nsp_trace_anchor anchors[2];
 };
 
@@ -207,6 +207,8 @@ static struct nsp_error *write_window(const struct nsp_window *window, const cha
     nsp_recording_add_record(recording, &window->names);
     recording->function_count = window->function_count;
     recording->probe_count = window->probe_count;
+    recording->code.place_count = window->place_count;
+    nsp_snapshot_write_code(&window->snapshot, recording);
     for (size_t i = 0; i < NSP_LENGTH(window->anchors); i++)
         nsp_recording_anchor(recording, window->anchors[i].step, window->anchors[i].monotonic_ns);
     fill(recording, window);
@@ -283,6 +285,7 @@ static void detach(const struct nsp_flight *flight, struct nsp_window *window)
     window->options = flight->options;
     window->function_count = recording->function_count;
     window->probe_count = recording->probe_count;
+    window->place_count = recording->code.place_count;
     window->anchors[0] = recording->timing.first_anchor;
     window->anchors[1] = recording->timing.last_anchor;
     nsp_put_bytes(&window->names, flight->names.items, flight->names.count);

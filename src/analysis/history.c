@@ -1,5 +1,6 @@
 #include "analysis/history.h"
 
+#include "analysis/recording_instructions.h"
 #include "analysis/recording_state.h"
 #include "events/lane.h"
 
@@ -11,6 +12,7 @@
 
 struct nsp_history_chunk {
     uint32_t users; /* Atomic. */
+    uint32_t type;
     uint64_t track, step, end_step;
     size_t size;
     uint8_t payload[];
@@ -20,6 +22,13 @@ static void release_chunk(struct nsp_history_chunk *chunk)
 {
     if (!__atomic_sub_fetch(&chunk->users, 1, __ATOMIC_ACQ_REL))
         free(chunk);
+}
+
+static void release_chunks(struct nsp_history_chunks *chunks)
+{
+    NSP_EACH (chunk, chunks)
+        release_chunk(*chunk);
+    NSP_RELEASE(chunks);
 }
 
 static struct nsp_history_chunk *chunk_at(uint64_t offset)
@@ -51,9 +60,13 @@ void nsp_history_add_chunk(struct nsp_history *history, struct nsp_chunk_entry e
     history->payload.count = 0;
     nsp_pack_blocks(&history->packer, blocks, count, &history->payload);
     struct nsp_history_chunk *chunk = nsp_resize(NULL, 1, sizeof *chunk + history->payload.count);
-    *chunk =
-        (struct nsp_history_chunk){1, entry.track, entry.step, end_step, history->payload.count};
+    *chunk = (struct nsp_history_chunk){1,          entry.type, entry.track,
+                                        entry.step, end_step,   history->payload.count};
     memcpy(chunk->payload, history->payload.items, chunk->size);
+    if (entry.type == NSP_CHUNK_CODE || entry.type == NSP_CHUNK_SOURCES) {
+        NSP_PUSH(&history->code, chunk);
+        return;
+    }
     NSP_PUSH(&history->chunks, chunk);
     history->size += CHUNK_UPKEEP + chunk->size;
     /* Very many chunks are dropped a few at a time, since the rest must move up. */
@@ -82,11 +95,10 @@ void nsp_history_add_mark(struct nsp_history *history, struct nsp_history_mark m
 
 void nsp_history_deinit(struct nsp_history *history)
 {
-    NSP_EACH (chunk, &history->chunks)
-        release_chunk(*chunk);
+    release_chunks(&history->chunks);
+    release_chunks(&history->code);
     NSP_EACH (mark, &history->marks)
         NSP_RELEASE(&mark->death.functions);
-    NSP_RELEASE(&history->chunks);
     NSP_RELEASE(&history->marks);
     NSP_RELEASE(&history->payload);
     nsp_packer_deinit(&history->packer);
@@ -115,6 +127,10 @@ struct nsp_snapshot nsp_history_snapshot(const struct nsp_history *history, uint
         snapshot.size += chunk->size;
     }
     NSP_SORT(&snapshot.chunks, by_track);
+    NSP_EACH (chunk, &history->code) {
+        __atomic_fetch_add(&(*chunk)->users, 1, __ATOMIC_RELAXED);
+        NSP_PUSH(&snapshot.code, *chunk);
+    }
     NSP_EACH (mark, &history->marks) {
         if (mark->step < snapshot.from || (mark->step >= to && !mark->lost_events))
             continue;
@@ -150,6 +166,75 @@ static void replay_thread(struct nsp_lane *lane, const struct nsp_trace_death *d
         nsp_track_end(track, head->name);
 }
 
+/* For chunks that never left memory, and so cannot be damaged. */
+static struct nsp_chunk unpack(struct nsp_unpacker *unpacker, const struct nsp_history_chunk *kept)
+{
+    struct nsp_chunk chunk = {0};
+    nsp_error_destroy(read_chunk(unpacker, (uintptr_t)kept, &chunk));
+    return chunk;
+}
+
+void nsp_snapshot_write_code(const struct nsp_snapshot *snapshot, struct nsp_recording *recording)
+{
+    NSP_CLEANUP(nsp_unpacker_deinit) struct nsp_unpacker unpacker = {0};
+    NSP_EACH (kept, &snapshot->code) {
+        struct nsp_chunk chunk = unpack(&unpacker, *kept);
+        struct nsp_bytes bytes[NSP_MAX_BLOCKS];
+        struct nsp_block blocks[NSP_MAX_BLOCKS];
+        for (size_t i = 0; i < NSP_MAX_BLOCKS; i++) {
+            bytes[i] = (struct nsp_bytes){(uint8_t *)chunk.blocks[i].data, chunk.blocks[i].size, 0};
+            blocks[i] = (struct nsp_block){&bytes[i], NSP_PACK_REPEATS};
+        }
+        nsp_recording_put_code(recording, (*kept)->type, blocks, NSP_MAX_BLOCKS);
+    }
+}
+
+static void copy_piece(struct nsp_track *track, const struct nsp_stored_piece *stored)
+{
+    NSP_AUTO_FREE uint64_t *outcomes = nsp_alloc(stored->outcome_count / 64 + 1, sizeof *outcomes);
+    NSP_AUTO_FREE uint32_t *places = nsp_alloc(stored->place_count, sizeof *places);
+    if (stored->outcome_count)
+        memcpy(outcomes, stored->outcomes, stored->outcome_count / 8);
+    for (size_t i = 0; i < stored->place_count; i++)
+        places[i] = nsp_stored_place(stored->places + i * stored->width, stored->width);
+    nsp_track_add_piece(
+        track, &(struct nsp_piece){stored->instructions, outcomes, stored->outcome_count, places,
+                                   stored->place_count, stored->notes, stored->note_count});
+}
+
+static uint64_t step_or(const struct nsp_flow_point *point, uint64_t otherwise)
+{
+    return point->step == NSP_NOT_KNOWN ? otherwise : point->step;
+}
+
+/* Keeps whole pieces, so a little more than the snapshot's time. `death` may be NULL. */
+static void replay_pieces(const struct nsp_snapshot *snapshot, struct nsp_lane_source source,
+                          const struct nsp_trace_death *death, struct nsp_recording *recording)
+{
+    NSP_CLEANUP(nsp_piece_chunk_deinit) struct nsp_piece_chunk read = {0};
+    struct nsp_track *track = NULL;
+    for (size_t i = 0; i < source.count; i++) {
+        const struct nsp_history_chunk *kept = chunk_at(source.chunks[i].offset);
+        struct nsp_chunk chunk = unpack(source.context, kept);
+        nsp_error_destroy(nsp_piece_chunk_read(&read, &chunk));
+        NSP_EACH (piece, &read.pieces) {
+            bool is_last = piece == &NSP_LAST(&read.pieces);
+            uint64_t start = step_or(&piece->start, kept->step);
+            uint64_t end = is_last ? kept->end_step : step_or(&piece[1].start, kept->step);
+            if (end < snapshot->from || start >= snapshot->to)
+                continue;
+            if (!track)
+                track =
+                    nsp_track_begin(recording, read.head.pid, read.head.tid, read.head.name, start);
+            copy_piece(track, piece);
+        }
+    }
+    if (track && death)
+        nsp_track_add_death(track, death);
+    if (track)
+        nsp_track_end(track, read.head.name);
+}
+
 void nsp_snapshot_replay(const struct nsp_snapshot *snapshot, struct nsp_recording *recording)
 {
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map deaths = {0};
@@ -170,9 +255,14 @@ void nsp_snapshot_replay(const struct nsp_snapshot *snapshot, struct nsp_recordi
         struct nsp_lane_source source = {
             chunks + first, end - first, read_chunk,
             &unpacker,      NULL,        chunk_at(chunks[end - 1].offset)->end_step};
+        const struct nsp_trace_death *death = nsp_map_get_pointer(&deaths, chunks[first].track);
+        if (chunk_at(chunks[first].offset)->type == NSP_CHUNK_PIECES) {
+            replay_pieces(snapshot, source, death, recording);
+            continue;
+        }
         NSP_CLEANUP(nsp_lane_deinit) struct nsp_lane lane = {0};
         nsp_lane_init(&lane, &sieve, source, snapshot->from, snapshot->to);
-        replay_thread(&lane, nsp_map_get_pointer(&deaths, chunks[first].track), recording);
+        replay_thread(&lane, death, recording);
     }
 }
 
@@ -182,6 +272,7 @@ void nsp_snapshot_deinit(struct nsp_snapshot *snapshot)
         release_chunk(chunk_at(entry->offset));
     NSP_EACH (mark, &snapshot->marks)
         NSP_RELEASE(&mark->death.functions);
+    release_chunks(&snapshot->code);
     NSP_RELEASE(&snapshot->chunks);
     NSP_RELEASE(&snapshot->marks);
 }

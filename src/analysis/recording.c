@@ -20,6 +20,7 @@
 #define MIN_RESERVE (16U << 10)
 #define GROWTH_RESERVE (16U << 20)
 #define WEIGHT_PER_STORED_BYTE 12
+#define NAMES_PER_CODE_BYTE 2
 
 void nsp_recording_write_records(struct nsp_recording *recording)
 {
@@ -49,6 +50,8 @@ uint64_t nsp_recording_timeline_limit(const struct nsp_recording *recording)
     uint64_t weight = profile->live_weight + nsp_trie_weight(&profile->merged) +
                       nsp_function_table_weight(&profile->functions);
     uint64_t reserve = weight / WEIGHT_PER_STORED_BYTE + NSP_MIN(max_size / 16, GROWTH_RESERVE);
+    reserve += NAMES_PER_CODE_BYTE * recording->code.unnamed_bytes +
+               nsp_code_encoder_size(&recording->code.encoder);
     reserve = NSP_MIN(reserve, max_size / 2) + recording->records.count + MIN_RESERVE;
     return max_size - NSP_MIN(reserve, max_size);
 }

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "analysis/flight.h"
 #include "analysis/recording_state.h"
 #include "trace/records.h"
 
@@ -15,10 +16,13 @@ static void announce(struct nsp_recording *recording)
     recording->code.announced = true;
 }
 
-static void write_names(struct nsp_recording *recording, uint32_t type,
-                        const struct nsp_block *blocks, size_t count)
+void nsp_recording_put_code(struct nsp_recording *recording, uint32_t type,
+                            const struct nsp_block *blocks, size_t count)
 {
     nsp_recording_write_records(recording); /* The modules and functions that it refers to. */
+    if (recording->flight)
+        nsp_flight_add_chunk(recording->flight, (struct nsp_chunk_entry){.type = type}, 0, blocks,
+                             count);
     nsp_writer_put(recording->writer, (struct nsp_chunk_entry){.type = type}, blocks, count,
                    NSP_NO_LIMIT);
 }
@@ -29,7 +33,8 @@ void nsp_recording_write_code(struct nsp_recording *recording)
     if (!nsp_code_encoder_size(encoder))
         return;
     struct nsp_block blocks[NSP_MAX_BLOCKS];
-    write_names(recording, NSP_CHUNK_CODE, blocks, nsp_code_encoder_finish(encoder, blocks));
+    nsp_recording_put_code(recording, NSP_CHUNK_CODE, blocks,
+                           nsp_code_encoder_finish(encoder, blocks));
     nsp_code_encoder_deinit(encoder);
 }
 
@@ -104,8 +109,8 @@ void nsp_recording_add_sources(struct nsp_recording *recording,
 {
     struct nsp_block blocks[NSP_MAX_BLOCKS];
     if (sources->spans.count)
-        write_names(recording, NSP_CHUNK_SOURCES, blocks,
-                    nsp_source_encoder_finish(sources, blocks));
+        nsp_recording_put_code(recording, NSP_CHUNK_SOURCES, blocks,
+                               nsp_source_encoder_finish(sources, blocks));
 }
 
 void nsp_recording_release_code(struct nsp_recording *recording)
@@ -132,7 +137,13 @@ void nsp_track_write_pieces(struct nsp_track *track)
     struct nsp_block blocks[NSP_MAX_BLOCKS];
     size_t count = nsp_piece_encoder_finish(encoder, blocks);
     struct nsp_chunk_entry entry = {NSP_CHUNK_PIECES, facts->track, encoder->head.start.items, 0};
-    nsp_writer_put(recording->writer, entry, blocks, count, NSP_NO_LIMIT);
+    if (recording->flight) {
+        uint64_t start = encoder->head.start.step;
+        entry.step = start == NSP_NOT_KNOWN ? facts->start_step : start;
+        nsp_flight_add_chunk(recording->flight, entry, track->last_hook, blocks, count);
+    } else {
+        nsp_writer_put(recording->writer, entry, blocks, count, NSP_NO_LIMIT);
+    }
     recording->buffered -= nsp_piece_encoder_size(encoder) + NSP_CHUNK_FRAMING;
     nsp_piece_encoder_clear(encoder);
 }
@@ -151,7 +162,9 @@ static void encode(struct nsp_track *track, const struct nsp_piece *piece)
     recording->buffered += nsp_piece_encoder_size(encoder) - before;
     recording->buffered += before ? 0 : NSP_CHUNK_FRAMING;
     if (encoder->head.end.step != NSP_NOT_KNOWN)
-        recording->latest_step = NSP_MAX(recording->latest_step, encoder->head.end.step);
+        track->last_hook = NSP_MAX(track->last_hook, encoder->head.end.step);
+    recording->latest_hook = NSP_MAX(recording->latest_hook, track->last_hook);
+    recording->latest_step = NSP_MAX(recording->latest_step, track->last_hook);
 }
 
 void nsp_track_add_piece(struct nsp_track *track, const struct nsp_piece *piece)

@@ -232,6 +232,7 @@ void nsp_tracks_describe(struct nsp_recording *recording, uint64_t step)
     NSP_EACH (thread, &recording->profile.threads) {
         struct nsp_track *track = (struct nsp_track *)*thread;
         uint64_t last = step_of(track, track->real);
+        nsp_track_write_pieces(track);
         if (recording->thins) {
             nsp_thinner_expect(&track->thinner, step - NSP_MIN(last, step), &recording->thinned);
             add_thinned_to_timeline(track);

@@ -117,8 +117,8 @@ static char *demangle_function(const char *symbol, bool typed)
 
 static char *demangle(const char *symbol, bool typed)
 {
-    /* No mangled name has a colon. */
-    const char *part = *symbol == '_' ? strchr(symbol, ':') : NULL;
+    /* No mangled name has a colon or an at sign. */
+    const char *part = *symbol == '_' ? strpbrk(symbol, ":@") : NULL;
     NSP_AUTO_FREE char *function = part ? nsp_format("%.*s", (int)(part - symbol), symbol) : NULL;
     char *name = demangle_function(part ? function : symbol, typed);
     name = typed ? name : drop_hash(name);

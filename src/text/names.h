@@ -1,7 +1,7 @@
 /* Function names as people read them. Each result is the caller's to free; a name that is not
  * mangled comes back as it is. C++, Rust (both schemes, without the hash) and gfortran's
  * `__module_MOD_name` (as `module::name`) are understood, also with the `:loop_1` or `:bb_1` of a
- * part. */
+ * part, or the `@plt` of a stub. */
 #pragma once
 
 #include <stddef.h>

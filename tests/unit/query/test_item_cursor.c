@@ -237,6 +237,55 @@ static void size_limit_ends_each_thread_with_a_gap(void **state)
     release_items(threads);
 }
 
+/* Returns how many of the items it has, which must be their last ones, from about `from` on. */
+static size_t assert_holds_the_end(const char *path, const struct flow_items *items, uint64_t from)
+{
+    NSP_CLEANUP(nsp_trace_close_slot) struct nsp_trace *trace = NULL;
+    assert_ok(nsp_trace_open(path, &trace));
+    assert_null(nsp_trace_thread(trace, 1));
+    NSP_CLEANUP(nsp_item_cursor_close_slot) struct nsp_item_cursor *cursor = open_cursor(trace, 0);
+    size_t count = nsp_item_cursor_count(cursor), first = items->count - count;
+    for (size_t i = 0; i < items->count; i++) {
+        if (i >= first)
+            assert_true(is_item(nsp_item_cursor_step(cursor, 1), items->items[i]));
+        else if (items->items[i].kind == NSP_NOTE_TIME)
+            assert_true(items->items[i].value < from);
+    }
+    return count;
+}
+
+static void window_holds_the_latest_pieces_and_their_code(void **state)
+{
+    (void)state;
+    enum {
+        WINDOW_STEPS = 5000,
+        PIECE = 1000
+    };
+    NSP_AUTO_VECTOR struct flow_items items = {0};
+    NSP_AUTO_VECTOR struct flow_items unwanted = {0};
+    struct flow_program program = flow_begin(
+        (struct nsp_recording_options){.keep.window_ns = WINDOW_STEPS * (uint64_t)STEP_NS}, 900, 5);
+    struct nsp_track *early = nsp_track_begin(program.recording, 1, 2, "early", 0);
+    flow_add_piece(&program, early, PIECE, &unwanted);
+    struct nsp_track *track = nsp_track_begin(program.recording, 1, 1, "main", 0);
+    for (size_t i = 1; i <= 400; i++) {
+        flow_add_piece(&program, track, PIECE, &items);
+        if (i % 7 == 0)
+            nsp_recording_anchor(program.recording, 0, 0);
+        if (i != 200)
+            continue;
+        uint64_t from = program.step - WINDOW_STEPS;
+        assert_ok(nsp_window_save(
+            nsp_recording_cut(program.recording, from, program.step + 1, program.step), "cut"));
+        assert_in_range(assert_holds_the_end("cut", &items, from), PIECE, 20 * PIECE);
+    }
+    nsp_track_end(early, NULL);
+    nsp_track_end(track, NULL);
+    flow_end(&program);
+    assert_in_range(assert_holds_the_end(TRACE_PATH, &items, program.step + 1 - WINDOW_STEPS),
+                    PIECE, 20 * PIECE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +295,7 @@ int main(void)
         cmocka_unit_test(cut_off_or_corrupt_file_never_misleads),
         cmocka_unit_test(wrong_contents_under_right_checksums_are_survived),
         cmocka_unit_test(size_limit_ends_each_thread_with_a_gap),
+        cmocka_unit_test(window_holds_the_latest_pieces_and_their_code),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
 }
