@@ -46,24 +46,18 @@ static struct nsp_error *attach(struct nsp_session *session)
     }
 }
 
-/* Such as a server's workers, in which its work may all be done. */
-static void note_earlier_children(struct nsp_session *session)
+/* Such as a server's workers, in which its work may all be done. NULL if there are none. */
+static char *list_children(pid_t pid)
 {
     NSP_AUTO_VECTOR struct nsp_pids children = {0};
-    nsp_proc_children(session->options->pid, &children);
+    nsp_proc_children(pid, &children);
     struct nsp_name_list ids = {0};
     NSP_EACH (child, &children) {
         NSP_AUTO_FREE char *id = nsp_format("%d", *child);
-        if (*child != getpid() && nsp_proc_live_thread(*child) &&
-            !nsp_live_is_traced(session, *child))
+        if (*child != getpid() && nsp_proc_live_thread(*child))
             nsp_name_list_add(&ids, id);
     }
-    NSP_AUTO_FREE char *list = nsp_name_list_finish(&ids);
-    if (list)
-        nsp_session_note(session,
-                         "the children that it had already are not traced: %s; attach to one by "
-                         "its own id",
-                         list);
+    return nsp_name_list_finish(&ids);
 }
 
 /* By a descriptor where the kernel has them, since an id may be given out again. */
@@ -129,13 +123,17 @@ struct nsp_error *nsp_attend(struct nsp_session *session, struct nsp_drain *drai
     nsp_recording_add_record(session->recording, &record);
     nsp_session_unlock(session);
     nsp_signals_take(&session->pool.shared->request_bell, options->keep.window_ns);
+    NSP_AUTO_FREE char *children = options->no_follow ? NULL : list_children(options->pid);
     struct nsp_error *err = attach(session);
     NSP_CLEANUP(nsp_steering_deinit) struct nsp_steering steering;
     nsp_steering_init(&steering, session, drain);
     if (!err) {
         nsp_output_confirm(output);
-        if (!options->no_follow)
-            note_earlier_children(session);
+        if (children)
+            nsp_session_note(
+                session,
+                "the children that it had already are not traced: %s; attach to one by its own id",
+                children);
         session->result->attach_pause_ns = session->result->paused_ns;
         if (options->attached)
             options->attached(options, session->result);

@@ -212,6 +212,15 @@ static void keep_out_of_the_way(struct nsp_drain *drain)
                           CPU_COUNT(&free_cpus) ? &free_cpus : &drain->allowed_cpus);
 }
 
+/* A turn over many processes is long, and grows until the budget has had the lock to make a cut.
+ * Triggers count on whole turns. */
+static bool should_yield(const struct nsp_drain *drain)
+{
+    const struct nsp_session *session = drain->session;
+    return session->meters[NSP_BUDGET_METER] && NSP_LOAD(session->contenders) &&
+           !nsp_recording_needs_settling(session->recording);
+}
+
 /* Returns whether more blocks wait. */
 static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
 {
@@ -233,7 +242,8 @@ static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
         struct nsp_drained_thread *thread = drain->threads[*number];
         if (!thread)
             continue;
-        if (nsp_drain_read_thread(drain, thread, most_blocks)) {
+        bool waits = most_blocks == NSP_BLOCKS_PER_TURN && should_yield(drain);
+        if (waits || nsp_drain_read_thread(drain, thread, most_blocks)) {
             nsp_rt_set_bit(pool->shared->busy_threads, *number);
             more = true;
         }
@@ -303,6 +313,8 @@ static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
     for (size_t i = drain->live.count; i-- > 0;) {
         struct nsp_drained_thread *thread = drain->live.items[i];
         struct nsp_drained_process *process = thread->process;
+        if (!all && should_yield(drain))
+            return;
         bool first = process->checked != now;
         if (first) {
             process->alive = process->checked;

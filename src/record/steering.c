@@ -58,10 +58,12 @@ static bool change_each(struct nsp_steering *steering,
     bool failed = false;
     NSP_EACH (image, &session->images)
         NSP_PUSH(&pids, (pid_t)image->pid);
-    for (size_t before = SIZE_MAX; before != done.count; pids.count = 0) {
-        before = done.count;
+    /* A server may never stop forking, but a child of one that needed no pause needs none. */
+    for (bool again = true; again; pids.count = 0) {
+        bool is_first = !done.count;
+        uint64_t paused_ns = session->result->paused_ns;
         nsp_drain_list_processes(steering->drain, &pids);
-        if (done.count)
+        if (!is_first)
             add_children(&done, &pids);
         NSP_EACH (pid, &pids) {
             if (nsp_map_get(&done, (uint64_t)*pid) || !nsp_live_is_traced(session, *pid))
@@ -74,6 +76,7 @@ static bool change_each(struct nsp_steering *steering,
             }
             nsp_error_destroy(err);
         }
+        again = is_first ? done.count > 0 : paused_ns != session->result->paused_ns;
     }
     return failed;
 }

@@ -8,6 +8,7 @@
 #include "record/clips.h"
 #include "record/identity.h"
 #include "record/image.h"
+#include "record/live.h"
 #include "record/signals.h"
 #include "record/steering.h"
 
@@ -80,6 +81,20 @@ static void watch_exec(struct supervisor *supervisor, pid_t tid, uint64_t path)
     nsp_error_destroy(err);
 }
 
+/* Other hooks only read through GS, but loops count through it, unchecked. */
+static void unpatch_loops(struct nsp_session *session, const struct nsp_rt_thread *thread)
+{
+    struct nsp_task task;
+    if (!session->result->loops_traced || nsp_changes_code(session->options) ||
+        !nsp_identify_thread(session, thread, thread->pid, &task))
+        return;
+    struct nsp_error *err = nsp_live_detach(session, task.pid);
+    if (err && err->code != ESRCH)
+        nsp_session_note(session, "process %d keeps the hooks of its loops: %s", task.pid,
+                         err->message);
+    nsp_error_destroy(err);
+}
+
 /* Returns whether the thread may go on. */
 static bool serve(struct supervisor *supervisor, struct nsp_rt_thread *shared)
 {
@@ -123,6 +138,7 @@ static bool serve(struct supervisor *supervisor, struct nsp_rt_thread *shared)
         nsp_session_note(session,
                          "a process is untraced from where it forbade reading the clock or "
                          "took the GS register");
+        unpatch_loops(session, &thread);
         break;
     default:
         break;

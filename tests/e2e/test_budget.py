@@ -30,6 +30,16 @@ def test_an_attach_with_no_selection_gives_up_the_hot_functions(nanospan, progra
     assert text_of(server.pid) == text
 
 
+def test_a_server_that_forks_for_each_request(nanospan, program):
+    server = Resident(nanospan, program, "forking")
+    text = text_of(server.pid)
+    recorder = server.attach()
+    assert "unpatched for the budget of 2%" in recorder.stderr.readline()
+    assert {"handle", "step"} <= unpatched(server.detach(recorder))
+    assert text_of(server.pid) == text
+    server.end()
+
+
 def test_what_is_kept_of_a_launched_program_stays_exact(nanospan, program):
     command = (nanospan.executable, "record", "--budget", "5%", "--", program, "serve")
     server = Resident(nanospan, *command)

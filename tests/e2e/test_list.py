@@ -188,3 +188,9 @@ def test_another_users_process(nanospan, unprivileged, program):
 def test_list_refuses(nanospan, arguments, status, message):
     result = nanospan.run("list", *arguments.split())
     assert result.returncode == status and message in result.stderr
+
+
+def test_a_bare_name_is_sought_in_the_path(nanospan, program):
+    environment = dict(os.environ, PATH=f"/nowhere::{os.path.dirname(program)}")
+    result = nanospan.run("list", os.path.basename(program), env=environment)
+    assert result.returncode == 0 and "nest" in result.stdout

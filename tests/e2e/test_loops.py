@@ -229,3 +229,8 @@ def test_the_trace_does_not_grow_with_the_iterations(nanospan, build, tmp_path):
     assert result.returncode == 0
     assert counts_of(nanospan.load().function("main:loop_1")) == (1, 5_000_000_000)
     assert (nanospan.directory / "nanospan.data").stat().st_size < 100_000
+
+
+def test_no_iteration_is_counted_into_the_programs_own_segment(nanospan, build):
+    trace = nanospan.record(build("segment.c"), options="--loops spin")
+    assert trace.calls["spin:loop_1"] == 1 and "took the GS register" in trace.notes

@@ -149,6 +149,27 @@ static void hot(void)
     serve();
 }
 
+static void *keep_forking(void *unused)
+{
+    for (;;) {
+        pid_t child = fork();
+        if (!child) {
+            work(20000);
+            _exit(0);
+        }
+        REQUIRE(reap(child) == 0);
+    }
+    return unused;
+}
+
+static void forking(void)
+{
+    pthread_t thread;
+    REPEAT (2)
+        REQUIRE(!pthread_create(&thread, NULL, keep_forking, NULL));
+    serve();
+}
+
 enum {
     WAYS_TO_BLOCK = 9,
     AGES_S = 1000
@@ -196,4 +217,4 @@ static void blocked(void)
     block((void *)strtol(arguments[2], NULL, 10));
 }
 
-MAIN(SCENARIO(serve), SCENARIO(headless), SCENARIO(hot), SCENARIO(blocked))
+MAIN(SCENARIO(serve), SCENARIO(headless), SCENARIO(hot), SCENARIO(forking), SCENARIO(blocked))
