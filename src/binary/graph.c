@@ -78,7 +78,7 @@ static void cut_blocks(struct nsp_graph *graph, bool jumps_indirectly)
                             line[-1].insn.traits & NSP_INSN_ENDBR;
         if (!is_open || !adjoins || (traits && !after_marker))
             NSP_PUSH(&graph->blocks, {.range = {line->address}, .first = i, .loop = NSP_NO_LOOP});
-        struct nsp_block *block = &NSP_LAST(&graph->blocks);
+        struct nsp_basic_block *block = &NSP_LAST(&graph->blocks);
         block->traits |= (uint8_t)(traits & ~(unsigned)BRANCHED_TO);
         block->range.end = nsp_line_end(line);
         block->last = i;
@@ -113,7 +113,7 @@ void nsp_graph_load(struct nsp_graph *graph, const struct nsp_code_map *map, uin
 
 bool nsp_graph_falls_through(const struct nsp_graph *graph, uint32_t block)
 {
-    const struct nsp_block *blocks = graph->blocks.items;
+    const struct nsp_basic_block *blocks = graph->blocks.items;
     if (block + 1 == graph->blocks.count ||
         blocks[block + 1].range.start != blocks[block].range.end)
         return false;

@@ -15,7 +15,7 @@ enum nsp_block_trait {
     NSP_BLOCK_HEADER = 1 << 2,     /* Each time it runs is an iteration of its loop. */
 };
 
-struct nsp_block {
+struct nsp_basic_block {
     struct nsp_range range;
     uint32_t first, last; /* Its lines. */
     uint8_t traits;       /* enum nsp_block_trait */
@@ -43,7 +43,7 @@ struct nsp_graph {
     const struct nsp_code_map *map;
     uint32_t function;
     struct nsp_listing lines;
-    struct NSP_VECTOR(struct nsp_block) blocks;
+    struct NSP_VECTOR(struct nsp_basic_block) blocks;
     struct nsp_indices edges;                 /* Blocks. */
     struct NSP_VECTOR(struct nsp_loop) loops; /* Each is followed by those inside it. */
     size_t own_lines, own_blocks;             /* Those before the parts'. */

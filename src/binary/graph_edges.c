@@ -186,7 +186,7 @@ void nsp_graph_find_edges(struct nsp_graph *graph)
     bool has_tables = false;
     list_pads(&finder);
     for (uint32_t i = 0; i < graph->blocks.count; i++) {
-        struct nsp_block *block = &graph->blocks.items[i];
+        struct nsp_basic_block *block = &graph->blocks.items[i];
         const struct nsp_line *last = &graph->lines.items[block->last];
         block->first_edge = (uint32_t)graph->edges.count;
         if (nsp_graph_falls_through(graph, i))

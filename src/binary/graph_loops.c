@@ -31,7 +31,7 @@ struct components NSP_VECTOR(struct component);
 
 static bool is_inside(const struct search *search, uint32_t index, uint32_t loop)
 {
-    const struct nsp_block *block = &search->graph->blocks.items[index];
+    const struct nsp_basic_block *block = &search->graph->blocks.items[index];
     return block->loop == loop && !(block->traits & NSP_BLOCK_HEADER);
 }
 
@@ -67,7 +67,7 @@ static void take_component(struct search *search, uint32_t root, struct nsp_indi
     } while (NSP_LAST(members) != root);
     uint32_t *blocks = members->items + component.first;
     for (uint32_t i = 0; i < component.count; i++) {
-        const struct nsp_block *block = &graph->blocks.items[blocks[i]];
+        const struct nsp_basic_block *block = &graph->blocks.items[blocks[i]];
         for (uint32_t edge = block->first_edge; edge < block->end_edge; edge++) {
             struct node *next = &search->nodes[graph->edges.items[edge]];
             next->from_inside += next->component == root + 1;
@@ -142,7 +142,7 @@ static void find_within(struct search *search, const uint32_t *blocks, uint32_t 
                                  .entries = component->entries});
         const uint32_t *inside = members.items + component->first;
         for (uint32_t i = 0; i < component->count; i++) {
-            struct nsp_block *block = &graph->blocks.items[inside[i]];
+            struct nsp_basic_block *block = &graph->blocks.items[inside[i]];
             block->loop = loop;
             for (uint32_t edge = block->first_edge; edge < block->end_edge; edge++)
                 if (graph->edges.items[edge] == component->header &&
@@ -165,7 +165,7 @@ static void count_arrivals(const struct nsp_graph *graph, struct node *nodes)
         if (graph->blocks.items[i].traits)
             NSP_PUSH(&reached, i);
     while (reached.count) {
-        const struct nsp_block *block = &graph->blocks.items[reached.items[--reached.count]];
+        const struct nsp_basic_block *block = &graph->blocks.items[reached.items[--reached.count]];
         for (uint32_t edge = block->first_edge; edge < block->end_edge; edge++) {
             uint32_t next = graph->edges.items[edge];
             if (!nodes[next].arrivals++ && !graph->blocks.items[next].traits)

@@ -12,6 +12,12 @@
 static void print_counts(const struct nsp_record_options *options,
                          const struct nsp_record_result *result)
 {
+    if (options->instructions) {
+        fprintf(stderr, "nanospan: %s instructions\n", nsp_format_count(result->instructions).text);
+        if (result->first_gap)
+            fprintf(stderr, "nanospan: some are missing: %s\n", result->first_gap);
+        return;
+    }
     bool probes = nsp_wants_probes(options);
     NSP_AUTO_FREE char *traced = NULL;
     if (!probes || result->functions_traced || result->functions_skipped)

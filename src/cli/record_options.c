@@ -37,6 +37,7 @@ static const char help[] =
     "      --loops GLOB         Also the loops of these functions, with iterations\n"
     "      --blocks GLOB        Also how often each of their basic blocks runs\n"
     "      --time-all           Time short leaf functions, instead of counting them\n"
+    "      --instructions       Instead of functions, every instruction that runs\n"
     "      --no-sched           Not when threads are off their CPUs, or fault\n"
     "\n"
     "Probes and transactions (with no -f, --file, --lib or --libcalls, nothing else):\n"

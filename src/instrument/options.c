@@ -19,6 +19,7 @@ enum {
     LOOPS,
     BLOCKS,
     TIME_ALL,
+    INSTRUCTIONS,
     ALLOCATIONS,
     COUNTERS,
     NO_SCHED,
@@ -56,6 +57,7 @@ const struct option nsp_option_table[] = {
     {"loops", required_argument, NULL, LOOPS},
     {"blocks", required_argument, NULL, BLOCKS},
     {"time-all", no_argument, NULL, TIME_ALL},
+    {"instructions", no_argument, NULL, INSTRUCTIONS},
     {"no-sched", no_argument, NULL, NO_SCHED},
     {"probes", required_argument, NULL, PROBES},
     {"allocations", no_argument, NULL, ALLOCATIONS},
@@ -206,6 +208,8 @@ static bool *switch_of(struct nsp_record_options *options, int option)
         return &options->allocations;
     case TIME_ALL:
         return &options->time_all;
+    case INSTRUCTIONS:
+        return &options->instructions;
     case ON_REQUEST:
         return &options->keep.on_request;
     case NO_SCHED:
@@ -261,10 +265,37 @@ static struct nsp_error *take_option(struct nsp_options *whole, int option, cons
     }
 }
 
+static bool chooses_functions(const struct nsp_record_options *options)
+{
+    return nsp_selects_functions(options) || nsp_wants_probes(options) ||
+           nsp_changes_code(options) || options->excluded.count ||
+           options->excluded_sources.count || options->libraries.count ||
+           options->executables.count || options->arguments.count || options->transactions.count ||
+           options->library_calls || options->time_all || options->allocations ||
+           options->counters.count;
+}
+
+static const char *find_conflict_with_instructions(const struct nsp_record_options *options)
+{
+    const struct nsp_keeping *keep = &options->keep;
+    if (options->pid || options->duration_ns || options->budget_percent)
+        return "--instructions follows a command from its start to its end, so it takes no -p, "
+               "--duration or --budget";
+    if (chooses_functions(options) || options->triggers.count || options->under.count)
+        return "--instructions records all code, so it takes no option that chooses or changes "
+               "functions, probes or values";
+    if (keep->profile || keep->min_ns || keep->depth || keep->on_request)
+        return "--instructions keeps all that ran, or with --last the end of it, so it takes no "
+               "--profile, --min-time, --depth or --on-request";
+    return NULL;
+}
+
 const char *nsp_options_find_conflict(const struct nsp_options *whole)
 {
     const struct nsp_record_options *options = &whole->record;
     const struct nsp_keeping *keep = &options->keep;
+    if (options->instructions && find_conflict_with_instructions(options))
+        return find_conflict_with_instructions(options);
     if (keep->on_request && (whole->names_output || keep->window_ns || keep->profile))
         return "--on-request writes only the program's clips, so it takes no --output, --last or "
                "--profile";

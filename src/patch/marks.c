@@ -34,7 +34,7 @@ static void find_handovers(struct nsp_mark *marks, const struct nsp_graph *graph
             marks[index].traits |= NSP_MARK_HANDS_IN;
             continue;
         }
-        const struct nsp_block *block = &graph->blocks.items[index];
+        const struct nsp_basic_block *block = &graph->blocks.items[index];
         bool goes_anywhere = last_line(graph, index)->insn.flow == NSP_FLOW_JUMP_INDIRECT;
         uint32_t end = goes_anywhere ? (uint32_t)graph->blocks.count : block->end_edge;
         for (uint32_t i = goes_anywhere ? 0 : block->first_edge; i < end; i++) {
@@ -54,7 +54,7 @@ static void find_unsure(struct nsp_mark *marks, const struct nsp_graph *graph)
     uint32_t jumps_from = 0; /* The one place that has indirect jumps. */
     bool from_several = false;
     for (uint32_t i = 0; i < graph->blocks.count; i++) {
-        const struct nsp_block *block = &graph->blocks.items[i];
+        const struct nsp_basic_block *block = &graph->blocks.items[i];
         const struct nsp_line *last = last_line(graph, i);
         if (last->insn.flow == NSP_FLOW_JUMP_INDIRECT && !(last->insn.traits & NSP_INSN_RIP)) {
             from_several |= jumps_from && jumps_from != marks[i].place;
@@ -68,7 +68,7 @@ static void find_unsure(struct nsp_mark *marks, const struct nsp_graph *graph)
         }
     }
     for (uint32_t i = 0; i < graph->blocks.count; i++) {
-        const struct nsp_block *block = &graph->blocks.items[i];
+        const struct nsp_basic_block *block = &graph->blocks.items[i];
         if ((block->traits & NSP_BLOCK_ENTERED && marks[i].traits & NSP_MARK_IN_LOOP) ||
             nsp_address_set_has(&graph->map->flow->landing_pads, block->range.start) ||
             (block->traits & NSP_BLOCK_POINTED_TO &&

@@ -51,6 +51,8 @@ static bool parse_mapping(char *line, struct nsp_mapping *mapping)
     mapping->start = strtoull(fields[0], &dash, 16);
     mapping->end = strtoull(dash + (*dash == '-'), NULL, 16);
     mapping->executable = strchr(fields[1], 'x');
+    mapping->writable = strchr(fields[1], 'w');
+    mapping->shared = strchr(fields[1], 's');
     mapping->offset = strtoull(fields[2], NULL, 16);
     mapping->inode = strtoull(fields[4], NULL, 10);
     mapping->replaced = line && cut_deleted_mark(line);

@@ -288,6 +288,13 @@ struct nsp_error *nsp_tracee_restore(struct nsp_tracee *tracee)
                             sizeof tracee->code);
 }
 
+struct nsp_error *nsp_tracee_store_registers(struct nsp_tracee *tracee)
+{
+    return ptrace(PTRACE_SETREGS, tracee->pid, 0, &tracee->registers) < 0
+               ? nsp_error_system(errno, "ptrace")
+               : NULL;
+}
+
 void nsp_tracee_release(struct nsp_tracee *tracee)
 {
     nsp_error_destroy(nsp_tracee_restore(tracee)); /* Fails only if it has been killed. */

@@ -69,5 +69,8 @@ struct nsp_error *nsp_tracee_send_file(struct nsp_tracee *tracee, int fd, uint64
  * if we die. */
 struct nsp_error *nsp_tracee_restore(struct nsp_tracee *tracee);
 
+/* For one that is not borrowed, and whose `registers` have changed. */
+struct nsp_error *nsp_tracee_store_registers(struct nsp_tracee *tracee);
+
 /* Restores it and lets it run, untraced. */
 void nsp_tracee_release(struct nsp_tracee *tracee);

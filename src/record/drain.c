@@ -166,6 +166,7 @@ static void end_thread(struct nsp_drain *drain, struct nsp_drained_thread *threa
     struct nsp_drained_process *process = thread->process;
     nsp_drain_read_thread(drain, thread, 1);
     nsp_stream_finish(&thread->stream, dead);
+    nsp_drain_take_last_log(drain, thread, dead);
     if (nester->process_ended) {
         process->end = nester->now;
         meet_threads(&drain->nesting); /* Those that had only just begun end with it. */
@@ -237,6 +238,7 @@ static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
     }
     nsp_pool_issue(pool, (pool->is_lossy ? LOSSY_BACKLOG : NSP_RT_BACKLOG) +
                              (uint32_t)drain->live.count + pool->held_back + drain->leaked);
+    nsp_drain_issue_logs(drain);
     bool more = false;
     NSP_EACH (number, &drain->busy) {
         struct nsp_drained_thread *thread = drain->threads[*number];
@@ -375,7 +377,7 @@ static void relieve_starving(struct nsp_drain *drain)
         any_free |= NSP_LOAD(pool->shared->free_blocks[i]);
     if (!any_free)
         drain->leaked = NSP_MIN(drain->leaked + 16, (uint32_t)NSP_RT_BLOCKS);
-    NSP_STORE(pool->shared->exhausted, !any_free && pool->issued == NSP_RT_BLOCKS);
+    NSP_STORE(pool->shared->exhausted, !any_free && pool->issued == pool->most_blocks);
 }
 
 /* A confined thread cannot ring for the main thread itself. */
@@ -412,8 +414,10 @@ static bool take_turn(struct nsp_drain *drain)
         add_anchor(drain);
     if (nsp_signals_take_save_request())
         nsp_recording_request_save(session->recording, now, "SIGUSR2 came");
-    if (nsp_recording_wants_to_save(session->recording, now))
+    if (nsp_recording_wants_to_save(session->recording, now)) {
+        nsp_instructions_name_code(session);
         nsp_recording_save(session->recording, reach_present(drain));
+    }
     return more;
 }
 
@@ -459,6 +463,7 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_schedu
     drain->nesting.meet_threads = meet_threads;
     drain->nesting.catch_up = catch_up;
     drain->nesting.deliver = nsp_drain_deliver;
+    drain->nesting.take_log = nsp_drain_take_log;
     drain->nesting.lose = nsp_drain_note_gap;
     drain->scheduling = scheduling;
     sched_getaffinity(0, sizeof drain->allowed_cpus, &drain->allowed_cpus);

@@ -39,6 +39,7 @@ struct nsp_drained_thread {
     uint32_t shown_pid, shown_tid; /* As the trace has them. */
     uint64_t dropped;              /* Records, as far as they are counted. */
     struct nsp_metered_thread metered[NSP_METERS];
+    uint64_t log_step; /* Of the last mark in its logs. */
     bool renamed;
 };
 
@@ -53,6 +54,7 @@ struct nsp_drain {
     struct nsp_thread_numbers busy;
     uint64_t next_sweep, next_anchor; /* Steps. */
     uint32_t leaked;                  /* Blocks that dying threads may have taken with them. */
+    uint32_t logs_issued;
     cpu_set_t allowed_cpus;
     struct nsp_nesting nesting;
     struct nsp_scheduling *scheduling;
@@ -68,6 +70,17 @@ static inline struct nsp_drain *nsp_drain_of(struct nsp_nesting *nesting)
 /* Returns whether more blocks wait. */
 bool nsp_drain_read_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread,
                            size_t most_blocks);
+
+/* drain_logs.c, for --instructions */
+
+/* For `take_log` of struct nsp_nesting. */
+void nsp_drain_take_log(struct nsp_nester *nester, uint32_t number);
+
+/* The one that it did not hand in. That is used again only if the thread is known to be `dead`. */
+void nsp_drain_take_last_log(struct nsp_drain *drain, struct nsp_drained_thread *thread, bool dead);
+
+/* Puts enough into circulation for the threads. */
+void nsp_drain_issue_logs(struct nsp_drain *drain);
 
 /* drain_losses.c */
 

@@ -103,11 +103,26 @@ static struct nsp_error *install(struct nsp_target *target)
     return NULL;
 }
 
+static struct nsp_error *create_image(struct nsp_target *target)
+{
+    struct nsp_rt_settings settings = nsp_target_describe(target);
+    target->confined = settings.confined;
+    if (target->confined && target->session->options->instructions)
+        return nsp_error_create("it runs under a seccomp filter");
+    NSP_TRY(nsp_target_map_arena(target, &settings));
+    nsp_target_add_image(target, target->pid);
+    return NULL;
+}
+
 static struct nsp_error *prepare(struct nsp_target *target)
 {
     NSP_TRY(nsp_replacing_prepare(target->session, target->pid, false));
     NSP_TRY(nsp_tracee_init(target->tracee, target->pid));
     target->memory = target->tracee->memory;
+    if (target->session->options->instructions) {
+        NSP_TRY(create_image(target));
+        return nsp_instructions_start(target);
+    }
     /* The slow part comes first, while the process is still intact. */
     NSP_TRY(nsp_target_survey(target));
     NSP_TRY(nsp_routes_review(target));
@@ -120,10 +135,7 @@ static struct nsp_error *prepare(struct nsp_target *target)
     }
     if (!any)
         return NULL;
-    struct nsp_rt_settings settings = nsp_target_describe(target);
-    target->confined = settings.confined;
-    NSP_TRY(nsp_target_map_arena(target, &settings));
-    nsp_target_add_image(target, target->pid);
+    NSP_TRY(create_image(target));
     NSP_TRY(nsp_maps_read(target->pid, &target->maps));
     return install(target);
 }

@@ -311,6 +311,8 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     case NSP_HOOK_WAITED:
         if (id == NSP_HOOK_AFTER_LOSS)
             resume_after_loss(nester, step);
+        else if (id && nester->nesting->take_log)
+            nester->nesting->take_log(nester, id - NSP_HOOK_FIRST_LOG);
         else
             nsp_nester_wait_in_place(nester, step,
                                      nsp_tsc_steps(&nester->nesting->session->tsc, frame));

@@ -37,6 +37,8 @@ struct nsp_nesting {
     void (*deliver)(struct nsp_nester *nester, const struct nsp_event *events, size_t count);
     /* If not NULL, told that the thread has dropped its records between two steps. */
     void (*lose)(struct nsp_nester *nester, uint64_t from, uint64_t to);
+    /* If not NULL, given each log of instructions that the thread hands in. */
+    void (*take_log)(struct nsp_nester *nester, uint32_t number);
     struct nsp_fork {
         uint32_t lineage;
         struct nsp_calls calls;

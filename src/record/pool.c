@@ -61,7 +61,7 @@ static void *create_memory(struct nsp_pool *pool, size_t size)
 
 struct nsp_error *nsp_pool_init(struct nsp_pool *pool)
 {
-    *pool = (struct nsp_pool){0};
+    *pool = (struct nsp_pool){.most_blocks = NSP_RT_BLOCKS};
     void *memory = create_memory(pool, sizeof *pool->shared);
     if (memory == MAP_FAILED)
         return nsp_error_system(errno,
@@ -102,7 +102,7 @@ void nsp_pool_deinit(struct nsp_pool *pool)
 
 void nsp_pool_issue(struct nsp_pool *pool, uint32_t count)
 {
-    while (pool->issued < NSP_MIN(count, (uint32_t)NSP_RT_BLOCKS))
+    while (pool->issued < NSP_MIN(count, pool->most_blocks))
         nsp_rt_set_bit(pool->shared->free_blocks, pool->issued++);
 }
 

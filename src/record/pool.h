@@ -13,9 +13,10 @@
 
 struct nsp_pool {
     struct nsp_rt_pool *shared;
-    int fd, segment;    /* If the first is -1, the second is its System V id. */
-    bool is_lossy;      /* Its threads never wait. */
-    uint32_t owner;     /* The id that it holds for the recorder. */
+    int fd, segment; /* If the first is -1, the second is its System V id. */
+    bool is_lossy;   /* Its threads never wait. */
+    uint32_t owner;  /* The id that it holds for the recorder. */
+    uint32_t most_blocks;
     uint32_t issued;    /* Blocks below this number are in circulation. */
     uint32_t held_back; /* No fewer than the blocks that streams hold back. */
     /* Offered together, since each offer takes a cache line from the threads. */

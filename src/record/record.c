@@ -20,6 +20,7 @@
 #include "record/selection.h"
 #include "record/signals.h"
 #include "record/supervisor.h"
+#include "runtime/cache_layout.h"
 
 /* The file that was run is not the one that runs. */
 static char *interpreter_of(pid_t pid)
@@ -51,6 +52,8 @@ static struct nsp_error *open_session(struct nsp_session *session, char *const *
         return nsp_error_system(errno, "getrandom");
     NSP_TRY(nsp_pool_init(&session->pool));
     session->pool.is_lossy = options->pid;
+    if (options->instructions)
+        session->pool.most_blocks = NSP_CACHE_FIRST_LOG;
     nsp_tsc_calibrate(&session->tsc);
     NSP_TRY(nsp_overhead_measure(&session->tsc, &session->overhead));
     if (nsp_budget_of(options))
@@ -75,6 +78,7 @@ static void close_session(struct nsp_session *session)
             nsp_meter_clear(session->meters[i]);
             free(session->meters[i]);
         }
+    nsp_translating_deinit(&session->translating);
     nsp_images_release(session);
     nsp_modules_release(session);
     nsp_replacing_deinit(&session->replacing);
@@ -136,6 +140,7 @@ static void finish_run(void *context, uint64_t step)
         nsp_selection_finish(session);
     struct nsp_error *unmade = nsp_replacing_finish(session);
     nsp_allocators_finish(session);
+    nsp_instructions_name_code(session);
     nsp_modules_locate(session);
     if (session->largest_library < DWARFS * session->largest_executable) {
         free(result->largest_library);
@@ -246,6 +251,7 @@ struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_reco
     NSP_TRY(nsp_counters_try(&options->counters));
     if (!options->no_scheduling && !options->keep.profile)
         nsp_counters_sample_faults(&options->counters);
+    options->no_scheduling |= options->instructions;
     NSP_TRY(nsp_tsc_start(&session.tsc));
     NSP_CLEANUP(close_run) struct run run = {&session, {.session = &session}, NULL, NULL};
     return options->pid ? record_process(&run) : record_command(&run);

@@ -51,7 +51,7 @@ struct nsp_record_options {
     struct nsp_globs triggering; /* The globs of `triggers`. */
     struct nsp_replacements replacements;
     struct nsp_strings loads; /* Paths. */
-    bool time_all, allocations, no_follow, library_calls, no_scheduling;
+    bool instructions, time_all, allocations, no_follow, library_calls, no_scheduling;
     struct nsp_counters counters;
     struct nsp_keeping keep;
     struct nsp_strings texts; /* What `output` may borrow from. */
@@ -125,9 +125,11 @@ struct nsp_record_result {
     uint64_t paused_ns, attach_pause_ns, detach_pause_ns; /* In all, and for those two. */
     uint64_t loops_traced, blocks_traced, insides_skipped;
     uint64_t probes_enabled, probes_skipped; /* Counting each copy. */
-    uint64_t clips;                          /* Saved at the program's request. */
-    bool stays_patched;                      /* A detach failed. */
-    bool has_transactions;                   /* Set under the lock. */
+    uint64_t instructions;
+    const char *first_gap; /* Why a process left its translated code, or NULL. */
+    uint64_t clips;        /* Saved at the program's request. */
+    bool stays_patched;    /* A detach failed. */
+    bool has_transactions; /* Set under the lock. */
     /* For hints. The caller frees the strings, which may be NULL. */
     char *interpreter;     /* The program that runs the command, if that is a script. */
     char *largest_library; /* If it was not traced and dwarfs every executable. */

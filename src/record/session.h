@@ -6,6 +6,7 @@
 
 #include "record/calls.h"
 #include "record/clock.h"
+#include "record/instructions.h"
 #include "record/pool.h"
 #include "record/record.h"
 #include "record/replacing.h"
@@ -52,6 +53,7 @@ struct nsp_load {
 struct nsp_image {
     uint32_t pid;
     uint64_t arena;
+    uint64_t cache;                           /* Of its translated code, or 0. */
     bool gates_bound;                         /* The main thread's own. */
     struct NSP_VECTOR(struct nsp_load) loads; /* Every traced module that any of them has loaded. */
 };
@@ -76,6 +78,7 @@ struct nsp_session {
     uint64_t largest_library, largest_executable; /* Bytes of code. */
     struct nsp_providers providers;
     struct nsp_replacing replacing;
+    struct nsp_translating translating;
     bool tried_strings, reads_strings;
 
     /* Guards all below, and the drain. Only the main thread changes `modules` and `images`, so it
@@ -84,6 +87,7 @@ struct nsp_session {
     unsigned contenders;                  /* Atomic: the drain thread gives way to them. */
     struct nsp_recording *recording;      /* NULL if modules are only planned, to be inspected. */
     struct nsp_meter *meters[NSP_METERS]; /* NULL for those that nothing needs. */
+    uint32_t place_count;                 /* In the trace. */
     struct NSP_VECTOR(struct nsp_site) sites;
     struct NSP_VECTOR(struct nsp_module *) modules;
     struct NSP_VECTOR(struct nsp_image) images;

@@ -1,6 +1,7 @@
 #include "record/supervisor.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <sys/wait.h>
 
 #include "process/memory.h"
@@ -16,6 +17,7 @@ enum {
     NAP_US = 50000,
     /* How long the descendants have to end, once the command has and we were told to stop. */
     LINGER_NS = 300000000,
+    NEXT_REQUEST_NS = 100000, /* One for code is soon followed by another, too soon to sleep. */
     MENTION_DAEMONS_NS = 2000000000,
 };
 
@@ -34,6 +36,7 @@ struct supervisor {
     struct NSP_VECTOR(struct watch) watches;
     struct nsp_thread_numbers asking;
     uint64_t root_ended, stop_asked; /* Monotonic times, or 0. */
+    uint64_t translated;             /* Likewise: when a thread last asked for code. */
     bool mentioned_daemons, reaped;
 };
 
@@ -100,6 +103,11 @@ static bool serve(struct supervisor *supervisor, struct nsp_rt_thread *shared)
 {
     struct nsp_session *session = supervisor->session;
     struct nsp_rt_thread thread = *shared;
+    if (thread.mailbox.request == NSP_REQUEST_TRANSLATE && session->options->instructions) {
+        nsp_instructions_serve(session, &thread);
+        supervisor->translated = nsp_instant_now().ns;
+        return true;
+    }
     struct nsp_task task = {0};
     bool known = nsp_identify_thread(session, &thread, thread.mailbox.tid, &task);
     switch (thread.mailbox.request) {
@@ -298,6 +306,9 @@ int nsp_supervise(struct nsp_session *session, const struct nsp_supervision *sup
             break;
         if (supervisor.drain)
             serve_requests(&supervisor);
+        while (NSP_LOAD(*bell) == rung &&
+               nsp_instant_now().ns - supervisor.translated < NEXT_REQUEST_NS)
+            sched_yield();
         nsp_futex_wait(bell, rung,
                        supervisor.drain ? steer(&supervisor, supervision, &steering) : NAP_US);
     }

@@ -36,6 +36,8 @@
 #define NSP_HOOK_OF_RESULT 0x08000000
 /* The id of an NSP_HOOK_WAITED that follows records which the thread has dropped. */
 #define NSP_HOOK_AFTER_LOSS 1
+/* Added to the number of a full log (cache_layout.h), as the id of an NSP_HOOK_WAITED. */
+#define NSP_HOOK_FIRST_LOG 2
 /* The whole site of a record whose `frame` is a probe's datum or a call's argument. They are
  * reserved with the record of that probe or entry, straight before it. Any others pad the end of a
  * block. */
@@ -114,6 +116,7 @@ enum nsp_rt_request {
     NSP_REQUEST_EXEC_FAILED,     /* Let go again. */
     NSP_REQUEST_MODULES,         /* The loader has added or removed libraries. */
     NSP_REQUEST_GIVE_UP,         /* About to forbid rdtsc or take the GS base: say so. */
+    NSP_REQUEST_TRANSLATE,       /* Answer the request in its struct nsp_cache. */
     NSP_REQUEST_CLIP,            /* Answer the struct nsp_clip_request at `address`. */
 };
 
@@ -143,6 +146,7 @@ struct nsp_rt_thread {
     uint32_t is_guest;          /* It runs in its parent's memory, as after vfork. */
     uint32_t cpu;               /* Where it filled its last block. */
     char name[NSP_RT_NAME_SIZE];
+    uint32_t log;       /* The number of the one that it fills, plus 1; or 0. */
     uint32_t is_losing; /* It has dropped a record, and has yet to mark the place. */
     uint64_t dropped;   /* Hooks that found no room. */
     struct nsp_rt_mailbox mailbox;
@@ -162,6 +166,7 @@ struct nsp_rt_pool {
     uint64_t lost; /* By threads that have no number. */
     /* Sets, one bit for each. */
     _Alignas(64) uint64_t free_blocks[NSP_RT_BLOCKS / 64];
+    _Alignas(64) uint64_t free_logs[15];
     _Alignas(64) uint64_t free_threads[NSP_RT_THREADS / 64];
     uint64_t busy_threads[NSP_RT_THREADS / 64];   /* Have something for the drain. */
     uint64_t asking_threads[NSP_RT_THREADS / 64]; /* Have a request. */

@@ -12,8 +12,11 @@
 #include "runtime/clip_request.h"
 #include "runtime/runtime.h"
 
-/* Waits until the recorder has dealt with `request`. */
-static void ask_recorder(uint32_t thread, enum nsp_rt_request request, uint64_t address)
+enum {
+    TRANSLATION_TICKS = 400000 /* Most take less, and a sleep would add as much again. */
+};
+
+bool nsp_rt_ask(uint32_t thread, enum nsp_rt_request request, uint64_t address)
 {
     struct nsp_rt_pool *pool = &nsp_rt_arena()->pool;
     struct nsp_rt_mailbox *mailbox = &pool->threads[thread].mailbox;
@@ -36,18 +39,22 @@ static void ask_recorder(uint32_t thread, enum nsp_rt_request request, uint64_t 
                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
             NSP_STORE(mailbox->turn, NSP_TURN_RECORDER);
             nsp_rt_wake(&mailbox->turn);
+        } else if (request == NSP_REQUEST_TRANSLATE &&
+                   __builtin_ia32_rdtsc() - start < TRANSLATION_TICKS) {
+            nsp_rt_syscall(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
         } else if (!nsp_rt_wait(&mailbox->turn, turn)) {
-            return;
+            return false;
         }
     }
     nsp_rt_emit(thread, NSP_HOOK_WAITED, 0, __builtin_ia32_rdtsc() - start);
+    return true;
 }
 
 static void ask_if_traced(enum nsp_rt_request request, uint64_t address)
 {
     uint32_t thread = nsp_rt_start_thread(0);
     if (thread && !nsp_rt_arena()->image.settings.attached)
-        ask_recorder(thread, request, address);
+        nsp_rt_ask(thread, request, address);
 }
 
 void nsp_rt_modules_changed(void)
@@ -95,7 +102,7 @@ static bool before_exec(long directory, uint64_t path, long flags)
         before_exit(false);
         return false;
     }
-    ask_recorder(thread, privileged ? NSP_REQUEST_EXEC_PRIVILEGED : NSP_REQUEST_EXEC, path);
+    nsp_rt_ask(thread, privileged ? NSP_REQUEST_EXEC_PRIVILEGED : NSP_REQUEST_EXEC, path);
     arena->local.slots[thread].held = !privileged;
     return !privileged;
 }
@@ -155,9 +162,8 @@ void nsp_rt_before_syscall(struct nsp_rt_registers *registers)
     case SYS_clone:
         watch = before_clone(first);
         break;
-    case SYS_clone3: /* Programs test for it with invalid arguments. */
-        watch = first >= NSP_PAGE && (int64_t)first > 0 && second >= CLONE_ARGS_SIZE_VER0 &&
-                before_clone(*(const uint64_t *)first);
+    case SYS_clone3:
+        watch = nsp_rt_has_clone_arguments(first, second) && before_clone(*(const uint64_t *)first);
         break;
     case SYS_exit:
         before_exit(false);
@@ -210,6 +216,6 @@ void nsp_rt_after_syscall(struct nsp_rt_registers *registers)
     uint32_t thread = nsp_rt_current_thread();
     if (thread && arena->local.slots[thread].held) {
         arena->local.slots[thread].held = 0;
-        ask_recorder(thread, NSP_REQUEST_EXEC_FAILED, 0);
+        nsp_rt_ask(thread, NSP_REQUEST_EXEC_FAILED, 0);
     }
 }

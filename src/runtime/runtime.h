@@ -42,6 +42,19 @@ void nsp_rt_open_counters(uint32_t thread, bool is_guest);
 
 void nsp_rt_read_name(uint32_t thread);
 
+/* Takes a bit from one of the pool's sets of buffers. UINT32_MAX if none will come. */
+uint32_t nsp_rt_await_bit(uint64_t *set, uint32_t bits);
+
+/* Waits until the recorder has dealt with `request`. False if it has gone. */
+bool nsp_rt_ask(uint32_t thread, enum nsp_rt_request request, uint64_t address);
+
+/* Programs test for clone3 with invalid arguments. */
+static inline bool nsp_rt_has_clone_arguments(uint64_t address, uint64_t size)
+{
+    const uint64_t least_size = 64;
+    return address >= NSP_PAGE && (int64_t)address > 0 && size >= least_size;
+}
+
 /* Sleeps a little, or until *word is no longer `value`. False if the recorder has gone. */
 bool nsp_rt_wait(uint32_t *word, uint32_t value);
 void nsp_rt_wake(uint32_t *word);

@@ -65,20 +65,26 @@ static uint32_t take_block_at_once(struct nsp_rt_pool *pool)
     return block;
 }
 
-static uint32_t take_block(struct nsp_rt_pool *pool)
+uint32_t nsp_rt_await_bit(uint64_t *set, uint32_t bits)
 {
-    if (nsp_rt_arena()->image.settings.attached)
-        return take_block_at_once(pool);
+    struct nsp_rt_pool *pool = &nsp_rt_arena()->pool;
     for (;;) {
         uint32_t bell = NSP_LOAD(pool->supply_bell);
-        uint32_t block = take_bit(pool->free_blocks, NSP_RT_BLOCKS);
-        if (block != NONE || NSP_LOAD(pool->exhausted))
-            return block;
+        uint32_t number = take_bit(set, bits);
+        if (number != NONE || NSP_LOAD(pool->exhausted))
+            return number;
         NSP_STORE(pool->starving, 1);
         nsp_rt_ring(&pool->drain_bell);
         if (!nsp_rt_wait(&pool->supply_bell, bell))
             return NONE;
     }
+}
+
+static uint32_t take_block(struct nsp_rt_pool *pool)
+{
+    return nsp_rt_arena()->image.settings.attached
+               ? take_block_at_once(pool)
+               : nsp_rt_await_bit(pool->free_blocks, NSP_RT_BLOCKS);
 }
 
 static int64_t room_of(uint64_t cursor)

@@ -37,19 +37,32 @@ static bool always_overwrites(ZydisMnemonic mnemonic)
     }
 }
 
-bool nsp_lines_allow_inc(const struct nsp_line *lines, size_t count)
+static bool overwrite_unread(const struct nsp_line *lines, size_t count,
+                             ZydisAccessedFlagsMask flags)
 {
     ZydisDecoder decoder;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    for (const struct nsp_line *line = lines; line < lines + count; line++) {
+    for (const struct nsp_line *line = lines; flags && line < lines + count; line++) {
         ZydisDecodedInstruction z;
         if (line->insn.flow != NSP_FLOW_NEXT ||
             !ZYAN_SUCCESS(
                 ZydisDecoderDecodeInstruction(&decoder, NULL, line->code, line->insn.length, &z)) ||
-            !z.cpu_flags || z.cpu_flags->tested & CHANGED_BY_INC)
+            !z.cpu_flags || z.cpu_flags->tested & flags)
             return false;
         if (always_overwrites(z.mnemonic))
-            return true;
+            flags &= z.mnemonic == ZYDIS_MNEMONIC_INC || z.mnemonic == ZYDIS_MNEMONIC_DEC
+                         ? ZYDIS_CPUFLAG_CF
+                         : 0;
     }
-    return false;
+    return !flags;
+}
+
+bool nsp_lines_allow_inc(const struct nsp_line *lines, size_t count)
+{
+    return overwrite_unread(lines, count, CHANGED_BY_INC);
+}
+
+bool nsp_lines_overwrite_flags(const struct nsp_line *lines, size_t count)
+{
+    return overwrite_unread(lines, count, CHANGED_BY_INC | ZYDIS_CPUFLAG_CF);
 }

@@ -1,0 +1,198 @@
+#include "record/instructions.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "analysis/recording_instructions.h"
+#include "process/memory.h"
+#include "record/code_names.h"
+#include "record/identity.h"
+#include "record/target.h"
+#include "translate/space.h"
+
+struct nsp_translated_file {
+    struct stat file; /* Zeroed for the vDSO. */
+    struct nsp_elf *elf;
+    uint32_t module;
+};
+
+/* Just below a position-independent program, whose operands it can then reach as they are. Any
+ * other has its heap in the way. */
+static uint64_t choose_place(struct nsp_target *target, uint64_t size)
+{
+    uint64_t program = nsp_proc_auxiliary(target->pid, AT_PHDR);
+    return program > UINT32_MAX ? nsp_maps_take_near(&target->maps, program, program, size) : 0;
+}
+
+struct nsp_error *nsp_instructions_start(struct nsp_target *target)
+{
+    struct user_regs_struct *registers = &target->tracee->registers;
+    uint64_t size = sizeof(struct nsp_cache) + NSP_CACHE_ALIGNMENT;
+    uint64_t cache = 0;
+    NSP_TRY(nsp_maps_read(target->pid, &target->maps));
+    NSP_TRY(nsp_tracee_syscall(
+        target->tracee, "mapping writable code for its translation", SYS_mmap,
+        (uint64_t[6]){choose_place(target, size), size, PROT_READ | PROT_WRITE | PROT_EXEC,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX},
+        &cache));
+    nsp_error_destroy(nsp_tracee_syscall(target->tracee, "madvise", SYS_madvise,
+                                         (uint64_t[6]){cache, size, MADV_DONTDUMP}, NULL));
+    cache = (cache + NSP_CACHE_ALIGNMENT - 1) & -(uint64_t)NSP_CACHE_ALIGNMENT;
+    uint64_t rip = 0;
+    uint64_t gs_base = 0;
+    NSP_TRY(nsp_cache_install(target->memory, cache, target->arena + NSP_IN_ARENA(pool), &rip,
+                              &gs_base));
+    target->session->images.items[target->image].cache = cache;
+    NSP_TRY(nsp_tracee_restore(target->tracee));
+    registers->rax = registers->rip;
+    registers->rcx = NSP_VISIT_START;
+    registers->rip = rip;
+    registers->gs_base = gs_base;
+    return nsp_tracee_store_registers(target->tracee);
+}
+
+/* NULL if it cannot be read. */
+static struct nsp_elf *open_vdso(pid_t tid, const struct nsp_mapping *mapping)
+{
+    NSP_AUTO_CLOSE int memory = -1;
+    nsp_error_destroy(nsp_memory_open(tid, &memory));
+    size_t size = mapping->end - mapping->start;
+    NSP_AUTO_FREE uint8_t *bytes = nsp_alloc(size, 1);
+    nsp_error_destroy(nsp_memory_read(memory, mapping->start, bytes, size));
+    struct nsp_elf *elf = NULL;
+    nsp_error_destroy(nsp_elf_open_bytes(bytes, size, mapping->path, &elf));
+    return elf;
+}
+
+/* NULL if it is of no ELF file that can be read. */
+static const struct nsp_translated_file *file_of(struct nsp_session *session, pid_t tid,
+                                                 const struct nsp_mapping *mapping)
+{
+    struct nsp_translating *translating = &session->translating;
+    bool is_vdso = strcmp(mapping->path, "[vdso]") == 0;
+    if (!is_vdso && !mapping->inode)
+        return NULL;
+    NSP_AUTO_FREE char *executable = nsp_proc_executable(tid);
+    NSP_AUTO_CLOSE int fd =
+        is_vdso ? -1
+                : nsp_target_open_file(&(struct nsp_target){.pid = tid}, mapping,
+                                       executable && !strcmp(executable, mapping->path));
+    struct nsp_translated_file found = {0};
+    if (!is_vdso && (fd < 0 || fstat(fd, &found.file) < 0))
+        return NULL;
+    NSP_EACH (known, &translating->files)
+        if (nsp_same_file(&known->file, &found.file))
+            return known;
+    if (is_vdso)
+        found.elf = open_vdso(tid, mapping);
+    else
+        nsp_error_destroy(nsp_elf_open(fd, mapping->path, &found.elf));
+    if (!found.elf)
+        return NULL;
+    found.module =
+        nsp_recording_add_module(session->recording, mapping->path, found.elf->build_id, 0);
+    NSP_PUSH(&translating->files, found);
+    return &NSP_LAST(&translating->files);
+}
+
+/* The mapping may be any part of a segment, since the program may have changed the protection of
+ * some. */
+static bool find_bias(const struct nsp_elf *elf, const struct nsp_mapping *mapping, uint64_t *bias)
+{
+    NSP_EACH (segment, &elf->segments)
+        if (segment->executable && mapping->offset < segment->offset + segment->file_size &&
+            segment->offset < mapping->offset + (mapping->end - mapping->start)) {
+            *bias = mapping->start - mapping->offset + segment->offset - segment->address;
+            return true;
+        }
+    return false;
+}
+
+static uint32_t add_object(void *context, pid_t tid, const struct nsp_mapping *mapping,
+                           uint64_t start, uint64_t end)
+{
+    struct nsp_session *session = context;
+    struct nsp_code_object object = {start, end, NSP_NO_MODULE, 0};
+    const struct nsp_translated_file *file = file_of(session, tid, mapping);
+    if (file && find_bias(file->elf, mapping, &object.bias))
+        object.module = file->module;
+    return nsp_recording_add_code(session->recording, object);
+}
+
+static uint32_t add_place(void *context, uint32_t object, uint64_t address)
+{
+    struct nsp_session *session = context;
+    session->place_count++;
+    return nsp_recording_add_place(session->recording, object, address);
+}
+
+static void add_bytes(void *context, uint32_t object, uint64_t address, const uint8_t *bytes,
+                      size_t size)
+{
+    nsp_recording_add_bytes(((struct nsp_session *)context)->recording, object, address, bytes,
+                            size);
+}
+
+static struct nsp_space *space_at(const struct nsp_map *spaces, size_t at)
+{
+    return (struct nsp_space *)(uintptr_t)spaces->entries[at].value;
+}
+
+/* Each holds a descriptor. */
+static void free_ended_spaces(struct nsp_translating *translating)
+{
+    if (translating->spaces.count < translating->spaces_swept + translating->spaces_swept / 4 + 4)
+        return;
+    struct nsp_map left = {0};
+    for (size_t at = 0; at < translating->spaces.capacity; at++) {
+        struct nsp_space *space = space_at(&translating->spaces, at);
+        if (space && nsp_space_exists(space))
+            nsp_map_put(&left, translating->spaces.entries[at].key, (uintptr_t)space);
+        else
+            nsp_space_destroy(space);
+    }
+    nsp_map_deinit(&translating->spaces);
+    translating->spaces = left;
+    translating->spaces_swept = left.count;
+}
+
+/* If this fails, the thread finds the answer that it wrote itself, and leaves a gap. */
+void nsp_instructions_serve(struct nsp_session *session, const struct nsp_rt_thread *thread)
+{
+    struct nsp_translating *translating = &session->translating;
+    struct nsp_space *space = nsp_map_get_pointer(&translating->spaces, thread->process);
+    struct nsp_task task = {.tid = (pid_t)thread->mailbox.tid};
+    if ((!space || thread->foreign) &&
+        !nsp_identify_thread(session, thread, thread->mailbox.tid, &task))
+        return;
+    int memory = -1;
+    if (!space)
+        nsp_error_destroy(nsp_memory_open(task.tid, &memory));
+    if (memory >= 0) {
+        free_ended_spaces(translating);
+        space = nsp_space_create(memory, session->images.items[thread->image].cache,
+                                 (struct nsp_code_sink){add_object, add_place, add_bytes, session});
+        nsp_map_put(&translating->spaces, thread->process, (uintptr_t)space);
+    }
+    nsp_session_lock(session);
+    nsp_error_destroy(space ? nsp_space_serve(space, task.tid) : NULL);
+    nsp_session_unlock(session);
+}
+
+void nsp_instructions_name_code(struct nsp_session *session)
+{
+    NSP_EACH (file, &session->translating.files)
+        nsp_name_code(session->recording, file->module, file->elf);
+}
+
+void nsp_translating_deinit(struct nsp_translating *translating)
+{
+    for (size_t at = 0; at < translating->spaces.capacity; at++)
+        nsp_space_destroy(space_at(&translating->spaces, at));
+    nsp_map_deinit(&translating->spaces);
+    NSP_EACH (file, &translating->files)
+        nsp_elf_destroy(file->elf);
+    NSP_RELEASE(&translating->files);
+}

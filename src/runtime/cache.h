@@ -1,0 +1,100 @@
+/* Shared by the files that serve translated code. They run on the thread's own small stack, with
+ * all signals blocked, and with the GS base at its slot as the rest of the runtime expects. */
+#pragma once
+
+#include "runtime/cache_layout.h"
+#include "runtime/runtime.h"
+
+enum {
+    RAX,
+    RCX,
+    RDX,
+    RSP = 4,
+    RSI = 6,
+    RDI,
+    R8,
+    R9,
+    R10,
+    R11
+};
+
+#pragma GCC visibility push(hidden)
+
+/* One of the ways back to the program. */
+typedef const char *nsp_cache_way;
+
+/* cache_routines.S */
+
+extern char nsp_cache_header[];
+extern uint64_t nsp_cache_scaled_doors;
+extern const struct nsp_cache_row nsp_cache_rows[], nsp_cache_rows_end[];
+extern const char nsp_cache_miss[], nsp_cache_call_miss[], nsp_cache_look_up[];
+extern const char nsp_cache_catch[], nsp_cache_caught[];
+extern const char nsp_cache_go_on[];        /* At the target, in translated code. */
+extern const char nsp_cache_go_native[];    /* At the target itself. */
+extern const char nsp_cache_go_to_kernel[]; /* With the system call at the target. */
+extern const char nsp_cache_go_back[];      /* From a signal's handler. */
+
+long nsp_cache_clone(const uint64_t registers[16], struct nsp_cache_thread *child);
+_Noreturn void nsp_cache_exit(long status, uint64_t *word, uint64_t kept);
+
+/* cache_log.c */
+
+void nsp_cache_mark(struct nsp_cache_thread *self, uint8_t kind, uint16_t value, uint8_t done);
+
+/* Between two pieces: takes a new log if it has none or a full one. False if none will come. */
+bool nsp_cache_ready_log(struct nsp_cache_thread *self);
+
+/* Hands its last log to the recorder. */
+void nsp_cache_close_log(struct nsp_cache_thread *self);
+
+/* cache_visits.c */
+
+nsp_cache_way nsp_cache_visit(struct nsp_cache_thread *self);
+
+/* Between two pieces. The second has the whole process run natively from now on. */
+nsp_cache_way nsp_cache_resume(struct nsp_cache_thread *self);
+nsp_cache_way nsp_cache_give_up(struct nsp_cache_thread *self, enum nsp_cache_gap gap);
+
+/* Points the GS base back to the thread's struct, and returns `way`. */
+nsp_cache_way nsp_cache_take(struct nsp_cache_thread *self, nsp_cache_way way);
+
+enum nsp_cache_gap nsp_cache_ask(struct nsp_cache_thread *self, struct nsp_cache_request request);
+
+/* Forgets all translated code, in a process that is new. */
+void nsp_cache_empty(void);
+
+void nsp_cache_lock(void);
+void nsp_cache_unlock(void);
+
+/* cache_syscalls.c */
+
+void nsp_cache_watch_syscalls(void);
+nsp_cache_way nsp_cache_syscall(struct nsp_cache_thread *self);
+nsp_cache_way nsp_cache_start_child(struct nsp_cache_thread *self, uint64_t stack);
+
+/* cache_signals.c */
+
+struct nsp_signal_frame;
+nsp_cache_way nsp_cache_signal(struct nsp_cache_thread *self, int number,
+                               struct nsp_signal_frame *frame, uint64_t handler);
+
+/* Stand in for the system calls of those names. The first needs room for a new handler. */
+bool nsp_cache_can_catch(void);
+long nsp_cache_sigaction(const uint64_t *registers);
+nsp_cache_way nsp_cache_sigreturn(struct nsp_cache_thread *self);
+
+/* So that a crash is logged up to its very instruction. */
+void nsp_cache_catch_faults(void);
+
+/* Gives the kernel the program's own handlers. */
+void nsp_cache_restore_handlers(void);
+
+#pragma GCC visibility pop
+
+static inline struct nsp_cache *nsp_cache(void)
+{
+    struct nsp_cache *cache = (struct nsp_cache *)nsp_cache_header;
+    __asm__("" : "+r"(cache)); /* It is far larger than the header that the compiler knows of. */
+    return cache;
+}

@@ -1,0 +1,68 @@
+/* Keeps each thread in a log with room, and hands the full ones to the recorder. */
+#include "runtime/cache.h"
+
+void nsp_cache_mark(struct nsp_cache_thread *self, uint8_t kind, uint16_t value, uint8_t done)
+{
+    /* A few are always free; more come in a row only from a storm of nested signals. */
+    if (!self->log || self->marks == (struct nsp_cache_mark *)(self->log + 1))
+        return;
+    struct nsp_cache_mark *mark = self->marks++;
+    *mark = (struct nsp_cache_mark){
+        __builtin_ia32_rdtsc(),
+        (uint16_t)(self->cursor - self->log->bytes),
+        (uint16_t)((self->places - self->log->places) * sizeof *self->places),
+        value,
+        done,
+        0};
+    NSP_STORE(mark->kind, kind);
+}
+
+void nsp_cache_close_log(struct nsp_cache_thread *self)
+{
+    struct nsp_rt_pool *pool = &nsp_rt_arena()->pool;
+    if (!self->log)
+        return;
+    uint32_t number = (uint32_t)(self->log - nsp_cache_log(pool, 0));
+    self->log = 0;
+    NSP_STORE(pool->threads[self->number].log, 0);
+    nsp_rt_emit(self->number, NSP_HOOK_WAITED, NSP_HOOK_FIRST_LOG + number, 0);
+    nsp_rt_set_bit(pool->busy_threads, self->number);
+}
+
+static bool is_full(const struct nsp_cache_thread *self)
+{
+    const uint8_t *start = self->log->bytes;
+    return self->cursor - start >= NSP_LOG_BYTES_FULL ||
+           (uint8_t *)self->places - start >= NSP_LOG_PLACES_FULL ||
+           (uint8_t *)self->marks - start >= NSP_LOG_MARKS_FULL;
+}
+
+static bool open_log(struct nsp_cache_thread *self)
+{
+    struct nsp_rt_pool *pool = &nsp_rt_arena()->pool;
+    uint32_t number = nsp_rt_await_bit(pool->free_logs, NSP_CACHE_LOGS);
+    if (number >= NSP_CACHE_LOGS)
+        return false;
+    self->log = nsp_cache_log(pool, number);
+    self->cursor = self->log->bytes;
+    self->places = self->log->places;
+    self->marks = self->log->marks;
+    NSP_STORE(pool->threads[self->number].log, number + 1);
+    unsigned processor = 0; /* Linux keeps the CPU's number in the low 12 bits. */
+    __builtin_ia32_rdtscp(&processor);
+    pool->threads[self->number].cpu = processor & 0xfff;
+    nsp_cache_mark(self, NSP_MARK_HELD, 0, 0);
+    return true;
+}
+
+bool nsp_cache_ready_log(struct nsp_cache_thread *self)
+{
+    if (self->log && is_full(self))
+        nsp_cache_close_log(self);
+    if (!self->log && !open_log(self))
+        return false;
+    self->marks_full = NSP_LOG_MARKS_FULL;
+    self->limit = (uint64_t)self->cursor + NSP_TICK_BYTES;
+    self->minus_limit = -self->limit;
+    return true;
+}

@@ -1,0 +1,116 @@
+/* What a thread does when it leaves translated code: mostly, it asks the recorder for more. */
+#include <sys/syscall.h>
+
+#include "runtime/cache.h"
+
+void nsp_cache_lock(void)
+{
+    static const long nap[2] = {0, 20000};
+    while (__atomic_exchange_n(&nsp_cache()->lock, 1, __ATOMIC_ACQUIRE))
+        nsp_rt_syscall(SYS_nanosleep, (long)nap, 0, 0, 0, 0, 0);
+}
+
+void nsp_cache_unlock(void)
+{
+    NSP_STORE(nsp_cache()->lock, 0);
+}
+
+void nsp_cache_empty(void)
+{
+    struct nsp_cache *cache = nsp_cache();
+    for (size_t i = 0; i < NSP_CACHE_DOOR_SLOTS; i++) {
+        cache->jump_doors[i] = (uint64_t)nsp_cache_miss;
+        cache->call_doors[i] = (uint64_t)nsp_cache_call_miss;
+    }
+    cache->lock = cache->row_count = 0;
+    cache->ranges.count = 0;
+}
+
+enum nsp_cache_gap nsp_cache_ask(struct nsp_cache_thread *self, struct nsp_cache_request request)
+{
+    struct nsp_cache *cache = nsp_cache();
+    struct nsp_cache_answer *answer = &cache->answer;
+    nsp_cache_lock();
+    cache->request = request;
+    answer->gap = NSP_GAP_UNREADABLE;
+    answer->store_count = 0;
+    bool answered = nsp_rt_ask(self->number, NSP_REQUEST_TRANSLATE, (uint64_t)cache);
+    enum nsp_cache_gap gap = answered ? answer->gap : NSP_GAP_UNRECORDED;
+    if (!gap)
+        NSP_STORE(cache->row_count, answer->row_count);
+    for (uint32_t i = 0; !gap && i < answer->store_count; i++) {
+        struct nsp_cache_store store = answer->stores[i];
+        void *place = (char *)cache + store.offset;
+        if (store.size == sizeof store.value)
+            *(volatile uint64_t *)place = store.value;
+        else
+            *(volatile uint32_t *)place = (uint32_t)store.value;
+    }
+    nsp_cache_unlock();
+    nsp_cache_mark(self, NSP_MARK_HELD, 0, 0);
+    return gap;
+}
+
+nsp_cache_way nsp_cache_take(struct nsp_cache_thread *self, nsp_cache_way way)
+{
+    /* It may have been away from its CPU, or in a handler, so a sequence that it is in must abort.
+     */
+    *self->sequence = 0;
+    self->unsequenced = 1;
+    __builtin_ia32_wrgsbase64((uint64_t)self);
+    return way;
+}
+
+nsp_cache_way nsp_cache_give_up(struct nsp_cache_thread *self, enum nsp_cache_gap gap)
+{
+    if (!self->is_guest)
+        NSP_STORE(nsp_cache()->gap, gap);
+    nsp_cache_restore_handlers();
+    nsp_cache_mark(self, NSP_MARK_GAP, (uint16_t)gap, 0);
+    nsp_cache_close_log(self);
+    nsp_rt_before_syscall(&(struct nsp_rt_registers){.rax = SYS_exit});
+    return nsp_cache_take(self, nsp_cache_go_native);
+}
+
+nsp_cache_way nsp_cache_resume(struct nsp_cache_thread *self)
+{
+    enum nsp_cache_gap gap = NSP_LOAD(nsp_cache()->gap);
+    if (!gap && (!self->number || !nsp_cache_ready_log(self)))
+        gap = NSP_GAP_UNRECORDED;
+    if (!gap && self->number > NSP_CACHE_THREADS)
+        gap = NSP_GAP_THREADS;
+    return gap ? nsp_cache_give_up(self, gap) : nsp_cache_take(self, nsp_cache_go_on);
+}
+
+static void start_process(struct nsp_cache_thread *self)
+{
+    struct nsp_cache *cache = nsp_cache();
+    nsp_cache_scaled_doors = (uint64_t)cache->jump_doors / sizeof *cache->jump_doors;
+    cache->used_threads[0] = 1;
+    self->sequence = &self->unsequenced;
+    nsp_cache_empty();
+    nsp_cache_watch_syscalls();
+    nsp_cache_catch_faults();
+    self->number = nsp_rt_start_thread(0);
+    if (self->number) /* Its track starts with its first record. */
+        nsp_rt_emit(self->number, NSP_HOOK_WAITED, 0, 0);
+}
+
+nsp_cache_way nsp_cache_visit(struct nsp_cache_thread *self)
+{
+    nsp_rt_use_slot(self->number);
+    if (self->reason == NSP_VISIT_SYSCALL && !NSP_LOAD(nsp_cache()->gap))
+        return nsp_cache_syscall(self);
+    nsp_cache_mark(self, NSP_MARK_BREAK, 0, 0);
+    if (self->reason == NSP_VISIT_START)
+        start_process(self);
+    if (self->reason == NSP_VISIT_FULL) /* Or an exec has failed. */
+        nsp_rt_after_syscall(&(struct nsp_rt_registers){.rax = (uint64_t)-1});
+    if (self->reason > NSP_VISIT_STALE || NSP_LOAD(nsp_cache()->gap))
+        return nsp_cache_resume(self);
+    enum nsp_cache_gap gap =
+        nsp_cache_ask(self, (struct nsp_cache_request){self->target, 0, self->reason});
+    if (gap == NSP_GAP_NOT_CODE)
+        return nsp_cache_take(self, nsp_cache_go_native);
+    return gap ? nsp_cache_give_up(self, gap) : nsp_cache_resume(self);
+}

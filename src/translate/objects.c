@@ -1,0 +1,205 @@
+#include "translate/objects.h"
+
+#include <linux/rseq.h>
+
+#include "process/memory.h"
+
+static void read_window(const struct nsp_space *space, const struct nsp_object *object,
+                        uint64_t start, struct nsp_window_bytes *window)
+{
+    /* The next mapping may be executable too. If not, the processor would not get so far. */
+    uint64_t first = NSP_MAX(start, object->start);
+    uint64_t end = NSP_MIN(start + sizeof window->bytes, object->mapping_end + NSP_LONGEST_INSN);
+    ssize_t got = pread(space->memory, window->bytes + (first - start), end - first, (off_t)first);
+    window->size = got > 0 ? first - start + (size_t)got : 0;
+}
+
+static struct nsp_window_bytes *window_at(const struct nsp_space *space, struct nsp_object *object,
+                                          uint64_t address)
+{
+    struct nsp_window_bytes *window = nsp_map_get_pointer(&object->windows, address / NSP_WINDOW);
+    if (window)
+        return window;
+    window = nsp_alloc(1, sizeof *window);
+    read_window(space, object, address & -(uint64_t)NSP_WINDOW, window);
+    nsp_map_put(&object->windows, address / NSP_WINDOW, (uintptr_t)window);
+    return window;
+}
+
+bool nsp_object_decode(const struct nsp_space *space, struct nsp_object *object, uint64_t address,
+                       struct nsp_line *line)
+{
+    if (!nsp_object_holds(object, address))
+        return false;
+    const struct nsp_window_bytes *window = window_at(space, object, address);
+    size_t at = address % NSP_WINDOW;
+    *line = (struct nsp_line){address, window->bytes + at, {0}};
+    if (at >= window->size || !nsp_insn_decode(line->code, window->size - at, &line->insn))
+        return false;
+    const struct nsp_insn *insn = &line->insn;
+    bool pops_too_much =
+        insn->flow == NSP_FLOW_RETURN && (uint16_t)nsp_insn_imm(insn, line->code) > UINT16_MAX - 8;
+    return insn->flow != NSP_FLOW_FAR && !(insn->traits & NSP_INSN_GS) && !pops_too_much &&
+           (insn->flow != NSP_FLOW_SYSCALL || insn->length == 2);
+}
+
+void nsp_object_use(const struct nsp_space *space, struct nsp_object *object,
+                    const struct nsp_line *lines, size_t count)
+{
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && lines[end].code == lines[end - 1].code + lines[end - 1].insn.length)
+            end++;
+        size_t size = nsp_line_end(&lines[end - 1]) - lines[first].address;
+        space->sink.add_bytes(space->sink.context, object->number, lines[first].address,
+                              lines[first].code, size);
+        if (object->is_volatile)
+            memset(object->translated + lines[first].address % NSP_WINDOW, true, size);
+    }
+}
+
+void nsp_object_find_sequence(const struct nsp_space *space, struct nsp_object *object,
+                              const struct nsp_line *line)
+{
+    enum {
+        LEA = 0x8d,
+        MOVE_CONSTANT = 0xc7,
+        LOAD_CONSTANT = 0xb8
+    };
+    const struct nsp_insn *insn = &line->insn;
+    uint64_t address = 0;
+    if (insn->map == NSP_MAP_PRIMARY && insn->opcode == LEA && insn->traits & NSP_INSN_RIP)
+        address = nsp_line_operand(line);
+    else if (insn->map == NSP_MAP_PRIMARY && insn->imm_size >= 4 &&
+             (insn->opcode == MOVE_CONSTANT || (insn->opcode & ~7) == LOAD_CONSTANT))
+        address = (uint64_t)nsp_insn_imm(insn, line->code);
+    struct rseq_cs found;
+    struct nsp_sequence sequence = {0};
+    if (address % sizeof found || address - object->start + INT32_MAX > UINT32_MAX ||
+        address < NSP_WINDOW ||
+        pread(space->memory, &found, sizeof found, (off_t)address) != sizeof found ||
+        found.version || !nsp_object_holds(object, found.start_ip) ||
+        found.post_commit_offset - 1 >= NSP_PAGE ||
+        found.abort_ip - found.start_ip < found.post_commit_offset ||
+        pread(space->memory, &sequence.signature, sizeof sequence.signature,
+              (off_t)(found.abort_ip - sizeof sequence.signature)) <= 0)
+        return;
+    uint64_t end = found.start_ip + found.post_commit_offset;
+    sequence.abort = found.abort_ip;
+    if (!nsp_map_get(&object->sequences, end))
+        nsp_map_put(&object->sequences, end,
+                    (uintptr_t)memcpy(nsp_alloc(1, sizeof sequence), &sequence, sizeof sequence));
+}
+
+static void destroy_object(struct nsp_object *object)
+{
+    nsp_map_free_values(&object->windows);
+    nsp_map_free_values(&object->sequences);
+    nsp_map_deinit(&object->entrances);
+    nsp_map_deinit(&object->waiting);
+    nsp_map_deinit(&object->places);
+    NSP_RELEASE(&object->doors);
+    free(object->translated);
+    free(object);
+}
+
+/* A thread that is inside goes on there until it next looks for a door. */
+static struct nsp_error *kill_object(struct nsp_space *space, size_t at)
+{
+    struct nsp_object *object = space->objects.items[at];
+    space->objects.items[at] = space->objects.items[--space->objects.count];
+    struct nsp_error *err = NULL;
+    NSP_EACH (number, &object->doors) {
+        struct nsp_door *door = &space->doors.items[*number];
+        door->is_shut = true;
+        err = err ? err : nsp_memory_write(space->memory, space->cache + door->switch_at, "", 1);
+    }
+    destroy_object(object);
+    return err;
+}
+
+static struct nsp_error *publish_ranges(const struct nsp_space *space)
+{
+    struct nsp_cache_ranges ranges = {0};
+    NSP_EACH (each, &space->objects) {
+        struct nsp_cache_range range = {(*each)->start, (*each)->end};
+        if (ranges.count == NSP_CACHE_RANGES) {
+            ranges.items[ranges.count - 1] = (struct nsp_cache_range){0, UINT64_MAX};
+            break;
+        }
+        ranges.items[ranges.count++] = range;
+    }
+    return nsp_memory_write(space->memory, space->cache + NSP_IN_CACHE(ranges), &ranges,
+                            sizeof ranges.count + ranges.count * sizeof *ranges.items);
+}
+
+struct nsp_error *nsp_objects_forget(struct nsp_space *space, uint64_t start, uint64_t end)
+{
+    for (size_t at = space->objects.count; at-- > 0;)
+        if (start < space->objects.items[at]->end && space->objects.items[at]->start < end)
+            NSP_TRY(kill_object(space, at));
+    return publish_ranges(space);
+}
+
+/* Takes in its present bytes, unless any that were translated differ. */
+static bool refresh(const struct nsp_space *space, struct nsp_object *object)
+{
+    struct nsp_window_bytes *window = window_at(space, object, object->start);
+    struct nsp_window_bytes now = {0};
+    read_window(space, object, object->start & -(uint64_t)NSP_WINDOW, &now);
+    uint8_t differs = 0;
+    for (size_t i = 0; i < sizeof now.bytes; i++)
+        differs |= (uint8_t)(-object->translated[i] & (now.bytes[i] ^ window->bytes[i]));
+    if (!differs)
+        *window = now;
+    return !differs;
+}
+
+static struct nsp_object *create_object(struct nsp_space *space, pid_t tid,
+                                        const struct nsp_mapping *mapping, uint64_t address)
+{
+    struct nsp_object *object = nsp_alloc(1, sizeof *object);
+    *object = (struct nsp_object){.start = mapping->start,
+                                  .end = mapping->end,
+                                  .mapping_end = mapping->end,
+                                  .is_volatile = mapping->writable || mapping->shared};
+    if (object->is_volatile) {
+        uint64_t window = address & -(uint64_t)NSP_WINDOW;
+        object->start = NSP_MAX(object->start, window);
+        object->end = NSP_MIN(object->end, window + NSP_WINDOW);
+        object->translated = nsp_alloc(NSP_WINDOW + NSP_LONGEST_INSN, sizeof *object->translated);
+    }
+    object->number =
+        space->sink.add_object(space->sink.context, tid, mapping, object->start, object->end);
+    NSP_PUSH(&space->objects, object);
+    return object;
+}
+
+struct nsp_error *nsp_objects_find(struct nsp_space *space, pid_t tid, uint64_t address,
+                                   struct nsp_object **out)
+{
+    for (size_t at = 0; at < space->objects.count; at++) {
+        struct nsp_object *object = *out = space->objects.items[at];
+        if (!nsp_object_holds(object, address))
+            continue;
+        if (!object->is_volatile || refresh(space, object))
+            return NULL;
+        /* It is still mapped, or we would have been told. */
+        struct nsp_mapping same = {
+            .start = object->start, .end = object->mapping_end, .writable = true, .path = ""};
+        NSP_TRY(kill_object(space, at));
+        *out = create_object(space, tid, &same, address);
+        return NULL;
+    }
+    NSP_CLEANUP(nsp_maps_deinit) struct nsp_maps maps = {0};
+    NSP_TRY(nsp_maps_read(tid, &maps));
+    const struct nsp_mapping *mapping = nsp_maps_find(&maps, address);
+    *out = mapping && mapping->executable ? create_object(space, tid, mapping, address) : NULL;
+    return publish_ranges(space);
+}
+
+void nsp_objects_release(struct nsp_space *space)
+{
+    NSP_EACH (object, &space->objects)
+        destroy_object(*object);
+    NSP_RELEASE(&space->objects);
+}

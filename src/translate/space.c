@@ -1,0 +1,91 @@
+#include "process/memory.h"
+#include "translate/writer.h"
+
+extern const uint8_t nsp_cache_runtime[];
+extern const uint64_t nsp_cache_runtime_size;
+
+static struct nsp_cache_header routines(void)
+{
+    struct nsp_cache_header header;
+    memcpy(&header, nsp_cache_runtime, sizeof header);
+    return header;
+}
+
+struct nsp_error *nsp_cache_install(int memory, uint64_t cache, uint64_t pool, uint64_t *rip,
+                                    uint64_t *gs_base)
+{
+    uint64_t thread = cache + NSP_IN_CACHE(threads);
+    *rip = cache + routines().visit;
+    *gs_base = thread;
+    NSP_TRY(nsp_memory_write(memory, cache, nsp_cache_runtime, nsp_cache_runtime_size));
+    NSP_TRY(nsp_memory_write(memory,
+                             cache + routines().hooks + offsetof(struct nsp_rt_header, pool), &pool,
+                             sizeof pool));
+    return nsp_memory_write(memory, thread + NSP_CACHE_SELF, &thread, sizeof thread);
+}
+
+struct nsp_space *nsp_space_create(int memory, uint64_t cache, struct nsp_code_sink sink)
+{
+    struct nsp_space *space = nsp_alloc(1, sizeof *space);
+    space->memory = memory;
+    space->cache = cache;
+    space->sink = sink;
+    space->routines = routines();
+    space->used = NSP_IN_CACHE(code);
+    return space;
+}
+
+void nsp_space_destroy(struct nsp_space *space)
+{
+    if (!space)
+        return;
+    nsp_objects_release(space);
+    nsp_map_deinit(&space->chains);
+    NSP_RELEASE(&space->doors);
+    NSP_RELEASE(&space->links);
+    close(space->memory);
+    free(space);
+}
+
+bool nsp_space_exists(const struct nsp_space *space)
+{
+    return pread(space->memory, &(char){0}, 1, (off_t)space->cache) == 1;
+}
+
+static struct nsp_error *translate(struct nsp_space *space, pid_t tid,
+                                   struct nsp_cache_request request)
+{
+    struct nsp_object *object = NULL;
+    NSP_TRY(nsp_objects_find(space, tid, request.address, &object));
+    if (!object) {
+        space->answer.gap = NSP_GAP_NOT_CODE;
+        return NULL;
+    }
+    if (!nsp_object_decode(space, object, request.address, &(struct nsp_line){0})) {
+        space->answer.gap = NSP_GAP_UNKNOWN_INSTRUCTION;
+        return NULL;
+    }
+    enum nsp_door_kind kind = request.reason == NSP_VISIT_CALL_MISS ? NSP_DOOR_CALL
+                              : request.reason == NSP_VISIT_MISS    ? NSP_DOOR_JUMP
+                                                                    : NSP_NO_DOOR;
+    return nsp_batch_translate(space, object, request.address, kind);
+}
+
+struct nsp_error *nsp_space_serve(struct nsp_space *space, pid_t tid)
+{
+    struct nsp_cache_answer *answer = &space->answer;
+    struct nsp_cache_request request;
+    NSP_TRY(nsp_memory_read(space->memory, space->cache + NSP_IN_CACHE(request), &request,
+                            sizeof request));
+    answer->store_count = 0;
+    if (answer->gap != NSP_GAP_CACHE_FULL) { /* Our tables are ahead of the cache for good. */
+        answer->gap = NSP_GAP_NONE;
+        NSP_TRY(request.reason == NSP_VISIT_REMAP
+                    ? nsp_objects_forget(space, request.address, request.end)
+                    : translate(space, tid, request));
+    }
+    answer->row_count = space->row_count;
+    return nsp_memory_write(space->memory, space->cache + NSP_IN_CACHE(answer), answer,
+                            offsetof(struct nsp_cache_answer, stores) +
+                                answer->store_count * sizeof *answer->stores);
+}
