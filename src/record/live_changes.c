@@ -65,6 +65,15 @@ static uint64_t inode_of(const struct nsp_live *live, const struct nsp_change *c
     return mapping && mapping->executable ? mapping->inode : 0;
 }
 
+/* A library may be unloaded at any moment outside a pause, and the program's data take its place.
+ */
+static bool is_executable(const struct nsp_live *live, const struct nsp_rt_region *region)
+{
+    NSP_AUTO_FREE char *executable = nsp_proc_executable(live->target.pid);
+    const struct nsp_mapping *mapping = nsp_maps_find(&live->target.maps, region->code);
+    return executable && mapping && !strcmp(mapping->path, executable);
+}
+
 static struct nsp_error *prepare_new(struct nsp_live *live, struct nsp_change *change,
                                      struct nsp_rt_region *region)
 {
@@ -76,7 +85,7 @@ static struct nsp_error *prepare_new(struct nsp_live *live, struct nsp_change *c
         return nsp_error_create("its code differs from its file, as under a uprobe or a hot patch");
     NSP_TRY(nsp_target_fill_region(&live->target, module, region));
     NSP_TRY(nsp_target_bind_gates(&live->target, module, region, &(bool){false}));
-    return is_patched
+    return is_patched || !is_executable(live, region)
                ? NULL
                : nsp_plan_touch_pages(&module->plan, module->elf, change->text.memory, region);
 }
@@ -152,14 +161,23 @@ static struct nsp_error *bind_detours(const struct nsp_live *live)
     return NULL;
 }
 
+/* It may also be back, a few pages away. */
+static bool is_unloaded(const struct nsp_live *live, const struct nsp_change *change)
+{
+    return !nsp_target_has_file(&live->target, change->text.elf, change->text.bias) ||
+           (!change->refusal && inode_of(live, change) != change->inode);
+}
+
 static struct nsp_error *commit_in_pause(struct nsp_pause *pause)
 {
     struct nsp_live *live = pause->context;
     NSP_AUTO_VECTOR struct nsp_contexts contexts = {0};
     NSP_TRY(nsp_live_look(pause, &contexts));
     NSP_EACH (change, &live->changes) {
-        if (!change->refusal && inode_of(live, change) != change->inode)
+        if (is_unloaded(live, change)) {
+            nsp_error_destroy(change->refusal);
             change->refusal = nsp_error_system(ESRCH, "it was unloaded");
+        }
         const struct nsp_rt_region *old = change->refusal ? NULL : region_of(live, change->old);
         for (size_t i = 0; old && i < contexts.count; i++)
             NSP_TRY(nsp_context_leave_patch(&contexts.items[i], change->text, old));

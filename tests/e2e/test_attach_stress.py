@@ -92,6 +92,14 @@ def test_the_recorder_may_be_killed_at_any_moment(nanospan, busy):
     check_unharmed(busy, text)
 
 
+def test_a_library_that_comes_and_goes(nanospan, build):
+    library = build("codec.c", "-shared -fPIC", name="libcodec.so")
+    server = Resident(nanospan, build("resident.c"), "reloading", library)
+    for _ in range(CYCLES // 3):
+        server.visit("--lib libcodec.so --duration 100ms")
+    server.end()
+
+
 def test_redis_gives_the_right_answers_throughout(nanospan):
     require("redis-check-rdb")  # The server itself, in a package that starts no service.
     client = ("-s", "redis.socket")

@@ -170,6 +170,32 @@ static void forking(void)
     serve();
 }
 
+/* Loads the library argv[2] for a moment, and then keeps data where that was. */
+static void *keep_reloading(void *unused)
+{
+    for (unsigned turn = 0;; turn++) {
+        void *library = dlopen(arguments[2], RTLD_NOW);
+        Dl_info place;
+        REQUIRE(library && dladdr(dlsym(library, "encode"), &place));
+        usleep(turn * 37 % 2000);
+        dlclose(library);
+        size_t size = 4 * (size_t)getpagesize();
+        char *data = mmap(place.dli_fbase, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        REQUIRE(data != MAP_FAILED);
+        usleep(300);
+        REQUIRE(!data[0] && !memcmp(data, data + 1, size - 1));
+        munmap(data, size);
+    }
+    return unused;
+}
+
+static void reloading(void)
+{
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, keep_reloading, NULL));
+    serve();
+}
+
 enum {
     WAYS_TO_BLOCK = 9,
     AGES_S = 1000
@@ -217,4 +243,5 @@ static void blocked(void)
     block((void *)strtol(arguments[2], NULL, 10));
 }
 
-MAIN(SCENARIO(serve), SCENARIO(headless), SCENARIO(hot), SCENARIO(forking), SCENARIO(blocked))
+MAIN(SCENARIO(serve), SCENARIO(headless), SCENARIO(hot), SCENARIO(reloading), SCENARIO(forking),
+     SCENARIO(blocked))
