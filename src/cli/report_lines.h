@@ -1,0 +1,12 @@
+/* `nanospan report --by line`. */
+#pragma once
+
+#include "cli/view.h"
+#include "query/address_counts.h"
+
+/* Prints the first `top`, or writes them all to `json` if it is given. */
+void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines, uint64_t top,
+                      struct nsp_json *json);
+
+/* Writes where the line is, and its count, into the open object. */
+void nsp_line_write_json(struct nsp_json *json, const struct nsp_line_count *line);
