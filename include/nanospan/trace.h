@@ -96,6 +96,8 @@ struct nsp_span {
     uint64_t earlier_ns;           /* How long the call had run before this span. */
     uint64_t off_cpu_ns;           /* Blocked or preempted, its callees included. */
     uint64_t preemptions, migrations;
+    /* In an instruction trace, whose times are interpolated and have no `error_ns`; else 0. */
+    uint64_t instructions, self_instructions;
 };
 
 enum nsp_trace_event_kind {

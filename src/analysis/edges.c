@@ -42,8 +42,8 @@ static void find_recursion(struct nsp_edges *edges, const struct nsp_trie *tree,
 static int by_falling_weight(const void *left, const void *right)
 {
     const struct nsp_edge *a = left, *b = right;
-    if (a->figures.total_ns != b->figures.total_ns)
-        return NSP_COMPARE(b->figures.total_ns, a->figures.total_ns);
+    if (nsp_figures_total(&a->figures) != nsp_figures_total(&b->figures))
+        return NSP_COMPARE(nsp_figures_total(&b->figures), nsp_figures_total(&a->figures));
     if (a->figures.calls != b->figures.calls)
         return NSP_COMPARE(b->figures.calls, a->figures.calls);
     return NSP_COMPARE(nsp_trie_key(a->caller, a->callee), nsp_trie_key(b->caller, b->callee));

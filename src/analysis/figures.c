@@ -16,7 +16,7 @@ struct scale {
     const struct nsp_catalog *catalog;
     double step_ns, shared_delay_ns;
     double delay_rate; /* The shared delay, as a part of the run's duration. */
-    bool corrected, knows_off_cpu;
+    bool corrected, knows_off_cpu, by_instructions;
 };
 
 struct estimate {
@@ -31,7 +31,8 @@ static struct scale scale_of(const struct nsp_summary *summary, enum nsp_times t
                           summary->shared_delay_ns,
                           summary->shared_delay_ns / fmax(summary->duration_ns, 1),
                           times == NSP_TIMES_CORRECTED,
-                          summary->knows_off_cpu};
+                          summary->knows_off_cpu,
+                          summary->by_instructions};
 }
 
 static double steps_of(uint32_t doubt, double unit, struct nsp_cost whole)
@@ -109,6 +110,15 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
     }
     if (durations && !nsp_histogram_is_empty(durations))
         add_percentiles(&figures, durations, scale->step_ns);
+    if (scale->catalog->has_instructions) {
+        figures.timed = figures.has_instructions = true;
+        figures.by_instructions = scale->by_instructions;
+        figures.instructions = node->total.instructions;
+        figures.self_instructions = node->self.instructions;
+        figures.total_ns = (double)node->total.steps * scale->step_ns;
+        figures.self_ns = (double)node->self.steps * scale->step_ns;
+        return figures;
+    }
     double spun_ns = most_spun_ns(scale, node, &figures);
     double blocked_ns = off_cpu ? (double)off_cpu->total.blocked_steps * scale->step_ns : 0;
     struct estimate total = estimate(scale, node->total, node->total_doubt, NSP_MAX(node->calls, 1),
@@ -147,6 +157,9 @@ struct nsp_figures nsp_figures_of_node(const struct nsp_node *node,
 void nsp_figures_add_own(struct nsp_figures *sum, const struct nsp_figures *more)
 {
     sum->calls += more->calls;
+    sum->self_instructions += more->self_instructions;
+    sum->has_instructions |= more->has_instructions;
+    sum->by_instructions |= more->by_instructions;
     sum->self_ns += more->self_ns;
     sum->self_error_ns += more->self_error_ns;
     sum->self_off_cpu_ns += more->self_off_cpu_ns;
@@ -186,7 +199,7 @@ struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_tabl
 }
 
 struct sibling {
-    double ns;
+    double weight;
     uint64_t calls;
     uint32_t parent, function, index;
 };
@@ -196,8 +209,8 @@ static int compare_siblings(const void *left, const void *right)
     const struct sibling *a = left, *b = right;
     if (a->parent != b->parent)
         return NSP_COMPARE(a->parent, b->parent);
-    if (a->ns != b->ns)
-        return NSP_COMPARE(b->ns, a->ns);
+    if (a->weight != b->weight)
+        return NSP_COMPARE(b->weight, a->weight);
     if (a->calls != b->calls)
         return NSP_COMPARE(b->calls, a->calls);
     return NSP_COMPARE(a->function, b->function);
@@ -214,9 +227,10 @@ static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *t
         const struct nsp_node *node = &trie->nodes.items[i];
         descendants[node->parent] += descendants[i] + 1;
         struct nsp_cost cost = ranking == NSP_RANK_BY_SELF ? node->self : node->total;
-        NSP_PUSH(&siblings,
-                 (struct sibling){estimate(scale, cost, (struct nsp_doubt){0}, 0, 0).ns,
-                                  node->calls, node->parent, node->function, (uint32_t)i});
+        double weight = scale->by_instructions
+                            ? (double)cost.instructions
+                            : estimate(scale, cost, (struct nsp_doubt){0}, 0, 0).ns;
+        NSP_PUSH(&siblings, {weight, node->calls, node->parent, node->function, (uint32_t)i});
     }
     NSP_SORT(&siblings, compare_siblings);
 

@@ -29,6 +29,8 @@ static void add_totals(struct nsp_groups *groups, const uint32_t *numbers,
         struct nsp_figures seen = nsp_figures_of_node(&sums.nodes.items[i + 1], summary, times);
         groups->items[i].partial = seen.calls < figures->calls && figures->timed;
         figures->total_ns = fmax(fmax(seen.total_ns, figures->total_ns), figures->self_ns);
+        figures->instructions =
+            NSP_MAX(NSP_MAX(seen.instructions, figures->instructions), figures->self_instructions);
         figures->total_error_ns = fmax(seen.total_error_ns, figures->total_error_ns);
         figures->overhead_dominates = seen.overhead_dominates;
     }
@@ -58,6 +60,8 @@ struct nsp_groups nsp_group_functions(enum nsp_grouping grouping,
         group->functions++;
         nsp_figures_add_own(&group->figures, &row->figures);
         /* However the tree is folded, the group's total is at least that of any one function. */
+        group->figures.instructions =
+            NSP_MAX(group->figures.instructions, row->figures.instructions);
         if (row->figures.total_ns > group->figures.total_ns) {
             group->figures.total_ns = row->figures.total_ns;
             group->figures.total_error_ns = row->figures.total_error_ns;

@@ -26,7 +26,8 @@ struct builder {
     uint32_t *run_tops; /* For each node, the outermost of the direct recursion that it is in. */
     struct NSP_VECTOR(struct climber) climbers;
     struct climber *spare;
-    double whole_steps, whole_calls;
+    bool by_instructions;
+    double whole_amount, whole_calls;
 
     struct nsp_trie inverted;
     struct NSP_VECTOR(struct tip) tips[NSP_BUCKETS]; /* By the logarithm of their weight. */
@@ -38,12 +39,17 @@ static uint32_t function_at(const struct builder *builder, uint32_t node)
     return builder->source->nodes.items[node].function;
 }
 
+static double amount_of(struct nsp_cost cost, bool by_instructions)
+{
+    return (double)(by_instructions ? cost.instructions : cost.steps);
+}
+
 /* A counted leaf has no time, so a chain is also kept for its part of the calls. */
 static unsigned grade_of(const struct builder *builder, const struct nsp_node *node)
 {
     struct nsp_cost cost =
         builder->inversion->ranking == NSP_RANK_BY_SELF ? node->self : node->total;
-    double weight = NSP_MAX((double)cost.steps / builder->whole_steps,
+    double weight = NSP_MAX(amount_of(cost, builder->by_instructions) / builder->whole_amount,
                             (double)node->calls / builder->whole_calls);
     return nsp_histogram_bucket((uint64_t)(NSP_MIN(weight, 1) * 0x1p50));
 }
@@ -208,7 +214,9 @@ struct nsp_tree nsp_invert(const struct nsp_trie *trie, const struct nsp_inversi
                               .run_tops = run_tops,
                               .spare = spare,
                               .grade = NSP_BUCKETS - 1,
-                              .whole_steps = (double)nsp_trie_total(trie).steps + 1,
+                              .by_instructions = summary->by_instructions,
+                              .whole_amount =
+                                  amount_of(nsp_trie_total(trie), summary->by_instructions) + 1,
                               .whole_calls = (double)nsp_trie_calls(trie) + 1};
     start_climbers(&builder);
     grow(&builder);

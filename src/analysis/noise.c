@@ -442,9 +442,33 @@ static struct nsp_change judge(const struct survey *survey, const struct nsp_pai
     return change;
 }
 
+static struct nsp_change judge_exactly(const struct survey *survey, const struct nsp_pair *pair,
+                                       enum nsp_part part)
+{
+    struct nsp_change change = {.verdict = verdict_by_calls(survey, pair), .timed = true};
+    for (size_t side = 0; side < NSP_SIDES; side++)
+        change.ns[side] = pair->sides[side].parts[part].wall_ns;
+    double difference = change.ns[NSP_NEW] - change.ns[NSP_OLD];
+    if (pair->unmatched || difference == 0)
+        return change;
+    if (pair->sides[NSP_OLD].present && pair->sides[NSP_NEW].present)
+        change.verdict = difference > 0 ? NSP_VERDICT_SLOWER : NSP_VERDICT_FASTER;
+    /* What its total does not share, it took over from callees that are now inlined. */
+    if (part == NSP_PART_SELF && difference > 0)
+        change.moved_ns = fmax(difference - fmax(pair->changes[NSP_PART_TOTAL].real_ns, 0), 0);
+    change.real_ns = difference - change.moved_ns;
+    return change;
+}
+
 double nsp_judge(struct nsp_pair *pairs, size_t count, struct nsp_conditions conditions)
 {
     struct survey survey = {.conditions = conditions};
+    for (size_t i = 0; conditions.exact && i < count; i++) {
+        pairs[i].changes[NSP_PART_TOTAL] = judge_exactly(&survey, &pairs[i], NSP_PART_TOTAL);
+        pairs[i].changes[NSP_PART_SELF] = judge_exactly(&survey, &pairs[i], NSP_PART_SELF);
+    }
+    if (conditions.exact)
+        return 1;
     take_survey(&survey, pairs, count);
     for (struct nsp_pair *pair = pairs; pair < pairs + count; pair++) {
         pair->changes[NSP_PART_TOTAL] = judge(&survey, pair, NSP_PART_TOTAL);

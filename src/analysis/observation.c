@@ -26,7 +26,7 @@ void nsp_observation_add(struct nsp_observation *observation, const struct nsp_f
     observation->timed |= figures->timed;
     observation->calls += figures->calls;
     nsp_timing_add(&observation->parts[NSP_PART_SELF],
-                   &(struct nsp_timing){.wall_ns = figures->self_ns,
+                   &(struct nsp_timing){.wall_ns = nsp_figures_self(figures),
                                         .off_cpu_ns = figures->self_off_cpu_ns,
                                         .blocked_ns = figures->self_blocked_ns,
                                         .blocks = (double)figures->self_blocks,
@@ -34,7 +34,7 @@ void nsp_observation_add(struct nsp_observation *observation, const struct nsp_f
                                         .waited_error_ns = figures->self_waited_error_ns,
                                         .hook_error_ns = figures->self_hook_error_ns});
     nsp_timing_add(&observation->parts[NSP_PART_TOTAL],
-                   &(struct nsp_timing){.wall_ns = figures->total_ns,
+                   &(struct nsp_timing){.wall_ns = nsp_figures_total(figures),
                                         .off_cpu_ns = figures->off_cpu_ns,
                                         .blocked_ns = figures->blocked_ns,
                                         .blocks = (double)figures->blocks,

@@ -11,7 +11,7 @@ enum nsp_part {
 };
 
 struct nsp_timing {
-    double wall_ns;
+    double wall_ns; /* If the measure is instructions, those; the rest is then 0. */
     double off_cpu_ns, off_cpu_doubt_ns;
     double blocked_ns, blocks; /* The part off the CPU that is no preemption, and in how many. */
     double error_ns;

@@ -28,6 +28,11 @@ static int compare_tracks(const void *left, const void *right)
     return NSP_COMPARE(a->track, b->track);
 }
 
+static double overhead_error_ns(const struct nsp_summary *summary, struct nsp_cost traced)
+{
+    return summary->catalog->has_instructions ? 0 : nsp_cost_error_ns(traced, summary->step_ns);
+}
+
 void nsp_summary_add_thread(struct nsp_summary *summary, const struct nsp_trace_thread *thread,
                             size_t number)
 {
@@ -54,7 +59,7 @@ void nsp_summary_add_thread(struct nsp_summary *summary, const struct nsp_trace_
     summary->instructions += row.instructions;
     summary->traced_ns += row.traced_ns;
     summary->overhead_ns += row.overhead_ns;
-    summary->overhead_error_ns += nsp_cost_error_ns(thread->traced, summary->step_ns);
+    summary->overhead_error_ns += overhead_error_ns(summary, thread->traced);
     summary->paused_ns += row.paused_ns;
 }
 
@@ -70,7 +75,7 @@ void nsp_summary_set_sums(struct nsp_summary *summary, uint64_t calls, struct ns
     summary->calls = calls;
     summary->traced_ns = (double)traced.steps * summary->step_ns;
     summary->overhead_ns = fmin(nsp_cost_overhead_ns(traced, summary->step_ns), summary->traced_ns);
-    summary->overhead_error_ns = nsp_cost_error_ns(traced, summary->step_ns);
+    summary->overhead_error_ns = overhead_error_ns(summary, traced);
 }
 
 /* At most how much tracing delayed the threads that others may have waited for. */
@@ -106,6 +111,8 @@ static void summarize(struct opened *opened)
     struct nsp_summary *summary = &opened->summary;
     struct nsp_catalog *catalog = &opened->contents.catalog;
     double step_ns = nsp_catalog_step_ns(catalog);
+    if (catalog->has_instructions) /* No hooks ran. */
+        catalog->overhead = (struct nsp_overhead){0};
     free(summary->damage);
     NSP_RELEASE(&summary->threads);
     *summary = (struct nsp_summary){
@@ -114,7 +121,8 @@ static void summarize(struct opened *opened)
         .file_size = nsp_trace_file_size(opened->file),
         .step_ns = step_ns,
         .duration_ns = (double)catalog->last_anchor.step * step_ns,
-        .knows_off_cpu = catalog->scheduling,
+        .knows_off_cpu = catalog->scheduling && !catalog->has_instructions,
+        .by_instructions = catalog->has_instructions,
         .status = catalog->finished ? catalog->status : -1,
         .timeline_stopped = catalog->timeline_stopped,
         .timeline_stopped_ns = (double)catalog->stop_step * step_ns,
@@ -131,7 +139,7 @@ static void summarize(struct opened *opened)
         summary->duration_ns =
             (double)(catalog->window.end_step - catalog->window.start_step) * step_ns;
     }
-    summary->shared_delay_ns = shared_delay_ns(catalog, step_ns);
+    summary->shared_delay_ns = catalog->has_instructions ? 0 : shared_delay_ns(catalog, step_ns);
 }
 
 static struct nsp_error *read_stored(struct opened *opened, uint64_t directory)
@@ -334,6 +342,11 @@ const struct nsp_chunk_entry *nsp_summary_chunks(const struct nsp_summary *summa
 struct nsp_trace_file *nsp_summary_file(const struct nsp_summary *summary)
 {
     return ((const struct opened *)summary)->file;
+}
+
+struct nsp_catalog *nsp_summary_own_catalog(struct nsp_summary *summary)
+{
+    return &((struct opened *)summary)->contents.catalog;
 }
 
 static struct nsp_error *add_merged_trie(struct opened *opened, struct nsp_trie *into)

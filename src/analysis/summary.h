@@ -25,7 +25,8 @@ enum nsp_times {
 /* The figures of one function or one call path. */
 struct nsp_figures {
     uint64_t calls;
-    uint64_t iterations; /* Valid if `is_loop`. */
+    uint64_t iterations;                      /* Valid if `is_loop`. */
+    uint64_t instructions, self_instructions; /* Valid if `has_instructions`. */
     /* Valid if `timed`. The true time lies within the error either way. */
     double total_ns, total_error_ns;
     double self_ns, self_error_ns;
@@ -41,9 +42,22 @@ struct nsp_figures {
     double overhead_ns;  /* The estimated part of the raw total that is hooks. */
     double hook_cost_ns; /* What its own hooks added to the run: what excluding it would save. */
     bool timed, has_percentiles, has_off_cpu, is_loop;
+    bool has_instructions;     /* Its times are then interpolated, and have no error bounds. */
+    bool by_instructions;      /* As in its summary. */
     bool overhead_dominates;   /* Overhead is, or may be, more than half of the raw total. */
     bool self_includes_leaves; /* It called counted leaves, whose time is in its self time. */
 };
+
+/* In the measure that views rank and weigh by: nanoseconds, or instructions. */
+static inline double nsp_figures_total(const struct nsp_figures *figures)
+{
+    return figures->by_instructions ? (double)figures->instructions : figures->total_ns;
+}
+
+static inline double nsp_figures_self(const struct nsp_figures *figures)
+{
+    return figures->by_instructions ? (double)figures->self_instructions : figures->self_ns;
+}
 
 struct nsp_histogram;
 
@@ -98,7 +112,8 @@ struct nsp_summary {
     double step_ns;               /* The clock's step, refined by the anchors. */
     double start_ns, duration_ns; /* It starts at 0, unless it is a window of a longer run. */
     bool knows_off_cpu;
-    int status; /* The command's exit status; -1 if it was still running or is unknown. */
+    bool by_instructions; /* They are the measure, and not time. */
+    int status;           /* The command's exit status; -1 if it was still running or is unknown. */
 
     bool timeline_stopped; /* The file reached its size limit; the figures went on. */
     double timeline_stopped_ns;
@@ -158,6 +173,9 @@ const struct nsp_chunk_entry *nsp_summary_entries(const struct nsp_summary *summ
                                                   uint32_t type, size_t *count);
 
 struct nsp_trace_file *nsp_summary_file(const struct nsp_summary *summary);
+
+/* For adding names that the file lacks. A rebuild drops them. */
+struct nsp_catalog *nsp_summary_own_catalog(struct nsp_summary *summary);
 
 /* For a copy of a summary: leaves it with no threads, and releases nothing. */
 void nsp_summary_forget_threads(struct nsp_summary *summary);

@@ -173,6 +173,10 @@ static const struct nsp_event *apply_plain(struct nsp_tally *tally, const struct
             calls++;
             continue;
         }
+        if (event->kind == NSP_EVENT_INSTRUCTIONS) {
+            now.instructions += nsp_from_zigzag(event->value);
+            continue;
+        }
         if (event->value >= long_gap)
             break;
         struct nsp_cost after = nsp_cost_after_gap(now, costs, event->value, untimed, true);

@@ -14,7 +14,8 @@ static const char help[] =
     "Compares two traces, which may be of different builds, and lists the changes\n"
     "that noise does not explain. With -f, lists the functions that match, changed\n"
     "or not, by their total times. Transactions are compared segment by segment, and\n"
-    "several OLD traces then show how much runs vary.\n"
+    "several OLD traces then show how much runs vary. Instruction traces are compared\n"
+    "by their counts of instructions, which have no noise.\n"
     "\n"
     "Options:\n"
     "      --by WHAT        function, path or transaction; the last is the default\n"
@@ -147,6 +148,14 @@ const char *nsp_verdict_name(enum nsp_verdict verdict)
         [NSP_VERDICT_UNMATCHED] = "unmatched",
     };
     return names[verdict];
+}
+
+const char *nsp_diff_verdict_name(const struct nsp_diff *diff, enum nsp_verdict verdict)
+{
+    if (diff->comparison->conditions.exact &&
+        (verdict == NSP_VERDICT_SLOWER || verdict == NSP_VERDICT_FASTER))
+        return verdict == NSP_VERDICT_SLOWER ? "more" : "fewer";
+    return nsp_verdict_name(verdict);
 }
 
 char *nsp_diff_name(const struct nsp_diff *diff, const struct nsp_subject *subject, bool typed)

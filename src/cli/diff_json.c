@@ -11,6 +11,16 @@ void nsp_json_signed(struct nsp_json *json, const char *key, bool known, double 
     nsp_json_literal(json, key, known ? number : "null");
 }
 
+/* Its key ends in the unit of the measure. */
+static void write_amount(const struct nsp_diff *diff, struct nsp_json *json, const char *name,
+                         bool known, double amount)
+{
+    char key[32];
+    snprintf(key, sizeof key, "%s_%s", name,
+             diff->comparison->conditions.exact ? "instructions" : "ns");
+    nsp_json_signed(json, key, known, amount);
+}
+
 static void write_trace(const struct nsp_diff *diff, struct nsp_json *json, enum nsp_side side)
 {
     const struct nsp_trace *trace = diff->comparison->traces[side];
@@ -22,12 +32,13 @@ static void write_trace(const struct nsp_diff *diff, struct nsp_json *json, enum
     nsp_json_end_array(json);
     nsp_json_integer(json, "calls", trace->summary.calls);
     nsp_json_time(json, "duration_ns", true, trace->summary.duration_ns);
-    nsp_json_time(json, "compared_ns", true, diff->comparison->whole_ns[side]);
+    write_amount(diff, json, "compared", true, diff->comparison->whole_ns[side]);
     nsp_json_time(json, "waits_ns", true, diff->comparison->waits_ns[side]);
     nsp_json_end_object(json);
 }
 
-static void write_side(struct nsp_json *json, const struct nsp_pair *pair, enum nsp_side side)
+static void write_side(const struct nsp_diff *diff, struct nsp_json *json,
+                       const struct nsp_pair *pair, enum nsp_side side)
 {
     const struct nsp_observation *seen = &pair->sides[side];
     if (!seen->present) {
@@ -36,20 +47,21 @@ static void write_side(struct nsp_json *json, const struct nsp_pair *pair, enum 
     }
     nsp_json_begin_object(json, side_keys[side]);
     nsp_json_integer(json, "calls", seen->calls);
-    nsp_json_time(json, "total_ns", seen->timed, seen->parts[NSP_PART_TOTAL].wall_ns);
-    nsp_json_time(json, "self_ns", seen->timed, seen->parts[NSP_PART_SELF].wall_ns);
+    write_amount(diff, json, "total", seen->timed, seen->parts[NSP_PART_TOTAL].wall_ns);
+    write_amount(diff, json, "self", seen->timed, seen->parts[NSP_PART_SELF].wall_ns);
     nsp_json_end_object(json);
 }
 
-static void write_change(struct nsp_json *json, const char *key, const struct nsp_change *change)
+static void write_change(const struct nsp_diff *diff, struct nsp_json *json, const char *key,
+                         const struct nsp_change *change)
 {
     nsp_json_begin_object(json, key);
-    nsp_json_string(json, "change", nsp_verdict_name(change->verdict));
-    nsp_json_time(json, "old_ns", change->timed, change->ns[NSP_OLD]);
-    nsp_json_time(json, "new_ns", change->timed, change->ns[NSP_NEW]);
-    nsp_json_signed(json, "delta_ns", change->timed, change->ns[NSP_NEW] - change->ns[NSP_OLD]);
+    nsp_json_string(json, "change", nsp_diff_verdict_name(diff, change->verdict));
+    write_amount(diff, json, "old", change->timed, change->ns[NSP_OLD]);
+    write_amount(diff, json, "new", change->timed, change->ns[NSP_NEW]);
+    write_amount(diff, json, "delta", change->timed, change->ns[NSP_NEW] - change->ns[NSP_OLD]);
     nsp_json_time(json, "noise_ns", change->noise_ns > 0, ceil(change->noise_ns));
-    nsp_json_signed(json, "real_ns", change->timed, change->real_ns);
+    write_amount(diff, json, "real", change->timed, change->real_ns);
     nsp_json_end_object(json);
 }
 
@@ -70,14 +82,14 @@ static void write_row(const struct nsp_diff *diff, struct nsp_json *json, size_t
     }
     nsp_json_string(json, "module", nsp_diff_module(diff, subject));
     nsp_json_string(json, "file", function && *function->file ? function->file : NULL);
-    nsp_json_string(json, "change", nsp_verdict_name(pair->changes[diff->part].verdict));
+    nsp_json_string(json, "change", nsp_diff_verdict_name(diff, pair->changes[diff->part].verdict));
     nsp_json_bool(json, "significant", nsp_is_real(pair->changes[diff->part].verdict));
     nsp_json_signed(json, "delta_calls", true,
                     (double)pair->sides[NSP_NEW].calls - (double)pair->sides[NSP_OLD].calls);
-    write_side(json, pair, NSP_OLD);
-    write_side(json, pair, NSP_NEW);
-    write_change(json, "self", &pair->changes[NSP_PART_SELF]);
-    write_change(json, "total", &pair->changes[NSP_PART_TOTAL]);
+    write_side(diff, json, pair, NSP_OLD);
+    write_side(diff, json, pair, NSP_NEW);
+    write_change(diff, json, "self", &pair->changes[NSP_PART_SELF]);
+    write_change(diff, json, "total", &pair->changes[NSP_PART_TOTAL]);
     nsp_json_end_object(json);
 }
 
@@ -117,7 +129,7 @@ static void write_check(const struct nsp_diff *diff, struct nsp_json *json)
     nsp_json_begin_object(json, "check");
     nsp_json_real(json, "threshold_percent", diff->threshold_percent);
     nsp_json_bool(json, "failed", nsp_has_regressed(diff->regressions));
-    nsp_json_signed(json, "net_ns", true, diff->regressions->net_ns);
+    write_amount(diff, json, "net", true, diff->regressions->net_ns);
     write_names(diff, json, "functions", &diff->regressions->functions);
     write_names(diff, json, "undecided", &diff->regressions->undecided);
     nsp_json_end_object(json);

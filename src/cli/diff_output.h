@@ -48,6 +48,9 @@ void nsp_json_signed(struct nsp_json *json, const char *key, bool known, double 
 
 const char *nsp_verdict_name(enum nsp_verdict verdict);
 
+/* Likewise, but counts of instructions are not slower or faster. */
+const char *nsp_diff_verdict_name(const struct nsp_diff *diff, enum nsp_verdict verdict);
+
 /* Without clone suffixes; with parameters if `typed`. The caller frees it. */
 char *nsp_diff_name(const struct nsp_diff *diff, const struct nsp_subject *subject, bool typed);
 

@@ -17,12 +17,17 @@ static const char *sign_of(double value)
     return value < 0 ? "-" : value > 0 ? "+" : "";
 }
 
-struct nsp_text nsp_format_delta(double ns)
+static struct nsp_text format_signed(double amount, bool is_count)
 {
     struct nsp_text text;
-    snprintf(text.text, sizeof text.text, "%s%.30s", sign_of(round(ns)),
-             nsp_format_time(fabs(ns)).text);
+    snprintf(text.text, sizeof text.text, "%s%.30s", sign_of(round(amount)),
+             nsp_format_amount(fabs(amount), is_count).text);
     return text;
+}
+
+struct nsp_text nsp_format_delta(double ns)
+{
+    return format_signed(ns, false);
 }
 
 struct nsp_text nsp_format_growth(double old, double delta)
@@ -39,11 +44,12 @@ struct nsp_text nsp_format_growth(double old, double delta)
 
 static void print_heading(const struct nsp_diff *diff)
 {
-    static const struct nsp_column columns[] = {
+    bool exact = diff->comparison->conditions.exact;
+    const struct nsp_column columns[] = {
         {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_BOLD},
         {.title = "calls"},
         {.title = "elapsed", .drop_order = 1},
-        {.title = "self times"},
+        {.title = exact ? "instructions" : "self times"},
         {.title = "and in waits"},
         {.title = "trace", .kind = NSP_COLUMN_PATH, .wanted_width = NAME_WIDTH},
     };
@@ -54,7 +60,7 @@ static void print_heading(const struct nsp_diff *diff)
         nsp_table_add(table, side == NSP_OLD ? "old" : "new");
         nsp_table_add(table, nsp_format_count(trace->summary.calls).text);
         nsp_table_add(table, nsp_format_time(trace->summary.duration_ns).text);
-        nsp_table_add(table, nsp_format_time(diff->comparison->whole_ns[side]).text);
+        nsp_table_add(table, nsp_format_amount(diff->comparison->whole_ns[side], exact).text);
         double waits_ns = diff->comparison->waits_ns[side];
         nsp_table_add(table, waits_ns > 0 ? nsp_format_time(waits_ns).text : "");
         nsp_table_add(table, trace->path);
@@ -145,11 +151,12 @@ static void add_row(const struct nsp_diff *diff, struct nsp_table *table,
     const struct nsp_pair *pair = &diff->rows->pairs[index];
     const struct nsp_change *change = &pair->changes[diff->part];
     double delta = change->ns[NSP_NEW] - change->ns[NSP_OLD];
+    bool exact = diff->comparison->conditions.exact;
     bool in_both = pair->sides[NSP_OLD].present && pair->sides[NSP_NEW].present;
     /* A difference within the noise is shown, but dim. */
     enum nsp_style style = fabs(delta) > change->noise_ns ? style_of(change) : NSP_STYLE_DIM;
-    nsp_table_add_styled(table, style_of(change), nsp_verdict_name(change->verdict));
-    nsp_table_add_styled(table, style, change->timed ? nsp_format_delta(delta).text : "");
+    nsp_table_add_styled(table, style_of(change), nsp_diff_verdict_name(diff, change->verdict));
+    nsp_table_add_styled(table, style, change->timed ? format_signed(delta, exact).text : "");
     nsp_table_add_styled(table, style,
                          in_both ? nsp_format_growth(change->ns[NSP_OLD], delta).text : "");
     NSP_AUTO_FREE char *noise = nsp_format("%s%s", nsp_terminal_plus_minus(&diff->view->terminal),
@@ -157,8 +164,8 @@ static void add_row(const struct nsp_diff *diff, struct nsp_table *table,
     nsp_table_add(table, change->noise_ns > 0 ? noise : "");
     for (size_t side = 0; side < NSP_SIDES; side++)
         nsp_table_add(table, !pair->sides[side].present ? ""
-                             : change->timed            ? nsp_format_time(change->ns[side]).text
-                                                        : "-");
+                             : change->timed ? nsp_format_amount(change->ns[side], exact).text
+                                             : "-");
     add_calls(table, pair);
     NSP_AUTO_FREE char *name = diff->by_path
                                    ? describe_path(diff, names, index)
@@ -207,16 +214,20 @@ static void print_changes(const struct nsp_diff *diff, const struct nsp_map *nam
     size_t shown = diff->view->all ? wanted : NSP_MIN(wanted, diff->top);
     print_rows(diff, names, shown);
 
+    bool exact = diff->comparison->conditions.exact;
     NSP_AUTO_FREE char *tally = NULL;
     for (enum nsp_verdict verdict = NSP_VERDICT_SLOWER; verdict < NSP_VERDICTS; verdict++) {
         bool by_calls = verdict == NSP_VERDICT_MORE_CALLS || verdict == NSP_VERDICT_FEWER_CALLS;
+        bool by_count = exact && verdict <= NSP_VERDICT_FASTER;
         if (counts[verdict])
-            nsp_text_append(&tally, ", ", "%s %s%s", nsp_format_count(counts[verdict]).text,
-                            by_calls ? "with " : "", nsp_verdict_name(verdict));
+            nsp_text_append(&tally, ", ", "%s %s%s%s", nsp_format_count(counts[verdict]).text,
+                            by_calls || by_count ? "with " : "",
+                            nsp_diff_verdict_name(diff, verdict), by_count ? " instructions" : "");
     }
     if (counts[NSP_VERDICT_SAME] || !tally)
-        nsp_text_append(&tally, ", ", "%s the same within noise",
-                        nsp_format_count(counts[NSP_VERDICT_SAME]).text);
+        nsp_text_append(&tally, ", ", "%s the same%s",
+                        nsp_format_count(counts[NSP_VERDICT_SAME]).text,
+                        exact ? "" : " within noise");
     nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s%s: %s.%s", real ? "" : "No real change. ",
                      diff->by_path ? "Paths" : "Functions", tally,
                      shown < diff->order.count ? " --all lists every one." : "");
@@ -250,7 +261,7 @@ static void append_rise(char **list, const struct nsp_diff *diff, const struct n
     NSP_AUTO_FREE char *name =
         describe_function(diff, names, &comparison->functions.subjects[index]);
     nsp_text_append(list, ", ", "%s %s", name,
-                    *shown.text ? shown.text : nsp_verdict_name(change->verdict));
+                    *shown.text ? shown.text : nsp_diff_verdict_name(diff, change->verdict));
     if (change->real_ns > 0 && strcmp(shown.text, real.text) != 0)
         nsp_text_append(list, " ", "(%s %s)",
                         change->verdict == NSP_VERDICT_SLOWER ? "its own change is"

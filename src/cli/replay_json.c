@@ -37,7 +37,11 @@ static void write_end(const struct nsp_view *view, struct nsp_cursor *cursor,
     bool raw = view->times == NSP_TIMES_RAW, scheduled = view->summary->knows_off_cpu;
     nsp_json_integer(json, "start_ns", span->start_ns);
     nsp_json_integer(json, "duration_ns", raw ? span->raw_ns : span->duration_ns);
-    nsp_json_optional(json, "error_ns", !raw, span->error_ns);
+    nsp_json_optional(json, "error_ns", !raw && !view->trace->flow_functions, span->error_ns);
+    if (view->trace->flow_functions) {
+        nsp_json_integer(json, "instructions", span->instructions);
+        nsp_json_integer(json, "self_instructions", span->self_instructions);
+    }
     nsp_json_integer(json, "self_ns", raw ? span->raw_self_ns : span->self_ns);
     nsp_json_optional(json, "off_cpu_ns", scheduled, span->off_cpu_ns);
     nsp_json_optional(json, "preemptions", scheduled, span->preemptions);

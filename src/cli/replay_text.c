@@ -21,7 +21,7 @@ struct name {
 
 /* Padded to its width. */
 struct duration {
-    char text[16];
+    char text[32];
 };
 
 struct printer {
@@ -29,7 +29,7 @@ struct printer {
     struct nsp_cursor *cursor;
     struct name *names; /* By function, as far as they were needed. */
     struct duration short_durations[SHORT_NS], blank, untimed;
-    size_t seconds_width;
+    size_t seconds_width, duration_width;
     size_t tid_width; /* 0 if there is one thread. */
     /* The calls of a leaf that are yet to be printed. */
     struct nsp_trace_event leaf_event;
@@ -44,17 +44,20 @@ static inline char *pad(char *at, size_t width, size_t used)
     return at + width - NSP_MIN(used, width);
 }
 
-static struct duration pad_duration(const char *text)
+static struct duration pad_duration(const struct printer *printer, const char *text)
 {
-    struct duration duration = {"               "};
-    size_t length = NSP_MIN(strlen(text), DURATION_WIDTH + 1);
-    memcpy(duration.text + DURATION_WIDTH + 1 - length, text, length);
+    struct duration duration;
+    memset(duration.text, ' ', sizeof duration.text);
+    size_t length = NSP_MIN(strlen(text), printer->duration_width + 1);
+    memcpy(duration.text + printer->duration_width + 1 - length, text, length);
     return duration;
 }
 
-static struct duration format_duration(uint64_t ns)
+/* In the view's measure. */
+static struct duration format_duration(const struct printer *printer, uint64_t amount)
 {
-    return pad_duration(nsp_format_time((double)ns).text);
+    return pad_duration(
+        printer, nsp_format_amount((double)amount, printer->view->summary->by_instructions).text);
 }
 
 static inline void put_text(struct printer *printer, const char *text)
@@ -110,7 +113,7 @@ static inline void start_line(struct printer *printer, const struct nsp_trace_ev
     if (printer->view->terminal.color)
         at = stpcpy(at, nsp_style_code(NSP_STYLE_PLAIN));
     memcpy(at, duration.text, sizeof duration.text);
-    at += DURATION_WIDTH + 1;
+    at += printer->duration_width + 1;
     *at++ = mark;
     *at++ = ' ';
     uint32_t levels = event->depth % MOST_LEVELS;
@@ -128,7 +131,10 @@ static inline void start_timed_line(struct printer *printer, const struct nsp_tr
                                     const struct nsp_span *span)
 {
     uint64_t ns = printer->view->times == NSP_TIMES_RAW ? span->raw_ns : span->duration_ns;
-    start_line(printer, event, ns < SHORT_NS ? printer->short_durations[ns] : format_duration(ns),
+    uint64_t amount = printer->view->summary->by_instructions ? span->instructions : ns;
+    start_line(printer, event,
+               amount < SHORT_NS ? printer->short_durations[amount]
+                                 : format_duration(printer, amount),
                span->duration_ns < span->raw_ns / 2 ? '~' : ' ');
 }
 
@@ -152,7 +158,8 @@ static inline void put_call(struct printer *printer, const struct nsp_span *span
 static void put_remarks(struct printer *printer, const struct nsp_span *span)
 {
     NSP_AUTO_FREE char *remarks = NULL;
-    if (span->earlier_ns && printer->view->times != NSP_TIMES_RAW)
+    if (span->earlier_ns && printer->view->times != NSP_TIMES_RAW &&
+        !printer->view->summary->by_instructions)
         nsp_text_append(&remarks, ", ", "%s since it began",
                         nsp_format_time((double)(span->earlier_ns + span->duration_ns)).text);
     if (span->off_cpu_ns)
@@ -222,7 +229,8 @@ static inline void print_leaves(struct printer *printer)
 static void print_scheduling(struct printer *printer, const struct nsp_trace_event *event)
 {
     bool moved = event->kind == NSP_MIGRATED;
-    start_line(printer, event, moved ? printer->blank : format_duration(event->length_ns), ' ');
+    start_line(printer, event, moved ? printer->blank : format_duration(printer, event->length_ns),
+               ' ');
     set_style(printer, NSP_STYLE_WARNING);
     if (moved) {
         put_text(printer, "-- moved to CPU ");
@@ -272,14 +280,15 @@ static void print_titles(struct printer *printer)
                 NSP_MAX(printer->tid_width, 2 + NSP_MAX(nsp_digit_count(thread->tid), 3));
     nsp_terminal_line(&printer->view->terminal, NSP_STYLE_BOLD, "%*s%*s %*s  call",
                       (int)printer->seconds_width + 1 + NS_DIGITS, "time", (int)printer->tid_width,
-                      printer->tid_width ? "tid" : "", DURATION_WIDTH, "duration");
+                      printer->tid_width ? "tid" : "", (int)printer->duration_width,
+                      summary->by_instructions ? "instructions" : "duration");
 }
 
 void nsp_replay_print(struct nsp_view *view, struct nsp_cursor *cursor)
 {
     const struct nsp_trace_event *event = nsp_cursor_next(cursor);
     if (!event) {
-        if (view->summary->calls)
+        if (view->summary->calls || view->summary->instructions)
             nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "No call passes the filter.");
         return;
     }
@@ -287,11 +296,15 @@ void nsp_replay_print(struct nsp_view *view, struct nsp_cursor *cursor)
     struct printer printer = {.view = view,
                               .cursor = cursor,
                               .names = nsp_alloc(functions, sizeof *printer.names),
-                              .blank = pad_duration(""),
-                              .untimed = pad_duration("-"),
+                              .duration_width = DURATION_WIDTH,
                               .output.stream = view->terminal.stream};
+    if (view->summary->by_instructions)
+        printer.duration_width = NSP_MAX(strlen(nsp_format_count(view->summary->instructions).text),
+                                         strlen("instructions"));
+    printer.blank = pad_duration(&printer, "");
+    printer.untimed = pad_duration(&printer, "-");
     for (size_t ns = 0; ns < SHORT_NS; ns++)
-        printer.short_durations[ns] = format_duration(ns);
+        printer.short_durations[ns] = format_duration(&printer, ns);
     print_titles(&printer);
     /* Where a filter leaves few lines, each should show as soon as it is found. */
     bool trickles = view->trace->filter_text && view->terminal.width;

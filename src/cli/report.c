@@ -1,9 +1,10 @@
-/* `nanospan report`: a row for each function, module, file or thread. */
+/* `nanospan report`: a row for each function, module, file, thread or line. */
 #include "cli/command.h"
 #include "cli/exclusions.h"
 #include "cli/notices.h"
 #include "cli/report_details.h"
 #include "cli/report_groups.h"
+#include "cli/report_lines.h"
 #include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
@@ -16,7 +17,8 @@ static const char help[] =
     "whose figures stay as they are. FILE is " NSP_DEFAULT_TRACE " by default.\n"
     "\n"
     "Options:\n"
-    "      --by WHAT        A row for each function (default), module, file or thread\n"
+    "      --by WHAT        A row for each function (default), module, file or thread;\n"
+    "                       in an instruction trace, also for each source line\n"
     "  -s, --sort KEY       self (default), total, calls, p50, p99, max, off-cpu,\n"
     "                       name, or overhead: what tracing the function cost\n"
     "  -n, --top N          Show the first N rows (default 25)\n"
@@ -50,9 +52,10 @@ enum subject {
     BY_MODULE,
     BY_FILE,
     BY_THREAD,
+    BY_LINE,
 };
 
-static const char *const subjects[] = {"function", "module", "file", "thread"};
+static const char *const subjects[] = {"function", "module", "file", "thread", "line"};
 
 struct settings {
     enum subject by;
@@ -60,6 +63,7 @@ struct settings {
     uint64_t top; /* 0 if not given. */
     struct nsp_globs functions;
     bool skipped;
+    struct nsp_line_counts lines; /* Once counted. */
 };
 
 static struct nsp_error *take_subject(struct settings *settings, const char *name)
@@ -70,7 +74,7 @@ static struct nsp_error *take_subject(struct settings *settings, const char *nam
             return NULL;
         }
     }
-    return nsp_error_create("'%s' is not function, module, file or thread", name);
+    return nsp_error_create("'%s' is not function, module, file, thread or line", name);
 }
 
 static struct nsp_error *take_option(void *opaque, int option, const char *value)
@@ -101,10 +105,14 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
         return NULL;
     }
     enum nsp_field key = settings->sort->field;
-    if (key == NSP_FIELD_P50 || key == NSP_FIELD_P99 || key == NSP_FIELD_MAX)
+    if (settings->by == BY_LINE && view->measure && !strcmp(view->measure, "time"))
+        return nsp_error_create("a line has instructions, but no time");
+    if (key == NSP_FIELD_P50 || key == NSP_FIELD_P99 || key == NSP_FIELD_MAX ||
+        (settings->by == BY_LINE && key != NSP_FIELD_SELF))
         return nsp_error_create("a %s has no %s to sort by", subjects[settings->by],
                                 settings->sort->name);
-    view->needs |= settings->by == BY_THREAD ? NSP_NEED_THREADS : NSP_NEED_TREE;
+    if (settings->by != BY_LINE)
+        view->needs |= settings->by == BY_THREAD ? NSP_NEED_THREADS : NSP_NEED_TREE;
     /* There is no function's row to add details to, so -f is the usual filter. */
     NSP_EACH (glob, &settings->functions)
         NSP_TRY(nsp_filter_add(&view->filter, "function", glob->text));
@@ -265,6 +273,8 @@ static void report(struct nsp_view *view, const struct settings *settings, enum 
                                         .noun = "function"};
     if (by == BY_FUNCTION)
         report_functions(&ranking, settings, functions, matches, json);
+    else if (by == BY_LINE)
+        nsp_report_lines(view, &settings->lines, ranking.top, json);
     else if (by == BY_THREAD)
         nsp_report_threads(&ranking, json);
     else
@@ -298,10 +308,15 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
     struct settings *settings = opaque;
     if (settings->sort->field == NSP_FIELD_OFF_CPU && !view->summary->knows_off_cpu)
         return nsp_error_create(
-            view->summary->catalog->scheduling
+            view->summary->catalog->scheduling && !view->trace->flow_functions
                 ? "%s needs a whole timeline to tell time off the CPU under this filter"
                 : "%s does not say when threads were off the CPU",
             view->path);
+    if (settings->by == BY_LINE) {
+        NSP_AUTO_VECTOR struct nsp_address_counts addresses = {0};
+        NSP_TRY(nsp_count_addresses(view->trace, &addresses));
+        settings->lines = nsp_count_lines(view->trace, addresses.items, addresses.count);
+    }
     NSP_AUTO_FREE bool *matches = NULL;
     if (settings->functions.count)
         NSP_TRY(nsp_trace_match(view->trace, "-f", &settings->functions, &matches));
@@ -342,5 +357,6 @@ int nsp_command_report(int argc, char **argv)
     struct settings settings = {0};
     int status = nsp_view_run(&command, &settings, argc, argv);
     nsp_globs_deinit(&settings.functions);
+    NSP_RELEASE(&settings.lines);
     return status;
 }

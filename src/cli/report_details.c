@@ -98,8 +98,9 @@ static void print_neighbours(struct nsp_view *view, const struct nsp_function_ro
     else if (!neighbours->callees.count)
         nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "It called no traced function.");
     if (neighbours->recursive)
-        nsp_terminal_say(terminal, NSP_STYLE_PLAIN,
-                         "It is recursive, so these times overlap. Each counts nested calls once.");
+        nsp_terminal_say(
+            terminal, NSP_STYLE_PLAIN,
+            "It is recursive, so these totals overlap. Each counts nested calls once.");
     nsp_rows_print_legend(terminal, marks);
 }
 
@@ -142,6 +143,8 @@ void nsp_details_print(struct nsp_view *view, const struct nsp_function_row *fun
 {
     print_title(view, function->function);
     print_neighbours(view, function, &edges->of[function->function], top);
+    if (function->figures.by_instructions)
+        return;
     if (function->figures.has_percentiles)
         print_histogram(view, function);
     else if (!nsp_is_probe(&view->summary->catalog->functions.items[function->function]))

@@ -1,7 +1,6 @@
 #include "cli/report_groups.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "text/units.h"
 
@@ -18,11 +17,8 @@ static void write_group(struct nsp_json *json, const struct nsp_group *group)
     nsp_json_string(json, "path", *group->path ? group->path : NULL);
     nsp_json_integer(json, "functions", group->functions);
     nsp_json_integer(json, "calls", figures->calls);
-    nsp_json_time(json, "total_ns", figures->timed, figures->total_ns);
-    nsp_json_time(json, "error_ns", figures->timed, ceil(figures->total_error_ns));
+    nsp_amounts_write_json(json, figures);
     nsp_json_bool(json, "total_is_partial", group->partial);
-    nsp_json_time(json, "self_ns", figures->timed, figures->self_ns);
-    nsp_json_time(json, "self_error_ns", figures->timed, ceil(figures->self_error_ns));
     nsp_json_time(json, "self_off_cpu_ns", figures->has_off_cpu, figures->self_off_cpu_ns);
     nsp_json_end_object(json);
 }

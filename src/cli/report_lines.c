@@ -83,7 +83,8 @@ void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines
     NSP_CLEANUP(nsp_source_texts_deinit)
     struct nsp_source_texts texts = {.recorded_unix_ns = view->summary->catalog->start_unix_ns};
     struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
-    for (const struct nsp_line_count *line = lines->items; shown && line < lines->items + shown; line++) {
+    for (const struct nsp_line_count *line = lines->items; shown && line < lines->items + shown;
+         line++) {
         nsp_table_add(table, nsp_format_share((double)line->count, whole).text);
         nsp_table_add_bar(table, (double)line->count / (double)lines->items->count);
         add_line(view, table, &texts, line);
@@ -96,8 +97,9 @@ void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines
                          "A row with a module in place of its line has no debug information.");
     nsp_source_texts_warn(&texts, &view->terminal, false);
     if (shown < lines->count)
-        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "Hid %s more line%s, with %s of the instructions; --all or -n N shows more.",
-                         nsp_format_count(lines->count - shown).text,
-                         nsp_plural(lines->count - shown), nsp_format_share(hidden, whole).text);
+        nsp_terminal_say(
+            &view->terminal, NSP_STYLE_PLAIN,
+            "Hid %s more line%s, with %s of the instructions; --all or -n N shows more.",
+            nsp_format_count(lines->count - shown).text, nsp_plural(lines->count - shown),
+            nsp_format_share(hidden, whole).text);
 }

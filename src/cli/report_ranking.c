@@ -129,6 +129,7 @@ static struct nsp_rows_layout lay_out(const struct nsp_ranking_table *ranking, s
         .note_title = ranking->note_title,
         .names_are_paths = ranking->names_are_paths,
         .name_width = is_off_cpu_notable(ranking, shown) ? CROWDED_NAME_WIDTH : NAME_WIDTH,
+        .sorted_by = sort->field,
         .share = sort->share};
     for (size_t i = 0; i < NSP_FIELDS; i++) {
         if (!is_shown(ranking, shown, usual.columns[i].field))
@@ -162,13 +163,15 @@ void nsp_ranking_print(const struct nsp_ranking_table *ranking)
     nsp_rows_finish(&rows);
 
     if (shown < count)
-        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "Hid %s more %s%s, with %s of %s%s time; --all or -n N shows more.",
-                         nsp_format_count(count - shown).text, ranking->noun,
-                         nsp_plural(count - shown),
-                         nsp_format_share(sum_of(ranking, shown, NSP_FIELD_SELF),
-                                          sum_of(ranking, 0, NSP_FIELD_SELF))
-                             .text,
-                         ranking->others > 0 ? "the matches'" : "the",
-                         ranking->without & 1U << NSP_FIELD_SELF ? "" : " self");
+        nsp_terminal_say(
+            &view->terminal, NSP_STYLE_PLAIN,
+            "Hid %s more %s%s, with %s of %s%s %s; --all or -n N shows more.",
+            nsp_format_count(count - shown).text, ranking->noun, nsp_plural(count - shown),
+            nsp_format_share(sum_of(ranking, shown, NSP_FIELD_SELF),
+                             sum_of(ranking, 0, NSP_FIELD_SELF))
+                .text,
+            ranking->others > 0 ? "the matches'" : "the",
+            ranking->without & 1U << NSP_FIELD_SELF || view->summary->by_instructions ? ""
+                                                                                      : " self",
+            nsp_view_measure(view));
 }

@@ -62,11 +62,11 @@ double nsp_field_value(const struct nsp_figures *figures, enum nsp_field field)
 {
     switch (field) {
     case NSP_FIELD_SELF:
-        return figures->timed ? figures->self_ns : -1;
+        return figures->timed ? nsp_figures_self(figures) : -1;
     case NSP_FIELD_SELF_ERROR:
         return figures->timed ? figures->self_error_ns : -1;
     case NSP_FIELD_TOTAL:
-        return figures->timed ? figures->total_ns : -1;
+        return figures->timed ? nsp_figures_total(figures) : -1;
     case NSP_FIELD_TOTAL_ERROR:
         return figures->timed ? figures->total_error_ns : -1;
     case NSP_FIELD_OFF_CPU:
@@ -252,11 +252,17 @@ static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_
                                  ? nsp_trace_module_name(view->trace, function->module)
                                  : "");
         break;
+    case NSP_FIELD_SELF:
+    case NSP_FIELD_TOTAL:
+        nsp_table_add(
+            table, value < 0 ? "-" : nsp_format_amount(value, row->figures->by_instructions).text);
+        break;
     default:
-        if (value >= 0)
-            nsp_table_add(table, nsp_format_time(value).text);
-        else
-            nsp_table_add(table, field == NSP_FIELD_SELF || field == NSP_FIELD_TOTAL ? "-" : "");
+        /* Beside exact counts, interpolated times show only where they were asked for. */
+        nsp_table_add(table,
+                      value < 0 || (row->figures->by_instructions && field != layout->sorted_by)
+                          ? ""
+                          : nsp_format_time(value).text);
     }
 }
 
@@ -272,7 +278,7 @@ void nsp_rows_add_heading(struct nsp_rows *rows, const char *title,
 {
     for (size_t i = 0; rows->count && i < rows->layout->count; i++)
         nsp_table_add(rows->table, "");
-    struct nsp_text total = nsp_format_time(figures->total_ns);
+    struct nsp_text total = nsp_format_amount(nsp_figures_total(figures), figures->by_instructions);
     struct nsp_text calls = nsp_format_count(figures->calls);
     const char *cells[NSP_FIELDS] = {
         [NSP_FIELD_TOTAL] = total.text, [NSP_FIELD_CALLS] = calls.text, [NSP_FIELD_NAME] = title};
@@ -308,6 +314,19 @@ void nsp_rows_finish(struct nsp_rows *rows)
     nsp_rows_print_legend(&rows->view->terminal, nsp_rows_print(rows));
 }
 
+void nsp_amounts_write_json(struct nsp_json *json, const struct nsp_figures *figures)
+{
+    if (figures->has_instructions) {
+        nsp_json_integer(json, "instructions", figures->instructions);
+        nsp_json_integer(json, "self_instructions", figures->self_instructions);
+    }
+    bool bounded = figures->timed && !figures->has_instructions;
+    nsp_json_time(json, "total_ns", figures->timed, figures->total_ns);
+    nsp_json_time(json, "error_ns", bounded, ceil(figures->total_error_ns));
+    nsp_json_time(json, "self_ns", figures->timed, figures->self_ns);
+    nsp_json_time(json, "self_error_ns", bounded, ceil(figures->self_error_ns));
+}
+
 void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const struct nsp_row *row)
 {
     const struct nsp_trace_function *function = function_of(view, row);
@@ -318,10 +337,7 @@ void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const stru
     nsp_json_integer(json, "calls", figures->calls);
     if (figures->is_loop)
         nsp_json_integer(json, "iterations", figures->iterations);
-    nsp_json_time(json, "total_ns", figures->timed, figures->total_ns);
-    nsp_json_time(json, "error_ns", figures->timed, ceil(figures->total_error_ns));
-    nsp_json_time(json, "self_ns", figures->timed, figures->self_ns);
-    nsp_json_time(json, "self_error_ns", figures->timed, ceil(figures->self_error_ns));
+    nsp_amounts_write_json(json, figures);
     nsp_json_time(json, "min_ns", figures->has_percentiles, figures->min_ns);
     nsp_json_time(json, "p50_ns", figures->has_percentiles, figures->p50_ns);
     nsp_json_time(json, "p90_ns", figures->has_percentiles, figures->p90_ns);
@@ -342,6 +358,8 @@ void nsp_thread_write_json(struct nsp_json *json, const struct nsp_thread_row *t
     nsp_json_integer(json, "tid", thread->tid);
     nsp_json_string(json, "name", thread->name);
     nsp_json_integer(json, "calls", figures->calls);
+    if (figures->has_instructions)
+        nsp_json_integer(json, "instructions", figures->instructions);
     nsp_json_time(json, "total_ns", true, figures->total_ns);
     nsp_json_time(json, "off_cpu_ns", figures->has_off_cpu, figures->off_cpu_ns);
 }

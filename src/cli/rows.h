@@ -46,7 +46,8 @@ struct nsp_rows_layout {
     size_t count;
     const char *name_title, *note_title; /* The first is NULL for "function". */
     bool names_are_paths;
-    size_t name_width;      /* Worth dropping columns for. */
+    size_t name_width; /* Worth dropping columns for. */
+    enum nsp_field sorted_by;
     enum nsp_field share;   /* What the share and the bar show. */
     double whole, full_bar; /* The values of that which are 100%, and which fill the bar. */
 };
@@ -73,7 +74,8 @@ struct nsp_rows {
     unsigned marks; /* Those that the legend must explain. */
 };
 
-/* The value of a field that holds a figure; -1 where it was not measured. */
+/* The value of a field that holds a figure; -1 where it was not measured. Self and total are in the
+ * figures' measure. */
 double nsp_field_value(const struct nsp_figures *figures, enum nsp_field field);
 
 /* Its label, or its function's plain name; borrowed. */
@@ -102,6 +104,9 @@ void nsp_rows_finish(struct nsp_rows *rows);
 
 /* Writes the row's name, module and figures into the open object. */
 void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const struct nsp_row *row);
+
+/* The total and self figures, with their error bounds. */
+void nsp_amounts_write_json(struct nsp_json *json, const struct nsp_figures *figures);
 
 /* Who a thread is, and the figures that nsp_trace_thread_figures gives it. */
 void nsp_thread_write_json(struct nsp_json *json, const struct nsp_thread_row *thread,

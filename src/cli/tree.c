@@ -118,10 +118,10 @@ struct thread {
 
 struct threads NSP_VECTOR(struct thread);
 
-static int by_falling_time(const void *left, const void *right)
+static int by_falling_total(const void *left, const void *right)
 {
     const struct thread *a = left, *b = right;
-    int order = NSP_COMPARE(b->figures.total_ns, a->figures.total_ns);
+    int order = NSP_COMPARE(nsp_figures_total(&b->figures), nsp_figures_total(&a->figures));
     return order ? order : NSP_COMPARE(a->index, b->index);
 }
 
@@ -147,10 +147,10 @@ static struct threads rank_threads(const struct nsp_view *view,
         struct nsp_figures figures = nsp_trace_thread_figures(view->trace, i, view->times);
         if (beneath_roots->rooted)
             narrow_thread(view, i, beneath_roots, &figures);
-        if (figures.calls || figures.total_ns > 0)
+        if (figures.calls || nsp_figures_total(&figures) > 0)
             NSP_PUSH(&threads, {.index = i, .figures = figures});
     }
-    NSP_SORT(&threads, by_falling_time);
+    NSP_SORT(&threads, by_falling_total);
     return threads;
 }
 
@@ -188,7 +188,7 @@ static void draw(const struct grower *grower, const struct nsp_drawn_tree *trees
     nsp_draw_trees(view, &drawing, trees, count);
     if (settings->inverted)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "A caller's row has the top function's calls and times by way of it.");
+                         "A caller's row has the top function's figures by way of it.");
 }
 
 static void print_merged(struct grower *grower)
@@ -218,11 +218,11 @@ static void print_threads(struct grower *grower, struct threads *threads)
         free(drawn->title);
     }
 
-    double whole_ns = 0, hidden_ns = 0;
+    double whole = 0, of_hidden = 0;
     size_t missing = 0, hidden = threads->count - next;
     NSP_EACH (thread, threads) {
-        whole_ns += thread->figures.total_ns;
-        hidden_ns += thread >= threads->items + next ? thread->figures.total_ns : 0;
+        whole += nsp_figures_total(&thread->figures);
+        of_hidden += thread >= threads->items + next ? nsp_figures_total(&thread->figures) : 0;
         if (thread->missing && !missing++)
             nsp_terminal_say(&view->terminal, NSP_STYLE_WARNING, "Warning: %s.",
                              thread->missing->message);
@@ -232,9 +232,9 @@ static void print_threads(struct grower *grower, struct threads *threads)
                          "Warning: %s threads in all have none.", nsp_format_count(missing).text);
     if (hidden)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "Hid %s more thread%s, with %s of the time; --thread or --all shows more.",
+                         "Hid %s more thread%s, with %s of the %s; --thread or --all shows more.",
                          nsp_format_count(hidden).text, nsp_plural(hidden),
-                         nsp_format_share(hidden_ns, whole_ns).text);
+                         nsp_format_share(of_hidden, whole).text, nsp_view_measure(view));
 }
 
 /* Their ids start at `first`. `thread` is NULL for the merged tree. */

@@ -5,12 +5,14 @@
 #include <signal.h>
 
 #include "cli/command.h"
+#include "query/instructions.h"
 #include "text/text.h"
 #include "text/units.h"
 
 enum {
     OPTION_JSON = 256,
     OPTION_RAW,
+    OPTION_MEASURE,
     OPTION_ALL,
     OPTION_WIDTH,
     OPTION_COLOR,
@@ -42,7 +44,11 @@ static const struct option text_options[] = {
     {0},
 };
 
-static const struct option time_options[] = {{"raw", no_argument, NULL, OPTION_RAW}, {0}};
+static const struct option time_options[] = {
+    {"raw", no_argument, NULL, OPTION_RAW},
+    {"measure", required_argument, NULL, OPTION_MEASURE},
+    {0},
+};
 
 #define FILTER_LETTERS "f:x:d:t:"
 
@@ -125,6 +131,11 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     case OPTION_RAW:
         view->times = NSP_TIMES_RAW;
         return NULL;
+    case OPTION_MEASURE:
+        view->measure = value;
+        return !strcmp(value, "time") || !strcmp(value, "instructions")
+                   ? NULL
+                   : nsp_error_create("'%s' is not instructions or time", value);
     case OPTION_ALL:
         view->all = true;
         return NULL;
@@ -174,17 +185,27 @@ static int parse_arguments(struct nsp_view *view, const struct nsp_view_command 
     return status;
 }
 
+static struct nsp_error *open_trace(struct nsp_view *view, const char *path, struct nsp_trace **out)
+{
+    NSP_TRY(
+        nsp_trace_open_narrowed(path, &view->filter, view->needs, &view->screen.bar.progress, out));
+    struct nsp_trace *trace = *out;
+    if (view->measure && !strcmp(view->measure, "time"))
+        trace->summary.by_instructions = false;
+    else if (view->measure)
+        NSP_TRY(nsp_trace_instructions(trace, &(const struct nsp_instructions *){NULL}));
+    nsp_trace_count_gaps(trace);
+    return NULL;
+}
+
 static struct nsp_error *open_traces(struct nsp_view *view)
 {
-    struct nsp_progress *progress = &view->screen.bar.progress;
     if (view->baseline_path)
-        NSP_TRY(nsp_trace_open_narrowed(view->baseline_path, &view->filter, view->needs, progress,
-                                        &view->baseline));
+        NSP_TRY(open_trace(view, view->baseline_path, &view->baseline));
     bool named = view->path;
     if (!named)
         view->path = NSP_DEFAULT_TRACE;
-    struct nsp_error *err =
-        nsp_trace_open_narrowed(view->path, &view->filter, view->needs, progress, &view->trace);
+    struct nsp_error *err = open_trace(view, view->path, &view->trace);
     if (!err)
         view->summary = &view->trace->summary;
     if (!err || named || err->code != ENOENT)
@@ -244,9 +265,16 @@ void nsp_view_print_notices(const struct nsp_view *view, const struct nsp_notice
                              "%s%s", warnings ? "Warning: " : "", notice->message);
 }
 
-/* Probes' hits are counted among the calls. It lacks the plural's last "s". */
-static const char *noun_for_calls(const struct nsp_summary *summary)
+static uint64_t size_of(const struct nsp_summary *summary)
 {
+    return summary->catalog->has_instructions ? summary->instructions : summary->calls;
+}
+
+/* Probes' hits are counted among the calls. It lacks the plural's last "s". */
+static const char *noun_for_size(const struct nsp_summary *summary)
+{
+    if (summary->catalog->has_instructions)
+        return "instruction";
     size_t probes = 0;
     NSP_EACH (function, &summary->catalog->functions)
         probes += nsp_is_probe(function);
@@ -279,8 +307,8 @@ void nsp_view_print_heading_of(const struct nsp_view *view, uint64_t count, cons
         nsp_text_append(&run, " ", "(SIG%s)", signal_name);
     if (view->trace->filter_text && view->needs != NSP_NEED_TIMELINE)
         nsp_text_append(&run, "; ", "filtered from %s %s%s",
-                        nsp_format_count(view->trace->whole->calls).text,
-                        noun_for_calls(view->trace->whole), nsp_plural(view->trace->whole->calls));
+                        nsp_format_count(size_of(view->trace->whole)).text,
+                        noun_for_size(view->trace->whole), nsp_plural(size_of(view->trace->whole)));
     nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s", run);
     nsp_view_print_notices(view, notices, true);
     nsp_terminal_blank_line(terminal);
@@ -290,7 +318,7 @@ void nsp_view_print_heading(const struct nsp_view *view)
 {
     NSP_CLEANUP(nsp_notices_deinit)
     struct nsp_notices notices = nsp_notices_of(view->trace, nsp_view_notice_style(view));
-    nsp_view_print_heading_of(view, view->summary->calls, noun_for_calls(view->summary), &notices);
+    nsp_view_print_heading_of(view, size_of(view->summary), noun_for_size(view->summary), &notices);
 }
 
 void nsp_view_begin_json_with(const struct nsp_view *view, struct nsp_json *json,
@@ -305,11 +333,15 @@ void nsp_view_begin_json_with(const struct nsp_view *view, struct nsp_json *json
     nsp_json_end_array(json);
     nsp_json_time(json, "start_ns", true, summary->start_ns);
     nsp_json_time(json, "duration_ns", true, summary->duration_ns);
-    nsp_json_integer(json, "calls", summary->calls);
-    nsp_json_time(json, "traced_ns", true, summary->traced_ns);
-    nsp_json_time(json, "overhead_ns", true, summary->overhead_ns);
-    nsp_json_time(json, "overhead_error_ns", true, ceil(summary->overhead_error_ns));
-    nsp_json_bool(json, "overhead_subtracted", view->times == NSP_TIMES_CORRECTED);
+    bool has_hooks = !summary->catalog->has_instructions;
+    bool knows_calls = has_hooks || view->trace->basis != NSP_BASIS_STORED;
+    nsp_json_optional(json, "calls", knows_calls, summary->calls);
+    if (!has_hooks)
+        nsp_json_integer(json, "instructions", summary->instructions);
+    nsp_json_time(json, "traced_ns", knows_calls, summary->traced_ns);
+    nsp_json_time(json, "overhead_ns", has_hooks, summary->overhead_ns);
+    nsp_json_time(json, "overhead_error_ns", has_hooks, ceil(summary->overhead_error_ns));
+    nsp_json_bool(json, "overhead_subtracted", has_hooks && view->times == NSP_TIMES_CORRECTED);
     nsp_json_string(json, "filter", view->trace->filter_text);
     nsp_json_bool(json, "complete", summary->state == NSP_TRACE_COMPLETE && !view->trace->damage);
     nsp_json_integer(json, "lost_events", summary->catalog->lost_events);

@@ -9,9 +9,13 @@
 #include "query/txn_reader.h"
 #include "text/json.h"
 
+#define NSP_MEASURE_HELP                                                                           \
+    "      --measure WHAT   In an instruction trace: instructions (default) or time\n"
+
 /* The lines of --help for the options that nsp_view_run takes itself, but for --all. */
 #define NSP_VIEW_HELP                                                                              \
-    "      --raw            Times as measured, with the tracing overhead left in\n"                \
+    "      --raw            Times as measured, with the tracing overhead left "                    \
+    "in\n" NSP_MEASURE_HELP                                                                        \
     "      --json           Everything as JSON, with times in nanoseconds\n"                       \
     "      --width COLUMNS  Fit this width, not the terminal's; 0 cuts nothing\n"                  \
     "      --color WHEN     always, never, or auto: on a terminal, unless NO_COLOR\n"              \
@@ -56,6 +60,7 @@ struct nsp_view {
     struct nsp_screen screen;
     struct nsp_terminal terminal;
     enum nsp_times times;
+    const char *measure; /* NULL unless it was given. */
     bool json, all, no_pager;
 };
 
@@ -96,6 +101,12 @@ void nsp_view_begin_json_with(const struct nsp_view *view, struct nsp_json *json
                               const struct nsp_notices *notices);
 void nsp_view_print_notices(const struct nsp_view *view, const struct nsp_notices *notices,
                             bool warnings);
+
+/* What shares are of: "time" or "instructions". */
+static inline const char *nsp_view_measure(const struct nsp_view *view)
+{
+    return view->summary->by_instructions ? "instructions" : "time";
+}
 
 /* How the view wants its notices. */
 struct nsp_notice_style nsp_view_notice_style(const struct nsp_view *view);

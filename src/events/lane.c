@@ -13,6 +13,9 @@ static size_t chunks_before(const struct nsp_chunk_entry *chunks, size_t count, 
 
 size_t nsp_lane_chunks(struct nsp_lane_source source, uint64_t from, uint64_t to, size_t *first)
 {
+    *first = 0;
+    if (source.maker)
+        return from < to && source.start_step < to ? source.count : 0;
     size_t end = chunks_before(source.chunks, source.count, to);
     *first = chunks_before(source.chunks, source.count, from);
     *first -= *first > 0;
@@ -51,6 +54,14 @@ static void resume_listed_calls(struct nsp_lane *lane)
     }
 }
 
+static void start_at(struct nsp_lane *lane, uint64_t step, uint64_t from, uint64_t to)
+{
+    lane->step = step;
+    lane->start = NSP_MAX(from, step);
+    lane->range =
+        (struct nsp_time_range){.costs = &lane->sieve->costs, .from = from, .to = to, .step = step};
+}
+
 void nsp_lane_init(struct nsp_lane *lane, const struct nsp_sieve *sieve,
                    struct nsp_lane_source source, uint64_t from, uint64_t to)
 {
@@ -59,18 +70,21 @@ void nsp_lane_init(struct nsp_lane *lane, const struct nsp_sieve *sieve,
                               .thinner = {.costs = &sieve->costs, .least = sieve->least_steps}};
     const struct nsp_timeline *timeline = &lane->timeline;
     size_t index = 0;
-    lane->exhausted = !nsp_lane_chunks(source, from, to, &index) || !open_chunk(lane, index);
+    lane->exhausted = !nsp_lane_chunks(source, from, to, &index);
+    if (source.maker && !lane->exhausted) {
+        lane->maker_state = source.maker->open(&source);
+        start_at(lane, source.start_step, from, to);
+        return;
+    }
+    lane->exhausted = lane->exhausted || !open_chunk(lane, index);
     /* A deep stack is listed only in part, and then an earlier chunk must tell the rest. */
     while (!lane->exhausted && index && timeline->head.depth > timeline->frames.count)
         lane->exhausted = !open_chunk(lane, --index);
     if (lane->exhausted)
         return;
-    lane->step = timeline->head.step;
-    lane->start = NSP_MAX(from, lane->step);
+    start_at(lane, timeline->head.step, from, to);
     lane->unlisted = timeline->head.depth - timeline->frames.count;
     lane->depth = timeline->frames.count;
-    lane->range =
-        (struct nsp_time_range){.costs = &sieve->costs, .from = from, .to = to, .step = lane->step};
     resume_listed_calls(lane);
 }
 
@@ -133,15 +147,26 @@ static void read_batch(struct nsp_lane *lane)
             lane->step += nsp_event_steps(*event);
 }
 
+static struct nsp_event_run take_batch(struct nsp_lane *lane)
+{
+    if (lane->maker_state) {
+        struct nsp_event_run made = lane->source.maker->make(lane->maker_state, &lane->damage);
+        lane->exhausted = !made.count;
+        return made;
+    }
+    if (!lane->read.count)
+        read_batch(lane);
+    struct nsp_event_run run = {lane->read.items, lane->read.count};
+    lane->read.count = 0;
+    return run;
+}
+
 struct nsp_event_run nsp_lane_next(struct nsp_lane *lane)
 {
     const struct nsp_sieve *sieve = lane->sieve;
     struct nsp_event_run run = {0};
     while (!run.count && !lane->exhausted && !lane->range.ended) {
-        if (!lane->read.count)
-            read_batch(lane);
-        run = (struct nsp_event_run){lane->read.items, lane->read.count};
-        lane->read.count = 0;
+        run = take_batch(lane);
         if (!nsp_scope_is_whole(&sieve->scope))
             run.count =
                 nsp_scope_apply(&sieve->scope, &lane->levels, run.items, run.count, run.items);
@@ -159,6 +184,8 @@ struct nsp_event_run nsp_lane_next(struct nsp_lane *lane)
 
 void nsp_lane_deinit(struct nsp_lane *lane)
 {
+    if (lane->maker_state)
+        lane->source.maker->close(lane->maker_state);
     nsp_timeline_deinit(&lane->timeline);
     NSP_RELEASE(&lane->levels);
     nsp_thinner_deinit(&lane->thinner);

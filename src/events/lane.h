@@ -15,6 +15,16 @@ struct nsp_sieve {
     size_t function_count;
 };
 
+struct nsp_lane_source;
+
+/* Works a thread's events out from its start, where no timeline holds them. */
+struct nsp_event_maker {
+    void *(*open)(const struct nsp_lane_source *source);
+    /* They nest, leave no call open, and last until the next call; none at the end. */
+    struct nsp_event_run (*make)(void *state, struct nsp_error **damage);
+    void (*close)(void *state);
+};
+
 /* Where a thread's chunks are. All of it is borrowed. */
 struct nsp_lane_source {
     const struct nsp_chunk_entry *chunks;
@@ -23,11 +33,17 @@ struct nsp_lane_source {
     void *context;
     struct nsp_progress *progress; /* Counts chunks; may be NULL. */
     uint64_t open_until; /* The calls that the last chunk leaves open went on until this step. */
+    /* If there is a maker, the chunks are only counted. */
+    const struct nsp_event_maker *maker;
+    const void *maker_context;
+    size_t thread;
+    uint64_t start_step;
 };
 
 struct nsp_lane {
     const struct nsp_sieve *sieve;
     struct nsp_lane_source source;
+    void *maker_state;
     size_t next_chunk;
     struct nsp_timeline timeline; /* Its head names the thread. */
     uint64_t start;               /* The step at which its events start. */

@@ -12,17 +12,18 @@ enum {
 #define NO_NODE UINT32_MAX
 
 struct wholes {
-    double ns, calls;
+    double amount, calls;
 };
 
-static double weight(const struct wholes *wholes, double ns, uint64_t calls)
+static double weight(const struct wholes *wholes, double amount, uint64_t calls)
 {
-    return fmax(ns / fmax(wholes->ns, 1), (double)calls / fmax(wholes->calls, 1));
+    return fmax(amount / fmax(wholes->amount, 1), (double)calls / fmax(wholes->calls, 1));
 }
 
 static double node_weight(const struct wholes *wholes, const struct nsp_figures *figures)
 {
-    return weight(wholes, fmax(figures->total_ns, SELF_TIME_FAVOUR * figures->self_ns),
+    return weight(wholes,
+                  fmax(nsp_figures_total(figures), SELF_TIME_FAVOUR * nsp_figures_self(figures)),
                   figures->calls);
 }
 
@@ -41,8 +42,8 @@ static uint64_t key_of(const struct nsp_graph_edge *edge)
 static int by_falling_edge_weight(const void *left, const void *right, void *wholes)
 {
     const struct nsp_graph_edge *a = left, *b = right;
-    double of_a = weight(wholes, a->total_ns, a->calls);
-    double of_b = weight(wholes, b->total_ns, b->calls);
+    double of_a = weight(wholes, a->total, a->calls);
+    double of_b = weight(wholes, b->total, b->calls);
     return of_a != of_b ? NSP_COMPARE(of_b, of_a) : NSP_COMPARE(key_of(a), key_of(b));
 }
 
@@ -97,8 +98,8 @@ static void add_edges(struct nsp_call_graph *graph, const struct nsp_trace *trac
         NSP_LAST(&levels).opened = key;
         /* Each path's time was corrected on its own, never below zero, so they can add up to more.
          */
-        edge->total_ns = fmin(edge->total_ns + path->figures.total_ns,
-                              graph->nodes.items[callee].figures.total_ns);
+        edge->total = fmin(edge->total + nsp_figures_total(&path->figures),
+                           nsp_figures_total(&graph->nodes.items[callee].figures));
     }
 }
 
@@ -121,10 +122,11 @@ struct nsp_call_graph nsp_call_graph_of(const struct nsp_trace *trace, enum nsp_
                                         uint64_t most_nodes)
 {
     NSP_AUTO_VECTOR struct nsp_tree tree = nsp_trace_tree(trace, times);
-    struct nsp_call_graph graph = {.nodes = nsp_trace_functions(trace, times)};
+    struct nsp_call_graph graph = {.nodes = nsp_trace_functions(trace, times),
+                                   .by_instructions = trace->summary.by_instructions};
     NSP_EACH (path, &tree)
-        graph.whole_ns += path->depth ? 0 : path->figures.total_ns;
-    struct wholes wholes = {graph.whole_ns, (double)trace->summary.calls};
+        graph.whole += path->depth ? 0 : nsp_figures_total(&path->figures);
+    struct wholes wholes = {graph.whole, (double)trace->summary.calls};
     if (graph.nodes.count)
         qsort_r(graph.nodes.items, graph.nodes.count, sizeof *graph.nodes.items,
                 by_falling_node_weight, &wholes);

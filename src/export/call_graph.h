@@ -7,13 +7,14 @@ struct nsp_graph_edge {
     uint32_t caller, callee; /* Index the nodes. */
     bool indirect;           /* It passes through functions that are not shown. */
     uint64_t calls;          /* Like its time, without those in the paths that the tree folded. */
-    double total_ns;         /* Time in calls that are nested in one another counts once. */
+    double total;            /* In the measure. Calls that are nested in one another count once. */
 };
 
 struct nsp_call_graph {
     struct nsp_function_rows nodes; /* Largest first. */
     struct NSP_VECTOR(struct nsp_graph_edge) edges;
-    double whole_ns; /* In all the outermost calls. */
+    double whole; /* Of all the outermost calls. */
+    bool by_instructions;
     size_t hidden_nodes, hidden_edges;
 };
 

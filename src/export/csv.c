@@ -8,7 +8,7 @@
 
 static const char header[] =
     "pid,tid,thread,process_name,thread_name,name,module,kind,calls,depth,start_ns,end_ns,"
-    "duration_ns,self_ns,error_ns,off_cpu_ns,ending,cpu,arguments,result\r\n";
+    "duration_ns,self_ns,error_ns,off_cpu_ns,ending,cpu,arguments,result";
 
 enum {
     LONGEST_FIGURES = 16 * NSP_MOST_DIGITS /* From `kind` to `cpu`. */
@@ -76,7 +76,7 @@ static inline char *write_call(const struct csv *csv, char *at, const struct nsp
     at = write_figure(at, span->end_ns);
     at = write_figure(at, csv->raw ? span->raw_ns : span->duration_ns);
     at = write_figure(at, csv->raw ? span->raw_self_ns : span->self_ns);
-    at = write_optional(at, !csv->raw, span->error_ns);
+    at = write_optional(at, !csv->raw && !csv->trace->flow_functions, span->error_ns);
     at = write_optional(at, csv->trace->summary.knows_off_cpu, span->off_cpu_ns);
     if (span->flags & NSP_SPAN_ENDS_LATER)
         at = write_text(at, "later");
@@ -146,6 +146,14 @@ static void write_values(struct csv *csv)
     }
 }
 
+/* `span` may be NULL. */
+static void write_instructions(struct nsp_output *output, const struct nsp_span *span)
+{
+    char *at = write_text(nsp_output_reserve(output, LONGEST_FIGURES), ",");
+    at = write_optional(at, span, span ? span->instructions : 0);
+    nsp_output_commit(output, span ? nsp_write_integer(at, span->self_instructions) : at);
+}
+
 static void write_row(struct csv *csv, const struct nsp_trace_event *event)
 {
     struct nsp_output *output = &csv->output;
@@ -161,6 +169,8 @@ static void write_row(struct csv *csv, const struct nsp_trace_event *event)
                               : event->span            ? write_leaf(at, event)
                                                        : write_scheduling(at, event));
     write_values(csv);
+    if (csv->trace->flow_functions)
+        write_instructions(output, event->span);
     nsp_output_text(output, "\r\n");
 }
 
@@ -189,6 +199,8 @@ static struct nsp_error *write_csv(const struct nsp_export *export)
         nsp_out_of_memory();
     setvbuf(csv.cell.stream, NULL, _IONBF, 0);
     nsp_output_text(&csv.output, header);
+    nsp_output_text(&csv.output,
+                    csv.trace->flow_functions ? ",instructions,self_instructions\r\n" : "\r\n");
     for (const struct nsp_trace_event *event;
          !ferror_unlocked(export->stream) && (event = nsp_cursor_next(csv.cursor));)
         if (event->kind != NSP_ENTER)

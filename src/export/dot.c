@@ -68,9 +68,16 @@ static void write_legend(const struct nsp_export *export, const struct nsp_call_
     fputs("\";\n", stream);
 }
 
-static double share_of(const struct nsp_call_graph *graph, double ns)
+static double share_of(const struct nsp_call_graph *graph, double amount)
 {
-    return fmin(ns / fmax(graph->whole_ns, 1), 1);
+    return fmin(amount / fmax(graph->whole, 1), 1);
+}
+
+static void write_attribute(FILE *stream, const struct nsp_call_graph *graph, const char *name,
+                            double amount)
+{
+    fprintf(stream, ", %s_%s=%" PRIu64, name, graph->by_instructions ? "instructions" : "ns",
+            nsp_ns_of_steps(1, amount));
 }
 
 static void write_calls(FILE *stream, uint64_t calls)
@@ -78,11 +85,11 @@ static void write_calls(FILE *stream, uint64_t calls)
     fprintf(stream, "%s call%s", nsp_format_count(calls).text, nsp_plural(calls));
 }
 
-static void write_time(FILE *stream, const struct nsp_call_graph *graph, const char *name,
-                       double ns)
+static void write_amount(FILE *stream, const struct nsp_call_graph *graph, const char *name,
+                         double amount)
 {
-    fprintf(stream, "\\n%s %s (%s)", name, nsp_format_time(ns).text,
-            nsp_format_share(ns, graph->whole_ns).text);
+    fprintf(stream, "\\n%s %s (%s)", name, nsp_format_amount(amount, graph->by_instructions).text,
+            nsp_format_share(amount, graph->whole).text);
 }
 
 static void write_node(const struct nsp_export *export, const struct nsp_call_graph *graph,
@@ -107,12 +114,14 @@ static void write_node(const struct nsp_export *export, const struct nsp_call_gr
         fputs("\\ncounted, not timed\", style=\"rounded,dashed\"];\n", stream);
         return;
     }
-    write_time(stream, graph, "total", figures->total_ns);
-    write_time(stream, graph, "self", figures->self_ns);
+    write_amount(stream, graph, "total", nsp_figures_total(figures));
+    write_amount(stream, graph, "self", nsp_figures_self(figures));
+    fputc('"', stream);
+    write_attribute(stream, graph, "total", nsp_figures_total(figures));
+    write_attribute(stream, graph, "self", nsp_figures_self(figures));
     /* Orange, and deeper with more self time. The root sets small shares apart. */
-    fprintf(stream, "\", total_ns=%" PRIu64 ", self_ns=%" PRIu64 ", fillcolor=\"0.07 %.2f 1\"];\n",
-            nsp_ns_of_steps(1, figures->total_ns), nsp_ns_of_steps(1, figures->self_ns),
-            sqrt(share_of(graph, figures->self_ns)));
+    fprintf(stream, ", fillcolor=\"0.07 %.2f 1\"];\n",
+            sqrt(share_of(graph, nsp_figures_self(figures))));
 }
 
 static void write_edge(FILE *stream, const struct nsp_call_graph *graph,
@@ -121,12 +130,13 @@ static void write_edge(FILE *stream, const struct nsp_call_graph *graph,
     fprintf(stream, "  n%u -> n%u [calls=%" PRIu64 ", label=\" ", edge->caller, edge->callee,
             edge->calls);
     write_calls(stream, edge->calls);
-    if (graph->nodes.items[edge->callee].figures.timed)
-        fprintf(stream, "\\n %s\", total_ns=%" PRIu64 ", penwidth=%.1f",
-                nsp_format_time(edge->total_ns).text, nsp_ns_of_steps(1, edge->total_ns),
-                1 + 4 * share_of(graph, edge->total_ns));
-    else
+    if (graph->nodes.items[edge->callee].figures.timed) {
+        fprintf(stream, "\\n %s\"", nsp_format_amount(edge->total, graph->by_instructions).text);
+        write_attribute(stream, graph, "total", edge->total);
+        fprintf(stream, ", penwidth=%.1f", 1 + 4 * share_of(graph, edge->total));
+    } else {
         fputc('"', stream);
+    }
     fprintf(stream, "%s];\n", edge->indirect ? ", style=dotted" : "");
 }
 

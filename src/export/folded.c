@@ -46,8 +46,9 @@ static struct nsp_error *write_folded(const struct nsp_export *export)
         nsp_put_bytes(&path, name->text, name->size);
         path_sizes[i] = path.count;
 
-        uint64_t weight =
-            export->weigh_calls ? node->figures.calls : nsp_ns_of_steps(1, node->figures.self_ns);
+        uint64_t weight = export->weigh_calls
+                              ? node->figures.calls
+                              : nsp_ns_of_steps(1, nsp_figures_self(&node->figures));
         if (!weight && node->figures.timed) /* So a weight of 0 marks a counted leaf. */
             continue;
         nsp_output_bytes(&output, path.items, path.count);

@@ -104,7 +104,10 @@ static void put_heading(struct pprof *pprof, const struct nsp_export *export)
         pprof->has_loops |= function->role == NSP_IS_LOOP;
     if (pprof->has_loops)
         put_sample_type(pprof, NSP_ITERATIONS_NAME, "count");
-    put_text(pprof, PROFILE_DEFAULT_SAMPLE_TYPE, "time");
+    if (summary->catalog->has_instructions)
+        put_sample_type(pprof, "instructions", "count");
+    put_text(pprof, PROFILE_DEFAULT_SAMPLE_TYPE,
+             summary->by_instructions ? "instructions" : "time");
     nsp_proto_integer(&pprof->fields, PROFILE_TIME,
                       (uint64_t)summary->catalog->start_unix_ns +
                           nsp_ns_of_steps(1, summary->start_ns));
@@ -167,14 +170,15 @@ static void put_location(struct pprof *pprof, uint32_t function)
     nsp_put_uleb(&pprof->fields, nsp_label_of_function(function));
 }
 
-static void put_values(struct pprof *pprof, uint64_t calls, uint64_t self_ns, uint64_t iterations,
-                       bool timed)
+static void put_values(struct pprof *pprof, const struct nsp_figures *figures)
 {
-    nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, calls);
-    nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, self_ns);
+    nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, figures->calls);
+    nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, nsp_ns_of_steps(1, figures->self_ns));
     if (pprof->has_loops)
-        nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, iterations);
-    if (timed)
+        nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, figures->iterations);
+    if (pprof->trace->summary.catalog->has_instructions)
+        nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, figures->self_instructions);
+    if (figures->timed)
         return;
     size_t tag = nsp_proto_begin(&pprof->fields, SAMPLE_TAG);
     put_text(pprof, TAG_KEY, "kind");
@@ -185,19 +189,19 @@ static void put_values(struct pprof *pprof, uint64_t calls, uint64_t self_ns, ui
 static void put_path(struct pprof *pprof, const struct nsp_tree *tree, uint32_t index)
 {
     const struct nsp_tree_node *node = &tree->items[index];
-    uint64_t calls = node->function == NSP_FOLDED ? 0 : node->figures.calls;
-    uint64_t self_ns = nsp_ns_of_steps(1, node->figures.self_ns);
+    struct nsp_figures own = node->figures;
+    own.calls = node->function == NSP_FOLDED ? 0 : own.calls;
     describe_function(pprof, node->function);
-    if (!calls && !self_ns && !node->figures.iterations)
+    if (!own.calls && !nsp_ns_of_steps(1, own.self_ns) && !own.iterations && !own.self_instructions)
         return;
-    pprof->calls[nsp_label_of_function(node->function)] += calls;
+    pprof->calls[nsp_label_of_function(node->function)] += own.calls;
     pprof->iterations[nsp_label_of_function(node->function)] += node->figures.iterations;
     size_t sample = nsp_proto_begin(&pprof->fields, PROFILE_SAMPLE);
     size_t locations = nsp_proto_begin(&pprof->fields, SAMPLE_LOCATIONS);
     for (; index != NSP_NO_PARENT; index = tree->items[index].parent)
         put_location(pprof, tree->items[index].function);
     nsp_proto_end(&pprof->fields, locations);
-    put_values(pprof, calls, self_ns, node->figures.iterations, node->figures.timed);
+    put_values(pprof, &own);
     nsp_proto_end(&pprof->fields, sample);
 }
 
@@ -215,9 +219,10 @@ static void put_folded_calls(struct pprof *pprof, const struct nsp_function_row 
     put_location(pprof, NSP_FOLDED);
     nsp_proto_end(&pprof->fields, locations);
     uint64_t iterations = pprof->iterations[nsp_label_of_function(row->function)];
-    put_values(pprof, row->figures.calls - placed, 0,
-               row->figures.iterations - NSP_MIN(iterations, row->figures.iterations),
-               row->figures.timed);
+    iterations = row->figures.iterations - NSP_MIN(iterations, row->figures.iterations);
+    put_values(pprof, &(struct nsp_figures){.calls = row->figures.calls - placed,
+                                            .iterations = iterations,
+                                            .timed = row->figures.timed});
     nsp_proto_end(&pprof->fields, sample);
 }
 

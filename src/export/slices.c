@@ -63,6 +63,8 @@ static inline void describe_end(struct slicer *slicer, const struct nsp_span *sp
     slice->end_ns = span->end_ns;
     slice->has_duration = true;
     slice->duration_ns = slicer->export->times == NSP_TIMES_RAW ? span->raw_ns : span->duration_ns;
+    if (slicer->export->trace->flow_functions)
+        add_fact(slicer, "instructions", NSP_VALUE_UNSIGNED, span->instructions);
     uint64_t paused_ns = span->end_ns - span->start_ns - span->raw_ns;
     if (paused_ns)
         add_fact(slicer, "paused_ns", NSP_VALUE_UNSIGNED, paused_ns);
@@ -126,6 +128,8 @@ struct nsp_error *nsp_slices_encode(const struct nsp_export *export,
 struct nsp_notices nsp_slices_notices(const struct nsp_export *export)
 {
     struct nsp_notices notices = nsp_export_notices(export, true);
+    if (export->trace->flow_functions)
+        return notices;
     NSP_PUSH(&notices,
              {"slices",
               nsp_strdup("Slices lie where they were measured, so their widths include the tracing "

@@ -30,10 +30,10 @@ struct nsp_shadow_frame {
     uint32_t repeats; /* How many frames down the same chain of jumps has its function, or 0. */
     /* Frames that an unwinder looked up beneath it: in all, and in the last callee that had any. */
     uint32_t lookups, last_lookups;
-    uint8_t link;   /* enum nsp_link */
-    bool silent;    /* It has ended, or is no call, as far as the events go. */
-    bool is_stub;   /* It ends when it jumps on. */
-    bool has_saved; /* It called setjmp. */
+    uint8_t link;      /* enum nsp_link */
+    bool silent;       /* It has ended, or is no call, as far as the events go. */
+    bool is_stub;      /* It ends when it jumps on. */
+    bool has_saved;    /* It called setjmp. */
     bool has_returned; /* A signal's handler has, and the return from the signal comes next. */
 };
 

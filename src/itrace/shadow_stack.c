@@ -137,8 +137,8 @@ static struct nsp_shadow_frames switch_out(struct nsp_shadow_stack *stack)
 }
 
 /* Coroutines that yield through the same functions return alike at first, so a switch may show only
- * some frames further out. The frames that have gone by then were really those of the stack that was
- * parked, and its copies take their place. */
+ * some frames further out. The frames that have gone by then were really those of the stack that
+ * was parked, and its copies take their place. */
 static bool switch_to_parked(struct nsp_shadow_stack *stack, uint64_t address)
 {
     struct nsp_shadow_frames found = {0};
@@ -178,7 +178,8 @@ static size_t unwound_frame(const struct nsp_shadow_stack *stack)
 }
 
 /* Of the first `count` frames, the one in which control most likely goes on at `to`. */
-static size_t find_landing(const struct nsp_shadow_stack *stack, struct nsp_arrival to, size_t count)
+static size_t find_landing(const struct nsp_shadow_stack *stack, struct nsp_arrival to,
+                           size_t count)
 {
     const struct nsp_shadow_frame *frames = stack->frames.items;
     size_t innermost = NO_FRAME, unwound = unwound_frame(stack);

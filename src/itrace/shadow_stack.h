@@ -6,10 +6,10 @@
 #include "trace/event.h"
 
 enum nsp_code_trait {
-    NSP_CODE_ENTRY = 1, /* The first instruction of its function. */
+    NSP_CODE_ENTRY = 1,   /* The first instruction of its function. */
     NSP_CODE_UNNAMED = 2, /* Its "function" stands for all the code around that has none. */
     NSP_CODE_STUB = 4,
-    NSP_CODE_SAVES_CONTEXT = 8, /* As setjmp does. */
+    NSP_CODE_SAVES_CONTEXT = 8,   /* As setjmp does. */
     NSP_CODE_LOOKS_UP_FRAME = 16, /* The unwinder calls it once for each frame. */
 };
 
@@ -30,7 +30,7 @@ struct nsp_shadow_stack {
     size_t kept;
     bool switched;
 
-    uint64_t told; /* The time that the events have reached. */
+    uint64_t told;  /* The time that the events have reached. */
     uint32_t *open; /* Frames, by function. */
     struct nsp_parked_stacks parked;
 };

@@ -21,16 +21,20 @@ static void spread(const struct nsp_trace *trace, const struct nsp_run_cache *ca
     for (size_t number = 0; number < counts->count; number++) {
         const struct nsp_code_run *run = cache->runs.items[number];
         uint64_t bias = cache->code->objects.items[run->object].bias;
-        for (size_t i = 0, at = 0; counts->items[number] && i < run->count; at += run->lengths[i++]) {
+        for (size_t i = 0, at = 0; counts->items[number] && i < run->count;
+             at += run->lengths[i++]) {
             uint64_t address = run->address + at;
             uint64_t place = nsp_map_get(places, (uintptr_t)(run->bytes + at));
             if (!place || !out->items) {
-                NSP_PUSH(out, {.address = address - bias,
-                               .bytes = run->bytes + at,
-                               .source = nsp_instructions_source(trace->instructions, run->object, address),
-                               .function = nsp_flow_function_at(trace->flow_functions, run->object, address).function,
-                               .object = run->object,
-                               .length = run->lengths[i]});
+                NSP_PUSH(
+                    out,
+                    {.address = address - bias,
+                     .bytes = run->bytes + at,
+                     .source = nsp_instructions_source(trace->instructions, run->object, address),
+                     .function =
+                         nsp_flow_function_at(trace->flow_functions, run->object, address).function,
+                     .object = run->object,
+                     .length = run->lengths[i]});
                 nsp_map_put(places, (uintptr_t)(run->bytes + at), place = out->count);
             }
             out->items[place - 1].count += counts->items[number];
@@ -45,7 +49,8 @@ static struct nsp_error *count_shown(const struct nsp_focus *focus, struct nsp_c
     struct nsp_events *events = &flow->stack.events;
     NSP_AUTO_VECTOR struct nsp_levels levels = {0};
     bool whole = nsp_scope_is_whole(&focus->sieve.scope);
-    for (struct nsp_stretch stretch; nsp_call_flow_next(flow, &stretch) && stretch.step < focus->to;) {
+    for (struct nsp_stretch stretch;
+         nsp_call_flow_next(flow, &stretch) && stretch.step < focus->to;) {
         if (stretch.damage)
             return nsp_stretch_error(&stretch);
         if (!whole)
@@ -74,7 +79,8 @@ struct nsp_error *nsp_count_addresses(struct nsp_trace *trace, struct nsp_addres
     const struct nsp_instructions *instructions = NULL;
     NSP_TRY(nsp_trace_instructions(trace, &instructions));
     if (trace->focus.sieve.least_steps)
-        return nsp_error_create("--min-time chooses calls, and cannot choose lines or instructions");
+        return nsp_error_create(
+            "--min-time chooses calls, and cannot choose lines or instructions");
     struct nsp_address_counts all = {0};
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map places = {0};
     size_t chunks = 0;

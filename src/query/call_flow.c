@@ -45,8 +45,9 @@ static void describe_new_runs(struct nsp_call_flow *flow)
         struct nsp_arrival first = nsp_flow_function_at(flow->functions, run->object, run->address);
         struct nsp_arrival last = nsp_flow_function_at(
             flow->functions, run->object, run->address + run->size - run->lengths[run->count - 1]);
-        NSP_PUSH(&flow->roles, {first.function == last.function ? first.function : CROSSES,
-                                run->flow < NSP_FLOW_CALL ? first.function : NOWHERE, first.traits});
+        NSP_PUSH(&flow->roles,
+                 {first.function == last.function ? first.function : CROSSES,
+                  run->flow < NSP_FLOW_CALL ? first.function : NOWHERE, first.traits});
     }
 }
 
@@ -64,7 +65,9 @@ static void split(struct nsp_call_flow *flow, const struct nsp_code_run *run)
     while (nsp_flow_function_at(flow->functions, run->object, address).function == function)
         address += run->lengths[count++];
     flow->part = nsp_run_cache_prefix(cache, run, count);
-    flow->rest = nsp_run_cache_suffix(cache, run, count);
+    flow->rest = nsp_run_cache_find(cache, run->object, address);
+    if (flow->rest && flow->rest->count > run->count - count)
+        flow->rest = nsp_run_cache_prefix(cache, flow->rest, run->count - count);
     describe_new_runs(flow);
 }
 
@@ -122,7 +125,8 @@ static uint64_t take_part(struct nsp_call_flow *flow, struct nsp_stretch *stretc
 static inline uint64_t take_whole_runs(struct nsp_call_flow *flow, struct nsp_stretch *stretch)
 {
     const struct nsp_run_role *roles = flow->roles.items;
-    const struct nsp_code_run *const *next = flow->leg.runs, *const *end = next + flow->leg.run_count;
+    const struct nsp_code_run *const *next = flow->leg.runs, *const *end =
+                                                                 next + flow->leg.run_count;
     uint64_t instructions = 0;
     uint32_t stays_in = 0;
     do {
@@ -140,11 +144,13 @@ static inline void take_runs(struct nsp_call_flow *flow, struct nsp_stretch *str
 {
     struct nsp_shadow_stack *stack = &flow->stack;
     bool in_parts = flow->rest || flow->roles.items[(*flow->leg.runs)->number].lies_in == CROSSES;
-    uint64_t count = NSP_UNLIKELY(in_parts) ? take_part(flow, stretch)
-                                            : take_whole_runs(flow, stretch);
-    const struct nsp_code_run *first = stretch->runs[0], *last = stretch->runs[stretch->run_count - 1];
+    uint64_t count =
+        NSP_UNLIKELY(in_parts) ? take_part(flow, stretch) : take_whole_runs(flow, stretch);
+    const struct nsp_code_run *first = stretch->runs[0],
+                              *last = stretch->runs[stretch->run_count - 1];
     const struct nsp_run_role *role = &flow->roles.items[first->number];
-    nsp_shadow_stack_arrive(stack, (struct nsp_arrival){first->address, role->lies_in, role->traits});
+    nsp_shadow_stack_arrive(stack,
+                            (struct nsp_arrival){first->address, role->lies_in, role->traits});
     nsp_shadow_stack_catch_up(stack);
     NSP_PUSH(&stack->events, {nsp_to_zigzag(count), 0, NSP_EVENT_INSTRUCTIONS});
     uint64_t end = last->address + last->size;
@@ -235,4 +241,14 @@ static void close_events(void *state)
     free(state);
 }
 
-const struct nsp_event_maker nsp_call_flow_events = {open_events, make_events, close_events};
+struct nsp_lane_source nsp_call_flow_source(const struct nsp_trace *trace, size_t thread)
+{
+    static const struct nsp_event_maker maker = {open_events, make_events, close_events};
+    struct nsp_lane_source source = {.maker = &maker,
+                                     .maker_context = trace,
+                                     .thread = thread,
+                                     .start_step =
+                                         trace->whole->catalog->threads.items[thread].start_step};
+    source.chunks = nsp_instructions_chunks(trace->instructions, thread, &source.count);
+    return source;
+}

@@ -42,8 +42,8 @@ void nsp_call_flow_deinit(struct nsp_call_flow *flow);
  * the next call. */
 bool nsp_call_flow_next(struct nsp_call_flow *flow, struct nsp_stretch *stretch);
 
-/* Makes a lane's events from them. Its context is the trace. */
-extern const struct nsp_event_maker nsp_call_flow_events;
+/* The same events, for a lane. */
+struct nsp_lane_source nsp_call_flow_source(const struct nsp_trace *trace, size_t thread);
 
 /* The error for a stretch with `damage`. */
 NSP_NEW_ERROR struct nsp_error *nsp_stretch_error(const struct nsp_stretch *stretch);

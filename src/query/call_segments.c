@@ -117,11 +117,13 @@ static bool is_same_copy(const struct nsp_source_frame *a, const struct nsp_sour
 
 /* Opens and closes the levels inside `base`, for an instruction of that row. False if the
  * instruction has to stand for its caller instead. */
-static bool follow_inlining(struct follower *follower, size_t base, const struct nsp_source_row *row)
+static bool follow_inlining(struct follower *follower, size_t base,
+                            const struct nsp_source_row *row)
 {
     const struct nsp_source_frame *frames = follower->instructions->sources.frames.items;
     follower->chain.count = 0;
-    for (uint32_t at = row ? row->frame : NSP_NO_SOURCE; at != NSP_NO_SOURCE; at = frames[at].parent)
+    for (uint32_t at = row ? row->frame : NSP_NO_SOURCE; at != NSP_NO_SOURCE;
+         at = frames[at].parent)
         NSP_PUSH(&follower->chain, &frames[at]);
     size_t kept = base + 1;
     for (; follower->chain.count && kept < follower->levels.count &&

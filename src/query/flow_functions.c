@@ -115,9 +115,10 @@ struct nsp_arrival nsp_flow_function_at(const struct nsp_flow_functions *functio
         return (struct nsp_arrival){address, functions->nameless[object], NSP_CODE_UNNAMED};
     uint32_t whole = functions->functions[row->function].whole;
     uint32_t traits = functions->functions[whole].traits;
-    const struct nsp_trace_function *function = &instructions->summary->catalog->functions.items[whole];
+    const struct nsp_trace_function *function =
+        &instructions->summary->catalog->functions.items[whole];
     /* The stubs of lazy binding are one function, with many entries. */
-    bool is_entry =
-        address - instructions->code.objects.items[object].bias == function->address || !strcmp(function->symbol, LAZY_STUBS);
+    bool is_entry = address - instructions->code.objects.items[object].bias == function->address ||
+                    !strcmp(function->symbol, LAZY_STUBS);
     return (struct nsp_arrival){address, whole, traits | (is_entry ? NSP_CODE_ENTRY : 0)};
 }

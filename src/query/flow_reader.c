@@ -51,7 +51,7 @@ void nsp_flow_reader_destroy(struct nsp_flow_reader *reader)
     free(reader);
 }
 
-const struct nsp_run_cache *nsp_flow_reader_runs(const struct nsp_flow_reader *reader)
+struct nsp_run_cache *nsp_flow_reader_runs(struct nsp_flow_reader *reader)
 {
     return &reader->cache;
 }

@@ -43,7 +43,7 @@ struct nsp_flow_reader *nsp_flow_reader_create(const struct nsp_instructions *in
 void nsp_flow_reader_destroy(struct nsp_flow_reader *reader);
 
 /* The runs that it has met, by number. */
-const struct nsp_run_cache *nsp_flow_reader_runs(const struct nsp_flow_reader *reader);
+struct nsp_run_cache *nsp_flow_reader_runs(struct nsp_flow_reader *reader);
 
 /* Makes it read that thread's chunks from `first` up to `end`, which may be past the last. */
 void nsp_flow_reader_seek(struct nsp_flow_reader *reader, size_t thread, size_t first, size_t end);

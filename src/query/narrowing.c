@@ -2,13 +2,14 @@
 
 #include "analysis/figures.h"
 #include "analysis/trie_scope.h"
+#include "query/flow_functions.h"
 #include "query/scan.h"
 
 static bool has_whole_timeline(const struct nsp_trace *trace)
 {
     const struct nsp_catalog *catalog = trace->whole->catalog;
     /* The statistics of a window, and those that were rebuilt, come from the timeline. */
-    return catalog->window.reason || !catalog->finished ||
+    return catalog->window.reason || !catalog->finished || catalog->has_instructions ||
            !(catalog->omitted.timeline || catalog->omitted.min_ns || catalog->timeline_stopped);
 }
 
@@ -33,7 +34,7 @@ static void narrow_by_timeline(struct nsp_trace *trace)
                  trace->needs & NSP_NEED_TREE ? &trace->tree : NULL);
     bool by_threads_alone = !nsp_focus_is_timed(focus) && nsp_scope_is_whole(&focus->sieve.scope);
     for (size_t i = 0; i < focus->threads.count; i++)
-        if (facts[i].calls || facts[i].traced.steps || by_threads_alone)
+        if (facts[i].calls || facts[i].traced.steps || facts[i].instructions || by_threads_alone)
             nsp_summary_add_thread(&trace->summary, &facts[i], focus->threads.items[i]);
     trace->basis = NSP_BASIS_TIMELINE;
     count_folding(trace);
@@ -135,6 +136,8 @@ static struct nsp_error *load(struct nsp_trace *trace, bool filtered)
 {
     if (trace->needs & NSP_NEED_CHECK)
         nsp_summary_verify(trace->whole);
+    if (trace->whole->catalog->has_instructions && trace->needs & NSP_NEED_CALLS)
+        return nsp_flow_functions_create(trace, &trace->flow_functions);
     if (filtered || trace->needs & (NSP_NEED_TIMELINE | NSP_NEED_TREE | NSP_NEED_THREADS))
         NSP_TRY(nsp_summary_load_index(trace->whole));
     if (!(trace->needs & NSP_NEED_TREE))
@@ -154,7 +157,12 @@ struct nsp_error *nsp_trace_narrow(struct nsp_trace *trace, struct nsp_filter *f
         return nsp_error_create("%s was recorded with --profile, and has no timeline for --from, "
                                 "--to or --min-time",
                                 trace->path);
-    if (!(trace->needs & (NSP_NEED_FUNCTIONS | NSP_NEED_TREE)) || leaves_all_calls(trace)) {
+    bool needs_figures = trace->needs & (NSP_NEED_FUNCTIONS | NSP_NEED_TREE);
+    if (needs_figures && trace->flow_functions) {
+        narrow_by_timeline(trace);
+        return NULL;
+    }
+    if (!needs_figures || leaves_all_calls(trace)) {
         add_stored_threads(trace);
         return NULL;
     }
@@ -182,7 +190,7 @@ struct nsp_error *nsp_trace_thread_trie(struct nsp_trace *trace, size_t thread,
                                         struct nsp_trie *out)
 {
     size_t number = trace->summary.threads.items[thread].number;
-    bool exact = !nsp_focus_is_timed(&trace->focus);
+    bool exact = !nsp_focus_is_timed(&trace->focus) && !trace->flow_functions;
     if (exact) {
         struct nsp_error *err =
             add_scoped_tree(trace, number, out, &(struct nsp_trace_thread){0}, &exact);
@@ -218,6 +226,10 @@ struct nsp_figures nsp_trace_thread_figures(struct nsp_trace *trace, size_t thre
     const struct nsp_thread_row *row = &trace->summary.threads.items[thread];
     double ns = row->traced_ns - (times == NSP_TIMES_CORRECTED ? row->overhead_ns : 0);
     struct nsp_figures figures = {.calls = row->calls,
+                                  .instructions = row->instructions,
+                                  .self_instructions = row->instructions,
+                                  .has_instructions = trace->flow_functions,
+                                  .by_instructions = trace->summary.by_instructions,
                                   .total_ns = ns,
                                   .self_ns = ns,
                                   .hook_cost_ns = row->overhead_ns,

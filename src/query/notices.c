@@ -262,8 +262,26 @@ static void add_filter(struct nsp_notices *notices, const struct nsp_trace *trac
     bool hides = focus->sieve.scope.hides || focus->sieve.scope.depth || focus->sieve.least_steps;
     bool cuts = focus->from || focus->to != UINT64_MAX;
     nsp_notices_add(notices, "filtered", NSP_REMARK, "Filtered by %s.%s%s", trace->filter_text,
-                    hides ? " The time of hidden calls counts as their callers' own." : "",
+                    !hides ? ""
+                    : trace->summary.by_instructions
+                        ? " Hidden calls' instructions count as their callers' own."
+                        : " The time of hidden calls counts as their callers' own.",
                     cuts ? " Calls that cross the ends of the range are cut there." : "");
+}
+
+static void add_instructions(struct nsp_notices *notices, const struct nsp_trace *trace)
+{
+    if (trace->gaps)
+        nsp_notices_add(notices, "gaps", NSP_WARNING,
+                        "Instructions are missing at %s gap%s (%s%s). Calls are cut there, and "
+                        "what follows has no callers until it returns to them.",
+                        nsp_format_count(trace->gaps).text, nsp_plural(trace->gaps),
+                        trace->gaps > 1 ? "the first: " : "", trace->gap_reason);
+    nsp_notices_add(notices, "interpolated", NSP_REMARK,
+                    "%sTimes are interpolated between the trace's timestamps, and include any "
+                    "slowdown from tracing%s.",
+                    trace->summary.by_instructions ? "Instructions are counted exactly. " : "",
+                    trace->summary.by_instructions ? "; --measure time shows them" : "");
 }
 
 struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_notice_style style)
@@ -271,9 +289,9 @@ struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_noti
     const struct nsp_summary *summary = &trace->summary;
     struct nsp_notices notices = {0};
     add_warnings(&notices, trace);
-    if (!trace->whole->calls && trace->whole->traced_ns <= 0)
+    if (!trace->whole->calls && trace->whole->traced_ns <= 0 && !trace->whole->instructions)
         nsp_notices_add(&notices, "empty", NSP_REMARK, "The trace is empty: it holds no calls.");
-    else if (!summary->calls && summary->traced_ns <= 0)
+    else if (!summary->calls && summary->traced_ns <= 0 && !summary->instructions)
         nsp_notices_add(&notices, "empty", NSP_REMARK, "No call passes the filter.");
     add_filter(&notices, trace);
     add_window(&notices, summary);
@@ -282,7 +300,9 @@ struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_noti
     add_skipped(&notices, summary->catalog, style.whole);
     add_notes(&notices, &summary->catalog->notes, style.whole);
     add_limits(&notices, trace);
-    if (summary->calls)
+    if (trace->flow_functions)
+        add_instructions(&notices, trace);
+    else if (summary->calls)
         add_overhead(&notices, trace, style);
     return notices;
 }

@@ -38,7 +38,8 @@ static size_t cut_pieces(struct scan *scan, const size_t *threads, size_t count)
     for (size_t i = 0; i < count; i++)
         total += nsp_lane_chunks(nsp_trace_lane_source(trace, threads[i], NULL), trace->focus.from,
                                  trace->focus.to, &first);
-    size_t stride = NSP_MAX(total / PIECES, FEWEST_CHUNKS);
+    /* The calls of an instruction trace can be told only from the thread's start. */
+    size_t stride = trace->flow_functions ? total : NSP_MAX(total / PIECES, FEWEST_CHUNKS);
     for (size_t i = 0; i < count; i++) {
         struct nsp_lane_source source = nsp_trace_lane_source(trace, threads[i], NULL);
         size_t end = nsp_lane_chunks(source, trace->focus.from, trace->focus.to, &first);
@@ -115,6 +116,8 @@ static struct nsp_trace_thread *sum_pieces(const struct scan *scan, const size_t
         thread->paused += piece->sums.paused;
         thread->traced = nsp_cost_plus(thread->traced, piece->sums.traced);
     }
+    for (size_t i = 0; scan->trace->flow_functions && i < count; i++)
+        facts[i].instructions = facts[i].traced.instructions;
     return facts;
 }
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "query/instructions.h"
+#include "query/call_flow.h"
 #include "query/narrowing.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -41,6 +41,8 @@ void nsp_trace_close(struct nsp_trace *trace)
     nsp_map_deinit(&trace->source_tails);
     nsp_trie_deinit(&trace->tree);
     nsp_function_table_deinit(&trace->functions);
+    nsp_flow_functions_destroy(trace->flow_functions);
+    free(trace->gap_reason);
     nsp_instructions_destroy(trace->instructions);
     nsp_focus_deinit(&trace->focus);
     NSP_RELEASE(&trace->summary.threads);
@@ -132,6 +134,8 @@ static struct nsp_error *read_chunk(void *file, uint64_t offset, struct nsp_chun
 struct nsp_lane_source nsp_trace_lane_source(const struct nsp_trace *trace, size_t number,
                                              struct nsp_trace_file *file)
 {
+    if (trace->flow_functions)
+        return nsp_call_flow_source(trace, number);
     struct nsp_lane_source source = {.read = read_chunk, .context = file};
     source.chunks = nsp_summary_chunks(trace->whole, number, &source.count);
     return source;

@@ -22,6 +22,7 @@ enum {
     NSP_NEED_CHECK = 8,        /* Of every chunk's checksum. */
     NSP_NEED_THREADS = 16,     /* Each one's time off the CPU. It goes with NSP_NEED_FUNCTIONS. */
     NSP_NEED_THREAD_SUMS = 32, /* Each one's filtered calls and time, which a merged tree lacks. */
+    NSP_NEED_CALLS = NSP_NEED_FUNCTIONS | NSP_NEED_TREE | NSP_NEED_TIMELINE,
 };
 
 /* Read-only outside of this folder. */
@@ -39,7 +40,10 @@ struct nsp_trace {
 
     struct nsp_function_table functions; /* Unless stored. */
     struct nsp_trie tree;
-    struct nsp_instructions *instructions; /* See query/instructions.h. */
+    struct nsp_instructions *instructions;     /* See query/instructions.h. */
+    struct nsp_flow_functions *flow_functions; /* If it has those, and its calls are needed. */
+    uint64_t gaps;                             /* See nsp_trace_count_gaps. */
+    char *gap_reason;                          /* The first one's. */
     struct nsp_map names, function_infos, thread_infos;
     struct nsp_map source_tails; /* From the end of a path to the one file that has it. */
     struct nsp_notices notices;
@@ -55,6 +59,9 @@ static inline void nsp_trace_close_slot(struct nsp_trace **slot)
 {
     nsp_trace_close(*slot);
 }
+
+/* For the notices of an instruction trace, in the focused threads. It unpacks all their chunks. */
+void nsp_trace_count_gaps(struct nsp_trace *trace);
 
 /* For NSP_NEED_FUNCTIONS: a row for each function that ran, in the catalog's order. The caller
  * releases the vector. */

@@ -16,6 +16,7 @@ void nsp_walk_init(struct nsp_walk *walk, const struct nsp_trace *trace,
     double step_ns = trace->whole->step_ns;
     *walk = (struct nsp_walk){.event.thread = (uint32_t)thread,
                               .step_ns = step_ns,
+                              .has_instructions = trace->flow_functions,
                               .shared_delay_ns = nsp_ns_of_steps(1, trace->whole->shared_delay_ns),
                               .least_ns = nsp_ns_of_steps(focus->sieve.least_steps, step_ns)};
     const struct nsp_trace_counters *counters = &trace->whole->catalog->counters;
@@ -101,7 +102,7 @@ static inline void enter(struct nsp_walk *walk, struct nsp_event event)
     }
     call->start = walk->time.now;
     call->sums = walk->sums;
-    call->inner_ns = call->inner_overhead = 0;
+    call->inner_ns = call->inner_overhead = call->inner_instructions = 0;
     call->first_word = walk->arguments.count;
     walk->event.kind = NSP_ENTER;
     walk->event.span = &call->span;
@@ -145,11 +146,17 @@ static inline void leave(struct nsp_walk *walk, struct nsp_event event)
     uint64_t error_ns = clock_ns + ns_of_fractions(walk, cost.error) + waited_ns;
     uint64_t widest_ns = NSP_MAX(span->duration_ns, span->raw_ns + clock_ns - span->duration_ns);
     span->error_ns = NSP_MIN(error_ns, widest_ns);
+    if (walk->has_instructions) {
+        span->error_ns = 0;
+        span->instructions = cost.instructions;
+        span->self_instructions = cost.instructions - call->inner_instructions;
+    }
     span->flags |= unseen ? NSP_SPAN_END_UNSEEN : 0;
     span->flags |= event.kind == NSP_EVENT_SUSPEND ? NSP_SPAN_ENDS_LATER : 0;
     if (walk->calls.count) {
         call[-1].inner_ns += span->raw_ns;
         call[-1].inner_overhead += cost.overhead;
+        call[-1].inner_instructions += span->instructions;
     }
     walk->event.kind = NSP_LEAVE;
     walk->event.span = span;
@@ -243,13 +250,14 @@ bool nsp_walk_leaves_next(const struct nsp_walk *walk)
 struct nsp_odometer nsp_walk_odometer(const struct nsp_walk *walk)
 {
     const struct nsp_walk_sums *sums = &walk->event_sums;
-    return (struct nsp_odometer){.paused_ns = sums->paused_ns,
-                                 .overhead_ns = ns_of_fractions(walk, walk->event_cost.overhead),
-                                 .error_ns = ns_of_fractions(walk, walk->event_cost.error),
-                                 .off_cpu_ns = sums->off_cpu_ns,
-                                 .preemptions = sums->preemptions,
-                                 .migrations = sums->migrations,
-                                 .faults = walk->event_counts.amounts[walk->fault_counter]};
+    return (struct nsp_odometer){
+        .paused_ns = sums->paused_ns,
+        .overhead_ns = ns_of_fractions(walk, walk->event_cost.overhead),
+        .error_ns = walk->has_instructions ? 0 : ns_of_fractions(walk, walk->event_cost.error),
+        .off_cpu_ns = sums->off_cpu_ns,
+        .preemptions = sums->preemptions,
+        .migrations = sums->migrations,
+        .faults = walk->event_counts.amounts[walk->fault_counter]};
 }
 
 void nsp_walk_deinit(struct nsp_walk *walk)

@@ -13,8 +13,8 @@ struct nsp_walk_call {
     struct nsp_span span;
     struct nsp_cost start;
     struct nsp_walk_sums sums;
-    uint64_t inner_ns, inner_overhead; /* Of the spans directly inside. */
-    size_t first_word;                 /* Of its arguments. */
+    uint64_t inner_ns, inner_overhead, inner_instructions; /* Of the spans directly inside. */
+    size_t first_word;                                     /* Of its arguments. */
 };
 
 struct nsp_walk {
@@ -29,6 +29,7 @@ struct nsp_walk {
     struct nsp_lane lane;
     struct nsp_event_run unread;
     double step_ns;
+    bool has_instructions;
     uint64_t shared_delay_ns, least_ns;
     struct nsp_thread_time time;
     uint64_t now_ns;

@@ -1,6 +1,7 @@
 /* Quantities as people read and type them. All the text is ASCII. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -19,6 +20,12 @@ struct nsp_text nsp_format_bound(double ns);
 
 /* Exact, in groups: `1,234,567`. */
 struct nsp_text nsp_format_count(uint64_t count);
+
+/* As a count if `is_count`, and else as a time in nanoseconds. */
+static inline struct nsp_text nsp_format_amount(double amount, bool is_count)
+{
+    return is_count ? nsp_format_count((uint64_t)amount) : nsp_format_time(amount);
+}
 
 /* `512 B`, `1.50 KB`, `2.00 GB`. A KB is 1,024 bytes, here and in nsp_parse_size. */
 struct nsp_text nsp_format_size(uint64_t bytes);

@@ -60,7 +60,9 @@ enum nsp_event_kind {
     /* No hook, and no time passes. A counter advances in the gap that the next timed hook ends.
      * counts.h has the form of `value`. */
     NSP_EVENT_COUNTER,
-    NSP_EVENT_KINDS
+    NSP_EVENT_KINDS,
+    /* In an instruction trace: this many run next, in zigzag form. See struct nsp_cost. */
+    NSP_EVENT_INSTRUCTIONS = NSP_EVENT_ERROR,
 };
 
 /* Fields that a kind does not use are 0. */

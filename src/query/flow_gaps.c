@@ -1,0 +1,30 @@
+/* Counts the gaps of an instruction trace, which takes its notes but no walk through its code. */
+#include "query/instructions.h"
+
+static void count_in_chunk(struct nsp_trace *trace, uint64_t offset, struct nsp_piece_chunk *pieces)
+{
+    struct nsp_chunk chunk = {0};
+    struct nsp_error *err =
+        nsp_trace_file_read(nsp_summary_file(trace->whole), offset, NSP_CHUNK_PIECES, &chunk);
+    if (!err)
+        err = nsp_piece_chunk_read(pieces, &chunk);
+    if (err) { /* Whoever reads the instructions reports it. */
+        nsp_error_destroy(err);
+        return;
+    }
+    NSP_EACH (note, &pieces->notes)
+        if (note->kind == NSP_NOTE_GAP && !trace->gaps++)
+            trace->gap_reason = nsp_strdup(note->text);
+}
+
+void nsp_trace_count_gaps(struct nsp_trace *trace)
+{
+    if (!trace->flow_functions || trace->gaps)
+        return;
+    NSP_CLEANUP(nsp_piece_chunk_deinit) struct nsp_piece_chunk pieces = {0};
+    NSP_EACH (thread, &trace->focus.threads) {
+        struct nsp_lane_source source = nsp_trace_lane_source(trace, *thread, NULL);
+        for (size_t i = 0; i < source.count; i++)
+            count_in_chunk(trace, source.chunks[i].offset, &pieces);
+    }
+}
