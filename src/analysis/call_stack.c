@@ -308,7 +308,7 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
             node->total = nsp_cost_plus(node->total, cost);
             sample(stack, node, cost, (struct nsp_run){0});
         } else if (kind == NSP_EVENT_INSTRUCTIONS) {
-            now.instructions += nsp_from_zigzag(event->value);
+            now.error += nsp_from_zigzag(event->value);
         } else if (kind == NSP_EVENT_TOUCH) {
             untimed++;
         } else if (kind == NSP_EVENT_TICK) {

@@ -113,8 +113,8 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
     if (scale->catalog->has_instructions) {
         figures.timed = figures.has_instructions = true;
         figures.by_instructions = scale->by_instructions;
-        figures.instructions = node->total.instructions;
-        figures.self_instructions = node->self.instructions;
+        figures.instructions = nsp_cost_instructions(node->total);
+        figures.self_instructions = nsp_cost_instructions(node->self);
         figures.total_ns = (double)node->total.steps * scale->step_ns;
         figures.self_ns = (double)node->self.steps * scale->step_ns;
         return figures;
@@ -228,7 +228,7 @@ static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *t
         descendants[node->parent] += descendants[i] + 1;
         struct nsp_cost cost = ranking == NSP_RANK_BY_SELF ? node->self : node->total;
         double weight = scale->by_instructions
-                            ? (double)cost.instructions
+                            ? (double)nsp_cost_instructions(cost)
                             : estimate(scale, cost, (struct nsp_doubt){0}, 0, 0).ns;
         NSP_PUSH(&siblings, {weight, node->calls, node->parent, node->function, (uint32_t)i});
     }

@@ -41,7 +41,7 @@ static uint32_t function_at(const struct builder *builder, uint32_t node)
 
 static double amount_of(struct nsp_cost cost, bool by_instructions)
 {
-    return (double)(by_instructions ? cost.instructions : cost.steps);
+    return (double)(by_instructions ? nsp_cost_instructions(cost) : cost.steps);
 }
 
 /* A counted leaf has no time, so a chain is also kept for its part of the calls. */

@@ -52,6 +52,7 @@ struct nsp_conditions {
     bool concurrent;    /* In either, a thread may have waited for another. */
     bool sampled;       /* Timing decided which calls are in either, so counts are not exact. */
     bool cut;           /* Besides, a time range or a window cut calls short. */
+    bool exact;         /* Every "time" is a count of instructions, which has no noise. */
 };
 
 /* Fills in the changes of `pairs`, which between them hold all the time of both runs. Returns the

@@ -174,7 +174,7 @@ static const struct nsp_event *apply_plain(struct nsp_tally *tally, const struct
             continue;
         }
         if (event->kind == NSP_EVENT_INSTRUCTIONS) {
-            now.instructions += nsp_from_zigzag(event->value);
+            now.error += nsp_from_zigzag(event->value);
             continue;
         }
         if (event->value >= long_gap)

@@ -14,6 +14,7 @@ int nsp_command_report(int argc, char **argv);
 int nsp_command_tree(int argc, char **argv);
 int nsp_command_replay(int argc, char **argv);
 int nsp_command_dump(int argc, char **argv);
+int nsp_command_annotate(int argc, char **argv);
 int nsp_command_txn(int argc, char **argv);
 int nsp_command_explain(int argc, char **argv);
 int nsp_command_list(int argc, char **argv);

@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "cli/command.h"
+#include "cli/dump_calls.h"
 #include "cli/dump_memory.h"
 #include "cli/dump_output.h"
 #include "cli/export_file.h"
@@ -29,6 +30,7 @@ static const char help[] =
     "  -C, --continue       Start one past where the thread's last dump stopped\n"
     "\n"
     "What:\n"
+    "      --calls          The thread's whole call tree, in place of instructions\n"
     "  -r, --raw            Only addresses\n"
     "  -k, --kind           Say which are calls, returns and jumps\n"
     "  -t, --time           Give each item's time\n"
@@ -49,6 +51,7 @@ static const char help[] =
 enum {
     OPTION_THREAD = 256,
     OPTION_NO_PAGER,
+    OPTION_CALLS,
 };
 
 enum {
@@ -58,6 +61,7 @@ enum {
 
 static const struct option options[] = {
     {"thread", required_argument, NULL, OPTION_THREAD},
+    {"calls", no_argument, NULL, OPTION_CALLS},
     {"forwards", no_argument, NULL, 'f'},
     {"count", required_argument, NULL, 'c'},
     {"all", no_argument, NULL, 'a'},
@@ -80,7 +84,8 @@ struct settings {
     const char *path, *thread, *file;
     struct nsp_dump_style style;
     uint64_t count, id, skip;
-    bool has_id, forwards, continues, events, only_events, no_pager;
+    bool has_id, forwards, continues, events, only_events, no_pager, calls;
+    int item_option; /* The letter of one that --calls has no use for, or 0. */
 };
 
 /* As C reads it: decimal, hex or octal. A count may also be like `250k`. */
@@ -111,6 +116,8 @@ static bool *flag_of(struct settings *settings, int option)
         return &settings->style.time;
     case 'e':
         return &settings->events;
+    case OPTION_CALLS:
+        return &settings->calls;
     case 'E':
         return &settings->only_events;
     default:
@@ -121,6 +128,8 @@ static bool *flag_of(struct settings *settings, int option)
 static struct nsp_error *take_option(void *context, int option, const char *value)
 {
     struct settings *settings = context;
+    if (option < OPTION_THREAD && strchr("cisCrkteE", option))
+        settings->item_option = option;
     switch (option) {
     case NSP_OPERAND:
         if (settings->path)
@@ -277,8 +286,12 @@ static struct nsp_error *dump(struct settings *settings, struct nsp_trace *trace
         NSP_TRY(nsp_export_file_open(&file, settings->file, trace->path));
     else
         nsp_screen_open(&screen, !settings->no_pager);
-    uint64_t last =
-        print_items(settings, cursor, thread, settings->file ? file.stream : screen.stream);
+    FILE *stream = settings->file ? file.stream : screen.stream;
+    if (settings->calls) {
+        nsp_dump_calls(trace, thread, settings->style, stream);
+        return settings->file ? nsp_export_file_commit(&file) : NULL;
+    }
+    uint64_t last = print_items(settings, cursor, thread, stream);
     /* A later --continue reports what is wrong with the memory. At the end it stays there. */
     if (last != NSP_NO_ITEM || !settings->continues)
         nsp_error_destroy(nsp_dump_remember(trace->path, thread->number, last));
@@ -294,6 +307,9 @@ int nsp_command_dump(int argc, char **argv)
     int status = nsp_parse_arguments(&syntax, &settings, argc, argv);
     if (status != NSP_GO_ON)
         return status;
+    if (settings.calls && settings.item_option)
+        return nsp_usage_error(argv[0], "-%c is for instructions, and not for --calls",
+                               settings.item_option);
     signal(SIGPIPE, SIG_DFL);
     NSP_CLEANUP(nsp_trace_close_slot) struct nsp_trace *trace = NULL;
     struct nsp_error *err =

@@ -28,6 +28,11 @@ struct nsp_dump_printer {
     struct nsp_output output;
 };
 
+void nsp_dump_print_thread(FILE *stream, const struct nsp_thread_row *thread)
+{
+    fprintf(stream, "thread #%zu: tid = %" PRIu32 "\n", thread->number + 1, thread->tid);
+}
+
 struct nsp_dump_printer *nsp_dump_begin(FILE *stream, struct nsp_dump_style style,
                                         const struct nsp_thread_row *thread)
 {
@@ -37,7 +42,7 @@ struct nsp_dump_printer *nsp_dump_begin(FILE *stream, struct nsp_dump_style styl
     printer->colon = style.format == NSP_DUMP_PRETTY_JSON ? ": " : ":";
     printer->output.stream = stream;
     if (style.format == NSP_DUMP_TEXT)
-        fprintf(stream, "thread #%zu: tid = %" PRIu32 "\n", thread->number + 1, thread->tid);
+        nsp_dump_print_thread(stream, thread);
     else
         nsp_output_text(&printer->output, "[");
     return printer;
@@ -69,6 +74,11 @@ static char *header_of(const struct nsp_instruction_info *info, bool offsets)
             nsp_text_append(&text, "", ":%" PRIu32, frame->column);
     }
     return text;
+}
+
+char *nsp_dump_header(const struct nsp_instruction_info *info)
+{
+    return header_of(info, true);
 }
 
 static char *instruction_text(struct nsp_dump_style style, const struct nsp_item *item,

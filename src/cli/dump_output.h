@@ -18,6 +18,12 @@ struct nsp_dump_style {
 
 struct nsp_dump_printer;
 
+/* The first line of text. */
+void nsp_dump_print_thread(FILE *stream, const struct nsp_thread_row *thread);
+
+/* Where an instruction is, as its header says. The caller frees it. */
+char *nsp_dump_header(const struct nsp_instruction_info *info);
+
 /* Starts the output. */
 struct nsp_dump_printer *nsp_dump_begin(FILE *stream, struct nsp_dump_style style,
                                         const struct nsp_thread_row *thread);

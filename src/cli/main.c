@@ -13,6 +13,7 @@ static const struct command {
     {"tree", nsp_command_tree, "Draw the call tree of a trace"},
     {"replay", nsp_command_replay, "List the calls of a trace in the order that they happened"},
     {"dump", nsp_command_dump, "List the instructions that a thread ran"},
+    {"annotate", nsp_command_annotate, "Show a function's source and assembly, with counts"},
     {"txn", nsp_command_txn, "Give the latencies of transactions, end to end and by segment"},
     {"explain", nsp_command_explain, "Say why the slow calls or transactions were slow"},
     {"diff", nsp_command_diff, "Compare two traces, and tell real changes from noise"},

@@ -123,7 +123,7 @@ static void print_histogram(const struct nsp_view *view, const struct nsp_functi
                      nsp_format_time(figures->max_ns).text);
 }
 
-static void print_title(const struct nsp_view *view, uint32_t number)
+void nsp_details_print_title(const struct nsp_view *view, uint32_t number)
 {
     const struct nsp_trace_function *function = &view->summary->catalog->functions.items[number];
     NSP_AUTO_FREE char *name = nsp_name_typed(function->symbol);
@@ -135,13 +135,13 @@ static void print_title(const struct nsp_view *view, uint32_t number)
         nsp_text_append(&place, ":", "%u", function->line);
     nsp_terminal_say(&view->terminal, NSP_STYLE_BOLD, "%s", name);
     nsp_terminal_say(&view->terminal, NSP_STYLE_DIM, "%s", place);
-    nsp_terminal_blank_line(&view->terminal);
 }
 
 void nsp_details_print(struct nsp_view *view, const struct nsp_function_row *function,
                        const struct nsp_edges *edges, uint64_t top)
 {
-    print_title(view, function->function);
+    nsp_details_print_title(view, function->function);
+    nsp_terminal_blank_line(&view->terminal);
     print_neighbours(view, function, &edges->of[function->function], top);
     if (function->figures.by_instructions)
         return;

@@ -9,13 +9,14 @@
 #include "query/txn_reader.h"
 #include "text/json.h"
 
-#define NSP_MEASURE_HELP                                                                           \
-    "      --measure WHAT   In an instruction trace: instructions (default) or time\n"
-
 /* The lines of --help for the options that nsp_view_run takes itself, but for --all. */
 #define NSP_VIEW_HELP                                                                              \
     "      --raw            Times as measured, with the tracing overhead left "                    \
-    "in\n" NSP_MEASURE_HELP                                                                        \
+    "in\n"                                                                                         \
+    "      --measure WHAT   In an instruction trace: instructions (default) or "                   \
+    "time\n" NSP_TEXT_HELP
+
+#define NSP_TEXT_HELP                                                                              \
     "      --json           Everything as JSON, with times in nanoseconds\n"                       \
     "      --width COLUMNS  Fit this width, not the terminal's; 0 cuts nothing\n"                  \
     "      --color WHEN     always, never, or auto: on a terminal, unless NO_COLOR\n"              \

@@ -34,6 +34,8 @@ static bool is_passed_on(const struct nsp_notice *notice, const struct nsp_trace
 {
     if (is_kind(notice, "paths_folded"))
         return trace->needs & NSP_NEED_TREE;
+    if (is_kind(notice, "interpolated"))
+        return !trace->summary.by_instructions;
     return !is_kind(notice, "filtered") && !is_kind(notice, "overhead") &&
            !is_kind(notice, "shared_delay") && !is_kind(notice, "profile");
 }
@@ -175,7 +177,14 @@ static void add_all(struct nsp_caveats *caveats, const struct nsp_comparison *co
                         "share is put down to the machine; if the build caused it, it is real.",
                         100 * fabs(comparison->drift - 1),
                         comparison->drift > 1 ? "longer" : "less time");
-    if (!comparison->conditions.knows_off_cpu)
+    if (comparison->conditions.exact &&
+        (nsp_focus_is_timed(&traces[NSP_NEW]->focus) || comparison->conditions.cut)) {
+        nsp_notices_add(
+            &caveats->notices, "sampled", NSP_WARNING,
+            "Timing decides which instructions are here, so counts may differ by chance.");
+        object(caveats);
+    }
+    if (!comparison->conditions.knows_off_cpu && !comparison->conditions.exact)
         nsp_notices_add(&caveats->notices, "no_scheduling", NSP_REMARK,
                         "Time off the CPU is not known for both traces, so the noise is wider.");
     if (comparison->conditions.sampled)

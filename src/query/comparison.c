@@ -109,7 +109,8 @@ static bool is_sampled(const struct nsp_trace *trace)
 static struct nsp_error *check_filter(const struct nsp_trace *old, const struct nsp_trace *new)
 {
     if (!new->filter_text || old->summary.calls || old->summary.traced_ns > 0 ||
-        new->summary.calls || new->summary.traced_ns > 0)
+        new->summary.calls || new->summary.traced_ns > 0 || old->summary.instructions ||
+        new->summary.instructions)
         return NULL;
     const struct nsp_strings *reasons = &new->focus.warnings;
     return nsp_error_create("%s leaves nothing of either trace%s%s", new->filter_text,
@@ -126,13 +127,19 @@ struct nsp_error *nsp_comparison_init(struct nsp_comparison *comparison, struct 
         .times = times,
         .conditions = {.knows_off_cpu = old->summary.knows_off_cpu && new->summary.knows_off_cpu,
                        .concurrent = old->whole->threads.count > 1 || new->whole->threads.count > 1,
-                       .sampled = is_sampled(old) || is_sampled(new),
-                       .cut = is_cut(old) || is_cut(new)},
+                       .sampled =
+                           !new->summary.by_instructions && (is_sampled(old) || is_sampled(new)),
+                       .cut = is_cut(old) || is_cut(new),
+                       .exact = new->summary.by_instructions},
         .counterparts = nsp_counterparts_find(catalogs),
         .chooses = chosen->count,
     };
     struct nsp_pairing *pairing = &comparison->functions;
     *pairing = nsp_pairing_create(comparison->counterparts.count);
+    if (!old->flow_functions != !new->flow_functions)
+        return nsp_error_create(
+            "%s is an instruction trace and %s is not; record both the same way",
+            (old->flow_functions ? old : new)->path, (old->flow_functions ? new : old)->path);
     NSP_TRY(check_filter(old, new));
     name_subjects(comparison);
     NSP_EACH (glob, chosen)

@@ -117,7 +117,7 @@ static struct nsp_trace_thread *sum_pieces(const struct scan *scan, const size_t
         thread->traced = nsp_cost_plus(thread->traced, piece->sums.traced);
     }
     for (size_t i = 0; scan->trace->flow_functions && i < count; i++)
-        facts[i].instructions = facts[i].traced.instructions;
+        facts[i].instructions = nsp_cost_instructions(facts[i].traced);
     return facts;
 }
 

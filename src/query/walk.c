@@ -148,8 +148,8 @@ static inline void leave(struct nsp_walk *walk, struct nsp_event event)
     span->error_ns = NSP_MIN(error_ns, widest_ns);
     if (walk->has_instructions) {
         span->error_ns = 0;
-        span->instructions = cost.instructions;
-        span->self_instructions = cost.instructions - call->inner_instructions;
+        span->instructions = nsp_cost_instructions(cost);
+        span->self_instructions = nsp_cost_instructions(cost) - call->inner_instructions;
     }
     span->flags |= unseen ? NSP_SPAN_END_UNSEEN : 0;
     span->flags |= event.kind == NSP_EVENT_SUSPEND ? NSP_SPAN_ENDS_LATER : 0;

@@ -35,6 +35,13 @@ static inline double nsp_cost_error_ns(struct nsp_cost cost, double step_ns)
     return (double)cost.error * step_ns / NSP_STEP_FRACTIONS;
 }
 
+/* An instruction trace has no hooks, and counts its instructions in place of their error. So they
+ * are summed wherever time is. */
+static inline uint64_t nsp_cost_instructions(struct nsp_cost cost)
+{
+    return cost.error;
+}
+
 static inline void nsp_put_cost(struct nsp_bytes *bytes, struct nsp_cost cost)
 {
     nsp_put_uleb(bytes, cost.steps);

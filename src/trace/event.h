@@ -61,7 +61,7 @@ enum nsp_event_kind {
      * counts.h has the form of `value`. */
     NSP_EVENT_COUNTER,
     NSP_EVENT_KINDS,
-    /* In an instruction trace: this many run next, in zigzag form. See struct nsp_cost. */
+    /* In an instruction trace: this many run next, in zigzag form. See nsp_cost_instructions. */
     NSP_EVENT_INSTRUCTIONS = NSP_EVENT_ERROR,
 };
 

@@ -1,0 +1,360 @@
+/* `nanospan annotate`: a function's source and assembly, with how often each part ran. */
+#include <inttypes.h>
+
+#include "cli/command.h"
+#include "cli/notices.h"
+#include "cli/report_details.h"
+#include "cli/report_lines.h"
+#include "cli/rows.h"
+#include "cli/source_text.h"
+#include "query/flow_functions.h"
+#include "text/names.h"
+#include "text/text.h"
+#include "text/units.h"
+#include "x86/disassemble.h"
+
+static const char help[] =
+    "Usage: nanospan annotate [OPTIONS] FUNCTION [FILE]\n"
+    "\n"
+    "Lists the instructions of a function that ran, with how often each did, under\n"
+    "their source lines. FUNCTION may be a glob. FILE is an instruction trace, and "
+    "is\n" NSP_DEFAULT_TRACE " by default.\n"
+    "\n"
+    "Options:\n"
+    "      --by WHAT        instruction (default), or line for the source alone\n"
+    "      --source DIR     Look for source files here first\n"
+    "      --all            Show every function that matches, not the 3 largest\n" NSP_TEXT_HELP
+    "\n" NSP_FILTER_HELP "\n"
+    "Columns:\n"
+    "  share     Of the function's own instructions\n"
+    "  count     How often it ran; of a line, the sum over its instructions\n"
+    "  address   As the program or library was linked, and as objdump has it\n"
+    "\n"
+    "Examples:\n"
+    "  nanospan annotate parse\n"
+    "  nanospan annotate --by line 'Lexer::*'\n"
+    "  nanospan annotate memcpy --under handle_request\n";
+
+enum {
+    OPTION_BY = NSP_VIEW_OWN_OPTION,
+    OPTION_SOURCE,
+    SHOWN_FUNCTIONS = 3,
+    SHARE_WIDTH = 6,
+    ADDRESS_WIDTH = 8,
+    MOST_IDLE_LINES = 8, /* Between two that ran. */
+};
+
+static const double hot_share = 0.05;
+
+struct settings {
+    bool by_line;
+    const char *folder;
+};
+
+struct listing {
+    const struct nsp_function_row *row;
+    const struct nsp_address_count *addresses;
+    size_t count;
+    uint64_t sum;
+};
+
+struct listings NSP_VECTOR(struct listing);
+
+struct printer {
+    struct nsp_view *view;
+    struct nsp_source_texts texts;
+    const struct listing *listing;
+    int count_width;
+};
+
+static struct nsp_error *take_option(void *opaque, int option, const char *value)
+{
+    struct settings *settings = opaque;
+    if (option == OPTION_SOURCE) {
+        settings->folder = value;
+        return NULL;
+    }
+    settings->by_line = !strcmp(value, "line");
+    return settings->by_line || !strcmp(value, "instruction")
+               ? NULL
+               : nsp_error_create("'%s' is not instruction or line", value);
+}
+
+static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
+{
+    (void)opaque;
+    if (view->measure && !strcmp(view->measure, "time"))
+        return nsp_error_create("an instruction has a count, but no time");
+    return view->name ? NULL : nsp_error_create("name a function");
+}
+
+static int by_falling_sum(const void *left, const void *right)
+{
+    const struct listing *a = left, *b = right;
+    return a->sum != b->sum ? NSP_COMPARE(b->sum, a->sum) : NSP_COMPARE(a->row, b->row);
+}
+
+/* Both vectors rise by function. */
+static struct listings find_listings(const struct nsp_function_rows *rows,
+                                     const struct nsp_address_counts *addresses,
+                                     const bool *matches)
+{
+    struct listings listings = {0};
+    size_t next = 0;
+    NSP_EACH (row, rows) {
+        while (next < addresses->count && addresses->items[next].function < row->function)
+            next++;
+        if (!matches[row->function] || next == addresses->count)
+            continue;
+        struct listing listing = {.row = row, .addresses = &addresses->items[next]};
+        for (; next < addresses->count && addresses->items[next].function == row->function;
+             next++) {
+            listing.count++;
+            listing.sum += addresses->items[next].count;
+        }
+        if (listing.count)
+            NSP_PUSH(&listings, listing);
+    }
+    NSP_SORT(&listings, by_falling_sum);
+    return listings;
+}
+
+/* Returns the other function that it leads to, or NULL; borrowed. */
+static const char *disassemble(struct nsp_trace *trace, const struct nsp_address_count *address,
+                               struct nsp_disassembly *text)
+{
+    nsp_disassemble(address->bytes, address->length, address->address, text);
+    uint64_t bias = trace->instructions->code.objects.items[address->object].bias;
+    struct nsp_arrival to =
+        nsp_flow_function_at(trace->flow_functions, address->object, text->target + bias);
+    bool named = text->target && !(to.traits & NSP_CODE_UNNAMED) &&
+                 (to.function != address->function || to.traits & NSP_CODE_ENTRY);
+    return named ? nsp_trace_name(trace, to.function) : NULL;
+}
+
+/* Consumes `text`. */
+static void print_row(const struct printer *printer, uint64_t count, enum nsp_style style,
+                      char *text)
+{
+    const struct nsp_terminal *terminal = &printer->view->terminal;
+    double whole = (double)printer->listing->sum;
+    NSP_AUTO_FREE char *line = nsp_format(
+        "%*s  %*s  %s", SHARE_WIDTH, count ? nsp_format_share((double)count, whole).text : "",
+        printer->count_width, count ? nsp_format_count(count).text : "", text);
+    free(text);
+    NSP_AUTO_FREE char *harmless = nsp_text_harmless(line, terminal->unicode);
+    NSP_AUTO_FREE char *cut =
+        nsp_text_keep_start(harmless, terminal->width ? terminal->width : SIZE_MAX);
+    nsp_terminal_write(terminal, (double)count >= hot_share * whole ? NSP_STYLE_WARNING : style,
+                       cut);
+    nsp_terminal_blank_line(terminal);
+}
+
+static void print_titles(struct printer *printer, uint64_t largest, const char *rest)
+{
+    printer->count_width = (int)NSP_MAX(strlen(nsp_format_count(largest).text), strlen("count"));
+    nsp_terminal_line(&printer->view->terminal, NSP_STYLE_BOLD, "%*s  %*s  %s", SHARE_WIDTH,
+                      "share", printer->count_width, "count", rest);
+}
+
+static void print_source_heading(struct printer *printer, const struct nsp_line_count *line)
+{
+    char *text = line->file ? nsp_format("%s:%u", basename(line->file), line->line)
+                            : nsp_strdup("(no line)");
+    NSP_AUTO_FREE char *inlined = line->inlined ? nsp_name_plain(line->inlined) : NULL;
+    const char *source = nsp_source_text(&printer->texts, line->file, line->line);
+    if (source)
+        nsp_text_append(&text, "  ", "%s", source + strspn(source, " "));
+    if (inlined)
+        nsp_text_append(&text, "  ", "[inlined %s]", inlined);
+    print_row(printer, 0, NSP_STYLE_ACCENT, text);
+}
+
+static void print_instructions(struct printer *printer)
+{
+    struct nsp_trace *trace = printer->view->trace;
+    const struct listing *listing = printer->listing;
+    print_titles(printer, listing->sum, " address  instruction");
+    struct nsp_line_count last = {0};
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct nsp_address_count *address = &listing->addresses[i];
+        if (i && address->address > address[-1].address + address[-1].length)
+            print_row(printer, 0, NSP_STYLE_DIM, nsp_format("%*s", ADDRESS_WIDTH, "..."));
+        struct nsp_line_count line = nsp_line_of_address(trace, address);
+        if (line.file != last.file || line.line != last.line)
+            print_source_heading(printer, &line);
+        last = line;
+        struct nsp_disassembly text;
+        const char *target = disassemble(trace, address, &text);
+        char *row = nsp_format("%*" PRIx64 "  %-*s", ADDRESS_WIDTH, address->address,
+                               *text.operands ? 6 : 0, text.mnemonic);
+        if (*text.operands)
+            nsp_text_append(&row, " ", "%s", text.operands);
+        if (target)
+            nsp_text_append(&row, "  ; ", "%s", target);
+        print_row(printer, address->count, NSP_STYLE_PLAIN, row);
+    }
+}
+
+/* The function's own file comes first, and what has no line last. */
+static int by_file_and_line(const void *left, const void *right, void *own_file)
+{
+    const struct nsp_line_count *a = left, *b = right;
+    if (a->file == b->file)
+        return NSP_COMPARE(a->line, b->line);
+    if (!a->file || !b->file)
+        return a->file ? -1 : 1;
+    int order = !strcmp(b->file, own_file) - !strcmp(a->file, own_file);
+    return order ? order : strcmp(a->file, b->file);
+}
+
+static struct nsp_line_counts lines_of(const struct nsp_view *view, const struct listing *listing)
+{
+    struct nsp_line_counts lines = nsp_count_lines(view->trace, listing->addresses, listing->count);
+    qsort_r(lines.items, lines.count, sizeof *lines.items, by_file_and_line,
+            view->summary->catalog->functions.items[listing->row->function].file);
+    return lines;
+}
+
+static void print_line(struct printer *printer, const char *file, uint32_t line, uint64_t count)
+{
+    const char *source = nsp_source_text(&printer->texts, file, line);
+    if (source || count)
+        print_row(printer, count, count ? NSP_STYLE_PLAIN : NSP_STYLE_DIM,
+                  nsp_format("%5u%s%s", line, source && *source ? "  " : "", source ? source : ""));
+}
+
+static void print_lines(struct printer *printer)
+{
+    NSP_AUTO_VECTOR struct nsp_line_counts lines = lines_of(printer->view, printer->listing);
+    print_titles(printer, printer->listing->sum, " line  source");
+    struct nsp_line_count last = {0};
+    NSP_EACH (line, &lines) {
+        if (!line->file) {
+            print_row(printer, line->count, NSP_STYLE_PLAIN, nsp_strdup("(no line)"));
+            continue;
+        }
+        if (line->file != last.file)
+            print_row(printer, 0, NSP_STYLE_ACCENT, nsp_strdup(line->file));
+        else if (line->line - last.line > MOST_IDLE_LINES + 1)
+            print_row(printer, 0, NSP_STYLE_DIM, nsp_strdup("  ..."));
+        else
+            while (++last.line < line->line)
+                print_line(printer, line->file, last.line, 0);
+        print_line(printer, line->file, line->line, line->count);
+        last = *line;
+    }
+}
+
+static void print_listings(struct nsp_view *view, const struct settings *settings,
+                           const struct listings *listings)
+{
+    const struct nsp_terminal *terminal = &view->terminal;
+    struct printer printer = {.view = view,
+                              .texts = {.recorded_unix_ns = view->summary->catalog->start_unix_ns,
+                                        .folder = settings->folder}};
+    size_t shown = view->all ? listings->count : NSP_MIN(listings->count, SHOWN_FUNCTIONS);
+    nsp_view_print_heading(view);
+    for (size_t i = 0; i < shown; i++) {
+        const struct listing *listing = printer.listing = &listings->items[i];
+        uint64_t calls = listing->row->figures.calls;
+        nsp_details_print_title(view, listing->row->function);
+        nsp_terminal_say(
+            terminal, NSP_STYLE_PLAIN, "%s instruction%s of its own (%s) in %s call%s",
+            nsp_format_count(listing->sum).text, nsp_plural(listing->sum),
+            nsp_format_share((double)listing->sum, (double)view->summary->instructions).text,
+            nsp_format_count(calls).text, nsp_plural(calls));
+        nsp_terminal_blank_line(terminal);
+        if (settings->by_line)
+            print_lines(&printer);
+        else
+            print_instructions(&printer);
+        nsp_terminal_blank_line(terminal);
+    }
+    if (!shown)
+        nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "No instruction of that function %s.",
+                         view->trace->filter_text ? "passes the filter" : "ran");
+    if (shown < listings->count)
+        nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "Hid %s more function%s; --all shows them.",
+                         nsp_format_count(listings->count - shown).text,
+                         nsp_plural(listings->count - shown));
+    nsp_source_texts_warn(&printer.texts, terminal, true);
+    nsp_source_texts_deinit(&printer.texts);
+    nsp_notices_print(view, NSP_NOTICE_REMARK);
+}
+
+static void write_listing(struct nsp_view *view, const struct listing *listing,
+                          struct nsp_json *json)
+{
+    nsp_row_write_json(
+        view, json,
+        &(struct nsp_row){.function = listing->row->function, .figures = &listing->row->figures});
+    NSP_AUTO_VECTOR struct nsp_line_counts lines = lines_of(view, listing);
+    nsp_json_begin_array(json, "lines");
+    NSP_EACH (line, &lines) {
+        nsp_json_begin_object(json, NULL);
+        nsp_line_write_json(json, line);
+        nsp_json_end_object(json);
+    }
+    nsp_json_end_array(json);
+    nsp_json_begin_array(json, "code");
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct nsp_address_count *address = &listing->addresses[i];
+        struct nsp_line_count line = nsp_line_of_address(view->trace, address);
+        line.count = address->count;
+        struct nsp_disassembly text;
+        const char *target = disassemble(view->trace, address, &text);
+        nsp_json_begin_object(json, NULL);
+        nsp_json_integer(json, "address", address->address);
+        nsp_json_string(json, "mnemonic", text.mnemonic);
+        nsp_json_string(json, "operands", text.operands);
+        nsp_json_string(json, "target", target);
+        nsp_line_write_json(json, &line);
+        nsp_json_end_object(json);
+    }
+    nsp_json_end_array(json);
+}
+
+static struct nsp_error *show(struct nsp_view *view, void *settings)
+{
+    NSP_AUTO_VECTOR struct nsp_address_counts addresses = {0};
+    NSP_TRY(nsp_count_addresses(view->trace, &addresses));
+    NSP_CLEANUP(nsp_globs_deinit) struct nsp_globs name = {0};
+    NSP_TRY(nsp_globs_add(&name, view->name));
+    NSP_AUTO_FREE bool *matches = NULL;
+    NSP_TRY(nsp_trace_match(view->trace, "annotate", &name, &matches));
+    NSP_AUTO_VECTOR struct nsp_function_rows rows = nsp_trace_functions(view->trace, view->times);
+    NSP_AUTO_VECTOR struct listings listings = find_listings(&rows, &addresses, matches);
+    if (!view->json) {
+        print_listings(view, settings, &listings);
+        return NULL;
+    }
+    struct nsp_json json;
+    nsp_view_begin_json(view, &json);
+    nsp_json_begin_array(&json, "functions");
+    NSP_EACH (listing, &listings) {
+        nsp_json_begin_object(&json, NULL);
+        write_listing(view, listing, &json);
+        nsp_json_end_object(&json);
+    }
+    nsp_json_end_array(&json);
+    nsp_json_end_object(&json);
+    return NULL;
+}
+
+int nsp_command_annotate(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"by", required_argument, NULL, OPTION_BY},
+        {"source", required_argument, NULL, OPTION_SOURCE},
+        {0},
+    };
+    static const struct nsp_view_command command = {.help = help,
+                                                    .long_options = options,
+                                                    .needs = NSP_NEED_FUNCTIONS,
+                                                    .takes_name = true,
+                                                    .take_option = take_option,
+                                                    .prepare = prepare,
+                                                    .show = show};
+    return nsp_view_run(&command, &(struct settings){0}, argc, argv);
+}
