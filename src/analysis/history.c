@@ -252,9 +252,11 @@ void nsp_snapshot_replay(const struct nsp_snapshot *snapshot, struct nsp_recordi
     for (size_t first = 0, end = 0; first < snapshot->chunks.count; first = end) {
         while (end < snapshot->chunks.count && chunks[end].track == chunks[first].track)
             end++;
-        struct nsp_lane_source source = {
-            chunks + first, end - first, read_chunk,
-            &unpacker,      NULL,        chunk_at(chunks[end - 1].offset)->end_step};
+        struct nsp_lane_source source = {.chunks = chunks + first,
+                                         .count = end - first,
+                                         .read = read_chunk,
+                                         .context = &unpacker,
+                                         .open_until = chunk_at(chunks[end - 1].offset)->end_step};
         const struct nsp_trace_death *death = nsp_map_get_pointer(&deaths, chunks[first].track);
         if (chunk_at(chunks[first].offset)->type == NSP_CHUNK_PIECES) {
             replay_pieces(snapshot, source, death, recording);

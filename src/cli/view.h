@@ -10,11 +10,11 @@
 #include "text/json.h"
 
 /* The lines of --help for the options that nsp_view_run takes itself, but for --all. */
-#define NSP_VIEW_HELP                                                                              \
-    "      --raw            Times as measured, with the tracing overhead left "                    \
-    "in\n"                                                                                         \
-    "      --measure WHAT   In an instruction trace: instructions (default) or "                   \
-    "time\n" NSP_TEXT_HELP
+#define NSP_VIEW_HELP NSP_TIMES_HELP NSP_TEXT_HELP
+
+#define NSP_TIMES_HELP                                                                             \
+    "      --raw            Times as measured, with the tracing overhead left in\n"                \
+    "      --measure WHAT   In an instruction trace: instructions (default) or time\n"
 
 #define NSP_TEXT_HELP                                                                              \
     "      --json           Everything as JSON, with times in nanoseconds\n"                       \

@@ -302,7 +302,8 @@ static bool arrive_from_kernel(struct nsp_shadow_stack *stack, struct nsp_arriva
     struct nsp_departure *from = &stack->from;
     leave_handler(stack);
     from->interrupted = true;
-    if (from->handlers_due || (stack->frames.count && is_unannounced_handler(*from, to))) {
+    if (from->handlers_due ||
+        (!stack->announces_signals && stack->frames.count && is_unannounced_handler(*from, to))) {
         from->handlers_due -= from->handlers_due > 0;
         push(stack, to, NSP_LINK_BY_SIGNAL);
         return true;
@@ -333,6 +334,7 @@ void nsp_shadow_stack_arrive(struct nsp_shadow_stack *stack, struct nsp_arrival 
 void nsp_shadow_stack_interrupt(struct nsp_shadow_stack *stack, bool by_signal)
 {
     leave_handler(stack);
+    stack->announces_signals |= by_signal;
     stack->from.interrupted = true;
     stack->from.handlers_due += by_signal && stack->from.handlers_due < UINT8_MAX;
 }

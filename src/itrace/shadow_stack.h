@@ -30,8 +30,9 @@ struct nsp_shadow_stack {
     size_t kept;
     bool switched;
 
-    uint64_t told;  /* The time that the events have reached. */
-    uint32_t *open; /* Frames, by function. */
+    uint64_t told;          /* The time that the events have reached. */
+    bool announces_signals; /* So none has to be guessed. */
+    uint32_t *open;         /* Frames, by function. */
     struct nsp_parked_stacks parked;
 };
 

@@ -63,7 +63,7 @@ static void check_graph(struct sample sample, uint64_t most_nodes)
             &model.edges[graph.nodes.items[edge->caller].function]
                         [graph.nodes.items[edge->callee].function][edge->indirect];
         assert_int_equal(edge->calls, sums->calls);
-        assert_int_equal(llround(edge->total_ns), sums->ns);
+        assert_int_equal(llround(edge->total), sums->ns);
         reached[edge->callee] |= edge->caller != edge->callee;
     }
     for (size_t node = 0; node < graph.nodes.count; node++)
