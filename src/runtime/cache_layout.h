@@ -12,15 +12,17 @@
 #define NSP_LOG_TAKEN 0x40
 #define NSP_LOG_COUNT 0x3f
 
+/* Or it is this and six bits of the number of a place, which a door logs in four bytes, the lowest
+ * first, or in eight if it must. */
+#define NSP_LOG_PLACE 0x40
+
 /* Offsets in struct nsp_cache_log, and how far each part fills before the next is taken. The slack
  * is for what can be added between two ticks. */
-#define NSP_LOG_PLACES 0x10000
 #define NSP_LOG_MARKS 0x1e000
 #define NSP_LOG_SIZE 0x20000
-#define NSP_LOG_BYTES_FULL (NSP_LOG_PLACES - 0x2400)
-#define NSP_LOG_PLACES_FULL (NSP_LOG_MARKS - 0x1100)
+#define NSP_LOG_BYTES_FULL (NSP_LOG_MARKS - 0x2800)
 #define NSP_LOG_MARKS_FULL (NSP_LOG_SIZE - 0x100)
-#define NSP_TICK_BYTES 1024
+#define NSP_TICK_BYTES 2048
 
 #define NSP_MARK_TIME 1
 #define NSP_MARK_SYSCALL 2 /* As TIME, just before one. */
@@ -32,7 +34,7 @@
 /* Offsets in struct nsp_cache_thread. A register's slot is at 8 times its number. */
 #define NSP_CACHE_TARGET 128
 #define NSP_CACHE_CURSOR 136
-#define NSP_CACHE_PLACES 144
+#define NSP_CACHE_FLOOR 144
 #define NSP_CACHE_MARKS 152
 #define NSP_CACHE_LIMIT 160
 #define NSP_CACHE_MINUS_LIMIT 168
@@ -109,7 +111,7 @@ enum nsp_cache_gap {
 
 struct nsp_cache_mark {
     uint64_t ticks;
-    uint16_t bytes, places; /* How many bytes of each come before it. */
+    uint32_t bytes; /* How many come before it. */
     uint16_t value;
     uint8_t done; /* Instructions after those bytes, if it ends a piece. */
     uint8_t kind; /* Written last. */
@@ -117,8 +119,7 @@ struct nsp_cache_mark {
 
 /* The recorder zeroes the bytes and marks, so that it can find their ends if the thread dies. */
 struct nsp_cache_log {
-    uint8_t bytes[NSP_LOG_PLACES];
-    uint32_t places[(NSP_LOG_MARKS - NSP_LOG_PLACES) / sizeof(uint32_t)];
+    uint8_t bytes[NSP_LOG_MARKS];
     struct nsp_cache_mark marks[(NSP_LOG_SIZE - NSP_LOG_MARKS) / sizeof(struct nsp_cache_mark)];
 };
 
@@ -138,7 +139,7 @@ struct nsp_cache_thread {
     uint64_t registers[16];
     uint64_t target; /* The program's rip. */
     uint8_t *cursor;
-    uint32_t *places;
+    uint64_t floor;
     struct nsp_cache_mark *marks;
     uint64_t limit, minus_limit; /* Of the cursor, for the next tick. */
     uint64_t resume, status;
@@ -215,7 +216,7 @@ struct nsp_cache {
 NSP_SHARED(nsp_cache, jump_doors, NSP_CACHE_JUMP_DOORS);
 NSP_SHARED(nsp_cache_thread, target, NSP_CACHE_TARGET);
 NSP_SHARED(nsp_cache_thread, cursor, NSP_CACHE_CURSOR);
-NSP_SHARED(nsp_cache_thread, places, NSP_CACHE_PLACES);
+NSP_SHARED(nsp_cache_thread, floor, NSP_CACHE_FLOOR);
 NSP_SHARED(nsp_cache_thread, marks, NSP_CACHE_MARKS);
 NSP_SHARED(nsp_cache_thread, limit, NSP_CACHE_LIMIT);
 NSP_SHARED(nsp_cache_thread, minus_limit, NSP_CACHE_MINUS_LIMIT);

@@ -7,13 +7,8 @@ void nsp_cache_mark(struct nsp_cache_thread *self, uint8_t kind, uint16_t value,
     if (!self->log || self->marks == (struct nsp_cache_mark *)(self->log + 1))
         return;
     struct nsp_cache_mark *mark = self->marks++;
-    *mark = (struct nsp_cache_mark){
-        __builtin_ia32_rdtsc(),
-        (uint16_t)(self->cursor - self->log->bytes),
-        (uint16_t)((self->places - self->log->places) * sizeof *self->places),
-        value,
-        done,
-        0};
+    *mark = (struct nsp_cache_mark){__builtin_ia32_rdtsc(),
+                                    (uint32_t)(self->cursor - self->log->bytes), value, done, 0};
     NSP_STORE(mark->kind, kind);
 }
 
@@ -33,7 +28,6 @@ static bool is_full(const struct nsp_cache_thread *self)
 {
     const uint8_t *start = self->log->bytes;
     return self->cursor - start >= NSP_LOG_BYTES_FULL ||
-           (uint8_t *)self->places - start >= NSP_LOG_PLACES_FULL ||
            (uint8_t *)self->marks - start >= NSP_LOG_MARKS_FULL;
 }
 
@@ -45,7 +39,6 @@ static bool open_log(struct nsp_cache_thread *self)
         return false;
     self->log = nsp_cache_log(pool, number);
     self->cursor = self->log->bytes;
-    self->places = self->log->places;
     self->marks = self->log->marks;
     NSP_STORE(pool->threads[self->number].log, number + 1);
     unsigned processor = 0; /* Linux keeps the CPU's number in the low 12 bits. */

@@ -77,7 +77,7 @@
     mov AT(TARGET), %rax
 .endm
 
-/* Leaves the offsets of the cursor in rax, of the places in rdx and of the marks in rcx. */
+/* Leaves the offsets of the cursor in rax and of the marks in rcx. */
 .macro mark kind
     rdtsc
     mov AT(MARKS), %rcx
@@ -85,10 +85,7 @@
     mov %edx, 4(%rcx)
     mov %r11, %rax
     sub AT(LOG), %rax
-    mov %ax, 8(%rcx)
-    mov AT(PLACES), %rdx
-    sub AT(LOG), %rdx
-    mov %dx, 10(%rcx)
+    mov %eax, 8(%rcx)
     movl $(\kind << 24), 12(%rcx)
     add $16, %rcx
     mov %rcx, AT(MARKS)
@@ -207,12 +204,16 @@ tick:
     mark NSP_MARK_TIME
     cmp $NSP_LOG_BYTES_FULL, %rax
     jae 1f
-    cmp $NSP_LOG_PLACES_FULL, %rdx
-    jae 1f
     cmp AT(MARKS_FULL), %rcx
     jae 1f
     lea NSP_TICK_BYTES(%r11), %rax
     mov %rax, AT(LIMIT)
+    /* The recorder's core had the log last. Stores alone would fetch it back a line at a time. */
+    .set line, 0
+    .rept NSP_TICK_BYTES / 64
+    prefetchw line(%rax)
+    .set line, line + 64
+    .endr
     neg %rax
     mov %rax, AT(MINUS_LIMIT)
     end_work

@@ -175,7 +175,7 @@ static uint8_t apply_row(struct nsp_cache_thread *self, const struct nsp_cache_r
         self->cursor = (uint8_t *)context->r11;
     if (state & NSP_ROW_UNLOG)
         self->cursor--;
-    *self->cursor = 0; /* A byte may be written before the cursor moves. */
+    __builtin_memset(self->cursor, 0, 8); /* Bytes are written before the cursor moves. */
     for (unsigned number = 0; number < 16; number++)
         if (state >> number & 1)
             *register_in(context, number) = self->registers[number];

@@ -71,6 +71,17 @@ static uint32_t place_of(struct nsp_batch *batch, uint64_t address)
     return (uint32_t)(nsp_map_get(&object->places, address) - 1);
 }
 
+static void write_place(struct nsp_code *code, uint32_t place)
+{
+    uint8_t size = 0;
+    do {
+        NSP_EMIT(code, 0x41, 0xc7, 0x43, size); /* movl $, size(%r11) */
+        for (int i = 0; i < 4; i++, size++, place >>= 6)
+            NSP_EMIT(code, NSP_LOG_PLACE | (place & NSP_LOG_COUNT));
+    } while (place);
+    NSP_EMIT(code, 0x4d, 0x8d, 0x5b, size); /* lea size(%r11), %r11 */
+}
+
 /* Puts a door at the head of its slot's chain. Returns the offset at which the rest is tried. */
 static uint32_t join_chain(struct nsp_batch *batch, uint64_t address, enum nsp_door_kind kind,
                            struct nsp_door door)
@@ -117,11 +128,7 @@ static void write_table_door(struct nsp_batch *batch, uint64_t address, enum nsp
     NSP_EMIT(code, has_flags ? 0x73 : 0xe3,
              (uint8_t)(tick - nsp_code_size(code) - 2)); /* jae or jrcxz 1b */
 
-    nsp_write_load(batch, NSP_RCX_NUMBER, NSP_CACHE_PLACES);
-    NSP_EMIT(code, 0xc7, 0x01); /* movl $place, (%rcx) */
-    nsp_put_fixed(&code->bytes, place_of(batch, address), 4);
-    NSP_EMIT(code, 0x48, 0x8d, 0x49, 4); /* lea 4(%rcx), %rcx */
-    nsp_write_store(batch, NSP_RCX_NUMBER, NSP_CACHE_PLACES);
+    write_place(code, place_of(batch, address));
     nsp_write_row(batch, address, NSP_ARRIVING);
     nsp_write_reloads(batch, NSP_SCRATCH_SPILLED);
 }

@@ -3,10 +3,11 @@
 #include <immintrin.h>
 
 enum {
-    LOG_BYTES = NSP_LOG_PLACES,
-    LOG_PLACES = (NSP_LOG_MARKS - NSP_LOG_PLACES) / sizeof(uint32_t),
+    LOG_BYTES = NSP_LOG_MARKS,
+    LOG_PLACES = LOG_BYTES / 2 + NSP_LOG_SIZE / 64, /* However the program scribbles on it. */
     LOG_MARKS = (NSP_LOG_SIZE - NSP_LOG_MARKS) / sizeof(struct nsp_cache_mark),
     STRIDE = 64,
+    LONGEST_PLACE = 8,
 };
 
 static const char *const gap_texts[NSP_GAPS] = {
@@ -28,38 +29,64 @@ static const char *const gap_texts[NSP_GAPS] = {
 struct reading {
     const struct nsp_cache_log *log;
     const struct nsp_log_listener *listener;
-    size_t bytes_read, places_read;
+    size_t bytes_read;
+    uint64_t is_in_place; /* The last byte that was read. */
+    uint32_t highest_place;
     struct nsp_piece piece;
     uint64_t outcomes[LOG_BYTES / 64 + 2];
     uint32_t places[LOG_PLACES];
     struct nsp_note notes[2 * LOG_MARKS + 2];
 };
 
-__attribute__((target("bmi2"))) static uint64_t gather_with_pext(uint64_t bits, uint64_t mask)
+__attribute__((target("bmi2"))) static inline uint64_t gather_at_once(uint64_t bits, uint64_t mask)
 {
     return _pext_u64(bits, mask);
 }
 
-static uint64_t gather(uint64_t bits, uint64_t mask)
+static inline uint64_t gather_one_by_one(uint64_t bits, uint64_t mask)
 {
-    if (__builtin_cpu_supports("bmi2"))
-        return gather_with_pext(bits, mask);
     uint64_t gathered = 0;
     for (unsigned at = 0; mask; mask &= mask - 1)
         gathered |= (bits >> __builtin_ctzll(mask) & 1) << at++;
     return gathered;
 }
 
-static inline void take_stride(struct reading *reading, const uint8_t *bytes)
+typedef uint64_t gatherer(uint64_t bits, uint64_t mask);
+
+__attribute__((always_inline)) static inline void
+take_places(struct reading *reading, const uint8_t *bytes, uint64_t in_place, gatherer *gather)
 {
+    const uint64_t digits = UINT64_C(0x0101010101010101) * NSP_LOG_COUNT;
+    uint64_t starts = in_place & ~(in_place << 1 | reading->is_in_place);
+    reading->is_in_place = in_place >> 63;
+    uint32_t *out = reading->places + reading->piece.place_count;
+    uint32_t highest = reading->highest_place;
+    for (; starts; starts &= starts - 1) {
+        uint64_t word;
+        memcpy(&word, bytes + __builtin_ctzll(starts), sizeof word);
+        uint32_t place = (uint32_t)gather(word, digits);
+        place &= (int8_t)(word >> 32) >= NSP_LOG_PLACE ? UINT32_MAX : 0xffffff;
+        highest = NSP_MAX(highest, place);
+        *out++ = place;
+    }
+    reading->highest_place = highest;
+    reading->piece.place_count = (size_t)(out - reading->places);
+}
+
+/* It looks up to LONGEST_PLACE bytes further. */
+__attribute__((always_inline)) static inline void
+take_stride(struct reading *reading, const uint8_t *bytes, gatherer *gather)
+{
+    const __m128i most = _mm_set1_epi8(NSP_LOG_COUNT);
     uint64_t branches = 0;
     uint64_t taken = 0;
     __m128i counts = _mm_setzero_si128(); /* Four of them fit in a byte. */
+#pragma GCC unroll 4
     for (size_t at = 0; at < STRIDE; at += sizeof counts) {
         __m128i some = _mm_loadu_si128((const __m128i *)(bytes + at));
         branches |= (uint64_t)(uint32_t)_mm_movemask_epi8(some) << at;
         taken |= (uint64_t)(uint32_t)_mm_movemask_epi8(_mm_add_epi8(some, some)) << at;
-        counts = _mm_add_epi8(counts, _mm_and_si128(some, _mm_set1_epi8(NSP_LOG_COUNT)));
+        counts = _mm_add_epi8(counts, _mm_andnot_si128(_mm_cmpgt_epi8(some, most), some) & most);
     }
     counts = _mm_sad_epu8(counts, _mm_setzero_si128());
     reading->piece.instructions +=
@@ -68,21 +95,41 @@ static inline void take_stride(struct reading *reading, const uint8_t *bytes)
     size_t at = reading->piece.outcome_count;
     reading->outcomes[at / 64] |= outcomes << at % 64;
     reading->outcomes[at / 64 + 1] = outcomes >> 1 >> (63 - at % 64);
-    reading->piece.outcome_count += (size_t)__builtin_popcountll(gather(branches, branches));
+    reading->piece.outcome_count += (size_t)__builtin_popcountll(branches);
+    take_places(reading, bytes, taken & ~branches, gather);
+}
+
+__attribute__((always_inline)) static inline void take_strides(struct reading *reading, size_t end,
+                                                               gatherer *gather)
+{
+    size_t at = reading->bytes_read;
+    for (; at + STRIDE + LONGEST_PLACE <= end; at += STRIDE) {
+        __builtin_prefetch(reading->log->bytes + at + 2048); /* From another core's cache. */
+        take_stride(reading, reading->log->bytes + at, gather);
+    }
+    uint8_t rest[2 * STRIDE + LONGEST_PLACE] = {0};
+    memcpy(rest, reading->log->bytes + at, end - at);
+    for (size_t i = 0; at + i < end; i += STRIDE)
+        take_stride(reading, rest + i, gather);
+}
+
+__attribute__((target("bmi,bmi2,popcnt,avx"))) static void take_quickly(struct reading *reading,
+                                                                        size_t end)
+{
+    take_strides(reading, end, gather_at_once);
 }
 
 static void take_bytes(struct reading *reading, size_t end)
 {
-    size_t at = reading->bytes_read;
-    for (; at + STRIDE <= end; at += STRIDE) {
-        __builtin_prefetch(reading->log->bytes + at + 2048); /* From another core's cache. */
-        take_stride(reading, reading->log->bytes + at);
-    }
-    if (at < end) {
-        uint8_t rest[STRIDE] = {0};
-        take_stride(reading, memcpy(rest, reading->log->bytes + at, end - at));
-    }
-    reading->bytes_read = NSP_MAX(end, reading->bytes_read);
+    end = NSP_MIN(end, LOG_BYTES);
+    if (end <= reading->bytes_read)
+        return;
+    reading->is_in_place = 0;
+    if (__builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx"))
+        take_quickly(reading, end);
+    else
+        take_strides(reading, end, gather_one_by_one);
+    reading->bytes_read = end;
 }
 
 static void add_note(struct reading *reading, enum nsp_note_kind kind, uint64_t value,
@@ -92,23 +139,18 @@ static void add_note(struct reading *reading, enum nsp_note_kind kind, uint64_t 
         (struct nsp_note){reading->piece.instructions, value, kind, text};
 }
 
-static void end_piece(struct reading *reading, size_t places_end)
+static void end_piece(struct reading *reading)
 {
     struct nsp_piece *piece = &reading->piece;
-    places_end = NSP_MAX(NSP_MIN(places_end, LOG_PLACES), reading->places_read);
-    piece->place_count = places_end - reading->places_read;
-    bool is_damaged = piece->instructions && !piece->place_count;
-    for (size_t i = 0; i < piece->place_count; i++) {
-        reading->places[i] = reading->log->places[reading->places_read + i];
-        is_damaged |= reading->places[i] >= reading->listener->place_count;
-    }
+    bool is_damaged = piece->place_count ? reading->highest_place >= reading->listener->place_count
+                                         : piece->instructions;
     if (is_damaged) {
         piece->instructions = piece->outcome_count = piece->place_count = piece->note_count = 0;
         add_note(reading, NSP_NOTE_GAP, 0, gap_texts[NSP_GAP_NONE]);
     }
     reading->listener->take_piece(reading->listener->context, piece);
-    reading->places_read = places_end;
-    piece->instructions = piece->outcome_count = piece->note_count = reading->outcomes[0] = 0;
+    piece->instructions = piece->outcome_count = piece->place_count = piece->note_count = 0;
+    reading->outcomes[0] = reading->highest_place = 0;
 }
 
 static void take_mark(struct reading *reading, struct nsp_cache_mark mark, uint64_t *step)
@@ -127,22 +169,22 @@ static void take_mark(struct reading *reading, struct nsp_cache_mark mark, uint6
         add_note(reading, NSP_NOTE_GAP, 0,
                  gap_texts[mark.value < NSP_GAPS ? mark.value : NSP_GAP_NONE]);
     if (ends_piece)
-        end_piece(reading, mark.places / sizeof(uint32_t));
+        end_piece(reading);
 }
 
-/* A block's byte is written as it begins, so only a system call's is sure to have run. Each block
- * adds at most one place, and any past the true end are valid ones from an earlier use. */
+/* A block's byte is written as it begins, so only a system call's is sure to have run. */
 static void take_tail(struct reading *reading, struct nsp_cache_mark last)
 {
     size_t start = reading->bytes_read;
     size_t count = strnlen((const char *)reading->log->bytes + start, LOG_BYTES - start);
     bool is_in_syscall = last.kind == NSP_MARK_SYSCALL && count == 1;
     bool is_cut = count && !is_in_syscall;
-    take_bytes(reading, start + count - is_cut);
+    bool ends_in_block = is_cut && (int8_t)reading->log->bytes[start + count - 1] < NSP_LOG_PLACE;
+    take_bytes(reading, start + count - ends_in_block);
     if (is_cut)
         add_note(reading, NSP_NOTE_GAP, 0,
                  "the thread was ended here, or up to 63 instructions later");
-    end_piece(reading, last.places / sizeof(uint32_t) + count);
+    end_piece(reading);
 }
 
 void nsp_log_read(const struct nsp_cache_log *log, bool abandoned, uint64_t *step,
@@ -151,7 +193,7 @@ void nsp_log_read(const struct nsp_cache_log *log, bool abandoned, uint64_t *ste
     struct reading reading; /* Too large to clear. */
     reading.log = log;
     reading.listener = listener;
-    reading.bytes_read = reading.places_read = reading.outcomes[0] = 0;
+    reading.bytes_read = reading.outcomes[0] = reading.highest_place = 0;
     reading.piece = (struct nsp_piece){
         .outcomes = reading.outcomes, .places = reading.places, .notes = reading.notes};
     struct nsp_cache_mark last = {0};
@@ -162,7 +204,7 @@ void nsp_log_read(const struct nsp_cache_log *log, bool abandoned, uint64_t *ste
     if (abandoned)
         take_tail(&reading, last);
     else
-        end_piece(&reading, last.places / sizeof(uint32_t));
+        end_piece(&reading);
 }
 
 void nsp_log_clear(struct nsp_cache_log *log)
