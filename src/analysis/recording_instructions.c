@@ -12,8 +12,13 @@
 static void announce(struct nsp_recording *recording)
 {
     if (!recording->code.announced)
-        nsp_put_instructions(nsp_recording_records(recording));
+        nsp_put_instructions(nsp_recording_records(recording), 0);
     recording->code.announced = true;
+}
+
+void nsp_recording_set_clock_origin(struct nsp_recording *recording, uint64_t tsc)
+{
+    nsp_put_instructions(nsp_recording_records(recording), tsc);
 }
 
 void nsp_recording_put_code(struct nsp_recording *recording, uint32_t type,

@@ -6,6 +6,9 @@
 #include "itrace/piece.h"
 #include "itrace/sources.h"
 
+/* For a source whose steps are ticks of the TSC: what that read at step 0, for `dump` to show. */
+void nsp_recording_set_clock_origin(struct nsp_recording *recording, uint64_t tsc);
+
 /* Objects and places are each numbered from 0 in the order added. Each comes, with the bytes of its
  * instructions, before the first piece that needs it. */
 uint32_t nsp_recording_add_code(struct nsp_recording *recording, struct nsp_code_object object);

@@ -66,38 +66,53 @@ static void print_status(const struct nsp_view *view)
         print_fact(view, "status", "%d", status);
 }
 
-static void print_facts(const struct nsp_view *view)
+static void print_hooks(const struct nsp_view *view)
 {
-    const struct nsp_summary *summary = view->summary;
-    const struct nsp_catalog *catalog = summary->catalog;
-    const struct nsp_overhead *hooks = &catalog->overhead;
+    const struct nsp_overhead *hooks = &view->summary->catalog->overhead;
     const char *plus_minus = nsp_terminal_plus_minus(&view->terminal);
-
-    NSP_AUTO_FREE char *command = nsp_trace_command_line(view->trace);
-    print_fact(view, "command", "%s", command);
-    print_fact(view, "started", "%s", format_date(catalog, false).text);
-    print_fact(view, "duration", "%s", nsp_format_time(summary->duration_ns).text);
-    print_status(view);
-    print_fact(view, "calls", "%s, in %s event%s; %s lost", nsp_format_count(summary->calls).text,
-               nsp_format_count(summary->events).text, nsp_plural(summary->events),
-               catalog->lost_events ? nsp_format_count(catalog->lost_events).text : "none");
-    print_fact(view, "file", "%s, %s, format %u", view->path, state_names[summary->state],
-               summary->format_version);
-
-    NSP_AUTO_FREE char *size = nsp_strdup(nsp_format_size(summary->file_size).text);
-    uint64_t all_calls = view->trace->whole->calls;
-    if (all_calls)
-        nsp_text_append(&size, ", ", "%.2f bytes a call",
-                        (double)summary->file_size / (double)all_calls);
-    print_fact(view, "size", "%s", size);
-    print_fact(view, "clock", "steps of %.3g ns, %sinvariant", summary->step_ns,
-               catalog->clock.invariant ? "" : "not ");
     print_fact(view, "hooks",
                "%.1f %s%.1f ns to time an entry or exit, %.1f %s%.1f ns to count a leaf",
                hooks->timed_ns, plus_minus, hooks->timed_error_ns, hooks->untimed_ns, plus_minus,
                hooks->untimed_error_ns);
     print_fact(view, "", "%.1f %s%.0f ns for an entry or exit after long-running code",
                hooks->sparse_ns, plus_minus, hooks->sparse_error_ns);
+}
+
+static void print_facts(const struct nsp_view *view)
+{
+    const struct nsp_summary *summary = view->summary;
+    const struct nsp_catalog *catalog = summary->catalog;
+
+    NSP_AUTO_FREE char *command = nsp_trace_command_line(view->trace);
+    print_fact(view, "command", "%s", command);
+    print_fact(view, "started", "%s", format_date(catalog, false).text);
+    print_fact(view, "duration", "%s", nsp_format_time(summary->duration_ns).text);
+    print_status(view);
+    if (catalog->has_instructions)
+        print_fact(view, "ran", "%s instruction%s", nsp_format_count(summary->instructions).text,
+                   nsp_plural(summary->instructions));
+    else
+        print_fact(view, "calls", "%s, in %s event%s; %s lost",
+                   nsp_format_count(summary->calls).text, nsp_format_count(summary->events).text,
+                   nsp_plural(summary->events),
+                   catalog->lost_events ? nsp_format_count(catalog->lost_events).text : "none");
+    print_fact(view, "file", "%s, %s, format %u", view->path, state_names[summary->state],
+               summary->format_version);
+
+    NSP_AUTO_FREE char *size = nsp_strdup(nsp_format_size(summary->file_size).text);
+    uint64_t all_calls = view->trace->whole->calls;
+    uint64_t all_instructions = view->trace->whole->instructions;
+    if (all_instructions)
+        nsp_text_append(&size, ", ", "%.3g bytes an instruction",
+                        (double)summary->file_size / (double)all_instructions);
+    else if (all_calls)
+        nsp_text_append(&size, ", ", "%.2f bytes a call",
+                        (double)summary->file_size / (double)all_calls);
+    print_fact(view, "size", "%s", size);
+    print_fact(view, "clock", "steps of %.3g ns, %sinvariant", summary->step_ns,
+               catalog->clock.invariant ? "" : "not ");
+    if (!catalog->has_instructions)
+        print_hooks(view);
     if (summary->paused_ns > 0)
         print_fact(view, "waited", "%s for the recorder, which counts in no function's time",
                    nsp_format_time(summary->paused_ns).text);
@@ -167,9 +182,11 @@ static void print_modules(const struct nsp_view *view)
     finish_table(view, table, catalog->modules.count, "module");
 }
 
-static int by_falling_calls(const void *left, const void *right)
+static int busiest_first(const void *left, const void *right)
 {
     const struct nsp_thread_row *a = left, *b = right;
+    if (a->instructions != b->instructions)
+        return NSP_COMPARE(b->instructions, a->instructions);
     return a->calls != b->calls ? NSP_COMPARE(b->calls, a->calls) : NSP_COMPARE(a->tid, b->tid);
 }
 
@@ -181,11 +198,12 @@ static void add_id(struct nsp_table *table, uint32_t id)
 
 static void print_threads(const struct nsp_view *view)
 {
-    static const struct nsp_column columns[] = {
+    bool has_instructions = view->summary->catalog->has_instructions;
+    const struct nsp_column columns[] = {
         {.title = "pid"},
         {.title = "tid"},
-        {.title = "calls"},
-        {.title = "in calls", .drop_order = 1},
+        {.title = has_instructions ? "instructions" : "calls"},
+        {.title = has_instructions ? "items" : "in calls", .drop_order = 1},
         {.title = "began", .drop_order = 2},
         {.title = "ended", .drop_order = 3},
         {.title = "thread", .kind = NSP_COLUMN_TEXT},
@@ -193,7 +211,7 @@ static void print_threads(const struct nsp_view *view)
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct nsp_thread_row) threads = {0};
     NSP_EACH (thread, &view->summary->threads)
         NSP_PUSH(&threads, *thread);
-    NSP_SORT(&threads, by_falling_calls);
+    NSP_SORT(&threads, busiest_first);
 
     struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
     for (size_t i = 0; i < rows_to_show(view, threads.count); i++) {
@@ -201,8 +219,11 @@ static void print_threads(const struct nsp_view *view)
         double overhead_ns = view->times == NSP_TIMES_RAW ? 0 : thread->overhead_ns;
         add_id(table, thread->pid);
         add_id(table, thread->tid);
-        nsp_table_add(table, nsp_format_count(thread->calls).text);
-        nsp_table_add(table, nsp_format_time(thread->traced_ns - overhead_ns).text);
+        nsp_table_add(
+            table, nsp_format_count(has_instructions ? thread->instructions : thread->calls).text);
+        nsp_table_add(table, has_instructions
+                                 ? nsp_format_count(thread->items).text
+                                 : nsp_format_time(thread->traced_ns - overhead_ns).text);
         nsp_table_add(table, nsp_format_time(thread->start_ns).text);
         nsp_table_add(table, nsp_format_time(thread->end_ns).text);
         nsp_table_add(table, thread->name);
@@ -272,6 +293,7 @@ static void write_threads(const struct nsp_summary *summary, struct nsp_json *js
         nsp_json_integer(json, "events", thread->events);
         nsp_json_optional(json, "instructions", summary->catalog->has_instructions,
                           thread->instructions);
+        nsp_json_optional(json, "items", summary->catalog->has_instructions, thread->items);
         nsp_json_integer(json, "calls", thread->calls);
         nsp_json_time(json, "start_ns", true, thread->start_ns);
         nsp_json_time(json, "end_ns", true, thread->end_ns);

@@ -143,7 +143,7 @@ static void enter_segment(struct nsp_item_cursor *cursor, uint64_t id)
         .has_cpu = segment->start.cpu != NSP_NOT_KNOWN,
         .has_time = has_time,
         .cpu = (uint32_t)segment->start.cpu,
-        .clock = has_time ? segment->pace.step : 0,
+        .clock = has_time ? cursor->trace->whole->catalog->clock_origin + segment->pace.step : 0,
     };
     if (segment->note)
         describe_note(&cursor->item, segment->note);

@@ -58,9 +58,17 @@ static const char *usual_condition(const char *name, int *stem)
 
 static const char *other_name(const struct decoded *d)
 {
-    static const char *const pairs[][2] = {{"cbw", "cbtw"},    {"cwde", "cwtl"}, {"cdqe", "cltq"},
-                                           {"cwd", "cwtd"},    {"cdq", "cltd"},  {"cqo", "cqto"},
-                                           {"iretd", "iretl"}, {"iret", "iretw"}};
+    static const char *const pairs[][2] = {
+        {"cbw", "cbtw"},      {"cwde", "cwtl"},       {"cdqe", "cltq"},   {"cwd", "cwtd"},
+        {"cdq", "cltd"},      {"cqo", "cqto"},        {"iretd", "iretl"}, {"iret", "iretw"},
+        {"fcomip", "fcompi"}, {"fucomip", "fucompi"}, {"fwait", "wait"}};
+    /* AT&T syntax swaps these where the result goes to %st(i). */
+    static const char *const swapped[][2] = {
+        {"fsub", "fsubr"}, {"fsubp", "fsubrp"}, {"fdiv", "fdivr"}, {"fdivp", "fdivrp"}};
+    for (size_t i = 0; i < 2 * NSP_LENGTH(swapped); i++)
+        if (!strcmp(d->name, swapped[i / 2][i % 2]) && d->insn.raw.modrm.mod == 3 &&
+            d->insn.opcode != 0xd8)
+            return swapped[i / 2][1 - i % 2];
     for (size_t i = 0; i < NSP_LENGTH(pairs); i++)
         if (!strcmp(d->name, pairs[i][0]))
             return pairs[i][1];
@@ -158,8 +166,12 @@ static void write_operands(const struct decoded *d, uint64_t address, char *out,
     init_formatter(&formatter);
     char buffer[1024];
     ZydisFormatterTokenConst *token = NULL;
-    if (!ZYAN_SUCCESS(ZydisFormatterTokenizeInstruction(&formatter, &d->insn, d->operands,
-                                                        d->insn.operand_count_visible, buffer,
+    /* Zydis gives a long nop a register that no assembler does. */
+    ZydisDecodedInstruction insn = d->insn;
+    if (insn.mnemonic == ZYDIS_MNEMONIC_NOP)
+        insn.operand_count_visible = NSP_MIN(insn.operand_count_visible, 1);
+    if (!ZYAN_SUCCESS(ZydisFormatterTokenizeInstruction(&formatter, &insn, d->operands,
+                                                        insn.operand_count_visible, buffer,
                                                         sizeof buffer, address, &token, NULL)))
         return;
     bool is_branch =
@@ -171,8 +183,10 @@ static void write_operands(const struct decoded *d, uint64_t address, char *out,
         ZydisTokenType type = ZYDIS_TOKEN_INVALID;
         ZyanConstCharPointer text = "";
         ZydisFormatterTokenGetValue(token, &type, &text);
+        bool is_x87 = type == ZYDIS_TOKEN_REGISTER && nsp_starts_with(text, "%st");
         if (started && used < size && *text != '*')
-            used += (size_t)snprintf(out + used, size - used, "%s", text);
+            used += (size_t)snprintf(out + used, size - used, is_x87 ? "%%st(%s)" : "%s",
+                                     is_x87 ? text + 3 : text);
         named |= type == ZYDIS_TOKEN_MNEMONIC;
         started |= named && type == ZYDIS_TOKEN_WHITESPACE;
     } while (ZYAN_SUCCESS(ZydisFormatterTokenNext(&token)));
