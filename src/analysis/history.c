@@ -215,6 +215,8 @@ static void replay_pieces(const struct nsp_snapshot *snapshot, struct nsp_lane_s
     struct nsp_track *track = NULL;
     for (size_t i = 0; i < source.count; i++) {
         const struct nsp_history_chunk *kept = chunk_at(source.chunks[i].offset);
+        if (kept->type != NSP_CHUNK_PIECES) /* Its timeline has only its waits. */
+            continue;
         struct nsp_chunk chunk = unpack(source.context, kept);
         nsp_error_destroy(nsp_piece_chunk_read(&read, &chunk));
         NSP_EACH (piece, &read.pieces) {
@@ -258,7 +260,7 @@ void nsp_snapshot_replay(const struct nsp_snapshot *snapshot, struct nsp_recordi
                                          .context = &unpacker,
                                          .open_until = chunk_at(chunks[end - 1].offset)->end_step};
         const struct nsp_trace_death *death = nsp_map_get_pointer(&deaths, chunks[first].track);
-        if (chunk_at(chunks[first].offset)->type == NSP_CHUNK_PIECES) {
+        if (snapshot->code.count) {
             replay_pieces(snapshot, source, death, recording);
             continue;
         }

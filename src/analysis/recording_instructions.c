@@ -193,6 +193,5 @@ void nsp_track_end_pieces(struct nsp_track *track)
     if (track->lost_pieces && track->pieces.head.end.items)
         encode(track, &(struct nsp_piece){.notes = &full, .note_count = 1});
     nsp_track_write_pieces(track);
-    nsp_flow_point_describe(&track->pieces.head.end, &track->thread.facts);
     nsp_piece_encoder_release(&track->pieces);
 }

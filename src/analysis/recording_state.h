@@ -94,7 +94,7 @@ void nsp_recording_write_code(struct nsp_recording *recording);
 void nsp_recording_release_code(struct nsp_recording *recording);
 void nsp_track_write_pieces(struct nsp_track *track);
 
-/* Writes the last of them, and adds them to the thread's facts. */
+/* Writes the last of them. */
 void nsp_track_end_pieces(struct nsp_track *track);
 
 /* Writes the events that the tracks hold, and frees their buffers. */

@@ -299,6 +299,7 @@ void nsp_track_end(struct nsp_track *track, const char *name)
         free(facts->name);
         facts->name = nsp_strdup(name);
     }
+    nsp_track_end_pieces(track);
     if (track->has_chunks && recording->has_timeline) {
         if (!track->buffered)
             begin_chunk(track);
@@ -307,7 +308,7 @@ void nsp_track_end(struct nsp_track *track, const char *name)
     }
     struct nsp_cost whole = track->thread.stack.open.time.now;
     nsp_profile_end(&recording->profile, &track->thread);
-    nsp_track_end_pieces(track);
+    nsp_flow_point_describe(&track->pieces.head.end, facts);
     /* With no calls to be in, what probes measure is the time between them. */
     if (facts->calls && recording->probe_count == recording->function_count)
         facts->traced = whole;

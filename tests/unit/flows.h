@@ -170,6 +170,7 @@ static inline void flow_run_threads(struct flow_program *program, struct flow_it
         if (test_random(&program->seed) % 8 == 0)
             nsp_recording_anchor(program->recording, 0, 0);
     }
+    APPEND(tracks[0], {5, 0, NSP_EVENT_PAUSE}); /* A recorder's threads have timelines too. */
     for (size_t i = 0; i < count; i++)
         nsp_track_end(tracks[i], NULL);
 }

@@ -268,6 +268,7 @@ static void window_holds_the_latest_pieces_and_their_code(void **state)
     struct nsp_track *early = nsp_track_begin(program.recording, 1, 2, "early", 0);
     flow_add_piece(&program, early, PIECE, &unwanted);
     struct nsp_track *track = nsp_track_begin(program.recording, 1, 1, "main", 0);
+    APPEND(track, {5, 0, NSP_EVENT_PAUSE});
     for (size_t i = 1; i <= 400; i++) {
         flow_add_piece(&program, track, PIECE, &items);
         if (i % 7 == 0)
