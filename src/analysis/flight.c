@@ -15,6 +15,7 @@
 enum {
     DEFAULT_MOST_SAVES = 100,
     MOST_WAITING = 16,
+    KEPT_HOLDS = 4096,
     /* The recorder may learn of a slow call or a death this long after it, at the latest. */
     SLACK_NS = 500000000,
     /* If the recording ends within this long of a death, the last window shows that. */
@@ -46,6 +47,10 @@ struct nsp_window {
     struct nsp_trace_anchor anchors[2];
 };
 
+struct hold {
+    uint64_t step, steps;
+};
+
 struct nsp_flight {
     struct nsp_recording *recording;
     struct nsp_recording_options options;
@@ -55,6 +60,8 @@ struct nsp_flight {
     struct nsp_map trigger_names;
     struct NSP_VECTOR(struct request) requests;
     uint64_t saves_left, unsaved;
+    struct hold holds[KEPT_HOLDS]; /* A ring. */
+    uint64_t hold_count;
 
     pthread_t saver;
     bool has_saver;
@@ -152,6 +159,11 @@ void nsp_flight_add_chunk(struct nsp_flight *flight, struct nsp_chunk_entry entr
 void nsp_flight_add_mark(struct nsp_flight *flight, struct nsp_history_mark mark)
 {
     nsp_history_add_mark(&flight->history, mark);
+}
+
+void nsp_flight_add_hold(struct nsp_flight *flight, uint64_t step, uint64_t steps)
+{
+    flight->holds[flight->hold_count++ % KEPT_HOLDS] = (struct hold){step, steps};
 }
 
 void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death death, uint32_t pid,
@@ -274,6 +286,10 @@ static struct nsp_window take_snapshot(const struct nsp_flight *flight,
         window.shortfall =
             "The window is shorter than --last asked: the rest did not fit in memory "
             "(record --max-size).";
+    for (uint64_t back = 1; back <= NSP_MIN(flight->hold_count, KEPT_HOLDS); back++) {
+        struct hold hold = flight->holds[(flight->hold_count - back) % KEPT_HOLDS];
+        from -= hold.step >= from && hold.step < end ? NSP_MIN(hold.steps, from) : 0;
+    }
     window.snapshot = nsp_history_snapshot(&flight->history, from, request->to);
     return window;
 }

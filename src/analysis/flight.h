@@ -17,6 +17,10 @@ void nsp_flight_add_chunk(struct nsp_flight *flight, struct nsp_chunk_entry entr
                           uint64_t end_step, const struct nsp_block *blocks, size_t count);
 void nsp_flight_add_mark(struct nsp_flight *flight, struct nsp_history_mark mark);
 
+/* The tracer held a thread for that many steps, shortly before `step`. A window reaches back as
+ * much further, since a crash often comes just after its code was translated. */
+void nsp_flight_add_hold(struct nsp_flight *flight, uint64_t step, uint64_t steps);
+
 /* Takes over `death`. */
 void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death death, uint32_t pid,
                           uint64_t step);

@@ -170,6 +170,11 @@ static void encode(struct nsp_track *track, const struct nsp_piece *piece)
         track->last_hook = NSP_MAX(track->last_hook, encoder->head.end.step);
     recording->latest_hook = NSP_MAX(recording->latest_hook, track->last_hook);
     recording->latest_step = NSP_MAX(recording->latest_step, track->last_hook);
+    uint64_t held = 0;
+    for (size_t i = 0; recording->flight && i < piece->note_count; i++)
+        held += piece->notes[i].kind == NSP_NOTE_HELD ? piece->notes[i].value : 0;
+    if (held)
+        nsp_flight_add_hold(recording->flight, track->last_hook, held);
 }
 
 void nsp_track_add_piece(struct nsp_track *track, const struct nsp_piece *piece)

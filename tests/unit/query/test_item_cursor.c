@@ -287,6 +287,25 @@ static void window_holds_the_latest_pieces_and_their_code(void **state)
                     PIECE, 20 * PIECE);
 }
 
+static void window_does_not_count_the_time_that_was_held(void **state)
+{
+    (void)state;
+    NSP_AUTO_VECTOR struct flow_items items = {0};
+    struct flow_program program = flow_begin(
+        (struct nsp_recording_options){.keep.window_ns = 5000 * (uint64_t)STEP_NS}, 90, 6);
+    struct nsp_track *track = nsp_track_begin(program.recording, 1, 1, "main", 0);
+    for (size_t i = 0; i < 100; i++)
+        flow_add_piece(&program, track, 1000, &items);
+    uint64_t from = program.step + 1 - 5000;
+    const struct nsp_note notes[] = {{0, 90000, NSP_NOTE_HELD, NULL},
+                                     {0, program.step + 90000, NSP_NOTE_TIME, NULL}};
+    nsp_track_add_piece(track, &(struct nsp_piece){.notes = notes, .note_count = 2});
+    NSP_PUSH(&items, {NSP_NOTE_TIME, notes[1].value});
+    nsp_track_end(track, NULL);
+    flow_end(&program);
+    assert_in_range(assert_holds_the_end(TRACE_PATH, &items, from), 1000, 30000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -297,6 +316,7 @@ int main(void)
         cmocka_unit_test(wrong_contents_under_right_checksums_are_survived),
         cmocka_unit_test(size_limit_ends_each_thread_with_a_gap),
         cmocka_unit_test(window_holds_the_latest_pieces_and_their_code),
+        cmocka_unit_test(window_does_not_count_the_time_that_was_held),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
 }
