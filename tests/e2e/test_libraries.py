@@ -101,3 +101,10 @@ def test_system_program_with_every_library_traced(nanospan, tmp_path):
     (tmp_path / "numbers").write_text("".join(f"{n * 7919 % 1000}\n" for n in range(1000)))
     trace = nanospan.record("sort", "-n", "numbers", options="--lib *")
     assert {"sort", "libc.so.6"} <= trace.modules_run()
+
+
+def test_the_hint_prefers_a_library_that_is_named_after_the_program(nanospan, build):
+    namesake = build("codec.c", "-shared -fPIC", name="libtiny.so")
+    larger = build("resident.c", "-shared -fPIC", name="liblarger.so")
+    program = build("segment.c", f"-Wl,--no-as-needed {namesake} {larger}", name="tiny")
+    assert "add --lib libtiny.so" in nanospan.run("record", "--", program).stderr
