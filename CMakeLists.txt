@@ -25,7 +25,10 @@ find_package(Threads REQUIRED)
 foreach(library Zydis elf dw iberty zstd z xxhash inih)
     find_library(LIB_${library} ${library} REQUIRED)
 endforeach()
-find_path(PFM_HEADERS perfmon/pfmlib.h REQUIRED) # The library is loaded only when it is needed.
+# These libraries are loaded only when they are needed.
+find_path(PFM_HEADERS perfmon/pfmlib.h REQUIRED)
+find_path(IPT_HEADERS intel-pt.h REQUIRED)
+find_path(JANSSON_HEADERS jansson.h REQUIRED)
 
 # One static library for each folder of src/, linked to what that folder may use.
 function(nsp_layer name)
@@ -48,11 +51,12 @@ nsp_layer(itrace nsp_trace nsp_x86)
 nsp_layer(analysis nsp_events nsp_itrace nsp_text)
 nsp_layer(translate nsp_binary nsp_process)
 nsp_layer(record nsp_patch nsp_translate nsp_analysis ${CMAKE_DL_LIBS})
+nsp_layer(import nsp_record)
 nsp_layer(inspect nsp_record)
 nsp_layer(instrument nsp_inspect)
 nsp_layer(query nsp_analysis)
 nsp_layer(export nsp_query ${LIB_z})
-nsp_layer(cli nsp_instrument nsp_export ${LIB_inih})
+nsp_layer(cli nsp_instrument nsp_import nsp_export ${LIB_inih})
 include(cmake/runtime.cmake)
 include(cmake/library.cmake)
 

@@ -14,6 +14,16 @@
 /* No user address is higher, even with five-level paging, so sums of two cannot wrap. */
 #define ADDRESS_LIMIT (UINT64_C(1) << 56)
 
+/* Linux's own image starts in the lower half of the top 2 GB. */
+#define KERNEL_START UINT64_C(0xffffffff80000000)
+#define KERNEL_SIZE (UINT64_C(1) << 30)
+
+static bool is_plausible(uint64_t address, uint64_t size)
+{
+    return (address < ADDRESS_LIMIT && size < ADDRESS_LIMIT) ||
+           (address - KERNEL_START < KERNEL_SIZE && size < KERNEL_SIZE);
+}
+
 int nsp_compare_ranges(const void *left, const void *right)
 {
     const struct nsp_range *a = left, *b = right;
@@ -23,7 +33,7 @@ int nsp_compare_ranges(const void *left, const void *right)
 static void add_segment(struct nsp_elf *elf, const GElf_Phdr *header)
 {
     /* The ELF specification has segments ascend; one that does not is damage. */
-    if (!header->p_memsz || header->p_vaddr >= ADDRESS_LIMIT || header->p_memsz >= ADDRESS_LIMIT ||
+    if (!header->p_memsz || !is_plausible(header->p_vaddr, header->p_memsz) ||
         header->p_vaddr < elf->extent.end)
         return;
     struct nsp_reader bytes = nsp_elf_image_bytes(&elf->files->main, header->p_offset,
@@ -229,8 +239,7 @@ bool nsp_elf_section(const struct nsp_elf *elf, const char *name, struct nsp_ran
         return false;
     const Elf64_Shdr *header = &section->header;
     *range = (struct nsp_range){0};
-    if ((header->sh_flags & SHF_ALLOC) && header->sh_addr < ADDRESS_LIMIT &&
-        header->sh_size < ADDRESS_LIMIT)
+    if ((header->sh_flags & SHF_ALLOC) && is_plausible(header->sh_addr, header->sh_size))
         *range = (struct nsp_range){header->sh_addr, header->sh_addr + header->sh_size};
     return true;
 }

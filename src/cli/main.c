@@ -18,6 +18,7 @@ static const struct command {
     {"explain", nsp_command_explain, "Say why the slow calls or transactions were slow"},
     {"diff", nsp_command_diff, "Compare two traces, and tell real changes from noise"},
     {"export", nsp_command_export, "Convert a trace for Perfetto, pprof, flame graphs and others"},
+    {"import", nsp_command_import, "Decode Intel PT from a perf.data file or an LLDB bundle"},
     {"info", nsp_command_info, "Say how a trace was recorded and what it holds"},
     {"list", nsp_command_list, "List the functions, loops or probes of a program"},
 };

@@ -1,0 +1,128 @@
+#include "import/import.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <sys/stat.h>
+
+#include "import/pt_threads.h"
+#include "record/code_names.h"
+#include "text/text.h"
+#include "text/units.h"
+
+/* The caller frees it. */
+static char *find_source(const char *path)
+{
+    static const char *const names[] = {"trace.json", "perf.data", "data" /* perf's --kcore */};
+    for (size_t i = 0; i < NSP_LENGTH(names); i++) {
+        char *inside = nsp_format("%s/%s", path, names[i]);
+        if (*path && !access(inside, F_OK))
+            return inside;
+        free(inside);
+    }
+    return nsp_strdup(path);
+}
+
+static bool starts_like_json(struct nsp_reader contents)
+{
+    size_t at = 0; /* Past white space and a byte order mark. */
+    while (at < contents.size &&
+           (isspace(contents.data[at]) || (at < 3 && contents.data[at] > 0x7f)))
+        at++;
+    return at < contents.size && contents.data[at] == '{';
+}
+
+static struct nsp_error *read_source(struct nsp_pt_source *source, const char *path)
+{
+    struct nsp_reader contents;
+    NSP_TRY(nsp_inputs_map(&source->inputs, path, &contents));
+    if (!nsp_is_perf_file(contents) && !starts_like_json(contents))
+        return nsp_error_create("%s is neither a perf.data file nor the trace.json of a bundle",
+                                path);
+    struct nsp_error *err = nsp_is_perf_file(contents) ? nsp_pt_read_perf(source, contents)
+                                                       : nsp_pt_read_bundle(source, path, contents);
+    return err ? nsp_error_wrap(err, "%s", path) : NULL;
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static struct nsp_error *create_recording(struct nsp_pt_source *source, const char *path,
+                                          struct nsp_recording **out)
+{
+    const struct nsp_tsc_conversion *conversion = &source->conversion;
+    double step_ns = conversion->mult ? ldexp(conversion->mult, -(int)conversion->shift) : 1;
+    NSP_RESERVE(&source->command, 1);
+    source->command.items[source->command.count] = NULL;
+    return nsp_recording_create(&(struct nsp_recording_options){.path = path,
+                                                                .command = source->command.items,
+                                                                .clock = {step_ns, true}},
+                                out);
+}
+
+static void add_warnings(const struct nsp_pt_decoding *decoding, struct nsp_pt_source *source,
+                         struct nsp_import_result *result)
+{
+    struct nsp_strings *warnings = &result->warnings;
+    NSP_ABSORB(warnings, &source->warnings);
+    NSP_EACH (binary, &source->machine.binaries.all)
+        if ((*binary)->why_missing)
+            NSP_PUSH(warnings, nsp_format("the code of %s is missing, and leaves gaps: %s",
+                                          (*binary)->path, (*binary)->why_missing));
+    if (decoding->runs.met_kernel && !source->is_bundle)
+        NSP_PUSH(warnings, nsp_strdup("the kernel's code is not read, and leaves gaps; "
+                                      "intel_pt//u records programs alone"));
+    if (result->unowned)
+        NSP_PUSH(warnings,
+                 nsp_format("%s stretch%s of trace left out: no context switch says which "
+                            "thread was running",
+                            nsp_format_count(result->unowned).text,
+                            result->unowned == 1 ? "" : "es"));
+    if (result->unreadable)
+        NSP_PUSH(warnings,
+                 nsp_format("%s stream%s left out: no synchronisation packet starts the data",
+                            nsp_format_count(result->unreadable).text,
+                            nsp_plural(result->unreadable)));
+    if (decoding->has_unused_times)
+        NSP_PUSH(warnings,
+                 nsp_strdup("timestamps left out: the trace does not give the TSC's rate"));
+    NSP_EACH (warning, warnings) {
+        NSP_AUTO_FREE char *sentence =
+            nsp_format("%c%s.", toupper((uint8_t) * *warning), *warning + 1);
+        nsp_recording_add_warning(decoding->runs.recording, sentence);
+    }
+}
+
+struct nsp_error *nsp_import(const struct nsp_import_options *options,
+                             struct nsp_import_result *result)
+{
+    NSP_AUTO_FREE char *path = find_source(options->source);
+    if (is_same_file(path, options->output))
+        return nsp_error_create("%s is both the source and the output", path);
+    NSP_CLEANUP(nsp_pt_source_deinit)
+    struct nsp_pt_source source = {.machine.binaries.root = options->root};
+    NSP_TRY(read_source(&source, path));
+
+    struct nsp_pt_decoding decoding = {
+        .source = &source, .config = source.config, .runs.machine = &source.machine};
+    NSP_TRY(nsp_ipt_load(&decoding.ipt));
+    decoding.config.size = sizeof decoding.config;
+    decoding.ipt.cpu_errata(&decoding.config.errata, &decoding.config.cpu); /* Unknown: none. */
+    NSP_TRY(create_recording(&source, options->output, &decoding.runs.recording));
+    nsp_pt_decode_threads(&decoding, &source, options->progress, result);
+    nsp_pt_runs_deinit(&decoding.runs);
+    NSP_EACH (binary, &source.machine.binaries.all)
+        if ((*binary)->module)
+            nsp_name_code(decoding.runs.recording, (*binary)->module - 1, (*binary)->elf);
+    add_warnings(&decoding, &source, result);
+
+    struct nsp_recording_totals totals;
+    NSP_TRY(nsp_recording_finish(decoding.runs.recording, -1, &totals));
+    result->file_size = totals.file_size;
+    if (totals.timeline_stopped)
+        NSP_PUSH(&result->warnings, nsp_strdup("the trace stops early, at its size limit"));
+    return NULL;
+}
