@@ -65,6 +65,15 @@ def parse_arcs(lines: Iterable[str]) -> Iterator[tuple[str, Arc]]:
             yield "runs", Arc(current, int(address, 0), current, int(address, 0), int(runs))
 
 
+def count_instructions(lines: Iterable[str], path: str) -> Counter[int]:
+    """By address, in one object. Each turn of a repeated string instruction counts."""
+    counts: Counter[int] = Counter()
+    for kind, arc in parse_arcs(lines):
+        if kind == "runs" and arc.source_object == path:
+            counts[arc.source] += arc.count
+    return counts
+
+
 def why_not_a_call(arc: Arc, executable: Executable) -> str | None:
     from_inside = arc.source_object == arc.target_object
     if from_inside and executable.is_call(arc.source):

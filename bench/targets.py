@@ -7,7 +7,18 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import attaching, costs, explaining, loops, memory, probes, reading, transactions, truth
+from bench import (
+    attaching,
+    costs,
+    explaining,
+    instruction_views,
+    loops,
+    memory,
+    probes,
+    reading,
+    transactions,
+    truth,
+)
 from bench.lab import REAL_PROGRAMS, Failure, create_parser, open_lab
 from bench.session import Session
 from bench.table import Row, print_heading, print_row
@@ -25,6 +36,8 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "startup": costs.measure_startup,
     "report": costs.measure_report,
     **{f"read-{name}": partial(reading.measure_readers, name) for name in ("sqlite", "llvm")},
+    **{f"count-{name}": partial(instruction_views.measure_views, name) for name in REAL_PROGRAMS},
+    "count-memory": instruction_views.measure_memory,
     "seek": reading.measure_seek,
     "keeping": reading.measure_keeping,
     "txn": transactions.measure_reading,

@@ -1,5 +1,5 @@
-"""Checks nanospan on real programs: same output, callgrind's counts of calls, loops and blocks,
-and coverage."""
+"""Checks nanospan on real programs: same output, callgrind's counts of calls, loops, blocks and
+instructions, and coverage."""
 
 from __future__ import annotations
 
@@ -110,6 +110,32 @@ def check_insides(findings: Findings, lab: Lab, command: Command, executable: Ex
         findings.list(result.differences)
 
 
+def check_instructions(findings: Findings, lab: Lab, command: Command) -> None:
+    """Needs the file that callgrind.count_calls has left."""
+    path = Path(command[0]).resolve()
+    with callgrind.output_of(lab).open(errors="replace") as lines:
+        theirs = callgrind.count_instructions(lines, str(path))
+    lab.record(command, "--instructions")
+    listing = json.loads(lab.run([lab.nanospan, "annotate", "*", "--json", lab.trace]).stdout)
+    ours: Counter[int] = Counter()
+    for function in (row for row in listing["functions"] if row["module"] == path.name):
+        for row in function["code"]:
+            ours[row["address"]] += row["self_instructions"]
+            if row["mnemonic"].startswith("rep") and "ret" not in row["mnemonic"]:
+                del theirs[row["address"]]
+    differences = [
+        f"{at:#x}: {ours[at]:,}, callgrind {runs:,}"
+        for at, runs in sorted(theirs.items())
+        if ours[at] != runs
+    ]
+    findings.check(
+        bool(theirs) and not differences,
+        f"{len(theirs) - len(differences):,} of {len(theirs):,} instructions have callgrind's "
+        f"count in an instruction trace ({theirs.total():,} runs)",
+    )
+    findings.list(differences)
+
+
 def verify(lab: Lab, name: str, findings: Findings) -> None:
     command = lab.workload(name)
     executable = Executable(lab, Path(command[0]))
@@ -123,6 +149,7 @@ def verify(lab: Lab, name: str, findings: Findings) -> None:
     check_counts(findings, report, counts, executable)
     check_coverage(findings, report, lab.view("info")["modules"][0]["functions_traced"], executable)
     check_insides(findings, lab, command, executable)
+    check_instructions(findings, lab, command)
 
 
 def main() -> int:
