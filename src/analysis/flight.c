@@ -51,6 +51,10 @@ struct hold {
     uint64_t step, steps;
 };
 
+struct fault {
+    uint64_t step, noticed;
+};
+
 struct nsp_flight {
     struct nsp_recording *recording;
     struct nsp_recording_options options;
@@ -62,6 +66,7 @@ struct nsp_flight {
     uint64_t saves_left, unsaved;
     struct hold holds[KEPT_HOLDS]; /* A ring. */
     uint64_t hold_count;
+    struct NSP_VECTOR(struct fault) faults;
 
     pthread_t saver;
     bool has_saver;
@@ -164,6 +169,11 @@ void nsp_flight_add_mark(struct nsp_flight *flight, struct nsp_history_mark mark
 void nsp_flight_add_hold(struct nsp_flight *flight, uint64_t step, uint64_t steps)
 {
     flight->holds[flight->hold_count++ % KEPT_HOLDS] = (struct hold){step, steps};
+}
+
+void nsp_flight_add_fault(struct nsp_flight *flight, uint64_t step, uint64_t noticed)
+{
+    NSP_PUSH(&flight->faults, {step, noticed});
 }
 
 void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death death, uint32_t pid,
@@ -282,6 +292,9 @@ static struct nsp_window take_snapshot(const struct nsp_flight *flight,
         end = request->to;
     }
     uint64_t from = end - NSP_MIN(flight->length, end);
+    NSP_EACH (fault, &flight->faults)
+        if (fault->noticed >= from && fault->step < end)
+            from = NSP_MIN(from, fault->step - NSP_MIN(flight->length, fault->step));
     if (from < horizon)
         window.shortfall =
             "The window is shorter than --last asked: the rest did not fit in memory "
@@ -425,6 +438,7 @@ void nsp_flight_finish(struct nsp_flight *flight)
 
     nsp_map_free_values(&flight->trigger_names);
     NSP_RELEASE(&flight->names);
+    NSP_RELEASE(&flight->faults);
     NSP_RELEASE(&flight->requests);
     NSP_RELEASE(&flight->queue);
     free(flight);

@@ -21,6 +21,10 @@ void nsp_flight_add_mark(struct nsp_flight *flight, struct nsp_history_mark mark
  * much further, since a crash often comes just after its code was translated. */
 void nsp_flight_add_hold(struct nsp_flight *flight, uint64_t step, uint64_t steps);
 
+/* A thread's instructions end at `step` with a signal, and its death was noticed later. A window
+ * that has the death reaches back from the signal, however long other threads ran on. */
+void nsp_flight_add_fault(struct nsp_flight *flight, uint64_t step, uint64_t noticed);
+
 /* Takes over `death`. */
 void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death death, uint32_t pid,
                           uint64_t step);

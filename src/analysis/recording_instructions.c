@@ -153,6 +153,20 @@ void nsp_track_write_pieces(struct nsp_track *track)
     nsp_piece_encoder_clear(encoder);
 }
 
+static void tell_flight(struct nsp_track *track, const struct nsp_piece *piece)
+{
+    uint64_t held = 0;
+    track->is_at_signal &= !piece->instructions;
+    for (size_t i = 0; i < piece->note_count; i++) {
+        const struct nsp_note *note = &piece->notes[i];
+        held += note->kind == NSP_NOTE_HELD ? note->value : 0;
+        track->is_at_signal |=
+            note->kind == NSP_NOTE_INTERRUPTED && note->value && note->after == piece->instructions;
+    }
+    if (held)
+        nsp_flight_add_hold(track->recording->flight, track->last_hook, held);
+}
+
 static void encode(struct nsp_track *track, const struct nsp_piece *piece)
 {
     struct nsp_recording *recording = track->recording;
@@ -170,11 +184,8 @@ static void encode(struct nsp_track *track, const struct nsp_piece *piece)
         track->last_hook = NSP_MAX(track->last_hook, encoder->head.end.step);
     recording->latest_hook = NSP_MAX(recording->latest_hook, track->last_hook);
     recording->latest_step = NSP_MAX(recording->latest_step, track->last_hook);
-    uint64_t held = 0;
-    for (size_t i = 0; recording->flight && i < piece->note_count; i++)
-        held += piece->notes[i].kind == NSP_NOTE_HELD ? piece->notes[i].value : 0;
-    if (held)
-        nsp_flight_add_hold(recording->flight, track->last_hook, held);
+    if (recording->flight)
+        tell_flight(track, piece);
 }
 
 void nsp_track_add_piece(struct nsp_track *track, const struct nsp_piece *piece)

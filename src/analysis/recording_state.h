@@ -73,7 +73,8 @@ struct nsp_track {
     bool has_chunks;
 
     struct nsp_piece_encoder pieces;
-    bool lost_pieces; /* To the size limit. */
+    bool lost_pieces;  /* To the size limit. */
+    bool is_at_signal; /* One came after its last instruction. */
 };
 
 /* Where the next record goes. */

@@ -264,6 +264,8 @@ void nsp_track_killed(struct nsp_track *track, uint64_t step)
         NSP_PUSH(&death.functions, track->real->frames.items[depth].function);
     track->recording->totals.killed_threads += death.functions.count > 0;
     if (track->recording->flight) {
+        if (track->is_at_signal)
+            nsp_flight_add_fault(track->recording->flight, track->last_hook, step);
         nsp_flight_add_death(track->recording->flight, death, track->thread.facts.pid, step);
         return;
     }

@@ -1,7 +1,6 @@
 /* `nanospan dump`: the instructions of one thread, with the options of LLDB's dumper. */
 #include <ctype.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <signal.h>
 
@@ -9,6 +8,7 @@
 #include "cli/dump_calls.h"
 #include "cli/dump_memory.h"
 #include "cli/dump_output.h"
+#include "cli/dump_thread.h"
 #include "cli/export_file.h"
 #include "cli/view.h"
 #include "text/text.h"
@@ -56,7 +56,6 @@ enum {
 
 enum {
     DEFAULT_COUNT = 20,
-    MOST_THREADS_NAMED = 8,
 };
 
 static const struct option options[] = {
@@ -165,47 +164,6 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     return NULL;
 }
 
-static bool is_called(const struct nsp_thread_row *thread, const char *wanted)
-{
-    NSP_AUTO_FREE char *number = nsp_format("#%zu", thread->number + 1);
-    NSP_AUTO_FREE char *tid = nsp_format("%" PRIu32, thread->tid);
-    return !strcmp(wanted, number) || !strcmp(wanted, tid) || !fnmatch(wanted, thread->name, 0);
-}
-
-static char *list_threads(const struct nsp_summary *summary, const char *wanted)
-{
-    char *list = NULL;
-    size_t count = 0;
-    NSP_EACH (thread, &summary->threads)
-        if ((!wanted || is_called(thread, wanted)) && count++ < MOST_THREADS_NAMED)
-            nsp_text_append(&list, ", ", "#%zu (tid %" PRIu32 "%s%s)", thread->number + 1,
-                            thread->tid, *thread->name ? ", " : "", thread->name);
-    if (count > MOST_THREADS_NAMED)
-        nsp_text_append(&list, " ", "and %zu more", count - MOST_THREADS_NAMED);
-    return list;
-}
-
-/* The first that ran instructions, of those that `wanted` names, if it is not NULL. */
-static struct nsp_error *choose_thread(const struct nsp_trace *trace, const char *wanted,
-                                       const struct nsp_thread_row **out)
-{
-    size_t count = 0;
-    NSP_EACH (thread, &trace->whole->threads)
-        if ((!wanted || is_called(thread, wanted)) &&
-            (!count++ || (!(*out)->instructions && thread->instructions)))
-            *out = thread;
-    NSP_AUTO_FREE char *list = list_threads(trace->whole, count ? wanted : NULL);
-    if (!list)
-        return nsp_error_create("%s has no threads", trace->path);
-    if (!count)
-        return nsp_error_create("%s has no thread '%s', only %s", trace->path, wanted, list);
-    NSP_AUTO_FREE char *remark =
-        nsp_format("this is thread #%zu; --thread chooses among %s", (*out)->number + 1, list);
-    if (count > 1)
-        nsp_tell(remark);
-    return NULL;
-}
-
 static const struct nsp_item *move(struct nsp_item_cursor *cursor, bool forwards, uint64_t items)
 {
     int64_t distance = (int64_t)NSP_MIN(items, INT64_MAX);
@@ -275,7 +233,7 @@ static struct nsp_error *dump(struct settings *settings, struct nsp_trace *trace
     NSP_TRY(nsp_trace_instructions(trace, &instructions));
     tell_warnings(trace);
     const struct nsp_thread_row *thread = NULL;
-    NSP_TRY(choose_thread(trace, settings->thread, &thread));
+    NSP_TRY(nsp_dump_choose_thread(trace, settings->thread, &thread));
     NSP_CLEANUP(nsp_item_cursor_close_slot) struct nsp_item_cursor *cursor = NULL;
     NSP_TRY(nsp_item_cursor_open(trace, thread->number, &cursor));
     NSP_TRY(find_start(settings, cursor, trace, thread));
