@@ -1,7 +1,6 @@
 #include "record/supervisor.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <sys/wait.h>
 
 #include "process/memory.h"
@@ -17,7 +16,7 @@ enum {
     NAP_US = 50000,
     /* How long the descendants have to end, once the command has and we were told to stop. */
     LINGER_NS = 300000000,
-    NEXT_REQUEST_NS = 100000, /* One for code is soon followed by another, too soon to sleep. */
+    NEXT_REQUEST_NS = 30000, /* One for code is soon followed by another, too soon to sleep. */
     MENTION_DAEMONS_NS = 2000000000,
 };
 
@@ -308,7 +307,7 @@ int nsp_supervise(struct nsp_session *session, const struct nsp_supervision *sup
             serve_requests(&supervisor);
         while (NSP_LOAD(*bell) == rung &&
                nsp_instant_now().ns - supervisor.translated < NEXT_REQUEST_NS)
-            sched_yield();
+            __builtin_ia32_pause();
         nsp_futex_wait(bell, rung,
                        supervisor.drain ? steer(&supervisor, supervision, &steering) : NAP_US);
     }

@@ -59,7 +59,7 @@ nsp_cache_way nsp_cache_give_up(struct nsp_cache_thread *self, enum nsp_cache_ga
 /* Points the GS base back to the thread's struct, and returns `way`. */
 nsp_cache_way nsp_cache_take(struct nsp_cache_thread *self, nsp_cache_way way);
 
-enum nsp_cache_gap nsp_cache_ask(struct nsp_cache_thread *self, struct nsp_cache_request request);
+enum nsp_cache_gap nsp_cache_ask(uint32_t thread, struct nsp_cache_request request);
 
 /* Forgets all translated code, in a process that is new. */
 void nsp_cache_empty(void);

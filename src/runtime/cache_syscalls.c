@@ -70,8 +70,12 @@ static enum nsp_cache_gap forget_code(struct nsp_cache_thread *self, uint64_t st
     for (size_t i = 0; i < ranges->count; i++)
         overlaps |= start < ranges->items[i].end && ranges->items[i].start < end;
     nsp_cache_unlock();
-    return overlaps ? nsp_cache_ask(self, (struct nsp_cache_request){start, end, NSP_VISIT_REMAP})
-                    : NSP_GAP_NONE;
+    if (!overlaps)
+        return NSP_GAP_NONE;
+    enum nsp_cache_gap gap =
+        nsp_cache_ask(self->number, (struct nsp_cache_request){start, end, NSP_VISIT_REMAP});
+    nsp_cache_mark(self, NSP_MARK_HELD, 0, 0);
+    return gap;
 }
 
 /* Before, since another thread may reuse the place at once; and after, since one may have run the

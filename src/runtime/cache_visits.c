@@ -1,18 +1,30 @@
 /* What a thread does when it leaves translated code: mostly, it asks the recorder for more. */
+#include <linux/futex.h>
 #include <sys/syscall.h>
 
 #include "runtime/cache.h"
 
+enum {
+    FREE,
+    TAKEN,
+    WANTED
+};
+
 void nsp_cache_lock(void)
 {
-    static const long nap[2] = {0, 20000};
-    while (__atomic_exchange_n(&nsp_cache()->lock, 1, __ATOMIC_ACQUIRE))
-        nsp_rt_syscall(SYS_nanosleep, (long)nap, 0, 0, 0, 0, 0);
+    uint32_t *lock = &nsp_cache()->lock;
+    if (__atomic_compare_exchange_n(lock, &(uint32_t){FREE}, TAKEN, false, __ATOMIC_ACQUIRE,
+                                    __ATOMIC_RELAXED))
+        return;
+    while (__atomic_exchange_n(lock, WANTED, __ATOMIC_ACQUIRE) != FREE)
+        nsp_rt_syscall(SYS_futex, (long)lock, FUTEX_WAIT_PRIVATE, WANTED, 0, 0, 0);
 }
 
 void nsp_cache_unlock(void)
 {
-    NSP_STORE(nsp_cache()->lock, 0);
+    uint32_t *lock = &nsp_cache()->lock;
+    if (__atomic_exchange_n(lock, FREE, __ATOMIC_RELEASE) == WANTED)
+        nsp_rt_syscall(SYS_futex, (long)lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
 }
 
 void nsp_cache_empty(void)
@@ -26,15 +38,14 @@ void nsp_cache_empty(void)
     cache->ranges.count = 0;
 }
 
-enum nsp_cache_gap nsp_cache_ask(struct nsp_cache_thread *self, struct nsp_cache_request request)
+static enum nsp_cache_gap ask(uint32_t thread, struct nsp_cache_request request)
 {
     struct nsp_cache *cache = nsp_cache();
     struct nsp_cache_answer *answer = &cache->answer;
-    nsp_cache_lock();
     cache->request = request;
     answer->gap = NSP_GAP_UNREADABLE;
     answer->store_count = 0;
-    bool answered = nsp_rt_ask(self->number, NSP_REQUEST_TRANSLATE, (uint64_t)cache);
+    bool answered = nsp_rt_ask(thread, NSP_REQUEST_TRANSLATE, (uint64_t)cache);
     enum nsp_cache_gap gap = answered ? answer->gap : NSP_GAP_UNRECORDED;
     if (!gap)
         NSP_STORE(cache->row_count, answer->row_count);
@@ -46,8 +57,17 @@ enum nsp_cache_gap nsp_cache_ask(struct nsp_cache_thread *self, struct nsp_cache
         else
             *(volatile uint32_t *)place = (uint32_t)store.value;
     }
+    return gap;
+}
+
+enum nsp_cache_gap nsp_cache_ask(uint32_t thread, struct nsp_cache_request request)
+{
+    uint32_t rows = NSP_LOAD(nsp_cache()->row_count);
+    nsp_cache_lock();
+    /* Threads often want the same code at once, so one that has waited for another looks again. */
+    bool may_have_it = request.reason != NSP_VISIT_REMAP && rows != nsp_cache()->row_count;
+    enum nsp_cache_gap gap = may_have_it ? NSP_GAP_NONE : ask(thread, request);
     nsp_cache_unlock();
-    nsp_cache_mark(self, NSP_MARK_HELD, 0, 0);
     return gap;
 }
 
@@ -109,7 +129,8 @@ nsp_cache_way nsp_cache_visit(struct nsp_cache_thread *self)
     if (self->reason > NSP_VISIT_STALE || NSP_LOAD(nsp_cache()->gap))
         return nsp_cache_resume(self);
     enum nsp_cache_gap gap =
-        nsp_cache_ask(self, (struct nsp_cache_request){self->target, 0, self->reason});
+        nsp_cache_ask(self->number, (struct nsp_cache_request){self->target, 0, self->reason});
+    nsp_cache_mark(self, NSP_MARK_HELD, 0, 0);
     if (gap == NSP_GAP_NOT_CODE)
         return nsp_cache_take(self, nsp_cache_go_native);
     return gap ? nsp_cache_give_up(self, gap) : nsp_cache_resume(self);

@@ -13,7 +13,7 @@
 #include "runtime/runtime.h"
 
 enum {
-    TRANSLATION_TICKS = 400000 /* Most take less, and a sleep would add as much again. */
+    TRANSLATION_TICKS = 200000 /* Most take less, and a sleep would add as much again. */
 };
 
 bool nsp_rt_ask(uint32_t thread, enum nsp_rt_request request, uint64_t address)
@@ -41,7 +41,7 @@ bool nsp_rt_ask(uint32_t thread, enum nsp_rt_request request, uint64_t address)
             nsp_rt_wake(&mailbox->turn);
         } else if (request == NSP_REQUEST_TRANSLATE &&
                    __builtin_ia32_rdtsc() - start < TRANSLATION_TICKS) {
-            nsp_rt_syscall(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
+            __builtin_ia32_pause(); /* To yield would lose a whole time slice on a busy machine. */
         } else if (!nsp_rt_wait(&mailbox->turn, turn)) {
             return false;
         }
