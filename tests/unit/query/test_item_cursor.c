@@ -87,7 +87,7 @@ static void items_read_back_in_any_order(void **state)
             for (size_t id = items->count; id-- > 0;)
                 assert_item(nsp_item_cursor_step(cursor, -1), items, id);
             for (uint64_t tries = 0, random = seed; tries < 100; tries++) {
-                uint64_t id = test_random(&random) % items->count;
+                uint64_t id = test_random(&random) % NSP_MAX(items->count, 1);
                 assert_item(nsp_item_cursor_seek(cursor, id), items, id);
             }
             nsp_item_cursor_close(cursor);
