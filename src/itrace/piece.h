@@ -38,7 +38,7 @@ struct nsp_note {
  * first is where the piece starts. From there, by its enum nsp_flow:
  *
  *   - a conditional branch, a loop or an xbegin takes the next outcome, 1 if it went to its target;
- *   - a return, an indirect jump or call, a system call or a trap takes the next place;
+ *   - a return, an indirect or far jump or call, a system call or a trap takes the next place;
  *   - so does any other instruction, after its outcome if it has one, whose successor lies outside
  *     the code object.
  *

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/syscall.h>
 
 #include "analysis/recording_instructions.h"
@@ -12,10 +13,13 @@
 #include "record/target.h"
 #include "translate/space.h"
 
+#define MOST_COPIED_BYTES (256U << 20)
+
 struct nsp_translated_file {
     struct stat file; /* Zeroed for the vDSO. */
     struct nsp_elf *elf;
     uint32_t module;
+    bool is_mapped; /* So `elf` changes if the file does. */
 };
 
 /* Just below a position-independent program, whose operands it can then reach as they are. Any
@@ -66,6 +70,21 @@ static struct nsp_elf *open_vdso(pid_t tid, const struct nsp_mapping *mapping)
     return elf;
 }
 
+/* Code is named at the end, by when a program that reloads a library may have overwritten it. So
+ * this returns a private copy, or -1 for a file that is too large or the system's. */
+static int copy_file(struct nsp_translating *translating, int fd, const char *path, size_t size)
+{
+    if (nsp_starts_with(path, "/usr/") || size > MOST_COPIED_BYTES - translating->copied_bytes)
+        return -1;
+    int copy = memfd_create("elf", MFD_CLOEXEC);
+    if (copy >= 0 && sendfile(copy, fd, &(off_t){0}, size) == (ssize_t)size) {
+        translating->copied_bytes += size;
+        return copy;
+    }
+    nsp_close_slot(&copy);
+    return -1;
+}
+
 /* NULL if it is of no ELF file that can be read. */
 static const struct nsp_translated_file *file_of(struct nsp_session *session, pid_t tid,
                                                  const struct nsp_mapping *mapping)
@@ -85,10 +104,13 @@ static const struct nsp_translated_file *file_of(struct nsp_session *session, pi
     NSP_EACH (known, &translating->files)
         if (nsp_same_file(&known->file, &found.file))
             return known;
+    NSP_AUTO_CLOSE int copy =
+        is_vdso ? -1 : copy_file(translating, fd, mapping->path, (size_t)found.file.st_size);
+    found.is_mapped = !is_vdso && copy < 0;
     if (is_vdso)
         found.elf = open_vdso(tid, mapping);
     else
-        nsp_error_destroy(nsp_elf_open(fd, mapping->path, &found.elf));
+        nsp_error_destroy(nsp_elf_open(found.is_mapped ? fd : copy, mapping->path, &found.elf));
     if (!found.elf)
         return NULL;
     found.module =
@@ -181,10 +203,24 @@ void nsp_instructions_serve(struct nsp_session *session, const struct nsp_rt_thr
     nsp_session_unlock(session);
 }
 
+static bool was_overwritten(const struct nsp_translated_file *file)
+{
+    struct stat now;
+    return file->is_mapped && !stat(file->elf->path, &now) && now.st_dev == file->file.st_dev &&
+           now.st_ino == file->file.st_ino && !nsp_same_file(&now, &file->file);
+}
+
 void nsp_instructions_name_code(struct nsp_session *session)
 {
-    NSP_EACH (file, &session->translating.files)
-        nsp_name_code(session->recording, file->module, file->elf);
+    NSP_EACH (file, &session->translating.files) {
+        if (!was_overwritten(file)) {
+            nsp_name_code(session->recording, file->module, file->elf);
+            continue;
+        }
+        NSP_AUTO_FREE char *note = nsp_format(
+            "%s was overwritten during the run, so its code lacks names.", file->elf->path);
+        nsp_recording_add_note(session->recording, note);
+    }
 }
 
 void nsp_translating_deinit(struct nsp_translating *translating)

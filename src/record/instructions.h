@@ -14,6 +14,7 @@ struct nsp_translating {
     struct nsp_map spaces; /* By the number of their process. */
     size_t spaces_swept;   /* How many there were after those that had ended were last freed. */
     struct NSP_VECTOR(struct nsp_translated_file) files;
+    uint64_t copied_bytes; /* Of those files. */
 };
 
 /* For a process that is stopped at its exec, and has its arena. */

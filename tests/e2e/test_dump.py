@@ -56,6 +56,12 @@ def test_stubs_and_the_vdso_have_names(nanospan, build, flags):
     assert "clock_gettime" in {item["symbol"] for item in items if item["module"] == "[vdso]"}
 
 
+def test_a_library_that_is_overwritten_keeps_its_names(nanospan, build, tmp_path):
+    plugin = shutil.copy(build("hot_reload.c", "-DPLUGIN -shared -fPIC"), tmp_path / "libhot.so")
+    record(nanospan, build("hot_reload.c"), plugin)
+    assert "plugin_step" in {item["symbol"] for item in instructions(nanospan, "-a")}
+
+
 def assert_ends_at_the_fault(nanospan, *file):
     signal, *_ = nanospan.json("dump", "-e", *file)
     assert signal["signal"] == 11
