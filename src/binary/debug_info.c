@@ -82,6 +82,22 @@ static int compare_ranges(const void *left, const void *right)
                                             : NSP_COMPARE(a->unit, b->unit);
 }
 
+/* To the next unit. One from clang before 3.5 has only a base address, so its functions are asked.
+ */
+/* NOLINTNEXTLINE(misc-no-recursion): its depth is capped. */
+static void add_ranges(struct nsp_debug_info *info, Dwarf_Die *die, unsigned depth)
+{
+    for (struct nsp_range_cursor cursor = {0}; nsp_die_next_range(info, die, &cursor);)
+        NSP_PUSH(&info->ranges, {cursor.range, info->units.count});
+    bool looks_inside = depth ? dwarf_tag(die) == DW_TAG_namespace && depth < NSP_DEEPEST_ENTRY
+                              : dwarf_hasattr(die, DW_AT_low_pc) &&
+                                    !dwarf_hasattr(die, DW_AT_high_pc) &&
+                                    !dwarf_hasattr(die, DW_AT_ranges);
+    if (looks_inside)
+        NSP_EACH_CHILD (child, die)
+            add_ranges(info, child, depth + 1);
+}
+
 /* Asks each unit for its ranges, since clang writes no .debug_aranges. */
 static void list_units(struct nsp_debug_info *info)
 {
@@ -89,9 +105,8 @@ static void list_units(struct nsp_debug_info *info)
     Dwarf_Die die;
     while (!dwarf_get_units(info->dwarf, cu, &cu, NULL, NULL, &die, NULL)) {
         size_t before = info->ranges.count;
-        struct nsp_range_cursor cursor = {0};
-        while (die.addr && nsp_die_next_range(info, &die, &cursor))
-            NSP_PUSH(&info->ranges, {cursor.range, info->units.count});
+        if (die.addr)
+            add_ranges(info, &die, 0);
         if (info->ranges.count > before)
             NSP_PUSH(&info->units, {die, SEARCHED_NOT});
     }

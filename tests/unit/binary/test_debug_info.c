@@ -202,11 +202,22 @@ static void damage_keeps_the_invariants(void **state)
     sample_damage("a", ".debug_", check_invariants);
 }
 
+/* The sed turns the unit's DW_AT_high_pc into an attribute that says nothing of its code. */
+static void unit_without_ranges_is_found_by_its_functions(void **state)
+{
+    (void)state;
+    sample_require("clang++");
+    sample_run("clang++ -O0 -gdwarf-4 -S a.cc && sed -i '0,/.*# DW_AT_high_pc/s//.byte 11/' a.s &&"
+               " clang++ -O0 -gdwarf-4 a.s b.cc -o a");
+    assert_located("5first", "a.cc", 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gcc_functions_are_located),
         cmocka_unit_test(clang_functions_are_located),
+        cmocka_unit_test(unit_without_ranges_is_found_by_its_functions),
         cmocka_unit_test(rust_functions_are_located),
         cmocka_unit_test(assembly_is_located_by_its_first_instruction),
         cmocka_unit_test(separate_file_is_used_and_may_be_missing),
