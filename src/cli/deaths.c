@@ -16,6 +16,7 @@ struct deaths NSP_VECTOR(struct death);
 
 static struct deaths find_deaths(const struct nsp_view *view)
 {
+    nsp_trace_find_death_stacks(view->trace);
     const struct nsp_catalog *catalog = view->summary->catalog;
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map by_track = {0};
     NSP_EACH (stack, &catalog->deaths)

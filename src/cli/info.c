@@ -173,10 +173,10 @@ static void print_modules(const struct nsp_view *view)
     NSP_AUTO_FREE struct module_counts *counts = count_by_module(view);
     struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
     for (size_t i = 0; i < rows_to_show(view, catalog->modules.count); i++) {
-        nsp_table_add(table, nsp_format_count(catalog->modules.items[i].functions_traced).text);
-        nsp_table_add(table, nsp_format_count(counts[i].skipped).text);
-        nsp_table_add(table, nsp_format_count(counts[i].ran).text);
-        nsp_table_add(table, nsp_format_count(counts[i].calls).text);
+        const uint64_t cells[] = {catalog->modules.items[i].functions_traced, counts[i].skipped,
+                                  counts[i].ran, counts[i].calls};
+        for (size_t j = 0; j < NSP_LENGTH(cells); j++)
+            nsp_table_add(table, catalog->has_instructions ? "" : nsp_format_count(cells[j]).text);
         nsp_table_add(table, catalog->modules.items[i].path);
     }
     finish_table(view, table, catalog->modules.count, "module");
@@ -275,8 +275,8 @@ static void write_modules(const struct nsp_view *view, struct nsp_json *json)
         nsp_json_string(json, "build_id", *module->build_id ? module->build_id : NULL);
         nsp_json_integer(json, "functions_traced", module->functions_traced);
         nsp_json_integer(json, "functions_skipped", counts[i].skipped);
-        nsp_json_integer(json, "functions_run", counts[i].ran);
-        nsp_json_integer(json, "calls", counts[i].calls);
+        nsp_json_optional(json, "functions_run", !catalog->has_instructions, counts[i].ran);
+        nsp_json_optional(json, "calls", !catalog->has_instructions, counts[i].calls);
         nsp_json_end_object(json);
     }
     nsp_json_end_array(json);
@@ -294,12 +294,13 @@ static void write_threads(const struct nsp_summary *summary, struct nsp_json *js
         nsp_json_optional(json, "instructions", summary->catalog->has_instructions,
                           thread->instructions);
         nsp_json_optional(json, "items", summary->catalog->has_instructions, thread->items);
-        nsp_json_integer(json, "calls", thread->calls);
+        bool has_hooks = !summary->catalog->has_instructions;
+        nsp_json_optional(json, "calls", has_hooks, thread->calls);
         nsp_json_time(json, "start_ns", true, thread->start_ns);
         nsp_json_time(json, "end_ns", true, thread->end_ns);
-        nsp_json_time(json, "traced_ns", true, thread->traced_ns);
-        nsp_json_time(json, "overhead_ns", true, thread->overhead_ns);
-        nsp_json_time(json, "paused_ns", true, thread->paused_ns);
+        nsp_json_time(json, "traced_ns", has_hooks, thread->traced_ns);
+        nsp_json_time(json, "overhead_ns", has_hooks, thread->overhead_ns);
+        nsp_json_time(json, "paused_ns", has_hooks, thread->paused_ns);
         nsp_json_end_object(json);
     }
     nsp_json_end_array(json);
@@ -327,7 +328,9 @@ static struct nsp_error *show(struct nsp_view *view, void *settings)
 
 int nsp_command_info(int argc, char **argv)
 {
-    static const struct nsp_view_command command = {
-        .help = help, .needs = NSP_NEED_FUNCTIONS | NSP_NEED_CHECK, .show = show};
+    static const struct nsp_view_command command = {.help = help,
+                                                    .needs = NSP_NEED_FUNCTIONS | NSP_NEED_CHECK |
+                                                             NSP_NEED_NO_FLOW,
+                                                    .show = show};
     return nsp_view_run(&command, NULL, argc, argv);
 }

@@ -249,6 +249,9 @@ static void return_elsewhere(struct nsp_shadow_stack *stack, struct nsp_arrival 
         struct nsp_shadow_frames left = switch_out(stack);
         nsp_parked_stacks_put(&stack->parked, &left);
     }
+    stack->switched |= to.traits & NSP_CODE_ENTRY;
+    if (stack->unseen_callers && !stack->switched)
+        NSP_PUSH(stack->unseen_callers, to);
     pop_to(stack, 0, NSP_EVENT_LEAVE);
     push(stack, to, NSP_LINK_UNSEEN);
 }
@@ -329,6 +332,19 @@ void nsp_shadow_stack_arrive(struct nsp_shadow_stack *stack, struct nsp_arrival 
         jump_anywhere(stack, to);
     else
         go_on(stack, to);
+}
+
+void nsp_shadow_stack_begin(struct nsp_shadow_stack *stack, struct nsp_arrival to,
+                            const struct nsp_arrivals *callers)
+{
+    for (size_t i = callers->count + 1; i-- > 0;) {
+        struct nsp_shadow_frame *frame =
+            push(stack, i ? callers->items[i - 1] : to, NSP_LINK_UNSEEN);
+        if (i == callers->count)
+            continue;
+        frame->link = NSP_LINK_BY_CALL;
+        frame->from.end = callers->items[i].address;
+    }
 }
 
 void nsp_shadow_stack_interrupt(struct nsp_shadow_stack *stack, bool by_signal)

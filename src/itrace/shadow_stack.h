@@ -11,6 +11,7 @@ enum nsp_code_trait {
     NSP_CODE_STUB = 4,
     NSP_CODE_SAVES_CONTEXT = 8,   /* As setjmp does. */
     NSP_CODE_LOOKS_UP_FRAME = 16, /* The unwinder calls it once for each frame. */
+    NSP_CODE_OUTERMOST = 32,      /* Threads start in it. */
 };
 
 struct nsp_arrival {
@@ -18,6 +19,8 @@ struct nsp_arrival {
     uint32_t function;
     uint32_t traits; /* enum nsp_code_trait */
 };
+
+struct nsp_arrivals NSP_VECTOR(struct nsp_arrival);
 
 struct nsp_shadow_stack {
     /* The owner sets these two before each step. */
@@ -29,6 +32,7 @@ struct nsp_shadow_stack {
     /* The owner resets these two: the frames that have stayed, and whether it is another stack. */
     size_t kept;
     bool switched;
+    struct nsp_arrivals *unseen_callers; /* If set, it gets each return into one. */
 
     uint64_t told;          /* The time that the events have reached. */
     bool announces_signals; /* So none has to be guessed. */
@@ -41,6 +45,11 @@ void nsp_shadow_stack_deinit(struct nsp_shadow_stack *stack);
 
 /* Afterwards the innermost frame has that function. A jump within a function need not be told. */
 void nsp_shadow_stack_arrive(struct nsp_shadow_stack *stack, struct nsp_arrival to);
+
+/* For an empty stack: begins at `to`, inside the callers that it is known to return into, innermost
+ * first. */
+void nsp_shadow_stack_begin(struct nsp_shadow_stack *stack, struct nsp_arrival to,
+                            const struct nsp_arrivals *callers);
 
 /* The kernel ran; and if `by_signal`, a handler comes next. */
 void nsp_shadow_stack_interrupt(struct nsp_shadow_stack *stack, bool by_signal);

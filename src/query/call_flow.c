@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 enum {
-    BATCH = 512 /* Events. */
+    BATCH = 512,               /* Events. */
+    FARTHEST_LOOK = 250000000, /* Items. */
+    MOST_UNSEEN_CALLERS = 1 << 20,
 };
 
 #define NOWHERE UINT32_MAX
@@ -21,6 +23,9 @@ void nsp_call_flow_init(struct nsp_call_flow *flow, const struct nsp_trace *trac
     const struct nsp_catalog *catalog = trace->whole->catalog;
     size_t chunks = 0;
     *flow = (struct nsp_call_flow){
+        .looks_ahead = true,
+        .trace = trace,
+        .thread = thread,
         .functions = trace->flow_functions,
         .reader = nsp_flow_reader_create(trace->instructions),
         .step = catalog->threads.items[thread].start_step,
@@ -32,6 +37,9 @@ void nsp_call_flow_init(struct nsp_call_flow *flow, const struct nsp_trace *trac
 
 void nsp_call_flow_deinit(struct nsp_call_flow *flow)
 {
+    if (flow->scout)
+        nsp_call_flow_deinit(flow->scout);
+    free(flow->scout);
     nsp_shadow_stack_deinit(&flow->stack);
     nsp_flow_reader_destroy(flow->reader);
     NSP_RELEASE(&flow->roles);
@@ -102,6 +110,7 @@ static void take_note(struct nsp_call_flow *flow, const struct nsp_note *note)
         nsp_shadow_stack_interrupt(stack, note->value);
     } else if (note->kind == NSP_NOTE_FILTERED) {
         nsp_shadow_stack_leave_trace(stack);
+        flow->was_filtered = true;
     } else if (note->kind == NSP_NOTE_GAP) {
         nsp_shadow_stack_clear(stack, NSP_EVENT_SUSPEND);
     } else if (note->kind == NSP_NOTE_CPU && flow->leg.start.cpu != NSP_NOT_KNOWN &&
@@ -109,6 +118,48 @@ static void take_note(struct nsp_call_flow *flow, const struct nsp_note *note)
         nsp_shadow_stack_catch_up(stack);
         NSP_PUSH(&stack->events, {note->value, 0, NSP_EVENT_MIGRATE});
     }
+}
+
+/* The callers that the flow from item `id` on returns into, before it leaves its stack. */
+static struct nsp_arrivals look_ahead(struct nsp_call_flow *flow, uint64_t id)
+{
+    if (!flow->scout) {
+        flow->scout = nsp_alloc(1, sizeof *flow->scout);
+        nsp_call_flow_init(flow->scout, flow->trace, flow->thread);
+        flow->scout->looks_ahead = false;
+    }
+    struct nsp_shadow_stack *stack = &flow->scout->stack;
+    struct nsp_arrivals callers = {0};
+    for (struct nsp_stretch stretch; nsp_call_flow_next(flow->scout, &stretch);
+         stack->events.count = 0) {
+        if (stretch.id <= id) {
+            stack->switched = false;
+            stack->unseen_callers = stretch.id == id ? &callers : NULL;
+        } else if (stack->switched || stretch.id - id > FARTHEST_LOOK ||
+                   callers.count == MOST_UNSEEN_CALLERS) {
+            break;
+        }
+    }
+    stack->unseen_callers = NULL;
+    return callers;
+}
+
+/* Looking ahead doubles the work, so it is spared where there are no callers to find: at a thread's
+ * true start, which in the loader has no name, and where a chosen function begins. */
+static void begin_stack(struct nsp_call_flow *flow, struct nsp_arrival to)
+{
+    bool is_start = !flow->has_begun && !flow->trace->whole->catalog->window.reason &&
+                    to.traits & NSP_CODE_UNNAMED;
+    bool is_root = is_start || to.traits & NSP_CODE_OUTERMOST ||
+                   (flow->was_filtered && to.traits & NSP_CODE_ENTRY);
+    flow->has_begun = true;
+    flow->was_filtered = false;
+    if (is_root || !flow->looks_ahead || flow->stack.from.handlers_due) {
+        nsp_shadow_stack_arrive(&flow->stack, to);
+        return;
+    }
+    NSP_AUTO_VECTOR struct nsp_arrivals callers = look_ahead(flow, flow->leg.start.items);
+    nsp_shadow_stack_begin(&flow->stack, to, &callers);
 }
 
 /* Each returns the instructions that it took. */
@@ -149,8 +200,11 @@ static inline void take_runs(struct nsp_call_flow *flow, struct nsp_stretch *str
     const struct nsp_code_run *first = stretch->runs[0],
                               *last = stretch->runs[stretch->run_count - 1];
     const struct nsp_run_role *role = &flow->roles.items[first->number];
-    nsp_shadow_stack_arrive(stack,
-                            (struct nsp_arrival){first->address, role->lies_in, role->traits});
+    struct nsp_arrival to = {first->address, role->lies_in, role->traits};
+    if (NSP_LIKELY(stack->frames.count))
+        nsp_shadow_stack_arrive(stack, to);
+    else
+        begin_stack(flow, to);
     nsp_shadow_stack_catch_up(stack);
     NSP_PUSH(&stack->events, {nsp_to_zigzag(count), 0, NSP_EVENT_INSTRUCTIONS});
     uint64_t end = last->address + last->size;

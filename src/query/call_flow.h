@@ -21,6 +21,13 @@ struct nsp_call_flow {
      * The caller takes them away. */
     struct nsp_shadow_stack stack;
 
+    /* Where a thread starts or goes on in mid-call, a scout reads ahead for the callers that it
+     * returns into. The caller may clear this, to have each become the root as it appears. */
+    bool looks_ahead;
+    struct nsp_call_flow *scout;
+
+    const struct nsp_trace *trace;
+    size_t thread;
     const struct nsp_flow_functions *functions;
     struct nsp_flow_reader *reader;
     struct NSP_VECTOR(struct nsp_run_role) roles; /* By run. */
@@ -28,7 +35,7 @@ struct nsp_call_flow {
     const struct nsp_code_run *part, *rest;       /* Of a run that falls into another function. */
     struct nsp_pace pace;
     uint64_t step, held; /* The second is yet to pass. */
-    bool ended;
+    bool has_begun, was_filtered, ended;
 
     struct nsp_progress *progress; /* Counts chunks; the caller may set it. */
     const struct nsp_chunk_entry *next_chunk, *chunks_end;

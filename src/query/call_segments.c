@@ -235,6 +235,7 @@ void nsp_visit_segments(const struct nsp_trace *trace, size_t thread,
         followers[i].instructions = trace->instructions;
         followers[i].cpu = NSP_NOT_KNOWN;
         nsp_call_flow_init(&followers[i].flow, trace, thread);
+        followers[i].flow.looks_ahead = false;
         advance(&followers[i]);
     }
     NSP_AUTO_VECTOR struct callers callers = {0};

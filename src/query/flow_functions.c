@@ -27,6 +27,8 @@ static uint32_t traits_of(const char *symbol)
     const char *bare = symbol + strspn(symbol, "_");
     if (!strcmp(bare, "setjmp") || !strcmp(bare, "sigsetjmp") || !strcmp(bare, "getcontext"))
         return NSP_CODE_SAVES_CONTEXT;
+    if (!strcmp(bare, "start") || !strcmp(bare, "clone") || !strcmp(bare, "clone3"))
+        return NSP_CODE_OUTERMOST;
     if (!strcmp(symbol, "_Unwind_Find_FDE"))
         return NSP_CODE_LOOKS_UP_FRAME;
     return 0;

@@ -19,12 +19,15 @@ static void count_in_chunk(struct nsp_trace *trace, uint64_t offset, struct nsp_
 
 void nsp_trace_count_gaps(struct nsp_trace *trace)
 {
-    if (!trace->flow_functions || trace->gaps)
+    if (!trace->whole->catalog->has_instructions || trace->gaps)
         return;
     NSP_CLEANUP(nsp_piece_chunk_deinit) struct nsp_piece_chunk pieces = {0};
     NSP_EACH (thread, &trace->focus.threads) {
-        struct nsp_lane_source source = nsp_trace_lane_source(trace, *thread, NULL);
-        for (size_t i = 0; i < source.count; i++)
-            count_in_chunk(trace, source.chunks[i].offset, &pieces);
+        size_t count = 0;
+        const struct nsp_chunk_entry *chunks =
+            nsp_summary_entries(trace->whole, trace->whole->catalog->threads.items[*thread].track,
+                                NSP_CHUNK_PIECES, &count);
+        for (size_t i = 0; i < count; i++)
+            count_in_chunk(trace, chunks[i].offset, &pieces);
     }
 }

@@ -136,9 +136,12 @@ static struct nsp_error *load(struct nsp_trace *trace, bool filtered)
 {
     if (trace->needs & NSP_NEED_CHECK)
         nsp_summary_verify(trace->whole);
+    if (trace->whole->catalog->has_instructions && trace->needs & NSP_NEED_NO_FLOW)
+        trace->needs &= ~(unsigned)NSP_NEED_CALLS;
     if (trace->whole->catalog->has_instructions && trace->needs & NSP_NEED_CALLS)
         return nsp_flow_functions_create(trace, &trace->flow_functions);
-    if (filtered || trace->needs & (NSP_NEED_TIMELINE | NSP_NEED_TREE | NSP_NEED_THREADS))
+    if (filtered || trace->whole->catalog->has_instructions ||
+        trace->needs & (NSP_NEED_TIMELINE | NSP_NEED_TREE | NSP_NEED_THREADS))
         NSP_TRY(nsp_summary_load_index(trace->whole));
     if (!(trace->needs & NSP_NEED_TREE))
         return NULL;

@@ -199,7 +199,7 @@ static void add_deaths(struct nsp_notices *notices, const struct nsp_catalog *ca
 {
     size_t count = 0;
     NSP_EACH (death, &catalog->deaths)
-        count += death->functions.count > 0;
+        count += death->functions.count || catalog->has_instructions;
     if (count)
         nsp_notices_add(notices, "deaths", NSP_REMARK,
                         "%s thread%s crashed or %s killed; replay --crash shows where.",
@@ -274,9 +274,11 @@ static void add_instructions(struct nsp_notices *notices, const struct nsp_trace
     if (trace->gaps)
         nsp_notices_add(notices, "gaps", NSP_WARNING,
                         "Instructions are missing at %s gap%s (%s%s). Calls are cut there, and "
-                        "what follows has no callers until it returns to them.",
+                        "what follows has only the callers that it returns to.",
                         nsp_format_count(trace->gaps).text, nsp_plural(trace->gaps),
                         trace->gaps > 1 ? "the first: " : "", trace->gap_reason);
+    if (!trace->flow_functions)
+        return;
     nsp_notices_add(notices, "interpolated", NSP_REMARK,
                     "%sTimes are interpolated between the trace's timestamps, and include any "
                     "slowdown from tracing%s.",
@@ -300,7 +302,7 @@ struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_noti
     add_skipped(&notices, summary->catalog, style.whole);
     add_notes(&notices, &summary->catalog->notes, style.whole);
     add_limits(&notices, trace);
-    if (trace->flow_functions)
+    if (summary->catalog->has_instructions)
         add_instructions(&notices, trace);
     else if (summary->calls)
         add_overhead(&notices, trace, style);

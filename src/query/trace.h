@@ -22,6 +22,7 @@ enum {
     NSP_NEED_CHECK = 8,        /* Of every chunk's checksum. */
     NSP_NEED_THREADS = 16,     /* Each one's time off the CPU. It goes with NSP_NEED_FUNCTIONS. */
     NSP_NEED_THREAD_SUMS = 32, /* Each one's filtered calls and time, which a merged tree lacks. */
+    NSP_NEED_NO_FLOW = 64, /* An instruction trace is to have no calls, which take long to find. */
     NSP_NEED_CALLS = NSP_NEED_FUNCTIONS | NSP_NEED_TREE | NSP_NEED_TIMELINE,
 };
 
@@ -62,6 +63,9 @@ static inline void nsp_trace_close_slot(struct nsp_trace **slot)
 
 /* For the notices of an instruction trace, in the focused threads. It unpacks all their chunks. */
 void nsp_trace_count_gaps(struct nsp_trace *trace);
+
+/* Fills in the catalog's deaths of an instruction trace, which takes reading those threads. */
+void nsp_trace_find_death_stacks(struct nsp_trace *trace);
 
 /* For NSP_NEED_FUNCTIONS: a row for each function that ran, in the catalog's order. The caller
  * releases the vector. */

@@ -1,6 +1,8 @@
 """The views of instruction traces, against programs' own tallies, callgrind and other readers."""
 
+import json
 import re
+import signal
 import sys
 from collections import Counter
 from pathlib import Path
@@ -10,14 +12,18 @@ import pytest
 import readers
 from building import require, run_tool, symbol_addresses
 from exports import export, folded_weights, read_graph
+from importing import START_TSC, convert, step
+from pt_files import bundle_modules, write_thread_bundle
+from pt_packets import Encoder, Style
+from stepping import record_in_fixed_layout, single_step
 from traces import Trace
 
 sys.path.append(str(Path(__file__).parents[2]))
 from bench import callgrind  # noqa: E402
 
 
-def record(nanospan, *command, file="nanospan.data", status=0):
-    result = nanospan.run("record", "--instructions", "-o", file, "--", *command)
+def record(nanospan, *command, file="nanospan.data", options="", status=0):
+    result = nanospan.run("record", "--instructions", "-o", file, *options.split(), "--", *command)
     assert result.returncode == status, result.stderr
     return result
 
@@ -89,6 +95,21 @@ def test_coroutines(build, nanospan, sources, flags, scenario):
     assert len(trace.nodes) < 2000, "coroutines pile up under one another"
 
 
+def test_a_window_has_the_callers_that_it_returns_into(build, nanospan):
+    record(nanospan, build("descent.c"), options="--last 3ms")
+    paths = dict(paths_of(nanospan.json("tree", "--under", "main")))
+    deepest = ("main", *["descend"] * 4)
+    assert max(paths, key=len) == (*deepest, "spin")
+    assert paths[deepest]["calls"] == 0 and 0 < paths[(*deepest, "spin")]["calls"] < 3000000
+
+
+def test_a_crash_shows_its_stack(build, nanospan):
+    record(nanospan, build("descent.c"), "crash", status=128 + signal.SIGSEGV)
+    (death,) = nanospan.json("replay", "--crash")["deaths"]
+    assert [call["name"] for call in death["stack"][:5]] == [*["descend"] * 4, "main"]
+    assert "replay --crash shows where" in nanospan.view("report")
+
+
 @pytest.fixture
 def calculator(build, nanospan):
     program = build("calculator.c")
@@ -118,6 +139,17 @@ def test_instructions_ran_as_often_as_callgrind_says(nanospan, calculator):
     assert [ours[at]["self_instructions"] for at in once] == [theirs[at] for at in once]
     unsized = {symbol_addresses(calculator)[name] for name in ("_init", "_fini")}
     assert all(any(0 <= at - start < 32 for start in unsized) for at in ours.keys() - theirs.keys())
+
+
+def test_instructions_ran_as_often_as_they_were_stepped(build, nanospan):
+    program = build("landings.cpp", "-w -no-pie")
+    _, steps = single_step(build, nanospan, program, start="_start")
+    record_in_fixed_layout(nanospan, program)
+    ours = {at: row["self_instructions"] for at, row in code_in(nanospan, program).items()}
+    stepped = Counter(step.rip for step in steps)
+    assert ours == {at: stepped[at] for at in ours} and len(ours) > 100
+    text = range(symbol_addresses(program)["main"], symbol_addresses(program)["_fini"])
+    assert {at for at in stepped if at in text} <= ours.keys()
 
 
 def test_lines_are_those_of_addr2line(nanospan, calculator):
@@ -200,3 +232,63 @@ def test_dump_nests_each_recursive_call(build, nanospan):
     for name in "throwing", "jumping":
         assert [depths[name, main + level] for level in range(1, 9)] == [10] * 7 + [0]
     assert depths["landed", main + 4] == 20
+
+
+@pytest.fixture
+def import_steps(build, nanospan, tmp_path):
+    def import_steps(program, choose=lambda steps: steps, style=Style()):
+        flow = step(build, tmp_path, program)
+        packets = Encoder(style, START_TSC).run(choose(flow.steps)).data
+        bundle = write_thread_bundle(tmp_path / "bundle", bundle_modules(flow), packets)
+        convert(nanospan, bundle)
+        return bundle
+
+    return import_steps
+
+
+def test_intel_pt_has_the_calls_of_a_recording(build, nanospan, import_steps):
+    def own_paths():
+        tree = nanospan.json("tree", "--under", "main")
+        return {
+            tuple(name for name in path if name in own): (node["calls"], node["self_instructions"])
+            for path, node in paths_of(tree)
+            if node["name"] in own
+        }
+
+    program = build("varied_flow.c")
+    own = {name for name in symbol_addresses(program) if not name.startswith("_")}
+    import_steps(program, style=Style(interrupt_rate=0.01))
+    imported = own_paths()
+    record(nanospan, program)
+    assert imported == own_paths() and len(imported) > 5
+
+
+def test_call_trees_are_those_of_lldb(nanospan, import_steps):
+    """Without recursion, which it gets wrong. The trace starts in a callee."""
+    require("lldb-22")
+    source, program = nanospan.directory / "nest.c", nanospan.directory / "nest"
+    source.write_text(
+        "static inline __attribute__((always_inline)) int twice(int n) { return 2 * n; }\n"
+        "int leaf(int n) { return n + 1; }\n"
+        "int middle(int n) { int sum = leaf(n);\n sum += twice(sum);\n return leaf(sum) + 1; }\n"
+        "int main(void) { int sum = middle(1);\n sum += middle(sum);\n return sum < 0; }\n"
+    )
+    run_tool("gcc", "-g", "-no-pie", source, "-o", program)
+    symbols = symbol_addresses(program)
+
+    def from_leaf(steps):
+        own = [
+            i for i, step in enumerate(steps) if symbols["leaf"] <= step.address < symbols["_fini"]
+        ]
+        first = next(i for i in own if steps[i].address == symbols["leaf"])
+        return steps[first : next(i for i in range(first, len(steps)) if i not in own)]
+
+    bundle = import_steps(program, from_leaf)
+
+    def lldb(options):
+        commands = f"trace load {bundle}", f"thread trace dump function-calls 1 {options}"
+        output = run_tool("lldb-22", "-b", "-o", commands[0], "-o", commands[1])
+        return output.rpartition("(lldb) ")[2].partition("\n")[2]
+
+    assert nanospan.json("dump", "--calls") == json.loads(lldb("-j"))
+    assert nanospan.view("dump", "--calls").strip() == lldb("").strip()
