@@ -50,6 +50,7 @@ static bool parse_mapping(char *line, struct nsp_mapping *mapping)
     char *dash = NULL;
     mapping->start = strtoull(fields[0], &dash, 16);
     mapping->end = strtoull(dash + (*dash == '-'), NULL, 16);
+    mapping->readable = strchr(fields[1], 'r');
     mapping->executable = strchr(fields[1], 'x');
     mapping->writable = strchr(fields[1], 'w');
     mapping->shared = strchr(fields[1], 's');

@@ -9,7 +9,7 @@
 
 struct nsp_mapping {
     uint64_t start, end, offset, inode;
-    bool executable, writable, shared;
+    bool readable, executable, writable, shared;
     bool replaced;    /* Or deleted: `path` no longer leads to its file. */
     const char *path; /* "" if it has none. Borrowed from the maps. */
 };

@@ -61,6 +61,9 @@ nsp_cache_way nsp_cache_take(struct nsp_cache_thread *self, nsp_cache_way way);
 
 enum nsp_cache_gap nsp_cache_ask(uint32_t thread, struct nsp_cache_request request);
 
+/* Has each thread make a visit at its next check, and so leave the code that it is in. */
+void nsp_cache_recall_threads(void);
+
 /* Forgets all translated code, in a process that is new. */
 void nsp_cache_empty(void);
 

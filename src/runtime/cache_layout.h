@@ -105,6 +105,7 @@ enum nsp_cache_gap {
     NSP_GAP_THREADS,
     NSP_GAP_HANDLERS,
     NSP_GAP_UNREADABLE,
+    NSP_GAP_UNSEEN_CHANGES,
     NSP_GAP_NOT_CODE, /* Only the one thread leaves, and only to fault. */
     NSP_GAPS
 };

@@ -12,6 +12,7 @@ enum {
     STATUS_FLAGS = 0xd5,
     TRAP_FLAG = 0x100,
     OVERFLOW_SHIFT = 11,
+    ALIGNMENT_EXCEPTION = 17,
 };
 
 struct nsp_signal_frame {
@@ -39,6 +40,11 @@ static __u64 *register_in(struct sigcontext *context, unsigned number)
 static bool is_fault(int number)
 {
     return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL;
+}
+
+static bool is_crash(int number)
+{
+    return is_fault(number) || number == SIGTRAP;
 }
 
 static long set_action(int number, const struct action *action, struct action *old)
@@ -81,7 +87,7 @@ static uint64_t thunk_for(uint64_t handler)
 
 static void wrap(int number, struct action *action)
 {
-    if (action->handler == (uint64_t)SIG_DFL && is_fault(number))
+    if (action->handler == (uint64_t)SIG_DFL && is_crash(number))
         *action =
             (struct action){thunk_for(0), SA_SIGINFO | SA_ONSTACK | SA_RESTORER, 0, UINT64_MAX};
     else if (action->handler > (uint64_t)SIG_IGN)
@@ -99,15 +105,19 @@ static bool unwrap(struct action *action)
     return thunk;
 }
 
+static void catch_crash(int number)
+{
+    struct action action = {0};
+    if (!is_crash(number) || set_action(number, 0, &action) < 0 || action.handler)
+        return;
+    wrap(number, &action);
+    set_action(number, &action, 0);
+}
+
 void nsp_cache_catch_faults(void)
 {
-    for (int number = 1; number < SIGRTMIN; number++) {
-        struct action action = {0};
-        if (!is_fault(number) || set_action(number, 0, &action) < 0 || action.handler)
-            continue;
-        wrap(number, &action);
-        set_action(number, &action, 0);
-    }
+    for (int number = 1; number < SIGRTMIN; number++)
+        catch_crash(number);
 }
 
 void nsp_cache_restore_handlers(void)
@@ -221,7 +231,7 @@ static bool restore_innermost(struct nsp_cache_thread *self, int number,
     /* A signal that was sent has the number of the thread's last trap, but comes after a call. */
     bool faulted = is_fault(number) && pc - (uint64_t)nsp_cache() >= NSP_IN_CACHE(code);
     uint8_t done = row && self->log ? apply_row(self, row, context) : 0;
-    if (row && (is_fault(number) || number == SIGTRAP) && (uint64_t)frame->info.si_addr == pc)
+    if (row && is_crash(number) && (uint64_t)frame->info.si_addr == pc)
         frame->info.si_addr = (void *)context->rip;
     if (!row && pc != self->target)
         nsp_cache_mark(self, NSP_MARK_GAP, NSP_GAP_NOT_CODE, 0);
@@ -259,13 +269,28 @@ static nsp_cache_way die(struct nsp_cache_thread *self, int number, struct nsp_s
     return nsp_cache_take(self, nsp_cache_go_back);
 }
 
+/* The log is written at any alignment. If the access was the program's, it will fault again. */
+static nsp_cache_way retry_natively(struct nsp_cache_thread *self, struct nsp_signal_frame *frame)
+{
+    uint8_t done = apply_row(self, find_row(frame->context.rip), &frame->context);
+    nsp_cache_mark(self, NSP_MARK_BREAK, 0, done);
+    nsp_cache_give_up(self, NSP_GAP_TAKES_OVER);
+    self->registers[RSP] = (uint64_t)&frame->flags;
+    return nsp_cache_go_back;
+}
+
 nsp_cache_way nsp_cache_signal(struct nsp_cache_thread *self, int number,
                                struct nsp_signal_frame *frame, uint64_t handler)
 {
     nsp_rt_use_slot(self->number);
+    if (number == SIGBUS && frame->context.trapno == ALIGNMENT_EXCEPTION && self->log &&
+        !interrupted_frame(frame) && find_row(frame->context.rip))
+        return retry_natively(self, frame);
     bool faulted = restore(self, number, frame);
     if (!handler)
         return die(self, number, frame, faulted);
+    if (!NSP_LOAD(nsp_cache()->gap))
+        catch_crash(number); /* In case its handler was for once only. */
     struct sigcontext start;
     start.eflags = self->flags;
     enter_handler(&start, number, frame, handler);

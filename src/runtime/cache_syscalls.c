@@ -1,10 +1,13 @@
 /* The system calls that translated code cannot simply make. */
 #include <asm/prctl.h>
+#include <asm/stat.h>
+#include <linux/fcntl.h>
 #include <linux/mman.h>
 #include <linux/prctl.h>
 #include <linux/rseq.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
+#include <linux/stat.h>
 #include <sys/syscall.h>
 
 #include "runtime/cache.h"
@@ -17,10 +20,10 @@ enum {
 void nsp_cache_watch_syscalls(void)
 {
     static const uint16_t numbers[] = {
-        SYS_rt_sigaction, SYS_rt_sigreturn, SYS_clone,      SYS_clone3,        SYS_fork,
-        SYS_vfork,        SYS_exit,         SYS_exit_group, SYS_execve,        SYS_execveat,
-        SYS_mmap,         SYS_munmap,       SYS_mprotect,   SYS_pkey_mprotect, SYS_mremap,
-        SYS_prctl,        SYS_seccomp,      SYS_arch_prctl, SYS_rseq};
+        SYS_rt_sigaction, SYS_rt_sigreturn,  SYS_clone,  SYS_clone3,   SYS_fork,    SYS_vfork,
+        SYS_exit,         SYS_exit_group,    SYS_execve, SYS_execveat, SYS_mmap,    SYS_munmap,
+        SYS_mprotect,     SYS_pkey_mprotect, SYS_mremap, SYS_prctl,    SYS_seccomp, SYS_arch_prctl,
+        SYS_rseq,         SYS_madvise,       SYS_open,   SYS_openat};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         nsp_cache()->watched[numbers[i]] = 1;
 }
@@ -75,6 +78,7 @@ static enum nsp_cache_gap forget_code(struct nsp_cache_thread *self, uint64_t st
     enum nsp_cache_gap gap =
         nsp_cache_ask(self->number, (struct nsp_cache_request){start, end, NSP_VISIT_REMAP});
     nsp_cache_mark(self, NSP_MARK_HELD, 0, 0);
+    nsp_cache_recall_threads();
     return gap;
 }
 
@@ -204,6 +208,33 @@ static _Noreturn void leave(struct nsp_cache_thread *self)
     nsp_cache_exit((long)self->registers[RDI], word, self->is_lent ? UINT64_MAX : ~bit);
 }
 
+static bool drops_contents(uint32_t advice)
+{
+    return advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED;
+}
+
+static bool find_file(long directory, const char *path, struct stat *file)
+{
+    return nsp_rt_syscall(SYS_newfstatat, directory, (long)path, (long)file, 0, 0, 0) == 0;
+}
+
+static bool is_same_file(const struct stat *file, const char *path)
+{
+    struct stat other = {0};
+    return find_file(AT_FDCWD, path, &other) && other.st_dev == file->st_dev &&
+           other.st_ino == file->st_ino;
+}
+
+/* Through that file, code can be written whatever its protection. */
+static bool opens_own_memory(long directory, uint64_t path, uint64_t flags)
+{
+    struct stat file = {0};
+    return (flags & O_ACCMODE) != O_RDONLY && !nsp_rt_arena()->image.settings.confined &&
+           find_file(directory, (const char *)path, &file) &&
+           file.st_mode == (S_IFREG | S_IRUSR | S_IWUSR) && !file.st_size &&
+           (is_same_file(&file, "/proc/self/mem") || is_same_file(&file, "/proc/thread-self/mem"));
+}
+
 /* After these, translated code could not run, or could not ask for more. */
 static enum nsp_cache_gap find_obstacle(const uint64_t *registers)
 {
@@ -224,6 +255,12 @@ static enum nsp_cache_gap find_obstacle(const uint64_t *registers)
     case SYS_arch_prctl:
         return first == ARCH_SET_GS || first == ARCH_ENABLE_SHADOW_STACK ? NSP_GAP_TAKES_OVER
                                                                          : NSP_GAP_NONE;
+    case SYS_open:
+        return opens_own_memory(AT_FDCWD, registers[RDI], registers[RSI]) ? NSP_GAP_UNSEEN_CHANGES
+                                                                          : NSP_GAP_NONE;
+    case SYS_openat:
+        return opens_own_memory((int)first, registers[RSI], registers[RDX]) ? NSP_GAP_UNSEEN_CHANGES
+                                                                            : NSP_GAP_NONE;
     case SYS_rt_sigaction:
         return nsp_cache_can_catch() ? NSP_GAP_NONE : NSP_GAP_HANDLERS;
     default:
@@ -265,6 +302,10 @@ nsp_cache_way nsp_cache_syscall(struct nsp_cache_thread *self)
         break;
     case SYS_mmap:
         if (!(registers[R10] & MAP_FIXED))
+            break;
+        return change_mappings(self);
+    case SYS_madvise:
+        if (!drops_contents((uint32_t)registers[RDX]))
             break;
         return change_mappings(self);
     case SYS_munmap:

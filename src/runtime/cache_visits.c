@@ -81,10 +81,23 @@ nsp_cache_way nsp_cache_take(struct nsp_cache_thread *self, nsp_cache_way way)
     return way;
 }
 
+void nsp_cache_recall_threads(void)
+{
+    struct nsp_cache *cache = nsp_cache();
+    for (size_t word = 0; word < NSP_CACHE_THREADS / 64; word++)
+        for (uint64_t used = NSP_LOAD(cache->used_threads[word]); used; used &= used - 1) {
+            struct nsp_cache_thread *thread =
+                &cache->threads[64 * word + (size_t)__builtin_ctzll(used)];
+            NSP_STORE(thread->marks_full, 0);
+            NSP_STORE(thread->limit, 0);
+            NSP_STORE(thread->minus_limit, 0);
+        }
+}
+
 nsp_cache_way nsp_cache_give_up(struct nsp_cache_thread *self, enum nsp_cache_gap gap)
 {
-    if (!self->is_guest)
-        NSP_STORE(nsp_cache()->gap, gap);
+    if (!self->is_guest && !__atomic_exchange_n(&nsp_cache()->gap, gap, __ATOMIC_SEQ_CST))
+        nsp_cache_recall_threads();
     nsp_cache_restore_handlers();
     nsp_cache_mark(self, NSP_MARK_GAP, (uint16_t)gap, 0);
     nsp_cache_close_log(self);

@@ -43,7 +43,8 @@ static void lend_cursor(struct block *block, bool to_program)
     set_state(block, block->state ^ (NSP_ROW_CURSOR_IN_SLOT | 1 << NSP_CURSOR_NUMBER));
 }
 
-/* Compares its bytes with those that were translated. */
+/* Compares its bytes with those that were translated, by aligned reads, since the program may have
+ * set the flag that checks alignment. */
 static void write_verification(struct nsp_batch *batch, const uint8_t *bytes, uint64_t address,
                                size_t size)
 {
@@ -54,9 +55,11 @@ static void write_verification(struct nsp_batch *batch, const uint8_t *bytes, ui
     nsp_write_store(batch, NSP_RAX_NUMBER, NSP_CACHE_STATUS);
     nsp_write_row(batch, address, NSP_ARRIVING | NSP_ROW_STATUS_IN_SLOT);
     nsp_write_constant(batch, NSP_RCX_NUMBER, address);
-    size_t width = size < 4 ? 1 : 4;
-    for (size_t next = 0; next < size; next += width) {
-        size_t at = NSP_MIN(next, size - width);
+    for (size_t at = 0, width = 0; at < size; at += width) {
+        for (width = 4; (address + at) % width || at + width > size;)
+            width /= 2;
+        if (width == 2)
+            NSP_EMIT(code, 0x66);
         NSP_EMIT(code, width == 1 ? 0x80 : 0x81, at < 128 ? 0x79 : 0xb9); /* cmp $, at(%rcx) */
         nsp_put_fixed(&code->bytes, at, at < 128 ? 1 : 4);
         nsp_put_bytes(&code->bytes, bytes + at, width);
@@ -69,7 +72,7 @@ static void write_verification(struct nsp_batch *batch, const uint8_t *bytes, ui
 }
 
 /* The kernel cannot abort a sequence at addresses that are not its own. But it clears the thread's
- * pointer to it at each preemption, so the last instruction runs only if that is still set, in a
+ * pointer to it at each preemption, so each instruction runs only if that is still set, in a
  * sequence of its own. */
 static struct nsp_aside begin_commit(struct block *block, uint64_t end)
 {

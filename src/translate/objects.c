@@ -1,15 +1,18 @@
 #include "translate/objects.h"
 
+#include <elf.h>
 #include <linux/rseq.h>
 
 #include "process/memory.h"
+#include "x86/effects.h"
 
 static void read_window(const struct nsp_space *space, const struct nsp_object *object,
                         uint64_t start, struct nsp_window_bytes *window)
 {
-    /* The next mapping may be executable too. If not, the processor would not get so far. */
+    /* An instruction may run on into the next mapping, whose changes only its own check can see. */
+    uint64_t overhang = object->is_volatile ? NSP_LONGEST_INSN : 0;
     uint64_t first = NSP_MAX(start, object->start);
-    uint64_t end = NSP_MIN(start + sizeof window->bytes, object->mapping_end + NSP_LONGEST_INSN);
+    uint64_t end = NSP_MIN(start + sizeof window->bytes, object->mapping_end + overhang);
     ssize_t got = pread(space->memory, window->bytes + (first - start), end - first, (off_t)first);
     window->size = got > 0 ? first - start + (size_t)got : 0;
 }
@@ -57,6 +60,26 @@ void nsp_object_use(const struct nsp_space *space, struct nsp_object *object,
     }
 }
 
+/* Not only the last may do harm after a preemption: a store before it may hit what another thread
+ * has committed meanwhile, and a load may follow a stale pointer. If the sequence names itself to
+ * the kernel from within, the instructions up to that store are left out. */
+static void guard_sequence(const struct nsp_space *space, struct nsp_object *object,
+                           const struct rseq_cs *found, uint64_t named_at, uint32_t signature)
+{
+    struct nsp_sequence sequence = {found->abort_ip, signature};
+    uint64_t end = found->start_ip + found->post_commit_offset;
+    bool is_armed = named_at - found->start_ip >= found->post_commit_offset;
+    struct nsp_line line;
+    for (uint64_t at = found->start_ip; at < end && nsp_object_decode(space, object, at, &line);) {
+        at = nsp_line_end(&line);
+        if (is_armed && line.insn.flow == NSP_FLOW_NEXT && !nsp_map_get(&object->sequences, at))
+            nsp_map_put(
+                &object->sequences, at,
+                (uintptr_t)memcpy(nsp_alloc(1, sizeof sequence), &sequence, sizeof sequence));
+        is_armed = is_armed || (line.address >= named_at && nsp_effects_of(&line).stores);
+    }
+}
+
 void nsp_object_find_sequence(const struct nsp_space *space, struct nsp_object *object,
                               const struct nsp_line *line)
 {
@@ -73,21 +96,17 @@ void nsp_object_find_sequence(const struct nsp_space *space, struct nsp_object *
              (insn->opcode == MOVE_CONSTANT || (insn->opcode & ~7) == LOAD_CONSTANT))
         address = (uint64_t)nsp_insn_imm(insn, line->code);
     struct rseq_cs found;
-    struct nsp_sequence sequence = {0};
+    uint32_t signature = 0;
     if (address % sizeof found || address - object->start + INT32_MAX > UINT32_MAX ||
         address < NSP_WINDOW ||
         pread(space->memory, &found, sizeof found, (off_t)address) != sizeof found ||
         found.version || !nsp_object_holds(object, found.start_ip) ||
         found.post_commit_offset - 1 >= NSP_PAGE ||
         found.abort_ip - found.start_ip < found.post_commit_offset ||
-        pread(space->memory, &sequence.signature, sizeof sequence.signature,
-              (off_t)(found.abort_ip - sizeof sequence.signature)) <= 0)
+        pread(space->memory, &signature, sizeof signature,
+              (off_t)(found.abort_ip - sizeof signature)) <= 0)
         return;
-    uint64_t end = found.start_ip + found.post_commit_offset;
-    sequence.abort = found.abort_ip;
-    if (!nsp_map_get(&object->sequences, end))
-        nsp_map_put(&object->sequences, end,
-                    (uintptr_t)memcpy(nsp_alloc(1, sizeof sequence), &sequence, sizeof sequence));
+    guard_sequence(space, object, &found, line->address, signature);
 }
 
 static void destroy_object(struct nsp_object *object)
@@ -102,7 +121,7 @@ static void destroy_object(struct nsp_object *object)
     free(object);
 }
 
-/* A thread that is inside goes on there until it next looks for a door. */
+/* A thread that is inside goes on there until it next looks for a door, or is recalled. */
 static struct nsp_error *kill_object(struct nsp_space *space, size_t at)
 {
     struct nsp_object *object = space->objects.items[at];
@@ -155,13 +174,16 @@ static bool refresh(const struct nsp_space *space, struct nsp_object *object)
 }
 
 static struct nsp_object *create_object(struct nsp_space *space, pid_t tid,
-                                        const struct nsp_mapping *mapping, uint64_t address)
+                                        const struct nsp_mapping *mapping, uint64_t address,
+                                        bool is_volatile)
 {
     struct nsp_object *object = nsp_alloc(1, sizeof *object);
     *object = (struct nsp_object){.start = mapping->start,
                                   .end = mapping->end,
                                   .mapping_end = mapping->end,
-                                  .is_volatile = mapping->writable || mapping->shared};
+                                  .is_volatile = is_volatile,
+                                  .is_unreadable =
+                                      is_volatile && !mapping->readable && !mapping->writable};
     if (object->is_volatile) {
         uint64_t window = address & -(uint64_t)NSP_WINDOW;
         object->start = NSP_MAX(object->start, window);
@@ -174,27 +196,72 @@ static struct nsp_object *create_object(struct nsp_space *space, pid_t tid,
     return object;
 }
 
+/* Even a private mapping follows its file. Nothing is taken to write to a loaded ELF file. */
+static bool may_change(const struct nsp_space *space, const struct nsp_maps *maps,
+                       const struct nsp_mapping *mapping)
+{
+    if (mapping->writable || mapping->shared)
+        return true;
+    char magic[SELFMAG];
+    NSP_EACH (other, maps)
+        if (mapping->inode && other->inode == mapping->inode && !other->offset &&
+            pread(space->memory, magic, SELFMAG, (off_t)other->start) == SELFMAG &&
+            memcmp(magic, ELFMAG, SELFMAG) == 0)
+            return false;
+    return mapping->inode;
+}
+
+/* Whether the instruction may be one that goes on in the next mapping. */
+static bool is_cut(const struct nsp_space *space, struct nsp_object *object, uint64_t address)
+{
+    return !object->is_volatile && object->end - address < NSP_LONGEST_INSN &&
+           !nsp_object_decode(space, object, address, &(struct nsp_line){0});
+}
+
+static struct nsp_error *add_object(struct nsp_space *space, pid_t tid, uint64_t address,
+                                    const struct nsp_object *cut, struct nsp_object **out)
+{
+    NSP_CLEANUP(nsp_maps_deinit) struct nsp_maps maps = {0};
+    NSP_TRY(nsp_maps_read(tid, &maps));
+    const struct nsp_mapping *mapping = nsp_maps_find(&maps, address);
+    *out = NULL;
+    if (!mapping || !mapping->executable)
+        return NULL;
+    if (!cut || cut->end != mapping->end) {
+        NSP_TRY(cut ? nsp_objects_forget(space, address, address + 1) : NULL);
+        *out = create_object(space, tid, mapping, address, may_change(space, &maps, mapping));
+    }
+    if (!*out || is_cut(space, *out, address)) {
+        struct nsp_mapping tail = *mapping;
+        tail.offset += address - tail.start;
+        tail.start = address;
+        *out = create_object(space, tid, &tail, address, true);
+    }
+    return publish_ranges(space);
+}
+
 struct nsp_error *nsp_objects_find(struct nsp_space *space, pid_t tid, uint64_t address,
                                    struct nsp_object **out)
 {
+    const struct nsp_object *cut = NULL;
     for (size_t at = 0; at < space->objects.count; at++) {
         struct nsp_object *object = *out = space->objects.items[at];
         if (!nsp_object_holds(object, address))
             continue;
+        if (is_cut(space, object, address)) {
+            cut = object;
+            continue;
+        }
         if (!object->is_volatile || refresh(space, object))
             return NULL;
         /* It is still mapped, or we would have been told. */
         struct nsp_mapping same = {
             .start = object->start, .end = object->mapping_end, .writable = true, .path = ""};
         NSP_TRY(kill_object(space, at));
-        *out = create_object(space, tid, &same, address);
+        *out = create_object(space, tid, &same, address, true);
         return NULL;
     }
-    NSP_CLEANUP(nsp_maps_deinit) struct nsp_maps maps = {0};
-    NSP_TRY(nsp_maps_read(tid, &maps));
-    const struct nsp_mapping *mapping = nsp_maps_find(&maps, address);
-    *out = mapping && mapping->executable ? create_object(space, tid, mapping, address) : NULL;
-    return publish_ranges(space);
+    return add_object(space, tid, address, cut, out);
 }
 
 void nsp_objects_release(struct nsp_space *space)

@@ -28,7 +28,7 @@ struct nsp_link {
     uint32_t next; /* With the same target, plus 1. */
 };
 
-/* A restartable sequence, by its last instruction's end. */
+/* A restartable sequence, by the end of each of its instructions. */
 struct nsp_sequence {
     uint64_t abort;
     uint32_t signature;
@@ -51,6 +51,7 @@ struct nsp_object {
     uint32_t number;
     /* It can change with no system call, so each block checks its own bytes. It has one window. */
     bool is_volatile;
+    bool is_unreadable;       /* To the process, so that no block could. */
     struct nsp_map windows;   /* By address over NSP_WINDOW. */
     bool *translated;         /* If it is volatile: for each byte of its window. */
     struct nsp_map entrances; /* Their offsets, by nsp_entrance_key. */

@@ -61,6 +61,10 @@ static struct nsp_error *translate(struct nsp_space *space, pid_t tid,
         space->answer.gap = NSP_GAP_NOT_CODE;
         return NULL;
     }
+    if (object->is_unreadable) {
+        space->answer.gap = NSP_GAP_UNSEEN_CHANGES;
+        return NULL;
+    }
     if (!nsp_object_decode(space, object, request.address, &(struct nsp_line){0})) {
         space->answer.gap = NSP_GAP_UNKNOWN_INSTRUCTION;
         return NULL;

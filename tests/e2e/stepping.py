@@ -4,6 +4,7 @@ import struct
 from collections import namedtuple
 
 from building import symbol_addresses
+from running import shell_status
 
 FIXED_LAYOUT = ("setarch", "--addr-no-randomize")
 REGISTERS = "r8 r9 r10 r11 r12 r13 r14 r15 rdi rsi rbp rbx rdx rax rcx rsp rip".split()
@@ -35,6 +36,15 @@ def single_step(build, nanospan, *command, start="main"):
         start = str(symbols[start] - symbols["_start"])
     result = nanospan.execute(*FIXED_LAYOUT, build("stepper.c"), start, "steps", *command)
     return result, read_records(nanospan.directory / "steps", Step)
+
+
+def record(nanospan, *command, status=0):
+    """Traces a command, which must behave as it does alone."""
+    native = nanospan.execute(*command)
+    assert shell_status(native.returncode) == status, f"fails untraced: {native.stderr}"
+    traced = nanospan.run("record", "--instructions", "--", *command)
+    assert (traced.returncode, traced.stdout) == (status, native.stdout), traced.stderr
+    return nanospan.load(recording=traced)
 
 
 def record_in_fixed_layout(nanospan, *command):

@@ -116,3 +116,49 @@ def test_signals_find_the_programs_own_state(build, build_random, nanospan, seed
         handled += lengths[number] * (at > before)
     assert next(contexts, None) is None
     assert len(places) > 20
+
+
+@pytest.mark.parametrize("compiler", ["gcc -O2 -static", "clang -O2"])
+def test_varied_flow(build, nanospan, compiler):
+    check_against_stepper(build, nanospan, build("varied_flow.c", compiler=compiler))
+
+
+def test_loader(build, nanospan):
+    program = build("changing_code.c", compiler="musl-gcc -O2")  # Its loader takes fewer steps.
+    check_against_stepper(build, nanospan, program, "in_place", start="loader")
+
+
+def test_exception(build, nanospan):
+    check_against_stepper(build, nanospan, build("one_throw.cpp"))
+
+
+def test_library_in_the_place_of_another(build, nanospan):
+    first, second = (build("codec.c", f"-shared -fPIC {level}") for level in ("-O0", "-O2"))
+    check_against_stepper(build, nanospan, build("changing_code.c"), "by_loading", first, second)
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "in_place",
+        "through_second_view",
+        "under_private_view",
+        "by_protection",
+        "by_mapping",
+        "by_advice",
+        "next_instruction",
+        "across_pages_by_protection",
+        "across_into_writable_page",
+        "across_16_kb",
+        "own_text",
+    ],
+)
+def test_changing_code(build, nanospan, scenario):
+    check_against_stepper(
+        build, nanospan, build("changing_code.c", "-static"), scenario, moves=False
+    )
+
+
+@pytest.mark.parametrize("scenario", ["skipped", "retried"])
+def test_handled_faults(build, nanospan, scenario):
+    check_against_stepper(build, nanospan, build("faults.c", "-static"), scenario, moves=False)

@@ -6,6 +6,7 @@
 #include "program.h"
 
 #include <elf.h>
+#include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <sys/ptrace.h>
@@ -99,6 +100,10 @@ int main(int argc, char **argv)
     REQUIRE(argc > 3);
     FILE *out = fopen(argv[2], "we");
     REQUIRE(out);
+    cpu_set_t one; /* Handing over is far quicker on one CPU. */
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
     child = fork();
     if (!child) {
         REQUIRE(ptrace(PTRACE_TRACEME, 0, 0, 0) == 0);

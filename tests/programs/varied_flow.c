@@ -40,7 +40,7 @@ int main(void)
     signal(SIGUSR1, on_signal);
     raise(SIGUSR1);
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    clock_getres(CLOCK_MONOTONIC_COARSE, &now); /* In the vDSO, with no loop that may retry. */
     printf("%d %g\n", numbers[50], sink / 3.0);
     return 0;
 }
