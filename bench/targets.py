@@ -10,6 +10,7 @@ from functools import partial
 from bench import (
     attaching,
     costs,
+    dumping,
     explaining,
     instruction_views,
     loops,
@@ -38,6 +39,7 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     **{f"read-{name}": partial(reading.measure_readers, name) for name in ("sqlite", "llvm")},
     **{f"count-{name}": partial(instruction_views.measure_views, name) for name in REAL_PROGRAMS},
     "count-memory": instruction_views.measure_memory,
+    "dump": dumping.measure_dump,
     "seek": reading.measure_seek,
     "keeping": reading.measure_keeping,
     "txn": transactions.measure_reading,

@@ -202,12 +202,12 @@ static void damage_keeps_the_invariants(void **state)
     sample_damage("a", ".debug_", check_invariants);
 }
 
-/* The sed turns the unit's DW_AT_high_pc into an attribute that says nothing of its code. */
+/* The sed turns the unit's DW_AT_ranges into an attribute that says nothing of its code. */
 static void unit_without_ranges_is_found_by_its_functions(void **state)
 {
     (void)state;
     sample_require("clang++");
-    sample_run("clang++ -O0 -gdwarf-4 -S a.cc && sed -i '0,/.*# DW_AT_high_pc/s//.byte 11/' a.s &&"
+    sample_run("clang++ -O0 -gdwarf-4 -S a.cc && sed -i '0,/.*# DW_AT_ranges/s//.byte 11/' a.s &&"
                " clang++ -O0 -gdwarf-4 a.s b.cc -o a");
     assert_located("5first", "a.cc", 4);
 }
