@@ -10,7 +10,7 @@ struct node {
 
 INLINED int value_of(const struct node *node)
 {
-    return node->value; /* The fault. */
+    return node->value; /* The fault. NOLINT(clang-analyzer-core.NullDereference) */
 }
 
 INLINED int doubled(const struct node *node)
