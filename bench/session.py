@@ -17,6 +17,7 @@ class Session:
         self.lab = lab
         self.rounds = rounds
         self.quick = quick
+        self.with_peers = with_peer
         self._peer = Uftrace(lab) if with_peer else None
 
     def size(self, full: int) -> int:

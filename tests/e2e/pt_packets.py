@@ -1,4 +1,4 @@
-"""Writes the Intel PT that a processor would have written for a known flow, with libipt's encoder."""
+"""Writes the Intel PT that a processor would write for a known flow, with libipt's encoder."""
 
 from __future__ import annotations
 
@@ -66,6 +66,8 @@ class Style:
     mtc: bool = False
     cyc: bool = False
     interrupt_rate: float = 0.0
+    # LLDB 22 makes up an error where a block starts with a branch, so none does.
+    suits_lldb: bool = False
 
 
 class Encoder:
@@ -200,6 +202,11 @@ class Encoder:
             else:
                 self.address(TIP, target)
 
+    def _may_sync(self, step: Step, following: Step) -> bool:
+        if self.style.suits_lldb:
+            return step.kind == b"b" and following.kind == b"o"
+        return self.random.random() < 0.2
+
     def follow(self, steps: Sequence[Step]) -> None:
         """With tracing on at the first step, goes up to the last."""
         for step, following in zip(steps, steps[1:]):
@@ -211,7 +218,7 @@ class Encoder:
             elif self.random.random() < self.style.interrupt_rate:
                 self.interrupt(following.address)
             else:
-                if len(self.data) >= self._sync_due and self.random.random() < 0.2:
+                if len(self.data) >= self._sync_due and self._may_sync(step, following):
                     self.sync(following.address)
                 continue
             self.wait(2000)

@@ -50,7 +50,8 @@ def test_the_flow_is_the_single_stepped_one(nanospan, flow, bundle_of, style):
 
 @pytest.mark.parametrize("tsc", [START_TSC, None])
 def test_lldb_has_the_same_items(nanospan, flow, bundle_of, tsc):
-    bundle = bundle_of(Encoder(Style(interrupt_rate=0.001), tsc).run(flow.steps[-30000:]).data)
+    style = Style(sync_period=512, interrupt_rate=0.001, suits_lldb=True)
+    bundle = bundle_of(Encoder(style, tsc).run(flow.steps[-30000:]).data)
     convert(nanospan, bundle.parent)
     assert shape(dump(nanospan, 7, "-e")) == shape(lldb_dump(bundle))
 
@@ -92,7 +93,7 @@ def test_timestamps_with_no_rate_are_left_out(nanospan, flow, bundle_of):
 def test_decoding_goes_on_right_after_an_overflow(nanospan, flow, bundle_of, stays_on):
     steps = flow.steps
     end = next(i for i in range(2000, 3000) if steps[i - 1].kind == b"b")
-    encoder = Encoder(tsc=START_TSC)
+    encoder = Encoder(Style(suits_lldb=True), START_TSC)
     encoder.enable(steps[0].address)
     encoder.follow(steps[: end + 1])
     encoder.overflow(steps[5000].address if stays_on else None)
@@ -150,7 +151,8 @@ class Cpus:
     """As LLDB records them: tracing starts afresh for each stint of a thread."""
 
     def __init__(self, count):
-        self.encoders = [Encoder(Style(sync_period=512), START_TSC) for _ in range(count)]
+        style = Style(sync_period=512, suits_lldb=True)
+        self.encoders = [Encoder(style, START_TSC) for _ in range(count)]
         self.switches = [b""] * count
         self.tsc = START_TSC
 
