@@ -22,8 +22,11 @@ static char *find_source(const char *path)
     return nsp_strdup(path);
 }
 
-static bool starts_like_json(struct nsp_reader contents)
+static bool seems_json(const char *path, struct nsp_reader contents)
 {
+    const char *extension = strrchr(path, '.');
+    if (extension && !strcasecmp(extension, ".json"))
+        return true;
     size_t at = 0; /* Past white space and a byte order mark. */
     while (at < contents.size &&
            (isspace(contents.data[at]) || (at < 3 && contents.data[at] > 0x7f)))
@@ -35,7 +38,7 @@ static struct nsp_error *read_source(struct nsp_pt_source *source, const char *p
 {
     struct nsp_reader contents;
     NSP_TRY(nsp_inputs_map(&source->inputs, path, &contents));
-    if (!nsp_is_perf_file(contents) && !starts_like_json(contents))
+    if (!nsp_is_perf_file(contents) && !seems_json(path, contents))
         return nsp_error_create("%s is neither a perf.data file nor the trace.json of a bundle",
                                 path);
     struct nsp_error *err = nsp_is_perf_file(contents) ? nsp_pt_read_perf(source, contents)
@@ -86,6 +89,8 @@ static void add_warnings(const struct nsp_pt_decoding *decoding, struct nsp_pt_s
                  nsp_format("%s stream%s left out: no synchronisation packet starts the data",
                             nsp_format_count(result->unreadable).text,
                             nsp_plural(result->unreadable)));
+    if (!result->instructions)
+        NSP_PUSH(warnings, nsp_strdup("no instruction could be decoded"));
     if (decoding->has_unused_times)
         NSP_PUSH(warnings,
                  nsp_strdup("timestamps left out: the trace does not give the TSC's rate"));
@@ -105,6 +110,9 @@ struct nsp_error *nsp_import(const struct nsp_import_options *options,
     NSP_CLEANUP(nsp_pt_source_deinit)
     struct nsp_pt_source source = {.machine.binaries.root = options->root};
     NSP_TRY(read_source(&source, path));
+    const char *const own_command[] = {"nanospan", "import", path};
+    for (size_t i = 0, known = source.command.count; !known && i < NSP_LENGTH(own_command); i++)
+        NSP_PUSH(&source.command, nsp_strdup(own_command[i]));
 
     struct nsp_pt_decoding decoding = {
         .source = &source, .config = source.config, .runs.machine = &source.machine};

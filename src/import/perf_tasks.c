@@ -21,8 +21,8 @@ static bool read_mapping(const struct nsp_perf_file *file, struct nsp_perf_recor
         executable = nsp_read_fixed(body, 8) & PROT_EXEC;
     }
     const char *path = nsp_read_string(body);
-    if (body->failed || !executable ||
-        (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER)
+    unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (body->failed || !executable || (mode && mode != PERF_RECORD_MISC_USER))
         return false;
     mapping->binary = nsp_binaries_add(binaries, path, NULL,
                                        *id.hex ? id.hex : nsp_perf_file_build_id(file, path));

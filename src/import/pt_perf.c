@@ -37,6 +37,7 @@ struct chunk {
     uint32_t owner;    /* A CPU, or in a file that is not per CPU, a thread. */
     uint64_t position; /* In all that the owner wrote. */
     struct nsp_reader data;
+    uint32_t tid; /* That perf was asked to trace. */
 };
 
 struct reading {
@@ -173,8 +174,8 @@ static void take_record(struct reading *reading, struct nsp_perf_record record)
     *body = nsp_reader_over(body->data, body->size);
     switch (record.type) {
     case NSP_PERF_AUXTRACE: /* Size, position, reference, queue and thread, CPU. */
-        NSP_PUSH(&reading->chunks,
-                 {(uint32_t)(per_cpu ? words[4] : words[3] >> 32), words[1], record.payload});
+        NSP_PUSH(&reading->chunks, {(uint32_t)(per_cpu ? words[4] : words[3] >> 32), words[1],
+                                    record.payload, (uint32_t)(words[3] >> 32)});
         break;
     case PERF_RECORD_AUX: /* Position, size, flags. */
         if (words[2] & PERF_AUX_FLAG_TRUNCATED)
@@ -270,6 +271,8 @@ static void join_chunks(struct reading *reading)
     NSP_SORT(&reading->losses, by_position);
     NSP_EACH (chunk, &reading->chunks) {
         size_t index = stream_index(reading, chunk->owner);
+        if (!source->streams.items[index].switches.count)
+            source->streams.items[index].tid = chunk->tid;
         if (!chunk->data.size)
             continue;
         if (reading->info[SNAPSHOTS])
@@ -278,18 +281,35 @@ static void join_chunks(struct reading *reading)
             add_chunk(reading, &source->streams.items[index], &reading->ends.items[index], *chunk);
     }
     NSP_EACH (stream, &source->streams) {
-        if (!reading->info[PER_CPU])
+        if (stream->tid != NSP_PERF_NONE)
             stream->pid = nsp_machine_process_of(&source->machine, stream->tid);
         if (reading->file.damage && stream->parts.count)
             NSP_LAST(&stream->parts).loss = "the rest of the file is missing";
     }
 }
 
+/* With no times, CPUs can be read only if one thread ran, on one of them. */
+static bool give_to_sole_thread(struct nsp_pt_source *source)
+{
+    size_t used = 0;
+    NSP_EACH (stream, &source->streams) {
+        used += stream->parts.count > 0;
+        NSP_EACH (change, &stream->switches) {
+            if (stream->tid != NSP_PERF_NONE && stream->tid != change->tid)
+                return false;
+            stream->pid = change->pid;
+            stream->tid = change->tid;
+        }
+        NSP_RELEASE(&stream->switches);
+    }
+    return used <= 1;
+}
+
 static struct nsp_error *check(struct reading *reading)
 {
     struct nsp_pt_source *source = reading->source;
     source->machine.timeless |= !source->conversion.mult;
-    if (reading->info[PER_CPU] && source->machine.timeless)
+    if (reading->info[PER_CPU] && source->machine.timeless && !give_to_sole_thread(source))
         return nsp_error_create("it was recorded per CPU with no timestamps, so its threads cannot "
                                 "be told apart; record with intel_pt/tsc/u, or --per-thread");
     if (reading->info[PER_CPU] && reading->info[SWITCH_MODE] == SWITCHES_ARE_TRACEPOINTS)

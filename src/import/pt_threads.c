@@ -244,6 +244,7 @@ static void start_lanes(struct merge *merge)
             merge->result->unreadable++;
     }
     merge->decoding->first_tsc = find_first_tsc(merge);
+    nsp_recording_set_clock_origin(merge->decoding->runs.recording, merge->decoding->first_tsc);
     for (size_t i = 0; i < source->streams.count; i++) {
         struct lane *lane = &merge->lanes[i];
         take_time(merge, lane);

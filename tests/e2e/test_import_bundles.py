@@ -28,7 +28,11 @@ def bundle_of(flow, tmp_path):
 
 
 def shape(items):
-    return [(item["id"], flow_of([item]), item.get("event"), item.get("cpuId")) for item in items]
+    return [(flow_of([item]), *map(item.get, ("id", "event", "cpuId"))) for item in items]
+
+
+def ticks(items):
+    return [item["hwClock"] for item in items if "hwClock" in item]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +57,8 @@ def test_lldb_has_the_same_items(nanospan, flow, bundle_of, tsc):
     style = Style(sync_period=512, interrupt_rate=0.001, suits_lldb=True)
     bundle = bundle_of(Encoder(style, tsc).run(flow.steps[-30000:]).data)
     convert(nanospan, bundle.parent)
-    assert shape(dump(nanospan, 7, "-e")) == shape(lldb_dump(bundle))
+    ours, theirs = dump(nanospan, 7, "-e"), lldb_dump(bundle)
+    assert shape(ours) == shape(theirs) and ticks(ours) == ticks(theirs)
 
 
 def test_the_trace_opens_without_its_sources(nanospan, flow, bundle_of, tmp_path):
@@ -284,6 +289,12 @@ def test_a_filter_turns_tracing_off_at_any_branch(nanospan, flow, bundle_of):
         start = end + 20
     convert(nanospan, bundle_of(encoder.data))
     assert flow_of(dump(nanospan)) == expected
+
+
+@pytest.mark.parametrize("packets, message", [(b"", "no instruction"), (b"text", "no synchron")])
+def test_a_bundle_with_nothing_to_decode_says_so(nanospan, bundle_of, packets, message):
+    assert message in convert(nanospan, bundle_of(packets))
+    assert dump(nanospan) == []
 
 
 def test_numbers_may_be_strings(nanospan, flow, bundle_of):

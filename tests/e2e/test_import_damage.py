@@ -7,7 +7,7 @@ import pytest
 from importing import GAP, START_TSC, addresses, convert, dump, flow_of, step
 from pt_files import MTC_BIT, TSC_BIT, PerfData, bundle_modules, bundle_switch, write_bundle
 from pt_files import write_thread_bundle
-from pt_packets import Encoder, Style
+from pt_packets import FUP, MODE, OVF, STOP, TIP, TIP_PGD, TIP_PGE, TNT_8, Encoder, Style
 
 SEEDS = range(int(os.environ.get("NSP_TEST_SEEDS", 25)))
 STYLE = Style(sync_period=128, mtc=True, interrupt_rate=0.003)
@@ -115,6 +115,45 @@ def test_a_damaged_perf_file_never_crashes(nanospan, flow, encoder, tmp_path, ki
         (tmp_path / "perf.data").write_bytes(mutate(sound, seed))
         imports += check_survives(nanospan, "perf.data", seed)
     assert imports
+
+
+def sound_packets_in_any_order(flow, seed):
+    choose, encoder = random.Random(seed), Encoder(STYLE, START_TSC, seed)
+    for _ in range(600):
+        at = choose.randrange(len(flow.steps) - 50)
+        known = flow.steps[at].address
+        address = choose.choice((known, known, known + 1, 1, 2**64 - 1, None))
+        choose.choice(
+            (
+                lambda: encoder.sync(address),
+                lambda: (encoder.sync(known), encoder.follow(flow.steps[at : at + 50])),
+                lambda: encoder.run(flow.steps[at : at + 50]),
+                lambda: encoder.address(choose.choice((FUP, TIP, TIP_PGE, TIP_PGD)), address),
+                lambda: encoder.interrupt(known, address),
+                lambda: encoder.overflow(address),
+                lambda: encoder.mode(choose.choice((32, 64))),
+                lambda: encoder.packet(MODE, bytes([0x20, 0, 0, 0, choose.randrange(3)])),  # TSX
+                lambda: encoder.packet(TNT_8, bytes([6, *bytes(7), choose.randrange(64)])),
+                lambda: encoder.packet(choose.choice((OVF, STOP))),
+            )
+        )()
+    return encoder
+
+
+@pytest.mark.parametrize("kind", ["bundle", "per-cpu"])
+def test_packets_in_any_order_never_crash(nanospan, flow, tmp_path, kind):
+    for seed in SEEDS:
+        encoder = sound_packets_in_any_order(flow, seed)
+        if kind == "bundle":
+            source = write_thread_bundle(tmp_path, bundle_modules(flow), encoder.data)
+        else:
+            perf = PerfData(True, TSC_BIT | MTC_BIT)
+            perf.exec(7, "varied", flow.mappings)
+            for i, tsc in enumerate(range(START_TSC, encoder.tsc, 3000)):
+                perf.switch(0, (7, 7, 0)[i % 3], 7 + i % 2, tsc, out=i % 5 == 0)
+            perf.packets(0, encoder.data)
+            source = perf.write(tmp_path / "perf.data")
+        assert check_survives(nanospan, source, seed)
 
 
 def test_a_cut_off_perf_file_is_read_as_far_as_it_goes(nanospan, flow, encoder, tmp_path):

@@ -3,7 +3,6 @@
 import os
 import random
 import shutil
-from dataclasses import replace
 
 import pytest
 from building import require, run_tool
@@ -117,7 +116,24 @@ def test_threads_and_processes_share_cpus(nanospan, flow, other_flow, style, tsc
     assert {tid: flow_of(dump(nanospan, tid)) for tid in expected} == expected
     names = {thread["tid"]: thread["name"] for thread in nanospan.json("info")["threads"]}
     assert names == {7: "first", 8: "first", 9: "first", 10: "second"}
+    ticks = [item["hwClock"] for item in dump(nanospan, 7, "-e") if "hwClock" in item]
+    assert tsc < ticks[0] < ticks[-1] <= max(encoder.tsc for encoder in cpus.encoders)
     assert perf_flows(nanospan.directory / "perf.data") == expected
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_the_file_may_be_as_perf_rewrites_it(nanospan, flow, tmp_path, piped):
+    require("perf")
+    cpus = Cpus(2)
+    cpus.perf.exec(7, "first", flow.mappings)
+    for turn in range(4):
+        cpus.stint(turn % 2, 7, 7, flow.steps[turn * 1000 :][:1001])
+    path = cpus.finish().write(tmp_path / "perf.data", piped)
+    pipeline = f"cat {path} | perf inject -i - -o - | cat > copy"
+    result = nanospan.execute("sh", "-c", pipeline if piped else f"perf inject -i {path} -o copy")
+    assert result.returncode == 0, result.stderr
+    convert(nanospan, "copy")
+    assert flow_of(dump(nanospan)) == addresses(flow.steps[:4001])
 
 
 @pytest.mark.parametrize("cyc", [False, True])
@@ -238,7 +254,7 @@ def test_snapshots_are_joined_where_they_overlap(nanospan, flow):
 def test_the_kernel_and_32_bit_code_are_gaps(nanospan, flow, address, bits, message):
     steps = flow.steps[-30000:]
     call = next(i for i, step in enumerate(steps) if step.kind == b"f")
-    encoder = Encoder(replace(Style(), whole_returns=True))
+    encoder = Encoder(Style(whole_returns=True))
     encoder.enable(steps[0].address)
     encoder.follow(steps[: call + 1])
     encoder.flush()
@@ -266,10 +282,18 @@ def test_a_real_file_without_intel_pt_is_an_error(nanospan, output):
     assert result.returncode == 1 and "no Intel PT data; record" in result.stderr
 
 
-def test_what_cannot_be_decoded_is_an_error(nanospan, tmp_path):
-    for perf, message in (
-        (PerfData(per_cpu=True, config=0), "no timestamps"),
-        (PerfData(records=[record(81, bytes(8))]), "compressed"),
-    ):
-        result = nanospan.run("import", perf.write(tmp_path / "perf.data"))
-        assert result.returncode == 1 and message in result.stderr
+def test_a_cpu_with_no_timestamps_can_have_only_one_thread(nanospan, flow, tmp_path):
+    perf = per_thread(flow.mappings, per_cpu=True, config=0)
+    perf.switch(1, 7, 7, START_TSC, out=False)
+    perf.packets(1, Encoder().run(flow.steps[:500]).data)
+    imported(nanospan, perf)
+    assert flow_of(dump(nanospan)) == addresses(flow.steps[:500])
+    perf.switch(1, 7, 8, START_TSC + 100, out=False)
+    result = nanospan.run("import", perf.write(tmp_path / "perf.data"))
+    assert result.returncode == 1 and "no timestamps" in result.stderr
+
+
+def test_a_compressed_file_is_an_error(nanospan, tmp_path):
+    perf = PerfData(records=[record(81, bytes(8))])
+    result = nanospan.run("import", perf.write(tmp_path / "perf.data"))
+    assert result.returncode == 1 and "compressed" in result.stderr
