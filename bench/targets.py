@@ -12,6 +12,7 @@ from bench import (
     costs,
     dumping,
     explaining,
+    importing,
     instruction_views,
     loops,
     memory,
@@ -44,6 +45,7 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "keeping": reading.measure_keeping,
     "txn": transactions.measure_reading,
     "explain": explaining.measure_explain,
+    "import": importing.measure_import,
     "memory": memory.measure_memory,
     "idle": memory.measure_idle,
     "spin": truth.measure_spin,
@@ -56,7 +58,7 @@ def main() -> int:
     parser = create_parser(__doc__, MEASUREMENTS)
     parser.add_argument("--quick", action="store_true", help="a quarter of the work, in one round")
     parser.add_argument("--rounds", type=int, metavar="N", help="runs of each program (5)")
-    parser.add_argument("--no-peer", action="store_true", help="leave out uftrace")
+    parser.add_argument("--no-peer", action="store_true", help="leave out uftrace and LLDB")
     options = parser.parse_args()
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
