@@ -14,7 +14,7 @@ GAP = None
 def step(build, folder, *command):
     """The flow of a command."""
     prefix = Path(folder) / "flow"
-    run_tool(build("single_step.c", "-lZydis"), prefix, "-1", *command)
+    run_tool(build("single_step.c", "-lZydis"), prefix, "loader", *command)
     return Flow.load(prefix)
 
 

@@ -34,8 +34,9 @@ def single_step(build, nanospan, *command, start="main"):
     if start != "loader":
         symbols = symbol_addresses(command[0])
         start = str(symbols[start] - symbols["_start"])
-    result = nanospan.execute(*FIXED_LAYOUT, build("stepper.c"), start, "steps", *command)
-    return result, read_records(nanospan.directory / "steps", Step)
+    stepper = build("single_step.c", "-lZydis")
+    result = nanospan.execute(*FIXED_LAYOUT, stepper, "flow", start, *command)
+    return result, read_records(nanospan.directory / "flow.registers", Step)
 
 
 def record(nanospan, *command, status=0):

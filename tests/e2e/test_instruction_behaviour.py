@@ -1,4 +1,4 @@
-"""Programs behave under record --instructions as they do alone, and the trace says what it lacks."""
+"""Programs behave under --instructions as they do alone, and the trace says what it lacks."""
 
 import signal
 from subprocess import PIPE
@@ -94,6 +94,7 @@ def test_restartable_sequences_lose_nothing(build, nanospan):
         ("bad_store", signal.SIGSEGV, "--last 1s"),
         ("bad_instruction", signal.SIGILL, ""),
         ("bad_call", signal.SIGSEGV, ""),
+        ("smashed_stack", signal.SIGSEGV, ""),
         ("breakpoint", signal.SIGTRAP, ""),
         ("after_one_shot_handler", signal.SIGSEGV, ""),
         ("after_default_is_restored", signal.SIGSEGV, ""),

@@ -139,6 +139,12 @@ static void bad_call(void)
     DIE(bad_call, "call guarded");
 }
 
+static void smashed_stack(void)
+{
+    __asm__ volatile("movabs $0x4141414141414141, %rax; push %rax");
+    DIE(smashed_stack, "ret");
+}
+
 static void breakpoint(void)
 {
     DIE(breakpoint, "int3");
@@ -170,6 +176,6 @@ static void without_stack(void)
 }
 
 MAIN(SCENARIO(skipped), SCENARIO(retried), SCENARIO(calls_to_nowhere), SCENARIO(breakpoints),
-     SCENARIO(bad_store), SCENARIO(bad_instruction), SCENARIO(bad_call), SCENARIO(breakpoint),
-     SCENARIO(after_one_shot_handler), SCENARIO(after_default_is_restored), SCENARIO(while_ignored),
-     SCENARIO(without_stack))
+     SCENARIO(bad_store), SCENARIO(bad_instruction), SCENARIO(bad_call), SCENARIO(smashed_stack),
+     SCENARIO(breakpoint), SCENARIO(after_one_shot_handler), SCENARIO(after_default_is_restored),
+     SCENARIO(while_ignored), SCENARIO(without_stack))
