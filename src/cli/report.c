@@ -113,6 +113,8 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
                                 settings->sort->name);
     if (settings->by != BY_LINE)
         view->needs |= settings->by == BY_THREAD ? NSP_NEED_THREADS : NSP_NEED_TREE;
+    else if (!view->json) /* Figures by function would take a second pass. */
+        view->needs = NSP_NEED_TIMELINE;
     /* There is no function's row to add details to, so -f is the usual filter. */
     NSP_EACH (glob, &settings->functions)
         NSP_TRY(nsp_filter_add(&view->filter, "function", glob->text));

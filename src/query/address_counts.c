@@ -104,6 +104,11 @@ struct nsp_error *nsp_count_addresses(struct nsp_trace *trace, struct nsp_addres
             all.items[kept++] = *address;
     }
     all.count = kept;
+    if (trace->basis == NSP_BASIS_STORED) {
+        trace->summary.instructions = 0;
+        NSP_EACH (address, &all)
+            trace->summary.instructions += address->count;
+    }
     *out = all;
     return NULL;
 }

@@ -19,7 +19,7 @@ struct nsp_address_count {
 struct nsp_address_counts NSP_VECTOR(struct nsp_address_count);
 
 /* Hidden calls count for nothing. It is an error if the trace has no instructions, or if the filter
- * has a least time. The caller releases *out. */
+ * has a least time. Without figures, the summary gets their sum. The caller releases *out. */
 struct nsp_error *nsp_count_addresses(struct nsp_trace *trace, struct nsp_address_counts *out);
 
 /* A line as compiled into one function. That of inlined code is the innermost. */
