@@ -75,6 +75,13 @@ def test_the_trace_opens_without_its_sources(nanospan, flow, bundle_of, tmp_path
     assert any(item.get("source", "").endswith("varied_flow.c") for item in own)
 
 
+def test_calls_outlast_interrupts_and_system_calls(nanospan, flow, bundle_of):
+    convert(nanospan, bundle_of(Encoder(Style(interrupt_rate=0.01)).run(flow.steps).data))
+    trace = nanospan.load()
+    trace.check_calls(main=1, descend=162, on_signal=1)
+    trace.check_callers(descend={"main": 2, "descend": 160})
+
+
 def test_times_are_nanoseconds_since_the_first_timestamp(nanospan, flow, bundle_of):
     encoder = Encoder(Style(sync_period=256), START_TSC)
     encoder.enable(flow.steps[0].address)
