@@ -26,4 +26,4 @@ endfunction()
 set(hooks hooks.S threads.c lifecycle.c shields.S unwind.c values.c counters.c)
 nsp_runtime(nsp_runtime nsp_patch src/patch/runtime_code.S ${hooks})
 nsp_runtime(nsp_cache_runtime nsp_translate src/translate/cache_runtime.S cache_routines.S cache_log.c
-            cache_visits.c cache_syscalls.c cache_signals.c ${hooks})
+            cache_visits.c cache_syscalls.c cache_signals.c cache_native.c ${hooks})

@@ -9,13 +9,29 @@
 #include "text/text.h"
 #include "text/units.h"
 
+static void print_instructions(const struct nsp_record_options *options,
+                               const struct nsp_record_result *result)
+{
+    fprintf(stderr, "nanospan: %s instructions", nsp_format_count(result->instructions).text);
+    if (options->under.count)
+        fputs(" in ", stderr);
+    if (options->slowest && options->slowest < result->calls_translated)
+        fprintf(stderr, "the slowest %s of ", nsp_format_count(options->slowest).text);
+    if (options->under.count)
+        fprintf(stderr, "%s call%s", nsp_format_count(result->calls_translated).text,
+                result->calls_translated == 1 ? "" : "s");
+    if (result->calls_missed)
+        fprintf(stderr, "; %s more ran untraced", nsp_format_count(result->calls_missed).text);
+    fputc('\n', stderr);
+    if (result->first_gap)
+        fprintf(stderr, "nanospan: some are missing: %s\n", result->first_gap);
+}
+
 static void print_counts(const struct nsp_record_options *options,
                          const struct nsp_record_result *result)
 {
     if (options->instructions) {
-        fprintf(stderr, "nanospan: %s instructions\n", nsp_format_count(result->instructions).text);
-        if (result->first_gap)
-            fprintf(stderr, "nanospan: some are missing: %s\n", result->first_gap);
+        print_instructions(options, result);
         return;
     }
     bool probes = nsp_wants_probes(options);

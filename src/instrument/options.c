@@ -20,6 +20,7 @@ enum {
     BLOCKS,
     TIME_ALL,
     INSTRUCTIONS,
+    SLOWEST,
     ALLOCATIONS,
     COUNTERS,
     NO_SCHED,
@@ -58,6 +59,7 @@ const struct option nsp_option_table[] = {
     {"blocks", required_argument, NULL, BLOCKS},
     {"time-all", no_argument, NULL, TIME_ALL},
     {"instructions", no_argument, NULL, INSTRUCTIONS},
+    {"slowest", required_argument, NULL, SLOWEST},
     {"no-sched", no_argument, NULL, NO_SCHED},
     {"probes", required_argument, NULL, PROBES},
     {"allocations", no_argument, NULL, ALLOCATIONS},
@@ -240,6 +242,9 @@ static struct nsp_error *take_option(struct nsp_options *whole, int option, cons
         return take_probe(&options->probes, value);
     case DURATION:
         return take_period(value, &options->duration_ns);
+    case SLOWEST:
+        NSP_TRY(nsp_parse_count(value, &options->slowest));
+        return options->slowest ? NULL : nsp_error_create("it must be at least 1");
     case BUDGET:
         return take_budget(options, value);
     case BEGIN:
@@ -267,12 +272,11 @@ static struct nsp_error *take_option(struct nsp_options *whole, int option, cons
 
 static bool chooses_functions(const struct nsp_record_options *options)
 {
-    return nsp_selects_functions(options) || nsp_wants_probes(options) ||
-           nsp_changes_code(options) || options->excluded.count ||
-           options->excluded_sources.count || options->libraries.count ||
-           options->executables.count || options->arguments.count || options->transactions.count ||
-           options->library_calls || options->time_all || options->allocations ||
-           options->counters.count;
+    return options->functions.count || options->sources.count || options->callees.count ||
+           nsp_wants_probes(options) || nsp_looks_inside(options) || nsp_changes_code(options) ||
+           options->excluded.count || options->excluded_sources.count || options->arguments.count ||
+           options->transactions.count || options->library_calls || options->time_all ||
+           options->allocations || options->counters.count;
 }
 
 static const char *find_conflict_with_instructions(const struct nsp_record_options *options)
@@ -281,9 +285,14 @@ static const char *find_conflict_with_instructions(const struct nsp_record_optio
     if (options->pid || options->duration_ns || options->budget_percent)
         return "--instructions follows a command from its start to its end, so it takes no -p, "
                "--duration or --budget";
-    if (chooses_functions(options) || options->triggers.count || options->under.count)
-        return "--instructions records all code, so it takes no option that chooses or changes "
-               "functions, probes or values";
+    if (chooses_functions(options) || options->triggers.count)
+        return "--instructions records all code, or with --under all that a function runs, so it "
+               "takes no other option that chooses or changes functions, probes or values";
+    if (!options->under.count && (options->libraries.count || options->executables.count))
+        return "with --instructions, --lib and --exe only say where to find the function of "
+               "--under";
+    if (options->slowest && keep->window_ns)
+        return "--slowest and --last each choose what to keep, so give only one";
     if (keep->profile || keep->min_ns || keep->depth || keep->on_request)
         return "--instructions keeps all that ran, or with --last the end of it, so it takes no "
                "--profile, --min-time, --depth or --on-request";
@@ -294,6 +303,9 @@ const char *nsp_options_find_conflict(const struct nsp_options *whole)
 {
     const struct nsp_record_options *options = &whole->record;
     const struct nsp_keeping *keep = &options->keep;
+    if (options->slowest && !(options->instructions && options->under.count))
+        return "--slowest keeps the instructions of a function's slowest calls, so it needs "
+               "--instructions and --under; for functions, try --min-time";
     if (options->instructions && find_conflict_with_instructions(options))
         return find_conflict_with_instructions(options);
     if (keep->on_request && (whole->names_output || keep->window_ns || keep->profile))
@@ -366,7 +378,7 @@ struct nsp_error *nsp_options_set(struct nsp_options *options, const char *name,
         NSP_TRY(take_option(options, id, value));
     else
         *switch_of(&options->record, id) = true;
-    options->record.keep.rooted = options->record.under.count;
+    options->record.keep.rooted = options->record.under.count && !options->record.instructions;
     if (options->record.keep.on_request)
         options->record.output = "/dev/null";
     options->speaks_of_tracing |= id != REPLACE && id != REMOVE && id != LOAD && id != EXE &&

@@ -15,9 +15,11 @@ extern const struct nsp_named_hook {
     uint16_t hook; /* enum nsp_step_hook */
 } nsp_named_hooks[NSP_NAMED_HOOKS];
 
+/* A process with a cache of translated code has its handlers and mappings followed too. */
 bool nsp_syscall_is_followed(const struct nsp_functions *functions,
-                             const struct nsp_syscall_site *site);
+                             const struct nsp_syscall_site *site, bool has_cache);
 
 /* Flags the functions that may hold such a place, and their neighbours, without decoding any: a
  * library that is not traced needs only these analysed. */
-void nsp_lifecycle_find_functions(const struct nsp_functions *functions, bool *found);
+void nsp_lifecycle_find_functions(const struct nsp_functions *functions, bool has_cache,
+                                  bool *found);

@@ -298,9 +298,11 @@ static bool choose(struct nsp_planner *planner, bool *wanted)
     for (size_t i = 0; i < NSP_NAMED_HOOKS; i++) {
         planner->named_hooks[i] = nsp_functions_symbol(functions, nsp_named_hooks[i].name);
         want(functions, wanted, planner->named_hooks[i]);
+        if (nsp_named_hooks[i].hook == NSP_AT_LOADER)
+            planner->plan->loader_hook = planner->named_hooks[i];
     }
     NSP_EACH (site, &planner->request->flow->syscalls)
-        if (nsp_syscall_is_followed(functions, site))
+        if (nsp_syscall_is_followed(functions, site, planner->request->has_cache))
             want(functions, wanted, site->address);
     NSP_EACH (hook, &planner->request->probes)
         want(functions, wanted, hook->address);

@@ -48,6 +48,7 @@ struct nsp_plan {
     struct NSP_VECTOR(struct nsp_rt_exit) exits;
     struct nsp_addresses semaphores;     /* Of the probes that are on. */
     struct nsp_plan_function *functions; /* As numbered in struct nsp_functions. */
+    uint64_t loader_hook;                /* Where the loader gives notice of libraries, or 0. */
     bool misses_children;                /* A system call that starts a program has no hook. */
 };
 
@@ -75,6 +76,7 @@ struct nsp_plan_request {
     bool has_loops;             /* In this module or another. */
     struct nsp_detours detours; /* Borrowed, and completed. */
     bool live;                  /* It may be applied while threads are in the code. */
+    bool has_cache;             /* Counted functions run translated instead, whatever they call. */
     bool reads_counters;        /* In each timed hook. */
     bool needs_ends;            /* A call whose end is only inferred would be no transaction. */
     bool libraries_traced;      /* Functions of other modules may have hooks too. */

@@ -149,8 +149,15 @@ static uint32_t emit_slide_check(struct nsp_plan *plan, uint64_t origin, uint64_
 }
 
 /* A system call that needs no watching is made in its own place, where debuggers expect it. */
-static void emit_syscall_hooks(struct nsp_plan *plan, const struct nsp_line *syscall)
+static void emit_syscall_hooks(struct nsp_planner *planner, const struct nsp_line *syscall)
 {
+    struct nsp_plan *plan = planner->plan;
+    if (planner->request->has_cache) {
+        nsp_plan_add_hook(plan, syscall->address, NSP_RT_STAND_IN, 0);
+        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, syscall->address);
+        NSP_EMIT(&plan->code, 0xe3, NSP_JUMP_SIZE); /* jrcxz past the jump below */
+        emit_jump_back(plan, nsp_line_end(syscall));
+    }
     nsp_plan_add_hook(plan, syscall->address, NSP_RT_BEFORE_SYSCALL, 0);
     nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, syscall->address);
     NSP_EMIT(&plan->code, 0xe3, 22, 0x0f, 0x05); /* jrcxz past the jump below; syscall */
@@ -347,6 +354,9 @@ static void emit_door(struct nsp_planner *planner, struct nsp_window *window, si
         struct nsp_plan_function *function = &plan->functions[step->function];
         if (function->treatment == NSP_TIMED)
             emit_timed_entry(planner, line->address, NSP_HOOK_ENTER, step->function);
+        else if (planner->request->has_cache)
+            nsp_code_aim_out(&plan->code, emit_aimed_hook(plan, line->address, NSP_RT_ENTER_CACHE),
+                             planner->request->functions->items[step->function].start);
         else
             nsp_plan_add_hook(plan, line->address, NSP_RT_UNTIMED,
                               site(planner, NSP_HOOK_COUNT, step->function));
@@ -461,7 +471,7 @@ static void emit_step(struct nsp_planner *planner, struct nsp_window *window, si
         emit_probe(planner, line->address);
     emit_instruction(planner, window, at, branches);
     if (step->hooks & NSP_AT_SYSCALL)
-        emit_syscall_hooks(plan, line + 1);
+        emit_syscall_hooks(planner, line + 1);
     bool flows_on = at + 1 < window->steps.count && step[1].choices & NSP_MOVED &&
                     step[1].traits & NSP_STEP_FALLS_IN;
     if (!flows_on && !nsp_insn_ends_flow(&line->insn) && !nsp_insn_is_call(&line->insn))

@@ -216,8 +216,8 @@ static bool wants_syscall_hook(const struct nsp_plan_request *request, const str
                                uint32_t at)
 {
     const struct nsp_syscall_site *site = nsp_flow_syscall(request->flow, body->lines[at].address);
-    return site && nsp_syscall_is_followed(request->functions, site) && at > 0 &&
-           body->lines[at - 1].insn.flow == NSP_FLOW_NEXT;
+    return site && nsp_syscall_is_followed(request->functions, site, request->has_cache) &&
+           at > 0 && body->lines[at - 1].insn.flow == NSP_FLOW_NEXT;
 }
 
 static void watch_library_return(const struct body *body, uint32_t call)

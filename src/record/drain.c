@@ -185,7 +185,10 @@ static void end_thread(struct nsp_drain *drain, struct nsp_drained_thread *threa
             nsp_nester_cut(nester, step);
         nsp_nester_miss_readings(nester);
         nsp_nester_finish(nester, step, doubt);
-        nsp_track_end(nester->track, name_of(drain, thread));
+        if (drain->slowest)
+            nsp_slowest_end_track(drain->slowest, nester->track, name_of(drain, thread));
+        else
+            nsp_track_end(nester->track, name_of(drain, thread));
     }
     nsp_scheduling_release(drain->scheduling, &thread->schedule);
     if (dead)
@@ -466,6 +469,8 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_schedu
     drain->nesting.take_log = nsp_drain_take_log;
     drain->nesting.lose = nsp_drain_note_gap;
     drain->scheduling = scheduling;
+    if (session->options->slowest)
+        drain->slowest = nsp_slowest_create(session->options->slowest);
     sched_getaffinity(0, sizeof drain->allowed_cpus, &drain->allowed_cpus);
     drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
     nsp_recording_anchor(session->recording, 0, session->tsc.start.ns);
@@ -566,6 +571,7 @@ void nsp_drain_finish(struct nsp_drain *drain, uint64_t step)
     sweep(drain, nsp_tsc_now(&session->tsc), true);
     while (drain->live.count) /* These run on, or never knew their ids. */
         end_thread(drain, NSP_LAST(&drain->live), step, 0, false);
+    nsp_drain_finish_logs(drain);
     add_anchor(drain);
 
     nsp_nesting_deinit(&drain->nesting);

@@ -1,5 +1,6 @@
 #include "analysis/recording_instructions.h"
 #include "record/drain_state.h"
+#include "text/units.h"
 #include "translate/log_reader.h"
 
 enum {
@@ -8,11 +9,19 @@ enum {
 
 static void take_piece(void *context, const struct nsp_piece *piece)
 {
-    const struct nsp_nester *nester = context;
+    struct nsp_nester *nester = context;
     struct nsp_session *session = nester->nesting->session;
     session->result->instructions += piece->instructions;
-    nsp_track_add_piece(nester->track, piece);
+    struct nsp_slowest *slowest = nsp_drain_of(nester->nesting)->slowest;
+    if (slowest)
+        nsp_slowest_add_piece(slowest, nester->track, piece);
+    else
+        nsp_track_add_piece(nester->track, piece);
     const struct nsp_note *last = piece->note_count ? &piece->notes[piece->note_count - 1] : NULL;
+    bool *is_in_call = &((struct nsp_drained_thread *)nester)->is_in_call;
+    session->result->calls_translated += !*is_in_call && piece->instructions;
+    *is_in_call =
+        (*is_in_call || piece->instructions) && !(last && last->kind == NSP_NOTE_FILTERED);
     if (!last || last->kind != NSP_NOTE_GAP || !strstr(last->text, "untraced"))
         return;
     NSP_AUTO_FREE char *note = nsp_format("Instructions are missing: %s.", last->text);
@@ -61,4 +70,25 @@ void nsp_drain_issue_logs(struct nsp_drain *drain)
         drain->session->options->instructions ? SPARE_LOGS + drain->live.count + drain->leaked : 0;
     while (drain->logs_issued < NSP_MIN(wanted, NSP_CACHE_LOGS))
         nsp_rt_set_bit(drain->session->pool.shared->free_logs, drain->logs_issued++);
+}
+
+void nsp_drain_finish_logs(struct nsp_drain *drain)
+{
+    struct nsp_session *session = drain->session;
+    struct nsp_record_result *result = session->result;
+    if (drain->slowest)
+        result->instructions = nsp_slowest_finish(drain->slowest);
+    result->calls_missed = NSP_LOAD(session->pool.shared->missed_calls);
+    NSP_AUTO_FREE char *missed =
+        nsp_format("Instructions are missing: %s calls that --under names ran untraced, as all do "
+                   "after a gap or under a seccomp filter.",
+                   nsp_format_count(result->calls_missed).text);
+    if (result->calls_missed)
+        nsp_recording_add_warning(session->recording, missed);
+    NSP_AUTO_FREE char *chosen =
+        nsp_format("Only the slowest %s of %s calls were kept (--slowest).",
+                   nsp_format_count(session->options->slowest).text,
+                   nsp_format_count(result->calls_translated).text);
+    if (drain->slowest && session->options->slowest < result->calls_translated)
+        nsp_recording_add_warning(session->recording, chosen);
 }

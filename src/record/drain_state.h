@@ -8,6 +8,7 @@
 
 #include "record/drain.h"
 #include "record/meter.h"
+#include "record/slowest.h"
 #include "record/stream.h"
 
 enum {
@@ -40,6 +41,7 @@ struct nsp_drained_thread {
     uint64_t dropped;              /* Records, as far as they are counted. */
     struct nsp_metered_thread metered[NSP_METERS];
     uint64_t log_step; /* Of the last mark in its logs. */
+    bool is_in_call;   /* As of that mark, in one that --under names. */
     bool renamed;
 };
 
@@ -55,6 +57,7 @@ struct nsp_drain {
     uint64_t next_sweep, next_anchor; /* Steps. */
     uint32_t leaked;                  /* Blocks that dying threads may have taken with them. */
     uint32_t logs_issued;
+    struct nsp_slowest *slowest; /* Or NULL. */
     cpu_set_t allowed_cpus;
     struct nsp_nesting nesting;
     struct nsp_scheduling *scheduling;
@@ -81,6 +84,9 @@ void nsp_drain_take_last_log(struct nsp_drain *drain, struct nsp_drained_thread 
 
 /* Puts enough into circulation for the threads. */
 void nsp_drain_issue_logs(struct nsp_drain *drain);
+
+/* Once all threads have ended. */
+void nsp_drain_finish_logs(struct nsp_drain *drain);
 
 /* drain_losses.c */
 

@@ -93,6 +93,8 @@ static struct nsp_error *install(struct nsp_target *target)
         NSP_TRY(nsp_target_fill_region(target, module, region));
         NSP_TRY(nsp_routes_bind(target, region));
     }
+    if (session->options->instructions)
+        NSP_TRY(nsp_instructions_list_moves(target));
     NSP_TRY(open_amid_threads(&opening));
     /* Once, when the loader first has all its libraries. The program's own code has yet to run. */
     bool *bound = &session->images.items[target->image].gates_bound;
@@ -111,7 +113,7 @@ static struct nsp_error *create_image(struct nsp_target *target)
         return nsp_error_create("it runs under a seccomp filter");
     NSP_TRY(nsp_target_map_arena(target, &settings));
     nsp_target_add_image(target, target->pid);
-    return NULL;
+    return target->session->options->instructions ? nsp_instructions_map_cache(target) : NULL;
 }
 
 static struct nsp_error *prepare(struct nsp_target *target)
@@ -119,7 +121,8 @@ static struct nsp_error *prepare(struct nsp_target *target)
     NSP_TRY(nsp_replacing_prepare(target->session, target->pid, false));
     NSP_TRY(nsp_tracee_init(target->tracee, target->pid));
     target->memory = target->tracee->memory;
-    if (target->session->options->instructions) {
+    const struct nsp_record_options *options = target->session->options;
+    if (options->instructions && !options->under.count) {
         NSP_TRY(create_image(target));
         return nsp_instructions_start(target);
     }
@@ -137,7 +140,8 @@ static struct nsp_error *prepare(struct nsp_target *target)
         return NULL;
     NSP_TRY(create_image(target));
     NSP_TRY(nsp_maps_read(target->pid, &target->maps));
-    return install(target);
+    NSP_TRY(install(target));
+    return options->instructions ? nsp_instructions_start(target) : NULL;
 }
 
 static void note_process_failure(struct nsp_target *target, struct nsp_error *err)

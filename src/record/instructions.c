@@ -14,6 +14,7 @@
 #include "translate/space.h"
 
 #define MOST_COPIED_BYTES (256U << 20)
+#define NO_FILE UINT32_MAX
 
 struct nsp_translated_file {
     struct stat file; /* Zeroed for the vDSO. */
@@ -30,9 +31,8 @@ static uint64_t choose_place(struct nsp_target *target, uint64_t size)
     return program > UINT32_MAX ? nsp_maps_take_near(&target->maps, program, program, size) : 0;
 }
 
-struct nsp_error *nsp_instructions_start(struct nsp_target *target)
+struct nsp_error *nsp_instructions_map_cache(struct nsp_target *target)
 {
-    struct user_regs_struct *registers = &target->tracee->registers;
     uint64_t size = sizeof(struct nsp_cache) + NSP_CACHE_ALIGNMENT;
     uint64_t cache = 0;
     NSP_TRY(nsp_maps_read(target->pid, &target->maps));
@@ -43,18 +43,55 @@ struct nsp_error *nsp_instructions_start(struct nsp_target *target)
         &cache));
     nsp_error_destroy(nsp_tracee_syscall(target->tracee, "madvise", SYS_madvise,
                                          (uint64_t[6]){cache, size, MADV_DONTDUMP}, NULL));
-    cache = (cache + NSP_CACHE_ALIGNMENT - 1) & -(uint64_t)NSP_CACHE_ALIGNMENT;
+    target->session->images.items[target->image].cache =
+        (cache + NSP_CACHE_ALIGNMENT - 1) & -(uint64_t)NSP_CACHE_ALIGNMENT;
+    return NULL;
+}
+
+static uint64_t cache_of(const struct nsp_target *target)
+{
+    return target->session->images.items[target->image].cache;
+}
+
+struct nsp_error *nsp_instructions_start(struct nsp_target *target)
+{
+    struct user_regs_struct *registers = &target->tracee->registers;
+    uint64_t cache = cache_of(target);
     uint64_t rip = 0;
     uint64_t gs_base = 0;
     NSP_TRY(nsp_cache_install(target->memory, cache, target->arena + NSP_IN_ARENA(pool), &rip,
                               &gs_base));
-    target->session->images.items[target->image].cache = cache;
+    if (target->session->options->under.count)
+        NSP_TRY(nsp_cache_make_partial(target->memory, cache, target->arena));
     NSP_TRY(nsp_tracee_restore(target->tracee));
     registers->rax = registers->rip;
     registers->rcx = NSP_VISIT_START;
     registers->rip = rip;
     registers->gs_base = gs_base;
     return nsp_tracee_store_registers(target->tracee);
+}
+
+static int compare_moves(const void *left, const void *right)
+{
+    return NSP_COMPARE(((const struct nsp_cache_move *)left)->address,
+                       ((const struct nsp_cache_move *)right)->address);
+}
+
+struct nsp_error *nsp_instructions_list_moves(const struct nsp_target *target)
+{
+    const struct nsp_session *session = target->session;
+    NSP_AUTO_VECTOR struct NSP_VECTOR(struct nsp_cache_move) moves = {0};
+    NSP_EACH (region, &target->regions)
+        if (region->address && region->module < session->modules.count)
+            NSP_EACH (move, &session->modules.items[region->module]->plan.moves)
+                NSP_PUSH(&moves, {move->address + region->bias, region->address + move->position});
+    if (moves.count > NSP_CACHE_MOVES)
+        return nsp_error_create("--under matches too many of its functions");
+    NSP_SORT(&moves, compare_moves);
+    NSP_TRY(nsp_memory_write(target->memory, cache_of(target) + NSP_IN_CACHE(moves), moves.items,
+                             moves.count * sizeof *moves.items));
+    return nsp_memory_write(target->memory, cache_of(target) + NSP_IN_CACHE(move_count),
+                            &moves.count, sizeof moves.count);
 }
 
 /* NULL if it cannot be read. */
@@ -85,6 +122,16 @@ static int copy_file(struct nsp_translating *translating, int fd, const char *pa
     return -1;
 }
 
+/* NULL if the file has no hooks yet. */
+static const struct nsp_module *patched_module(const struct nsp_session *session,
+                                               const struct stat *file)
+{
+    NSP_EACH (module, &session->modules)
+        if ((*module)->plan.edits.count && nsp_same_file(&(*module)->file, file))
+            return *module;
+    return NULL;
+}
+
 /* NULL if it is of no ELF file that can be read. */
 static const struct nsp_translated_file *file_of(struct nsp_session *session, pid_t tid,
                                                  const struct nsp_mapping *mapping)
@@ -113,8 +160,11 @@ static const struct nsp_translated_file *file_of(struct nsp_session *session, pi
         nsp_error_destroy(nsp_elf_open(found.is_mapped ? fd : copy, mapping->path, &found.elf));
     if (!found.elf)
         return NULL;
+    const struct nsp_module *module = patched_module(session, &found.file);
     found.module =
-        nsp_recording_add_module(session->recording, mapping->path, found.elf->build_id, 0);
+        module && module->traced
+            ? module->trace_number
+            : nsp_recording_add_module(session->recording, mapping->path, found.elf->build_id, 0);
     NSP_PUSH(&translating->files, found);
     return &NSP_LAST(&translating->files);
 }
@@ -132,15 +182,49 @@ static bool find_bias(const struct nsp_elf *elf, const struct nsp_mapping *mappi
     return false;
 }
 
-static uint32_t add_object(void *context, pid_t tid, const struct nsp_mapping *mapping,
-                           uint64_t start, uint64_t end)
+static struct nsp_code_origin add_object(void *context, pid_t tid,
+                                         const struct nsp_mapping *mapping, uint64_t start,
+                                         uint64_t end)
 {
     struct nsp_session *session = context;
     struct nsp_code_object object = {start, end, NSP_NO_MODULE, 0};
+    struct nsp_code_origin origin = {.file = NO_FILE};
     const struct nsp_translated_file *file = file_of(session, tid, mapping);
-    if (file && find_bias(file->elf, mapping, &object.bias))
+    if (file && find_bias(file->elf, mapping, &object.bias)) {
         object.module = file->module;
-    return nsp_recording_add_code(session->recording, object);
+        origin.file = (uint32_t)(file - session->translating.files.items);
+    }
+    const struct nsp_module *module =
+        origin.file == NO_FILE ? NULL : patched_module(session, &file->file);
+    if (module && module->plan.loader_hook)
+        origin.loader_hook = module->plan.loader_hook + object.bias;
+    origin.bias = object.bias;
+    origin.number = nsp_recording_add_code(session->recording, object);
+    return origin;
+}
+
+static void unpatch(void *context, const struct nsp_code_origin *origin, uint64_t address,
+                    uint8_t *bytes, size_t size)
+{
+    const struct nsp_session *session = context;
+    const struct nsp_module *module =
+        origin->file == NO_FILE
+            ? NULL
+            : patched_module(session, &session->translating.files.items[origin->file].file);
+    if (!module)
+        return;
+    const struct nsp_edit *edits = module->plan.edits.items;
+    size_t count = module->plan.edits.count;
+    address -= origin->bias;
+    for (size_t i = nsp_last_at_most(edits, count, sizeof *edits, address);
+         i < count && edits[i].address < address + size; i++) {
+        struct nsp_reader original = nsp_elf_reader_at(module->elf, edits[i].address);
+        for (uint64_t at = edits[i].address; at < edits[i].address + edits[i].size; at++) {
+            uint8_t byte = (uint8_t)nsp_read_fixed(&original, 1);
+            if (at - address < size)
+                bytes[at - address] = byte;
+        }
+    }
 }
 
 static uint32_t add_place(void *context, uint32_t object, uint64_t address)
@@ -194,8 +278,9 @@ void nsp_instructions_serve(struct nsp_session *session, const struct nsp_rt_thr
         nsp_error_destroy(nsp_memory_open(task.tid, &memory));
     if (memory >= 0) {
         free_ended_spaces(translating);
-        space = nsp_space_create(memory, session->images.items[thread->image].cache,
-                                 (struct nsp_code_sink){add_object, add_place, add_bytes, session});
+        space = nsp_space_create(
+            memory, session->images.items[thread->image].cache, session->options->under.count,
+            (struct nsp_code_sink){add_object, add_place, add_bytes, unpatch, session});
         nsp_map_put(&translating->spaces, thread->process, (uintptr_t)space);
     }
     nsp_session_lock(session);

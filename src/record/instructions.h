@@ -17,8 +17,13 @@ struct nsp_translating {
     uint64_t copied_bytes; /* Of those files. */
 };
 
-/* For a process that is stopped at its exec, and has its arena. */
+/* For a process that is stopped at its exec, and has its arena. The second comes after any other
+ * system call that is made in it. */
+struct nsp_error *nsp_instructions_map_cache(struct nsp_target *target);
 struct nsp_error *nsp_instructions_start(struct nsp_target *target);
+
+/* With --under: tells the cache where the hooks of its regions have moved instructions to. */
+struct nsp_error *nsp_instructions_list_moves(const struct nsp_target *target);
 
 /* Answers a thread's NSP_REQUEST_TRANSLATE. Takes the lock. */
 void nsp_instructions_serve(struct nsp_session *session, const struct nsp_rt_thread *thread);

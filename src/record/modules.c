@@ -98,7 +98,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     NSP_AUTO_FREE bool *only =
         is_wanted || !is_described ? NULL : nsp_alloc(functions->count, sizeof *only);
     if (only)
-        nsp_lifecycle_find_functions(functions, only);
+        nsp_lifecycle_find_functions(functions, session->options->instructions, only);
     nsp_flow_scan(flow, functions, only);
     module->owns_gs = flow->uses_gs;
     nsp_probes_mark_hosts(&module->probes, functions);
@@ -125,21 +125,22 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     module->insides.first_id = module->probes.first_id + (uint32_t)module->probes.entries.count;
     if (is_chosen && nsp_looks_inside(session->options))
         nsp_insides_choose(session, module, treatments);
-    struct nsp_plan_request request = {.functions = functions,
-                                       .flow = flow,
-                                       .treatments = treatments,
-                                       .prototypes = module->prototypes,
-                                       .gates = module->library_calls.gates,
-                                       .first_id = module->first_id,
-                                       .probes = module->probes.hooks,
-                                       .has_loops = session->options->loops.count ||
-                                                    session->options->picks.count,
-                                       .first_probe_id = module->probes.first_id,
-                                       .detours = module->routes.detours,
-                                       .reads_counters = session->options->counters.register_count,
-                                       .live = nsp_patches_live(session->options),
-                                       .needs_ends = session->options->transactions.count,
-                                       .libraries_traced = session->options->libraries.count};
+    struct nsp_plan_request request = {
+        .functions = functions,
+        .flow = flow,
+        .treatments = treatments,
+        .prototypes = module->prototypes,
+        .gates = module->library_calls.gates,
+        .first_id = module->first_id,
+        .probes = module->probes.hooks,
+        .has_loops = session->options->loops.count || session->options->picks.count,
+        .first_probe_id = module->probes.first_id,
+        .detours = module->routes.detours,
+        .reads_counters = session->options->counters.register_count,
+        .live = nsp_patches_live(session->options) || session->options->instructions,
+        .has_cache = session->options->instructions,
+        .needs_ends = session->options->transactions.count,
+        .libraries_traced = session->options->libraries.count};
     nsp_insides_plan(module, &request);
     if (module->plan.misses_children)
         nsp_session_note(session, "programs that %s starts may be missed: its exec has no hook",

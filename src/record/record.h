@@ -52,6 +52,7 @@ struct nsp_record_options {
     struct nsp_replacements replacements;
     struct nsp_strings loads; /* Paths. */
     bool instructions, time_all, allocations, no_follow, library_calls, no_scheduling;
+    uint64_t slowest; /* How many calls to keep the instructions of; 0 for all. */
     struct nsp_counters counters;
     struct nsp_keeping keep;
     struct nsp_strings texts; /* What `output` may borrow from. */
@@ -97,7 +98,7 @@ static inline bool nsp_selects_functions(const struct nsp_record_options *option
     bool narrows = nsp_wants_probes(options) || options->transactions.count;
     bool widens = options->libraries.count || options->library_calls;
     return options->functions.count || options->sources.count || options->callees.count ||
-           (narrows && !widens);
+           (options->instructions && options->under.count) || (narrows && !widens);
 }
 
 /* In percent; 0 for none. Nobody can know what tracing all of a live process would cost. */
@@ -126,10 +127,11 @@ struct nsp_record_result {
     uint64_t loops_traced, blocks_traced, insides_skipped;
     uint64_t probes_enabled, probes_skipped; /* Counting each copy. */
     uint64_t instructions;
-    const char *first_gap; /* Why a process left its translated code, or NULL. */
-    uint64_t clips;        /* Saved at the program's request. */
-    bool stays_patched;    /* A detach failed. */
-    bool has_transactions; /* Set under the lock. */
+    uint64_t calls_translated, calls_missed; /* Of those that --under names. */
+    const char *first_gap;                   /* Why a process left its translated code, or NULL. */
+    uint64_t clips;                          /* Saved at the program's request. */
+    bool stays_patched;                      /* A detach failed. */
+    bool has_transactions;                   /* Set under the lock. */
     /* For hints. The caller frees the strings, which may be NULL. */
     char *interpreter;     /* The program that runs the command, if that is a script. */
     char *largest_library; /* If it was not traced and dwarfs every executable. */

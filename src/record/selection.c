@@ -93,6 +93,8 @@ static struct nsp_choice choose(struct nsp_record_options *options,
         return (struct nsp_choice){NSP_UNTRACED, false};
     /* These need a function's times, so they select it whatever -f and --file say. */
     bool needed = nsp_globs_match(&options->under, spellings);
+    if (options->instructions) /* Only an entry hook, which leads into translated code. */
+        return (struct nsp_choice){needed ? NSP_COUNTED : NSP_UNTRACED, false};
     needed |= nsp_globs_match(&options->triggering, spellings);
     needed |= nsp_globs_match(&options->transactions, spellings);
     needed |= nsp_globs_match(&options->loops, spellings);

@@ -27,9 +27,10 @@
 #define NSP_MARK_TIME 1
 #define NSP_MARK_SYSCALL 2 /* As TIME, just before one. */
 #define NSP_MARK_HELD 3   /* As TIME. Since the last mark the thread has waited for the recorder. */
-#define NSP_MARK_BREAK 4  /* This and the next two end a piece. */
+#define NSP_MARK_BREAK 4  /* This and those after it end a piece. */
 #define NSP_MARK_SIGNAL 5 /* `value` is its number. */
 #define NSP_MARK_GAP 6    /* `value` is an enum nsp_cache_gap. */
+#define NSP_MARK_RETURNED 7 /* The call that --under names has ended. */
 
 /* Offsets in struct nsp_cache_thread. A register's slot is at 8 times its number. */
 #define NSP_CACHE_TARGET 128
@@ -47,6 +48,7 @@
 #define NSP_CACHE_MASK 224
 #define NSP_CACHE_REASON 232
 #define NSP_CACHE_SEQUENCE 240
+#define NSP_CACHE_TOLD_LOADER 256
 #define NSP_CACHE_THREAD_SIZE 8192
 
 /* Why a thread leaves translated code for the runtime. */
@@ -57,7 +59,8 @@
 #define NSP_VISIT_FULL 4
 #define NSP_VISIT_SYSCALL 5
 #define NSP_VISIT_START 6
-#define NSP_VISIT_REMAP 7 /* Only as a request: the mappings from `address` to `end` change. */
+#define NSP_VISIT_LOADER 7 /* It is at the loader's notice of a new library. */
+#define NSP_VISIT_REMAP 8  /* Only as a request: the mappings from `address` to `end` change. */
 
 /* How a row says what the program's state is. The low 16 bits are the registers whose values are in
  * their slots. */
@@ -90,6 +93,7 @@ enum {
     NSP_CACHE_HANDLERS = 1024,
     NSP_CACHE_RANGES = 1024,
     NSP_CACHE_STORES = 4096,
+    NSP_CACHE_MOVES = 1 << 20,
     NSP_CACHE_CODE = 192 << 20,
     NSP_CACHE_ROWS = 16 << 20,
 };
@@ -106,6 +110,8 @@ enum nsp_cache_gap {
     NSP_GAP_HANDLERS,
     NSP_GAP_UNREADABLE,
     NSP_GAP_UNSEEN_CHANGES,
+    NSP_GAP_SEQUENCES,
+    NSP_GAP_STOPPED,
     NSP_GAP_NOT_CODE, /* Only the one thread leaves, and only to fault. */
     NSP_GAPS
 };
@@ -136,11 +142,20 @@ struct nsp_cache_row {
     uint64_t address;
 };
 
+struct nsp_cache_range {
+    uint64_t start, end;
+};
+
+/* Where an instruction runs that has made way for a hook. */
+struct nsp_cache_move {
+    uint64_t address, instead;
+};
+
 struct nsp_cache_thread {
     uint64_t registers[16];
     uint64_t target; /* The program's rip. */
     uint8_t *cursor;
-    uint64_t floor;
+    uint64_t floor; /* For doors to see that the call has ended. */
     struct nsp_cache_mark *marks;
     uint64_t limit, minus_limit; /* Of the cursor, for the next tick. */
     uint64_t resume, status;
@@ -149,18 +164,21 @@ struct nsp_cache_thread {
     uint64_t self;
     uint64_t flags, mask; /* The program's, during a visit. */
     uint64_t reason;
-    uint64_t *sequence;   /* The rseq_cs of its restartable sequences, or else: */
-    uint64_t unsequenced; /* Never 0. */
-    uint32_t number;      /* Of its slot. */
-    uint8_t is_guest;     /* A process of its own in its parent's memory. */
-    uint8_t is_lent;      /* Its parent waits, and gives this struct back. */
-    _Alignas(16) uint8_t stack[NSP_CACHE_THREAD_SIZE - 272];
+    uint64_t *sequence;                 /* The rseq_cs of its restartable sequences, or else: */
+    uint64_t unsequenced;               /* Never 0. */
+    uint8_t told_loader;                /* Its last visit was an NSP_VISIT_LOADER. */
+    uint32_t number;                    /* Of its slot. */
+    uint8_t is_guest;                   /* A process of its own in its parent's memory. */
+    uint8_t is_lent;                    /* Its parent waits, and gives this struct back. */
+    uint64_t frame;                     /* Its rsp at the entry of the call that --under names. */
+    struct nsp_cache_range other_stack; /* For handlers, as of its last signal. */
+    _Alignas(16) uint8_t stack[NSP_CACHE_THREAD_SIZE - 304];
 };
 
 /* Opens the runtime's code. Each is an offset in it. */
 struct nsp_cache_header {
     uint32_t hooks; /* The struct nsp_rt_header. */
-    uint32_t visit, miss, call_miss, tick, syscall;
+    uint32_t visit, miss, call_miss, tick, syscall, enter, stand_in;
 };
 
 /* One thread at a time asks, and then makes the stores: the kernel's would not be atomic. */
@@ -192,21 +210,25 @@ struct nsp_cache {
     uint8_t watched[NSP_CACHE_SYSCALLS]; /* Those that need a visit. */
     uint32_t lock, gap;
     uint32_t row_count, thunk_count;
+    uint32_t is_partial; /* Only the calls that --under names run here, and these are for that. */
+    uint32_t process;    /* The number of the one whose code it holds. */
+    uint32_t is_retired; /* It has a gap, and the program has its own handlers back. */
+    uint64_t move_count;
+    int64_t sequence_offset; /* Of each thread's rseq_cs from its FS base, or 0. */
     uint64_t used_threads[NSP_CACHE_THREADS / 64];
     struct nsp_cache_request request;
     struct nsp_cache_answer answer;
     /* Those with translated code. If they are too many, the last is all memory. */
     struct nsp_cache_ranges {
         uint64_t count;
-        struct nsp_cache_range {
-            uint64_t start, end;
-        } items[NSP_CACHE_RANGES];
+        struct nsp_cache_range items[NSP_CACHE_RANGES];
     } ranges;
     _Alignas(NSP_PAGE) struct nsp_cache_thunk thunks[NSP_CACHE_HANDLERS];
     _Alignas(NSP_CACHE_ALIGNMENT) uint64_t jump_doors[NSP_CACHE_DOOR_SLOTS];
     uint64_t call_doors[NSP_CACHE_DOOR_SLOTS];
     uint8_t code[NSP_CACHE_CODE];
     struct nsp_cache_row rows[NSP_CACHE_ROWS];
+    struct nsp_cache_move moves[NSP_CACHE_MOVES]; /* By address. */
     struct nsp_cache_thread threads[NSP_CACHE_THREADS];
 };
 
@@ -230,6 +252,7 @@ NSP_SHARED(nsp_cache_thread, flags, NSP_CACHE_FLAGS);
 NSP_SHARED(nsp_cache_thread, mask, NSP_CACHE_MASK);
 NSP_SHARED(nsp_cache_thread, reason, NSP_CACHE_REASON);
 NSP_SHARED(nsp_cache_thread, sequence, NSP_CACHE_SEQUENCE);
+NSP_SHARED(nsp_cache_thread, told_loader, NSP_CACHE_TOLD_LOADER);
 NSP_SHARED(nsp_cache_mark, kind, 15);
 #undef NSP_SHARED
 _Static_assert(sizeof(struct nsp_cache_thread) == NSP_CACHE_THREAD_SIZE, "its stack ends there");

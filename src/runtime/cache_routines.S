@@ -139,12 +139,14 @@ export nsp_cache_rows
     .section .text.header, "ax"
 export nsp_cache_header
     .long nsp_rt_header - nsp_cache_header
-    .irp name, visit, miss, call_miss, tick, make_syscall
+    .irp name, visit, miss, call_miss, tick, make_syscall, nsp_cache_enter, nsp_cache_stand_in
     .long \name - nsp_cache_header
     .endr
     .p2align 3
 all_signals:
     .quad -1
+export nsp_cache_first_thread            /* The address of the first, and their size. */
+    .quad 0, 0
 export nsp_cache_scaled_doors            /* The address of the jump doors, over 8. */
     .quad 0
 
@@ -195,7 +197,7 @@ export nsp_cache_go_back
     mov $__NR_rt_sigreturn, %eax
     syscall
 
-/* Notes the time, and goes on at rcx as it came, unless the log is full. */
+/* Notes the time, and goes on at rcx as it came, unless the log is full or the call has ended. */
     .p2align 5
 tick:
     row (ARRIVAL | NSP_ROW_PC_IN_RAX)
@@ -206,6 +208,10 @@ tick:
     jae 1f
     cmp AT(MARKS_FULL), %rcx
     jae 1f
+    mov AT(FLOOR), %rax
+    add %rsp, %rax
+    shr $56, %rax
+    jz 1f
     lea NSP_TICK_BYTES(%r11), %rax
     mov %rax, AT(LIMIT)
     /* The recorder's core had the log last. Stores alone would fetch it back a line at a time. */
@@ -266,6 +272,10 @@ export nsp_cache_go_to_kernel
  * signals are blocked another may come, and finds this one's number in rdi or r8. */
 export nsp_cache_catch
     mov %edi, %r8d
+    rdgsbase %rax
+    sub nsp_cache_first_thread(%rip), %rax
+    cmp (nsp_cache_first_thread + 8)(%rip), %rax
+    jae catch_natively
     block_signals
 export nsp_cache_caught
     mov AT(SELF), %rdi
@@ -275,6 +285,39 @@ export nsp_cache_caught
     take_own_stack
     call nsp_cache_signal
     jmp *%rax
+
+/* The signal has come to the program's own code, so its frame is right as it is. */
+catch_natively:
+    xor %eax, %eax
+    test %r9, %r9
+    jz 1f
+    jmp *%r9
+1:  mov %rsp, %rsi
+    call nsp_cache_die_natively
+    add $8, %rsp
+    mov $__NR_rt_sigreturn, %eax
+    syscall
+
+/* void nsp_cache_switch(struct nsp_cache_thread *self, nsp_cache_way way) */
+export nsp_cache_switch
+    lea NSP_CACHE_THREAD_SIZE(%rdi), %rsp
+    jmp *%rsi
+
+/* void nsp_cache_leave(const struct nsp_rt_state *state, uint64_t *word, uint64_t kept)
+ *
+ * Clears the thread's bit, and goes on natively. The state is just below the program's red zone,
+ * and has its signal mask in place of its rsp. */
+export nsp_cache_leave
+    mov %rdi, %rsp
+    lock and %rdx, (%rsi)
+    lea 8 * RSP(%rsp), %rsi
+    xor %edx, %edx
+    set_signal_mask
+    .irp register, rax, rcx, rdx, rbx, rbp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
+    pop %\register
+    .endr
+    popfq
+    ret $NSP_RED_ZONE
 
 /* long nsp_cache_clone(const uint64_t registers[16], struct nsp_cache_thread *child)
  *

@@ -69,7 +69,8 @@ bool nsp_cache_can_catch(void)
 static uint64_t thunk_for(uint64_t handler)
 {
     struct nsp_cache *cache = nsp_cache();
-    nsp_cache_lock();
+    if (!nsp_cache_lock())
+        return handler;
     struct nsp_cache_thunk *thunk = cache->thunks;
     while (thunk < cache->thunks + cache->thunk_count && thunk->handler != handler)
         thunk++;
@@ -258,15 +259,33 @@ static bool restore(struct nsp_cache_thread *self, int number, struct nsp_signal
     return false;
 }
 
+static void resend(int number)
+{
+    nsp_rt_syscall(SYS_tkill, nsp_rt_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0), number, 0, 0, 0, 0);
+}
+
+void nsp_cache_die_natively(int number, const struct nsp_signal_frame *frame)
+{
+    set_action(number, &(struct action){0}, 0);
+    if (frame->info.si_code <= 0 || frame->info.si_code == SI_KERNEL)
+        resend(number);
+}
+
+static nsp_cache_way go_back_natively(struct nsp_cache_thread *self, struct nsp_signal_frame *frame)
+{
+    frame->context.rip = nsp_cache_native_address(frame->context.rip);
+    self->registers[RSP] = (uint64_t)&frame->flags;
+    return nsp_cache_take(self, nsp_cache_go_back);
+}
+
 /* Goes back to the instruction itself, so that a core file shows the program as it was. */
 static nsp_cache_way die(struct nsp_cache_thread *self, int number, struct nsp_signal_frame *frame,
                          bool faulted)
 {
     set_action(number, &(struct action){0}, 0);
     if (!faulted || frame->info.si_code <= 0)
-        nsp_rt_syscall(SYS_tkill, nsp_rt_syscall(SYS_gettid, 0, 0, 0, 0, 0, 0), number, 0, 0, 0, 0);
-    self->registers[RSP] = (uint64_t)&frame->flags;
-    return nsp_cache_take(self, nsp_cache_go_back);
+        resend(number);
+    return go_back_natively(self, frame);
 }
 
 /* The log is written at any alignment. If the access was the program's, it will fault again. */
@@ -274,9 +293,8 @@ static nsp_cache_way retry_natively(struct nsp_cache_thread *self, struct nsp_si
 {
     uint8_t done = apply_row(self, find_row(frame->context.rip), &frame->context);
     nsp_cache_mark(self, NSP_MARK_BREAK, 0, done);
-    nsp_cache_give_up(self, NSP_GAP_TAKES_OVER);
-    self->registers[RSP] = (uint64_t)&frame->flags;
-    return nsp_cache_go_back;
+    nsp_cache_stop(self, NSP_GAP_TAKES_OVER);
+    return go_back_natively(self, frame);
 }
 
 nsp_cache_way nsp_cache_signal(struct nsp_cache_thread *self, int number,
@@ -297,6 +315,8 @@ nsp_cache_way nsp_cache_signal(struct nsp_cache_thread *self, int number,
     for (unsigned i = 0; i < 16; i++)
         self->registers[i] = *register_in(&start, i);
     self->target = handler;
+    self->other_stack =
+        (struct nsp_cache_range){frame->stack[0], frame->stack[0] + frame->stack[2]};
     return frame->context.eflags & TRAP_FLAG ? nsp_cache_give_up(self, NSP_GAP_TAKES_OVER)
                                              : nsp_cache_resume(self);
 }
@@ -304,13 +324,16 @@ nsp_cache_way nsp_cache_signal(struct nsp_cache_thread *self, int number,
 nsp_cache_way nsp_cache_sigreturn(struct nsp_cache_thread *self)
 {
     struct sigcontext *context = &((struct nsp_signal_frame *)(self->registers[RSP] - 8))->context;
+    uint64_t rip = context->rip;
+    context->rip = nsp_cache_native_address(rip);
     nsp_cache_way way = context->eflags & TRAP_FLAG ? nsp_cache_give_up(self, NSP_GAP_TAKES_OVER)
                                                     : nsp_cache_resume(self);
     if (way == nsp_cache_go_on) {
         self->registers[RAX] = context->rax;
         self->registers[RCX] = context->rcx;
         self->registers[R11] = context->r11;
-        context->rax = context->rip;
+        nsp_cache_watch_stack(self, context->rsp);
+        context->rax = rip;
         context->r11 = (uint64_t)self->cursor;
         context->rip = (uint64_t)nsp_cache_look_up;
     }

@@ -28,8 +28,7 @@ void nsp_cache_watch_syscalls(void)
         nsp_cache()->watched[numbers[i]] = 1;
 }
 
-/* Returns whether the rest of the runtime must hear how it ends. */
-static bool announce(const uint64_t *registers)
+bool nsp_cache_announce(const uint64_t *registers)
 {
     struct nsp_rt_registers theirs = {.rdi = registers[RDI],
                                       .rsi = registers[RSI],
@@ -64,41 +63,95 @@ static nsp_cache_way finish(struct nsp_cache_thread *self, long result)
     return nsp_cache_resume(self);
 }
 
-static enum nsp_cache_gap forget_code(struct nsp_cache_thread *self, uint64_t start, uint64_t size)
+static void forget_code(uint64_t start, uint64_t size, bool *waited)
 {
     const struct nsp_cache_ranges *ranges = &nsp_cache()->ranges;
     uint64_t end = (start + size + NSP_PAGE - 1) & -(uint64_t)NSP_PAGE;
     bool overlaps = false;
-    nsp_cache_lock();
+    if (!nsp_cache_lock())
+        return;
     for (size_t i = 0; i < ranges->count; i++)
         overlaps |= start < ranges->items[i].end && ranges->items[i].start < end;
     nsp_cache_unlock();
-    if (!overlaps)
-        return NSP_GAP_NONE;
+    if (!overlaps || NSP_LOAD(nsp_cache()->gap))
+        return;
+    *waited = true;
+    uint32_t thread = nsp_rt_start_thread(0);
     enum nsp_cache_gap gap =
-        nsp_cache_ask(self->number, (struct nsp_cache_request){start, end, NSP_VISIT_REMAP});
-    nsp_cache_mark(self, NSP_MARK_HELD, 0, 0);
+        thread ? nsp_cache_ask(thread, (struct nsp_cache_request){start, end, NSP_VISIT_REMAP})
+               : NSP_GAP_UNRECORDED;
+    if (gap)
+        NSP_STORE(nsp_cache()->gap, gap);
     nsp_cache_recall_threads();
-    return gap;
 }
 
 /* Before, since another thread may reuse the place at once; and after, since one may have run the
  * old code meanwhile. */
-static nsp_cache_way change_mappings(struct nsp_cache_thread *self)
+static long change_mappings(const uint64_t *registers, bool *waited)
 {
-    const uint64_t *registers = self->registers;
-    log_syscall(self);
-    enum nsp_cache_gap gap = forget_code(self, registers[RDI], registers[RSI]);
+    forget_code(registers[RDI], registers[RSI], waited);
     long result = make(registers);
-    gap = gap ? gap : forget_code(self, registers[RDI], registers[RSI]);
-    if (!gap && (uint32_t)registers[RAX] == SYS_mremap && result > 0)
-        gap = forget_code(self, (uint64_t)result, registers[RDX]);
-    if (gap)
-        NSP_STORE(nsp_cache()->gap, gap);
-    return finish(self, result);
+    forget_code(registers[RDI], registers[RSI], waited);
+    if ((uint32_t)registers[RAX] == SYS_mremap && result > 0)
+        forget_code((uint64_t)result, registers[RDX], waited);
+    return result;
 }
 
-static struct nsp_cache_thread *take_thread(void)
+static uint64_t *sequence_in(const uint64_t *registers)
+{
+    return (uint64_t *)(registers[RDI] + offsetof(struct rseq, rseq_cs));
+}
+
+/* A thread that comes from native code finds its area by its FS base. */
+static long register_sequences(const uint64_t *registers)
+{
+    const int64_t furthest = 1 << 20;
+    struct nsp_cache *cache = nsp_cache();
+    int64_t offset = (int64_t)((uint64_t)sequence_in(registers) - __builtin_ia32_rdfsbase64());
+    long result = make(registers);
+    if (result || !cache->is_partial)
+        return result;
+    if (offset < -furthest || offset > furthest ||
+        (cache->sequence_offset && cache->sequence_offset != offset))
+        NSP_STORE(cache->gap, NSP_GAP_SEQUENCES);
+    else
+        cache->sequence_offset = offset;
+    return result;
+}
+
+bool nsp_cache_must_make(const uint64_t *registers)
+{
+    switch ((uint32_t)registers[RAX]) {
+    case SYS_mmap:
+        return registers[R10] & MAP_FIXED;
+    case SYS_madvise:
+        return (uint32_t)registers[RDX] == MADV_DONTNEED ||
+               (uint32_t)registers[RDX] == MADV_DONTNEED_LOCKED;
+    case SYS_munmap:
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+    case SYS_mremap:
+    case SYS_rt_sigaction:
+    case SYS_rseq:
+        return true;
+    default:
+        return false;
+    }
+}
+
+long nsp_cache_make(const uint64_t *registers, bool *waited)
+{
+    switch ((uint32_t)registers[RAX]) {
+    case SYS_rt_sigaction:
+        return nsp_cache_sigaction(registers);
+    case SYS_rseq:
+        return register_sequences(registers);
+    default:
+        return change_mappings(registers, waited);
+    }
+}
+
+struct nsp_cache_thread *nsp_cache_take_thread(void)
 {
     struct nsp_cache *cache = nsp_cache();
     for (size_t i = 0; i < NSP_CACHE_THREADS; i++) {
@@ -110,8 +163,7 @@ static struct nsp_cache_thread *take_thread(void)
     return 0;
 }
 
-/* Returns its word in the set of used ones. */
-static uint64_t *word_of(const struct nsp_cache_thread *thread, uint64_t *bit)
+uint64_t *nsp_cache_word_of(const struct nsp_cache_thread *thread, uint64_t *bit)
 {
     size_t number = (size_t)(thread - nsp_cache()->threads);
     *bit = UINT64_C(1) << number % 64;
@@ -145,14 +197,17 @@ nsp_cache_way nsp_cache_start_child(struct nsp_cache_thread *self, uint64_t stac
         uint64_t bit = 0;
         for (size_t i = 0; i < NSP_CACHE_THREADS / 64; i++)
             cache->used_threads[i] = 0;
-        *word_of(self, &bit) = bit;
+        *nsp_cache_word_of(self, &bit) = bit;
         nsp_cache_empty();
     }
     if (self->reason & CLONE_CLEAR_SIGHAND)
         nsp_cache_catch_faults();
     if (self->status)
         nsp_rt_after_syscall(&(struct nsp_rt_registers){0});
+    if (cache->is_partial && stack) /* The call's frame is not its own. */
+        nsp_cache_run_natively(self);
     self->number = nsp_rt_start_thread(0);
+    cache->process = nsp_rt_arena()->local.process;
     if (self->number && !self->status)
         nsp_rt_emit(self->number, NSP_HOOK_WAITED, 0, 0);
     return nsp_cache_resume(self);
@@ -170,29 +225,34 @@ static nsp_cache_way clone(struct nsp_cache_thread *self, struct nsp_cache_threa
     child->mask = self->mask;
     child->self = (uint64_t)child;
     child->log = 0;
+    child->frame = self->frame;
+    child->other_stack = self->other_stack;
     child->sequence =
         shares || self->sequence == &self->unsequenced ? &child->unsequenced : self->sequence;
     child->reason = flags;
-    child->status = announce(self->registers);
+    child->status = nsp_cache_announce(self->registers);
     child->is_guest = shares && (self->is_guest || !(flags & CLONE_THREAD));
     child->is_lent = shares && flags & CLONE_VFORK;
     bool keeps = shares && !child->is_lent;
     long result = nsp_cache_clone(self->registers, child);
     uint64_t bit = 0;
-    uint64_t *word = word_of(child, &bit);
+    uint64_t *word = nsp_cache_word_of(child, &bit);
     if (result < 0 || !keeps)
         __atomic_fetch_and(word, ~bit, __ATOMIC_SEQ_CST);
     return finish(self, result);
 }
 
-static nsp_cache_way register_sequences(struct nsp_cache_thread *self)
+static nsp_cache_way make_here(struct nsp_cache_thread *self)
 {
+    const uint64_t *registers = self->registers;
+    bool waited = false;
     log_syscall(self);
-    long result = make(self->registers);
-    if (!result)
-        self->sequence = self->registers[RDX] & RSEQ_FLAG_UNREGISTER
-                             ? &self->unsequenced
-                             : (uint64_t *)(self->registers[RDI] + offsetof(struct rseq, rseq_cs));
+    long result = nsp_cache_make(registers, &waited);
+    if (waited)
+        nsp_cache_mark(self, NSP_MARK_HELD, 0, 0);
+    if ((uint32_t)registers[RAX] == SYS_rseq && !result)
+        self->sequence =
+            registers[RDX] & RSEQ_FLAG_UNREGISTER ? &self->unsequenced : sequence_in(registers);
     return finish(self, result);
 }
 
@@ -200,17 +260,12 @@ static _Noreturn void leave(struct nsp_cache_thread *self)
 {
     log_syscall(self);
     nsp_cache_close_log(self);
-    announce(self->registers);
+    nsp_cache_announce(self->registers);
     uint64_t bit = 0;
-    uint64_t *word = word_of(self, &bit);
+    uint64_t *word = nsp_cache_word_of(self, &bit);
     if ((uint32_t)self->registers[RAX] == SYS_exit_group)
         make(self->registers);
     nsp_cache_exit((long)self->registers[RDI], word, self->is_lent ? UINT64_MAX : ~bit);
-}
-
-static bool drops_contents(uint32_t advice)
-{
-    return advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED;
 }
 
 static bool find_file(long directory, const char *path, struct stat *file)
@@ -235,8 +290,7 @@ static bool opens_own_memory(long directory, uint64_t path, uint64_t flags)
            (is_same_file(&file, "/proc/self/mem") || is_same_file(&file, "/proc/thread-self/mem"));
 }
 
-/* After these, translated code could not run, or could not ask for more. */
-static enum nsp_cache_gap find_obstacle(const uint64_t *registers)
+enum nsp_cache_gap nsp_cache_find_obstacle(const uint64_t *registers)
 {
     uint32_t first = (uint32_t)registers[RDI];
     switch ((uint32_t)registers[RAX]) {
@@ -271,25 +325,22 @@ static enum nsp_cache_gap find_obstacle(const uint64_t *registers)
 nsp_cache_way nsp_cache_syscall(struct nsp_cache_thread *self)
 {
     const uint64_t *registers = self->registers;
-    enum nsp_cache_gap gap = find_obstacle(registers);
+    enum nsp_cache_gap gap = nsp_cache_find_obstacle(registers);
     if (gap)
         return nsp_cache_give_up(self, gap);
     nsp_rt_current_thread(); /* It may have a new FS base. */
+    if (nsp_cache_must_make(registers))
+        return make_here(self);
     switch ((uint32_t)registers[RAX]) {
-    case SYS_rt_sigaction:
-        log_syscall(self);
-        return finish(self, nsp_cache_sigaction(registers));
     case SYS_rt_sigreturn:
         *self->cursor++ = 1;
         nsp_cache_mark(self, NSP_MARK_BREAK, 0, 0);
         return nsp_cache_sigreturn(self);
-    case SYS_rseq:
-        return register_sequences(self);
     case SYS_fork:
     case SYS_vfork:
     case SYS_clone:
     case SYS_clone3: {
-        struct nsp_cache_thread *child = take_thread();
+        struct nsp_cache_thread *child = nsp_cache_take_thread();
         return child ? clone(self, child) : nsp_cache_give_up(self, NSP_GAP_THREADS);
     }
     case SYS_exit:
@@ -297,22 +348,9 @@ nsp_cache_way nsp_cache_syscall(struct nsp_cache_thread *self)
         leave(self);
     case SYS_execve:
     case SYS_execveat: /* With the program's own signal mask, which the new one inherits. */
-        if (announce(registers))
+        if (nsp_cache_announce(registers))
             self->marks_full = 0;
         break;
-    case SYS_mmap:
-        if (!(registers[R10] & MAP_FIXED))
-            break;
-        return change_mappings(self);
-    case SYS_madvise:
-        if (!drops_contents((uint32_t)registers[RDX]))
-            break;
-        return change_mappings(self);
-    case SYS_munmap:
-    case SYS_mprotect:
-    case SYS_pkey_mprotect:
-    case SYS_mremap:
-        return change_mappings(self);
     default:
         break;
     }

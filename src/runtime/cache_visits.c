@@ -1,4 +1,5 @@
 /* What a thread does when it leaves translated code: mostly, it asks the recorder for more. */
+#include <linux/errno.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
@@ -10,14 +11,21 @@ enum {
     WANTED
 };
 
-void nsp_cache_lock(void)
+bool nsp_cache_lock(void)
 {
+    static const long patience[2] = {0, 250000000};
     uint32_t *lock = &nsp_cache()->lock;
     if (__atomic_compare_exchange_n(lock, &(uint32_t){FREE}, TAKEN, false, __ATOMIC_ACQUIRE,
                                     __ATOMIC_RELAXED))
-        return;
+        return true;
     while (__atomic_exchange_n(lock, WANTED, __ATOMIC_ACQUIRE) != FREE)
-        nsp_rt_syscall(SYS_futex, (long)lock, FUTEX_WAIT_PRIVATE, WANTED, 0, 0, 0);
+        if (nsp_rt_syscall(SYS_futex, (long)lock, FUTEX_WAIT_PRIVATE, WANTED, (long)patience, 0,
+                           0) == -ETIMEDOUT &&
+            nsp_rt_syscall(SYS_getpid, 0, 0, 0, 0, 0, 0) != nsp_rt_arena()->image.settings.pid) {
+            NSP_STORE(nsp_cache()->gap, NSP_GAP_STOPPED);
+            return false;
+        }
+    return true;
 }
 
 void nsp_cache_unlock(void)
@@ -63,7 +71,8 @@ static enum nsp_cache_gap ask(uint32_t thread, struct nsp_cache_request request)
 enum nsp_cache_gap nsp_cache_ask(uint32_t thread, struct nsp_cache_request request)
 {
     uint32_t rows = NSP_LOAD(nsp_cache()->row_count);
-    nsp_cache_lock();
+    if (!nsp_cache_lock())
+        return NSP_GAP_STOPPED;
     /* Threads often want the same code at once, so one that has waited for another looks again. */
     bool may_have_it = request.reason != NSP_VISIT_REMAP && rows != nsp_cache()->row_count;
     enum nsp_cache_gap gap = may_have_it ? NSP_GAP_NONE : ask(thread, request);
@@ -94,14 +103,26 @@ void nsp_cache_recall_threads(void)
         }
 }
 
-nsp_cache_way nsp_cache_give_up(struct nsp_cache_thread *self, enum nsp_cache_gap gap)
+void nsp_cache_stop(struct nsp_cache_thread *self, enum nsp_cache_gap gap)
 {
     if (!self->is_guest && !__atomic_exchange_n(&nsp_cache()->gap, gap, __ATOMIC_SEQ_CST))
         nsp_cache_recall_threads();
     nsp_cache_restore_handlers();
     nsp_cache_mark(self, NSP_MARK_GAP, (uint16_t)gap, 0);
     nsp_cache_close_log(self);
-    nsp_rt_before_syscall(&(struct nsp_rt_registers){.rax = SYS_exit});
+    if (!nsp_cache()->is_partial)
+        nsp_rt_before_syscall(&(struct nsp_rt_registers){.rax = SYS_exit});
+}
+
+nsp_cache_way nsp_cache_give_up(struct nsp_cache_thread *self, enum nsp_cache_gap gap)
+{
+    nsp_cache_stop(self, gap);
+    if (nsp_cache()->is_partial) {
+        /* Its hook comes before the system call, where the thread will not pass. */
+        if (self->reason == NSP_VISIT_SYSCALL && nsp_cache_find_obstacle(self->registers))
+            nsp_cache_announce(self->registers);
+        nsp_cache_run_natively(self);
+    }
     return nsp_cache_take(self, nsp_cache_go_native);
 }
 
@@ -112,6 +133,7 @@ nsp_cache_way nsp_cache_resume(struct nsp_cache_thread *self)
         gap = NSP_GAP_UNRECORDED;
     if (!gap && self->number > NSP_CACHE_THREADS)
         gap = NSP_GAP_THREADS;
+    nsp_cache_watch_stack(self, self->registers[RSP]);
     return gap ? nsp_cache_give_up(self, gap) : nsp_cache_take(self, nsp_cache_go_on);
 }
 
@@ -121,9 +143,13 @@ static void start_process(struct nsp_cache_thread *self)
     nsp_cache_scaled_doors = (uint64_t)cache->jump_doors / sizeof *cache->jump_doors;
     cache->used_threads[0] = 1;
     self->sequence = &self->unsequenced;
-    nsp_cache_empty();
+    nsp_cache_first_thread[0] = (uint64_t)cache->threads;
+    nsp_cache_first_thread[1] = sizeof cache->threads;
     nsp_cache_watch_syscalls();
     nsp_cache_catch_faults();
+    if (cache->is_partial)
+        nsp_cache_run_natively(self);
+    nsp_cache_empty();
     self->number = nsp_rt_start_thread(0);
     if (self->number) /* Its track starts with its first record. */
         nsp_rt_emit(self->number, NSP_HOOK_WAITED, 0, 0);
@@ -134,9 +160,17 @@ nsp_cache_way nsp_cache_visit(struct nsp_cache_thread *self)
     nsp_rt_use_slot(self->number);
     if (self->reason == NSP_VISIT_SYSCALL && !NSP_LOAD(nsp_cache()->gap))
         return nsp_cache_syscall(self);
-    nsp_cache_mark(self, NSP_MARK_BREAK, 0, 0);
     if (self->reason == NSP_VISIT_START)
         start_process(self);
+    bool has_returned = nsp_cache_has_returned(self);
+    nsp_cache_mark(self, has_returned ? NSP_MARK_RETURNED : NSP_MARK_BREAK, 0, 0);
+    if (has_returned)
+        nsp_cache_run_natively(self);
+    self->told_loader = self->reason == NSP_VISIT_LOADER;
+    if (self->told_loader) {
+        nsp_rt_modules_changed();
+        nsp_cache_mark(self, NSP_MARK_HELD, 0, 0);
+    }
     if (self->reason == NSP_VISIT_FULL) /* Or an exec has failed. */
         nsp_rt_after_syscall(&(struct nsp_rt_registers){.rax = (uint64_t)-1});
     if (self->reason > NSP_VISIT_STALE || NSP_LOAD(nsp_cache()->gap))

@@ -156,8 +156,8 @@
 
 /* Some arguments are distances, from the end of their `push`. Loads the address that the argument
  * of the calling hook, or of the hook `later` bytes on, stands for. Destroys rax. */
-.macro load_address register, later=0
-    mov SAVED(%rsp), %rax
+.macro load_address register, later=0, saved=SAVED
+    mov \saved(%rsp), %rax
     add $(\later + NSP_HOOK_ARGUMENT_END - NSP_HOOK_SIZE), %rax
     movslq -4(%rax), \register
     add %rax, \register
@@ -188,7 +188,7 @@ nsp_rt_header:
     .irp name, shield_xmm, shield_ymm, shield_zmm
     .long \name - nsp_rt_header
     .endr
-    .irp name, place, hand_in, iterate, block
+    .irp name, place, hand_in, iterate, block, enter_cache, stand_in
     .long \name - nsp_rt_header
     .endr
     .long eh_frame_start, eh_frame_end   /* The code is linked at address 0. */
@@ -505,11 +505,36 @@ routine \name
 end \name
 .endm
 
-/* The argument is unused by these four. */
+/* The argument is unused by these five. */
 call_with_registers before_syscall, nsp_rt_before_syscall /* Sets rcx, which `syscall` destroys. */
 call_with_registers after_syscall, nsp_rt_after_syscall
 call_with_registers modules_changed, nsp_rt_modules_changed
 call_with_registers find_fde, nsp_rt_find_fde             /* Sets rax and rcx. */
+call_with_registers stand_in, nsp_rt_stand_in             /* Sets rcx if rax is the result. */
+
+/* Runs a call from translated code, and returns only if that cannot be done. The argument is the
+ * distance to the function. */
+routine enter_cache
+    lea -8(%rsp), %rsp
+    .cfi_adjust_cfa_offset 8
+    pushfq
+    .cfi_adjust_cfa_offset 8
+    keep r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rax, rbx, rdx, rcx, rax
+    lea (18 * 8 + 16 + NSP_RED_ZONE)(%rsp), %rax
+    mov %rax, 4 * 8(%rsp)
+    load_address %rcx, saved=18*8
+    mov %rcx, 17 * 8(%rsp)
+    mov %rsp, %rdi
+    call nsp_rt_enter_cache
+    mov (%rsp), %rax
+    mov %rax, 4 * 8(%rsp)
+    recall rax, rcx, rdx, rbx, rax, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
+    popfq
+    .cfi_adjust_cfa_offset -8
+    lea 8(%rsp), %rsp
+    .cfi_adjust_cfa_offset -8
+    ret $(8 + NSP_RED_ZONE)
+end enter_cache
 
     .section .rodata.timed_hooks, "a"
 timed_hooks_end:

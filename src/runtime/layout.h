@@ -163,7 +163,8 @@ struct nsp_rt_pool {
     uint32_t serial;    /* The last process or lineage number given out. */
     /* What attached processes, which never wait, have done. */
     uint32_t loads, execs;
-    uint64_t lost; /* By threads that have no number. */
+    uint64_t lost;         /* By threads that have no number. */
+    uint64_t missed_calls; /* That were to run translated. */
     /* Sets, one bit for each. */
     _Alignas(64) uint64_t free_blocks[NSP_RT_BLOCKS / 64];
     _Alignas(64) uint64_t free_logs[15];
@@ -284,6 +285,7 @@ struct nsp_rt_settings {
     uint32_t attached;       /* Never wait for the recorder. */
     uint32_t handles_faults; /* It has asked for a userfaultfd. */
     struct nsp_rt_counters counters;
+    uint64_t enter_cache, stand_in; /* The addresses of those functions in cache_native.c. */
 };
 
 struct nsp_rt_image {
@@ -307,6 +309,12 @@ _Static_assert(sizeof(struct nsp_rt_slot) == 64, "as far apart as the counts of 
 /* The program's registers, as hooks.S stacks them. */
 struct nsp_rt_registers {
     uint64_t rdi, rsi, r8, r9, r10, r11, flags, rdx, rcx, rax;
+};
+
+/* All of a thread's state but its vectors, as `enter_cache` pushes it. */
+struct nsp_rt_state {
+    uint64_t registers[16]; /* By their numbers. */
+    uint64_t flags, rip;
 };
 
 enum nsp_rt_source {
@@ -363,6 +371,8 @@ enum nsp_rt_routine {
     NSP_RT_HAND_IN,
     NSP_RT_ITERATE,
     NSP_RT_BLOCK,
+    NSP_RT_ENTER_CACHE,
+    NSP_RT_STAND_IN,
     NSP_RT_ROUTINES
 };
 

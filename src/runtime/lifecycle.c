@@ -219,3 +219,13 @@ void nsp_rt_after_syscall(struct nsp_rt_registers *registers)
         nsp_rt_ask(thread, NSP_REQUEST_EXEC_FAILED, 0);
     }
 }
+
+void nsp_rt_enter_cache(const struct nsp_rt_state *state)
+{
+    ((void (*)(const struct nsp_rt_state *))nsp_rt_arena()->image.settings.enter_cache)(state);
+}
+
+void nsp_rt_stand_in(struct nsp_rt_registers *registers)
+{
+    ((void (*)(struct nsp_rt_registers *))nsp_rt_arena()->image.settings.stand_in)(registers);
+}

@@ -20,6 +20,8 @@ void nsp_rt_read_counters(void);
 void nsp_rt_before_syscall(struct nsp_rt_registers *registers);
 void nsp_rt_after_syscall(struct nsp_rt_registers *registers);
 void nsp_rt_modules_changed(void);
+void nsp_rt_enter_cache(const struct nsp_rt_state *state);
+void nsp_rt_stand_in(struct nsp_rt_registers *registers);
 void nsp_rt_find_fde(struct nsp_rt_registers *registers);
 void nsp_rt_capture(const struct nsp_rt_registers *registers, const struct nsp_rt_recipe *recipe,
                     uint64_t frame);

@@ -277,6 +277,8 @@ uint64_t nsp_write_block(struct nsp_batch *batch, const struct nsp_line *lines,
     nsp_object_use(batch->space, batch->object, lines, count);
     nsp_add_entrance(batch, lines->address, NSP_NO_DOOR);
     set_state(&block, NSP_BETWEEN_BLOCKS);
+    if (lines->address == batch->object->origin.loader_hook)
+        nsp_write_loader_visit(batch, lines->address);
     if (batch->object->is_volatile)
         write_verification(batch, lines->code, lines->address, nsp_line_end(last) - lines->address);
     if (last->insn.flow == NSP_FLOW_SYSCALL) { /* It is alone, and the routine logs it. */

@@ -23,13 +23,18 @@ static bool are_flags_dead(const struct nsp_batch *batch, uint64_t address)
     return nsp_lines_overwrite_flags(lines, count);
 }
 
+static void keep_top_byte(struct nsp_batch *batch)
+{
+    NSP_EMIT(&batch->code, 0x48, 0x0f, 0xc9); /* bswap %rcx */
+    NSP_EMIT(&batch->code, 0x0f, 0xb6, 0xc9); /* movzbl %cl, %ecx */
+}
+
 /* Makes rcx 0 if the cursor has reached its limit. */
 static void compare_without_flags(struct nsp_batch *batch)
 {
     nsp_write_load(batch, NSP_RCX_NUMBER, NSP_CACHE_MINUS_LIMIT);
     NSP_EMIT(&batch->code, 0x4a, 0x8d, 0x0c, 0x19); /* lea (%rcx,%r11), %rcx */
-    NSP_EMIT(&batch->code, 0x48, 0x0f, 0xc9);       /* bswap %rcx */
-    NSP_EMIT(&batch->code, 0x0f, 0xb6, 0xc9);       /* movzbl %cl, %ecx */
+    keep_top_byte(batch);
 }
 
 static void compare(struct nsp_batch *batch)
@@ -67,7 +72,7 @@ static uint32_t place_of(struct nsp_batch *batch, uint64_t address)
     struct nsp_object *object = batch->object;
     if (!nsp_map_get(&object->places, address))
         nsp_map_put(&object->places, address,
-                    (uint64_t)sink->add_place(sink->context, object->number, address) + 1);
+                    (uint64_t)sink->add_place(sink->context, object->origin.number, address) + 1);
     return (uint32_t)(nsp_map_get(&object->places, address) - 1);
 }
 
@@ -127,6 +132,12 @@ static void write_table_door(struct nsp_batch *batch, uint64_t address, enum nsp
         compare_without_flags(batch);
     NSP_EMIT(code, has_flags ? 0x73 : 0xe3,
              (uint8_t)(tick - nsp_code_size(code) - 2)); /* jae or jrcxz 1b */
+    if (batch->space->is_partial) { /* The tick sees too that the call has ended. */
+        nsp_write_load(batch, NSP_RCX_NUMBER, NSP_CACHE_FLOOR);
+        NSP_EMIT(code, 0x48, 0x8d, 0x0c, 0x0c); /* lea (%rsp,%rcx), %rcx */
+        keep_top_byte(batch);
+        NSP_EMIT(code, 0xe3, (uint8_t)(tick - nsp_code_size(code) - 2)); /* jrcxz 1b */
+    }
 
     write_place(code, place_of(batch, address));
     nsp_write_row(batch, address, NSP_ARRIVING);

@@ -56,6 +56,20 @@ static void write_visit(struct nsp_batch *batch, uint32_t reason)
     nsp_write_jump_to(batch, batch->space->routines.visit);
 }
 
+/* The function is called as any is, so the flags are dead. */
+void nsp_write_loader_visit(struct nsp_batch *batch, uint64_t address)
+{
+    struct nsp_code *code = &batch->code;
+    NSP_EMIT(code, 0x65, 0xd0, 0x2c, 0x25); /* shrb told_loader */
+    nsp_put_fixed(&code->bytes, NSP_CACHE_TOLD_LOADER, 4);
+    NSP_EMIT(code, 0x0f, 0x82, 0, 0, 0, 0); /* jc 1f */
+    uint32_t field = nsp_code_size(code) - 4;
+    nsp_write_arrival(batch, address);
+    write_visit(batch, NSP_VISIT_LOADER);
+    nsp_code_aim(code, field, nsp_code_size(code)); /* 1: */
+    nsp_write_row(batch, address, NSP_BETWEEN_BLOCKS);
+}
+
 static void aim_here(struct nsp_batch *batch, uint32_t field)
 {
     nsp_code_aim(&batch->code, field, nsp_code_size(&batch->code));

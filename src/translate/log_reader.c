@@ -25,6 +25,8 @@ static const char *const gap_texts[NSP_GAPS] = {
     [NSP_GAP_UNREADABLE] = "the process runs untraced, since it does not let itself be inspected",
     [NSP_GAP_UNSEEN_CHANGES] = "the process runs untraced, since its code could change unseen, "
                                "through /proc/self/mem or in shared memory that it cannot read",
+    [NSP_GAP_SEQUENCES] = "the process runs untraced, since its rseq areas are not thread-local",
+    [NSP_GAP_STOPPED] = "the process runs untraced from where its own child stopped its threads",
     [NSP_GAP_NOT_CODE] = "the thread ran code that is in no executable mapping",
 };
 
@@ -167,6 +169,8 @@ static void take_mark(struct reading *reading, struct nsp_cache_mark mark, uint6
     add_note(reading, NSP_NOTE_TIME, *step, NULL);
     if (mark.kind == NSP_MARK_SIGNAL)
         add_note(reading, NSP_NOTE_INTERRUPTED, mark.value, NULL);
+    if (mark.kind == NSP_MARK_RETURNED)
+        add_note(reading, NSP_NOTE_FILTERED, 0, NULL);
     if (mark.kind == NSP_MARK_GAP)
         add_note(reading, NSP_NOTE_GAP, 0,
                  gap_texts[mark.value < NSP_GAPS ? mark.value : NSP_GAP_NONE]);

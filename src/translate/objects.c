@@ -15,6 +15,9 @@ static void read_window(const struct nsp_space *space, const struct nsp_object *
     uint64_t end = NSP_MIN(start + sizeof window->bytes, object->mapping_end + overhang);
     ssize_t got = pread(space->memory, window->bytes + (first - start), end - first, (off_t)first);
     window->size = got > 0 ? first - start + (size_t)got : 0;
+    if (got > 0 && space->is_partial)
+        space->sink.unpatch(space->sink.context, &object->origin, first,
+                            window->bytes + (first - start), (size_t)got);
 }
 
 static struct nsp_window_bytes *window_at(const struct nsp_space *space, struct nsp_object *object,
@@ -53,7 +56,7 @@ void nsp_object_use(const struct nsp_space *space, struct nsp_object *object,
         while (end < count && lines[end].code == lines[end - 1].code + lines[end - 1].insn.length)
             end++;
         size_t size = nsp_line_end(&lines[end - 1]) - lines[first].address;
-        space->sink.add_bytes(space->sink.context, object->number, lines[first].address,
+        space->sink.add_bytes(space->sink.context, object->origin.number, lines[first].address,
                               lines[first].code, size);
         if (object->is_volatile)
             memset(object->translated + lines[first].address % NSP_WINDOW, true, size);
@@ -190,7 +193,7 @@ static struct nsp_object *create_object(struct nsp_space *space, pid_t tid,
         object->end = NSP_MIN(object->end, window + NSP_WINDOW);
         object->translated = nsp_alloc(NSP_WINDOW + NSP_LONGEST_INSN, sizeof *object->translated);
     }
-    object->number =
+    object->origin =
         space->sink.add_object(space->sink.context, tid, mapping, object->start, object->end);
     NSP_PUSH(&space->objects, object);
     return object;

@@ -48,7 +48,7 @@ struct nsp_window_bytes {
 struct nsp_object {
     uint64_t start, end;
     uint64_t mapping_end;
-    uint32_t number;
+    struct nsp_code_origin origin;
     /* It can change with no system call, so each block checks its own bytes. It has one window. */
     bool is_volatile;
     bool is_unreadable;       /* To the process, so that no block could. */
@@ -64,6 +64,7 @@ struct nsp_object {
 struct nsp_space {
     int memory;
     uint64_t cache;
+    bool is_partial;
     struct nsp_code_sink sink;
     struct nsp_cache_header routines;
     uint32_t used, row_count;

@@ -24,11 +24,22 @@ struct nsp_error *nsp_cache_install(int memory, uint64_t cache, uint64_t pool, u
     return nsp_memory_write(memory, thread + NSP_CACHE_SELF, &thread, sizeof thread);
 }
 
-struct nsp_space *nsp_space_create(int memory, uint64_t cache, struct nsp_code_sink sink)
+struct nsp_error *nsp_cache_make_partial(int memory, uint64_t cache, uint64_t settings)
+{
+    uint64_t functions[] = {cache + routines().enter, cache + routines().stand_in};
+    NSP_TRY(nsp_memory_write(memory, settings + offsetof(struct nsp_rt_settings, enter_cache),
+                             functions, sizeof functions));
+    return nsp_memory_write(memory, cache + NSP_IN_CACHE(is_partial), &(uint32_t){true},
+                            sizeof(uint32_t));
+}
+
+struct nsp_space *nsp_space_create(int memory, uint64_t cache, bool is_partial,
+                                   struct nsp_code_sink sink)
 {
     struct nsp_space *space = nsp_alloc(1, sizeof *space);
     space->memory = memory;
     space->cache = cache;
+    space->is_partial = is_partial;
     space->sink = sink;
     space->routines = routines();
     space->used = NSP_IN_CACHE(code);

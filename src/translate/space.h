@@ -7,14 +7,26 @@
 #include "process/procfs.h"
 #include "runtime/cache_layout.h"
 
+/* What the sink knows of a code object. */
+struct nsp_code_origin {
+    uint32_t number;
+    uint32_t file; /* These two are the sink's own. */
+    uint64_t bias;
+    uint64_t loader_hook; /* The address at which the recorder must hear of libraries, or 0. */
+};
+
 /* Told what a reader of the logs will need. Each returns the number that it gave. */
 struct nsp_code_sink {
     /* The code from `start` to `end` of the mapping, through which thread `tid` can be read. */
-    uint32_t (*add_object)(void *context, pid_t tid, const struct nsp_mapping *mapping,
-                           uint64_t start, uint64_t end);
+    struct nsp_code_origin (*add_object)(void *context, pid_t tid,
+                                         const struct nsp_mapping *mapping, uint64_t start,
+                                         uint64_t end);
     uint32_t (*add_place)(void *context, uint32_t object, uint64_t address);
     void (*add_bytes)(void *context, uint32_t object, uint64_t address, const uint8_t *bytes,
                       size_t size);
+    /* Takes the recorder's own hooks out of bytes that were read from the process. */
+    void (*unpatch)(void *context, const struct nsp_code_origin *origin, uint64_t address,
+                    uint8_t *bytes, size_t size);
     void *context;
 };
 
@@ -24,10 +36,15 @@ struct nsp_code_sink {
 struct nsp_error *nsp_cache_install(int memory, uint64_t cache, uint64_t pool, uint64_t *rip,
                                     uint64_t *gs_base);
 
+/* After that: has only the calls that enter by a hook run translated. `settings` is the address of
+ * the process's struct nsp_rt_settings. */
+struct nsp_error *nsp_cache_make_partial(int memory, uint64_t cache, uint64_t settings);
+
 struct nsp_space;
 
 /* For a cache that is empty. Takes `memory`. */
-struct nsp_space *nsp_space_create(int memory, uint64_t cache, struct nsp_code_sink sink);
+struct nsp_space *nsp_space_create(int memory, uint64_t cache, bool is_partial,
+                                   struct nsp_code_sink sink);
 
 /* Accepts NULL. */
 void nsp_space_destroy(struct nsp_space *space);

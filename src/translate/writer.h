@@ -85,6 +85,9 @@ void nsp_write_slot(struct nsp_batch *batch, enum nsp_door_kind kind);
 /* From between blocks, to where a routine expects the program's rip. */
 void nsp_write_arrival(struct nsp_batch *batch, uint64_t address);
 
+/* Stands in for the hook that the program's own code has at `address`. */
+void nsp_write_loader_visit(struct nsp_batch *batch, uint64_t address);
+
 void nsp_write_asides(struct nsp_batch *batch);
 
 /* The rest are for all of them. */

@@ -39,18 +39,24 @@ def single_step(build, nanospan, *command, start="main"):
     return result, read_records(nanospan.directory / "flow.registers", Step)
 
 
-def record(nanospan, *command, status=0):
+def record(nanospan, *command, status=0, options=""):
     """Traces a command, which must behave as it does alone."""
     native = nanospan.execute(*command)
     assert shell_status(native.returncode) == status, f"fails untraced: {native.stderr}"
-    traced = nanospan.run("record", "--instructions", "--", *command)
+    traced = nanospan.run("record", "--instructions", *options.split(), "--", *command)
     assert (traced.returncode, traced.stdout) == (status, native.stdout), traced.stderr
     return nanospan.load(recording=traced)
 
 
-def record_in_fixed_layout(nanospan, *command):
+def record_in_fixed_layout(nanospan, *command, options=""):
     return nanospan.execute(
-        *FIXED_LAYOUT, nanospan.executable, "record", "--instructions", "--", *command
+        *FIXED_LAYOUT,
+        nanospan.executable,
+        "record",
+        "--instructions",
+        *options.split(),
+        "--",
+        *command,
     )
 
 
