@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from bench.lab import Command
 from bench.memory import MOST_GROWTH, peak_resident
 from bench.session import Session
 from bench.table import Row, show_rate, show_size
@@ -17,7 +18,7 @@ def measure_views(name: str, session: Session) -> Iterator[Row]:
     lab.record(session.real_program(name), "--instructions")
     instructions = sum(thread["instructions"] for thread in lab.view("info")["threads"])
     for view in VIEWS:
-        command = [lab.nanospan, *view, lab.trace]
+        command: Command = [lab.nanospan, *view, lab.trace]
         runs = [lab.run(command, keep_output=False) for _ in range(min(session.rounds, 3))]
         rate = instructions * 1e9 / min(run.wall_ns for run in runs)
         target, met = (">= 200M/s", rate >= LEAST_RATE) if view == ("report",) else ("", None)

@@ -56,6 +56,7 @@ static struct nsp_shadow_frames unpark(struct nsp_parked_stacks *parked, struct 
 
 static void forget_oldest(struct nsp_parked_stacks *parked)
 {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a stack leaves the ring before it is freed.
     free(unpark(parked, parked->oldest->stack).items);
 }
 

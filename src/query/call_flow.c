@@ -35,6 +35,7 @@ void nsp_call_flow_init(struct nsp_call_flow *flow, const struct nsp_trace *trac
     nsp_flow_reader_seek(flow->reader, thread, 0, SIZE_MAX);
 }
 
+// NOLINTBEGIN(misc-no-recursion): a scout is a flow too, but has no scout of its own.
 void nsp_call_flow_deinit(struct nsp_call_flow *flow)
 {
     if (flow->scout)
@@ -262,6 +263,8 @@ bool nsp_call_flow_next(struct nsp_call_flow *flow, struct nsp_stretch *stretch)
 {
     return next(flow, stretch);
 }
+
+// NOLINTEND(misc-no-recursion)
 
 struct nsp_error *nsp_stretch_error(const struct nsp_stretch *stretch)
 {

@@ -13,7 +13,7 @@ static void find_stack(struct nsp_trace *trace, size_t thread, struct nsp_trace_
                 NSP_PUSH(&open, event->function);
             open.count -= nsp_event_is(*event, NSP_CLOSES);
         }
-    for (death->depth = open.count; open.count; open.count--)
+    for (death->depth = open.count; open.items && open.count; open.count--)
         NSP_PUSH(&death->functions, NSP_LAST(&open));
 }
 

@@ -43,7 +43,7 @@ TRACED void jumping(int level)
     BARRIER();
 }
 
-int main()
+int main() // NOLINT(bugprone-exception-escape): a level catches it.
 {
     REPEAT (10) {
         throwing(1);

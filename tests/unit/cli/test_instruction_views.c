@@ -137,6 +137,7 @@ static void filters_divide_the_counts(void **state)
 }
 
 /* Segments follow one another, and leave out nothing but events. */
+// NOLINTNEXTLINE(misc-no-recursion): the calls nest.
 static void assert_covers(json_t *call, const struct flow_items *items, uint64_t *next)
 {
     json_t *prefix = json_object_get(call, "untracedPrefixSegment");
@@ -202,6 +203,24 @@ static void diff_compares_counts(void **state)
     assert_int_equal(unlink("old") | unlink("new"), 0);
 }
 
+static void damage_is_told_and_does_no_harm(void **state)
+{
+    (void)state;
+    NSP_CLEANUP(release_truth) struct truth truth = write_flows(NSP_DEFAULT_TRACE, 3);
+    NSP_AUTO_VECTOR struct nsp_bytes whole = read_whole(NSP_DEFAULT_TRACE);
+    for (uint64_t random = 0, round = 0; round < 40; round++) {
+        size_t at = whole.count / 10 + test_random(&random) % (whole.count * 8 / 10);
+        whole.items[at] ^= 0x10;
+        write_whole(NSP_DEFAULT_TRACE, whole.items, round % 2 ? whole.count : at);
+        whole.items[at] ^= 0x10;
+        json_t *root = parse_json(RUN(report, "--by", "line", "--json"));
+        assert_true(json_is_false(json_object_get(root, "complete")));
+        assert_true(sum_of(root, "lines", "self_instructions") <= truth.instructions);
+        assert_int_equal(RUN(replay).status, 0);
+        assert_in_range(RUN(dump, "--calls").status, 0, 1);
+    }
+}
+
 static void function_traces_are_refused(void **state)
 {
     (void)state;
@@ -223,6 +242,7 @@ int main(void)
         cmocka_unit_test(call_trees_hold_each_instruction_once),
         cmocka_unit_test(views_tell_of_gaps_and_of_interpolation),
         cmocka_unit_test(diff_compares_counts),
+        cmocka_unit_test(damage_is_told_and_does_no_harm),
         cmocka_unit_test(function_traces_are_refused),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
