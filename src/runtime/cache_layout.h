@@ -202,7 +202,7 @@ struct __attribute__((packed)) nsp_cache_thunk {
     uint64_t handler;
     uint8_t jump; /* jmp */
     int32_t distance;
-    uint8_t padding;
+    uint8_t hides_info; /* The action has SA_SIGINFO only for the runtime's sake. */
 };
 
 struct nsp_cache {

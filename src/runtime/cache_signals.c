@@ -20,7 +20,7 @@ struct nsp_signal_frame {
     uint64_t flags, link, stack[3];
     struct sigcontext context;
     uint64_t mask;
-    siginfo_t info; /* Filled in only under SA_SIGINFO. */
+    siginfo_t info; /* Filled in only under SA_SIGINFO, which each fault's action has. */
 };
 
 struct action {
@@ -66,39 +66,48 @@ bool nsp_cache_can_catch(void)
     return NSP_LOAD(nsp_cache()->thunk_count) < NSP_CACHE_HANDLERS - SIGNALS;
 }
 
-static uint64_t thunk_for(uint64_t handler)
+static uint64_t thunk_for(uint64_t handler, bool hides_info)
 {
     struct nsp_cache *cache = nsp_cache();
     if (!nsp_cache_lock())
         return handler;
     struct nsp_cache_thunk *thunk = cache->thunks;
-    while (thunk < cache->thunks + cache->thunk_count && thunk->handler != handler)
+    while (thunk < cache->thunks + cache->thunk_count &&
+           (thunk->handler != handler || thunk->hides_info != hides_info))
         thunk++;
     if (thunk == cache->thunks + cache->thunk_count) {
         *thunk = (struct nsp_cache_thunk){{0x49, 0xb9},
                                           handler,
                                           0xe9,
-                                          (int32_t)(nsp_cache_catch - (char *)&thunk->padding),
-                                          0xcc};
+                                          (int32_t)(nsp_cache_catch - (char *)&thunk->hides_info),
+                                          hides_info};
         cache->thunk_count++;
     }
     nsp_cache_unlock();
     return (uint64_t)thunk;
 }
 
+static void wrap_handler(struct action *action, bool adds_info)
+{
+    action->handler = thunk_for(action->handler, adds_info);
+    action->flags |= adds_info && thunk_at(action->handler) ? SA_SIGINFO : 0;
+}
+
 static void wrap(int number, struct action *action)
 {
     if (action->handler == (uint64_t)SIG_DFL && is_crash(number))
-        *action =
-            (struct action){thunk_for(0), SA_SIGINFO | SA_ONSTACK | SA_RESTORER, 0, UINT64_MAX};
+        *action = (struct action){thunk_for(0, false), SA_SIGINFO | SA_ONSTACK | SA_RESTORER, 0,
+                                  UINT64_MAX};
     else if (action->handler > (uint64_t)SIG_IGN)
-        action->handler = thunk_for(action->handler);
+        wrap_handler(action, is_fault(number) && !(action->flags & SA_SIGINFO));
 }
 
 /* Returns whether it was wrapped. */
 static bool unwrap(struct action *action)
 {
     const struct nsp_cache_thunk *thunk = thunk_at(action->handler);
+    if (thunk && thunk->hides_info)
+        action->flags &= ~(uint64_t)SA_SIGINFO;
     if (thunk && !thunk->handler)
         *action = (struct action){0};
     else if (thunk)
@@ -229,8 +238,8 @@ static bool restore_innermost(struct nsp_cache_thread *self, int number,
     struct sigcontext *context = &frame->context;
     uint64_t pc = context->rip;
     const struct nsp_cache_row *row = find_row(pc);
-    /* A signal that was sent has the number of the thread's last trap, but comes after a call. */
-    bool faulted = is_fault(number) && pc - (uint64_t)nsp_cache() >= NSP_IN_CACHE(code);
+    bool faulted = is_fault(number) && frame->info.si_code > 0 &&
+                   pc - (uint64_t)nsp_cache() >= NSP_IN_CACHE(code);
     uint8_t done = row && self->log ? apply_row(self, row, context) : 0;
     if (row && is_crash(number) && (uint64_t)frame->info.si_addr == pc)
         frame->info.si_addr = (void *)context->rip;
@@ -283,7 +292,7 @@ static nsp_cache_way die(struct nsp_cache_thread *self, int number, struct nsp_s
                          bool faulted)
 {
     set_action(number, &(struct action){0}, 0);
-    if (!faulted || frame->info.si_code <= 0)
+    if (!faulted)
         resend(number);
     return go_back_natively(self, frame);
 }

@@ -26,6 +26,9 @@ TRAP_FLAG = 0x100
 # Operands are out of the translation's reach in all but the second. The third's code is writable.
 LINKINGS = ["-static", "-static-pie", "-static -DWRITABLE"]
 
+# A timer may send a fault's signal, though no instruction has faulted.
+SIGNAL_PAIRS = [(signal.SIGUSR1, signal.SIGUSR2), (signal.SIGFPE, signal.SIGBUS), (40, 39)]
+
 
 @pytest.fixture
 def build_random(build, tmp_path):
@@ -81,12 +84,12 @@ def handler_length(nanospan, signals, number, restorer):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-@pytest.mark.parametrize("linking", LINKINGS)
-def test_signals_find_the_programs_own_state(build, build_random, nanospan, seed, linking):
+@pytest.mark.parametrize("linking, numbers", zip(LINKINGS, SIGNAL_PAIRS))
+def test_signals_find_the_programs_own_state(build, build_random, nanospan, seed, linking, numbers):
     """Wherever the trace puts a signal, the stepper saw just the registers in its context."""
     program = build_random(seed, linking)
     native, steps = single_step(build, nanospan, program, "calm")
-    traced = record_in_fixed_layout(nanospan, program, "storm")
+    traced = record_in_fixed_layout(nanospan, program, "storm", *map(str, map(int, numbers)))
     assert (traced.returncode, traced.stdout) == (0, native.stdout), traced.stderr
 
     symbols = symbol_addresses(program)
@@ -100,12 +103,12 @@ def test_signals_find_the_programs_own_state(build, build_random, nanospan, seed
     signals = interruptions(nanospan)
     lengths = {
         number: handler_length(nanospan, signals, number, bias + symbols["__restore_rt"])
-        for number in (signal.SIGUSR1, signal.SIGUSR2)
+        for number in numbers
     }
     contexts = iter(read_records(nanospan.directory / "contexts", Context))
     handled, places = 0, set()
     for number, _, at in signals:
-        context = next(contexts) if number == signal.SIGUSR1 else None
+        context = next(contexts) if number == numbers[0] else None
         if context and at > before:
             step = steps[(at - before - handled) % len(steps)]
             assert hex(context.rip) == hex(step.rip)

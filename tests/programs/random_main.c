@@ -48,18 +48,21 @@ static void start_timer(timer_t *timer, int number, struct itimerspec when)
     REQUIRE(timer_settime(*timer, 0, &when, NULL) == 0);
 }
 
-/* Keeps the context of each SIGUSR1 in a file. SIGUSR2 interrupts its handler too. */
+/* Takes the numbers of two signals. Keeps each context of the first in a file. The second
+ * interrupts that one's handler too. */
 static void storm(void)
 {
     struct sigaction outer = {.sa_sigaction = on_outer, .sa_flags = SA_SIGINFO};
     struct sigaction inner = {.sa_handler = on_inner};
+    int first = (int)strtol(arguments[2], NULL, 10), second = (int)strtol(arguments[3], NULL, 10);
     sigfillset(&inner.sa_mask);
-    REQUIRE(sigaction(SIGUSR1, &outer, NULL) == 0 && sigaction(SIGUSR2, &inner, NULL) == 0);
+    REQUIRE(sigaction(first, &outer, NULL) == 0 && sigaction(second, &inner, NULL) == 0);
     rounds = INT64_MAX;
-    start_timer(&timers[1], SIGUSR2, (struct itimerspec){{0, 151000}, {0, 151000}});
-    start_timer(&timers[0], SIGUSR1, (struct itimerspec){.it_value.tv_nsec = 1000000});
+    start_timer(&timers[1], second, (struct itimerspec){{0, 151000}, {0, 151000}});
+    start_timer(&timers[0], first, (struct itimerspec){.it_value.tv_nsec = 1000000});
     uint64_t hash = run_rounds(&rounds);
     REQUIRE(timer_delete(timers[1]) == 0);
+    REQUIRE(sigaction(second, NULL, &inner) == 0 && !(inner.sa_flags & SA_SIGINFO));
     printf("%lx\n", hash);
     FILE *file = fopen("contexts", "w");
     REQUIRE(file && fwrite(contexts, sizeof *contexts, SIGNALS, file) == SIGNALS && !fclose(file));
