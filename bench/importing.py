@@ -1,5 +1,5 @@
-"""How fast Intel PT is imported, beside lldb-22. The packets are encoded from the single-stepped
-start of a program, and repeated. Each figure is the best of its runs."""
+"""How fast Intel PT is imported, beside lldb-22. The packets are encoded from a short,
+single-stepped run, and repeated. Each figure is the best of its runs."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from tests.e2e.pt_files import MTC_BIT, TSC_BIT, PerfData, bundle_modules, write
 from tests.e2e.pt_packets import Encoder, Flow, Style
 
 STEPPER = Path(__file__).parents[1] / "tests/programs/single_step.c"
-STEPS, REPEATS, TSC = 1_000_000, 80, 40_000_000_000
+REPEATS, TSC = 48, 40_000_000_000
 FACTOR = 20
 
 
-def step_sqlite(lab: Lab, count: int) -> Flow:
+def step_sqlite(lab: Lab) -> Flow:
     lab.run(["gcc", "-O2", STEPPER, "-lZydis", "-o", "single_step"])
-    lab.run(["./single_step", "flow", str(count), *lab.workload("sqlite", 1000)])
+    lab.run(["./single_step", "flow", "loader", *lab.workload("sqlite", 10)])
     return Flow.load(lab.scratch / "flow")
 
 
@@ -52,9 +52,10 @@ def lldb_rate(lab: Lab, bundle: Path, instructions: int) -> float | None:
 
 def measure_import(session: Session) -> Iterator[Row]:
     lab = session.lab
-    flow = step_sqlite(lab, session.size(STEPS))
-    instructions = REPEATS * (len(flow.steps) - 1)
-    packets = bytes(Encoder(Style(suits_lldb=True)).run(flow.steps).data) * REPEATS
+    flow = step_sqlite(lab)
+    repeats = session.size(REPEATS)
+    instructions = repeats * (len(flow.steps) - 1)
+    packets = bytes(Encoder(Style(suits_lldb=True)).run(flow.steps).data) * repeats
     bundle = write_thread_bundle(lab.scratch / "bundle", bundle_modules(flow), packets)
     ours = import_rate(session, bundle, instructions)
     peer = lldb_rate(lab, bundle, instructions) if session.with_peers else None
@@ -65,7 +66,7 @@ def measure_import(session: Session) -> Iterator[Row]:
     perf = PerfData(config=TSC_BIT | MTC_BIT)
     perf.exec(7, "sqlite", flow.mappings)
     encoder = Encoder(Style(mtc=True), TSC)
-    for _ in range(session.size(REPEATS) // 4):  # Time must go on, so each is encoded anew.
+    for _ in range(repeats // 4):  # Time must go on, so each is encoded anew.
         encoder.run(flow.steps)
     perf.packets(7, bytes(encoder.data))
     timed = import_rate(session, perf.write(lab.scratch / "perf.data"), len(encoder.times))
