@@ -18,6 +18,10 @@ enum {
     R11
 };
 
+enum {
+    TRAP_FLAG = 0x100
+};
+
 #pragma GCC visibility push(hidden)
 
 /* One of the ways back to the program. */
@@ -35,6 +39,7 @@ extern const char nsp_cache_go_native[];    /* At the target itself. */
 extern const char nsp_cache_go_to_kernel[]; /* With the system call at the target. */
 extern const char nsp_cache_go_back[];      /* From a signal's handler. */
 
+uint64_t nsp_cache_swap_trap_flag(uint64_t flag);
 long nsp_cache_clone(const uint64_t registers[16], struct nsp_cache_thread *child);
 _Noreturn void nsp_cache_exit(long status, uint64_t *word, uint64_t kept);
 _Noreturn void nsp_cache_switch(struct nsp_cache_thread *self, nsp_cache_way way);

@@ -50,7 +50,7 @@ static void count_missed_call(void)
 
 void nsp_cache_enter(const struct nsp_rt_state *state)
 {
-    if (!is_usable()) {
+    if (!is_usable() || state->flags & TRAP_FLAG) {
         count_missed_call();
         return;
     }
@@ -147,6 +147,7 @@ void nsp_cache_stand_in(struct nsp_rt_registers *theirs)
     gap = gap ? gap : settings->off ? NSP_GAP_UNRECORDED : nsp_cache_find_obstacle(registers);
     if (!gap && !nsp_cache_must_make(registers))
         return;
+    uint64_t trap_flag = nsp_cache_swap_trap_flag(0); /* A trap while it is blocked would kill. */
     uint64_t mask = set_mask(UINT64_MAX);
     if (NSP_LOAD(cache->process) != nsp_rt_arena()->local.process &&
         (NSP_LOAD(cache->row_count) || NSP_LOAD(cache->lock)))
@@ -161,4 +162,5 @@ void nsp_cache_stand_in(struct nsp_rt_registers *theirs)
         theirs->rcx = true;
     }
     set_mask(mask);
+    nsp_cache_swap_trap_flag(trap_flag);
 }

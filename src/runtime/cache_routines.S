@@ -309,15 +309,45 @@ export nsp_cache_switch
  * and has its signal mask in place of its rsp. */
 export nsp_cache_leave
     mov %rdi, %rsp
+    /* A handler may unwind from here, to where the state's rip is about to run. Popped registers
+     * stay in our own red zone. */
+    .cfi_startproc
+    .cfi_signal_frame
+    .cfi_def_cfa_offset 18 * 8 + NSP_RED_ZONE
+    .cfi_rel_offset %rip, 17 * 8
+    .cfi_rel_offset %rbx, 3 * 8
+    .cfi_rel_offset %rbp, 5 * 8
+    .irp number, 12, 13, 14, 15
+    .cfi_rel_offset %r\number, \number * 8
+    .endr
     lock and %rdx, (%rsi)
     lea 8 * RSP(%rsp), %rsi
     xor %edx, %edx
     set_signal_mask
     .irp register, rax, rcx, rdx, rbx, rbp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
     pop %\register
+    .cfi_adjust_cfa_offset -8
     .endr
     popfq
+    .cfi_adjust_cfa_offset -8
     ret $NSP_RED_ZONE
+    .cfi_endproc
+
+/* uint64_t nsp_cache_swap_trap_flag(uint64_t flag)
+ *
+ * Takes and returns that bit of the flags. The compiler's way to them has no unwind information. */
+export nsp_cache_swap_trap_flag
+    .cfi_startproc
+    pushfq
+    .cfi_adjust_cfa_offset 8
+    mov (%rsp), %rax
+    and $0x100, %eax
+    xor %rax, %rdi
+    xor %rdi, (%rsp)
+    popfq
+    .cfi_adjust_cfa_offset -8
+    ret
+    .cfi_endproc
 
 /* long nsp_cache_clone(const uint64_t registers[16], struct nsp_cache_thread *child)
  *

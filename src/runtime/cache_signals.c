@@ -10,7 +10,6 @@
 enum {
     SIGNALS = 64,
     STATUS_FLAGS = 0xd5,
-    TRAP_FLAG = 0x100,
     OVERFLOW_SHIFT = 11,
     ALIGNMENT_EXCEPTION = 17,
 };

@@ -286,6 +286,7 @@ struct nsp_rt_settings {
     uint32_t handles_faults; /* It has asked for a userfaultfd. */
     struct nsp_rt_counters counters;
     uint64_t enter_cache, stand_in; /* The addresses of those functions in cache_native.c. */
+    uint64_t cache;                 /* That of the struct nsp_cache that holds them. */
 };
 
 struct nsp_rt_image {

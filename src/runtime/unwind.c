@@ -1,5 +1,6 @@
 /* Answers libgcc's _Unwind_Find_FDE for addresses in regions, so that a signal handler can throw,
  * cancel its thread or take a backtrace from inside a trampoline. */
+#include "runtime/cache_layout.h"
 #include "runtime/runtime.h"
 
 /* libgcc's struct dwarf_eh_bases. */
@@ -100,10 +101,11 @@ static const void *describe_island(const struct nsp_rt_region *region, uint64_t 
 }
 
 /* The runtime has ordinary FDEs: a length, a CIE distance, a relative start and a range. */
-static const void *find_runtime_fde(uint64_t region, uint64_t pc, uint64_t *start)
+static const void *find_runtime_fde(const struct nsp_rt_header *header, uint64_t region,
+                                    uint64_t pc, uint64_t *start)
 {
-    const int32_t *entry = (const int32_t *)(region + nsp_rt_header.eh_frame);
-    for (; (uint64_t)entry < region + nsp_rt_header.eh_frame_end; entry += 1 + entry[0] / 4) {
+    const int32_t *entry = (const int32_t *)(region + header->eh_frame);
+    for (; (uint64_t)entry < region + header->eh_frame_end; entry += 1 + entry[0] / 4) {
         *start = (uint64_t)&entry[2] + (uint64_t)entry[2];
         if (entry[1] && pc - *start < (uint64_t)entry[3])
             return entry;
@@ -118,10 +120,15 @@ void nsp_rt_find_fde(struct nsp_rt_registers *registers)
     uint64_t pc = registers->rdi;
     uint64_t start = pc;
     const void *fde = NULL;
+    uint64_t cache = image->settings.cache;
+    if (cache && pc - cache < sizeof((struct nsp_cache *)0)->runtime)
+        fde = find_runtime_fde(
+            (const void *)(cache + ((const struct nsp_cache_header *)cache)->hooks), cache, pc,
+            &start);
     for (uint32_t i = NSP_LOAD(image->region_count); i-- > 0 && !fde;) {
         const struct nsp_rt_region *region = &image->regions[i];
         if (pc - region->address < nsp_rt_header.eh_frame)
-            fde = find_runtime_fde(region->address, pc, &start);
+            fde = find_runtime_fde(&nsp_rt_header, region->address, pc, &start);
         else if (pc - region->address < region->origins)
             fde = describe_trampoline(region, pc);
         else if (region->loaded && pc - region->code < region->code_size)

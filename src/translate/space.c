@@ -26,9 +26,9 @@ struct nsp_error *nsp_cache_install(int memory, uint64_t cache, uint64_t pool, u
 
 struct nsp_error *nsp_cache_make_partial(int memory, uint64_t cache, uint64_t settings)
 {
-    uint64_t functions[] = {cache + routines().enter, cache + routines().stand_in};
+    uint64_t addresses[] = {cache + routines().enter, cache + routines().stand_in, cache};
     NSP_TRY(nsp_memory_write(memory, settings + offsetof(struct nsp_rt_settings, enter_cache),
-                             functions, sizeof functions));
+                             addresses, sizeof addresses));
     return nsp_memory_write(memory, cache + NSP_IN_CACHE(is_partial), &(uint32_t){true},
                             sizeof(uint32_t));
 }

@@ -94,6 +94,12 @@ def test_programs_behave_as_they_do_alone(build, nanospan, source, scenario, und
     assert trace.info["threads"][0]["instructions"] > 0
 
 
+@pytest.mark.parametrize("scenario", ["backtrace_from_timer", "backtrace_at_every_instruction"])
+def test_handler_unwinds_on_the_way_into_and_out_of_a_call(build, nanospan, scenario):
+    program = build("unwinding.cpp", "-fnon-call-exceptions")
+    record(nanospan, program, scenario, options="--under varied")
+
+
 def test_crash_in_a_call_ends_at_its_instruction(build, nanospan):
     program = build("faults.c", "-no-pie")
     record(nanospan, program, "bad_store", status=128 + signal.SIGSEGV, options="--under bad_store")

@@ -57,8 +57,30 @@ TRACED void backtrace_at_every_instruction(void)
     START_STEPPING();
     REPEAT (60) // Far enough to see a block fill up.
         CALL(varied)();
+    on_signal(SIGUSR1, SIG_IGN, 0);
     expected_caller = NULL; // No unwind table describes what comes next.
     STOP_STEPPING();
+}
+
+static void look_back_and_count(int number)
+{
+    look_back(number);
+    steps_left = steps_left - 1;
+    alarm_in(steps_left > 0 ? 30 : 0);
+}
+
+// For tracers that stop at the trap flag.
+TRACED void backtrace_from_timer(void)
+{
+    expected_caller = __builtin_return_address(0);
+    look_back(0);
+    on_signal(SIGALRM, look_back_and_count, 0);
+    steps_left = 1000;
+    alarm_in(30);
+    while (steps_left > 0) {
+        varied();
+        on_signal(SIGUSR1, SIG_IGN, 0);
+    }
 }
 
 struct Cleanup {
@@ -194,4 +216,4 @@ TRACED void throw_from_fault(void)
 
 MAIN(SCENARIO(backtrace_at_every_instruction), SCENARIO(throw_at_every_instruction),
      SCENARIO(thread_exit_at_every_instruction), SCENARIO(asynchronous_cancel),
-     SCENARIO(throw_from_fault))
+     SCENARIO(throw_from_fault), SCENARIO(backtrace_from_timer))
