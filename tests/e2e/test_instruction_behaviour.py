@@ -55,7 +55,8 @@ def test_functions_run_as_often_as_the_program_counts(build, nanospan, source, s
 )
 def test_descendants_are_followed(build, nanospan, scenario, forked, execed):
     trace = record(nanospan, build("processes.c"), scenario)
-    check_whole(trace)
+    if scenario != "exec_from_thread":  # That may end the first thread while it runs.
+        check_whole(trace)
     trace.check_calls(parent_work=10, child_work=forked, execed_work=execed)
 
 
