@@ -39,7 +39,10 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "startup": costs.measure_startup,
     "report": costs.measure_report,
     **{f"read-{name}": partial(reading.measure_readers, name) for name in ("sqlite", "llvm")},
-    **{f"flow-{name}": partial(instructions.measure_slowdown, name) for name in instructions.PROGRAMS},
+    **{
+        f"flow-{name}": partial(instructions.measure_slowdown, name)
+        for name in instructions.PROGRAMS
+    },
     "flow-start": instructions.measure_start,
     "flow-under": instructions.measure_under,
     **{f"count-{name}": partial(instruction_views.measure_views, name) for name in REAL_PROGRAMS},

@@ -52,6 +52,11 @@ void nsp_map_remove(struct nsp_map *map, uint64_t key)
     map->count--;
 }
 
+void nsp_map_unshare(struct nsp_map *map)
+{
+    map->entries = nsp_duplicate(map->entries, map->capacity * sizeof *map->entries);
+}
+
 void nsp_map_deinit(struct nsp_map *map)
 {
     free(map->entries);

@@ -48,6 +48,12 @@ void *nsp_resize(void *block, size_t count, size_t size)
     return advised(checked(reallocarray(block, count ? count : 1, size ? size : 1)), count * size);
 }
 
+void *nsp_duplicate(const void *block, size_t size)
+{
+    void *copy = checked(malloc(size ? size : 1));
+    return size ? memcpy(copy, block, size) : copy;
+}
+
 char *nsp_strdup(const char *text)
 {
     return checked(strdup(text));

@@ -26,6 +26,8 @@ __attribute__((returns_nonnull)) void *nsp_alloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *nsp_alloc_aligned(size_t count, size_t size);
 /* The added part is not zeroed. */
 __attribute__((returns_nonnull)) void *nsp_resize(void *block, size_t count, size_t size);
+/* `block` may be NULL if `size` is 0. */
+__attribute__((returns_nonnull)) void *nsp_duplicate(const void *block, size_t size);
 __attribute__((returns_nonnull)) char *nsp_strdup(const char *text);
 __attribute__((returns_nonnull)) char *nsp_format(const char *format, ...) NSP_PRINTF(1, 2);
 __attribute__((returns_nonnull)) char *nsp_vformat(const char *format, va_list args)

@@ -43,6 +43,14 @@
         NSP_RELEASE(from);                                                                         \
     } while (0)
 
+/* Gives a plain copy of a vector its own items. */
+#define NSP_UNSHARE(vector)                                                                        \
+    do {                                                                                           \
+        (vector)->items =                                                                          \
+            nsp_duplicate((vector)->items, (vector)->count * sizeof *(vector)->items);             \
+        (vector)->capacity = (vector)->count;                                                      \
+    } while (0)
+
 #define NSP_LAST(vector) ((vector)->items[(vector)->count - 1])
 
 /* Declares `item` as a pointer to each element in turn. The vector must not grow meanwhile. */

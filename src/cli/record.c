@@ -73,10 +73,12 @@ static void print_totals(const struct nsp_record_options *options,
                 nsp_format_time((double)result->detach_pause_ns).text);
     print_counts(options, result);
     NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
+    NSP_AUTO_FREE char *hooks =
+        nsp_format("estimated overhead %s in hooks and", nsp_format_time(totals->overhead_ns).text);
     NSP_AUTO_FREE char *wrote = nsp_format(
-        "wrote %s to %s; estimated overhead %s in hooks and %s in waits%s",
-        nsp_format_size(totals->file_size).text, file, nsp_format_time(totals->overhead_ns).text,
-        nsp_format_time(totals->paused_ns).text, options->arguments.count ? " and values" : "");
+        "wrote %s to %s; %s %s in waits%s", nsp_format_size(totals->file_size).text, file,
+        options->instructions ? "threads spent" : hooks, nsp_format_time(totals->paused_ns).text,
+        options->arguments.count ? " and values" : "");
     nsp_tell(wrote);
     if (totals->timeline_stopped)
         nsp_tell("the timeline stopped at the size limit (--max-size); counts and times are still "

@@ -279,7 +279,7 @@ static void observe(void *context, enum nsp_txn_change change, struct nsp_txn *t
     }
     if (!txn->user) {
         struct dossier fresh = {.ledger = {.places = walk->places, .times = walk->times}};
-        txn->user = memcpy(nsp_alloc(1, sizeof fresh), &fresh, sizeof fresh);
+        txn->user = nsp_duplicate(&fresh, sizeof fresh);
     }
     struct dossier *dossier = txn->user;
     struct nsp_ledger *ledger = &dossier->ledger;

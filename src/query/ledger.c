@@ -77,7 +77,7 @@ uint64_t nsp_instance_events(const struct nsp_instance *instance)
 
 static void *duplicate(const void *items, size_t count, size_t size)
 {
-    return count ? memcpy(nsp_alloc(count, size), items, count * size) : NULL;
+    return count ? nsp_duplicate(items, count * size) : NULL;
 }
 
 #define DUPLICATE(vector)                                                                          \

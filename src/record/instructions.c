@@ -264,6 +264,30 @@ static void free_ended_spaces(struct nsp_translating *translating)
     translating->spaces_swept = left.count;
 }
 
+/* The space whose cache had this stamp, or NULL. */
+static const struct nsp_space *find_parent(const struct nsp_translating *translating,
+                                           uint64_t stamp)
+{
+    for (size_t at = 0; stamp && at < NSP_LENGTH(translating->forked); at++)
+        if (translating->forked[at] && nsp_space_stamp(translating->forked[at]) == stamp)
+            return translating->forked[at];
+    for (size_t at = 0; stamp && at < translating->spaces.capacity; at++) {
+        const struct nsp_space *space = space_at(&translating->spaces, at);
+        if (space && nsp_space_stamp(space) == stamp)
+            return space;
+    }
+    return NULL;
+}
+
+static struct nsp_space *create_space(struct nsp_session *session, int memory, uint64_t cache)
+{
+    const struct nsp_space *parent =
+        find_parent(&session->translating, nsp_cache_read_stamp(memory, cache));
+    struct nsp_code_sink sink = {add_object, add_place, add_bytes, unpatch, session};
+    return parent ? nsp_space_copy(parent, memory)
+                  : nsp_space_create(memory, cache, session->options->under.count, sink);
+}
+
 /* If this fails, the thread finds the answer that it wrote itself, and leaves a gap. */
 void nsp_instructions_serve(struct nsp_session *session, const struct nsp_rt_thread *thread)
 {
@@ -277,15 +301,20 @@ void nsp_instructions_serve(struct nsp_session *session, const struct nsp_rt_thr
     if (!space)
         nsp_error_destroy(nsp_memory_open(task.tid, &memory));
     if (memory >= 0) {
+        space = create_space(session, memory, session->images.items[thread->image].cache);
         free_ended_spaces(translating);
-        space = nsp_space_create(
-            memory, session->images.items[thread->image].cache, session->options->under.count,
-            (struct nsp_code_sink){add_object, add_place, add_bytes, unpatch, session});
         nsp_map_put(&translating->spaces, thread->process, (uintptr_t)space);
     }
+    struct nsp_space *as_forked = NULL;
     nsp_session_lock(session);
-    nsp_error_destroy(space ? nsp_space_serve(space, task.tid) : NULL);
+    nsp_error_destroy(space ? nsp_space_serve(space, task.tid, ++translating->stamp, &as_forked)
+                            : NULL);
     nsp_session_unlock(session);
+    if (!as_forked)
+        return;
+    size_t at = translating->fork_count++ % NSP_LENGTH(translating->forked);
+    nsp_space_destroy(translating->forked[at]);
+    translating->forked[at] = as_forked;
 }
 
 static bool was_overwritten(const struct nsp_translated_file *file)
@@ -313,6 +342,8 @@ void nsp_translating_deinit(struct nsp_translating *translating)
     for (size_t at = 0; at < translating->spaces.capacity; at++)
         nsp_space_destroy(space_at(&translating->spaces, at));
     nsp_map_deinit(&translating->spaces);
+    for (size_t at = 0; at < NSP_LENGTH(translating->forked); at++)
+        nsp_space_destroy(translating->forked[at]);
     NSP_EACH (file, &translating->files)
         nsp_elf_destroy(file->elf);
     NSP_RELEASE(&translating->files);

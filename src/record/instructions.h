@@ -13,6 +13,9 @@ struct nsp_target;
 struct nsp_translating {
     struct nsp_map spaces; /* By the number of their process. */
     size_t spaces_swept;   /* How many there were after those that had ended were last freed. */
+    /* Spaces as they were at the latest forks, for children that have yet to ask. A ring. */
+    struct nsp_space *forked[8];
+    uint64_t fork_count, stamp;
     struct NSP_VECTOR(struct nsp_translated_file) files;
     uint64_t copied_bytes; /* Of those files. */
 };

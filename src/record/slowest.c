@@ -59,7 +59,7 @@ static void pack_rest(struct nsp_slowest *slowest, struct call *call)
         ZSTD_compressCCtx(slowest->packer, packed, room, call->rest.items, call->rest.count, 1);
     if (ZSTD_isError(size))
         return;
-    NSP_PUSH(&call->parcels, {memcpy(nsp_alloc(size, 1), packed, size), size, call->rest.count});
+    NSP_PUSH(&call->parcels, {nsp_duplicate(packed, size), size, call->rest.count});
     call->rest.count = 0;
 }
 

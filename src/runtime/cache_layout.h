@@ -185,11 +185,15 @@ struct nsp_cache_header {
 struct nsp_cache_request {
     uint64_t address, end;
     uint64_t reason;
+    uint64_t has_forked; /* Since the last one. */
 };
 
 struct nsp_cache_answer {
     uint32_t gap; /* enum nsp_cache_gap */
     uint32_t row_count, store_count;
+    uint32_t used;  /* The offset at which its code ends. */
+    uint64_t stamp; /* Names its contents, so that a forked copy can be known; 0 if it is empty. */
+    uint64_t forgets; /* The recorder knows none of the code, so no door may lead there. */
     struct nsp_cache_store {
         uint32_t offset, size; /* 4 or 8. */
         uint64_t value;
@@ -208,7 +212,7 @@ struct __attribute__((packed)) nsp_cache_thunk {
 struct nsp_cache {
     uint8_t runtime[NSP_CACHE_WATCHED];
     uint8_t watched[NSP_CACHE_SYSCALLS]; /* Those that need a visit. */
-    uint32_t lock, gap;
+    uint32_t lock, gap, has_forked;
     uint32_t row_count, thunk_count;
     uint32_t is_partial; /* Only the calls that --under names run here, and these are for that. */
     uint32_t process;    /* The number of the one whose code it holds. */

@@ -55,6 +55,8 @@ static bool open_log(struct nsp_cache_thread *self)
     self->log = nsp_cache_log(pool, number);
     self->cursor = self->log->bytes;
     self->marks = self->log->marks;
+    for (size_t at = 0; nsp_cache()->is_partial && at < NSP_LOG_SIZE; at += NSP_PAGE)
+        ((volatile uint8_t *)self->log)[at] = 0; /* Or a page fault would make some call slow. */
     NSP_STORE(pool->threads[self->number].log, number + 1);
     unsigned processor = 0; /* Linux keeps the CPU's number in the low 12 bits. */
     __builtin_ia32_rdtscp(&processor);

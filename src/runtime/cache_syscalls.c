@@ -78,8 +78,9 @@ static void forget_code(uint64_t start, uint64_t size, bool *waited)
     *waited = true;
     uint32_t thread = nsp_rt_start_thread(0);
     enum nsp_cache_gap gap =
-        thread ? nsp_cache_ask(thread, (struct nsp_cache_request){start, end, NSP_VISIT_REMAP})
-               : NSP_GAP_UNRECORDED;
+        thread
+            ? nsp_cache_ask(thread, (struct nsp_cache_request){start, end, NSP_VISIT_REMAP, false})
+            : NSP_GAP_UNRECORDED;
     if (gap)
         NSP_STORE(nsp_cache()->gap, gap);
     nsp_cache_recall_threads();
@@ -193,12 +194,12 @@ nsp_cache_way nsp_cache_start_child(struct nsp_cache_thread *self, uint64_t stac
     struct nsp_cache *cache = nsp_cache();
     self->registers[RSP] = stack ? stack : self->registers[RSP];
     self->registers[RAX] = 0;
-    if (!(self->reason & CLONE_VM)) { /* The recorder cannot know how far the copy had come. */
+    if (!(self->reason & CLONE_VM)) {
         uint64_t bit = 0;
         for (size_t i = 0; i < NSP_CACHE_THREADS / 64; i++)
             cache->used_threads[i] = 0;
         *nsp_cache_word_of(self, &bit) = bit;
-        nsp_cache_empty();
+        cache->lock = cache->has_forked = 0;
     }
     if (self->reason & CLONE_CLEAR_SIGHAND)
         nsp_cache_catch_faults();
@@ -234,7 +235,12 @@ static nsp_cache_way clone(struct nsp_cache_thread *self, struct nsp_cache_threa
     child->is_guest = shares && (self->is_guest || !(flags & CLONE_THREAD));
     child->is_lent = shares && flags & CLONE_VFORK;
     bool keeps = shares && !child->is_lent;
+    bool is_locked = !shares && nsp_cache_lock(); /* So that the child's copy is whole. */
     long result = nsp_cache_clone(self->registers, child);
+    if (is_locked) {
+        nsp_cache()->has_forked = true;
+        nsp_cache_unlock();
+    }
     uint64_t bit = 0;
     uint64_t *word = nsp_cache_word_of(child, &bit);
     if (result < 0 || !keeps)

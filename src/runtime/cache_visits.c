@@ -35,15 +35,21 @@ void nsp_cache_unlock(void)
         nsp_rt_syscall(SYS_futex, (long)lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
 }
 
-void nsp_cache_empty(void)
+static void shut_all_doors(void)
 {
     struct nsp_cache *cache = nsp_cache();
     for (size_t i = 0; i < NSP_CACHE_DOOR_SLOTS; i++) {
         cache->jump_doors[i] = (uint64_t)nsp_cache_miss;
         cache->call_doors[i] = (uint64_t)nsp_cache_call_miss;
     }
+}
+
+void nsp_cache_empty(void)
+{
+    struct nsp_cache *cache = nsp_cache();
+    shut_all_doors();
     cache->lock = cache->row_count = 0;
-    cache->ranges.count = 0;
+    cache->ranges.count = cache->answer.stamp = 0;
 }
 
 static enum nsp_cache_gap ask(uint32_t thread, struct nsp_cache_request request)
@@ -51,12 +57,18 @@ static enum nsp_cache_gap ask(uint32_t thread, struct nsp_cache_request request)
     struct nsp_cache *cache = nsp_cache();
     struct nsp_cache_answer *answer = &cache->answer;
     cache->request = request;
+    cache->request.has_forked = cache->has_forked;
+    cache->has_forked = false;
     answer->gap = NSP_GAP_UNREADABLE;
-    answer->store_count = 0;
+    answer->store_count = answer->forgets = 0;
     bool answered = nsp_rt_ask(thread, NSP_REQUEST_TRANSLATE, (uint64_t)cache);
     enum nsp_cache_gap gap = answered ? answer->gap : NSP_GAP_UNRECORDED;
     if (!gap)
         NSP_STORE(cache->row_count, answer->row_count);
+    if (answer->forgets) {
+        shut_all_doors();
+        nsp_cache_recall_threads();
+    }
     for (uint32_t i = 0; !gap && i < answer->store_count; i++) {
         struct nsp_cache_store store = answer->stores[i];
         void *place = (char *)cache + store.offset;
@@ -175,8 +187,8 @@ nsp_cache_way nsp_cache_visit(struct nsp_cache_thread *self)
         nsp_rt_after_syscall(&(struct nsp_rt_registers){.rax = (uint64_t)-1});
     if (self->reason > NSP_VISIT_STALE || NSP_LOAD(nsp_cache()->gap))
         return nsp_cache_resume(self);
-    enum nsp_cache_gap gap =
-        nsp_cache_ask(self->number, (struct nsp_cache_request){self->target, 0, self->reason});
+    enum nsp_cache_gap gap = nsp_cache_ask(
+        self->number, (struct nsp_cache_request){.address = self->target, .reason = self->reason});
     nsp_cache_mark(self, NSP_MARK_HELD, 0, 0);
     if (gap == NSP_GAP_NOT_CODE)
         return nsp_cache_take(self, nsp_cache_go_native);

@@ -14,8 +14,14 @@ _Static_assert((int)MOST_DOORS < (int)NSP_CACHE_STORES, "each takes a store");
 
 static bool is_known(const struct nsp_batch *batch, uint64_t address)
 {
-    return nsp_map_get(&batch->chosen, address) ||
-           nsp_entrance(batch->object, address, NSP_NO_DOOR);
+    return nsp_object_holds(batch->object, address) &&
+           *nsp_object_marks(batch->space, batch->object, address) >> address % 8 & 1;
+}
+
+static void choose(struct nsp_batch *batch, uint64_t address)
+{
+    *nsp_object_marks(batch->space, batch->object, address) |= (uint8_t)(1 << address % 8);
+    nsp_map_put(&batch->chosen, address, 1);
 }
 
 static bool goes_on_after(const struct nsp_batch *batch, const struct nsp_insn *insn)
@@ -38,7 +44,7 @@ static void choose_blocks(struct nsp_batch *batch, uint64_t address, struct nsp_
         if (is_known(batch, address) ||
             !nsp_object_decode(batch->space, batch->object, address, &line))
             continue;
-        nsp_map_put(&batch->chosen, address, 1);
+        choose(batch, address);
         NSP_PUSH(starts, address);
         bool is_whole = true;
         for (; is_whole && left && line.insn.flow == NSP_FLOW_NEXT; left--) {
@@ -59,7 +65,7 @@ static void choose_blocks(struct nsp_batch *batch, uint64_t address, struct nsp_
     /* A branch back into a block of the batch splits it, so that no code is there twice. */
     NSP_EACH (target, &reached)
         if (!is_known(batch, *target) && nsp_map_get(&batch->passed, *target)) {
-            nsp_map_put(&batch->chosen, *target, 1);
+            choose(batch, *target);
             NSP_PUSH(starts, *target);
         }
 }
@@ -74,6 +80,7 @@ static bool stands_alone(const struct nsp_batch *batch, const struct nsp_line *l
  * line. */
 static uint64_t write_block_at(struct nsp_batch *batch, uint64_t address, bool *is_cut)
 {
+    choose(batch, address);
     struct nsp_line lines[NSP_LOG_COUNT];
     struct nsp_effects effects[NSP_LOG_COUNT];
     size_t count = 0;
@@ -83,7 +90,9 @@ static uint64_t write_block_at(struct nsp_batch *batch, uint64_t address, bool *
             !nsp_object_decode(batch->space, batch->object, address, line) ||
             (count && stands_alone(batch, line)))
             break;
-        effects[count] = nsp_effects_of(line);
+        bool matter =
+            batch->object->is_volatile || line->insn.traits & NSP_INSN_RIP || nsp_may_use_r11(line);
+        effects[count] = matter ? nsp_effects_of(line) : (struct nsp_effects){0};
         address = nsp_line_end(line);
         /* A store may change the very next instruction. */
         goes_on = line->insn.flow == NSP_FLOW_NEXT && !stands_alone(batch, line) &&

@@ -32,6 +32,12 @@ static struct nsp_window_bytes *window_at(const struct nsp_space *space, struct 
     return window;
 }
 
+uint8_t *nsp_object_marks(const struct nsp_space *space, struct nsp_object *object,
+                          uint64_t address)
+{
+    return &window_at(space, object, address)->starts[address % NSP_WINDOW / 8];
+}
+
 bool nsp_object_decode(const struct nsp_space *space, struct nsp_object *object, uint64_t address,
                        struct nsp_line *line)
 {
@@ -76,9 +82,8 @@ static void guard_sequence(const struct nsp_space *space, struct nsp_object *obj
     for (uint64_t at = found->start_ip; at < end && nsp_object_decode(space, object, at, &line);) {
         at = nsp_line_end(&line);
         if (is_armed && line.insn.flow == NSP_FLOW_NEXT && !nsp_map_get(&object->sequences, at))
-            nsp_map_put(
-                &object->sequences, at,
-                (uintptr_t)memcpy(nsp_alloc(1, sizeof sequence), &sequence, sizeof sequence));
+            nsp_map_put(&object->sequences, at,
+                        (uintptr_t)nsp_duplicate(&sequence, sizeof sequence));
         is_armed = is_armed || (line.address >= named_at && nsp_effects_of(&line).stores);
     }
 }
@@ -162,6 +167,39 @@ struct nsp_error *nsp_objects_forget(struct nsp_space *space, uint64_t start, ui
     return publish_ranges(space);
 }
 
+struct nsp_error *nsp_objects_forget_volatile(struct nsp_space *space)
+{
+    for (size_t at = space->objects.count; at-- > 0;)
+        if (space->objects.items[at]->is_volatile)
+            NSP_TRY(kill_object(space, at));
+    return NULL;
+}
+
+static void unshare_with_values(struct nsp_map *map, size_t size)
+{
+    nsp_map_unshare(map);
+    for (size_t at = 0; at < map->capacity; at++) {
+        uint64_t *value = &map->entries[at].value;
+        if (*value)
+            *value = (uintptr_t)nsp_duplicate((void *)(uintptr_t)*value, size);
+    }
+}
+
+void nsp_objects_copy(struct nsp_space *space)
+{
+    NSP_EACH (each, &space->objects) {
+        struct nsp_object *object = *each = nsp_duplicate(*each, sizeof *object);
+        unshare_with_values(&object->windows, sizeof(struct nsp_window_bytes));
+        unshare_with_values(&object->sequences, sizeof(struct nsp_sequence));
+        nsp_map_unshare(&object->entrances);
+        nsp_map_unshare(&object->waiting);
+        nsp_map_unshare(&object->places);
+        NSP_UNSHARE(&object->doors);
+        if (object->translated)
+            object->translated = nsp_duplicate(object->translated, NSP_WINDOW + NSP_LONGEST_INSN);
+    }
+}
+
 /* Takes in its present bytes, unless any that were translated differ. */
 static bool refresh(const struct nsp_space *space, struct nsp_object *object)
 {
@@ -171,6 +209,7 @@ static bool refresh(const struct nsp_space *space, struct nsp_object *object)
     uint8_t differs = 0;
     for (size_t i = 0; i < sizeof now.bytes; i++)
         differs |= (uint8_t)(-object->translated[i] & (now.bytes[i] ^ window->bytes[i]));
+    memcpy(now.starts, window->starts, sizeof now.starts);
     if (!differs)
         *window = now;
     return !differs;

@@ -43,6 +43,7 @@ enum {
 struct nsp_window_bytes {
     size_t size;
     uint8_t bytes[NSP_WINDOW + NSP_LONGEST_INSN];
+    uint8_t starts[NSP_WINDOW / 8]; /* A bit for each address at which a block does. */
 };
 
 struct nsp_object {
@@ -65,6 +66,7 @@ struct nsp_space {
     int memory;
     uint64_t cache;
     bool is_partial;
+    bool is_forked; /* Its objects were another process's until now. */
     struct nsp_code_sink sink;
     struct nsp_cache_header routines;
     uint32_t used, row_count;
@@ -98,11 +100,21 @@ struct nsp_error *nsp_objects_find(struct nsp_space *space, pid_t tid, uint64_t 
 /* Shuts the doors of those with code between the two addresses. */
 struct nsp_error *nsp_objects_forget(struct nsp_space *space, uint64_t start, uint64_t end);
 
+/* Makes `space`, a plain copy of a struct, own its objects. */
+void nsp_objects_copy(struct nsp_space *space);
+
+/* Those whose bytes may come to differ from another process's. */
+struct nsp_error *nsp_objects_forget_volatile(struct nsp_space *space);
+
 void nsp_objects_release(struct nsp_space *space);
 
 /* False if there is no instruction that can be translated. The line borrows from the object. */
 bool nsp_object_decode(const struct nsp_space *space, struct nsp_object *object, uint64_t address,
                        struct nsp_line *line);
+
+/* The byte of its window's `starts` for an address that it holds. */
+uint8_t *nsp_object_marks(const struct nsp_space *space, struct nsp_object *object,
+                          uint64_t address);
 
 /* Tells the sink of bytes that are about to be translated. */
 void nsp_object_use(const struct nsp_space *space, struct nsp_object *object,

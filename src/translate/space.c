@@ -33,6 +33,25 @@ struct nsp_error *nsp_cache_make_partial(int memory, uint64_t cache, uint64_t se
                             sizeof(uint32_t));
 }
 
+/* But for its stores. False if there is none. */
+static bool read_answer(int memory, uint64_t cache, struct nsp_cache_answer *answer)
+{
+    size_t size = offsetof(struct nsp_cache_answer, stores);
+    return pread(memory, answer, size, (off_t)(cache + NSP_IN_CACHE(answer))) == (ssize_t)size &&
+           answer->stamp;
+}
+
+uint64_t nsp_cache_read_stamp(int memory, uint64_t cache)
+{
+    struct nsp_cache_answer answer;
+    return read_answer(memory, cache, &answer) ? answer.stamp : 0;
+}
+
+uint64_t nsp_space_stamp(const struct nsp_space *space)
+{
+    return space->answer.stamp;
+}
+
 struct nsp_space *nsp_space_create(int memory, uint64_t cache, bool is_partial,
                                    struct nsp_code_sink sink)
 {
@@ -43,7 +62,26 @@ struct nsp_space *nsp_space_create(int memory, uint64_t cache, bool is_partial,
     space->sink = sink;
     space->routines = routines();
     space->used = NSP_IN_CACHE(code);
+    struct nsp_cache_answer *answer = &space->answer;
+    if (read_answer(memory, cache, answer)) { /* Threads may be in that code, so it stays. */
+        space->used = answer->used;
+        space->row_count = answer->row_count;
+        answer->forgets = true;
+    }
     return space;
+}
+
+struct nsp_space *nsp_space_copy(const struct nsp_space *space, int memory)
+{
+    struct nsp_space *copy = nsp_duplicate(space, sizeof *space);
+    copy->memory = memory;
+    copy->is_forked = true;
+    NSP_UNSHARE(&copy->objects);
+    NSP_UNSHARE(&copy->doors);
+    NSP_UNSHARE(&copy->links);
+    nsp_map_unshare(&copy->chains);
+    nsp_objects_copy(copy);
+    return copy;
 }
 
 void nsp_space_destroy(struct nsp_space *space)
@@ -54,7 +92,7 @@ void nsp_space_destroy(struct nsp_space *space)
     nsp_map_deinit(&space->chains);
     NSP_RELEASE(&space->doors);
     NSP_RELEASE(&space->links);
-    close(space->memory);
+    nsp_close_slot(&space->memory);
     free(space);
 }
 
@@ -86,12 +124,19 @@ static struct nsp_error *translate(struct nsp_space *space, pid_t tid,
     return nsp_batch_translate(space, object, request.address, kind);
 }
 
-struct nsp_error *nsp_space_serve(struct nsp_space *space, pid_t tid)
+struct nsp_error *nsp_space_serve(struct nsp_space *space, pid_t tid, uint64_t stamp,
+                                  struct nsp_space **as_forked)
 {
     struct nsp_cache_answer *answer = &space->answer;
     struct nsp_cache_request request;
     NSP_TRY(nsp_memory_read(space->memory, space->cache + NSP_IN_CACHE(request), &request,
                             sizeof request));
+    if (request.has_forked && !answer->forgets)
+        *as_forked = nsp_space_copy(space, -1);
+    answer->stamp = stamp;
+    if (space->is_forked)
+        NSP_TRY(nsp_objects_forget_volatile(space));
+    space->is_forked = false;
     answer->store_count = 0;
     if (answer->gap != NSP_GAP_CACHE_FULL) { /* Our tables are ahead of the cache for good. */
         answer->gap = NSP_GAP_NONE;
@@ -100,7 +145,10 @@ struct nsp_error *nsp_space_serve(struct nsp_space *space, pid_t tid)
                     : translate(space, tid, request));
     }
     answer->row_count = space->row_count;
-    return nsp_memory_write(space->memory, space->cache + NSP_IN_CACHE(answer), answer,
-                            offsetof(struct nsp_cache_answer, stores) +
-                                answer->store_count * sizeof *answer->stores);
+    answer->used = space->used;
+    NSP_TRY(nsp_memory_write(space->memory, space->cache + NSP_IN_CACHE(answer), answer,
+                             offsetof(struct nsp_cache_answer, stores) +
+                                 answer->store_count * sizeof *answer->stores));
+    answer->forgets = false;
+    return NULL;
 }

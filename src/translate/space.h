@@ -42,7 +42,16 @@ struct nsp_error *nsp_cache_make_partial(int memory, uint64_t cache, uint64_t se
 
 struct nsp_space;
 
-/* For a cache that is empty. Takes `memory`. */
+/* Names the contents of a cache, as of the last answer in it. A fork has its parent's. 0 if it is
+ * empty. */
+uint64_t nsp_cache_read_stamp(int memory, uint64_t cache);
+uint64_t nsp_space_stamp(const struct nsp_space *space);
+
+/* For a cache with the same stamp, or with -1 for `memory`, only to be copied in turn. Takes
+ * `memory`. */
+struct nsp_space *nsp_space_copy(const struct nsp_space *space, int memory);
+
+/* For a cache of which nothing is known. Takes `memory`. */
 struct nsp_space *nsp_space_create(int memory, uint64_t cache, bool is_partial,
                                    struct nsp_code_sink sink);
 
@@ -52,5 +61,7 @@ void nsp_space_destroy(struct nsp_space *space);
 /* False once its process has ended, or run another program. */
 bool nsp_space_exists(const struct nsp_space *space);
 
-/* Answers the request in the cache, for which thread `tid` waits. */
-struct nsp_error *nsp_space_serve(struct nsp_space *space, pid_t tid);
+/* Answers the request in the cache, for which thread `tid` waits, and gives it a new stamp. If
+ * the process has forked, first sets `*as_forked` to a copy. */
+struct nsp_error *nsp_space_serve(struct nsp_space *space, pid_t tid, uint64_t stamp,
+                                  struct nsp_space **as_forked);

@@ -58,6 +58,23 @@ struct nsp_effects nsp_effects_of(const struct nsp_line *line)
     return effects;
 }
 
+bool nsp_may_use_r11(const struct nsp_line *line)
+{
+    enum {
+        LOW_BITS = 3,
+        HAS_SIB = 4
+    };
+    const struct nsp_insn *insn = &line->insn;
+    if (insn->map == NSP_MAP_OTHER || insn->flow == NSP_FLOW_SYSCALL)
+        return true;
+    uint8_t modrm = insn->modrm_at ? line->code[insn->modrm_at] : insn->opcode & 7;
+    bool has_sib = insn->modrm_at && modrm < 0xc0 && (modrm & 7) == HAS_SIB;
+    uint8_t last = has_sib ? line->code[insn->modrm_at + 1] : modrm;
+    return (insn->rex & 4 && (modrm >> 3 & 7) == LOW_BITS) ||
+           (insn->rex & 2 && (last >> 3 & 7) == LOW_BITS) ||
+           (insn->rex & 1 && (last & 7) == LOW_BITS);
+}
+
 void nsp_rebase_operand(uint8_t *copy, const struct nsp_line *line,
                         const struct nsp_effects *effects, unsigned base)
 {

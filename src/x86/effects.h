@@ -13,6 +13,9 @@ struct nsp_effects {
 
 struct nsp_effects nsp_effects_of(const struct nsp_line *line);
 
+/* Quick, and true for each instruction that has r11 among its registers. */
+bool nsp_may_use_r11(const struct nsp_line *line);
+
 /* Changes a copy of the instruction to address `0(%base)` in place of its rip-relative operand.
  * `base` is one of the first eight registers, but not rsp. */
 void nsp_rebase_operand(uint8_t *copy, const struct nsp_line *line,
