@@ -1,9 +1,10 @@
 #include "process/perf.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
+
+#include "process/procfs.h"
 
 bool nsp_perf_same_event(struct nsp_perf_code a, struct nsp_perf_code b)
 {
@@ -37,16 +38,9 @@ int nsp_perf_open_as_allowed(struct perf_event_attr *event, pid_t pid, int cpu)
     return nsp_perf_open(event, pid, cpu, -1);
 }
 
-static long paranoia(void)
-{
-    char text[16] = "";
-    NSP_AUTO_CLOSE int fd = open("/proc/sys/kernel/perf_event_paranoid", O_RDONLY | O_CLOEXEC);
-    return read(fd, text, sizeof text - 1) > 0 ? strtol(text, NULL, 10) : 0;
-}
-
 struct nsp_error *nsp_perf_refusal(int code)
 {
-    long level = paranoia();
+    long level = nsp_kernel_setting("perf_event_paranoid");
     if (code == EACCES && level > 2)
         return nsp_error_create("kernel.perf_event_paranoid is %ld; set it to 2, or record as root",
                                 level);

@@ -77,6 +77,16 @@ def test_program_finds_its_own_state(build, nanospan, sources, arguments):
     check_whole(record(nanospan, build(sources, flags), *arguments.split()))
 
 
+def test_children_run_their_own_code_after_the_parent_has_moved_on(build, nanospan):
+    trace = record(nanospan, build("late_children.c"))
+    check_whole(trace)
+    trace.check_calls(child_work=20, run_nops=61)
+    for child in 0, 19:  # The recorder has forgotten what the first inherited.
+        items = nanospan.json("dump", "--all", "--thread", f"#{child + 2}")
+        generated = [item["mnemonic"] for item in items if item.get("module", "") is None]
+        assert generated.count("nop") == 2 * (child + 2)
+
+
 def test_go_runtime(build, nanospan):
     assert "untraced" not in record(nanospan, build("goroutines.go")).notes
 

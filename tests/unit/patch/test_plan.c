@@ -23,7 +23,7 @@ static void plan_libc(struct planned *planned, bool traced)
     assert_ok(nsp_elf_open(fd, libc.dli_fname, &planned->elf));
     nsp_functions_init(&planned->functions, planned->elf, true);
     NSP_AUTO_FREE bool *only = nsp_alloc(planned->functions.count, sizeof *only);
-    nsp_lifecycle_find_functions(&planned->functions, only);
+    nsp_lifecycle_find_functions(&planned->functions, false, only);
     nsp_flow_scan(&planned->flow, &planned->functions, traced ? NULL : only);
     NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(planned->functions.count, 1);
     memset(treatments, traced ? NSP_TIMED : NSP_UNTRACED, planned->functions.count);
@@ -101,7 +101,7 @@ static void a_partial_scan_finds_the_system_calls_that_a_whole_one_does(void **s
     plan_libc(&partial, false);
     size_t followed = 0;
     NSP_EACH (site, &whole.flow.syscalls) {
-        if (!nsp_syscall_is_followed(&whole.functions, site))
+        if (!nsp_syscall_is_followed(&whole.functions, site, false))
             continue;
         bool found = false;
         NSP_EACH (other, &partial.flow.syscalls)
