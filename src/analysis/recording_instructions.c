@@ -9,16 +9,16 @@
 #define CHUNK_ITEMS (8U << 20)
 #define CHUNK_SIZE (1U << 20) /* Before it is packed. */
 
-static void announce(struct nsp_recording *recording)
+void nsp_recording_announce_instructions(struct nsp_recording *recording)
 {
     if (!recording->code.announced)
-        nsp_put_instructions(nsp_recording_records(recording), 0);
+        nsp_put_instructions(nsp_recording_records(recording), 0, false);
     recording->code.announced = true;
 }
 
 void nsp_recording_set_clock_origin(struct nsp_recording *recording, uint64_t tsc)
 {
-    nsp_put_instructions(nsp_recording_records(recording), tsc);
+    nsp_put_instructions(nsp_recording_records(recording), tsc, true);
 }
 
 void nsp_recording_put_code(struct nsp_recording *recording, uint32_t type,
@@ -54,7 +54,7 @@ static bool wants_code(struct nsp_recording *recording)
 uint32_t nsp_recording_add_code(struct nsp_recording *recording, struct nsp_code_object object)
 {
     assert(object.module == NSP_NO_MODULE || object.module < recording->module_count);
-    announce(recording);
+    nsp_recording_announce_instructions(recording);
     if (wants_code(recording))
         nsp_code_put_object(&recording->code.encoder, object);
     NSP_PUSH(&recording->code.objects, object);
@@ -156,13 +156,9 @@ void nsp_track_write_pieces(struct nsp_track *track)
 static void tell_flight(struct nsp_track *track, const struct nsp_piece *piece)
 {
     uint64_t held = 0;
-    track->is_at_signal &= !piece->instructions;
-    for (size_t i = 0; i < piece->note_count; i++) {
-        const struct nsp_note *note = &piece->notes[i];
-        held += note->kind == NSP_NOTE_HELD ? note->value : 0;
-        track->is_at_signal |=
-            note->kind == NSP_NOTE_INTERRUPTED && note->value && note->after == piece->instructions;
-    }
+    track->is_at_signal = nsp_piece_ends_at_signal(piece, track->is_at_signal);
+    for (size_t i = 0; i < piece->note_count; i++)
+        held += piece->notes[i].kind == NSP_NOTE_HELD ? piece->notes[i].value : 0;
     if (held)
         nsp_flight_add_hold(track->recording->flight, track->last_hook, held);
 }
@@ -193,7 +189,7 @@ void nsp_track_add_piece(struct nsp_track *track, const struct nsp_piece *piece)
     struct nsp_recording *recording = track->recording;
     if ((!piece->instructions && !piece->note_count) || nsp_recording_failed(recording))
         return;
-    announce(recording);
+    nsp_recording_announce_instructions(recording);
     if (recording->has_timeline)
         nsp_recording_make_room(recording);
     if (recording->has_timeline)

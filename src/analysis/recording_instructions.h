@@ -6,7 +6,10 @@
 #include "itrace/piece.h"
 #include "itrace/sources.h"
 
-/* For a source whose steps are ticks of the TSC: what that read at step 0, for `dump` to show. */
+/* Makes it an instruction trace, as the first code or piece does, even if none should come. */
+void nsp_recording_announce_instructions(struct nsp_recording *recording);
+
+/* Marks it as imported, with what the source's TSC read at step 0, for `dump` to show. */
 void nsp_recording_set_clock_origin(struct nsp_recording *recording, uint64_t tsc);
 
 /* Objects and places are each numbered from 0 in the order added. Each comes, with the bytes of its

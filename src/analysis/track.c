@@ -262,7 +262,8 @@ void nsp_track_killed(struct nsp_track *track, uint64_t step)
     death.depth += death.functions.count;
     for (; depth && death.functions.count < LISTED_AT_DEATH; depth--)
         NSP_PUSH(&death.functions, track->real->frames.items[depth].function);
-    track->recording->totals.killed_threads += death.functions.count > 0;
+    track->recording->totals.killed_threads +=
+        death.functions.count > 0 || track->recording->code.announced;
     if (track->recording->flight) {
         if (track->is_at_signal)
             nsp_flight_add_fault(track->recording->flight, track->last_hook, step);

@@ -85,9 +85,11 @@ static void print_facts(const struct nsp_view *view)
 
     NSP_AUTO_FREE char *command = nsp_trace_command_line(view->trace);
     print_fact(view, "command", "%s", command);
-    print_fact(view, "started", "%s", format_date(catalog, false).text);
+    print_fact(view, catalog->is_imported ? "imported" : "started", "%s",
+               format_date(catalog, false).text);
     print_fact(view, "duration", "%s", nsp_format_time(summary->duration_ns).text);
-    print_status(view);
+    if (!catalog->is_imported)
+        print_status(view);
     if (catalog->has_instructions)
         print_fact(view, "ran", "%s instruction%s", nsp_format_count(summary->instructions).text,
                    nsp_plural(summary->instructions));
@@ -234,7 +236,9 @@ static void print_threads(const struct nsp_view *view)
 static void write_facts(const struct nsp_summary *summary, struct nsp_json *json)
 {
     const struct nsp_catalog *catalog = summary->catalog;
-    nsp_json_string(json, "started", format_date(catalog, true).text);
+    struct nsp_text date = format_date(catalog, true);
+    nsp_json_string(json, "started", catalog->is_imported ? NULL : date.text);
+    nsp_json_string(json, "imported", catalog->is_imported ? date.text : NULL);
     nsp_json_optional(json, "status", summary->status >= 0, (uint64_t)summary->status);
     nsp_json_integer(json, "format_version", summary->format_version);
     nsp_json_integer(json, "file_size", summary->file_size);

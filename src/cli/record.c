@@ -20,6 +20,11 @@ static void print_instructions(const struct nsp_record_options *options,
     if (options->under.count)
         fprintf(stderr, "%s call%s", nsp_format_count(result->calls_translated).text,
                 result->calls_translated == 1 ? "" : "s");
+    if (options->slowest && options->slowest < result->calls_translated &&
+        result->threads_at_signal)
+        fputs(", and in any that crashed", stderr);
+    if (options->keep.window_ns)
+        fputs(", of which the last were kept", stderr);
     if (result->calls_missed)
         fprintf(stderr, "; %s more ran untraced", nsp_format_count(result->calls_missed).text);
     fputc('\n', stderr);
@@ -75,10 +80,12 @@ static void print_totals(const struct nsp_record_options *options,
     NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
     NSP_AUTO_FREE char *hooks =
         nsp_format("estimated overhead %s in hooks and", nsp_format_time(totals->overhead_ns).text);
-    NSP_AUTO_FREE char *wrote = nsp_format(
-        "wrote %s to %s; %s %s in waits%s", nsp_format_size(totals->file_size).text, file,
-        options->instructions ? "threads spent" : hooks, nsp_format_time(totals->paused_ns).text,
-        options->arguments.count ? " and values" : "");
+    NSP_AUTO_FREE char *wrote =
+        nsp_format("wrote %s to %s", nsp_format_size(totals->file_size).text, file);
+    if (!options->instructions || !options->keep.window_ns) /* Whose waits are not summed. */
+        nsp_text_append(
+            &wrote, "; ", "%s %s in waits%s", options->instructions ? "threads spent" : hooks,
+            nsp_format_time(totals->paused_ns).text, options->arguments.count ? " and values" : "");
     nsp_tell(wrote);
     if (totals->timeline_stopped)
         nsp_tell("the timeline stopped at the size limit (--max-size); counts and times are still "
@@ -125,11 +132,24 @@ static void print_hint(const struct nsp_record_options *options,
         nsp_tell(hint);
 }
 
+static const char *choose_view(const struct nsp_record_options *options,
+                               const struct nsp_record_result *result, bool crashed)
+{
+    if (crashed && !options->instructions)
+        return "replay --crash";
+    if (crashed && (!options->under.count || result->threads_at_signal))
+        return "dump";
+    if (options->slowest)
+        return "replay --depth 1 --measure time";
+    return result->has_transactions && !options->keep.profile ? "txn" : "report";
+}
+
 static void print_next_command(const struct nsp_record_options *options,
                                const struct nsp_record_result *result)
 {
     const char *output = options->output;
-    const char *view = result->has_transactions && !options->keep.profile ? "txn" : "report";
+    if (options->instructions && !result->instructions)
+        return;
     /* Being interrupted or told to end is no crash. */
     int number = result->status - 128;
     bool crashed = result->totals.killed_threads && number > 0 && number != SIGINT &&
@@ -138,7 +158,7 @@ static void print_next_command(const struct nsp_record_options *options,
     NSP_AUTO_FREE char *file = nsp_shell_quote(output);
     NSP_AUTO_FREE char *next =
         nsp_format("%snext: nanospan %s%s%s", crashed ? "the command was killed by a signal; " : "",
-                   crashed ? "replay --crash" : view, named ? " " : "", named ? file : "");
+                   choose_view(options, result, crashed), named ? " " : "", named ? file : "");
     nsp_tell(next);
 }
 

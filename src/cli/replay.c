@@ -82,7 +82,10 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
     if (view->trace->damage)
         nsp_terminal_say(&view->terminal, NSP_STYLE_WARNING, "Warning: %s", view->trace->damage);
     if (!nsp_deaths_print(view, cursor) && settings->crash)
-        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "No thread crashed or was killed.");
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "%s",
+                         view->summary->catalog->deaths.count && !view->trace->filter_text
+                             ? "No thread was in a traced call when it crashed or was killed."
+                             : "No thread crashed or was killed.");
     return NULL;
 }
 

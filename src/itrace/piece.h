@@ -2,6 +2,7 @@
  * code does not tell: the outcomes of branches, and the places that indirect ones lead to. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -26,6 +27,9 @@ enum nsp_note_kind {
     NSP_NOTE_GAP,         /* Instructions are missing here, and `text` says why. */
     NSP_NOTE_HELD, /* Of the time up to the next NSP_NOTE_TIME, `value` steps were the tracer's. */
 };
+
+/* The value of NSP_NOTE_FILTERED where the stack pointer has risen above every traced call. */
+#define NSP_CALL_HAS_ENDED 1
 
 struct nsp_note {
     uint64_t after; /* This many of the piece's instructions. */
@@ -55,3 +59,13 @@ struct nsp_piece {
     const struct nsp_note *notes; /* In order. */
     size_t note_count;
 };
+
+/* Whether a signal has come since the thread's last instruction, given that for the pieces before.
+ * If no other follows, the signal ended the thread. */
+static inline bool nsp_piece_ends_at_signal(const struct nsp_piece *piece, bool was_at_signal)
+{
+    for (size_t i = piece->note_count; i-- > 0 && piece->notes[i].after == piece->instructions;)
+        if (piece->notes[i].kind == NSP_NOTE_INTERRUPTED && piece->notes[i].value)
+            return true;
+    return was_at_signal && !piece->instructions;
+}

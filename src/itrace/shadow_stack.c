@@ -371,3 +371,13 @@ void nsp_shadow_stack_leave_trace(struct nsp_shadow_stack *stack)
         pop_to(stack, base, NSP_EVENT_LEAVE);
     nsp_shadow_stack_clear(stack, NSP_EVENT_SUSPEND);
 }
+
+/* An exception or a longjmp ends in an indirect jump. A return from an inner call is a switch to
+ * another stack, after which the outer ones have yet to finish. */
+void nsp_shadow_stack_leave_calls(struct nsp_shadow_stack *stack)
+{
+    if (stack->frames.count && stack->from.flow == NSP_FLOW_RETURN)
+        pop_to(stack, innermost_base(stack), NSP_EVENT_LEAVE);
+    nsp_shadow_stack_clear(stack, stack->from.flow == NSP_FLOW_JUMP_INDIRECT ? NSP_EVENT_LEAVE
+                                                                             : NSP_EVENT_SUSPEND);
+}

@@ -57,6 +57,9 @@ void nsp_shadow_stack_interrupt(struct nsp_shadow_stack *stack, bool by_signal);
 /* The thread goes on untraced. Calls stay open only if that is in a call of theirs. */
 void nsp_shadow_stack_leave_trace(struct nsp_shadow_stack *stack);
 
+/* As that, where the stack pointer is known to have risen above every call. */
+void nsp_shadow_stack_leave_calls(struct nsp_shadow_stack *stack);
+
 /* Ends all calls with events of that kind. */
 void nsp_shadow_stack_clear(struct nsp_shadow_stack *stack, enum nsp_event_kind kind);
 

@@ -110,7 +110,10 @@ static void take_note(struct nsp_call_flow *flow, const struct nsp_note *note)
     } else if (note->kind == NSP_NOTE_INTERRUPTED) {
         nsp_shadow_stack_interrupt(stack, note->value);
     } else if (note->kind == NSP_NOTE_FILTERED) {
-        nsp_shadow_stack_leave_trace(stack);
+        if (note->value == NSP_CALL_HAS_ENDED)
+            nsp_shadow_stack_leave_calls(stack);
+        else
+            nsp_shadow_stack_leave_trace(stack);
         flow->was_filtered = true;
     } else if (note->kind == NSP_NOTE_GAP) {
         nsp_shadow_stack_clear(stack, NSP_EVENT_SUSPEND);

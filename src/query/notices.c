@@ -292,7 +292,8 @@ struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_noti
     struct nsp_notices notices = {0};
     add_warnings(&notices, trace);
     if (!trace->whole->calls && trace->whole->traced_ns <= 0 && !trace->whole->instructions)
-        nsp_notices_add(&notices, "empty", NSP_REMARK, "The trace is empty: it holds no calls.");
+        nsp_notices_add(&notices, "empty", NSP_REMARK, "The trace is empty: it holds no %s.",
+                        summary->catalog->has_instructions ? "instructions" : "calls");
     else if (!summary->calls && summary->traced_ns <= 0 && !summary->instructions)
         nsp_notices_add(&notices, "empty", NSP_REMARK, "No call passes the filter.");
     add_filter(&notices, trace);

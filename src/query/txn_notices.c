@@ -54,7 +54,11 @@ static void add_reading_notices(struct nsp_notices *notices, const struct nsp_tx
         sum.warm_up += counts->warm_up;
         sum.rejected += counts->rejected;
     }
-    if (!reader->sites.kinds.count)
+    if (!reader->sites.kinds.count && reader->trace->whole->catalog->has_instructions)
+        add(notices, "no_transactions",
+            nsp_strdup("An instruction trace has no probes, and so no transactions of its own: "
+                       "--txn FUNCTION makes one of each call."));
+    else if (!reader->sites.kinds.count)
         add(notices, "no_transactions",
             nsp_strdup(
                 "The trace has no transactions. To record some, mark them with "
@@ -181,6 +185,7 @@ struct nsp_notices nsp_txn_notices(const struct nsp_txn_stats *stats, struct nsp
     NSP_EACH (kind, &stats->kinds)
         add_limits(&notices, kind);
     add_unknown_counts(&notices, stats);
-    add_overhead(&notices, stats, style);
+    if (!trace->whole->catalog->has_instructions)
+        add_overhead(&notices, stats, style);
     return notices;
 }

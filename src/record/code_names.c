@@ -83,6 +83,37 @@ static void enter_function(struct namer *namer, const struct nsp_function *funct
     nsp_inlined_parts_read(namer->debug, function->start, &namer->parts);
 }
 
+/* Assembly may give code just a label, with no type or size. That reaches to the next symbol. One
+ * with a dot in it is local to the label before, as NASM writes them. */
+static bool find_labelled(const struct namer *namer, uint64_t address, struct nsp_function *out)
+{
+    const struct nsp_functions *functions = &namer->functions;
+    const struct nsp_symbols *symbols = &functions->symbols;
+    const struct nsp_range *code = nsp_ranges_find(&namer->elf->code, address);
+    if (!code || !symbols->count)
+        return false;
+    size_t before = nsp_functions_count_before(functions, address);
+    uint64_t least = NSP_MAX(code->start, before ? functions->items[before - 1].end : 0);
+    *out = (struct nsp_function){.end = code->end, .name_count = 1};
+    if (before < functions->count)
+        out->end = NSP_MIN(out->end, functions->items[before].start);
+    size_t last = nsp_last_at_most(symbols->items, symbols->count, sizeof *symbols->items, address);
+    if (symbols->items[last].address > address)
+        return false;
+    if (last + 1 < symbols->count)
+        out->end = NSP_MIN(out->end, symbols->items[last + 1].address);
+    for (size_t i = last + 1; i-- > 0 && symbols->items[i].address >= least;) {
+        const struct nsp_symbol *symbol = &symbols->items[i];
+        if (out->names && symbol->address < out->start)
+            break;
+        if (strchr(symbol->name, '.'))
+            continue;
+        out->names = symbol;
+        out->start = symbol->address;
+    }
+    return out->names && !out->names->is_object;
+}
+
 static void find_owner(struct namer *namer, uint64_t address)
 {
     namer->parts.count = namer->open.count = namer->next_part = 0;
@@ -90,10 +121,13 @@ static void find_owner(struct namer *namer, uint64_t address)
     namer->owned = (struct nsp_range){address, address + 1};
     const struct nsp_range *plt = nsp_ranges_find(&namer->elf->plt, address);
     uint32_t found = nsp_functions_find(&namer->functions, address);
+    struct nsp_function labelled;
     if (plt)
         enter_stub(namer, plt, address);
     else if (found != NSP_NO_FUNCTION)
         enter_function(namer, &namer->functions.items[found]);
+    else if (find_labelled(namer, address, &labelled))
+        enter_function(namer, &labelled);
 }
 
 static struct nsp_source_line line_of(struct nsp_source_position position)

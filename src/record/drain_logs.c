@@ -17,11 +17,14 @@ static void take_piece(void *context, const struct nsp_piece *piece)
         nsp_slowest_add_piece(slowest, nester->track, piece);
     else
         nsp_track_add_piece(nester->track, piece);
+    struct nsp_drained_thread *thread = (struct nsp_drained_thread *)nester;
+    session->result->threads_at_signal -= thread->is_at_signal;
+    thread->is_at_signal = nsp_piece_ends_at_signal(piece, thread->is_at_signal);
+    session->result->threads_at_signal += thread->is_at_signal;
     const struct nsp_note *last = piece->note_count ? &piece->notes[piece->note_count - 1] : NULL;
-    bool *is_in_call = &((struct nsp_drained_thread *)nester)->is_in_call;
-    session->result->calls_translated += !*is_in_call && piece->instructions;
-    *is_in_call =
-        (*is_in_call || piece->instructions) && !(last && last->kind == NSP_NOTE_FILTERED);
+    session->result->calls_translated += !thread->is_in_call && piece->instructions;
+    thread->is_in_call =
+        (thread->is_in_call || piece->instructions) && !(last && last->kind == NSP_NOTE_FILTERED);
     if (!last || last->kind != NSP_NOTE_GAP || !strstr(last->text, "untraced"))
         return;
     NSP_AUTO_FREE char *note = nsp_format("Instructions are missing: %s.", last->text);
@@ -86,9 +89,10 @@ void nsp_drain_finish_logs(struct nsp_drain *drain)
     if (result->calls_missed)
         nsp_recording_add_warning(session->recording, missed);
     NSP_AUTO_FREE char *chosen =
-        nsp_format("Only the slowest %s of %s calls were kept (--slowest).",
+        nsp_format("Only the slowest %s of %s calls were kept (--slowest)%s.",
                    nsp_format_count(session->options->slowest).text,
-                   nsp_format_count(result->calls_translated).text);
+                   nsp_format_count(result->calls_translated).text,
+                   result->threads_at_signal ? ", and any that crashed" : "");
     if (drain->slowest && session->options->slowest < result->calls_translated)
         nsp_recording_add_warning(session->recording, chosen);
 }

@@ -42,6 +42,7 @@ struct nsp_drained_thread {
     struct nsp_metered_thread metered[NSP_METERS];
     uint64_t log_step; /* Of the last mark in its logs. */
     bool is_in_call;   /* As of that mark, in one that --under names. */
+    bool is_at_signal; /* One came after its last instruction. */
     bool renamed;
 };
 

@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 
+#include "analysis/recording_instructions.h"
 #include "process/launch.h"
 #include "process/memory.h"
 #include "record/allocators.h"
@@ -66,7 +67,10 @@ static struct nsp_error *open_session(struct nsp_session *session, char *const *
                                               .overhead = session->overhead,
                                               .keep = options->keep,
                                               .tell = options->tell};
-    return nsp_recording_create(&recording, &session->recording);
+    NSP_TRY(nsp_recording_create(&recording, &session->recording));
+    if (options->instructions)
+        nsp_recording_announce_instructions(session->recording);
+    return NULL;
 }
 
 static void close_session(struct nsp_session *session)

@@ -128,6 +128,7 @@ struct nsp_record_result {
     uint64_t probes_enabled, probes_skipped; /* Counting each copy. */
     uint64_t instructions;
     uint64_t calls_translated, calls_missed; /* Of those that --under names. */
+    uint64_t threads_at_signal;              /* At the end, those that crashed in traced code. */
     const char *first_gap;                   /* Why a process left its translated code, or NULL. */
     uint64_t clips;                          /* Saved at the program's request. */
     bool stays_patched;                      /* A detach failed. */

@@ -361,9 +361,11 @@ static void tell_unmatched(struct nsp_session *session, const char *option,
 
 void nsp_selection_finish(struct nsp_session *session)
 {
-    static const char why[] = ": it may be in a library (add --lib or --libcalls), stripped, or "
-                              "inlined in a build without -g";
     struct nsp_record_options *options = session->options;
+    NSP_AUTO_FREE char *why = nsp_format(
+        ": it may be in a library (add --lib%s), %sstripped, or inlined in a build without -g",
+        options->instructions ? "" : " or --libcalls",
+        options->no_follow ? "in a child (drop --no-follow), " : "");
     struct naming naming = naming_of(options);
     static const char not_probes[] = ": it takes a function, and not a probe or its transaction";
     NSP_EACH (option, &naming) {

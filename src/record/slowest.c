@@ -20,6 +20,7 @@ struct call {
     uint64_t start, end, held;
     struct NSP_VECTOR(struct parcel) parcels;
     struct nsp_bytes rest;
+    bool is_at_signal;
 };
 
 struct thread {
@@ -33,8 +34,9 @@ struct thread {
 struct nsp_slowest {
     size_t most;
     uint64_t seen;
-    struct nsp_map threads;              /* By track. */
-    struct NSP_VECTOR(struct call) kept; /* A heap, with the quickest first. */
+    struct nsp_map threads;                 /* By track. */
+    struct NSP_VECTOR(struct call) kept;    /* A heap, with the quickest first. */
+    struct NSP_VECTOR(struct call) crashed; /* Kept besides. */
     ZSTD_CCtx *packer;
 };
 
@@ -70,6 +72,7 @@ static void empty_call(struct call *call)
         free(parcel->packed);
     NSP_RELEASE(&call->parcels);
     call->rest.count = call->start = call->end = call->held = 0;
+    call->is_at_signal = false;
 }
 
 static void end_if_unneeded(struct thread *thread)
@@ -119,12 +122,16 @@ static void end_call(struct nsp_slowest *slowest, struct thread *thread)
     if (!call->rest.count && !call->parcels.count)
         return;
     call->serial = slowest->seen++;
-    if (slowest->kept.count == slowest->most && steps_of(call) <= steps_of(slowest->kept.items)) {
+    if (!call->is_at_signal && slowest->kept.count == slowest->most &&
+        steps_of(call) <= steps_of(slowest->kept.items)) {
         empty_call(call);
         return;
     }
     thread->kept++;
-    keep(slowest, *call);
+    if (call->is_at_signal)
+        NSP_PUSH(&slowest->crashed, *call);
+    else
+        keep(slowest, *call);
     *call = (struct call){.thread = thread};
 }
 
@@ -159,6 +166,7 @@ void nsp_slowest_add_piece(struct nsp_slowest *slowest, struct nsp_track *track,
         nsp_put_fixed(&call->rest, 0, sizeof *piece->places);
     if (call->rest.count >= PARCEL_BYTES)
         pack_rest(slowest, call);
+    call->is_at_signal = nsp_piece_ends_at_signal(piece, call->is_at_signal);
     bool ends = false;
     for (const struct nsp_note *note = piece->notes; note < piece->notes + piece->note_count;
          note++) {
@@ -167,6 +175,7 @@ void nsp_slowest_add_piece(struct nsp_slowest *slowest, struct nsp_track *track,
         call->start = call->start ? call->start : call->end;
         ends |= note->kind == NSP_NOTE_FILTERED || note->kind == NSP_NOTE_GAP;
     }
+    call->is_at_signal &= !ends; /* Its handler ran untraced. */
     if (ends)
         end_call(slowest, thread);
 }
@@ -205,6 +214,9 @@ static int compare_calls(const void *left, const void *right)
 uint64_t nsp_slowest_finish(struct nsp_slowest *slowest)
 {
     uint64_t instructions = 0;
+    NSP_EACH (call, &slowest->crashed)
+        NSP_PUSH(&slowest->kept, *call);
+    NSP_RELEASE(&slowest->crashed);
     NSP_SORT(&slowest->kept, compare_calls);
     NSP_EACH (call, &slowest->kept) {
         NSP_EACH (parcel, &call->parcels) {

@@ -13,7 +13,7 @@ struct nsp_slowest *nsp_slowest_create(size_t most);
 void nsp_slowest_add_piece(struct nsp_slowest *slowest, struct nsp_track *track,
                            const struct nsp_piece *piece);
 
-/* Stands in for nsp_track_end. */
+/* Stands in for nsp_track_end. A call in which the thread crashed is kept besides the slowest. */
 void nsp_slowest_end_track(struct nsp_slowest *slowest, struct nsp_track *track, const char *name);
 
 /* Once all tracks have ended: writes the calls that it kept, and frees it. Returns the number of

@@ -76,6 +76,9 @@ void nsp_cache_enter(const struct nsp_rt_state *state)
     int64_t offset = nsp_cache()->sequence_offset;
     self->sequence =
         offset ? (uint64_t *)(__builtin_ia32_rdfsbase64() + (uint64_t)offset) : &self->unsequenced;
+    /* Its track starts with its first record, and earlier instructions would have no time. */
+    if (NSP_LOAD(nsp_rt_arena()->pool.threads[number].link) >= NSP_RT_BLOCKS)
+        nsp_rt_emit(number, NSP_HOOK_WAITED, 0, 0);
     nsp_cache_reopen_log(self);
     nsp_cache_mark(self, NSP_MARK_TIME, 0, 0);
     nsp_cache_switch(self, nsp_cache_resume(self));

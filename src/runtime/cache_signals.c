@@ -43,7 +43,7 @@ static bool is_fault(int number)
 
 static bool is_crash(int number)
 {
-    return is_fault(number) || number == SIGTRAP;
+    return is_fault(number) || number == SIGTRAP || number == SIGABRT;
 }
 
 static long set_action(int number, const struct action *action, struct action *old)

@@ -156,7 +156,8 @@ struct nsp_catalog {
     bool scheduling;                    /* The timeline says when threads were off their CPUs. */
     struct nsp_trace_counters counters; /* At most NSP_MOST_COUNTERS. */
     bool has_instructions;              /* It is an instruction trace. */
-    uint64_t clock_origin;              /* What an imported trace's own clock read at step 0. */
+    bool is_imported;      /* So it has no status, and its start is that of the import. */
+    uint64_t clock_origin; /* What an imported trace's own clock read at step 0. */
     bool timeline_stopped;
     uint64_t stop_step;
     bool finished; /* The rest is valid. */

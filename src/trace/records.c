@@ -55,7 +55,7 @@ static const struct {
     [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
     [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},    [TAG_WARNING] = {0, 1},
     [TAG_GAP] = {4, 0},       [TAG_ATTACHED] = {1, 0},      [TAG_UNPATCHED] = {2, 0},
-    [TAG_ROLE] = {2, 1},      [TAG_COUNTER] = {2, 1},       [TAG_INSTRUCTIONS] = {1, 0},
+    [TAG_ROLE] = {2, 1},      [TAG_COUNTER] = {2, 1},       [TAG_INSTRUCTIONS] = {2, 0},
 };
 
 struct fields {
@@ -244,9 +244,9 @@ void nsp_put_scheduling(struct nsp_bytes *out)
     put(out, TAG_SCHEDULING, (struct fields){0});
 }
 
-void nsp_put_instructions(struct nsp_bytes *out, uint64_t clock_origin)
+void nsp_put_instructions(struct nsp_bytes *out, uint64_t clock_origin, bool is_imported)
 {
-    put(out, TAG_INSTRUCTIONS, (struct fields){.numbers = {clock_origin}});
+    put(out, TAG_INSTRUCTIONS, (struct fields){.numbers = {clock_origin, is_imported}});
 }
 
 void nsp_put_counter(struct nsp_bytes *out, const struct nsp_trace_counter *counter)
@@ -444,6 +444,7 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         break;
     case TAG_INSTRUCTIONS:
         catalog->has_instructions = true;
+        catalog->is_imported |= numbers[1] != 0;
         catalog->clock_origin = NSP_MAX(catalog->clock_origin, numbers[0]);
         break;
     case TAG_COUNTER:

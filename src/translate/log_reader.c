@@ -170,7 +170,7 @@ static void take_mark(struct reading *reading, struct nsp_cache_mark mark, uint6
     if (mark.kind == NSP_MARK_SIGNAL)
         add_note(reading, NSP_NOTE_INTERRUPTED, mark.value, NULL);
     if (mark.kind == NSP_MARK_RETURNED)
-        add_note(reading, NSP_NOTE_FILTERED, 0, NULL);
+        add_note(reading, NSP_NOTE_FILTERED, NSP_CALL_HAS_ENDED, NULL);
     if (mark.kind == NSP_MARK_GAP)
         add_note(reading, NSP_NOTE_GAP, 0,
                  gap_texts[mark.value < NSP_GAPS ? mark.value : NSP_GAP_NONE]);

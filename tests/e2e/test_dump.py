@@ -56,6 +56,18 @@ def test_stubs_and_the_vdso_have_names(nanospan, build, flags):
     assert "clock_gettime" in {item["symbol"] for item in items if item["module"] == "[vdso]"}
 
 
+def test_assembly_is_named_by_its_labels(nanospan, tmp_path):
+    source = tmp_path / "labels.s"
+    source.write_text(
+        ".globl _start\n_start: call first\nmov $60, %eax\nxor %edi, %edi\nsyscall\n"
+        "first: mov $2, %ecx\nfirst.again: loop first.again\nret\n"
+    )
+    run_tool("gcc", "-nostdlib", "-static", source, "-o", tmp_path / "labels")
+    record(nanospan, tmp_path / "labels")
+    names = [item["symbol"] for item in instructions(nanospan, "-fa")]
+    assert names == ["_start", *["first"] * 4, *["_start"] * 3]
+
+
 def test_a_library_that_is_overwritten_keeps_its_names(nanospan, build, tmp_path):
     plugin = shutil.copy(build("hot_reload.c", "-DPLUGIN -shared -fPIC"), tmp_path / "libhot.so")
     record(nanospan, build("hot_reload.c"), plugin)

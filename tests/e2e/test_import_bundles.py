@@ -52,6 +52,14 @@ def test_the_flow_is_the_single_stepped_one(nanospan, flow, bundle_of, style):
     assert nanospan.json("info")["threads"][0]["instructions"] == len(flow.steps) - 1
 
 
+def test_info_claims_no_start_or_status(nanospan, flow, bundle_of):
+    convert(nanospan, bundle_of(Encoder(Style(), START_TSC).run(flow.steps[:100]).data))
+    labels = [line.split(" ")[0] for line in nanospan.run("info").stdout.splitlines()]
+    assert "imported" in labels and not {"started", "status"} & set(labels)
+    info = nanospan.json("info")
+    assert info["imported"] and info["started"] is None and info["status"] is None
+
+
 @pytest.mark.parametrize("tsc", [START_TSC, None])
 def test_lldb_has_the_same_items(nanospan, flow, bundle_of, tsc):
     style = Style(sync_period=512, interrupt_rate=0.001, suits_lldb=True)

@@ -66,6 +66,35 @@ def test_slowest_calls_are_kept_whole(nanospan, program):
     trace = record(nanospan, program, "uneven", options="--under chosen --slowest 2")
     trace.check_calls(chosen=2, inside=60_000_000)
     assert "slowest 2 of 1,200 calls" in trace.notes
+    assert "next: nanospan replay --depth 1 --measure time" in trace.stderr
+
+
+@pytest.mark.parametrize("options", ["", "--slowest 1"])
+def test_first_call_of_a_thread_has_its_time(nanospan, program, options):
+    trace = record(nanospan, program, "late_thread", options=f"--under chosen {options}")
+    assert trace.function("chosen")["max_ns"] > 0.19e9
+
+
+def test_call_that_a_longjmp_leaves_is_whole(nanospan, program):
+    record(nanospan, program, "plain", options="--under chosen")
+    shown = nanospan.run("txn", "--txn", "chosen").stdout
+    assert "6 transactions" in shown and "incomplete" not in shown and "overhead" not in shown
+    assert "An instruction trace has no probes" in nanospan.run("txn").stdout
+
+
+@pytest.mark.parametrize("options", ["", "--under chosen", "--under chosen --slowest 1"])
+def test_dump_shows_the_thread_that_aborted(nanospan, program, options):
+    trace = record(nanospan, program, "thread_aborts", status=128 + signal.SIGABRT, options=options)
+    assert "next: nanospan dump" in trace.stderr
+    assert dump(nanospan, "--events", "--count", 1)[0]["signal"] == signal.SIGABRT
+    trace.check_calls(nap=1, abort_if=1)
+
+
+def test_name_that_matches_nothing_leaves_an_empty_instruction_trace(nanospan, program):
+    trace = record(nanospan, program, "plain", options="--under usleep --no-follow")
+    assert "(add --lib), in a child (drop --no-follow)" in trace.stderr
+    assert "holds no instructions" in trace.notes and "next:" not in trace.stderr
+    assert "no more data" in nanospan.run("dump").stdout
 
 
 @pytest.mark.parametrize("under", ["main", "[a-ln-z]*"])
@@ -113,6 +142,8 @@ def test_crash_outside_is_the_programs_own(build, nanospan):
         nanospan, program, "after_default_is_restored", status=status, options="--under handle"
     )
     trace.check_calls(handle=1)
+    assert "killed by a signal; next: nanospan report" in trace.stderr
+    assert "No thread was in a traced call" in nanospan.run("replay", "--crash").stdout
 
 
 def test_calls_after_a_gap_are_counted(build, nanospan):

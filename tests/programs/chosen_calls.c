@@ -87,6 +87,46 @@ static void *run_outside(void *unused)
     return unused;
 }
 
+static int nap(int microseconds)
+{
+    return usleep((useconds_t)microseconds);
+}
+
+static void *nap_in_first_call(void *unused)
+{
+    chosen(nap, 200000);
+    chosen(inside, 0);
+    return unused;
+}
+
+static void late_thread(void)
+{
+    chosen(nap, 1000);
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, nap_in_first_call, NULL) && !pthread_join(thread, NULL));
+}
+
+static int abort_if(int value)
+{
+    if (value)
+        abort();
+    return value;
+}
+
+static void *abort_in_call(void *unused)
+{
+    chosen(nap, 100000);
+    chosen(abort_if, 1);
+    return unused;
+}
+
+static void thread_aborts(void)
+{
+    chosen(inside, 0);
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, abort_in_call, NULL) && !pthread_join(thread, NULL));
+}
+
 static int start_thread(int value)
 {
     pthread_t thread;
@@ -166,6 +206,7 @@ static void library_loaded_inside(void)
 }
 
 MAIN(SCENARIO(plain), SCENARIO(uneven), SCENARIO(children), SCENARIO(code_changed_between),
-     SCENARIO(handler_set_outside), SCENARIO(library_loaded_inside))
+     SCENARIO(handler_set_outside), SCENARIO(library_loaded_inside), SCENARIO(late_thread),
+     SCENARIO(thread_aborts))
 
 #endif
