@@ -16,15 +16,15 @@ static const char *const gap_texts[NSP_GAPS] = {
     [NSP_GAP_UNKNOWN_INSTRUCTION] =
         "the process runs untraced from an instruction that is unknown, far or uses GS",
     [NSP_GAP_TAKES_OVER] =
-        "the process runs untraced from where it took the GS base, the trap flag, a shadow "
-        "stack or its own system calls, checked alignment, or forbade reading the clock",
+        ("the process runs untraced from where it took the GS base, the trap flag, a shadow "
+         "stack or its own system calls, checked alignment, or forbade reading the clock"),
     [NSP_GAP_SECCOMP] = "the process runs untraced from where it installed a seccomp filter",
     [NSP_GAP_CACHE_FULL] = "the process runs untraced, since its translated code has filled 192 MB",
     [NSP_GAP_THREADS] = "the process runs untraced, since over 896 threads were alive",
     [NSP_GAP_HANDLERS] = "the process runs untraced, since it has had over 960 signal handlers",
     [NSP_GAP_UNREADABLE] = "the process runs untraced, since it does not let itself be inspected",
-    [NSP_GAP_UNSEEN_CHANGES] = "the process runs untraced, since its code could change unseen, "
-                               "through /proc/self/mem or in shared memory that it cannot read",
+    [NSP_GAP_UNSEEN_CHANGES] = ("the process runs untraced, since its code could change unseen, "
+                                "through /proc/self/mem or in shared memory that it cannot read"),
     [NSP_GAP_SEQUENCES] = "the process runs untraced, since its rseq areas are not thread-local",
     [NSP_GAP_STOPPED] = "the process runs untraced from where its own child stopped its threads",
     [NSP_GAP_NOT_CODE] = "the thread ran code that is in no executable mapping",
