@@ -117,7 +117,7 @@ def show_share(share: float) -> str:
 
 
 def measure_redis(session: Session) -> Iterator[Row]:
-    """The median of pairs of runs. The traced one begins as the attach does, with every function."""
+    """The median of pairs of runs. The traced one begins as an attach does, with every function."""
     lab, socket = session.lab, session.lab.scratch / "redis.socket"
     server: Command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.lab import Failure, Lab
+from bench.lab import Failure, Lab, Run
 from bench.session import Session
 from bench.table import Row, show_rate
 from tests.e2e.pt_files import MTC_BIT, TSC_BIT, PerfData, bundle_modules, write_thread_bundle
@@ -36,14 +36,26 @@ def import_rate(session: Session, source: Path, instructions: int) -> float:
     return instructions / wall * 1e9
 
 
-def lldb_rate(lab: Lab, bundle: Path, instructions: int) -> float | None:
-    """Of decoding alone, by LLDB's own timer."""
+def write_bundle(lab: Lab, flow: Flow, repeats: int) -> Path:
+    packets = bytes(Encoder(Style(suits_lldb=True)).run(flow.steps).data) * repeats
+    bundle: Path = write_thread_bundle(lab.scratch / "bundle", bundle_modules(flow), packets)
+    return bundle
+
+
+def has_lldb() -> bool:
     if not shutil.which("lldb-22"):
         print("  no figure from lldb-22: it is not installed", file=sys.stderr)
-        return None
-    run = lab.run(
-        ["lldb-22", "-b", "-o", f"trace load {bundle}", "-o", "thread trace dump info -j"]
-    )
+        return False
+    return True
+
+
+def run_lldb(lab: Lab, bundle: Path, command: str) -> Run:
+    return lab.run(["lldb-22", "-b", "-o", f"trace load {bundle}", "-o", command])
+
+
+def lldb_rate(lab: Lab, bundle: Path, instructions: int) -> float:
+    """Of decoding alone, by LLDB's own timer."""
+    run = run_lldb(lab, bundle, "thread trace dump info -j")
     info = json.loads(run.stdout[run.stdout.index(b"\n{") :])["threadStats"]
     if info["traceItemsCount"] - info["events"]["totalCount"] != instructions:
         raise Failure("lldb-22 did not decode every instruction")
@@ -55,10 +67,9 @@ def measure_import(session: Session) -> Iterator[Row]:
     flow = step_sqlite(lab)
     repeats = session.size(REPEATS)
     instructions = repeats * (len(flow.steps) - 1)
-    packets = bytes(Encoder(Style(suits_lldb=True)).run(flow.steps).data) * repeats
-    bundle = write_thread_bundle(lab.scratch / "bundle", bundle_modules(flow), packets)
+    bundle = write_bundle(lab, flow, repeats)
     ours = import_rate(session, bundle, instructions)
-    peer = lldb_rate(lab, bundle, instructions) if session.with_peers else None
+    peer = lldb_rate(lab, bundle, instructions) if session.with_peers and has_lldb() else None
     met = None if peer is None else ours >= FACTOR * peer
     title = f"import, {instructions / 1e6:.0f}M instructions (peer: lldb-22)"
     yield Row(title, show_rate, ours, peer, f">= {FACTOR}x lldb-22's", met)

@@ -23,7 +23,7 @@ def show_size(size: float) -> str:
 
 
 def show_rate(per_second: float) -> str:
-    return f"{per_second / 1e6:.1f}M/s"
+    return f"{per_second / 1e6:.1f}M/s" if per_second >= 1e5 else f"{per_second / 1e3:.1f}k/s"
 
 
 def show_error(share: float) -> str:
@@ -43,7 +43,8 @@ class Row:
 
 
 def print_heading() -> None:
-    print(LAYOUT.format("", "target", "nanospan", "uftrace", "ratio", "").rstrip())
+    print("The peer is uftrace, unless a row names another.")
+    print(LAYOUT.format("", "target", "nanospan", "peer", "ratio", "").rstrip())
 
 
 def print_row(row: Row) -> None:

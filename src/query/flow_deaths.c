@@ -13,6 +13,8 @@ static void find_stack(struct nsp_trace *trace, size_t thread, struct nsp_trace_
                 NSP_PUSH(&open, event->function);
             open.count -= nsp_event_is(*event, NSP_CLOSES);
         }
+    /* Under --slowest, the recorder had yet to write the instructions. */
+    death->last_step = NSP_MAX(death->last_step, flow.step);
     for (death->depth = open.count; open.items && open.count; open.count--)
         NSP_PUSH(&death->functions, NSP_LAST(&open));
 }

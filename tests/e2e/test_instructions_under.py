@@ -88,6 +88,8 @@ def test_dump_shows_the_thread_that_aborted(nanospan, program, options):
     assert "next: nanospan dump" in trace.stderr
     assert dump(nanospan, "--events", "--count", 1)[0]["signal"] == signal.SIGABRT
     trace.check_calls(nap=1, abort_if=1)
+    deaths = nanospan.json("replay", "--crash")["deaths"]
+    assert max(death["last_event_ns"] for death in deaths) > 0.1e9
 
 
 def test_name_that_matches_nothing_leaves_an_empty_instruction_trace(nanospan, program):
