@@ -2,6 +2,7 @@
  * lead there. hooks.S describes how each routine is called. */
 #include "patch/recipes.h"
 #include "patch/window.h"
+#include "x86/flags.h"
 
 extern const uint8_t nsp_runtime_code[];
 extern const uint64_t nsp_runtime_size;
@@ -447,6 +448,20 @@ static void emit_probe(struct nsp_planner *planner, uint64_t address)
     hook->placed = true;
 }
 
+/* It seldom has anything to do, which can be seen without it where the flags are dead. */
+static void emit_return_hook(struct nsp_plan *plan, const struct nsp_window *window, size_t at)
+{
+    const struct nsp_line *line = &window->lines.items[at];
+    bool is_landing = window->steps.items[at].hooks & NSP_AT_LANDING;
+    if (!is_landing && nsp_lines_overwrite_flags(line, window->lines.count - at)) {
+        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
+        NSP_EMIT(&plan->code, 0x65, 0x48, 0x83, 0x3c, 0x25, NSP_SLOT_JUMPED, 0, 0, 0,
+                 0);                                /* cmpq $0, jumped */
+        NSP_EMIT(&plan->code, 0x74, NSP_HOOK_SIZE); /* je past the hook */
+    }
+    nsp_plan_add_hook(plan, line->address, NSP_RT_RETURNED, is_landing);
+}
+
 static void emit_step(struct nsp_planner *planner, struct nsp_window *window, size_t at,
                       struct local_branches *branches)
 {
@@ -464,7 +479,7 @@ static void emit_step(struct nsp_planner *planner, struct nsp_window *window, si
         emit_door(planner, window, at, branches);
     }
     if (step->hooks & NSP_RETURN_HOOKS)
-        nsp_plan_add_hook(plan, line->address, NSP_RT_RETURNED, !!(step->hooks & NSP_AT_LANDING));
+        emit_return_hook(plan, window, at);
     if (step->hooks & NSP_AT_MARK)
         nsp_marks_emit_body(planner, window, at);
     if (step->hooks & NSP_AT_PROBE)

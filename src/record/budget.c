@@ -10,8 +10,9 @@
 #define FULL_STORE_NS 500e6
 #define FIRST_STORE_NS 100e6
 /* Among real code a hook costs more than in the loop that calibrates it, since it misses the caches
- * and the branch predictor. */
-#define REAL_COST 1.5
+ * and the branch predictor: half as much again. The recorder then spends twice the hook's time on
+ * it, which a busy machine takes from the program too. */
+#define REAL_COST 3.5
 #define AIM 0.8           /* Of the budget, so that rates which waver do not cost another cut. */
 #define LEAST_NATIVE 0.05 /* Of the busy time, where hooks seem to have taken it all. */
 

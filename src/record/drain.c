@@ -354,8 +354,8 @@ static uint64_t reach_present(struct nsp_drain *drain)
     uint64_t now = nsp_tsc_now(&drain->session->tsc);
     serve_busy_threads(drain, NSP_RT_BACKLOG);
     sweep(drain, now, true);
-    NSP_EACH (thread, &drain->live)
-        nsp_drain_tell_absence(drain, *thread, now);
+    for (size_t i = 0; i < drain->live.count; i++)
+        nsp_drain_tell_absence(drain, drain->live.items[i], now);
     add_anchor(drain);
     return now;
 }
@@ -441,9 +441,14 @@ static void *run(void *argument)
         while (NSP_LOAD(session->contenders))
             sched_yield();
         pthread_mutex_lock(&session->lock);
+        uint64_t start = nsp_instant_now().ns;
         bool more = take_turn(drain);
-        nap = drain->busy.count || drain->switching ? SHORTEST_NAP_US
-                                                    : NSP_MIN(nap + nap / 4, LONGEST_NAP_US);
+        /* Each wake-up may preempt the program, so under a budget a light turn is as none. */
+        bool is_light = session->meters[NSP_BUDGET_METER] &&
+                        nsp_instant_now().ns - start < (uint64_t)nap * 1000 / 4;
+        nap = (drain->busy.count || drain->switching) && !is_light
+                  ? SHORTEST_NAP_US
+                  : NSP_MIN(nap + nap / 4, LONGEST_NAP_US);
         bool failed = nsp_recording_failed(session->recording);
         pthread_mutex_unlock(&session->lock);
         if (failed) {
@@ -540,9 +545,9 @@ void nsp_drain_catch_up(struct nsp_drain *drain)
 {
     nsp_session_lock(drain->session);
     serve_busy_threads(drain, LOSSY_BACKLOG);
-    NSP_EACH (thread, &drain->live) {
-        nsp_drain_read_thread(drain, *thread, 1);
-        nsp_drain_count_drops(drain, *thread);
+    for (size_t i = 0; i < drain->live.count; i++) { /* Reading one may meet more. */
+        nsp_drain_read_thread(drain, drain->live.items[i], 1);
+        nsp_drain_count_drops(drain, drain->live.items[i]);
     }
     nsp_session_unlock(drain->session);
 }

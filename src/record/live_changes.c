@@ -168,11 +168,22 @@ static bool is_unloaded(const struct nsp_live *live, const struct nsp_change *ch
            (!change->refusal && inode_of(live, change) != change->inode);
 }
 
+/* The process may have changed the other settings since they were read. */
+static struct nsp_error *write_off(const struct nsp_live *live)
+{
+    return nsp_memory_write(live->target.memory,
+                            live->target.arena + NSP_IN_ARENA(image.settings.off),
+                            &live->settings.off, sizeof live->settings.off);
+}
+
 static struct nsp_error *commit_in_pause(struct nsp_pause *pause)
 {
     struct nsp_live *live = pause->context;
     NSP_AUTO_VECTOR struct nsp_contexts contexts = {0};
     NSP_TRY(nsp_live_look(pause, &contexts));
+    /* First, since a thread that is in the way may be kept there by handlers that tracing slows. */
+    if (live->settings.off)
+        NSP_TRY(write_off(live));
     NSP_EACH (change, &live->changes) {
         if (is_unloaded(live, change)) {
             nsp_error_destroy(change->refusal);
@@ -191,10 +202,7 @@ static struct nsp_error *commit_in_pause(struct nsp_pause *pause)
     }
     NSP_TRY(bind_detours(live));
     NSP_TRY(nsp_target_write_regions(&live->target));
-    /* The process may have changed the other settings since they were read. */
-    return nsp_memory_write(
-        live->target.memory, live->target.arena + NSP_IN_ARENA(image.settings.off),
-        &live->settings.off, live->is_new || live->settings.off ? sizeof live->settings.off : 0);
+    return live->is_new ? write_off(live) : NULL;
 }
 
 struct nsp_error *nsp_live_commit(struct nsp_live *live)
