@@ -32,7 +32,7 @@ find_path(JANSSON_HEADERS jansson.h REQUIRED)
 
 # One static library for each folder of src/, linked to what that folder may use.
 function(nsp_layer name)
-    file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.c)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c)
     list(FILTER sources EXCLUDE REGEX "/main\\.c$")
     add_library(nsp_${name} STATIC ${sources})
     target_include_directories(nsp_${name} PUBLIC src include)

@@ -1,7 +1,7 @@
 #include "cli/list_counters.h"
 
 #include "cli/table.h"
-#include "record/counters.h"
+#include "record/counters/counters.h"
 #include "text/json.h"
 #include "text/text.h"
 #include "text/units.h"

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "cli/terminal.h"
-#include "record/watcher.h"
+#include "record/live/watcher.h"
 
 enum nsp_top_key {
     NSP_TOP_TOTAL,

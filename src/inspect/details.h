@@ -4,7 +4,7 @@
 #include "binary/code_map.h"
 #include "binary/debug_info.h"
 #include "inspect/inspection.h"
-#include "record/modules.h"
+#include "record/sites/modules.h"
 
 struct nsp_module_details {
     struct nsp_code_map map;

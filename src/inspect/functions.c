@@ -1,7 +1,7 @@
 /* Describes the selected functions of one module. */
 #include "binary/graph.h"
 #include "inspect/details.h"
-#include "record/selection.h"
+#include "record/sites/selection.h"
 #include "text/names.h"
 
 const char *nsp_details_keep_file(struct nsp_module_details *details, const char *file)

@@ -6,7 +6,7 @@
 #include "inspect/details.h"
 #include "process/libraries.h"
 #include "process/memory.h"
-#include "record/selection.h"
+#include "record/sites/selection.h"
 #include "record/target.h"
 
 /* The session comes first, so that it leads to the rest. */

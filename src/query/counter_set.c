@@ -4,7 +4,7 @@
 
 #define SLOTS "topdown-slots"
 
-/* By the names that record/counter_names.c and record/topdown.c give. */
+/* By the names that record/counters/counter_names.c and record/counters/topdown.c give. */
 static const struct {
     const char *key, *title, *part, *whole;
 } metrics[NSP_METRICS] = {

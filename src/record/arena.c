@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 
 #include "process/memory.h"
-#include "record/arguments.h"
+#include "record/sites/arguments.h"
 #include "record/target.h"
 
 static const char action[] = "mapping the event buffers";

@@ -2,7 +2,7 @@
  * always kept, so a start is only told the time, and a stop saves those since then. */
 #pragma once
 
-#include "record/drain.h"
+#include "record/drain/drain.h"
 
 /* Answers the struct nsp_clip_request that waiting thread `tid` has at `address`. Takes the lock,
  * but not while it writes the file. */

@@ -4,9 +4,9 @@
 #include <sys/types.h>
 
 #include "analysis/recording.h"
-#include "record/counters.h"
-#include "record/replacement.h"
-#include "record/watcher.h"
+#include "record/counters/counters.h"
+#include "record/live/watcher.h"
+#include "record/replace/replacement.h"
 #include "text/globs.h"
 
 /* A call of the function that takes longer than this saves the window. */

@@ -4,12 +4,12 @@
 
 #include <pthread.h>
 
-#include "record/calls.h"
 #include "record/clock.h"
+#include "record/drain/calls.h"
 #include "record/instructions.h"
 #include "record/pool.h"
 #include "record/record.h"
-#include "record/replacing.h"
+#include "record/replace/replacing.h"
 
 /* A function or a probe, under the id by which hooks record it. */
 struct nsp_site {

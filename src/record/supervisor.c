@@ -8,9 +8,9 @@
 #include "record/clips.h"
 #include "record/identity.h"
 #include "record/image.h"
-#include "record/live.h"
+#include "record/live/live.h"
+#include "record/live/steering.h"
 #include "record/signals.h"
-#include "record/steering.h"
 
 enum {
     NAP_US = 50000,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "process/procfs.h"
-#include "record/drain.h"
+#include "record/drain/drain.h"
 
 struct nsp_supervision {
     struct nsp_drain *drain;

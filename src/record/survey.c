@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 #include "process/memory.h"
-#include "record/selection.h"
+#include "record/sites/selection.h"
 #include "record/target.h"
 
 static bool name_is_among(const char *path, const char *const *globs)

@@ -5,7 +5,7 @@
 #include "process/contexts.h"
 #include "process/procfs.h"
 #include "process/tracee.h"
-#include "record/modules.h"
+#include "record/sites/modules.h"
 
 struct nsp_target {
     struct nsp_session *session;

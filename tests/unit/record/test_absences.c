@@ -1,7 +1,7 @@
 #include "testing.h"
 
 #include "events/hook_costs.h"
-#include "record/absences.h"
+#include "record/drain/absences.h"
 
 #define EVENT(kind, value) ((struct nsp_event){value, 0, NSP_EVENT_##kind})
 #define EVENTS(...)                                                                                \

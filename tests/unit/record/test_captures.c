@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "record/captures.h"
+#include "record/drain/captures.h"
 
 #define FRAME UINT64_C(0x7ffc00100000)
 

@@ -2,9 +2,9 @@
 
 #include <linux/perf_event.h>
 
-#include "record/pfm.h"
-#include "record/ring_counts.h"
-#include "record/topdown.h"
+#include "record/counters/pfm.h"
+#include "record/counters/topdown.h"
+#include "record/drain/ring_counts.h"
 #include "trace/counts.h"
 #include "trace/random_events.h"
 

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "nanospan/probe.h"
-#include "record/probes.h"
+#include "record/sites/probes.h"
 #include "text/text.h"
 
 __attribute__((used)) static void probed(long id)

@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "record/replacement.h"
+#include "record/replace/replacement.h"
 
 static void assert_name(const char *name, const char *expected)
 {

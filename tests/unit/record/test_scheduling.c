@@ -1,6 +1,6 @@
 #include "testing.h"
 
-#include "record/scheduling.h"
+#include "record/drain/scheduling.h"
 
 #define RECORD(kind, ns, tid, cpu) ((struct nsp_switch){ns, tid, cpu, NSP_SWITCH_##kind, 0, 0})
 #define PAIR(fixture, step, ...)                                                                   \

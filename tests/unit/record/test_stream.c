@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "analysis/summary.h"
-#include "record/stream.h"
+#include "record/drain/stream.h"
 
 enum {
     MAIN,

@@ -1,0 +1,588 @@
+#include "record/drain/drain.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+
+#include "process/procfs.h"
+#include "record/drain/drain_state.h"
+#include "record/identity.h"
+#include "record/signals.h"
+
+enum {
+    /* A thread cannot say when it has filled a block: that would take a system call. */
+    SHORTEST_NAP_US = 500,
+    LONGEST_NAP_US = 4000,
+    SWEEP_NS = 20000000,
+    SWEEP_NS_PER_PROCESS = 100000,
+    RARE_CHECK_NS = 1000000000,
+    ANCHOR_NS = 1000000000,
+    LOSSY_BACKLOG = 4096, /* Blocks, which are touched only once the recorder falls behind. */
+    MANY_SWITCHES = 32,   /* In one turn. */
+};
+
+static uint64_t steps_in(const struct nsp_drain *drain, uint64_t ns)
+{
+    return (uint64_t)((double)ns / drain->session->tsc.clock.step_ns);
+}
+
+static struct nsp_drained_process *find_process(struct nsp_drain *drain,
+                                                const struct nsp_rt_thread *description, pid_t pid)
+{
+    struct nsp_drained_process *owner =
+        nsp_map_get_pointer(&drain->processes, description->process);
+    if (owner && (!description->pid || description->pid == owner->inner_pid))
+        return owner;
+    struct nsp_drained_process *process = nsp_alloc(1, sizeof *process);
+    *process = (struct nsp_drained_process){
+        .number = description->process, .inner_pid = description->pid, .pid = pid};
+    if (!owner && !description->is_guest)
+        nsp_map_put(&drain->processes, process->number, (uintptr_t)process);
+    return process;
+}
+
+static void leave_process(struct nsp_drain *drain, struct nsp_drained_process *process)
+{
+    if (--process->threads)
+        return;
+    if (nsp_map_get_pointer(&drain->processes, process->number) == process)
+        nsp_map_remove(&drain->processes, process->number);
+    nsp_parking_deinit(&process->family.parking);
+    NSP_RELEASE(&process->family.members);
+    free(process);
+}
+
+/* NULL if no thread has that number. */
+static struct nsp_drained_thread *meet_thread(struct nsp_drain *drain, uint32_t number)
+{
+    struct nsp_session *session = drain->session;
+    if (!number || number >= NSP_RT_THREADS)
+        return NULL;
+    const struct nsp_rt_thread *shared = &session->pool.shared->threads[number];
+    if (drain->threads[number] || !NSP_LOAD(shared->started))
+        return drain->threads[number];
+
+    struct nsp_drained_thread *thread = nsp_alloc_aligned(1, sizeof *thread);
+    *thread = (struct nsp_drained_thread){
+        .description = *shared, .number = number, .place = drain->live.count};
+    const struct nsp_rt_thread *description = &thread->description;
+    struct nsp_task task = {(pid_t)description->pid, (pid_t)description->tid};
+    if (description->foreign && !nsp_identify_thread(session, description, description->tid, &task))
+        task = (struct nsp_task){0};
+    thread->tid = task.tid;
+    if (description->image < session->images.count)
+        thread->arena = session->images.items[description->image].arena;
+    nsp_scheduling_claim(drain->scheduling, task.tid, &thread->schedule);
+    thread->process = find_process(drain, description, task.pid);
+    thread->process->threads++;
+    nsp_stream_init(&thread->stream, &session->pool, number);
+    NSP_PUSH(&drain->live, thread);
+    return drain->threads[number] = thread;
+}
+
+/* The runtime keeps it up to date when the thread starts and ends. */
+static const char *name_of(struct nsp_drain *drain, struct nsp_drained_thread *thread)
+{
+    char *name = thread->description.name;
+    if (!thread->renamed || thread->stream.nester.ended)
+        memcpy(name, drain->session->pool.shared->threads[thread->number].name, NSP_RT_NAME_SIZE);
+    name[NSP_RT_NAME_SIZE - 1] = '\0';
+    return name;
+}
+
+/* Gives it a track once it has a record. */
+/* NOLINTNEXTLINE(misc-no-recursion): once for each ancestor. */
+static bool start_track(struct nsp_drain *drain, struct nsp_drained_thread *thread)
+{
+    struct nsp_session *session = drain->session;
+    const struct nsp_rt_thread *description = &thread->description;
+    struct nsp_nester *nester = &thread->stream.nester;
+    uint64_t step = 0;
+    if (!nsp_stream_first_step(&thread->stream, &drain->nesting, &step))
+        return false;
+    uint32_t pid = thread->process->pid ? (uint32_t)thread->process->pid : description->pid;
+    if (!pid && description->image < session->images.count)
+        pid = session->images.items[description->image].pid;
+    uint32_t tid = thread->tid ? (uint32_t)thread->tid : description->tid;
+    thread->shown_pid = pid;
+    thread->shown_tid = tid;
+    struct nsp_track *track =
+        nsp_track_begin(session->recording, pid, tid, name_of(drain, thread), step);
+    nsp_nester_init(nester, &drain->nesting, &thread->process->family, track, description->image,
+                    step);
+    if (thread->schedule.absences) {
+        nsp_scheduling_reach(drain->scheduling, step);
+        nsp_absences_forget(thread->schedule.absences, step);
+        nsp_faults_forget(nsp_schedule_faults(&thread->schedule), step);
+    }
+    if (description->lineage && !nsp_nester_inherit(nester, description->lineage)) {
+        struct nsp_drained_thread *parent = meet_thread(drain, description->parent);
+        thread->stream.reading = true;
+        if (parent)
+            nsp_drain_read_thread(drain, parent, NSP_RT_BLOCKS);
+        thread->stream.reading = false;
+        nsp_nester_inherit(nester, description->lineage);
+    }
+    if (nester->calls.count > 1 && !description->is_guest)
+        nsp_recording_add_note(session->recording,
+                               "A forked child's time also counts in the totals of the calls that "
+                               "were open at the fork.");
+    return true;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+bool nsp_drain_read_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread,
+                           size_t most_blocks)
+{
+    if (!thread->stream.nester.track && !start_track(drain, thread))
+        return false;
+    return nsp_stream_read(&thread->stream, UINT64_MAX, most_blocks);
+}
+
+static void meet_threads(struct nsp_nesting *nesting)
+{
+    struct nsp_drain *drain = nsp_drain_of(nesting);
+    const uint64_t *busy = drain->session->pool.shared->busy_threads;
+    for (uint32_t word = 0; word < NSP_RT_THREADS / 64; word++)
+        for (uint64_t bits = NSP_LOAD(busy[word]); bits; bits &= bits - 1) {
+            struct nsp_drained_thread *thread =
+                meet_thread(drain, word * 64 + (uint32_t)__builtin_ctzll(bits));
+            /* A forked child is of another family, and would have its parent read. */
+            if (thread && !thread->stream.nester.track && !thread->description.lineage)
+                start_track(drain, thread);
+        }
+}
+
+static void catch_up(struct nsp_nester *nester, uint64_t step)
+{
+    nsp_stream_read((struct nsp_stream *)nester, step, NSP_RT_BLOCKS);
+}
+
+/* Unless it said when it ended, that was at `step` or up to `doubt` steps before. */
+static void end_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread, uint64_t step,
+                       uint64_t doubt, bool dead)
+{
+    struct nsp_nester *nester = &thread->stream.nester;
+    struct nsp_drained_process *process = thread->process;
+    nsp_drain_read_thread(drain, thread, 1);
+    nsp_stream_finish(&thread->stream, dead);
+    nsp_drain_take_last_log(drain, thread, dead);
+    if (nester->process_ended) {
+        process->end = nester->now;
+        meet_threads(&drain->nesting); /* Those that had only just begun end with it. */
+    }
+    if (nester->ended || process->end) {
+        step = nester->ended ? nester->now : process->end;
+        doubt = 0;
+    }
+    bool was_losing = nsp_drain_settle_drops(drain, thread, step);
+    if (nester->track) {
+        if (!nester->ended)
+            nsp_scheduling_end(drain->scheduling, &thread->schedule, step);
+        if (dead && !nester->ended && !process->end && !process->left && !was_losing)
+            nsp_track_killed(nester->track, NSP_MAX(step, nester->now));
+        if (!dead && !nester->ended && !process->end)
+            nsp_nester_cut(nester, step);
+        nsp_nester_miss_readings(nester);
+        nsp_nester_finish(nester, step, doubt);
+        if (drain->slowest)
+            nsp_slowest_end_track(drain->slowest, nester->track, name_of(drain, thread));
+        else
+            nsp_track_end(nester->track, name_of(drain, thread));
+    }
+    nsp_scheduling_release(drain->scheduling, &thread->schedule);
+    if (dead)
+        nsp_pool_return_thread(&drain->session->pool, thread->number);
+    drain->threads[thread->number] = NULL;
+    drain->live.items[thread->place] = NSP_LAST(&drain->live);
+    drain->live.items[thread->place]->place = thread->place;
+    drain->live.count--;
+    leave_process(drain, process);
+    for (size_t i = 0; i < NSP_METERS; i++)
+        NSP_RELEASE(&thread->metered[i].calls);
+    free(thread);
+}
+
+/* A scheduler may well put a thread that naps on the same CPU as a busy one, though others are
+ * idle. There our work would slow the program, and count as its functions' time. */
+static void keep_out_of_the_way(struct nsp_drain *drain)
+{
+    const struct nsp_rt_thread *threads = drain->session->pool.shared->threads;
+    cpu_set_t free_cpus = drain->allowed_cpus;
+    NSP_EACH (number, &drain->busy)
+        CPU_CLR(threads[*number].cpu, &free_cpus);
+    if (!CPU_ISSET(sched_getcpu(), &free_cpus))
+        sched_setaffinity(0, sizeof free_cpus,
+                          CPU_COUNT(&free_cpus) ? &free_cpus : &drain->allowed_cpus);
+}
+
+/* A turn over many processes is long, and grows until the budget has had the lock to make a cut.
+ * Triggers count on whole turns. */
+static bool should_yield(const struct nsp_drain *drain)
+{
+    const struct nsp_session *session = drain->session;
+    return session->meters[NSP_BUDGET_METER] && NSP_LOAD(session->contenders) &&
+           !nsp_recording_needs_settling(session->recording);
+}
+
+/* Returns whether more blocks wait. */
+static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
+{
+    struct nsp_session *session = drain->session;
+    struct nsp_pool *pool = &session->pool;
+    nsp_nesting_keep_time(&drain->nesting);
+    nsp_pool_take_threads(pool->shared->busy_threads, &drain->busy);
+    if (most_blocks == NSP_BLOCKS_PER_TURN)
+        keep_out_of_the_way(drain);
+    NSP_EACH (number, &drain->busy) {
+        struct nsp_drained_thread *thread = meet_thread(drain, *number);
+        if (thread && !thread->stream.nester.track)
+            start_track(drain, thread);
+    }
+    nsp_pool_issue(pool, (pool->is_lossy ? LOSSY_BACKLOG : NSP_RT_BACKLOG) +
+                             (uint32_t)drain->live.count + pool->held_back + drain->leaked);
+    nsp_drain_issue_logs(drain);
+    bool more = false;
+    NSP_EACH (number, &drain->busy) {
+        struct nsp_drained_thread *thread = drain->threads[*number];
+        if (!thread)
+            continue;
+        bool waits = most_blocks == NSP_BLOCKS_PER_TURN && should_yield(drain);
+        if (waits || nsp_drain_read_thread(drain, thread, most_blocks)) {
+            nsp_rt_set_bit(pool->shared->busy_threads, *number);
+            more = true;
+        }
+        if (thread->stream.nester.ended)
+            end_thread(drain, thread, 0, 0, true);
+        nsp_pool_feed(pool);
+    }
+    return more;
+}
+
+static void refresh_name(struct nsp_drained_thread *thread)
+{
+    NSP_AUTO_FREE char *file = nsp_format("task/%d/comm", thread->tid);
+    NSP_AUTO_FREE char *name = nsp_proc_read(thread->tid, file, NULL);
+    thread->renamed = true;
+    if (name) {
+        memset(thread->description.name, 0, NSP_RT_NAME_SIZE);
+        memcpy(thread->description.name, name, NSP_MIN(strcspn(name, "\n"), NSP_RT_NAME_SIZE - 1));
+    }
+}
+
+/* One of its threads has gone without a word. Another may know why, and when. */
+static void read_last_words(struct nsp_drain *drain, struct nsp_drained_process *process,
+                            uint64_t now)
+{
+    if (process->ending == now)
+        return;
+    process->ending = now;
+    meet_threads(&drain->nesting);
+    for (size_t i = 0; i < drain->live.count; i++) {
+        struct nsp_drained_thread *thread = drain->live.items[i];
+        if (thread->process != process)
+            continue;
+        nsp_drain_read_thread(drain, thread, NSP_RT_BLOCKS);
+        if (thread->stream.nester.process_ended)
+            process->end = thread->stream.nester.now;
+        uint32_t request = drain->session->pool.shared->threads[thread->number].mailbox.request;
+        process->left |= request == NSP_REQUEST_EXEC || request == NSP_REQUEST_EXEC_PRIVILEGED ||
+                         request == NSP_REQUEST_GIVE_UP;
+    }
+}
+
+static void check_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread, uint64_t now)
+{
+    pid_t pid = thread->process->pid;
+    bool is_gone = pid > 0 && (thread->tid > 0 ? tgkill(pid, thread->tid, 0) : kill(pid, 0)) < 0 &&
+                   errno == ESRCH;
+    /* A process's first thread lingers until its parent collects it. */
+    if (is_gone || (pid > 0 && thread->tid == pid && nsp_proc_is_zombie(pid))) {
+        read_last_words(drain, thread->process, now);
+        end_thread(drain, thread, now, now - NSP_MAX(thread->alive, thread->process->alive), true);
+        return;
+    }
+    if (thread->alive && !thread->renamed && thread->tid)
+        refresh_name(thread);
+    thread->alive = now;
+    nsp_drain_read_thread(drain, thread, 1);
+    if (thread->stream.nester.ended)
+        end_thread(drain, thread, 0, 0, true);
+}
+
+/* Finds the threads that died without a word, and reads what idle ones have left unread. Threads
+ * seldom do that but with their whole process, so one for each process is checked often. */
+static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
+{
+    uint64_t rare = steps_in(drain, RARE_CHECK_NS);
+    for (size_t i = drain->live.count; i-- > 0;) {
+        struct nsp_drained_thread *thread = drain->live.items[i];
+        struct nsp_drained_process *process = thread->process;
+        if (!all && should_yield(drain))
+            return;
+        bool first = process->checked != now;
+        if (first) {
+            process->alive = process->checked;
+            process->checked = now;
+        }
+        nsp_drain_count_drops(drain, thread);
+        nsp_drain_limit_absences(drain, thread);
+        if (all || first || process->ending || process->end || now - thread->alive >= rare)
+            check_thread(drain, thread, now);
+        else if (drain->session->options->triggers.count)
+            nsp_drain_read_thread(drain, thread, 1);
+    }
+    drain->next_sweep =
+        now + steps_in(drain, SWEEP_NS + drain->processes.count * SWEEP_NS_PER_PROCESS);
+}
+
+static void add_anchor(struct nsp_drain *drain)
+{
+    struct nsp_session *session = drain->session;
+    struct nsp_instant instant = nsp_instant_now();
+    uint64_t step = nsp_tsc_step_at(&session->tsc, instant.ticks);
+    nsp_recording_add_lost(session->recording,
+                           __atomic_exchange_n(&session->pool.shared->lost, 0, __ATOMIC_RELAXED));
+    nsp_recording_anchor(session->recording, step, instant.ns);
+    drain->next_anchor = step + steps_in(drain, ANCHOR_NS);
+}
+
+/* Brings every thread up to date, so that a window which ends now lacks nothing. Returns that step.
+ */
+static uint64_t reach_present(struct nsp_drain *drain)
+{
+    uint64_t now = nsp_tsc_now(&drain->session->tsc);
+    serve_busy_threads(drain, NSP_RT_BACKLOG);
+    sweep(drain, now, true);
+    for (size_t i = 0; i < drain->live.count; i++)
+        nsp_drain_tell_absence(drain, drain->live.items[i], now);
+    add_anchor(drain);
+    return now;
+}
+
+/* Under triggers a sweep reads each thread's last block, so with the full ones that is all. */
+static void sweep_and_settle(struct nsp_drain *drain, uint64_t now)
+{
+    bool settles = nsp_recording_needs_settling(drain->session->recording);
+    if (settles)
+        serve_busy_threads(drain, NSP_RT_BACKLOG);
+    sweep(drain, now, false);
+    if (settles)
+        nsp_recording_settle(drain->session->recording, now);
+}
+
+/* A thread waits though nothing is left to read: some block will never come back. */
+static void relieve_starving(struct nsp_drain *drain)
+{
+    struct nsp_pool *pool = &drain->session->pool;
+    uint64_t any_free = 0;
+    for (size_t i = 0; i < NSP_LENGTH(pool->shared->free_blocks); i++)
+        any_free |= NSP_LOAD(pool->shared->free_blocks[i]);
+    if (!any_free)
+        drain->leaked = NSP_MIN(drain->leaked + 16, (uint32_t)NSP_RT_BLOCKS);
+    NSP_STORE(pool->shared->exhausted, !any_free && pool->issued == pool->most_blocks);
+}
+
+/* A confined thread cannot ring for the main thread itself. */
+static void pass_on_requests(struct nsp_drain *drain)
+{
+    struct nsp_rt_pool *shared = drain->session->pool.shared;
+    uint64_t asking = 0;
+    for (size_t i = 0; i < NSP_LENGTH(shared->asking_threads); i++)
+        asking |= __atomic_load_n(&shared->asking_threads[i], __ATOMIC_RELAXED);
+    if (asking)
+        nsp_bell_ring(&shared->request_bell);
+}
+
+/* Returns whether work is left. */
+static bool take_turn(struct nsp_drain *drain)
+{
+    struct nsp_session *session = drain->session;
+    bool starving = NSP_LOAD(session->pool.shared->starving);
+    drain->switching = nsp_scheduling_collect(drain->scheduling) >= MANY_SWITCHES;
+    uint64_t start = drain->scheduling->known;
+    bool more = serve_busy_threads(drain, NSP_BLOCKS_PER_TURN);
+    nsp_scheduling_forget_unclaimed(drain->scheduling, start);
+    if ((starving && !drain->busy.count) || NSP_LOAD(session->pool.shared->exhausted))
+        relieve_starving(drain);
+    nsp_pool_feed(&session->pool);
+    for (size_t i = 0; starving && session->pool.is_lossy && i < drain->live.count; i++)
+        nsp_drain_count_drops(drain, drain->live.items[i]);
+    if (!more)
+        nsp_pool_reopen(&session->pool);
+    uint64_t now = nsp_tsc_now(&session->tsc);
+    if (now >= drain->next_sweep)
+        sweep_and_settle(drain, now);
+    if (now >= drain->next_anchor)
+        add_anchor(drain);
+    if (nsp_signals_take_save_request())
+        nsp_recording_request_save(session->recording, now, "SIGUSR2 came");
+    if (nsp_recording_wants_to_save(session->recording, now)) {
+        nsp_instructions_name_code(session);
+        nsp_recording_save(session->recording, reach_present(drain));
+    }
+    return more;
+}
+
+static void *run(void *argument)
+{
+    struct nsp_drain *drain = argument;
+    struct nsp_session *session = drain->session;
+    uint32_t *bell = &session->pool.shared->drain_bell;
+    long nap = SHORTEST_NAP_US;
+    pthread_mutex_lock(&session->lock);
+    sem_post(&drain->locked);
+    nsp_scheduling_start(drain->scheduling);
+    pthread_mutex_unlock(&session->lock);
+    for (;;) {
+        uint32_t rung = NSP_LOAD(*bell);
+        if (NSP_LOAD(drain->stopping))
+            return NULL;
+        while (NSP_LOAD(session->contenders))
+            sched_yield();
+        pthread_mutex_lock(&session->lock);
+        uint64_t start = nsp_instant_now().ns;
+        bool more = take_turn(drain);
+        /* Each wake-up may preempt the program, so under a budget a light turn is as none. */
+        bool is_light = session->meters[NSP_BUDGET_METER] &&
+                        nsp_instant_now().ns - start < (uint64_t)nap * 1000 / 4;
+        nap = (drain->busy.count || drain->switching) && !is_light
+                  ? SHORTEST_NAP_US
+                  : NSP_MIN(nap + nap / 4, LONGEST_NAP_US);
+        bool failed = nsp_recording_failed(session->recording);
+        pthread_mutex_unlock(&session->lock);
+        if (failed) {
+            nsp_pool_abandon(&session->pool);
+            nsp_session_tell(session, "the trace cannot be written; the program runs on untraced");
+            return NULL;
+        }
+        pass_on_requests(drain);
+        if (!more)
+            nsp_futex_wait(bell, rung, nap);
+    }
+}
+
+struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_scheduling *scheduling,
+                                  struct nsp_drain **out)
+{
+    struct nsp_drain *drain = nsp_alloc(1, sizeof *drain);
+    drain->session = session;
+    nsp_nesting_init(&drain->nesting, session);
+    drain->nesting.meet_threads = meet_threads;
+    drain->nesting.catch_up = catch_up;
+    drain->nesting.deliver = nsp_drain_deliver;
+    drain->nesting.take_log = nsp_drain_take_log;
+    drain->nesting.lose = nsp_drain_note_gap;
+    drain->scheduling = scheduling;
+    if (session->options->slowest)
+        drain->slowest = nsp_slowest_create(session->options->slowest);
+    sched_getaffinity(0, sizeof drain->allowed_cpus, &drain->allowed_cpus);
+    drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
+    nsp_recording_anchor(session->recording, 0, session->tsc.start.ns);
+
+    sem_init(&drain->locked, 0, 0);
+    pthread_attr_t attributes;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_attr_setstacksize(&attributes, (size_t)16 << 20);
+    int code = pthread_create(&drain->worker, &attributes, run, drain);
+    pthread_attr_destroy(&attributes);
+    if (code) {
+        free(drain);
+        return nsp_error_system(code, "starting a thread");
+    }
+    while (sem_wait(&drain->locked) < 0)
+        continue;
+    *out = drain;
+    return NULL;
+}
+
+void nsp_drain_process_ended(struct nsp_drain *drain, pid_t pid, bool killed)
+{
+    uint64_t now = nsp_tsc_now(&drain->session->tsc);
+    nsp_session_lock(drain->session);
+    serve_busy_threads(drain, 1);
+    for (size_t i = 0; i < drain->live.count; i++) {
+        struct nsp_drained_process *process = drain->live.items[i]->process;
+        if (process->pid == pid) {
+            read_last_words(drain, process, now);
+            process->left = !killed;
+        }
+    }
+    for (size_t i = drain->live.count; i-- > 0;)
+        if (drain->live.items[i]->process->pid == pid)
+            end_thread(drain, drain->live.items[i], now, 0, true);
+    nsp_session_unlock(drain->session);
+}
+
+void nsp_drain_process_held(struct nsp_drain *drain, pid_t pid, uint64_t step)
+{
+    struct nsp_session *session = drain->session;
+    uint64_t now = nsp_tsc_now(&session->tsc);
+    nsp_session_lock(session);
+    NSP_EACH (thread, &drain->live)
+        if ((*thread)->process->pid != pid) { /* It may have waited. */
+            nsp_recording_add_held(session->recording, now - NSP_MIN(step, now));
+            break;
+        }
+    nsp_session_unlock(session);
+}
+
+struct nsp_window *nsp_drain_cut(struct nsp_drain *drain, uint64_t from, uint64_t to)
+{
+    struct nsp_session *session = drain->session;
+    nsp_session_lock(session);
+    uint64_t now = reach_present(drain);
+    struct nsp_window *window =
+        nsp_recording_cut(session->recording, from, NSP_MIN(to, now + 1), now);
+    nsp_session_unlock(session);
+    return window;
+}
+
+void nsp_drain_catch_up(struct nsp_drain *drain)
+{
+    nsp_session_lock(drain->session);
+    serve_busy_threads(drain, LOSSY_BACKLOG);
+    for (size_t i = 0; i < drain->live.count; i++) { /* Reading one may meet more. */
+        nsp_drain_read_thread(drain, drain->live.items[i], 1);
+        nsp_drain_count_drops(drain, drain->live.items[i]);
+    }
+    nsp_session_unlock(drain->session);
+}
+
+void nsp_drain_list_processes(struct nsp_drain *drain, struct nsp_pids *pids)
+{
+    nsp_session_lock(drain->session);
+    for (size_t i = 0; i < drain->processes.capacity; i++) {
+        const struct nsp_drained_process *process =
+            (void *)(uintptr_t)drain->processes.entries[i].value;
+        if (process && process->pid > 0)
+            NSP_PUSH(pids, process->pid);
+    }
+    nsp_session_unlock(drain->session);
+}
+
+void nsp_drain_finish(struct nsp_drain *drain, uint64_t step)
+{
+    struct nsp_session *session = drain->session;
+    NSP_STORE(drain->stopping, true);
+    nsp_bell_ring(&session->pool.shared->drain_bell);
+    pthread_join(drain->worker, NULL);
+    nsp_pool_abandon(&session->pool);
+
+    serve_busy_threads(drain, NSP_RT_BLOCKS);
+    sweep(drain, nsp_tsc_now(&session->tsc), true);
+    while (drain->live.count) /* These run on, or never knew their ids. */
+        end_thread(drain, NSP_LAST(&drain->live), step, 0, false);
+    nsp_drain_finish_logs(drain);
+    add_anchor(drain);
+
+    nsp_nesting_deinit(&drain->nesting);
+    nsp_map_deinit(&drain->processes);
+    NSP_RELEASE(&drain->live);
+    NSP_RELEASE(&drain->busy);
+    NSP_RELEASE(&drain->spliced);
+    free(drain);
+}

@@ -1,0 +1,83 @@
+/* A thread's time: the steps of its records, the gaps between them, and its waits. */
+#include "record/drain/nester_parts.h"
+
+enum {
+    LONG_GAP_NS = 500
+};
+
+void nsp_nesting_keep_time(struct nsp_nesting *nesting)
+{
+    const uint64_t stride = UINT64_C(1) << 45;
+    const struct nsp_tsc *tsc = &nesting->session->tsc;
+    uint64_t ticks = (__builtin_ia32_rdtsc() - tsc->start.ticks) & -stride;
+    ticks = (int64_t)ticks > 0 ? ticks - stride : 0;
+    nesting->origin = (struct nsp_time_origin){(tsc->start.ticks + ticks - tsc->half_step) << 16,
+                                               nsp_tsc_steps(tsc, ticks), tsc->steps_per_tick};
+}
+
+bool nsp_record_step(const struct nsp_nesting *nesting, const struct nsp_rt_record *record,
+                     uint64_t *step)
+{
+    uint32_t kind = nsp_hook_of(NSP_LOAD(record->site));
+    if (!kind || kind == NSP_HOOK_COUNT || kind == NSP_HOOK_JUMP_OUT ||
+        kind == NSP_HOOK_JUMP_AT_ONCE || kind > NSP_HOOK_GONE)
+        return false;
+    int64_t signed_step = nsp_step_of(nesting->origin, record);
+    *step = (uint64_t)NSP_MAX(signed_step, 0);
+    return true;
+}
+
+void nsp_nester_advance(struct nsp_nester *nester, uint64_t step)
+{
+    if (step < nester->now && nester->behind_at == nester->now && step >= nester->behind)
+        nester->now = nester->behind;
+    if (step < nester->now) {
+        nester->behind = step;
+        nester->behind_at = nester->now;
+        return;
+    }
+    nester->behind_at = 0;
+    nester->untold += step - nester->now;
+    nester->now = step;
+}
+
+void nsp_nester_tell_time(struct nsp_nester *nester)
+{
+    /* A record with no time of its own takes that of the next, unless that is a wait. */
+    for (uint64_t step = 0; nester->ahead && nester->ahead < nester->ahead_end; nester->ahead++)
+        if (nsp_record_step(nester->nesting, nester->ahead, &step)) {
+            if (nsp_hook_of(nester->ahead->site) == NSP_HOOK_WAITED)
+                step -= NSP_MIN(step, nsp_tsc_steps(&nester->nesting->session->tsc,
+                                                    nester->ahead->frame & NSP_RECORD_MASK));
+            nsp_nester_advance(nester, NSP_MAX(step, nester->now));
+            break;
+        }
+    nester->ahead = NULL;
+    if (!nester->untold)
+        return;
+    nsp_nester_emit(nester, NSP_EVENT_ELAPSE, nester->untold, 0);
+    nester->gap = nester->untold + nester->carried;
+    nester->untold = 0;
+}
+
+void nsp_nester_wait(struct nsp_nester *nester, uint64_t step, uint64_t steps)
+{
+    steps = NSP_MIN(steps, step > nester->now ? step - nester->now : 0);
+    nester->now += steps;
+    nsp_nester_emit(nester, NSP_EVENT_PAUSE, steps, 0);
+    if (nester->captures.count) /* So that they are not taken out twice. */
+        NSP_LAST(&nester->captures).start += steps;
+}
+
+void nsp_nester_wait_in_place(struct nsp_nester *nester, uint64_t step, uint64_t steps)
+{
+    uint64_t before = step - NSP_MIN(nester->now + steps, step);
+    if (!nester->captures.count &&
+        (double)before * nester->nesting->session->tsc.clock.step_ns >= LONG_GAP_NS) {
+        nsp_nester_emit(nester, NSP_EVENT_ELAPSE, before, 0);
+        nester->now += before;
+        nester->carried += before;
+    }
+    nsp_nester_wait(nester, step, steps);
+    nester->carried_at = nester->now;
+}
