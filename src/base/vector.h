@@ -46,8 +46,8 @@
 /* Gives a plain copy of a vector its own items. */
 #define NSP_UNSHARE(vector)                                                                        \
     do {                                                                                           \
-        (vector)->items =                                                                          \
-            nsp_duplicate((vector)->items, (vector)->count * sizeof *(vector)->items);             \
+        (vector)->items = nsp_duplicate((vector)->items,                                           \
+                                        (vector)->count * sizeof(__typeof__(*(vector)->items)));   \
         (vector)->capacity = (vector)->count;                                                      \
     } while (0)
 
