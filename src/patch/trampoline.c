@@ -1,128 +1,13 @@
 /* Writes a solved window into the plan: its moved instructions with their hooks, and the edits that
- * lead there. hooks.S describes how each routine is called. */
-#include "patch/recipes.h"
-#include "patch/window.h"
+ * lead there. */
+#include "patch/hook_calls.h"
 #include "x86/flags.h"
-
-extern const uint8_t nsp_runtime_code[];
-extern const uint64_t nsp_runtime_size;
-
-void nsp_code_add_runtime(struct nsp_code *code)
-{
-    nsp_put_bytes(&code->bytes, nsp_runtime_code, nsp_runtime_size);
-}
-
-uint32_t nsp_runtime_routine(enum nsp_rt_routine routine)
-{
-    return ((const struct nsp_rt_header *)nsp_runtime_code)->routines[routine];
-}
-
-uint32_t nsp_code_add_recipe(struct nsp_code *code, const struct nsp_prototype *prototype,
-                             uint32_t id, bool result)
-{
-    while (nsp_code_size(code) % _Alignof(struct nsp_rt_recipe))
-        NSP_EMIT(code, NSP_OPCODE_INT3);
-    uint32_t position = nsp_code_size(code);
-    nsp_recipe_put(&code->bytes, prototype, id, result);
-    return position;
-}
-
-/* Says where the code that follows came from, for unwinders. */
-void nsp_plan_note_origin(struct nsp_plan *plan, enum nsp_origin_kind kind, uint64_t origin)
-{
-    uint32_t here = nsp_code_size(&plan->code);
-    if (plan->origins.count) {
-        const struct nsp_rt_origin *last = &NSP_LAST(&plan->origins);
-        uint32_t implied = last->address + (kind == NSP_ORIGIN_COPY ? here - last->start : 0);
-        if (last->kind == kind && kind != NSP_ORIGIN_HOOK && implied == (uint32_t)origin)
-            return;
-    }
-    NSP_PUSH(&plan->origins, {.start = here, .kind = kind, .address = (uint32_t)origin});
-}
-
-static void emit_routine_call(struct nsp_code *code, enum nsp_rt_routine routine)
-{
-    nsp_code_aim(code, nsp_emit_call(code), nsp_runtime_routine(routine));
-}
-
-void nsp_code_add_hook(struct nsp_code *code, enum nsp_rt_routine routine, uint32_t argument)
-{
-    nsp_emit_move_stack(code, -NSP_RED_ZONE);
-    nsp_emit_push(code, argument);
-    emit_routine_call(code, routine);
-}
-
-void nsp_plan_add_hook(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_routine routine,
-                       uint32_t argument)
-{
-    nsp_plan_note_origin(plan, NSP_ORIGIN_HOOK, origin);
-    nsp_code_add_hook(&plan->code, routine, argument);
-}
-
-/* For a routine whose argument is a distance. Returns the field to aim. */
-static uint32_t emit_aimed_hook(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_routine routine)
-{
-    uint32_t start = nsp_code_size(&plan->code);
-    nsp_plan_add_hook(plan, origin, routine, 0);
-    return start + NSP_HOOK_ARGUMENT_END - (uint32_t)sizeof(uint32_t);
-}
-
-void nsp_plan_add_capture(struct nsp_plan *plan, uint64_t origin, enum nsp_rt_routine routine,
-                          uint32_t recipe)
-{
-    if (recipe)
-        nsp_code_aim(&plan->code, emit_aimed_hook(plan, origin, routine), recipe);
-}
-
-/* Returns its position. */
-static uint32_t use_gate(struct nsp_gate *gate)
-{
-    gate->used = true;
-    return gate->position;
-}
 
 /* The position that a call is to go to instead of its target, or 0. */
 static uint32_t take_call(const struct nsp_planner *planner, const struct nsp_line *line)
 {
     struct nsp_gate *gate = nsp_gate_of(planner, line);
-    return gate ? use_gate(gate) : nsp_detour_take_call(planner, line);
-}
-
-static void emit_jump_to_gate(struct nsp_plan *plan, struct nsp_gate *gate)
-{
-    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, NSP_ORIGIN_ANY_ENTRY);
-    nsp_code_aim(&plan->code, nsp_emit_jump(&plan->code), use_gate(gate));
-}
-
-static void step_over_red_zone(struct nsp_plan *plan, uint64_t origin)
-{
-    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, origin);
-    nsp_emit_move_stack(&plan->code, -NSP_RED_ZONE);
-    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_128, origin);
-}
-
-/* The target is that of the indirect jump `line`, or if that is NULL, what GOT slot `slot` holds.
- */
-static void emit_jump_hook(struct nsp_planner *planner, uint64_t origin,
-                           const struct nsp_line *line, uint64_t slot, enum nsp_rt_routine routine)
-{
-    struct nsp_plan *plan = planner->plan;
-    step_over_red_zone(plan, origin);
-    if (line)
-        nsp_emit_push_target(&plan->code, line, NSP_RED_ZONE);
-    else
-        nsp_code_aim_out(&plan->code, nsp_emit_push_memory(&plan->code), slot);
-    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, origin);
-    const struct nsp_import *import = slot ? nsp_imports_find(&planner->imports, slot) : NULL;
-    if (import && !import->definition)
-        routine = NSP_RT_JUMP_OUT;
-    emit_routine_call(&plan->code, routine);
-}
-
-static void emit_jump_back(struct nsp_plan *plan, uint64_t address)
-{
-    nsp_plan_note_origin(plan, NSP_ORIGIN_COPY, address);
-    nsp_code_aim_out(&plan->code, nsp_emit_jump(&plan->code), address);
+    return gate ? nsp_gate_use(gate) : nsp_detour_take_call(planner, line);
 }
 
 /* If `push %rsp` brought us here from `slid`, undoes that and takes the jump whose field it
@@ -130,7 +15,7 @@ static void emit_jump_back(struct nsp_plan *plan, uint64_t address)
 static uint32_t emit_slide_check(struct nsp_plan *plan, uint64_t origin, uint64_t slid)
 {
     struct nsp_code *code = &plan->code;
-    step_over_red_zone(plan, origin);
+    nsp_plan_step_over_red_zone(plan, origin);
     NSP_EMIT(code, 0x51); /* push %rcx */
     nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, origin);
     NSP_EMIT(code, 0x48, 0x8b, 0x8c, 0x24, 136, 0, 0, 0); /* mov 136(%rsp), %rcx */
@@ -157,13 +42,13 @@ static void emit_syscall_hooks(struct nsp_planner *planner, const struct nsp_lin
         nsp_plan_add_hook(plan, syscall->address, NSP_RT_STAND_IN, 0);
         nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, syscall->address);
         NSP_EMIT(&plan->code, 0xe3, NSP_JUMP_SIZE); /* jrcxz past the jump below */
-        emit_jump_back(plan, nsp_line_end(syscall));
+        nsp_plan_add_jump_back(plan, nsp_line_end(syscall));
     }
     nsp_plan_add_hook(plan, syscall->address, NSP_RT_BEFORE_SYSCALL, 0);
     nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, syscall->address);
     NSP_EMIT(&plan->code, 0xe3, 22, 0x0f, 0x05); /* jrcxz past the jump below; syscall */
     nsp_plan_add_hook(plan, nsp_line_end(syscall), NSP_RT_AFTER_SYSCALL, 0);
-    emit_jump_back(plan, nsp_line_end(syscall));
+    nsp_plan_add_jump_back(plan, nsp_line_end(syscall));
 }
 
 static void add_edit(struct nsp_plan *plan, uint64_t address, const uint8_t *bytes, uint8_t size)
@@ -207,10 +92,10 @@ static void emit_gate_search(struct nsp_planner *planner, const struct nsp_windo
         NSP_EMIT(code, 0x75, 0); /* jne past the rest */
         uint32_t rest = nsp_code_size(code);
         if (is_call) {
-            nsp_code_aim(code, nsp_emit_lea_rax(code), use_gate(*gate));
+            nsp_code_aim(code, nsp_emit_lea_rax(code), nsp_gate_use(*gate));
         } else {
-            emit_jump_hook(planner, line->address, NULL, (*gate)->slot, NSP_RT_JUMP_OUT);
-            emit_jump_to_gate(plan, *gate);
+            nsp_planner_add_jump_hook(planner, line->address, NULL, (*gate)->slot, NSP_RT_JUMP_OUT);
+            nsp_plan_add_jump_to_gate(plan, *gate);
         }
         code->bytes.items[rest - 1] = (uint8_t)(nsp_code_size(code) - rest);
     }
@@ -253,11 +138,6 @@ static void emit_moved_call(struct nsp_planner *planner, const struct nsp_window
     NSP_EMIT(code, 0xff, 0x64, 0x24, 0xf8);       /* jmp *-8(%rsp) */
 }
 
-static uint32_t site(const struct nsp_planner *planner, uint32_t kind, uint32_t function)
-{
-    return kind << NSP_HOOK_SHIFT | (planner->request->first_id + function);
-}
-
 struct local_branch {
     uint32_t field, target;
     bool to_door;
@@ -278,7 +158,8 @@ static void emit_library_return(struct nsp_planner *planner, const struct nsp_li
     const struct nsp_gate *gate = nsp_gate_of(planner, line - 1);
     nsp_plan_add_capture(plan, line->address, NSP_RT_CAPTURE_RETURNED,
                          gate ? gate->result_recipe : 0);
-    nsp_code_aim_out(&plan->code, emit_aimed_hook(plan, line->address, NSP_RT_LIBRARY_RETURN),
+    nsp_code_aim_out(&plan->code,
+                     nsp_plan_add_aimed_hook(plan, line->address, NSP_RT_LIBRARY_RETURN),
                      line->address);
 }
 
@@ -287,44 +168,6 @@ static uint32_t result_recipe(const struct nsp_planner *planner, const struct ns
 {
     uint32_t parent = planner->request->functions->items[step->function].parent;
     return parent == NSP_NO_FUNCTION ? 0 : planner->plan->functions[parent].result_recipe;
-}
-
-/* One hook records its data too, from where hooks.S says. The slot of that hook's argument holds
- * rax while they are gathered. */
-static void emit_hook_with_data(struct nsp_plan *plan, uint64_t address,
-                                const struct nsp_operands *operands, uint32_t argument)
-{
-    _Static_assert(NSP_DATA_ROOM == 8 * NSP_MOST_DATA + 8, "hooks.S takes them all");
-    struct nsp_code *code = &plan->code;
-    step_over_red_zone(plan, address);
-    NSP_EMIT(code, 0x50); /* push %rax */
-    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_136, address);
-    for (size_t i = 0; i < operands->count; i++) {
-        nsp_emit_load_operand(code, &operands->items[i], NSP_RED_ZONE + 8);
-        uint8_t place = (uint8_t)(8 * (i - operands->count - 1));
-        NSP_EMIT(code, 0x48, 0x89, 0x44, 0x24, place); /* mov %rax, place(%rsp) */
-        NSP_EMIT(code, 0x48, 0x8b, 0x04, 0x24);        /* mov (%rsp), %rax */
-    }
-    NSP_EMIT(code, 0x48, 0xc7, 0x44, 0x24, (uint8_t)(-8 - NSP_DATA_ROOM)); /* movq $, -(%rsp) */
-    nsp_put_fixed(&code->bytes, 8 * (operands->count + 1), 4);
-    NSP_EMIT(code, 0xc7, 0x04, 0x24); /* movl $argument, (%rsp) */
-    nsp_put_fixed(&code->bytes, argument, 4);
-    emit_routine_call(code, NSP_RT_TIMED_WITH_DATA);
-}
-
-/* A timed hook, with the arguments of that function if they are wanted. */
-static void emit_timed_entry(struct nsp_planner *planner, uint64_t origin, uint32_t kind,
-                             uint32_t function)
-{
-    struct nsp_plan *plan = planner->plan;
-    uint32_t recipe = plan->functions[function].argument_recipe;
-    NSP_AUTO_VECTOR struct nsp_operands operands = {0};
-    if (recipe && nsp_arguments_as_operands(planner->request->prototypes[function], &operands)) {
-        emit_hook_with_data(plan, origin, &operands, site(planner, kind, function));
-        return;
-    }
-    nsp_plan_add_capture(plan, origin, NSP_RT_CAPTURE, recipe);
-    nsp_plan_add_hook(plan, origin, NSP_RT_TIMED, site(planner, kind, function));
 }
 
 /* What runs when control arrives from outside the function. */
@@ -354,13 +197,14 @@ static void emit_door(struct nsp_planner *planner, struct nsp_window *window, si
     if (step->hooks & NSP_AT_ENTRY) {
         struct nsp_plan_function *function = &plan->functions[step->function];
         if (function->treatment == NSP_TIMED)
-            emit_timed_entry(planner, line->address, NSP_HOOK_ENTER, step->function);
+            nsp_planner_add_timed_entry(planner, line->address, NSP_HOOK_ENTER, step->function);
         else if (planner->request->has_cache)
-            nsp_code_aim_out(&plan->code, emit_aimed_hook(plan, line->address, NSP_RT_ENTER_CACHE),
+            nsp_code_aim_out(&plan->code,
+                             nsp_plan_add_aimed_hook(plan, line->address, NSP_RT_ENTER_CACHE),
                              planner->request->functions->items[step->function].start);
         else
             nsp_plan_add_hook(plan, line->address, NSP_RT_UNTIMED,
-                              site(planner, NSP_HOOK_COUNT, step->function));
+                              nsp_planner_site(planner, NSP_HOOK_COUNT, step->function));
         function->body = nsp_code_size(&plan->code);
     }
     if (planner->request->has_loops)
@@ -422,13 +266,13 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
         if (step->hooks & NSP_AT_EXIT && line->insn.flow == NSP_FLOW_RETURN)
             nsp_plan_add_hook(plan, line->address, NSP_RT_EXIT, 0);
         else if (step->hooks & NSP_AT_EXIT)
-            emit_jump_hook(planner, line->address, line,
-                           line->insn.traits & NSP_INSN_RIP ? nsp_line_operand(line) : 0,
-                           jump_routine(planner, step->function));
+            nsp_planner_add_jump_hook(planner, line->address, line,
+                                      line->insn.traits & NSP_INSN_RIP ? nsp_line_operand(line) : 0,
+                                      jump_routine(planner, step->function));
         struct nsp_gate *gate =
             line->insn.flow == NSP_FLOW_JUMP_INDIRECT ? nsp_gate_of(planner, line) : NULL;
         if (gate) {
-            emit_jump_to_gate(plan, gate);
+            nsp_plan_add_jump_to_gate(plan, gate);
             return;
         }
         nsp_plan_note_origin(plan, NSP_ORIGIN_COPY, line->address);
@@ -442,7 +286,7 @@ static void emit_probe(struct nsp_planner *planner, uint64_t address)
     uint32_t argument = (uint32_t)NSP_HOOK_ENTER << NSP_HOOK_SHIFT |
                         (planner->request->first_probe_id + hook->number);
     if (hook->probe->operands.count)
-        emit_hook_with_data(planner->plan, address, &hook->probe->operands, argument);
+        nsp_plan_add_hook_with_data(planner->plan, address, &hook->probe->operands, argument);
     else
         nsp_plan_add_hook(planner->plan, address, NSP_RT_TIMED, argument);
     hook->placed = true;
@@ -490,7 +334,7 @@ static void emit_step(struct nsp_planner *planner, struct nsp_window *window, si
     bool flows_on = at + 1 < window->steps.count && step[1].choices & NSP_MOVED &&
                     step[1].traits & NSP_STEP_FALLS_IN;
     if (!flows_on && !nsp_insn_ends_flow(&line->insn) && !nsp_insn_is_call(&line->insn))
-        emit_jump_back(plan, nsp_line_end(line));
+        nsp_plan_add_jump_back(plan, nsp_line_end(line));
     if (flows_on && !nsp_insn_is_call(&line->insn) && nsp_marks_skip_door(window, at)) {
         nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, nsp_line_end(line));
         NSP_PUSH(branches, {nsp_emit_jump(&plan->code), (uint32_t)at + 1, false, (uint32_t)at});
@@ -589,57 +433,4 @@ void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *windo
             add_field_edit(plan, field, nsp_window_branch_position(window, i, step->target));
         }
     }
-}
-
-/* Returns the position that a tail jump to `target` should go to. */
-static uint32_t emit_tail_stub(struct nsp_planner *planner, uint64_t target, bool is_reentry)
-{
-    struct nsp_plan *plan = planner->plan;
-    const struct nsp_functions *functions = planner->request->functions;
-    uint32_t stub = nsp_code_size(&plan->code);
-    uint32_t index = nsp_functions_find(functions, target);
-    bool is_entry =
-        index != NSP_NO_FUNCTION && (is_reentry || functions->items[index].start == target);
-    const struct nsp_plan_function *callee = is_entry ? &plan->functions[index] : NULL;
-    if (callee && callee->treatment) {
-        if (is_reentry)
-            return callee->body;
-        if (callee->treatment == NSP_TIMED)
-            emit_timed_entry(planner, target, NSP_HOOK_ENTER_BY_JUMP, index);
-        else
-            nsp_plan_add_hook(plan, target, NSP_RT_TIMED,
-                              site(planner, NSP_HOOK_COUNT_AND_EXIT, index));
-        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, target);
-        nsp_code_aim(&plan->code, nsp_emit_jump(&plan->code), callee->body);
-        return stub;
-    }
-    uint64_t slot = index == NSP_NO_FUNCTION ? nsp_plt_slot(functions->elf, target) : 0;
-    struct nsp_gate *gate = nsp_gate_at(planner, target);
-    if (slot)
-        emit_jump_hook(planner, gate ? NSP_ORIGIN_ANY_ENTRY : target, NULL, slot, NSP_RT_JUMP);
-    else if (!is_reentry)
-        nsp_plan_add_hook(plan, target, NSP_RT_JUMP_OUT, 0);
-    if (gate)
-        emit_jump_to_gate(plan, gate);
-    else
-        emit_jump_back(plan, target);
-    return stub;
-}
-
-void nsp_trampolines_link_tails(struct nsp_planner *planner)
-{
-    struct nsp_map stubs = {0};
-    NSP_EACH (link, &planner->tail_links) {
-        uint64_t key = link->target * 2 + link->is_reentry;
-        uint32_t stub = (uint32_t)nsp_map_get(&stubs, key);
-        if (!stub) {
-            stub = emit_tail_stub(planner, link->target, link->is_reentry);
-            nsp_map_put(&stubs, key, stub);
-        }
-        if (link->is_edit)
-            planner->plan->edits.items[link->place].position = stub;
-        else
-            nsp_code_aim(&planner->plan->code, link->place, stub);
-    }
-    nsp_map_deinit(&stubs);
 }
