@@ -38,6 +38,15 @@ enum {
         "lib", required_argument, NULL, NSP_OPTION_LIB                                             \
     }
 
+#define NSP_SELECTION_HELP                                                                         \
+    "  -f, --function GLOB      Only these\n"                                                      \
+    "  -x, --exclude GLOB       Not these\n"                                                       \
+    "      --functions-from FILE  A glob for -f on each line, or !GLOB for -x\n"                   \
+    "      --callers-of GLOB    Only those that call these\n"                                      \
+    "      --file GLOB          Only those of these source files or folders\n"                     \
+    "      --exclude-file GLOB  Not those of these\n"                                              \
+    "      --lib GLOB           Also those of the libraries with these file names\n"
+
 /* Why they cannot go together, or NULL. `record.command` must be set. */
 const char *nsp_options_find_conflict(const struct nsp_options *whole);
 
