@@ -59,6 +59,7 @@ nsp_layer(export nsp_query ${LIB_z})
 nsp_layer(cli nsp_instrument nsp_import nsp_export ${LIB_inih})
 include(cmake/runtime.cmake)
 include(cmake/library.cmake)
+include(cmake/adapters.cmake)
 
 add_executable(nanospan src/cli/main.c)
 target_link_libraries(nanospan PRIVATE nsp_cli)

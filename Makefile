@@ -17,7 +17,7 @@ compile = cmake --build $(1) --parallel $(JOBS) $(2)
 
 all:
 	@$(call configure,.,$(BUILD))
-	@$(call compile,$(BUILD),--target nanospan libnanospan)
+	@$(call compile,$(BUILD),--target nanospan libnanospan adapters)
 
 demo: deps-demo all
 	@$(call configure,bench,$(WORKLOADS))
