@@ -1,7 +1,8 @@
 /* Lists a program's functions, and traces or replaces them in a process. Link with -lnanospan.
  *
- * The work on a process is done by a recorder, which is `nanospan record` in a process of its own.
- * It is not the caller's child, and the library leaves the caller's signals and streams alone.
+ * The work on a process is done by a recorder, which needs a process to itself. nsp_process_launch
+ * and nsp_process_attach start one that is not the caller's child, and leave the caller's signals
+ * and streams alone. Or the caller can be the recorder, as `nanospan record` and `top` are.
  *
  * Errors are as in <nanospan/trace.h>. An object belongs to one thread at a time, and structs that
  * the library hands out may gain fields at their ends. */
@@ -101,6 +102,47 @@ struct nsp_error *nsp_process_wait(struct nsp_process *process, int *status);
 
 /* Detaches if need be, as the recorder also does when the caller ends. */
 void nsp_process_close(struct nsp_process *process);
+
+/* Being the recorder */
+
+/* A routine note is one that `record --quiet` leaves out. It may be called on another thread. */
+typedef void nsp_note_handler(void *context, const char *text, bool is_routine);
+void nsp_options_listen(struct nsp_options *options, nsp_note_handler *handler, void *context);
+
+/* Times are net of overhead, and of the calls that ended. */
+struct nsp_glimpse_row {
+    const char *name, *module;
+    uint64_t calls;
+    double total_ns, p50_ns, p99_ns, max_ns; /* Valid if `timed`. */
+    bool timed;     /* Some call has ended, and it is no probe or counted leaf. */
+    bool unpatched; /* For the budget, so it lacks its later calls. */
+};
+
+/* The figures since the last one. It lasts until its handler returns. */
+struct nsp_glimpse {
+    uint64_t interval_ns;
+    uint64_t lost_events;
+    uint64_t functions_traced, functions_unpatched; /* Now. */
+    double overhead_ns;
+    const struct nsp_glimpse_row **rows; /* The functions that ran. The handler may sort them. */
+    size_t row_count;
+};
+
+/* Returns false to detach. The interval is 10 ms or more. */
+typedef bool nsp_glimpse_handler(void *context, struct nsp_glimpse *glimpse);
+struct nsp_error *nsp_options_watch(struct nsp_options *options, uint64_t interval_ns,
+                                    nsp_glimpse_handler *handler, void *context);
+
+/* Both take over the caller's signals and children for good, so they are for a program that has one
+ * thread and then ends. They use up `options`, which can then only be destroyed.
+ *
+ * A launch hands the caller's descriptors but stderr over to the command, and returns as
+ * nsp_process_wait does. `status` is set on an error too, and is -1 if there is none.
+ * An attach returns once it has detached: after the option "duration", on SIGINT, SIGTERM, SIGHUP
+ * or SIGQUIT, when a handler says so, or when the process has ended. */
+struct nsp_error *nsp_recorder_launch(char *const *command, struct nsp_options *options,
+                                      int *status);
+struct nsp_error *nsp_recorder_attach(pid_t pid, struct nsp_options *options);
 
 #ifdef __cplusplus
 }

@@ -62,6 +62,7 @@ uint32_t nsp_samples_add_code(struct nsp_sample_writer *writer, uint64_t start, 
  * and once every sampled frame has its `code`. */
 bool nsp_samples_wants_code(struct nsp_sample_writer *writer, uint32_t code);
 
-/* All of its bytes. An instruction is shown under the line of the code's last frame at or before it,
- * so also add and describe a frame for each address in it where the line or inlining changes. */
+/* All of its bytes. An instruction is shown under the line of the code's last frame at or before
+ * it, so also add and describe a frame for each address in it where the line or inlining changes.
+ */
 void nsp_samples_put_code(struct nsp_sample_writer *writer, uint32_t code, const uint8_t *bytes);

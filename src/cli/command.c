@@ -15,6 +15,12 @@ void nsp_tell(const char *message)
     fprintf(stderr, "nanospan: %s\n", harmless);
 }
 
+void nsp_print_note(void *quiet, const char *text, bool is_routine)
+{
+    if (!is_routine || !*(const bool *)quiet)
+        nsp_tell(text);
+}
+
 int nsp_fail(struct nsp_error *err)
 {
     nsp_tell(err->message);

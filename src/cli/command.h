@@ -53,3 +53,6 @@ int nsp_finish_output(int status);
 /* Prints `nanospan: message` to stderr, from any thread. Control characters and bytes that are not
  * UTF-8 come out as `\xNN`. */
 void nsp_tell(const char *message);
+
+/* For nsp_options_listen. `quiet` points to a bool. */
+void nsp_print_note(void *quiet, const char *text, bool is_routine);

@@ -39,8 +39,7 @@ enum {
 };
 
 enum {
-    DEFAULT_INTERVAL_NS = 1000000000,
-    SHORTEST_INTERVAL_NS = 10000000
+    DEFAULT_INTERVAL_NS = 1000000000
 };
 
 static const struct option long_options[] = {
@@ -58,6 +57,7 @@ static const struct option long_options[] = {
 
 struct settings {
     struct nsp_options *options;
+    uint64_t interval_ns;
     struct nsp_top top;
 };
 
@@ -70,18 +70,21 @@ static struct nsp_error *take_sort(struct nsp_top *top, const char *value)
     return nsp_error_create("'%s' is not total, calls, p50, p99 or max", value);
 }
 
+static struct nsp_error *watch(struct settings *settings)
+{
+    return nsp_options_watch(settings->options, settings->interval_ns, nsp_top_show,
+                             &settings->top);
+}
+
 static struct nsp_error *take_option(void *context, int option, const char *value)
 {
     struct settings *settings = context;
-    struct nsp_record_options *options = &settings->options->record;
     switch (option) {
     case NSP_OPERAND:
         return nsp_error_create("'%s' is no option; name the process with -p PID", value);
     case 'i':
-        NSP_TRY(nsp_parse_duration(value, &options->watcher.interval_ns));
-        return options->watcher.interval_ns < SHORTEST_INTERVAL_NS
-                   ? nsp_error_create("it must be at least 10ms")
-                   : NULL;
+        NSP_TRY(nsp_parse_duration(value, &settings->interval_ns));
+        return watch(settings);
     case 's':
         return take_sort(&settings->top, value);
     case 'n':
@@ -94,17 +97,25 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     }
 }
 
+static struct nsp_error *attach(struct settings *settings)
+{
+    /* The figures come from the events as they pass, so as little as possible is kept. */
+    static const char *const frugal[][2] = {
+        {"output", "/dev/null"}, {"no-sched", NULL}, {"profile", NULL}, {"depth", "1"}};
+    static bool quiet = true;
+    for (size_t i = 0; i < NSP_LENGTH(frugal); i++)
+        NSP_TRY(nsp_options_set(settings->options, frugal[i][0], frugal[i][1]));
+    NSP_TRY(watch(settings));
+    nsp_options_listen(settings->options, nsp_print_note, &quiet);
+    return nsp_recorder_attach(settings->top.pid, settings->options);
+}
+
 static int run(struct settings *settings)
 {
-    struct nsp_record_options *options = &settings->options->record;
-    if (!options->pid)
+    settings->top.pid = settings->options->record.pid;
+    if (!settings->top.pid)
         return nsp_usage_error("top", "name the process with -p PID");
-    if (options->duration_ns)
-        options->watcher.interval_ns = NSP_MIN(options->watcher.interval_ns, options->duration_ns);
-    settings->top.pid = options->pid;
-    struct nsp_record_result result;
-    struct nsp_error *err = nsp_record(options, &result);
-    free(result.largest_library);
+    struct nsp_error *err = attach(settings);
     errno = settings->top.write_error; /* For nsp_finish_output. */
     return err ? nsp_fail(err) : 0;
 }
@@ -113,13 +124,8 @@ int nsp_command_top(int argc, char **argv)
 {
     static const struct nsp_syntax syntax = {help, NSP_SELECTION_LETTERS "i:s:n:", long_options,
                                              take_option, false};
-    struct settings settings = {nsp_options_create(), {.terminal = nsp_terminal_detect(stdout)}};
-    settings.options->record =
-        (struct nsp_record_options){.output = "/dev/null",
-                                    .no_scheduling = true,
-                                    .keep = {.profile = true, .depth = 1},
-                                    .tell = nsp_tell,
-                                    .watcher = {nsp_top_show, &settings.top, DEFAULT_INTERVAL_NS}};
+    struct settings settings = {
+        nsp_options_create(), DEFAULT_INTERVAL_NS, {.terminal = nsp_terminal_detect(stdout)}};
     int status = nsp_parse_arguments(&syntax, &settings, argc, argv);
     status = status == NSP_GO_ON ? run(&settings) : status;
     nsp_options_destroy(settings.options);

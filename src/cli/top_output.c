@@ -4,6 +4,7 @@
 #include <math.h>
 #include <sys/ioctl.h>
 
+#include "base/vector.h"
 #include "cli/table.h"
 #include "text/json.h"
 #include "text/text.h"
@@ -23,7 +24,8 @@ static double value_of(const struct nsp_glimpse_row *row, enum nsp_top_key key)
 
 static int by_key(const void *left, const void *right, void *top)
 {
-    const struct nsp_glimpse_row *a = left, *b = right;
+    const struct nsp_glimpse_row *a = *(const struct nsp_glimpse_row *const *)left;
+    const struct nsp_glimpse_row *b = *(const struct nsp_glimpse_row *const *)right;
     enum nsp_top_key key = ((const struct nsp_top *)top)->key;
     int order = NSP_COMPARE(value_of(b, key), value_of(a, key));
     order = order ? order : NSP_COMPARE(b->calls, a->calls);
@@ -42,7 +44,8 @@ static void print_json(const struct nsp_top *top, const struct nsp_glimpse *glim
     nsp_json_integer(&json, "functions_traced", glimpse->functions_traced);
     nsp_json_integer(&json, "functions_unpatched", glimpse->functions_unpatched);
     nsp_json_begin_array(&json, "functions");
-    NSP_EACH (row, &glimpse->rows) {
+    for (size_t i = 0; i < glimpse->row_count; i++) {
+        const struct nsp_glimpse_row *row = glimpse->rows[i];
         nsp_json_begin_object(&json, NULL);
         nsp_json_string(&json, "name", row->name);
         nsp_json_string(&json, "module", row->module);
@@ -116,7 +119,7 @@ static void print_table(struct nsp_top *top, const struct nsp_glimpse *glimpse)
         {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_WARNING},
         {.title = "module", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM, .drop_order = 2}};
     size_t count = start_screen(top);
-    count = NSP_MIN(count, glimpse->rows.count);
+    count = NSP_MIN(count, glimpse->row_count);
     print_heading(top, glimpse);
     nsp_terminal_blank_line(&top->terminal);
     if (!count) {
@@ -125,19 +128,19 @@ static void print_table(struct nsp_top *top, const struct nsp_glimpse *glimpse)
     }
     struct nsp_table *table = nsp_table_create(&top->terminal, columns, NSP_LENGTH(columns));
     for (size_t i = 0; i < count; i++)
-        add_row(table, &glimpse->rows.items[i], (double)glimpse->interval_ns / 1e9);
+        add_row(table, glimpse->rows[i], (double)glimpse->interval_ns / 1e9);
     nsp_table_print(table);
     nsp_table_destroy(table);
-    if (count < glimpse->rows.count)
+    if (count < glimpse->row_count)
         nsp_terminal_say(&top->terminal, NSP_STYLE_DIM, "and %s more",
-                         nsp_format_count(glimpse->rows.count - count).text);
+                         nsp_format_count(glimpse->row_count - count).text);
 }
 
 bool nsp_top_show(void *context, struct nsp_glimpse *glimpse)
 {
     struct nsp_top *top = context;
-    if (glimpse->rows.count)
-        qsort_r(glimpse->rows.items, glimpse->rows.count, sizeof *glimpse->rows.items, by_key, top);
+    if (glimpse->row_count)
+        qsort_r(glimpse->rows, glimpse->row_count, sizeof(void *), by_key, top);
     if (top->json)
         print_json(top, glimpse);
     else

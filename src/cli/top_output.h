@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "cli/terminal.h"
-#include "record/live/watcher.h"
+#include "nanospan/instrument.h"
 
 enum nsp_top_key {
     NSP_TOP_TOTAL,
@@ -25,5 +25,5 @@ struct nsp_top {
     int write_error; /* An errno, once the output has failed. */
 };
 
-/* For struct nsp_watcher, whose context is a struct nsp_top. Stops once nobody reads. */
+/* For nsp_options_watch; its context is a struct nsp_top. Stops once nobody reads. */
 bool nsp_top_show(void *context, struct nsp_glimpse *glimpse);

@@ -30,9 +30,11 @@ static void send_number(enum nsp_packet_kind kind, int number)
 }
 
 /* The program must not wait for a caller that does not read. */
-static void send_note(const char *note)
+static void send_note(void *context, const char *note, bool is_routine)
 {
-    peer.dropped_notes += !send_packet(NSP_PACKET_NOTE, note, MSG_DONTWAIT);
+    (void)context;
+    if (!is_routine)
+        peer.dropped_notes += !send_packet(NSP_PACKET_NOTE, note, MSG_DONTWAIT);
 }
 
 static void send_start(pid_t pid)
@@ -40,7 +42,8 @@ static void send_start(pid_t pid)
     send_number(NSP_PACKET_STARTED, pid);
 }
 
-static void send_finish(const struct nsp_error *err, const struct nsp_record_result *result)
+/* `failure` is empty if there was none. */
+static void send_finish(const char *failure)
 {
     if (peer.finished)
         return;
@@ -49,8 +52,13 @@ static void send_finish(const struct nsp_error *err, const struct nsp_record_res
         nsp_format("%u more notes are only in the trace", peer.dropped_notes);
     if (peer.dropped_notes)
         send_packet(NSP_PACKET_NOTE, dropped, 0);
+    send_packet(NSP_PACKET_FINISHED, failure, 0);
+}
+
+static void send_early_finish(const struct nsp_error *err, const struct nsp_record_result *result)
+{
     const char *trouble = result->stays_patched ? "its code could not be restored" : "";
-    send_packet(NSP_PACKET_FINISHED, err ? err->message : trouble, 0);
+    send_finish(err ? err->message : trouble);
 }
 
 static bool has_hung_up(void)
@@ -59,9 +67,9 @@ static bool has_hung_up(void)
     return poll(&end, 1, 0) > 0;
 }
 
-struct nsp_error *nsp_record_linked(struct nsp_record_options *options, int link)
+struct nsp_error *nsp_record_linked(struct nsp_options *options, int link)
 {
-    static const struct nsp_remote_control remote = {send_start, has_hung_up, send_finish};
+    static const struct nsp_remote_control remote = {send_start, has_hung_up, send_early_finish};
     int type = 0;
     if (getsockopt(link, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) < 0)
         return nsp_error_system(errno, "--" NSP_LINK_OPTION " is for libnanospan");
@@ -71,17 +79,17 @@ struct nsp_error *nsp_record_linked(struct nsp_record_options *options, int link
     fcntl(link, F_SETSIG, SIGCHLD);
     fcntl(link, F_SETOWN, getpid());
     fcntl(link, F_SETFL, O_ASYNC);
-    if (options->pid)
+    pid_t pid = options->record.pid;
+    if (pid)
         nsp_launch_drop_descriptors();
-    options->tell = send_note;
-    options->remote = &remote;
+    nsp_options_listen(options, send_note, NULL);
+    options->record.remote = &remote;
 
-    struct nsp_record_result result;
-    struct nsp_error *err = nsp_record(options, &result);
-    send_finish(err, &result);
-    send_number(NSP_PACKET_STATUS, result.status);
+    int status = -1;
+    struct nsp_error *err = pid ? nsp_recorder_attach(pid, options)
+                                : nsp_recorder_launch(options->record.command, options, &status);
+    send_finish(err ? err->message : "");
+    send_number(NSP_PACKET_STATUS, status);
     nsp_error_destroy(err);
-    free(result.interpreter);
-    free(result.largest_library);
     return NULL;
 }

@@ -3,7 +3,7 @@
  * of its side is the request to detach, so a caller that dies makes it too. */
 #pragma once
 
-#include "record/record.h"
+#include "instrument/options.h"
 
 #define NSP_LINK_OPTION "link" /* Of `record`. Its value is the descriptor. */
 
@@ -18,5 +18,5 @@ enum {
     NSP_LONGEST_PACKET = 8192
 };
 
-/* As nsp_record, but it reports to `link`, and not to a user. */
-struct nsp_error *nsp_record_linked(struct nsp_record_options *options, int link);
+/* Records the command or process of `options`, and reports to `link`, not to a user. */
+struct nsp_error *nsp_record_linked(struct nsp_options *options, int link);

@@ -338,6 +338,21 @@ const char *nsp_options_find_conflict(const struct nsp_options *whole)
     return *options->command ? NULL : "no command to run; name one after --, or a process with -p";
 }
 
+struct nsp_error *nsp_options_check(const struct nsp_options *options, char *const *command,
+                                    pid_t pid)
+{
+    if (!command && pid <= 0)
+        return nsp_error_create("%d is not a process id", pid);
+    if (options->record.pid && options->record.pid != pid)
+        return nsp_error_create("the option 'pid' is for the command line");
+    char *const none[] = {NULL};
+    struct nsp_options whole = *options;
+    whole.record.command = command ? command : none;
+    whole.record.pid = pid;
+    const char *conflict = nsp_options_find_conflict(&whole);
+    return conflict ? nsp_error_create("%s", conflict) : NULL;
+}
+
 struct nsp_options *nsp_options_create(void)
 {
     struct nsp_options *options = nsp_alloc(1, sizeof *options);

@@ -6,7 +6,13 @@
 #include "nanospan/instrument.h"
 #include "record/record.h"
 
+struct nsp_listener {
+    nsp_note_handler *hear; /* Or NULL. */
+    void *context;
+};
+
 struct nsp_options {
+    struct nsp_listener listener;
     struct nsp_record_options record;
     struct nsp_strings words; /* The same, for a recorder's command line. */
     bool names_output;
@@ -49,6 +55,10 @@ enum {
 
 /* Why they cannot go together, or NULL. `record.command` must be set. */
 const char *nsp_options_find_conflict(const struct nsp_options *whole);
+
+/* The same as an error, for that command, or if it is NULL, for that process. */
+struct nsp_error *nsp_options_check(const struct nsp_options *options, char *const *command,
+                                    pid_t pid);
 
 /* The entry of `table` with that name, or an error that suggests others. */
 struct nsp_error *nsp_option_find(const struct option *table, const char *name,

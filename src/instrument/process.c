@@ -96,6 +96,9 @@ static struct nsp_error *start_recorder(const struct nsp_options *options, char 
 static struct nsp_error *start(const struct nsp_options *options, char *const *target,
                                struct nsp_process **out)
 {
+    if (options->listener.hear || options->record.watcher.show)
+        return nsp_error_create(
+            "handlers are called only by nsp_recorder_launch and nsp_recorder_attach");
     struct nsp_process *process = nsp_alloc(1, sizeof *process);
     process->link = -1;
     struct nsp_error *err = start_recorder(options, target, &process->link);
@@ -110,21 +113,10 @@ static struct nsp_error *start(const struct nsp_options *options, char *const *t
     return err;
 }
 
-/* What the recorder would refuse with a usage message. */
-static struct nsp_error *check(const struct nsp_options *options, char *const *command, pid_t pid)
-{
-    struct nsp_options whole = *options;
-    whole.record.command = command;
-    whole.record.pid = pid;
-    const char *conflict = options->record.pid ? "the option 'pid' is for the command line"
-                                               : nsp_options_find_conflict(&whole);
-    return conflict ? nsp_error_create("%s", conflict) : NULL;
-}
-
 struct nsp_error *nsp_process_launch(char *const *command, const struct nsp_options *options,
                                      struct nsp_process **out)
 {
-    NSP_TRY(check(options, command, 0));
+    NSP_TRY(nsp_options_check(options, command, 0));
     NSP_AUTO_VECTOR struct nsp_strings target = {0};
     NSP_PUSH(&target, "--");
     for (; *command; command++)
@@ -136,9 +128,7 @@ struct nsp_error *nsp_process_launch(char *const *command, const struct nsp_opti
 struct nsp_error *nsp_process_attach(pid_t pid, const struct nsp_options *options,
                                      struct nsp_process **out)
 {
-    if (pid <= 0)
-        return nsp_error_create("%d is not a process id", pid);
-    NSP_TRY(check(options, (char *[]){NULL}, pid));
+    NSP_TRY(nsp_options_check(options, NULL, pid));
     NSP_AUTO_FREE char *option = nsp_format("--pid=%d", pid);
     return start(options, (char *[]){option, NULL}, out);
 }

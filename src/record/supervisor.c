@@ -279,7 +279,8 @@ static long steer(struct supervisor *supervisor, const struct nsp_supervision *s
         return nap;
     supervision->finish(supervision->context, nsp_steering_detach(steering));
     supervisor->drain = NULL;
-    if (!supervisor->session->options->remote)
+    const struct nsp_record_options *options = supervisor->session->options;
+    if (!options->remote && !options->watcher.show)
         nsp_session_tell(supervisor->session, "--duration has passed, so the trace is written; the "
                                               "command runs on untraced");
     return NAP_US;

@@ -76,6 +76,25 @@ def test_an_attach_ends_with_its_caller(build, nanospan, instrumenter, is_killed
     server.end()
 
 
+def test_a_program_can_be_the_recorder_of_a_command(build, nanospan, instrumenter):
+    result = nanospan.execute(instrumenter, "be_the_recorder", make_program(build))
+    assert result.returncode == 0 and result.stderr.endswith("status 3\n")
+    assert re.search("^note .*changed 5 call sites", result.stderr, re.M)
+    assert "routine next: nanospan report\n" in result.stderr
+    nanospan.load().check_sound()
+
+
+def test_a_recorders_handler_sees_calls_and_detaches(build, nanospan, instrumenter):
+    server = Resident(nanospan, make_program(build), "answer")
+    text = text_of(server.pid)
+    caller = Resident(nanospan, instrumenter, "be_the_recorder", str(server.pid))
+    server.ask("")  # The detach may come before its last call.
+    assert caller.process.wait() == 0
+    assert server.ask("") == BEFORE and text_of(server.pid) == text
+    assert set(+nanospan.load().calls) == {"wrapper"}
+    server.end()
+
+
 def test_mistakes_are_errors_and_nothing_is_printed(build, nanospan, instrumenter):
     lines = output_of(nanospan, instrumenter, "mistakes", make_program(build))
     expected = [
@@ -90,6 +109,9 @@ def test_mistakes_are_errors_and_nothing_is_printed(build, nanospan, instrumente
         "by_pointer has no call",
         "did you mean 'scale'?",
         "--max-saves needs --last",
+        "0 is not a process id",
+        "at least 10ms",
+        "handlers are called only by",
     ]
     assert len(lines) == len(expected)
     for line, words in zip(lines, expected):

@@ -14,7 +14,9 @@ def test_it_exports_the_headers_and_nothing_else(prefix):
     symbols = run_tool("nm", "-D", "--defined-only", library)
     names = "instrument", "record", "trace"
     header = "".join((prefix / f"include/nanospan/{n}.h").read_text() for n in names)
-    assert set(re.findall(r" T (\w+)", symbols)) == set(re.findall(r"\b(nsp_\w+)\(", header))
+    assert set(re.findall(r" T (\w+)", symbols)) == set(
+        re.findall(r"\b(nsp_\w+)(?<!_handler)\(", header)
+    )
 
 
 @pytest.mark.parametrize("compiler", ["gcc -std=c99", "g++ -x c++ -Wno-missing-field-initializers"])

@@ -108,6 +108,39 @@ static void attach(void)
     require_no_children();
 }
 
+static void print_note(void *context, const char *text, bool is_routine)
+{
+    fprintf(context, "%s %s\n", is_routine ? "routine" : "note", text);
+}
+
+/* Detaches once `wrapper` has been called. */
+static bool print_calls(void *context, struct nsp_glimpse *glimpse)
+{
+    bool *has_started = context;
+    if (!*has_started)
+        puts("ready");
+    *has_started = true;
+    for (size_t i = 0; i < glimpse->row_count; i++)
+        fprintf(stderr, "called %s\n", glimpse->rows[i]->name);
+    return !glimpse->row_count;
+}
+
+static void be_the_recorder(void)
+{
+    struct nsp_options *options = wrapping();
+    check(nsp_options_trace(options, "wrapper"));
+    nsp_options_listen(options, print_note, stderr);
+    pid_t pid = (pid_t)strtol(arguments[2], NULL, 10);
+    bool has_started = false;
+    int status = 0;
+    if (pid)
+        check(nsp_options_watch(options, 10000000, print_calls, &has_started));
+    check(pid ? nsp_recorder_attach(pid, options)
+              : nsp_recorder_launch((char *[]){arguments[2], "ending", NULL}, options, &status));
+    nsp_options_destroy(options);
+    fprintf(stderr, "status %d\n", status);
+}
+
 static void mistakes(void)
 {
     struct nsp_options *options = wrapping();
@@ -128,9 +161,16 @@ static void mistakes(void)
     print_refusal(nsp_process_launch(command, options, &process));
     check(nsp_options_set(options, "max-saves", "3"));
     print_refusal(nsp_process_launch(command, options, &process));
+    print_refusal(nsp_recorder_attach(0, options));
+    print_refusal(nsp_options_watch(options, 0, print_calls, NULL));
+    nsp_options_destroy(options);
+    options = nsp_options_create();
+    nsp_options_listen(options, print_note, stderr);
+    print_refusal(nsp_process_launch(command, options, &process));
     REQUIRE(!process && !program);
     nsp_options_destroy(options);
     require_no_children();
 }
 
-MAIN(SCENARIO(list), SCENARIO(launch), SCENARIO(attach), SCENARIO(mistakes))
+MAIN(SCENARIO(list), SCENARIO(launch), SCENARIO(attach), SCENARIO(be_the_recorder),
+     SCENARIO(mistakes))

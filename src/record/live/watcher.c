@@ -37,19 +37,23 @@ bool nsp_watcher_show(struct nsp_session *session, uint64_t interval_ns)
                                       result->functions_traced - result->functions_unpatched,
                                   .functions_unpatched = result->functions_unpatched,
                                   .overhead_ns = nsp_meter_cost_ns(meter, &session->overhead)};
+    NSP_AUTO_VECTOR struct NSP_VECTOR(struct nsp_glimpse_row) rows = {0};
     for (uint32_t id = 0; id < session->sites.count; id++) {
         uint32_t function = session->sites.items[id].function;
         const struct nsp_meter_row *row =
             function < meter->rows.count ? &meter->rows.items[function] : NULL;
         if (row && (row->calls || row->ended))
-            NSP_PUSH(&glimpse.rows, describe(session, id, row));
+            NSP_PUSH(&rows, describe(session, id, row));
     }
     nsp_meter_clear(meter);
     nsp_session_unlock(session);
+    glimpse.rows = nsp_alloc(rows.count, sizeof(void *));
+    NSP_EACH (row, &rows)
+        glimpse.rows[glimpse.row_count++] = row;
     const struct nsp_watcher *watcher = &session->options->watcher;
     bool goes_on = watcher->show(watcher->context, &glimpse);
-    NSP_EACH (row, &glimpse.rows)
-        free(row->name);
-    NSP_RELEASE(&glimpse.rows);
+    NSP_EACH (row, &rows)
+        free((char *)row->name);
+    free(glimpse.rows);
     return goes_on;
 }

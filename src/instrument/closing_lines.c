@@ -1,0 +1,178 @@
+#include "instrument/closing_lines.h"
+
+#include <signal.h>
+#include <stdarg.h>
+
+#include "text/text.h"
+#include "text/units.h"
+#include "trace/format.h"
+
+NSP_PRINTF(2, 3) static void say(struct nsp_strings *lines, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    NSP_PUSH(lines, nsp_vformat(format, arguments));
+    va_end(arguments);
+}
+
+static void say_instructions(struct nsp_strings *lines, const struct nsp_record_options *options,
+                             const struct nsp_record_result *result)
+{
+    bool has_dropped = options->slowest && options->slowest < result->calls_translated;
+    char *line = nsp_format("%s instructions%s", nsp_format_count(result->instructions).text,
+                            options->under.count ? " in" : "");
+    if (has_dropped)
+        nsp_text_append(&line, " ", "the slowest %s of", nsp_format_count(options->slowest).text);
+    if (options->under.count)
+        nsp_text_append(&line, " ", "%s call%s", nsp_format_count(result->calls_translated).text,
+                        nsp_plural(result->calls_translated));
+    if (has_dropped && result->threads_at_signal)
+        nsp_text_append(&line, ", ", "and in any that crashed");
+    if (options->keep.window_ns)
+        nsp_text_append(&line, ", ", "of which the last were kept");
+    if (result->calls_missed)
+        nsp_text_append(&line, "; ", "%s more ran untraced",
+                        nsp_format_count(result->calls_missed).text);
+    NSP_PUSH(lines, line);
+    if (result->first_gap)
+        say(lines, "some are missing: %s", result->first_gap);
+}
+
+static void say_counts(struct nsp_strings *lines, const struct nsp_record_options *options,
+                       const struct nsp_record_result *result)
+{
+    if (options->instructions) {
+        say_instructions(lines, options, result);
+        return;
+    }
+    bool probes = nsp_wants_probes(options);
+    NSP_AUTO_FREE char *traced = NULL;
+    if (!probes || result->functions_traced || result->functions_skipped)
+        nsp_text_append(&traced, "; ", "%s functions traced, %s skipped",
+                        nsp_format_count(result->functions_traced).text,
+                        nsp_format_count(result->functions_skipped).text);
+    if (result->functions_unpatched)
+        nsp_text_append(&traced, ", ", "%s unpatched for the budget",
+                        nsp_format_count(result->functions_unpatched).text);
+    if (nsp_looks_inside(options))
+        nsp_text_append(
+            &traced, "; ", "%s loop%s and %s block%s traced, %s skipped",
+            nsp_format_count(result->loops_traced).text, nsp_plural(result->loops_traced),
+            nsp_format_count(result->blocks_traced).text, nsp_plural(result->blocks_traced),
+            nsp_format_count(result->insides_skipped).text);
+    if (probes)
+        nsp_text_append(&traced, "; ", "%s probe site%s on, %s skipped",
+                        nsp_format_count(result->probes_enabled).text,
+                        nsp_plural(result->probes_enabled),
+                        nsp_format_count(result->probes_skipped).text);
+    if (probes)
+        say(lines, "%s; %s %s", traced, nsp_format_count(result->totals.calls).text,
+            result->functions_traced ? "calls and hits" : "hits");
+    else
+        say(lines, "%s; %s calls of %s functions", traced,
+            nsp_format_count(result->totals.calls).text,
+            nsp_format_count(result->totals.functions).text);
+}
+
+static void say_totals(struct nsp_strings *lines, const struct nsp_record_options *options,
+                       const struct nsp_record_result *result)
+{
+    const struct nsp_recording_totals *totals = &result->totals;
+    if (options->pid && result->detach_pause_ns && !result->stays_patched)
+        say(lines, "detached after a pause of %s; its code is as it was",
+            nsp_format_time((double)result->detach_pause_ns).text);
+    say_counts(lines, options, result);
+    NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
+    NSP_AUTO_FREE char *hooks =
+        nsp_format("estimated overhead %s in hooks and", nsp_format_time(totals->overhead_ns).text);
+    char *wrote = nsp_format("wrote %s to %s", nsp_format_size(totals->file_size).text, file);
+    if (!options->instructions || !options->keep.window_ns) /* Whose waits are not summed. */
+        nsp_text_append(
+            &wrote, "; ", "%s %s in waits%s", options->instructions ? "threads spent" : hooks,
+            nsp_format_time(totals->paused_ns).text, options->arguments.count ? " and values" : "");
+    NSP_PUSH(lines, wrote);
+    if (totals->timeline_stopped)
+        say(lines,
+            "the timeline stopped at the size limit (--max-size); counts and times are still "
+            "exact");
+    if (totals->paths_folded)
+        say(lines,
+            "rare call paths were folded (--max-paths); each function's figures are still exact");
+    if (totals->unsaved_windows)
+        say(lines,
+            "%s other window%s saved, and %s not saved: past --max-saves, or too "
+            "many at once",
+            nsp_format_count(totals->saved_windows).text, nsp_plural(totals->saved_windows),
+            nsp_format_count(totals->unsaved_windows).text);
+    if (totals->lost_events)
+        say(lines, "%s events were lost", nsp_format_count(totals->lost_events).text);
+}
+
+static void say_hint(struct nsp_strings *lines, const struct nsp_record_options *options,
+                     const struct nsp_record_result *result)
+{
+    enum {
+        FEW_FUNCTIONS = 20
+    }; /* Little more than the C start-up code. */
+    if (options->counters.count && !nsp_counter_is_sampled(options->counters.items) &&
+        !result->has_transactions)
+        say(lines,
+            "hint: counters are shown for transactions; make one of a function with `nanospan "
+            "txn --txn FUNCTION`");
+    if (nsp_selects_functions(options) || options->libraries.count || options->executables.count)
+        return;
+    if (result->largest_library && result->functions_called < FEW_FUNCTIONS) {
+        NSP_AUTO_FREE char *library = nsp_shell_quote(result->largest_library);
+        say(lines,
+            "hint: little ran in the program itself; its work may be in a library: add --lib %s",
+            library);
+    } else if (result->interpreter) {
+        say(lines,
+            "hint: %s is a script, so what was traced is %s and the programs it started, not "
+            "the script's own functions; choose a program with --exe NAME",
+            options->command[0], result->interpreter);
+    }
+}
+
+static const char *choose_view(const struct nsp_record_options *options,
+                               const struct nsp_record_result *result, bool crashed)
+{
+    if (crashed && !options->instructions)
+        return "replay --crash";
+    if (crashed && (!options->under.count || result->threads_at_signal))
+        return "dump";
+    if (options->slowest)
+        return "replay --depth 1 --measure time";
+    return result->has_transactions && !options->keep.profile ? "txn" : "report";
+}
+
+static void say_next_command(struct nsp_strings *lines, const struct nsp_record_options *options,
+                             const struct nsp_record_result *result)
+{
+    const char *output = options->output;
+    if (options->instructions && !result->instructions)
+        return;
+    /* Being interrupted or told to end is no crash. */
+    int number = result->status - 128;
+    bool crashed = result->totals.killed_threads && number > 0 && number != SIGINT &&
+                   number != SIGTERM && number != SIGPIPE;
+    bool named = strcmp(output, NSP_DEFAULT_TRACE) != 0;
+    NSP_AUTO_FREE char *file = nsp_shell_quote(output);
+    say(lines, "%snext: nanospan %s%s%s", crashed ? "the command was killed by a signal; " : "",
+        choose_view(options, result, crashed), named ? " " : "", named ? file : "");
+}
+
+struct nsp_strings nsp_closing_lines(const struct nsp_record_options *options,
+                                     const struct nsp_record_result *result)
+{
+    struct nsp_strings lines = {0};
+    if (options->keep.on_request) {
+        say(&lines, "the program saved %s clip%s", nsp_format_count(result->clips).text,
+            nsp_plural(result->clips));
+        return lines;
+    }
+    say_totals(&lines, options, result);
+    say_hint(&lines, options, result);
+    say_next_command(&lines, options, result);
+    return lines;
+}
