@@ -66,5 +66,10 @@ void nsp_catalog_deinit(struct nsp_catalog *catalog)
         free(counter->name);
     NSP_RELEASE(&catalog->counters);
     free(catalog->window.reason);
+    free(catalog->host.name);
+    free(catalog->host.clock);
+    free(catalog->host.job);
+    NSP_RELEASE(&catalog->ranks);
+    NSP_RELEASE(&catalog->communicators);
     *catalog = (struct nsp_catalog){0};
 }

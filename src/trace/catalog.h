@@ -40,6 +40,10 @@ enum nsp_role {
                     */
     NSP_FREES,
     NSP_IS_LOOP, /* Each call is one run of it, whose result is its iterations. */
+    NSP_WORKS,   /* These four are the classes of a runtime's spans, which parallel.h describes. */
+    NSP_WAITS,
+    NSP_TRANSFERS,
+    NSP_MANAGES,
     NSP_ROLES
 };
 
@@ -53,6 +57,11 @@ static inline bool nsp_is_probe_role(enum nsp_role role)
 static inline bool nsp_is_heap_role(enum nsp_role role)
 {
     return role == NSP_ALLOCATES || role == NSP_FREES;
+}
+
+static inline bool nsp_is_span_role(enum nsp_role role)
+{
+    return role >= NSP_WORKS && role <= NSP_MANAGES;
 }
 
 /* Or a probe, which is `counted`, and whose signature describes its data. */
@@ -133,6 +142,27 @@ struct nsp_trace_counter {
 
 struct nsp_trace_counters NSP_VECTOR(struct nsp_trace_counter);
 
+/* Where a part of a parallel job ran. Its strings are NULL if the trace is of no such job. */
+struct nsp_trace_host {
+    char *name;
+    char *clock; /* Traces with the same one share the clock of their anchors; "" if unknown. */
+    char *job;   /* The same for all ranks of one launch; "" if there was no launcher. */
+    uint64_t unix_ns, monotonic_ns; /* The two clocks at one moment. */
+};
+
+/* A process's place in MPI_COMM_WORLD. */
+struct nsp_trace_rank {
+    uint32_t pid;        /* 0 for what the launcher said of the whole trace. */
+    uint32_t rank, size; /* The size is 0 if it is unknown. */
+};
+
+/* A process's place in a communicator. */
+struct nsp_trace_communicator {
+    uint64_t id, parent; /* It is its own parent if it has none. */
+    uint32_t pid, rank, size;
+    uint32_t side; /* 1 or 2 for the groups of an intercommunicator, each with its size; else 0. */
+};
+
 /* Owns its strings. A zeroed one is empty. */
 struct nsp_catalog {
     struct nsp_strings command;
@@ -158,6 +188,9 @@ struct nsp_catalog {
     bool has_instructions;              /* It is an instruction trace. */
     bool is_imported;      /* So it has no status, and its start is that of the import. */
     uint64_t clock_origin; /* What an imported trace's own clock read at step 0. */
+    struct nsp_trace_host host;
+    struct NSP_VECTOR(struct nsp_trace_rank) ranks;
+    struct NSP_VECTOR(struct nsp_trace_communicator) communicators;
     bool timeline_stopped;
     uint64_t stop_step;
     bool finished; /* The rest is valid. */

@@ -30,6 +30,9 @@ enum tag {
     TAG_ATTACHED,
     TAG_UNPATCHED,
     TAG_INSTRUCTIONS,
+    TAG_HOST = 30,
+    TAG_RANK,
+    TAG_COMMUNICATOR,
     TAGS
 };
 
@@ -39,7 +42,7 @@ enum {
 };
 
 #define MAX_NUMBERS 14
-#define MAX_STRINGS 2
+#define MAX_STRINGS 3
 #define MAX_ITEMS (1U << 24) /* Of one kind in a catalog. */
 #define MAX_CONSTANT_NS 1e9
 
@@ -56,6 +59,7 @@ static const struct {
     [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},    [TAG_WARNING] = {0, 1},
     [TAG_GAP] = {4, 0},       [TAG_ATTACHED] = {1, 0},      [TAG_UNPATCHED] = {2, 0},
     [TAG_ROLE] = {2, 1},      [TAG_COUNTER] = {2, 1},       [TAG_INSTRUCTIONS] = {2, 0},
+    [TAG_HOST] = {2, 3},      [TAG_RANK] = {3, 0},          [TAG_COMMUNICATOR] = {6, 0},
 };
 
 struct fields {
@@ -254,6 +258,24 @@ void nsp_put_counter(struct nsp_bytes *out, const struct nsp_trace_counter *coun
     put(out, TAG_COUNTER, (struct fields){{counter->period, counter->fault_ns}, {counter->name}});
 }
 
+void nsp_put_host(struct nsp_bytes *out, const struct nsp_trace_host *host)
+{
+    put(out, TAG_HOST,
+        (struct fields){{host->unix_ns, host->monotonic_ns}, {host->name, host->clock, host->job}});
+}
+
+void nsp_put_rank(struct nsp_bytes *out, struct nsp_trace_rank rank)
+{
+    put(out, TAG_RANK, (struct fields){.numbers = {rank.pid, rank.rank, rank.size}});
+}
+
+void nsp_put_communicator(struct nsp_bytes *out, const struct nsp_trace_communicator *communicator)
+{
+    put(out, TAG_COMMUNICATOR,
+        (struct fields){.numbers = {communicator->id, communicator->parent, communicator->pid,
+                                    communicator->rank, communicator->size, communicator->side}});
+}
+
 void nsp_put_timeline_stop(struct nsp_bytes *out, uint64_t step)
 {
     put(out, TAG_TIMELINE_STOP, (struct fields){.numbers = {step}});
@@ -337,7 +359,8 @@ static bool is_full(const struct nsp_catalog *catalog)
 {
     return (catalog->command.count | catalog->modules.count | catalog->functions.count |
             catalog->skipped.count | catalog->notes.count | catalog->warnings.count |
-            catalog->threads.count | catalog->deaths.count | catalog->gaps.count) >= MAX_ITEMS;
+            catalog->threads.count | catalog->deaths.count | catalog->gaps.count |
+            catalog->ranks.count | catalog->communicators.count) >= MAX_ITEMS;
 }
 
 /* False if the record makes no sense in this catalog. */
@@ -452,6 +475,20 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
             return false;
         NSP_PUSH(&catalog->counters, {nsp_strdup(strings[0]), numbers[0], numbers[1]});
         break;
+    case TAG_HOST:
+        if (!catalog->host.name)
+            catalog->host = (struct nsp_trace_host){nsp_strdup(strings[0]), nsp_strdup(strings[1]),
+                                                    nsp_strdup(strings[2]), numbers[0], numbers[1]};
+        break;
+    case TAG_RANK:
+        NSP_PUSH(&catalog->ranks,
+                 {(uint32_t)numbers[0], (uint32_t)numbers[1], (uint32_t)numbers[2]});
+        return (numbers[1] | numbers[2]) <= INT32_MAX;
+    case TAG_COMMUNICATOR:
+        NSP_PUSH(&catalog->communicators,
+                 {numbers[0], numbers[1], (uint32_t)numbers[2], (uint32_t)numbers[3],
+                  (uint32_t)numbers[4], (uint32_t)numbers[5]});
+        return numbers[3] < numbers[4] && numbers[4] <= INT32_MAX && numbers[5] <= 2;
     case TAG_TIMELINE_STOP:
         catalog->timeline_stopped = true;
         catalog->stop_step = numbers[0];

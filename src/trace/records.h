@@ -37,6 +37,9 @@ void nsp_put_window(struct nsp_bytes *out, const struct nsp_trace_window *window
 void nsp_put_scheduling(struct nsp_bytes *out);
 void nsp_put_instructions(struct nsp_bytes *out, uint64_t clock_origin, bool is_imported);
 void nsp_put_counter(struct nsp_bytes *out, const struct nsp_trace_counter *counter);
+void nsp_put_host(struct nsp_bytes *out, const struct nsp_trace_host *host);
+void nsp_put_rank(struct nsp_bytes *out, struct nsp_trace_rank rank);
+void nsp_put_communicator(struct nsp_bytes *out, const struct nsp_trace_communicator *communicator);
 void nsp_put_timeline_stop(struct nsp_bytes *out, uint64_t step);
 void nsp_put_finish(struct nsp_bytes *out, int status, uint64_t folded_paths,
                     uint64_t folded_calls);

@@ -1,0 +1,51 @@
+/* What adapters say of a parallel program. A call of a runtime is a *span*: a timed function whose
+ * role gives its class. The arguments of a span, or the data of a probe inside one, may describe an
+ * *action*. Adapters include this too, so it needs nothing else. */
+#pragma once
+
+/* The roles of spans, as enum nsp_role has them. The innermost span decides what a thread does. */
+#define NSP_SPAN_WORKS 10     /* The program's own code: a region, a task, a critical section. */
+#define NSP_SPAN_WAITS 11     /* A barrier, a lock, MPI_Wait. */
+#define NSP_SPAN_TRANSFERS 12 /* It moves data, and may wait to do so. */
+#define NSP_SPAN_MANAGES 13   /* Any other work of a runtime. */
+
+/* Roles that only an adapter's notes have. */
+#define NSP_SPAN_ENDS 64
+#define NSP_TELLS_RANK 65
+#define NSP_TELLS_COMMUNICATOR 66
+
+/* An action is known by the names of its words. The name of such a probe starts with `mpi:`.
+ *
+ * Peers and roots are ranks in MPI_COMM_WORLD, whatever the communicator. `comm` is the same on all
+ * members, on both sides of an intercommunicator, and 0 for MPI_COMM_WORLD. A `request` is unique
+ * in its process, and 0 stands for the blocking call that is open. A process's sends, posts and
+ * collectives are in the order of their times. */
+enum nsp_action {
+    NSP_NO_ACTION,
+    NSP_SENDS,
+    NSP_POSTS,     /* A receive, which takes its place in the order of matching. */
+    NSP_RECEIVES,  /* That has ended, with this message. */
+    NSP_JOINS,     /* A collective. The nth on a communicator is the same one on all members. */
+    NSP_COMPLETES, /* A send or a collective that had a request. */
+    NSP_CANCELS,   /* A send, post or collective was cancelled or failed, so nothing matches it. */
+    NSP_ACTIONS
+};
+
+#define NSP_SENDS_WORDS "to, tag, bytes, comm, request"
+#define NSP_POSTS_WORDS "from, tag, comm, request"
+#define NSP_RECEIVES_WORDS "from, tag, bytes, comm, request"
+#define NSP_JOINS_WORDS "root, sent, received, comm, request"
+#define NSP_COMPLETES_WORDS "completed"
+#define NSP_CANCELS_WORDS "cancelled"
+
+/* In place of a peer, a root or a tag. */
+enum {
+    NSP_ANY = -1,      /* A wildcard; for a root, there is none. */
+    NSP_NOBODY = -2,   /* MPI_PROC_NULL: no message, and nothing follows of it. */
+    NSP_OUTSIDER = -3, /* A process of another job. */
+};
+
+struct nsp_trace_function;
+
+/* Each of its words is a signed 64-bit integer. */
+enum nsp_action nsp_action_of(const struct nsp_trace_function *function);
