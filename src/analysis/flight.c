@@ -177,10 +177,12 @@ void nsp_flight_add_fault(struct nsp_flight *flight, uint64_t step, uint64_t not
 }
 
 void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death death, uint32_t pid,
-                          uint64_t step)
+                          uint64_t step, uint64_t lead_in)
 {
-    nsp_history_add_mark(&flight->history,
-                         (struct nsp_history_mark){.step = step, .died = true, .death = death});
+    nsp_history_add_mark(
+        &flight->history,
+        (struct nsp_history_mark){
+            .step = step, .died = true, .death = death, .lead_in = step - NSP_MIN(lead_in, step)});
     request(flight,
             (struct request){DEATH, death.last_step, step + 1,
                              nsp_format("process %" PRIu32 " crashed or was killed", pid), pid});

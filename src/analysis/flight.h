@@ -25,9 +25,10 @@ void nsp_flight_add_hold(struct nsp_flight *flight, uint64_t step, uint64_t step
  * that has the death reaches back from the signal, however long other threads ran on. */
 void nsp_flight_add_fault(struct nsp_flight *flight, uint64_t step, uint64_t noticed);
 
-/* Takes over `death`. */
+/* Takes over `death`. Its thread's pieces are kept from step `lead_in`, however short the window.
+ */
 void nsp_flight_add_death(struct nsp_flight *flight, struct nsp_trace_death death, uint32_t pid,
-                          uint64_t step);
+                          uint64_t step, uint64_t lead_in);
 
 /* Takes over `name`. */
 void nsp_flight_add_trigger(struct nsp_flight *flight, uint32_t function, char *name, uint64_t ns);

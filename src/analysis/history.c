@@ -111,15 +111,42 @@ static int by_track(const void *left, const void *right)
     return a->track != b->track ? NSP_COMPARE(a->track, b->track) : NSP_COMPARE(a->type, b->type);
 }
 
+/* To their marks. */
+static struct nsp_map deaths_by_track(const struct nsp_snapshot *snapshot)
+{
+    struct nsp_map deaths = {0};
+    NSP_EACH (mark, &snapshot->marks)
+        if (mark->died)
+            nsp_map_put(&deaths, mark->death.track, (uintptr_t)mark);
+    return deaths;
+}
+
+/* Of a thread with that death, which may be NULL. */
+static uint64_t first_step(const struct nsp_snapshot *snapshot,
+                           const struct nsp_history_mark *death)
+{
+    return death ? NSP_MIN(snapshot->from, death->step - death->lead_in) : snapshot->from;
+}
+
 struct nsp_snapshot nsp_history_snapshot(const struct nsp_history *history, uint64_t from,
                                          uint64_t to)
 {
     struct nsp_snapshot snapshot = {.from = NSP_MIN(NSP_MAX(from, history->horizon), to), .to = to};
+    NSP_EACH (mark, &history->marks) {
+        if (mark->step < snapshot.from || (mark->step >= to && !mark->lost_events))
+            continue;
+        NSP_PUSH(&snapshot.marks, *mark);
+        struct nsp_trace_death *copy = &NSP_LAST(&snapshot.marks).death;
+        memset(&copy->functions, 0, sizeof copy->functions);
+        NSP_EACH (function, &mark->death.functions)
+            NSP_PUSH(&copy->functions, *function);
+    }
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map deaths = deaths_by_track(&snapshot);
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map taken = {0}; /* The tracks that have a chunk. */
     for (uint32_t i = 0; i < history->chunks.count; i++) {
         struct nsp_history_chunk *chunk = history->chunks.items[i];
-        if (chunk->step >= to ||
-            (chunk->end_step < snapshot.from && !nsp_map_get(&taken, chunk->track)))
+        uint64_t first = first_step(&snapshot, nsp_map_get_pointer(&deaths, chunk->track));
+        if (chunk->step >= to || (chunk->end_step < first && !nsp_map_get(&taken, chunk->track)))
             continue;
         nsp_map_put(&taken, chunk->track, 1);
         __atomic_fetch_add(&chunk->users, 1, __ATOMIC_RELAXED);
@@ -130,15 +157,6 @@ struct nsp_snapshot nsp_history_snapshot(const struct nsp_history *history, uint
     NSP_EACH (chunk, &history->code) {
         __atomic_fetch_add(&(*chunk)->users, 1, __ATOMIC_RELAXED);
         NSP_PUSH(&snapshot.code, *chunk);
-    }
-    NSP_EACH (mark, &history->marks) {
-        if (mark->step < snapshot.from || (mark->step >= to && !mark->lost_events))
-            continue;
-        NSP_PUSH(&snapshot.marks, *mark);
-        struct nsp_trace_death *copy = &NSP_LAST(&snapshot.marks).death;
-        memset(&copy->functions, 0, sizeof copy->functions);
-        NSP_EACH (function, &mark->death.functions)
-            NSP_PUSH(&copy->functions, *function);
     }
     return snapshot;
 }
@@ -209,7 +227,7 @@ static uint64_t step_or(const struct nsp_flow_point *point, uint64_t otherwise)
 
 /* Keeps whole pieces, so a little more than the snapshot's time. `death` may be NULL. */
 static void replay_pieces(const struct nsp_snapshot *snapshot, struct nsp_lane_source source,
-                          const struct nsp_trace_death *death, struct nsp_recording *recording)
+                          const struct nsp_history_mark *death, struct nsp_recording *recording)
 {
     NSP_CLEANUP(nsp_piece_chunk_deinit) struct nsp_piece_chunk read = {0};
     struct nsp_track *track = NULL;
@@ -223,7 +241,7 @@ static void replay_pieces(const struct nsp_snapshot *snapshot, struct nsp_lane_s
             bool is_last = piece == &NSP_LAST(&read.pieces);
             uint64_t start = step_or(&piece->start, kept->step);
             uint64_t end = is_last ? kept->end_step : step_or(&piece[1].start, kept->step);
-            if (end < snapshot->from || start >= snapshot->to)
+            if (end < first_step(snapshot, death) || start >= snapshot->to)
                 continue;
             if (!track)
                 track =
@@ -232,20 +250,18 @@ static void replay_pieces(const struct nsp_snapshot *snapshot, struct nsp_lane_s
         }
     }
     if (track && death)
-        nsp_track_add_death(track, death);
+        nsp_track_add_death(track, &death->death);
     if (track)
         nsp_track_end(track, read.head.name);
 }
 
 void nsp_snapshot_replay(const struct nsp_snapshot *snapshot, struct nsp_recording *recording)
 {
-    NSP_CLEANUP(nsp_map_deinit) struct nsp_map deaths = {0};
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map deaths = deaths_by_track(snapshot);
     NSP_EACH (mark, &snapshot->marks) {
         nsp_recording_add_lost(recording, mark->lost_events);
         if (mark->held_steps)
             nsp_recording_add_held(recording, mark->held_steps);
-        if (mark->died)
-            nsp_map_put(&deaths, mark->death.track, (uintptr_t)&mark->death);
     }
     NSP_CLEANUP(nsp_unpacker_deinit) struct nsp_unpacker unpacker = {0};
     struct nsp_sieve sieve = {.costs = recording->profile.costs,
@@ -259,14 +275,14 @@ void nsp_snapshot_replay(const struct nsp_snapshot *snapshot, struct nsp_recordi
                                          .read = read_chunk,
                                          .context = &unpacker,
                                          .open_until = chunk_at(chunks[end - 1].offset)->end_step};
-        const struct nsp_trace_death *death = nsp_map_get_pointer(&deaths, chunks[first].track);
+        const struct nsp_history_mark *death = nsp_map_get_pointer(&deaths, chunks[first].track);
         if (snapshot->code.count) {
             replay_pieces(snapshot, source, death, recording);
             continue;
         }
         NSP_CLEANUP(nsp_lane_deinit) struct nsp_lane lane = {0};
         nsp_lane_init(&lane, &sieve, source, snapshot->from, snapshot->to);
-        replay_thread(&lane, death, recording);
+        replay_thread(&lane, death ? &death->death : NULL, recording);
     }
 }
 

@@ -12,6 +12,8 @@ struct nsp_history_mark {
     uint64_t lost_events, held_steps;
     bool died;
     struct nsp_trace_death death; /* Owned. */
+    uint64_t lead_in; /* A snapshot with the death has its thread's pieces from at least this long
+                         before. */
 };
 
 struct nsp_history_chunks NSP_VECTOR(struct nsp_history_chunk *);

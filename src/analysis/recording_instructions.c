@@ -155,6 +155,14 @@ void nsp_track_write_pieces(struct nsp_track *track)
 
 static void tell_flight(struct nsp_track *track, const struct nsp_piece *piece)
 {
+    /* A thread that wakes and crashes at once has run next to nothing in the window's time. */
+    const uint64_t least_lead_in = 100000;
+    uint64_t instructions = track->pieces.head.end.instructions;
+    if (instructions - track->next_lead_in.instructions >= least_lead_in) {
+        track->lead_in = track->next_lead_in;
+        track->next_lead_in =
+            (struct nsp_flow_point){.instructions = instructions, .step = track->last_hook};
+    }
     uint64_t held = 0;
     track->is_at_signal = nsp_piece_ends_at_signal(piece, track->is_at_signal);
     for (size_t i = 0; i < piece->note_count; i++)

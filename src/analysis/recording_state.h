@@ -75,6 +75,8 @@ struct nsp_track {
     struct nsp_piece_encoder pieces;
     bool lost_pieces;  /* To the size limit. */
     bool is_at_signal; /* One came after its last instruction. */
+    /* For a flight recorder: a point well before the latest instruction, and the next such. */
+    struct nsp_flow_point lead_in, next_lead_in;
 };
 
 /* Where the next record goes. */

@@ -267,7 +267,8 @@ void nsp_track_killed(struct nsp_track *track, uint64_t step)
     if (track->recording->flight) {
         if (track->is_at_signal)
             nsp_flight_add_fault(track->recording->flight, track->last_hook, step);
-        nsp_flight_add_death(track->recording->flight, death, track->thread.facts.pid, step);
+        nsp_flight_add_death(track->recording->flight, death, track->thread.facts.pid, step,
+                             track->is_at_signal ? track->lead_in.step : step);
         return;
     }
     nsp_track_add_death(track, &death);

@@ -82,7 +82,7 @@ def assert_ends_at_the_fault(nanospan, *file):
     assert (items[0]["symbol"], items[0]["line"]) == ("value_of", FAULT_LINE)
 
 
-@pytest.mark.parametrize("scenario", ["crash", "crash_in_thread"])
+@pytest.mark.parametrize("scenario", ["crash", "crash_in_thread", "crash_on_waking"])
 @pytest.mark.parametrize("options", ["", "--last 200us"])
 def test_a_crash_ends_at_the_faulting_instruction(nanospan, build, scenario, options):
     record(nanospan, "env", build("last_steps.c"), scenario, options=options, status=139)

@@ -66,6 +66,13 @@ static void crash_in_thread(void)
         busy();
 }
 
+static void crash_on_waking(void)
+{
+    busy();
+    sleep_ms(20);
+    printf("%d\n", sum(&(struct node){NULL, 2}, 2));
+}
+
 static void crash_in_child(void)
 {
     pid_t child = fork();
@@ -76,4 +83,4 @@ static void crash_in_child(void)
 }
 
 MAIN(SCENARIO(brief), SCENARIO(busy), SCENARIO(crash), SCENARIO(crash_in_thread),
-     SCENARIO(crash_in_child))
+     SCENARIO(crash_on_waking), SCENARIO(crash_in_child))
