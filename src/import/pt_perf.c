@@ -1,9 +1,9 @@
 /* The Intel PT in a perf.data file. */
 #include <sys/utsname.h>
 
-#include "import/perf_tasks.h"
 #include "import/pt_blocks.h"
 #include "import/pt_source.h"
+#include "machine/perf_tasks.h"
 
 #define AUXTRACE_INTEL_PT 1
 #define MOST_PADDING 7 /* perf rounds each chunk up to 8 bytes, with zeros. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/recording_instructions.h"
-#include "import/machine.h"
+#include "machine/machine.h"
 
 /* What a run's last instruction is to Intel PT. */
 enum nsp_pt_run_end {

@@ -3,9 +3,9 @@
 
 #include <intel-pt.h>
 
-#include "import/input.h"
-#include "import/machine.h"
-#include "import/perf_file.h"
+#include "machine/input.h"
+#include "machine/machine.h"
+#include "machine/perf_file.h"
 
 /* Nanoseconds = zero + (TSC * mult >> shift). */
 struct nsp_tsc_conversion {

@@ -1,4 +1,4 @@
-#include "import/machine.h"
+#include "machine/machine.h"
 #include "testing.h"
 
 #define ADDRESSES 64

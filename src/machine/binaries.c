@@ -1,10 +1,10 @@
-#include "import/binaries.h"
+#include "machine/binaries.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <sys/auxv.h>
 
-#include "import/input.h"
+#include "machine/input.h"
 
 #define VDSO "[vdso]"
 

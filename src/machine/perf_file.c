@@ -1,5 +1,5 @@
 /* The format is in Linux's tools/perf/Documentation/perf.data-file-format.txt. */
-#include "import/perf_file.h"
+#include "machine/perf_file.h"
 
 #include <stdio.h>
 

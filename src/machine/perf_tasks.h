@@ -1,8 +1,8 @@
 /* What perf's records say of threads and mappings. */
 #pragma once
 
-#include "import/machine.h"
-#include "import/perf_file.h"
+#include "machine/machine.h"
+#include "machine/perf_file.h"
 
 /* Adds the change that the record stands for, if any. The file's header must be whole. */
 void nsp_perf_add_change(const struct nsp_perf_file *file, struct nsp_perf_record record,

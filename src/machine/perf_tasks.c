@@ -1,4 +1,4 @@
-#include "import/perf_tasks.h"
+#include "machine/perf_tasks.h"
 
 #include <sys/mman.h>
 

@@ -1,4 +1,4 @@
-#include "import/machine.h"
+#include "machine/machine.h"
 
 #define MOST_CHANGES_AHEAD 1024
 

@@ -1,7 +1,7 @@
 /* The threads and executable mappings of the machine that made a trace, replayed in time order. */
 #pragma once
 
-#include "import/binaries.h"
+#include "machine/binaries.h"
 
 struct nsp_foreign_mapping {
     uint64_t start, end, offset; /* The last is in the file. */

@@ -1,0 +1,52 @@
+/* Turns raw samples from any source into named stacks, and hands them to the writer. Not
+ * thread-safe. */
+#pragma once
+
+#include "analysis/recording_samples.h"
+#include "record/sampling/code_source.h"
+
+struct nsp_resolver;
+
+/* For slow work, during which the writer is not used. Zeroed if no other thread shares it. */
+struct nsp_writer_lock {
+    void (*release)(void *context);
+    void (*take)(void *context);
+    void *context;
+};
+
+/* It borrows all of these. */
+struct nsp_resolver_options {
+    struct nsp_recording *recording;
+    struct nsp_sample_writer *writer;
+    struct nsp_machine *machine;
+    const char *kernel_symbols; /* A file like /proc/kallsyms, or NULL. */
+    bool is_live; /* The processes are running, so a stack can be read beyond its copy. */
+    struct nsp_writer_lock lock;
+};
+
+struct nsp_resolver *nsp_resolver_create(const struct nsp_resolver_options *options);
+
+/* They are asked in the order added. */
+void nsp_resolver_add_source(struct nsp_resolver *resolver, struct nsp_code_source source);
+
+/* Applies it to the machine, and tells the sources. Changes and samples come in time order. */
+void nsp_resolver_change(struct nsp_resolver *resolver, const struct nsp_change *change);
+
+/* Of `sample`, it takes `step`, `weight_ns` and `off_cpu`. With no registers to unwind from, the
+ * stack is the kernel's chain of frame pointers, or the instruction alone. */
+void nsp_resolver_add(struct nsp_resolver *resolver, const struct nsp_raw_sample *raw,
+                      struct nsp_sample sample);
+
+/* Another sample of the stack that the last call of nsp_resolver_add found can be added by this
+ * number. */
+uint32_t nsp_resolver_keep_stack(struct nsp_resolver *resolver);
+void nsp_resolver_repeat(struct nsp_resolver *resolver, uint32_t stack, struct nsp_sample sample);
+
+/* Comes before each batch of changes and samples. All from before `ns` have been added. */
+void nsp_resolver_catch_up(struct nsp_resolver *resolver, uint64_t ns);
+
+/* Gives the frames so far their functions' names, for a trace that may never be finished. */
+void nsp_resolver_name_functions(struct nsp_resolver *resolver);
+
+/* Adds lines, inlining and hot code, finishes the sources, and frees the resolver. */
+void nsp_resolver_finish(struct nsp_resolver *resolver);
