@@ -70,7 +70,10 @@ def test_handlers_return_to_code_that_changed_meanwhile(nanospan, busy):
         first = busy.attach("--profile --budget none --time-all")
         let_run(busy)
         busy.ask("park")
-        busy.detach(first)
+        first.send_signal(signal.SIGINT)
+        result = nanospan.finish(first)
+        assert result.returncode == ("stays patched" in result.stderr), result.stderr
+        nanospan.load()
         nanospan.run("record", "-p", str(busy.pid), "--duration", "1ms", "-f", f"f*{cycle % 10}")
         let_run(busy)
         busy.visit()
