@@ -219,3 +219,11 @@ void nsp_log_clear(struct nsp_cache_log *log)
     for (size_t i = 0; i < LOG_MARKS && log->marks[i].kind; i++)
         log->marks[i].kind = 0;
 }
+
+bool nsp_log_gap_ends_process(const struct nsp_note *gap)
+{
+    for (size_t kind = 0; kind < NSP_GAPS; kind++)
+        if (gap->text == gap_texts[kind])
+            return kind != NSP_GAP_NONE && kind != NSP_GAP_UNRECORDED && kind != NSP_GAP_NOT_CODE;
+    return false;
+}

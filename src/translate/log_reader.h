@@ -19,5 +19,8 @@ struct nsp_log_listener {
 void nsp_log_read(const struct nsp_cache_log *log, bool abandoned, uint64_t *step,
                   const struct nsp_log_listener *listener);
 
+/* Whether a gap that a log gave means that its whole process runs untraced from there. */
+bool nsp_log_gap_ends_process(const struct nsp_note *gap);
+
 /* Makes it ready for another thread. */
 void nsp_log_clear(struct nsp_cache_log *log);

@@ -25,7 +25,7 @@ static void take_piece(void *context, const struct nsp_piece *piece)
     session->result->calls_translated += !thread->is_in_call && piece->instructions;
     thread->is_in_call =
         (thread->is_in_call || piece->instructions) && !(last && last->kind == NSP_NOTE_FILTERED);
-    if (!last || last->kind != NSP_NOTE_GAP || !strstr(last->text, "untraced"))
+    if (!last || last->kind != NSP_NOTE_GAP || !nsp_log_gap_ends_process(last))
         return;
     NSP_AUTO_FREE char *note = nsp_format("Instructions are missing: %s.", last->text);
     nsp_recording_add_warning(session->recording, note);

@@ -1,0 +1,198 @@
+#include "record/translated_files.h"
+
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+
+#include "analysis/recording_instructions.h"
+#include "process/memory.h"
+#include "record/code_names.h"
+#include "record/target.h"
+
+#define MOST_COPIED_BYTES (256U << 20)
+#define NO_FILE UINT32_MAX
+
+struct nsp_translated_file {
+    struct stat file; /* Zeroed for the vDSO. */
+    struct nsp_elf *elf;
+    uint32_t module;
+    bool is_mapped; /* So `elf` changes if the file does. */
+};
+
+/* NULL if it cannot be read. */
+static struct nsp_elf *open_vdso(pid_t tid, const struct nsp_mapping *mapping)
+{
+    NSP_AUTO_CLOSE int memory = -1;
+    nsp_error_destroy(nsp_memory_open(tid, &memory));
+    size_t size = mapping->end - mapping->start;
+    NSP_AUTO_FREE uint8_t *bytes = nsp_alloc(size, 1);
+    nsp_error_destroy(nsp_memory_read(memory, mapping->start, bytes, size));
+    struct nsp_elf *elf = NULL;
+    nsp_error_destroy(nsp_elf_open_bytes(bytes, size, mapping->path, &elf));
+    return elf;
+}
+
+/* Code is named at the end, by when a program that reloads a library may have overwritten it. So
+ * this returns a private copy, or -1 for a file that is too large or the system's. */
+static int copy_file(struct nsp_translating *translating, int fd, const char *path, size_t size)
+{
+    if (nsp_starts_with(path, "/usr/") || size > MOST_COPIED_BYTES - translating->copied_bytes)
+        return -1;
+    int copy = memfd_create("elf", MFD_CLOEXEC);
+    if (copy >= 0 && sendfile(copy, fd, &(off_t){0}, size) == (ssize_t)size) {
+        translating->copied_bytes += size;
+        return copy;
+    }
+    nsp_close_slot(&copy);
+    return -1;
+}
+
+/* NULL if the file has no hooks yet. */
+static const struct nsp_module *patched_module(const struct nsp_session *session,
+                                               const struct stat *file)
+{
+    NSP_EACH (module, &session->modules)
+        if ((*module)->plan.edits.count && nsp_same_file(&(*module)->file, file))
+            return *module;
+    return NULL;
+}
+
+/* NULL if it is of no ELF file that can be read. */
+static const struct nsp_translated_file *file_of(struct nsp_session *session, pid_t tid,
+                                                 const struct nsp_mapping *mapping)
+{
+    struct nsp_translating *translating = &session->translating;
+    bool is_vdso = strcmp(mapping->path, "[vdso]") == 0;
+    if (!is_vdso && !mapping->inode)
+        return NULL;
+    NSP_AUTO_FREE char *executable = nsp_proc_executable(tid);
+    NSP_AUTO_CLOSE int fd =
+        is_vdso ? -1
+                : nsp_target_open_file(&(struct nsp_target){.pid = tid}, mapping,
+                                       executable && !strcmp(executable, mapping->path));
+    struct nsp_translated_file found = {0};
+    if (!is_vdso && (fd < 0 || fstat(fd, &found.file) < 0))
+        return NULL;
+    NSP_EACH (known, &translating->files)
+        if (nsp_same_file(&known->file, &found.file))
+            return known;
+    NSP_AUTO_CLOSE int copy =
+        is_vdso ? -1 : copy_file(translating, fd, mapping->path, (size_t)found.file.st_size);
+    found.is_mapped = !is_vdso && copy < 0;
+    if (is_vdso)
+        found.elf = open_vdso(tid, mapping);
+    else
+        nsp_error_destroy(nsp_elf_open(found.is_mapped ? fd : copy, mapping->path, &found.elf));
+    if (!found.elf)
+        return NULL;
+    const struct nsp_module *module = patched_module(session, &found.file);
+    found.module =
+        module && module->traced
+            ? module->trace_number
+            : nsp_recording_add_module(session->recording, mapping->path, found.elf->build_id, 0);
+    NSP_PUSH(&translating->files, found);
+    return &NSP_LAST(&translating->files);
+}
+
+/* The mapping may be any part of a segment, since the program may have changed the protection of
+ * some. */
+static bool find_bias(const struct nsp_elf *elf, const struct nsp_mapping *mapping, uint64_t *bias)
+{
+    NSP_EACH (segment, &elf->segments)
+        if (segment->executable && mapping->offset < segment->offset + segment->file_size &&
+            segment->offset < mapping->offset + (mapping->end - mapping->start)) {
+            *bias = mapping->start - mapping->offset + segment->offset - segment->address;
+            return true;
+        }
+    return false;
+}
+
+static struct nsp_code_origin add_object(void *context, pid_t tid,
+                                         const struct nsp_mapping *mapping, uint64_t start,
+                                         uint64_t end)
+{
+    struct nsp_session *session = context;
+    struct nsp_code_object object = {start, end, NSP_NO_MODULE, 0};
+    struct nsp_code_origin origin = {.file = NO_FILE};
+    const struct nsp_translated_file *file = file_of(session, tid, mapping);
+    if (file && find_bias(file->elf, mapping, &object.bias)) {
+        object.module = file->module;
+        origin.file = (uint32_t)(file - session->translating.files.items);
+    }
+    const struct nsp_module *module =
+        origin.file == NO_FILE ? NULL : patched_module(session, &file->file);
+    if (module && module->plan.loader_hook)
+        origin.loader_hook = module->plan.loader_hook + object.bias;
+    origin.bias = object.bias;
+    origin.number = nsp_recording_add_code(session->recording, object);
+    return origin;
+}
+
+static void unpatch(void *context, const struct nsp_code_origin *origin, uint64_t address,
+                    uint8_t *bytes, size_t size)
+{
+    const struct nsp_session *session = context;
+    const struct nsp_module *module =
+        origin->file == NO_FILE
+            ? NULL
+            : patched_module(session, &session->translating.files.items[origin->file].file);
+    if (!module)
+        return;
+    const struct nsp_edit *edits = module->plan.edits.items;
+    size_t count = module->plan.edits.count;
+    address -= origin->bias;
+    for (size_t i = nsp_last_at_most(edits, count, sizeof *edits, address);
+         i < count && edits[i].address < address + size; i++) {
+        struct nsp_reader original = nsp_elf_reader_at(module->elf, edits[i].address);
+        for (uint64_t at = edits[i].address; at < edits[i].address + edits[i].size; at++) {
+            uint8_t byte = (uint8_t)nsp_read_fixed(&original, 1);
+            if (at - address < size)
+                bytes[at - address] = byte;
+        }
+    }
+}
+
+static uint32_t add_place(void *context, uint32_t object, uint64_t address)
+{
+    struct nsp_session *session = context;
+    session->place_count++;
+    return nsp_recording_add_place(session->recording, object, address);
+}
+
+static void add_bytes(void *context, uint32_t object, uint64_t address, const uint8_t *bytes,
+                      size_t size)
+{
+    nsp_recording_add_bytes(((struct nsp_session *)context)->recording, object, address, bytes,
+                            size);
+}
+
+struct nsp_code_sink nsp_translated_files_sink(struct nsp_session *session)
+{
+    return (struct nsp_code_sink){add_object, add_place, add_bytes, unpatch, session};
+}
+
+static bool was_overwritten(const struct nsp_translated_file *file)
+{
+    struct stat now;
+    return file->is_mapped && !stat(file->elf->path, &now) && now.st_dev == file->file.st_dev &&
+           now.st_ino == file->file.st_ino && !nsp_same_file(&now, &file->file);
+}
+
+void nsp_instructions_name_code(struct nsp_session *session)
+{
+    NSP_EACH (file, &session->translating.files) {
+        if (!was_overwritten(file)) {
+            nsp_name_code(session->recording, file->module, file->elf);
+            continue;
+        }
+        NSP_AUTO_FREE char *note = nsp_format(
+            "%s was overwritten during the run, so its code lacks names.", file->elf->path);
+        nsp_recording_add_note(session->recording, note);
+    }
+}
+
+void nsp_translated_files_release(struct nsp_translating *translating)
+{
+    NSP_EACH (file, &translating->files)
+        nsp_elf_destroy(file->elf);
+    NSP_RELEASE(&translating->files);
+}
