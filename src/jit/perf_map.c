@@ -1,0 +1,81 @@
+#include "jit/perf_map.h"
+
+#include <ctype.h>
+
+#include "jit/names.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static const char *skip_blanks(const char *at, const char *end)
+{
+    while (at < end && isblank((unsigned char)*at))
+        at++;
+    return at;
+}
+
+/* With or without "0x", and followed by blanks. */
+static bool take_hex(const char **cursor, const char *end, uint64_t *value)
+{
+    const char *at = *cursor;
+    if (end - at > 2 && at[0] == '0' && tolower((unsigned char)at[1]) == 'x')
+        at += 2;
+    const char *start = at;
+    for (*value = 0; at < end && isxdigit((unsigned char)*at) && !(*value >> 60); at++)
+        *value = *value << 4 | (uint64_t)(*at <= '9' ? *at - '0' : (*at | 0x20) - 'a' + 10);
+    *cursor = skip_blanks(at, end);
+    return at > start && *cursor > at;
+}
+
+static void read_line(struct nsp_perf_map *reader, const char *at, size_t length, uint64_t ns)
+{
+    const char *end = at + length;
+    if (!reader->lines++ && length >= 3 && !memcmp(at, BYTE_ORDER_MARK, 3))
+        at += 3;
+    while (end > at && isspace((unsigned char)end[-1]))
+        end--;
+    at = skip_blanks(at, end);
+    if (at == end)
+        return;
+    struct nsp_jit_code code = {0};
+    uint64_t size = 0;
+    if (!take_hex(&at, end, &code.address) || !take_hex(&at, end, &size) || size > UINT32_MAX ||
+        !*at) {
+        if (!reader->bad_lines++)
+            reader->first_bad_line = reader->lines;
+        return;
+    }
+    code.size = (uint32_t)size;
+    nsp_jit_name_read(reader->map, at, strnlen(at, (size_t)(end - at)), &code);
+    nsp_jit_map_load(reader->map, ns, &code);
+}
+
+static void read_unfinished(struct nsp_perf_map *reader, uint64_t ns)
+{
+    read_line(reader, (const char *)reader->unfinished.items, reader->unfinished.count, ns);
+    reader->unfinished.count = 0;
+}
+
+void nsp_perf_map_feed(struct nsp_perf_map *reader, const uint8_t *bytes, size_t size, uint64_t ns)
+{
+    for (const uint8_t *end; size && (end = memchr(bytes, '\n', size));) {
+        size_t length = (size_t)(end - bytes) + 1;
+        nsp_put_bytes(&reader->unfinished, bytes, length);
+        read_unfinished(reader, ns);
+        bytes += length;
+        size -= length;
+    }
+    nsp_put_bytes(&reader->unfinished, bytes, size);
+}
+
+char *nsp_perf_map_finish(struct nsp_perf_map *reader, uint64_t ns)
+{
+    if (reader->unfinished.count)
+        read_unfinished(reader, ns);
+    NSP_RELEASE(&reader->unfinished);
+    if (!reader->bad_lines)
+        return NULL;
+    return nsp_format(
+        "line %zu is not \"START SIZE name\" with two hexadecimal numbers; %zu of %zu "
+        "lines are left out",
+        reader->first_bad_line, reader->bad_lines, reader->lines);
+}
