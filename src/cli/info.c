@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "cli/command.h"
+#include "cli/info_processes.h"
 #include "cli/notices.h"
 #include "cli/table.h"
 #include "text/text.h"
@@ -11,10 +12,11 @@ static const char help[] =
     "Usage: nanospan info [OPTIONS] [FILE]\n"
     "\n"
     "Says how a trace was recorded and what it holds: the command, the clock, the\n"
-    "cost of tracing, modules and threads. FILE is " NSP_DEFAULT_TRACE " by default.\n"
+    "cost of tracing, modules, the process tree and threads. FILE is\n" NSP_DEFAULT_TRACE
+    " by default.\n"
     "\n"
     "Options:\n"
-    "      --all            Show every module, thread and note, not the first few\n" NSP_VIEW_HELP
+    "      --all            Show every row and note, not the first few\n" NSP_VIEW_HELP
     "\n" NSP_FILTER_HELP "\n"
     "Examples:\n"
     "  nanospan info\n"
@@ -318,6 +320,7 @@ static struct nsp_error *show(struct nsp_view *view, void *settings)
         nsp_view_begin_json(view, &json);
         write_facts(view->summary, &json);
         write_modules(view, &json);
+        nsp_info_write_processes(view, &json);
         write_threads(view->summary, &json);
         nsp_json_end_object(&json);
         return NULL;
@@ -325,6 +328,7 @@ static struct nsp_error *show(struct nsp_view *view, void *settings)
     nsp_notices_print(view, NSP_NOTICE_WARNING);
     print_facts(view);
     print_modules(view);
+    nsp_info_print_processes(view);
     print_threads(view);
     nsp_notices_print(view, NSP_NOTICE_REMARK);
     return NULL;

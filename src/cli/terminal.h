@@ -35,6 +35,16 @@ static inline const char *nsp_terminal_plus_minus(const struct nsp_terminal *ter
     return nsp_terminal_glyph(terminal, "±", "+-");
 }
 
+/* One level of the lines that lead to a node of a tree: its own, or an ancestor's. */
+static inline const char *nsp_terminal_branch(const struct nsp_terminal *terminal, bool is_own,
+                                              bool is_last_child)
+{
+    if (!is_own)
+        return is_last_child ? "  " : nsp_terminal_glyph(terminal, "│ ", "| ");
+    return is_last_child ? nsp_terminal_glyph(terminal, "└─", "`-")
+                         : nsp_terminal_glyph(terminal, "├─", "|-");
+}
+
 /* The escape sequence that switches to it. */
 const char *nsp_style_code(enum nsp_style style);
 

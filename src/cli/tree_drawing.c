@@ -136,11 +136,7 @@ static struct branches draw_branches(const struct nsp_terminal *terminal,
     for (uint32_t up = 0; up < drawn; up++) {
         uint32_t parent = selection->nodes[index].parent;
         bool last = selection->nodes[parent].last_shown_child == index;
-        if (up)
-            pieces[up] = last ? "  " : nsp_terminal_glyph(terminal, "│ ", "| ");
-        else
-            pieces[up] = last ? nsp_terminal_glyph(terminal, "└─", "`-")
-                              : nsp_terminal_glyph(terminal, "├─", "|-");
+        pieces[up] = nsp_terminal_branch(terminal, !up, last);
         index = parent;
     }
 

@@ -88,6 +88,7 @@ struct nsp_session {
     struct nsp_recording *recording;      /* NULL if modules are only planned, to be inspected. */
     struct nsp_meter *meters[NSP_METERS]; /* NULL for those that nothing needs. */
     uint32_t place_count;                 /* In the trace. */
+    uint32_t process_events;              /* Likewise. */
     struct NSP_VECTOR(struct nsp_site) sites;
     struct NSP_VECTOR(struct nsp_module *) modules;
     struct NSP_VECTOR(struct nsp_image) images;

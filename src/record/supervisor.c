@@ -10,6 +10,7 @@
 #include "record/image.h"
 #include "record/live/live.h"
 #include "record/live/steering.h"
+#include "record/processes.h"
 #include "record/signals.h"
 
 enum {
@@ -169,6 +170,7 @@ static void on_exec(struct supervisor *supervisor, pid_t pid)
     struct nsp_session *session = supervisor->session;
     uint64_t stopped = nsp_tsc_now(&session->tsc);
     nsp_drain_process_ended(supervisor->drain, pid, false);
+    nsp_processes_tell_exec(session, pid, stopped);
     nsp_image_start(session, pid);
     nsp_drain_process_held(supervisor->drain, pid, stopped);
 }
@@ -196,6 +198,14 @@ static void on_stop(struct supervisor *supervisor, pid_t pid, int status)
     }
 }
 
+static bool is_stranger(const struct supervisor *supervisor, pid_t pid)
+{
+    NSP_EACH (stranger, supervisor->strangers)
+        if (*stranger == pid)
+            return true;
+    return false;
+}
+
 /* Returns whether we have any children left. */
 static bool collect_children(struct supervisor *supervisor)
 {
@@ -211,6 +221,8 @@ static bool collect_children(struct supervisor *supervisor)
         end_watch(supervisor, pid);
         if (supervisor->drain)
             nsp_drain_process_ended(supervisor->drain, pid, WIFSIGNALED(status));
+        if (supervisor->drain && !is_stranger(supervisor, pid))
+            nsp_processes_tell_end(supervisor->session, pid, status);
         supervisor->reaped = true;
         if (pid == supervisor->root && !supervisor->root_ended) {
             supervisor->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
@@ -238,8 +250,7 @@ static bool only_strangers_left(struct supervisor *supervisor)
     nsp_list_children(&children);
     size_t strangers = 0;
     NSP_EACH (child, &children)
-        NSP_EACH (stranger, supervisor->strangers)
-            strangers += *child == *stranger;
+        strangers += is_stranger(supervisor, *child);
     return strangers == children.count;
 }
 
@@ -295,6 +306,7 @@ int nsp_supervise(struct nsp_session *session, const struct nsp_supervision *sup
                                     .strangers = supervision->strangers};
     uint32_t *bell = &session->pool.shared->request_bell;
     nsp_signals_take(bell, session->options->keep.window_ns);
+    nsp_processes_tell_exec(session, supervision->root, 0);
     nsp_image_start(session, supervision->root);
     if (session->options->remote && !session->replacing.failure)
         session->options->remote->started(supervision->root);

@@ -20,10 +20,10 @@
 #define NSP_HOOK_JUMP_OUT 7       /* target address: a tail jump to another module. No time. */
 #define NSP_HOOK_RETURNED 8       /* A call has returned: nothing at or below `frame` is open. */
 /* Or, with a place: the thread is now in that loop of its function, or in none. */
-#define NSP_HOOK_WAITED 9        /* The thread spent `frame` ticks on the recorder's business. */
-#define NSP_HOOK_FORK 10         /* lineage: a child is about to inherit the open frames. */
-#define NSP_HOOK_END 11          /* 0 if the thread ends, 1 if its process does. */
-#define NSP_HOOK_CAPTURE 12      /* function: words follow, and then its entry or exit. */
+#define NSP_HOOK_WAITED 9   /* The thread spent `frame` ticks on the recorder's business. */
+#define NSP_HOOK_FORK 10    /* lineage: a child is about to inherit the open frames. */
+#define NSP_HOOK_END 11     /* 0 if the thread ends; 1 if its process does, with status `frame`. */
+#define NSP_HOOK_CAPTURE 12 /* function: words follow, and then its entry or exit. */
 #define NSP_HOOK_JUMP_AT_ONCE 13 /* As JUMP, but so soon after the entry that it has no time. */
 #define NSP_HOOK_GONE 14   /* The call at `frame`, which left by a jump, has ended at some time. */
 #define NSP_HOOK_SWITCH 15 /* The thread is about to move to another stack. No time. */
@@ -148,7 +148,8 @@ struct nsp_rt_thread {
     char name[NSP_RT_NAME_SIZE];
     uint32_t log;       /* The number of the one that it fills, plus 1; or 0. */
     uint32_t is_losing; /* It has dropped a record, and has yet to mark the place. */
-    uint64_t dropped;   /* Hooks that found no room. */
+    uint32_t has_forked;
+    uint64_t dropped; /* Hooks that found no room. */
     struct nsp_rt_mailbox mailbox;
 };
 

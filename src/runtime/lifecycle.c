@@ -67,14 +67,14 @@ void nsp_rt_modules_changed(void)
     ask_if_traced(NSP_REQUEST_MODULES, 0);
 }
 
-static void before_exit(bool whole_process)
+static void before_exit(bool whole_process, uint8_t status)
 {
     /* A process's other threads need its end time even if this one has had no events. */
     uint32_t thread = whole_process ? nsp_rt_start_thread(0) : nsp_rt_current_thread();
     if (!thread)
         return;
     nsp_rt_read_name(thread);
-    nsp_rt_emit(thread, NSP_HOOK_END, whole_process, 0);
+    nsp_rt_emit(thread, NSP_HOOK_END, whole_process, status);
 }
 
 /* True if the recorder must hear how the exec ends. */
@@ -99,7 +99,7 @@ static bool before_exec(long directory, uint64_t path, long flags)
         return false;
     if (arena->image.settings.attached) { /* If the exec fails, the thread starts afresh. */
         __atomic_fetch_add(&arena->pool.execs, 1, __ATOMIC_SEQ_CST);
-        before_exit(false);
+        before_exit(false, 0);
         return false;
     }
     nsp_rt_ask(thread, privileged ? NSP_REQUEST_EXEC_PRIVILEGED : NSP_REQUEST_EXEC, path);
@@ -119,6 +119,8 @@ static bool before_clone(uint64_t flags)
         lineage = __atomic_add_fetch(&arena->pool.serial, 1, __ATOMIC_SEQ_CST) & NSP_HOOK_ID_MASK;
         nsp_rt_emit(thread, NSP_HOOK_FORK, lineage, 0);
     }
+    if (thread)
+        NSP_STORE(arena->pool.threads[thread].has_forked, 1);
     arena->image.lineage[thread] = lineage;
     arena->image.copies[thread] = !(flags & CLONE_VM);
     return true;
@@ -128,7 +130,7 @@ static bool before_clone(uint64_t flags)
 static void stop_recording(void)
 {
     ask_if_traced(NSP_REQUEST_GIVE_UP, 0);
-    before_exit(false);
+    before_exit(false, 0);
     nsp_rt_arena()->image.settings.off = 1;
 }
 
@@ -166,10 +168,10 @@ void nsp_rt_before_syscall(struct nsp_rt_registers *registers)
         watch = nsp_rt_has_clone_arguments(first, second) && before_clone(*(const uint64_t *)first);
         break;
     case SYS_exit:
-        before_exit(false);
+        before_exit(false, 0);
         break;
     case SYS_exit_group:
-        before_exit(true);
+        before_exit(true, (uint8_t)first);
         break;
     case SYS_prctl:
         if ((int)first == PR_SET_SECCOMP && (second == SECCOMP_MODE_STRICT || registers->rdx))

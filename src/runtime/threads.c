@@ -312,6 +312,7 @@ uint32_t nsp_rt_start_thread(uint32_t parent)
     shared->image = arena->image.settings.number;
     shared->lineage = arena->image.lineage[parent];
     shared->parent = parent;
+    shared->has_forked = 0;
     shared->is_guest = parent && !arena->image.copies[parent];
     shared->foreign = arena->image.settings.foreign;
     nsp_rt_read_name(thread);

@@ -62,6 +62,9 @@ void nsp_catalog_deinit(struct nsp_catalog *catalog)
     NSP_EACH (death, &catalog->deaths)
         NSP_RELEASE(&death->functions);
     NSP_RELEASE(&catalog->deaths);
+    NSP_EACH (event, &catalog->process_events)
+        free(event->command);
+    NSP_RELEASE(&catalog->process_events);
     NSP_EACH (counter, &catalog->counters)
         free(counter->name);
     NSP_RELEASE(&catalog->counters);

@@ -120,6 +120,21 @@ struct nsp_trace_gap {
     uint32_t pid, tid;
 };
 
+/* Traces hold these numbers. */
+enum nsp_process_event_kind {
+    NSP_PROCESS_IS_FORKED, /* The value is its parent's pid, or 0 if that is unknown. */
+    NSP_PROCESS_EXECS,
+    NSP_PROCESS_EXITS,     /* The value is its status. */
+    NSP_PROCESS_IS_KILLED, /* The value is the signal, or 0 if that is unknown. */
+    NSP_PROCESS_EVENT_KINDS
+};
+
+struct nsp_process_event {
+    uint64_t step;
+    uint32_t pid, kind, value;
+    char *command; /* Of an exec. */
+};
+
 /* What the recording was told to leave out. A zeroed one is nothing. */
 struct nsp_trace_omissions {
     bool timeline;
@@ -181,6 +196,7 @@ struct nsp_catalog {
     uint64_t held_steps; /* In which other processes may have waited while a program was patched. */
     struct NSP_VECTOR(struct nsp_trace_thread) threads;
     struct NSP_VECTOR(struct nsp_trace_death) deaths;
+    struct NSP_VECTOR(struct nsp_process_event) process_events; /* In no order. */
     struct nsp_trace_omissions omitted;
     struct nsp_trace_window window;
     bool scheduling;                    /* The timeline says when threads were off their CPUs. */

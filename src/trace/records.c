@@ -33,6 +33,7 @@ enum tag {
     TAG_HOST = 30,
     TAG_RANK,
     TAG_COMMUNICATOR,
+    TAG_PROCESS,
     TAGS
 };
 
@@ -60,6 +61,7 @@ static const struct {
     [TAG_GAP] = {4, 0},       [TAG_ATTACHED] = {1, 0},      [TAG_UNPATCHED] = {2, 0},
     [TAG_ROLE] = {2, 1},      [TAG_COUNTER] = {2, 1},       [TAG_INSTRUCTIONS] = {2, 0},
     [TAG_HOST] = {2, 3},      [TAG_RANK] = {3, 0},          [TAG_COMMUNICATOR] = {6, 0},
+    [TAG_PROCESS] = {4, 1},
 };
 
 struct fields {
@@ -230,6 +232,12 @@ void nsp_put_death(struct nsp_bytes *out, const struct nsp_trace_death *death)
         put(out, TAG_DEATH_CALL, (struct fields){.numbers = {*function}});
 }
 
+void nsp_put_process_event(struct nsp_bytes *out, const struct nsp_process_event *event)
+{
+    put(out, TAG_PROCESS,
+        (struct fields){{event->step, event->pid, event->kind, event->value}, {event->command}});
+}
+
 void nsp_put_omissions(struct nsp_bytes *out, const struct nsp_trace_omissions *omitted)
 {
     uint64_t flags = (omitted->timeline ? OMITS_TIMELINE : 0) | (omitted->rooted ? ROOTED : 0);
@@ -360,7 +368,8 @@ static bool is_full(const struct nsp_catalog *catalog)
     return (catalog->command.count | catalog->modules.count | catalog->functions.count |
             catalog->skipped.count | catalog->notes.count | catalog->warnings.count |
             catalog->threads.count | catalog->deaths.count | catalog->gaps.count |
-            catalog->ranks.count | catalog->communicators.count) >= MAX_ITEMS;
+            catalog->process_events.count | catalog->ranks.count | catalog->communicators.count) >=
+           MAX_ITEMS;
 }
 
 /* False if the record makes no sense in this catalog. */
@@ -452,6 +461,10 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         if (!catalog->deaths.count || numbers[0] >= catalog->functions.count)
             return false;
         NSP_PUSH(&NSP_LAST(&catalog->deaths).functions, (uint32_t)numbers[0]);
+        break;
+    case TAG_PROCESS:
+        NSP_PUSH(&catalog->process_events, {numbers[0], (uint32_t)numbers[1], (uint32_t)numbers[2],
+                                            (uint32_t)numbers[3], nsp_strdup(strings[0])});
         break;
     case TAG_OMISSIONS:
         catalog->omitted = (struct nsp_trace_omissions){numbers[0] & OMITS_TIMELINE, numbers[1],

@@ -32,6 +32,7 @@ void nsp_put_unpatched(struct nsp_bytes *out, uint32_t function, uint64_t step);
 void nsp_put_held(struct nsp_bytes *out, uint64_t steps);
 void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread);
 void nsp_put_death(struct nsp_bytes *out, const struct nsp_trace_death *death);
+void nsp_put_process_event(struct nsp_bytes *out, const struct nsp_process_event *event);
 void nsp_put_omissions(struct nsp_bytes *out, const struct nsp_trace_omissions *omitted);
 void nsp_put_window(struct nsp_bytes *out, const struct nsp_trace_window *window);
 void nsp_put_scheduling(struct nsp_bytes *out);

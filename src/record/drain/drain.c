@@ -7,6 +7,7 @@
 #include "process/procfs.h"
 #include "record/drain/drain_state.h"
 #include "record/identity.h"
+#include "record/processes.h"
 #include "record/signals.h"
 
 enum {
@@ -110,6 +111,7 @@ static bool start_track(struct nsp_drain *drain, struct nsp_drained_thread *thre
         nsp_track_begin(session->recording, pid, tid, name_of(drain, thread), step);
     nsp_nester_init(nester, &drain->nesting, &thread->process->family, track, description->image,
                     step);
+    nester->pid = pid;
     if (thread->schedule.absences) {
         nsp_scheduling_reach(drain->scheduling, step);
         nsp_absences_forget(thread->schedule.absences, step);
@@ -123,6 +125,9 @@ static bool start_track(struct nsp_drain *drain, struct nsp_drained_thread *thre
         thread->stream.reading = false;
         nsp_nester_inherit(nester, description->lineage);
     }
+    if (description->lineage && thread->process->pid)
+        nsp_processes_tell(session, (struct nsp_process_event){step, pid, NSP_PROCESS_IS_FORKED,
+                                                               nester->parent_pid, NULL});
     if (nester->calls.count > 1 && !description->is_guest)
         nsp_recording_add_note(session->recording,
                                "A forked child's time also counts in the totals of the calls that "
@@ -179,8 +184,15 @@ static void end_thread(struct nsp_drain *drain, struct nsp_drained_thread *threa
     if (nester->track) {
         if (!nester->ended)
             nsp_scheduling_end(drain->scheduling, &thread->schedule, step);
-        if (dead && !nester->ended && !process->end && !process->left && !was_losing)
+        bool killed = dead && !nester->ended && !process->end && !process->left && !was_losing;
+        if (killed)
             nsp_track_killed(nester->track, NSP_MAX(step, nester->now));
+        if (nester->process_ended || (killed && thread->tid == process->pid))
+            nsp_processes_tell(
+                drain->session,
+                (struct nsp_process_event){NSP_MAX(step, nester->now), (uint32_t)process->pid,
+                                           killed ? NSP_PROCESS_IS_KILLED : NSP_PROCESS_EXITS,
+                                           nester->status, NULL});
         if (!dead && !nester->ended && !process->end)
             nsp_nester_cut(nester, step);
         nsp_nester_miss_readings(nester);

@@ -214,6 +214,7 @@ static void remember_fork(struct nsp_nester *nester, uint32_t lineage)
 {
     struct nsp_fork *fork = &nester->nesting->forks[lineage % NSP_REMEMBERED_FORKS];
     fork->lineage = lineage;
+    fork->pid = nester->pid;
     fork->calls.count = 0;
     for (size_t i = 1; i < NSP_MIN(nester->calls.count, DEEPEST_INHERITANCE); i++)
         NSP_PUSH(&fork->calls, nester->calls.items[i]);
@@ -224,6 +225,7 @@ bool nsp_nester_inherit(struct nsp_nester *nester, uint32_t lineage)
     struct nsp_fork *fork = &nester->nesting->forks[lineage % NSP_REMEMBERED_FORKS];
     if (fork->lineage != lineage)
         return false;
+    nester->parent_pid = fork->pid;
     NSP_EACH (call, &fork->calls) {
         call->inherited = true;
         nsp_nester_resume(nester, *call, call->link, 0);
@@ -323,6 +325,7 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     case NSP_HOOK_END:
         nester->ended = true;
         nester->process_ended = id;
+        nester->status = (uint8_t)frame;
         break;
     default:
         /* A word whose capture was given up, or the program has scribbled on it. */

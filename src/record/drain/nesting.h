@@ -40,7 +40,7 @@ struct nsp_nesting {
     /* If not NULL, given each log of instructions that the thread hands in. */
     void (*take_log)(struct nsp_nester *nester, uint32_t number);
     struct nsp_fork {
-        uint32_t lineage;
+        uint32_t lineage, pid;
         struct nsp_calls calls;
     } forks[NSP_REMEMBERED_FORKS];
     /* Events for the track of whichever nester is being fed. */
@@ -65,6 +65,8 @@ struct nsp_nester {
     size_t taken;                 /* Roughly how many records it has been fed. */
     bool switching; /* Its last record said that it was about to move to another stack. */
     bool ended, process_ended;
+    uint8_t status;           /* With which the process ended. */
+    uint32_t pid, parent_pid; /* As the trace has them. The latter is set by inheriting. */
     struct nsp_readings readings;
 };
 

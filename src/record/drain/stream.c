@@ -11,7 +11,9 @@ void nsp_stream_init(struct nsp_stream *stream, struct nsp_pool *pool, uint32_t 
     *stream = (struct nsp_stream){.pool = pool,
                                   .link = &pool->shared->threads[thread].link,
                                   .iterations = &pool->shared->iterations[thread].count,
+                                  .has_forked = &pool->shared->threads[thread].has_forked,
                                   .block = NO_BLOCK,
+                                  .resting = NO_BLOCK,
                                   .position = NSP_RT_BLOCK_RECORDS};
 }
 
@@ -35,8 +37,21 @@ static void release_block(struct nsp_stream *stream, uint32_t block, uint32_t us
     NSP_EACH (hole, &stream->holes)
         if (hole->block == block)
             return;
-    if (block != stream->block && block != NO_BLOCK)
+    if (block != stream->block && block != stream->resting && block != NO_BLOCK)
         nsp_pool_return_block(stream->pool, block, used);
+}
+
+/* A child that a signal handler forked fills its parent's hole, to which the parent then writes
+ * too. So a thread that forks keeps each full block until it has filled the next. */
+static void rest_block(struct nsp_stream *stream, uint32_t block)
+{
+    uint32_t rested = stream->resting;
+    stream->pool->held_back -= rested != NO_BLOCK;
+    bool rests = NSP_LOAD(*stream->has_forked) && stream->pool->held_back < NSP_RT_HELD_BACK / 2;
+    stream->resting = rests ? block : NO_BLOCK;
+    stream->pool->held_back += stream->resting != NO_BLOCK;
+    release_block(stream, rested, NSP_RT_BLOCK_RECORDS);
+    release_block(stream, block, NSP_RT_BLOCK_RECORDS);
 }
 
 static void forget_hole(struct nsp_stream *stream, size_t index)
@@ -128,7 +143,7 @@ bool nsp_stream_read(struct nsp_stream *stream, uint64_t step, size_t most_block
         stream->block = (uint32_t)next;
         stream->link = &stream->pool->shared->blocks[next].link;
         stream->position = 0;
-        release_block(stream, full, NSP_RT_BLOCK_RECORDS);
+        rest_block(stream, full);
     }
     stream->reading = false;
     return !most_blocks;
@@ -153,6 +168,7 @@ void nsp_stream_finish(struct nsp_stream *stream, bool dead)
     uint32_t last = stream->block;
     while (dead && stream->holes.count)
         forget_hole(stream, 0);
+    rest_block(stream, NO_BLOCK);
     stream->block = NO_BLOCK;
     if (dead)
         release_block(stream, last, stream->nester.ended ? used : NSP_RT_BLOCK_RECORDS);

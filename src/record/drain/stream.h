@@ -20,6 +20,8 @@ struct nsp_stream {
     uint32_t block;             /* NSP_RT_BLOCKS before the first. */
     uint32_t position;
     struct NSP_VECTOR(struct nsp_hole) holes;
+    const uint32_t *has_forked; /* In the pool. */
+    uint32_t resting;           /* A block that has been read, but is not given back yet. */
     bool reading;
 };
 

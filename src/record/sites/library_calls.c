@@ -1,6 +1,7 @@
 #include "record/sites/library_calls.h"
 
 #include "record/name_list.h"
+#include "record/processes.h"
 #include "record/sites/arguments.h"
 #include "record/sites/modules.h"
 #include "record/sites/selection.h"
@@ -9,6 +10,13 @@
 static bool is_personality(const char *name)
 {
     return strstr(name, "_personality");
+}
+
+static struct nsp_choice choose_import(struct nsp_session *session, const char *name)
+{
+    return session->options->library_calls || nsp_is_process_call(name)
+               ? nsp_select_library_call(session, name)
+               : (struct nsp_choice){NSP_UNTRACED, false};
 }
 
 static void note_pointers(struct nsp_session *session, struct nsp_module *module)
@@ -26,7 +34,7 @@ static void note_pointers(struct nsp_session *session, struct nsp_module *module
         nsp_map_remove(&unseen, nsp_map_key_of(import->name));
     NSP_EACH (pointer, &pointers) {
         uint64_t key = nsp_map_key_of(pointer->name);
-        if (nsp_map_get(&unseen, key) && nsp_select_library_call(session, pointer->name).treatment)
+        if (nsp_map_get(&unseen, key) && choose_import(session, pointer->name).treatment)
             NSP_PUSH(&calls->ungated, nsp_strdup(pointer->name));
         nsp_map_remove(&unseen, key);
     }
@@ -43,7 +51,7 @@ void nsp_library_calls_choose(struct nsp_session *session, struct nsp_module *mo
         if (import->is_data || import->definition || !*import->name ||
             nsp_routes_divert(&module->routes, import->slot))
             continue;
-        struct nsp_choice choice = nsp_select_library_call(session, import->name);
+        struct nsp_choice choice = choose_import(session, import->name);
         if (!choice.treatment)
             continue;
         if (choice.values && !opened)

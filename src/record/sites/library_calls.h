@@ -1,6 +1,7 @@
-/* --libcalls: which of an executable's imports get gates, and which library's function each stands
- * for. A gate starts as a function of the executable. Once the loader has found the libraries, it
- * is bound, in that process alone, to the function of the one that provides it. */
+/* For --libcalls, and for the calls that start or await processes: which of an executable's imports
+ * get gates, and which library's function each stands for. A gate starts as a function of the
+ * executable. Once the loader has found the libraries, it is bound, in that process alone, to the
+ * function of the one that provides it. */
 #pragma once
 
 #include <sys/stat.h>

@@ -111,10 +111,10 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     }
     /* First, so that a glob for a library's function is not taken for one that was inlined. */
     bool is_chosen = module->traced && module->selected;
-    bool calls_libraries = is_chosen && is_executable && session->options->library_calls;
-    if (calls_libraries && is_static)
+    bool calls_libraries = is_chosen && is_executable && !session->options->instructions;
+    if (calls_libraries && is_static && session->options->library_calls)
         nsp_session_note(session, "%s is linked statically, so it makes no library calls", path);
-    else if (calls_libraries)
+    else if (calls_libraries && !is_static)
         nsp_library_calls_choose(session, module);
     if (is_chosen)
         select_functions(session, module, treatments);
