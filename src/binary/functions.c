@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "binary/outlined.h"
 #include "text/globs.h"
 
 /* Walks the symbols and the FDEs together, in order of address. */
@@ -81,6 +82,8 @@ void nsp_functions_init(struct nsp_functions *functions, const struct nsp_elf *e
     NSP_EACH (code, &elf->code)
         for (uint64_t address; (address = next_address(&walk)) < code->end;)
             visit(&walk, address, *code);
+    if (!exported_only)
+        nsp_outlined_name(functions);
 }
 
 static int compare_symbols(const void *a, const void *b)
@@ -153,6 +156,7 @@ void nsp_functions_deinit(struct nsp_functions *functions)
 {
     free(functions->kept_names);
     nsp_strings_release(&functions->unproven);
+    nsp_strings_release(&functions->made_names);
     NSP_RELEASE(&functions->symbols);
     NSP_RELEASE(&functions->fdes);
     NSP_RELEASE(functions);

@@ -34,7 +34,8 @@ struct nsp_functions {
     size_t count, capacity;
     struct nsp_symbols symbols;
     struct nsp_fdes fdes;
-    struct nsp_strings unproven; /* Labels at what decodes as code, but is not known to be. */
+    struct nsp_strings unproven;   /* Labels at what decodes as code, but is not known to be. */
+    struct nsp_strings made_names; /* The memory of the names that no symbol has. */
     char *kept_names;
 };
 
