@@ -41,6 +41,12 @@ static const char help[] =
     "                           or with --under, that those functions' calls run\n"
     "      --no-sched           Not when threads are off their CPUs, or fault\n"
     "\n"
+    "MPI, OpenMP and CUDA (under mpirun or srun, each rank writes FILE/rank-N):\n"
+    "      --auto               Only their calls, OpenMP's bodies, and the functions\n"
+    "                           that call them, or call fork, exec, wait or system\n"
+    "      --no-callers         With --auto, not those functions\n"
+    "      --no-adapters        Not their calls, which are recorded by default\n"
+    "\n"
     "Probes and transactions (with no -f, --file, --lib or --libcalls, nothing else):\n"
     "      --probes GLOB        Turn on these probes, by name or by FILE:LINE\n"
     "      --txn GLOB           Each call of these functions is a transaction\n"
@@ -82,6 +88,7 @@ static const char help[] =
     "  nanospan record --lib 'libsqlite3*' --profile -- sqlite3 test.db .dump\n"
     "  nanospan record --last 200ms --trigger 'handle_request>5ms' -- ./server\n"
     "  nanospan record --probes '*' -- ./server\n"
+    "  mpirun -n 64 nanospan record --auto -- ./solver\n"
     "  nanospan record --exe cc1 -o build.trace -- make\n";
 
 enum {

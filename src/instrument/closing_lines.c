@@ -81,6 +81,13 @@ static void say_totals(struct nsp_strings *lines, const struct nsp_record_option
     if (options->pid && result->detach_pause_ns && !result->stays_patched)
         say(lines, "detached after a pause of %s; its code is as it was",
             nsp_format_time((double)result->detach_pause_ns).text);
+    if (result->folder)
+        say(lines, "each rank writes its own trace; this is rank %u's summary",
+            result->launcher.rank);
+    if (*result->runtimes)
+        say(lines, "found %s", result->runtimes);
+    else if (options->is_automatic)
+        say(lines, "found no MPI, OpenMP or CUDA to record");
     say_counts(lines, options, result);
     NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);
     NSP_AUTO_FREE char *hooks =
@@ -121,6 +128,8 @@ static void say_hint(struct nsp_strings *lines, const struct nsp_record_options 
             "txn --txn FUNCTION`");
     if (nsp_selects_functions(options) || options->libraries.count || options->executables.count)
         return;
+    if (*result->runtimes)
+        return; /* A runtime's own libraries would be taken for the program's. */
     if (result->largest_library && result->functions_called < FEW_FUNCTIONS) {
         NSP_AUTO_FREE char *library = nsp_shell_quote(result->largest_library);
         say(lines,
@@ -149,7 +158,7 @@ static const char *choose_view(const struct nsp_record_options *options,
 static void say_next_command(struct nsp_strings *lines, const struct nsp_record_options *options,
                              const struct nsp_record_result *result)
 {
-    const char *output = options->output;
+    const char *output = result->folder ? result->folder : options->output;
     if (options->instructions && !result->instructions)
         return;
     /* Being interrupted or told to end is no crash. */
@@ -169,6 +178,12 @@ struct nsp_strings nsp_closing_lines(const struct nsp_record_options *options,
     if (options->keep.on_request) {
         say(&lines, "the program saved %s clip%s", nsp_format_count(result->clips).text,
             nsp_plural(result->clips));
+        return lines;
+    }
+    if (result->folder && !result->speaks_for_job) {
+        if (result->totals.lost_events || result->totals.timeline_stopped)
+            say(&lines, "rank %u %s", result->launcher.rank,
+                result->totals.lost_events ? "lost events" : "reached the size limit (--max-size)");
         return lines;
     }
     say_totals(&lines, options, result);

@@ -24,6 +24,9 @@ enum {
     ALLOCATIONS,
     COUNTERS,
     NO_SCHED,
+    AUTO,
+    NO_CALLERS,
+    NO_ADAPTERS,
     PROBES,
     TXN,
     BEGIN,
@@ -61,6 +64,9 @@ const struct option nsp_option_table[] = {
     {"instructions", no_argument, NULL, INSTRUCTIONS},
     {"slowest", required_argument, NULL, SLOWEST},
     {"no-sched", no_argument, NULL, NO_SCHED},
+    {"auto", no_argument, NULL, AUTO},
+    {"no-callers", no_argument, NULL, NO_CALLERS},
+    {"no-adapters", no_argument, NULL, NO_ADAPTERS},
     {"probes", required_argument, NULL, PROBES},
     {"allocations", no_argument, NULL, ALLOCATIONS},
     {"counters", required_argument, NULL, COUNTERS},
@@ -214,6 +220,12 @@ static bool *switch_of(struct nsp_record_options *options, int option)
         return &options->instructions;
     case ON_REQUEST:
         return &options->keep.on_request;
+    case AUTO:
+        return &options->is_automatic;
+    case NO_CALLERS:
+        return &options->no_callers;
+    case NO_ADAPTERS:
+        return &options->no_adapters;
     case NO_SCHED:
         return &options->no_scheduling;
     default:
@@ -276,7 +288,7 @@ static bool chooses_functions(const struct nsp_record_options *options)
            nsp_wants_probes(options) || nsp_looks_inside(options) || nsp_changes_code(options) ||
            options->excluded.count || options->excluded_sources.count || options->arguments.count ||
            options->transactions.count || options->library_calls || options->time_all ||
-           options->allocations || options->counters.count;
+           options->allocations || options->counters.count || options->is_automatic;
 }
 
 static const char *find_conflict_with_instructions(const struct nsp_record_options *options)
@@ -311,6 +323,10 @@ const char *nsp_options_find_conflict(const struct nsp_options *whole)
     if (keep->on_request && (whole->names_output || keep->window_ns || keep->profile))
         return "--on-request writes only the program's clips, so it takes no --output, --last or "
                "--profile";
+    if (options->no_callers && !options->is_automatic)
+        return "--no-callers needs --auto, whose callers it leaves out";
+    if (options->is_automatic && options->pid)
+        return "--auto needs a runtime's calls from its start, so it takes no -p; try --libcalls";
     if (options->triggers.count && !keep->window_ns)
         return "--trigger needs --last, to say how much to save";
     if (options->begins.count != options->ends.count)

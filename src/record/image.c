@@ -5,7 +5,7 @@
 
 #include "patch/apply.h"
 #include "process/memory.h"
-#include "record/target.h"
+#include "record/adapters/adapters.h"
 
 static void note_failure(struct nsp_target *target, const char *path, struct nsp_error *err)
 {
@@ -84,6 +84,7 @@ static struct nsp_error *install(struct nsp_target *target)
             NSP_PUSH(&opening.regions, (size_t)(region - target->regions.items));
         note_failure(target, module->elf->path, err);
     }
+    nsp_adapters_inject(target);
     if (target->tracee)
         NSP_TRY(nsp_tracee_restore(target->tracee));
 
@@ -102,7 +103,7 @@ static struct nsp_error *install(struct nsp_target *target)
         if (!*bound && region->address && region->module < session->modules.count)
             NSP_TRY(nsp_target_bind_gates(target, session->modules.items[region->module], region,
                                           bound));
-    return NULL;
+    return nsp_adapters_bind(target);
 }
 
 static struct nsp_error *create_image(struct nsp_target *target)
@@ -186,7 +187,8 @@ void nsp_image_update(struct nsp_session *session, pid_t tid, uint32_t image,
                                 .arena = session->images.items[image].arena};
     struct nsp_error *err = update(&target);
     if (err && err->code != ESRCH &&
-        (session->options->libraries.count || nsp_searches_libraries(session->options)))
+        (session->options->libraries.count || session->adapters ||
+         nsp_searches_libraries(session->options)))
         nsp_session_note(session, "libraries that a process loaded are left untraced: %s",
                          err->message);
     nsp_error_destroy(err);

@@ -11,7 +11,9 @@
 #include "analysis/recording_instructions.h"
 #include "process/launch.h"
 #include "process/memory.h"
+#include "record/adapters/adapters.h"
 #include "record/image.h"
+#include "record/job.h"
 #include "record/live/attachment.h"
 #include "record/live/live.h"
 #include "record/live/meter.h"
@@ -61,6 +63,7 @@ static struct nsp_error *open_session(struct nsp_session *session, char *const *
         session->meters[NSP_BUDGET_METER] = create_meter(session, false);
     if (options->watcher.show)
         session->meters[NSP_WATCHER_METER] = create_meter(session, true);
+    NSP_TRY(nsp_job_join(session));
     struct nsp_recording_options recording = {.path = options->output,
                                               .command = command,
                                               .clock = session->tsc.clock,
@@ -68,6 +71,7 @@ static struct nsp_error *open_session(struct nsp_session *session, char *const *
                                               .keep = options->keep,
                                               .tell = options->tell};
     NSP_TRY(nsp_recording_create(&recording, &session->recording));
+    nsp_job_announce(session);
     if (options->instructions)
         nsp_recording_announce_instructions(session->recording);
     return NULL;
@@ -85,6 +89,7 @@ static void close_session(struct nsp_session *session)
     nsp_translating_deinit(&session->translating);
     nsp_images_release(session);
     nsp_modules_release(session);
+    nsp_adapters_release(session);
     nsp_replacing_deinit(&session->replacing);
     nsp_session_release_notes(session);
     nsp_map_deinit(&session->roots);
@@ -144,6 +149,7 @@ static void finish_run(void *context, uint64_t step)
         nsp_selection_finish(session);
     struct nsp_error *unmade = nsp_replacing_finish(session);
     nsp_allocators_finish(session);
+    nsp_adapters_finish(session);
     nsp_instructions_name_code(session);
     nsp_modules_locate(session);
     if (session->largest_library < DWARFS * session->largest_executable) {

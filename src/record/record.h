@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "analysis/recording.h"
+#include "process/launcher.h"
 #include "record/counters/counters.h"
 #include "record/live/watcher.h"
 #include "record/replace/replacement.h"
@@ -52,6 +53,7 @@ struct nsp_record_options {
     struct nsp_replacements replacements;
     struct nsp_strings loads; /* Paths. */
     bool instructions, time_all, allocations, no_follow, library_calls, no_scheduling;
+    bool is_automatic, no_callers, no_adapters;
     uint64_t slowest; /* How many calls to keep the instructions of; 0 for all. */
     struct nsp_counters counters;
     struct nsp_keeping keep;
@@ -98,7 +100,8 @@ static inline bool nsp_selects_functions(const struct nsp_record_options *option
     bool narrows = nsp_wants_probes(options) || options->transactions.count;
     bool widens = options->libraries.count || options->library_calls;
     return options->functions.count || options->sources.count || options->callees.count ||
-           (options->instructions && options->under.count) || (narrows && !widens);
+           options->is_automatic || (options->instructions && options->under.count) ||
+           (narrows && !widens);
 }
 
 /* In percent; 0 for none. Nobody can know what tracing all of a live process would cost. */
@@ -133,6 +136,12 @@ struct nsp_record_result {
     uint64_t clips;                          /* Saved at the program's request. */
     bool stays_patched;                      /* A detach failed. */
     bool has_transactions;                   /* Set under the lock. */
+    bool has_ranks;                          /* Likewise. */
+    char runtimes[256];                      /* Those that were found, in words. */
+    /* Under a launcher, the job's folder, which the options own; else NULL. */
+    const char *folder;
+    struct nsp_launcher launcher;
+    bool speaks_for_job; /* One of its recorders does. */
     /* For hints. The caller frees the strings, which may be NULL. */
     char *interpreter;     /* The program that runs the command, if that is a script. */
     char *largest_library; /* If it was not traced and dwarfs every executable. */

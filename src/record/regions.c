@@ -57,18 +57,17 @@ static struct nsp_error *ask_to_map(struct nsp_target *target, uint64_t address,
                : NULL;
 }
 
-static struct nsp_error *map_region(struct nsp_target *target, const struct nsp_module *module,
-                                    struct nsp_rt_region *region)
+struct nsp_error *nsp_target_map_code(struct nsp_target *target, const struct nsp_elf *elf,
+                                      uint64_t bias, uint64_t size, uint64_t *out)
 {
     enum {
         HUGE_PAGE = 2 << 20,
         ATTEMPTS = 4
     }; /* Another thread may take the place first. */
-    struct nsp_range extent = module->elf->extent;
-    uint64_t size = nsp_plan_region_size(&module->plan);
+    struct nsp_range extent = elf->extent;
     for (int attempt = 1;; attempt++) {
-        uint64_t address = nsp_maps_take_near(&target->maps, region->bias + extent.start,
-                                              region->bias + extent.end, size);
+        uint64_t address =
+            nsp_maps_take_near(&target->maps, bias + extent.start, bias + extent.end, size);
         if (!address)
             return nsp_error_create("no room for its trampolines within 2 GB of it");
         uint64_t arguments[6] = {address, size, PROT_READ | PROT_EXEC,
@@ -79,8 +78,7 @@ static struct nsp_error *map_region(struct nsp_target *target, const struct nsp_
                                                          SYS_mmap, arguments, &result)
                                     : ask_to_map(target, address, size, &result);
         if (!err) {
-            region->address = address;
-            region->size = size;
+            *out = address;
             /* Fewer page faults now, and fewer TLB misses in every hook. */
             if (size >= HUGE_PAGE && target->tracee && !target->confined)
                 nsp_error_destroy(nsp_tracee_syscall(target->tracee, "madvise", SYS_madvise,
@@ -135,7 +133,11 @@ struct nsp_error *nsp_target_take_region(struct nsp_target *target, const struct
                                      .module = module->number,
                                      .generation = module->generation,
                                      .loaded = true};
-    return size && !region->address ? map_region(target, module, region) : NULL;
+    if (!size || region->address)
+        return NULL;
+    NSP_TRY(nsp_target_map_code(target, module->elf, bias, size, &region->address));
+    region->size = size;
+    return NULL;
 }
 
 static void remember_load(struct nsp_target *target, struct nsp_load load)

@@ -19,6 +19,9 @@ struct nsp_site {
                   */
             uint32_t host, outer;
         };
+        struct { /* If `data` is NSP_SPAN_DATA: a hash of the probe's name, and its role. */
+            uint32_t span_name, span_role;
+        };
     };
     uint32_t function; /* Its number in the trace; NSP_UNNAMED until its first call. */
     uint32_t address;  /* Its low bits, as the last jump to it gave them. */
@@ -32,6 +35,7 @@ struct nsp_site {
     uint8_t data; /* How many words a probe has. */
 };
 #define NSP_UNNAMED UINT32_MAX
+#define NSP_SPAN_DATA UINT8_MAX /* For an adapter's probe that is no plain one. */
 
 /* A function that is traced by a gate in its caller's module. */
 struct nsp_library_function {
@@ -79,6 +83,8 @@ struct nsp_session {
     struct nsp_providers providers;
     struct nsp_replacing replacing;
     struct nsp_translating translating;
+    struct nsp_adapter *adapters; /* NULL until a runtime is met. */
+    struct nsp_map runtime_users; /* For --auto: what has been found of each library. */
     bool tried_strings, reads_strings;
 
     /* Guards all below, and the drain. Only the main thread changes `modules` and `images`, so it

@@ -6,8 +6,9 @@
 #include <inttypes.h>
 
 #include "process/memory.h"
+#include "record/adapters/adapters.h"
+#include "record/adapters/automatic.h"
 #include "record/sites/selection.h"
-#include "record/target.h"
 
 static bool name_is_among(const char *path, const char *const *globs)
 {
@@ -121,13 +122,15 @@ static void consider(struct nsp_target *target, const struct nsp_mapping *mappin
     struct nsp_session *session = target->session;
     bool selected =
         is_executable ? nsp_is_selected_program(session, target->pid, target->memory, mapping->path)
-                      : nsp_select_library(session, mapping->path);
+                      : nsp_select_library(session, mapping->path) ||
+                            nsp_auto_selects_library(target, mapping);
+    bool is_adapted = nsp_adapters_want(session, mapping->path);
     bool supports = is_executable || is_support_library(mapping->path);
-    if (is_executable || !supports)
+    if (is_executable || (!supports && !is_adapted))
         note_size(target, mapping, !is_executable);
     bool probed = nsp_searches_libraries(session->options) && (selected || !is_executable);
     struct nsp_routes *routes = nsp_replacing_routes(&session->replacing, mapping);
-    if (!selected && !supports && !probed && !routes)
+    if (!selected && !supports && !probed && !routes && !is_adapted)
         return;
     struct nsp_module *module = NULL;
     struct nsp_error *err = open_module(
@@ -135,7 +138,8 @@ static void consider(struct nsp_target *target, const struct nsp_mapping *mappin
         &module);
     uint64_t bias = 0;
     if (err) {
-        if (selected || supports || routes) /* Not all that is mapped as code is a library. */
+        if (selected || supports || routes ||
+            is_adapted) /* Not all that is mapped as code is a library. */
             nsp_session_note(session, "%s is left untraced: %s", mapping->path, err->message);
         nsp_error_destroy(err);
     } else if (module && nsp_mapping_bias(module->elf, mapping, &bias) &&

@@ -52,6 +52,10 @@ bool nsp_target_has_file(const struct nsp_target *target, const struct nsp_elf *
 struct nsp_error *nsp_target_read_regions(struct nsp_target *target);
 struct nsp_error *nsp_target_write_regions(const struct nsp_target *target);
 
+/* Maps whole pages for code, within 2 GB of the file that is loaded at `bias`. */
+struct nsp_error *nsp_target_map_code(struct nsp_target *target, const struct nsp_elf *elf,
+                                      uint64_t bias, uint64_t size, uint64_t *out);
+
 /* Marks an entry of the table as the module's, and gives it room for the trampolines, if there are
  * any. `*out` is NULL if the table is full, and is set on any other failure too. */
 struct nsp_error *nsp_target_take_region(struct nsp_target *target, const struct nsp_module *module,

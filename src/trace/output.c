@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "trace/rank_folder.h"
+
 static bool is_stream(mode_t mode)
 {
     return S_ISCHR(mode) || S_ISFIFO(mode);
@@ -71,6 +73,7 @@ static struct nsp_error *set_aside(const char *path, const struct stat *entry)
     NSP_AUTO_FREE char *old = nsp_format("%s.old", path);
     /* A rename that replaces a file makes ext4 write the renamed one out first, which is slow. */
     (void)unlink(old);
+    nsp_rank_folder_remove(old);
     if (rename(path, old))
         return nsp_error_system(errno, "cannot keep the existing %s as %s", path, old);
     return NULL;
@@ -79,6 +82,7 @@ static struct nsp_error *set_aside(const char *path, const struct stat *entry)
 struct nsp_error *nsp_output_open(const char *path, int *fd)
 {
     struct stat entry;
+    NSP_TRY(nsp_rank_folder_set_aside(path));
     if (!lstat(path, &entry)) {
         if (leads_to_stream(path, &entry))
             return open_stream(path, fd);

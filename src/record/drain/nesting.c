@@ -2,6 +2,7 @@
 
 #include "record/drain/loop_spans.h"
 #include "record/drain/nester_parts.h"
+#include "record/drain/spans.h"
 #include "record/sites/modules.h"
 
 #pragma GCC optimize("no-tree-slp-vectorize")
@@ -151,6 +152,10 @@ static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared,
     id &= ~(uint32_t)NSP_HOOK_SAME_RETURN;
     if (id >= session->sites.count) {
         nsp_recording_add_lost(session->recording, 1);
+        return;
+    }
+    if (session->sites.items[id].data == NSP_SPAN_DATA) {
+        nsp_spans_take(nester, shared, id, frame);
         return;
     }
     if (session->sites.items[id].function == NSP_UNNAMED)
@@ -387,6 +392,8 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
             is_plain = next != record;
             record = next;
         }
+        if (record == stop && !nester->switching && !nester->captures.count)
+            record = nsp_spans_take_plain(nester, stop, end);
         if (record == stop && !nester->switching)
             record = nsp_loops_take_plain(nester, stop, end);
         if (record == stop)

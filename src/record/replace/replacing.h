@@ -8,6 +8,7 @@
 #include "record/replace/replacement.h"
 #include "runtime/layout.h"
 
+struct nsp_module;
 struct nsp_session;
 struct nsp_target;
 
@@ -19,8 +20,9 @@ struct nsp_detour_route {
 /* One file's detours. A zeroed one is empty. */
 struct nsp_routes {
     struct nsp_detours detours;
-    struct NSP_VECTOR(struct nsp_detour_route) routes; /* One for each detour. */
-    uint64_t key;                                      /* Equal routes of one file share a plan. */
+    struct NSP_VECTOR(struct nsp_detour_route)
+        routes;   /* For each detour but those of adapters, which come last. */
+    uint64_t key; /* Equal routes of one file share a plan. */
 };
 
 void nsp_routes_deinit(struct nsp_routes *routes);
@@ -78,6 +80,9 @@ struct nsp_routes *nsp_replacing_routes(struct nsp_replacing *replacing,
 
 /* Whether all calls through this GOT slot go elsewhere. */
 bool nsp_routes_divert(const struct nsp_routes *routes, uint64_t slot);
+
+/* The position just past the detour at the entry of the function at `address`, or 0. */
+uint32_t nsp_original_position(const struct nsp_module *module, uint64_t address);
 
 /* After the survey: refuses what could not be planned, or else says what will change. */
 struct nsp_error *nsp_routes_review(struct nsp_target *target);

@@ -1,6 +1,6 @@
 /* Checks the detours that have been planned, and leads them to a process's addresses. */
 #include "process/memory.h"
-#include "record/target.h"
+#include "record/adapters/adapters.h"
 #include "text/text.h"
 
 /* What became of one replacement in all of a process's modules. */
@@ -18,7 +18,7 @@ bool nsp_routes_divert(const struct nsp_routes *routes, uint64_t slot)
     return false;
 }
 
-static uint32_t original_position(const struct nsp_module *module, uint64_t address)
+uint32_t nsp_original_position(const struct nsp_module *module, uint64_t address)
 {
     uint32_t index = nsp_functions_find(&module->functions, address);
     return index == NSP_NO_FUNCTION ? 0 : module->plan.functions[index].original;
@@ -30,7 +30,7 @@ static struct nsp_error *check_detour(const struct nsp_module *module,
     if (!module->plan.functions || module->owns_gs)
         return nsp_error_create("the code of %s cannot be changed", module->elf->path);
     bool needs_entry = detour->missed || detour->is_pointed_to;
-    if (detour->at_entry && needs_entry && !original_position(module, detour->function)) {
+    if (detour->at_entry && needs_entry && !nsp_original_position(module, detour->function)) {
         uint32_t index = nsp_functions_find(&module->functions, detour->function);
         const char *hazard =
             index == NSP_NO_FUNCTION ? NULL : module->functions.items[index].hazard;
@@ -58,7 +58,7 @@ static struct nsp_error *add_outcome(const struct nsp_module *module,
             continue;
         outcome->aimed += detour->aimed;
         outcome->missed += detour->missed;
-        outcome->at_entry |= detour->at_entry && original_position(module, detour->function);
+        outcome->at_entry |= detour->at_entry && nsp_original_position(module, detour->function);
         outcome->guesses_result |= detour->guesses_result;
     }
     return NULL;
@@ -120,7 +120,7 @@ static uint64_t address_of(const struct nsp_target *target, struct nsp_linked_fu
         if (!region->loaded || !region->address || region->module >= session->modules.count)
             continue;
         const struct nsp_module *module = session->modules.items[region->module];
-        uint32_t original = original_position(module, function.address);
+        uint32_t original = nsp_original_position(module, function.address);
         if (original && nsp_same_file(&module->file, &function.file->file))
             return region->address + original;
     }
@@ -136,7 +136,7 @@ struct nsp_error *nsp_routes_bind(const struct nsp_target *target,
                                   const struct nsp_rt_region *region)
 {
     const struct nsp_routes *routes = &target->session->modules.items[region->module]->routes;
-    for (size_t i = 0; i < routes->detours.count; i++) {
+    for (size_t i = 0; i < routes->routes.count; i++) {
         const struct nsp_detour *detour = &routes->detours.items[i];
         const struct nsp_detour_route *route = &routes->routes.items[i];
         uint64_t address = address_of(target, route->destination);
@@ -145,5 +145,5 @@ struct nsp_error *nsp_routes_bind(const struct nsp_target *target,
             NSP_TRY(nsp_memory_write(target->memory, region->address + detour->slot, &address,
                                      sizeof address));
     }
-    return NULL;
+    return nsp_adapters_route(target, region);
 }

@@ -1,5 +1,6 @@
 #include "record/sites/library_calls.h"
 
+#include "record/adapters/adapters.h"
 #include "record/name_list.h"
 #include "record/processes.h"
 #include "record/sites/arguments.h"
@@ -254,7 +255,8 @@ struct nsp_error *nsp_library_calls_bind(struct nsp_session *session,
         const struct nsp_symbol *symbol = gate->used ? look_up(providers, import, &provider) : NULL;
         if (!symbol || session->sites.count >= NSP_HOOK_SAME_RETURN)
             continue;
-        if (has_own_hooks(provider, symbol)) {
+        if (has_own_hooks(provider, symbol) ||
+            nsp_adapters_wrap(session, provider->elf->path, import->name)) {
             err = nsp_gate_bypass(gate, memory, region);
             continue;
         }

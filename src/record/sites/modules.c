@@ -4,6 +4,7 @@
 
 #include "binary/debug_info.h"
 #include "patch/lifecycle.h"
+#include "record/adapters/adapters.h"
 #include "record/sites/allocators.h"
 #include "record/sites/arguments.h"
 
@@ -120,6 +121,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
         select_functions(session, module, treatments);
     if (module->traced && session->options->allocations)
         nsp_allocators_choose(module, flow, treatments);
+    nsp_adapters_plan(session, module, treatments);
     size_t callees = module->traced ? functions->count + module->library_calls.gates.count : 0;
     module->probes.first_id = module->first_id + (uint32_t)callees;
     module->insides.first_id = module->probes.first_id + (uint32_t)module->probes.entries.count;
@@ -207,7 +209,8 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
     const char *reason = module->refusal = reason_to_leave(elf);
     bool allocates = use.probed && session->options->allocations && nsp_exports_allocator(elf);
     module->traced = (use.selected || allocates) && !reason;
-    if (use.probed && nsp_reads_probes(session->options))
+    nsp_adapters_identify(session, module);
+    if (use.probed && nsp_reads_probes(session->options) && !module->probes.all.count)
         nsp_module_probes_init(&module->probes, session->options, elf);
     bool is_wanted = use.selected || allocates || module->probes.hooks.count || key;
     if (!reason && (is_wanted || use.supports))
@@ -332,6 +335,7 @@ void nsp_modules_release(struct nsp_session *session)
         nsp_library_calls_deinit(&(*module)->library_calls);
         nsp_arguments_release((*module)->prototypes, (*module)->functions.count);
         free((*module)->heap_roles);
+        nsp_module_runtimes_destroy((*module)->runtimes);
         nsp_functions_deinit(&(*module)->functions);
         nsp_elf_destroy((*module)->elf);
         free(*module);

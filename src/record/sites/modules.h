@@ -29,6 +29,7 @@ struct nsp_module {
     struct nsp_module_probes probes;
     struct nsp_insides insides;
     struct nsp_routes routes;
+    struct nsp_module_runtimes *runtimes; /* Or NULL. */
     uint32_t first_id, trace_number;
 };
 

@@ -3,7 +3,8 @@
 #include <ctype.h>
 #include <fcntl.h>
 
-#include "record/sites/modules.h"
+#include "record/adapters/adapters.h"
+#include "record/adapters/span_sites.h"
 #include "record/sites/selection.h"
 #include "trace/records.h"
 
@@ -179,13 +180,17 @@ static const char *refusal_of(const struct nsp_functions *functions, uint64_t ad
 
 void nsp_probes_enter(struct nsp_session *session, const struct nsp_module *module)
 {
-    NSP_EACH (entry, &module->probes.entries)
+    bool is_adapter = module->runtimes && module->runtimes->is_adapter;
+    NSP_EACH (entry, &module->probes.entries) {
         NSP_PUSH(&session->sites, {.function = NSP_UNNAMED,
                                    .module = module->number,
                                    .is_probe = true,
                                    .data = (uint8_t)entry->probe->operands.count});
+        if (is_adapter)
+            nsp_span_site_describe(&NSP_LAST(&session->sites), entry);
+    }
     NSP_EACH (hook, &module->probes.hooks) {
-        session->result->probes_enabled += hook->placed;
+        session->result->probes_enabled += hook->placed && !is_adapter;
         session->result->probes_skipped += !hook->placed;
         if (!hook->placed)
             nsp_recording_add_skipped(session->recording, module->trace_number, hook->probe->name,
@@ -199,6 +204,8 @@ uint32_t nsp_probes_announce(struct nsp_session *session, const struct nsp_modul
     const struct nsp_probe_entry *entry =
         &module->probes.entries.items[id - module->probes.first_id];
     const struct nsp_probe *probe = entry->probe;
+    if (module->runtimes && module->runtimes->is_adapter)
+        return nsp_span_announce(session, module, probe);
     uint32_t number = nsp_recording_add_function(session->recording, module->trace_number,
                                                  probe->name, probe->address, true);
     nsp_recording_give_role(session->recording, number, entry->role, entry->transaction);

@@ -1,6 +1,8 @@
 #include "record/sites/selection.h"
 
 #include "binary/debug_info.h"
+#include "record/adapters/automatic.h"
+#include "record/processes.h"
 #include "record/sites/callers.h"
 #include "record/sites/modules.h"
 #include "text/names.h"
@@ -143,10 +145,22 @@ struct nsp_choice nsp_select_library_call(struct nsp_session *session, const cha
 {
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
     nsp_add_spellings(&spellings, symbol, naming_of(session->options).typed);
-    struct nsp_choice choice = choose(session->options, &spellings, NULL, false, false);
+    struct nsp_choice choice =
+        choose(session->options, &spellings, NULL, false,
+               session->options->is_automatic && nsp_is_process_call(symbol));
     if (choice.treatment == NSP_TIMED)
         note_roles(session, &spellings, symbol);
     return choice;
+}
+
+bool nsp_select_span(struct nsp_session *session, const char *name)
+{
+    struct nsp_strings spellings = {(char *[]){(char *)name}, 1, 1};
+    nsp_globs_match(&session->options->functions, &spellings);
+    if (nsp_globs_match(&session->options->excluded, &spellings))
+        return false;
+    note_roles(session, &spellings, name);
+    return true;
 }
 
 struct inlined_search {
@@ -218,8 +232,11 @@ void nsp_select_functions(struct nsp_session *session, const struct nsp_function
     if (by_source && !info)
         nsp_session_note(session, "%s has no debug information, so its source files are unknown",
                          functions->elf->path);
-    NSP_AUTO_FREE bool *callers =
-        options->callees.count ? nsp_find_callers(functions, flow, &options->callees) : NULL;
+    NSP_AUTO_FREE bool *callers = options->callees.count
+                                      ? nsp_find_callers(functions, flow, &options->callees)
+                                      : nsp_alloc(functions->count, sizeof *callers);
+    if (options->is_automatic)
+        nsp_auto_choose(options, functions, flow, callers);
     for (uint32_t i = 0; i < functions->count; i++) {
         const struct nsp_function *function = &functions->items[i];
         if (function->parent != i)
@@ -236,8 +253,8 @@ void nsp_select_functions(struct nsp_session *session, const struct nsp_function
         if (file && !nsp_map_get(&session->source_names, nsp_map_key_of(basename(file))))
             nsp_map_put(&session->source_names, nsp_map_key_of(basename(file)),
                         (uintptr_t)nsp_strdup(basename(file)));
-        choices[i] = choose(options, &spellings, file, function->brief && function->is_leaf,
-                            callers && callers[i]);
+        choices[i] =
+            choose(options, &spellings, file, function->brief && function->is_leaf, callers[i]);
         if (symbol && choices[i].treatment == NSP_TIMED)
             note_roles(session, &spellings, symbol);
     }

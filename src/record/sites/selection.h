@@ -25,6 +25,9 @@ char *nsp_list_inlining_hosts(struct nsp_debug_info *info, const char *glob, con
 /* For the calls into a library's function. */
 struct nsp_choice nsp_select_library_call(struct nsp_session *session, const char *symbol);
 
+/* Whether an adapter's span is to be recorded, which only -x prevents. */
+bool nsp_select_span(struct nsp_session *session, const char *name);
+
 /* Tells the recording whether its function `number` is one of --under, --trigger or --txn. Needs
  * the lock.
  */

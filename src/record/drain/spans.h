@@ -1,0 +1,15 @@
+/* The records of adapters' probes. An open span is among a nester's calls, one byte below the frame
+ * of the function that it lies in, as a loop is: so whatever ends the function ends the span. */
+#pragma once
+
+#include "record/drain/nesting.h"
+
+/* For the timed record of a site whose `data` is NSP_SPAN_DATA, once its time has passed. */
+void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t id,
+                    uint64_t frame);
+
+/* Takes the records that begin a span in the innermost call or end that span, just as the function
+ * above would. Returns the first that does not. */
+const struct nsp_rt_record *nsp_spans_take_plain(struct nsp_nester *nester,
+                                                 const struct nsp_rt_record *first,
+                                                 const struct nsp_rt_record *end);
