@@ -32,8 +32,8 @@ void nsp_error_destroy(struct nsp_error *err); /* NOLINT(readability-redundant-d
 struct nsp_filter *nsp_filter_create(void);
 void nsp_filter_destroy(struct nsp_filter *filter);
 
-/* Takes an option of the commands, without its dashes: `from`, `to`, `thread`, `pid`, `function`,
- * `exclude`, `under`, `depth` or `min-time`. For example ("min-time", "10us"). */
+/* Takes an option of the commands, without its dashes: `from`, `to`, `thread`, `pid`, `rank`,
+ * `function`, `exclude`, `under`, `depth` or `min-time`. For example ("min-time", "10us"). */
 struct nsp_error *nsp_filter_add(struct nsp_filter *filter, const char *option, const char *value);
 
 /* Traces */
@@ -42,6 +42,7 @@ struct nsp_thread_info {
     uint32_t pid, tid;
     const char *name;
     uint64_t start_ns, end_ns;
+    int64_t rank; /* In a parallel job; else -1. */
 };
 
 struct nsp_function_info {
@@ -60,7 +61,8 @@ struct nsp_notice {
     bool warning; /* Calls may be missing, or times wrong. */
 };
 
-/* A trace that is cut off or corrupt opens up to its last good chunk, with a notice. */
+/* `path` may be a folder of `rank-N` files. A trace that is cut off or corrupt opens up to its last
+ * good chunk, with a notice. */
 struct nsp_error *nsp_trace_open(const char *path, struct nsp_trace **out);
 void nsp_trace_close(struct nsp_trace *trace);
 

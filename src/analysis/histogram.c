@@ -155,6 +155,26 @@ static double middle_of(unsigned bucket)
     return (double)first + (double)((UINT64_C(1) << shift) - 1) / 2;
 }
 
+static uint64_t rounded(double value)
+{
+    return value < 0x1p63 ? (uint64_t)(int64_t)(value + 0.5) : INT64_MAX;
+}
+
+void nsp_histogram_merge_scaled(struct nsp_histogram *into, const struct nsp_histogram *from,
+                                double scale, size_t *memory)
+{
+    struct listing listing;
+    list(from, &listing);
+    listing.min = rounded((double)listing.min * scale);
+    listing.max = rounded((double)listing.max * scale);
+    for (size_t i = 0; i < listing.count; i++) {
+        uint64_t value = rounded(middle_of(listing.buckets[i]) * scale);
+        listing.buckets[i] =
+            (uint16_t)nsp_histogram_bucket(NSP_MIN(NSP_MAX(value, listing.min), listing.max));
+    }
+    add_listing(into, &listing, memory);
+}
+
 void nsp_histogram_percentiles(const struct nsp_histogram *histogram, const unsigned *percents,
                                double *values, size_t count)
 {

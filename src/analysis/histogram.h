@@ -59,6 +59,10 @@ static inline size_t nsp_histogram_memory(const struct nsp_histogram *histogram)
 void nsp_histogram_merge(struct nsp_histogram *into, const struct nsp_histogram *from,
                          size_t *memory);
 
+/* With each sample multiplied by `scale`, and rounded. */
+void nsp_histogram_merge_scaled(struct nsp_histogram *into, const struct nsp_histogram *from,
+                                double scale, size_t *memory);
+
 /* Nearest-rank percentiles of a histogram that is not empty. `percents` must rise. */
 void nsp_histogram_percentiles(const struct nsp_histogram *histogram, const unsigned *percents,
                                double *values, size_t count);

@@ -5,7 +5,8 @@
 #include <math.h>
 
 #include "analysis/figures.h"
-#include "analysis/rebuild.h"
+#include "analysis/joined/joined.h"
+#include "analysis/ranks.h"
 #include "analysis/trie_codec.h"
 #include "trace/records.h"
 
@@ -18,6 +19,8 @@ struct opened {
     struct nsp_trace_file *file;
     struct nsp_chunk_entries directory;
     struct nsp_trace_contents contents; /* Its tree and index are filled when rebuilt. */
+    struct nsp_joined
+        *joined; /* If not NULL, it fills the contents, and `file` moves among its parts. */
     struct nsp_progress *progress;
     bool rebuilt, verified, indexed;
 };
@@ -41,6 +44,8 @@ void nsp_summary_add_thread(struct nsp_summary *summary, const struct nsp_trace_
         .pid = thread->pid,
         .tid = thread->tid,
         .name = thread->name,
+        .has_rank = thread->has_rank,
+        .rank = thread->rank,
         .events = thread->events,
         .calls = thread->calls,
         .instructions = thread->instructions,
@@ -105,6 +110,16 @@ static double shared_delay_ns(const struct nsp_catalog *catalog, double step_ns)
     return shared ? delay_ns + (double)catalog->held_steps * step_ns : 0;
 }
 
+static void describe_parts(struct opened *opened)
+{
+    struct nsp_summary *summary = &opened->summary;
+    free(summary->damage);
+    summary->damage = nsp_joined_damage(opened->joined);
+    summary->state = opened->joined->state;
+    summary->file_size = opened->joined->size;
+    summary->shared_delay_ns = fmin(summary->shared_delay_ns, summary->duration_ns);
+}
+
 /* Fills the public part from the catalog. */
 static void summarize(struct opened *opened)
 {
@@ -130,6 +145,7 @@ static void summarize(struct opened *opened)
         .folded_calls = catalog->folded_calls,
     };
     NSP_SORT(&catalog->threads, compare_tracks);
+    nsp_ranks_label_threads(catalog, -1);
     NSP_EACH (thread, &catalog->threads) {
         nsp_summary_add_thread(summary, thread, summary->threads.count);
         summary->duration_ns = NSP_MAX(summary->duration_ns, NSP_LAST(&summary->threads).end_ns);
@@ -140,6 +156,8 @@ static void summarize(struct opened *opened)
             (double)(catalog->window.end_step - catalog->window.start_step) * step_ns;
     }
     summary->shared_delay_ns = catalog->has_instructions ? 0 : shared_delay_ns(catalog, step_ns);
+    if (opened->joined)
+        describe_parts(opened);
 }
 
 static struct nsp_error *read_stored(struct opened *opened, uint64_t directory)
@@ -204,6 +222,11 @@ void nsp_summary_verify(struct nsp_summary *summary)
     if (opened->rebuilt || opened->verified)
         return;
     opened->verified = true;
+    if (opened->joined) {
+        nsp_joined_verify(opened->joined);
+        describe_parts(opened);
+        return;
+    }
     struct nsp_error *err = nsp_trace_file_verify(opened->file, opened->progress);
     if (!err)
         return;
@@ -215,30 +238,86 @@ void nsp_summary_verify(struct nsp_summary *summary)
 
 static struct nsp_error *load(struct opened *opened)
 {
-    NSP_TRY(nsp_trace_file_open(opened->path, &opened->file));
     uint64_t directory = nsp_trace_file_find_directory(opened->file);
     struct nsp_error *corruption = directory ? read_stored(opened, directory) : NULL;
     if (!directory || corruption)
         return rebuild(opened, corruption);
     summarize(opened);
-    if (opened->summary.file_size <= VERIFIED_SIZE)
-        nsp_summary_verify(&opened->summary);
     return NULL;
 }
 
-struct nsp_error *nsp_summary_open(const char *path, struct nsp_progress *progress,
-                                   struct nsp_summary **out)
+static struct opened *create(const char *path, struct nsp_progress *progress)
 {
     struct opened *opened = nsp_alloc(1, sizeof *opened);
     opened->path = nsp_strdup(path);
     opened->progress = progress;
-    struct nsp_error *err = load(opened);
+    return opened;
+}
+
+static struct nsp_error *hand_over(struct opened *opened, struct nsp_error *err,
+                                   struct nsp_summary **out)
+{
     if (err) {
         nsp_summary_destroy(&opened->summary);
         return err;
     }
     *out = &opened->summary;
     return NULL;
+}
+
+struct nsp_error *nsp_summary_open_part(const struct nsp_trace_place *place,
+                                        struct nsp_summary **out)
+{
+    struct opened *opened = create(place->name, NULL);
+    struct nsp_error *err = nsp_trace_file_open_place(place, &opened->file);
+    if (!err && nsp_trace_file_is_merged(opened->file))
+        err = nsp_error_create("%s is a merged trace itself", place->name);
+    return hand_over(opened, err ? err : load(opened), out);
+}
+
+struct nsp_error *nsp_summary_open_joined(struct nsp_trace_places *places, const char *name,
+                                          struct nsp_progress *progress, struct nsp_summary **out)
+{
+    struct opened *opened = create(name, progress);
+    opened->file = nsp_trace_file_create();
+    struct nsp_error *err =
+        nsp_joined_open(places, name, progress, &opened->contents, &opened->joined);
+    if (!err)
+        summarize(opened);
+    return hand_over(opened, err, out);
+}
+
+struct nsp_error *nsp_summary_open(const char *path, struct nsp_progress *progress,
+                                   struct nsp_summary **out)
+{
+    NSP_CLEANUP(nsp_trace_places_deinit) struct nsp_trace_places places = {0};
+    bool is_joined = false;
+    NSP_TRY(nsp_trace_places_add(&places, path, &is_joined));
+    if (is_joined)
+        return nsp_summary_open_joined(&places, path, progress, out);
+    struct opened *opened = create(path, progress);
+    struct nsp_error *err = nsp_trace_file_open(path, &opened->file);
+    if (!err)
+        err = load(opened);
+    if (!err && opened->summary.file_size <= VERIFIED_SIZE)
+        nsp_summary_verify(&opened->summary);
+    return hand_over(opened, err, out);
+}
+
+struct nsp_joined *nsp_summary_joined(const struct nsp_summary *summary)
+{
+    return ((const struct opened *)summary)->joined;
+}
+
+const struct nsp_trace_contents *nsp_summary_contents(const struct nsp_summary *summary)
+{
+    return &((const struct opened *)summary)->contents;
+}
+
+void nsp_summary_set_times(struct nsp_summary *summary)
+{
+    nsp_joined_set_times(nsp_summary_joined(summary));
+    summarize((struct opened *)summary);
 }
 
 void nsp_summary_destroy(struct nsp_summary *summary)
@@ -251,6 +330,7 @@ void nsp_summary_destroy(struct nsp_summary *summary)
     nsp_trace_contents_deinit(&opened->contents);
     NSP_RELEASE(&opened->directory);
     nsp_trace_file_close(opened->file);
+    nsp_joined_destroy(opened->joined);
     free(opened->path);
     free(opened);
 }
@@ -291,6 +371,8 @@ struct nsp_error *nsp_summary_load_index(struct nsp_summary *summary)
     struct opened *opened = (struct opened *)summary;
     if (opened->indexed)
         return NULL;
+    if (opened->joined)
+        nsp_joined_prepare_costs(opened->joined);
     struct nsp_error *corruption = NULL;
     NSP_EACH (entry, &opened->directory)
         if (entry->type == NSP_CHUNK_INDEX && !opened->rebuilt && !corruption)
@@ -351,6 +433,11 @@ struct nsp_catalog *nsp_summary_own_catalog(struct nsp_summary *summary)
 
 static struct nsp_error *add_merged_trie(struct opened *opened, struct nsp_trie *into)
 {
+    if (opened->joined) {
+        NSP_TRY(nsp_joined_add_trie(opened->joined, NSP_ALL_THREADS, into));
+        describe_parts(opened);
+        return NULL;
+    }
     if (!opened->rebuilt) {
         struct nsp_error *corruption = read_merged_tree(opened, into);
         if (!corruption)
@@ -399,7 +486,8 @@ struct nsp_error *nsp_summary_add_trie(struct nsp_summary *summary, size_t threa
     NSP_TRY(nsp_summary_load_index(summary));
     if (thread >= summary->threads.count)
         return nsp_error_create("%s has no thread number %zu", opened->path, thread);
-    return add_thread_trie(opened, thread, into);
+    return opened->joined ? nsp_joined_add_trie(opened->joined, thread, into)
+                          : add_thread_trie(opened, thread, into);
 }
 
 struct nsp_error *nsp_summary_tree(struct nsp_summary *summary, size_t thread, enum nsp_times times,

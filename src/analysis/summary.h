@@ -85,7 +85,9 @@ struct nsp_tree NSP_VECTOR(struct nsp_tree_node);
 struct nsp_thread_row {
     size_t number; /* Among all the threads of the trace. */
     uint32_t pid, tid;
-    char *name;
+    char *name; /* It starts with its rank, if it has one. */
+    bool has_rank;
+    uint32_t rank;
     uint64_t events, calls;
     uint64_t instructions, items; /* Of an instruction trace. */
     double start_ns, end_ns;      /* Since the start of the recording. */
@@ -128,7 +130,8 @@ struct nsp_summary {
     struct NSP_VECTOR(struct nsp_thread_row) threads; /* In the order they began. */
 };
 
-/* On success the caller owns *out. Errors name the path. `progress` is borrowed, and may be NULL.
+/* `path` may be a folder of parts, or a merged file. On success the caller owns *out. Errors name
+ * the path. `progress` is borrowed, and may be NULL.
  */
 struct nsp_error *nsp_summary_open(const char *path, struct nsp_progress *progress,
                                    struct nsp_summary **out);

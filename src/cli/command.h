@@ -21,6 +21,7 @@ int nsp_command_list(int argc, char **argv);
 int nsp_command_diff(int argc, char **argv);
 int nsp_command_export(int argc, char **argv);
 int nsp_command_import(int argc, char **argv);
+int nsp_command_merge(int argc, char **argv);
 int nsp_command_info(int argc, char **argv);
 
 /* Prints `nanospan: message` to stderr, consumes `err` and returns 1. */

@@ -5,6 +5,8 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "trace/parts.h"
+
 enum {
     PRIVATE = 0600
 };
@@ -86,14 +88,14 @@ struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char 
 {
     path = path && strcmp(path, "-") != 0 ? path : NULL;
     *file = (struct nsp_export_file){.name = path ? path : "standard output"};
-    struct stat target, trace, opened;
+    struct stat target, opened;
     bool exists = !(path ? stat(path, &target) : fstat(STDOUT_FILENO, &target));
     if (!exists && errno != ENOENT)
         return nsp_error_system(errno, "cannot write %s", file->name);
     /* A link to nowhere may be /dev/stdout, with standard output closed. */
     if (!exists && path && !lstat(path, &opened))
         return nsp_error_create("cannot write %s: it is a link to nothing", path);
-    if (exists && !stat(trace_path, &trace) && is_same_file(&target, &trace))
+    if (exists && nsp_trace_includes(trace_path, &target))
         return nsp_error_create("cannot write %s: it is the trace itself", file->name);
     file->fd = open_descriptor(file, path, exists ? &target : NULL);
     if (file->fd < 0)

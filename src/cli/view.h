@@ -29,6 +29,7 @@
     "      --to TIME        Up to this time\n"                                                     \
     "      --thread THREAD  Only the threads with this id or name\n"                               \
     "      --pid PID        Only this process\n"                                                   \
+    "      --rank RANKS     Only these ranks of a parallel job, such as 0,4-7\n"                   \
     "  -f, --function GLOB  Only these functions\n"                                                \
     "  -x, --exclude GLOB   Not these functions\n"                                                 \
     "      --under GLOB     Only these functions and what runs beneath them\n"                     \

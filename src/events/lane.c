@@ -22,18 +22,34 @@ size_t nsp_lane_chunks(struct nsp_lane_source source, uint64_t from, uint64_t to
     return from < to ? end - NSP_MIN(*first, end) : 0;
 }
 
+/* Consumes `err`, and returns false. */
+static bool stop_at_damage(struct nsp_lane *lane, struct nsp_error *err)
+{
+    const struct nsp_translation *translation = lane->source.translation;
+    lane->damage = translation ? nsp_error_wrap(err, "%s", translation->place.name) : err;
+    return false;
+}
+
 static bool open_chunk(struct nsp_lane *lane, size_t index)
 {
     uint64_t offset = lane->source.chunks[index].offset;
     struct nsp_chunk chunk = {0};
     lane->next_chunk = index + 1;
     nsp_progress_add(lane->source.progress, 1);
-    lane->damage = lane->source.read(lane->source.context, offset, &chunk);
-    if (lane->damage)
-        return false;
-    struct nsp_error *err = nsp_timeline_open(&lane->timeline, &chunk, lane->sieve->function_count);
-    lane->damage = err ? nsp_error_in_chunk(err, offset) : NULL;
-    return !err;
+    const struct nsp_translation *translation = lane->source.translation;
+    if (translation)
+        nsp_trace_file_move(lane->source.context, &translation->place);
+    struct nsp_error *err = lane->source.read(lane->source.context, offset, &chunk);
+    if (err)
+        return stop_at_damage(lane, err);
+    err =
+        nsp_timeline_open(&lane->timeline, &chunk,
+                          translation ? translation->function_count : lane->sieve->function_count);
+    if (err)
+        return stop_at_damage(lane, nsp_error_in_chunk(err, offset));
+    if (translation)
+        lane->own_step = nsp_translate_chunk(translation, &lane->timeline);
+    return true;
 }
 
 static void resume_listed_calls(struct nsp_lane *lane)
@@ -59,15 +75,18 @@ static void start_at(struct nsp_lane *lane, uint64_t step, uint64_t from, uint64
     lane->step = step;
     lane->start = NSP_MAX(from, step);
     lane->range =
-        (struct nsp_time_range){.costs = &lane->sieve->costs, .from = from, .to = to, .step = step};
+        (struct nsp_time_range){.costs = lane->costs, .from = from, .to = to, .step = step};
 }
 
 void nsp_lane_init(struct nsp_lane *lane, const struct nsp_sieve *sieve,
                    struct nsp_lane_source source, uint64_t from, uint64_t to)
 {
+    const struct nsp_hook_costs *costs =
+        source.translation ? source.translation->costs : &sieve->costs;
     *lane = (struct nsp_lane){.sieve = sieve,
+                              .costs = costs,
                               .source = source,
-                              .thinner = {.costs = &sieve->costs, .least = sieve->least_steps}};
+                              .thinner = {.costs = costs, .least = sieve->least_steps}};
     const struct nsp_timeline *timeline = &lane->timeline;
     size_t index = 0;
     lane->exhausted = !nsp_lane_chunks(source, from, to, &index);
@@ -106,17 +125,16 @@ static void hide_unlisted_ends(struct nsp_lane *lane)
 static bool move_on(struct nsp_lane *lane)
 {
     uint64_t offset = lane->source.chunks[lane->next_chunk - 1].offset;
-    if (lane->timeline.invalid) {
-        lane->damage = nsp_error_in_chunk(nsp_error_create("its events are invalid"), offset);
-        return false;
-    }
+    if (lane->timeline.invalid)
+        return stop_at_damage(
+            lane, nsp_error_in_chunk(nsp_error_create("its events are invalid"), offset));
     if (lane->next_chunk == lane->source.count || !open_chunk(lane, lane->next_chunk))
         return false;
     lane->step = lane->timeline.head.step;
     if (lane->timeline.head.depth == lane->depth + lane->unlisted)
         return true;
-    lane->damage = nsp_error_in_chunk(nsp_error_create("the next does not follow on"), offset);
-    return false;
+    return stop_at_damage(
+        lane, nsp_error_in_chunk(nsp_error_create("the next does not follow on"), offset));
 }
 
 static void end_open_calls(struct nsp_lane *lane)
@@ -139,6 +157,9 @@ static void read_batch(struct nsp_lane *lane)
             end_open_calls(lane);
         return;
     }
+    if (lane->source.translation)
+        lane->read.count = nsp_translate_events(lane->source.translation, &lane->own_step,
+                                                lane->read.items, lane->read.count);
     if (lane->unlisted)
         hide_unlisted_ends(lane);
     lane->depth = timeline->depth - lane->unlisted;

@@ -5,7 +5,7 @@
 #include "events/scope.h"
 #include "events/thinning.h"
 #include "events/time_range.h"
-#include "trace/timeline.h"
+#include "events/translation.h"
 
 /* What lanes let through. They borrow it. */
 struct nsp_sieve {
@@ -33,6 +33,7 @@ struct nsp_lane_source {
     void *context;
     struct nsp_progress *progress; /* Counts chunks; may be NULL. */
     uint64_t open_until; /* The calls that the last chunk leaves open went on until this step. */
+    const struct nsp_translation *translation; /* If they are a part's; `context` is a file then. */
     /* If there is a maker, the chunks are only counted. */
     const struct nsp_event_maker *maker;
     const void *maker_context;
@@ -42,6 +43,7 @@ struct nsp_lane_source {
 
 struct nsp_lane {
     const struct nsp_sieve *sieve;
+    const struct nsp_hook_costs *costs; /* The sieve's, or the part's. */
     struct nsp_lane_source source;
     void *maker_state;
     size_t next_chunk;
@@ -50,6 +52,7 @@ struct nsp_lane {
     uint64_t unlisted;            /* Calls that were open at the start, but that no chunk named. */
     /* Before any filter. The step is right only for `open_until`. */
     uint64_t depth, step;
+    uint64_t own_step; /* Before translation. */
     struct nsp_levels levels;
     struct nsp_thinner thinner;
     struct nsp_time_range range;

@@ -1,8 +1,10 @@
 #include "query/filter.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 
+#include "analysis/ranks.h"
 #include "query/trace.h"
 #include "text/names.h"
 #include "text/near_names.h"
@@ -21,6 +23,7 @@ void nsp_filter_deinit(struct nsp_filter *filter)
     nsp_globs_deinit(&filter->excluded);
     nsp_globs_deinit(&filter->under);
     NSP_RELEASE(&filter->pids);
+    NSP_RELEASE(&filter->ranks);
     free(filter->text);
 }
 
@@ -49,6 +52,23 @@ static struct nsp_error *parse_positive(const char *text, uint64_t *count)
     return NULL;
 }
 
+static struct nsp_error *parse_ranks(const char *text, struct nsp_filter *filter)
+{
+    size_t before = filter->ranks.count;
+    for (char *at = (char *)text; isdigit((unsigned char)*at); at++) {
+        struct nsp_rank_range range = {.first = strtoull(at, &at, 10)};
+        range.last =
+            *at == '-' && isdigit((unsigned char)at[1]) ? strtoull(at + 1, &at, 10) : range.first;
+        NSP_PUSH(&filter->ranks, range);
+        if (range.first <= range.last && !*at)
+            return NULL;
+        if (range.first > range.last || *at != ',')
+            break;
+    }
+    filter->ranks.count = before;
+    return nsp_error_create("'%s' is not a list of ranks, such as 0,4-7", text);
+}
+
 static struct nsp_error *take_option(struct nsp_filter *filter, const char *option,
                                      const char *value)
 {
@@ -68,6 +88,8 @@ static struct nsp_error *take_option(struct nsp_filter *filter, const char *opti
         return nsp_parse_duration(value, &filter->min_ns);
     if (!strcmp(option, "depth"))
         return parse_positive(value, &filter->depth);
+    if (!strcmp(option, "rank"))
+        return parse_ranks(value, filter);
     if (strcmp(option, "pid") != 0)
         return nsp_error_create("there is no filter '%s'", option);
     uint64_t pid = 0;
@@ -206,7 +228,36 @@ static struct nsp_error *refuse_thread(const struct nsp_trace *trace, const char
                             *suggestion ? suggestion : "; info --all lists its threads");
 }
 
-static bool is_chosen(struct nsp_filter *filter, const struct nsp_thread_row *thread,
+static bool is_of_chosen_rank(const struct nsp_filter *filter,
+                              const struct nsp_trace_thread *thread)
+{
+    NSP_EACH (range, &filter->ranks)
+        if (thread->has_rank && thread->rank >= range->first && thread->rank <= range->last)
+            return true;
+    return !filter->ranks.count;
+}
+
+static struct nsp_error *check_ranks(struct nsp_focus *focus, const struct nsp_trace *trace,
+                                     const struct nsp_filter *filter, bool lenient)
+{
+    NSP_AUTO_VECTOR struct nsp_numbers ranks = {0};
+    NSP_EACH (thread, &trace->whole->threads)
+        if (thread->has_rank && filter->ranks.count)
+            NSP_PUSH(&ranks, thread->rank);
+    NSP_AUTO_FREE char *present = ranks.count ? nsp_ranks_text(&ranks) : nsp_strdup("no ranks");
+    NSP_EACH (range, &filter->ranks) {
+        bool found = false;
+        NSP_EACH (rank, &ranks)
+            found |= *rank >= range->first && *rank <= range->last;
+        if (!found)
+            NSP_TRY(excuse(focus, lenient,
+                           nsp_error_create("%s has no thread of rank %" PRIu64 "; it has %s",
+                                            trace->path, range->first, present)));
+    }
+    return NULL;
+}
+
+static bool is_chosen(struct nsp_filter *filter, const struct nsp_trace_thread *thread,
                       bool *pids_found)
 {
     bool by_pid = !filter->pids.count;
@@ -214,8 +265,10 @@ static bool is_chosen(struct nsp_filter *filter, const struct nsp_thread_row *th
         if (filter->pids.items[i] == thread->pid)
             by_pid = pids_found[i] = true;
     NSP_AUTO_FREE char *tid = nsp_format("%" PRIu32, thread->tid);
-    struct nsp_strings spellings = {(char *[]){tid, thread->name}, 2, 2};
-    return (nsp_globs_match(&filter->threads, &spellings) || !filter->threads.count) && by_pid;
+    struct nsp_strings spellings = {
+        (char *[]){tid, thread->name, (char *)nsp_thread_own_name(thread)}, 3, 3};
+    return (nsp_globs_match(&filter->threads, &spellings) || !filter->threads.count) && by_pid &&
+           is_of_chosen_rank(filter, thread);
 }
 
 static struct nsp_error *focus_on_threads(struct nsp_focus *focus, const struct nsp_trace *trace,
@@ -225,7 +278,7 @@ static struct nsp_error *focus_on_threads(struct nsp_focus *focus, const struct 
     NSP_EACH (glob, &filter->threads)
         glob->matched = false;
     NSP_EACH (thread, &trace->whole->threads)
-        if (is_chosen(filter, thread, pids_found))
+        if (is_chosen(filter, &trace->whole->catalog->threads.items[thread->number], pids_found))
             NSP_PUSH(&focus->threads, thread->number);
     bool lenient = filter->lenient || focus->threads.count;
     NSP_EACH (glob, &filter->threads)
@@ -237,7 +290,8 @@ static struct nsp_error *focus_on_threads(struct nsp_focus *focus, const struct 
                            nsp_error_create("%s has no process %" PRIu64
                                             "; info --all lists its threads",
                                             trace->path, filter->pids.items[i])));
-    if (!lenient && filter->pids.count)
+    NSP_TRY(check_ranks(focus, trace, filter, lenient));
+    if (!lenient && (filter->pids.count || filter->ranks.count))
         return nsp_error_create("%s has no such thread in that process", trace->path);
     return NULL;
 }

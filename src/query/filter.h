@@ -12,11 +12,16 @@ struct nsp_moment {
     bool given, before_end;
 };
 
+struct nsp_rank_range {
+    uint64_t first, last;
+};
+
 /* A zeroed one lets everything through. */
 struct nsp_filter {
     struct nsp_moment from, to;
     struct nsp_globs threads; /* Ids, or globs for names. */
     struct NSP_VECTOR(uint64_t) pids;
+    struct NSP_VECTOR(struct nsp_rank_range) ranks;
     struct nsp_globs functions, excluded, under;
     uint64_t depth, min_ns;
     char *text;         /* All of it as options, or NULL. */

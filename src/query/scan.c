@@ -25,8 +25,8 @@ struct scan {
 
 struct worker {
     struct scan *scan;
-    struct nsp_tally *tally; /* NULL if a tree is wanted. */
-    struct nsp_profile profile;
+    struct nsp_tally *tally;    /* NULL if a tree is wanted. */
+    struct nsp_profile profile; /* The tally too charges its `costs`. */
     struct nsp_error *damage;
 };
 
@@ -79,6 +79,7 @@ static void scan_piece(struct worker *worker, struct piece *piece, struct nsp_tr
     struct nsp_lane_source source = nsp_trace_lane_source(trace, piece->number, file);
     source.progress = trace->progress;
     nsp_lane_init(&lane, &trace->focus.sieve, source, piece->from, piece->to);
+    worker->profile.costs = *lane.costs;
     piece->sums = worker->tally ? sum_by_function(worker->tally, &lane)
                                 : sum_by_path(&worker->profile, &lane);
     if (!worker->damage) {
@@ -133,9 +134,8 @@ struct nsp_trace_thread *nsp_scan(struct nsp_trace *trace, const size_t *threads
         workers[i].scan = &scan;
         workers[i].tally =
             tree ? NULL
-                 : nsp_tally_create(&trace->focus.sieve.costs, trace->focus.sieve.function_count);
+                 : nsp_tally_create(&workers[i].profile.costs, trace->focus.sieve.function_count);
         nsp_profile_init(&workers[i].profile, 0);
-        workers[i].profile.costs = trace->focus.sieve.costs;
     }
     nsp_progress_begin(trace->progress, chunks);
     nsp_parallel_run(work, workers, worker_count, sizeof *workers);

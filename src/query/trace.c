@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/joined/joined.h"
 #include "query/call_flow.h"
 #include "query/narrowing.h"
 #include "text/names.h"
@@ -138,6 +139,10 @@ struct nsp_lane_source nsp_trace_lane_source(const struct nsp_trace *trace, size
         return nsp_call_flow_source(trace, number);
     struct nsp_lane_source source = {.read = read_chunk, .context = file};
     source.chunks = nsp_summary_chunks(trace->whole, number, &source.count);
+    const struct nsp_joined *joined = nsp_summary_joined(trace->whole);
+    if (joined)
+        source.translation =
+            &joined->parts.items[trace->whole->catalog->threads.items[number].part].translation;
     return source;
 }
 
@@ -162,9 +167,12 @@ const struct nsp_thread_info *nsp_trace_thread(struct nsp_trace *trace, size_t n
         return info;
     const struct nsp_thread_row *row = &trace->whole->threads.items[number];
     info = nsp_alloc(1, sizeof *info);
-    *info =
-        (struct nsp_thread_info){row->pid, row->tid, row->name, nsp_ns_of_steps(1, row->start_ns),
-                                 nsp_ns_of_steps(1, row->end_ns)};
+    *info = (struct nsp_thread_info){row->pid,
+                                     row->tid,
+                                     row->name,
+                                     nsp_ns_of_steps(1, row->start_ns),
+                                     nsp_ns_of_steps(1, row->end_ns),
+                                     row->has_rank ? (int64_t)row->rank : -1};
     nsp_map_put(&trace->thread_infos, number, (uintptr_t)info);
     return info;
 }

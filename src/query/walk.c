@@ -32,7 +32,7 @@ void nsp_walk_init(struct nsp_walk *walk, const struct nsp_trace *trace,
 /* Returns the nanoseconds that have passed. */
 static inline uint64_t pass_time(struct nsp_walk *walk, struct nsp_event event)
 {
-    const struct nsp_hook_costs *costs = &walk->lane.sieve->costs;
+    const struct nsp_hook_costs *costs = walk->lane.costs;
     nsp_thread_time_pass(&walk->time, costs, event);
     uint64_t before_ns = walk->now_ns;
     walk->now_ns =

@@ -103,6 +103,10 @@ struct nsp_trace_thread {
     uint64_t paused;              /* Steps. */
     struct nsp_cost traced;       /* In open calls. */
     uint64_t instructions, items; /* Of an instruction trace. */
+    /* These are not stored, but worked out when the trace is opened. */
+    bool has_rank;
+    uint32_t rank, job; /* Jobs are numbered from 0. */
+    uint32_t part;      /* Of a joined trace. */
 };
 
 /* The calls that a thread was in when it was killed. */

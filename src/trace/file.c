@@ -9,6 +9,7 @@
 
 struct nsp_trace_file {
     int fd; /* Read, not mapped: a file that shrinks must not raise SIGBUS. */
+    const struct nsp_trace_place *place; /* NULL for a whole file. */
     uint64_t size;
     uint32_t version;
     bool borrowed;
@@ -28,12 +29,23 @@ static struct nsp_error *ends_early(void)
     return err;
 }
 
+/* Opening a pipe that nobody writes must not hang. */
+static int open_to_read(const char *path)
+{
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
 /* Leaves the bytes in `file->payload`. */
 static struct nsp_error *read_range(struct nsp_trace_file *file, uint64_t offset, size_t size,
                                     struct nsp_reader *out)
 {
     if (offset > file->size || size > file->size - offset)
         return ends_early();
+    if (file->fd < 0)
+        file->fd = open_to_read(file->place->path);
+    if (file->fd < 0)
+        return nsp_error_system(errno, "cannot open %s", file->place->path);
+    offset += file->place ? file->place->offset : 0;
     NSP_RESERVE(&file->payload, size);
     for (size_t done = 0; done < size;) {
         ssize_t count =
@@ -57,7 +69,7 @@ static struct nsp_error *read_header(struct nsp_trace_file *file, const char *pa
     if (!S_ISREG(status.st_mode))
         return nsp_error_create("%s is not a nanospan trace: it is %s", path,
                                 S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
-    file->size = (uint64_t)status.st_size;
+    file->size = file->place ? file->place->size : (uint64_t)status.st_size;
     if (!file->size)
         return nsp_error_create("%s is not a nanospan trace: it is empty", path);
 
@@ -82,12 +94,20 @@ static struct nsp_error *read_header(struct nsp_trace_file *file, const char *pa
     return NULL;
 }
 
-struct nsp_error *nsp_trace_file_open(const char *path, struct nsp_trace_file **out)
+struct nsp_trace_file *nsp_trace_file_create(void)
 {
     struct nsp_trace_file *file = nsp_alloc(1, sizeof *file);
-    /* Opening a pipe that nobody writes must not hang. */
-    file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    struct nsp_error *err = read_header(file, path);
+    *file = (struct nsp_trace_file){.fd = -1, .version = NSP_TRACE_VERSION};
+    return file;
+}
+
+static struct nsp_error *open_checked(const char *path, const struct nsp_trace_place *place,
+                                      struct nsp_trace_file **out)
+{
+    struct nsp_trace_file *file = nsp_trace_file_create();
+    file->place = place;
+    file->fd = open_to_read(path);
+    struct nsp_error *err = read_header(file, place ? place->name : path);
     if (err) {
         nsp_trace_file_close(file);
         return err;
@@ -96,9 +116,45 @@ struct nsp_error *nsp_trace_file_open(const char *path, struct nsp_trace_file **
     return NULL;
 }
 
+struct nsp_error *nsp_trace_file_open(const char *path, struct nsp_trace_file **out)
+{
+    return open_checked(path, NULL, out);
+}
+
+struct nsp_error *nsp_trace_file_open_place(const struct nsp_trace_place *place,
+                                            struct nsp_trace_file **out)
+{
+    return open_checked(place->path, place, out);
+}
+
+void nsp_trace_file_rest(struct nsp_trace_file *file)
+{
+    nsp_close_slot(&file->fd);
+    file->fd = -1;
+}
+
+void nsp_trace_file_move(struct nsp_trace_file *file, const struct nsp_trace_place *place)
+{
+    if (file->place && strcmp(file->place->path, place->path) != 0)
+        nsp_trace_file_rest(file);
+    file->place = place;
+    file->size = place->size;
+}
+
+bool nsp_trace_file_is_merged(struct nsp_trace_file *file)
+{
+    struct nsp_reader type = {0};
+    nsp_error_destroy(read_range(file, NSP_TRACE_HEADER_SIZE, 4, &type));
+    return nsp_read_fixed(&type, 4) == NSP_CHUNK_PARTS;
+}
+
 struct nsp_trace_file *nsp_trace_file_borrow(const struct nsp_trace_file *file)
 {
-    struct nsp_trace_file *reader = nsp_alloc(1, sizeof *reader);
+    struct nsp_trace_file *reader = nsp_trace_file_create();
+    if (file->place)
+        nsp_trace_file_move(reader, file->place);
+    if (file->place || file->fd < 0)
+        return reader;
     *reader = (struct nsp_trace_file){
         .fd = file->fd, .size = file->size, .version = file->version, .borrowed = true};
     return reader;
@@ -149,7 +205,9 @@ static struct nsp_error *read_chunk(struct nsp_trace_file *file, uint64_t offset
     struct nsp_reader payload = {0};
     NSP_TRY(read_payload(file, offset, type, chunk, &payload));
     bool known = chunk->type >= NSP_CHUNK_CATALOG && chunk->type < NSP_CHUNK_TYPES;
-    return known ? nsp_unpack_blocks(&file->unpacker, payload, chunk->blocks) : NULL;
+    return known || type == NSP_CHUNK_PARTS
+               ? nsp_unpack_blocks(&file->unpacker, payload, chunk->blocks)
+               : NULL;
 }
 
 struct nsp_error *nsp_trace_file_read(struct nsp_trace_file *file, uint64_t offset, uint32_t type,

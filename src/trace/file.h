@@ -11,7 +11,17 @@
 
 #define NSP_ANY_CHUNK 0
 
+/* The one chunk of a merged file, which lists the traces that follow it. */
+#define NSP_CHUNK_PARTS 32
+
 struct nsp_trace_file;
+
+/* A trace that is a stretch of a file. */
+struct nsp_trace_place {
+    char *path;
+    char *name; /* For messages. */
+    uint64_t offset, size;
+};
 
 /* A chunk whose checksum holds. Its blocks are borrowed until the file's next read. */
 struct nsp_chunk {
@@ -25,6 +35,21 @@ struct nsp_chunk_entries NSP_VECTOR(struct nsp_chunk_entry);
 
 /* Checks the header. The first chunk is at NSP_TRACE_HEADER_SIZE. */
 struct nsp_error *nsp_trace_file_open(const char *path, struct nsp_trace_file **out);
+
+/* Likewise. Offsets then count from the place's start. Borrows `place`. */
+struct nsp_error *nsp_trace_file_open_place(const struct nsp_trace_place *place,
+                                            struct nsp_trace_file **out);
+
+/* A reader that is at no place yet. */
+struct nsp_trace_file *nsp_trace_file_create(void);
+
+/* Goes to a place whose header has been checked. Its file is opened by the next read. */
+void nsp_trace_file_move(struct nsp_trace_file *file, const struct nsp_trace_place *place);
+
+/* For a reader at a place: closes its descriptor until the next read. */
+void nsp_trace_file_rest(struct nsp_trace_file *file);
+
+bool nsp_trace_file_is_merged(struct nsp_trace_file *file);
 
 /* A reader of the same file for another thread, to be closed before `file`. */
 struct nsp_trace_file *nsp_trace_file_borrow(const struct nsp_trace_file *file);

@@ -45,6 +45,9 @@ enum {
     NSP_OUTSIDER = -3, /* A process of another job. */
 };
 
+/* A track that is a device's stream, and no thread, has a tid from here up. */
+#define NSP_FIRST_DEVICE_TID 0x40000000U
+
 struct nsp_trace_function;
 
 /* Each of its words is a signed 64-bit integer. */

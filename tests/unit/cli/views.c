@@ -24,15 +24,26 @@ int enter_scratch(void **state)
     return scratch_enter(state) || setenv("LC_ALL", "C", 1);
 }
 
+static void release_held(void)
+{
+    free(held.out);
+    free(held.err);
+    free(held.line);
+    json_decref(held.json);
+}
+
+int leave_full_scratch(void **state)
+{
+    release_held();
+    return scratch_leave(state);
+}
+
 int leave_scratch(void **state)
 {
     NSP_AUTO_FREE char *directory = *state;
     unlink(NSP_DEFAULT_TRACE);
     unlink(NSP_DEFAULT_TRACE ".old");
-    free(held.out);
-    free(held.err);
-    free(held.line);
-    json_decref(held.json);
+    release_held();
     return rmdir(directory); /* Fails if a view left a file behind. */
 }
 

@@ -10,6 +10,7 @@
 /* Group set-up and tear-down: the scratch directory becomes the current one. */
 int enter_scratch(void **state);
 int leave_scratch(void **state);
+int leave_full_scratch(void **state); /* For tests that leave files of their own. */
 
 /* A trace being written, of one thread, on a clock whose steps are 10 ns. */
 struct script {
