@@ -51,3 +51,17 @@ struct nsp_sample_losses {
     uint64_t throttles; /* Times that the kernel paused the sampling. */
     uint64_t throttled_ns;
 };
+
+static inline void nsp_sample_losses_add(struct nsp_sample_losses *sum,
+                                         struct nsp_sample_losses more)
+{
+    sum->lost += more.lost;
+    sum->throttles += more.throttles;
+    sum->throttled_ns += more.throttled_ns;
+}
+
+/* The one frame that no source adds. It is the outermost of a stack whose callers are missing. */
+#define NSP_MISSING_CALLERS 0
+
+/* Of each kind of thing that samples number. A small file must not ask for any amount of memory. */
+#define NSP_MOST_SAMPLE_ITEMS (1U << 26)

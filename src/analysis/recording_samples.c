@@ -1,0 +1,364 @@
+#include "analysis/recording_samples.h"
+
+#include <assert.h>
+
+#include "analysis/recording_state.h"
+#include "analysis/sample_tally.h"
+#include "trace/frame_chunk.h"
+#include "trace/records.h"
+
+#define CHUNK_SIZE (1U << 20) /* Before it is packed. */
+
+/* Past this many, the stacks so far are forgotten, and stored again if they recur. */
+#define MOST_KNOWN_STACKS (1U << 22)
+#define MOST_DEEP_STACKS (NSP_MOST_SAMPLE_ITEMS / 8 * 7)
+#define BYTES_PER_SUM 10
+
+/* The code that is kept: this much for each sample, beside a fixed amount. Stored with its lines,
+ * a byte of it takes about one in the file. */
+#define CODE_PER_SAMPLE 6
+#define LEAST_CODE (8U << 10)
+#define MOST_FOR_HOTTEST (256U << 10) /* It is kept whatever that budget. */
+
+struct thread {
+    uint32_t pid, tid;
+    /* Its latest sample's, from the outermost. The next one mostly begins with the same. */
+    struct NSP_VECTOR(struct step { uint32_t frame, stack; }) path;
+};
+
+struct frame {
+    uint32_t code, hits;
+};
+
+struct code {
+    uint64_t size, hits;
+    bool wanted;
+};
+
+struct nsp_sample_writer {
+    struct nsp_recording *recording;
+    uint64_t period_ns;
+    struct nsp_frame_encoder descriptions;
+    struct nsp_sample_encoder samples;
+    struct NSP_VECTOR(struct thread) threads;
+    struct NSP_VECTOR(struct frame) frames;
+    struct NSP_VECTOR(struct code) codes;
+    struct nsp_map spaces; /* Each has a map from a key to a frame. */
+    struct nsp_map stacks; /* From a parent and a frame. */
+    struct NSP_VECTOR(uint32_t) outermost_first;
+    struct nsp_sample_tally sums; /* Of the samples whose times are not kept. */
+    struct nsp_sample_losses unwritten;
+    uint64_t count, truncated;
+    bool keeps_times, keeps_callers, chose_code;
+};
+
+struct nsp_sample_writer *nsp_recording_begin_samples(struct nsp_recording *recording,
+                                                      const struct nsp_sampling *sampling)
+{
+    assert(!recording->samples && !recording->flight);
+    struct nsp_sample_writer *writer = recording->samples = nsp_alloc(1, sizeof *writer);
+    *writer = (struct nsp_sample_writer){.recording = recording,
+                                         .period_ns = sampling->period_ns,
+                                         .keeps_times = recording->has_timeline,
+                                         .keeps_callers = true};
+    NSP_PUSH(&writer->frames, {0}); /* NSP_MISSING_CALLERS */
+    nsp_put_sampling(nsp_recording_records(recording), sampling);
+    nsp_recording_write_records(recording);
+    return writer;
+}
+
+static void write_descriptions(struct nsp_sample_writer *writer)
+{
+    if (!nsp_frame_encoder_size(&writer->descriptions))
+        return;
+    struct nsp_block blocks[NSP_FRAME_BLOCKS];
+    nsp_frame_encoder_finish(&writer->descriptions, blocks);
+    nsp_writer_put(writer->recording->writer, (struct nsp_chunk_entry){.type = NSP_CHUNK_FRAMES},
+                   blocks, NSP_FRAME_BLOCKS, NSP_NO_LIMIT);
+    nsp_frame_encoder_clear(&writer->descriptions);
+}
+
+static void write_chunks(struct nsp_sample_writer *writer)
+{
+    write_descriptions(writer);
+    if (!nsp_sample_encoder_size(&writer->samples))
+        return;
+    struct nsp_block blocks[NSP_SAMPLE_BLOCKS];
+    nsp_sample_encoder_finish(&writer->samples, blocks);
+    nsp_writer_put(writer->recording->writer, (struct nsp_chunk_entry){.type = NSP_CHUNK_SAMPLES},
+                   blocks, NSP_SAMPLE_BLOCKS, NSP_NO_LIMIT);
+    nsp_sample_encoder_clear(&writer->samples);
+}
+
+void nsp_samples_flush(struct nsp_sample_writer *writer)
+{
+    write_chunks(writer);
+    struct nsp_sample_losses *losses = &writer->unwritten;
+    if (losses->lost || losses->throttles || losses->throttled_ns)
+        nsp_put_sample_losses(nsp_recording_records(writer->recording), losses);
+    *losses = (struct nsp_sample_losses){0};
+}
+
+uint32_t nsp_samples_add_thread(struct nsp_sample_writer *writer, uint32_t pid, uint32_t tid,
+                                const char *name)
+{
+    uint32_t thread = (uint32_t)writer->threads.count;
+    NSP_PUSH(&writer->threads, {.pid = pid, .tid = tid});
+    nsp_samples_rename_thread(writer, thread, name);
+    return thread;
+}
+
+void nsp_samples_rename_thread(struct nsp_sample_writer *writer, uint32_t thread, const char *name)
+{
+    assert(thread < writer->threads.count);
+    const struct thread *known = &writer->threads.items[thread];
+    nsp_sample_put_thread(&writer->samples, thread, known->pid, known->tid, name);
+}
+
+uint32_t nsp_samples_module(struct nsp_sample_writer *writer, const char *path,
+                            const char *build_id)
+{
+    return nsp_frame_put_module(&writer->descriptions, path, build_id);
+}
+
+uint32_t nsp_samples_add_frame(struct nsp_sample_writer *writer)
+{
+    NSP_PUSH(&writer->frames, {0});
+    return (uint32_t)writer->frames.count - 1;
+}
+
+uint32_t nsp_samples_frame(struct nsp_sample_writer *writer, uint64_t space, uint64_t key,
+                           bool *added)
+{
+    struct nsp_map *frames = nsp_map_get_pointer(&writer->spaces, space);
+    if (!frames)
+        nsp_map_put(&writer->spaces, space, (uintptr_t)(frames = nsp_alloc(1, sizeof *frames)));
+    uint32_t frame = (uint32_t)nsp_map_get(frames, key);
+    *added = !frame;
+    if (!frame)
+        nsp_map_put(frames, key, frame = nsp_samples_add_frame(writer));
+    return frame;
+}
+
+void nsp_samples_describe(struct nsp_sample_writer *writer, uint32_t frame,
+                          const struct nsp_frame_description *description)
+{
+    assert(frame && frame < writer->frames.count && description->code <= writer->codes.count &&
+           description->module < writer->descriptions.modules.count);
+    writer->frames.items[frame].code = description->code;
+    nsp_frame_put_description(&writer->descriptions, frame, description);
+    if (nsp_frame_encoder_size(&writer->descriptions) >= CHUNK_SIZE)
+        write_descriptions(writer);
+}
+
+static uint64_t unwritten_size(const struct nsp_sample_writer *writer)
+{
+    return nsp_frame_encoder_size(&writer->descriptions) +
+           nsp_sample_encoder_size(&writer->samples);
+}
+
+/* At most what the file would take, were it finished now. */
+static uint64_t expected_size(const struct nsp_sample_writer *writer)
+{
+    const struct nsp_recording *recording = writer->recording;
+    return nsp_writer_size(recording->writer) + recording->buffered + unwritten_size(writer) +
+           BYTES_PER_SUM * writer->sums.sums.count;
+}
+
+static bool has_room(struct nsp_sample_writer *writer, uint64_t limit)
+{
+    if (expected_size(writer) <= limit)
+        return true;
+    write_chunks(writer);
+    /* Stopping a little early spares a run of ever smaller chunks. */
+    return expected_size(writer) + writer->recording->max_size / 256 <= limit;
+}
+
+/* Times go first, and then the callers of new stacks. The rest of the room is for lines. */
+static void keep_to_limits(struct nsp_sample_writer *writer)
+{
+    struct nsp_recording *recording = writer->recording;
+    if (nsp_sample_encoder_size(&writer->samples) >= CHUNK_SIZE)
+        write_chunks(writer);
+    if (writer->keeps_callers && writer->stacks.count > MOST_KNOWN_STACKS)
+        nsp_map_deinit(&writer->stacks);
+    if (!writer->keeps_callers)
+        return;
+    uint64_t limit = nsp_recording_timeline_limit(recording);
+    writer->keeps_times = writer->keeps_times && has_room(writer, limit);
+    if (writer->samples.stack_count < MOST_DEEP_STACKS &&
+        (writer->keeps_times || has_room(writer, limit + nsp_room_for_samples(recording) / 2)))
+        return;
+    writer->keeps_callers = false;
+    nsp_recording_add_warning(recording,
+                              "The trace reached its size limit (record --max-size). From then on, "
+                              "stacks that were new were truncated to their innermost frame.");
+}
+
+/* Sets the thread's path to the longest start of `frames` that is a known stack. */
+static void follow(const struct nsp_sample_writer *writer, struct thread *thread,
+                   const uint32_t *frames, size_t depth)
+{
+    size_t known = 0;
+    while (known < depth && known < thread->path.count &&
+           thread->path.items[known].frame == frames[known])
+        known++;
+    thread->path.count = known;
+    for (uint32_t stack = known ? NSP_LAST(&thread->path).stack : 0; known < depth; known++) {
+        stack = (uint32_t)nsp_map_get(&writer->stacks, nsp_trie_key(stack, frames[known]));
+        if (!stack)
+            break;
+        NSP_PUSH(&thread->path, {frames[known], stack});
+    }
+}
+
+/* Sets the entry's stack to the known part of the sample's, and returns the rest. */
+static struct nsp_stack_growth intern_stack(struct nsp_sample_writer *writer,
+                                            const struct nsp_sample *sample,
+                                            struct nsp_sample_entry *entry)
+{
+    struct thread *thread = &writer->threads.items[sample->thread];
+    size_t depth = sample->depth + sample->truncated;
+    NSP_RESERVE(&writer->outermost_first, depth + 2);
+    uint32_t *frames = writer->outermost_first.items;
+    frames[0] = NSP_MISSING_CALLERS;
+    for (size_t i = 0; i < sample->depth; i++)
+        frames[depth - 1 - i] = sample->frames[i];
+    follow(writer, thread, frames, depth);
+    if (!writer->keeps_callers && thread->path.count < depth && sample->depth > 1) {
+        frames[0] = NSP_MISSING_CALLERS;
+        frames[1] = sample->frames[0];
+        follow(writer, thread, frames, depth = 2);
+    }
+    writer->truncated += depth && frames[0] == NSP_MISSING_CALLERS;
+
+    size_t known = thread->path.count;
+    struct step top = known ? NSP_LAST(&thread->path) : (struct step){0};
+    entry->stack = top.stack;
+    for (uint32_t parent = top.stack, stack = writer->samples.stack_count + 1;
+         thread->path.count < depth; parent = stack++) {
+        uint32_t frame = frames[thread->path.count];
+        assert(frame < writer->frames.count);
+        nsp_map_put(&writer->stacks, nsp_trie_key(parent, frame), stack);
+        NSP_PUSH(&thread->path, {frame, stack});
+    }
+    return (struct nsp_stack_growth){top.frame, frames + known, depth - known};
+}
+
+void nsp_samples_add(struct nsp_sample_writer *writer, const struct nsp_sample *sample)
+{
+    assert(sample->thread < writer->threads.count);
+    if (nsp_recording_failed(writer->recording))
+        return;
+    keep_to_limits(writer);
+    struct nsp_sample_entry entry = {
+        .step = sample->step,
+        .count = 1,
+        .weight_ns = sample->weight_ns ? sample->weight_ns : writer->period_ns,
+        .thread = sample->thread,
+        .timed = writer->keeps_times,
+        .off_cpu = sample->off_cpu};
+    struct nsp_stack_growth growth = intern_stack(writer, sample, &entry);
+    if (entry.timed || growth.count)
+        nsp_sample_put_entry(&writer->samples, &entry, growth);
+    else
+        nsp_sample_tally_add(&writer->sums, &entry);
+    writer->count++;
+    if (sample->depth && writer->frames.items[sample->frames[0]].hits < UINT32_MAX)
+        writer->frames.items[sample->frames[0]].hits++;
+}
+
+void nsp_samples_add_losses(struct nsp_sample_writer *writer, struct nsp_sample_losses losses)
+{
+    nsp_sample_losses_add(&writer->unwritten, losses);
+}
+
+uint64_t nsp_samples_count(const struct nsp_sample_writer *writer, uint64_t *truncated)
+{
+    *truncated = writer->truncated;
+    return writer->count;
+}
+
+uint32_t nsp_samples_add_code(struct nsp_sample_writer *writer, uint64_t start, uint64_t size)
+{
+    size = NSP_MIN(size, UINT64_MAX - start);
+    NSP_PUSH(&writer->codes, {.size = size});
+    return nsp_frame_put_code(&writer->descriptions, start, size);
+}
+
+static int by_falling_hits(const void *left, const void *right)
+{
+    const struct code *a = *(struct code *const *)left, *b = *(struct code *const *)right;
+    return a->hits != b->hits ? NSP_COMPARE(b->hits, a->hits) : NSP_COMPARE(a, b);
+}
+
+static void choose_code(struct nsp_sample_writer *writer)
+{
+    NSP_EACH (frame, &writer->frames)
+        if (frame->code)
+            writer->codes.items[frame->code - 1].hits += frame->hits;
+    NSP_AUTO_VECTOR struct NSP_VECTOR(struct code *) ranked = {0};
+    NSP_EACH (code, &writer->codes)
+        if (code->hits)
+            NSP_PUSH(&ranked, code);
+    NSP_SORT(&ranked, by_falling_hits);
+    uint64_t max_size = writer->recording->max_size;
+    uint64_t room = (max_size - NSP_MIN(expected_size(writer), max_size)) / 4;
+    uint64_t budget = LEAST_CODE + CODE_PER_SAMPLE * writer->count;
+    if (ranked.count && ranked.items[0]->size <= MOST_FOR_HOTTEST)
+        budget = NSP_MAX(budget, ranked.items[0]->size + LEAST_CODE);
+    budget = NSP_MIN(budget, room);
+    NSP_EACH (code, &ranked) {
+        (*code)->wanted = (*code)->size <= NSP_MIN(budget, NSP_MAX_CHUNK_SIZE / 2);
+        budget -= (*code)->wanted ? (*code)->size : 0;
+    }
+    writer->chose_code = true;
+}
+
+bool nsp_samples_wants_code(struct nsp_sample_writer *writer, uint32_t code)
+{
+    assert(code && code <= writer->codes.count);
+    if (!writer->chose_code)
+        choose_code(writer);
+    return writer->codes.items[code - 1].wanted;
+}
+
+void nsp_samples_put_code(struct nsp_sample_writer *writer, uint32_t code, const uint8_t *bytes)
+{
+    assert(code && code <= writer->codes.count);
+    if (nsp_frame_encoder_size(&writer->descriptions) >= CHUNK_SIZE)
+        write_descriptions(writer);
+    nsp_frame_put_bytes(&writer->descriptions, code, bytes, writer->codes.items[code - 1].size);
+}
+
+void nsp_samples_finish(struct nsp_sample_writer *writer)
+{
+    NSP_EACH (sum, &writer->sums.sums) {
+        nsp_sample_put_entry(&writer->samples,
+                             &(struct nsp_sample_entry){.count = sum->count,
+                                                        .weight_ns = sum->weight_ns,
+                                                        .thread = sum->thread,
+                                                        .stack = sum->stack,
+                                                        .off_cpu = sum->off_cpu},
+                             (struct nsp_stack_growth){0});
+        if (nsp_sample_encoder_size(&writer->samples) >= CHUNK_SIZE)
+            write_chunks(writer);
+    }
+    nsp_samples_flush(writer);
+
+    for (size_t i = 0; i < writer->spaces.capacity; i++)
+        if (writer->spaces.entries[i].value)
+            nsp_map_deinit((struct nsp_map *)(uintptr_t)writer->spaces.entries[i].value);
+    nsp_map_free_values(&writer->spaces);
+    nsp_map_deinit(&writer->stacks);
+    nsp_frame_encoder_deinit(&writer->descriptions);
+    nsp_sample_encoder_deinit(&writer->samples);
+    nsp_sample_tally_deinit(&writer->sums);
+    NSP_EACH (thread, &writer->threads)
+        NSP_RELEASE(&thread->path);
+    NSP_RELEASE(&writer->threads);
+    NSP_RELEASE(&writer->frames);
+    NSP_RELEASE(&writer->codes);
+    NSP_RELEASE(&writer->outermost_first);
+    free(writer);
+}
