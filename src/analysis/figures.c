@@ -16,7 +16,7 @@ struct scale {
     const struct nsp_catalog *catalog;
     double step_ns, shared_delay_ns;
     double delay_rate; /* The shared delay, as a part of the run's duration. */
-    bool corrected, knows_off_cpu, by_instructions;
+    bool corrected, knows_off_cpu, by_instructions, of_samples, by_samples;
 };
 
 struct estimate {
@@ -32,7 +32,9 @@ static struct scale scale_of(const struct nsp_summary *summary, enum nsp_times t
                           summary->shared_delay_ns / fmax(summary->duration_ns, 1),
                           times == NSP_TIMES_CORRECTED,
                           summary->knows_off_cpu,
-                          summary->by_instructions};
+                          summary->by_instructions,
+                          summary->of_samples,
+                          summary->by_samples};
 }
 
 static double steps_of(uint32_t doubt, double unit, struct nsp_cost whole)
@@ -95,11 +97,39 @@ static double most_spun_ns(const struct scale *scale, const struct nsp_node *nod
     return ns - even_ns + even_ns * scale->delay_rate;
 }
 
+/* Waits are measured, so only the time on a CPU has a sampling error. */
+static double sampling_error_ns(const struct scale *scale, struct nsp_cost cost)
+{
+    double on_cpu_ns = (double)(cost.steps - cost.overhead);
+    return NSP_SAMPLING_DEVIATIONS * sqrt(on_cpu_ns * (double)scale->catalog->sampling.period_ns);
+}
+
+static struct nsp_figures figures_of_samples(const struct scale *scale, const struct nsp_node *node)
+{
+    return (struct nsp_figures){.samples = nsp_cost_samples(node->total),
+                                .self_samples = nsp_cost_samples(node->self),
+                                .total_ns = (double)node->total.steps,
+                                .self_ns = (double)node->self.steps,
+                                .total_error_ns = sampling_error_ns(scale, node->total),
+                                .self_error_ns = sampling_error_ns(scale, node->self),
+                                .off_cpu_ns = (double)node->total.overhead,
+                                .self_off_cpu_ns = (double)node->self.overhead,
+                                .timed = true,
+                                .has_off_cpu = scale->knows_off_cpu,
+                                .has_samples = true,
+                                .of_samples = true,
+                                .by_samples = scale->by_samples,
+                                .inlined = node->flags & NSP_NODE_INLINED,
+                                .interpreted = node->flags & NSP_NODE_INTERPRETED};
+}
+
 /* `durations` and `off_cpu` may be NULL. */
 static struct nsp_figures figures_of(const struct scale *scale, const struct nsp_node *node,
                                      const struct nsp_histogram *durations,
                                      const struct nsp_off_cpu *off_cpu)
 {
+    if (scale->of_samples)
+        return figures_of_samples(scale, node);
     const struct nsp_overhead *overhead = &scale->catalog->overhead;
     struct nsp_figures figures = {.calls = node->calls, .iterations = nsp_node_iterations(node)};
     figures.is_loop = node->function != NSP_FOLDED &&
@@ -160,8 +190,13 @@ void nsp_figures_add_own(struct nsp_figures *sum, const struct nsp_figures *more
     sum->self_instructions += more->self_instructions;
     sum->has_instructions |= more->has_instructions;
     sum->by_instructions |= more->by_instructions;
+    sum->self_samples += more->self_samples;
+    sum->has_samples |= more->has_samples;
+    sum->of_samples |= more->of_samples;
+    sum->by_samples |= more->by_samples;
     sum->self_ns += more->self_ns;
-    sum->self_error_ns += more->self_error_ns;
+    sum->self_error_ns = more->of_samples ? hypot(sum->self_error_ns, more->self_error_ns)
+                                          : sum->self_error_ns + more->self_error_ns;
     sum->self_off_cpu_ns += more->self_off_cpu_ns;
     sum->hook_cost_ns += more->hook_cost_ns;
     sum->timed |= more->timed;
@@ -181,6 +216,10 @@ struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_tabl
         const struct nsp_node *row = &table->rows.nodes.items[index];
         const struct nsp_histogram *durations =
             scale.corrected ? &row->durations : &table->raw.items[function];
+        if (scale.of_samples) {
+            NSP_PUSH(&rows, {function, figures_of_samples(&scale, row), durations});
+            continue;
+        }
         struct nsp_off_cpu off_cpu = nsp_function_table_off_cpu(table, function);
         struct nsp_figures figures =
             figures_of(&scale, row, durations, summary->knows_off_cpu ? &off_cpu : NULL);
@@ -227,8 +266,9 @@ static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *t
         const struct nsp_node *node = &trie->nodes.items[i];
         descendants[node->parent] += descendants[i] + 1;
         struct nsp_cost cost = ranking == NSP_RANK_BY_SELF ? node->self : node->total;
-        double weight = scale->by_instructions
-                            ? (double)nsp_cost_instructions(cost)
+        double weight = scale->by_instructions ? (double)nsp_cost_instructions(cost)
+                        : scale->of_samples
+                            ? (double)(scale->by_samples ? nsp_cost_samples(cost) : cost.steps)
                             : estimate(scale, cost, (struct nsp_doubt){0}, 0, 0).ns;
         NSP_PUSH(&siblings, {weight, node->calls, node->parent, node->function, (uint32_t)i});
     }

@@ -31,6 +31,7 @@ static void add_totals(struct nsp_groups *groups, const uint32_t *numbers,
         figures->total_ns = fmax(fmax(seen.total_ns, figures->total_ns), figures->self_ns);
         figures->instructions =
             NSP_MAX(NSP_MAX(seen.instructions, figures->instructions), figures->self_instructions);
+        figures->samples = NSP_MAX(NSP_MAX(seen.samples, figures->samples), figures->self_samples);
         figures->total_error_ns = fmax(seen.total_error_ns, figures->total_error_ns);
         figures->overhead_dominates = seen.overhead_dominates;
     }
@@ -62,6 +63,7 @@ struct nsp_groups nsp_group_functions(enum nsp_grouping grouping,
         /* However the tree is folded, the group's total is at least that of any one function. */
         group->figures.instructions =
             NSP_MAX(group->figures.instructions, row->figures.instructions);
+        group->figures.samples = NSP_MAX(group->figures.samples, row->figures.samples);
         if (row->figures.total_ns > group->figures.total_ns) {
             group->figures.total_ns = row->figures.total_ns;
             group->figures.total_error_ns = row->figures.total_error_ns;

@@ -26,7 +26,7 @@ struct builder {
     uint32_t *run_tops; /* For each node, the outermost of the direct recursion that it is in. */
     struct NSP_VECTOR(struct climber) climbers;
     struct climber *spare;
-    bool by_instructions;
+    bool by_count, of_samples;
     double whole_amount, whole_calls;
 
     struct nsp_trie inverted;
@@ -39,9 +39,9 @@ static uint32_t function_at(const struct builder *builder, uint32_t node)
     return builder->source->nodes.items[node].function;
 }
 
-static double amount_of(struct nsp_cost cost, bool by_instructions)
+static double amount_of(struct nsp_cost cost, bool by_count)
 {
-    return (double)(by_instructions ? nsp_cost_instructions(cost) : cost.steps);
+    return (double)(by_count ? nsp_cost_instructions(cost) : cost.steps);
 }
 
 /* A counted leaf has no time, so a chain is also kept for its part of the calls. */
@@ -49,7 +49,7 @@ static unsigned grade_of(const struct builder *builder, const struct nsp_node *n
 {
     struct nsp_cost cost =
         builder->inversion->ranking == NSP_RANK_BY_SELF ? node->self : node->total;
-    double weight = NSP_MAX(amount_of(cost, builder->by_instructions) / builder->whole_amount,
+    double weight = NSP_MAX(amount_of(cost, builder->by_count) / builder->whole_amount,
                             (double)node->calls / builder->whole_calls);
     return nsp_histogram_bucket((uint64_t)(NSP_MIN(weight, 1) * 0x1p50));
 }
@@ -72,6 +72,8 @@ static void add_tip(struct builder *builder, const struct tip *parent, uint32_t 
     }
     struct nsp_node *node = &inverted->nodes.items[index];
     node->flags &= parent->node ? 0 : NSP_NODE_CALLS_LEAVES;
+    for (uint32_t i = 0; builder->of_samples && i < count; i++)
+        node->flags |= builder->source->nodes.items[climbers[i].at].flags & NSP_NODE_SAMPLE_FLAGS;
     unsigned grade = grade_of(builder, node);
     NSP_PUSH(&builder->tips[NSP_MIN(grade, builder->grade)],
              {index, parent->depth + 1, first, count});
@@ -208,16 +210,17 @@ struct nsp_tree nsp_invert(const struct nsp_trie *trie, const struct nsp_inversi
     NSP_AUTO_FREE struct nsp_place *order = nsp_trie_order(trie);
     NSP_AUTO_FREE uint32_t *run_tops = nsp_alloc(trie->nodes.count, sizeof *run_tops);
     NSP_AUTO_FREE struct climber *spare = nsp_alloc(trie->nodes.count, sizeof *spare);
-    struct builder builder = {.source = trie,
-                              .inversion = inversion,
-                              .order = order,
-                              .run_tops = run_tops,
-                              .spare = spare,
-                              .grade = NSP_BUCKETS - 1,
-                              .by_instructions = summary->by_instructions,
-                              .whole_amount =
-                                  amount_of(nsp_trie_total(trie), summary->by_instructions) + 1,
-                              .whole_calls = (double)nsp_trie_calls(trie) + 1};
+    struct builder builder = {
+        .source = trie,
+        .inversion = inversion,
+        .order = order,
+        .run_tops = run_tops,
+        .spare = spare,
+        .grade = NSP_BUCKETS - 1,
+        .of_samples = summary->of_samples,
+        .by_count = nsp_summary_is_by_count(summary),
+        .whole_amount = amount_of(nsp_trie_total(trie), nsp_summary_is_by_count(summary)) + 1,
+        .whole_calls = (double)nsp_trie_calls(trie) + 1};
     start_climbers(&builder);
     grow(&builder);
     struct nsp_tree tree =

@@ -117,7 +117,7 @@ static struct nsp_error *read_chunks(struct rebuild *rebuild, struct nsp_trace_f
             err = replay(rebuild, &chunk, at);
         else if (chunk.type == NSP_CHUNK_PIECES)
             err = count_pieces(rebuild, &chunk, at);
-        else if (chunk.type == NSP_CHUNK_CODE || chunk.type == NSP_CHUNK_SOURCES)
+        else if (chunk.type >= NSP_CHUNK_CODE && chunk.type <= NSP_CHUNK_SAMPLES)
             NSP_PUSH(rebuild->index, {.type = chunk.type, .offset = at});
         if (err)
             return nsp_error_in_chunk(err, at);

@@ -52,7 +52,8 @@ uint64_t nsp_recording_timeline_limit(const struct nsp_recording *recording)
     uint64_t reserve = weight / WEIGHT_PER_STORED_BYTE + NSP_MIN(max_size / 16, GROWTH_RESERVE);
     reserve += NAMES_PER_CODE_BYTE * recording->code.unnamed_bytes +
                nsp_code_encoder_size(&recording->code.encoder);
-    reserve = NSP_MIN(reserve, max_size / 2) + recording->records.count + MIN_RESERVE;
+    reserve = NSP_MIN(reserve, max_size / 2) + recording->records.count + MIN_RESERVE +
+              nsp_room_for_samples(recording);
     return max_size - NSP_MIN(reserve, max_size);
 }
 
@@ -140,6 +141,8 @@ void nsp_recording_anchor(struct nsp_recording *recording, uint64_t step, uint64
     /* Without a timeline the file must not grow with the length of the run. */
     if (recording->has_timeline && !recording->flight)
         nsp_put_anchor(&recording->records, anchor);
+    if (recording->samples)
+        nsp_samples_flush(recording->samples);
     nsp_recording_write_records(recording);
     nsp_tracks_flush(recording);
     nsp_writer_flush(recording->writer);
@@ -289,6 +292,8 @@ struct nsp_error *nsp_recording_finish(struct nsp_recording *recording, int stat
     nsp_txn_watch_deinit(&recording->txn_triggers);
     if (recording->flight)
         nsp_flight_finish(recording->flight);
+    if (recording->samples)
+        nsp_samples_finish(recording->samples);
     if (recording->timing.anchored) {
         nsp_put_anchor(&recording->records, recording->timing.first_anchor);
         nsp_put_anchor(&recording->records, recording->timing.last_anchor);

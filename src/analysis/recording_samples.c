@@ -20,10 +20,14 @@
 #define LEAST_CODE (8U << 10)
 #define MOST_FOR_HOTTEST (256U << 10) /* It is kept whatever that budget. */
 
+struct step {
+    uint32_t frame, stack;
+};
+
 struct thread {
     uint32_t pid, tid;
     /* Its latest sample's, from the outermost. The next one mostly begins with the same. */
-    struct NSP_VECTOR(struct step { uint32_t frame, stack; }) path;
+    struct NSP_VECTOR(struct step) path;
 };
 
 struct frame {
@@ -251,13 +255,13 @@ void nsp_samples_add(struct nsp_sample_writer *writer, const struct nsp_sample *
     if (nsp_recording_failed(writer->recording))
         return;
     keep_to_limits(writer);
-    struct nsp_sample_entry entry = {
-        .step = sample->step,
-        .count = 1,
-        .weight_ns = sample->weight_ns ? sample->weight_ns : writer->period_ns,
-        .thread = sample->thread,
-        .timed = writer->keeps_times,
-        .off_cpu = sample->off_cpu};
+    struct nsp_sample_entry entry = {.step = sample->step,
+                                     .count = 1,
+                                     .weight_ns =
+                                         sample->weight_ns ? sample->weight_ns : writer->period_ns,
+                                     .thread = sample->thread,
+                                     .timed = writer->keeps_times,
+                                     .off_cpu = sample->off_cpu};
     struct nsp_stack_growth growth = intern_stack(writer, sample, &entry);
     if (entry.timed || growth.count)
         nsp_sample_put_entry(&writer->samples, &entry, growth);

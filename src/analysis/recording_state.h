@@ -36,6 +36,7 @@ struct nsp_recording {
     uint32_t probe_count; /* Of those functions. */
     uint64_t track_count;
     struct nsp_recorded_code code;
+    struct nsp_sample_writer *samples; /* May be NULL. */
 
     struct nsp_scope scope;
     struct nsp_watch triggers;
@@ -85,6 +86,16 @@ void nsp_recording_write_records(struct nsp_recording *recording);
 
 /* The file size at which the timeline and the threads' trees stop. */
 uint64_t nsp_recording_timeline_limit(const struct nsp_recording *recording);
+
+/* What that leaves for samples without their times, and for their lines. */
+static inline uint64_t nsp_room_for_samples(const struct nsp_recording *recording)
+{
+    return recording->samples ? recording->max_size / 3 : 0;
+}
+
+/* Each writes what the samples hold. The second frees them. */
+void nsp_samples_flush(struct nsp_sample_writer *writer);
+void nsp_samples_finish(struct nsp_sample_writer *writer);
 
 /* Keeps the buffers and the file within their limits. It may stop the timeline. */
 void nsp_recording_make_room(struct nsp_recording *recording);

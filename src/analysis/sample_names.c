@@ -60,10 +60,9 @@ static void start(struct nsp_sample_names *names)
         const struct nsp_trace_function *traced = &catalog->functions.items[i];
         if (!nsp_is_probe(traced))
             list_function(names,
-                          &(struct nsp_sampled_function){traced->symbol,
-                                                         *traced->file ? traced->file : NULL,
-                                                         traced->address, firsts[traced->module],
-                                                         traced->line},
+                          &(struct nsp_sampled_function){
+                              traced->symbol, *traced->file ? traced->file : NULL, traced->address,
+                              firsts[traced->module], traced->line},
                           i);
     }
     names->started = true;
@@ -80,7 +79,8 @@ static uint32_t find_module(struct nsp_sample_names *names, struct nsp_sampled_m
     return (uint32_t)nsp_map_get(&names->modules, key) - 1;
 }
 
-/* They have one module and symbol. An inlined copy has no entry, and a first description no file. */
+/* They have one module and symbol. An inlined copy has no entry, and a first description no file.
+ */
 static bool may_be(const struct nsp_trace_function *known, const struct nsp_sampled_function *new)
 {
     if (known->address && new->entry)
@@ -98,7 +98,8 @@ static uint32_t find_function(struct nsp_sample_names *names,
     struct nsp_catalog *catalog = names->catalog;
     uint64_t found = 0;
     for (unsigned kind = 0; kind < KEYS && !found; kind++) {
-        found = has_key(function, kind) ? nsp_map_get(&names->functions, key_of(function, kind)) : 0;
+        found =
+            has_key(function, kind) ? nsp_map_get(&names->functions, key_of(function, kind)) : 0;
         found = found && may_be(&catalog->functions.items[found - 1], function) ? found : 0;
     }
     if (!found) {

@@ -28,8 +28,8 @@ void nsp_sample_set_read(struct nsp_sample_set *set, struct nsp_summary *summary
 
 void nsp_sample_set_deinit(struct nsp_sample_set *set);
 
-static inline const struct nsp_sampled_level *nsp_frame_levels(const struct nsp_sample_set *set,
-                                                               const struct nsp_sampled_frame *frame)
+static inline const struct nsp_sampled_level *
+nsp_frame_levels(const struct nsp_sample_set *set, const struct nsp_sampled_frame *frame)
 {
     return set->frames.levels.items + frame->first_level;
 }

@@ -15,6 +15,7 @@
 #define NSP_NO_PARENT UINT32_MAX /* The parent of a root. */
 #define NSP_FOLDED                                                                                 \
     UINT32_MAX /* The function of a node that stands for its parent's rare callees. */
+#define NSP_SAMPLING_DEVIATIONS 2.0 /* In the error of a figure from samples. */
 #define NSP_ALL_THREADS SIZE_MAX
 
 enum nsp_times {
@@ -27,6 +28,7 @@ struct nsp_figures {
     uint64_t calls;
     uint64_t iterations;                      /* Valid if `is_loop`. */
     uint64_t instructions, self_instructions; /* Valid if `has_instructions`. */
+    uint64_t samples, self_samples;           /* Valid if `has_samples`. */
     /* Valid if `timed`. The true time lies within the error either way. */
     double total_ns, total_error_ns;
     double self_ns, self_error_ns;
@@ -42,21 +44,33 @@ struct nsp_figures {
     double overhead_ns;  /* The estimated part of the raw total that is hooks. */
     double hook_cost_ns; /* What its own hooks added to the run: what excluding it would save. */
     bool timed, has_percentiles, has_off_cpu, is_loop;
-    bool has_instructions;     /* Its times are then interpolated, and have no error bounds. */
-    bool by_instructions;      /* As in its summary. */
+    bool has_instructions; /* Its times are then interpolated, and have no error bounds. */
+    bool by_instructions;  /* As in its summary. */
+    bool has_samples, by_samples;
+    bool of_samples; /* It has no calls. Its times are what its samples stand for, if anything. */
+    bool inlined, interpreted; /* In some or all of its samples. */
     bool overhead_dominates;   /* Overhead is, or may be, more than half of the raw total. */
     bool self_includes_leaves; /* It called counted leaves, whose time is in its self time. */
 };
 
-/* In the measure that views rank and weigh by: nanoseconds, or instructions. */
+/* In the measure that views rank and weigh by: nanoseconds, instructions or samples. */
 static inline double nsp_figures_total(const struct nsp_figures *figures)
 {
-    return figures->by_instructions ? (double)figures->instructions : figures->total_ns;
+    return figures->by_instructions ? (double)figures->instructions
+           : figures->by_samples    ? (double)figures->samples
+                                    : figures->total_ns;
 }
 
 static inline double nsp_figures_self(const struct nsp_figures *figures)
 {
-    return figures->by_instructions ? (double)figures->self_instructions : figures->self_ns;
+    return figures->by_instructions ? (double)figures->self_instructions
+           : figures->by_samples    ? (double)figures->self_samples
+                                    : figures->self_ns;
+}
+
+static inline bool nsp_figures_are_counts(const struct nsp_figures *figures)
+{
+    return figures->by_instructions || figures->by_samples;
 }
 
 struct nsp_histogram;
@@ -115,6 +129,8 @@ struct nsp_summary {
     double start_ns, duration_ns; /* It starts at 0, unless it is a window of a longer run. */
     bool knows_off_cpu;
     bool by_instructions; /* They are the measure, and not time. */
+    bool by_samples;      /* Likewise. */
+    bool of_samples;      /* Its figures are, and its threads' `traced_ns`. See query/samples.h. */
     int status;           /* The command's exit status; -1 if it was still running or is unknown. */
 
     bool timeline_stopped; /* The file reached its size limit; the figures went on. */
@@ -124,11 +140,17 @@ struct nsp_summary {
 
     /* Summed over threads. */
     uint64_t events, calls, instructions;
+    uint64_t samples; /* Once they have been read. */
     double traced_ns, overhead_ns, overhead_error_ns, paused_ns;
     double shared_delay_ns; /* The most delay that one thread may have passed on to another. */
 
     struct NSP_VECTOR(struct nsp_thread_row) threads; /* In the order they began. */
 };
+
+static inline bool nsp_summary_is_by_count(const struct nsp_summary *summary)
+{
+    return summary->by_instructions || summary->by_samples;
+}
 
 /* `path` may be a folder of parts, or a merged file. On success the caller owns *out. Errors name
  * the path. `progress` is borrowed, and may be NULL.

@@ -67,7 +67,7 @@ void nsp_trie_absorb(struct nsp_trie *trie, uint32_t index, const struct nsp_nod
     node->self = nsp_cost_plus(node->self, from->self);
     nsp_doubt_add(&node->total_doubt, from->total_doubt);
     nsp_doubt_add(&node->self_doubt, from->self_doubt);
-    node->flags |= from->flags & NSP_NODE_STORED_FLAGS;
+    node->flags |= from->flags & (NSP_NODE_STORED_FLAGS | NSP_NODE_SAMPLE_FLAGS);
     if (!nsp_histogram_is_empty(&from->durations))
         nsp_histogram_merge(&node->durations, &from->durations, &trie->histogram_memory);
     add_recent(trie, &node->durations, from);
@@ -83,7 +83,10 @@ static uint16_t *grade_nodes(const struct nsp_trie *trie)
     uint16_t *grades = nsp_alloc(trie->nodes.count, sizeof *grades);
     for (size_t i = trie->nodes.count - 1; i > 0; i--) {
         const struct nsp_node *node = &trie->nodes.items[i];
-        heat[i] += node->self.steps + (unsigned __int128)node->calls * HEAT_OF_CALL;
+        /* Samples of some events stand for no time. */
+        heat[i] +=
+            (node->self.steps || node->calls ? node->self.steps : nsp_cost_samples(node->self)) +
+            (unsigned __int128)node->calls * HEAT_OF_CALL;
         heat[node->parent] += heat[i];
         if (node->function != NSP_TRIE_FOLDED)
             grades[i] =

@@ -18,6 +18,9 @@ enum {
     NSP_NODE_CALLS_LEAVES = 2, /* Its self time includes counted leaves. */
     NSP_NODE_STORED_FLAGS = 3,
     NSP_NODE_OUTERMOST = 4, /* While recording: no caller on its path is the same function. */
+    NSP_NODE_INLINED = 8,   /* In some of its samples. */
+    NSP_NODE_INTERPRETED = 16,
+    NSP_NODE_SAMPLE_FLAGS = NSP_NODE_INLINED | NSP_NODE_INTERPRETED,
 };
 
 #define NSP_STEPS_PER_WAIT 256

@@ -8,6 +8,7 @@
 #include "cli/rows.h"
 #include "cli/source_text.h"
 #include "query/flow_functions.h"
+#include "query/sample_counts.h"
 #include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
@@ -16,9 +17,9 @@
 static const char help[] =
     "Usage: nanospan annotate [OPTIONS] FUNCTION [FILE]\n"
     "\n"
-    "Lists the instructions of a function that ran, with how often each did, under\n"
-    "their source lines. FUNCTION may be a glob. FILE is an instruction trace, and "
-    "is\n" NSP_DEFAULT_TRACE " by default.\n"
+    "Lists a function's instructions under their source lines, with the samples of\n"
+    "each, or how often it ran. FUNCTION may be a glob. FILE holds samples or\n"
+    "instructions, and is " NSP_DEFAULT_TRACE " by default.\n"
     "\n"
     "Options:\n"
     "      --by WHAT        instruction (default), or line for the source alone\n"
@@ -26,8 +27,8 @@ static const char help[] =
     "      --all            Show every function that matches, not the 3 largest\n" NSP_TEXT_HELP
     "\n" NSP_FILTER_HELP "\n"
     "Columns:\n"
-    "  share     Of the function's own instructions\n"
-    "  count     How often it ran; of a line, the sum over its instructions\n"
+    "  share     Of the function's own instructions or samples\n"
+    "  count     Its runs or samples; of a line, the sum over its instructions\n"
     "  address   As the program or library was linked, and as objdump has it\n"
     "\n"
     "Examples:\n"
@@ -123,7 +124,15 @@ static struct listings find_listings(const struct nsp_function_rows *rows,
 static const char *disassemble(struct nsp_trace *trace, const struct nsp_address_count *address,
                                struct nsp_disassembly *text)
 {
-    nsp_disassemble(address->bytes, address->length, address->address, text);
+    *text = (struct nsp_disassembly){0};
+    if (address->bytes)
+        nsp_disassemble(address->bytes, address->length, address->address, text);
+    if (trace->summary.of_samples) {
+        uint32_t function = text->target
+                                ? nsp_sampled_function_at(trace, address->host, text->target)
+                                : NSP_NO_SOURCE;
+        return function == NSP_NO_SOURCE ? NULL : nsp_trace_name(trace, function);
+    }
     uint64_t bias = trace->instructions->code.objects.items[address->object].bias;
     struct nsp_arrival to =
         nsp_flow_function_at(trace->flow_functions, address->object, text->target + bias);
@@ -157,7 +166,8 @@ static void print_titles(struct printer *printer, uint64_t largest, const char *
                       "share", printer->count_width, "count", rest);
 }
 
-static void print_source_heading(struct printer *printer, const struct nsp_line_count *line)
+static void print_source_heading(struct printer *printer, const struct nsp_line_count *line,
+                                 uint64_t count)
 {
     char *text = line->file ? nsp_format("%s:%u", basename(line->file), line->line)
                             : nsp_strdup("(no line)");
@@ -167,7 +177,36 @@ static void print_source_heading(struct printer *printer, const struct nsp_line_
         nsp_text_append(&text, "  ", "%s", source + strspn(source, " "));
     if (inlined)
         nsp_text_append(&text, "  ", "[inlined %s]", inlined);
-    print_row(printer, 0, NSP_STYLE_ACCENT, text);
+    print_row(printer, count, NSP_STYLE_ACCENT, text);
+}
+
+/* A function may have been sampled in several pieces of code: as compiled anew, or inlined. */
+static bool starts_piece(const struct listing *listing, size_t i)
+{
+    const struct nsp_address_count *address = &listing->addresses[i];
+    return !i || address->object != address[-1].object || address->kind != address[-1].kind ||
+           address->host != address[-1].host;
+}
+
+static void print_piece_heading(struct printer *printer, size_t first)
+{
+    static const char *const kinds[NSP_FRAME_KINDS] = {"Compiled", "In the kernel",
+                                                       "Compiled at run time", "Interpreted"};
+    const struct listing *listing = printer->listing;
+    const struct nsp_address_count *address = &listing->addresses[first];
+    uint64_t sum = address->count;
+    for (size_t i = first + 1; i < listing->count && !starts_piece(listing, i); i++)
+        sum += listing->addresses[i].count;
+    bool is_inlined = address->host != address->function;
+    char *text = is_inlined ? nsp_format("Inlined into %s",
+                                         nsp_trace_name(printer->view->trace, address->host))
+                            : nsp_strdup(kinds[address->kind]);
+    if (!address->bytes && address->kind != NSP_FRAME_INTERPRETED)
+        nsp_text_append(&text, "; ",
+                        "the trace lacks this code, so only what was sampled is listed");
+    if (first)
+        nsp_terminal_blank_line(&printer->view->terminal);
+    print_row(printer, sum, NSP_STYLE_BOLD, text);
 }
 
 static void print_instructions(struct printer *printer)
@@ -178,16 +217,24 @@ static void print_instructions(struct printer *printer)
     struct nsp_line_count last = {0};
     for (size_t i = 0; i < listing->count; i++) {
         const struct nsp_address_count *address = &listing->addresses[i];
-        if (i && address->address > address[-1].address + address[-1].length)
+        if (trace->summary.of_samples && starts_piece(listing, i)) {
+            print_piece_heading(printer, i);
+            last = (struct nsp_line_count){0};
+        } else if (i && address->bytes &&
+                   address->address > address[-1].address + address[-1].length) {
             print_row(printer, 0, NSP_STYLE_DIM, nsp_format("%*s", ADDRESS_WIDTH, "..."));
-        struct nsp_line_count line = nsp_line_of_address(trace, address);
-        if (line.file != last.file || line.line != last.line)
-            print_source_heading(printer, &line);
-        last = line;
+        }
+        if (!address->bytes && !address->address) {
+            print_source_heading(printer, &address->line, address->count);
+            continue;
+        }
+        if (address->line.file != last.file || address->line.line != last.line)
+            print_source_heading(printer, &address->line, 0);
+        last = address->line;
         struct nsp_disassembly text;
         const char *target = disassemble(trace, address, &text);
-        char *row = nsp_format("%*" PRIx64 "  %-*s", ADDRESS_WIDTH, address->address,
-                               *text.operands ? 6 : 0, text.mnemonic);
+        char *row = nsp_format("%*" PRIx64 "%s%-*s", ADDRESS_WIDTH, address->address,
+                               *text.mnemonic ? "  " : "", *text.operands ? 6 : 0, text.mnemonic);
         if (*text.operands)
             nsp_text_append(&row, " ", "%s", text.operands);
         if (target)
@@ -210,7 +257,7 @@ static int by_file_and_line(const void *left, const void *right, void *own_file)
 
 static struct nsp_line_counts lines_of(const struct nsp_view *view, const struct listing *listing)
 {
-    struct nsp_line_counts lines = nsp_count_lines(view->trace, listing->addresses, listing->count);
+    struct nsp_line_counts lines = nsp_count_lines(listing->addresses, listing->count);
     qsort_r(lines.items, lines.count, sizeof *lines.items, by_file_and_line,
             view->summary->catalog->functions.items[listing->row->function].file);
     return lines;
@@ -246,6 +293,23 @@ static void print_lines(struct printer *printer)
     }
 }
 
+static void print_sum(const struct nsp_view *view, const struct listing *listing)
+{
+    const struct nsp_summary *summary = view->summary;
+    uint64_t calls = listing->row->figures.calls, sum = listing->sum;
+    if (summary->of_samples)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "%s sample%s (%s) in its own code and what was inlined there",
+                         nsp_format_count(sum).text, nsp_plural(sum),
+                         nsp_format_share((double)sum, (double)summary->samples).text);
+    else
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "%s instruction%s of its own (%s) in %s call%s",
+                         nsp_format_count(sum).text, nsp_plural(sum),
+                         nsp_format_share((double)sum, (double)summary->instructions).text,
+                         nsp_format_count(calls).text, nsp_plural(calls));
+}
+
 static void print_listings(struct nsp_view *view, const struct settings *settings,
                            const struct listings *listings)
 {
@@ -257,13 +321,8 @@ static void print_listings(struct nsp_view *view, const struct settings *setting
     nsp_view_print_heading(view);
     for (size_t i = 0; i < shown; i++) {
         const struct listing *listing = printer.listing = &listings->items[i];
-        uint64_t calls = listing->row->figures.calls;
         nsp_details_print_title(view, listing->row->function);
-        nsp_terminal_say(
-            terminal, NSP_STYLE_PLAIN, "%s instruction%s of its own (%s) in %s call%s",
-            nsp_format_count(listing->sum).text, nsp_plural(listing->sum),
-            nsp_format_share((double)listing->sum, (double)view->summary->instructions).text,
-            nsp_format_count(calls).text, nsp_plural(calls));
+        print_sum(view, listing);
         nsp_terminal_blank_line(terminal);
         if (settings->by_line)
             print_lines(&printer);
@@ -273,7 +332,9 @@ static void print_listings(struct nsp_view *view, const struct settings *setting
     }
     if (!shown)
         nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "No instruction of that function %s.",
-                         view->trace->filter_text ? "passes the filter" : "ran");
+                         view->trace->filter_text    ? "passes the filter"
+                         : view->summary->of_samples ? "has a sample"
+                                                     : "ran");
     if (shown < listings->count)
         nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "Hid %s more function%s; --all shows them.",
                          nsp_format_count(listings->count - shown).text,
@@ -293,23 +354,30 @@ static void write_listing(struct nsp_view *view, const struct listing *listing,
     nsp_json_begin_array(json, "lines");
     NSP_EACH (line, &lines) {
         nsp_json_begin_object(json, NULL);
-        nsp_line_write_json(json, line);
+        nsp_line_write_json(view, json, line);
         nsp_json_end_object(json);
     }
     nsp_json_end_array(json);
     nsp_json_begin_array(json, "code");
     for (size_t i = 0; i < listing->count; i++) {
         const struct nsp_address_count *address = &listing->addresses[i];
-        struct nsp_line_count line = nsp_line_of_address(view->trace, address);
+        struct nsp_line_count line = address->line;
         line.count = address->count;
         struct nsp_disassembly text;
         const char *target = disassemble(view->trace, address, &text);
         nsp_json_begin_object(json, NULL);
-        nsp_json_integer(json, "address", address->address);
-        nsp_json_string(json, "mnemonic", text.mnemonic);
-        nsp_json_string(json, "operands", text.operands);
+        nsp_json_optional(json, "address", address->address || address->bytes, address->address);
+        if (view->summary->of_samples) {
+            nsp_json_optional(json, "piece", address->object, address->object);
+            nsp_json_string(json, "inlined_into",
+                            address->host == address->function
+                                ? NULL
+                                : nsp_trace_name(view->trace, address->host));
+        }
+        nsp_json_string(json, "mnemonic", address->bytes ? text.mnemonic : NULL);
+        nsp_json_string(json, "operands", address->bytes ? text.operands : NULL);
         nsp_json_string(json, "target", target);
-        nsp_line_write_json(json, &line);
+        nsp_line_write_json(view, json, &line);
         nsp_json_end_object(json);
     }
     nsp_json_end_array(json);
@@ -318,11 +386,14 @@ static void write_listing(struct nsp_view *view, const struct listing *listing,
 static struct nsp_error *show(struct nsp_view *view, void *settings)
 {
     NSP_AUTO_VECTOR struct nsp_address_counts addresses = {0};
-    NSP_TRY(nsp_count_addresses(view->trace, &addresses));
+    if (!view->summary->of_samples)
+        NSP_TRY(nsp_count_addresses(view->trace, &addresses));
     NSP_CLEANUP(nsp_globs_deinit) struct nsp_globs name = {0};
     NSP_TRY(nsp_globs_add(&name, view->name));
     NSP_AUTO_FREE bool *matches = NULL;
     NSP_TRY(nsp_trace_match(view->trace, "annotate", &name, &matches));
+    if (view->summary->of_samples)
+        addresses = nsp_count_sampled_addresses(view->trace, matches);
     NSP_AUTO_VECTOR struct nsp_function_rows rows = nsp_trace_functions(view->trace, view->times);
     NSP_AUTO_VECTOR struct listings listings = find_listings(&rows, &addresses, matches);
     if (!view->json) {
@@ -352,6 +423,8 @@ int nsp_command_annotate(int argc, char **argv)
     static const struct nsp_view_command command = {.help = help,
                                                     .long_options = options,
                                                     .needs = NSP_NEED_FUNCTIONS,
+                                                    .sample_flags = NSP_SAMPLES_ACCEPTED |
+                                                                    NSP_SAMPLES_PREFERRED,
                                                     .takes_name = true,
                                                     .take_option = take_option,
                                                     .prepare = prepare,

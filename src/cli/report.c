@@ -5,6 +5,8 @@
 #include "cli/report_details.h"
 #include "cli/report_groups.h"
 #include "cli/report_lines.h"
+#include "query/sample_counts.h"
+#include "query/samples.h"
 #include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
@@ -12,19 +14,19 @@
 static const char help[] =
     "Usage: nanospan report [OPTIONS] [FILE]\n"
     "\n"
-    "Lists the functions that ran, with their calls and times summed over threads.\n"
+    "Lists the functions that ran, with their calls and times, or their samples.\n"
     "With -f, adds the callers, callees and durations of the functions that match,\n"
     "whose figures stay as they are. FILE is " NSP_DEFAULT_TRACE " by default.\n"
     "\n"
     "Options:\n"
     "      --by WHAT        A row for each function (default), module, file, thread\n"
-    "                       or, in an instruction trace, line\n"
+    "                       or, of samples or instructions, line\n"
     "  -s, --sort KEY       self (default), total, calls, p50, p99, max, off-cpu,\n"
     "                       name, or overhead: what tracing the function cost\n"
     "  -n, --top N          Show the first N rows (default 25)\n"
     "      --all            Show every row, and with -f every function's details\n"
-    "      --skipped        List the functions that could not be traced, and why\n" NSP_VIEW_HELP
-    "\n" NSP_FILTER_HELP "\n"
+    "      --skipped        List the functions that could not be traced, and why\n" NSP_SAMPLES_HELP
+        NSP_VIEW_HELP "\n" NSP_FILTER_HELP "\n"
     "Columns and marks:\n"
     "  share     Of the time, or of the sort key where that adds up\n"
     "  off CPU   The part of the total spent blocked or preempted\n"
@@ -102,11 +104,11 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
         NSP_TRY(nsp_sort_key_find(NULL, &settings->sort));
     if (settings->by == BY_FUNCTION) {
         view->needs |= settings->functions.count ? NSP_NEED_TREE : 0;
+        view->sample_flags |= NSP_SAMPLES_BESIDE;
         return NULL;
     }
     enum nsp_field key = settings->sort->field;
-    if (settings->by == BY_LINE && view->measure && !strcmp(view->measure, "time"))
-        return nsp_error_create("a line has instructions, but no time");
+    view->sample_flags |= settings->by == BY_LINE ? NSP_SAMPLES_PREFERRED : 0;
     if (key == NSP_FIELD_P50 || key == NSP_FIELD_P99 || key == NSP_FIELD_MAX ||
         (settings->by == BY_LINE && key != NSP_FIELD_SELF))
         return nsp_error_create("a %s has no %s to sort by", subjects[settings->by],
@@ -189,7 +191,7 @@ static void write_function(struct nsp_view *view, struct nsp_json *json,
     nsp_json_begin_object(json, NULL);
     nsp_row_write_json(view, json,
                        &(struct nsp_row){.function = row->function, .figures = &row->figures});
-    nsp_json_time(json, "hook_cost_ns", true, row->figures.hook_cost_ns);
+    nsp_json_time(json, "hook_cost_ns", !row->figures.of_samples, row->figures.hook_cost_ns);
     nsp_json_integer(json, "id", row->function);
     nsp_json_string(json, "mangled_name", function->symbol);
     nsp_json_string(json, "typed_name", typed_name);
@@ -231,7 +233,8 @@ static void print_details(const struct nsp_ranking_table *ranking, const struct 
                          nsp_format_count(count - shown).text, nsp_plural(count - shown));
     if (!count)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "No call of those functions passes the other filters.");
+                         "No %s of those functions passes the other filters.",
+                         view->summary->of_samples ? "sample" : "call");
 }
 
 /* Prints them, or writes them to `json` if it is given. `matches` is NULL for all, without details.
@@ -251,7 +254,8 @@ static void report_functions(struct nsp_ranking_table *ranking, const struct set
     }
     nsp_ranking_sort(ranking);
     NSP_CLEANUP(nsp_edges_deinit) struct nsp_edges edges = {0};
-    if (matches)
+    bool has_details = matches && view->summary == &view->trace->summary;
+    if (has_details)
         edges = nsp_edges_find(&view->trace->tree, matches, view->summary, view->times);
     if (json) {
         nsp_json_begin_array(json, "functions");
@@ -261,7 +265,7 @@ static void report_functions(struct nsp_ranking_table *ranking, const struct set
         return;
     }
     nsp_ranking_print(ranking);
-    if (matches)
+    if (has_details)
         print_details(ranking, &edges, settings->top ? settings->top : DEFAULT_TOP_EDGES);
 }
 
@@ -305,20 +309,58 @@ static void write_json(struct nsp_view *view, const struct settings *settings,
     nsp_json_end_object(&json);
 }
 
+static bool sorts_samples(enum nsp_field field)
+{
+    return field == NSP_FIELD_SELF || field == NSP_FIELD_TOTAL || field == NSP_FIELD_NAME ||
+           field == NSP_FIELD_OFF_CPU;
+}
+
+/* A second table, for a trace that has both. */
+static void print_samples_beside(struct nsp_view *view, const struct settings *settings,
+                                 const bool *matches)
+{
+    const struct nsp_trace_samples *samples = view->trace->samples;
+    struct settings own = *settings;
+    if (!sorts_samples(own.sort->field))
+        nsp_error_destroy(nsp_sort_key_find(NULL, &own.sort));
+    NSP_AUTO_VECTOR struct nsp_function_rows functions =
+        nsp_figures_of_functions(samples->functions, samples->summary, view->times);
+    nsp_terminal_line(&view->terminal, NSP_STYLE_BOLD, "%s sample%s",
+                      nsp_format_count(samples->summary->samples).text,
+                      nsp_plural(samples->summary->samples));
+    view->summary = samples->summary;
+    report(view, &own, BY_FUNCTION, &functions, matches, NULL);
+    view->summary = &view->trace->summary;
+}
+
+static struct nsp_error *count_lines(struct nsp_view *view, struct nsp_line_counts *lines)
+{
+    if (view->summary->of_samples) {
+        *lines = nsp_count_sampled_lines(view->trace);
+        return NULL;
+    }
+    NSP_AUTO_VECTOR struct nsp_address_counts addresses = {0};
+    NSP_TRY(nsp_count_addresses(view->trace, &addresses));
+    *lines = nsp_count_lines(addresses.items, addresses.count);
+    return view->summary->by_instructions
+               ? NULL
+               : nsp_error_create("a line has instructions, but no time");
+}
+
 static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
     struct settings *settings = opaque;
+    if (view->summary->of_samples && !sorts_samples(settings->sort->field))
+        return nsp_error_create("samples have no %s to sort by", settings->sort->name);
     if (settings->sort->field == NSP_FIELD_OFF_CPU && !view->summary->knows_off_cpu)
         return nsp_error_create(
-            view->summary->catalog->scheduling && !view->trace->flow_functions
+            view->summary->catalog->scheduling && !view->trace->flow_functions &&
+                    !view->summary->of_samples
                 ? "%s needs a whole timeline to tell time off the CPU under this filter"
                 : "%s does not say when threads were off the CPU",
             view->path);
-    if (settings->by == BY_LINE) {
-        NSP_AUTO_VECTOR struct nsp_address_counts addresses = {0};
-        NSP_TRY(nsp_count_addresses(view->trace, &addresses));
-        settings->lines = nsp_count_lines(view->trace, addresses.items, addresses.count);
-    }
+    if (settings->by == BY_LINE)
+        NSP_TRY(count_lines(view, &settings->lines));
     NSP_AUTO_FREE bool *matches = NULL;
     if (settings->functions.count)
         NSP_TRY(nsp_trace_match(view->trace, "-f", &settings->functions, &matches));
@@ -326,7 +368,10 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
         nsp_trace_functions(view->trace, view->times);
     NSP_CLEANUP(nsp_exclusions_deinit)
     struct nsp_exclusions exclusions = nsp_exclusions_choose(view, &functions);
+    bool has_both = view->trace->samples && !view->summary->of_samples;
     if (view->json) {
+        if (has_both)
+            nsp_add_samples_to_rows(view->trace, &functions);
         write_json(view, settings, &functions, matches, &exclusions);
         return NULL;
     }
@@ -336,6 +381,8 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
         print_skipped(view);
     else
         report(view, settings, settings->by, &functions, matches, NULL);
+    if (has_both && !settings->skipped)
+        print_samples_beside(view, settings, matches);
     nsp_notices_print(view, NSP_NOTICE_REMARK);
     if (!settings->skipped && !matches && settings->by == BY_FUNCTION)
         print_exclusions(view, &exclusions);
@@ -353,6 +400,7 @@ int nsp_command_report(int argc, char **argv)
                                                     .short_options = "s:n:",
                                                     .long_options = options,
                                                     .needs = NSP_NEED_FUNCTIONS,
+                                                    .sample_flags = NSP_SAMPLES_ACCEPTED,
                                                     .take_option = take_option,
                                                     .prepare = prepare,
                                                     .show = show};

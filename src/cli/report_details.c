@@ -22,10 +22,13 @@ static const struct nsp_edge_list *list_of(const struct nsp_neighbours *neighbou
 static struct nsp_row row_of(const struct nsp_edge *edge, enum side side)
 {
     uint32_t other = side == CALLERS ? edge->caller : edge->callee;
-    return (struct nsp_row){.function = other == NSP_NO_CALLER ? NSP_FOLDED : other,
-                            .figures = &edge->figures,
-                            .label = other == NSP_NO_CALLER ? "(no traced caller)" : NULL,
-                            .recursive = edge->caller == edge->callee};
+    return (struct nsp_row){
+        .function = other == NSP_NO_CALLER ? NSP_FOLDED : other,
+        .figures = &edge->figures,
+        .label = other == NSP_NO_CALLER
+                     ? (edge->figures.of_samples ? "(no caller)" : "(no traced caller)")
+                     : NULL,
+        .recursive = edge->caller == edge->callee};
 }
 
 static uint64_t folded_calls(const struct nsp_function_row *function,
@@ -96,7 +99,9 @@ static void print_neighbours(struct nsp_view *view, const struct nsp_function_ro
             "were folded (record --max-paths).",
             nsp_format_count(folded).text, folded == 1 ? "is" : "are");
     else if (!neighbours->callees.count)
-        nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "It called no traced function.");
+        nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s",
+                         function->figures.of_samples ? "All of its samples are its own."
+                                                      : "It called no traced function.");
     if (neighbours->recursive)
         nsp_terminal_say(
             terminal, NSP_STYLE_PLAIN,
@@ -143,7 +148,7 @@ void nsp_details_print(struct nsp_view *view, const struct nsp_function_row *fun
     nsp_details_print_title(view, function->function);
     nsp_terminal_blank_line(&view->terminal);
     print_neighbours(view, function, &edges->of[function->function], top);
-    if (function->figures.by_instructions)
+    if (function->figures.by_instructions || function->figures.of_samples)
         return;
     if (function->figures.has_percentiles)
         print_histogram(view, function);

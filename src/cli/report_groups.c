@@ -9,15 +9,16 @@ static const char *label_of(const struct nsp_group *group)
     return *group->path ? group->path : "(no source file known)";
 }
 
-static void write_group(struct nsp_json *json, const struct nsp_group *group)
+static void write_group(const struct nsp_view *view, struct nsp_json *json,
+                        const struct nsp_group *group)
 {
     const struct nsp_figures *figures = &group->figures;
     nsp_json_begin_object(json, NULL);
     nsp_json_string(json, "name", basename(label_of(group)));
     nsp_json_string(json, "path", *group->path ? group->path : NULL);
     nsp_json_integer(json, "functions", group->functions);
-    nsp_json_integer(json, "calls", figures->calls);
-    nsp_amounts_write_json(json, figures);
+    nsp_json_optional(json, "calls", !figures->of_samples, figures->calls);
+    nsp_amounts_write_json(view, json, figures);
     nsp_json_bool(json, "total_is_partial", group->partial);
     nsp_json_time(json, "self_off_cpu_ns", figures->has_off_cpu, figures->self_off_cpu_ns);
     nsp_json_end_object(json);
@@ -52,7 +53,7 @@ void nsp_report_groups(struct nsp_ranking_table *ranking, enum nsp_grouping grou
     }
     nsp_json_begin_array(json, grouping == NSP_GROUP_BY_FILE ? "files" : "modules");
     NSP_EACH (rank, &ranking->ranks)
-        write_group(json, rank->source);
+        write_group(view, json, rank->source);
     nsp_json_end_array(json);
 }
 
@@ -86,7 +87,8 @@ void nsp_report_threads(struct nsp_ranking_table *ranking, struct nsp_json *json
     }
     ranking->noun = "thread";
     ranking->note_title = one_process ? "tid" : "pid/tid";
-    ranking->without = 1U << NSP_FIELD_SELF | 1U << NSP_FIELD_SELF_OFF_CPU;
+    ranking->without =
+        1U << NSP_FIELD_SELF | 1U << NSP_FIELD_SELF_ERROR | 1U << NSP_FIELD_SELF_OFF_CPU;
     nsp_ranking_sort(ranking);
     if (!json) {
         nsp_ranking_print(ranking);

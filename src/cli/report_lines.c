@@ -11,13 +11,18 @@ enum {
     CODE_WIDTH = 50,
 };
 
-void nsp_line_write_json(struct nsp_json *json, const struct nsp_line_count *line)
+void nsp_line_write_json(const struct nsp_view *view, struct nsp_json *json,
+                         const struct nsp_line_count *line)
 {
     NSP_AUTO_FREE char *inlined = line->inlined ? nsp_name_plain(line->inlined) : NULL;
     nsp_json_string(json, "file", line->file);
     nsp_json_optional(json, "line", line->file, line->line);
     nsp_json_string(json, "inlined", inlined);
-    nsp_json_integer(json, "self_instructions", line->count);
+    if (view->summary->of_samples)
+        nsp_json_optional(json, "self_ns", view->summary->catalog->sampling.period_ns, line->ns);
+    else
+        nsp_json_integer(json, "self_instructions", line->count);
+    nsp_json_optional(json, "self_samples", view->summary->of_samples, line->count);
 }
 
 static const char *module_of(const struct nsp_view *view, const struct nsp_line_count *line)
@@ -34,25 +39,34 @@ static void write_lines(struct nsp_view *view, const struct nsp_line_counts *lin
         nsp_json_begin_object(json, NULL);
         nsp_json_string(json, "function", nsp_trace_name(view->trace, line->function));
         nsp_json_string(json, "module", module_of(view, line));
-        nsp_line_write_json(json, line);
-        nsp_json_null(json, "self_samples");
+        nsp_line_write_json(view, json, line);
         nsp_json_end_object(json);
     }
     nsp_json_end_array(json);
 }
 
+static double amount_of(const struct nsp_view *view, const struct nsp_line_count *line)
+{
+    return (double)(nsp_summary_is_by_count(view->summary) ? line->count : line->ns);
+}
+
 static void add_line(struct nsp_view *view, struct nsp_table *table, struct nsp_source_texts *texts,
                      const struct nsp_line_count *line)
 {
-    NSP_AUTO_FREE char *place = line->file ? nsp_format("%s:%u", basename(line->file), line->line)
-                                           : nsp_format("(%s)", module_of(view, line));
+    NSP_AUTO_FREE char *place =
+        line->file
+            ? nsp_format("%s:%u", basename(line->file), line->line)
+            : nsp_format(*module_of(view, line) == '[' ? "%s" : "(%s)", module_of(view, line));
     const char *text = nsp_source_text(texts, line->file, line->line);
     NSP_AUTO_FREE char *harmless =
         nsp_text_harmless(text ? text + strspn(text, " ") : "", view->terminal.unicode);
     NSP_AUTO_FREE char *code =
         nsp_text_keep_start(harmless, view->terminal.width ? CODE_WIDTH : SIZE_MAX);
-    nsp_table_add(table, nsp_format_count(line->count).text);
+    nsp_table_add(
+        table,
+        nsp_format_amount(amount_of(view, line), nsp_summary_is_by_count(view->summary)).text);
     nsp_table_add(table, place);
+    nsp_table_add(table, view->summary->of_samples && line->inlined ? "i" : "");
     nsp_table_add(table, nsp_trace_name(view->trace, line->function));
     nsp_table_add(table, code);
 }
@@ -65,6 +79,7 @@ void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines
         {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_ACCENT, .joined = true, .drop_order = 3},
         {.title = "self"},
         {.title = "line", .kind = NSP_COLUMN_TEXT},
+        {.style = NSP_STYLE_WARNING},
         {.title = "function", .kind = NSP_COLUMN_NAME, .wanted_width = NAME_WIDTH},
         {.title = "source", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM, .drop_order = 2},
     };
@@ -74,10 +89,11 @@ void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines
     }
     size_t shown = view->all ? lines->count : NSP_MIN(lines->count, top);
     double whole = 0, hidden = 0;
-    bool lacks_lines = false;
+    bool lacks_lines = false, has_inlined = false;
     for (size_t i = 0; i < lines->count; i++) {
-        whole += (double)lines->items[i].count;
-        hidden += i < shown ? 0 : (double)lines->items[i].count;
+        whole += amount_of(view, &lines->items[i]);
+        hidden += i < shown ? 0 : amount_of(view, &lines->items[i]);
+        has_inlined |= i < shown && view->summary->of_samples && lines->items[i].inlined;
         lacks_lines |= i < shown && !lines->items[i].file;
     }
     NSP_CLEANUP(nsp_source_texts_deinit)
@@ -85,21 +101,23 @@ void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines
     struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
     for (const struct nsp_line_count *line = lines->items; shown && line < lines->items + shown;
          line++) {
-        nsp_table_add(table, nsp_format_share((double)line->count, whole).text);
-        nsp_table_add_bar(table, (double)line->count / (double)lines->items->count);
+        nsp_table_add(table, nsp_format_share(amount_of(view, line), whole).text);
+        nsp_table_add_bar(table, amount_of(view, line) / NSP_MAX(amount_of(view, lines->items), 1));
         add_line(view, table, &texts, line);
     }
     nsp_table_print(table);
     nsp_table_destroy(table);
+    if (has_inlined)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_DIM, "i inlined, in some or all samples");
     nsp_terminal_blank_line(&view->terminal);
     if (lacks_lines)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "A row with a module in place of its line has no debug information.");
     nsp_source_texts_warn(&texts, &view->terminal, false);
     if (shown < lines->count)
-        nsp_terminal_say(
-            &view->terminal, NSP_STYLE_PLAIN,
-            "Hid %s more line%s, with %s of the instructions; --all or -n N shows more.",
-            nsp_format_count(lines->count - shown).text, nsp_plural(lines->count - shown),
-            nsp_format_share(hidden, whole).text);
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "Hid %s more line%s, with %s of the %s; --all or -n N shows more.",
+                         nsp_format_count(lines->count - shown).text,
+                         nsp_plural(lines->count - shown), nsp_format_share(hidden, whole).text,
+                         nsp_view_measure(view));
 }

@@ -9,4 +9,5 @@ void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines
                       struct nsp_json *json);
 
 /* Writes where the line is, and its count, into the open object. */
-void nsp_line_write_json(struct nsp_json *json, const struct nsp_line_count *line);
+void nsp_line_write_json(const struct nsp_view *view, struct nsp_json *json,
+                         const struct nsp_line_count *line);

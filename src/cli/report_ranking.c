@@ -171,7 +171,8 @@ void nsp_ranking_print(const struct nsp_ranking_table *ranking)
                              sum_of(ranking, 0, NSP_FIELD_SELF))
                 .text,
             ranking->others > 0 ? "the matches'" : "the",
-            ranking->without & 1U << NSP_FIELD_SELF || view->summary->by_instructions ? ""
-                                                                                      : " self",
+            ranking->without & 1U << NSP_FIELD_SELF || nsp_summary_is_by_count(view->summary)
+                ? ""
+                : " self",
             nsp_view_measure(view));
 }

@@ -13,6 +13,8 @@ enum mark {
     MARK_PARTIAL,
     MARK_UNPATCHED,
     MARK_PROBE,
+    MARK_INLINED,
+    MARK_INTERPRETED,
     MARK_COUNTED, /* Stands in the row's times, not beside its name. */
     MARKS
 };
@@ -27,6 +29,8 @@ static const struct {
     [MARK_PARTIAL] = {'+', "total may miss folded paths"},
     [MARK_UNPATCHED] = {'!', "unpatched for the budget: later calls are missing"},
     [MARK_PROBE] = {'^', "a probe: its count is of hits"},
+    [MARK_INLINED] = {'i', "inlined, in some or all samples"},
+    [MARK_INTERPRETED] = {'b', "run as bytecode, in some or all samples"},
     [MARK_COUNTED] = {'-', "counted only"},
 };
 
@@ -58,17 +62,24 @@ static const struct nsp_column field_columns[NSP_FIELDS] = {
     [NSP_FIELD_MODULE] = {.title = "module", .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM},
 };
 
+static double error_of(const struct nsp_figures *figures, double ns, uint64_t samples)
+{
+    if (figures->by_samples)
+        return ceil(NSP_SAMPLING_DEVIATIONS * sqrt((double)samples));
+    return figures->timed ? ns : -1;
+}
+
 double nsp_field_value(const struct nsp_figures *figures, enum nsp_field field)
 {
     switch (field) {
     case NSP_FIELD_SELF:
         return figures->timed ? nsp_figures_self(figures) : -1;
     case NSP_FIELD_SELF_ERROR:
-        return figures->timed ? figures->self_error_ns : -1;
+        return error_of(figures, figures->self_error_ns, figures->self_samples);
     case NSP_FIELD_TOTAL:
         return figures->timed ? nsp_figures_total(figures) : -1;
     case NSP_FIELD_TOTAL_ERROR:
-        return figures->timed ? figures->total_error_ns : -1;
+        return error_of(figures, figures->total_error_ns, figures->samples);
     case NSP_FIELD_OFF_CPU:
         return figures->has_off_cpu ? figures->off_cpu_ns : -1;
     case NSP_FIELD_SELF_OFF_CPU:
@@ -173,14 +184,16 @@ static void add_marks(struct nsp_rows *rows, const struct nsp_row *row)
 {
     const struct nsp_trace_function *function = function_of(rows->view, row);
     bool is_probe = function && nsp_is_probe(function);
-    const bool applies[MARKS] = {[MARK_OVERHEAD] =
-                                     row->figures->timed && row->figures->overhead_dominates,
-                                 [MARK_LEAVES] = row->figures->self_includes_leaves,
-                                 [MARK_RECURSIVE] = row->recursive,
-                                 [MARK_PARTIAL] = row->partial,
-                                 [MARK_UNPATCHED] = function && function->unpatched_step,
-                                 [MARK_PROBE] = is_probe,
-                                 [MARK_COUNTED] = !row->figures->timed && !is_probe};
+    const bool applies[MARKS] = {
+        [MARK_OVERHEAD] = row->figures->timed && row->figures->overhead_dominates,
+        [MARK_LEAVES] = row->figures->self_includes_leaves,
+        [MARK_RECURSIVE] = row->recursive,
+        [MARK_PARTIAL] = row->partial,
+        [MARK_UNPATCHED] = function && function->unpatched_step && !row->figures->of_samples,
+        [MARK_PROBE] = is_probe,
+        [MARK_INLINED] = row->figures->inlined,
+        [MARK_INTERPRETED] = row->figures->interpreted,
+        [MARK_COUNTED] = !row->figures->timed && !is_probe};
     char symbols[MARKS] = "", *end = symbols;
     for (unsigned mark = 0; mark < MARKS; mark++) {
         rows->marks |= (unsigned)applies[mark] << mark;
@@ -200,12 +213,12 @@ static void add_source(struct nsp_rows *rows, const struct nsp_row *row)
     nsp_table_add(rows->table, source);
 }
 
-static void add_bound(struct nsp_rows *rows, double ns)
+static void add_bound(struct nsp_rows *rows, double amount, bool is_count)
 {
     char bound[sizeof(struct nsp_text) + sizeof "±"] = "";
-    if (ns > 0)
+    if (amount > 0)
         snprintf(bound, sizeof bound, "%s%s", nsp_terminal_plus_minus(&rows->view->terminal),
-                 nsp_format_bound(ns).text);
+                 (is_count ? nsp_format_count((uint64_t)amount) : nsp_format_bound(amount)).text);
     nsp_table_add(rows->table, bound);
 }
 
@@ -227,10 +240,11 @@ static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_
         break;
     case NSP_FIELD_SELF_ERROR:
     case NSP_FIELD_TOTAL_ERROR:
-        add_bound(rows, value);
+        add_bound(rows, value, row->figures->by_samples);
         break;
     case NSP_FIELD_CALLS:
-        nsp_table_add(table, nsp_format_count(row->figures->calls).text);
+        nsp_table_add(table,
+                      row->figures->of_samples ? "" : nsp_format_count(row->figures->calls).text);
         break;
     case NSP_FIELD_ITERATIONS:
         nsp_table_add(table, value < 0 ? "" : nsp_format_count(row->figures->iterations).text);
@@ -255,7 +269,8 @@ static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_
     case NSP_FIELD_SELF:
     case NSP_FIELD_TOTAL:
         nsp_table_add(
-            table, value < 0 ? "-" : nsp_format_amount(value, row->figures->by_instructions).text);
+            table,
+            value < 0 ? "-" : nsp_format_amount(value, nsp_figures_are_counts(row->figures)).text);
         break;
     default:
         /* Beside exact counts, interpolated times show only where they were asked for. */
@@ -278,10 +293,12 @@ void nsp_rows_add_heading(struct nsp_rows *rows, const char *title,
 {
     for (size_t i = 0; rows->count && i < rows->layout->count; i++)
         nsp_table_add(rows->table, "");
-    struct nsp_text total = nsp_format_amount(nsp_figures_total(figures), figures->by_instructions);
+    struct nsp_text total =
+        nsp_format_amount(nsp_figures_total(figures), nsp_figures_are_counts(figures));
     struct nsp_text calls = nsp_format_count(figures->calls);
-    const char *cells[NSP_FIELDS] = {
-        [NSP_FIELD_TOTAL] = total.text, [NSP_FIELD_CALLS] = calls.text, [NSP_FIELD_NAME] = title};
+    const char *cells[NSP_FIELDS] = {[NSP_FIELD_TOTAL] = total.text,
+                                     [NSP_FIELD_CALLS] = figures->of_samples ? "" : calls.text,
+                                     [NSP_FIELD_NAME] = title};
     for (size_t i = 0; i < rows->layout->count; i++) {
         const char *text = cells[rows->layout->columns[i].field];
         nsp_table_add_styled(rows->table, NSP_STYLE_BOLD, text ? text : "");
@@ -314,16 +331,23 @@ void nsp_rows_finish(struct nsp_rows *rows)
     nsp_rows_print_legend(&rows->view->terminal, nsp_rows_print(rows));
 }
 
-void nsp_amounts_write_json(struct nsp_json *json, const struct nsp_figures *figures)
+void nsp_amounts_write_json(const struct nsp_view *view, struct nsp_json *json,
+                            const struct nsp_figures *figures)
 {
     if (figures->has_instructions) {
         nsp_json_integer(json, "instructions", figures->instructions);
         nsp_json_integer(json, "self_instructions", figures->self_instructions);
     }
-    bool bounded = figures->timed && !figures->has_instructions;
-    nsp_json_time(json, "total_ns", figures->timed, figures->total_ns);
+    if (figures->has_samples) {
+        nsp_json_integer(json, "samples", figures->samples);
+        nsp_json_integer(json, "self_samples", figures->self_samples);
+    }
+    bool timed =
+        figures->timed && (!figures->of_samples || view->summary->catalog->sampling.period_ns);
+    bool bounded = timed && !figures->has_instructions;
+    nsp_json_time(json, "total_ns", timed, figures->total_ns);
     nsp_json_time(json, "error_ns", bounded, ceil(figures->total_error_ns));
-    nsp_json_time(json, "self_ns", figures->timed, figures->self_ns);
+    nsp_json_time(json, "self_ns", timed, figures->self_ns);
     nsp_json_time(json, "self_error_ns", bounded, ceil(figures->self_error_ns));
 }
 
@@ -334,10 +358,10 @@ void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const stru
     nsp_json_string(json, "module",
                     function ? nsp_trace_module_name(view->trace, function->module) : NULL);
     const struct nsp_figures *figures = row->figures;
-    nsp_json_integer(json, "calls", figures->calls);
+    nsp_json_optional(json, "calls", !figures->of_samples, figures->calls);
     if (figures->is_loop)
         nsp_json_integer(json, "iterations", figures->iterations);
-    nsp_amounts_write_json(json, figures);
+    nsp_amounts_write_json(view, json, figures);
     nsp_json_time(json, "min_ns", figures->has_percentiles, figures->min_ns);
     nsp_json_time(json, "p50_ns", figures->has_percentiles, figures->p50_ns);
     nsp_json_time(json, "p90_ns", figures->has_percentiles, figures->p90_ns);
@@ -345,6 +369,10 @@ void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const stru
     nsp_json_time(json, "max_ns", figures->has_percentiles, figures->max_ns);
     nsp_json_time(json, "off_cpu_ns", figures->has_off_cpu, figures->off_cpu_ns);
     nsp_json_time(json, "self_off_cpu_ns", figures->has_off_cpu, figures->self_off_cpu_ns);
+    if (figures->has_samples) {
+        nsp_json_bool(json, "inlined", figures->inlined);
+        nsp_json_bool(json, "interpreted", figures->interpreted);
+    }
     nsp_json_bool(json, "timed", figures->timed);
     nsp_json_bool(json, "overhead_dominates", figures->overhead_dominates);
     nsp_json_bool(json, "self_includes_leaves", figures->self_includes_leaves);
@@ -357,9 +385,11 @@ void nsp_thread_write_json(struct nsp_json *json, const struct nsp_thread_row *t
     nsp_json_integer(json, "pid", thread->pid);
     nsp_json_integer(json, "tid", thread->tid);
     nsp_json_string(json, "name", thread->name);
-    nsp_json_integer(json, "calls", figures->calls);
+    nsp_json_optional(json, "calls", !figures->of_samples, figures->calls);
     if (figures->has_instructions)
         nsp_json_integer(json, "instructions", figures->instructions);
-    nsp_json_time(json, "total_ns", true, figures->total_ns);
+    if (figures->has_samples)
+        nsp_json_integer(json, "samples", figures->samples);
+    nsp_json_time(json, "total_ns", figures->total_ns > 0 || !figures->samples, figures->total_ns);
     nsp_json_time(json, "off_cpu_ns", figures->has_off_cpu, figures->off_cpu_ns);
 }

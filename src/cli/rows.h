@@ -13,7 +13,8 @@
     "  ~         Over half of the measured time may be tracing overhead\n"                         \
     "  *         Its self time includes leaves too short to time. Those are counted\n"             \
     "            exactly and show no times; record --time-all times them\n"                        \
-    "  ^         A probe, whose hits are counted\n"
+    "  ^         A probe, whose hits are counted\n"                                                \
+    "  i, b      In some or all of its samples it was inlined, or run as bytecode\n"
 
 enum nsp_field {
     NSP_FIELD_SHARE,
@@ -106,7 +107,8 @@ void nsp_rows_finish(struct nsp_rows *rows);
 void nsp_row_write_json(struct nsp_view *view, struct nsp_json *json, const struct nsp_row *row);
 
 /* The total and self figures, with their error bounds. */
-void nsp_amounts_write_json(struct nsp_json *json, const struct nsp_figures *figures);
+void nsp_amounts_write_json(const struct nsp_view *view, struct nsp_json *json,
+                            const struct nsp_figures *figures);
 
 /* Who a thread is, and the figures that nsp_trace_thread_figures gives it. */
 void nsp_thread_write_json(struct nsp_json *json, const struct nsp_thread_row *thread,

@@ -23,8 +23,8 @@ static const char help[] =
     "      --per-thread     Draw a tree for each thread, the busiest first\n"
     "  -m, --min-percent P  Hide paths with under P% of the time, and counted leaves\n"
     "                       with under P% of the calls (default 1; 0 in a small tree)\n"
-    "      --all            Show every path, thread and level of a recursion\n" NSP_VIEW_HELP
-    "\n" NSP_FILTER_HELP "\n"
+    "      --all            Show every path, thread and level of a recursion\n" NSP_SAMPLES_HELP
+        NSP_VIEW_HELP "\n" NSP_FILTER_HELP "\n"
     "Columns and marks:\n"
     "  share     The path's part of its whole tree's time\n" NSP_ROWS_HELP
     "  @         It also stands for the deeper repeats of a recursion\n"
@@ -365,6 +365,7 @@ int nsp_command_tree(int argc, char **argv)
     static const struct nsp_view_command command = {.help = help,
                                                     .short_options = "ir:m:",
                                                     .needs = NSP_NEED_TREE,
+                                                    .sample_flags = NSP_SAMPLES_ACCEPTED,
                                                     .long_options = options,
                                                     .take_option = take_option,
                                                     .prepare = prepare,

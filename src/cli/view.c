@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "query/instructions.h"
+#include "query/samples.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -13,6 +14,7 @@ enum {
     OPTION_JSON = 256,
     OPTION_RAW,
     OPTION_MEASURE,
+    OPTION_SAMPLES,
     OPTION_ALL,
     OPTION_WIDTH,
     OPTION_COLOR,
@@ -48,6 +50,11 @@ static const struct option text_options[] = {
 static const struct option time_options[] = {
     {"raw", no_argument, NULL, OPTION_RAW},
     {"measure", required_argument, NULL, OPTION_MEASURE},
+    {0},
+};
+
+static const struct option sample_options[] = {
+    {"samples", no_argument, NULL, OPTION_SAMPLES},
     {0},
 };
 
@@ -135,9 +142,13 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
         return NULL;
     case OPTION_MEASURE:
         view->measure = value;
-        return !strcmp(value, "time") || !strcmp(value, "instructions")
+        view->sample_flags |= strcmp(value, "samples") != 0 ? 0 : NSP_SAMPLES_REQUIRED;
+        return !strcmp(value, "time") || !strcmp(value, "instructions") || !strcmp(value, "samples")
                    ? NULL
-                   : nsp_error_create("'%s' is not instructions or time", value);
+                   : nsp_error_create("'%s' is not instructions, samples or time", value);
+    case OPTION_SAMPLES:
+        view->sample_flags |= NSP_SAMPLES_REQUIRED;
+        return NULL;
     case OPTION_ALL:
         view->all = true;
         return NULL;
@@ -162,8 +173,11 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
 static int parse_arguments(struct nsp_view *view, const struct nsp_view_command *command,
                            void *settings, int argc, char **argv)
 {
-    const struct option *lists[] = {command->long_options, filter_options, time_options,
+    const struct option *lists[] = {command->long_options,
+                                    filter_options,
+                                    time_options,
                                     command->writes_file ? NULL : text_options,
+                                    command->sample_flags ? sample_options : NULL,
                                     command->has_query ? query_options : NULL};
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct option) options = {0};
     for (size_t i = 0; i < NSP_LENGTH(lists); i++)
@@ -182,6 +196,9 @@ static int parse_arguments(struct nsp_view *view, const struct nsp_view_command 
     if (command->compares && !view->baseline_path)
         return nsp_usage_error(argv[0], "name two traces: the old one, then the new");
     struct nsp_error *err = command->prepare ? command->prepare(view, settings) : NULL;
+    if (!err && view->sample_flags & NSP_SAMPLES_REFUSED &&
+        view->sample_flags & NSP_SAMPLES_REQUIRED)
+        err = nsp_error_create("this view is of calls, and not of samples");
     status = err ? nsp_usage_error(argv[0], "%s", err->message) : NSP_GO_ON;
     nsp_error_destroy(err);
     return status;
@@ -189,11 +206,18 @@ static int parse_arguments(struct nsp_view *view, const struct nsp_view_command 
 
 static struct nsp_error *open_trace(struct nsp_view *view, const char *path, struct nsp_trace **out)
 {
-    NSP_TRY(
-        nsp_trace_open_narrowed(path, &view->filter, view->needs, &view->screen.bar.progress, out));
+    NSP_TRY(nsp_trace_open_narrowed(path, &view->filter, view->needs | view->sample_flags,
+                                    &view->screen.bar.progress, out));
     struct nsp_trace *trace = *out;
-    if (view->measure && !strcmp(view->measure, "time"))
-        trace->summary.by_instructions = false;
+    bool by_time = view->measure && !strcmp(view->measure, "time");
+    const struct nsp_sampling *sampling = &trace->whole->catalog->sampling;
+    if (by_time && trace->summary.of_samples && !sampling->period_ns)
+        return nsp_error_create("the samples of %s are of %s, and stand for no time", path,
+                                sampling->event);
+    if (by_time)
+        trace->summary.by_instructions = trace->summary.by_samples = false;
+    else if (view->measure && !strcmp(view->measure, "samples"))
+        trace->summary.by_samples = true;
     else if (view->measure)
         NSP_TRY(nsp_trace_instructions(trace, &(const struct nsp_instructions *){NULL}));
     nsp_trace_count_gaps(trace);
@@ -230,7 +254,10 @@ static void close_view(struct nsp_view *view)
 int nsp_view_run(const struct nsp_view_command *command, void *settings, int argc, char **argv)
 {
     NSP_CLEANUP(close_view)
-    struct nsp_view view = {.terminal = nsp_terminal_detect(stdout), .needs = command->needs};
+    struct nsp_view view = {.terminal = nsp_terminal_detect(stdout),
+                            .needs = command->needs,
+                            .sample_flags = command->sample_flags ? command->sample_flags
+                                                                  : NSP_SAMPLES_REFUSED};
     int status = parse_arguments(&view, command, settings, argc, argv);
     if (status != NSP_GO_ON)
         return status;
@@ -267,14 +294,18 @@ void nsp_view_print_notices(const struct nsp_view *view, const struct nsp_notice
                              "%s%s", warnings ? "Warning: " : "", notice->message);
 }
 
-static uint64_t size_of(const struct nsp_summary *summary)
+static uint64_t size_of(const struct nsp_view *view, const struct nsp_summary *summary)
 {
+    if (view->summary->of_samples)
+        return summary->samples;
     return summary->catalog->has_instructions ? summary->instructions : summary->calls;
 }
 
 /* Probes' hits are counted among the calls. It lacks the plural's last "s". */
-static const char *noun_for_size(const struct nsp_summary *summary)
+static const char *noun_for_size(const struct nsp_view *view, const struct nsp_summary *summary)
 {
+    if (view->summary->of_samples)
+        return "sample";
     if (summary->catalog->has_instructions)
         return "instruction";
     size_t probes = 0;
@@ -307,10 +338,11 @@ void nsp_view_print_heading_of(const struct nsp_view *view, uint64_t count, cons
         nsp_text_append(&run, ", ", "exit status %d", summary->status);
     if (signal_name)
         nsp_text_append(&run, " ", "(SIG%s)", signal_name);
-    if (view->trace->filter_text && view->needs != NSP_NEED_TIMELINE)
+    if (view->trace->filter_text && (view->needs != NSP_NEED_TIMELINE || summary->of_samples))
         nsp_text_append(&run, "; ", "filtered from %s %s%s",
-                        nsp_format_count(size_of(view->trace->whole)).text,
-                        noun_for_size(view->trace->whole), nsp_plural(size_of(view->trace->whole)));
+                        nsp_format_count(size_of(view, view->trace->whole)).text,
+                        noun_for_size(view, view->trace->whole),
+                        nsp_plural(size_of(view, view->trace->whole)));
     nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s", run);
     nsp_view_print_notices(view, notices, true);
     nsp_terminal_blank_line(terminal);
@@ -320,7 +352,21 @@ void nsp_view_print_heading(const struct nsp_view *view)
 {
     NSP_CLEANUP(nsp_notices_deinit)
     struct nsp_notices notices = nsp_notices_of(view->trace, nsp_view_notice_style(view));
-    nsp_view_print_heading_of(view, size_of(view->summary), noun_for_size(view->summary), &notices);
+    nsp_view_print_heading_of(view, size_of(view, view->summary),
+                              noun_for_size(view, view->summary), &notices);
+}
+
+static void write_sampling(const struct nsp_trace *trace, struct nsp_json *json)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    nsp_json_integer(json, "samples", trace->samples->summary->samples);
+    nsp_json_string(json, "sample_event", catalog->sampling.event);
+    nsp_json_optional(json, "sample_period_ns", catalog->sampling.period_ns,
+                      catalog->sampling.period_ns);
+    nsp_json_integer(json, "lost_samples", catalog->sample_losses.lost);
+    nsp_json_integer(json, "throttles", catalog->sample_losses.throttles);
+    nsp_json_integer(json, "throttled_ns", catalog->sample_losses.throttled_ns);
+    nsp_json_integer(json, "truncated_stacks", trace->samples->set.truncated);
 }
 
 void nsp_view_begin_json_with(const struct nsp_view *view, struct nsp_json *json,
@@ -335,11 +381,14 @@ void nsp_view_begin_json_with(const struct nsp_view *view, struct nsp_json *json
     nsp_json_end_array(json);
     nsp_json_time(json, "start_ns", true, summary->start_ns);
     nsp_json_time(json, "duration_ns", true, summary->duration_ns);
-    bool has_hooks = !summary->catalog->has_instructions;
-    bool knows_calls = has_hooks || view->trace->basis != NSP_BASIS_STORED;
+    bool has_hooks = !summary->catalog->has_instructions && !summary->of_samples;
+    bool knows_calls =
+        has_hooks || (view->trace->basis != NSP_BASIS_STORED && !summary->of_samples);
     nsp_json_optional(json, "calls", knows_calls, summary->calls);
-    if (!has_hooks)
+    if (summary->catalog->has_instructions)
         nsp_json_integer(json, "instructions", summary->instructions);
+    if (view->trace->samples)
+        write_sampling(view->trace, json);
     nsp_json_time(json, "traced_ns", knows_calls, summary->traced_ns);
     nsp_json_time(json, "overhead_ns", has_hooks, summary->overhead_ns);
     nsp_json_time(json, "overhead_error_ns", has_hooks, ceil(summary->overhead_error_ns));

@@ -14,7 +14,9 @@
 
 #define NSP_TIMES_HELP                                                                             \
     "      --raw            Times as measured, with the tracing overhead left in\n"                \
-    "      --measure WHAT   In an instruction trace: instructions (default) or time\n"
+    "      --measure WHAT   Rank and weigh by time, instructions or samples\n"
+
+#define NSP_SAMPLES_HELP "      --samples        Show the samples of a trace that has calls too\n"
 
 #define NSP_TEXT_HELP                                                                              \
     "      --json           Everything as JSON, with times in nanoseconds\n"                       \
@@ -56,7 +58,8 @@ struct nsp_view {
     struct NSP_VECTOR(const char *) earlier_paths; /* More baselines, which are not opened. */
     struct nsp_filter filter;
     struct nsp_txn_query query;
-    unsigned needs; /* NSP_NEED flags. */
+    unsigned needs;        /* NSP_NEED flags. */
+    unsigned sample_flags; /* NSP_SAMPLES flags. */
     struct nsp_trace *trace, *baseline;
     const struct nsp_summary *summary; /* The trace's, as narrowed. */
     struct nsp_screen screen;
@@ -72,10 +75,11 @@ struct nsp_view_command {
     /* Ends with a zeroed one. One with the name of a shared option takes its place. */
     const struct option *long_options;
     unsigned needs;
-    bool takes_name;  /* Its first operand is the view's `name`. */
-    bool compares;    /* It takes baselines before the trace. */
-    bool has_query;   /* It takes the options of NSP_TXN_HELP. */
-    bool writes_file; /* It has no use for the options that shape a view's text. */
+    unsigned sample_flags; /* With none, it refuses samples. With any, it takes --samples. */
+    bool takes_name;       /* Its first operand is the view's `name`. */
+    bool compares;         /* It takes baselines before the trace. */
+    bool has_query;        /* It takes the options of NSP_TXN_HELP. */
+    bool writes_file;      /* It has no use for the options that shape a view's text. */
     /* An error of these two is reported as a usage error. The second may be NULL; it runs before
      * the trace is opened, and may change the view's filter and needs. */
     struct nsp_error *(*take_option)(void *settings, int option, const char *value);
@@ -104,10 +108,12 @@ void nsp_view_begin_json_with(const struct nsp_view *view, struct nsp_json *json
 void nsp_view_print_notices(const struct nsp_view *view, const struct nsp_notices *notices,
                             bool warnings);
 
-/* What shares are of: "time" or "instructions". */
+/* What shares are of: "time", "instructions" or "samples". */
 static inline const char *nsp_view_measure(const struct nsp_view *view)
 {
-    return view->summary->by_instructions ? "instructions" : "time";
+    return view->summary->by_instructions ? "instructions"
+           : view->summary->by_samples    ? "samples"
+                                          : "time";
 }
 
 /* How the view wants its notices. */

@@ -13,6 +13,22 @@ static inline void count_runs(struct run_counts *counts, const struct nsp_run_ca
         counts->items[runs[i]->number]++;
 }
 
+static struct nsp_line_count line_at(const struct nsp_trace *trace, uint32_t object,
+                                     uint64_t address)
+{
+    struct nsp_line_count line = {
+        .function = nsp_flow_function_at(trace->flow_functions, object, address).function};
+    const struct nsp_source_row *source =
+        nsp_instructions_source(trace->instructions, object, address);
+    if (!source || !source->at.file || !source->at.line)
+        return line;
+    line.file = source->at.file;
+    line.line = source->at.line;
+    if (source->frame != NSP_NO_SOURCE)
+        line.inlined = trace->instructions->sources.frames.items[source->frame].symbol;
+    return line;
+}
+
 /* Adds to `out`, where `places` has the position of each instruction's bytes, counted from 1. */
 static void spread(const struct nsp_trace *trace, const struct nsp_run_cache *cache,
                    const struct run_counts *counts, struct nsp_map *places,
@@ -26,15 +42,13 @@ static void spread(const struct nsp_trace *trace, const struct nsp_run_cache *ca
             uint64_t address = run->address + at;
             uint64_t place = nsp_map_get(places, (uintptr_t)(run->bytes + at));
             if (!place || !out->items) {
-                NSP_PUSH(
-                    out,
-                    {.address = address - bias,
-                     .bytes = run->bytes + at,
-                     .source = nsp_instructions_source(trace->instructions, run->object, address),
-                     .function =
-                         nsp_flow_function_at(trace->flow_functions, run->object, address).function,
-                     .object = run->object,
-                     .length = run->lengths[i]});
+                struct nsp_line_count line = line_at(trace, run->object, address);
+                NSP_PUSH(out, {.address = address - bias,
+                               .bytes = run->bytes + at,
+                               .line = line,
+                               .function = line.function,
+                               .object = run->object,
+                               .length = run->lengths[i]});
                 nsp_map_put(places, (uintptr_t)(run->bytes + at), place = out->count);
             }
             out->items[place - 1].count += counts->items[number];
@@ -76,6 +90,10 @@ static int by_place(const void *left, const void *right)
 
 struct nsp_error *nsp_count_addresses(struct nsp_trace *trace, struct nsp_address_counts *out)
 {
+    if (!trace->whole->catalog->has_instructions)
+        return nsp_error_create("%s holds no instructions or samples: record them with 'nanospan "
+                                "record --instructions' or '--sample'",
+                                trace->path);
     const struct nsp_instructions *instructions = NULL;
     NSP_TRY(nsp_trace_instructions(trace, &instructions));
     if (trace->focus.sieve.least_steps)
@@ -113,20 +131,6 @@ struct nsp_error *nsp_count_addresses(struct nsp_trace *trace, struct nsp_addres
     return NULL;
 }
 
-struct nsp_line_count nsp_line_of_address(const struct nsp_trace *trace,
-                                          const struct nsp_address_count *address)
-{
-    struct nsp_line_count line = {.function = address->function};
-    const struct nsp_source_row *source = address->source;
-    if (!source || !source->at.file || !source->at.line)
-        return line;
-    line.file = source->at.file;
-    line.line = source->at.line;
-    if (source->frame != NSP_NO_SOURCE)
-        line.inlined = trace->instructions->sources.frames.items[source->frame].symbol;
-    return line;
-}
-
 static int by_line(const void *left, const void *right)
 {
     const struct nsp_line_count *a = left, *b = right;
@@ -142,23 +146,37 @@ static int by_falling_count(const void *left, const void *right)
     return a->count != b->count ? NSP_COMPARE(b->count, a->count) : by_line(a, b);
 }
 
-struct nsp_line_counts nsp_count_lines(const struct nsp_trace *trace,
-                                       const struct nsp_address_count *addresses, size_t count)
+static int by_falling_time(const void *left, const void *right)
+{
+    const struct nsp_line_count *a = left, *b = right;
+    return a->ns != b->ns ? NSP_COMPARE(b->ns, a->ns) : by_falling_count(a, b);
+}
+
+void nsp_sum_lines(struct nsp_line_counts *lines, bool by_time)
+{
+    NSP_SORT(lines, by_line);
+    size_t kept = 0;
+    NSP_EACH (line, lines) {
+        if (!kept || by_line(&lines->items[kept - 1], line)) {
+            lines->items[kept++] = *line;
+            continue;
+        }
+        struct nsp_line_count *sum = &lines->items[kept - 1];
+        sum->count += line->count;
+        sum->ns += line->ns;
+        sum->inlined = sum->inlined ? sum->inlined : line->inlined;
+    }
+    lines->count = kept;
+    NSP_SORT(lines, by_time ? by_falling_time : by_falling_count);
+}
+
+struct nsp_line_counts nsp_count_lines(const struct nsp_address_count *addresses, size_t count)
 {
     struct nsp_line_counts lines = {0};
     for (size_t i = 0; i < count; i++) {
-        NSP_PUSH(&lines, nsp_line_of_address(trace, &addresses[i]));
+        NSP_PUSH(&lines, addresses[i].line);
         NSP_LAST(&lines).count = addresses[i].count;
     }
-    NSP_SORT(&lines, by_line);
-    size_t kept = 0;
-    NSP_EACH (line, &lines) {
-        if (kept && !by_line(&lines.items[kept - 1], line))
-            lines.items[kept - 1].count += line->count;
-        else
-            lines.items[kept++] = *line;
-    }
-    lines.count = kept;
-    NSP_SORT(&lines, by_falling_count);
+    nsp_sum_lines(&lines, false);
     return lines;
 }

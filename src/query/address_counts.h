@@ -4,14 +4,25 @@
 #include "itrace/sources.h"
 #include "query/trace.h"
 
+/* A line as compiled into one function. That of inlined code is the innermost. */
+struct nsp_line_count {
+    const char *file; /* NULL if the line is unknown. */
+    uint32_t line, function;
+    const char *inlined; /* The symbol of the function that it is from, if that was inlined. */
+    uint64_t count;
+    uint64_t ns; /* That its samples stand for. */
+};
+
 /* One instruction. Its copies in several processes count together. */
 struct nsp_address_count {
     uint64_t address; /* As its module was linked. */
     uint64_t count;
-    const uint8_t *bytes;
-    const struct nsp_source_row *source; /* May be NULL. */
-    uint32_t function;                   /* The catalog's. */
-    uint32_t object;                     /* One that holds it. */
+    const uint8_t *bytes;       /* May be NULL for samples. */
+    struct nsp_line_count line; /* Its count is left to nsp_count_lines. */
+    uint32_t function;          /* The catalog's. */
+    uint32_t object;            /* One that holds it; of samples, their code or 0. */
+    uint32_t host;              /* Of samples: the outermost function of its frame. */
+    uint8_t kind;               /* Of samples: enum nsp_frame_kind. */
     uint8_t length;
 };
 
@@ -22,21 +33,11 @@ struct nsp_address_counts NSP_VECTOR(struct nsp_address_count);
  * has a least time. Without figures, the summary gets their sum. The caller releases *out. */
 struct nsp_error *nsp_count_addresses(struct nsp_trace *trace, struct nsp_address_counts *out);
 
-/* A line as compiled into one function. That of inlined code is the innermost. */
-struct nsp_line_count {
-    const char *file; /* NULL if the line is unknown. */
-    uint32_t line, function;
-    const char *inlined; /* The symbol of the function that it is from, if that was inlined. */
-    uint64_t count;
-};
-
 /* By falling count. */
 struct nsp_line_counts NSP_VECTOR(struct nsp_line_count);
 
 /* The caller releases the vector. */
-struct nsp_line_counts nsp_count_lines(const struct nsp_trace *trace,
-                                       const struct nsp_address_count *addresses, size_t count);
+struct nsp_line_counts nsp_count_lines(const struct nsp_address_count *addresses, size_t count);
 
-/* Where an instruction is from, with a count of 0. */
-struct nsp_line_count nsp_line_of_address(const struct nsp_trace *trace,
-                                          const struct nsp_address_count *address);
+/* Joins the entries of each line, and sorts them by their count, or by their time. */
+void nsp_sum_lines(struct nsp_line_counts *lines, bool by_time);

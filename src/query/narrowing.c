@@ -3,6 +3,7 @@
 #include "analysis/figures.h"
 #include "analysis/trie_scope.h"
 #include "query/flow_functions.h"
+#include "query/samples.h"
 #include "query/scan.h"
 
 static bool has_whole_timeline(const struct nsp_trace *trace)
@@ -153,6 +154,7 @@ struct nsp_error *nsp_trace_narrow(struct nsp_trace *trace, struct nsp_filter *f
 {
     trace->filter_text = filter && filter->text ? nsp_strdup(filter->text) : NULL;
     NSP_TRY(load(trace, trace->filter_text));
+    NSP_TRY(nsp_trace_load_samples(trace, filter));
     NSP_TRY(nsp_focus_init(&trace->focus, trace, filter));
     trace->summary = *trace->whole;
     nsp_summary_forget_threads(&trace->summary);
@@ -160,6 +162,10 @@ struct nsp_error *nsp_trace_narrow(struct nsp_trace *trace, struct nsp_filter *f
         return nsp_error_create("%s was recorded with --profile, and has no timeline for --from, "
                                 "--to or --min-time",
                                 trace->path);
+    if (trace->samples)
+        NSP_TRY(nsp_trace_narrow_samples(trace));
+    if (trace->summary.of_samples)
+        return NULL;
     bool needs_figures = trace->needs & (NSP_NEED_FUNCTIONS | NSP_NEED_TREE);
     if (needs_figures && trace->flow_functions) {
         narrow_by_timeline(trace);
@@ -193,6 +199,10 @@ struct nsp_error *nsp_trace_thread_trie(struct nsp_trace *trace, size_t thread,
                                         struct nsp_trie *out)
 {
     size_t number = trace->summary.threads.items[thread].number;
+    if (trace->summary.of_samples) {
+        nsp_sampled_thread_trie(trace, number, out);
+        return NULL;
+    }
     bool exact = !nsp_focus_is_timed(&trace->focus) && !trace->flow_functions;
     if (exact) {
         struct nsp_error *err =
@@ -227,6 +237,8 @@ struct nsp_figures nsp_trace_thread_figures(struct nsp_trace *trace, size_t thre
                                             enum nsp_times times)
 {
     const struct nsp_thread_row *row = &trace->summary.threads.items[thread];
+    if (trace->summary.of_samples)
+        return nsp_sampled_figures(trace, trace->samples->threads[row->number]);
     double ns = row->traced_ns - (times == NSP_TIMES_CORRECTED ? row->overhead_ns : 0);
     struct nsp_figures figures = {.calls = row->calls,
                                   .instructions = row->instructions,

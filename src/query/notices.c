@@ -1,6 +1,6 @@
 #include "query/notices.h"
 
-#include "query/trace.h"
+#include "query/samples.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -53,13 +53,17 @@ static void add_warnings(struct nsp_notices *notices, const struct nsp_trace *tr
 {
     const struct nsp_summary *summary = trace->whole;
     uint64_t lost = summary->catalog->lost_events;
-    if (summary->state != NSP_TRACE_COMPLETE)
+    /* Samples have no figures that are stored apart. */
+    bool is_said_below = trace->summary.of_samples && trace->damage && summary->catalog->finished;
+    if (summary->state != NSP_TRACE_COMPLETE && !is_said_below)
         nsp_notices_add(notices, summary->state == NSP_TRACE_CUT_OFF ? "cut_off" : "corrupt",
                         NSP_WARNING, "%s", summary->damage);
     if (trace->damage)
         nsp_notices_add(notices, "corrupt", NSP_WARNING, "%s", trace->damage);
     NSP_EACH (warning, &summary->catalog->warnings)
         nsp_notices_add(notices, "incomplete", NSP_WARNING, "%s", *warning);
+    if (trace->summary.of_samples)
+        return;
     if (lost)
         nsp_notices_add(
             notices, "lost_events", NSP_WARNING, "Lost %s event%s, so some calls are missing%s.",
@@ -260,9 +264,11 @@ static void add_filter(struct nsp_notices *notices, const struct nsp_trace *trac
     if (!trace->filter_text)
         return;
     bool hides = focus->sieve.scope.hides || focus->sieve.scope.depth || focus->sieve.least_steps;
-    bool cuts = focus->from || focus->to != UINT64_MAX;
+    bool cuts = (focus->from || focus->to != UINT64_MAX) && !trace->summary.of_samples;
     nsp_notices_add(notices, "filtered", NSP_REMARK, "Filtered by %s.%s%s", trace->filter_text,
                     !hides ? ""
+                    : trace->summary.of_samples
+                        ? " Hidden functions' samples count as their callers' own."
                     : trace->summary.by_instructions
                         ? " Hidden calls' instructions count as their callers' own."
                         : " The time of hidden calls counts as their callers' own.",
@@ -291,6 +297,13 @@ struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_noti
     const struct nsp_summary *summary = &trace->summary;
     struct nsp_notices notices = {0};
     add_warnings(&notices, trace);
+    if (summary->catalog->has_samples)
+        nsp_add_sample_notices(&notices, trace);
+    if (summary->of_samples) {
+        add_filter(&notices, trace);
+        add_notes(&notices, &summary->catalog->notes, style.whole);
+        return notices;
+    }
     if (!trace->whole->calls && trace->whole->traced_ns <= 0 && !trace->whole->instructions)
         nsp_notices_add(&notices, "empty", NSP_REMARK, "The trace is empty: it holds no %s.",
                         summary->catalog->has_instructions ? "instructions" : "calls");

@@ -92,6 +92,7 @@ static void list_code(const struct lister *lister, const struct spot *spots, con
     const struct nsp_sampled_code *code =
         spots->code ? &lister->set->frames.codes.items[spots->code - 1] : NULL;
     uint64_t at = code ? code->start : 0, stop = code && code->bytes ? at + code->size : at;
+    bool is_generated = lister->set->frames.frames.items[spots->frame].kind == NSP_FRAME_GENERATED;
     const struct spot *next = spots, *current = spots;
     while (at < stop || next < end) {
         if (next < end && (at == stop || next->address < at)) {
@@ -102,10 +103,11 @@ static void list_code(const struct lister *lister, const struct spot *spots, con
             continue;
         }
         const uint8_t *bytes = code->bytes + (at - code->start);
-        uint8_t length = nsp_listed_length(bytes, stop - at);
+        struct nsp_insn insn;
+        uint8_t length = nsp_insn_decode(bytes, stop - at, &insn) ? insn.length : 1;
         /* A sample shows where an instruction starts, should data have led the decoding astray. */
         for (const struct spot *inner = next; inner < end && inner->address < at + length; inner++)
-            if (inner->address > at && nsp_cost_samples(costs[inner->frame]))
+            if (is_generated && inner->address > at && nsp_cost_samples(costs[inner->frame]))
                 length = (uint8_t)(inner->address - at);
         struct nsp_cost cost = {0};
         const struct spot *own = current;
@@ -124,9 +126,9 @@ static void list_code(const struct lister *lister, const struct spot *spots, con
 static int by_place(const void *left, const void *right)
 {
     const struct nsp_address_count *a = left, *b = right;
-    uint64_t keys[][2] = {{a->function, b->function},       {a->object, b->object},
-                          {a->kind, b->kind},               {a->host, b->host},
-                          {a->address, b->address},         {a->line.line, b->line.line}};
+    uint64_t keys[][2] = {{a->function, b->function}, {a->object, b->object},
+                          {a->kind, b->kind},         {a->host, b->host},
+                          {a->address, b->address},   {a->line.line, b->line.line}};
     for (size_t i = 0; i < NSP_LENGTH(keys); i++)
         if (keys[i][0] != keys[i][1])
             return NSP_COMPARE(keys[i][0], keys[i][1]);

@@ -29,7 +29,7 @@ static void add_losses(struct nsp_notices *notices, const struct nsp_trace *trac
                         nsp_format_count(set->truncated).text, nsp_plural(set->truncated),
                         nsp_format_share((double)set->truncated, count).text,
                         set->truncated == 1 ? "is" : "are");
-    bool needs_times = nsp_focus_is_timed(&trace->focus) || trace->needs & NSP_NEED_TIMELINE;
+    bool needs_times = nsp_focus_is_timed(&trace->focus) || trace->sample_flags & NSP_SAMPLES_TIMED;
     if (set->untimed && needs_times)
         nsp_notices_add(notices, "timeline_stopped", NSP_WARNING,
                         "%s sample%s (%s) kept no time (record --max-size or --profile), and %s "
@@ -76,7 +76,7 @@ void nsp_add_sample_notices(struct nsp_notices *notices, const struct nsp_trace 
                         nsp_format_count(whole->calls).text,
                         whole->calls == 1 ? " or probe hit" : "s and probe hits",
                         ", which report shows without --samples");
-    else if (!shows && trace->needs & NSP_NEED_SAMPLES_OR_CALLS)
+    else if (!shows && trace->sample_flags & NSP_SAMPLES_ACCEPTED)
         nsp_notices_add(notices, "sources", NSP_REMARK,
                         "The trace holds both calls and samples; --samples shows only the latter.");
 }

@@ -13,34 +13,36 @@ static bool has_calls(const struct nsp_summary *whole, bool besides_probes)
 
 bool nsp_shows_samples(const struct nsp_trace *trace)
 {
-    if (!trace->whole->catalog->has_samples || !(trace->needs & NSP_NEED_SAMPLES_OR_CALLS))
+    if (!trace->whole->catalog->has_samples || !(trace->sample_flags & NSP_SAMPLES_ACCEPTED))
         return false;
     /* Probes alone make no tree. */
-    bool shows_probes = trace->needs & (NSP_NEED_SAMPLES_BESIDE | NSP_NEED_TIMELINE);
-    return trace->needs & NSP_NEED_SAMPLES || !has_calls(trace->whole, !shows_probes);
+    bool shows_probes = trace->sample_flags & (NSP_SAMPLES_BESIDE | NSP_SAMPLES_TIMED);
+    return trace->sample_flags & (NSP_SAMPLES_PREFERRED | NSP_SAMPLES_REQUIRED) ||
+           !has_calls(trace->whole, !shows_probes);
 }
 
 struct nsp_error *nsp_trace_load_samples(struct nsp_trace *trace, const struct nsp_filter *filter)
 {
     const struct nsp_catalog *catalog = trace->whole->catalog;
-    if (!catalog->has_samples && trace->needs & NSP_NEED_SAMPLES)
+    if (!catalog->has_samples && trace->sample_flags & NSP_SAMPLES_REQUIRED)
         return nsp_error_create("%s holds no samples: record them with 'nanospan record --sample'",
                                 trace->path);
-    if (catalog->has_samples && trace->needs & NSP_NEED_NO_SAMPLES &&
+    if (catalog->has_samples && trace->sample_flags & NSP_SAMPLES_REFUSED &&
         !has_calls(trace->whole, false))
         return nsp_error_create(
             "%s holds only samples, which have no calls or events for this view: use report, tree "
             "or annotate, or 'export --format perfetto' for their timeline",
             trace->path);
     bool shows = nsp_shows_samples(trace);
-    if (!shows && !(catalog->has_samples && trace->needs & NSP_NEED_SAMPLES_BESIDE))
+    if (!shows && !(catalog->has_samples && trace->sample_flags & NSP_SAMPLES_BESIDE))
         return NULL;
     NSP_TRY(nsp_summary_load_index(trace->whole));
     struct nsp_trace_samples *samples = trace->samples = nsp_alloc(1, sizeof *samples);
     samples->summary = shows ? &trace->summary : &samples->summary_beside;
     samples->functions = shows ? &trace->functions : &samples->functions_beside;
-    bool is_timed = filter && (filter->from.given || filter->to.given);
-    nsp_sample_set_read(&samples->set, trace->whole, is_timed || trace->needs & NSP_NEED_TIMELINE);
+    bool needs_times = trace->sample_flags & NSP_SAMPLES_TIMED ||
+                       (filter && (filter->from.given || filter->to.given));
+    nsp_sample_set_read(&samples->set, trace->whole, needs_times);
     trace->whole->samples = samples->set.count;
     samples->walker = (struct nsp_sample_walker){.set = &samples->set,
                                                  .function_count = catalog->functions.count};
@@ -48,6 +50,10 @@ struct nsp_error *nsp_trace_load_samples(struct nsp_trace *trace, const struct n
         trace->damage = nsp_format("The samples are corrupt (%s); later ones are missing, or have "
                                    "no names.",
                                    samples->set.damage->message);
+    if (shows && samples->set.untimed && !samples->set.timed.count && needs_times)
+        return nsp_error_create("%s was recorded with --profile or too low a --max-size, and has "
+                                "no times for its samples",
+                                trace->path);
     return NULL;
 }
 
@@ -212,7 +218,11 @@ void nsp_add_samples_to_rows(const struct nsp_trace *trace, struct nsp_function_
         const struct nsp_function_row *other =
             j < sampled.count && sampled.items[j].function <= traced ? &sampled.items[j++] : NULL;
         if (other && other->function < traced)
-            NSP_PUSH(&joined, {other->function, {.of_samples = true}, other->durations});
+            NSP_PUSH(&joined, {other->function,
+                               {.of_samples = true,
+                                .inlined = other->figures.inlined,
+                                .interpreted = other->figures.interpreted},
+                               other->durations});
         else
             NSP_PUSH(&joined, rows->items[i++]);
         struct nsp_figures *figures = &NSP_LAST(&joined).figures;
@@ -220,7 +230,6 @@ void nsp_add_samples_to_rows(const struct nsp_trace *trace, struct nsp_function_
         if (other) {
             figures->samples = other->figures.samples;
             figures->self_samples = other->figures.self_samples;
-            figures->inlined = other->figures.inlined;
         }
     }
     free(rows->items);

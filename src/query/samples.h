@@ -16,7 +16,7 @@ struct nsp_trace_samples {
     struct nsp_sample_sums sums;       /* In the focused threads and time. */
     struct nsp_cost *threads, *frames; /* As in struct nsp_sample_results. */
     struct nsp_sample_walker walker;
-    size_t *thread_ends; /* In `sums`, once they are sorted by thread. */
+    size_t *thread_ends;    /* In `sums`, once they are sorted by thread. */
     struct nsp_map entries; /* From a module and an address to a function, once `has_entries`. */
     bool has_entries;
 };
@@ -24,8 +24,8 @@ struct nsp_trace_samples {
 /* Whether a view with the trace's needs shows samples in place of calls. */
 bool nsp_shows_samples(const struct nsp_trace *trace);
 
-/* Reads them into `trace->samples`, if the trace has any and its needs ask for them. It comes before
- * the focus is set, since it adds functions and threads. `filter` may be NULL. */
+/* Reads them into `trace->samples`, if the trace has any and its needs ask for them. It comes
+ * before the focus is set, since it adds functions and threads. `filter` may be NULL. */
 struct nsp_error *nsp_trace_load_samples(struct nsp_trace *trace, const struct nsp_filter *filter);
 
 /* Works out their figures. It comes once `trace->summary` is a copy of the whole, without threads.

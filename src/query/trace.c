@@ -5,6 +5,7 @@
 #include "analysis/joined/joined.h"
 #include "query/call_flow.h"
 #include "query/narrowing.h"
+#include "query/samples.h"
 #include "text/names.h"
 #include "text/text.h"
 
@@ -18,7 +19,10 @@ struct nsp_error *nsp_trace_open_narrowed(const char *path, struct nsp_filter *f
                                           struct nsp_trace **out)
 {
     NSP_CLEANUP(nsp_trace_close_slot) struct nsp_trace *trace = nsp_alloc(1, sizeof *trace);
-    *trace = (struct nsp_trace){.path = nsp_strdup(path), .needs = needs, .progress = progress};
+    *trace = (struct nsp_trace){.path = nsp_strdup(path),
+                                .needs = needs & ~(unsigned)NSP_SAMPLE_FLAGS,
+                                .sample_flags = needs & NSP_SAMPLE_FLAGS,
+                                .progress = progress};
     NSP_TRY(nsp_summary_open(path, progress, &trace->whole));
     NSP_TRY(nsp_trace_narrow(trace, filter));
     *out = trace;
@@ -45,6 +49,7 @@ void nsp_trace_close(struct nsp_trace *trace)
     nsp_flow_functions_destroy(trace->flow_functions);
     free(trace->gap_reason);
     nsp_instructions_destroy(trace->instructions);
+    nsp_trace_samples_destroy(trace->samples);
     nsp_focus_deinit(&trace->focus);
     NSP_RELEASE(&trace->summary.threads);
     nsp_summary_destroy(trace->whole);

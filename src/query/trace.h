@@ -12,6 +12,7 @@ enum nsp_basis {
     NSP_BASIS_TREES,        /* The stored call trees. */
     NSP_BASIS_FOLDED_TREES, /* Those, though they do not tell every path apart. */
     NSP_BASIS_TIMELINE,
+    NSP_BASIS_SAMPLES,
 };
 
 /* What a view will ask for. Flags. */
@@ -26,6 +27,17 @@ enum {
     NSP_NEED_CALLS = NSP_NEED_FUNCTIONS | NSP_NEED_TREE | NSP_NEED_TIMELINE,
 };
 
+/* What a view does with samples. These flags go with those above; without any, it ignores them. */
+enum {
+    NSP_SAMPLES_REFUSED = 1 << 16,   /* A trace that has nothing else is an error. */
+    NSP_SAMPLES_ACCEPTED = 1 << 17,  /* It shows them in place of calls, if there are no calls. */
+    NSP_SAMPLES_PREFERRED = 1 << 18, /* Even if there are. */
+    NSP_SAMPLES_REQUIRED = 1 << 19,  /* And it is an error if there are no samples. */
+    NSP_SAMPLES_BESIDE = 1 << 20,    /* It has a use for them beside the calls. */
+    NSP_SAMPLES_TIMED = 1 << 21,     /* It goes through them one by one. */
+    NSP_SAMPLE_FLAGS = 63 << 16,
+};
+
 /* Read-only outside of this folder. */
 struct nsp_trace {
     char *path;
@@ -34,7 +46,7 @@ struct nsp_trace {
     struct nsp_summary summary;
     struct nsp_focus focus;
     char *filter_text; /* NULL if there is no filter. */
-    unsigned needs;
+    unsigned needs, sample_flags;
     enum nsp_basis basis;
     char *damage; /* What was found corrupt in the timeline, or NULL. */
     struct nsp_progress *progress;
@@ -43,8 +55,9 @@ struct nsp_trace {
     struct nsp_trie tree;
     struct nsp_instructions *instructions;     /* See query/instructions.h. */
     struct nsp_flow_functions *flow_functions; /* If it has those, and its calls are needed. */
-    uint64_t gaps;                             /* See nsp_trace_count_gaps. */
-    char *gap_reason;                          /* The first one's. */
+    struct nsp_trace_samples *samples; /* See query/samples.h. NULL unless they were read. */
+    uint64_t gaps;                     /* See nsp_trace_count_gaps. */
+    char *gap_reason;                  /* The first one's. */
     struct nsp_map names, function_infos, thread_infos;
     struct nsp_map source_tails; /* From the end of a path to the one file that has it. */
     struct nsp_notices notices;

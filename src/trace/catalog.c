@@ -69,6 +69,7 @@ void nsp_catalog_deinit(struct nsp_catalog *catalog)
         free(counter->name);
     NSP_RELEASE(&catalog->counters);
     free(catalog->window.reason);
+    free((char *)catalog->sampling.event);
     free(catalog->host.name);
     free(catalog->host.clock);
     free(catalog->host.job);

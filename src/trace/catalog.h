@@ -7,6 +7,7 @@
 
 #include "base/signature.h"
 #include "trace/cost.h"
+#include "trace/samples.h"
 
 struct nsp_clock {
     double step_ns; /* A first estimate; anchors refine it. */
@@ -211,6 +212,9 @@ struct nsp_catalog {
     struct nsp_trace_host host;
     struct NSP_VECTOR(struct nsp_trace_rank) ranks;
     struct NSP_VECTOR(struct nsp_trace_communicator) communicators;
+    bool has_samples; /* The next two are valid. */
+    struct nsp_sampling sampling;
+    struct nsp_sample_losses sample_losses;
     bool timeline_stopped;
     uint64_t stop_step;
     bool finished; /* The rest is valid. */

@@ -42,6 +42,12 @@ static inline uint64_t nsp_cost_instructions(struct nsp_cost cost)
     return cost.error;
 }
 
+/* So do samples: see analysis/sample_walk.h. */
+static inline uint64_t nsp_cost_samples(struct nsp_cost cost)
+{
+    return cost.error;
+}
+
 static inline void nsp_put_cost(struct nsp_bytes *bytes, struct nsp_cost cost)
 {
     nsp_put_uleb(bytes, cost.steps);

@@ -27,6 +27,8 @@ enum nsp_chunk_type {
     NSP_CHUNK_PIECES,    /* Its entry's `step` is the id of its first item. */
     NSP_CHUNK_CODE,
     NSP_CHUNK_SOURCES,
+    NSP_CHUNK_FRAMES,
+    NSP_CHUNK_SAMPLES,
     NSP_CHUNK_TYPES
 };
 

@@ -30,7 +30,9 @@ enum tag {
     TAG_ATTACHED,
     TAG_UNPATCHED,
     TAG_INSTRUCTIONS,
-    TAG_HOST = 30,
+    TAG_SAMPLING,
+    TAG_SAMPLE_LOSSES,
+    TAG_HOST,
     TAG_RANK,
     TAG_COMMUNICATOR,
     TAG_PROCESS,
@@ -60,8 +62,8 @@ static const struct {
     [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},    [TAG_WARNING] = {0, 1},
     [TAG_GAP] = {4, 0},       [TAG_ATTACHED] = {1, 0},      [TAG_UNPATCHED] = {2, 0},
     [TAG_ROLE] = {2, 1},      [TAG_COUNTER] = {2, 1},       [TAG_INSTRUCTIONS] = {2, 0},
-    [TAG_HOST] = {2, 3},      [TAG_RANK] = {3, 0},          [TAG_COMMUNICATOR] = {6, 0},
-    [TAG_PROCESS] = {4, 1},
+    [TAG_SAMPLING] = {2, 1},  [TAG_SAMPLE_LOSSES] = {3, 0}, [TAG_HOST] = {2, 3},
+    [TAG_RANK] = {3, 0},      [TAG_COMMUNICATOR] = {6, 0},  [TAG_PROCESS] = {4, 1},
 };
 
 struct fields {
@@ -259,6 +261,18 @@ void nsp_put_scheduling(struct nsp_bytes *out)
 void nsp_put_instructions(struct nsp_bytes *out, uint64_t clock_origin, bool is_imported)
 {
     put(out, TAG_INSTRUCTIONS, (struct fields){.numbers = {clock_origin, is_imported}});
+}
+
+void nsp_put_sampling(struct nsp_bytes *out, const struct nsp_sampling *sampling)
+{
+    put(out, TAG_SAMPLING,
+        (struct fields){{sampling->period_ns, sampling->off_cpu}, {sampling->event}});
+}
+
+void nsp_put_sample_losses(struct nsp_bytes *out, const struct nsp_sample_losses *losses)
+{
+    put(out, TAG_SAMPLE_LOSSES,
+        (struct fields){.numbers = {losses->lost, losses->throttles, losses->throttled_ns}});
 }
 
 void nsp_put_counter(struct nsp_bytes *out, const struct nsp_trace_counter *counter)
@@ -482,6 +496,16 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         catalog->has_instructions = true;
         catalog->is_imported |= numbers[1] != 0;
         catalog->clock_origin = NSP_MAX(catalog->clock_origin, numbers[0]);
+        break;
+    case TAG_SAMPLING:
+        free((char *)catalog->sampling.event);
+        catalog->sampling =
+            (struct nsp_sampling){nsp_strdup(strings[0]), numbers[0], numbers[1] & 1};
+        catalog->has_samples = true;
+        break;
+    case TAG_SAMPLE_LOSSES:
+        nsp_sample_losses_add(&catalog->sample_losses,
+                              (struct nsp_sample_losses){numbers[0], numbers[1], numbers[2]});
         break;
     case TAG_COUNTER:
         if (catalog->counters.count == NSP_MOST_COUNTERS)

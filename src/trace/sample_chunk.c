@@ -214,7 +214,8 @@ static inline bool read_entry(struct nsp_sample_decoder *decoder, struct nsp_sam
     if (blocks[HEADS].failed | blocks[TIMES].failed | blocks[AMOUNTS].failed |
         blocks[STACKS].failed)
         return false;
-    return head >> HEAD_BITS < decoder->known->threads.count && stack < decoder->known->stacks.count &&
+    return head >> HEAD_BITS < decoder->known->threads.count &&
+           stack < decoder->known->stacks.count &&
            (!(head & GROWS) || grow(decoder, &entry->stack));
 }
 
