@@ -39,6 +39,7 @@ enum nsp_jit_kind {
     NSP_JIT_JS_BASELINE,
     NSP_JIT_JS_OPTIMIZED,
     NSP_JIT_PYTHON, /* A function's own trampoline into the interpreter. */
+    NSP_JIT_JAVA,
 };
 
 struct nsp_jit_code {

@@ -4,24 +4,15 @@
 
 #include "base/bytes.h"
 #include "base/map.h"
+#include "jit/dump_format.h"
+#include "jit/java.h"
 #include "jit/names.h"
 #include "jit/v8.h"
 #include "text/text.h"
 
-#define MAGIC 0x4a695444
-#define HEADER_SIZE 40
 #define PREFIX_SIZE 16
-#define FLAG_TSC 1
 #define V8_PADDING 0xdeadbeef
 #define LONGEST_IDLE_START (UINT64_C(1) << 42) /* About an hour, on either clock. */
-
-enum record_id {
-    LOAD,
-    MOVE,
-    DEBUG_INFO,
-    CLOSE,
-    UNWINDING_INFO,
-};
 
 struct nsp_jitdump {
     struct nsp_jit_map *map;
@@ -38,6 +29,7 @@ struct nsp_jitdump {
     struct nsp_map debug_infos; /* By the code's address. */
     struct nsp_bytes unwinding;
     struct nsp_jit_lines lines;
+    struct nsp_jit_frames frames;
     struct nsp_map codes; /* By their indexes. */
 
     char *stopped; /* Why no more is read, or NULL. */
@@ -65,6 +57,7 @@ void nsp_jitdump_destroy(struct nsp_jitdump *dump)
     NSP_RELEASE(&dump->unfinished);
     NSP_RELEASE(&dump->unwinding);
     NSP_RELEASE(&dump->lines);
+    NSP_RELEASE(&dump->frames);
     nsp_map_free_values(&dump->debug_infos);
     nsp_map_deinit(&dump->codes);
     nsp_v8_destroy(dump->v8);
@@ -122,7 +115,8 @@ static bool add_lines(struct nsp_jitdump *dump, const struct body *body, struct 
     uint64_t count = nsp_jit_read_u64(&entries);
     dump->lines.count = 0;
     bool whole = dump->v8 ? nsp_v8_read_lines(dump->v8, &entries, count, code, &dump->lines)
-                          : read_lines(&entries, count, code, &dump->lines);
+                          : read_lines(&entries, count, code, &dump->lines) &&
+                                nsp_java_read_inlining(&entries, code, &dump->lines, &dump->frames);
     code->lines = dump->lines.items;
     code->line_count = (uint32_t)dump->lines.count;
     return whole;
@@ -192,12 +186,16 @@ static bool read_move(struct nsp_jitdump *dump, struct nsp_jit_fields *fields, u
     return code;
 }
 
-static bool keep_debug_info(struct nsp_jitdump *dump, struct nsp_jit_fields *fields)
+static bool keep_debug_info(struct nsp_jitdump *dump, struct nsp_jit_fields *fields, uint64_t stamp)
 {
     uint64_t address = nsp_jit_read_u64(fields);
     size_t size = nsp_reader_left(&fields->bytes);
     if (size < 8)
         return false;
+    if (nsp_java_is_unload(*fields)) {
+        nsp_java_unload(dump->map, time_of(dump, stamp), address);
+        return true;
+    }
     struct body *body = nsp_resize(NULL, sizeof *body + size, 1);
     body->size = size;
     memcpy(body->bytes, nsp_read_bytes(&fields->bytes, size), size);
@@ -212,14 +210,14 @@ static void read_record(struct nsp_jitdump *dump, struct nsp_jit_fields fields)
     nsp_jit_read_u32(&fields); /* Its size. */
     uint64_t stamp = nsp_jit_read_u64(&fields);
     bool whole = true;
-    if (id == LOAD) {
+    if (id == NSP_JITDUMP_LOAD) {
         whole = read_load(dump, &fields, time_of(dump, stamp));
         dump->unwinding.count = 0;
-    } else if (id == MOVE) {
+    } else if (id == NSP_JITDUMP_MOVE) {
         whole = read_move(dump, &fields, time_of(dump, stamp));
-    } else if (id == DEBUG_INFO) {
-        whole = keep_debug_info(dump, &fields);
-    } else if (id == UNWINDING_INFO) {
+    } else if (id == NSP_JITDUMP_DEBUG_INFO) {
+        whole = keep_debug_info(dump, &fields, stamp);
+    } else if (id == NSP_JITDUMP_UNWINDING_INFO) {
         dump->unwinding.count = 0;
         nsp_put_bytes(&dump->unwinding, fields.bytes.data + PREFIX_SIZE,
                       fields.bytes.size - PREFIX_SIZE);
@@ -239,11 +237,11 @@ static void read_header(struct nsp_jitdump *dump, struct nsp_jit_fields fields)
     nsp_jit_read_u32(&fields); /* The process. */
     dump->origin = nsp_jit_read_u64(&fields);
     uint64_t flags = nsp_jit_read_u64(&fields);
-    dump->is_tsc = flags & FLAG_TSC;
+    dump->is_tsc = flags & NSP_JITDUMP_FLAG_TSC;
     dump->has_header = true;
     if (version > 1)
         dump->stopped = nsp_format("it has version %u, and only version 1 is known", version);
-    else if (flags & ~(uint64_t)FLAG_TSC)
+    else if (flags & ~(uint64_t)NSP_JITDUMP_FLAG_TSC)
         dump->stopped = nsp_format("its header has unknown flags, %#lx", flags);
 }
 
@@ -254,15 +252,15 @@ static size_t size_of_next(struct nsp_jitdump *dump, const uint8_t *bytes, size_
     struct nsp_jit_fields fields = {nsp_reader_over(bytes, size), dump->swapped};
     if (!dump->has_header) {
         uint32_t magic = (uint32_t)nsp_read_fixed(&fields.bytes, 4);
-        dump->swapped = fields.swapped = magic == __builtin_bswap32(MAGIC);
-        if (!fields.bytes.failed && magic != MAGIC && !dump->swapped)
+        dump->swapped = fields.swapped = magic == __builtin_bswap32(NSP_JITDUMP_MAGIC);
+        if (!fields.bytes.failed && magic != NSP_JITDUMP_MAGIC && !dump->swapped)
             dump->stopped = nsp_strdup("it is not a jitdump");
     }
     nsp_jit_read_u32(&fields);
     size_t claimed = nsp_jit_read_u32(&fields);
     if (fields.bytes.failed || dump->stopped)
         return 0;
-    if (claimed >= (dump->has_header ? PREFIX_SIZE : HEADER_SIZE))
+    if (claimed >= (dump->has_header ? PREFIX_SIZE : NSP_JITDUMP_HEADER_SIZE))
         return claimed;
     dump->stopped =
         nsp_format("it is damaged at byte %lu; what comes before is used", dump->offset);

@@ -1,0 +1,24 @@
+/* The agent's two jobs. Each start may be repeated, and returns whether the job is being done. */
+#pragma once
+
+#include <jvmti.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+/* Writes FOLDER/jit-PID.dump. `folder` may be NULL. */
+bool dump_start(JavaVM *vm, const char *folder, bool is_late);
+
+/* Serves `nanospan record`. */
+bool link_start(JavaVM *vm, bool is_late);
+
+/* An environment of its own, which sends each event that has one of these callbacks. NULL if the
+ * JVM cannot. */
+jvmtiEnv *agent_listen(JavaVM *vm, const jvmtiEventCallbacks *callbacks, bool needs_lines);
+
+static inline uint64_t monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}

@@ -1,0 +1,46 @@
+#include "binary/lookup.h"
+
+#include "binary/elf_files.h"
+
+/* 0 if there is none of that name, or more than one, as there may be of a static variable. */
+static uint64_t find_in_table(struct nsp_reader table, struct nsp_string_table names,
+                              const char *name)
+{
+    uint64_t address = 0;
+    for (Elf64_Sym symbol; nsp_read_record(&table, &symbol, sizeof symbol);) {
+        if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) == STT_TLS ||
+            strcmp(nsp_string_table_at(names, symbol.st_name), name) != 0)
+            continue;
+        if (address && address != symbol.st_value)
+            return 0;
+        address = symbol.st_value;
+    }
+    return address;
+}
+
+/* False if `image`, which may be NULL, has no .symtab. */
+static bool find_in_symtab(const struct nsp_elf_image *image, const char *name, uint64_t *address)
+{
+    const struct nsp_section *table =
+        image ? nsp_elf_image_section_of_type(image, SHT_SYMTAB) : NULL;
+    if (!table || table->header.sh_link >= image->sections.count)
+        return false;
+    const struct nsp_section *names = &image->sections.items[table->header.sh_link];
+    *address = find_in_table(nsp_elf_image_contents(image, table),
+                             nsp_string_table_over(nsp_elf_image_contents(image, names)), name);
+    return true;
+}
+
+uint64_t nsp_elf_find_symbol(const struct nsp_elf *elf, const char *name)
+{
+    uint64_t address = 0;
+    if (find_in_symtab(&elf->files->main, name, &address) ||
+        find_in_symtab(nsp_elf_debug_file(elf), name, &address))
+        return address;
+    return nsp_elf_find_export(elf, name);
+}
+
+uint64_t nsp_elf_find_export(const struct nsp_elf *elf, const char *name)
+{
+    return find_in_table(nsp_elf_dynamic_symbols(elf), elf->files->dynamic.strings, name);
+}
