@@ -11,14 +11,25 @@ static bool fetch(int memory, uint64_t address, void *data, size_t size)
     return !err;
 }
 
+static bool fetch_debug(int memory, uint64_t debug_slot, struct r_debug *debug)
+{
+    uint64_t address = 0;
+    return fetch(memory, debug_slot, &address, sizeof address) &&
+           fetch(memory, address, debug, sizeof *debug);
+}
+
+bool nsp_link_map_is_changing(int memory, uint64_t debug_slot)
+{
+    struct r_debug debug;
+    return fetch_debug(memory, debug_slot, &debug) && debug.r_state != RT_CONSISTENT;
+}
+
 void nsp_link_map_read(int memory, uint64_t debug_slot, const struct nsp_maps *maps,
                        struct nsp_load_order *libraries)
 {
-    uint64_t address = 0;
     struct r_debug debug;
     struct link_map entry;
-    if (!fetch(memory, debug_slot, &address, sizeof address) ||
-        !fetch(memory, address, &debug, sizeof debug) || debug.r_state != RT_CONSISTENT ||
+    if (!fetch_debug(memory, debug_slot, &debug) || debug.r_state != RT_CONSISTENT ||
         !fetch(memory, (uintptr_t)debug.r_map, &entry, sizeof entry)) /* The executable's own. */
         return;
     /* Each has a mapping, so a list that is longer has been scribbled on. */

@@ -9,3 +9,6 @@ struct nsp_load_order NSP_VECTOR(const struct nsp_mapping *);
  * is the address of the executable's DT_DEBUG value. Appends none while the list is changing. */
 void nsp_link_map_read(int memory, uint64_t debug_slot, const struct nsp_maps *maps,
                        struct nsp_load_order *libraries);
+
+/* Whether the loader is adding or removing files, and so will give notice again. */
+bool nsp_link_map_is_changing(int memory, uint64_t debug_slot);

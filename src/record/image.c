@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "patch/apply.h"
+#include "process/link_map.h"
 #include "process/memory.h"
 #include "record/adapters/adapters.h"
 
@@ -167,10 +168,22 @@ void nsp_image_start(struct nsp_session *session, pid_t pid)
     nsp_tracee_release(&tracee);
 }
 
+static bool is_loader_busy(const struct nsp_target *target)
+{
+    NSP_EACH (region, &target->regions) {
+        const struct nsp_module *module = nsp_region_module(target, region);
+        if (module && module->elf->debug_slot)
+            return nsp_link_map_is_changing(target->memory, region->bias + module->elf->debug_slot);
+    }
+    return false;
+}
+
 static struct nsp_error *update(struct nsp_target *target)
 {
     NSP_TRY(nsp_memory_open(target->pid, &target->memory));
     NSP_TRY(nsp_target_read_regions(target));
+    if (is_loader_busy(target))
+        return NULL;
     NSP_TRY(nsp_target_survey(target));
     return install(target);
 }

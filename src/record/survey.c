@@ -27,14 +27,14 @@ static bool is_support_library(const char *path)
 }
 
 /* As libpython3.11.so is for python3.11. */
-static bool is_named_after_program(const struct nsp_target *target, const char *path)
+static bool is_named_after_program(const char *program, const char *path)
 {
-    NSP_AUTO_FREE char *program = nsp_proc_executable(target->pid);
     NSP_AUTO_FREE char *name = nsp_format("lib%s.", program ? basename(program) : "");
     return nsp_starts_with(basename(path), name);
 }
 
-static void note_size(struct nsp_target *target, const struct nsp_mapping *mapping, bool is_library)
+static void note_size(struct nsp_target *target, const struct nsp_mapping *mapping,
+                      const char *program, bool is_library)
 {
     enum {
         NAMESAKE_WEIGHT = 8
@@ -44,7 +44,7 @@ static void note_size(struct nsp_target *target, const struct nsp_mapping *mappi
         "libm.so*",    "libstdc++.so*", "libc++.so*", "libgfortran.so*",
         "lib?san.so*", "libubsan.so*",  NULL};
     uint64_t size = mapping->end - mapping->start;
-    if (is_library && is_named_after_program(target, mapping->path))
+    if (is_library && is_named_after_program(program, mapping->path))
         size *= NAMESAKE_WEIGHT;
     if (!is_library) {
         session->largest_executable = NSP_MAX(session->largest_executable, size);
@@ -117,7 +117,7 @@ bool nsp_is_selected_program(struct nsp_session *session, pid_t pid, int memory,
 }
 
 static void consider(struct nsp_target *target, const struct nsp_mapping *mapping,
-                     bool is_executable)
+                     const char *program, bool is_executable)
 {
     struct nsp_session *session = target->session;
     bool selected =
@@ -127,7 +127,7 @@ static void consider(struct nsp_target *target, const struct nsp_mapping *mappin
     bool is_adapted = nsp_adapters_want(session, mapping->path);
     bool supports = is_executable || is_support_library(mapping->path);
     if (is_executable || (!supports && !is_adapted))
-        note_size(target, mapping, !is_executable);
+        note_size(target, mapping, program, !is_executable);
     bool probed = nsp_searches_libraries(session->options) && (selected || !is_executable);
     struct nsp_routes *routes = nsp_replacing_routes(&session->replacing, mapping);
     if (!selected && !supports && !probed && !routes && !is_adapted)
@@ -178,7 +178,7 @@ struct nsp_error *nsp_target_survey(struct nsp_target *target)
             known |= covers(target, arrival->module, arrival->bias, mapping);
         bool is_executable = executable && strcmp(executable, mapping->path) == 0;
         if (!known && (!is_executable || !target->mailbox))
-            consider(target, mapping,
+            consider(target, mapping, executable,
                      is_executable || (runs_loader && !strstr(basename(mapping->path), ".so")));
     }
     for (size_t i = 0; i < target->regions.count; i++)

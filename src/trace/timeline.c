@@ -195,7 +195,10 @@ size_t nsp_timeline_finish(struct nsp_timeline_encoder *encoder,
     blocks[BLOCK_FRAMES] = (struct nsp_block){&encoder->frames, NSP_PACK_REPEATS};
     blocks[BLOCK_TOKENS] = (struct nsp_block){&encoder->tokens, NSP_PACK_NOISE};
     blocks[BLOCK_FUNCTIONS] = (struct nsp_block){&encoder->functions, NSP_PACK_REPEATS};
-    blocks[BLOCK_VALUES] = (struct nsp_block){&encoder->values, NSP_PACK_NOISE};
+    /* So many are arguments, which repeat, or times that come slowly enough to search. */
+    bool has_words = encoder->values.count > encoder->tokens.count;
+    blocks[BLOCK_VALUES] =
+        (struct nsp_block){&encoder->values, has_words ? NSP_PACK_REPEATS : NSP_PACK_NOISE};
     blocks[BLOCK_EARLIER] = (struct nsp_block){&encoder->earlier, NSP_PACK_REPEATS};
     blocks[BLOCK_ARGUMENTS] = (struct nsp_block){&encoder->arguments, NSP_PACK_REPEATS};
     return BLOCKS;
