@@ -25,6 +25,12 @@
 #define NSP_SPAN_BEGIN(class, name) NSP_POINT_(NSP_TEXT_(class), name, name)
 #define NSP_SPAN_END(name) NSP_POINT_(NSP_TEXT_(NSP_SPAN_ENDS), name, name)
 
+/* If the innermost call is a span of the adapter's, a throw or a longjmp has left it. */
+#define NSP_SPAN_ABANDON() NSP_POINT_(NSP_TEXT_(NSP_SPAN_ABANDONED), "abandon", "abandon")
+
+/* A sentence, as a string literal, for every view to show: of something that is not recorded. */
+#define NSP_NOTE(text) NSP_POINT_(NSP_TEXT_(NSP_TELLS_NOTE), text, "note")
+
 /* With one to eight arguments, each named by its expression. */
 #define NSP_SPAN_BEGIN_DATA(class, name, ...) NSP_FIRE(class, name, #__VA_ARGS__, __VA_ARGS__)
 

@@ -176,6 +176,10 @@ static struct communicator *hold_known(MPI_Comm handle)
 
 struct communicator *communicator_find(MPI_Comm handle)
 {
+    static bool has_noted;
+    if (!job.was_started && !__atomic_exchange_n(&has_noted, true, __ATOMIC_RELAXED))
+        NSP_NOTE(
+            "MPI was used without MPI_Init, as by a session, and those messages are not recorded");
     lock();
     struct communicator *found = hold_known(handle);
     unlock();

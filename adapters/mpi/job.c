@@ -5,6 +5,15 @@
 THREAD_LOCAL struct guard guard;
 struct job job = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* An error handler may have left it by a throw or a longjmp. */
+bool is_nested(void *const *frame)
+{
+    if ((uintptr_t)frame < (uintptr_t)guard.frame && *guard.frame == guard.return_address)
+        return true;
+    NSP_SPAN_ABANDON();
+    return false;
+}
+
 #define DEFINE_HELPER(Name) NSP_ORIGINAL(PMPI_##Name, PMPI_##Name);
 HELPERS(DEFINE_HELPER)
 
@@ -39,8 +48,12 @@ static bool find_constants(void)
 static void start(void)
 {
 #define HAS_HELPER(Name) ASK(Name) &&
-    if (!(HELPERS(HAS_HELPER) find_constants())) /* A static MPI may lack some. */
+    job.was_started = true;
+    if (!(HELPERS(HAS_HELPER) find_constants())) {
+        NSP_NOTE("MPI is linked in without the functions that describe its messages, so they are "
+                 "not recorded; link its shared library, or all of its archive");
         return;
+    }
     int level = MPI_THREAD_MULTIPLE;
     ASK(Query_thread)(&level);
     job.has_threads = level == MPI_THREAD_MULTIPLE;

@@ -27,7 +27,7 @@ HELPERS(DECLARE_HELPER)
 
 /* Written only while MPI starts and ends. */
 extern struct job {
-    bool is_running;
+    bool was_started, is_running;
     bool has_threads; /* They may call at once, so the tables need `lock`. */
     MPI_Comm world, null_communicator;
     MPI_Datatype null_type;

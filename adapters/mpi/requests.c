@@ -60,6 +60,8 @@ static void tell_end(const struct request *request, int error, const MPI_Status 
     else if (request->peer != NSP_ANY && request->tag != MPI_ANY_TAG)
         tell_message(request->peer, request->tag, request->bytes, request->communicator->id,
                      request->number);
+    else
+        NSP_NOTE("what MPI_Isendrecv received by a wildcard is unknown, and is not recorded");
 }
 
 void request_open(int result, uint64_t handle, const struct request *request)

@@ -4,6 +4,7 @@
 
 #include <mpi.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "adapters/adapter.h"
@@ -27,17 +28,14 @@ extern THREAD_LOCAL struct guard guard;
 
 #define OWN_FRAME ((void *const *)__builtin_dwarf_cfa() - 1)
 
-/* An error handler may have left the open call by a throw or a longjmp. */
-static inline bool is_nested(void *const *frame)
-{
-    return (uintptr_t)frame < (uintptr_t)guard.frame && *guard.frame == guard.return_address;
-}
+/* Whether the guard's call is still open, round this frame. If not, its span is ended. */
+bool is_nested(void *const *frame);
 
 /* False if the call is not to be recorded. Otherwise `guard = *outer` must follow it. */
 static inline bool enter(void *const *frame, enum call call, struct guard *outer)
 {
     *outer = (struct guard){0};
-    if (__builtin_expect(is_nested(frame), 0)) {
+    if (__builtin_expect(guard.frame != NULL, 0) && is_nested(frame)) {
         if (!call || guard.awaited != call)
             return false;
         *outer = (struct guard){guard.frame, guard.return_address, NO_CALL};

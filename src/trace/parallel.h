@@ -13,6 +13,8 @@
 #define NSP_SPAN_ENDS 64
 #define NSP_TELLS_RANK 65
 #define NSP_TELLS_COMMUNICATOR 66
+#define NSP_TELLS_NOTE 67
+#define NSP_SPAN_ABANDONED 68
 
 /* An action is known by the names of its words. The name of such a probe starts with `mpi:`.
  *

@@ -102,3 +102,15 @@ def test_fortran_calls_count_once_under_their_c_names(jobs, interface):
     }
     assert sorted(match_messages(jobs, 2).values()) == [[8], [12]]
     assert dict(jobs.actions(0))["MPI_Allgatherv"]["received"] == 24
+
+
+def test_calls_from_callbacks_and_after_an_escape(nanospan, build):
+    jobs = Jobs("openmpi", nanospan, build)
+    jobs.record(1, jobs.build("escape.c"), options="-f main -f call_back")
+    jobs.load(0).check_callers(
+        MPI_Send={"main": 1},
+        MPI_Barrier={"main": 1},
+        call_back={"MPI_Comm_delete_attr": 1},
+        MPI_Comm_size={},
+        MPI_Finalize={"main": 1},
+    )

@@ -1,6 +1,5 @@
 #include "record/drain/spans.h"
 
-#include "record/drain/loop_spans.h"
 #include "record/drain/nester_parts.h"
 #include "record/job.h"
 #include "record/sites/modules.h"
@@ -31,13 +30,24 @@ static inline void open_span(struct nsp_nester *nester, const struct nsp_rt_reco
 {
     for (const struct nsp_rt_record *word = nsp_data_of(record); word < record; word++)
         NSP_PUSH(&nester->nesting->batch, {word->frame, 0, NSP_EVENT_ARGUMENT});
-    const struct nsp_call *top = &NSP_LAST(&nester->calls);
-    bool is_near = top != nester->calls.items && top->frame - frame < INT32_MAX;
-    uint64_t own = is_near ? (top->frame - 1) | 1 : (frame + HEADROOM) | 1;
-    nsp_nester_push(nester,
-                    (struct nsp_call){
-                        .frame = own, .reach = {1, (uint32_t)(own - frame) + LEGROOM}, .site = id},
-                    is_near ? NSP_LINK_NEAR : NSP_LINK_FAR);
+    NSP_RESERVE(&nester->calls, 1);
+    uint32_t depth = (uint32_t)nester->calls.count++;
+    struct nsp_call *span = &nester->calls.items[depth], *top = span - 1;
+    bool is_near = depth > 1 && top->frame - frame < INT32_MAX;
+    uint64_t own = (is_near ? top->frame - 1 : frame + HEADROOM) | 1;
+    *span = (struct nsp_call){.frame = own,
+                              .reach = {1, (uint32_t)(own - frame) + LEGROOM},
+                              .site = id,
+                              .base = is_near ? top->base : depth,
+                              .link = is_near ? NSP_LINK_NEAR : NSP_LINK_FAR};
+}
+
+static void abandon_span(struct nsp_nester *nester, uint32_t module)
+{
+    const struct nsp_site *top = site_of(nester, NSP_LAST(&nester->calls).site);
+    if (nester->calls.count > 1 && top->is_probe && top->module == module)
+        nsp_nester_close(nester, false);
+    nsp_nester_emit_timed(nester, NSP_EVENT_TICK, 0);
 }
 
 static void end_span(struct nsp_nester *nester, uint32_t name)
@@ -83,6 +93,16 @@ void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *recor
         end_span(nester, site->span_name);
         return;
     }
+    if (site->span_role == NSP_SPAN_ABANDONED) {
+        nsp_nester_go_to(nester, frame, NSP_SIGHTING_INSIDE);
+        abandon_span(nester, site->module);
+        return;
+    }
+    if (site->span_role == NSP_TELLS_NOTE)
+        nsp_recording_add_note(nester->nesting->session->recording,
+                               nsp_modules_site_symbol(nester->nesting->session, id,
+                                                       &(struct nsp_made_name){0},
+                                                       &(const char *){NULL}));
     if (!nsp_is_span_role(site->span_role)) {
         take_fact(nester, record, site->span_role);
         nsp_nester_emit_timed(nester, NSP_EVENT_TICK, 0);
