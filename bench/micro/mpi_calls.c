@@ -59,8 +59,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*run)(MPI_Comm comm);
-    } kinds[] = {{"plain", plain}, {"collective", collective}, {"exchange", exchange},
-                 {"requests", requests}, {"pair", pair}, {0}};
+    } kinds[] = {{"plain", plain},       {"collective", collective},
+                 {"exchange", exchange}, {"requests", requests},
+                 {"pair", pair},         {0}};
     size_t kind = 0;
     while (argc == 3 && kinds[kind].name && strcmp(kinds[kind].name, argv[1]) != 0)
         kind++;

@@ -7,26 +7,38 @@
 #include "binary/elf_files.h"
 
 struct listing {
-    const struct nsp_elf *elf;
+    const struct nsp_elf *elf; /* Or NULL. */
     struct nsp_fdes *fdes;
     struct nsp_cie cie;
 };
 
-static void add_fde(struct listing *listing, uint64_t address)
+static void add_fde(struct listing *listing, const struct nsp_eh_section *section, uint64_t address)
 {
     struct nsp_fde fde;
     struct nsp_eh_reader instructions;
-    if (!nsp_eh_read_fde(listing->elf, address, &listing->cie, &fde, &instructions))
+    if (!nsp_eh_read_fde(section, address, &listing->cie, &fde, &instructions))
         return;
-    const struct nsp_range *code = nsp_ranges_find(&listing->elf->code, fde.range.start);
+    const struct nsp_range *code =
+        listing->elf ? nsp_ranges_find(&listing->elf->code, fde.range.start) : &fde.range;
     if (code && fde.range.start < fde.range.end && fde.range.end <= code->end)
         NSP_PUSH(listing->fdes, fde);
 }
 
+static void walk_section(struct listing *listing, const struct nsp_eh_section *section, uint64_t at,
+                         uint64_t end)
+{
+    while (at < end) {
+        add_fde(listing, section, at);
+        if (!(at = nsp_eh_record_end(section, at)))
+            break;
+    }
+}
+
 static void walk_records(struct listing *listing, uint64_t start, uint64_t end)
 {
-    for (uint64_t at = start; at && at < end; at = nsp_eh_record_end(listing->elf, at))
-        add_fde(listing, at);
+    struct nsp_eh_section section = nsp_eh_section_at(listing->elf, start);
+    if (start)
+        walk_section(listing, &section, start, end);
 }
 
 /* The header's search table is what the unwinder believes, and it is already sorted. */
@@ -47,9 +59,13 @@ static void read_header(struct listing *listing)
         return;
     }
     NSP_RESERVE(listing->fdes, count);
+    struct nsp_eh_section section = {0};
     for (uint64_t i = 0; i < count; i++) {
         nsp_read_bytes(&header.bytes, 4); /* The function's start, which the FDE repeats. */
-        add_fde(listing, header.base + nsp_eh_read_pointer(&header, DW_EH_PE_sdata4));
+        uint64_t entry = header.base + nsp_eh_read_pointer(&header, DW_EH_PE_sdata4);
+        if (entry - section.address >= section.bytes.size)
+            section = nsp_eh_section_at(listing->elf, entry);
+        add_fde(listing, &section, entry);
     }
 }
 
@@ -79,6 +95,16 @@ static int compare_starts(const void *left, const void *right)
     return NSP_COMPARE(a->range.start, b->range.start);
 }
 
+static void sort_from(struct nsp_fdes *fdes, size_t first)
+{
+    for (size_t i = first + 1; i < fdes->count; i++) {
+        if (fdes->items[i].range.start < fdes->items[i - 1].range.start) {
+            qsort(fdes->items + first, fdes->count - first, sizeof *fdes->items, compare_starts);
+            break;
+        }
+    }
+}
+
 void nsp_fdes_read(const struct nsp_elf *elf, struct nsp_fdes *fdes)
 {
     struct listing listing = {.elf = elf, .fdes = fdes};
@@ -90,13 +116,16 @@ void nsp_fdes_read(const struct nsp_elf *elf, struct nsp_fdes *fdes)
         walk_records(&listing, section.start, section.end);
     if (fdes->count == first && !elf->files->main.sections.count)
         search_records(&listing);
+    sort_from(fdes, first);
+}
 
-    for (size_t i = first + 1; i < fdes->count; i++) {
-        if (fdes->items[i].range.start < fdes->items[i - 1].range.start) {
-            qsort(fdes->items + first, fdes->count - first, sizeof *fdes->items, compare_starts);
-            break;
-        }
-    }
+void nsp_fdes_read_section(const struct nsp_elf *elf, const struct nsp_eh_section *section,
+                           struct nsp_fdes *fdes)
+{
+    struct listing listing = {.elf = elf, .fdes = fdes};
+    size_t first = fdes->count;
+    walk_section(&listing, section, section->address, section->address + section->bytes.size);
+    sort_from(fdes, first);
 }
 
 bool nsp_fde_landing_pads(const struct nsp_elf *elf, const struct nsp_fde *fde,

@@ -4,6 +4,16 @@
 
 #include "binary/elf.h"
 
+/* Bytes that hold CIEs and FDEs. Borrowed. */
+struct nsp_eh_section {
+    struct nsp_reader bytes;
+    uint64_t address;    /* Of the first byte. */
+    bool is_debug_frame; /* Which is not loaded, and whose FDEs name their CIEs otherwise. */
+};
+
+/* The whole segment that holds `address`; empty if there is none. */
+struct nsp_eh_section nsp_eh_section_at(const struct nsp_elf *elf, uint64_t address);
+
 struct nsp_fde {
     struct nsp_range range;
     uint64_t entry;    /* The address of the FDE itself. */
@@ -14,6 +24,10 @@ struct nsp_fdes NSP_VECTOR(struct nsp_fde);
 
 /* Appends the non-empty FDEs that lie within elf->code, sorted by start. */
 void nsp_fdes_read(const struct nsp_elf *elf, struct nsp_fdes *fdes);
+
+/* Likewise for all that are in `section`, and within the code of `elf` unless that is NULL. */
+void nsp_fdes_read_section(const struct nsp_elf *elf, const struct nsp_eh_section *section,
+                           struct nsp_fdes *fdes);
 
 enum nsp_stack_top {
     NSP_STACK_UNKNOWN,        /* The rules cannot be read, or the return address is undefined. */

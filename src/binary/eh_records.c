@@ -39,10 +39,22 @@ uint64_t nsp_eh_read_pointer(struct nsp_eh_reader *reader, uint8_t encoding)
     return value;
 }
 
-/* A reader that starts after the record's length and ends with the record. */
-static struct nsp_eh_reader open_record(const struct nsp_elf *elf, uint64_t address)
+struct nsp_eh_section nsp_eh_section_at(const struct nsp_elf *elf, uint64_t address)
 {
-    struct nsp_eh_reader record = nsp_eh_reader_at(elf, address);
+    NSP_EACH (segment, &elf->segments)
+        if (address - segment->address < segment->file_size)
+            return (struct nsp_eh_section){nsp_reader_over(segment->data, segment->file_size),
+                                           segment->address, false};
+    return (struct nsp_eh_section){0};
+}
+
+/* A reader that starts after the record's length and ends with the record. */
+static struct nsp_eh_reader open_record(const struct nsp_eh_section *section, uint64_t address)
+{
+    struct nsp_reader rest = section->bytes;
+    nsp_read_bytes(&rest, address - section->address);
+    size_t left = nsp_reader_left(&rest);
+    struct nsp_eh_reader record = {nsp_reader_over(nsp_read_bytes(&rest, left), left), address};
     uint64_t length = nsp_read_fixed(&record.bytes, 4);
     if (length == UINT32_MAX)
         length = nsp_read_fixed(&record.bytes, 8);
@@ -53,9 +65,9 @@ static struct nsp_eh_reader open_record(const struct nsp_elf *elf, uint64_t addr
     return record;
 }
 
-uint64_t nsp_eh_record_end(const struct nsp_elf *elf, uint64_t address)
+uint64_t nsp_eh_record_end(const struct nsp_eh_section *section, uint64_t address)
 {
-    struct nsp_eh_reader record = open_record(elf, address);
+    struct nsp_eh_reader record = open_record(section, address);
     return record.bytes.failed ? 0 : address + record.bytes.size;
 }
 
@@ -85,15 +97,16 @@ static bool read_augmentation(struct nsp_eh_reader data, const char *letters, st
     return !data.bytes.failed;
 }
 
-static bool read_cie(const struct nsp_elf *elf, uint64_t address, struct nsp_cie *cie)
+static bool read_cie(const struct nsp_eh_section *section, uint64_t address, struct nsp_cie *cie)
 {
-    struct nsp_eh_reader record = open_record(elf, address);
+    struct nsp_eh_reader record = open_record(section, address);
     struct nsp_reader *bytes = &record.bytes;
     *cie = (struct nsp_cie){.address_encoding = DW_EH_PE_absptr, .lsda_encoding = DW_EH_PE_omit};
     uint64_t id = nsp_read_fixed(bytes, 4), version = nsp_read_fixed(bytes, 1);
     const char *letters = nsp_read_string(bytes);
     cie->augmented = *letters == 'z';
-    if (id || (version != 1 && version != 3 && version != 4) || (*letters && !cie->augmented))
+    if (id != (section->is_debug_frame ? UINT32_MAX : 0) ||
+        (version != 1 && version != 3 && version != 4) || (*letters && !cie->augmented))
         return false;
     if (version == 4)
         nsp_read_bytes(bytes, 2); /* The sizes of addresses and segment selectors. */
@@ -106,18 +119,20 @@ static bool read_cie(const struct nsp_elf *elf, uint64_t address, struct nsp_cie
         return false;
     cie->instructions = record;
     cie->address = address;
+    cie->is_read = true;
     return true;
 }
 
-bool nsp_eh_read_fde(const struct nsp_elf *elf, uint64_t address, struct nsp_cie *cie,
+bool nsp_eh_read_fde(const struct nsp_eh_section *section, uint64_t address, struct nsp_cie *cie,
                      struct nsp_fde *fde, struct nsp_eh_reader *instructions)
 {
-    struct nsp_eh_reader record = open_record(elf, address);
+    struct nsp_eh_reader record = open_record(section, address);
     uint64_t here = address + record.bytes.offset;
     uint64_t distance = nsp_read_fixed(&record.bytes, 4);
-    if (!distance || distance >= here)
+    if (section->is_debug_frame ? distance == UINT32_MAX : !distance || distance > here)
         return false;
-    if (cie->address != here - distance && !read_cie(elf, here - distance, cie))
+    uint64_t of_cie = section->is_debug_frame ? section->address + distance : here - distance;
+    if (!(cie->is_read && cie->address == of_cie) && !read_cie(section, of_cie, cie))
         return false;
 
     *fde = (struct nsp_fde){.entry = address, .signal_frame = cie->signal_frame};

@@ -19,7 +19,8 @@ static inline struct nsp_eh_reader nsp_eh_reader_at(const struct nsp_elf *elf, u
 uint64_t nsp_eh_read_pointer(struct nsp_eh_reader *reader, uint8_t encoding);
 
 struct nsp_cie {
-    uint64_t address; /* 0 if none has been read. */
+    uint64_t address;
+    bool is_read;
     uint64_t code_alignment, return_register;
     int64_t data_alignment;
     uint8_t address_encoding, lsda_encoding;
@@ -29,8 +30,8 @@ struct nsp_cie {
 
 /* False if no whole FDE is at `address`. `cie` must start zeroed; it receives the FDE's CIE, and
  * saves reading that again when passed to the next call. */
-bool nsp_eh_read_fde(const struct nsp_elf *elf, uint64_t address, struct nsp_cie *cie,
+bool nsp_eh_read_fde(const struct nsp_eh_section *section, uint64_t address, struct nsp_cie *cie,
                      struct nsp_fde *fde, struct nsp_eh_reader *instructions);
 
 /* The address after the CIE or FDE at `address`; 0 at the terminator or if it is cut off. */
-uint64_t nsp_eh_record_end(const struct nsp_elf *elf, uint64_t address);
+uint64_t nsp_eh_record_end(const struct nsp_eh_section *section, uint64_t address);

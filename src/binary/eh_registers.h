@@ -1,7 +1,7 @@
-/* x86-64's general registers, as DWARF numbers them. r8 to r15 have their own numbers. */
+/* x86-64's registers, as DWARF numbers them. r8 to r15 have their own numbers. */
 #pragma once
 
-enum {
+enum nsp_dwarf_register {
     NSP_DWARF_RAX,
     NSP_DWARF_RDX,
     NSP_DWARF_RCX,
@@ -10,6 +10,10 @@ enum {
     NSP_DWARF_RDI,
     NSP_DWARF_RBP,
     NSP_DWARF_RSP,
-    NSP_DWARF_RIP = 16, /* The column of the return address. */
-    NSP_DWARF_REGISTERS
+    NSP_DWARF_R8,
+    NSP_DWARF_R9,
+    NSP_DWARF_RIP = 16,  /* The column of the return address. */
+    NSP_DWARF_REGISTERS, /* Those that unwinding follows. */
+    NSP_DWARF_XMM0 = 17,
+    NSP_DWARF_ST0 = 33,
 };

@@ -4,20 +4,8 @@
 
 #include "base/signature.h"
 #include "binary/debug_info.h"
+#include "binary/eh_registers.h"
 #include "binary/symbols.h"
-
-/* DWARF's numbers for the registers that carry values. */
-enum nsp_dwarf_register {
-    NSP_DWARF_RAX = 0,
-    NSP_DWARF_RDX = 1,
-    NSP_DWARF_RCX = 2,
-    NSP_DWARF_RSI = 4,
-    NSP_DWARF_RDI = 5,
-    NSP_DWARF_R8 = 8,
-    NSP_DWARF_R9 = 9,
-    NSP_DWARF_XMM0 = 17,
-    NSP_DWARF_ST0 = 33,
-};
 
 enum nsp_place_kind {
     NSP_NOWHERE,

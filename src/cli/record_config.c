@@ -91,7 +91,8 @@ static struct nsp_error *take_value(struct config *config, const struct option *
     NSP_PUSH(config->values, nsp_format("%.*s", (int)length - 2 * quoted, text + quoted));
     const char *value = NSP_LAST(config->values);
     NSP_TRY(check_value(value));
-    if (option->has_arg)
+    bool is_word = option->has_arg == optional_argument && !isdigit((unsigned char)*value);
+    if (option->has_arg && !is_word)
         return config->syntax->take(config->settings, option->val, value);
     bool on = false;
     NSP_TRY(parse_switch(value, &on));

@@ -41,6 +41,11 @@ static const char help[] =
     "                           or with --under, that those functions' calls run\n"
     "      --no-sched           Not when threads are off their CPUs, or fault\n"
     "\n"
+    "Samples (with no -f, --file, --lib or --libcalls, no function is traced):\n"
+    "      --sample[=HZ]        Sample each thread's stack this often while it runs\n"
+    "                           (999), in native code, Java, JavaScript and Python\n"
+    "      --off-cpu            With --sample, also the time that it is blocked\n"
+    "\n"
     "MPI, OpenMP and CUDA (under mpirun or srun, each rank writes FILE/rank-N):\n"
     "      --auto               Only their calls, OpenMP's bodies, and the functions\n"
     "                           that call them, or call fork, exec, wait or system\n"
@@ -88,6 +93,7 @@ static const char help[] =
     "  nanospan record --lib 'libsqlite3*' --profile -- sqlite3 test.db .dump\n"
     "  nanospan record --last 200ms --trigger 'handle_request>5ms' -- ./server\n"
     "  nanospan record --probes '*' -- ./server\n"
+    "  nanospan record --sample --off-cpu -p 1234 --duration 10s\n"
     "  mpirun -n 64 nanospan record --auto -- ./solver\n"
     "  nanospan record --exe cc1 -o build.trace -- make\n";
 

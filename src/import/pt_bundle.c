@@ -91,7 +91,7 @@ static void load_module(struct nsp_machine *machine, uint32_t pid, struct base b
     if (!elf) {
         uint64_t end = base.address + NSP_MIN(limit - base.address, LARGEST_MODULE);
         add_mapping(machine, pid,
-                    (struct nsp_foreign_mapping){base.address, end, 0, base.binary, true});
+                    (struct nsp_foreign_mapping){base.address, end, 0, base.binary, true, 0});
         return;
     }
     NSP_EACH (segment, &elf->segments) {
@@ -99,7 +99,7 @@ static void load_module(struct nsp_machine *machine, uint32_t pid, struct base b
         if (segment->executable)
             add_mapping(machine, pid,
                         (struct nsp_foreign_mapping){start, start + segment->file_size,
-                                                     segment->offset, base.binary, false});
+                                                     segment->offset, base.binary, false, 0});
     }
 }
 

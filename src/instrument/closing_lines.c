@@ -38,6 +38,18 @@ static void say_instructions(struct nsp_strings *lines, const struct nsp_record_
         say(lines, "some are missing: %s", result->first_gap);
 }
 
+static void say_samples(struct nsp_strings *lines, const struct nsp_record_result *result)
+{
+    char *line = nsp_format("%s sample%s", nsp_format_count(result->samples).text,
+                            nsp_plural(result->samples));
+    if (result->samples_truncated)
+        nsp_text_append(&line, ", ", "%s with callers missing",
+                        nsp_format_count(result->samples_truncated).text);
+    if (result->samples_lost)
+        nsp_text_append(&line, "; ", "%s more lost", nsp_format_count(result->samples_lost).text);
+    NSP_PUSH(lines, line);
+}
+
 static void say_counts(struct nsp_strings *lines, const struct nsp_record_options *options,
                        const struct nsp_record_result *result)
 {
@@ -45,6 +57,10 @@ static void say_counts(struct nsp_strings *lines, const struct nsp_record_option
         say_instructions(lines, options, result);
         return;
     }
+    if (options->sampling.hz)
+        say_samples(lines, result);
+    if (nsp_only_samples(options))
+        return;
     bool probes = nsp_wants_probes(options);
     NSP_AUTO_FREE char *traced = NULL;
     if (!probes || result->functions_traced || result->functions_skipped)
@@ -93,7 +109,8 @@ static void say_totals(struct nsp_strings *lines, const struct nsp_record_option
     NSP_AUTO_FREE char *hooks =
         nsp_format("estimated overhead %s in hooks and", nsp_format_time(totals->overhead_ns).text);
     char *wrote = nsp_format("wrote %s to %s", nsp_format_size(totals->file_size).text, file);
-    if (!options->instructions || !options->keep.window_ns) /* Whose waits are not summed. */
+    bool sums_waits = options->instructions ? !options->keep.window_ns : !nsp_only_samples(options);
+    if (sums_waits)
         nsp_text_append(
             &wrote, "; ", "%s %s in waits%s", options->instructions ? "threads spent" : hooks,
             nsp_format_time(totals->paused_ns).text, options->arguments.count ? " and values" : "");
@@ -146,6 +163,8 @@ static void say_hint(struct nsp_strings *lines, const struct nsp_record_options 
 static const char *choose_view(const struct nsp_record_options *options,
                                const struct nsp_record_result *result, bool crashed)
 {
+    if (nsp_only_samples(options))
+        return "report";
     if (crashed && !options->instructions)
         return "replay --crash";
     if (crashed && (!options->under.count || result->threads_at_signal))

@@ -5,6 +5,7 @@
 
 #include "analysis/trie.h"
 #include "instrument/function_list.h"
+#include "instrument/sampling_options.h"
 #include "text/near_names.h"
 #include "text/units.h"
 #include "trace/format.h"
@@ -24,6 +25,8 @@ enum {
     ALLOCATIONS,
     COUNTERS,
     NO_SCHED,
+    SAMPLE,
+    OFF_CPU,
     AUTO,
     NO_CALLERS,
     NO_ADAPTERS,
@@ -64,6 +67,8 @@ const struct option nsp_option_table[] = {
     {"instructions", no_argument, NULL, INSTRUCTIONS},
     {"slowest", required_argument, NULL, SLOWEST},
     {"no-sched", no_argument, NULL, NO_SCHED},
+    {"sample", optional_argument, NULL, SAMPLE},
+    {"off-cpu", no_argument, NULL, OFF_CPU},
     {"auto", no_argument, NULL, AUTO},
     {"no-callers", no_argument, NULL, NO_CALLERS},
     {"no-adapters", no_argument, NULL, NO_ADAPTERS},
@@ -226,6 +231,8 @@ static bool *switch_of(struct nsp_record_options *options, int option)
         return &options->no_callers;
     case NO_ADAPTERS:
         return &options->no_adapters;
+    case OFF_CPU:
+        return &options->sampling.off_cpu;
     case NO_SCHED:
         return &options->no_scheduling;
     default:
@@ -257,6 +264,8 @@ static struct nsp_error *take_option(struct nsp_options *whole, int option, cons
     case SLOWEST:
         NSP_TRY(nsp_parse_count(value, &options->slowest));
         return options->slowest ? NULL : nsp_error_create("it must be at least 1");
+    case SAMPLE:
+        return nsp_sampling_take_rate(&options->sampling, value);
     case BUDGET:
         return take_budget(options, value);
     case BEGIN:
@@ -315,6 +324,8 @@ const char *nsp_options_find_conflict(const struct nsp_options *whole)
 {
     const struct nsp_record_options *options = &whole->record;
     const struct nsp_keeping *keep = &options->keep;
+    if (nsp_sampling_find_conflict(options))
+        return nsp_sampling_find_conflict(options);
     if (options->slowest && !(options->instructions && options->under.count))
         return "--slowest keeps the instructions of a function's slowest calls, so it needs "
                "--instructions and --under; for functions, try --min-time";
@@ -402,10 +413,10 @@ struct nsp_error *nsp_options_set(struct nsp_options *options, const char *name,
 {
     const struct option *option = NULL;
     NSP_TRY(nsp_option_find(nsp_option_table, name, &option));
-    if (!value != !option->has_arg)
+    if (option->has_arg != optional_argument && !value != !option->has_arg)
         return nsp_error_create("'%s' %s", name, value ? "takes no value" : "needs a value");
     int id = option->val;
-    if (value)
+    if (option->has_arg)
         NSP_TRY(take_option(options, id, value));
     else
         *switch_of(&options->record, id) = true;

@@ -26,8 +26,11 @@ static void tell_of_attach(const struct nsp_record_options *options,
                                                  nsp_format_time((double)options->duration_ns).text)
                                     : nsp_strdup("until Ctrl-C");
     NSP_AUTO_FREE char *line =
-        nsp_format("attached to process %d, which was paused for %s; recording %s", options->pid,
-                   nsp_format_time((double)result->attach_pause_ns).text, until);
+        nsp_only_samples(options)
+            ? nsp_format("sampling process %d %s", options->pid, until)
+            : nsp_format("attached to process %d, which was paused for %s; recording %s",
+                         options->pid, nsp_format_time((double)result->attach_pause_ns).text,
+                         until);
     pass_on(line, true);
 }
 

@@ -188,8 +188,8 @@ static bool replaces_frames(const struct nsp_jvm_blob *blob)
             strstr(blob->name, "ExceptionBlob"));
 }
 
-static enum nsp_step step_code(struct nsp_jvm_frames *frames, struct nsp_jvm_site *site,
-                               struct nsp_unwind_cursor *cursor)
+static enum nsp_unwound step_code(struct nsp_jvm_frames *frames, struct nsp_jvm_site *site,
+                                  struct nsp_unwind_cursor *cursor)
 {
     if (replaces_frames(site->blob))
         return cursor->is_return && leave_by_size(frames, site, cursor) ? NSP_STEP_DONE
@@ -228,8 +228,8 @@ static struct nsp_jvm_site *bytecode_site(struct nsp_jvm_frames *frames,
                       (struct nsp_jvm_site){.address = bytecode, .method = method});
 }
 
-static enum nsp_step step_interpreter(struct nsp_jvm_frames *frames, struct nsp_jvm_site **site,
-                                      struct nsp_unwind_cursor *cursor)
+static enum nsp_unwound step_interpreter(struct nsp_jvm_frames *frames, struct nsp_jvm_site **site,
+                                         struct nsp_unwind_cursor *cursor)
 {
     const struct nsp_jvm_blob *blob = (*site)->blob;
     struct nsp_future future;
@@ -276,8 +276,8 @@ void nsp_jvm_frames_begin_round(struct nsp_jvm_frames *frames)
         frames->call_stub_return = nsp_jvm_peek(layout->memory, layout->call_stub, 8);
 }
 
-enum nsp_step nsp_jvm_step(struct nsp_jvm_frames *frames, struct nsp_unwind_cursor *cursor,
-                           struct nsp_jvm_site **site)
+enum nsp_unwound nsp_jvm_step(struct nsp_jvm_frames *frames, struct nsp_unwind_cursor *cursor,
+                              struct nsp_jvm_site **site)
 {
     uint64_t pc = cursor->registers[NSP_DWARF_RIP];
     *site = NULL;
@@ -294,7 +294,7 @@ enum nsp_step nsp_jvm_step(struct nsp_jvm_frames *frames, struct nsp_unwind_curs
         return NSP_STEP_STUCK;
     if (is_interpreter((*site)->blob))
         return step_interpreter(frames, site, cursor);
-    enum nsp_step step = step_code(frames, *site, cursor);
+    enum nsp_unwound step = step_code(frames, *site, cursor);
     if (pc == frames->call_stub_return)
         *site = NULL;
     return step;

@@ -30,7 +30,7 @@ void nsp_jvm_frames_begin_round(struct nsp_jvm_frames *frames);
 
 /* Moves the cursor to the caller. `*site` is where the frame stood, and is valid until the next
  * call; it is NULL for code that is only on its way from one method to another. */
-enum nsp_step nsp_jvm_step(struct nsp_jvm_frames *frames, struct nsp_unwind_cursor *cursor,
-                           struct nsp_jvm_site **site);
+enum nsp_unwound nsp_jvm_step(struct nsp_jvm_frames *frames, struct nsp_unwind_cursor *cursor,
+                              struct nsp_jvm_site **site);
 
 void nsp_jvm_frames_deinit(struct nsp_jvm_frames *frames);

@@ -8,6 +8,23 @@
 
 #define VDSO "[vdso]"
 
+static struct nsp_binary *create_binary(struct nsp_binaries *binaries, const char *path,
+                                        const char *copy, const char *build_id)
+{
+    struct nsp_binary *binary = nsp_alloc(1, sizeof *binary);
+    *binary = (struct nsp_binary){.path = nsp_strdup(path),
+                                  .copy = copy ? nsp_strdup(copy) : NULL,
+                                  .build_id = nsp_strdup(build_id),
+                                  .number = (uint32_t)binaries->all.count};
+    NSP_PUSH(&binaries->all, binary);
+    return binary;
+}
+
+struct nsp_binary *nsp_binaries_add_namesake(struct nsp_binaries *binaries, const char *path)
+{
+    return create_binary(binaries, path, NULL, "");
+}
+
 struct nsp_binary *nsp_binaries_add(struct nsp_binaries *binaries, const char *path,
                                     const char *copy, const char *build_id)
 {
@@ -16,12 +33,7 @@ struct nsp_binary *nsp_binaries_add(struct nsp_binaries *binaries, const char *p
     struct nsp_binary *binary = nsp_map_get_pointer(&binaries->by_name, key);
     if (binary)
         return binary;
-    binary = nsp_alloc(1, sizeof *binary);
-    *binary = (struct nsp_binary){.path = nsp_strdup(path),
-                                  .copy = copy ? nsp_strdup(copy) : NULL,
-                                  .build_id = nsp_strdup(build_id),
-                                  .number = (uint32_t)binaries->all.count};
-    NSP_PUSH(&binaries->all, binary);
+    binary = create_binary(binaries, path, copy, build_id);
     nsp_map_put(&binaries->by_name, key, (uintptr_t)binary);
     return binary;
 }
@@ -123,7 +135,9 @@ const struct nsp_elf *nsp_binaries_open(const struct nsp_binaries *binaries,
 {
     if (binary->elf || binary->why_missing)
         return binary->elf;
-    struct nsp_error *reason = find(binaries, binary);
+    struct nsp_error *reason = binaries->open
+                                   ? binaries->open(binaries->context, binary, &binary->elf)
+                                   : find(binaries, binary);
     if (!binary->elf)
         binary->why_missing = nsp_strdup(reason ? reason->message : "");
     nsp_error_destroy(reason);

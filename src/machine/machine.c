@@ -110,7 +110,7 @@ static void apply_fork(struct nsp_machine *machine, struct nsp_space *space,
         map(machine, space, *mapping);
 }
 
-static void apply(struct nsp_machine *machine, const struct nsp_change *change)
+void nsp_machine_apply(struct nsp_machine *machine, const struct nsp_change *change)
 {
     struct nsp_space *space = nsp_machine_space(machine, change->pid, true);
     if (change->kind == NSP_CHANGE_MAP)
@@ -129,7 +129,7 @@ void nsp_machine_advance(struct nsp_machine *machine, uint64_t ns)
 {
     while (machine->applied < machine->changes.count &&
            (machine->timeless || machine->changes.items[machine->applied].ns <= ns))
-        apply(machine, &machine->changes.items[machine->applied++]);
+        nsp_machine_apply(machine, &machine->changes.items[machine->applied++]);
 }
 
 static const struct nsp_foreign_mapping *find(const struct nsp_space *space, uint64_t address)

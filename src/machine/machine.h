@@ -7,6 +7,7 @@ struct nsp_foreign_mapping {
     uint64_t start, end, offset; /* The last is in the file. */
     struct nsp_binary *binary;   /* NULL where several were mapped, in an unknown order. */
     bool end_is_guessed;
+    uint64_t inode; /* 0 if it is not known. */
 };
 
 enum nsp_change_kind {
@@ -52,6 +53,9 @@ void nsp_machine_add(struct nsp_machine *machine, struct nsp_change change);
 
 /* Comes between the last change that is added and the first that is applied. */
 void nsp_machine_sort(struct nsp_machine *machine);
+
+/* For a machine whose changes come in time order, and need not be kept. */
+void nsp_machine_apply(struct nsp_machine *machine, const struct nsp_change *change);
 
 /* Applies the changes up to then. Time does not go back. */
 void nsp_machine_advance(struct nsp_machine *machine, uint64_t ns);

@@ -18,6 +18,8 @@ static bool read_mapping(const struct nsp_perf_file *file, struct nsp_perf_recor
         const uint8_t *identity = nsp_read_bytes(body, 24);
         if (identity && (record->misc & HAS_BUILD_ID))
             id = nsp_perf_build_id_of(identity + 4, identity[0]);
+        else if (identity)
+            memcpy(&mapping->inode, identity + 8, sizeof mapping->inode);
         executable = nsp_read_fixed(body, 8) & PROT_EXEC;
     }
     const char *path = nsp_read_string(body);
@@ -29,8 +31,8 @@ static bool read_mapping(const struct nsp_perf_file *file, struct nsp_perf_recor
     return true;
 }
 
-void nsp_perf_add_change(const struct nsp_perf_file *file, struct nsp_perf_record record,
-                         struct nsp_machine *machine)
+bool nsp_perf_read_change(const struct nsp_perf_file *file, struct nsp_perf_record record,
+                          struct nsp_binaries *binaries, struct nsp_change *out)
 {
     struct nsp_reader *body = &record.body;
     struct nsp_change change = {.ns = record.ns, .pid = (uint32_t)nsp_read_fixed(body, 4)};
@@ -39,8 +41,8 @@ void nsp_perf_add_change(const struct nsp_perf_file *file, struct nsp_perf_recor
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
         change.kind = NSP_CHANGE_MAP;
-        if (!read_mapping(file, &record, &machine->binaries, &change.mapping))
-            return;
+        if (!read_mapping(file, &record, binaries, &change.mapping))
+            return false;
         break;
     case PERF_RECORD_COMM:
         change.kind = record.misc & PERF_RECORD_MISC_COMM_EXEC ? NSP_CHANGE_EXEC : NSP_CHANGE_NAME;
@@ -56,8 +58,16 @@ void nsp_perf_add_change(const struct nsp_perf_file *file, struct nsp_perf_recor
         change.parent.tid = (uint32_t)nsp_read_fixed(body, 4);
         break;
     default:
-        return;
+        return false;
     }
-    if (!body->failed)
+    *out = change;
+    return !body->failed;
+}
+
+void nsp_perf_add_change(const struct nsp_perf_file *file, struct nsp_perf_record record,
+                         struct nsp_machine *machine)
+{
+    struct nsp_change change;
+    if (nsp_perf_read_change(file, record, &machine->binaries, &change))
         nsp_machine_add(machine, change);
 }

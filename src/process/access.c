@@ -39,18 +39,41 @@ struct nsp_error *nsp_access_explain(pid_t tid, int code)
                             "undumpable; run nanospan as root");
 }
 
-struct nsp_error *nsp_access_check(pid_t pid)
+/* Sets `*tid` to a thread of it that lives. */
+static struct nsp_error *find_process(pid_t pid, pid_t *tid, struct nsp_task_status *status)
 {
-    struct nsp_task_status status;
-    if (!nsp_task_status_read(pid, &status))
+    if (!nsp_task_status_read(pid, status))
         return nsp_error_create("there is no such process; `pgrep -a NAME` finds its id");
-    if (status.pid != pid)
-        return nsp_error_create("that is a thread; name its process, %d", status.pid);
+    if (status->pid != pid)
+        return nsp_error_create("that is a thread; name its process, %d", status->pid);
     if (pid == getpid())
         return nsp_error_create("that is nanospan itself");
-    pid_t tid = nsp_proc_live_thread(pid);
-    if (!tid || !nsp_task_status_read(tid, &status))
+    *tid = nsp_proc_live_thread(pid);
+    if (!*tid || !nsp_task_status_read(*tid, status))
         return nsp_error_create("it has ended, and only waits for its parent to collect it");
+    return NULL;
+}
+
+static struct nsp_error *check_program(pid_t tid)
+{
+    NSP_AUTO_FREE char *executable = nsp_proc_executable(tid);
+    return executable ? NULL : nsp_error_create("it is a kernel thread, or it is ending");
+}
+
+struct nsp_error *nsp_access_check_watching(pid_t pid)
+{
+    pid_t tid = 0;
+    struct nsp_task_status status;
+    NSP_TRY(find_process(pid, &tid, &status));
+    NSP_AUTO_FREE char *values = nsp_proc_read(tid, "auxv", NULL);
+    return !values && errno == EACCES ? nsp_access_check(pid) : check_program(tid);
+}
+
+struct nsp_error *nsp_access_check(pid_t pid)
+{
+    pid_t tid = 0;
+    struct nsp_task_status status;
+    NSP_TRY(find_process(pid, &tid, &status));
     if (status.tracer)
         return explain_tracer(status.tracer);
     NSP_AUTO_CLOSE int memory = -1;
@@ -59,6 +82,5 @@ struct nsp_error *nsp_access_check(pid_t pid)
     nsp_error_destroy(err);
     if (code && code != ESRCH)
         return nsp_access_explain(tid, code);
-    NSP_AUTO_FREE char *executable = nsp_proc_executable(tid);
-    return executable ? NULL : nsp_error_create("it is a kernel thread, or it is ending");
+    return check_program(tid);
 }

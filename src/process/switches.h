@@ -4,9 +4,7 @@
 
 #include <sys/types.h>
 
-#include "base/map.h"
-#include "base/vector.h"
-#include "process/perf.h"
+#include "process/perf_rings.h"
 
 enum nsp_switch_kind {
     NSP_SWITCH_IN,
@@ -43,22 +41,12 @@ void nsp_switch_source_describe(const struct nsp_switch_source *source,
                                 struct perf_event_attr *event);
 
 struct nsp_switch_rings {
-    struct nsp_switch_ring {
-        struct perf_event_mmap_page *control;
-        uint16_t cpu;
-        uint8_t tag;
-        bool has_switches;
-    } * items;
-    size_t count, capacity;
-    struct NSP_VECTOR(int) descriptors; /* Of the events of all threads but one. */
-    struct nsp_map
-        latecomers; /* Ids of threads that started during the opening, and may lack events. */
-    uint64_t lost;  /* The kernel adds to it only when a ring that was full takes a record again. */
+    struct nsp_perf_rings perf;
+    struct nsp_switch_sources sources;
+    uint64_t lost; /* The kernel adds to it only when a ring that was full takes a record again. */
 };
 
-/* If nothing on the machine has used perf for a
- * second, the kernel takes an RCU grace period over it. Changes the calling thread's affinity.
- * Leaves no descriptor open for a process with one thread. The error says what would allow it. */
+/* As nsp_perf_rings_open. They need closing after an error too. */
 struct nsp_error *nsp_switch_rings_open(pid_t pid, const struct nsp_switch_sources *sources,
                                         struct nsp_switch_rings *rings);
 

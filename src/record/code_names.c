@@ -1,10 +1,7 @@
 #include "record/code_names.h"
 
-#include "binary/functions.h"
-#include "binary/relocations.h"
+#include "binary/code_owners.h"
 #include "binary/source_map.h"
-
-#define PLT_ENTRY_SIZE 16 /* Of the larger kind. */
 
 /* An inlined part that holds the address being named. */
 struct open_part {
@@ -16,11 +13,8 @@ struct open_part {
 struct namer {
     struct nsp_recording *recording;
     uint32_t module;
-    const struct nsp_elf *elf;
-    struct nsp_functions functions;
-    struct nsp_imports imports;
-    struct nsp_code_pointers pointers; /* Read when first needed. */
-    struct nsp_debug_info *debug;      /* May be NULL. */
+    struct nsp_code_owners owners;
+    struct nsp_debug_info *debug; /* May be NULL. */
 
     struct nsp_range owned; /* By the function that the next three are of. */
     uint32_t function;
@@ -32,102 +26,24 @@ struct namer {
     struct nsp_source_row row; /* It may yet grow. */
 };
 
-/* What a PLT entry that jumps through `slot` leads to, or NULL. */
-static const char *destination_of(struct namer *namer, uint64_t slot)
-{
-    const struct nsp_import *import = nsp_imports_find(&namer->imports, slot);
-    if (import)
-        return import->name;
-    /* A call of the file's own indirect function, which is named after its resolver. */
-    if (!namer->pointers.count)
-        nsp_code_pointers_read(namer->elf, &namer->pointers);
-    NSP_EACH (pointer, &namer->pointers) {
-        uint32_t found = pointer->slot == slot
-                             ? nsp_functions_find(&namer->functions, pointer->target)
-                             : NSP_NO_FUNCTION;
-        if (found != NSP_NO_FUNCTION && namer->functions.items[found].name_count)
-            return namer->functions.items[found].names->name;
-    }
-    return NULL;
-}
-
-static void enter_stub(struct namer *namer, const struct nsp_range *plt, uint64_t address)
-{
-    uint64_t start = address - address % NSP_PLT_ALIGNMENT;
-    namer->owned = (struct nsp_range){start, start + NSP_PLT_ALIGNMENT};
-    if (!nsp_plt_slot(namer->elf, start) && start >= plt->start + NSP_PLT_ALIGNMENT)
-        start -= (start - plt->start) % PLT_ENTRY_SIZE;
-    uint64_t slot = nsp_plt_slot(namer->elf, start);
-    const char *destination = slot ? destination_of(namer, slot) : NULL;
-    NSP_AUTO_FREE char *symbol = nsp_format("%s@plt", destination ? destination : "");
-    bool added = false;
-    namer->function =
-        nsp_recording_find_function(namer->recording, namer->module, destination ? symbol : ".plt",
-                                    destination ? start : plt->start, &added);
-}
-
-static void enter_function(struct namer *namer, const struct nsp_function *function)
-{
-    struct nsp_made_name spare;
-    bool added = false;
-    namer->owned = (struct nsp_range){function->start, function->end};
-    namer->function =
-        nsp_recording_find_function(namer->recording, namer->module,
-                                    nsp_function_name(function, &spare), function->start, &added);
-    if (!namer->debug)
-        return;
-    const char *file = NULL;
-    uint32_t line = 0;
-    if (added && nsp_debug_info_locate(namer->debug, function->start, &file, &line))
-        nsp_recording_locate_function(namer->recording, namer->function, file, line);
-    nsp_inlined_parts_read(namer->debug, function->start, &namer->parts);
-}
-
-/* Assembly may give code just a label, with no type or size. That reaches to the next symbol. One
- * with a dot in it is local to the label before, as NASM writes them. */
-static bool find_labelled(const struct namer *namer, uint64_t address, struct nsp_function *out)
-{
-    const struct nsp_functions *functions = &namer->functions;
-    const struct nsp_symbols *symbols = &functions->symbols;
-    const struct nsp_range *code = nsp_ranges_find(&namer->elf->code, address);
-    if (!code || !symbols->count)
-        return false;
-    size_t before = nsp_functions_count_before(functions, address);
-    uint64_t least = NSP_MAX(code->start, before ? functions->items[before - 1].end : 0);
-    *out = (struct nsp_function){.end = code->end, .name_count = 1};
-    if (before < functions->count)
-        out->end = NSP_MIN(out->end, functions->items[before].start);
-    size_t last = nsp_last_at_most(symbols->items, symbols->count, sizeof *symbols->items, address);
-    if (symbols->items[last].address > address)
-        return false;
-    if (last + 1 < symbols->count)
-        out->end = NSP_MIN(out->end, symbols->items[last + 1].address);
-    for (size_t i = last + 1; i-- > 0 && symbols->items[i].address >= least;) {
-        const struct nsp_symbol *symbol = &symbols->items[i];
-        if (out->names && symbol->address < out->start)
-            break;
-        if (strchr(symbol->name, '.'))
-            continue;
-        out->names = symbol;
-        out->start = symbol->address;
-    }
-    return out->names && !out->names->is_object;
-}
-
 static void find_owner(struct namer *namer, uint64_t address)
 {
     namer->parts.count = namer->open.count = namer->next_part = 0;
     namer->function = NSP_NO_SOURCE;
-    namer->owned = (struct nsp_range){address, address + 1};
-    const struct nsp_range *plt = nsp_ranges_find(&namer->elf->plt, address);
-    uint32_t found = nsp_functions_find(&namer->functions, address);
-    struct nsp_function labelled;
-    if (plt)
-        enter_stub(namer, plt, address);
-    else if (found != NSP_NO_FUNCTION)
-        enter_function(namer, &namer->functions.items[found]);
-    else if (find_labelled(namer, address, &labelled))
-        enter_function(namer, &labelled);
+    struct nsp_code_owner owner = nsp_code_owner_find(&namer->owners, address);
+    namer->owned = owner.range;
+    if (!owner.symbol)
+        return;
+    bool added = false;
+    namer->function = nsp_recording_find_function(namer->recording, namer->module, owner.symbol,
+                                                  owner.entry, &added);
+    if (!namer->debug || owner.is_stub)
+        return;
+    const char *file = NULL;
+    uint32_t line = 0;
+    if (added && nsp_debug_info_locate(namer->debug, owner.entry, &file, &line))
+        nsp_recording_locate_function(namer->recording, namer->function, file, line);
+    nsp_inlined_parts_read(namer->debug, owner.entry, &namer->parts);
 }
 
 static struct nsp_source_line line_of(struct nsp_source_position position)
@@ -216,9 +132,8 @@ void nsp_name_code(struct nsp_recording *recording, uint32_t module, const struc
     if (!unnamed.count)
         return;
     struct namer namer = {
-        .recording = recording, .module = module, .elf = elf, .debug = nsp_debug_info_open(elf)};
-    nsp_functions_init(&namer.functions, elf, false);
-    nsp_imports_read(elf, &namer.imports);
+        .recording = recording, .module = module, .debug = nsp_debug_info_open(elf)};
+    nsp_code_owners_init(&namer.owners, elf);
     NSP_EACH (extent, &unnamed)
         for (uint64_t at = extent->start; at < NSP_MIN(extent->end, elf->extent.end);)
             at = name_row(&namer, at, extent->end);
@@ -228,8 +143,6 @@ void nsp_name_code(struct nsp_recording *recording, uint32_t module, const struc
     nsp_source_encoder_deinit(&namer.encoder);
     NSP_RELEASE(&namer.open);
     NSP_RELEASE(&namer.parts);
-    NSP_RELEASE(&namer.pointers);
-    NSP_RELEASE(&namer.imports);
     nsp_debug_info_destroy(namer.debug);
-    nsp_functions_deinit(&namer.functions);
+    nsp_code_owners_deinit(&namer.owners);
 }

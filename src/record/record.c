@@ -18,6 +18,7 @@
 #include "record/live/live.h"
 #include "record/live/meter.h"
 #include "record/overhead.h"
+#include "record/sampling/sampler.h"
 #include "record/signals.h"
 #include "record/sites/allocators.h"
 #include "record/sites/modules.h"
@@ -107,6 +108,7 @@ struct run {
 
 static void close_run(struct run *run)
 {
+    nsp_sampler_finish(run->session);
     nsp_scheduling_close(&run->scheduling);
 }
 
@@ -123,10 +125,15 @@ static struct nsp_error *start_run(struct run *run, pid_t root, char *const *com
     NSP_TRY(nsp_probes_check_roots(session->options, root));
     NSP_TRY(session->options->pid ? nsp_replacing_prepare_running(session, root)
                                   : nsp_replacing_prepare(session, root, true));
+    NSP_TRY(nsp_sampler_open(session, root));
     NSP_TRY(open_session(session, command));
-    struct nsp_error *err = nsp_drain_start(session, &run->scheduling, &run->drain);
-    if (err)
+    struct nsp_error *err = nsp_sampler_start(session);
+    if (!err)
+        err = nsp_drain_start(session, &run->scheduling, &run->drain);
+    if (err) {
+        nsp_sampler_finish(session);
         nsp_error_destroy(nsp_recording_finish(session->recording, -1, &session->result->totals));
+    }
     return err;
 }
 
@@ -139,8 +146,10 @@ static void finish_run(void *context, uint64_t step)
     struct run *run = context;
     struct nsp_session *session = run->session;
     struct nsp_record_result *result = session->result;
+    nsp_sampler_stop(session);
     nsp_drain_finish(run->drain, step);
     run->drain = NULL;
+    nsp_sampler_finish(session);
     nsp_scheduling_finish(&run->scheduling);
 
     if (session->replacing.failure) /* We killed it before it ran. */
@@ -203,7 +212,8 @@ static struct nsp_error *record_process(struct run *run)
 {
     struct nsp_session *session = run->session;
     pid_t pid = session->options->pid;
-    struct nsp_error *err = nsp_live_check(session, pid);
+    struct nsp_error *err = nsp_only_samples(session->options) ? nsp_sampler_check(session->options)
+                                                               : nsp_live_check(session, pid);
     if (err)
         return nsp_error_wrap(err, "cannot attach to process %d", pid);
     size_t size = 0;
@@ -259,6 +269,8 @@ struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_reco
                                   .pool = {.fd = -1},
                                   .lock = PTHREAD_MUTEX_INITIALIZER};
     NSP_TRY(nsp_counters_try(&options->counters));
+    options->no_adapters |= nsp_only_samples(options);
+    options->no_scheduling |= nsp_only_samples(options);
     if (!options->no_scheduling && !options->keep.profile)
         nsp_counters_sample_faults(&options->counters);
     options->no_scheduling |= options->instructions;

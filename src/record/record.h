@@ -8,6 +8,7 @@
 #include "record/counters/counters.h"
 #include "record/live/watcher.h"
 #include "record/replace/replacement.h"
+#include "record/sampling/sampling_options.h"
 #include "text/globs.h"
 
 /* A call of the function that takes longer than this saves the window. */
@@ -55,6 +56,7 @@ struct nsp_record_options {
     bool instructions, time_all, allocations, no_follow, library_calls, no_scheduling;
     bool is_automatic, no_callers, no_adapters;
     uint64_t slowest; /* How many calls to keep the instructions of; 0 for all. */
+    struct nsp_sampling_options sampling;
     struct nsp_counters counters;
     struct nsp_keeping keep;
     struct nsp_strings texts; /* What `output` may borrow from. */
@@ -97,11 +99,20 @@ static inline bool nsp_changes_code(const struct nsp_record_options *options)
 /* Whether only some functions are to be traced, as opposed to all but some. */
 static inline bool nsp_selects_functions(const struct nsp_record_options *options)
 {
-    bool narrows = nsp_wants_probes(options) || options->transactions.count;
+    bool narrows = nsp_wants_probes(options) || options->transactions.count || options->sampling.hz;
     bool widens = options->libraries.count || options->library_calls;
     return options->functions.count || options->sources.count || options->callees.count ||
            options->is_automatic || (options->instructions && options->under.count) ||
            (narrows && !widens);
+}
+
+/* Whether --sample is all that was asked for. */
+static inline bool nsp_only_samples(const struct nsp_record_options *options)
+{
+    return options->sampling.hz && !options->functions.count && !options->sources.count &&
+           !options->callees.count && !options->libraries.count && !options->library_calls &&
+           !options->transactions.count && !options->is_automatic && !nsp_wants_probes(options) &&
+           !nsp_looks_inside(options) && !nsp_changes_code(options);
 }
 
 /* In percent; 0 for none. Nobody can know what tracing all of a live process would cost. */
@@ -130,6 +141,7 @@ struct nsp_record_result {
     uint64_t loops_traced, blocks_traced, insides_skipped;
     uint64_t probes_enabled, probes_skipped; /* Counting each copy. */
     uint64_t instructions;
+    uint64_t samples, samples_truncated, samples_lost;
     uint64_t calls_translated, calls_missed; /* Of those that --under names. */
     uint64_t threads_at_signal;              /* At the end, those that crashed in traced code. */
     const char *first_gap;                   /* Why a process left its translated code, or NULL. */

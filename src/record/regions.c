@@ -8,6 +8,7 @@
 #include "patch/rewrite.h"
 #include "process/link_map.h"
 #include "process/memory.h"
+#include "record/sampling/sampler.h"
 #include "record/target.h"
 
 struct nsp_error *nsp_target_read_regions(struct nsp_target *target)
@@ -157,8 +158,10 @@ struct nsp_error *nsp_target_fill_region(struct nsp_target *target, const struct
     region->module = module->number;
     if (module->traced)
         remember_load(target, (struct nsp_load){module->number, region->bias});
-    return nsp_plan_write_region(&module->plan, target->memory, target->arena + NSP_IN_ARENA(pool),
-                                 region);
+    NSP_TRY(nsp_plan_write_region(&module->plan, target->memory, target->arena + NSP_IN_ARENA(pool),
+                                  region));
+    nsp_sampler_add_region(target->session, target->pid, module, region);
+    return NULL;
 }
 
 struct nsp_error *nsp_target_write_edits(const struct nsp_target *target,

@@ -83,6 +83,7 @@ struct nsp_session {
     struct nsp_providers providers;
     struct nsp_replacing replacing;
     struct nsp_translating translating;
+    struct nsp_sampler *sampler;  /* Or NULL. */
     struct nsp_adapter *adapters; /* NULL until a runtime is met. */
     struct nsp_map runtime_users; /* For --auto: what has been found of each library. */
     bool tried_strings, reads_strings;

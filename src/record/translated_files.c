@@ -1,14 +1,10 @@
 #include "record/translated_files.h"
 
-#include <sys/mman.h>
-#include <sys/sendfile.h>
-
 #include "analysis/recording_instructions.h"
-#include "process/memory.h"
 #include "record/code_names.h"
+#include "record/mapped_files.h"
 #include "record/target.h"
 
-#define MOST_COPIED_BYTES (256U << 20)
 #define NO_FILE UINT32_MAX
 
 struct nsp_translated_file {
@@ -17,34 +13,6 @@ struct nsp_translated_file {
     uint32_t module;
     bool is_mapped; /* So `elf` changes if the file does. */
 };
-
-/* NULL if it cannot be read. */
-static struct nsp_elf *open_vdso(pid_t tid, const struct nsp_mapping *mapping)
-{
-    NSP_AUTO_CLOSE int memory = -1;
-    nsp_error_destroy(nsp_memory_open(tid, &memory));
-    size_t size = mapping->end - mapping->start;
-    NSP_AUTO_FREE uint8_t *bytes = nsp_alloc(size, 1);
-    nsp_error_destroy(nsp_memory_read(memory, mapping->start, bytes, size));
-    struct nsp_elf *elf = NULL;
-    nsp_error_destroy(nsp_elf_open_bytes(bytes, size, mapping->path, &elf));
-    return elf;
-}
-
-/* Code is named at the end, by when a program that reloads a library may have overwritten it. So
- * this returns a private copy, or -1 for a file that is too large or the system's. */
-static int copy_file(struct nsp_translating *translating, int fd, const char *path, size_t size)
-{
-    if (nsp_starts_with(path, "/usr/") || size > MOST_COPIED_BYTES - translating->copied_bytes)
-        return -1;
-    int copy = memfd_create("elf", MFD_CLOEXEC);
-    if (copy >= 0 && sendfile(copy, fd, &(off_t){0}, size) == (ssize_t)size) {
-        translating->copied_bytes += size;
-        return copy;
-    }
-    nsp_close_slot(&copy);
-    return -1;
-}
 
 /* NULL if the file has no hooks yet. */
 static const struct nsp_module *patched_module(const struct nsp_session *session,
@@ -75,13 +43,9 @@ static const struct nsp_translated_file *file_of(struct nsp_session *session, pi
     NSP_EACH (known, &translating->files)
         if (nsp_same_file(&known->file, &found.file))
             return known;
-    NSP_AUTO_CLOSE int copy =
-        is_vdso ? -1 : copy_file(translating, fd, mapping->path, (size_t)found.file.st_size);
-    found.is_mapped = !is_vdso && copy < 0;
-    if (is_vdso)
-        found.elf = open_vdso(tid, mapping);
-    else
-        nsp_error_destroy(nsp_elf_open(found.is_mapped ? fd : copy, mapping->path, &found.elf));
+    nsp_error_destroy(is_vdso ? nsp_mapped_vdso_open(tid, mapping->start, mapping->end, &found.elf)
+                              : nsp_mapped_file_open(fd, mapping->path, &translating->copied_bytes,
+                                                     &found.elf, &found.is_mapped));
     if (!found.elf)
         return NULL;
     const struct nsp_module *module = patched_module(session, &found.file);
@@ -93,19 +57,6 @@ static const struct nsp_translated_file *file_of(struct nsp_session *session, pi
     return &NSP_LAST(&translating->files);
 }
 
-/* The mapping may be any part of a segment, since the program may have changed the protection of
- * some. */
-static bool find_bias(const struct nsp_elf *elf, const struct nsp_mapping *mapping, uint64_t *bias)
-{
-    NSP_EACH (segment, &elf->segments)
-        if (segment->executable && mapping->offset < segment->offset + segment->file_size &&
-            segment->offset < mapping->offset + (mapping->end - mapping->start)) {
-            *bias = mapping->start - mapping->offset + segment->offset - segment->address;
-            return true;
-        }
-    return false;
-}
-
 static struct nsp_code_origin add_object(void *context, pid_t tid,
                                          const struct nsp_mapping *mapping, uint64_t start,
                                          uint64_t end)
@@ -114,7 +65,8 @@ static struct nsp_code_origin add_object(void *context, pid_t tid,
     struct nsp_code_object object = {start, end, NSP_NO_MODULE, 0};
     struct nsp_code_origin origin = {.file = NO_FILE};
     const struct nsp_translated_file *file = file_of(session, tid, mapping);
-    if (file && find_bias(file->elf, mapping, &object.bias)) {
+    if (file && nsp_mapped_file_bias(file->elf, (struct nsp_range){mapping->start, mapping->end},
+                                     mapping->offset, &object.bias)) {
         object.module = file->module;
         origin.file = (uint32_t)(file - session->translating.files.items);
     }
@@ -170,17 +122,10 @@ struct nsp_code_sink nsp_translated_files_sink(struct nsp_session *session)
     return (struct nsp_code_sink){add_object, add_place, add_bytes, unpatch, session};
 }
 
-static bool was_overwritten(const struct nsp_translated_file *file)
-{
-    struct stat now;
-    return file->is_mapped && !stat(file->elf->path, &now) && now.st_dev == file->file.st_dev &&
-           now.st_ino == file->file.st_ino && !nsp_same_file(&now, &file->file);
-}
-
 void nsp_instructions_name_code(struct nsp_session *session)
 {
     NSP_EACH (file, &session->translating.files) {
-        if (!was_overwritten(file)) {
+        if (!file->is_mapped || !nsp_mapped_file_was_overwritten(file->elf, &file->file)) {
             nsp_name_code(session->recording, file->module, file->elf);
             continue;
         }

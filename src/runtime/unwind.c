@@ -1,6 +1,7 @@
 /* Answers libgcc's _Unwind_Find_FDE for addresses in regions, so that a signal handler can throw,
  * cancel its thread or take a backtrace from inside a trampoline. */
 #include "runtime/cache_layout.h"
+#include "runtime/origins.h"
 #include "runtime/runtime.h"
 
 /* libgcc's struct dwarf_eh_bases. */
@@ -50,11 +51,10 @@ static const void *describe(uint64_t pc, uint64_t original, uint32_t below)
 
 static const struct nsp_rt_origin *find_origin(const struct nsp_rt_region *region, uint64_t offset)
 {
-    const struct nsp_rt_origin *row = (const void *)(region->address + region->origins);
-    for (uint32_t count = region->origin_count; count > 1; count -= count / 2)
-        if (row[count / 2].start <= offset)
-            row += count / 2;
-    return region->origin_count && offset >= row->start && offset < region->origins ? row : NULL;
+    return offset < region->origins
+               ? nsp_rt_origin_find((const void *)(region->address + region->origins),
+                                    region->origin_count, offset)
+               : NULL;
 }
 
 static uint64_t original_of(const struct nsp_rt_region *region, const struct nsp_rt_origin *row,
@@ -62,21 +62,16 @@ static uint64_t original_of(const struct nsp_rt_region *region, const struct nsp
 {
     if (row->address == NSP_ORIGIN_ANY_ENTRY) /* This routine starts with the same stack. */
         return region->address + nsp_rt_header.routines[NSP_RT_EXIT_AND_RETURN];
-    return nsp_rt_module_address(region, row->address) +
-           (row->kind == NSP_ORIGIN_COPY ? offset - row->start : 0);
+    return nsp_rt_origin_address(region, row, offset);
 }
 
 static const void *describe_trampoline(const struct nsp_rt_region *region, uint64_t pc)
 {
-    static const uint8_t depths[] = {0, 0, 0, 8, NSP_RED_ZONE, NSP_RED_ZONE + 8, 0, 0};
     uint64_t offset = pc - region->address;
     const struct nsp_rt_origin *row = find_origin(region, offset);
     if (!row)
         return NULL;
-    uint32_t below = depths[row->kind];
-    if (row->kind == NSP_ORIGIN_HOOK && offset - row->start >= 5)
-        below = NSP_RED_ZONE + (offset - row->start < 10 ? 0 : 8);
-    return describe(pc, original_of(region, row, offset), below);
+    return describe(pc, original_of(region, row, offset), nsp_rt_origin_depth(row, offset));
 }
 
 /* A jump in padding or in dead bytes, to which a door near by has hopped. The module's own table

@@ -1,6 +1,6 @@
 #include "unwind/cursor.h"
 
-enum nsp_step nsp_unwind_by_depth(struct nsp_unwind_cursor *cursor, uint64_t depth)
+enum nsp_unwound nsp_unwind_by_depth(struct nsp_unwind_cursor *cursor, uint64_t depth)
 {
     uint64_t slot = cursor->registers[NSP_DWARF_RSP] + depth;
     if (!nsp_unwind_read(cursor, slot, &cursor->registers[NSP_DWARF_RIP]))
@@ -10,7 +10,7 @@ enum nsp_step nsp_unwind_by_depth(struct nsp_unwind_cursor *cursor, uint64_t dep
     return NSP_STEP_DONE;
 }
 
-enum nsp_step nsp_unwind_by_frame_pointer(struct nsp_unwind_cursor *cursor)
+enum nsp_unwound nsp_unwind_by_frame_pointer(struct nsp_unwind_cursor *cursor)
 {
     enum {
         LARGEST_FRAME = 1 << 20

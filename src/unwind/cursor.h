@@ -21,7 +21,7 @@ struct nsp_unwind_cursor {
     struct nsp_stack_copy *stack;
 };
 
-enum nsp_step {
+enum nsp_unwound {
     NSP_STEP_DONE,    /* The cursor is at the caller. */
     NSP_STEP_ROOT,    /* There is no caller. */
     NSP_STEP_STUCK,   /* There is one, but it cannot be found. */
@@ -59,8 +59,8 @@ static inline uint64_t nsp_unwind_address(const struct nsp_unwind_cursor *cursor
 }
 
 /* Steps by the chain of frame pointers, as if the frame were fully set up. */
-enum nsp_step nsp_unwind_by_frame_pointer(struct nsp_unwind_cursor *cursor);
+enum nsp_unwound nsp_unwind_by_frame_pointer(struct nsp_unwind_cursor *cursor);
 
 /* Steps out of a frame whose return address lies `depth` bytes above the stack pointer, and which
  * has changed no register that its caller keeps. */
-enum nsp_step nsp_unwind_by_depth(struct nsp_unwind_cursor *cursor, uint64_t depth);
+enum nsp_unwound nsp_unwind_by_depth(struct nsp_unwind_cursor *cursor, uint64_t depth);

@@ -96,7 +96,7 @@ void nsp_scheduling_start(struct nsp_scheduling *scheduling)
     struct nsp_session *session = scheduling->session;
     await_opener(scheduling);
     nsp_tsc_bridge_init(&scheduling->bridge, &session->tsc);
-    if (scheduling->rings.count)
+    if (scheduling->rings.perf.count)
         nsp_recording_add_scheduling(session->recording);
     announce_counters(scheduling);
     if (scheduling->refusal) {
@@ -217,7 +217,7 @@ void nsp_scheduling_pair(struct nsp_scheduling *scheduling, uint64_t step)
 
 size_t nsp_scheduling_collect(struct nsp_scheduling *scheduling)
 {
-    if (!scheduling->rings.count)
+    if (!scheduling->rings.perf.count)
         return 0;
     const struct nsp_tsc *tsc = &scheduling->session->tsc;
     struct nsp_instant now = nsp_instant_now();
@@ -251,7 +251,7 @@ void nsp_scheduling_forget_unclaimed(struct nsp_scheduling *scheduling, uint64_t
 void nsp_scheduling_claim(struct nsp_scheduling *scheduling, pid_t tid,
                           struct nsp_schedule *schedule)
 {
-    if (!scheduling->rings.count)
+    if (!scheduling->rings.perf.count)
         return;
     if (!tid) {
         nsp_recording_add_note(scheduling->session->recording,
@@ -259,7 +259,7 @@ void nsp_scheduling_claim(struct nsp_scheduling *scheduling, pid_t tid,
                                "they start under a seccomp filter.");
         return;
     }
-    if (nsp_map_get(&scheduling->rings.latecomers, (uint64_t)tid)) {
+    if (nsp_map_get(&scheduling->rings.perf.latecomers, (uint64_t)tid)) {
         nsp_recording_add_note(
             scheduling->session->recording,
             "Off-CPU time and counts are missing for threads that started just "

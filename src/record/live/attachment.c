@@ -8,6 +8,7 @@
 #include "record/live/live.h"
 #include "record/live/steering.h"
 #include "record/name_list.h"
+#include "record/sampling/sampler.h"
 #include "record/signals.h"
 #include "trace/records.h"
 
@@ -28,6 +29,8 @@ static uint64_t program_of(pid_t pid)
 static struct nsp_error *attach(struct nsp_session *session)
 {
     pid_t pid = session->options->pid;
+    if (nsp_only_samples(session->options))
+        return NULL;
     for (int execs = 0;; execs++) {
         for (int naps = 0; naps < MOST_NAPS && !program_of(pid) && nsp_proc_live_thread(pid);
              naps++)
@@ -71,6 +74,8 @@ static bool has_ended(pid_t pid, int descriptor)
 static bool follow_exec(struct nsp_session *session, struct nsp_drain *drain)
 {
     pid_t pid = session->options->pid;
+    if (nsp_only_samples(session->options))
+        return true;
     /* Asked twice, since the thread that it is read through may just have ended. */
     if (nsp_live_is_traced(session, pid) || !program_of(pid) || nsp_live_is_traced(session, pid))
         return true;
@@ -142,6 +147,7 @@ struct nsp_error *nsp_attend(struct nsp_session *session, struct nsp_drain *drai
         watch(&steering, descriptor);
     }
     uint64_t paused_ns = session->result->paused_ns;
+    nsp_sampler_stop(session);
     *end = nsp_steering_detach(&steering);
     session->result->detach_pause_ns = session->result->paused_ns - paused_ns;
     if (NSP_LOAD(session->pool.shared->execs) >=

@@ -7,7 +7,7 @@
 #include "unwind/cursor.h"
 
 struct nsp_stack_frame {
-    uint32_t frame; /* The writer's; or 0, to have `address` located later. */
+    uint32_t frame; /* The writer's; or 0, to have `address` located. */
     bool is_return;
     uint64_t address; /* As it was in the instruction pointer. */
 };
@@ -29,10 +29,8 @@ struct nsp_code_source {
      * ends with the frame that it is at, which may be replaced by any number of others. After
      * NSP_STEP_UNKNOWN, which changes nothing, comes the next source, and then the frame pointer.
      * A step that is stuck because the stack's copy was short may be repeated with more of it. */
-    enum nsp_step (*step)(void *context, const struct nsp_raw_sample *sample,
-                          struct nsp_unwind_cursor *cursor, struct nsp_stack_frames *frames);
-    /* Until when `locate` can answer for that process. Without it, samples wait for the end. */
-    uint64_t (*known_until)(void *context, uint32_t pid);
+    enum nsp_unwound (*step)(void *context, const struct nsp_raw_sample *sample,
+                             struct nsp_unwind_cursor *cursor, struct nsp_stack_frames *frames);
     /* The writer's frame for an address outside all ELF files, or 0. */
     uint32_t (*locate)(void *context, uint32_t pid, uint64_t ns, uint64_t address, bool is_return);
     /* The last call, when the writer has every sample. */

@@ -4,15 +4,9 @@
 
 #include "analysis/recording_samples.h"
 #include "record/sampling/code_source.h"
+#include "record/sampling/writer_lock.h"
 
 struct nsp_resolver;
-
-/* For slow work, during which the writer is not used. Zeroed if no other thread shares it. */
-struct nsp_writer_lock {
-    void (*release)(void *context);
-    void (*take)(void *context);
-    void *context;
-};
 
 /* It borrows all of these. */
 struct nsp_resolver_options {
@@ -37,10 +31,12 @@ void nsp_resolver_change(struct nsp_resolver *resolver, const struct nsp_change 
 void nsp_resolver_add(struct nsp_resolver *resolver, const struct nsp_raw_sample *raw,
                       struct nsp_sample sample);
 
-/* Another sample of the stack that the last call of nsp_resolver_add found can be added by this
- * number. */
-uint32_t nsp_resolver_keep_stack(struct nsp_resolver *resolver);
-void nsp_resolver_repeat(struct nsp_resolver *resolver, uint32_t stack, struct nsp_sample sample);
+/* Only fills in the sample's thread and stack, whose frames last until the next call. */
+void nsp_resolver_unwind(struct nsp_resolver *resolver, const struct nsp_raw_sample *raw,
+                         struct nsp_sample *sample);
+
+/* The writer's number for it. */
+uint32_t nsp_resolver_thread(struct nsp_resolver *resolver, uint32_t pid, uint32_t tid);
 
 /* Comes before each batch of changes and samples. All from before `ns` have been added. */
 void nsp_resolver_catch_up(struct nsp_resolver *resolver, uint64_t ns);

@@ -20,14 +20,14 @@ static int set_up(void **state)
     fixture->scheduling =
         (struct nsp_scheduling){.session = &fixture->session, .known = UINT64_MAX};
     nsp_tsc_bridge_init(&fixture->scheduling.bridge, &fixture->session.tsc);
-    NSP_PUSH(&fixture->scheduling.rings, {0}); /* Never read, since all is known. */
+    NSP_PUSH(&fixture->scheduling.rings.perf, {0}); /* Never read, since all is known. */
     return 0;
 }
 
 static int tear_down(void **state)
 {
     struct fixture *fixture = *state;
-    fixture->scheduling.rings.count = 0;
+    fixture->scheduling.rings.perf.count = 0;
     nsp_scheduling_close(&fixture->scheduling);
     free(fixture);
     return 0;

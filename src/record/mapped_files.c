@@ -1,0 +1,61 @@
+#include "record/mapped_files.h"
+
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+
+#include "process/memory.h"
+#include "record/sites/modules.h"
+
+#define MOST_COPIED_BYTES (256U << 20)
+
+static int copy_file(int fd, const char *path, uint64_t *copied_bytes)
+{
+    struct stat file;
+    if (nsp_starts_with(path, "/usr/") || fstat(fd, &file) < 0 ||
+        (uint64_t)file.st_size > MOST_COPIED_BYTES - *copied_bytes)
+        return -1;
+    int copy = memfd_create("elf", MFD_CLOEXEC);
+    if (copy >= 0 && sendfile(copy, fd, &(off_t){0}, (size_t)file.st_size) == file.st_size) {
+        *copied_bytes += (uint64_t)file.st_size;
+        return copy;
+    }
+    nsp_close_slot(&copy);
+    return -1;
+}
+
+struct nsp_error *nsp_mapped_file_open(int fd, const char *path, uint64_t *copied_bytes,
+                                       struct nsp_elf **out, bool *is_mapped)
+{
+    NSP_AUTO_CLOSE int copy = copy_file(fd, path, copied_bytes);
+    *is_mapped = copy < 0;
+    return nsp_elf_open(copy < 0 ? fd : copy, path, out);
+}
+
+bool nsp_mapped_file_was_overwritten(const struct nsp_elf *elf, const struct stat *file)
+{
+    struct stat now;
+    return !stat(elf->path, &now) && now.st_dev == file->st_dev && now.st_ino == file->st_ino &&
+           !nsp_same_file(&now, file);
+}
+
+struct nsp_error *nsp_mapped_vdso_open(pid_t tid, uint64_t start, uint64_t end,
+                                       struct nsp_elf **out)
+{
+    NSP_AUTO_CLOSE int memory = -1;
+    NSP_TRY(nsp_memory_open(tid, &memory));
+    NSP_AUTO_FREE uint8_t *bytes = nsp_alloc(end - start, 1);
+    NSP_TRY(nsp_memory_read(memory, start, bytes, end - start));
+    return nsp_elf_open_bytes(bytes, end - start, "[vdso]", out);
+}
+
+bool nsp_mapped_file_bias(const struct nsp_elf *elf, struct nsp_range mapped, uint64_t offset,
+                          uint64_t *bias)
+{
+    NSP_EACH (segment, &elf->segments)
+        if (segment->executable && offset < segment->offset + segment->file_size &&
+            segment->offset < offset + (mapped.end - mapped.start)) {
+            *bias = mapped.start - offset + segment->offset - segment->address;
+            return true;
+        }
+    return false;
+}

@@ -1,0 +1,108 @@
+#include "record/sampling/native_code.h"
+
+#include "record/mapped_files.h"
+
+static struct nsp_native_file *file_of(struct nsp_native_code *code, struct nsp_binary *binary)
+{
+    while (code->files.count <= binary->number)
+        NSP_PUSH(&code->files, NULL);
+    if (code->files.items[binary->number])
+        return code->files.items[binary->number];
+    struct nsp_native_file *file = code->files.items[binary->number] = nsp_alloc(1, sizeof *file);
+    file->binary = binary;
+    file->elsewhere.file = file;
+    nsp_writer_lock_release(&code->options->lock);
+    const struct nsp_elf *elf = nsp_binaries_open(&code->options->machine->binaries, binary);
+    file->table = elf ? nsp_unwind_table_create(elf) : NULL;
+    nsp_writer_lock_take(&code->options->lock);
+    if (elf)
+        file->module = nsp_samples_module(code->options->writer, binary->path, elf->build_id);
+    return file;
+}
+
+/* NULL if nothing is mapped there. `*linked` is left alone unless it is an ELF file's code. */
+static struct nsp_native_file *file_at(struct nsp_native_code *code, struct nsp_space *space,
+                                       uint64_t address, uint64_t *linked)
+{
+    const struct nsp_foreign_mapping *mapping =
+        nsp_machine_mapping(code->options->machine, space, address);
+    if (!mapping || !mapping->binary)
+        return NULL;
+    struct nsp_native_file *file = file_of(code, mapping->binary);
+    uint64_t offset = address - mapping->start + mapping->offset;
+    uint64_t bias = 0;
+    if (file->table && !file->binary->why_missing &&
+        nsp_mapped_file_bias(file->binary->elf, (struct nsp_range){address, address + 1}, offset,
+                             &bias))
+        *linked = address - bias;
+    return file;
+}
+
+const struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code,
+                                                   struct nsp_space *space, uint64_t address)
+{
+    uint64_t linked = UINT64_MAX;
+    struct nsp_native_file *file = file_at(code, space, address, &linked);
+    if (!file)
+        return NULL;
+    struct nsp_native_site *site =
+        linked == UINT64_MAX ? &file->elsewhere : nsp_map_get_pointer(&file->sites, linked);
+    if (!site) {
+        site = nsp_alloc(1, sizeof *site);
+        *site =
+            (struct nsp_native_site){nsp_unwind_table_rule(file->table, linked),
+                                     nsp_samples_add_frame(code->options->writer), linked, file};
+        nsp_map_put(&file->sites, linked, (uintptr_t)site);
+        NSP_PUSH(&file->found, site);
+    }
+    nsp_map_put(&space->cache, address, (uintptr_t)site);
+    return site;
+}
+
+struct nsp_reader nsp_native_code_bytes(struct nsp_native_code *code, struct nsp_space *space,
+                                        uint64_t address)
+{
+    uint64_t linked = UINT64_MAX;
+    const struct nsp_native_file *file = file_at(code, space, address, &linked);
+    return linked == UINT64_MAX ? nsp_reader_over(NULL, 0)
+                                : nsp_elf_reader_at(file->binary->elf, linked);
+}
+
+uint32_t nsp_native_unknown_frame(struct nsp_native_code *code, const struct nsp_native_site *site)
+{
+    struct nsp_sample_writer *writer = code->options->writer;
+    struct nsp_native_file *file = site->file;
+    const struct nsp_binary *binary = file->binary;
+    if (file->unknown_frame)
+        return file->unknown_frame;
+    bool is_anonymous = !*binary->path || nsp_starts_with(binary->path, "//");
+    file->unknown_frame = nsp_samples_add_frame(writer);
+    nsp_samples_describe(
+        writer, file->unknown_frame,
+        &(struct nsp_frame_description){
+            .module = nsp_samples_module(writer, is_anonymous ? "[anon]" : binary->path,
+                                         binary->elf ? binary->elf->build_id : binary->build_id)});
+    if (!is_anonymous && *binary->path == '/' && binary->why_missing) {
+        NSP_AUTO_FREE char *note =
+            nsp_format("The samples in %s lack names: %s.", binary->path, binary->why_missing);
+        nsp_recording_add_note(code->options->recording, note);
+    }
+    return file->unknown_frame;
+}
+
+void nsp_native_code_deinit(struct nsp_native_code *code)
+{
+    NSP_EACH (slot, &code->files) {
+        struct nsp_native_file *file = *slot;
+        if (!file)
+            continue;
+        if (file->owners)
+            nsp_code_owners_deinit(file->owners);
+        free(file->owners);
+        nsp_unwind_table_destroy(file->table);
+        nsp_map_free_values(&file->sites);
+        NSP_RELEASE(&file->found);
+        free(file);
+    }
+    NSP_RELEASE(&code->files);
+}

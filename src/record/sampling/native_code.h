@@ -1,0 +1,62 @@
+/* The sampled addresses of ELF files, each with its frame and its unwind rule. native_names.c
+ * describes those frames. */
+#pragma once
+
+#include "binary/code_owners.h"
+#include "record/sampling/resolver.h"
+#include "unwind/table.h"
+
+struct nsp_native_site {
+    struct nsp_unwind_rule rule;
+    uint32_t frame;   /* 0 if the address is in no ELF file. */
+    uint64_t address; /* As linked. */
+    struct nsp_native_file *file;
+};
+
+struct nsp_native_file {
+    struct nsp_binary *binary;
+    uint32_t module;
+    uint32_t unknown_frame;           /* For code of it that nothing names, or 0. */
+    struct nsp_unwind_table *table;   /* NULL if it is no ELF file that can be read. */
+    struct nsp_map sites;             /* By address. */
+    struct nsp_native_site elsewhere; /* Stands for all its addresses that have no site. */
+    struct NSP_VECTOR(struct nsp_native_site *) found; /* Owned, in the order found. */
+    size_t named;                                      /* Of those. */
+    struct nsp_code_owners *owners;                    /* NULL until it is first named. */
+};
+
+/* A zeroed one with options is empty. */
+struct nsp_native_code {
+    const struct nsp_resolver_options *options;
+    struct NSP_VECTOR(struct nsp_native_file *) files; /* By their binaries' numbers, or NULL. */
+};
+
+const struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code,
+                                                   struct nsp_space *space, uint64_t address);
+
+/* NULL if no code is mapped there. */
+static inline const struct nsp_native_site *
+nsp_native_site_at(struct nsp_native_code *code, struct nsp_space *space, uint64_t address)
+{
+    const struct nsp_native_site *site = nsp_map_get_pointer(&space->cache, address);
+    return NSP_LIKELY(site) ? site : nsp_native_code_find(code, space, address);
+}
+
+/* The file's bytes from `address` on, in a process; empty if it is in no ELF file. */
+struct nsp_reader nsp_native_code_bytes(struct nsp_native_code *code, struct nsp_space *space,
+                                        uint64_t address);
+
+/* For a site with no frame, if nothing else knows it. */
+uint32_t nsp_native_unknown_frame(struct nsp_native_code *code, const struct nsp_native_site *site);
+
+void nsp_native_code_deinit(struct nsp_native_code *code);
+
+/* native_names.c */
+
+/* Gives the new frames their functions. */
+void nsp_native_code_name_functions(struct nsp_native_code *code);
+
+/* Gives every frame its lines and inlining, and the trace the hottest functions' bytes. Which
+ * those are is known only once all other frames are described, which `before_code` is to do. */
+void nsp_native_code_name_fully(struct nsp_native_code *code, void (*before_code)(void *context),
+                                void *context);
