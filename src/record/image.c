@@ -1,4 +1,5 @@
 #include "record/image.h"
+#include "record/java/agent.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -157,6 +158,7 @@ void nsp_image_start(struct nsp_session *session, pid_t pid)
     struct nsp_tracee tracee = {.pid = pid, .memory = -1};
     NSP_CLEANUP(nsp_target_deinit)
     struct nsp_target target = {.session = session, .pid = pid, .tracee = &tracee};
+    nsp_java_agent_add(session, pid);
     struct nsp_error *err = prepare(&target);
     if (err && err->code != ESRCH && session->replacing.is_command) {
         session->replacing.failure = err;

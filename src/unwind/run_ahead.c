@@ -76,7 +76,7 @@ static enum nsp_way_end visit(struct walk *walk, uint32_t index, const struct ns
 
 static void collect_moves(struct walk *walk, uint32_t last, struct nsp_way *way)
 {
-    NSP_AUTO_VECTOR struct NSP_VECTOR(struct nsp_move) backward = {0};
+    NSP_AUTO_VECTOR struct NSP_VECTOR(struct nsp_register_move) backward = {0};
     for (uint32_t at = last; at;) {
         at = walk->nodes.items[at].parent;
         struct nsp_line line;
@@ -84,7 +84,7 @@ static void collect_moves(struct walk *walk, uint32_t last, struct nsp_way *way)
             way->end = NSP_WAY_NONE;
             return;
         }
-        struct nsp_move move = nsp_move_of(&line);
+        struct nsp_register_move move = nsp_register_move_of(&line);
         if (move.kind == NSP_MOVE_OTHER && backward.count && NSP_LAST(&backward).kind == move.kind)
             NSP_LAST(&backward).amount |= move.amount;
         else if (move.kind)
@@ -202,7 +202,7 @@ static void pop(struct nsp_future *future, unsigned number)
     load(future, number, NSP_REG_RSP, -8);
 }
 
-static void play(struct nsp_future *future, struct nsp_move move)
+static void play(struct nsp_future *future, struct nsp_register_move move)
 {
     switch (move.kind) {
     case NSP_MOVE_SUM:

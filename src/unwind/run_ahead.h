@@ -17,7 +17,7 @@ enum nsp_way_end {
 };
 
 struct nsp_way {
-    struct nsp_move *moves; /* For the caller to free. */
+    struct nsp_register_move *moves; /* For the caller to free. */
     uint32_t count;
     uint8_t end;          /* enum nsp_way_end */
     int8_t jump_register; /* If the last instruction jumps through one; else NSP_NO_REGISTER. */

@@ -2,12 +2,12 @@
 
 #include "x86/registers.h"
 
-static struct nsp_move move(enum nsp_move_kind kind, int reg, int base, int64_t amount)
+static struct nsp_register_move move(enum nsp_move_kind kind, int reg, int base, int64_t amount)
 {
-    return (struct nsp_move){(uint8_t)kind, (uint8_t)reg, (uint8_t)base, (int32_t)amount};
+    return (struct nsp_register_move){(uint8_t)kind, (uint8_t)reg, (uint8_t)base, (int32_t)amount};
 }
 
-static struct nsp_move changing(uint64_t registers)
+static struct nsp_register_move changing(uint64_t registers)
 {
     return move((uint16_t)registers ? NSP_MOVE_OTHER : NSP_MOVE_NONE, 0, 0, (uint16_t)registers);
 }
@@ -26,7 +26,7 @@ static int plain_base(const struct nsp_insn *insn, const uint8_t *code)
     return mode == 0 && (field & 7) == 5 ? NSP_NO_REGISTER : (field & 7) | (insn->rex & 1) << 3;
 }
 
-static struct nsp_move stack_move(const struct nsp_insn *insn, const uint8_t *code)
+static struct nsp_register_move stack_move(const struct nsp_insn *insn, const uint8_t *code)
 {
     int named = (insn->opcode & 7) | (insn->rex & 1) << 3;
     switch (insn->opcode) {
@@ -51,7 +51,7 @@ static struct nsp_move stack_move(const struct nsp_insn *insn, const uint8_t *co
     }
 }
 
-static struct nsp_move wide_move(const struct nsp_insn *insn, const uint8_t *code)
+static struct nsp_register_move wide_move(const struct nsp_insn *insn, const uint8_t *code)
 {
     int reg = nsp_insn_reg(insn, code), other = nsp_insn_rm(insn, code);
     int base = plain_base(insn, code);
@@ -80,14 +80,14 @@ static struct nsp_move wide_move(const struct nsp_insn *insn, const uint8_t *cod
     }
 }
 
-struct nsp_move nsp_move_of(const struct nsp_line *line)
+struct nsp_register_move nsp_register_move_of(const struct nsp_line *line)
 {
     const struct nsp_insn *insn = &line->insn;
     if (nsp_insn_is_call(insn))
         return changing(NSP_SCRATCH_REGISTERS);
     if (insn->flow != NSP_FLOW_NEXT)
         return changing(0);
-    struct nsp_move found = {0};
+    struct nsp_register_move found = {0};
     if (insn->map == NSP_MAP_PRIMARY)
         found = stack_move(insn, line->code);
     if (!found.kind && insn->map == NSP_MAP_PRIMARY && insn->modrm_at && insn->rex & 8)

@@ -19,10 +19,10 @@ enum nsp_move_kind {
 #define NSP_MOVE_NO_REGISTER 16
 
 /* Registers are numbered as instructions encode them, and all values have 64 bits. */
-struct nsp_move {
+struct nsp_register_move {
     uint8_t kind, reg, base;
     int32_t amount;
 };
 
 /* A call is taken together with its return, and changes what the ABI lets it. */
-struct nsp_move nsp_move_of(const struct nsp_line *line);
+struct nsp_register_move nsp_register_move_of(const struct nsp_line *line);

@@ -13,6 +13,7 @@ import pytest
 pytest.register_assert_rewrite("building", "running", "traces")
 
 from building import Builder, run_tool  # noqa: E402
+from java import java_classes, jdk  # noqa: E402, F401
 from running import Nanospan  # noqa: E402
 
 

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
+#include "record/java/agent.h"
 #include "record/live/live.h"
 #include "record/live/steering.h"
 #include "record/name_list.h"
@@ -29,6 +30,7 @@ static uint64_t program_of(pid_t pid)
 static struct nsp_error *attach(struct nsp_session *session)
 {
     pid_t pid = session->options->pid;
+    nsp_java_agent_attach(session, pid);
     if (nsp_only_samples(session->options))
         return NULL;
     for (int execs = 0;; execs++) {

@@ -1,9 +1,10 @@
 #include "record/sampling/code_sources.h"
 
+#include "record/java/source.h"
+
 void nsp_add_code_sources(struct nsp_resolver *resolver, const struct nsp_resolver_options *options,
                           struct nsp_session *session)
 {
-    (void)resolver;
-    (void)options;
+    nsp_resolver_add_source(resolver, nsp_java_source_create(options));
     (void)session;
 }

@@ -1,0 +1,185 @@
+#include "record/java/descriptions.h"
+
+#define JAVA_MODULE "[java]"
+#define STUB_MODULE "[jvm stubs]"
+
+/* A method's code may be gone by the end, so it is copied as soon as it shows promise. */
+#define HITS_FOR_LISTING 4
+#define MOST_LISTED_BYTES (8U << 20)
+
+struct levels NSP_VECTOR(struct nsp_frame_level);
+
+struct row {
+    uint64_t address;
+    size_t first_level, level_count;
+};
+
+struct nsp_java_listing {
+    uint32_t code;
+    uint8_t *bytes;
+    struct NSP_VECTOR(struct row) rows;
+    struct levels levels;
+};
+
+static const char *keep(struct nsp_java_descriptions *descriptions, const char *text)
+{
+    if (!text)
+        return NULL;
+    uint64_t key = nsp_map_key_of(text);
+    char *kept = nsp_map_get_pointer(&descriptions->strings, key);
+    if (!kept) {
+        kept = nsp_strdup(text);
+        nsp_map_put(&descriptions->strings, key, (uintptr_t)kept);
+    }
+    return kept;
+}
+
+static struct nsp_frame_level frame_level(struct nsp_jvm_level level)
+{
+    const struct nsp_jvm_method *method = level.method;
+    return (struct nsp_frame_level){method->name, method->file, level.line, method->file,
+                                    method->first_line};
+}
+
+static void append_levels(struct nsp_java_describer *describer, struct nsp_jvm_blob *blob,
+                          uint64_t address, struct levels *levels)
+{
+    struct nsp_jvm_levels *found = &describer->shared->levels;
+    found->count = 0;
+    nsp_jvm_blob_levels(describer->cache, blob, address, found);
+    NSP_EACH (level, found)
+        NSP_PUSH(levels, frame_level(*level));
+}
+
+static void add_row(struct nsp_java_describer *describer, struct nsp_jvm_blob *blob,
+                    uint64_t address, struct nsp_java_listing *listing)
+{
+    struct levels *levels = &listing->levels;
+    struct row row = {.address = address, .first_level = levels->count};
+    append_levels(describer, blob, address, levels);
+    row.level_count = levels->count - row.first_level;
+    const struct row *last = listing->rows.count ? &NSP_LAST(&listing->rows) : NULL;
+    bool is_same = last && last->level_count == row.level_count;
+    for (size_t i = 0; i < row.level_count; i++) {
+        struct nsp_frame_level *level = &levels->items[row.first_level + i];
+        level->symbol = keep(describer->shared, level->symbol);
+        level->file = level->defined_in = keep(describer->shared, level->file);
+        const struct nsp_frame_level *before = is_same ? level - row.level_count : NULL;
+        is_same = before && before->symbol == level->symbol && before->line == level->line;
+    }
+    if (is_same)
+        levels->count = row.first_level;
+    else
+        NSP_PUSH(&listing->rows, row);
+}
+
+static void add_listing(struct nsp_java_describer *describer, struct nsp_jvm_blob *blob,
+                        uint32_t code)
+{
+    struct nsp_java_descriptions *shared = describer->shared;
+    uint64_t size = blob->code.end - blob->code.start;
+    if (size > MOST_LISTED_BYTES - shared->listed_bytes)
+        return;
+    struct nsp_java_listing listing = {.code = code, .bytes = nsp_alloc(size, 1)};
+    if (!nsp_jvm_copy(describer->cache->layout.memory, blob->code.start, listing.bytes, size)) {
+        free(listing.bytes);
+        return;
+    }
+    add_row(describer, blob, blob->code.start, &listing);
+    if (blob->frame_complete && blob->frame_complete < size)
+        add_row(describer, blob, blob->code.start + blob->frame_complete, &listing);
+    NSP_EACH (record, &blob->records)
+        if (record->offset > blob->frame_complete && record->offset < size)
+            add_row(describer, blob, blob->code.start + record->offset, &listing);
+    shared->listed_bytes += size;
+    NSP_PUSH(&shared->listings, listing);
+}
+
+static struct nsp_java_code *code_of(struct nsp_java_describer *describer,
+                                     const struct nsp_jvm_blob *blob)
+{
+    while (describer->codes.count <= blob->number)
+        NSP_PUSH(&describer->codes, {0});
+    struct nsp_java_code *code = &describer->codes.items[blob->number];
+    if (!code->number)
+        code->number = nsp_samples_add_code(describer->shared->writer, blob->code.start,
+                                            blob->code.end - blob->code.start);
+    return code;
+}
+
+/* Adapters have their signatures, and many stubs their addresses, in parentheses. */
+static char *stub_name(struct nsp_java_describer *describer, const struct nsp_jvm_site *site)
+{
+    const char *name = nsp_jvm_link_stub_name(describer->link, site->address);
+    name = name && strcmp(site->blob->name, "Interpreter") != 0 ? name : site->blob->name;
+    size_t length = strcspn(name, "(");
+    return nsp_format("%.*s", (int)(length - (length && name[length - 1] == ' ')), name);
+}
+
+static uint32_t add_frame(struct nsp_sample_writer *writer, const char *module,
+                          struct nsp_frame_description description)
+{
+    uint32_t frame = nsp_samples_add_frame(writer);
+    description.module = nsp_samples_module(writer, module, NULL);
+    nsp_samples_describe(writer, frame, &description);
+    return frame;
+}
+
+static uint32_t describe(struct nsp_java_describer *describer, const struct nsp_jvm_site *site)
+{
+    struct nsp_frame_description description = {.kind = NSP_FRAME_GENERATED,
+                                                .address = site->address};
+    NSP_AUTO_VECTOR struct levels levels = {0};
+    NSP_AUTO_FREE char *stub = NULL;
+    if (site->method) {
+        int32_t bytecode = (int32_t)(site->address - site->method->bytecodes.start);
+        NSP_PUSH(&levels, frame_level((struct nsp_jvm_level){
+                              site->method, nsp_jvm_method_line(site->method, bytecode)}));
+        description = (struct nsp_frame_description){.kind = NSP_FRAME_INTERPRETED};
+    } else if (site->blob->method) {
+        append_levels(describer, site->blob, site->address, &levels);
+        description.code = code_of(describer, site->blob)->number;
+    } else {
+        stub = stub_name(describer, site);
+        NSP_PUSH(&levels, {.symbol = stub});
+    }
+    description.levels = levels.items;
+    description.level_count = levels.count;
+    return add_frame(describer->shared->writer, stub ? STUB_MODULE : JAVA_MODULE, description);
+}
+
+uint32_t nsp_java_describe(struct nsp_java_describer *describer, struct nsp_jvm_site *site,
+                           bool is_innermost)
+{
+    if (!site->frame)
+        site->frame = describe(describer, site);
+    struct nsp_java_code *code =
+        is_innermost && site->blob && site->blob->method ? code_of(describer, site->blob) : NULL;
+    if (code && ++code->hits == HITS_FOR_LISTING)
+        add_listing(describer, site->blob, code->number);
+    return site->frame;
+}
+
+void nsp_java_descriptions_finish(struct nsp_java_descriptions *descriptions)
+{
+    struct nsp_sample_writer *writer = descriptions->writer;
+    NSP_EACH (listing, &descriptions->listings) {
+        if (nsp_samples_wants_code(writer, listing->code)) {
+            nsp_samples_put_code(writer, listing->code, listing->bytes);
+            NSP_EACH (row, &listing->rows)
+                add_frame(writer, JAVA_MODULE,
+                          (struct nsp_frame_description){.kind = NSP_FRAME_GENERATED,
+                                                         .address = row->address,
+                                                         .code = listing->code,
+                                                         .levels = listing->levels.items +
+                                                                   row->first_level,
+                                                         .level_count = row->level_count});
+        }
+        free(listing->bytes);
+        NSP_RELEASE(&listing->rows);
+        NSP_RELEASE(&listing->levels);
+    }
+    NSP_RELEASE(&descriptions->listings);
+    NSP_RELEASE(&descriptions->levels);
+    nsp_map_free_values(&descriptions->strings);
+}
