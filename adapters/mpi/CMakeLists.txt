@@ -20,8 +20,6 @@ foreach(abi openmpi mpich)
         nsp_adapter(${abi} ../adapter.c collectives.c communicators.c completions.c handles.c job.c
                     messages.c requests.c spans.c ${twins})
         target_include_directories(adapter_${abi} SYSTEM PRIVATE ${${headers}})
-        # GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too short.
-        target_compile_options(adapter_${abi} PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-stringop-overflow>)
         target_link_options(adapter_${abi} PRIVATE LINKER:-z,defs)
     endif()
 endforeach()

@@ -1,6 +1,10 @@
 /* The calls that start, match, end and free requests. */
 #include "adapters/mpi/requests.h"
 
+#ifndef __clang__ /* GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too short. */
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
+
 enum {
     FEW = 32
 };

@@ -43,12 +43,14 @@ KEEP int solve(void)
 
 int main(int argc, char **argv)
 {
+#ifdef OPENS
     void *library = argc > 1 ? dlopen(argv[1], RTLD_NOW | RTLD_LOCAL) : NULL;
     int (*entry)(void) = library ? (int (*)(void))dlsym(library, "solve") : NULL;
-#ifndef OPENS
-    entry = solve;
-#endif
     return !entry || entry();
+#else
+    (void)argc, (void)argv;
+    return solve() != 0;
+#endif
 }
 
 #endif
