@@ -40,7 +40,7 @@ static inline struct communicator *communicator_share(struct communicator *commu
 
 static inline void communicator_release(struct communicator *communicator)
 {
-    if (__atomic_load_n(&communicator->holders, __ATOMIC_RELAXED) &&
+    if (communicator != &world && __atomic_load_n(&communicator->holders, __ATOMIC_RELAXED) &&
         !add(&communicator->holders, -1)) {
         free(communicator->world_ranks);
         free(communicator);

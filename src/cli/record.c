@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/record_options.h"
 #include "instrument/link.h"
+#include "record/signals.h"
 
 int nsp_command_record(int argc, char **argv)
 {
@@ -16,6 +17,10 @@ int nsp_command_record(int argc, char **argv)
     setvbuf(stderr, NULL, _IOLBF, 0); /* Whole lines, amid the program's own. */
     nsp_options_listen(settings.options, nsp_print_note, &settings.quiet);
     const struct nsp_record_options *target = &settings.options->record;
+    struct nsp_launcher launcher;
+    if (settings.link > INT_MAX && !target->pid && nsp_launcher_read(&launcher) &&
+        launcher.kills_at_once)
+        nsp_signals_leave_stand_in();
     status = 0;
     struct nsp_error *err = NULL;
     if (settings.link <= INT_MAX)

@@ -52,9 +52,8 @@ static uint64_t find_hydra(void)
     return 0;
 }
 
-static uint64_t identify_job(uint32_t size)
+static uint64_t identify_job(uint64_t job)
 {
-    uint64_t job = size + (getenv("PMI_RANK") ? find_hydra() : 0);
     for (size_t i = 0; i < NSP_LENGTH(job_variables); i++) {
         const char *value = getenv(job_variables[i]);
         job = job * 3 + (value ? nsp_map_key_of(value) : 0);
@@ -73,7 +72,10 @@ bool nsp_launcher_read(struct nsp_launcher *launcher)
         /* Slurm gives a batch script and an interactive shell a task number too. */
         if (i == NSP_LENGTH(conventions) - 1 && launcher->size < 2)
             return false;
-        snprintf(launcher->job, sizeof launcher->job, "%016" PRIx64, identify_job(launcher->size));
+        uint64_t hydra = getenv("PMI_RANK") ? find_hydra() : 0;
+        launcher->kills_at_once = hydra;
+        snprintf(launcher->job, sizeof launcher->job, "%016" PRIx64,
+                 identify_job(launcher->size + hydra));
         return true;
     }
     return false;

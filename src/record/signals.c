@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "process/launch.h"
 #include "record/pool.h"
 
 enum {
@@ -20,7 +21,7 @@ static struct {
     uint64_t *witnessed; /* Shared with the witness. */
     pid_t witness;
     uint64_t noticed; /* When `received` was first seen not to be empty, or 0. */
-    bool stop, saves, save_requested;
+    bool stop, saves, save_requested, has_stand_in;
 } signals;
 
 static bool asks_to_stop(int number)
@@ -56,6 +57,33 @@ static _Noreturn void stand_witness(pid_t parent)
     _exit(0);
 }
 
+static _Noreturn void stand_in(pid_t recorder, const sigset_t *set)
+{
+    nsp_launch_drop_descriptors();
+    int status = 0;
+    while (!waitpid(recorder, &status, WNOHANG)) {
+        int number = sigwaitinfo(set, NULL);
+        if (number > 0 && number != SIGCHLD)
+            kill(recorder, number);
+    }
+    _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+void nsp_signals_leave_stand_in(void)
+{
+    sigset_t set = forwarded_set(), inherited_mask;
+    struct sigaction inherited;
+    sigaddset(&set, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &set, &inherited_mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited);
+    pid_t recorder = fork();
+    if (recorder > 0)
+        stand_in(recorder, &set);
+    signals.has_stand_in = !recorder;
+    sigaction(SIGCHLD, &inherited, NULL);
+    pthread_sigmask(SIG_SETMASK, &inherited_mask, NULL);
+}
+
 void nsp_signals_start_witness(void)
 {
     void *page = mmap(NULL, sizeof *signals.witnessed, PROT_READ | PROT_WRITE,
@@ -69,6 +97,8 @@ void nsp_signals_start_witness(void)
     signals.witness = fork();
     if (signals.witness == 0)
         stand_witness(parent);
+    if (signals.has_stand_in)
+        setpgid(0, 0);
 }
 
 void nsp_signals_stop_forwarding(void)

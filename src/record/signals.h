@@ -7,6 +7,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* For a launcher that kills a whole process group with no warning. Returns in a child, which leaves
+ * the group when it starts the witness, and so lives to finish the trace. This process stays as its
+ * stand-in: it passes signals on, and exits as the child does. Comes before any thread. */
+void nsp_signals_leave_stand_in(void);
+
 /* Call while this process is still small and has one thread. */
 void nsp_signals_start_witness(void);
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import time
 
 import pytest
 from mpi_jobs import IMPLEMENTATIONS, Jobs
@@ -170,3 +171,22 @@ def test_other_files_in_the_folder_stay(nanospan, tmp_path):
         run_step(nanospan, step, 2, "-o", "out")
     assert traces_in(tmp_path / "out") == ["rank-0", "rank-0.log", "rank-1"]
     assert run_step(nanospan, 3, 2, "-o", "/dev/null") == 2
+
+
+def test_traces_are_whole_when_hydra_kills_the_job(mpich, nanospan):
+    command = [nanospan.executable, "record", "--", mpich.build("crash.c")]
+    assert nanospan.execute(mpich.launcher, "-n", "2", *command, env=mpich.environment).returncode
+    for rank in range(2):
+        while not nanospan.json("info", f"nanospan.data/rank-{rank}")["complete"]:
+            time.sleep(0.01)
+    assert mpich.load(0).calls["MPI_Send"] == 1
+    (death,) = nanospan.json("replay", "--crash", "nanospan.data/rank-1")["deaths"]
+    assert [frame["name"] for frame in death["stack"]][:2] == ["fail", "main"]
+
+
+def test_a_rank_under_hydra_gets_its_signals_and_gives_its_status(mpich, nanospan):
+    stand_in = "$(cut -d ' ' -f 4 /proc/$PPID/stat)"
+    script = f"trap 'exit 7' USR1; kill -USR1 {stand_in}; while :; do sleep 0.01; done"
+    command = [nanospan.executable, "record", "--", "sh", "-c", script]
+    result = nanospan.execute(mpich.launcher, "-n", "1", *command, env=mpich.environment)
+    assert result.returncode == 7

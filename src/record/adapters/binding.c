@@ -113,7 +113,7 @@ static struct nsp_error *bind_library(struct binding *binding, const struct nsp_
     NSP_TRY(nsp_memory_read(binding->target->memory, bias + start, table, size));
     NSP_EACH (symbol, &symbols) {
         uint64_t alias = symbol->is_function ? nsp_map_get(&by_value, symbol->value) : 0;
-        if (!alias)
+        if (!alias || !binding->redirections.items)
             continue;
         uint64_t key = nsp_map_key_of(symbol->name), own = nsp_map_get(&binding->by_name, key);
         if (!own && symbol->is_default)
