@@ -6,6 +6,11 @@
 
 void nsp_explain_print(const struct nsp_view *view, const struct nsp_question *question,
                        const struct nsp_explanation *explanation);
+
+/* Likewise, without the heading and the trace's notices. */
+void nsp_explain_print_findings(const struct nsp_view *view, const struct nsp_question *question,
+                                const struct nsp_explanation *explanation);
+
 void nsp_explain_write_json(const struct nsp_view *view, const struct nsp_explanation *explanation);
 
 /* The `replay` command that shows a cause's worst instance, or for NULL the slowest. The caller

@@ -408,14 +408,20 @@ static void print_blind_spots(const struct page *page)
             "The trace does not say when threads were off their CPUs, so waits look like running.");
 }
 
-void nsp_explain_print(const struct nsp_view *view, const struct nsp_question *question,
-                       const struct nsp_explanation *explanation)
+void nsp_explain_print_findings(const struct nsp_view *view, const struct nsp_question *question,
+                                const struct nsp_explanation *explanation)
 {
     struct page page = {view, &view->terminal, explanation,
                         explanation->subject.is_transaction ? "transaction" : "call"};
-    nsp_view_print_heading(view);
     print_verdict(&page, question);
     nsp_terminal_blank_line(page.terminal);
     print_blind_spots(&page);
+}
+
+void nsp_explain_print(const struct nsp_view *view, const struct nsp_question *question,
+                       const struct nsp_explanation *explanation)
+{
+    nsp_view_print_heading(view);
+    nsp_explain_print_findings(view, question, explanation);
     nsp_notices_print(view, NSP_NOTICE_REMARK);
 }

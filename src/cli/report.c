@@ -5,7 +5,6 @@
 #include "cli/report_details.h"
 #include "cli/report_groups.h"
 #include "cli/report_lines.h"
-#include "query/sample_counts.h"
 #include "query/samples.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -333,20 +332,6 @@ static void print_samples_beside(struct nsp_view *view, const struct settings *s
     view->summary = &view->trace->summary;
 }
 
-static struct nsp_error *count_lines(struct nsp_view *view, struct nsp_line_counts *lines)
-{
-    if (view->summary->of_samples) {
-        *lines = nsp_count_sampled_lines(view->trace);
-        return NULL;
-    }
-    NSP_AUTO_VECTOR struct nsp_address_counts addresses = {0};
-    NSP_TRY(nsp_count_addresses(view->trace, &addresses));
-    *lines = nsp_count_lines(addresses.items, addresses.count);
-    return view->summary->by_instructions
-               ? NULL
-               : nsp_error_create("a line has instructions, but no time");
-}
-
 static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
     struct settings *settings = opaque;
@@ -360,7 +345,7 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
                 : "%s does not say when threads were off the CPU",
             view->path);
     if (settings->by == BY_LINE)
-        NSP_TRY(count_lines(view, &settings->lines));
+        NSP_TRY(nsp_report_count_lines(view, &settings->lines));
     NSP_AUTO_FREE bool *matches = NULL;
     if (settings->functions.count)
         NSP_TRY(nsp_trace_match(view->trace, "-f", &settings->functions, &matches));

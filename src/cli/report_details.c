@@ -181,6 +181,12 @@ void nsp_details_write_json(struct nsp_view *view, struct nsp_json *json,
     write_edges(view, json, neighbours, CALLERS);
     write_edges(view, json, neighbours, CALLEES);
     nsp_json_integer(json, "folded_calls", folded_calls(function, neighbours));
+    nsp_details_write_histogram(view, json, function);
+}
+
+void nsp_details_write_histogram(const struct nsp_view *view, struct nsp_json *json,
+                                 const struct nsp_function_row *function)
+{
     NSP_AUTO_VECTOR struct nsp_bins bins = nsp_histogram_bins(function->durations, NSP_FINEST_BINS);
     nsp_json_begin_array(json, "histogram");
     NSP_EACH (bin, &bins) {

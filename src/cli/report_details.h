@@ -12,5 +12,9 @@ void nsp_details_print(struct nsp_view *view, const struct nsp_function_row *fun
 void nsp_details_write_json(struct nsp_view *view, struct nsp_json *json,
                             const struct nsp_function_row *function, const struct nsp_edges *edges);
 
+/* Only the member `histogram`. */
+void nsp_details_write_histogram(const struct nsp_view *view, struct nsp_json *json,
+                                 const struct nsp_function_row *function);
+
 /* Its name with parameters, and where it is. */
 void nsp_details_print_title(const struct nsp_view *view, uint32_t number);

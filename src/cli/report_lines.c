@@ -2,6 +2,7 @@
 
 #include "cli/source_text.h"
 #include "cli/table.h"
+#include "query/sample_counts.h"
 #include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
@@ -10,6 +11,20 @@ enum {
     NAME_WIDTH = 24,
     CODE_WIDTH = 50,
 };
+
+struct nsp_error *nsp_report_count_lines(struct nsp_view *view, struct nsp_line_counts *lines)
+{
+    if (view->summary->of_samples) {
+        *lines = nsp_count_sampled_lines(view->trace);
+        return NULL;
+    }
+    NSP_AUTO_VECTOR struct nsp_address_counts addresses = {0};
+    NSP_TRY(nsp_count_addresses(view->trace, &addresses));
+    *lines = nsp_count_lines(addresses.items, addresses.count);
+    return view->summary->by_instructions
+               ? NULL
+               : nsp_error_create("a line has instructions, but no time");
+}
 
 void nsp_line_write_json(const struct nsp_view *view, struct nsp_json *json,
                          const struct nsp_line_count *line)

@@ -11,3 +11,6 @@ void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines
 /* Writes where the line is, and its count, into the open object. */
 void nsp_line_write_json(const struct nsp_view *view, struct nsp_json *json,
                          const struct nsp_line_count *line);
+
+/* Of samples or instructions, the hottest first. The caller releases *lines. */
+struct nsp_error *nsp_report_count_lines(struct nsp_view *view, struct nsp_line_counts *lines);

@@ -93,14 +93,28 @@ static char *replay_command(const struct nsp_view *view, const struct nsp_txn_sh
     return command;
 }
 
+struct nsp_error *nsp_txn_shown_init(struct nsp_txn_shown *shown, const struct nsp_view *view,
+                                     const struct nsp_txn_stats *stats,
+                                     const struct nsp_txn_instance *instance)
+{
+    *shown = (struct nsp_txn_shown){.instance = instance};
+    NSP_TRY(nsp_txn_retrace(view->trace, &stats->reader.sites, &instance->txn, &shown->steps));
+    shown->replay = replay_command(view, shown);
+    return NULL;
+}
+
+void nsp_txn_shown_deinit(struct nsp_txn_shown *shown)
+{
+    nsp_txn_steps_release(&shown->steps);
+    free(shown->replay);
+}
+
 struct shown_list NSP_VECTOR(struct nsp_txn_shown);
 
 static void release_shown(struct shown_list *list)
 {
-    NSP_EACH (shown, list) {
-        nsp_txn_steps_release(&shown->steps);
-        free(shown->replay);
-    }
+    NSP_EACH (shown, list)
+        nsp_txn_shown_deinit(shown);
     NSP_RELEASE(list);
 }
 
@@ -111,13 +125,9 @@ static struct nsp_error *retrace(const struct nsp_view *view, const struct nsp_t
     NSP_EACH (kind, &stats->kinds) {
         most = NSP_MAX(most, kind->slowest.count);
         NSP_PUSH(list, {0});
-        if (rank > kind->slowest.count)
-            continue;
-        struct nsp_txn_shown *shown = &NSP_LAST(list);
-        shown->instance = &kind->slowest.items[rank - 1];
-        NSP_TRY(nsp_txn_retrace(view->trace, &stats->reader.sites, &shown->instance->txn,
-                                &shown->steps));
-        shown->replay = replay_command(view, shown);
+        if (rank <= kind->slowest.count)
+            NSP_TRY(
+                nsp_txn_shown_init(&NSP_LAST(list), view, stats, &kind->slowest.items[rank - 1]));
     }
     if (most && rank > most)
         return nsp_error_create("--show %" PRIu64 ": no kind has over %s complete transaction%s",

@@ -3,12 +3,12 @@
 
 struct writer {
     const struct nsp_txn_reader *reader;
-    struct nsp_json json;
+    struct nsp_json *json;
 };
 
 static void write_sums(struct writer *writer, const struct nsp_txn_times *times)
 {
-    struct nsp_json *json = &writer->json;
+    struct nsp_json *json = writer->json;
     bool known = writer->reader->trace->whole->catalog->scheduling;
     nsp_json_integer(json, "suspended_ns", times->suspended_ns);
     nsp_json_optional(json, "off_cpu_ns", known, times->off_cpu_ns);
@@ -22,7 +22,7 @@ static void write_sums(struct writer *writer, const struct nsp_txn_times *times)
 
 static void write_spread(struct writer *writer, const struct nsp_txn_spread *spread)
 {
-    struct nsp_json *json = &writer->json;
+    struct nsp_json *json = writer->json;
     bool any = spread->count;
     struct nsp_txn_figures figures = any ? nsp_txn_figures_of(spread) : (struct nsp_txn_figures){0};
     nsp_json_integer(json, "count", spread->count);
@@ -54,14 +54,14 @@ static void write_spread(struct writer *writer, const struct nsp_txn_spread *spr
 
 static void write_ends(struct writer *writer, uint32_t from, uint32_t to, bool is_wait)
 {
-    nsp_json_string(&writer->json, "from", nsp_txn_point_name(writer->reader, from));
-    nsp_json_string(&writer->json, "to", nsp_txn_point_name(writer->reader, to));
-    nsp_json_bool(&writer->json, "wait", is_wait);
+    nsp_json_string(writer->json, "from", nsp_txn_point_name(writer->reader, from));
+    nsp_json_string(writer->json, "to", nsp_txn_point_name(writer->reader, to));
+    nsp_json_bool(writer->json, "wait", is_wait);
 }
 
 static void write_route(struct writer *writer, const struct nsp_txn_route *route)
 {
-    struct nsp_json *json = &writer->json;
+    struct nsp_json *json = writer->json;
     write_spread(writer, &route->whole);
     nsp_json_begin_array(json, "segments");
     NSP_EACH (segment, &route->segments) {
@@ -76,7 +76,7 @@ static void write_route(struct writer *writer, const struct nsp_txn_route *route
 
 static void write_group(struct writer *writer, const struct nsp_txn_group *group)
 {
-    struct nsp_json *json = &writer->json;
+    struct nsp_json *json = writer->json;
     write_route(writer, &group->all);
     nsp_json_begin_array(json, "routes");
     NSP_EACH (route, &group->routes) {
@@ -91,19 +91,19 @@ static void write_group(struct writer *writer, const struct nsp_txn_group *group
 static void write_thread(struct writer *writer, uint32_t number)
 {
     const struct nsp_thread_info *thread = nsp_trace_thread(writer->reader->trace, number);
-    nsp_json_integer(&writer->json, "pid", thread->pid);
-    nsp_json_integer(&writer->json, "tid", thread->tid);
+    nsp_json_integer(writer->json, "pid", thread->pid);
+    nsp_json_integer(writer->json, "tid", thread->tid);
 }
 
 static void write_times(struct writer *writer, const struct nsp_txn_times *times)
 {
-    nsp_json_integer(&writer->json, "duration_ns", nsp_txn_ns(times, writer->reader->times));
+    nsp_json_integer(writer->json, "duration_ns", nsp_txn_ns(times, writer->reader->times));
     write_sums(writer, times);
 }
 
 static void write_instance(struct writer *writer, const struct nsp_txn_instance *instance)
 {
-    struct nsp_json *json = &writer->json;
+    struct nsp_json *json = writer->json;
     const struct nsp_txn_segment *longest = &instance->longest;
     write_thread(writer, instance->txn.first_thread);
     nsp_json_integer(json, "start_ns", instance->txn.start_ns);
@@ -116,10 +116,11 @@ static void write_instance(struct writer *writer, const struct nsp_txn_instance 
     nsp_json_end_object(json);
 }
 
-static void write_shown(struct writer *writer, const struct nsp_txn_shown *shown)
+void nsp_txn_shown_write_json(const struct nsp_txn_reader *reader, struct nsp_json *json,
+                              const char *key, const struct nsp_txn_shown *shown)
 {
-    struct nsp_json *json = &writer->json;
-    nsp_json_begin_object(json, "shown");
+    struct writer *writer = &(struct writer){reader, json};
+    nsp_json_begin_object(json, key);
     write_instance(writer, shown->instance);
     nsp_json_string(json, "replay", shown->replay);
     nsp_json_integer(json, "steps_left_out", shown->steps.left_out);
@@ -142,7 +143,7 @@ static void write_shown(struct writer *writer, const struct nsp_txn_shown *shown
 static void write_kind(struct writer *writer, const struct nsp_txn_kind *kind,
                        const struct nsp_txn_shown *shown)
 {
-    struct nsp_json *json = &writer->json;
+    struct nsp_json *json = writer->json;
     nsp_json_begin_object(json, NULL);
     nsp_json_string(json, "name", kind->name);
     nsp_json_integer(json, "incomplete", nsp_txn_incomplete(kind->counts));
@@ -166,22 +167,23 @@ static void write_kind(struct writer *writer, const struct nsp_txn_kind *kind,
     }
     nsp_json_end_array(json);
     if (shown && shown->instance)
-        write_shown(writer, shown);
+        nsp_txn_shown_write_json(writer->reader, json, "shown", shown);
     nsp_json_end_object(json);
 }
 
 void nsp_txn_write_json(const struct nsp_txn_report *report)
 {
     const struct nsp_txn_stats *stats = report->stats;
-    struct writer writer = {.reader = &stats->reader};
+    struct nsp_json json;
+    struct writer writer = {&stats->reader, &json};
     uint64_t incomplete = 0;
     NSP_EACH (kind, &stats->kinds)
         incomplete += nsp_txn_incomplete(kind->counts);
-    nsp_view_begin_json_with(report->view, &writer.json, report->notices);
-    nsp_json_integer(&writer.json, "incomplete", incomplete);
-    nsp_json_begin_array(&writer.json, "transactions");
+    nsp_view_begin_json_with(report->view, &json, report->notices);
+    nsp_json_integer(&json, "incomplete", incomplete);
+    nsp_json_begin_array(&json, "transactions");
     for (size_t i = 0; i < stats->kinds.count; i++)
         write_kind(&writer, &stats->kinds.items[i], report->shown ? &report->shown[i] : NULL);
-    nsp_json_end_array(&writer.json);
-    nsp_json_end_object(&writer.json);
+    nsp_json_end_array(&json);
+    nsp_json_end_object(&json);
 }

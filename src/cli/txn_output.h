@@ -12,6 +12,14 @@ struct nsp_txn_shown {
     char *replay; /* The command that shows its calls. */
 };
 
+/* Borrows `instance`. Deinit even after an error. */
+struct nsp_error *nsp_txn_shown_init(struct nsp_txn_shown *shown, const struct nsp_view *view,
+                                     const struct nsp_txn_stats *stats,
+                                     const struct nsp_txn_instance *instance);
+void nsp_txn_shown_deinit(struct nsp_txn_shown *shown);
+void nsp_txn_shown_write_json(const struct nsp_txn_reader *reader, struct nsp_json *json,
+                              const char *key, const struct nsp_txn_shown *shown);
+
 /* Borrows all that it points to. */
 struct nsp_txn_report {
     struct nsp_view *view;

@@ -11,16 +11,11 @@ enum {
     MOST_TREES = 2, /* Each may come to hold most of the paths. */
 };
 
-struct piece {
-    size_t index, number; /* Of its thread: among those scanned, and in the trace. */
-    uint64_t from, to;
-    struct nsp_trace_thread sums;
-};
-
 struct scan {
     struct nsp_trace *trace;
-    struct NSP_VECTOR(struct piece) pieces;
-    size_t next_piece; /* Atomic. */
+    struct nsp_scan_pieces pieces;
+    struct nsp_trace_thread *sums; /* By piece. */
+    size_t next_piece;             /* Atomic. */
 };
 
 struct worker {
@@ -30,10 +25,9 @@ struct worker {
     struct nsp_error *damage;
 };
 
-/* Returns how many chunks they have. */
-static size_t cut_pieces(struct scan *scan, const size_t *threads, size_t count)
+size_t nsp_scan_cut(const struct nsp_trace *trace, const size_t *threads, size_t count,
+                    struct nsp_scan_pieces *pieces)
 {
-    const struct nsp_trace *trace = scan->trace;
     size_t total = 0, first = 0;
     for (size_t i = 0; i < count; i++)
         total += nsp_lane_chunks(nsp_trace_lane_source(trace, threads[i], NULL), trace->focus.from,
@@ -48,7 +42,7 @@ static size_t cut_pieces(struct scan *scan, const size_t *threads, size_t count)
             /* Just past a chunk's start, so that the next piece need not read the chunk before. */
             uint64_t to =
                 first + stride < end ? source.chunks[first + stride].step + 1 : trace->focus.to;
-            NSP_PUSH(&scan->pieces, {.index = i, .number = threads[i], .from = from, .to = to});
+            NSP_PUSH(pieces, {.index = i, .number = threads[i], .from = from, .to = to});
             from = NSP_MAX(from, to);
         }
     }
@@ -72,16 +66,17 @@ static struct nsp_trace_thread sum_by_function(struct nsp_tally *tally, struct n
     return nsp_tally_end_thread(tally);
 }
 
-static void scan_piece(struct worker *worker, struct piece *piece, struct nsp_trace_file *file)
+static void scan_piece(struct worker *worker, size_t index, struct nsp_trace_file *file)
 {
+    const struct nsp_scan_piece *piece = &worker->scan->pieces.items[index];
     const struct nsp_trace *trace = worker->scan->trace;
     NSP_CLEANUP(nsp_lane_deinit) struct nsp_lane lane = {0};
     struct nsp_lane_source source = nsp_trace_lane_source(trace, piece->number, file);
     source.progress = trace->progress;
     nsp_lane_init(&lane, &trace->focus.sieve, source, piece->from, piece->to);
     worker->profile.costs = *lane.costs;
-    piece->sums = worker->tally ? sum_by_function(worker->tally, &lane)
-                                : sum_by_path(&worker->profile, &lane);
+    worker->scan->sums[index] = worker->tally ? sum_by_function(worker->tally, &lane)
+                                              : sum_by_path(&worker->profile, &lane);
     if (!worker->damage) {
         worker->damage = lane.damage;
         lane.damage = NULL;
@@ -95,7 +90,7 @@ static void work(void *item)
     struct nsp_trace_file *file = nsp_trace_file_borrow(nsp_summary_file(scan->trace->whole));
     for (size_t next;
          (next = __atomic_fetch_add(&scan->next_piece, 1, __ATOMIC_RELAXED)) < scan->pieces.count;)
-        scan_piece(worker, &scan->pieces.items[next], file);
+        scan_piece(worker, next, file);
     nsp_trace_file_close(file);
 }
 
@@ -112,10 +107,11 @@ static struct nsp_trace_thread *sum_pieces(const struct scan *scan, const size_t
     }
     NSP_EACH (piece, &scan->pieces) {
         struct nsp_trace_thread *thread = &facts[piece->index];
-        thread->calls += piece->sums.calls;
-        thread->unseen_ends += piece->sums.unseen_ends;
-        thread->paused += piece->sums.paused;
-        thread->traced = nsp_cost_plus(thread->traced, piece->sums.traced);
+        const struct nsp_trace_thread *sums = &scan->sums[piece - scan->pieces.items];
+        thread->calls += sums->calls;
+        thread->unseen_ends += sums->unseen_ends;
+        thread->paused += sums->paused;
+        thread->traced = nsp_cost_plus(thread->traced, sums->traced);
     }
     for (size_t i = 0; scan->trace->flow_functions && i < count; i++)
         facts[i].instructions = nsp_cost_instructions(facts[i].traced);
@@ -126,7 +122,8 @@ struct nsp_trace_thread *nsp_scan(struct nsp_trace *trace, const size_t *threads
                                   struct nsp_function_table *functions, struct nsp_trie *tree)
 {
     struct scan scan = {.trace = trace};
-    size_t chunks = cut_pieces(&scan, threads, count);
+    size_t chunks = nsp_scan_cut(trace, threads, count, &scan.pieces);
+    scan.sums = nsp_alloc(scan.pieces.count, sizeof *scan.sums);
     size_t worker_count = nsp_parallel_pieces(NSP_MIN(scan.pieces.count, chunks / 4), 1);
     worker_count = tree ? NSP_MIN(worker_count, MOST_TREES) : worker_count;
     NSP_AUTO_FREE struct worker *workers = nsp_alloc(worker_count, sizeof *workers);
@@ -152,6 +149,7 @@ struct nsp_trace_thread *nsp_scan(struct nsp_trace *trace, const size_t *threads
         nsp_trace_note_damage(trace, worker->damage);
     }
     struct nsp_trace_thread *facts = sum_pieces(&scan, threads, count);
+    free(scan.sums);
     NSP_RELEASE(&scan.pieces);
     return facts;
 }

@@ -3,6 +3,19 @@
 
 #include "query/trace.h"
 
+/* A range of one thread's time, in steps. */
+struct nsp_scan_piece {
+    size_t index, number; /* Of its thread: among those scanned, and in the trace. */
+    uint64_t from, to;
+};
+
+struct nsp_scan_pieces NSP_VECTOR(struct nsp_scan_piece);
+
+/* Appends the pieces that the focused time of these threads is read in, and returns how many chunks
+ * they have. */
+size_t nsp_scan_cut(const struct nsp_trace *trace, const size_t *threads, size_t count,
+                    struct nsp_scan_pieces *pieces);
+
 /* Adds those of the threads with these numbers to `functions` and, unless it is NULL, to `tree`.
  * Returns each thread's facts, with the sums of what was left; the caller frees the array. */
 struct nsp_trace_thread *nsp_scan(struct nsp_trace *trace, const size_t *threads, size_t count,

@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#include "query/txn_series.h"
+
 /* Keys that no route or text is likely to have. */
 #define POOL UINT64_MAX
 #define NO_VALUE 0
@@ -194,17 +196,24 @@ static void keep_slowest(struct nsp_txn_kind *kind, size_t most)
     }
 }
 
-static void add_slow(struct nsp_txn_stats *stats, struct nsp_txn_kind *kind,
-                     const struct nsp_txn_record *record, uint64_t ns)
+struct nsp_txn_instance nsp_txn_instance_of(const struct nsp_txn_record *record,
+                                            enum nsp_times times)
 {
-    enum nsp_times times = stats->reader.times;
     const struct nsp_txn_segment *longest = &record->legs.items[0].segment;
     NSP_EACH (leg, &record->legs)
         if (nsp_txn_ns(&leg->segment.times, times) > nsp_txn_ns(&longest->times, times))
             longest = &leg->segment;
-    NSP_PUSH(&kind->slowest, {.txn = *record->txn, .ns = ns, .longest = *longest});
+    struct nsp_txn_instance instance = {
+        .txn = *record->txn, .ns = nsp_txn_ns(&record->txn->total, times), .longest = *longest};
     if (record->counting)
-        NSP_LAST(&kind->slowest).counts = record->counting->total;
+        instance.counts = record->counting->total;
+    return instance;
+}
+
+static void add_slow(struct nsp_txn_stats *stats, struct nsp_txn_kind *kind,
+                     const struct nsp_txn_record *record)
+{
+    NSP_PUSH(&kind->slowest, nsp_txn_instance_of(record, stats->reader.times));
     if (kind->slowest.count / 2 >= stats->most_slowest)
         keep_slowest(kind, stats->most_slowest);
 }
@@ -218,7 +227,9 @@ static bool visit(void *context, const struct nsp_txn_record *record)
         add_to_group(stats, group_of(kind, record->values.items[0]), record);
     uint64_t ns = nsp_txn_ns(&record->txn->total, stats->reader.times);
     if (NSP_UNLIKELY(ns >= kind->slow_from_ns && stats->most_slowest))
-        add_slow(stats, kind, record, ns);
+        add_slow(stats, kind, record);
+    if (stats->series)
+        nsp_txn_series_add(stats->series, record, stats->reader.times);
     return true;
 }
 
@@ -291,7 +302,14 @@ struct nsp_error *nsp_txn_stats_init(struct nsp_txn_stats *stats, struct nsp_tra
                                      struct nsp_txn_query *query, enum nsp_times times,
                                      size_t most_slowest)
 {
-    *stats = (struct nsp_txn_stats){.most_slowest = most_slowest};
+    return nsp_txn_stats_init_with(stats, trace, query, times, most_slowest, NULL);
+}
+
+struct nsp_error *nsp_txn_stats_init_with(struct nsp_txn_stats *stats, struct nsp_trace *trace,
+                                          struct nsp_txn_query *query, enum nsp_times times,
+                                          size_t most_slowest, struct nsp_txn_series *series)
+{
+    *stats = (struct nsp_txn_stats){.most_slowest = most_slowest, .series = series};
     struct nsp_txn_reader *reader = &stats->reader;
     NSP_TRY(nsp_txn_reader_init(reader, trace, query, times));
     for (size_t i = 0; i < reader->sites.kinds.count; i++)

@@ -70,6 +70,8 @@ struct nsp_txn_kind {
     uint64_t slow_from_ns;
 };
 
+struct nsp_txn_series;
+
 /* Read-only. Borrows the trace and the query. */
 struct nsp_txn_stats {
     struct nsp_txn_reader reader;
@@ -77,10 +79,20 @@ struct nsp_txn_stats {
     struct NSP_VECTOR(struct nsp_txn_kind) kinds;
     uint64_t count; /* In all of those. */
     size_t most_slowest, spread_count, memory;
+    struct nsp_txn_series *series; /* Borrowed; may be NULL. */
 };
 
 /* Reads the trace. Groups by the query's first noted datum, if any. Deinit even after an error. */
 struct nsp_error *nsp_txn_stats_init(struct nsp_txn_stats *stats, struct nsp_trace *trace,
                                      struct nsp_txn_query *query, enum nsp_times times,
                                      size_t most_slowest);
+
+/* Likewise, and in the same pass adds each transaction to `series`. */
+struct nsp_error *nsp_txn_stats_init_with(struct nsp_txn_stats *stats, struct nsp_trace *trace,
+                                          struct nsp_txn_query *query, enum nsp_times times,
+                                          size_t most_slowest, struct nsp_txn_series *series);
+
+struct nsp_txn_instance nsp_txn_instance_of(const struct nsp_txn_record *record,
+                                            enum nsp_times times);
+
 void nsp_txn_stats_deinit(struct nsp_txn_stats *stats);

@@ -13,6 +13,13 @@ enum {
 void nsp_walk_init(struct nsp_walk *walk, const struct nsp_trace *trace,
                    const struct nsp_focus *focus, size_t thread, uint64_t from)
 {
+    nsp_walk_init_through(walk, trace, focus, thread, from, nsp_summary_file(trace->whole));
+}
+
+void nsp_walk_init_through(struct nsp_walk *walk, const struct nsp_trace *trace,
+                           const struct nsp_focus *focus, size_t thread, uint64_t from,
+                           struct nsp_trace_file *file)
+{
     double step_ns = trace->whole->step_ns;
     *walk = (struct nsp_walk){.event.thread = (uint32_t)thread,
                               .step_ns = step_ns,
@@ -22,8 +29,7 @@ void nsp_walk_init(struct nsp_walk *walk, const struct nsp_trace *trace,
     const struct nsp_trace_counters *counters = &trace->whole->catalog->counters;
     const struct nsp_trace_counter *faults = nsp_catalog_faults(trace->whole->catalog);
     walk->fault_counter = faults ? (size_t)(faults - counters->items) : 0;
-    struct nsp_lane_source source =
-        nsp_trace_lane_source(trace, thread, nsp_summary_file(trace->whole));
+    struct nsp_lane_source source = nsp_trace_lane_source(trace, thread, file);
     source.progress = trace->progress;
     nsp_lane_init(&walk->lane, &focus->sieve, source, from, focus->to);
     walk->now_ns = nsp_ns_of_steps(walk->lane.start, step_ns);

@@ -47,6 +47,11 @@ struct nsp_walk {
 void nsp_walk_init(struct nsp_walk *walk, const struct nsp_trace *trace,
                    const struct nsp_focus *focus, size_t thread, uint64_t from);
 
+/* With a reader of its own, so that several can run at once. */
+void nsp_walk_init_through(struct nsp_walk *walk, const struct nsp_trace *trace,
+                           const struct nsp_focus *focus, size_t thread, uint64_t from,
+                           struct nsp_trace_file *file);
+
 /* Sets `event`; false at the end. */
 bool nsp_walk_next(struct nsp_walk *walk);
 
