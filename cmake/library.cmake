@@ -4,7 +4,8 @@ set(exports ${CMAKE_CURRENT_LIST_DIR}/libnanospan.map)
 # The rest is drawn from the layers.
 add_library(libnanospan SHARED src/control/control.c src/instrument/process.c
                                src/instrument/program.c src/instrument/recorder.c
-                               src/query/cursor.c src/query/item_cursor.c)
+                               src/query/cursor.c src/query/item_cursor.c
+                               src/query/sample_cursor.c)
 target_link_libraries(libnanospan PRIVATE nsp_instrument nsp_query)
 # So that it finds its recorder in a tree that has been moved.
 file(RELATIVE_PATH to_bin ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})

@@ -20,6 +20,7 @@ struct nsp_filter;
 struct nsp_trace;
 struct nsp_cursor;
 struct nsp_item_cursor;
+struct nsp_sample_cursor;
 
 const char *nsp_error_message(const struct nsp_error *err);
 
@@ -169,6 +170,35 @@ const struct nsp_error *nsp_cursor_error(const struct nsp_cursor *cursor);
  * until the cursor moves again. NULL, and a count of 0, where none were recorded. */
 const struct nsp_value *nsp_cursor_arguments(struct nsp_cursor *cursor, size_t *count);
 const struct nsp_value *nsp_cursor_result(struct nsp_cursor *cursor);
+
+/* Sampled stacks, from `record --sample` or `import` */
+
+struct nsp_stack_sample {
+    uint32_t thread;
+    bool off_cpu; /* The thread blocked at `time_ns`, for `weight_ns`. */
+    uint64_t time_ns;
+    uint64_t weight_ns; /* The time that it stands for; 0 if its event is not one of time. */
+    size_t depth;       /* Its frames; at least 1. */
+};
+
+struct nsp_sample_frame {
+    uint32_t function;
+    uint32_t line;    /* Of the instruction, or of its call; 0 if unknown. */
+    const char *file; /* NULL if unknown. It lasts as long as the trace. */
+    uint64_t address; /* As its module was linked; 0 if it has none. */
+    bool inlined, interpreted;
+};
+
+/* `filter` may be NULL, and is not used afterwards. Close the cursor before its trace. */
+struct nsp_error *nsp_sample_cursor_open(struct nsp_trace *trace, struct nsp_filter *filter,
+                                         enum nsp_order order, struct nsp_sample_cursor **out);
+void nsp_sample_cursor_close(struct nsp_sample_cursor *cursor);
+
+/* The next sample, or NULL at the end; and its frames, from 0 for the innermost, or NULL past the
+ * last. They last until the cursor moves again. */
+const struct nsp_stack_sample *nsp_sample_cursor_next(struct nsp_sample_cursor *cursor);
+const struct nsp_sample_frame *nsp_sample_cursor_frame(const struct nsp_sample_cursor *cursor,
+                                                       size_t number);
 
 /* Instruction traces, from `record --instructions` or `import` */
 

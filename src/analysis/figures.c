@@ -114,6 +114,8 @@ static struct nsp_figures figures_of_samples(const struct scale *scale, const st
                                 .self_error_ns = sampling_error_ns(scale, node->self),
                                 .off_cpu_ns = (double)node->total.overhead,
                                 .self_off_cpu_ns = (double)node->self.overhead,
+                                .blocked_ns = (double)node->total.overhead,
+                                .self_blocked_ns = (double)node->self.overhead,
                                 .timed = true,
                                 .has_off_cpu = scale->knows_off_cpu,
                                 .has_samples = true,

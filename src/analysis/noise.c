@@ -32,6 +32,10 @@
 #define LONGEST_PREEMPTION_NS 20e6
 #define STRAY_BLOCKS 8.0 /* Any code may meet a few, as for a page from the disk. */
 
+/* Of samples. */
+#define FALSE_ALARMS 0.01 /* By the sampling alone, in all the rows of a comparison. */
+#define PEER_SAMPLES 100
+
 enum {
     FEWEST_PEERS = 3, /* To speak for the whole run. */
     MOST_PEERS = 64,
@@ -130,7 +134,8 @@ static void add_peer(struct survey *survey, const struct nsp_pair *pair)
     for (size_t side = 0; side < NSP_SIDES; side++) {
         struct reading reading = read_side(survey, pair, side, NSP_PART_SELF);
         double ns = reading.cpu_ns - own_stalls(&pair->sides[side], reading);
-        if (ns < fmax(PEER_NS, PEER_SHARE * survey->cpu_ns[side]))
+        if (ns < fmax(PEER_NS, PEER_SHARE * survey->cpu_ns[side]) ||
+            ns < PEER_SAMPLES * survey->conditions.periods_ns[side])
             return;
         least_ns = fmin(least_ns, ns);
         each_ns[side] = ns / calls_of(&pair->sides[side]);
@@ -460,6 +465,51 @@ static struct nsp_change judge_exactly(const struct survey *survey, const struct
     return change;
 }
 
+/* If nothing changed, each sample on a CPU is as likely to fall in either run, as far as their
+ * rates allow. `rows` are judged at once. One more sample for each side keeps the bound true of
+ * small counts. */
+static double sampling_noise(const struct survey *survey, const struct nsp_pair *pair,
+                             enum nsp_part part, size_t rows)
+{
+    const double *periods_ns = survey->conditions.periods_ns;
+    double variance = 0;
+    for (size_t side = 0; side < NSP_SIDES; side++)
+        variance += (read_side(survey, pair, side, part).cpu_ns + periods_ns[side]) *
+                    fmax(periods_ns[side], periods_ns[!side]);
+    return sqrt(2 * log((double)rows / FALSE_ALARMS) * variance);
+}
+
+static struct nsp_change judge_samples(const struct survey *survey, const struct nsp_pair *pair,
+                                       enum nsp_part part, size_t rows)
+{
+    struct nsp_change change = {
+        .verdict = pair->unmatched ? NSP_VERDICT_UNMATCHED : NSP_VERDICT_SAME, .timed = true};
+    struct reading readings[NSP_SIDES];
+    for (size_t side = 0; side < NSP_SIDES; side++) {
+        readings[side] = read_side(survey, pair, side, part);
+        change.ns[side] = time_of(readings[side]);
+        change.waits |= readings[side].wait_ns > readings[side].cpu_ns;
+    }
+    if (pair->unmatched)
+        return change;
+    double difference_ns = change.ns[NSP_NEW] - change.ns[NSP_OLD];
+    size_t more = difference_ns > 0 ? NSP_NEW : NSP_OLD;
+    /* Wake-ups come late, and a thread may wait for all that the others do. */
+    double waits_ns = LONGEST_PREEMPTION_NS + WAIT_DRIFT * readings[!more].wait_ns +
+                      (survey->conditions.concurrent ? survey->cpu_ns[more] : 0);
+    change.noise_ns = hypot(machine_noise(survey, pair, part, consult_peers(survey, pair), more, 0),
+                            sampling_noise(survey, pair, part, rows)) +
+                      fmin(fmax(readings[more].wait_ns - readings[!more].wait_ns, 0), waits_ns);
+    if (fabs(difference_ns) <= change.noise_ns)
+        return change;
+    change.real_ns = difference_ns;
+    if (pair->sides[!more].present)
+        change.verdict = more == NSP_NEW ? NSP_VERDICT_SLOWER : NSP_VERDICT_FASTER;
+    else
+        change.verdict = more == NSP_NEW ? NSP_VERDICT_ADDED : NSP_VERDICT_REMOVED;
+    return change;
+}
+
 double nsp_judge(struct nsp_pair *pairs, size_t count, struct nsp_conditions conditions)
 {
     struct survey survey = {.conditions = conditions};
@@ -470,10 +520,11 @@ double nsp_judge(struct nsp_pair *pairs, size_t count, struct nsp_conditions con
     if (conditions.exact)
         return 1;
     take_survey(&survey, pairs, count);
-    for (struct nsp_pair *pair = pairs; pair < pairs + count; pair++) {
-        pair->changes[NSP_PART_TOTAL] = judge(&survey, pair, NSP_PART_TOTAL);
-        pair->changes[NSP_PART_SELF] = judge(&survey, pair, NSP_PART_SELF);
-    }
+    for (struct nsp_pair *pair = pairs; pair < pairs + count; pair++)
+        for (enum nsp_part part = NSP_PARTS; part-- > 0;) /* The self time draws on the total. */
+            pair->changes[part] = nsp_compares_samples(&conditions)
+                                      ? judge_samples(&survey, pair, part, count)
+                                      : judge(&survey, pair, part);
     struct consensus others = consult_peers(&survey, NULL);
     NSP_RELEASE(&survey.peers);
     return others.peers >= FEWEST_PEERS ? exp(others.drift) : 1;

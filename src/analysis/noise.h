@@ -53,7 +53,14 @@ struct nsp_conditions {
     bool sampled;       /* Timing decided which calls are in either, so counts are not exact. */
     bool cut;           /* Besides, a time range or a window cut calls short. */
     bool exact;         /* Every "time" is a count of instructions, which has no noise. */
+    /* Unless they are 0, the times are estimates from samples of these periods, with no calls. */
+    double periods_ns[NSP_SIDES];
 };
+
+static inline bool nsp_compares_samples(const struct nsp_conditions *conditions)
+{
+    return conditions->periods_ns[NSP_NEW] > 0;
+}
 
 /* Fills in the changes of `pairs`, which between them hold all the time of both runs. Returns the
  * drift: how many times as long the typical function's calls took in the new run. */

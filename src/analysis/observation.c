@@ -18,6 +18,7 @@ void nsp_timing_add(struct nsp_timing *sum, const struct nsp_timing *more)
     sum->hook_error_ns += more->hook_error_ns;
     sum->waited_error_ns += more->waited_error_ns;
     sum->error_ns += more->error_ns;
+    sum->samples += more->samples;
 }
 
 void nsp_observation_add(struct nsp_observation *observation, const struct nsp_figures *figures)
@@ -31,6 +32,7 @@ void nsp_observation_add(struct nsp_observation *observation, const struct nsp_f
                                         .blocked_ns = figures->self_blocked_ns,
                                         .blocks = (double)figures->self_blocks,
                                         .error_ns = figures->self_error_ns,
+                                        .samples = figures->self_samples,
                                         .waited_error_ns = figures->self_waited_error_ns,
                                         .hook_error_ns = figures->self_hook_error_ns});
     nsp_timing_add(&observation->parts[NSP_PART_TOTAL],
@@ -39,6 +41,7 @@ void nsp_observation_add(struct nsp_observation *observation, const struct nsp_f
                                         .blocked_ns = figures->blocked_ns,
                                         .blocks = (double)figures->blocks,
                                         .error_ns = figures->total_error_ns,
+                                        .samples = figures->samples,
                                         .waited_error_ns = figures->waited_error_ns,
                                         .hook_error_ns = figures->hook_error_ns});
 }

@@ -15,6 +15,7 @@ struct nsp_timing {
     double off_cpu_ns, off_cpu_doubt_ns;
     double blocked_ns, blocks; /* The part off the CPU that is no preemption, and in how many. */
     double error_ns;
+    uint64_t samples;
     double hook_error_ns,
         waited_error_ns; /* Its parts from hooks, and from other threads' hooks. */
 };

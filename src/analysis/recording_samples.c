@@ -41,7 +41,7 @@ struct code {
 
 struct nsp_sample_writer {
     struct nsp_recording *recording;
-    uint64_t period_ns;
+    struct nsp_sampling sampling;
     struct nsp_frame_encoder descriptions;
     struct nsp_sample_encoder samples;
     struct NSP_VECTOR(struct thread) threads;
@@ -62,13 +62,19 @@ struct nsp_sample_writer *nsp_recording_begin_samples(struct nsp_recording *reco
     assert(!recording->samples && !recording->flight);
     struct nsp_sample_writer *writer = recording->samples = nsp_alloc(1, sizeof *writer);
     *writer = (struct nsp_sample_writer){.recording = recording,
-                                         .period_ns = sampling->period_ns,
+                                         .sampling = *sampling,
                                          .keeps_times = recording->has_timeline,
                                          .keeps_callers = true};
+    writer->sampling.event = nsp_strdup(sampling->event);
     NSP_PUSH(&writer->frames, {0}); /* NSP_MISSING_CALLERS */
-    nsp_put_sampling(nsp_recording_records(recording), sampling);
+    nsp_put_sampling(nsp_recording_records(recording), sampling, false);
     nsp_recording_write_records(recording);
     return writer;
+}
+
+void nsp_samples_mark_imported(struct nsp_sample_writer *writer)
+{
+    nsp_put_sampling(nsp_recording_records(writer->recording), &writer->sampling, true);
 }
 
 static void write_descriptions(struct nsp_sample_writer *writer)
@@ -257,8 +263,8 @@ void nsp_samples_add(struct nsp_sample_writer *writer, const struct nsp_sample *
     keep_to_limits(writer);
     struct nsp_sample_entry entry = {.step = sample->step,
                                      .count = 1,
-                                     .weight_ns =
-                                         sample->weight_ns ? sample->weight_ns : writer->period_ns,
+                                     .weight_ns = sample->weight_ns ? sample->weight_ns
+                                                                    : writer->sampling.period_ns,
                                      .thread = sample->thread,
                                      .timed = writer->keeps_times,
                                      .off_cpu = sample->off_cpu};
@@ -364,5 +370,6 @@ void nsp_samples_finish(struct nsp_sample_writer *writer)
     NSP_RELEASE(&writer->frames);
     NSP_RELEASE(&writer->codes);
     NSP_RELEASE(&writer->outermost_first);
+    free((char *)writer->sampling.event);
     free(writer);
 }

@@ -13,6 +13,9 @@ struct nsp_sample_writer;
 struct nsp_sample_writer *nsp_recording_begin_samples(struct nsp_recording *recording,
                                                       const struct nsp_sampling *sampling);
 
+/* They come from another tool's file, so the trace has no status and no date of its own. */
+void nsp_samples_mark_imported(struct nsp_sample_writer *writer);
+
 /* Threads need no track and no end. One that also has a track is joined to it by its ids. */
 uint32_t nsp_samples_add_thread(struct nsp_sample_writer *writer, uint32_t pid, uint32_t tid,
                                 const char *name);

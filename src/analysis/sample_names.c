@@ -42,7 +42,8 @@ static void list_function(struct nsp_sample_names *names,
 
 static uint64_t module_key(const char *path, const char *build_id)
 {
-    return nsp_map_key_of(path) * 31 + nsp_map_key_of(build_id);
+    /* Hosts may keep one binary in different folders. */
+    return nsp_map_key_of(*build_id ? basename(path) : path) * 31 + nsp_map_key_of(build_id);
 }
 
 static void start(struct nsp_sample_names *names)

@@ -1,175 +1,124 @@
 #include "analysis/sample_set.h"
 
-#include <math.h>
+#include <xxhash.h>
 
-#include "analysis/sample_names.h"
+#include "analysis/sample_file.h"
 
-#define BATCH 512
-#define MOST_SUMS (1U << 27) /* A small file must not ask for any amount of memory. */
-#define MOST_TIMED (1U << 29)
-
-struct stretch {
-    uint64_t first_step, last_step; /* The second is 0 until it has a timed sample. */
-    bool sampled;
-};
-
-struct reading {
-    struct nsp_sample_set *set;
-    struct nsp_summary *summary;
-    bool with_times;
-    struct nsp_sampled_stacks known;
-    struct nsp_sample_tally tally;
-    struct NSP_VECTOR(struct stretch) threads;
-};
-
-static struct nsp_error *read_frames(struct reading *reading)
+/* `known` is from a text's hash to the set's copy. */
+static const char *intern(struct nsp_sample_set *set, struct nsp_map *known, const char *text)
 {
-    size_t count = 0;
-    const struct nsp_chunk_entry *entries =
-        nsp_summary_entries(reading->summary, 0, NSP_CHUNK_FRAMES, &count);
-    for (size_t i = 0; i < count; i++) {
-        struct nsp_chunk chunk = {0};
-        NSP_TRY(nsp_trace_file_read(nsp_summary_file(reading->summary), entries[i].offset,
-                                    NSP_CHUNK_FRAMES, &chunk));
-        struct nsp_error *err = nsp_sampled_frames_read(&reading->set->frames, &chunk);
-        if (err)
-            return nsp_error_in_chunk(err, entries[i].offset);
+    if (!text)
+        return NULL;
+    uint64_t key = nsp_map_key_of(text);
+    if (!nsp_map_get(known, key)) {
+        NSP_PUSH(&set->frames.strings, nsp_strdup(text));
+        nsp_map_put(known, key, (uintptr_t)NSP_LAST(&set->frames.strings));
     }
-    return NULL;
+    return nsp_map_get_pointer(known, key);
 }
 
-static void take_entries(struct reading *reading, const struct nsp_sample_entry *entries,
-                         size_t count)
+/* Takes over what it can of `part`. */
+static void absorb(struct nsp_sample_set *set, struct nsp_map *strings, struct nsp_sample_set *part)
 {
-    struct nsp_sample_set *set = reading->set;
-    double steps_per_ns = 1 / reading->summary->step_ns;
-    for (const struct nsp_sample_entry *entry = entries; entry < entries + count; entry++) {
-        struct stretch *thread = &reading->threads.items[entry->thread];
-        nsp_sample_tally_add(&reading->tally, entry);
-        thread->sampled = true;
-        if (!entry->timed) {
-            set->untimed += entry->count;
+    struct nsp_sampled_frames *frames = &set->frames;
+    uint32_t stacks = (uint32_t)set->stacks.count;
+    NSP_EACH (level, &part->frames.levels)
+        level->file = intern(set, strings, level->file);
+    NSP_EACH (frame, &part->frames.frames) {
+        frame->first_level += (uint32_t)frames->levels.count;
+        frame->code += frame->code ? (uint32_t)frames->codes.count : 0;
+    }
+    NSP_EACH (stack, &part->stacks) {
+        stack->parent += stack->parent ? stacks : 0;
+        stack->frame += (uint32_t)frames->frames.count;
+    }
+    NSP_EACH (sum, &part->sums)
+        sum->stack += stacks;
+    NSP_EACH (sample, &part->timed)
+        sample->stack += stacks;
+    NSP_ABSORB(&frames->levels, &part->frames.levels);
+    NSP_ABSORB(&frames->frames, &part->frames.frames);
+    NSP_ABSORB(&frames->codes, &part->frames.codes);
+    NSP_ABSORB(&set->stacks, &part->stacks);
+    NSP_ABSORB(&set->sums, &part->sums);
+    NSP_ABSORB(&set->timed, &part->timed);
+    set->count += part->count;
+    set->untimed += part->untimed;
+    set->truncated += part->truncated;
+}
+
+static bool has_room(const struct nsp_sample_set *set)
+{
+    size_t counts = set->stacks.count | set->sums.count | set->frames.levels.count |
+                    set->frames.frames.count | set->frames.codes.count;
+    return counts <= INT32_MAX;
+}
+
+static struct nsp_error *read_part(struct nsp_sample_set *set, struct nsp_sample_source source,
+                                   struct nsp_summary *summary, struct nsp_sample_names *names)
+{
+    NSP_TRY(nsp_summary_open_part(&source.part->translation.place, &source.own));
+    struct nsp_error *err = nsp_summary_load_index(source.own);
+    if (!err && source.own->catalog->has_samples) {
+        nsp_sample_file_read(set, source, summary, names);
+        err = set->damage;
+        set->damage = NULL;
+    }
+    nsp_summary_destroy(source.own);
+    return err;
+}
+
+static void read_parts(struct nsp_sample_set *set, struct nsp_summary *summary, bool with_times,
+                       struct nsp_sample_names *names)
+{
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map strings = {0};
+    NSP_PUSH(&set->stacks, {0});
+    NSP_EACH (part, &nsp_summary_joined(summary)->parts) {
+        if (!part->is_open)
+            continue;
+        NSP_CLEANUP(nsp_sample_set_deinit) struct nsp_sample_set own = {0};
+        struct nsp_sample_source source = {.part = part, .with_times = with_times};
+        struct nsp_error *err = has_room(set) ? read_part(&own, source, summary, names)
+                                              : nsp_error_create("there are too many stacks");
+        absorb(set, &strings, &own);
+        if (set->damage)
+            nsp_error_destroy(err);
+        else
+            set->damage = err;
+    }
+}
+
+/* Processes that run one file each give its functions' code. */
+static void share_code(struct nsp_sampled_frames *frames)
+{
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map firsts = {0};
+    NSP_EACH (frame, &frames->frames) {
+        if (!frame->code || frame->kind == NSP_FRAME_GENERATED)
+            continue;
+        struct nsp_sampled_code *own = &frames->codes.items[frame->code - 1];
+        uint64_t fields[] = {frame->module, own->start, own->size};
+        uint64_t key = XXH3_64bits(fields, sizeof fields), number = nsp_map_get(&firsts, key);
+        if (!number) {
+            nsp_map_put(&firsts, key, frame->code);
             continue;
         }
-        uint64_t end = entry->step + 1;
-        if (entry->off_cpu)
-            end += (uint64_t)fmin((double)entry->weight_ns * steps_per_ns, 0x1p62);
-        thread->first_step = NSP_MIN(thread->first_step, entry->step);
-        thread->last_step = NSP_MAX(thread->last_step, end);
-        if (reading->with_times)
-            NSP_PUSH(&set->timed,
-                     {entry->step, entry->weight_ns, entry->stack, entry->thread, entry->off_cpu});
-    }
-}
-
-static struct nsp_error *read_samples(struct reading *reading)
-{
-    size_t count = 0;
-    const struct nsp_chunk_entry *entries =
-        nsp_summary_entries(reading->summary, 0, NSP_CHUNK_SAMPLES, &count);
-    struct nsp_sample_decoder decoder = {.known = &reading->known};
-    for (size_t i = 0; i < count; i++) {
-        struct nsp_chunk chunk = {0};
-        NSP_TRY(nsp_trace_file_read(nsp_summary_file(reading->summary), entries[i].offset,
-                                    NSP_CHUNK_SAMPLES, &chunk));
-        nsp_sample_decoder_open(&decoder, &chunk);
-        while (reading->threads.count < reading->known.threads.count)
-            NSP_PUSH(&reading->threads, {.first_step = UINT64_MAX});
-        struct nsp_sample_entry batch[BATCH];
-        for (size_t taken; (taken = nsp_sample_decoder_read(&decoder, batch, BATCH));) {
-            take_entries(reading, batch, taken);
-            decoder.invalid |=
-                reading->tally.sums.count > MOST_SUMS || reading->set->timed.count > MOST_TIMED;
-        }
-        if (decoder.invalid)
-            return nsp_error_in_chunk(nsp_error_create("its samples are invalid"),
-                                      entries[i].offset);
-    }
-    return NULL;
-}
-
-static uint64_t ids_of(uint32_t pid, uint32_t tid)
-{
-    return (uint64_t)pid << 32 | tid;
-}
-
-/* The summary's number for each of the samples' threads. The caller frees the array. */
-static uint32_t *join_threads(const struct reading *reading)
-{
-    struct nsp_summary *summary = reading->summary;
-    struct nsp_catalog *catalog = nsp_summary_own_catalog(summary);
-    NSP_CLEANUP(nsp_map_deinit) struct nsp_map traced = {0};
-    NSP_EACH (thread, &summary->threads)
-        nsp_map_put(&traced, ids_of(thread->pid, thread->tid), thread->number + 1);
-    uint32_t *numbers = nsp_alloc(reading->threads.count, sizeof *numbers);
-    for (size_t i = 0; i < reading->threads.count; i++) {
-        const struct nsp_sampled_thread *own = &reading->known.threads.items[i];
-        struct stretch stretch = reading->threads.items[i];
-        uint64_t number = nsp_map_get(&traced, ids_of(own->pid, own->tid));
-        if (!number && stretch.sampled) {
-            NSP_PUSH(&catalog->threads,
-                     {.track = catalog->threads.count ? NSP_LAST(&catalog->threads).track + 1 : 0,
-                      .pid = own->pid,
-                      .tid = own->tid,
-                      .name = nsp_strdup(own->name),
-                      .start_step = NSP_MIN(stretch.first_step, stretch.last_step),
-                      .end_step = stretch.last_step});
-            nsp_summary_add_thread(summary, &NSP_LAST(&catalog->threads), summary->threads.count);
-            number = summary->threads.count;
-        }
-        numbers[i] = (uint32_t)number - 1;
-        summary->duration_ns =
-            fmax(summary->duration_ns, (double)stretch.last_step * summary->step_ns);
-    }
-    return numbers;
-}
-
-static void count_samples(struct nsp_sample_set *set)
-{
-    NSP_AUTO_FREE bool *truncated = nsp_alloc(set->stacks.count, sizeof *truncated);
-    for (size_t i = 1; i < set->stacks.count; i++)
-        truncated[i] = truncated[set->stacks.items[i].parent] ||
-                       set->stacks.items[i].frame == NSP_MISSING_CALLERS;
-    NSP_EACH (sum, &set->sums) {
-        set->count += sum->count;
-        set->truncated += truncated[sum->stack] ? sum->count : 0;
+        struct nsp_sampled_code *first = &frames->codes.items[number - 1];
+        if (!first->bytes && own->bytes && first->size == own->size)
+            first->bytes = nsp_duplicate(own->bytes, own->size);
+        frame->code = (uint32_t)number;
     }
 }
 
 void nsp_sample_set_read(struct nsp_sample_set *set, struct nsp_summary *summary, bool with_times)
 {
-    struct reading reading = {.set = set, .summary = summary, .with_times = with_times};
-    NSP_PUSH(&reading.known.stacks, {0});
-    set->damage = read_frames(&reading);
-    struct nsp_error *err = read_samples(&reading);
-    if (err) {
-        nsp_error_destroy(set->damage);
-        set->damage = err;
-    }
-    NSP_ABSORB(&set->stacks, &reading.known.stacks);
-    nsp_sample_tally_seal(&reading.tally);
-    set->sums = reading.tally.sums;
-
-    /* An empty stack becomes one of an unknown frame. */
-    nsp_sampled_frames_cover(&set->frames, reading.known.guesses.highest);
-    NSP_PUSH(&set->stacks, {0, (uint32_t)set->frames.frames.count});
-    NSP_PUSH(&set->frames.frames, {0});
-    uint32_t unknown = (uint32_t)set->stacks.count - 1;
-    NSP_AUTO_FREE uint32_t *threads = join_threads(&reading);
-    NSP_EACH (sum, &set->sums) {
-        sum->thread = threads[sum->thread];
-        sum->stack = sum->stack ? sum->stack : unknown;
-    }
-    NSP_EACH (sample, &set->timed) {
-        sample->thread = threads[sample->thread];
-        sample->stack = sample->stack ? sample->stack : unknown;
-    }
     NSP_CLEANUP(nsp_sample_names_deinit)
     struct nsp_sample_names names = {.catalog = nsp_summary_own_catalog(summary)};
-    nsp_name_frames(&names, &set->frames);
-    count_samples(set);
-    nsp_sampled_stacks_deinit(&reading.known);
-    NSP_RELEASE(&reading.threads);
+    if (nsp_summary_joined(summary))
+        read_parts(set, summary, with_times, &names);
+    else
+        nsp_sample_file_read(set, (struct nsp_sample_source){summary, NULL, with_times}, summary,
+                             &names);
+    share_code(&set->frames);
 }
 
 void nsp_sample_set_deinit(struct nsp_sample_set *set)

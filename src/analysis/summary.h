@@ -147,6 +147,11 @@ struct nsp_summary {
     struct NSP_VECTOR(struct nsp_thread_row) threads; /* In the order they began. */
 };
 
+static inline const char *nsp_summary_measure(const struct nsp_summary *summary)
+{
+    return summary->by_instructions ? "instructions" : summary->by_samples ? "samples" : "time";
+}
+
 static inline bool nsp_summary_is_by_count(const struct nsp_summary *summary)
 {
     return summary->by_instructions || summary->by_samples;

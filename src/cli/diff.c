@@ -15,7 +15,8 @@ static const char help[] =
     "that noise does not explain. With -f, lists the functions that match, changed\n"
     "or not, by their total times. Transactions are compared segment by segment, and\n"
     "several OLD traces then show how much runs vary. Instruction traces are compared\n"
-    "by their counts of instructions, which have no noise.\n"
+    "by their counts of instructions, which have no noise, and samples by the time\n"
+    "that they stand for.\n"
     "\n"
     "Options:\n"
     "      --by WHAT        function, path or transaction; the last is the default\n"
@@ -27,8 +28,8 @@ static const char help[] =
     "                       count. Status 1 means that the traces cannot be judged.\n"
     "                       Transactions and their segments are judged by medians\n"
     "  -n, --top N          Show the first N rows (default 25)\n"
-    "      --all            Show every row, changed or not\n" NSP_VIEW_HELP "\n" NSP_TXN_HELP
-    "\n" NSP_FILTER_HELP "\n"
+    "      --all            Show every row, changed or not\n" NSP_SAMPLES_HELP NSP_VIEW_HELP
+    "\n" NSP_TXN_HELP "\n" NSP_FILTER_HELP "\n"
     "Columns:\n"
     "  old, new  Time on the CPU or blocked; time lost to preemption is left out\n"
     "  noise     What the difference had to exceed to be real\n"
@@ -100,10 +101,11 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
     struct settings *settings = opaque;
     bool asks_for_transactions = view->earlier_paths.count || view->query.given;
     if (settings->by == BY_DEFAULT)
-        settings->by =
-            asks_for_transactions || (!settings->total && holds_only_transactions(view->path))
-                ? BY_TRANSACTION
-                : BY_FUNCTION;
+        settings->by = asks_for_transactions ||
+                               (!settings->total && !(view->sample_flags & NSP_SAMPLES_REQUIRED) &&
+                                holds_only_transactions(view->path))
+                           ? BY_TRANSACTION
+                           : BY_FUNCTION;
     view->filter.lenient = true;
     view->needs |= settings->by == BY_PATH ? NSP_NEED_TREE : 0;
     if (settings->by != BY_TRANSACTION)
@@ -115,6 +117,7 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
     if (settings->total)
         return nsp_error_create("--total is not for transactions");
     view->needs = NSP_NEED_TIMELINE;
+    nsp_view_refuse_samples(view);
     NSP_EACH (glob, &settings->functions)
         NSP_TRY(nsp_filter_add(&view->filter, "function", glob->text));
     return nsp_txn_query_adopt(&view->query, &view->filter);
@@ -265,6 +268,7 @@ int nsp_command_diff(int argc, char **argv)
                                                     .short_options = "n:",
                                                     .long_options = options,
                                                     .needs = NSP_NEED_FUNCTIONS,
+                                                    .sample_flags = NSP_SAMPLES_ACCEPTED,
                                                     .compares = true,
                                                     .has_query = true,
                                                     .take_option = take_option,

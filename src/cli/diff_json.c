@@ -30,7 +30,9 @@ static void write_trace(const struct nsp_diff *diff, struct nsp_json *json, enum
     NSP_EACH (word, &trace->whole->catalog->command)
         nsp_json_string(json, NULL, *word);
     nsp_json_end_array(json);
-    nsp_json_integer(json, "calls", trace->summary.calls);
+    nsp_json_optional(json, "calls", !trace->summary.of_samples, trace->summary.calls);
+    if (trace->summary.of_samples)
+        nsp_json_integer(json, "samples", trace->summary.samples);
     nsp_json_time(json, "duration_ns", true, trace->summary.duration_ns);
     write_amount(diff, json, "compared", true, diff->comparison->whole_ns[side]);
     nsp_json_time(json, "waits_ns", true, diff->comparison->waits_ns[side]);
@@ -46,7 +48,11 @@ static void write_side(const struct nsp_diff *diff, struct nsp_json *json,
         return;
     }
     nsp_json_begin_object(json, side_keys[side]);
-    nsp_json_integer(json, "calls", seen->calls);
+    nsp_json_optional(json, "calls", !diff->view->summary->of_samples, seen->calls);
+    if (diff->view->summary->of_samples) {
+        nsp_json_integer(json, "samples", seen->parts[NSP_PART_TOTAL].samples);
+        nsp_json_integer(json, "self_samples", seen->parts[NSP_PART_SELF].samples);
+    }
     write_amount(diff, json, "total", seen->timed, seen->parts[NSP_PART_TOTAL].wall_ns);
     write_amount(diff, json, "self", seen->timed, seen->parts[NSP_PART_SELF].wall_ns);
     nsp_json_end_object(json);
@@ -84,7 +90,7 @@ static void write_row(const struct nsp_diff *diff, struct nsp_json *json, size_t
     nsp_json_string(json, "file", function && *function->file ? function->file : NULL);
     nsp_json_string(json, "change", nsp_diff_verdict_name(diff, pair->changes[diff->part].verdict));
     nsp_json_bool(json, "significant", nsp_is_real(pair->changes[diff->part].verdict));
-    nsp_json_signed(json, "delta_calls", true,
+    nsp_json_signed(json, "delta_calls", !diff->view->summary->of_samples,
                     (double)pair->sides[NSP_NEW].calls - (double)pair->sides[NSP_OLD].calls);
     write_side(diff, json, pair, NSP_OLD);
     write_side(diff, json, pair, NSP_NEW);

@@ -44,10 +44,10 @@ struct nsp_text nsp_format_growth(double old, double delta)
 
 static void print_heading(const struct nsp_diff *diff)
 {
-    bool exact = diff->comparison->conditions.exact;
+    bool exact = diff->comparison->conditions.exact, of_samples = diff->view->summary->of_samples;
     const struct nsp_column columns[] = {
         {.kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_BOLD},
-        {.title = "calls"},
+        {.title = of_samples ? "samples" : "calls"},
         {.title = "elapsed", .drop_order = 1},
         {.title = exact ? "instructions" : "self times"},
         {.title = "and in waits"},
@@ -58,7 +58,9 @@ static void print_heading(const struct nsp_diff *diff)
     for (size_t side = 0; side < NSP_SIDES; side++) {
         const struct nsp_trace *trace = diff->comparison->traces[side];
         nsp_table_add(table, side == NSP_OLD ? "old" : "new");
-        nsp_table_add(table, nsp_format_count(trace->summary.calls).text);
+        nsp_table_add(
+            table,
+            nsp_format_count(of_samples ? trace->summary.samples : trace->summary.calls).text);
         nsp_table_add(table, nsp_format_time(trace->summary.duration_ns).text);
         nsp_table_add(table, nsp_format_amount(diff->comparison->whole_ns[side], exact).text);
         double waits_ns = diff->comparison->waits_ns[side];
@@ -135,9 +137,16 @@ static enum nsp_style style_of(const struct nsp_change *change)
                                  : NSP_STYLE_PLAIN;
 }
 
-static void add_calls(struct nsp_table *table, const struct nsp_pair *pair)
+static uint64_t count_of(const struct nsp_diff *diff, const struct nsp_observation *seen)
 {
-    uint64_t old = pair->sides[NSP_OLD].calls, new = pair->sides[NSP_NEW].calls;
+    return diff->view->summary->of_samples ? seen->parts[diff->part].samples : seen->calls;
+}
+
+static void add_counts(const struct nsp_diff *diff, struct nsp_table *table,
+                       const struct nsp_pair *pair)
+{
+    uint64_t old = count_of(diff, &pair->sides[NSP_OLD]),
+             new = count_of(diff, &pair->sides[NSP_NEW]);
     NSP_AUTO_FREE char *change =
         nsp_format("%c%s", new < old ? '-' : '+',
                    nsp_format_count(NSP_MAX(old, new) - NSP_MIN(old, new)).text);
@@ -166,7 +175,7 @@ static void add_row(const struct nsp_diff *diff, struct nsp_table *table,
         nsp_table_add(table, !pair->sides[side].present ? ""
                              : change->timed ? nsp_format_amount(change->ns[side], exact).text
                                              : "-");
-    add_calls(table, pair);
+    add_counts(diff, table, pair);
     NSP_AUTO_FREE char *name = diff->by_path
                                    ? describe_path(diff, names, index)
                                    : describe_function(diff, names, &diff->rows->subjects[index]);
@@ -186,7 +195,7 @@ static void print_rows(const struct nsp_diff *diff, const struct nsp_map *names,
          .drop_order = 2},
         {.title = "old", .drop_order = 3},
         {.title = "new", .drop_order = 4},
-        {.title = "calls"},
+        {.title = diff->view->summary->of_samples ? "samples" : "calls"},
         {.kind = NSP_COLUMN_TEXT, .joined = true},
         {.title = diff->by_path ? "path" : "function",
          .kind = diff->by_path ? NSP_COLUMN_PATH : NSP_COLUMN_NAME,

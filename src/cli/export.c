@@ -19,7 +19,8 @@ static const char help[] =
     "  -o, --output OUT      Write this file or pipe, not standard output\n"
     "      --format FORMAT   One of those below; by default, as OUT's extension says\n"
     "      --raw             Times as measured, with the tracing overhead left in\n"
-    "      --measure WHAT    In an instruction trace: instructions (default) or time\n"
+    "      --measure WHAT    Weigh by time, instructions or samples\n"
+    "      --samples         Export the samples of a trace that has calls too\n"
     "      --transactions    For csv: a row for each transaction, not each call\n"
     "      --weight WHAT     For folded: self (the default) or calls\n"
     "      --nodes N         For dot: the N largest functions; 0 for all (50)\n"
@@ -30,7 +31,7 @@ static const char help[] =
     "Formats:\n"
     "  perfetto  .pftrace  The timeline, for ui.perfetto.dev\n"
     "  chrome    .json     The same as Chrome's trace events, at five times the size\n"
-    "  csv       .csv      A row for each call, for DuckDB and spreadsheets\n"
+    "  csv       .csv      A row for each call or sample, for DuckDB and spreadsheets\n"
     "  pprof     .pprof    Calls and time by call path, for go tool pprof\n"
     "  folded    .folded   Stacks, for flame graph tools\n"
     "  dot       .dot      The call graph, for Graphviz\n"
@@ -101,6 +102,10 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
     if (settings->nodes_given && settings->format != &nsp_export_dot)
         return nsp_error_create("--nodes is only for --format dot");
     view->needs = settings->format->needs;
+    if (of_transactions || settings->export.weigh_calls)
+        nsp_view_refuse_samples(view);
+    else if (view->needs & NSP_NEED_TIMELINE)
+        view->sample_flags |= NSP_SAMPLES_TIMED;
     return NULL;
 }
 
@@ -171,6 +176,7 @@ int nsp_command_export(int argc, char **argv)
     static const struct nsp_view_command command = {.help = help,
                                                     .short_options = "o:",
                                                     .long_options = options,
+                                                    .sample_flags = NSP_SAMPLES_ACCEPTED,
                                                     .writes_file = true,
                                                     .has_query = true,
                                                     .take_option = take_option,

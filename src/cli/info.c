@@ -5,6 +5,7 @@
 #include "cli/info_processes.h"
 #include "cli/notices.h"
 #include "cli/table.h"
+#include "query/samples.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -16,8 +17,8 @@ static const char help[] =
     " by default.\n"
     "\n"
     "Options:\n"
-    "      --all            Show every row and note, not the first few\n" NSP_VIEW_HELP
-    "\n" NSP_FILTER_HELP "\n"
+    "      --all            Show every row and note, not the first few\n" NSP_SAMPLES_HELP
+        NSP_VIEW_HELP "\n" NSP_FILTER_HELP "\n"
     "Examples:\n"
     "  nanospan info\n"
     "  nanospan info --all run.data\n"
@@ -80,6 +81,28 @@ static void print_hooks(const struct nsp_view *view)
                hooks->sparse_ns, plus_minus, hooks->sparse_error_ns);
 }
 
+static bool has_hooks(const struct nsp_summary *summary)
+{
+    return !summary->catalog->has_instructions && !summary->of_samples;
+}
+
+static void print_samples(const struct nsp_view *view)
+{
+    const struct nsp_catalog *catalog = view->summary->catalog;
+    const struct nsp_trace_samples *samples = view->trace->samples;
+    NSP_AUTO_FREE char *how = nsp_strdup(catalog->sampling.event);
+    if (catalog->sampling.period_ns)
+        nsp_text_append(&how, " ", "at %.0f Hz", 1e9 / (double)catalog->sampling.period_ns);
+    if (catalog->sampling.off_cpu)
+        nsp_text_append(&how, ", ", "and of waits");
+    print_fact(view, "samples", "%s, of %s", nsp_format_count(samples->summary->samples).text, how);
+    print_fact(view, "", "%s lost, %s truncated; throttled %s time%s",
+               nsp_format_count(catalog->sample_losses.lost).text,
+               nsp_format_count(samples->set.truncated).text,
+               nsp_format_count(catalog->sample_losses.throttles).text,
+               nsp_plural(catalog->sample_losses.throttles));
+}
+
 static void print_facts(const struct nsp_view *view)
 {
     const struct nsp_summary *summary = view->summary;
@@ -95,11 +118,13 @@ static void print_facts(const struct nsp_view *view)
     if (catalog->has_instructions)
         print_fact(view, "ran", "%s instruction%s", nsp_format_count(summary->instructions).text,
                    nsp_plural(summary->instructions));
-    else
+    else if (!summary->of_samples)
         print_fact(view, "calls", "%s, in %s event%s; %s lost",
                    nsp_format_count(summary->calls).text, nsp_format_count(summary->events).text,
                    nsp_plural(summary->events),
                    catalog->lost_events ? nsp_format_count(catalog->lost_events).text : "none");
+    if (view->trace->samples)
+        print_samples(view);
     print_fact(view, "file", "%s, %s, format %u", view->path, state_names[summary->state],
                summary->format_version);
 
@@ -112,10 +137,13 @@ static void print_facts(const struct nsp_view *view)
     else if (all_calls)
         nsp_text_append(&size, ", ", "%.2f bytes a call",
                         (double)summary->file_size / (double)all_calls);
+    else if (view->trace->whole->samples)
+        nsp_text_append(&size, ", ", "%.1f bytes a sample",
+                        (double)summary->file_size / (double)view->trace->whole->samples);
     print_fact(view, "size", "%s", size);
     print_fact(view, "clock", "steps of %.3g ns, %sinvariant", summary->step_ns,
                catalog->clock.invariant ? "" : "not ");
-    if (!catalog->has_instructions)
+    if (has_hooks(summary))
         print_hooks(view);
     if (summary->paused_ns > 0)
         print_fact(view, "waited", "%s for the recorder, which counts in no function's time",
@@ -144,7 +172,7 @@ static void finish_table(const struct nsp_view *view, struct nsp_table *table, s
 }
 
 struct module_counts {
-    uint64_t ran, calls, skipped;
+    uint64_t ran, calls, skipped, samples;
 };
 
 /* One for each module. The caller frees them. */
@@ -154,9 +182,12 @@ static struct module_counts *count_by_module(const struct nsp_view *view)
     struct module_counts *counts = nsp_alloc(catalog->modules.count, sizeof *counts);
     NSP_AUTO_VECTOR struct nsp_function_rows functions =
         nsp_trace_functions(view->trace, view->times);
+    if (view->trace->samples && !view->summary->of_samples)
+        nsp_add_samples_to_rows(view->trace, &functions);
     NSP_EACH (row, &functions) {
         uint32_t module = catalog->functions.items[row->function].module;
-        counts[module].ran++;
+        counts[module].ran += !row->figures.of_samples;
+        counts[module].samples += row->figures.self_samples;
         counts[module].calls += row->figures.calls;
     }
     NSP_EACH (skipped, &catalog->skipped)
@@ -171,6 +202,7 @@ static void print_modules(const struct nsp_view *view)
         {.title = "skipped"},
         {.title = "ran"},
         {.title = "calls"},
+        {.title = "samples"},
         {.title = "module", .kind = NSP_COLUMN_PATH, .wanted_width = PATH_WIDTH},
     };
     const struct nsp_catalog *catalog = view->summary->catalog;
@@ -180,18 +212,27 @@ static void print_modules(const struct nsp_view *view)
         const uint64_t cells[] = {catalog->modules.items[i].functions_traced, counts[i].skipped,
                                   counts[i].ran, counts[i].calls};
         for (size_t j = 0; j < NSP_LENGTH(cells); j++)
-            nsp_table_add(table, catalog->has_instructions ? "" : nsp_format_count(cells[j]).text);
+            nsp_table_add(table, has_hooks(view->summary) ? nsp_format_count(cells[j]).text : "");
+        nsp_table_add(table, view->trace->samples ? nsp_format_count(counts[i].samples).text : "");
         nsp_table_add(table, catalog->modules.items[i].path);
     }
     finish_table(view, table, catalog->modules.count, "module");
 }
 
-static int busiest_first(const void *left, const void *right)
+static uint64_t samples_of(const struct nsp_trace *trace, const struct nsp_thread_row *thread)
+{
+    return trace->samples ? nsp_cost_samples(trace->samples->threads[thread->number]) : 0;
+}
+
+static int busiest_first(const void *left, const void *right, void *trace)
 {
     const struct nsp_thread_row *a = left, *b = right;
     if (a->instructions != b->instructions)
         return NSP_COMPARE(b->instructions, a->instructions);
-    return a->calls != b->calls ? NSP_COMPARE(b->calls, a->calls) : NSP_COMPARE(a->tid, b->tid);
+    if (a->calls != b->calls)
+        return NSP_COMPARE(b->calls, a->calls);
+    int order = NSP_COMPARE(samples_of(trace, b), samples_of(trace, a));
+    return order ? order : NSP_COMPARE(a->tid, b->tid);
 }
 
 static void add_id(struct nsp_table *table, uint32_t id)
@@ -208,6 +249,7 @@ static void print_threads(const struct nsp_view *view)
         {.title = "tid"},
         {.title = has_instructions ? "instructions" : "calls"},
         {.title = has_instructions ? "items" : "in calls", .drop_order = 1},
+        {.title = "samples"},
         {.title = "began", .drop_order = 2},
         {.title = "ended", .drop_order = 3},
         {.title = "thread", .kind = NSP_COLUMN_TEXT},
@@ -215,7 +257,8 @@ static void print_threads(const struct nsp_view *view)
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct nsp_thread_row) threads = {0};
     NSP_EACH (thread, &view->summary->threads)
         NSP_PUSH(&threads, *thread);
-    NSP_SORT(&threads, busiest_first);
+    if (threads.count)
+        qsort_r(threads.items, threads.count, sizeof *threads.items, busiest_first, view->trace);
 
     struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
     for (size_t i = 0; i < rows_to_show(view, threads.count); i++) {
@@ -223,11 +266,15 @@ static void print_threads(const struct nsp_view *view)
         double overhead_ns = view->times == NSP_TIMES_RAW ? 0 : thread->overhead_ns;
         add_id(table, thread->pid);
         add_id(table, thread->tid);
-        nsp_table_add(
-            table, nsp_format_count(has_instructions ? thread->instructions : thread->calls).text);
-        nsp_table_add(table, has_instructions
-                                 ? nsp_format_count(thread->items).text
-                                 : nsp_format_time(thread->traced_ns - overhead_ns).text);
+        struct nsp_text count =
+            nsp_format_count(has_instructions ? thread->instructions : thread->calls);
+        struct nsp_text more = has_instructions ? nsp_format_count(thread->items)
+                                                : nsp_format_time(thread->traced_ns - overhead_ns);
+        nsp_table_add(table, view->summary->of_samples ? "" : count.text);
+        nsp_table_add(table, view->summary->of_samples ? "" : more.text);
+        nsp_table_add(table, view->trace->samples
+                                 ? nsp_format_count(samples_of(view->trace, thread)).text
+                                 : "");
         nsp_table_add(table, nsp_format_time(thread->start_ns).text);
         nsp_table_add(table, nsp_format_time(thread->end_ns).text);
         nsp_table_add(table, thread->name);
@@ -281,15 +328,17 @@ static void write_modules(const struct nsp_view *view, struct nsp_json *json)
         nsp_json_string(json, "build_id", *module->build_id ? module->build_id : NULL);
         nsp_json_integer(json, "functions_traced", module->functions_traced);
         nsp_json_integer(json, "functions_skipped", counts[i].skipped);
-        nsp_json_optional(json, "functions_run", !catalog->has_instructions, counts[i].ran);
-        nsp_json_optional(json, "calls", !catalog->has_instructions, counts[i].calls);
+        nsp_json_optional(json, "functions_run", has_hooks(view->summary), counts[i].ran);
+        nsp_json_optional(json, "calls", has_hooks(view->summary), counts[i].calls);
+        nsp_json_optional(json, "self_samples", view->trace->samples, counts[i].samples);
         nsp_json_end_object(json);
     }
     nsp_json_end_array(json);
 }
 
-static void write_threads(const struct nsp_summary *summary, struct nsp_json *json)
+static void write_threads(const struct nsp_view *view, struct nsp_json *json)
 {
+    const struct nsp_summary *summary = view->summary;
     nsp_json_begin_array(json, "threads");
     NSP_EACH (thread, &summary->threads) {
         nsp_json_begin_object(json, NULL);
@@ -300,13 +349,13 @@ static void write_threads(const struct nsp_summary *summary, struct nsp_json *js
         nsp_json_optional(json, "instructions", summary->catalog->has_instructions,
                           thread->instructions);
         nsp_json_optional(json, "items", summary->catalog->has_instructions, thread->items);
-        bool has_hooks = !summary->catalog->has_instructions;
-        nsp_json_optional(json, "calls", has_hooks, thread->calls);
+        nsp_json_optional(json, "samples", view->trace->samples, samples_of(view->trace, thread));
+        nsp_json_optional(json, "calls", has_hooks(summary), thread->calls);
         nsp_json_time(json, "start_ns", true, thread->start_ns);
         nsp_json_time(json, "end_ns", true, thread->end_ns);
-        nsp_json_time(json, "traced_ns", has_hooks, thread->traced_ns);
-        nsp_json_time(json, "overhead_ns", has_hooks, thread->overhead_ns);
-        nsp_json_time(json, "paused_ns", has_hooks, thread->paused_ns);
+        nsp_json_time(json, "traced_ns", has_hooks(summary), thread->traced_ns);
+        nsp_json_time(json, "overhead_ns", has_hooks(summary), thread->overhead_ns);
+        nsp_json_time(json, "paused_ns", has_hooks(summary), thread->paused_ns);
         nsp_json_end_object(json);
     }
     nsp_json_end_array(json);
@@ -321,7 +370,7 @@ static struct nsp_error *show(struct nsp_view *view, void *settings)
         write_facts(view->summary, &json);
         write_modules(view, &json);
         nsp_info_write_processes(view, &json);
-        write_threads(view->summary, &json);
+        write_threads(view, &json);
         nsp_json_end_object(&json);
         return NULL;
     }
@@ -336,9 +385,10 @@ static struct nsp_error *show(struct nsp_view *view, void *settings)
 
 int nsp_command_info(int argc, char **argv)
 {
-    static const struct nsp_view_command command = {.help = help,
-                                                    .needs = NSP_NEED_FUNCTIONS | NSP_NEED_CHECK |
-                                                             NSP_NEED_NO_FLOW,
-                                                    .show = show};
+    static const struct nsp_view_command command = {
+        .help = help,
+        .needs = NSP_NEED_FUNCTIONS | NSP_NEED_CHECK | NSP_NEED_NO_FLOW,
+        .sample_flags = NSP_SAMPLES_ACCEPTED | NSP_SAMPLES_BESIDE,
+        .show = show};
     return nsp_view_run(&command, NULL, argc, argv);
 }

@@ -111,9 +111,13 @@ void nsp_view_print_notices(const struct nsp_view *view, const struct nsp_notice
 /* What shares are of: "time", "instructions" or "samples". */
 static inline const char *nsp_view_measure(const struct nsp_view *view)
 {
-    return view->summary->by_instructions ? "instructions"
-           : view->summary->by_samples    ? "samples"
-                                          : "time";
+    return nsp_summary_measure(view->summary);
+}
+
+/* For a `prepare` that finds that the options ask for calls. */
+static inline void nsp_view_refuse_samples(struct nsp_view *view)
+{
+    view->sample_flags = NSP_SAMPLES_REFUSED | (view->sample_flags & NSP_SAMPLES_REQUIRED);
 }
 
 /* How the view wants its notices. */

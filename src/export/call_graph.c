@@ -123,7 +123,11 @@ struct nsp_call_graph nsp_call_graph_of(const struct nsp_trace *trace, enum nsp_
 {
     NSP_AUTO_VECTOR struct nsp_tree tree = nsp_trace_tree(trace, times);
     struct nsp_call_graph graph = {.nodes = nsp_trace_functions(trace, times),
-                                   .by_instructions = trace->summary.by_instructions};
+                                   .unit = trace->summary.by_instructions ? "instructions"
+                                           : trace->summary.by_samples    ? "samples"
+                                                                          : "ns",
+                                   .by_count = nsp_summary_is_by_count(&trace->summary),
+                                   .has_calls = !trace->summary.of_samples};
     NSP_EACH (path, &tree)
         graph.whole += path->depth ? 0 : nsp_figures_total(&path->figures);
     struct wholes wholes = {graph.whole, (double)trace->summary.calls};

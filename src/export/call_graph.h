@@ -13,8 +13,9 @@ struct nsp_graph_edge {
 struct nsp_call_graph {
     struct nsp_function_rows nodes; /* Largest first. */
     struct NSP_VECTOR(struct nsp_graph_edge) edges;
-    double whole; /* Of all the outermost calls. */
-    bool by_instructions;
+    double whole;     /* Of all the outermost calls. */
+    const char *unit; /* Of amounts: "ns", "instructions" or "samples". */
+    bool by_count, has_calls;
     size_t hidden_nodes, hidden_edges;
 };
 

@@ -3,6 +3,7 @@
 #include "export/arguments.h"
 #include "export/export.h"
 #include "export/labels.h"
+#include "export/sample_csv.h"
 #include "query/cursor.h"
 #include "query/value_json.h"
 
@@ -25,27 +26,6 @@ struct csv {
     struct nsp_output output;
     struct nsp_output cell; /* Passes text on to `output`, with its quotes doubled. */
 };
-
-static void prepare_thread(struct csv *csv, uint32_t number)
-{
-    const struct nsp_thread_row *thread = &csv->trace->whole->threads.items[number];
-    NSP_AUTO_FREE char *process =
-        nsp_export_csv_text(nsp_map_get_pointer(&csv->process_names, thread->pid));
-    NSP_AUTO_FREE char *name = nsp_export_csv_text(thread->name);
-    csv->thread = number;
-    nsp_snippet_set(&csv->thread_cells,
-                    nsp_format("%u,%u,%u,%s,%s,", thread->pid, thread->tid, number, process, name));
-}
-
-static void prepare_name(struct csv *csv, uint32_t label)
-{
-    const struct nsp_trace_function *function = nsp_label_function(csv->trace, label);
-    NSP_AUTO_FREE char *text = nsp_label_name(csv->trace, label);
-    NSP_AUTO_FREE char *name = nsp_export_csv_text(text);
-    NSP_AUTO_FREE char *module =
-        function ? nsp_export_csv_text(nsp_trace_module_name(csv->trace, function->module)) : NULL;
-    nsp_snippet_set(&csv->names.items[label], nsp_format("%s,%s,", name, module ? module : ""));
-}
 
 static inline char *write_text(char *at, const char *text)
 {
@@ -159,9 +139,10 @@ static void write_row(struct csv *csv, const struct nsp_trace_event *event)
     struct nsp_output *output = &csv->output;
     uint32_t label = nsp_label_of_event(event);
     if (NSP_UNLIKELY(!csv->thread_cells.text || event->thread != csv->thread))
-        prepare_thread(csv, event->thread);
+        nsp_snippet_set(&csv->thread_cells, nsp_csv_thread_cells(csv->trace, &csv->process_names,
+                                                                 csv->thread = event->thread));
     if (NSP_UNLIKELY(!csv->names.items[label].text))
-        prepare_name(csv, label);
+        nsp_snippet_set(&csv->names.items[label], nsp_csv_name_cells(csv->trace, label));
     nsp_output_snippet(output, &csv->thread_cells);
     nsp_output_snippet(output, &csv->names.items[label]);
     char *at = nsp_output_reserve(output, LONGEST_FIGURES);
@@ -186,6 +167,8 @@ static void release_csv(struct csv *csv)
 
 static struct nsp_error *write_csv(const struct nsp_export *export)
 {
+    if (export->trace->summary.of_samples)
+        return nsp_export_sample_csv(export);
     NSP_CLEANUP(release_csv)
     struct csv csv = {.trace = export->trace,
                       .raw = export->times == NSP_TIMES_RAW,

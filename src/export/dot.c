@@ -76,8 +76,14 @@ static double share_of(const struct nsp_call_graph *graph, double amount)
 static void write_attribute(FILE *stream, const struct nsp_call_graph *graph, const char *name,
                             double amount)
 {
-    fprintf(stream, ", %s_%s=%" PRIu64, name, graph->by_instructions ? "instructions" : "ns",
-            nsp_ns_of_steps(1, amount));
+    fprintf(stream, ", %s_%s=%" PRIu64, name, graph->unit, nsp_ns_of_steps(1, amount));
+}
+
+static void begin_label(FILE *stream, const struct nsp_call_graph *graph, uint64_t calls)
+{
+    if (graph->has_calls)
+        fprintf(stream, "calls=%" PRIu64 ", ", calls);
+    fputs("label=\"", stream);
 }
 
 static void write_calls(FILE *stream, uint64_t calls)
@@ -88,7 +94,7 @@ static void write_calls(FILE *stream, uint64_t calls)
 static void write_amount(FILE *stream, const struct nsp_call_graph *graph, const char *name,
                          double amount)
 {
-    fprintf(stream, "\\n%s %s (%s)", name, nsp_format_amount(amount, graph->by_instructions).text,
+    fprintf(stream, "\\n%s %s (%s)", name, nsp_format_amount(amount, graph->by_count).text,
             nsp_format_share(amount, graph->whole).text);
 }
 
@@ -102,11 +108,14 @@ static void write_node(const struct nsp_export *export, const struct nsp_call_gr
     NSP_AUTO_FREE char *brief = nsp_name_shorten(name, NAME_WIDTH);
     NSP_AUTO_FREE char *full = nsp_name_shorten(name, LONGEST_TEXT);
     NSP_AUTO_FREE char *quoted = nsp_quote(full, '\\');
-    fprintf(stream, "  n%zu [function=%s, calls=%" PRIu64 ", label=\"", index, quoted,
-            figures->calls);
+    fprintf(stream, "  n%zu [function=%s, ", index, quoted);
+    begin_label(stream, graph, figures->calls);
     write_escaped(stream, brief, strlen(brief));
-    fputs("\\n", stream);
-    write_calls(stream, figures->calls);
+    fputs(figures->inlined ? " (inlined)" : "", stream);
+    if (graph->has_calls) {
+        fputs("\\n", stream);
+        write_calls(stream, figures->calls);
+    }
     if (figures->is_loop)
         fprintf(stream, ", %s iteration%s", nsp_format_count(figures->iterations).text,
                 nsp_plural(figures->iterations));
@@ -127,11 +136,14 @@ static void write_node(const struct nsp_export *export, const struct nsp_call_gr
 static void write_edge(FILE *stream, const struct nsp_call_graph *graph,
                        const struct nsp_graph_edge *edge)
 {
-    fprintf(stream, "  n%u -> n%u [calls=%" PRIu64 ", label=\" ", edge->caller, edge->callee,
-            edge->calls);
-    write_calls(stream, edge->calls);
+    fprintf(stream, "  n%u -> n%u [", edge->caller, edge->callee);
+    begin_label(stream, graph, edge->calls);
+    fputc(' ', stream);
+    if (graph->has_calls)
+        write_calls(stream, edge->calls);
     if (graph->nodes.items[edge->callee].figures.timed) {
-        fprintf(stream, "\\n %s\"", nsp_format_amount(edge->total, graph->by_instructions).text);
+        fprintf(stream, "%s%s\"", graph->has_calls ? "\\n " : "",
+                nsp_format_amount(edge->total, graph->by_count).text);
         write_attribute(stream, graph, "total", edge->total);
         fprintf(stream, ", penwidth=%.1f", 1 + 4 * share_of(graph, edge->total));
     } else {

@@ -53,11 +53,29 @@ char *nsp_export_command(const struct nsp_export *export)
 
 /* A spreadsheet would run text that starts like a formula. Tabs and returns, which can hide such a
  * start, are escaped anyway. */
-/* A spreadsheet would run text that starts like a formula. Tabs and returns, which can hide such a
- * start, are escaped anyway. */
 char *nsp_export_csv_text(const char *text)
 {
     char first = text[strspn(text, " ")];
     NSP_AUTO_FREE char *inert = nsp_format("%s%s", first && strchr("=+-@", first) ? "'" : "", text);
     return nsp_quote(inert, '"');
+}
+
+char *nsp_csv_thread_cells(const struct nsp_trace *trace, const struct nsp_map *process_names,
+                           uint32_t number)
+{
+    const struct nsp_thread_row *thread = &trace->whole->threads.items[number];
+    NSP_AUTO_FREE char *process =
+        nsp_export_csv_text(nsp_map_get_pointer(process_names, thread->pid));
+    NSP_AUTO_FREE char *name = nsp_export_csv_text(thread->name);
+    return nsp_format("%u,%u,%u,%s,%s,", thread->pid, thread->tid, number, process, name);
+}
+
+char *nsp_csv_name_cells(struct nsp_trace *trace, uint32_t label)
+{
+    const struct nsp_trace_function *function = nsp_label_function(trace, label);
+    NSP_AUTO_FREE char *text = nsp_label_name(trace, label);
+    NSP_AUTO_FREE char *name = nsp_export_csv_text(text);
+    NSP_AUTO_FREE char *module =
+        function ? nsp_export_csv_text(nsp_trace_module_name(trace, function->module)) : NULL;
+    return nsp_format("%s,%s,", name, module ? module : "");
 }

@@ -54,3 +54,9 @@ char *nsp_export_command(const struct nsp_export *export);
 
 /* A quoted CSV cell that a spreadsheet takes for text. The caller frees it. */
 char *nsp_export_csv_text(const char *text);
+
+/* The cells from `pid` to `thread_name`, and `name` and `module`, each with its comma. The caller
+ * frees them. `process_names` is from nsp_process_names. */
+char *nsp_csv_thread_cells(const struct nsp_trace *trace, const struct nsp_map *process_names,
+                           uint32_t number);
+char *nsp_csv_name_cells(struct nsp_trace *trace, uint32_t label);

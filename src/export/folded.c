@@ -3,29 +3,6 @@
 #include "export/export.h"
 #include "export/labels.h"
 
-/* Readers split frames at semicolons, trim lines, skip comments, and take a number at the end of a
- * name for a second weight. */
-static bool would_mislead(const char *name, const char *c)
-{
-    if (*c == ' ')
-        return c == name || !c[strspn(c, " .0123456789")];
-    return *c == ';' || (*c == '#' && c == name);
-}
-
-/* The caller frees it. */
-static char *frame_name(struct nsp_trace *trace, uint32_t label)
-{
-    NSP_AUTO_FREE char *name = nsp_label_name(trace, label);
-    char *frame = nsp_alloc(strlen(name) + 1, strlen("\\xNN")), *end = frame;
-    for (const char *c = name; *c; c++) {
-        if (would_mislead(name, c))
-            end += sprintf(end, "\\x%02x", *c);
-        else
-            *end++ = *c;
-    }
-    return frame;
-}
-
 static struct nsp_error *write_folded(const struct nsp_export *export)
 {
     NSP_AUTO_VECTOR struct nsp_tree tree = nsp_trace_tree(export->trace, export->times);
@@ -40,7 +17,7 @@ static struct nsp_error *write_folded(const struct nsp_export *export)
         uint32_t label = nsp_label_of_function(node->function);
         struct nsp_snippet *name = &names.items[label];
         if (!name->text)
-            nsp_snippet_set(name, frame_name(export->trace, label));
+            nsp_snippet_set(name, nsp_folded_name(export->trace, label));
         path.count = node->depth ? path_sizes[node->parent] : 0;
         nsp_put_bytes(&path, ";", node->depth ? 1 : 0);
         nsp_put_bytes(&path, name->text, name->size);

@@ -26,6 +26,28 @@ char *nsp_label_name(struct nsp_trace *trace, uint32_t label)
     return nsp_text_harmless(*name ? name : "(unnamed)", true);
 }
 
+/* Readers split frames at semicolons, trim lines, skip comments, and take a number at the end of a
+ * name for a second weight. */
+static bool would_mislead(const char *name, const char *c)
+{
+    if (*c == ' ')
+        return c == name || !c[strspn(c, " .0123456789")];
+    return *c == ';' || (*c == '#' && c == name);
+}
+
+char *nsp_folded_name(struct nsp_trace *trace, uint32_t label)
+{
+    NSP_AUTO_FREE char *name = nsp_label_name(trace, label);
+    char *frame = nsp_alloc(strlen(name) + 1, strlen("\\xNN")), *end = frame;
+    for (const char *c = name; *c; c++) {
+        if (would_mislead(name, c))
+            end += sprintf(end, "\\x%02x", *c);
+        else
+            *end++ = *c;
+    }
+    return frame;
+}
+
 char *nsp_quote(const char *text, char escape)
 {
     NSP_AUTO_FREE char *harmless = nsp_text_harmless(text, true);

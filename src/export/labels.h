@@ -37,6 +37,9 @@ const struct nsp_trace_function *nsp_label_function(const struct nsp_trace *trac
 /* The caller frees it. */
 char *nsp_label_name(struct nsp_trace *trace, uint32_t label);
 
+/* The same, as a frame of a folded stack. */
+char *nsp_folded_name(struct nsp_trace *trace, uint32_t label);
+
 /* Harmless `text` in double quotes, with `escape` before each quote and each `escape` in it. The
  * caller frees it. */
 char *nsp_quote(const char *text, char escape);

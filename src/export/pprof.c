@@ -1,9 +1,13 @@
 /* pprof's profile.proto, gzipped: a sample for each call path, with its calls and its self time. A
- * label is the id of both a function and its one location. */
+ * label is the id of both a function and its one location. Sampled stacks have a location for each
+ * frame instead, with its lines. */
+#include <xxhash.h>
+
 #include "export/export.h"
 #include "export/gzip.h"
 #include "export/labels.h"
 #include "export/protobuf.h"
+#include "query/samples.h"
 #include "text/text.h"
 
 /* Field numbers, from proto/profile.proto in pprof's source. */
@@ -16,6 +20,8 @@ enum {
     PROFILE_STRING = 6,
     PROFILE_TIME = 9,
     PROFILE_DURATION = 10,
+    PROFILE_PERIOD_TYPE = 11,
+    PROFILE_PERIOD = 12,
     PROFILE_COMMENT = 13,
     PROFILE_DEFAULT_SAMPLE_TYPE = 14,
 
@@ -57,9 +63,10 @@ struct pprof {
     struct nsp_map string_numbers;    /* From a text's hash to 1 + its place in the table. */
     bool *described;                  /* By label. */
     bool has_loops;
-    uint64_t *iterations;  /* Like `calls`. */
-    uint64_t *calls;       /* By label, in the samples so far. */
-    uint64_t *module_ends; /* Past the last function of each that ran; else 0. */
+    uint64_t *iterations;                /* Like `calls`. */
+    uint64_t *calls;                     /* By label, in the samples so far. */
+    struct nsp_map functions, locations; /* Of sampled stacks: from a hash to an id. */
+    uint64_t *module_ends;               /* Past the last function of each that ran; else 0. */
 };
 
 /* The table's entries may lie anywhere among the other fields, as long as they keep their order. */
@@ -86,28 +93,47 @@ static void compress_waiting(struct pprof *pprof)
     pprof->strings.count = pprof->fields.count = 0;
 }
 
-static void put_sample_type(struct pprof *pprof, const char *name, const char *unit)
+static void put_type(struct pprof *pprof, unsigned field, const char *name, const char *unit)
 {
-    size_t type = nsp_proto_begin(&pprof->fields, PROFILE_SAMPLE_TYPE);
+    size_t type = nsp_proto_begin(&pprof->fields, field);
     put_text(pprof, TYPE_NAME, name);
     put_text(pprof, TYPE_UNIT, unit);
     nsp_proto_end(&pprof->fields, type);
+}
+
+static void put_traced_types(struct pprof *pprof, const struct nsp_summary *summary)
+{
+    put_type(pprof, PROFILE_SAMPLE_TYPE, "calls", "count");
+    put_type(pprof, PROFILE_SAMPLE_TYPE, "time", "nanoseconds");
+    NSP_EACH (function, &summary->catalog->functions)
+        pprof->has_loops |= function->role == NSP_IS_LOOP;
+    if (pprof->has_loops)
+        put_type(pprof, PROFILE_SAMPLE_TYPE, NSP_ITERATIONS_NAME, "count");
+    if (summary->catalog->has_instructions)
+        put_type(pprof, PROFILE_SAMPLE_TYPE, "instructions", "count");
+}
+
+static void put_sampled_types(struct pprof *pprof, const struct nsp_sampling *sampling)
+{
+    put_type(pprof, PROFILE_SAMPLE_TYPE, "samples", "count");
+    if (!sampling->period_ns)
+        return;
+    put_type(pprof, PROFILE_SAMPLE_TYPE, "time", "nanoseconds");
+    if (sampling->off_cpu)
+        put_type(pprof, PROFILE_SAMPLE_TYPE, "off_cpu", "nanoseconds");
+    put_type(pprof, PROFILE_PERIOD_TYPE, "time", "nanoseconds");
+    nsp_proto_integer(&pprof->fields, PROFILE_PERIOD, sampling->period_ns);
 }
 
 static void put_heading(struct pprof *pprof, const struct nsp_export *export)
 {
     const struct nsp_summary *summary = &pprof->trace->summary;
     string_number(pprof, ""); /* It must come first. */
-    put_sample_type(pprof, "calls", "count");
-    put_sample_type(pprof, "time", "nanoseconds");
-    NSP_EACH (function, &summary->catalog->functions)
-        pprof->has_loops |= function->role == NSP_IS_LOOP;
-    if (pprof->has_loops)
-        put_sample_type(pprof, NSP_ITERATIONS_NAME, "count");
-    if (summary->catalog->has_instructions)
-        put_sample_type(pprof, "instructions", "count");
-    put_text(pprof, PROFILE_DEFAULT_SAMPLE_TYPE,
-             summary->by_instructions ? "instructions" : "time");
+    if (summary->of_samples)
+        put_sampled_types(pprof, &summary->catalog->sampling);
+    else
+        put_traced_types(pprof, summary);
+    put_text(pprof, PROFILE_DEFAULT_SAMPLE_TYPE, nsp_summary_measure(summary));
     nsp_proto_integer(&pprof->fields, PROFILE_TIME,
                       (uint64_t)summary->catalog->start_unix_ns +
                           nsp_ns_of_steps(1, summary->start_ns));
@@ -127,40 +153,64 @@ static void put_heading(struct pprof *pprof, const struct nsp_export *export)
                  "Here the time of folded paths belongs to (rare calls), not to their functions.");
 }
 
+/* With its own file and line, unless `file` is another that some of its lines are in. */
+static void put_function(struct pprof *pprof, uint64_t id, uint32_t label, const char *file)
+{
+    struct nsp_bytes *fields = &pprof->fields;
+    const struct nsp_trace_function *function = nsp_label_function(pprof->trace, label);
+    NSP_AUTO_FREE char *name = nsp_label_name(pprof->trace, label);
+    size_t entry = nsp_proto_begin(fields, PROFILE_FUNCTION);
+    nsp_proto_integer(fields, FUNCTION_ID, id);
+    put_text(pprof, FUNCTION_NAME, name);
+    if (function) {
+        /* pprof rewrites a name that equals its symbol, taking it to be not demangled yet. */
+        NSP_AUTO_FREE char *symbol = nsp_text_harmless(function->symbol, true);
+        bool is_own = !file || !strcmp(file, function->file);
+        put_text(pprof, FUNCTION_SYMBOL, strcmp(symbol, name) != 0 ? symbol : "");
+        put_text(pprof, FUNCTION_FILE, is_own ? function->file : file);
+        nsp_proto_integer(fields, FUNCTION_START_LINE, is_own ? function->line : 0);
+    }
+    nsp_proto_end(fields, entry);
+}
+
+static void put_address(struct pprof *pprof, uint32_t module, uint64_t address)
+{
+    uint64_t *end = &pprof->module_ends[module];
+    *end = NSP_MAX(*end, NSP_MAX(address + 1, address));
+    nsp_proto_integer(&pprof->fields, LOCATION_MAPPING, module + 1);
+    nsp_proto_integer(&pprof->fields, LOCATION_ADDRESS, address);
+}
+
+static void put_line(struct pprof *pprof, uint64_t function, uint32_t number)
+{
+    size_t line = nsp_proto_begin(&pprof->fields, LOCATION_LINE);
+    nsp_proto_integer(&pprof->fields, LINE_FUNCTION, function);
+    nsp_proto_integer(&pprof->fields, LINE_NUMBER, number);
+    nsp_proto_end(&pprof->fields, line);
+}
+
+static void put_tag(struct pprof *pprof, const char *key, const char *text)
+{
+    size_t tag = nsp_proto_begin(&pprof->fields, SAMPLE_TAG);
+    put_text(pprof, TAG_KEY, key);
+    put_text(pprof, TAG_TEXT, text);
+    nsp_proto_end(&pprof->fields, tag);
+}
+
 /* Unless that has been done. */
 static void describe_function(struct pprof *pprof, uint32_t number)
 {
     uint32_t label = nsp_label_of_function(number);
     if (pprof->described[label])
         return;
-    struct nsp_bytes *fields = &pprof->fields;
     const struct nsp_trace_function *function = nsp_label_function(pprof->trace, label);
-    NSP_AUTO_FREE char *name = nsp_label_name(pprof->trace, label);
-    size_t entry = nsp_proto_begin(fields, PROFILE_FUNCTION);
-    nsp_proto_integer(fields, FUNCTION_ID, label);
-    put_text(pprof, FUNCTION_NAME, name);
-    if (function) {
-        /* pprof rewrites a name that equals its symbol, taking it to be not demangled yet. */
-        NSP_AUTO_FREE char *symbol = nsp_text_harmless(function->symbol, true);
-        put_text(pprof, FUNCTION_SYMBOL, strcmp(symbol, name) != 0 ? symbol : "");
-        put_text(pprof, FUNCTION_FILE, function->file);
-        nsp_proto_integer(fields, FUNCTION_START_LINE, function->line);
-    }
-    nsp_proto_end(fields, entry);
-
-    size_t location = nsp_proto_begin(fields, PROFILE_LOCATION);
-    nsp_proto_integer(fields, LOCATION_ID, label);
-    if (function) {
-        uint64_t *end = &pprof->module_ends[function->module];
-        *end = NSP_MAX(*end, NSP_MAX(function->address + 1, function->address));
-        nsp_proto_integer(fields, LOCATION_MAPPING, function->module + 1);
-        nsp_proto_integer(fields, LOCATION_ADDRESS, function->address);
-    }
-    size_t line = nsp_proto_begin(fields, LOCATION_LINE);
-    nsp_proto_integer(fields, LINE_FUNCTION, label);
-    nsp_proto_integer(fields, LINE_NUMBER, function ? function->line : 0);
-    nsp_proto_end(fields, line);
-    nsp_proto_end(fields, location);
+    put_function(pprof, label, label, NULL);
+    size_t location = nsp_proto_begin(&pprof->fields, PROFILE_LOCATION);
+    nsp_proto_integer(&pprof->fields, LOCATION_ID, label);
+    if (function)
+        put_address(pprof, function->module, function->address);
+    put_line(pprof, label, function ? function->line : 0);
+    nsp_proto_end(&pprof->fields, location);
     pprof->described[label] = true;
 }
 
@@ -178,12 +228,8 @@ static void put_values(struct pprof *pprof, const struct nsp_figures *figures)
         nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, figures->iterations);
     if (pprof->trace->summary.catalog->has_instructions)
         nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, figures->self_instructions);
-    if (figures->timed)
-        return;
-    size_t tag = nsp_proto_begin(&pprof->fields, SAMPLE_TAG);
-    put_text(pprof, TAG_KEY, "kind");
-    put_text(pprof, TAG_TEXT, "counted");
-    nsp_proto_end(&pprof->fields, tag);
+    if (!figures->timed)
+        put_tag(pprof, "kind", "counted");
 }
 
 static void put_path(struct pprof *pprof, const struct nsp_tree *tree, uint32_t index)
@@ -226,6 +272,93 @@ static void put_folded_calls(struct pprof *pprof, const struct nsp_function_row 
     nsp_proto_end(&pprof->fields, sample);
 }
 
+static void put_paths(struct pprof *pprof, const struct nsp_export *export)
+{
+    NSP_AUTO_VECTOR struct nsp_tree tree = nsp_trace_tree(export->trace, export->times);
+    for (uint32_t i = 0; i < tree.count && !ferror_unlocked(export->stream); i++) {
+        put_path(pprof, &tree, i);
+        if (pprof->fields.count >= NSP_OUTPUT_SIZE)
+            compress_waiting(pprof);
+    }
+    NSP_AUTO_VECTOR struct nsp_function_rows rows =
+        nsp_trace_functions(export->trace, export->times);
+    NSP_EACH (row, &rows)
+        put_folded_calls(pprof, row);
+}
+
+/* A file belongs to a function here, and not to a line. */
+static uint64_t function_id(struct pprof *pprof, const struct nsp_sampled_level *level)
+{
+    uint64_t key =
+        (uint64_t)level->function << 32 | string_number(pprof, level->file ? level->file : "");
+    if (!nsp_map_get(&pprof->functions, key)) {
+        nsp_map_put(&pprof->functions, key, pprof->functions.count + 1);
+        put_function(pprof, pprof->functions.count, nsp_label_of_function(level->function),
+                     level->file);
+    }
+    return nsp_map_get(&pprof->functions, key);
+}
+
+/* `shown` are the levels that the filter leaves of one frame, outermost first. */
+static uint64_t location_id(struct pprof *pprof, const struct nsp_stack_level *shown, size_t count)
+{
+    uint64_t key = XXH3_64bits(shown, count * sizeof *shown),
+             id = nsp_map_get(&pprof->locations, key);
+    if (id)
+        return id;
+    nsp_map_put(&pprof->locations, key, id = pprof->locations.count + 1);
+    const struct nsp_sample_set *set = &pprof->trace->samples->set;
+    const struct nsp_sampled_frame *frame = &set->frames.frames.items[shown->frame];
+    const struct nsp_sampled_level *levels = nsp_frame_levels(set, frame);
+    for (size_t i = 0; i < count; i++) /* They cannot be put inside the location. */
+        function_id(pprof, &levels[shown[i].level]);
+    size_t location = nsp_proto_begin(&pprof->fields, PROFILE_LOCATION);
+    nsp_proto_integer(&pprof->fields, LOCATION_ID, id);
+    put_address(pprof, frame->module, frame->address);
+    for (size_t i = count; i-- > 0;)
+        put_line(pprof, function_id(pprof, &levels[shown[i].level]), levels[shown[i].level].line);
+    nsp_proto_end(&pprof->fields, location);
+    return id;
+}
+
+static void put_stack(struct pprof *pprof, const struct nsp_sample_sum *sum,
+                      const struct nsp_stack_levels *levels)
+{
+    NSP_AUTO_VECTOR struct nsp_bytes ids = {0};
+    for (size_t end = levels->count, first; end; end = first) {
+        const struct nsp_stack_level *items = levels->items;
+        for (first = end - 1; first && items[first - 1].frame == items[first].frame &&
+                              items[first - 1].level > items[first].level;)
+            first--;
+        nsp_put_uleb(&ids, location_id(pprof, items + first, end - first));
+    }
+    const struct nsp_sampling *sampling = &pprof->trace->whole->catalog->sampling;
+    size_t sample = nsp_proto_begin(&pprof->fields, PROFILE_SAMPLE);
+    nsp_proto_field(&pprof->fields, SAMPLE_LOCATIONS, NSP_WIRE_SIZED, ids.count);
+    nsp_put_bytes(&pprof->fields, ids.items, ids.count);
+    nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, sum->count);
+    if (sampling->period_ns)
+        nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, sum->weight_ns);
+    if (sampling->period_ns && sampling->off_cpu)
+        nsp_proto_integer(&pprof->fields, SAMPLE_VALUE, sum->off_cpu ? sum->weight_ns : 0);
+    put_tag(pprof, "thread", pprof->trace->whole->threads.items[sum->thread].name);
+    nsp_proto_end(&pprof->fields, sample);
+}
+
+static void put_stacks(struct pprof *pprof, const struct nsp_export *export)
+{
+    const struct nsp_trace_samples *samples = pprof->trace->samples;
+    NSP_AUTO_VECTOR struct nsp_stack_levels levels = {0};
+    for (size_t i = 0; i < samples->sums.count && !ferror_unlocked(export->stream); i++) {
+        const struct nsp_sample_sum *sum = &samples->sums.items[i];
+        nsp_stack_expand(&samples->set, sum->stack, &pprof->trace->focus.sieve.scope, &levels);
+        if (levels.count)
+            put_stack(pprof, sum, &levels);
+        if (pprof->fields.count >= NSP_OUTPUT_SIZE)
+            compress_waiting(pprof);
+    }
+}
+
 /* Each module is mapped at the addresses that it was linked for. The flags keep pprof from looking
  * for the binaries. */
 static void put_mappings(struct pprof *pprof)
@@ -252,6 +385,8 @@ static void release_pprof(struct pprof *pprof)
     NSP_RELEASE(&pprof->fields);
     NSP_RELEASE(&pprof->strings);
     nsp_map_deinit(&pprof->string_numbers);
+    nsp_map_deinit(&pprof->functions);
+    nsp_map_deinit(&pprof->locations);
     free(pprof->described);
     free(pprof->calls);
     free(pprof->iterations);
@@ -261,7 +396,6 @@ static void release_pprof(struct pprof *pprof)
 static struct nsp_error *write_pprof(const struct nsp_export *export)
 {
     struct nsp_trace *trace = export->trace;
-    NSP_AUTO_VECTOR struct nsp_tree tree = nsp_trace_tree(trace, export->times);
     NSP_CLEANUP(release_pprof)
     struct pprof pprof = {
         .trace = trace,
@@ -271,14 +405,10 @@ static struct nsp_error *write_pprof(const struct nsp_export *export)
         .calls = nsp_alloc(nsp_label_count(trace), sizeof *pprof.calls),
         .module_ends = nsp_alloc(trace->whole->catalog->modules.count, sizeof *pprof.module_ends)};
     put_heading(&pprof, export);
-    for (uint32_t i = 0; i < tree.count && !ferror_unlocked(export->stream); i++) {
-        put_path(&pprof, &tree, i);
-        if (pprof.fields.count >= NSP_OUTPUT_SIZE)
-            compress_waiting(&pprof);
-    }
-    NSP_AUTO_VECTOR struct nsp_function_rows rows = nsp_trace_functions(trace, export->times);
-    NSP_EACH (row, &rows)
-        put_folded_calls(&pprof, row);
+    if (trace->summary.of_samples)
+        put_stacks(&pprof, export);
+    else
+        put_paths(&pprof, export);
     put_mappings(&pprof);
     compress_waiting(&pprof);
     nsp_gzip_end(pprof.gzip);

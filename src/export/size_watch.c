@@ -85,10 +85,11 @@ void nsp_size_watch_check(struct nsp_size_watch *watch, uint64_t bytes, uint64_t
             : nsp_strdup("more");
     NSP_AUTO_FREE char *min_time =
         min_time_leaving(export->trace, SUGGESTED_SHARE * limit / per_slice);
+    bool of_samples = export->trace->summary.of_samples;
     NSP_AUTO_FREE char *message = nsp_format(
         "Perfetto's UI stops near %s of memory, and will need %s to open this export. To make it "
-        "fit, add --min-time %s, or pick a stretch of the %s with --from and --to.",
-        nsp_format_size(export->viewer_memory).text, amount, min_time,
-        nsp_format_time(export->trace->whole->duration_ns).text);
+        "fit, add %s %s, or pick a stretch of the %s with --from and --to.",
+        nsp_format_size(export->viewer_memory).text, amount, of_samples ? "--depth" : "--min-time",
+        of_samples ? "N" : min_time, nsp_format_time(export->trace->whole->duration_ns).text);
     export->warn(export->context, message);
 }

@@ -1,5 +1,6 @@
 #include "export/slices.h"
 
+#include "export/sample_slices.h"
 #include "export/size_watch.h"
 #include "query/cursor.h"
 
@@ -110,6 +111,8 @@ struct nsp_error *nsp_slices_encode(const struct nsp_export *export,
                                     const struct nsp_slice_encoder *encoder, void *state,
                                     const struct nsp_output *output)
 {
+    if (export->trace->summary.of_samples)
+        return nsp_sample_slices_encode(export, encoder, state, output);
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
     NSP_TRY(nsp_cursor_open(export->trace, NULL, NSP_BY_THREAD, &cursor));
     struct slicer slicer = {.export = export, .encoder = encoder, .state = state, .cursor = cursor};
@@ -128,7 +131,11 @@ struct nsp_error *nsp_slices_encode(const struct nsp_export *export,
 struct nsp_notices nsp_slices_notices(const struct nsp_export *export)
 {
     struct nsp_notices notices = nsp_export_notices(export, true);
-    if (export->trace->flow_functions)
+    if (export->trace->summary.of_samples)
+        nsp_notices_add(&notices, "slices", NSP_REMARK,
+                        "A slice is a run of samples that have its function on the stack. It may "
+                        "be many calls, and its ends are good to one sample.");
+    if (export->trace->flow_functions || export->trace->summary.of_samples)
         return notices;
     NSP_PUSH(&notices,
              {"slices",

@@ -37,7 +37,8 @@ static bool is_passed_on(const struct nsp_notice *notice, const struct nsp_trace
     if (is_kind(notice, "interpolated"))
         return !trace->summary.by_instructions;
     return !is_kind(notice, "filtered") && !is_kind(notice, "overhead") &&
-           !is_kind(notice, "shared_delay") && !is_kind(notice, "profile");
+           !is_kind(notice, "shared_delay") && !is_kind(notice, "profile") &&
+           !is_kind(notice, "sampling");
 }
 
 static bool says(const struct nsp_notices *notices, const char *message)
@@ -155,6 +156,7 @@ static void add_matching(struct nsp_caveats *caveats, const struct nsp_compariso
 static void add_all(struct nsp_caveats *caveats, const struct nsp_comparison *comparison)
 {
     struct nsp_trace *const *traces = comparison->traces;
+    bool of_samples = nsp_compares_samples(&comparison->conditions);
     add_sides(caveats, comparison);
     add_differences(caveats, traces[NSP_OLD]->whole, traces[NSP_NEW]->whole);
     add_matching(caveats, comparison);
@@ -173,9 +175,9 @@ static void add_all(struct nsp_caveats *caveats, const struct nsp_comparison *co
                         traces[NSP_NEW]->filter_text);
     if (fabs(comparison->drift - 1) > NOTABLE_DRIFT)
         nsp_notices_add(&caveats->notices, "drift", NSP_REMARK,
-                        "The typical function's calls took %.0f%% %s. A change that most functions "
+                        "The typical function%s took %.0f%% %s. A change that most functions "
                         "share is put down to the machine; if the build caused it, it is real.",
-                        100 * fabs(comparison->drift - 1),
+                        of_samples ? "" : "'s calls", 100 * fabs(comparison->drift - 1),
                         comparison->drift > 1 ? "longer" : "less time");
     if (comparison->conditions.exact &&
         (nsp_focus_is_timed(&traces[NSP_NEW]->focus) || comparison->conditions.cut)) {
@@ -184,7 +186,12 @@ static void add_all(struct nsp_caveats *caveats, const struct nsp_comparison *co
             "Timing decides which instructions are here, so counts may differ by chance.");
         object(caveats);
     }
-    if (!comparison->conditions.knows_off_cpu && !comparison->conditions.exact)
+    if (of_samples)
+        nsp_notices_add(
+            &caveats->notices, "sampling", NSP_REMARK,
+            "Times are estimated from samples, so more calls and slower calls look alike. The "
+            "noise allows for the sampling error, and for a change in the machine's speed.");
+    else if (!comparison->conditions.knows_off_cpu && !comparison->conditions.exact)
         nsp_notices_add(&caveats->notices, "no_scheduling", NSP_REMARK,
                         "Time off the CPU is not known for both traces, so the noise is wider.");
     if (comparison->conditions.sampled)

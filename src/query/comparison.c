@@ -117,6 +117,32 @@ static struct nsp_error *check_filter(const struct nsp_trace *old, const struct 
                             reasons->count ? ": " : "", reasons->count ? reasons->items[0] : "");
 }
 
+/* By their time, so that the rates may differ. */
+static struct nsp_error *weigh_samples(struct nsp_comparison *comparison)
+{
+    for (size_t side = 0; side < NSP_SIDES; side++) {
+        struct nsp_trace *own = comparison->traces[side], *other = comparison->traces[!side];
+        const struct nsp_sampling *sampling = &own->whole->catalog->sampling;
+        if (!own->summary.of_samples)
+            continue;
+        if (!other->summary.of_samples)
+            return nsp_error_create(
+                "%s holds only samples, and %s holds calls; %s", own->path, other->path,
+                other->whole->catalog->has_samples ? "--samples compares their samples"
+                                                   : "record both the same way");
+        if (!sampling->period_ns)
+            return nsp_error_create("the samples of %s are of %s, and stand for no time to compare",
+                                    own->path, sampling->event);
+        if (sampling->off_cpu && !other->whole->catalog->sampling.off_cpu)
+            return nsp_error_create(
+                "%s was recorded with --off-cpu and %s was not; record both the same way",
+                own->path, other->path);
+        own->summary.by_samples = false;
+        comparison->conditions.periods_ns[side] = (double)sampling->period_ns;
+    }
+    return NULL;
+}
+
 struct nsp_error *nsp_comparison_init(struct nsp_comparison *comparison, struct nsp_trace *old,
                                       struct nsp_trace *new, struct nsp_globs *chosen,
                                       enum nsp_times times)
@@ -127,8 +153,8 @@ struct nsp_error *nsp_comparison_init(struct nsp_comparison *comparison, struct 
         .times = times,
         .conditions = {.knows_off_cpu = old->summary.knows_off_cpu && new->summary.knows_off_cpu,
                        .concurrent = old->whole->threads.count > 1 || new->whole->threads.count > 1,
-                       .sampled =
-                           !new->summary.by_instructions && (is_sampled(old) || is_sampled(new)),
+                       .sampled = !new->summary.by_instructions && !new->summary.of_samples &&
+                                  (is_sampled(old) || is_sampled(new)),
                        .cut = is_cut(old) || is_cut(new),
                        .exact = new->summary.by_instructions},
         .counterparts = nsp_counterparts_find(catalogs),
@@ -140,6 +166,7 @@ struct nsp_error *nsp_comparison_init(struct nsp_comparison *comparison, struct 
         return nsp_error_create(
             "%s is an instruction trace and %s is not; record both the same way",
             (old->flow_functions ? old : new)->path, (old->flow_functions ? new : old)->path);
+    NSP_TRY(weigh_samples(comparison));
     NSP_TRY(check_filter(old, new));
     name_subjects(comparison);
     NSP_EACH (glob, chosen)

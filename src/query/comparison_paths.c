@@ -138,7 +138,8 @@ static void describe_paths(struct nsp_pairing *pairing, const struct joint_tree 
             function->unmatched || (path.parent != NSP_NO_PARENT && nameless[path.parent]);
         pair->unmatched = nameless[i] || (difference && difference <= folded[path.function]);
         pair->ran_in_both = function->ran_in_both;
-        for (size_t side = 0; side < NSP_SIDES; side++)
+        for (size_t side = 0; side < NSP_SIDES && !nsp_compares_samples(&comparison->conditions);
+             side++)
             share_off_cpu(&pair->sides[side], &function->sides[side]);
     }
 }

@@ -40,8 +40,10 @@ struct nsp_error *nsp_trace_instructions(struct nsp_trace *trace,
         NSP_TRY(nsp_summary_load_index(trace->whole));
         if (!trace->whole->catalog->has_instructions)
             return nsp_error_create(
-                "%s holds no instructions: record them with 'nanospan record --instructions'",
-                trace->path);
+                "%s holds no instructions: record them with 'nanospan record --instructions'%s",
+                trace->path,
+                trace->whole->catalog->has_samples ? "; annotate shows where its samples fell"
+                                                   : "");
         trace->instructions = nsp_alloc(1, sizeof *trace->instructions);
         trace->instructions->summary = trace->whole;
         read_chunks(trace, NSP_CHUNK_CODE, "some instructions are missing");

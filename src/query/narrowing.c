@@ -47,7 +47,9 @@ static struct nsp_error *add_scoped_tree(struct nsp_trace *trace, size_t number,
                                          bool *exact)
 {
     NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie stored = {0};
-    NSP_TRY(nsp_summary_add_trie(trace->whole, number, &stored));
+    const struct nsp_thread_row *row = &trace->whole->threads.items[number];
+    if (!trace->samples || row->calls || row->traced_ns > 0) /* It may have only samples. */
+        NSP_TRY(nsp_summary_add_trie(trace->whole, number, &stored));
     NSP_CLEANUP(nsp_trie_deinit)
     struct nsp_trie scoped = nsp_trie_scope(&stored, &trace->focus.sieve.scope);
     *exact &= nsp_trie_is_exact(&stored);

@@ -305,7 +305,8 @@ struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_noti
         return notices;
     }
     if (!trace->whole->calls && trace->whole->traced_ns <= 0 && !trace->whole->instructions)
-        nsp_notices_add(&notices, "empty", NSP_REMARK, "The trace is empty: it holds no %s.",
+        nsp_notices_add(&notices, "empty", NSP_REMARK, "The trace %s no %s.",
+                        summary->catalog->has_samples ? "holds samples, but" : "is empty: it holds",
                         summary->catalog->has_instructions ? "instructions" : "calls");
     else if (!summary->calls && summary->traced_ns <= 0 && !summary->instructions)
         nsp_notices_add(&notices, "empty", NSP_REMARK, "No call passes the filter.");

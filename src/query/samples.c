@@ -11,7 +11,7 @@ static bool has_calls(const struct nsp_summary *whole, bool besides_probes)
            (has_functions && (whole->calls || whole->traced_ns > 0));
 }
 
-bool nsp_shows_samples(const struct nsp_trace *trace)
+static bool shows_samples(const struct nsp_trace *trace)
 {
     if (!trace->whole->catalog->has_samples || !(trace->sample_flags & NSP_SAMPLES_ACCEPTED))
         return false;
@@ -21,19 +21,45 @@ bool nsp_shows_samples(const struct nsp_trace *trace)
            !has_calls(trace->whole, !shows_probes);
 }
 
+struct nsp_error *nsp_trace_check_samples(const struct nsp_trace *trace, bool needs_times)
+{
+    if (!trace->whole->catalog->has_samples)
+        return nsp_error_create("%s holds no samples: record them with 'nanospan record --sample'",
+                                trace->path);
+    if (needs_times && trace->samples->set.untimed && !trace->samples->set.timed.count)
+        return nsp_error_create("%s was recorded with --profile or too low a --max-size, and has "
+                                "no times for its samples",
+                                trace->path);
+    return NULL;
+}
+
+struct nsp_error *nsp_focus_check_for_samples(const struct nsp_focus *focus)
+{
+    return focus->sieve.least_steps
+               ? nsp_error_create("--min-time chooses calls, and samples have none")
+               : NULL;
+}
+
+bool *nsp_focus_thread_set(const struct nsp_trace *trace, const struct nsp_focus *focus)
+{
+    bool *chosen = nsp_alloc(trace->whole->threads.count, sizeof *chosen);
+    NSP_EACH (number, &focus->threads)
+        chosen[*number] = true;
+    return chosen;
+}
+
 struct nsp_error *nsp_trace_load_samples(struct nsp_trace *trace, const struct nsp_filter *filter)
 {
     const struct nsp_catalog *catalog = trace->whole->catalog;
-    if (!catalog->has_samples && trace->sample_flags & NSP_SAMPLES_REQUIRED)
-        return nsp_error_create("%s holds no samples: record them with 'nanospan record --sample'",
-                                trace->path);
+    if (trace->sample_flags & NSP_SAMPLES_REQUIRED)
+        NSP_TRY(nsp_trace_check_samples(trace, false));
     if (catalog->has_samples && trace->sample_flags & NSP_SAMPLES_REFUSED &&
         !has_calls(trace->whole, false))
         return nsp_error_create(
             "%s holds only samples, which have no calls or events for this view: use report, tree "
             "or annotate, or 'export --format perfetto' for their timeline",
             trace->path);
-    bool shows = nsp_shows_samples(trace);
+    bool shows = shows_samples(trace);
     if (!shows && !(catalog->has_samples && trace->sample_flags & NSP_SAMPLES_BESIDE))
         return NULL;
     NSP_TRY(nsp_summary_load_index(trace->whole));
@@ -50,11 +76,7 @@ struct nsp_error *nsp_trace_load_samples(struct nsp_trace *trace, const struct n
         trace->damage = nsp_format("The samples are corrupt (%s); later ones are missing, or have "
                                    "no names.",
                                    samples->set.damage->message);
-    if (shows && samples->set.untimed && !samples->set.timed.count && needs_times)
-        return nsp_error_create("%s was recorded with --profile or too low a --max-size, and has "
-                                "no times for its samples",
-                                trace->path);
-    return NULL;
+    return shows ? nsp_trace_check_samples(trace, needs_times) : NULL;
 }
 
 bool nsp_focus_clip_sample(const struct nsp_focus *focus, double step_ns,
@@ -97,9 +119,7 @@ static void choose_sums(struct nsp_trace *trace)
         samples->sums = samples->set.sums;
         samples->set.sums = (struct nsp_sample_sums){0};
     }
-    NSP_AUTO_FREE bool *chosen = nsp_alloc(trace->whole->threads.count, sizeof *chosen);
-    NSP_EACH (number, &focus->threads)
-        chosen[*number] = true;
+    NSP_AUTO_FREE bool *chosen = nsp_focus_thread_set(trace, focus);
     size_t kept = 0;
     NSP_EACH (sum, &samples->sums)
         if (chosen[sum->thread])
@@ -139,8 +159,8 @@ struct nsp_error *nsp_trace_narrow_samples(struct nsp_trace *trace)
 {
     struct nsp_trace_samples *samples = trace->samples;
     bool shows = samples->summary == &trace->summary;
-    if (shows && trace->focus.sieve.least_steps)
-        return nsp_error_create("--min-time chooses calls, and samples have none");
+    if (shows)
+        NSP_TRY(nsp_focus_check_for_samples(&trace->focus));
     choose_sums(trace);
     samples->threads = nsp_alloc(trace->whole->threads.count, sizeof *samples->threads);
     samples->frames = nsp_alloc(samples->set.frames.frames.count, sizeof *samples->frames);

@@ -21,8 +21,12 @@ struct nsp_trace_samples {
     bool has_entries;
 };
 
-/* Whether a view with the trace's needs shows samples in place of calls. */
-bool nsp_shows_samples(const struct nsp_trace *trace);
+/* Each says why samples cannot be had so, or is NULL. For times, they must have been read. */
+struct nsp_error *nsp_trace_check_samples(const struct nsp_trace *trace, bool needs_times);
+struct nsp_error *nsp_focus_check_for_samples(const struct nsp_focus *focus);
+
+/* Whether it has each of the trace's threads. The caller frees the array. */
+bool *nsp_focus_thread_set(const struct nsp_trace *trace, const struct nsp_focus *focus);
 
 /* Reads them into `trace->samples`, if the trace has any and its needs ask for them. It comes
  * before the focus is set, since it adds functions and threads. `filter` may be NULL. */

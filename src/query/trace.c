@@ -32,7 +32,8 @@ struct nsp_error *nsp_trace_open_narrowed(const char *path, struct nsp_filter *f
 
 struct nsp_error *nsp_trace_open(const char *path, struct nsp_trace **out)
 {
-    return nsp_trace_open_narrowed(path, NULL, NSP_NEED_TIMELINE, NULL, out);
+    return nsp_trace_open_narrowed(
+        path, NULL, NSP_NEED_TIMELINE | NSP_SAMPLES_BESIDE | NSP_SAMPLES_TIMED, NULL, out);
 }
 
 void nsp_trace_close(struct nsp_trace *trace)

@@ -263,10 +263,11 @@ void nsp_put_instructions(struct nsp_bytes *out, uint64_t clock_origin, bool is_
     put(out, TAG_INSTRUCTIONS, (struct fields){.numbers = {clock_origin, is_imported}});
 }
 
-void nsp_put_sampling(struct nsp_bytes *out, const struct nsp_sampling *sampling)
+void nsp_put_sampling(struct nsp_bytes *out, const struct nsp_sampling *sampling, bool is_imported)
 {
     put(out, TAG_SAMPLING,
-        (struct fields){{sampling->period_ns, sampling->off_cpu}, {sampling->event}});
+        (struct fields){{sampling->period_ns, sampling->off_cpu | is_imported << 1},
+                        {sampling->event}});
 }
 
 void nsp_put_sample_losses(struct nsp_bytes *out, const struct nsp_sample_losses *losses)
@@ -502,6 +503,7 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         catalog->sampling =
             (struct nsp_sampling){nsp_strdup(strings[0]), numbers[0], numbers[1] & 1};
         catalog->has_samples = true;
+        catalog->is_imported |= numbers[1] >> 1 & 1;
         break;
     case TAG_SAMPLE_LOSSES:
         nsp_sample_losses_add(&catalog->sample_losses,

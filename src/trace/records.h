@@ -37,7 +37,7 @@ void nsp_put_omissions(struct nsp_bytes *out, const struct nsp_trace_omissions *
 void nsp_put_window(struct nsp_bytes *out, const struct nsp_trace_window *window);
 void nsp_put_scheduling(struct nsp_bytes *out);
 void nsp_put_instructions(struct nsp_bytes *out, uint64_t clock_origin, bool is_imported);
-void nsp_put_sampling(struct nsp_bytes *out, const struct nsp_sampling *sampling);
+void nsp_put_sampling(struct nsp_bytes *out, const struct nsp_sampling *sampling, bool is_imported);
 void nsp_put_sample_losses(struct nsp_bytes *out, const struct nsp_sample_losses *losses);
 void nsp_put_counter(struct nsp_bytes *out, const struct nsp_trace_counter *counter);
 void nsp_put_host(struct nsp_bytes *out, const struct nsp_trace_host *host);

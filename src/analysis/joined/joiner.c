@@ -287,6 +287,24 @@ static void add_counters(struct nsp_joiner *joiner, struct nsp_part *part,
     }
 }
 
+static void add_sampling(struct nsp_catalog *catalog, const struct nsp_catalog *own)
+{
+    static const char unlike[] =
+        "The parts were sampled at different rates or of different events, so their counts do not "
+        "add up; --measure time weighs them.";
+    if (!catalog->has_samples) {
+        catalog->sampling = own->sampling;
+        catalog->sampling.event = nsp_strdup(own->sampling.event);
+    } else if ((catalog->sampling.period_ns != own->sampling.period_ns ||
+                strcmp(catalog->sampling.event, own->sampling.event) != 0) &&
+               !nsp_strings_contain(&catalog->warnings, unlike)) {
+        NSP_PUSH(&catalog->warnings, nsp_strdup(unlike));
+    }
+    catalog->has_samples = true;
+    catalog->sampling.off_cpu |= own->sampling.off_cpu;
+    nsp_sample_losses_add(&catalog->sample_losses, own->sample_losses);
+}
+
 /* The joined trace lacks what any part does. */
 static void add_omissions(struct nsp_joiner *joiner, size_t number, const struct nsp_catalog *own)
 {
@@ -301,6 +319,8 @@ static void add_omissions(struct nsp_joiner *joiner, size_t number, const struct
     catalog->clock.invariant = own->clock.invariant && (catalog->clock.invariant || !joiner->added);
     catalog->attached_pid = NSP_MAX(catalog->attached_pid, own->attached_pid);
     catalog->lost_events += own->lost_events;
+    if (own->has_samples)
+        add_sampling(catalog, own);
     catalog->folded_paths += own->folded_paths;
     catalog->folded_calls += own->folded_calls;
     catalog->timeline_stopped |= own->timeline_stopped;
