@@ -12,20 +12,24 @@
 static const char help[] =
     "Usage: nanospan import [OPTIONS] SOURCE\n"
     "\n"
-    "Decodes Intel PT into an instruction trace. SOURCE is a perf.data file, the\n"
-    "trace.json of a bundle that LLDB saved, or a folder with either.\n"
+    "Converts perf's samples, or decodes Intel PT into an instruction trace. SOURCE\n"
+    "is a perf.data file, the trace.json of a bundle that LLDB saved, or a folder\n"
+    "with either. Jitdumps and perf maps are read too, with no `perf inject`.\n"
     "\n"
     "Options:\n"
     "  -o, --output FILE  Write the trace here (" NSP_DEFAULT_TRACE ")\n"
     "      --root FOLDER  Look for the traced machine's binaries under this, not /\n"
+    "      --event NAME   Import this event's samples (the first that measures time)\n"
     "  -h, --help         Show this help\n"
     "\n"
     "Examples:\n"
+    "  perf record -g -k mono ./program && nanospan import perf.data\n"
     "  perf record -e intel_pt//u ./program && nanospan import perf.data\n"
     "  nanospan import bundle/trace.json -o crash.data && nanospan dump crash.data\n";
 
 enum {
-    OPTION_ROOT = 256
+    OPTION_ROOT = 256,
+    OPTION_EVENT
 };
 
 static struct nsp_error *take(void *settings, int option, const char *value)
@@ -38,9 +42,10 @@ static struct nsp_error *take(void *settings, int option, const char *value)
         return nsp_error_create("only one source can be imported; name the output with -o");
     if (option == OPTION_ROOT && (stat(value, &entry) || !S_ISDIR(entry.st_mode)))
         return nsp_error_create("%s is not a folder", value);
-    *(option == 'o'           ? &options->output
-      : option == OPTION_ROOT ? &options->root
-                              : &options->source) = value;
+    *(option == 'o'            ? &options->output
+      : option == OPTION_ROOT  ? &options->root
+      : option == OPTION_EVENT ? &options->event
+                               : &options->source) = value;
     return NULL;
 }
 
@@ -51,11 +56,16 @@ static void print_result(const char *output, const struct nsp_import_result *res
         nsp_tell(line);
     }
     NSP_AUTO_FREE char *file = nsp_shell_quote(output);
+    NSP_AUTO_FREE char *faults =
+        result->is_sampled
+            ? nsp_format("%s lost and %s truncated", nsp_format_count(result->lost).text,
+                         nsp_format_count(result->truncated).text)
+            : nsp_format("%s gap%s", nsp_format_count(result->gaps).text, nsp_plural(result->gaps));
+    uint64_t count = result->is_sampled ? result->samples : result->instructions;
     NSP_AUTO_FREE char *line =
-        nsp_format("%s instruction%s of %s thread%s, with %s gap%s; wrote %s to %s",
-                   nsp_format_count(result->instructions).text, nsp_plural(result->instructions),
-                   nsp_format_count(result->threads).text, nsp_plural(result->threads),
-                   nsp_format_count(result->gaps).text, nsp_plural(result->gaps),
+        nsp_format("%s %s%s of %s thread%s, with %s; wrote %s to %s", nsp_format_count(count).text,
+                   result->is_sampled ? "sample" : "instruction", nsp_plural(count),
+                   nsp_format_count(result->threads).text, nsp_plural(result->threads), faults,
                    nsp_format_size(result->file_size).text, file);
     nsp_tell(line);
 }
@@ -65,6 +75,7 @@ int nsp_command_import(int argc, char **argv)
     static const struct option long_options[] = {
         {"output", required_argument, NULL, 'o'},
         {"root", required_argument, NULL, OPTION_ROOT},
+        {"event", required_argument, NULL, OPTION_EVENT},
         {0},
     };
     static const struct nsp_syntax syntax = {

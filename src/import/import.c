@@ -4,6 +4,8 @@
 #include <math.h>
 #include <sys/stat.h>
 
+#include "import/finishing.h"
+#include "import/perf_sampled.h"
 #include "import/pt_threads.h"
 #include "record/code_names.h"
 #include "text/text.h"
@@ -34,10 +36,9 @@ static bool seems_json(const char *path, struct nsp_reader contents)
     return at < contents.size && contents.data[at] == '{';
 }
 
-static struct nsp_error *read_source(struct nsp_pt_source *source, const char *path)
+static struct nsp_error *read_source(struct nsp_pt_source *source, const char *path,
+                                     struct nsp_reader contents)
 {
-    struct nsp_reader contents;
-    NSP_TRY(nsp_inputs_map(&source->inputs, path, &contents));
     if (!nsp_is_perf_file(contents) && !seems_json(path, contents))
         return nsp_error_create("%s is neither a perf.data file nor the trace.json of a bundle",
                                 path);
@@ -54,16 +55,12 @@ static bool is_same_file(const char *a, const char *b)
 }
 
 static struct nsp_error *create_recording(struct nsp_pt_source *source, const char *path,
-                                          struct nsp_recording **out)
+                                          const char *output, struct nsp_recording **out)
 {
     const struct nsp_tsc_conversion *conversion = &source->conversion;
     double step_ns = conversion->mult ? ldexp(conversion->mult, -(int)conversion->shift) : 1;
-    NSP_RESERVE(&source->command, 1);
-    source->command.items[source->command.count] = NULL;
-    return nsp_recording_create(&(struct nsp_recording_options){.path = path,
-                                                                .command = source->command.items,
-                                                                .clock = {step_ns, true}},
-                                out);
+    return nsp_import_begin(output, path, (const char *const *)source->command.items,
+                            source->command.count, step_ns, out);
 }
 
 static void add_warnings(const struct nsp_pt_decoding *decoding, struct nsp_pt_source *source,
@@ -94,11 +91,6 @@ static void add_warnings(const struct nsp_pt_decoding *decoding, struct nsp_pt_s
     if (decoding->has_unused_times)
         NSP_PUSH(warnings,
                  nsp_strdup("timestamps left out: the trace does not give the TSC's rate"));
-    NSP_EACH (warning, warnings) {
-        NSP_AUTO_FREE char *sentence =
-            nsp_format("%c%s.", toupper((uint8_t) * *warning), *warning + 1);
-        nsp_recording_add_warning(decoding->runs.recording, sentence);
-    }
 }
 
 struct nsp_error *nsp_import(const struct nsp_import_options *options,
@@ -109,17 +101,20 @@ struct nsp_error *nsp_import(const struct nsp_import_options *options,
         return nsp_error_create("%s is both the source and the output", path);
     NSP_CLEANUP(nsp_pt_source_deinit)
     struct nsp_pt_source source = {.machine.binaries.root = options->root};
-    NSP_TRY(read_source(&source, path));
-    const char *const own_command[] = {"nanospan", "import", path};
-    for (size_t i = 0, known = source.command.count; !known && i < NSP_LENGTH(own_command); i++)
-        NSP_PUSH(&source.command, nsp_strdup(own_command[i]));
+    struct nsp_reader contents;
+    NSP_TRY(nsp_inputs_map(&source.inputs, path, &contents));
+    if (nsp_perf_is_sampled(contents))
+        return nsp_import_samples(options, path, contents, result);
+    NSP_TRY(read_source(&source, path, contents));
+    if (options->event)
+        return nsp_error_create("%s is Intel PT, and --event is for samples", path);
 
     struct nsp_pt_decoding decoding = {
         .source = &source, .config = source.config, .runs.machine = &source.machine};
     NSP_TRY(nsp_ipt_load(&decoding.ipt));
     decoding.config.size = sizeof decoding.config;
     decoding.ipt.cpu_errata(&decoding.config.errata, &decoding.config.cpu); /* Unknown: none. */
-    NSP_TRY(create_recording(&source, options->output, &decoding.runs.recording));
+    NSP_TRY(create_recording(&source, path, options->output, &decoding.runs.recording));
     nsp_pt_decode_threads(&decoding, &source, options->progress, result);
     nsp_pt_runs_deinit(&decoding.runs);
     nsp_recording_set_clock_origin(decoding.runs.recording, decoding.first_tsc);
@@ -127,11 +122,5 @@ struct nsp_error *nsp_import(const struct nsp_import_options *options,
         if ((*binary)->module)
             nsp_name_code(decoding.runs.recording, (*binary)->module - 1, (*binary)->elf);
     add_warnings(&decoding, &source, result);
-
-    struct nsp_recording_totals totals;
-    NSP_TRY(nsp_recording_finish(decoding.runs.recording, -1, &totals));
-    result->file_size = totals.file_size;
-    if (totals.timeline_stopped)
-        NSP_PUSH(&result->warnings, nsp_strdup("the trace stops early, at its size limit"));
-    return NULL;
+    return nsp_import_finish(decoding.runs.recording, result);
 }

@@ -316,8 +316,7 @@ static struct nsp_error *check(struct reading *reading)
         return nsp_error_create("its context switches are tracepoints, as before Linux 4.3, which "
                                 "are not read; record with --per-thread");
     if (reading->file.damage)
-        NSP_PUSH(&source->warnings, nsp_format("the perf.data file ends at offset %zu: %s",
-                                               reading->file.damage_offset, reading->file.damage));
+        NSP_PUSH(&source->warnings, nsp_perf_file_describe_damage(&reading->file));
     if (reading->has_lost_records)
         NSP_PUSH(&source->warnings,
                  nsp_strdup("perf lost some records of mappings and context switches, so "

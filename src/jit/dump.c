@@ -303,7 +303,12 @@ bool nsp_jitdump_times_are_estimated(const struct nsp_jitdump *dump)
     return dump->estimated;
 }
 
-char *nsp_jitdump_fault(const struct nsp_jitdump *dump)
+bool nsp_jitdump_is_prompt(const struct nsp_jitdump *dump)
+{
+    return dump->v8;
+}
+
+char *nsp_jitdump_fault(const struct nsp_jitdump *dump, bool file_ends_here)
 {
     char *fault = NULL;
     if (dump->skipped)
@@ -311,9 +316,9 @@ char *nsp_jitdump_fault(const struct nsp_jitdump *dump)
                         dump->skipped, nsp_plural(dump->skipped), dump->first_skipped);
     if (dump->stopped)
         nsp_text_append(&fault, "; ", "%s", dump->stopped);
-    else if (!dump->has_header)
+    else if (file_ends_here && !dump->has_header)
         nsp_text_append(&fault, "; ", "it is %s", dump->unfinished.count ? "cut off" : "empty");
-    else if (dump->unfinished.count)
+    else if (file_ends_here && dump->unfinished.count)
         nsp_text_append(&fault, "; ", "it is cut off after byte %lu; what comes before is used",
                         dump->offset);
     return fault;

@@ -26,8 +26,11 @@ void nsp_jitdump_feed(struct nsp_jitdump *dump, const uint8_t *bytes, size_t siz
 /* Whether some times had to be placed by `begun_ns`, and may thus be a few milliseconds out. */
 bool nsp_jitdump_times_are_estimated(const struct nsp_jitdump *dump);
 
-/* What is wrong with it if the file ends here, for the caller to free; NULL if nothing is. */
-char *nsp_jitdump_fault(const struct nsp_jitdump *dump);
+/* Whether its writer is known to record code before that runs. */
+bool nsp_jitdump_is_prompt(const struct nsp_jitdump *dump);
+
+/* What is wrong with it, for the caller to free; NULL if nothing is. */
+char *nsp_jitdump_fault(const struct nsp_jitdump *dump, bool file_ends_here);
 
 /* V8 says nothing of inlining, which has to be worked out from the rest of the dump. So call this
  * for the code that matters, once all has been read. It does nothing to other code, or twice. */

@@ -118,3 +118,45 @@ void nsp_jit_name_read(struct nsp_jit_map *map, const char *name, size_t length,
     code->kind = NSP_JIT_PLAIN;
     code->function = (struct nsp_jit_function){.name = keep(map, text.start, text.end)};
 }
+
+char *nsp_jit_shown_name(const struct nsp_jit_function *function)
+{
+    const struct nsp_jit_position *at = &function->declared;
+    if (*function->name)
+        return nsp_strdup(function->name);
+    NSP_AUTO_FREE char *file = nsp_jit_shown_file(at->file);
+    return file ? nsp_format("(anonymous %s:%u)", basename(file), at->line)
+                : nsp_strdup("(anonymous)");
+}
+
+/* A JavaScript module is known by its URL. */
+char *nsp_jit_shown_file(const char *file)
+{
+    if (!file || !nsp_starts_with(file, "file:///"))
+        return file ? nsp_strdup(file) : NULL;
+    char *path = nsp_strdup(file + strlen("file://")), *to = path;
+    for (const char *from = path; *from && *from != '?' && *from != '#'; from++) {
+        if (*from == '%' && isxdigit((unsigned char)from[1]) && isxdigit((unsigned char)from[2])) {
+            *to++ = (char)strtol((char[]){from[1], from[2], 0}, NULL, 16);
+            from += 2;
+        } else {
+            *to++ = *from;
+        }
+    }
+    *to = 0;
+    return path;
+}
+
+const char *nsp_jit_module_name(enum nsp_jit_kind kind)
+{
+    switch (kind) {
+    case NSP_JIT_PLAIN:
+        return "[jit]";
+    case NSP_JIT_PYTHON:
+        return "[python]";
+    case NSP_JIT_JAVA:
+        return "[java]";
+    default:
+        return "[js]";
+    }
+}

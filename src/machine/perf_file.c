@@ -17,6 +17,7 @@ enum feature {
     FEATURE_OS_RELEASE = 4,
     FEATURE_CPUID = 9,
     FEATURE_COMMAND = 11,
+    FEATURE_EVENT_NAMES = 12,
     FEATURE_BITS = 256,
 };
 
@@ -98,6 +99,17 @@ static const char *read_text(struct nsp_reader *reader)
     return nsp_read_string(&text);
 }
 
+static void read_event_names(struct nsp_perf_file *file, struct nsp_reader data)
+{
+    uint64_t left = nsp_read_fixed(&data, 4), attr_size = nsp_read_fixed(&data, 4);
+    for (; left && nsp_read_bytes(&data, attr_size); left--) {
+        uint64_t id_count = nsp_read_fixed(&data, 4);
+        const char *name = read_text(&data);
+        if (nsp_read_bytes(&data, 8 * id_count))
+            NSP_PUSH(&file->event_names, name);
+    }
+}
+
 static void read_feature(struct nsp_perf_file *file, uint64_t feature, struct nsp_reader data)
 {
     if (feature == FEATURE_BUILD_ID) {
@@ -107,6 +119,8 @@ static void read_feature(struct nsp_perf_file *file, uint64_t feature, struct ns
         file->kernel_release = read_text(&data);
     } else if (feature == FEATURE_CPUID) {
         file->cpuid = read_text(&data);
+    } else if (feature == FEATURE_EVENT_NAMES) {
+        read_event_names(file, data);
     } else if (feature == FEATURE_COMMAND) {
         for (uint64_t left = nsp_read_fixed(&data, 4); left && nsp_reader_left(&data); left--)
             NSP_PUSH(&file->command, read_text(&data));
@@ -167,9 +181,16 @@ void nsp_perf_file_deinit(struct nsp_perf_file *file)
 {
     NSP_RELEASE(&file->events);
     NSP_RELEASE(&file->command);
+    NSP_RELEASE(&file->event_names);
     NSP_RELEASE(&file->build_ids);
     nsp_map_deinit(&file->event_of_id);
     nsp_map_deinit(&file->build_id_of_path);
+}
+
+static const struct perf_event_attr *event_with_id(const struct nsp_perf_file *file, uint64_t id)
+{
+    uint64_t number = nsp_map_get(&file->event_of_id, id);
+    return &file->events.items[number ? number - 1 : 0];
 }
 
 /* Where events differ in their trailers, each trailer ends with the event's id. */
@@ -180,12 +201,26 @@ static const struct perf_event_attr *event_of(const struct nsp_perf_file *file,
     if (!(first->sample_type & PERF_SAMPLE_IDENTIFIER) || body.size < 8)
         return first;
     body.offset = body.size - 8;
-    uint64_t number = nsp_map_get(&file->event_of_id, nsp_read_fixed(&body, 8));
-    return number ? &file->events.items[number - 1] : first;
+    return event_with_id(file, nsp_read_fixed(&body, 8));
 }
 
-static void read_trailer(const struct nsp_perf_file *file, struct nsp_perf_record *record)
+const struct perf_event_attr *nsp_perf_file_event_of_sample(const struct nsp_perf_file *file,
+                                                            struct nsp_reader body)
 {
+    const uint64_t before_id =
+        PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
+    const struct perf_event_attr *first = file->events.items;
+    if (!(first->sample_type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID)))
+        return first;
+    if (!(first->sample_type & PERF_SAMPLE_IDENTIFIER))
+        nsp_read_bytes(&body, 8 * (size_t)__builtin_popcountll(first->sample_type & before_id));
+    return event_with_id(file, nsp_read_fixed(&body, 8));
+}
+
+void nsp_perf_file_read_trailer(const struct nsp_perf_file *file, struct nsp_perf_record *record)
+{
+    if (record->type >= NSP_PERF_ATTR || record->type == PERF_RECORD_SAMPLE || !file->events.count)
+        return;
     const struct perf_event_attr *event = event_of(file, record->body);
     uint64_t fields = event->sample_id_all ? event->sample_type & TRAILER_FIELDS : 0;
     size_t size = 8 * (size_t)__builtin_popcountll(fields);
@@ -211,12 +246,12 @@ static void read_trailer(const struct nsp_perf_file *file, struct nsp_perf_recor
 static void complete(struct nsp_perf_file *file, struct nsp_perf_record *record)
 {
     struct nsp_reader body = record->body;
-    if (record->type == NSP_PERF_ATTR) {
+    if (record->type == NSP_PERF_ATTR && !file->has_whole_header) {
         uint64_t size = nsp_read_fixed(&body, 8) >> 32;
         body.offset = 0;
         struct nsp_reader attr = read_at_most(&body, size);
         add_event(file, attr, body);
-    } else if (record->type == NSP_PERF_FEATURE) {
+    } else if (record->type == NSP_PERF_FEATURE && !file->has_whole_header) {
         uint64_t feature = nsp_read_fixed(&body, 8);
         read_feature(file, feature, body);
     } else if (record->type == NSP_PERF_BUILD_ID) {
@@ -225,9 +260,8 @@ static void complete(struct nsp_perf_file *file, struct nsp_perf_record *record)
         uint64_t size = nsp_read_fixed(&body, record->type == NSP_PERF_AUXTRACE ? 8 : 4);
         record->payload = read_at_most(&file->records, size);
         file->records.failed = record->payload.size < size;
-    } else if (record->type < NSP_PERF_ATTR && record->type != PERF_RECORD_SAMPLE &&
-               file->events.count) {
-        read_trailer(file, record);
+    } else {
+        nsp_perf_file_read_trailer(file, record);
     }
 }
 
@@ -243,4 +277,10 @@ bool nsp_perf_file_next(struct nsp_perf_file *file, struct nsp_perf_record *reco
         file->damage_offset = offset;
     }
     return false;
+}
+
+char *nsp_perf_file_describe_damage(const struct nsp_perf_file *file)
+{
+    return nsp_format("the perf.data file ends at offset %zu: %s", file->damage_offset,
+                      file->damage);
 }

@@ -42,12 +42,13 @@ struct nsp_perf_build_id {
  * have been read. */
 struct nsp_perf_file {
     struct NSP_VECTOR(struct perf_event_attr) events;
-    const char *cpuid, *kernel_release; /* "" if they are not known. */
-    struct NSP_VECTOR(const char *) command;
+    const char *cpuid, *kernel_release;                   /* "" if they are not known. */
+    struct NSP_VECTOR(const char *) command, event_names; /* The second may lack the last. */
     const char *damage; /* Why the records stopped early, or NULL. */
     size_t damage_offset;
 
     struct nsp_reader records;
+    bool has_whole_header; /* So that records which are read again add nothing to it. */
     struct nsp_map event_of_id, build_id_of_path; /* Indexes, plus 1. */
     struct NSP_VECTOR(struct nsp_perf_build_id) build_ids;
 };
@@ -60,6 +61,16 @@ void nsp_perf_file_deinit(struct nsp_perf_file *file);
 
 /* False at the end, and at damage. */
 bool nsp_perf_file_next(struct nsp_perf_file *file, struct nsp_perf_record *record);
+
+/* For one of the kernel's records that did not come from nsp_perf_file_next. */
+void nsp_perf_file_read_trailer(const struct nsp_perf_file *file, struct nsp_perf_record *record);
+
+/* The file must have an event. */
+const struct perf_event_attr *nsp_perf_file_event_of_sample(const struct nsp_perf_file *file,
+                                                            struct nsp_reader body);
+
+/* For a file that has some. The caller frees it. */
+char *nsp_perf_file_describe_damage(const struct nsp_perf_file *file);
 
 /* Of the binary at `path`; "" if the file does not say. */
 const char *nsp_perf_file_build_id(const struct nsp_perf_file *file, const char *path);

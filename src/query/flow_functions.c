@@ -4,11 +4,13 @@
 
 #define NAMELESS "(unnamed code)"
 #define LAZY_STUBS ".plt"
+#define GENERATED_MODULE "[jit]"
 #define SEVERAL UINT64_MAX
 
 struct function {
-    uint32_t whole; /* Itself, unless it is a cold part. */
+    uint32_t whole; /* Itself, unless it is a cold part or a copy. */
     uint32_t traits;
+    bool is_copy; /* Of all of `whole`, with an entry of its own. */
 };
 
 struct nsp_flow_functions {
@@ -40,12 +42,27 @@ static uint64_t key_of(const struct nsp_trace_function *function, const char *na
            (by_file ? 5 * nsp_map_key_of(function->file) : 0);
 }
 
+/* A runtime compiles a function several times, and each copy may be in several code objects. */
+static void join_generated(struct function *functions, const struct nsp_catalog *catalog)
+{
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map firsts = {0};
+    for (uint32_t i = 0; i < catalog->functions.count; i++) {
+        const struct nsp_trace_function *function = &catalog->functions.items[i];
+        if (strcmp(catalog->modules.items[function->module].path, GENERATED_MODULE) != 0)
+            continue;
+        uint64_t key = key_of(function, function->symbol, true) + function->line;
+        if (!nsp_map_get(&firsts, key))
+            nsp_map_put(&firsts, key, i + 1);
+        functions[i] = (struct function){(uint32_t)nsp_map_get(&firsts, key) - 1, .is_copy = true};
+    }
+}
+
 static void find_wholes(struct function *functions, const struct nsp_catalog *catalog)
 {
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map by_name = {0};
     for (uint32_t i = 0; i < catalog->functions.count; i++) {
         const struct nsp_trace_function *function = &catalog->functions.items[i];
-        functions[i] = (struct function){i, traits_of(function->symbol)};
+        functions[i] = (struct function){i, traits_of(function->symbol), false};
         for (int by_file = 0; by_file < 2; by_file++) {
             uint64_t key = key_of(function, function->symbol, by_file);
             nsp_map_put(&by_name, key, nsp_map_get(&by_name, key) ? SEVERAL : i + 1);
@@ -95,6 +112,7 @@ struct nsp_error *nsp_flow_functions_create(struct nsp_trace *trace,
     functions->nameless = add_nameless(catalog, &instructions->code);
     functions->functions = nsp_alloc(catalog->functions.count, sizeof *functions->functions);
     find_wholes(functions->functions, catalog);
+    join_generated(functions->functions, catalog);
     *out = functions;
     return NULL;
 }
@@ -117,8 +135,9 @@ struct nsp_arrival nsp_flow_function_at(const struct nsp_flow_functions *functio
         return (struct nsp_arrival){address, functions->nameless[object], NSP_CODE_UNNAMED};
     uint32_t whole = functions->functions[row->function].whole;
     uint32_t traits = functions->functions[whole].traits;
+    uint32_t entered = functions->functions[row->function].is_copy ? row->function : whole;
     const struct nsp_trace_function *function =
-        &instructions->summary->catalog->functions.items[whole];
+        &instructions->summary->catalog->functions.items[entered];
     /* The stubs of lazy binding are one function, with many entries. */
     bool is_entry = address - instructions->code.objects.items[object].bias == function->address ||
                     !strcmp(function->symbol, LAZY_STUBS);

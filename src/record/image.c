@@ -122,6 +122,8 @@ static struct nsp_error *create_image(struct nsp_target *target)
 static struct nsp_error *prepare(struct nsp_target *target)
 {
     NSP_TRY(nsp_replacing_prepare(target->session, target->pid, false));
+    if (target->session->sampler)
+        nsp_switching_start(target->session, target->pid);
     NSP_TRY(nsp_tracee_init(target->tracee, target->pid));
     target->memory = target->tracee->memory;
     const struct nsp_record_options *options = target->session->options;

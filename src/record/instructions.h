@@ -17,7 +17,8 @@ struct nsp_translating {
     struct nsp_space *forked[8];
     uint64_t fork_count, stamp;
     struct NSP_VECTOR(struct nsp_translated_file) files;
-    uint64_t copied_bytes; /* Of those files. */
+    uint64_t copied_bytes;                  /* Of those files. */
+    struct nsp_translated_names *generated; /* NULL until code is met that is in none. */
 };
 
 /* For a process that is stopped at its exec, and has its arena. The second comes after any other

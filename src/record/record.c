@@ -88,6 +88,7 @@ static void close_session(struct nsp_session *session)
             free(session->meters[i]);
         }
     nsp_translating_deinit(&session->translating);
+    nsp_switching_deinit(&session->switching);
     nsp_images_release(session);
     nsp_modules_release(session);
     nsp_adapters_release(session);

@@ -6,6 +6,7 @@
 
 #include "record/clock.h"
 #include "record/drain/calls.h"
+#include "record/generated/switching.h"
 #include "record/instructions.h"
 #include "record/pool.h"
 #include "record/record.h"
@@ -83,6 +84,7 @@ struct nsp_session {
     struct nsp_providers providers;
     struct nsp_replacing replacing;
     struct nsp_translating translating;
+    struct nsp_switching switching;
     struct nsp_sampler *sampler;  /* Or NULL. */
     struct nsp_adapter *adapters; /* NULL until a runtime is met. */
     struct nsp_map runtime_users; /* For --auto: what has been found of each library. */

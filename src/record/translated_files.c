@@ -2,6 +2,7 @@
 
 #include "analysis/recording_instructions.h"
 #include "record/code_names.h"
+#include "record/generated/translated_names.h"
 #include "record/mapped_files.h"
 #include "record/target.h"
 
@@ -75,7 +76,11 @@ static struct nsp_code_origin add_object(void *context, pid_t tid,
     if (module && module->plan.loader_hook)
         origin.loader_hook = module->plan.loader_hook + object.bias;
     origin.bias = object.bias;
-    origin.number = nsp_recording_add_code(session->recording, object);
+    struct nsp_translated_names **generated = &session->translating.generated;
+    if (origin.file == NO_FILE && !*generated)
+        *generated = nsp_translated_names_create(session->recording);
+    origin.number = origin.file == NO_FILE ? nsp_translated_names_add(*generated, tid, object)
+                                           : nsp_recording_add_code(session->recording, object);
     return origin;
 }
 
@@ -113,8 +118,9 @@ static uint32_t add_place(void *context, uint32_t object, uint64_t address)
 static void add_bytes(void *context, uint32_t object, uint64_t address, const uint8_t *bytes,
                       size_t size)
 {
-    nsp_recording_add_bytes(((struct nsp_session *)context)->recording, object, address, bytes,
-                            size);
+    struct nsp_session *session = context;
+    nsp_recording_add_bytes(session->recording, object, address, bytes, size);
+    nsp_translated_names_touch(session->translating.generated, object);
 }
 
 struct nsp_code_sink nsp_translated_files_sink(struct nsp_session *session)
@@ -124,6 +130,7 @@ struct nsp_code_sink nsp_translated_files_sink(struct nsp_session *session)
 
 void nsp_instructions_name_code(struct nsp_session *session)
 {
+    nsp_translated_names_write(session->translating.generated);
     NSP_EACH (file, &session->translating.files) {
         if (!file->is_mapped || !nsp_mapped_file_was_overwritten(file->elf, &file->file)) {
             nsp_name_code(session->recording, file->module, file->elf);
@@ -140,4 +147,5 @@ void nsp_translated_files_release(struct nsp_translating *translating)
     NSP_EACH (file, &translating->files)
         nsp_elf_destroy(file->elf);
     NSP_RELEASE(&translating->files);
+    nsp_translated_names_destroy(translating->generated);
 }

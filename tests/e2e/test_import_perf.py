@@ -271,17 +271,6 @@ def test_the_kernel_and_32_bit_code_are_gaps(nanospan, flow, address, bits, mess
     assert message in errors_of(items)[0]
 
 
-@pytest.mark.parametrize("output", ["perf.data", "-"])
-def test_a_real_file_without_intel_pt_is_an_error(nanospan, output):
-    require("perf")
-    with open(nanospan.directory / "piped", "wb") as piped:
-        command = "perf", "record", "-N", "-e", "cpu-clock:u", "-o", output, "true"
-        if nanospan.execute(*command, stdout=piped).returncode:
-            pytest.skip("perf cannot record here")
-    result = nanospan.run("import", "piped" if output == "-" else ".")
-    assert result.returncode == 1 and "no Intel PT data; record" in result.stderr
-
-
 def test_a_cpu_with_no_timestamps_can_have_only_one_thread(nanospan, flow, tmp_path):
     perf = per_thread(flow.mappings, per_cpu=True, config=0)
     perf.switch(1, 7, 7, START_TSC, out=False)

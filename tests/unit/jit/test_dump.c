@@ -108,7 +108,7 @@ static char *read_part(struct fixture *f, const struct nsp_jit_clock *clock, siz
     f->dump = nsp_jitdump_create(f->map, clock);
     for (size_t at = 0; at < size; at += piece)
         nsp_jitdump_feed(f->dump, f->file.items + at, NSP_MIN(piece, size - at));
-    return nsp_jitdump_fault(f->dump);
+    return nsp_jitdump_fault(f->dump, true);
 }
 
 static void read_all(struct fixture *f, const struct nsp_jit_clock *clock)

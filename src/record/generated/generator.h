@@ -1,0 +1,73 @@
+/* One program's generated code, from its exec or fork to its end, as its jitdumps and its perf map
+ * describe it. The files are read when a question needs them. Not thread-safe. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/bytes.h"
+#include "jit/dump.h"
+
+struct nsp_recording;
+
+/* What all the generators of a recording share. */
+struct nsp_jit_setting {
+    /* The processes are running, and times are on our CLOCK_MONOTONIC. `clock` then fills itself.
+     */
+    bool is_live;
+    struct nsp_jit_clock clock;
+    struct nsp_jit_clock first_clock;
+    /* For an import: */
+    const char *root;   /* Stands for the other machine's /; or NULL. */
+    const char *beside; /* The folder of the source. */
+    uid_t owner;        /* Of the source. */
+
+    struct nsp_recording *recording; /* For warnings; or NULL. */
+    struct nsp_strings *warnings;    /* Which are appended here instead, if it is not NULL. */
+    struct nsp_bytes buffer;         /* The caller releases it. */
+};
+
+/* Reads the TSC and CLOCK_MONOTONIC into `clock`, with the rate since the first call. */
+void nsp_jit_setting_read_clocks(struct nsp_jit_setting *setting);
+
+struct nsp_generator;
+
+/* Borrows `setting`. With a `parent`, which must outlive it, it is a fork that was made at `ns`. */
+struct nsp_generator *nsp_generator_create(struct nsp_jit_setting *setting, pid_t pid, uint64_t ns,
+                                           struct nsp_generator *parent);
+void nsp_generator_destroy(struct nsp_generator *generator);
+
+/* Whether a mapping of this path announces a jitdump. */
+bool nsp_is_jitdump_path(const char *path);
+
+/* The process mapped that dump at `ns`. `inode` may be 0. Repeats are ignored. */
+void nsp_generator_add_dump(struct nsp_generator *generator, const char *path, uint64_t inode,
+                            uint64_t ns);
+
+/* Takes `fd`, of a dump with no name that is written for us alone. What has been read is freed. */
+void nsp_generator_adopt_dump(struct nsp_generator *generator, int fd);
+
+/* Its perf map, and those of its forks, are written for us alone, and are removed once open. */
+void nsp_generator_claim_perf_map(struct nsp_generator *generator);
+
+/* Opens and removes a perf map that is claimed. False once there is none left to wait for. */
+bool nsp_generator_tidy(struct nsp_generator *generator);
+
+/* Whether any file has been found; this looks for its perf map. */
+bool nsp_generator_has_files(struct nsp_generator *generator);
+
+struct nsp_jit_hit nsp_generator_find(struct nsp_generator *generator, uint64_t address,
+                                      uint64_t ns);
+
+/* Whether what is yet to be read can change what has been found for a time. */
+enum nsp_jit_certainty {
+    NSP_JIT_SURE,
+    NSP_JIT_SURE_IF_FOUND, /* It has no dump, and a perf map may be written at any time. */
+    NSP_JIT_UNSURE,        /* Its dump's writer may hold records back. */
+};
+enum nsp_jit_certainty nsp_generator_certainty(const struct nsp_generator *generator, uint64_t ns);
+
+/* Reads the rest, warns of faults, and closes the files. Its code stays. */
+void nsp_generator_end(struct nsp_generator *generator);
+
+/* As nsp_jitdump_find_inlining, for code that it has found. */
+void nsp_generator_find_inlining(struct nsp_generator *generator, const struct nsp_jit_code *code);

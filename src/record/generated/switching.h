@@ -1,0 +1,30 @@
+/* Has Node.js and CPython describe their code. Their switches are set by a call inside the process,
+ * before it starts, so its arguments and environment stay as they were. */
+#pragma once
+
+#include "record/replace/linked_files.h"
+
+struct nsp_session;
+
+/* A process that was switched on. */
+struct nsp_switched {
+    pid_t pid;
+    uint64_t ns; /* On CLOCK_MONOTONIC. */
+    int dump;    /* Our descriptor of its jitdump; or -1, and then it writes a perf map. */
+};
+
+/* A zeroed one is ready. */
+struct nsp_switching {
+    /* The main thread's own. */
+    struct nsp_linked_files known;
+    struct nsp_map runtimes;     /* What each program is, by a hash of its file's status. */
+    struct nsp_map path_formats; /* Where each V8 has that of its dump, by its nsp_linked_file. */
+    /* Under the session's lock, until the sampler takes them. Oldest first. */
+    struct NSP_VECTOR(struct nsp_switched) switched;
+};
+
+/* For a process that is stopped at its exec. If it is one of those runtimes, this runs its loader.
+ */
+void nsp_switching_start(struct nsp_session *session, pid_t pid);
+
+void nsp_switching_deinit(struct nsp_switching *switching);
