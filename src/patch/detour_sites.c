@@ -1,4 +1,5 @@
 /* Finds the instructions that name a function which has a detour. */
+#include "base/map.h"
 #include "patch/window.h"
 
 enum {
@@ -71,7 +72,8 @@ static void add_load(struct nsp_detour_sites *loads, struct nsp_detour_site load
     NSP_PUSH(loads, load);
 }
 
-static void scan_function(struct nsp_planner *planner, uint32_t index,
+/* `named` has the functions and the GOT slots of all detours. */
+static void scan_function(struct nsp_planner *planner, const struct nsp_map *named, uint32_t index,
                           const struct nsp_listing *listing, struct nsp_direct_calls *calls)
 {
     const struct nsp_functions *functions = planner->request->functions;
@@ -97,6 +99,9 @@ static void scan_function(struct nsp_planner *planner, uint32_t index,
         }
 
         uint64_t slot = slot_of(functions->elf, line);
+        if (slot ? !nsp_map_get(named, slot)
+                 : !nsp_map_get(named, target) && !nsp_map_get(named, head->start))
+            continue;
         NSP_EACH (detour, &planner->request->detours) {
             if (!is_site_of(detour, line, slot, head))
                 continue;
@@ -123,11 +128,17 @@ void nsp_detours_find_sites(struct nsp_planner *planner, struct nsp_direct_calls
 {
     const struct nsp_functions *functions = planner->request->functions;
     NSP_AUTO_VECTOR struct nsp_listing listing = {0};
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map named = {0};
+    NSP_EACH (detour, &planner->request->detours) {
+        nsp_map_put(&named, detour->function, 1);
+        NSP_EACH (import, &detour->imports)
+            nsp_map_put(&named, *import, 1);
+    }
     for (uint32_t i = 0; i < functions->count; i++) {
         const struct nsp_function *function = &functions->items[i];
         listing.count = 0;
         nsp_listing_append(&listing, function->code, function->start, function->end);
-        scan_function(planner, i, &listing, calls);
+        scan_function(planner, &named, i, &listing, calls);
     }
 }
 
