@@ -15,6 +15,13 @@ foreach(name calls coarse heap idle_threads loops probes spin values)
     target_link_libraries(${name} PRIVATE Threads::Threads)
 endforeach()
 
+set(MPI_EXECUTABLE_SUFFIX .openmpi)
+find_package(MPI COMPONENTS C QUIET)
+if(MPI_C_FOUND)
+    add_executable(mpi_calls micro/mpi_calls.c)
+    target_link_libraries(mpi_calls PRIVATE MPI::MPI_C)
+endif()
+
 add_library(pinned SHARED workloads/pinned.c)
 target_compile_options(pinned PRIVATE -fno-builtin) # Or calloc becomes a call to itself.
 target_link_libraries(pinned PRIVATE Threads::Threads)

@@ -4,8 +4,10 @@ import os
 import re
 import shutil
 import time
+from pathlib import Path
 
 import pytest
+from building import run_tool
 from mpi_jobs import IMPLEMENTATIONS, Jobs
 
 CALLS = {
@@ -190,3 +192,14 @@ def test_a_rank_under_hydra_gets_its_signals_and_gives_its_status(mpich, nanospa
     command = [nanospan.executable, "record", "--", "sh", "-c", script]
     result = nanospan.execute(mpich.launcher, "-n", "1", *command, env=mpich.environment)
     assert result.returncode == 7
+
+
+def test_an_mpi_from_an_archive_is_wrapped_and_says_what_it_lacks(mpich):
+    shared = Path(run_tool("gcc", "-print-file-name=libmpich.so").strip())
+    needed = re.findall(r"=> (\S+)", run_tool("ldd", shared))
+    flags = " ".join([str(shared.with_suffix(".a")), *needed, "-Wl,--as-needed"])
+    result = mpich.record(2, mpich.build("solver.c", flags), options="--auto")
+    assert result.stdout == PRINTED
+    trace = mpich.load(1)
+    assert trace.callers("MPI_Sendrecv_replace") == {"pass_on": 1}
+    assert trace.calls["mpi:receive"] or "link its shared library" in trace.notes
