@@ -17,7 +17,7 @@ endforeach()
 foreach(abi openmpi mpich)
     string(TOUPPER ${abi}_HEADERS headers)
     if(${headers})
-        nsp_adapter(${abi} ../adapter.c collectives.c communicators.c completions.c handles.c job.c
+        nsp_adapter(${abi} ../adapter.c collectives.c communicators.c completions.c ../handles.c job.c
                     messages.c requests.c spans.c ${twins})
         target_include_directories(adapter_${abi} SYSTEM PRIVATE ${${headers}})
         target_link_options(adapter_${abi} PRIVATE LINKER:-z,defs)

@@ -2,7 +2,7 @@
  * so it does not matter if some ranks are not recorded. */
 #pragma once
 
-#include "adapters/mpi/handles.h"
+#include "adapters/handles.h"
 #include "adapters/mpi/job.h"
 
 struct communicator {

@@ -124,6 +124,8 @@ static void consider(struct nsp_target *target, const struct nsp_mapping *mappin
         is_executable ? nsp_is_selected_program(session, target->pid, target->memory, mapping->path)
                       : nsp_select_library(session, mapping->path) ||
                             nsp_auto_selects_library(target, mapping);
+    if (!is_executable)
+        nsp_adapters_recognise(target, mapping);
     bool is_adapted = nsp_adapters_want(session, mapping->path);
     bool supports = is_executable || is_support_library(mapping->path);
     if (is_executable || (!supports && !is_adapted))

@@ -13,8 +13,33 @@
 #define NSP_SPAN_ENDS 64
 #define NSP_TELLS_RANK 65
 #define NSP_TELLS_COMMUNICATOR 66
-#define NSP_TELLS_NOTE 67
+#define NSP_TELLS_NOTE 67 /* It is the probe's name, or the text whose key is its word. */
 #define NSP_SPAN_ABANDONED 68
+#define NSP_TELLS_TEXT                                                                             \
+    69 /* A key, an offset, and the bytes there of the text that has that key.                     \
+        */
+#define NSP_TELLS_DEVICES 70 /* 1 while the process may hold device spans that it has not sent. */
+
+/* Other ways to begin a span, whose last digits give its class. A `*` at the start of the probe's
+ * name stands for the text whose key is the first word. The words after those listed are arguments.
+ */
+#define NSP_CLASS_OF(role) (NSP_SPAN_WORKS + (role) % 10)
+#define NSP_NAMED_WAITS 71 /* The key. */
+#define NSP_NAMED_TRANSFERS 72
+#define NSP_NAMED_MANAGES 73
+/* A whole span of a device: the key, its start and end in ticks, and its device << 32 | stream. */
+#define NSP_DEVICE_WORKS 80
+#define NSP_DEVICE_TRANSFERS 82
+/* A span that the second may end is begun by the first. They happened at the tick that is their one
+ * word, or at the thread's last event if that is later.
+ */
+#define NSP_LATE_WAITS 91
+#define NSP_LATE_END 94
+
+enum {
+    NSP_TEXT_PIECE = 48,
+    NSP_LONGEST_TEXT = 16384,
+};
 
 /* An action is known by the names of its words. The name of such a probe starts with `mpi:`.
  *

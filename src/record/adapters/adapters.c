@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
+#include "binary/dynamic_symbols.h"
 #include "process/adapter_path.h"
 #include "record/adapters/span_sites.h"
 #include "text/text.h"
@@ -33,11 +34,12 @@ static bool are_on(const struct nsp_session *session)
 
 /* Each returns an index of nsp_runtimes, or their count. */
 
-static size_t runtime_of_library(const char *path)
+static size_t runtime_of_library(const struct nsp_session *session, const char *path)
 {
     size_t runtime = 0;
     while (runtime < nsp_runtime_count &&
-           !nsp_listed(nsp_runtimes[runtime].libraries, basename(path)))
+           !nsp_listed(nsp_runtimes[runtime].libraries, basename(path)) &&
+           !(session->adapters && nsp_strings_contain(&session->adapters[runtime].libraries, path)))
         runtime++;
     return runtime;
 }
@@ -53,9 +55,41 @@ static size_t runtime_of_adapter(const char *path)
     return nsp_runtime_count;
 }
 
+static bool has_symbol(const struct nsp_elf *elf, const char *list, bool is_defined)
+{
+    NSP_AUTO_VECTOR struct nsp_dynamic_symbols symbols = {0};
+    nsp_dynamic_symbols_read(elf, &symbols);
+    NSP_EACH (symbol, &symbols)
+        if ((symbol->value != 0) == is_defined && nsp_listed(list, symbol->name))
+            return true;
+    return false;
+}
+
+bool nsp_mapping_has_symbol(const struct nsp_target *target, const struct nsp_mapping *mapping,
+                            const char *list, bool is_defined)
+{
+    NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, mapping, false);
+    struct nsp_elf *elf = NULL;
+    if (fd >= 0)
+        nsp_error_destroy(nsp_elf_open(fd, mapping->path, &elf));
+    bool has = elf && has_symbol(elf, list, is_defined);
+    nsp_elf_destroy(elf);
+    return has;
+}
+
+void nsp_adapters_recognise(const struct nsp_target *target, const struct nsp_mapping *mapping)
+{
+    struct nsp_session *session = target->session;
+    for (size_t i = 0; session->adapters && i < nsp_runtime_count; i++)
+        if (session->adapters[i].is_imported &&
+            runtime_of_library(session, mapping->path) == nsp_runtime_count &&
+            nsp_mapping_has_symbol(target, mapping, nsp_runtimes[i].exports, true))
+            NSP_PUSH(&session->adapters[i].libraries, nsp_strdup(mapping->path));
+}
+
 bool nsp_adapters_want(const struct nsp_session *session, const char *path)
 {
-    return are_on(session) && (runtime_of_library(path) < nsp_runtime_count ||
+    return are_on(session) && (runtime_of_library(session, path) < nsp_runtime_count ||
                                runtime_of_adapter(path) < nsp_runtime_count);
 }
 
@@ -100,11 +134,14 @@ void nsp_adapters_identify(struct nsp_session *session, struct nsp_module *modul
 {
     if (!are_on(session))
         return;
-    size_t runtime = runtime_of_library(module->elf->path);
+    size_t runtime = runtime_of_library(session, module->elf->path);
     if (runtime < nsp_runtime_count) {
         runtimes_of(module)->provided = 1U << runtime;
         nsp_adapter_of(session, runtime);
     }
+    for (size_t i = 0; module->selected && i < nsp_runtime_count; i++)
+        if (nsp_runtimes[i].exports && has_symbol(module->elf, nsp_runtimes[i].exports, false))
+            nsp_adapter_of(session, i)->is_imported = true;
     runtime = runtime_of_adapter(module->elf->path);
     if (runtime == nsp_runtime_count)
         return;
@@ -137,6 +174,10 @@ static void take_functions(struct nsp_session *session, struct nsp_module *modul
         uint64_t key = nsp_map_key_of(symbol->name);
         const struct nsp_wrap *wrap = nsp_wraps_find(wraps, key);
         uint32_t index = nsp_functions_find(&module->functions, symbol->address);
+        if (index != NSP_NO_FUNCTION && module->runtimes->is_static &&
+            !nsp_selects_functions(session->options) &&
+            nsp_listed(nsp_runtimes[runtime].internals, symbol->name))
+            treatments[index] = NSP_UNTRACED;
         if (!wrap || symbol->is_resolver || index == NSP_NO_FUNCTION)
             continue;
         if (wrap->wrapper)
@@ -170,7 +211,7 @@ void nsp_adapters_plan(struct nsp_session *session, struct nsp_module *module, u
 
 bool nsp_adapters_wrap(struct nsp_session *session, const char *path, const char *symbol)
 {
-    size_t runtime = are_on(session) ? runtime_of_library(path) : nsp_runtime_count;
+    size_t runtime = are_on(session) ? runtime_of_library(session, path) : nsp_runtime_count;
     if (runtime == nsp_runtime_count)
         return false;
     const struct nsp_wrap *wrap =
@@ -216,6 +257,7 @@ void nsp_adapters_release(struct nsp_session *session)
 {
     for (size_t i = 0; session->adapters && i < nsp_runtime_count; i++) {
         free(session->adapters[i].path);
+        nsp_strings_release(&session->adapters[i].libraries);
         nsp_wraps_deinit(&session->adapters[i].wraps);
     }
     free(session->adapters);

@@ -11,10 +11,12 @@
 /* One for each of nsp_runtimes. The main thread's own. */
 struct nsp_adapter {
     bool is_sought;
-    char *path;                /* NULL if it is missing. */
-    struct nsp_wraps wraps;    /* Of the file at that path. */
-    bool is_awaited, is_bound; /* In some process. */
-    uint32_t functions;        /* The most that it has wrapped in one process. */
+    char *path;                   /* NULL if it is missing. */
+    struct nsp_wraps wraps;       /* Of the file at that path. */
+    bool is_awaited, is_bound;    /* In some process. */
+    bool is_imported;             /* A traced file uses one of its `exports`. */
+    struct nsp_strings libraries; /* The paths of those that have been found to define them. */
+    uint32_t functions;           /* The most that it has wrapped in one process. */
 };
 
 /* A function of a runtime that is linked into a module, and that the adapter asks for. */
@@ -40,7 +42,14 @@ struct nsp_module_runtimes {
 /* Whether any of the globs in `list`, as runtimes.h has them, matches `text`. */
 bool nsp_listed(const char *list, const char *text);
 
-/* Whether the file is a runtime's library or an adapter, going by its name. */
+/* Whether the mapped file defines, or else refers to, a dynamic symbol that is in `list`. */
+bool nsp_mapping_has_symbol(const struct nsp_target *target, const struct nsp_mapping *mapping,
+                            const char *list, bool is_defined);
+
+/* For a library that is new: sees if its exports make it a runtime's, whatever its name. */
+void nsp_adapters_recognise(const struct nsp_target *target, const struct nsp_mapping *mapping);
+
+/* Whether the file is a runtime's library or an adapter. */
 bool nsp_adapters_want(const struct nsp_session *session, const char *path);
 
 /* For a new module: sets its `runtimes` if it is such a file, and chooses an adapter's probes. */

@@ -1,9 +1,9 @@
 #include "record/adapters/automatic.h"
 
-#include "binary/dynamic_symbols.h"
 #include "record/adapters/adapters.h"
 #include "record/processes.h"
 #include "record/sites/callers.h"
+#include "text/text.h"
 
 static bool is_part_of_runtime(const char *path)
 {
@@ -16,19 +16,11 @@ static bool is_part_of_runtime(const char *path)
 
 static bool calls_runtime(const struct nsp_target *target, const struct nsp_mapping *mapping)
 {
-    NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, mapping, false);
-    struct nsp_elf *elf = NULL;
-    if (fd >= 0)
-        nsp_error_destroy(nsp_elf_open(fd, mapping->path, &elf));
-    NSP_AUTO_VECTOR struct nsp_dynamic_symbols symbols = {0};
-    if (elf)
-        nsp_dynamic_symbols_read(elf, &symbols);
-    bool calls = false;
-    NSP_EACH (symbol, &symbols)
-        for (size_t i = 0; !symbol->value && !calls && i < nsp_runtime_count; i++)
-            calls = nsp_listed(nsp_runtimes[i].callees, symbol->name);
-    nsp_elf_destroy(elf);
-    return calls;
+    NSP_AUTO_FREE char *callees = NULL;
+    for (size_t i = 0; i < nsp_runtime_count; i++)
+        if (nsp_runtimes[i].callees)
+            nsp_text_append(&callees, " ", "%s", nsp_runtimes[i].callees);
+    return nsp_mapping_has_symbol(target, mapping, callees, false);
 }
 
 bool nsp_auto_selects_library(const struct nsp_target *target, const struct nsp_mapping *mapping)

@@ -11,6 +11,8 @@ struct nsp_runtime {
     const char *libraries; /* The files that define its functions. */
     const char *plugins;   /* Its other files, whose calls of it are not the program's. */
     const char *marker;    /* A function that shows a file to hold a static copy, or NULL. */
+    const char *internals; /* Functions of such a copy that are left untraced. */
+    const char *exports;   /* If a program imports one, any library that has one is its. */
     /* For --auto: */
     const char *callees; /* Their callers are traced. */
     const char *bodies;  /* These functions are. */

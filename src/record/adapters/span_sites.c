@@ -10,7 +10,8 @@ void nsp_span_sites_choose(struct nsp_session *session, struct nsp_module *modul
     struct nsp_module_probes *probes = &module->probes;
     nsp_probes_read(module->elf, &probes->all);
     NSP_EACH (probe, &probes->all) {
-        bool is_span = nsp_is_span_role(probe->role) || probe->role == NSP_SPAN_ENDS;
+        bool is_span = nsp_is_span_role(probe->role) || probe->role == NSP_SPAN_ENDS ||
+                       probe->role > NSP_TELLS_DEVICES;
         if (is_span && !nsp_select_span(session, probe->name))
             continue;
         NSP_PUSH(

@@ -48,6 +48,7 @@ static void leave_process(struct nsp_drain *drain, struct nsp_drained_process *p
         return;
     if (nsp_map_get_pointer(&drain->processes, process->number) == process)
         nsp_map_remove(&drain->processes, process->number);
+    nsp_devices_finish(&process->family.devices, &drain->nesting);
     nsp_parking_deinit(&process->family.parking);
     NSP_RELEASE(&process->family.members);
     free(process);
@@ -336,6 +337,7 @@ static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
         if (first) {
             process->alive = process->checked;
             process->checked = now;
+            nsp_devices_settle(&process->family.devices, &drain->nesting, all ? UINT64_MAX : now);
         }
         nsp_drain_count_drops(drain, thread);
         nsp_drain_limit_absences(drain, thread);

@@ -1,10 +1,12 @@
 #include "record/drain/drain_state.h"
+#include "record/drain/spans.h"
 
 enum {
     /* How many absences a thread may have in one gap before the older half is told. */
     MOST_ABSENCES = 256,
     MOST_ABSENCES_IN_A_WAIT = 16384,
-    MOST_FAULTS = 256, /* Likewise, before they are merged. */
+    MOST_ABSENCES_IN_A_LATE_SPAN = 1 << 18, /* It may turn out to have ended among them. */
+    MOST_FAULTS = 256,                      /* Likewise, before they are merged. */
 };
 
 /* False if the record is not that of a wait for the recorder. */
@@ -112,8 +114,10 @@ void nsp_drain_limit_absences(struct nsp_drain *drain, struct nsp_drained_thread
         nsp_absences_forget(absences, step);
         return;
     }
-    if (!(was_waiting || may_be_waiting(drain, thread)) ||
-        absences->count >= MOST_ABSENCES_IN_A_WAIT)
+    size_t most = nsp_spans_may_backdate(&stream->nester)        ? MOST_ABSENCES_IN_A_LATE_SPAN
+                  : was_waiting || may_be_waiting(drain, thread) ? MOST_ABSENCES_IN_A_WAIT
+                                                                 : 0;
+    if (absences->count >= most)
         tell_absences_until(drain, thread, step);
 }
 

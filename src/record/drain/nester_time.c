@@ -1,5 +1,6 @@
 /* A thread's time: the steps of its records, the gaps between them, and its waits. */
 #include "record/drain/nester_parts.h"
+#include "record/drain/spans.h"
 
 enum {
     LONG_GAP_NS = 500
@@ -72,7 +73,7 @@ void nsp_nester_wait(struct nsp_nester *nester, uint64_t step, uint64_t steps)
 void nsp_nester_wait_in_place(struct nsp_nester *nester, uint64_t step, uint64_t steps)
 {
     uint64_t before = step - NSP_MIN(nester->now + steps, step);
-    if (!nester->captures.count &&
+    if (!nester->captures.count && !nsp_spans_may_backdate(nester) &&
         (double)before * nester->nesting->session->tsc.clock.step_ns >= LONG_GAP_NS) {
         nsp_nester_emit(nester, NSP_EVENT_ELAPSE, before, 0);
         nester->now += before;

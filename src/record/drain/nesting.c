@@ -22,6 +22,7 @@ void nsp_nesting_deinit(struct nsp_nesting *nesting)
 {
     for (size_t i = 0; i < NSP_REMEMBERED_FORKS; i++)
         NSP_RELEASE(&nesting->forks[i].calls);
+    nsp_adapter_texts_deinit(&nesting->texts);
     NSP_RELEASE(&nesting->batch);
 }
 
@@ -265,6 +266,10 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
     uint32_t kind = nsp_hook_of(record.site);
     uint32_t id = record.site & NSP_HOOK_ID_MASK;
     uint64_t frame = record.frame & NSP_RECORD_MASK;
+    /* That call has ended with a span already, and this record's time would be in the next's way.
+     */
+    if (kind == NSP_HOOK_GONE && nsp_spans_may_backdate(nester))
+        return;
     uint64_t step = 0;
     bool timed = nsp_record_step(nester->nesting, &record, &step);
     nester->carried = nester->carried_at == nester->now ? nester->carried : 0;

@@ -2,8 +2,10 @@
  * work. All of it runs under the session's lock. */
 #pragma once
 
+#include "record/drain/adapter_texts.h"
 #include "record/drain/calls.h"
 #include "record/drain/captures.h"
+#include "record/drain/devices.h"
 #include "record/drain/readings.h"
 #include "record/session.h"
 
@@ -13,6 +15,7 @@ struct nsp_nester;
 struct nsp_family {
     struct NSP_VECTOR(struct nsp_nester *) members;
     struct nsp_parking parking;
+    struct nsp_devices devices;
     bool switches; /* It has been seen to use more stacks than it has threads. */
 };
 
@@ -43,6 +46,8 @@ struct nsp_nesting {
         uint32_t lineage, pid;
         struct nsp_calls calls;
     } forks[NSP_REMEMBERED_FORKS];
+    struct nsp_adapter_texts texts;
+    uint32_t device_tracks; /* So far, in all processes. */
     /* Events for the track of whichever nester is being fed. */
     struct nsp_events batch;
 };
@@ -64,6 +69,7 @@ struct nsp_nester {
     uint64_t behind, behind_at;   /* A step that lay before `now`, and what `now` was. */
     size_t taken;                 /* Roughly how many records it has been fed. */
     bool switching; /* Its last record said that it was about to move to another stack. */
+    bool is_late;   /* An adapter has put its last record back in time, and may the next too. */
     bool ended, process_ended;
     uint8_t status;           /* With which the process ended. */
     uint32_t pid, parent_pid; /* As the trace has them. The latter is set by inheriting. */

@@ -24,11 +24,12 @@ static bool is_span_named(const struct nsp_nester *nester, const struct nsp_call
            site_of(nester, call->site)->span_name == name;
 }
 
-/* Follows its ENTER event. `frame` is the stack pointer at the probe. */
+/* Follows its ENTER event. `frame` is the stack pointer at the probe, whose first `skipped` words
+ * are no arguments. */
 static inline void open_span(struct nsp_nester *nester, const struct nsp_rt_record *record,
-                             uint32_t id, uint64_t frame)
+                             uint32_t id, uint64_t frame, size_t skipped)
 {
-    for (const struct nsp_rt_record *word = nsp_data_of(record); word < record; word++)
+    for (const struct nsp_rt_record *word = nsp_data_of(record) + skipped; word < record; word++)
         NSP_PUSH(&nester->nesting->batch, {word->frame, 0, NSP_EVENT_ARGUMENT});
     NSP_RESERVE(&nester->calls, 1);
     uint32_t depth = (uint32_t)nester->calls.count++;
@@ -55,8 +56,12 @@ static void end_span(struct nsp_nester *nester, uint32_t name)
     size_t depth = nester->calls.count - 1;
     while (depth && !is_span_named(nester, &nester->calls.items[depth], name))
         depth--;
+    /* A span of work ends as soon as the body that it holds returns, even from a tail jump. */
+    bool is_work =
+        depth && site_of(nester, nester->calls.items[depth].site)->span_role == NSP_SPAN_WORKS;
     while (depth && nester->calls.count > depth + 1)
-        nsp_nester_close(nester, NSP_LAST(&nester->calls).frame & 1);
+        nsp_nester_close(nester, NSP_LAST(&nester->calls).frame & 1 ||
+                                     (is_work && NSP_LAST(&nester->calls).jump));
     bool leaves = depth && !NSP_LAST(&nester->calls).inherited;
     nsp_nester_emit_timed(nester, leaves ? NSP_EVENT_LEAVE : NSP_EVENT_TICK, 0);
     if (leaves)
@@ -85,34 +90,113 @@ static void take_fact(struct nsp_nester *nester, const struct nsp_rt_record *rec
     }
 }
 
+static void take_device_span(struct nsp_nester *nester, const struct nsp_rt_record *words,
+                             size_t count, uint32_t id)
+{
+    enum {
+        HEAD = 4
+    };
+    struct nsp_session *session = nester->nesting->session;
+    if (count < HEAD || count > HEAD + NSP_DEVICE_ARGUMENTS)
+        return;
+    struct nsp_device_span span = {.start = nsp_tsc_step_at(&session->tsc, words[1].frame),
+                                   .end = nsp_tsc_step_at(&session->tsc, words[2].frame),
+                                   .device = (uint32_t)(words[3].frame >> 32),
+                                   .stream = (uint32_t)words[3].frame,
+                                   .function = nsp_adapter_texts_name(
+                                       &nester->nesting->texts, session, id, words->frame, HEAD),
+                                   .argument_count = (uint32_t)(count - HEAD)};
+    for (size_t i = HEAD; i < count; i++)
+        span.arguments[i - HEAD] = words[i].frame;
+    span.end = NSP_MIN(span.end, nester->now); /* It was over before it was told. */
+    nester->family->devices.pid = nester->pid;
+    if (span.start <= span.end)
+        nsp_devices_add(&nester->family->devices, nester->nesting, &span);
+    else
+        nsp_recording_add_lost(session->recording, 1);
+}
+
+static void take_note(struct nsp_nesting *nesting, const char *note)
+{
+    if (note && !nsp_map_get(&nesting->texts.told, nsp_map_key_of(note))) {
+        nsp_map_put(&nesting->texts.told, nsp_map_key_of(note), 1);
+        nsp_recording_add_note(nesting->session->recording, note);
+        nsp_session_tell(nesting->session, "%s", note);
+    }
+}
+
+/* For a probe that begins and ends nothing on this thread. */
+static void take_message(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t id)
+{
+    const struct nsp_rt_record *words = nsp_data_of(record);
+    size_t count = (size_t)(record - words);
+    uint32_t role = site_of(nester, id)->span_role;
+    if (role == NSP_TELLS_TEXT)
+        nsp_adapter_texts_add(&nester->nesting->texts, words, count);
+    else if (role == NSP_TELLS_NOTE)
+        take_note(nester->nesting, count ? nsp_adapter_text(&nester->nesting->texts, words->frame)
+                                         : nsp_modules_site_symbol(nester->nesting->session, id,
+                                                                   &(struct nsp_made_name){0},
+                                                                   &(const char *){NULL}));
+    else if (role == NSP_TELLS_DEVICES && count)
+        nester->family->devices.is_recording = words->frame;
+    else if (role == NSP_DEVICE_WORKS || role == NSP_DEVICE_TRANSFERS)
+        take_device_span(nester, words, count, id);
+    else
+        take_fact(nester, record, role);
+    nsp_nester_emit_timed(nester, NSP_EVENT_TICK, 0);
+}
+
+/* The time since then is left for the next record to tell. */
+static void backdate(struct nsp_nester *nester, uint64_t ticks)
+{
+    uint64_t step = nsp_tsc_step_at(&nester->nesting->session->tsc, ticks);
+    uint64_t back = NSP_MIN(nester->untold, nester->now - NSP_MIN(step, nester->now));
+    nester->untold -= back;
+    nester->now -= back;
+}
+
+bool nsp_spans_may_backdate(const struct nsp_nester *nester)
+{
+    const struct nsp_site *site =
+        nester->calls.count > 1 ? site_of(nester, NSP_LAST(&nester->calls).site) : NULL;
+    return nester->is_late ||
+           (site && site->data == NSP_SPAN_DATA && site->span_role == NSP_LATE_WAITS);
+}
+
 void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t id,
                     uint64_t frame)
 {
-    const struct nsp_site *site = site_of(nester, id);
-    if (site->span_role == NSP_SPAN_ENDS) {
+    struct nsp_session *session = nester->nesting->session;
+    struct nsp_site *site = &session->sites.items[id];
+    uint32_t role = site->span_role;
+    bool is_named = role >= NSP_NAMED_WAITS && role <= NSP_NAMED_MANAGES;
+    bool is_late = role == NSP_LATE_WAITS || role == NSP_LATE_END;
+    uint64_t word = nsp_data_of(record)->frame;
+    nester->is_late = role == NSP_LATE_END;
+    if (is_late)
+        backdate(nester, word);
+    if (role == NSP_SPAN_ENDS || role == NSP_LATE_END) {
         end_span(nester, site->span_name);
         return;
     }
-    if (site->span_role == NSP_SPAN_ABANDONED) {
+    if (role == NSP_SPAN_ABANDONED) {
         nsp_nester_go_to(nester, frame, NSP_SIGHTING_INSIDE);
         abandon_span(nester, site->module);
         return;
     }
-    if (site->span_role == NSP_TELLS_NOTE)
-        nsp_recording_add_note(nester->nesting->session->recording,
-                               nsp_modules_site_symbol(nester->nesting->session, id,
-                                                       &(struct nsp_made_name){0},
-                                                       &(const char *){NULL}));
-    if (!nsp_is_span_role(site->span_role)) {
-        take_fact(nester, record, site->span_role);
-        nsp_nester_emit_timed(nester, NSP_EVENT_TICK, 0);
+    if (is_named || is_late) {
+        site->function =
+            nsp_adapter_texts_name(&nester->nesting->texts, session, id, is_named ? word : 0, 1);
+    } else if (!nsp_is_span_role(role)) {
+        take_message(nester, record, id);
         return;
+    } else if (site->function == NSP_UNNAMED) {
+        nsp_modules_name_site(session, id);
     }
-    if (site->function == NSP_UNNAMED)
-        nsp_modules_name_site(nester->nesting->session, id);
     nsp_nester_go_to(nester, frame, NSP_SIGHTING_INSIDE);
     nsp_nester_emit_timed(nester, NSP_EVENT_ENTER, site->function);
-    open_span(nester, record, id, frame);
+    open_span(nester, record, id, frame, is_named || is_late);
 }
 
 const struct nsp_rt_record *nsp_spans_take_plain(struct nsp_nester *nester,
@@ -140,9 +224,10 @@ const struct nsp_rt_record *nsp_spans_take_plain(struct nsp_nester *nester,
             !top->inherited) {
             NSP_PUSH(batch, {(uint64_t)gap, 0, NSP_EVENT_LEAVE});
             nester->calls.count--;
-        } else if (site->function != NSP_UNNAMED && frame < top->frame) {
+        } else if (nsp_is_span_role(site->span_role) && site->function != NSP_UNNAMED &&
+                   frame < top->frame) {
             NSP_PUSH(batch, {(uint64_t)gap, site->function, NSP_EVENT_ENTER});
-            open_span(nester, record, id, frame);
+            open_span(nester, record, id, frame, 0);
         } else {
             break;
         }

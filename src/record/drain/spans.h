@@ -8,6 +8,9 @@
 void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t id,
                     uint64_t frame);
 
+/* Whether the thread's next record may be of an earlier time than its own. */
+bool nsp_spans_may_backdate(const struct nsp_nester *nester);
+
 /* Takes the records that begin a span in the innermost call or end that span, just as the function
  * above would. Returns the first that does not. */
 const struct nsp_rt_record *nsp_spans_take_plain(struct nsp_nester *nester,

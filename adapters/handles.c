@@ -1,4 +1,4 @@
-#include "adapters/mpi/handles.h"
+#include "adapters/handles.h"
 
 static void push(struct handled **list, struct handled *item)
 {

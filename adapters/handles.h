@@ -1,4 +1,4 @@
-/* Things by their MPI handles. One handle may have several, the newest first. Needs the lock. */
+/* Things by their handles. One handle may have several, the newest first. Not thread-safe. */
 #pragma once
 
 #include <stdint.h>

@@ -1,0 +1,27 @@
+# Only headers are needed. CUPTI is opened when a program starts to use a GPU.
+find_program(NVCC nvcc HINTS $ENV{CUDA_HOME}/bin $ENV{CUDA_PATH}/bin PATHS /usr/local/cuda/bin)
+if(NOT NVCC)
+    return()
+endif()
+get_filename_component(root ${NVCC} DIRECTORY)
+set(roots ${root}/.. ${root}/../extras/CUPTI)
+find_path(CUDA_HEADERS cuda_runtime_api.h HINTS ${roots} PATH_SUFFIXES include)
+find_path(CUPTI_HEADERS cupti.h HINTS ${roots} PATH_SUFFIXES include)
+find_library(LIB_cupti cupti HINTS ${roots} PATH_SUFFIXES lib64 lib)
+if(NOT CUDA_HEADERS OR NOT CUPTI_HEADERS)
+    return()
+endif()
+file(STRINGS ${CUDA_HEADERS}/cuda.h version REGEX "^#define CUDA_VERSION ")
+string(REGEX MATCH "[0-9]+" version "${version}")
+if(version LESS 12000)
+    return()
+endif()
+math(EXPR major "${version} / 1000")
+get_filename_component(cupti_folder ${LIB_cupti} DIRECTORY)
+
+nsp_adapter(cuda calls.c launches.c kernels.c driver.c activities.c cupti.c
+            ../adapter.c ../texts.c ../handles.c)
+target_include_directories(adapter_cuda SYSTEM PRIVATE ${CUDA_HEADERS} ${CUPTI_HEADERS})
+target_compile_definitions(adapter_cuda PRIVATE CUPTI_FILE="libcupti.so.${major}"
+                                                CUPTI_FOLDER="${cupti_folder}")
+target_link_libraries(adapter_cuda PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,0 +1,1 @@
+nsp_adapter(extrae events.c ../adapter.c ../texts.c)

@@ -1,0 +1,35 @@
+"""Calls of Extrae's API, with a stand-in for its library."""
+
+import pytest
+from adapting import data_of, require_adapter, spans
+
+
+@pytest.fixture(params=["libseqtrace.so", "libanything.so", "linked in"])
+def record(request, build, nanospan):
+    require_adapter(nanospan, "extrae")
+    if request.param == "linked in":
+        extrae = build("extrae_stub.c", "-c", name="stub.o")
+    else:
+        extrae = build("extrae_stub.c", "-shared -fPIC", name=request.param)
+    return lambda source, options="": nanospan.record(build(source, str(extrae)), options=options)
+
+
+def events_of(nanospan):
+    return [(data["type"], data["value"]) for data in data_of(spans(nanospan), "Extrae_event")]
+
+
+@pytest.mark.parametrize("options", ["", "--libcalls"])
+def test_events_become_probes(record, nanospan, options):
+    trace = record("extrae_user.c", options)
+    assert "Extrae was not called" in trace.stderr
+    expected = [(1000, 1), (1000, 2**63), (4000000000, 0), (1, 10), (2, 20), (3, 30)]
+    assert events_of(nanospan) == expected
+    assert data_of(spans(nanospan), "Extrae_user_function") == [{"enter": 1}, {"enter": 0}]
+    assert trace.callers("Extrae_event").keys() <= {"phase", "MPItrace_event"}
+    assert "type 1000 is 'Phase', with the values 0 'End', 1 'Solve'" in trace.notes
+
+
+def test_fortran(record, nanospan):
+    trace = record("extrae_user.f90")
+    assert events_of(nanospan) == [(1000, 5000000000), (1, 10), (2, 20)]
+    trace.check_calls(Extrae_user_function=1)
