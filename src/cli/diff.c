@@ -199,7 +199,7 @@ static int by_importance(const void *left, const void *right, void *context)
     return NSP_COMPARE(indices[0], indices[1]);
 }
 
-static void order_rows(struct nsp_diff *diff)
+void nsp_diff_order_rows(struct nsp_diff *diff)
 {
     for (size_t i = 0; i < diff->rows->count; i++)
         if (diff->rows->subjects[i].chosen && nsp_pair_ran(&diff->rows->pairs[i]))
@@ -243,7 +243,7 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
         .regressions = checks && !objection ? &regressions : NULL,
         .threshold_percent = settings->threshold_percent,
     };
-    order_rows(&diff);
+    nsp_diff_order_rows(&diff);
     if (view->json)
         nsp_diff_write_json(&diff);
     else

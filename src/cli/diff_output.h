@@ -20,6 +20,9 @@ struct nsp_diff {
     double threshold_percent;
 };
 
+/* Fills in `order`, which the caller releases. */
+void nsp_diff_order_rows(struct nsp_diff *diff);
+
 void nsp_diff_print(const struct nsp_diff *diff);
 void nsp_diff_write_json(const struct nsp_diff *diff);
 

@@ -1,6 +1,7 @@
 #include "cli/exclusions.h"
 
 #include "text/text.h"
+#include "text/units.h"
 
 enum {
     MOST_PATTERNS = 10,
@@ -64,6 +65,22 @@ struct nsp_exclusions nsp_exclusions_choose(struct nsp_view *view,
         chosen.saved_ns += row->figures.hook_cost_ns;
     }
     return chosen;
+}
+
+void nsp_exclusions_print(const struct nsp_terminal *terminal,
+                          const struct nsp_exclusions *exclusions)
+{
+    NSP_AUTO_FREE char *options = NULL;
+    NSP_EACH (pattern, &exclusions->patterns) {
+        NSP_AUTO_FREE char *word = nsp_shell_quote(*pattern);
+        nsp_text_append(&options, " ", "-x %s", word);
+    }
+    if (!options)
+        return;
+    nsp_terminal_say(terminal, NSP_STYLE_PLAIN,
+                     "For sharper times, remove %s of that overhead by recording with:",
+                     nsp_format_share(exclusions->saved_ns, exclusions->whole_ns).text);
+    nsp_terminal_line(terminal, NSP_STYLE_ACCENT, "  %s", options);
 }
 
 void nsp_exclusions_deinit(struct nsp_exclusions *exclusions)

@@ -11,4 +11,8 @@ struct nsp_exclusions {
 struct nsp_exclusions nsp_exclusions_choose(struct nsp_view *view,
                                             const struct nsp_function_rows *functions);
 
+/* Prints nothing if there are none. */
+void nsp_exclusions_print(const struct nsp_terminal *terminal,
+                          const struct nsp_exclusions *exclusions);
+
 void nsp_exclusions_deinit(struct nsp_exclusions *exclusions);

@@ -115,38 +115,44 @@ static void write_cause(struct writer *writer, const struct nsp_cause *cause)
     nsp_json_end_object(json);
 }
 
-void nsp_explain_write_json(const struct nsp_view *view, const struct nsp_explanation *explanation)
+void nsp_explain_write_members(const struct nsp_view *view, struct nsp_json *json,
+                               const struct nsp_explanation *explanation)
 {
-    struct nsp_json json;
-    struct writer writer = {view, explanation, &json};
+    struct writer writer = {view, explanation, json};
     bool judged =
         explanation->verdict == NSP_EXPLAINED || explanation->verdict == NSP_NOTHING_STANDS_OUT;
-    nsp_view_begin_json(view, &json);
-    nsp_json_string(&json, "name", explanation->subject.name);
-    nsp_json_bool(&json, "transaction", explanation->subject.is_transaction);
-    nsp_json_string(&json, "verdict", verdicts[explanation->verdict]);
-    nsp_json_integer(&json, "instances", explanation->instances);
-    nsp_json_integer(&json, "incomplete", explanation->incomplete);
-    nsp_json_integer(&json, "warm_up", explanation->warm_up);
-    nsp_json_integer(&json, "from_ns", explanation->from_ns);
-    nsp_json_integer(&json, "rejected", explanation->rejected);
-    nsp_json_integer(&json, "slow", explanation->slow);
-    nsp_json_integer(&json, "typical", explanation->typical);
-    nsp_json_time(&json, "threshold_ns", explanation->instances, explanation->threshold_ns);
-    nsp_json_time(&json, "slow_ns", explanation->slow, explanation->slow_ns);
-    nsp_json_time(&json, "typical_ns", explanation->instances, explanation->typical_ns);
-    nsp_json_time(&json, "unexplained_ns", judged, explanation->unexplained_ns);
+    nsp_json_string(json, "name", explanation->subject.name);
+    nsp_json_bool(json, "transaction", explanation->subject.is_transaction);
+    nsp_json_string(json, "verdict", verdicts[explanation->verdict]);
+    nsp_json_integer(json, "instances", explanation->instances);
+    nsp_json_integer(json, "incomplete", explanation->incomplete);
+    nsp_json_integer(json, "warm_up", explanation->warm_up);
+    nsp_json_integer(json, "from_ns", explanation->from_ns);
+    nsp_json_integer(json, "rejected", explanation->rejected);
+    nsp_json_integer(json, "slow", explanation->slow);
+    nsp_json_integer(json, "typical", explanation->typical);
+    nsp_json_time(json, "threshold_ns", explanation->instances, explanation->threshold_ns);
+    nsp_json_time(json, "slow_ns", explanation->slow, explanation->slow_ns);
+    nsp_json_time(json, "typical_ns", explanation->instances, explanation->typical_ns);
+    nsp_json_time(json, "unexplained_ns", judged, explanation->unexplained_ns);
     if (explanation->slow)
         write_instance(&writer, "slowest", NULL);
     else
-        nsp_json_null(&json, "slowest");
-    nsp_json_begin_array(&json, "causes");
+        nsp_json_null(json, "slowest");
+    nsp_json_begin_array(json, "causes");
     NSP_EACH (cause, &explanation->causes)
         write_cause(&writer, cause);
-    nsp_json_end_array(&json);
-    nsp_json_begin_array(&json, "values");
+    nsp_json_end_array(json);
+    nsp_json_begin_array(json, "values");
     NSP_EACH (telltale, &explanation->telltales)
         write_telltale(&writer, NULL, telltale);
-    nsp_json_end_array(&json);
+    nsp_json_end_array(json);
+}
+
+void nsp_explain_write_json(const struct nsp_view *view, const struct nsp_explanation *explanation)
+{
+    struct nsp_json json;
+    nsp_view_begin_json(view, &json);
+    nsp_explain_write_members(view, &json, explanation);
     nsp_json_end_object(&json);
 }

@@ -13,6 +13,10 @@ void nsp_explain_print_findings(const struct nsp_view *view, const struct nsp_qu
 
 void nsp_explain_write_json(const struct nsp_view *view, const struct nsp_explanation *explanation);
 
+/* Only its own keys, into the open object. */
+void nsp_explain_write_members(const struct nsp_view *view, struct nsp_json *json,
+                               const struct nsp_explanation *explanation);
+
 /* The `replay` command that shows a cause's worst instance, or for NULL the slowest. The caller
  * frees it. */
 char *nsp_explain_replay_command(const struct nsp_view *view,

@@ -8,7 +8,7 @@
 #include "cli/view.h"
 #include "text/units.h"
 
-#define FORMAT_NAMES "perfetto, chrome, csv, pprof, folded or dot"
+#define FORMAT_NAMES "perfetto, chrome, csv, pprof, folded, svg or dot"
 
 static const char help[] =
     "Usage: nanospan export [OPTIONS] [FILE]\n"
@@ -34,11 +34,12 @@ static const char help[] =
     "  csv       .csv      A row for each call or sample, for DuckDB and spreadsheets\n"
     "  pprof     .pprof    Calls and time by call path, for go tool pprof\n"
     "  folded    .folded   Stacks, for flame graph tools\n"
+    "  svg       .svg      A flame graph, to paste in a ticket\n"
     "  dot       .dot      The call graph, for Graphviz\n"
     "\n" NSP_TXN_HELP "\n" NSP_FILTER_HELP "\n"
     "Examples:\n"
     "  nanospan export -t 1us -o slow.pftrace\n"
-    "  nanospan export --format folded | flamegraph.pl --countname ns > flame.svg\n"
+    "  nanospan export -o flame.svg\n"
     "  nanospan export --format dot --under parse | dot -Tsvg > parse.svg\n";
 
 enum {

@@ -83,20 +83,39 @@ static int open_descriptor(struct nsp_export_file *file, const char *path,
     return file->final_path ? create_hidden(file) : -1;
 }
 
+static const char *path_or_null(const char *path)
+{
+    return path && strcmp(path, "-") != 0 ? path : NULL;
+}
+
+static bool find_target(const char *path, struct stat *target)
+{
+    return !(path ? stat(path, target) : fstat(STDOUT_FILENO, target));
+}
+
+struct nsp_error *nsp_export_file_check(const char *path, const char *trace_path)
+{
+    path = path_or_null(path);
+    struct stat target;
+    return find_target(path, &target) && nsp_trace_includes(trace_path, &target)
+               ? nsp_error_create("cannot write %s: it is the trace itself",
+                                  path ? path : "standard output")
+               : NULL;
+}
+
 struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char *path,
                                        const char *trace_path)
 {
-    path = path && strcmp(path, "-") != 0 ? path : NULL;
+    path = path_or_null(path);
     *file = (struct nsp_export_file){.name = path ? path : "standard output"};
     struct stat target, opened;
-    bool exists = !(path ? stat(path, &target) : fstat(STDOUT_FILENO, &target));
+    bool exists = find_target(path, &target);
     if (!exists && errno != ENOENT)
         return nsp_error_system(errno, "cannot write %s", file->name);
     /* A link to nowhere may be /dev/stdout, with standard output closed. */
     if (!exists && path && !lstat(path, &opened))
         return nsp_error_create("cannot write %s: it is a link to nothing", path);
-    if (exists && nsp_trace_includes(trace_path, &target))
-        return nsp_error_create("cannot write %s: it is the trace itself", file->name);
+    NSP_TRY(nsp_export_file_check(path, trace_path));
     file->fd = open_descriptor(file, path, exists ? &target : NULL);
     if (file->fd < 0)
         return nsp_error_system(errno, "cannot write %s", file->name);

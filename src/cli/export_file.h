@@ -23,6 +23,9 @@ struct nsp_export_file {
 struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char *path,
                                        const char *trace_path);
 
+/* Only the refusal, for a further trace that is being read. */
+struct nsp_error *nsp_export_file_check(const char *path, const char *trace_path);
+
 /* Puts the file in its place, unless a write failed. A closed pipe is no error. */
 struct nsp_error *nsp_export_file_commit(struct nsp_export_file *file);
 

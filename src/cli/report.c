@@ -123,21 +123,6 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
     return NULL;
 }
 
-static void print_exclusions(const struct nsp_view *view, const struct nsp_exclusions *exclusions)
-{
-    NSP_AUTO_FREE char *options = NULL;
-    NSP_EACH (pattern, &exclusions->patterns) {
-        NSP_AUTO_FREE char *word = nsp_shell_quote(*pattern);
-        nsp_text_append(&options, " ", "-x %s", word);
-    }
-    if (!options)
-        return;
-    nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                     "For sharper times, remove %s of that overhead by recording with:",
-                     nsp_format_share(exclusions->saved_ns, exclusions->whole_ns).text);
-    nsp_terminal_line(&view->terminal, NSP_STYLE_ACCENT, "  %s", options);
-}
-
 static void add_skipped(struct nsp_table *table, const struct nsp_view *view, const char *symbol,
                         uint32_t module, const char *reason)
 {
@@ -201,18 +186,6 @@ static void write_function(struct nsp_view *view, struct nsp_json *json,
                   (double)function->unpatched_step * view->summary->step_ns);
     if (edges->of)
         nsp_details_write_json(view, json, row, edges);
-    nsp_json_end_object(json);
-}
-
-static void write_skipped(const struct nsp_view *view, struct nsp_json *json,
-                          const struct nsp_trace_skipped *skipped)
-{
-    NSP_AUTO_FREE char *name = nsp_name_plain(skipped->symbol);
-    nsp_json_begin_object(json, NULL);
-    nsp_json_string(json, "name", name);
-    nsp_json_string(json, "module", nsp_trace_module_name(view->trace, skipped->module));
-    nsp_json_string(json, "reason", skipped->reason);
-    nsp_json_string(json, "mangled_name", skipped->symbol);
     nsp_json_end_object(json);
 }
 
@@ -303,7 +276,7 @@ static void write_json(struct nsp_view *view, const struct settings *settings,
     report(view, settings, BY_FUNCTION, functions, matches, &json);
     nsp_json_begin_array(&json, "skipped");
     NSP_EACH (skipped, &view->summary->catalog->skipped)
-        write_skipped(view, &json, skipped);
+        nsp_skipped_write_json(view, &json, skipped);
     nsp_json_end_array(&json);
     nsp_json_end_object(&json);
 }
@@ -370,7 +343,7 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
         print_samples_beside(view, settings, matches);
     nsp_notices_print(view, NSP_NOTICE_REMARK);
     if (!settings->skipped && !matches && settings->by == BY_FUNCTION)
-        print_exclusions(view, &exclusions);
+        nsp_exclusions_print(&view->terminal, &exclusions);
     return NULL;
 }
 

@@ -198,3 +198,15 @@ void nsp_details_write_histogram(const struct nsp_view *view, struct nsp_json *j
     }
     nsp_json_end_array(json);
 }
+
+void nsp_skipped_write_json(const struct nsp_view *view, struct nsp_json *json,
+                            const struct nsp_trace_skipped *skipped)
+{
+    NSP_AUTO_FREE char *name = nsp_name_plain(skipped->symbol);
+    nsp_json_begin_object(json, NULL);
+    nsp_json_string(json, "name", name);
+    nsp_json_string(json, "module", nsp_trace_module_name(view->trace, skipped->module));
+    nsp_json_string(json, "reason", skipped->reason);
+    nsp_json_string(json, "mangled_name", skipped->symbol);
+    nsp_json_end_object(json);
+}

@@ -18,3 +18,7 @@ void nsp_details_write_histogram(const struct nsp_view *view, struct nsp_json *j
 
 /* Its name with parameters, and where it is. */
 void nsp_details_print_title(const struct nsp_view *view, uint32_t number);
+
+/* An object that says which function could not be traced, and why. */
+void nsp_skipped_write_json(const struct nsp_view *view, struct nsp_json *json,
+                            const struct nsp_trace_skipped *skipped);

@@ -60,7 +60,7 @@ static void write_lines(struct nsp_view *view, const struct nsp_line_counts *lin
     nsp_json_end_array(json);
 }
 
-static double amount_of(const struct nsp_view *view, const struct nsp_line_count *line)
+double nsp_line_amount(const struct nsp_view *view, const struct nsp_line_count *line)
 {
     return (double)(nsp_summary_is_by_count(view->summary) ? line->count : line->ns);
 }
@@ -77,9 +77,9 @@ static void add_line(struct nsp_view *view, struct nsp_table *table, struct nsp_
         nsp_text_harmless(text ? text + strspn(text, " ") : "", view->terminal.unicode);
     NSP_AUTO_FREE char *code =
         nsp_text_keep_start(harmless, view->terminal.width ? CODE_WIDTH : SIZE_MAX);
-    nsp_table_add(
-        table,
-        nsp_format_amount(amount_of(view, line), nsp_summary_is_by_count(view->summary)).text);
+    nsp_table_add(table, nsp_format_amount(nsp_line_amount(view, line),
+                                           nsp_summary_is_by_count(view->summary))
+                             .text);
     nsp_table_add(table, place);
     nsp_table_add(table, view->summary->of_samples && line->inlined ? "i" : "");
     nsp_table_add(table, nsp_trace_name(view->trace, line->function));
@@ -106,8 +106,8 @@ void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines
     double whole = 0, hidden = 0;
     bool lacks_lines = false, has_inlined = false;
     for (size_t i = 0; i < lines->count; i++) {
-        whole += amount_of(view, &lines->items[i]);
-        hidden += i < shown ? 0 : amount_of(view, &lines->items[i]);
+        whole += nsp_line_amount(view, &lines->items[i]);
+        hidden += i < shown ? 0 : nsp_line_amount(view, &lines->items[i]);
         has_inlined |= i < shown && view->summary->of_samples && lines->items[i].inlined;
         lacks_lines |= i < shown && !lines->items[i].file;
     }
@@ -116,8 +116,9 @@ void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines
     struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
     for (const struct nsp_line_count *line = lines->items; shown && line < lines->items + shown;
          line++) {
-        nsp_table_add(table, nsp_format_share(amount_of(view, line), whole).text);
-        nsp_table_add_bar(table, amount_of(view, line) / NSP_MAX(amount_of(view, lines->items), 1));
+        nsp_table_add(table, nsp_format_share(nsp_line_amount(view, line), whole).text);
+        nsp_table_add_bar(table, nsp_line_amount(view, line) /
+                                     NSP_MAX(nsp_line_amount(view, lines->items), 1));
         add_line(view, table, &texts, line);
     }
     nsp_table_print(table);

@@ -14,3 +14,6 @@ void nsp_line_write_json(const struct nsp_view *view, struct nsp_json *json,
 
 /* Of samples or instructions, the hottest first. The caller releases *lines. */
 struct nsp_error *nsp_report_count_lines(struct nsp_view *view, struct nsp_line_counts *lines);
+
+/* In the view's measure. */
+double nsp_line_amount(const struct nsp_view *view, const struct nsp_line_count *line);

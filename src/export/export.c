@@ -6,8 +6,8 @@
 #include "text/text.h"
 
 static const struct nsp_export_format *const formats[] = {
-    &nsp_export_perfetto, &nsp_export_chrome, &nsp_export_csv,
-    &nsp_export_pprof,    &nsp_export_folded, &nsp_export_dot,
+    &nsp_export_perfetto, &nsp_export_chrome, &nsp_export_csv, &nsp_export_pprof,
+    &nsp_export_folded,   &nsp_export_svg,    &nsp_export_dot,
 };
 
 const struct nsp_export_format *nsp_export_format_named(const char *name)

@@ -37,7 +37,7 @@ struct nsp_export_format {
 };
 
 extern const struct nsp_export_format nsp_export_perfetto, nsp_export_chrome, nsp_export_csv,
-    nsp_export_pprof, nsp_export_folded, nsp_export_dot;
+    nsp_export_pprof, nsp_export_folded, nsp_export_svg, nsp_export_dot;
 
 /* A variant of CSV, which has no name or extension of its own. It tells its own remarks. */
 extern const struct nsp_export_format nsp_export_transactions;

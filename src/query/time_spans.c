@@ -23,8 +23,8 @@ static double chunks_in(const struct nsp_trace *trace, struct nsp_time_span span
     return (double)chunks;
 }
 
-static struct nsp_time_span with_margin(struct nsp_time_span core, uint64_t margin_ns,
-                                        struct nsp_time_span limits)
+struct nsp_time_span nsp_time_span_with_margin(struct nsp_time_span core, uint64_t margin_ns,
+                                               struct nsp_time_span limits)
 {
     return (struct nsp_time_span){
         NSP_MAX(core.from_ns - NSP_MIN(core.from_ns, margin_ns), limits.from_ns),
@@ -41,9 +41,11 @@ struct nsp_time_span nsp_trace_widen(const struct nsp_trace *trace, struct nsp_t
     uint64_t fits = 1, too_wide = limits.to_ns - limits.from_ns + 1;
     while (too_wide - fits > 1 + fits / 16) {
         uint64_t margin = fits + (too_wide - fits) / 2;
-        *(chunks_in(trace, with_margin(core, margin, limits)) <= most ? &fits : &too_wide) = margin;
+        *(chunks_in(trace, nsp_time_span_with_margin(core, margin, limits)) <= most ? &fits
+                                                                                    : &too_wide) =
+            margin;
     }
-    return with_margin(core, fits, limits);
+    return nsp_time_span_with_margin(core, fits, limits);
 }
 
 double nsp_trace_focused_share(const struct nsp_trace *trace)

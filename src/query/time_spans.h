@@ -7,6 +7,9 @@ struct nsp_time_span {
     uint64_t from_ns, to_ns;
 };
 
+struct nsp_time_span nsp_time_span_with_margin(struct nsp_time_span core, uint64_t margin_ns,
+                                               struct nsp_time_span limits);
+
 /* What the focus leaves of the recording. */
 struct nsp_time_span nsp_trace_focused_time(const struct nsp_trace *trace);
 

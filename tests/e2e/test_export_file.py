@@ -64,7 +64,7 @@ def test_extension_picks_the_format(traced, tmp_path, name, format):
     [
         ("", "choose a --format"),
         ("-o out.txt", "choose a --format"),
-        ("--format svg", "'svg' is not perfetto"),
+        ("--format png", "'png' is not perfetto"),
         ("--format csv --nodes 3", "only for --format dot"),
         ("--format dot --weight calls", "only for --format folded"),
         ("--format folded --weight total", "is not self or calls"),
