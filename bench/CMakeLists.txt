@@ -22,6 +22,27 @@ if(MPI_C_FOUND)
     target_link_libraries(mpi_calls PRIVATE MPI::MPI_C)
 endif()
 
+add_executable(gomp_calls micro/openmp_calls.c)
+target_include_directories(gomp_calls PRIVATE workloads)
+target_compile_options(gomp_calls PRIVATE -fopenmp)
+target_link_options(gomp_calls PRIVATE -fopenmp)
+
+# built_by(COMPILER NAME SOURCE FLAG...): a program that needs another compiler, if that is there.
+function(built_by compiler name source)
+    find_program(FOUND_${compiler} ${compiler} PATHS /usr/local/cuda/bin)
+    if(FOUND_${compiler})
+        set(source ${CMAKE_SOURCE_DIR}/${source})
+        add_custom_command(OUTPUT ${name} DEPENDS ${source} COMMAND ${FOUND_${compiler}} -O2 -g
+                           -I${CMAKE_SOURCE_DIR}/workloads ${ARGN} ${source} -o ${name})
+        add_custom_target(build_${name} ALL DEPENDS ${name})
+    endif()
+endfunction()
+execute_process(COMMAND clang -print-file-name=include/omp.h OUTPUT_VARIABLE omp_header)
+if(IS_ABSOLUTE "${omp_header}")
+    built_by(clang omp_calls micro/openmp_calls.c -fopenmp)
+endif()
+built_by(nvcc launches micro/launches.cu)
+
 add_library(pinned SHARED workloads/pinned.c)
 target_compile_options(pinned PRIVATE -fno-builtin) # Or calloc becomes a call to itself.
 target_link_libraries(pinned PRIVATE Threads::Threads)

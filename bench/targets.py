@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from bench import (
+    accelerators,
     attaching,
     costs,
     dumping,
@@ -33,6 +34,8 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "probes": probes.measure_probes,
     "heap": probes.measure_heap,
     "mpi": mpi.measure_calls,
+    "openmp": accelerators.measure_openmp,
+    "cuda": accelerators.measure_launches,
     "pause": attaching.measure_pauses,
     "attached": attaching.measure_call,
     "redis": attaching.measure_redis,

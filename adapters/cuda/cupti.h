@@ -9,9 +9,10 @@
     X(Subscribe)                                                                                   \
     X(Unsubscribe)                                                                                 \
     X(EnableCallback)                                                                              \
-    X(GetCallbackName) X(GetResultString) X(ActivityRegisterTimestampCallback)                     \
-        X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll)      \
-            X(ActivityGetNextRecord) X(ActivityGetNumDroppedRecords)
+    X(GetCallbackName)                                                                             \
+    X(GetResultString) X(ActivityRegisterTimestampCallback) X(ActivityRegisterCallbacks)           \
+        X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll) X(ActivityGetNextRecord)          \
+            X(ActivityGetNumDroppedRecords)
 
 #define CUPTI_MEMBER(name) __typeof__(cupti##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 extern struct cupti {
