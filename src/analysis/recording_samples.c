@@ -14,11 +14,13 @@
 #define MOST_DEEP_STACKS (NSP_MOST_SAMPLE_ITEMS / 8 * 7)
 #define BYTES_PER_SUM 10
 
-/* The code that is kept: this much for each sample, beside a fixed amount. Stored with its lines,
- * a byte of it takes about one in the file. */
-#define CODE_PER_SAMPLE 6
-#define LEAST_CODE (8U << 10)
-#define MOST_FOR_HOTTEST (256U << 10) /* It is kept whatever that budget. */
+/* The bytes of code that are kept: so many for each sample, beside a fixed amount. With its lines,
+ * each takes about one in the file. Generated code gets more, since no file has it. */
+static const struct {
+    uint64_t fixed, per_sample;
+} code_budgets[2] = {{8 << 10, 6}, {256 << 10, 32}};
+
+#define MOST_FOR_HOTTEST (256U << 10) /* It is kept whatever its budget. */
 
 struct step {
     uint32_t frame, stack;
@@ -36,7 +38,7 @@ struct frame {
 
 struct code {
     uint64_t size, hits;
-    bool wanted;
+    bool generated, wanted;
 };
 
 struct nsp_sample_writer {
@@ -156,6 +158,9 @@ void nsp_samples_describe(struct nsp_sample_writer *writer, uint32_t frame,
     assert(frame && frame < writer->frames.count && description->code <= writer->codes.count &&
            description->module < writer->descriptions.modules.count);
     writer->frames.items[frame].code = description->code;
+    if (description->code)
+        writer->codes.items[description->code - 1].generated =
+            description->kind == NSP_FRAME_GENERATED;
     nsp_frame_put_description(&writer->descriptions, frame, description);
     if (nsp_frame_encoder_size(&writer->descriptions) >= CHUNK_SIZE)
         write_descriptions(writer);
@@ -314,13 +319,17 @@ static void choose_code(struct nsp_sample_writer *writer)
     NSP_SORT(&ranked, by_falling_hits);
     uint64_t max_size = writer->recording->max_size;
     uint64_t room = (max_size - NSP_MIN(expected_size(writer), max_size)) / 4;
-    uint64_t budget = LEAST_CODE + CODE_PER_SAMPLE * writer->count;
-    if (ranked.count && ranked.items[0]->size <= MOST_FOR_HOTTEST)
-        budget = NSP_MAX(budget, ranked.items[0]->size + LEAST_CODE);
-    budget = NSP_MIN(budget, room);
-    NSP_EACH (code, &ranked) {
-        (*code)->wanted = (*code)->size <= NSP_MIN(budget, NSP_MAX_CHUNK_SIZE / 2);
-        budget -= (*code)->wanted ? (*code)->size : 0;
+    room = NSP_MIN(room, NSP_MAX_CHUNK_SIZE / 2);
+    uint64_t budgets[NSP_LENGTH(code_budgets)];
+    for (size_t i = 0; i < NSP_LENGTH(budgets); i++)
+        budgets[i] = code_budgets[i].fixed + code_budgets[i].per_sample * writer->count;
+    for (size_t i = 0; i < ranked.count; i++) {
+        struct code *code = ranked.items[i];
+        uint64_t *budget = &budgets[code->generated];
+        *budget += !i && code->size <= MOST_FOR_HOTTEST ? code->size : 0;
+        code->wanted = code->size <= NSP_MIN(*budget, room);
+        *budget -= code->wanted ? code->size : 0;
+        room -= code->wanted ? code->size : 0;
     }
     writer->chose_code = true;
 }

@@ -186,12 +186,15 @@ void nsp_sample_file_read(struct nsp_sample_set *set, struct nsp_sample_source s
 
     /* An empty stack becomes one of an unknown frame. */
     nsp_sampled_frames_cover(&set->frames, reading.known.guesses.highest);
+    for (size_t i = 1; i < set->stacks.count; i++)
+        set->frames.frames.items[set->stacks.items[i].frame].in_stack = true;
     NSP_PUSH(&set->stacks, {0, (uint32_t)set->frames.frames.count});
     NSP_PUSH(&set->frames.frames, {0});
     uint32_t unknown = (uint32_t)set->stacks.count - 1;
     NSP_AUTO_FREE uint32_t *threads = join_threads(&reading, summary);
     NSP_EACH (sum, &set->sums) {
         sum->thread = threads[sum->thread];
+        NSP_LAST(&set->frames.frames).in_stack |= !sum->stack;
         sum->stack = sum->stack ? sum->stack : unknown;
     }
     NSP_EACH (sample, &set->timed) {

@@ -154,7 +154,7 @@ void nsp_name_frames(struct nsp_sample_names *names, struct nsp_sampled_frames *
             }
             level->function = functions[level->function] - 1;
         }
-        if (!frame->level_count)
+        if (!frame->level_count && (frame->described || frame->in_stack))
             name_nameless(names, frames, frame);
     }
     /* Where no definition is known, the lines at least tell the file. */

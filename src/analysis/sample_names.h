@@ -12,7 +12,7 @@ struct nsp_sample_names {
 };
 
 /* Makes each frame's module, and each level's function, the catalog's. A frame with no level gets
- * one. */
+ * one, if it is described or in a stack. */
 void nsp_name_frames(struct nsp_sample_names *names, struct nsp_sampled_frames *frames);
 
 void nsp_sample_names_deinit(struct nsp_sample_names *names);

@@ -11,8 +11,8 @@ struct nsp_timed_sample {
     uint32_t thread : 31, off_cpu : 1;
 };
 
-/* Every frame has a level, every level's `function` is the catalog's, and no sample's stack is
- * empty. A zeroed one is empty. */
+/* Every frame of a stack or a code has a level, every level's `function` is the catalog's, and no
+ * sample's stack is empty. A zeroed one is empty. */
 struct nsp_sample_set {
     struct nsp_sampled_frames frames; /* Its own modules and functions are gone. */
     struct NSP_VECTOR(struct nsp_sampled_stack) stacks;

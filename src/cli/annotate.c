@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/command.h"
+#include "cli/module_files.h"
 #include "cli/notices.h"
 #include "cli/report_details.h"
 #include "cli/report_lines.h"
@@ -12,6 +13,7 @@
 #include "text/names.h"
 #include "text/text.h"
 #include "text/units.h"
+#include "x86/decode.h"
 #include "x86/disassemble.h"
 
 static const char help[] =
@@ -65,7 +67,7 @@ struct printer {
     struct nsp_view *view;
     struct nsp_source_texts texts;
     const struct listing *listing;
-    int count_width;
+    int count_width, address_width;
 };
 
 static struct nsp_error *take_option(void *opaque, int option, const char *value)
@@ -198,6 +200,8 @@ static void print_piece_heading(struct printer *printer, size_t first)
     for (size_t i = first + 1; i < listing->count && !starts_piece(listing, i); i++)
         sum += listing->addresses[i].count;
     bool is_inlined = address->host != address->function;
+    if (sum == listing->sum && !is_inlined && address->bytes && address->kind == NSP_FRAME_NATIVE)
+        return;
     char *text = is_inlined ? nsp_format("Inlined into %s",
                                          nsp_trace_name(printer->view->trace, address->host))
                             : nsp_strdup(kinds[address->kind]);
@@ -213,7 +217,12 @@ static void print_instructions(struct printer *printer)
 {
     struct nsp_trace *trace = printer->view->trace;
     const struct listing *listing = printer->listing;
-    print_titles(printer, listing->sum, " address  instruction");
+    printer->address_width = ADDRESS_WIDTH;
+    for (size_t i = 0; i < listing->count; i++)
+        printer->address_width = NSP_MAX(
+            printer->address_width, snprintf(NULL, 0, "%" PRIx64, listing->addresses[i].address));
+    NSP_AUTO_FREE char *titles = nsp_format("%*s  instruction", printer->address_width, "address");
+    print_titles(printer, listing->sum, titles);
     struct nsp_line_count last = {0};
     for (size_t i = 0; i < listing->count; i++) {
         const struct nsp_address_count *address = &listing->addresses[i];
@@ -222,7 +231,7 @@ static void print_instructions(struct printer *printer)
             last = (struct nsp_line_count){0};
         } else if (i && address->bytes &&
                    address->address > address[-1].address + address[-1].length) {
-            print_row(printer, 0, NSP_STYLE_DIM, nsp_format("%*s", ADDRESS_WIDTH, "..."));
+            print_row(printer, 0, NSP_STYLE_DIM, nsp_format("%*s", printer->address_width, "..."));
         }
         if (!address->bytes && !address->address) {
             print_source_heading(printer, &address->line, address->count);
@@ -233,7 +242,7 @@ static void print_instructions(struct printer *printer)
         last = address->line;
         struct nsp_disassembly text;
         const char *target = disassemble(trace, address, &text);
-        char *row = nsp_format("%*" PRIx64 "%s%-*s", ADDRESS_WIDTH, address->address,
+        char *row = nsp_format("%*" PRIx64 "%s%-*s", printer->address_width, address->address,
                                *text.mnemonic ? "  " : "", *text.operands ? 6 : 0, text.mnemonic);
         if (*text.operands)
             nsp_text_append(&row, " ", "%s", text.operands);
@@ -383,6 +392,22 @@ static void write_listing(struct nsp_view *view, const struct listing *listing,
     nsp_json_end_array(json);
 }
 
+/* The trace keeps only the hottest code. */
+static void add_missing_bytes(struct nsp_address_counts *addresses, struct nsp_module_files *files)
+{
+    NSP_EACH (address, addresses) {
+        if (address->bytes || address->kind != NSP_FRAME_NATIVE || !address->address)
+            continue;
+        struct nsp_reader code = nsp_module_bytes(
+            files, files->catalog->functions.items[address->host].module, address->address);
+        struct nsp_insn insn;
+        if (code.size && nsp_insn_decode(code.data, code.size, &insn)) {
+            address->bytes = code.data;
+            address->length = insn.length;
+        }
+    }
+}
+
 static struct nsp_error *show(struct nsp_view *view, void *settings)
 {
     NSP_AUTO_VECTOR struct nsp_address_counts addresses = {0};
@@ -392,8 +417,12 @@ static struct nsp_error *show(struct nsp_view *view, void *settings)
     NSP_TRY(nsp_globs_add(&name, view->name));
     NSP_AUTO_FREE bool *matches = NULL;
     NSP_TRY(nsp_trace_match(view->trace, "annotate", &name, &matches));
-    if (view->summary->of_samples)
+    NSP_CLEANUP(nsp_module_files_deinit)
+    struct nsp_module_files files = {.catalog = view->summary->catalog};
+    if (view->summary->of_samples) {
         addresses = nsp_count_sampled_addresses(view->trace, matches);
+        add_missing_bytes(&addresses, &files);
+    }
     NSP_AUTO_VECTOR struct nsp_function_rows rows = nsp_trace_functions(view->trace, view->times);
     NSP_AUTO_VECTOR struct listings listings = find_listings(&rows, &addresses, matches);
     if (!view->json) {

@@ -24,7 +24,7 @@ static void add_losses(struct nsp_notices *notices, const struct nsp_trace *trac
                                              : "");
     if (set->truncated)
         nsp_notices_add(notices, "truncated", (double)set->truncated > NOTABLE_TRUNCATION * count,
-                        "%s stack%s (%s) %s truncated, and so beneath (missing callers). The "
+                        "%s stack%s (%s) %s truncated, and shown beneath (missing callers). The "
                         "totals of those callers are too low.",
                         nsp_format_count(set->truncated).text, nsp_plural(set->truncated),
                         nsp_format_share((double)set->truncated, count).text,

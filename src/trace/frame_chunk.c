@@ -254,7 +254,7 @@ static bool read_descriptions(struct nsp_sampled_frames *frames, const struct ns
         frame.code = take_step(&block, &last.code);
         frame.level_count = take_index(&block, NSP_MOST_SAMPLE_ITEMS - frames->levels.count);
         if (block.failed || addresses.failed || number == NSP_MISSING_CALLERS ||
-            number >= NSP_MOST_SAMPLE_ITEMS || frame.code > frames->codes.count ||
+            number >= NSP_MOST_FRAMES || frame.code > frames->codes.count ||
             !read_levels(frames, &levels, &last, frame.level_count))
             return false;
         nsp_sampled_frames_cover(frames, number);

@@ -58,6 +58,7 @@ struct nsp_sampled_frame {
     uint32_t module, code;
     uint8_t kind;
     bool inlined, described; /* Without the second, it is all zeros. */
+    bool in_stack;           /* For whoever reads the stacks to set. */
 };
 
 struct nsp_sampled_code {

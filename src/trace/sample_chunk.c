@@ -172,7 +172,7 @@ static bool add_stacks(struct nsp_sampled_stacks *known, struct nsp_reader *bloc
         uint64_t frame = code == SAME_CALLEE   ? *callee
                          : code == NEXT_UNUSED ? guesses->highest + 1
                                                : code - FRAME_CODES;
-        if (block->failed || frame >= NSP_MOST_SAMPLE_ITEMS)
+        if (block->failed || frame >= NSP_MOST_FRAMES)
             return false;
         caller = *callee = (uint32_t)frame;
         guesses->highest = NSP_MAX(guesses->highest, caller);

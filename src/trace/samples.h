@@ -65,3 +65,4 @@ static inline void nsp_sample_losses_add(struct nsp_sample_losses *sum,
 
 /* Of each kind of thing that samples number. A small file must not ask for any amount of memory. */
 #define NSP_MOST_SAMPLE_ITEMS (1U << 26)
+#define NSP_MOST_FRAMES (1U << 24)
