@@ -21,6 +21,7 @@ from bench import (
     mpi,
     probes,
     reading,
+    sample_views,
     transactions,
     truth,
 )
@@ -52,6 +53,8 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "flow-under": instructions.measure_under,
     **{f"count-{name}": partial(instruction_views.measure_views, name) for name in REAL_PROGRAMS},
     "count-memory": instruction_views.measure_memory,
+    "sample-views": sample_views.measure_views,
+    "sample-diff": sample_views.measure_diff,
     "dump": dumping.measure_dump,
     "seek": reading.measure_seek,
     "keeping": reading.measure_keeping,

@@ -17,7 +17,7 @@ set_target_properties(libnanospan PROPERTIES
     OUTPUT_NAME nanospan VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports}
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
 
-foreach(example retarget self_test slowest)
+foreach(example retarget self_test slowest stacks)
     add_executable(${example} examples/${example}.c)
     target_link_libraries(${example} PRIVATE libnanospan)
     set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/examples)

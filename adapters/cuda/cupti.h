@@ -10,9 +10,10 @@
     X(Unsubscribe)                                                                                 \
     X(EnableCallback)                                                                              \
     X(GetCallbackName)                                                                             \
-    X(GetResultString) X(ActivityRegisterTimestampCallback) X(ActivityRegisterCallbacks)           \
-        X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll) X(ActivityGetNextRecord)          \
-            X(ActivityGetNumDroppedRecords)
+    X(GetResultString)                                                                             \
+    X(ActivityRegisterTimestampCallback)                                                           \
+    X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll)          \
+        X(ActivityGetNextRecord) X(ActivityGetNumDroppedRecords)
 
 #define CUPTI_MEMBER(name) __typeof__(cupti##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 extern struct cupti {

@@ -126,7 +126,7 @@ def pprof(path, *options):
 
 def pprof_top(path, sample, *options):
     """From each name to its flat and cumulative values."""
-    unit = {"time": "ns", "calls": "count"}[sample]
+    unit = "ns" if sample == "time" else "count"
     whole = "-nodefraction=0", "-nodecount=1000000", f"-unit={unit}", f"-sample_index={sample}"
     pattern = r"^ *(\d+)\w* +\S+% +\S+% +(\d+)\w* +\S+%  (.*)$"
     rows = re.findall(pattern, pprof(path, "-top", *whole, *options), re.M)

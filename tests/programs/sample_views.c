@@ -17,7 +17,7 @@ __attribute__((always_inline)) static inline void mix(void)
         sink = sink % 1000003 + 7;
 }
 
-static long cpu_ms(void)
+__attribute__((noinline)) static long cpu_ms(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -28,6 +28,13 @@ __attribute__((noinline)) static void spin(void)
 {
     for (long end = cpu_ms() + CPU_MS; cpu_ms() < end;)
         mix();
+}
+
+/* Too large for a trace to keep. */
+__attribute__((noinline)) static void bulky(void)
+{
+    for (long end = cpu_ms() + CPU_MS; cpu_ms() < end;)
+        __asm__ volatile(".fill 400000, 1, 0x90");
 }
 
 __attribute__((noinline)) static void descend(int depth)
@@ -53,6 +60,7 @@ int main(void)
     if (pthread_create(&thread, NULL, worker, NULL))
         return 1;
     descend(DEPTH);
+    bulky();
     spin();
     return pthread_join(thread, NULL);
 }
