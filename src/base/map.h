@@ -39,6 +39,13 @@ static inline void *nsp_map_get_pointer(const struct nsp_map *map, uint64_t key)
 /* A hash of `text`, wide enough to stand for it. */
 uint64_t nsp_map_key_of(const char *text);
 
+/* A hash of the key so far and one more number, wide enough to stand for them. */
+static inline uint64_t nsp_map_key_with(uint64_t key, uint64_t more)
+{
+    key = (key * 0xbf58476d1ce4e5b9U ^ more) * 0x9e3779b97f4a7c15U;
+    return key ^ key >> 32;
+}
+
 void nsp_map_put(struct nsp_map *map, uint64_t key, uint64_t value);
 void nsp_map_remove(struct nsp_map *map, uint64_t key);
 

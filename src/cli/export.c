@@ -4,11 +4,12 @@
 #include <signal.h>
 
 #include "cli/command.h"
+#include "cli/export_archive.h"
 #include "cli/export_file.h"
 #include "cli/view.h"
 #include "text/units.h"
 
-#define FORMAT_NAMES "perfetto, chrome, csv, pprof, folded, svg or dot"
+#define FORMAT_NAMES "perfetto, chrome, csv, pprof, folded, svg, dot, otf2 or paraver"
 
 static const char help[] =
     "Usage: nanospan export [OPTIONS] [FILE]\n"
@@ -36,6 +37,8 @@ static const char help[] =
     "  folded    .folded   Stacks, for flame graph tools\n"
     "  svg       .svg      A flame graph, to paste in a ticket\n"
     "  dot       .dot      The call graph, for Graphviz\n"
+    "  otf2      .otf2     The timeline with messages, for Vampir and others\n"
+    "  paraver   .prv      The same for Paraver, with a .pcf and a .row file\n"
     "\n" NSP_TXN_HELP "\n" NSP_FILTER_HELP "\n"
     "Examples:\n"
     "  nanospan export -t 1us -o slow.pftrace\n"
@@ -103,7 +106,9 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
     if (settings->nodes_given && settings->format != &nsp_export_dot)
         return nsp_error_create("--nodes is only for --format dot");
     view->needs = settings->format->needs;
-    if (of_transactions || settings->export.weigh_calls)
+    if (settings->format->needs_calls) /* Nothing is left out of their times. */
+        view->times = NSP_TIMES_RAW;
+    if (of_transactions || settings->export.weigh_calls || settings->format->needs_calls)
         nsp_view_refuse_samples(view);
     else if (view->needs & NSP_NEED_TIMELINE)
         view->sample_flags |= NSP_SAMPLES_TIMED;
@@ -126,39 +131,92 @@ static void warn(void *context, const char *message)
     remark(context, warning);
 }
 
+/* `stem` is NULL if the export is a stream. */
+static struct nsp_error *write_companions(const struct nsp_export_format *format,
+                                          struct nsp_export export, const char *stem)
+{
+    for (size_t i = 0; i < NSP_LENGTH(format->companions) && format->companions[i].write; i++) {
+        const char *extension = format->companions[i].extension;
+        NSP_AUTO_FREE char *path =
+            stem ? nsp_format("%s%s", stem, extension)
+                 : nsp_format("The %s file is left out, as the output has no name.", extension);
+        if (!stem) {
+            export.warn(export.context, path);
+            continue;
+        }
+        NSP_CLEANUP(nsp_export_file_close) struct nsp_export_file file = {0};
+        NSP_TRY(nsp_export_file_open(&file, path, export.trace->path));
+        export.stream = file.stream;
+        format->companions[i].write(&export);
+        NSP_TRY(nsp_export_file_commit(&file));
+    }
+    return NULL;
+}
+
+static struct nsp_error *write_files(struct settings *settings, bool *is_unread)
+{
+    const struct nsp_export_format *format = settings->format;
+    struct nsp_export *export = &settings->export;
+    const char *output = settings->output;
+    /* A reader finds the companions by the extension, so that is added if it is missing. */
+    NSP_AUTO_FREE char *stem =
+        format->companions->write && !nsp_export_is_stream(output)
+            ? nsp_format("%.*s", (int)nsp_export_stem_length(format, output), output)
+            : NULL;
+    NSP_AUTO_FREE char *extended =
+        stem && !strcmp(stem, output) ? nsp_format("%s%s", stem, format->extensions[0]) : NULL;
+    NSP_CLEANUP(nsp_export_file_close) struct nsp_export_file file = {0};
+    NSP_TRY(nsp_export_file_open(&file, extended ? extended : output, export->trace->path));
+    if (format->binary && file.is_terminal)
+        return nsp_error_create("%s is a binary format: name a file with -o", format->name);
+    if (!file.is_regular) /* Whatever reads it may write to the terminal too. */
+        nsp_progress_bar_stop(export->context);
+    export->stream = file.stream;
+    NSP_TRY(format->write(export));
+    if (!ferror(file.stream))
+        NSP_TRY(write_companions(format, *export, stem));
+    NSP_TRY(nsp_export_file_commit(&file));
+    *is_unread = file.write_error;
+    return NULL;
+}
+
+/* Those that are not among the `earlier` ones. */
+static struct nsp_notices tell_warnings(const struct nsp_export *export,
+                                        const struct nsp_notices *earlier)
+{
+    struct nsp_notices notices = nsp_export_notices(export, false);
+    NSP_EACH (notice, &notices) {
+        bool is_new = notice->warning;
+        NSP_EACH (told, earlier)
+            is_new &= strcmp(told->message, notice->message) != 0;
+        if (is_new)
+            warn(export->context, notice->message);
+    }
+    return notices;
+}
+
 static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
     struct settings *settings = opaque;
     const struct nsp_export_format *format = settings->format;
-    struct nsp_progress_bar *bar = &view->screen.bar;
-    NSP_CLEANUP(nsp_export_file_close) struct nsp_export_file file = {0};
-    NSP_TRY(nsp_export_file_open(&file, settings->output, view->path));
-    if (format->binary && file.is_terminal)
-        return nsp_error_create("%s is a binary format: name a file with -o", format->name);
-    if (!file.is_regular) /* Whatever reads it may write to the terminal too. */
-        nsp_progress_bar_stop(bar);
     signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then an error like a full disk. */
 
     struct nsp_export *export = &settings->export;
     export->trace = view->trace;
     export->times = view->times;
-    export->stream = file.stream;
     export->query = &view->query;
     export->warn = warn;
     export->remark = remark;
-    export->context = bar;
-    NSP_CLEANUP(nsp_notices_deinit) struct nsp_notices notices = nsp_export_notices(export, false);
+    export->context = &view->screen.bar;
+    NSP_CLEANUP(nsp_notices_deinit)
+    struct nsp_notices before = tell_warnings(export, &(struct nsp_notices){0});
+    bool is_unread = false;
+    NSP_TRY(format->write_archive ? nsp_export_archive(format, export, settings->output)
+                                  : write_files(settings, &is_unread));
+    nsp_progress_bar_stop(&view->screen.bar);
+    NSP_CLEANUP(nsp_notices_deinit) struct nsp_notices notices = tell_warnings(export, &before);
     NSP_EACH (notice, &notices)
-        if (notice->warning)
-            warn(bar, notice->message);
-    bool was_damaged = view->trace->damage;
-    NSP_TRY(format->write(export));
-    nsp_progress_bar_stop(bar);
-    if (view->trace->damage && !was_damaged)
-        warn(bar, view->trace->damage);
-    NSP_TRY(nsp_export_file_commit(&file));
-    NSP_EACH (notice, &notices)
-        if (!notice->warning && !format->holds_notices && !file.write_error)
+        if (!notice->warning && !format->holds_notices && !is_unread)
             nsp_tell(notice->message);
     return NULL;
 }

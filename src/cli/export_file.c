@@ -93,6 +93,13 @@ static bool find_target(const char *path, struct stat *target)
     return !(path ? stat(path, target) : fstat(STDOUT_FILENO, target));
 }
 
+bool nsp_export_is_stream(const char *path)
+{
+    struct stat target;
+    return !path_or_null(path) || names_descriptor(path) ||
+           (!stat(path, &target) && !S_ISREG(target.st_mode) && !S_ISDIR(target.st_mode));
+}
+
 struct nsp_error *nsp_export_file_check(const char *path, const char *trace_path)
 {
     path = path_or_null(path);

@@ -23,6 +23,10 @@ struct nsp_export_file {
 struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char *path,
                                        const char *trace_path);
 
+/* Whether `path` is standard output, a pipe, a device or a descriptor, and so has no files beside
+ * it. */
+bool nsp_export_is_stream(const char *path);
+
 /* Only the refusal, for a further trace that is being read. */
 struct nsp_error *nsp_export_file_check(const char *path, const char *trace_path);
 

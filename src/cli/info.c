@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/info_processes.h"
 #include "cli/notices.h"
+#include "cli/report_parallel.h"
 #include "cli/table.h"
 #include "query/samples.h"
 #include "text/text.h"
@@ -125,6 +126,11 @@ static void print_facts(const struct nsp_view *view)
                    catalog->lost_events ? nsp_format_count(catalog->lost_events).text : "none");
     if (view->trace->samples)
         print_samples(view);
+    const struct nsp_activity *activity = view->trace->activity;
+    if (activity)
+        print_fact(view, "messages", "%s matched, with %s",
+                   nsp_format_count(activity->messages.matched).text,
+                   nsp_format_size(activity->messages.bytes).text);
     print_fact(view, "file", "%s, %s, format %u", view->path, state_names[summary->state],
                summary->format_version);
 
@@ -292,7 +298,6 @@ static void write_facts(const struct nsp_summary *summary, struct nsp_json *json
     nsp_json_integer(json, "format_version", summary->format_version);
     nsp_json_integer(json, "file_size", summary->file_size);
     nsp_json_integer(json, "events", summary->events);
-    nsp_json_integer(json, "messages", 0);
     nsp_json_time(json, "paused_ns", true, summary->paused_ns);
     nsp_json_time(json, "timeline_stopped_ns", summary->timeline_stopped,
                   summary->timeline_stopped_ns);
@@ -342,6 +347,7 @@ static void write_threads(const struct nsp_view *view, struct nsp_json *json)
     nsp_json_begin_array(json, "threads");
     NSP_EACH (thread, &summary->threads) {
         nsp_json_begin_object(json, NULL);
+        nsp_json_optional(json, "rank", thread->has_rank, thread->rank);
         nsp_json_integer(json, "pid", thread->pid);
         nsp_json_integer(json, "tid", thread->tid);
         nsp_json_string(json, "name", thread->name);
@@ -364,10 +370,15 @@ static void write_threads(const struct nsp_view *view, struct nsp_json *json)
 static struct nsp_error *show(struct nsp_view *view, void *settings)
 {
     (void)settings;
+    if (nsp_trace_has_messages(view->trace)) {
+        NSP_TRY(nsp_summary_load_index(view->trace->whole));
+        nsp_trace_activity(view->trace);
+    }
     if (view->json) {
         struct nsp_json json;
         nsp_view_begin_json(view, &json);
         write_facts(view->summary, &json);
+        nsp_write_messages(view->trace, &json);
         write_modules(view, &json);
         nsp_info_write_processes(view, &json);
         write_threads(view, &json);

@@ -5,6 +5,7 @@
 #include "cli/report_details.h"
 #include "cli/report_groups.h"
 #include "cli/report_lines.h"
+#include "cli/report_parallel.h"
 #include "query/samples.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -24,6 +25,8 @@ static const char help[] =
     "                       name, or overhead: what tracing the function cost\n"
     "  -n, --top N          Show the first N rows (default 25)\n"
     "      --all            Show every row, and with -f every function's details\n"
+    "      --parallel       For MPI, OpenMP and CUDA: computation and waiting by\n"
+    "                       rank and thread, efficiency, messages and late senders\n"
     "      --skipped        List the functions that could not be traced, and why\n" NSP_SAMPLES_HELP
         NSP_VIEW_HELP "\n" NSP_FILTER_HELP "\n"
     "Columns and marks:\n"
@@ -46,6 +49,7 @@ enum {
     DETAILED_FUNCTIONS = 3,
     OPTION_SKIPPED = NSP_VIEW_OWN_OPTION,
     OPTION_BY,
+    OPTION_PARALLEL,
 };
 
 enum subject {
@@ -63,7 +67,7 @@ struct settings {
     const struct nsp_sort_key *sort;
     uint64_t top; /* 0 if not given. */
     struct nsp_globs functions;
-    bool skipped;
+    bool skipped, parallel;
     struct nsp_line_counts lines; /* Once counted. */
 };
 
@@ -84,6 +88,9 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     switch (option) {
     case OPTION_BY:
         return take_subject(settings, value);
+    case OPTION_PARALLEL:
+        settings->parallel = true;
+        return NULL;
     case 'f':
         return nsp_globs_add(&settings->functions, value);
     case 's':
@@ -96,9 +103,24 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     }
 }
 
+static struct nsp_error *prepare_parallel(struct nsp_view *view, const struct settings *settings)
+{
+    const struct nsp_filter *filter = &view->filter;
+    if (settings->by || settings->sort || settings->skipped || settings->functions.count ||
+        filter->excluded.count || filter->under.count || filter->depth || filter->min_ns)
+        return nsp_error_create("--parallel shows no functions, and its only filters are --from, "
+                                "--to, --rank, --pid and --thread");
+    view->needs = NSP_NEED_TIMELINE;
+    view->times = NSP_TIMES_RAW; /* One thread's overhead is another's waiting. */
+    nsp_view_refuse_samples(view);
+    return NULL;
+}
+
 static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
 {
     struct settings *settings = opaque;
+    if (settings->parallel)
+        return prepare_parallel(view, settings);
     if (!settings->sort)
         NSP_TRY(nsp_sort_key_find(NULL, &settings->sort));
     if (settings->by == BY_FUNCTION) {
@@ -308,6 +330,8 @@ static void print_samples_beside(struct nsp_view *view, const struct settings *s
 static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
     struct settings *settings = opaque;
+    if (settings->parallel)
+        return nsp_report_parallel(view, settings->top);
     if (view->summary->of_samples && !sorts_samples(settings->sort->field))
         return nsp_error_create("samples have no %s to sort by", settings->sort->name);
     if (settings->sort->field == NSP_FIELD_OFF_CPU && !view->summary->knows_off_cpu)
@@ -350,9 +374,13 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
 int nsp_command_report(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"by", required_argument, NULL, OPTION_BY},     {"function", required_argument, NULL, 'f'},
-        {"sort", required_argument, NULL, 's'},         {"top", required_argument, NULL, 'n'},
-        {"skipped", no_argument, NULL, OPTION_SKIPPED}, {0},
+        {"by", required_argument, NULL, OPTION_BY},
+        {"function", required_argument, NULL, 'f'},
+        {"sort", required_argument, NULL, 's'},
+        {"top", required_argument, NULL, 'n'},
+        {"skipped", no_argument, NULL, OPTION_SKIPPED},
+        {"parallel", no_argument, NULL, OPTION_PARALLEL},
+        {0},
     };
     static const struct nsp_view_command command = {.help = help,
                                                     .short_options = "s:n:",

@@ -130,6 +130,11 @@ static inline void write_name(struct chrome *chrome, const struct nsp_slice *sli
         nsp_output_text(output, nsp_category_names[slice->category]);
         nsp_output_text(output, "\"");
     }
+    if (NSP_UNLIKELY(slice->arrow.id)) {
+        nsp_output_text(output, slice->arrow.is_head ? ",\"flow_in\":true,\"bind_id\":"
+                                                     : ",\"flow_out\":true,\"bind_id\":");
+        nsp_output_integer(output, slice->arrow.id);
+    }
 }
 
 static void begin_slice(void *state, const struct nsp_slice *slice)

@@ -6,8 +6,9 @@
 #include "text/text.h"
 
 static const struct nsp_export_format *const formats[] = {
-    &nsp_export_perfetto, &nsp_export_chrome, &nsp_export_csv, &nsp_export_pprof,
-    &nsp_export_folded,   &nsp_export_svg,    &nsp_export_dot,
+    &nsp_export_perfetto, &nsp_export_chrome, &nsp_export_csv,
+    &nsp_export_pprof,    &nsp_export_folded, &nsp_export_svg,
+    &nsp_export_dot,      &nsp_export_otf2,   &nsp_export_paraver,
 };
 
 const struct nsp_export_format *nsp_export_format_named(const char *name)
@@ -31,6 +32,12 @@ const struct nsp_export_format *nsp_export_format_of_path(const char *path)
             if (ends_with(path, *extension))
                 return formats[i];
     return NULL;
+}
+
+size_t nsp_export_stem_length(const struct nsp_export_format *format, const char *path)
+{
+    const char *extension = format->extensions[0];
+    return strlen(path) - (ends_with(path, extension) ? strlen(extension) : 0);
 }
 
 struct nsp_notices nsp_export_notices(const struct nsp_export *export, bool whole)

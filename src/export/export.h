@@ -27,17 +27,29 @@ struct nsp_export {
     void *context;
 };
 
+/* A further file of an export, which goes beside the first. */
+struct nsp_export_companion {
+    const char *extension;
+    void (*write)(const struct nsp_export *export);
+};
+
 struct nsp_export_format {
     const char *name;
     const char *extensions[4]; /* With their dots; ends with NULL. */
     unsigned needs;            /* NSP_NEED flags. */
     bool binary;
     bool holds_notices;
+    bool needs_calls; /* It has only the times of events, and no form for samples. */
     struct nsp_error *(*write)(const struct nsp_export *export);
+    struct nsp_export_companion companions[2];
+    /* In place of `write`, for a format whose library makes its own files in `folder`. */
+    struct nsp_error *(*write_archive)(const struct nsp_export *export, const char *folder,
+                                       const char *name);
 };
 
 extern const struct nsp_export_format nsp_export_perfetto, nsp_export_chrome, nsp_export_csv,
-    nsp_export_pprof, nsp_export_folded, nsp_export_svg, nsp_export_dot;
+    nsp_export_pprof, nsp_export_folded, nsp_export_svg, nsp_export_dot, nsp_export_otf2,
+    nsp_export_paraver;
 
 /* A variant of CSV, which has no name or extension of its own. It tells its own remarks. */
 extern const struct nsp_export_format nsp_export_transactions;
@@ -45,6 +57,9 @@ extern const struct nsp_export_format nsp_export_transactions;
 /* Each is NULL if there is none. */
 const struct nsp_export_format *nsp_export_format_named(const char *name);
 const struct nsp_export_format *nsp_export_format_of_path(const char *path);
+
+/* The length of `path` without the format's first extension. */
+size_t nsp_export_stem_length(const struct nsp_export_format *format, const char *path);
 
 /* The trace's notices as they stand, as harmless text. Reading the timeline may add one. */
 struct nsp_notices nsp_export_notices(const struct nsp_export *export, bool whole);

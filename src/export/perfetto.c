@@ -50,6 +50,8 @@ enum {
     EVENT_TYPE = 9,
     EVENT_NAME_ID = 10,
     EVENT_TRACK = 11, /* In its defaults too. */
+    EVENT_FLOW = 47,
+    EVENT_LAST_OF_FLOW = 48,
 
     ANNOTATION_NAME_ID = 1,
     ANNOTATION_BOOL = 2,
@@ -272,6 +274,11 @@ static void write_edge_with_values(struct perfetto *perfetto, const struct nsp_s
     nsp_put_bytes(bytes, fields,
                   (size_t)(write_event_fields(perfetto, fields, slice, type) - fields));
     put_values(bytes, slice);
+    if (type == SLICE_BEGIN && slice->arrow.id) {
+        nsp_put_uleb(bytes, (slice->arrow.is_head ? EVENT_LAST_OF_FLOW : EVENT_FLOW) << 3 |
+                                NSP_WIRE_FIXED64);
+        nsp_put_fixed(bytes, slice->arrow.id, sizeof slice->arrow.id);
+    }
     nsp_proto_end(bytes, event);
     end_packet(perfetto, packet);
 }

@@ -20,6 +20,7 @@ struct slicer {
     struct nsp_cursor *cursor;
     uint32_t thread, rows; /* The rows that the thread has so far. */
     uint64_t slices;
+    struct nsp_arrows *arrows;
     struct nsp_slice slice;
     struct nsp_value facts[MOST_FACTS];
 };
@@ -47,6 +48,8 @@ static inline void describe_beginning(struct slicer *slicer, const struct nsp_tr
     slice->end_ns = event->time_ns + event->length_ns;
     slice->label = nsp_label_of_event(event);
     slice->arguments = nsp_cursor_arguments(slicer->cursor, &slice->argument_count);
+    slice->arrow =
+        nsp_arrow_at(slicer->arrows, event->span, slice->arguments, slice->argument_count);
     slice->category = !event->span                                  ? NSP_CATEGORY_SCHEDULING
                       : event->kind == NSP_COUNT                    ? NSP_CATEGORY_COUNTED
                       : event->kind == NSP_PROBE_HIT                ? NSP_CATEGORY_PROBE
@@ -115,7 +118,9 @@ struct nsp_error *nsp_slices_encode(const struct nsp_export *export,
         return nsp_sample_slices_encode(export, encoder, state, output);
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
     NSP_TRY(nsp_cursor_open(export->trace, NULL, NSP_BY_THREAD, &cursor));
-    struct slicer slicer = {.export = export, .encoder = encoder, .state = state, .cursor = cursor};
+    NSP_CLEANUP(nsp_arrows_deinit) struct nsp_arrows arrows = nsp_arrows_find(export->trace);
+    struct slicer slicer = {
+        .arrows = &arrows, .export = export, .encoder = encoder, .state = state, .cursor = cursor};
     slicer.slice.facts = slicer.facts;
     struct nsp_size_watch watch = nsp_size_watch_of(export);
     for (const struct nsp_trace_event *event;

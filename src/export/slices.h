@@ -4,6 +4,7 @@
 
 #include "export/export.h"
 #include "export/labels.h"
+#include "query/parallel/arrows.h"
 
 /* Perfetto drops a slice past depth 255, or 512 in later versions, and gives its end to another. So
  * a thread has a row for each so many levels. */
@@ -29,6 +30,7 @@ struct nsp_slice {
     uint32_t row; /* Of its thread, from 0. */
     uint32_t label;
     enum nsp_category category;
+    struct nsp_arrow_end arrow; /* Of a beginning. */
     bool has_duration;
     uint64_t duration_ns;
     const struct nsp_value *arguments, *facts;

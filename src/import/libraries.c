@@ -1,14 +1,9 @@
 #include "import/libraries.h"
 
-#include <dlfcn.h>
-
-#define FIND(prefix, name)                                                                         \
-    &&(functions->name = (__typeof__(functions->name))dlsym(library, #prefix #name))
-
 struct nsp_error *nsp_ipt_load(struct nsp_ipt *functions)
 {
     void *library = dlopen("libipt.so.2", RTLD_NOW);
-    if (library NSP_IPT_FUNCTIONS(FIND))
+    if (library NSP_IPT_FUNCTIONS(NSP_LIBRARY_FIND))
         return NULL;
     return nsp_error_create("libipt is needed to decode Intel PT (%s)", dlerror());
 }
@@ -16,7 +11,7 @@ struct nsp_error *nsp_ipt_load(struct nsp_ipt *functions)
 struct nsp_error *nsp_jansson_load(struct nsp_jansson *functions)
 {
     void *library = dlopen("libjansson.so.4", RTLD_NOW);
-    if (library NSP_JANSSON_FUNCTIONS(FIND))
+    if (library NSP_JANSSON_FUNCTIONS(NSP_LIBRARY_FIND))
         return NULL;
     return nsp_error_create("Jansson is needed to read a trace bundle (%s)", dlerror());
 }

@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/library.h"
 
 #define NSP_IPT_FUNCTIONS(each)                                                                    \
     each(pt_, cpu_errata) each(pt_, errstr) each(pt_, qry_alloc_decoder)                           \
@@ -15,9 +16,6 @@
 #define NSP_JANSSON_FUNCTIONS(each)                                                                \
     each(json_, loadb) each(json_, delete) each(json_, object_get) each(json_, array_size)         \
         each(json_, array_get) each(json_, string_value) each(json_, integer_value)
-
-/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define NSP_LIBRARY_POINTER(prefix, name) __typeof__(prefix##name) *name;
 
 struct nsp_ipt {
     NSP_IPT_FUNCTIONS(NSP_LIBRARY_POINTER)

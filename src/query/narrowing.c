@@ -3,6 +3,7 @@
 #include "analysis/figures.h"
 #include "analysis/trie_scope.h"
 #include "query/flow_functions.h"
+#include "query/parallel/alignment.h"
 #include "query/samples.h"
 #include "query/scan.h"
 
@@ -156,6 +157,10 @@ struct nsp_error *nsp_trace_narrow(struct nsp_trace *trace, struct nsp_filter *f
 {
     trace->filter_text = filter && filter->text ? nsp_strdup(filter->text) : NULL;
     NSP_TRY(load(trace, trace->filter_text));
+    /* Sums do not depend on where in time a rank lies. */
+    if (trace->needs & (NSP_NEED_TIMELINE | NSP_NEED_CHECK) ||
+        (filter && (filter->from.given || filter->to.given)))
+        NSP_TRY(nsp_trace_align_clocks(trace));
     NSP_TRY(nsp_trace_load_samples(trace, filter));
     NSP_TRY(nsp_focus_init(&trace->focus, trace, filter));
     trace->summary = *trace->whole;

@@ -1,5 +1,6 @@
 #include "query/notices.h"
 
+#include "query/parallel/alignment.h"
 #include "query/samples.h"
 #include "text/text.h"
 #include "text/units.h"
@@ -297,6 +298,7 @@ struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_noti
     const struct nsp_summary *summary = &trace->summary;
     struct nsp_notices notices = {0};
     add_warnings(&notices, trace);
+    nsp_add_parallel_notices(&notices, trace, style.whole);
     if (summary->catalog->has_samples)
         nsp_add_sample_notices(&notices, trace);
     if (summary->of_samples) {

@@ -5,6 +5,7 @@
 #include "analysis/joined/joined.h"
 #include "query/call_flow.h"
 #include "query/narrowing.h"
+#include "query/parallel/activity.h"
 #include "query/samples.h"
 #include "text/names.h"
 #include "text/text.h"
@@ -48,6 +49,7 @@ void nsp_trace_close(struct nsp_trace *trace)
     nsp_trie_deinit(&trace->tree);
     nsp_function_table_deinit(&trace->functions);
     nsp_flow_functions_destroy(trace->flow_functions);
+    nsp_activity_destroy(trace->activity);
     free(trace->gap_reason);
     nsp_instructions_destroy(trace->instructions);
     nsp_trace_samples_destroy(trace->samples);

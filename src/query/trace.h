@@ -58,6 +58,7 @@ struct nsp_trace {
     struct nsp_trace_samples *samples; /* See query/samples.h. NULL unless they were read. */
     uint64_t gaps;                     /* See nsp_trace_count_gaps. */
     char *gap_reason;                  /* The first one's. */
+    struct nsp_activity *activity;     /* See query/parallel/activity.h. NULL until it is read. */
     struct nsp_map names, function_infos, thread_infos;
     struct nsp_map source_tails; /* From the end of a path to the one file that has it. */
     struct nsp_notices notices;

@@ -47,6 +47,7 @@ struct nsp_joined {
     struct nsp_progress *progress;
     uint64_t size;
     size_t job_count;
+    size_t contradictions;      /* Messages that no fix of the clocks puts in order. */
     struct nsp_summary *latest; /* Of the part whose trees were read last. */
     const struct nsp_part *latest_part;
     enum nsp_trace_state state;

@@ -22,18 +22,13 @@ enum {
               (size_t)((char *)&NSP_LAST(vector).field - (char *)(vector)->items),                 \
               NSP_LAST(vector).field, part})
 
-static uint64_t mix(uint64_t key, uint64_t more)
-{
-    key = (key ^ more) * 0x9e3779b97f4a7c15U;
-    return key ^ key >> 32;
-}
-
 /* Hosts may keep one binary in different folders. */
 static uint32_t join_module(struct nsp_joiner *joiner, const struct nsp_trace_module *module)
 {
     struct nsp_catalog *catalog = &joiner->joined->contents->catalog;
-    uint64_t key = mix(nsp_map_key_of(*module->build_id ? basename(module->path) : module->path),
-                       nsp_map_key_of(module->build_id));
+    uint64_t key =
+        nsp_map_key_with(nsp_map_key_of(*module->build_id ? basename(module->path) : module->path),
+                         nsp_map_key_of(module->build_id));
     if (!nsp_map_get(&joiner->modules, key)) {
         NSP_PUSH(&catalog->modules, {nsp_strdup(module->path), nsp_strdup(module->build_id), 0});
         nsp_map_put(&joiner->modules, key, catalog->modules.count);
@@ -56,8 +51,9 @@ static uint32_t join_function(struct nsp_joiner *joiner, struct nsp_trace_functi
                               uint32_t module)
 {
     struct nsp_catalog *catalog = &joiner->joined->contents->catalog;
-    uint64_t key = mix(mix(nsp_map_key_of(function->symbol), function->address),
-                       (uint64_t)module << 1 | function->counted);
+    uint64_t key =
+        nsp_map_key_with(nsp_map_key_with(nsp_map_key_of(function->symbol), function->address),
+                         (uint64_t)module << 1 | function->counted);
     uint64_t found = nsp_map_get(&joiner->functions, key);
     if (!found) {
         NSP_PUSH(&catalog->functions, {.symbol = nsp_strdup(function->symbol),
@@ -102,8 +98,9 @@ static void add_names(struct nsp_joiner *joiner, size_t number, struct nsp_catal
                       function->unpatched_step, number});
     }
     NSP_EACH (skipped, &own->skipped) {
-        uint64_t key = mix(mix(nsp_map_key_of(skipped->symbol), modules[skipped->module]),
-                           nsp_map_key_of(skipped->reason));
+        uint64_t key = nsp_map_key_with(
+            nsp_map_key_with(nsp_map_key_of(skipped->symbol), modules[skipped->module]),
+            nsp_map_key_of(skipped->reason));
         /* Namesakes in one part are all kept. */
         uint64_t first = nsp_map_get(&joiner->skipped, key);
         if (first && first != number + 1)

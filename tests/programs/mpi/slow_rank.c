@@ -1,0 +1,49 @@
+/* A ring in which one rank does more work. Most ranks feel that only through their neighbours.
+ * Usage: slow_rank RANK ROUNDS [send|isend|probe|poll|allreduce] */
+#include <mpi.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int rank, size;
+
+/* It sleeps, so that the ranks need not have a CPU each. */
+__attribute__((noinline)) static void work(int milliseconds)
+{
+    usleep(1000 * milliseconds);
+}
+
+__attribute__((noinline)) static void exchange(const char *how)
+{
+    int next = (rank + 1) % size, previous = (rank + size - 1) % size, done = 0;
+    double out = rank, in;
+    MPI_Request requests[2];
+    if (!strcmp(how, "allreduce")) {
+        MPI_Allreduce(&out, &in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    } else if (!strcmp(how, "isend") || !strcmp(how, "poll")) {
+        MPI_Irecv(&in, 1, MPI_DOUBLE, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &requests[0]);
+        MPI_Isend(&out, 1, MPI_DOUBLE, next, 7, MPI_COMM_WORLD, &requests[1]);
+        while (*how == 'p' && !done)
+            MPI_Testall(2, requests, &done, MPI_STATUSES_IGNORE);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    } else {
+        MPI_Send(&out, 1, MPI_DOUBLE, next, 7, MPI_COMM_WORLD);
+        if (!strcmp(how, "probe"))
+            MPI_Probe(previous, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(&in, 1, MPI_DOUBLE, previous, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int round = atoi(argv[2]); round--;) {
+        work(rank == atoi(argv[1]) ? 50 : 1);
+        exchange(argc > 3 ? argv[3] : "send");
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Finalize();
+}
