@@ -77,6 +77,7 @@ struct nsp_plan_request {
     struct nsp_detours detours; /* Borrowed, and completed. */
     bool live;                  /* It may be applied while threads are in the code. */
     bool has_cache;             /* Counted functions run translated instead, whatever they call. */
+    bool is_sampled;            /* A sample in an exit hook must be able to tell whose it is. */
     bool reads_counters;        /* In each timed hook. */
     bool needs_ends;            /* A call whose end is only inferred would be no transaction. */
     bool libraries_traced;      /* Functions of other modules may have hooks too. */

@@ -233,6 +233,12 @@ static enum nsp_rt_routine jump_routine(const struct nsp_planner *planner, uint3
     return function->brief && function->parent == index ? NSP_RT_JUMP_AT_ONCE : NSP_RT_JUMP;
 }
 
+/* Whether it is a `ret` that can jump to the routine which records an exit and returns. */
+static bool returns_by_routine(const struct nsp_planner *planner, const struct nsp_line *line)
+{
+    return nsp_insn_is_plain_return(&line->insn) && !planner->request->is_sampled;
+}
+
 static void emit_instruction(struct nsp_planner *planner, const struct nsp_window *window,
                              size_t at, struct local_branches *branches)
 {
@@ -257,7 +263,7 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
             NSP_PUSH(branches, {field, step->target, false, (uint32_t)at});
         else
             nsp_code_aim_out(code, field, nsp_line_target(line));
-    } else if (step->hooks & NSP_AT_EXIT && nsp_insn_is_plain_return(&line->insn)) {
+    } else if (step->hooks & NSP_AT_EXIT && returns_by_routine(planner, line)) {
         nsp_plan_note_origin(plan, NSP_ORIGIN_COPY, line->address);
         nsp_code_aim(code, nsp_emit_jump(code), nsp_runtime_routine(NSP_RT_EXIT_AND_RETURN));
     } else if (!(line->insn.traits & NSP_INSN_NOP)) {
@@ -313,7 +319,7 @@ static void emit_step(struct nsp_planner *planner, struct nsp_window *window, si
     const struct nsp_line *line = &window->lines.items[at];
     struct nsp_step *step = &window->steps.items[at];
     bool flows_in = step->traits & NSP_STEP_FALLS_IN && step[-1].choices & NSP_MOVED;
-    if (step->hooks == NSP_AT_EXIT && nsp_insn_is_plain_return(&line->insn) &&
+    if (step->hooks == NSP_AT_EXIT && returns_by_routine(planner, line) &&
         slider_of(window, at) == NSP_NO_STEP && !result_recipe(planner, step)) {
         /* Whatever leads to a bare `ret` can jump straight to the routine. */
         step->door = step->body = nsp_runtime_routine(NSP_RT_EXIT_AND_RETURN);

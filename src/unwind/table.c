@@ -75,11 +75,11 @@ static const struct nsp_fde *find_fde(struct nsp_unwind_table *table, uint64_t a
     return search(&table->debug, address);
 }
 
-uint64_t nsp_unwind_table_function(struct nsp_unwind_table *table, uint64_t address)
+struct nsp_range nsp_unwind_table_function(struct nsp_unwind_table *table, uint64_t address)
 {
     struct nsp_eh_section section;
     const struct nsp_fde *fde = find_fde(table, address, &section);
-    return fde ? fde->range.start : 0;
+    return fde ? fde->range : (struct nsp_range){0};
 }
 
 static struct nsp_unwind_rule at_depth(int32_t depth)

@@ -39,8 +39,8 @@ void nsp_unwind_table_destroy(struct nsp_unwind_table *table);
 /* Runs a function's call frame instructions, so keep the result. */
 struct nsp_unwind_rule nsp_unwind_table_rule(struct nsp_unwind_table *table, uint64_t address);
 
-/* Where the rules for that address begin, or 0. */
-uint64_t nsp_unwind_table_function(struct nsp_unwind_table *table, uint64_t address);
+/* The code whose rules are together with those of that address; empty if there are none. */
+struct nsp_range nsp_unwind_table_function(struct nsp_unwind_table *table, uint64_t address);
 
 /* A cursor that is stuck is left as it was. */
 enum nsp_unwound nsp_unwind_by_rule(struct nsp_unwind_cursor *cursor,

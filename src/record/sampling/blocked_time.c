@@ -102,6 +102,12 @@ static void see_stack(struct nsp_blocked_time *blocked, struct thread *thread,
     raw.pid = thread->pid;
     struct nsp_sample sample = {0};
     nsp_resolver_unwind(blocked->resolver, &raw, &sample);
+    /* It waits for the recorder, in a hook or at its program's first instruction. */
+    if ((sample.depth == 1 && !sample.truncated) ||
+        nsp_trampolines_is_in_hook(blocked->trampolines, raw.pid, raw.registers[NSP_DWARF_RIP])) {
+        thread->since = 0;
+        return;
+    }
     thread->seen.truncated = sample.truncated;
     for (size_t i = 0; i < sample.depth; i++)
         NSP_PUSH(&thread->seen.frames, sample.frames[i]);

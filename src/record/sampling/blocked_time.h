@@ -6,12 +6,13 @@
 #pragma once
 
 #include "record/sampling/collector.h"
-#include "record/sampling/resolver.h"
+#include "record/sampling/trampolines.h"
 
 /* A zeroed one with its first fields set is empty. */
 struct nsp_blocked_time {
     struct nsp_resolver *resolver;
     struct nsp_sample_writer *writer;
+    const struct nsp_trampolines *trampolines;
     uint64_t period_ns;
     uint32_t root;     /* The process whose threads may have been blocked from the start, */
     uint64_t start_ns; /* and when that was. */

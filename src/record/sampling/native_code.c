@@ -38,8 +38,27 @@ static struct nsp_native_file *file_at(struct nsp_native_code *code, struct nsp_
     return file;
 }
 
-const struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code,
-                                                   struct nsp_space *space, uint64_t address)
+static struct nsp_native_site *create_site(struct nsp_native_code *code,
+                                           struct nsp_native_file *file, uint64_t address)
+{
+    struct nsp_native_site *site = nsp_alloc(1, sizeof *site);
+    uint64_t start = nsp_unwind_table_function(file->table, address).start;
+    if (!nsp_map_get(&file->functions, start))
+        nsp_map_put(&file->functions, start, ++code->function_count);
+    *site = (struct nsp_native_site){nsp_unwind_table_rule(file->table, address),
+                                     nsp_samples_add_frame(code->options->writer),
+                                     address,
+                                     file,
+                                     (uint32_t)nsp_map_get(&file->functions, start),
+                                     0};
+    /* A signal handler returns to a function's first byte, and the rules begin one earlier. */
+    site->address += site->rule.form == NSP_UNWIND_GENERAL && site->rule.general->signal_frame &&
+                     start == address;
+    return site;
+}
+
+struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code, struct nsp_space *space,
+                                             uint64_t address)
 {
     uint64_t linked = UINT64_MAX;
     struct nsp_native_file *file = file_at(code, space, address, &linked);
@@ -48,10 +67,7 @@ const struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code,
     struct nsp_native_site *site =
         linked == UINT64_MAX ? &file->elsewhere : nsp_map_get_pointer(&file->sites, linked);
     if (!site) {
-        site = nsp_alloc(1, sizeof *site);
-        *site =
-            (struct nsp_native_site){nsp_unwind_table_rule(file->table, linked),
-                                     nsp_samples_add_frame(code->options->writer), linked, file};
+        site = create_site(code, file, linked);
         nsp_map_put(&file->sites, linked, (uintptr_t)site);
         NSP_PUSH(&file->found, site);
     }
@@ -101,8 +117,11 @@ void nsp_native_code_deinit(struct nsp_native_code *code)
         free(file->owners);
         nsp_unwind_table_destroy(file->table);
         nsp_map_free_values(&file->sites);
+        nsp_map_deinit(&file->functions);
+        nsp_map_deinit(&file->callees);
         NSP_RELEASE(&file->found);
         free(file);
     }
     NSP_RELEASE(&code->files);
+    nsp_map_deinit(&code->calls);
 }

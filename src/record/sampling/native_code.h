@@ -11,6 +11,8 @@ struct nsp_native_site {
     uint32_t frame;   /* 0 if the address is in no ELF file. */
     uint64_t address; /* As linked. */
     struct nsp_native_file *file;
+    uint32_t function;    /* Numbers the unwind rules that it lies in, from 1. */
+    uint32_t last_callee; /* The function that it was last seen to call, or 0. */
 };
 
 struct nsp_native_file {
@@ -21,24 +23,28 @@ struct nsp_native_file {
     struct nsp_map sites;             /* By address. */
     struct nsp_native_site elsewhere; /* Stands for all its addresses that have no site. */
     struct NSP_VECTOR(struct nsp_native_site *) found; /* Owned, in the order found. */
-    size_t named;                                      /* Of those. */
-    struct nsp_code_owners *owners;                    /* NULL until it is first named. */
+    struct nsp_map functions;                          /* Their numbers, by their starts. */
+    struct nsp_map callees; /* From a return address to what call_sites.c has found of it. */
+    size_t named;           /* Of those. */
+    struct nsp_code_owners *owners; /* NULL until it is first named. */
 };
 
 /* A zeroed one with options is empty. */
 struct nsp_native_code {
     const struct nsp_resolver_options *options;
     struct NSP_VECTOR(struct nsp_native_file *) files; /* By their binaries' numbers, or NULL. */
+    uint32_t function_count;
+    struct nsp_map calls; /* Those that were seen, by their sites' frames and their callees. */
 };
 
-const struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code,
-                                                   struct nsp_space *space, uint64_t address);
+struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code, struct nsp_space *space,
+                                             uint64_t address);
 
 /* NULL if no code is mapped there. */
-static inline const struct nsp_native_site *
-nsp_native_site_at(struct nsp_native_code *code, struct nsp_space *space, uint64_t address)
+static inline struct nsp_native_site *nsp_native_site_at(struct nsp_native_code *code,
+                                                         struct nsp_space *space, uint64_t address)
 {
-    const struct nsp_native_site *site = nsp_map_get_pointer(&space->cache, address);
+    struct nsp_native_site *site = nsp_map_get_pointer(&space->cache, address);
     return NSP_LIKELY(site) ? site : nsp_native_code_find(code, space, address);
 }
 

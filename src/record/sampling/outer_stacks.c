@@ -5,6 +5,7 @@
 enum {
     FIRST_READING = 128 << 10,
     LARGEST_READING = 8 << 20,
+    OLDEST_ROUNDS = 10,
     MARGIN = 16 << 10, /* Read from further in, for the next samples. */
 };
 
@@ -30,6 +31,7 @@ static uint64_t end_of(struct nsp_stack_copy copy)
 static void take(struct nsp_stack_snapshot *snapshot, uint32_t tid, uint64_t start, size_t size)
 {
     snapshot->start = start;
+    snapshot->has_served = snapshot->has_failed = false;
     snapshot->bytes.count = 0;
     NSP_RESERVE(&snapshot->bytes, size);
     snapshot->bytes.count = nsp_stack_read(tid, start, snapshot->bytes.items, size);
@@ -78,29 +80,42 @@ bool nsp_outer_stack_extend(struct nsp_outer_stack *outer, uint32_t tid, uint64_
     struct nsp_stack_snapshot *latest = &outer->latest;
     uint64_t start = NSP_MAX(heard.lowest - NSP_MIN(heard.lowest, MARGIN), copy->start);
     if (latest->round != round) {
-        struct nsp_stack_snapshot spare = outer->earlier;
-        outer->earlier = *latest;
-        *latest = spare;
-        latest->round = round;
+        struct nsp_bytes spare = latest->has_served ? outer->earlier.bytes : latest->bytes;
+        if (latest->has_served)
+            outer->earlier = *latest;
+        *latest = (struct nsp_stack_snapshot){UINT64_MAX, round, spare, false, false, false};
         latest->bytes.count = 0;
-        latest->is_whole = false;
-        latest->start = UINT64_MAX;
     }
     if (heard.lowest < latest->start || (end_of(copy_of(latest)) <= end && !latest->is_whole) ||
         heard.lowest - latest->start > LARGEST_READING)
         take(latest, tid, start,
              NSP_MIN(NSP_MAX(4 * (end - start), FIRST_READING), LARGEST_READING));
-    const struct nsp_stack_snapshot *choices[] = {latest, &outer->earlier};
+    const struct nsp_stack_snapshot *choices[] = {
+        latest->has_failed ? NULL : latest,
+        round - outer->earlier.round <= OLDEST_ROUNDS ? &outer->earlier : NULL};
     for (size_t i = 0; i < NSP_LENGTH(choices); i++)
-        if (end_of(copy_of(choices[i])) > end && agrees(&heard, copy_of(choices[i]))) {
+        if (choices[i] && end_of(copy_of(choices[i])) > end &&
+            agrees(&heard, copy_of(choices[i]))) {
             *copy = copy_of(choices[i]);
             return true;
         }
     return false;
 }
 
+bool nsp_outer_stack_judge(struct nsp_outer_stack *outer, const struct nsp_stack_copy *copy,
+                           bool has_served)
+{
+    struct nsp_stack_snapshot *latest = &outer->latest;
+    if (copy->bytes != latest->bytes.items)
+        return false;
+    latest->has_served |= has_served;
+    latest->has_failed = !latest->has_served;
+    return latest->has_failed;
+}
+
 void nsp_outer_stack_deinit(struct nsp_outer_stack *outer)
 {
     NSP_RELEASE(&outer->latest.bytes);
     NSP_RELEASE(&outer->earlier.bytes);
+    *outer = (struct nsp_outer_stack){0};
 }

@@ -1,6 +1,6 @@
 /* Completes a stack that is deeper than its sample's copy, from the running thread's memory.
  *
- * That is read a few milliseconds late. It is used only if the outermost return addresses of the
+ * That is read some milliseconds off. It is used only if the outermost return addresses of the
  * copy are still in their places, which makes it likely, but not sure, that those above are too. */
 #pragma once
 
@@ -28,13 +28,19 @@ struct nsp_outer_stack {
         uint64_t start, round;
         struct nsp_bytes bytes;
         bool is_whole; /* The memory ends there. */
-    } latest, earlier;
+        bool has_served, has_failed;
+    } latest, earlier; /* The second has served. */
 };
 
 /* Replaces `copy` with a reading that agrees with it and reaches further, if there is one. Memory
  * is read anew once in each `round`. */
 bool nsp_outer_stack_extend(struct nsp_outer_stack *outer, uint32_t tid, uint64_t round,
                             const struct nsp_witnesses *witnesses, struct nsp_stack_copy *copy);
+
+/* Says whether the reading that `copy` has become led to the stack's root. Returns whether another
+ * try might do better. */
+bool nsp_outer_stack_judge(struct nsp_outer_stack *outer, const struct nsp_stack_copy *copy,
+                           bool has_served);
 
 void nsp_outer_stack_deinit(struct nsp_outer_stack *outer);
 

@@ -1,5 +1,6 @@
 #include "record/sampling/resolver.h"
 
+#include "record/sampling/call_sites.h"
 #include "record/sampling/kernel_frames.h"
 #include "record/sampling/outer_stacks.h"
 #include "record/sampling/unruled.h"
@@ -28,6 +29,12 @@ struct nsp_resolver {
     struct NSP_VECTOR(uint32_t) numbers;
 };
 
+enum means {
+    BY_RULE,
+    BY_POINTER,
+    BY_OTHER,
+};
+
 /* One sample's stack. */
 struct walk {
     struct nsp_resolver *resolver;
@@ -35,7 +42,10 @@ struct walk {
     struct nsp_space *space;
     struct nsp_unwind_cursor cursor;
     struct nsp_stack_copy copy;
-    bool followed_pointer; /* The last step was by the frame pointer. */
+    struct nsp_outer_stack *outer;
+    struct nsp_witnesses witnesses;
+    size_t certain; /* How many frames are from the sample's own copy; SIZE_MAX for all. */
+    enum means arrived_by, left_by; /* For the frame that the cursor is at. */
 };
 
 struct nsp_resolver *nsp_resolver_create(const struct nsp_resolver_options *options)
@@ -99,27 +109,32 @@ void nsp_resolver_catch_up(struct nsp_resolver *resolver, uint64_t ns)
             source->catch_up(source->context, ns);
 }
 
-static enum nsp_unwound step_without_rules(struct walk *walk, bool followed_pointer)
+static enum nsp_unwound step_without_rules(struct walk *walk)
 {
     struct nsp_resolver *resolver = walk->resolver;
     struct nsp_unwind_cursor *cursor = &walk->cursor;
-    NSP_EACH (source, &resolver->sources) {
-        enum nsp_unwound step =
-            source->step ? source->step(source->context, walk->raw, cursor, &resolver->frames)
-                         : NSP_STEP_UNKNOWN;
-        if (step != NSP_STEP_UNKNOWN)
-            return step;
-    }
-    if (followed_pointer && !cursor->registers[NSP_DWARF_RBP])
+    walk->left_by = BY_OTHER;
+    enum nsp_unwound step = NSP_STEP_UNKNOWN;
+    NSP_EACH (source, &resolver->sources)
+        if (step == NSP_STEP_UNKNOWN && source->step)
+            step = source->step(source->context, walk->raw, cursor, &resolver->frames);
+    if (step != NSP_STEP_UNKNOWN)
+        return step;
+    if (nsp_is_signal_return(&resolver->native, walk->space, cursor->registers[NSP_DWARF_RIP]))
+        return nsp_step_out_of_signal(cursor);
+    if (walk->arrived_by == BY_POINTER && !cursor->registers[NSP_DWARF_RBP])
         return NSP_STEP_ROOT;
-    enum nsp_unwound step = nsp_step_without_rules(&resolver->native, walk->space, cursor);
-    walk->followed_pointer = nsp_unwind_knows(cursor, NSP_DWARF_RBP);
+    /* The frame pointer is then whatever the coroutine's creator had. */
+    if (walk->arrived_by == BY_RULE && cursor->is_return &&
+        nsp_is_planted(&resolver->native, walk->space, cursor->registers[NSP_DWARF_RIP]))
+        return NSP_STEP_STUCK;
+    step = nsp_step_without_rules(&resolver->native, walk->space, cursor);
+    walk->left_by = nsp_unwind_knows(cursor, NSP_DWARF_RBP) ? BY_POINTER : BY_OTHER;
     return step;
 }
 
 /* If more of the stack would have helped, nothing has changed. */
-static enum nsp_unwound step_with_care(struct walk *walk, const struct nsp_native_site *site,
-                                       bool followed_pointer)
+static enum nsp_unwound step_with_care(struct walk *walk, const struct nsp_native_site *site)
 {
     struct nsp_stack_frames *frames = &walk->resolver->frames;
     const struct nsp_unwind_cursor before = walk->cursor;
@@ -127,7 +142,7 @@ static enum nsp_unwound step_with_care(struct walk *walk, const struct nsp_nativ
     const size_t count = frames->count;
     enum nsp_unwound step = NSP_STEP_STUCK;
     if (site->rule.form == NSP_UNWIND_UNKNOWN)
-        step = step_without_rules(walk, followed_pointer);
+        step = step_without_rules(walk);
     else if (nsp_recover_frame_pointer(&walk->resolver->native, walk->space, site, &walk->cursor))
         step = nsp_unwind_by_rule(&walk->cursor, &site->rule);
     if (step == NSP_STEP_STUCK && walk->copy.was_short) {
@@ -139,7 +154,7 @@ static enum nsp_unwound step_with_care(struct walk *walk, const struct nsp_nativ
 }
 
 /* NULL if the cursor is in no code. */
-static const struct nsp_native_site *enter_frame(struct walk *walk)
+static struct nsp_native_site *enter_frame(struct walk *walk)
 {
     struct nsp_resolver *resolver = walk->resolver;
     struct nsp_unwind_cursor *cursor = &walk->cursor;
@@ -147,7 +162,7 @@ static const struct nsp_native_site *enter_frame(struct walk *walk)
         NSP_EACH (source, &resolver->sources)
             if (source->adjust)
                 source->adjust(source->context, walk->raw, cursor);
-    const struct nsp_native_site *site =
+    struct nsp_native_site *site =
         nsp_native_site_at(&resolver->native, walk->space, nsp_unwind_address(cursor));
     if (site || !resolver->frames.count)
         NSP_PUSH(&resolver->frames,
@@ -155,37 +170,88 @@ static const struct nsp_native_site *enter_frame(struct walk *walk)
     return site;
 }
 
-/* Returns whether it has reached the root. */
-static bool walk_stack(struct walk *walk, struct thread *thread)
+static enum nsp_unwound leave_frame(struct walk *walk, const struct nsp_native_site *site)
 {
     struct nsp_resolver *resolver = walk->resolver;
-    struct nsp_witnesses witnesses = {0};
-    size_t certain = SIZE_MAX; /* How many frames are from the sample's own copy. */
+    for (;;) {
+        walk->copy.was_short = false;
+        walk->left_by = BY_RULE;
+        enum nsp_unwound step = nsp_unwind_by_rule(&walk->cursor, &site->rule);
+        if (NSP_UNLIKELY(step == NSP_STEP_STUCK || step == NSP_STEP_UNKNOWN))
+            step = step_with_care(walk, site);
+        if (step != NSP_STEP_STUCK || !walk->copy.was_short || !resolver->options.is_live ||
+            !nsp_outer_stack_extend(walk->outer, walk->raw->tid, resolver->round, &walk->witnesses,
+                                    &walk->copy))
+            return step;
+        walk->certain = NSP_MIN(walk->certain, resolver->frames.count);
+    }
+}
+
+/* For a walk that has found no caller for its last frame, which an exact rule led to. */
+static bool ends_at_coroutine(struct walk *walk)
+{
+    struct nsp_resolver *resolver = walk->resolver;
+    struct nsp_stack_frame *last = &NSP_LAST(&resolver->frames);
+    if (!last->is_return || !nsp_is_planted(&resolver->native, walk->space, last->address))
+        return false;
+    const struct nsp_native_site *site =
+        nsp_native_site_at(&resolver->native, walk->space, last->address);
+    /* A handler on a stack of its own has callers, though they are out of reach. */
+    if (!site || nsp_is_signal_return(&resolver->native, walk->space, last->address))
+        return false;
+    *last = (struct nsp_stack_frame){site->frame, false, last->address};
+    return true;
+}
+
+/* Returns whether it has reached the root. */
+static bool walk_stack(struct walk *walk)
+{
+    struct nsp_resolver *resolver = walk->resolver;
+    const struct nsp_native_site *callee = NULL;
     enum nsp_unwound step = NSP_STEP_DONE;
     for (size_t steps = 0; step == NSP_STEP_DONE; steps++) {
-        const struct nsp_native_site *site = steps < DEEPEST ? enter_frame(walk) : NULL;
+        struct nsp_native_site *site = steps < DEEPEST ? enter_frame(walk) : NULL;
         if (!site)
             break;
-        bool followed_pointer = walk->followed_pointer;
-        walk->followed_pointer = false;
-        for (;;) {
-            walk->copy.was_short = false;
-            step = nsp_unwind_by_rule(&walk->cursor, &site->rule);
-            if (NSP_UNLIKELY(step == NSP_STEP_STUCK || step == NSP_STEP_UNKNOWN))
-                step = step_with_care(walk, site, followed_pointer);
-            if (step != NSP_STEP_STUCK || !walk->copy.was_short || !resolver->options.is_live ||
-                !nsp_outer_stack_extend(&thread->outer, walk->raw->tid, resolver->round, &witnesses,
-                                        &walk->copy))
-                break;
-            certain = NSP_MIN(certain, resolver->frames.count);
+        walk->arrived_by = walk->left_by;
+        bool is_call = walk->arrived_by == BY_RULE && walk->cursor.is_return;
+        if (is_call && walk->certain == SIZE_MAX) {
+            nsp_note_call(&resolver->native, site, callee);
+        } else if (is_call && !nsp_could_call(&resolver->native, site, callee)) {
+            /* The thread had moved on, and its new frames end where the stale ones begin. */
+            walk->arrived_by = BY_OTHER;
+            break;
         }
-        nsp_witnesses_add(&witnesses, walk->cursor.registers[NSP_DWARF_RSP]);
+        step = leave_frame(walk, site);
+        nsp_witnesses_add(&walk->witnesses, walk->cursor.registers[NSP_DWARF_RSP]);
+        callee = site;
     }
-    if (step == NSP_STEP_ROOT)
-        resolver->completed += certain != SIZE_MAX;
+    bool is_whole = step == NSP_STEP_ROOT ||
+                    (walk->arrived_by == BY_RULE && resolver->frames.count <= walk->certain &&
+                     ends_at_coroutine(walk));
+    if (is_whole)
+        resolver->completed += walk->certain != SIZE_MAX && step == NSP_STEP_ROOT;
     else /* Memory that was read late may have changed, unless it leads all the way. */
-        resolver->frames.count = NSP_MIN(resolver->frames.count, certain);
-    return step == NSP_STEP_ROOT;
+        resolver->frames.count = NSP_MIN(resolver->frames.count, walk->certain);
+    return is_whole;
+}
+
+static bool unwind(struct walk *walk)
+{
+    const struct nsp_raw_sample *raw = walk->raw;
+    for (int attempt = 0;; attempt++) {
+        walk->copy = (struct nsp_stack_copy){raw->registers[NSP_DWARF_RSP], raw->stack.data,
+                                             raw->stack.size, false};
+        walk->cursor = (struct nsp_unwind_cursor){.known = raw->known, .stack = &walk->copy};
+        memcpy(walk->cursor.registers, raw->registers, sizeof raw->registers);
+        walk->witnesses.count = walk->resolver->frames.count = 0;
+        walk->certain = SIZE_MAX;
+        walk->arrived_by = walk->left_by = BY_OTHER;
+        bool is_whole = walk_stack(walk);
+        if (walk->certain == SIZE_MAX ||
+            !nsp_outer_stack_judge(walk->outer, &walk->copy, is_whole) || attempt)
+            return is_whole;
+    }
 }
 
 /* The kernel has followed the frame pointers, and goes on where there are none. */
@@ -203,17 +269,16 @@ static bool follow_chain(struct walk *walk, struct nsp_reader chain)
     return site && site->rule.form == NSP_UNWIND_ROOT;
 }
 
-static bool find_frames(struct walk *walk, struct thread *thread)
+static bool find_frames(struct walk *walk)
 {
     const struct nsp_raw_sample *raw = walk->raw;
     const uint32_t pointers = 1U << NSP_DWARF_RSP | 1U << NSP_DWARF_RIP;
-    if ((raw->known & pointers) == pointers && (raw->stack.size || !raw->user_chain.size)) {
-        memcpy(walk->cursor.registers, raw->registers, sizeof raw->registers);
-        walk->cursor.known = raw->known;
-        walk->copy = (struct nsp_stack_copy){raw->registers[NSP_DWARF_RSP], raw->stack.data,
-                                             raw->stack.size, false};
-        return walk_stack(walk, thread);
-    }
+    /* Amid an exec, the registers are still those of a program that has gone. */
+    if (raw->in_kernel && raw->kernel_chain.size && raw->known &&
+        !nsp_native_site_at(&walk->resolver->native, walk->space, raw->registers[NSP_DWARF_RIP]))
+        return true;
+    if ((raw->known & pointers) == pointers && (raw->stack.size || !raw->user_chain.size))
+        return unwind(walk);
     if (raw->user_chain.size)
         return follow_chain(walk, raw->user_chain);
     if (raw->in_kernel) /* A thread that is ending has no memory left. */
@@ -262,10 +327,10 @@ void nsp_resolver_unwind(struct nsp_resolver *resolver, const struct nsp_raw_sam
 {
     struct thread *thread = thread_of(resolver, raw->pid, raw->tid);
     struct walk walk = {resolver, raw, nsp_machine_space(resolver->options.machine, raw->pid, true),
-                        .cursor.stack = &walk.copy};
+                        .cursor.stack = &walk.copy, .outer = &thread->outer};
     resolver->frames.count = resolver->numbers.count = 0;
     add_kernel_frames(resolver, raw);
-    sample->truncated = !find_frames(&walk, thread);
+    sample->truncated = !find_frames(&walk);
     NSP_EACH (frame, &resolver->frames)
         NSP_PUSH(&resolver->numbers, frame->frame ? frame->frame : locate(&walk, *frame));
     sample->thread = thread->number;
@@ -300,10 +365,10 @@ void nsp_resolver_finish(struct nsp_resolver *resolver)
     nsp_kernel_frames_name(&resolver->kernel);
     nsp_native_code_name_fully(&resolver->native, finish_sources, resolver);
     if (resolver->completed) {
-        NSP_AUTO_FREE char *note =
-            nsp_format("The outermost callers of %s sample%s were read a few milliseconds late, "
-                       "since the kernel had not copied the whole stack.",
-                       nsp_format_count(resolver->completed).text, nsp_plural(resolver->completed));
+        NSP_AUTO_FREE char *note = nsp_format(
+            "The outermost callers of %s sample%s were read from memory some milliseconds off, "
+            "since the kernel had not copied the whole stack.",
+            nsp_format_count(resolver->completed).text, nsp_plural(resolver->completed));
         nsp_recording_add_note(resolver->options.recording, note);
     }
     for (size_t i = 0; i < resolver->threads.capacity; i++)

@@ -87,16 +87,17 @@ static void choose(struct nsp_sample_event *event, struct nsp_sampling_options o
  * perf events in use, so that the real ones open without a wait. */
 static int fit_to_kernel(struct perf_event_attr *attributes)
 {
-    struct perf_event_attr trial = *attributes;
-    trial.disabled = 1;
-    int fd = nsp_perf_open_as_allowed(&trial, 0, -1);
-    if (fd < 0 && errno == EINVAL) {
-        trial.read_format = 0;
-        fd = nsp_perf_open_as_allowed(&trial, 0, -1);
+    for (;;) {
+        struct perf_event_attr trial = *attributes;
+        trial.disabled = 1;
+        int fd = nsp_perf_open(&trial, 0, -1, -1);
+        if (fd < 0 && errno == EINVAL && attributes->read_format)
+            attributes->read_format = 0;
+        else if (fd < 0 && (errno == EACCES || errno == EPERM) && !attributes->exclude_kernel)
+            attributes->exclude_kernel = attributes->exclude_callchain_kernel = 1;
+        else
+            return fd;
     }
-    attributes->read_format = trial.read_format;
-    attributes->exclude_kernel = attributes->exclude_callchain_kernel = trial.exclude_kernel;
-    return fd;
 }
 
 static size_t describe_ring(void *context, size_t source, size_t cpus, unsigned refusals,

@@ -6,6 +6,7 @@
 #include "process/access.h"
 #include "record/sampling/blocked_time.h"
 #include "record/sampling/code_sources.h"
+#include "record/sampling/followed.h"
 #include "record/sampling/live_files.h"
 #include "record/sampling/trampolines.h"
 #include "record/sites/modules.h"
@@ -28,6 +29,7 @@ struct nsp_sampler {
     struct nsp_machine machine;
     struct nsp_map names; /* Of threads, by their hashes. */
     struct nsp_live_files files;
+    struct nsp_followed followed;
     struct nsp_resolver_options resolving;
     struct nsp_resolver *resolver; /* NULL until it is started. */
     struct nsp_trampolines *trampolines;
@@ -105,9 +107,13 @@ struct nsp_error *nsp_sampler_open(struct nsp_session *session, pid_t root)
     if (err)
         return nsp_error_wrap(err, "cannot sample");
     sampler->start_ns = nsp_sample_clock();
+    nsp_followed_init(&sampler->followed, session, root);
     NSP_AUTO_VECTOR struct nsp_pids tids = {0};
     nsp_proc_list(root, &tids);
-    NSP_TRY(nsp_collector_start(&sampler->event, options->pid ? &tids : &(struct nsp_pids){0},
+    NSP_TRY(nsp_collector_start(&sampler->event,
+                                options->pid && nsp_is_followed(&sampler->followed, (uint32_t)root)
+                                    ? &tids
+                                    : &(struct nsp_pids){0},
                                 &sampler->collector));
     list_present(sampler, &tids);
     return NULL;
@@ -144,6 +150,7 @@ static void apply_change(struct nsp_sampler *sampler, const struct nsp_perf_reco
     else if (change.kind == NSP_CHANGE_NAME || change.kind == NSP_CHANGE_EXEC)
         change.name = keep_name(sampler, change.name);
     nsp_resolver_change(sampler->resolver, &change);
+    nsp_followed_change(&sampler->followed, &sampler->machine, &change);
 }
 
 /* The body has a time, the id of the event that was opened, and that of the thread's own. */
@@ -186,7 +193,9 @@ static void take(struct nsp_sampler *sampler, const struct nsp_collected *item)
     } else if (record->type == NSP_RECORD_REGION) {
         memcpy(&region, body.data, sizeof region);
         nsp_trampolines_add(sampler->trampolines, record->pid, &region);
-    } else if (!options->no_follow || !record->pid || record->pid == (uint32_t)sampler->root) {
+    } else if (record->pid && !nsp_is_followed(&sampler->followed, record->pid)) {
+        apply_change(sampler, record);
+    } else {
         uint64_t step = step_at(sampler, record->ns);
         if (options->sampling.off_cpu)
             nsp_blocked_time_follow(&sampler->blocked, item, step);
@@ -272,10 +281,13 @@ struct nsp_error *nsp_sampler_start(struct nsp_session *session)
     nsp_tsc_bridge_init(&sampler->bridge, &session->tsc);
     read_clocks(sampler);
     sampler->named_ns = sampler->start_ns;
-    sampler->blocked = (struct nsp_blocked_time){
-        sampler->resolver, writer,
-        event->period_ns,  (uint32_t)sampler->root,
-        sampler->start_ns, .start_step = step_at(sampler, sampler->start_ns)};
+    sampler->blocked = (struct nsp_blocked_time){sampler->resolver,
+                                                 writer,
+                                                 sampler->trampolines,
+                                                 event->period_ns,
+                                                 (uint32_t)sampler->root,
+                                                 sampler->start_ns,
+                                                 .start_step = step_at(sampler, sampler->start_ns)};
     return nsp_quiet_thread_start(&sampler->thread, resolve, sampler);
 }
 
@@ -328,6 +340,7 @@ void nsp_sampler_finish(struct nsp_session *session)
     nsp_perf_rings_close(&sampler->event.rings);
     if (sampler->resolver)
         finish_samples(sampler, lost, dropped);
+    nsp_followed_deinit(&sampler->followed);
     nsp_live_files_deinit(&sampler->files);
     nsp_machine_deinit(&sampler->machine);
     nsp_map_free_values(&sampler->digests);

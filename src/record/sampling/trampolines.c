@@ -48,6 +48,13 @@ static const struct nsp_sampled_region *region_of(const struct nsp_trampolines *
                : NULL;
 }
 
+static const struct nsp_sampled_region *region_at(const struct nsp_trampolines *trampolines,
+                                                  uint32_t pid, uint64_t address)
+{
+    struct nsp_space *space = nsp_machine_space(trampolines->machine, pid, true);
+    return region_of(trampolines, nsp_machine_mapping(trampolines->machine, space, address));
+}
+
 /* A jump may lie in padding or in dead bytes, where the module's own rules are wrong. */
 static void adjust(void *context, const struct nsp_raw_sample *sample,
                    struct nsp_unwind_cursor *cursor)
@@ -75,8 +82,7 @@ static void adjust(void *context, const struct nsp_raw_sample *sample,
     uint64_t linked = *address - newest->region.bias;
     const struct door *door =
         &doors[nsp_last_at_most(doors, newest->digest->door_count, sizeof *doors, linked)];
-    /* In place of a `ret`, it is better left in its function. */
-    if (door->address == linked && door->position >= trampolines->header.eh_frame_end)
+    if (door->address == linked)
         *address = newest->region.address + door->position;
 }
 
@@ -101,10 +107,8 @@ static enum nsp_unwound step(void *context, const struct nsp_raw_sample *sample,
                              struct nsp_unwind_cursor *cursor, struct nsp_stack_frames *frames)
 {
     struct nsp_trampolines *trampolines = context;
-    struct nsp_space *space = nsp_machine_space(trampolines->machine, sample->pid, true);
     uint64_t address = nsp_unwind_address(cursor);
-    const struct nsp_sampled_region *found =
-        region_of(trampolines, nsp_machine_mapping(trampolines->machine, space, address));
+    const struct nsp_sampled_region *found = region_at(trampolines, sample->pid, address);
     if (!found)
         return NSP_STEP_UNKNOWN;
     uint64_t offset = address - found->region.address;
@@ -116,6 +120,13 @@ static enum nsp_unwound step(void *context, const struct nsp_raw_sample *sample,
                                   : nsp_unwind_by_rule(cursor, &rule);
     frames->count -= result == NSP_STEP_DONE;
     return result;
+}
+
+bool nsp_trampolines_is_in_hook(const struct nsp_trampolines *trampolines, uint32_t pid,
+                                uint64_t address)
+{
+    const struct nsp_sampled_region *found = region_at(trampolines, pid, address);
+    return found && address - found->region.address < trampolines->header.eh_frame;
 }
 
 static void finish(void *context)

@@ -21,6 +21,10 @@ struct nsp_trampolines;
 struct nsp_trampolines *nsp_trampolines_create(struct nsp_resolver *resolver,
                                                struct nsp_machine *machine);
 
+/* Whether it is in the hooks, as opposed to the program's code or a copy of that. */
+bool nsp_trampolines_is_in_hook(const struct nsp_trampolines *trampolines, uint32_t pid,
+                                uint64_t address);
+
 /* The process has just been given this region. */
 void nsp_trampolines_add(struct nsp_trampolines *trampolines, uint32_t pid,
                          const struct nsp_sampled_region *added);

@@ -138,6 +138,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
         .has_loops = session->options->loops.count || session->options->picks.count,
         .first_probe_id = module->probes.first_id,
         .detours = module->routes.detours,
+        .is_sampled = session->options->sampling.hz,
         .reads_counters = session->options->counters.register_count,
         .live = nsp_patches_live(session->options) || session->options->instructions,
         .has_cache = session->options->instructions,
@@ -215,7 +216,7 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
     bool is_wanted = use.selected || allocates || module->probes.hooks.count || key;
     if (!reason && (is_wanted || use.supports))
         plan_module(session, module, use.is_executable);
-    else if (is_wanted)
+    else if (is_wanted && !nsp_only_samples(session->options))
         nsp_session_note(session, "%s is left untraced: %s", path, reason);
     nsp_library_calls_review(session, module);
 

@@ -1,0 +1,291 @@
+"""record --sample, on programs whose stacks are known from their source."""
+
+import ctypes
+import errno
+import os
+import shutil
+import signal
+import struct
+from collections import Counter
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+
+from attaching import Resident, text_of, wait_until
+from building import PROGRAMS, require
+from traces import MS
+
+MISSING = "(missing callers)"
+PARANOIA = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+
+
+def skip_if_forbidden(message):
+    """Only where the kernel would refuse the plainest event too."""
+    if "cannot sample" not in message:
+        return
+    software, size, clock, no_kernel = 1, 64, 0, 1 << 5
+    event = struct.pack("IIQ24xQ16x", software, size, clock, no_kernel)
+    descriptor = ctypes.CDLL(None).syscall(298, event, 0, -1, -1, 0)
+    if descriptor < 0 or PARANOIA > 2:
+        pytest.skip(message)
+    os.close(descriptor)
+
+
+def defined_names():
+    """Those of the programs' functions that are not inlined, and the roots."""
+    words = "".join(
+        character if character.isalnum() or character == "_" else " "
+        for character in (PROGRAMS / "sampled.c").read_text()
+    )
+    library = set("raise qsort read write syscall usleep clock_gettime memset fork execl".split())
+    inlined = {"churn", "milliseconds_on", "sleep_ms", "run_thread", "load", "reap"}
+    return set(words.split()) - library - inlined | {MISSING, "main", "first", "second"}
+
+
+OWN = defined_names()
+
+
+class Profile:
+    """Self samples and blocked time by stack. A stack has only the programs' own functions."""
+
+    def __init__(self, nanospan, recording):
+        skip_if_forbidden(recording.stderr)
+        assert recording.returncode == 0, recording.stderr
+        self.recording = recording
+        self.tree = nanospan.json("tree", "--samples")
+        self.notes = "\n".join(notice["message"] for notice in self.tree["notices"])
+        self.total = self.tree["samples"]
+        self.samples, self.blocked_ns, self.modules = Counter(), Counter(), Counter()
+        paths = {None: ()}
+        for node in self.tree["nodes"]:
+            is_own = node["name"] in OWN and not node["module"].startswith(("lib", "ld-", "[k"))
+            path = paths[node["id"]] = paths[node["parent"]] + (node["name"],) * is_own
+            self.samples[" ".join(path)] += node["self_samples"]
+            self.blocked_ns[" ".join(path)] += node["self_off_cpu_ns"] or 0
+            self.modules[node["module"]] += node["self_samples"]
+
+    def under(self, prefix):
+        return sum(n for stack, n in self.samples.items() if f"{stack} ".startswith(prefix + " "))
+
+    def check_has(self, *stacks):
+        """Each stands for 60 ms or more. A busy recorder may lose some samples, and says so."""
+        for stack in stacks:
+            assert self.samples[stack] + self.tree["lost_samples"] >= 10, (stack, self.samples)
+
+
+@pytest.fixture
+def program(build):
+    return build("sampled.c", "-fomit-frame-pointer")
+
+
+def sample(nanospan, *command, options="", **popen):
+    arguments = ("record", "--sample", *options.split(), "--", *command)
+    return Profile(nanospan, nanospan.run(*arguments, **popen))
+
+
+def attach(resident, options="", **popen):
+    nanospan = resident.nanospan
+    words = ("record", "--sample", "-p", str(resident.pid), *options.split())
+    recorder = nanospan.start(nanospan.executable, *words, **popen)
+    skip_if_forbidden(said := recorder.stderr.readline())
+    assert "sampling process" in said
+    return recorder
+
+
+def detach(nanospan, recorder):
+    recorder.send_signal(signal.SIGINT)
+    return Profile(nanospan, nanospan.finish(recorder))
+
+
+def plugin(build, name):
+    return build("sampled_plugin.c", f"-shared -fPIC -DINNER={name}", name=f"{name}.so")
+
+
+def test_samples_split_as_the_work_does_and_fall_on_its_line(nanospan, program):
+    profile = sample(nanospan, program, "shares")
+    one, two = (profile.samples[f"main shares {f} spin"] for f in ("one_third", "two_thirds"))
+    assert one + two >= 0.9 * profile.total - 30 and profile.total >= 200
+    assert abs(one - (one + two) / 3) <= 6 * (2 / 9 * (one + two)) ** 0.5
+
+    source = (PROGRAMS / "sampled.c").read_text().splitlines()
+    hot = nanospan.json("report", "--by", "line")["lines"][0]
+    assert "the hot line" in source[hot["line"] - 1] and hot["function"] == "churn"
+    assert hot["self_samples"] >= 0.8 * (one + two)
+    assert "imul" in nanospan.view("annotate", "spin")
+    assert nanospan.json("report")["calls"] is None
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        "gcc -O2 -pthread -fomit-frame-pointer",
+        "gcc -O0 -pthread",
+        "gcc -O2 -g -gz -pthread -fno-asynchronous-unwind-tables",  # Only .debug_frame.
+        "clang -O2 -pthread",
+    ],
+)
+def test_stacks_are_whole_through_every_kind_of_frame(nanospan, build, compiler):
+    profile = sample(nanospan, build("sampled.c", compiler=compiler), "frames")
+    profile.check_has(
+        "main frames with_alloca burn spin",
+        "main frames realigned burn spin",
+        "main frames signalled on_signal burn spin",
+        "main frames sorting compare burn spin",
+        "main frames in_vdso",
+        "coroutine burn spin",
+    )
+    assert profile.under(MISSING) <= 0.05 * profile.total
+    if "Time in the kernel was not sampled" not in profile.notes:
+        profile.check_has("main frames in_kernel")
+        assert profile.modules["[kernel]"]
+
+
+@pytest.mark.parametrize("flags", ["", "-ldflags=-w"])
+def test_go_is_unwound_with_or_without_its_debug_frame(nanospan, build, flags):
+    program = build("sampled.go", compiler=f"go build {flags}")
+    profile = sample(nanospan, program)
+    assert "untraced" not in profile.recording.stderr
+    rows = {row["name"]: row["samples"] for row in nanospan.json("report")["functions"]}
+    assert rows["main.burn"] >= 0.9 * rows["main.spin"] >= 20
+    assert profile.tree["truncated_stacks"] <= profile.total - 0.8 * rows["main.spin"]
+
+
+@pytest.mark.parametrize("options", ["", "--no-follow", "--exe copy"])
+def test_threads_children_and_their_programs_are_followed(nanospan, program, tmp_path, options):
+    profile = sample(
+        nanospan, program, "family", shutil.copy(program, tmp_path / "copy"), options=options
+    )
+    stacks = ["in_thread burn spin", "main family in_child burn spin", "main after_exec burn spin"]
+    wanted = {"": stacks, "--no-follow": stacks[:1], "--exe copy": stacks[2:]}[options]
+    profile.check_has(*wanted)
+    assert [stack for stack in stacks if profile.samples[stack]] == wanted
+    if not options:
+        assert {"worker", "copy"} <= {thread["name"] for thread in nanospan.json("info")["threads"]}
+
+
+def test_an_ordinary_user_needs_no_more(unprivileged, program):
+    tool, user = unprivileged
+    copy = shutil.copy(program, tool.directory)
+    profile = sample(tool, copy, "family", copy, options="--off-cpu", **user)
+    profile.check_has("in_thread burn spin", "main after_exec burn spin")
+    assert sum(profile.blocked_ns.values()) >= 200 * MS
+    if PARANOIA == 2:
+        assert "Time in the kernel was not sampled" in profile.notes
+        assert not profile.modules["[kernel]"]
+
+
+def test_a_stack_deeper_than_its_copy_is_completed_or_marked(nanospan, program):
+    profile = sample(nanospan, program, "deep")
+    whole = "main deep " + "descend " * 100 + "burn spin"
+    for stack, count in profile.samples.items():
+        if count and stack.endswith("burn spin") and stack != whole:
+            assert set(stack.removeprefix(MISSING).split()) == {"descend", "burn", "spin"}
+    assert profile.samples[whole] and "outermost callers" in profile.notes
+
+
+def test_a_stale_stack_gives_no_false_callers(nanospan, program):
+    profile = sample(nanospan, program, "alternating")
+    deep = [stack for stack, count in profile.samples.items() if count and "descend" in stack]
+    assert deep and not any("stays_shallow" in stack for stack in deep)
+
+
+def test_a_sample_in_a_hook_is_of_the_patched_function(nanospan, program):
+    profile = sample(nanospan, program, "hooked", options="--sample=4000 -f twice -f tiny")
+    assert {"[anon]", "[nanospan]"}.isdisjoint(profile.modules)
+    assert profile.under(MISSING) <= 0.02 * profile.total
+    assert {stack for stack in +profile.samples if "twice" in stack or "tiny" in stack} == {
+        "main hooked twice",
+        "main hooked twice tiny",
+    }
+    # Nearly all the time is in hooks, of which `tiny` has four for each two of `twice`.
+    tiny, twice = profile.samples["main hooked twice tiny"], profile.samples["main hooked twice"]
+    assert tiny > twice > 2 * profile.samples["main hooked"]
+    calls = {row["name"]: row["calls"] for row in nanospan.json("report")["functions"]}
+    assert calls["tiny"] == 2 * calls["twice"] > 0
+
+
+def test_libraries_that_share_an_address_or_have_no_path_keep_their_names(nanospan, build, program):
+    command = (program, "plugins", plugin(build, "first"), plugin(build, "second"))
+    recorder = nanospan.start(nanospan.executable, "record", "--sample", *command, stdin=PIPE)
+    recorder.stdout.readline()
+    wait_until(lambda: recorder.poll() or "second" in nanospan.run("report", "--all").stdout)
+    profile = Profile(nanospan, nanospan.finish(recorder, "\n"))
+    profile.check_has(
+        *(f"main plugins call_library run_plugin {f} burn spin" for f in ("first", "second"))
+    )
+
+
+def test_blocked_time_has_its_stack(nanospan, build):
+    # Its functions need the frame pointer, which a blocked thread does not give.
+    profile = sample(nanospan, build("sampled.c", compiler="gcc -O0"), "naps", options="--off-cpu")
+    blocked = profile.blocked_ns
+    assert sum(blocked.values()) >= 370 * MS
+    assert blocked["main naps long_nap"] + blocked[MISSING] >= 295 * MS
+    in_naps = blocked["main naps long_nap"] + blocked["main naps short_naps"]
+    assert 0 < in_naps <= (int(profile.recording.stdout) + 2) * MS
+    profile.check_has("main naps burn spin")
+    assert not blocked["main naps burn spin"]
+
+
+def test_attaching_samples_all_threads_and_changes_nothing(unprivileged, build, program):
+    tool, user = unprivileged
+    copies = [shutil.copy(file, tool.directory) for file in (program, plugin(build, "first"))]
+    resident = Resident(tool, copies[0], "resident", copies[1], **user)
+    for copy in copies:
+        os.unlink(copy)  # As an upgrade does.
+    text = text_of(resident.pid)
+    recorder = attach(resident, **user)
+    assert resident.ask("work") == "done" and text_of(resident.pid) == text
+    profile = detach(tool, recorder)
+    profile.check_has("old_thread burn spin", "in_thread burn spin")
+    if "lack names" not in profile.notes:  # Under Yama, memory cannot be read.
+        profile.check_has("main resident call_library run_plugin first burn spin")
+    resident.end()
+
+
+def test_lost_samples_are_counted(nanospan, program):
+    resident = Resident(nanospan, program, "resident")
+    recorder = attach(resident, "--sample=4000")
+    recorder.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, recorder.pid, os.WSTOPPED)
+    rounds = 2 + os.cpu_count() // 2  # Enough to fill a ring, wherever the threads run.
+    for _ in range(rounds):
+        resident.ask("work")
+    recorder.send_signal(signal.SIGCONT)
+    profile = detach(nanospan, recorder)
+    lost = profile.tree["lost_samples"]
+    assert lost and 0.5 <= (lost + profile.total) / (rounds * 160 * 4) <= 2
+    assert f"{lost:,} more lost" in profile.recording.stderr
+
+
+def test_the_rate_can_come_from_a_file(nanospan, program, tmp_path):
+    for line, period in (("sample = yes", 1_001_001), ("Sample = 2k", 500_000)):
+        (tmp_path / "options.ini").write_text(line + "\n")
+        recording = nanospan.run("record", "--config", "options.ini", "--", "true")
+        assert Profile(nanospan, recording).tree["sample_period_ns"] == period
+
+
+@pytest.mark.parametrize(
+    "words, advice",
+    [
+        ("--sample=0 true", "from 1 to 100k"),
+        ("--sample=fast true", "fast"),
+        ("--sample 100 true", "--sample=HZ"),
+        ("--off-cpu true", "adds to --sample"),
+        ("--sample --last 1s true", "no --last"),
+        ("--sample --instructions true", "only one"),
+        ("--sample -x main true", "traces no functions"),
+    ],
+)
+def test_what_cannot_work_is_refused(nanospan, words, advice):
+    result = nanospan.run("record", *words.split())
+    assert result.returncode == 2 and advice in result.stderr, result.stderr
+
+
+def test_a_refusal_of_perf_events_names_the_remedy(nanospan, build, tmp_path):
+    require("touch")
+    command = (nanospan.executable, "record", "--sample", "--", "touch", "ran")
+    result = nanospan.execute(build("scheduling.c"), "forbid_perf", str(errno.EPERM), *command)
+    assert result.returncode == 1 and "cannot sample" in result.stderr
+    assert "CAP_PERFMON" in result.stderr and not list(tmp_path.iterdir())
