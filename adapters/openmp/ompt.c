@@ -22,6 +22,8 @@ enum {
 /* An implicit task's datum has this if its thread started the region. The rest is where it did, and
  * from the last barrier on, the region's number. */
 #define IS_PRIMARY (UINT64_C(1) << 63)
+#define IS_JOINING (UINT64_C(1) << 62)
+#define NO_REGION 1 /* The datum of an initial task, which is no address. */
 
 /* A worker hears that a region has ended only when the next begins, so it looks here for when. */
 static struct region_end {
@@ -48,7 +50,9 @@ static void on_region_end(ompt_data_t *region, ompt_data_t *task, int flags, con
 static void on_share(ompt_scope_endpoint_t end, ompt_data_t *region, ompt_data_t *task,
                      unsigned threads, unsigned thread, int flags)
 {
-    if (end == ompt_scope_begin && !(flags & ompt_task_initial)) {
+    if (end == ompt_scope_begin && flags & ompt_task_initial) {
+        task->value = NO_REGION;
+    } else if (end == ompt_scope_begin) {
         task->value = thread ? 0 : IS_PRIMARY | (uintptr_t)started_at;
         begin_share(region->value, (int)thread, (int)threads);
     } else if (!(flags & ompt_task_initial) && !has_joined) {
@@ -59,7 +63,7 @@ static void on_share(ompt_scope_endpoint_t end, ompt_data_t *region, ompt_data_t
 
 static void begin_join(const ompt_data_t *region, ompt_data_t *task)
 {
-    task->value = (task->value & IS_PRIMARY) | region->value;
+    task->value = (task->value & IS_PRIMARY) | IS_JOINING | region->value;
     END("share");
     if (task->value & IS_PRIMARY)
         BEGIN_WAIT("join");
@@ -69,7 +73,7 @@ static void begin_join(const ompt_data_t *region, ompt_data_t *task)
 
 static void end_join(const ompt_data_t *task)
 {
-    uint64_t region = task->value & ~IS_PRIMARY;
+    uint64_t region = task->value & ~(IS_PRIMARY | IS_JOINING);
     struct region_end *end = &ends[region % REMEMBERED_ENDS];
     has_joined = true;
     if (task->value & IS_PRIMARY) {
@@ -81,14 +85,16 @@ static void end_join(const ompt_data_t *task)
     }
 }
 
-/* Before LLVM 19 all implicit barriers are of one kind. At the last of a region, the primary thread
- * has the region's own address, a worker has none, and the end has no region. */
-static bool is_join(int kind, bool begins, const ompt_data_t *region, const ompt_data_t *task,
-                    const void *code)
+/* Older runtimes give all implicit barriers one kind. At the last of a region, the primary thread
+ * has the region's own address, and a worker has none. */
+static bool is_join(int kind, bool begins, const ompt_data_t *task, const void *code)
 {
-    return kind == BARRIER_IMPLICIT_PARALLEL ||
-           (kind == BARRIER_IMPLICIT &&
-            (begins ? (task->value & ~IS_PRIMARY) == (uintptr_t)code : !region));
+    if (kind != BARRIER_IMPLICIT && kind != BARRIER_IMPLICIT_PARALLEL)
+        return false;
+    if (!begins)
+        return task->value & IS_JOINING;
+    return kind == BARRIER_IMPLICIT ? (task->value & ~IS_PRIMARY) == (uintptr_t)code
+                                    : task->value != NO_REGION;
 }
 
 #define WAIT_IF(begins, name)                                                                      \
@@ -102,7 +108,7 @@ static bool is_join(int kind, bool begins, const ompt_data_t *region, const ompt
 static void on_wait(ompt_sync_region_t kind, ompt_scope_endpoint_t end, ompt_data_t *region,
                     ompt_data_t *task, const void *code)
 {
-    bool begins = end == ompt_scope_begin, joins = is_join((int)kind, begins, region, task, code);
+    bool begins = end == ompt_scope_begin, joins = is_join((int)kind, begins, task, code);
     if (joins && begins)
         begin_join(region, task);
     else if (joins)

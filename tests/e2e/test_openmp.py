@@ -90,6 +90,12 @@ def test_nested_regions(record):
     assert trace.callers("omp:share") == {"omp:parallel": 11, None: 11}
 
 
+def test_teams_leave_no_span_open(record):
+    trace = record("teams")
+    assert trace.callers("omp:idle").keys() == {None}
+    assert trace.callers("omp:share").keys() == {None, "omp:parallel"}
+
+
 def test_a_cancelled_region_ends(record):
     check(record("cancelling", OMP_CANCELLATION="true"), parallel=6, share=18)
 

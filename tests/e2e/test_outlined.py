@@ -12,7 +12,7 @@ def bodies_in_source():
     for number, line in enumerate((PROGRAMS / "openmp.c").read_text().splitlines(), 1):
         if found := re.match(r"TRACED \w+ (\w+)\(", line):
             function = found[1]
-        if re.match(r"#pragma omp (parallel|task|taskloop)\b", line):
+        if re.match(r"#pragma omp (parallel|task|taskloop|teams)\b", line):
             yield function, number
 
 

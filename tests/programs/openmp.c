@@ -135,6 +135,14 @@ TRACED void nesting(void)
     }
 }
 
+/* The teams' threads serve the regions that follow. */
+TRACED void teams(void)
+{
+#pragma omp teams num_teams(2)
+    work(1);
+    regions();
+}
+
 TRACED void cancelling(void)
 {
 #pragma omp parallel num_threads(THREADS)
@@ -174,7 +182,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = {{"regions", regions},     {"loops", loops},           {"exclusion", exclusion},
                      {"tasks", tasks},         {"reductions", reductions}, {"nesting", nesting},
-                     {"imbalance", imbalance}, {"cancelling", cancelling}};
+                     {"imbalance", imbalance}, {"cancelling", cancelling}, {"teams", teams}};
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++)
         if (argc > 1 && !strcmp(argv[1], scenarios[i].name))
             scenarios[i].run();
