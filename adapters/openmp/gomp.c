@@ -6,7 +6,6 @@
 
 NSP_ORIGINAL(int(void), omp_get_thread_num);
 NSP_ORIGINAL(int(void), omp_get_num_threads);
-NSP_ORIGINAL(int(void), omp_get_cancellation);
 
 GOMP_WAIT(barrier, "barrier")
 GOMP_WAIT(barrier_cancel, "barrier")
@@ -81,23 +80,13 @@ static void run_body(const struct region *region)
     is_combined = was_combined;
 }
 
-/* A worker never returns to us from the barrier that ends a region, so one more stands in for that.
- * It is left out if the region may be cancelled, since then not all threads pass each barrier. */
 static void run_share(void *data)
 {
     const struct region *region = data;
     int thread = nsp_original_omp_get_thread_num();
     begin_share(region->number, thread, nsp_original_omp_get_num_threads());
     run_body(region);
-    END("share");
-    BEGIN_WAIT("join");
-    if (nsp_original_GOMP_barrier &&
-        !(nsp_original_omp_get_cancellation && nsp_original_omp_get_cancellation()))
-        nsp_original_GOMP_barrier(0, 0, 0, 0, 0, 0);
-    if (thread) {
-        END("join");
-        begin_idling();
-    }
+    begin_join(region->number, thread);
 }
 
 static void open_region(struct region *region, long *body, long *data)
@@ -129,7 +118,7 @@ static uint64_t count_signed(long start, long end, long step)
     open_region(&region, &a, &b)
 #define CLOSE_REGION                                                                               \
     if (a == (long)run_share)                                                                      \
-        END("join");                                                                               \
+        end_join(region.number);                                                                   \
     END("parallel")
 #define PARALLEL_LOOP(schedule)                                                                    \
     GOMP_WRAP_LONG(parallel_loop_##schedule, 2,                                                    \

@@ -9,7 +9,6 @@
 #include "adapters/openmp/spans.h"
 
 enum {
-    REMEMBERED_ENDS = 4096,
     /* Of OpenMP 5.1 and 5.2, which older headers lack. */
     BARRIER_IMPLICIT = 2,
     BARRIER_IMPLICIT_PARALLEL = 9,
@@ -24,11 +23,6 @@ enum {
 #define IS_PRIMARY (UINT64_C(1) << 63)
 #define IS_JOINING (UINT64_C(1) << 62)
 #define NO_REGION 1 /* The datum of an initial task, which is no address. */
-
-/* A worker hears that a region has ended only when the next begins, so it looks here for when. */
-static struct region_end {
-    _Atomic uint64_t region, ticks;
-} ends[REMEMBERED_ENDS];
 
 static __thread const void *started_at;
 static __thread bool has_joined; /* So its share has ended already. */
@@ -51,6 +45,7 @@ static void on_share(ompt_scope_endpoint_t end, ompt_data_t *region, ompt_data_t
                      unsigned threads, unsigned thread, int flags)
 {
     if (end == ompt_scope_begin && flags & ompt_task_initial) {
+        leave_join();
         task->value = NO_REGION;
     } else if (end == ompt_scope_begin) {
         task->value = thread ? 0 : IS_PRIMARY | (uintptr_t)started_at;
@@ -61,27 +56,14 @@ static void on_share(ompt_scope_endpoint_t end, ompt_data_t *region, ompt_data_t
     has_joined = false;
 }
 
-static void begin_join(const ompt_data_t *region, ompt_data_t *task)
+static void on_join(bool begins, const ompt_data_t *region, ompt_data_t *task)
 {
-    task->value = (task->value & IS_PRIMARY) | IS_JOINING | region->value;
-    END("share");
-    if (task->value & IS_PRIMARY)
-        BEGIN_WAIT("join");
-    else
-        NSP_FIRE(NSP_LATE_WAITS, "omp:join", "ticks", (uint64_t)__builtin_ia32_rdtsc());
-}
-
-static void end_join(const ompt_data_t *task)
-{
-    uint64_t region = task->value & ~(IS_PRIMARY | IS_JOINING);
-    struct region_end *end = &ends[region % REMEMBERED_ENDS];
-    has_joined = true;
-    if (task->value & IS_PRIMARY) {
-        end->ticks = __builtin_ia32_rdtsc();
-        end->region = region;
-        END("join");
-    } else { /* If too many regions have passed to know, nearly all of the time was idle. */
-        have_idled_since(end->region == region ? end->ticks : 0);
+    has_joined = !begins;
+    if (begins) {
+        task->value = (task->value & IS_PRIMARY) | IS_JOINING | region->value;
+        begin_join(region->value, !(task->value & IS_PRIMARY));
+    } else if (task->value & IS_PRIMARY) {
+        end_join(task->value & ~(IS_PRIMARY | IS_JOINING));
     }
 }
 
@@ -108,11 +90,9 @@ static bool is_join(int kind, bool begins, const ompt_data_t *task, const void *
 static void on_wait(ompt_sync_region_t kind, ompt_scope_endpoint_t end, ompt_data_t *region,
                     ompt_data_t *task, const void *code)
 {
-    bool begins = end == ompt_scope_begin, joins = is_join((int)kind, begins, task, code);
-    if (joins && begins)
-        begin_join(region, task);
-    else if (joins)
-        end_join(task);
+    bool begins = end == ompt_scope_begin;
+    if (is_join((int)kind, begins, task, code))
+        on_join(begins, region, task);
     else if (kind == ompt_sync_region_taskwait)
         WAIT_IF(begins, "taskwait");
     else if (kind == ompt_sync_region_taskgroup)

@@ -15,9 +15,7 @@
 #define NSP_TELLS_COMMUNICATOR 66
 #define NSP_TELLS_NOTE 67 /* It is the probe's name, or the text whose key is its word. */
 #define NSP_SPAN_ABANDONED 68
-#define NSP_TELLS_TEXT                                                                             \
-    69 /* A key, an offset, and the bytes there of the text that has that key.                     \
-        */
+#define NSP_TELLS_TEXT 69    /* A text's key, an offset in it, and the bytes there. */
 #define NSP_TELLS_DEVICES 70 /* 1 while the process may hold device spans that it has not sent. */
 
 /* Other ways to begin a span, whose last digits give its class. A `*` at the start of the probe's
@@ -30,11 +28,14 @@
 /* A whole span of a device: the key, its start and end in ticks, and its device << 32 | stream. */
 #define NSP_DEVICE_WORKS 80
 #define NSP_DEVICE_TRANSFERS 82
-/* A span that the second may end is begun by the first. They happened at the tick that is their one
- * word, or at the thread's last event if that is later.
- */
+/* For a thread that learns only later when its wait ended. The first word is when the probe is to
+ * have fired, in ticks; not before the thread's last event. A beginning then has the id of what it
+ * awaits. */
 #define NSP_LATE_WAITS 91
 #define NSP_LATE_END 94
+/* What has this id has happened. A thread that awaits it and never runs again goes on to this span.
+ */
+#define NSP_RELEASES 101
 
 enum {
     NSP_TEXT_PIECE = 48,

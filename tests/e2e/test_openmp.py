@@ -108,7 +108,8 @@ def test_waiting_for_a_late_thread_is_told_from_idling(record, nanospan):
     joins = [join for join in named(events, "omp:join") if join["time_ns"] < second["time_ns"]]
     assert len(joins) == 3 and late["end_ns"] - late["time_ns"] >= slept(100)
     assert all(late["end_ns"] <= join["end_ns"] <= first["end_ns"] + 1000 for join in joins)
-    idles = named(events, "omp:idle")[:2]
+    idles = named(events, "omp:idle")
+    assert len(idles) == 4
     assert all(idle["end_ns"] - idle["time_ns"] >= slept(200) for idle in idles)
 
 

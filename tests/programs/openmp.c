@@ -156,7 +156,7 @@ TRACED void cancelling(void)
     regions();
 }
 
-/* Thread 1 is late by 100 ms, and the serial part after it takes 200. */
+/* In the first region thread 1 is late by 100 ms. After each, the serial part takes 200. */
 TRACED void imbalance(void)
 {
     for (int round = 0; round < 2; round++) {
@@ -170,8 +170,7 @@ TRACED void imbalance(void)
             if (!round && omp_get_thread_num() == 1)
                 usleep(100000);
         }
-        if (!round)
-            usleep(200000);
+        usleep(200000);
     }
 }
 

@@ -6,6 +6,7 @@
 
 #include "process/procfs.h"
 #include "record/drain/drain_state.h"
+#include "record/drain/spans.h"
 #include "record/identity.h"
 #include "record/processes.h"
 #include "record/signals.h"
@@ -49,6 +50,7 @@ static void leave_process(struct nsp_drain *drain, struct nsp_drained_process *p
     if (nsp_map_get_pointer(&drain->processes, process->number) == process)
         nsp_map_remove(&drain->processes, process->number);
     nsp_devices_finish(&process->family.devices, &drain->nesting);
+    free(process->family.releases);
     nsp_parking_deinit(&process->family.parking);
     NSP_RELEASE(&process->family.members);
     free(process);
@@ -183,6 +185,7 @@ static void end_thread(struct nsp_drain *drain, struct nsp_drained_thread *threa
     }
     bool was_losing = nsp_drain_settle_drops(drain, thread, step);
     if (nester->track) {
+        nsp_spans_end_wait(nester);
         if (!nester->ended)
             nsp_scheduling_end(drain->scheduling, &thread->schedule, step);
         bool killed = dead && !nester->ended && !process->end && !process->left && !was_losing;

@@ -16,7 +16,8 @@ struct nsp_family {
     struct NSP_VECTOR(struct nsp_nester *) members;
     struct nsp_parking parking;
     struct nsp_devices devices;
-    bool switches; /* It has been seen to use more stacks than it has threads. */
+    struct nsp_release *releases; /* NULL until an adapter tells of one. Owned. */
+    bool switches;                /* It has been seen to use more stacks than it has threads. */
 };
 
 enum {
@@ -68,8 +69,9 @@ struct nsp_nester {
     uint64_t carried, carried_at; /* Of the gap in progress, what has been told by which step. */
     uint64_t behind, behind_at;   /* A step that lay before `now`, and what `now` was. */
     size_t taken;                 /* Roughly how many records it has been fed. */
-    bool switching; /* Its last record said that it was about to move to another stack. */
-    bool is_late;   /* An adapter has put its last record back in time, and may the next too. */
+    bool switching;   /* Its last record said that it was about to move to another stack. */
+    uint64_t awaited; /* The id that its latest late span has. */
+    bool is_late;     /* An adapter has put its last record back in time, and may the next too. */
     bool ended, process_ended;
     uint8_t status;           /* With which the process ended. */
     uint32_t pid, parent_pid; /* As the trace has them. The latter is set by inheriting. */

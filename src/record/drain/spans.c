@@ -10,6 +10,12 @@ enum {
     /* A callback that begins a span may have a deeper frame than the calls that the span holds, */
     HEADROOM = 16 * 1024,
     LEGROOM = 256 * 1024, /* and those may lie beneath much of the runtime's code. */
+    REMEMBERED_RELEASES = 1024,
+};
+
+struct nsp_release {
+    uint64_t id, step;
+    uint32_t site;
 };
 
 static const struct nsp_site *site_of(const struct nsp_nester *nester, uint32_t id)
@@ -125,6 +131,14 @@ static void take_note(struct nsp_nesting *nesting, const char *note)
     }
 }
 
+static void take_release(struct nsp_nester *nester, uint64_t id, uint32_t site)
+{
+    struct nsp_family *family = nester->family;
+    if (!family->releases)
+        family->releases = nsp_alloc(REMEMBERED_RELEASES, sizeof *family->releases);
+    family->releases[id % REMEMBERED_RELEASES] = (struct nsp_release){id, nester->now, site};
+}
+
 /* For a probe that begins and ends nothing on this thread. */
 static void take_message(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t id)
 {
@@ -140,6 +154,8 @@ static void take_message(struct nsp_nester *nester, const struct nsp_rt_record *
                                                                    &(const char *){NULL}));
     else if (role == NSP_TELLS_DEVICES && count)
         nester->family->devices.is_recording = words->frame;
+    else if (role == NSP_RELEASES && count)
+        take_release(nester, words->frame, id);
     else if (role == NSP_DEVICE_WORKS || role == NSP_DEVICE_TRANSFERS)
         take_device_span(nester, words, count, id);
     else
@@ -164,6 +180,27 @@ bool nsp_spans_may_backdate(const struct nsp_nester *nester)
            (site && site->data == NSP_SPAN_DATA && site->span_role == NSP_LATE_WAITS);
 }
 
+void nsp_spans_end_wait(struct nsp_nester *nester)
+{
+    const struct nsp_release *releases = nester->family->releases;
+    const struct nsp_release *release =
+        releases ? &releases[nester->awaited % REMEMBERED_RELEASES] : NULL;
+    if (!nester->awaited || !nsp_spans_may_backdate(nester) || nester->calls.count < 2 ||
+        !release || release->id < nester->awaited)
+        return;
+    if (release->id == nester->awaited) /* If not, it was long ago. */
+        nsp_nester_advance(nester, NSP_MAX(release->step, nester->now));
+    struct nsp_session *session = nester->nesting->session;
+    struct nsp_call next = NSP_LAST(&nester->calls);
+    next.site = release->site;
+    nsp_nester_close(nester, true);
+    session->sites.items[next.site].function =
+        nsp_adapter_texts_name(&nester->nesting->texts, session, next.site, 0, 1);
+    nsp_nester_emit_timed(nester, NSP_EVENT_ENTER, site_of(nester, next.site)->function);
+    nsp_nester_push(nester, next, next.link);
+    nsp_nester_flush(nester);
+}
+
 void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t id,
                     uint64_t frame)
 {
@@ -185,9 +222,12 @@ void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *recor
         abandon_span(nester, site->module);
         return;
     }
+    size_t skipped = is_late ? 2 : is_named;
+    if (is_late)
+        nester->awaited = record[-1].frame;
     if (is_named || is_late) {
-        site->function =
-            nsp_adapter_texts_name(&nester->nesting->texts, session, id, is_named ? word : 0, 1);
+        site->function = nsp_adapter_texts_name(&nester->nesting->texts, session, id,
+                                                is_named ? word : 0, skipped);
     } else if (!nsp_is_span_role(role)) {
         take_message(nester, record, id);
         return;
@@ -196,7 +236,7 @@ void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *recor
     }
     nsp_nester_go_to(nester, frame, NSP_SIGHTING_INSIDE);
     nsp_nester_emit_timed(nester, NSP_EVENT_ENTER, site->function);
-    open_span(nester, record, id, frame, is_named || is_late);
+    open_span(nester, record, id, frame, skipped);
 }
 
 const struct nsp_rt_record *nsp_spans_take_plain(struct nsp_nester *nester,

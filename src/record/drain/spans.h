@@ -11,6 +11,10 @@ void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *recor
 /* Whether the thread's next record may be of an earlier time than its own. */
 bool nsp_spans_may_backdate(const struct nsp_nester *nester);
 
+/* For a thread that will have no more records, once its family's have been read: if what it awaits
+ * has happened, its wait ends there. */
+void nsp_spans_end_wait(struct nsp_nester *nester);
+
 /* Takes the records that begin a span in the innermost call or end that span, just as the function
  * above would. Returns the first that does not. */
 const struct nsp_rt_record *nsp_spans_take_plain(struct nsp_nester *nester,
