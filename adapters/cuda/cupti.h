@@ -5,15 +5,12 @@
 
 #include "adapters/cuda/calls.h"
 
+/* clang-format off */
 #define CUPTI_FUNCTIONS(X)                                                                         \
-    X(Subscribe)                                                                                   \
-    X(Unsubscribe)                                                                                 \
-    X(EnableCallback)                                                                              \
-    X(GetCallbackName)                                                                             \
-    X(GetResultString)                                                                             \
-    X(ActivityRegisterTimestampCallback)                                                           \
-    X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll)          \
-        X(ActivityGetNextRecord) X(ActivityGetNumDroppedRecords)
+    X(Subscribe) X(Unsubscribe) X(EnableCallback) X(GetCallbackName) X(GetResultString)            \
+    X(ActivityRegisterTimestampCallback) X(ActivityRegisterCallbacks) X(ActivityEnable)            \
+    X(ActivityDisable) X(ActivityFlushAll) X(ActivityGetNextRecord) X(ActivityGetNumDroppedRecords)
+/* clang-format on */
 
 #define CUPTI_MEMBER(name) __typeof__(cupti##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 extern struct cupti {
