@@ -26,8 +26,9 @@ def measure_views(session: Session) -> Iterator[Row]:
 
 
 def finds_change(lab: Lab, old: Path, new: Path) -> bool:
-    rows = json.loads(lab.run([lab.nanospan, "diff", "--json", old, new]).stdout)["functions"]
-    return any(row["significant"] for row in rows)
+    diff = json.loads(lab.run([lab.nanospan, "diff", "--json", old, new]).stdout)
+    changes = [diff["on_cpu"], *diff["functions"]]
+    return any(row["change"] not in ("same", "unmatched") for row in changes)
 
 
 def measure_diff(session: Session) -> Iterator[Row]:

@@ -510,6 +510,29 @@ static struct nsp_change judge_samples(const struct survey *survey, const struct
     return change;
 }
 
+struct nsp_change nsp_judge_all_samples(const struct nsp_pair *pairs, size_t count,
+                                        struct nsp_conditions conditions)
+{
+    struct survey survey = {.conditions = conditions};
+    struct nsp_pair all = {0};
+    struct nsp_change change = {.timed = true};
+    for (size_t side = 0; side < NSP_SIDES; side++) {
+        for (size_t i = 0; i < count; i++)
+            change.ns[side] += read_side(&survey, &pairs[i], side, NSP_PART_SELF).cpu_ns;
+        all.sides[side].parts[NSP_PART_SELF].wall_ns = change.ns[side];
+    }
+    /* It has no peers to tell what the machine did. */
+    double machine_ns = expm1(reach_of(&survey, &all, NSP_PART_SELF)) *
+                        fmin(change.ns[NSP_OLD], change.ns[NSP_NEW]);
+    double difference_ns = change.ns[NSP_NEW] - change.ns[NSP_OLD];
+    change.noise_ns = hypot(machine_ns, sampling_noise(&survey, &all, NSP_PART_SELF, 1));
+    if (fabs(difference_ns) > change.noise_ns) {
+        change.verdict = difference_ns > 0 ? NSP_VERDICT_SLOWER : NSP_VERDICT_FASTER;
+        change.real_ns = difference_ns;
+    }
+    return change;
+}
+
 double nsp_judge(struct nsp_pair *pairs, size_t count, struct nsp_conditions conditions)
 {
     struct survey survey = {.conditions = conditions};

@@ -62,6 +62,11 @@ static inline bool nsp_compares_samples(const struct nsp_conditions *conditions)
     return conditions->periods_ns[NSP_NEW] > 0;
 }
 
+/* For samples: the change in all the time on CPUs. Many functions may each change by too little to
+ * tell. */
+struct nsp_change nsp_judge_all_samples(const struct nsp_pair *pairs, size_t count,
+                                        struct nsp_conditions conditions);
+
 /* Fills in the changes of `pairs`, which between them hold all the time of both runs. Returns the
  * drift: how many times as long the typical function's calls took in the new run. */
 double nsp_judge(struct nsp_pair *pairs, size_t count, struct nsp_conditions conditions);

@@ -136,6 +136,8 @@ static void write_check(const struct nsp_diff *diff, struct nsp_json *json)
     nsp_json_real(json, "threshold_percent", diff->threshold_percent);
     nsp_json_bool(json, "failed", nsp_has_regressed(diff->regressions));
     write_amount(diff, json, "net", true, diff->regressions->net_ns);
+    if (diff->comparison->on_cpu.timed)
+        nsp_json_bool(json, "whole_undecided", diff->regressions->whole_undecided);
     write_names(diff, json, "functions", &diff->regressions->functions);
     write_names(diff, json, "undecided", &diff->regressions->undecided);
     nsp_json_end_object(json);
@@ -158,6 +160,8 @@ void nsp_diff_write_json(const struct nsp_diff *diff)
     nsp_json_integer(&json, "lost_events", lost_events);
     nsp_json_bool(&json, "comparable", diff->comparable);
     nsp_json_real(&json, "drift", diff->comparison->drift);
+    if (diff->comparison->on_cpu.timed)
+        write_change(diff, &json, "on_cpu", &diff->comparison->on_cpu);
     nsp_notices_to_json(diff->notices, &json);
     write_check(diff, &json);
     nsp_json_begin_array(&json, diff->by_path ? "paths" : "functions");

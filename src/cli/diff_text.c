@@ -224,6 +224,13 @@ static void print_changes(const struct nsp_diff *diff, const struct nsp_map *nam
     print_rows(diff, names, shown);
 
     bool exact = diff->comparison->conditions.exact;
+    const struct nsp_change *on_cpu = &diff->comparison->on_cpu;
+    if (on_cpu->real_ns != 0)
+        nsp_terminal_say(terminal, style_of(on_cpu),
+                         "The whole run is %s: %s (%s) on CPUs, with a noise of %s.",
+                         nsp_verdict_name(on_cpu->verdict), nsp_format_delta(on_cpu->real_ns).text,
+                         nsp_format_growth(on_cpu->ns[NSP_OLD], on_cpu->real_ns).text,
+                         nsp_format_time(on_cpu->noise_ns).text);
     NSP_AUTO_FREE char *tally = NULL;
     for (enum nsp_verdict verdict = NSP_VERDICT_SLOWER; verdict < NSP_VERDICTS; verdict++) {
         bool by_calls = verdict == NSP_VERDICT_MORE_CALLS || verdict == NSP_VERDICT_FEWER_CALLS;
@@ -237,7 +244,8 @@ static void print_changes(const struct nsp_diff *diff, const struct nsp_map *nam
         nsp_text_append(&tally, ", ", "%s the same%s",
                         nsp_format_count(counts[NSP_VERDICT_SAME]).text,
                         exact ? "" : " within noise");
-    nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s%s: %s.%s", real ? "" : "No real change. ",
+    nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "%s%s: %s.%s",
+                     real || on_cpu->real_ns != 0 ? "" : "No real change. ",
                      diff->by_path ? "Paths" : "Functions", tally,
                      shown < diff->order.count ? " --all lists every one." : "");
     if (diff->by_path && counts[NSP_VERDICT_UNMATCHED])
@@ -298,6 +306,10 @@ static void print_check(const struct nsp_diff *diff, const struct nsp_map *names
     if (regressions->of_whole)
         nsp_text_append(&list, ", ", "the whole run %s in real changes",
                         nsp_format_growth(comparison->whole_ns[NSP_OLD], regressions->net_ns).text);
+    const double *cpu_ns = comparison->on_cpu.ns;
+    if (regressions->whole_undecided)
+        nsp_text_append(&undecided, ", ", "the whole run %s",
+                        nsp_format_growth(cpu_ns[NSP_OLD], cpu_ns[NSP_NEW] - cpu_ns[NSP_OLD]).text);
     append_rises(&list, diff, names, &regressions->functions);
     append_rises(&undecided, diff, names, &regressions->undecided);
     if (list || !undecided)

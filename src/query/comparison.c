@@ -174,6 +174,9 @@ struct nsp_error *nsp_comparison_init(struct nsp_comparison *comparison, struct 
     observe_functions(comparison, NSP_OLD);
     observe_functions(comparison, NSP_NEW);
     comparison->drift = nsp_judge(pairing->pairs, pairing->count, comparison->conditions);
+    if (nsp_compares_samples(&comparison->conditions))
+        comparison->on_cpu =
+            nsp_judge_all_samples(pairing->pairs, pairing->count, comparison->conditions);
     for (size_t i = 0; i < pairing->count; i++) {
         const struct nsp_pair *pair = &pairing->pairs[i];
         double *sums =

@@ -33,6 +33,7 @@ struct nsp_comparison {
      * functions that wait, since they mostly repeat the time of others. */
     double whole_ns[NSP_SIDES];
     double waits_ns[NSP_SIDES]; /* What it leaves out. */
+    struct nsp_change on_cpu;   /* Of all the time on CPUs. It is `timed` only for samples. */
 };
 
 /* The traces were opened for NSP_NEED_FUNCTIONS. All functions are chosen if `chosen` is empty;

@@ -114,8 +114,13 @@ struct nsp_regressions nsp_find_regressions(const struct nsp_comparison *compari
     if (found.functions.count)
         qsort_r(found.functions.items, found.functions.count, sizeof(size_t), by_falling_cost,
                 &order);
+    const struct nsp_change *on_cpu = &comparison->on_cpu;
+    if (on_cpu->real_ns > 0)
+        found.net_ns = fmax(found.net_ns, on_cpu->real_ns);
     /* The sum is held to what new work is. */
     found.of_whole = !comparison->chooses && matters(&scales, NSP_VERDICT_ADDED, found.net_ns);
+    found.whole_undecided =
+        !comparison->chooses && !found.of_whole && rise_of(on_cpu) > threshold * old_ns;
     return found;
 }
 

@@ -9,8 +9,9 @@ struct nsp_regressions {
     struct nsp_pair_indices functions; /* The dearest first. */
     /* Likewise, those that rose by as much, but within their noise. */
     struct nsp_pair_indices undecided;
-    double net_ns; /* The sum of all real changes. */
-    bool of_whole; /* That sum is over the threshold. */
+    double net_ns;        /* The sum of all real changes. */
+    bool whole_undecided; /* Its samples rose by over the threshold, as noise may explain. */
+    bool of_whole;        /* That sum is over the threshold. */
 };
 
 /* `threshold` is a fraction. Chosen functions are held to it by their total time, or by their calls

@@ -343,6 +343,31 @@ static void diff_tells_a_change_from_the_luck_of_sampling(void **state)
     assert_says(RUN(diff, "old", NSP_DEFAULT_TRACE).err, "record both the same way");
 }
 
+static void write_flat_run(const char *path, size_t each)
+{
+    struct sampled trace = begin_usual(path);
+    for (size_t i = 0; i < SHARERS; i++) {
+        NSP_AUTO_FREE char *name = nsp_format("f%zu", i);
+        add(&trace, each, plain_frame(&trace, name), 0);
+    }
+    end(&trace);
+}
+
+static void diff_sees_a_change_that_is_spread_too_thin_for_any_row(void **state)
+{
+    (void)state;
+    write_flat_run("old", 10);
+    write_flat_run("new", 20);
+    struct outcome outcome = RUN(diff, "old", "new", "--fail-above", "5%");
+    assert_int_equal(outcome.status, 3);
+    assert_says(outcome.out, "The whole run is slower: +600 ms (+100%)");
+    assert_says(outcome.out, "60 the same");
+    assert_int_equal(RUN(diff, "new", "old", "--fail-above", "5%").status, 0);
+    write_flat_run("new", 12);
+    assert_says(RUN(diff, "old", "new", "--fail-above", "5%").out,
+                "Undecided at --fail-above 5%: the whole run +20%");
+}
+
 /* Copies the trace with a byte of its samples or frames changed, under a checksum that holds. */
 static void write_mutant(uint64_t *seed)
 {
@@ -407,6 +432,7 @@ int main(void)
         cmocka_unit_test(calls_and_samples_share_their_rows),
         cmocka_unit_test(ranks_add_up),
         cmocka_unit_test(diff_tells_a_change_from_the_luck_of_sampling),
+        cmocka_unit_test(diff_sees_a_change_that_is_spread_too_thin_for_any_row),
         cmocka_unit_test(invalid_chunks_give_what_is_whole_and_a_warning),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_full_scratch);
