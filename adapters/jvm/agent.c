@@ -12,6 +12,15 @@ static bool enable(jvmtiEnv *env, bool is_wanted, jvmtiEvent event)
     return !is_wanted || !(*env)->SetEventNotificationMode(env, JVMTI_ENABLE, event, NULL);
 }
 
+bool agent_set_callbacks(jvmtiEnv *env, const jvmtiEventCallbacks *callbacks)
+{
+    return !(*env)->SetEventCallbacks(env, callbacks, sizeof *callbacks) &&
+        enable(env, callbacks->DynamicCodeGenerated, JVMTI_EVENT_DYNAMIC_CODE_GENERATED) &&
+        enable(env, callbacks->CompiledMethodLoad, JVMTI_EVENT_COMPILED_METHOD_LOAD) &&
+        enable(env, callbacks->CompiledMethodUnload, JVMTI_EVENT_COMPILED_METHOD_UNLOAD) &&
+        enable(env, callbacks->VMInit, JVMTI_EVENT_VM_INIT);
+}
+
 jvmtiEnv *agent_listen(JavaVM *vm, const jvmtiEventCallbacks *callbacks, bool needs_lines)
 {
     jvmtiEnv *env = NULL;
@@ -20,12 +29,7 @@ jvmtiEnv *agent_listen(JavaVM *vm, const jvmtiEventCallbacks *callbacks, bool ne
     const jvmtiCapabilities capabilities = {.can_generate_compiled_method_load_events = 1,
                                             .can_get_source_file_name = needs_lines,
                                             .can_get_line_numbers = needs_lines};
-    if (!(*env)->AddCapabilities(env, &capabilities) &&
-        !(*env)->SetEventCallbacks(env, callbacks, sizeof *callbacks) &&
-        enable(env, callbacks->DynamicCodeGenerated, JVMTI_EVENT_DYNAMIC_CODE_GENERATED) &&
-        enable(env, callbacks->CompiledMethodLoad, JVMTI_EVENT_COMPILED_METHOD_LOAD) &&
-        enable(env, callbacks->CompiledMethodUnload, JVMTI_EVENT_COMPILED_METHOD_UNLOAD) &&
-        enable(env, callbacks->VMInit, JVMTI_EVENT_VM_INIT))
+    if (!(*env)->AddCapabilities(env, &capabilities) && agent_set_callbacks(env, callbacks))
         return env;
     (*env)->DisposeEnvironment(env);
     return NULL;

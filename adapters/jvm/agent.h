@@ -16,6 +16,8 @@ bool link_start(JavaVM *vm, bool is_late);
  * JVM cannot. */
 jvmtiEnv *agent_listen(JavaVM *vm, const jvmtiEventCallbacks *callbacks, bool needs_lines);
 
+bool agent_set_callbacks(jvmtiEnv *env, const jvmtiEventCallbacks *callbacks);
+
 static inline uint64_t monotonic_ns(void)
 {
     struct timespec now;

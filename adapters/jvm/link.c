@@ -36,7 +36,8 @@ static void JNICALL list_stub(jvmtiEnv *env, const char *name, const void *code,
         ;
 } /* NOLINT(clang-analyzer-unix.Malloc): the list has it. */
 
-/* While anyone listens for this event, the compilers keep the line of every instruction. */
+/* While anyone listens for this event, the compilers keep the line of every instruction. A JVM that
+ * the recorder starts is given an option instead, since the event costs javac 2% of its time. */
 static void JNICALL idle_if_alone(jvmtiEnv *env, jmethodID method, jint size, const void *code,
                                   jint map_length, const jvmtiAddrLocationMap *map,
                                   const void *records)
@@ -44,7 +45,6 @@ static void JNICALL idle_if_alone(jvmtiEnv *env, jmethodID method, jint size, co
     (void)method, (void)size, (void)code, (void)map_length, (void)map, (void)records;
     if (unwound_ns() && unwound_ns() + LONGEST_SILENCE_NS > monotonic_ns())
         return;
-    nanospan_jvm_link.has_exact_lines = false;
     (*env)->SetEventNotificationMode(env, JVMTI_DISABLE, JVMTI_EVENT_COMPILED_METHOD_LOAD, NULL);
 }
 
@@ -59,17 +59,17 @@ __attribute__((destructor)) static void wait_for_recorder(void)
 
 bool link_start(JavaVM *vm, bool is_late)
 {
+    if (!linked_env) {
+        const jvmtiEventCallbacks callbacks = {.DynamicCodeGenerated = list_stub};
+        linked_env = agent_listen(vm, &callbacks, false);
+        if (!linked_env)
+            return false;
+        linked_process = getpid();
+        if (is_late)
+            (*linked_env)->GenerateEvents(linked_env, JVMTI_EVENT_DYNAMIC_CODE_GENERATED);
+    }
     __atomic_store_n(&nanospan_jvm_link.unwound_ns, monotonic_ns(), __ATOMIC_RELAXED);
-    if (linked_env)
-        return !(*linked_env)
-                    ->SetEventNotificationMode(linked_env, JVMTI_ENABLE,
-                                               JVMTI_EVENT_COMPILED_METHOD_LOAD, NULL);
-    const jvmtiEventCallbacks callbacks = {.DynamicCodeGenerated = list_stub,
-                                           .CompiledMethodLoad = idle_if_alone};
-    linked_env = agent_listen(vm, &callbacks, false);
-    linked_process = getpid();
-    nanospan_jvm_link.has_exact_lines = linked_env && !is_late;
-    if (linked_env && is_late)
-        (*linked_env)->GenerateEvents(linked_env, JVMTI_EVENT_DYNAMIC_CODE_GENERATED);
-    return linked_env;
+    const jvmtiEventCallbacks more = {.DynamicCodeGenerated = list_stub,
+                                      .CompiledMethodLoad = idle_if_alone};
+    return !is_late || agent_set_callbacks(linked_env, &more);
 }

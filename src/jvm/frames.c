@@ -8,6 +8,7 @@ enum {
 };
 
 enum {
+    RDX = 2,
     RBX = 3,
     R13 = 13, /* The bytecode pointer, and during a call, the caller's stack pointer. */
 };
@@ -159,6 +160,22 @@ static bool leave_by_size(struct nsp_jvm_frames *frames, const struct nsp_jvm_si
     return leave_whole(frames, site->blob, cursor, &future);
 }
 
+/* An exception leaves a frame by a jump through rbx, with the return address in rdx. */
+static bool passes_exception(const struct nsp_way *way)
+{
+    return way->jump_register == RBX;
+}
+
+/* To the address in that register. */
+static bool jump(struct nsp_future *future, int number)
+{
+    uint64_t address = 0;
+    if (number == NSP_NO_REGISTER || !nsp_future_register(future, (unsigned)number, &address))
+        return false;
+    nsp_unwind_set(&future->cursor, NSP_DWARF_RIP, address);
+    return true;
+}
+
 static bool leave_by_way(struct nsp_jvm_frames *frames, struct nsp_jvm_site *site,
                          struct nsp_unwind_cursor *cursor)
 {
@@ -168,6 +185,12 @@ static bool leave_by_way(struct nsp_jvm_frames *frames, struct nsp_jvm_site *sit
     const struct nsp_way *way = run_ahead(frames, site, &future);
     if (way->end == NSP_WAY_LANDMARK)
         return leave_whole(frames, blob, cursor, &future);
+    if (passes_exception(way) && !blob->method && jump(&future, RDX) &&
+        accept(frames, blob, cursor, future.cursor))
+        return true;
+    /* After its call, a stub may pop the return address and jump to a handler. */
+    if (way->end != NSP_WAY_RETURN && cursor->is_return && leave_by_size(frames, site, cursor))
+        return true;
     /* In a method with a frame, an indirect jump is a `switch`. */
     if (!way->end || (way->end == NSP_WAY_INDIRECT && blob->method && blob->frame_size) ||
         !nsp_future_return(&future, 0))
@@ -234,24 +257,20 @@ static enum nsp_unwound step_interpreter(struct nsp_jvm_frames *frames, struct n
     const struct nsp_jvm_blob *blob = (*site)->blob;
     struct nsp_future future;
     nsp_future_init(&future, cursor);
-    uint64_t live = 0, frame = 0, word = 0;
+    uint64_t live = 0, frame = 0;
     /* Where a Java method has been called, the frame is whole. Elsewhere it may be in the making.
      */
     bool is_busy = nsp_future_register(&future, R13, &live) || !cursor->is_return;
     if (is_busy) {
         const struct nsp_way *way = run_ahead(frames, *site, &future);
-        bool has_left = way->end == NSP_WAY_RETURN && nsp_future_return(&future, 0);
-        if (way->jump_register != NSP_NO_REGISTER &&
-            nsp_future_register(&future, (unsigned)way->jump_register, &word)) {
-            nsp_unwind_set(&future.cursor, NSP_DWARF_RIP, word);
-            has_left = true;
-        }
+        bool has_left = way->end == NSP_WAY_RETURN
+                            ? nsp_future_return(&future, 0)
+                            : jump(&future, passes_exception(way) ? RDX : way->jump_register);
         if (has_left && accept(frames, blob, cursor, future.cursor)) {
             *site = NULL;
             return NSP_STEP_DONE;
         }
-        /* An exception is on its way from a frame that is gone to a handler that is not known. */
-        if (has_left || way->jump_register == RBX)
+        if (has_left || passes_exception(way))
             return NSP_STEP_STUCK;
     }
     if (!nsp_future_register(&future, NSP_REG_RBP, &frame))

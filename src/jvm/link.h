@@ -21,5 +21,4 @@ struct nsp_jvm_link {
      * left. */
     uint64_t unwound_ns;
     uint64_t newest_stub;
-    uint64_t has_exact_lines; /* In all compiled code: the agent has been active from the start. */
 };

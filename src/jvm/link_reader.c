@@ -4,7 +4,8 @@
 
 #define MOST_STUBS (1 << 18)
 
-bool nsp_jvm_link_read(const struct nsp_jvm_link_reader *reader, struct nsp_jvm_link *link)
+/* False if the agent is not loaded there, or not yet. */
+static bool read_link(const struct nsp_jvm_link_reader *reader, struct nsp_jvm_link *link)
 {
     return reader->address && nsp_jvm_copy(reader->memory, reader->address, link, sizeof *link) &&
            link->magic == NSP_JVM_LINK_MAGIC;
@@ -13,7 +14,7 @@ bool nsp_jvm_link_read(const struct nsp_jvm_link_reader *reader, struct nsp_jvm_
 void nsp_jvm_link_tell(const struct nsp_jvm_link_reader *reader, uint64_t ns)
 {
     struct nsp_jvm_link link;
-    if (nsp_jvm_link_read(reader, &link) && (!ns || ns > link.unwound_ns))
+    if (read_link(reader, &link) && (!ns || ns > link.unwound_ns))
         nsp_error_destroy(nsp_memory_write(
             reader->memory, reader->address + offsetof(struct nsp_jvm_link, unwound_ns), &ns,
             sizeof ns));
@@ -22,7 +23,7 @@ void nsp_jvm_link_tell(const struct nsp_jvm_link_reader *reader, uint64_t ns)
 static void read_new_stubs(struct nsp_jvm_link_reader *reader)
 {
     struct nsp_jvm_link link;
-    if (!nsp_jvm_link_read(reader, &link))
+    if (!read_link(reader, &link))
         return;
     struct nsp_jvm_stub stub = {.older = link.newest_stub};
     while (stub.older != reader->newest_stub && reader->stubs.count < MOST_STUBS &&

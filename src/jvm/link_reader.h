@@ -11,9 +11,6 @@ struct nsp_jvm_link_reader {
     uint64_t newest_stub; /* Of those. */
 };
 
-/* False if the agent is not loaded there, or not yet. */
-bool nsp_jvm_link_read(const struct nsp_jvm_link_reader *reader, struct nsp_jvm_link *link);
-
 /* Sets `unwound_ns`. */
 void nsp_jvm_link_tell(const struct nsp_jvm_link_reader *reader, uint64_t ns);
 

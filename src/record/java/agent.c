@@ -14,7 +14,7 @@
 static void note_failure(struct nsp_session *session, struct nsp_error *err)
 {
     if (err && err->code != ESRCH)
-        nsp_session_note(session, "a JVM runs without nanospan's agent: %s", err->message);
+        nsp_session_note(session, "a JVM runs without nanospan's agent, so some of its frames may lack names: %s", err->message);
     nsp_error_destroy(err);
 }
 
@@ -125,19 +125,26 @@ static struct nsp_error *check_welcome(pid_t pid)
     return NULL;
 }
 
+/* Each goes before the last. */
+static struct nsp_error *add_option(struct nsp_tracee *tracee, const char *prefix, const char *name)
+{
+    NSP_AUTO_FREE char *option = nsp_format("%s%s", prefix, name);
+    NSP_TRY(nsp_tracee_insert_argument(tracee, option));
+    return nsp_tracee_store_registers(tracee);
+}
+
 static struct nsp_error *add(struct nsp_tracee *tracee, const char *prefix)
 {
     pid_t pid = tracee->pid;
+    NSP_TRY(nsp_tracee_init(tracee, pid));
+    NSP_TRY(add_option(tracee, prefix, "-XX:+DebugNonSafepoints"));
+    NSP_TRY(add_option(tracee, prefix, "-XX:+UnlockDiagnosticVMOptions"));
     NSP_AUTO_FREE char *agent = NULL;
     NSP_TRY(find_agent(&agent));
     NSP_TRY(check_loadable(pid, agent));
     NSP_TRY(check_welcome(pid));
-    NSP_AUTO_FREE char *option = nsp_format("%s-agentpath:%s=" NSP_JVM_LINK_OPTION, prefix, agent);
-    if (was_given(pid, option)) /* A launcher may run itself again. */
-        return NULL;
-    NSP_TRY(nsp_tracee_init(tracee, pid));
-    NSP_TRY(nsp_tracee_insert_argument(tracee, option));
-    return nsp_tracee_store_registers(tracee);
+    NSP_AUTO_FREE char *option = nsp_format("-agentpath:%s=" NSP_JVM_LINK_OPTION, agent);
+    return add_option(tracee, prefix, option);
 }
 
 void nsp_java_agent_add(struct nsp_session *session, pid_t pid)

@@ -20,7 +20,7 @@ struct jvm {
     bool is_ready, was_tried; /* The second is for this round. */
     unsigned tries;
     struct nsp_error *failure;
-    bool has_exact_lines, checked_lines;
+    bool has_rough_lines; /* And no warning of them has been given. */
     uint64_t ended_by_ns; /* 0 while it runs. */
     struct nsp_jvm_frames frames;
     struct nsp_jvm_link_reader link;
@@ -142,26 +142,23 @@ static struct nsp_error *make_ready(struct jvm *jvm)
     NSP_CLEANUP(nsp_jvm_tables_deinit) struct nsp_jvm_tables tables = {0};
     NSP_TRY(nsp_jvm_tables_init(&tables, jvm->memory, jvm->library, jvm->bias));
     NSP_TRY(nsp_jvm_layout_init(&jvm->frames.cache.layout, &tables));
-    nsp_error_destroy(nsp_jvm_option(&tables, "DebugNonSafepoints", &jvm->has_exact_lines));
+    bool has_exact_lines = false;
+    nsp_error_destroy(nsp_jvm_option(&tables, "DebugNonSafepoints", &has_exact_lines));
+    jvm->has_rough_lines = !has_exact_lines;
     jvm->is_ready = jvm->frames.cache.layout.code.end;
     if (jvm->is_ready)
         nsp_jvm_frames_begin_round(&jvm->frames);
     return NULL;
 }
 
-static void check_lines(const struct source *source, struct jvm *jvm)
+static void warn_of_lines(const struct source *source, struct jvm *jvm)
 {
-    struct nsp_jvm_link link;
-    if (nsp_jvm_link_read(&jvm->link, &link))
-        jvm->has_exact_lines |= link.has_exact_lines;
-    if (!jvm->has_exact_lines)
-        nsp_recording_add_warning(
-            source->recording,
-            "in Java code that was compiled without nanospan's agent, the innermost line and "
-            "inlined methods are those of the next call or safepoint; to have them exact, start "
-            "the "
-            "JVM under `record`, or with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
-    jvm->checked_lines = true;
+    nsp_recording_add_warning(
+        source->recording,
+        "Java code that was compiled before the recording has lines and inlining only at its calls "
+        "and safepoints, so samples are shown at the next of those; for exact lines, start the JVM "
+        "under `record`, or with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+    jvm->has_rough_lines = false;
 }
 
 static enum nsp_unwound step(void *context, const struct nsp_raw_sample *sample,
@@ -184,8 +181,8 @@ static enum nsp_unwound step(void *context, const struct nsp_raw_sample *sample,
         NSP_LAST(frames).frame = nsp_java_describe(&jvm->describer, site, is_innermost);
     else if (result == NSP_STEP_DONE)
         frames->count--;
-    if (site && !jvm->checked_lines && is_innermost && site->blob && site->blob->records.count)
-        check_lines(source, jvm);
+    if (site && jvm->has_rough_lines && is_innermost && site->blob && site->blob->records.count)
+        warn_of_lines(source, jvm);
     return result;
 }
 
