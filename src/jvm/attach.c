@@ -115,6 +115,8 @@ static struct nsp_error *request_load(int link, const char *agent, const char *o
 struct nsp_error *nsp_jvm_attach_agent(pid_t pid, const struct nsp_jvm_tables *tables,
                                        const char *agent, const char *option)
 {
+    if (!nsp_jvm_static(tables, "CodeCache::_high_bound", 8))
+        return nsp_error_create("it has not started Java");
     NSP_TRY(require_option(tables, "DisableAttachMechanism", false));
     NSP_TRY(require_option(tables, "EnableDynamicAgentLoading", true));
     struct nsp_task_status status;

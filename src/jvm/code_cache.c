@@ -112,12 +112,9 @@ static void read_records(const struct header *header, struct nsp_jvm_blob *blob)
     }
 }
 
-static void read_compiled(struct nsp_jvm_code_cache *cache, const struct header *header,
-                          struct nsp_jvm_blob *blob)
+static void read_compiled(const struct header *header, struct nsp_jvm_blob *blob)
 {
-    const struct nsp_jvm_layout *layout = &cache->layout;
-    blob->method = nsp_jvm_method_at(&cache->methods, layout,
-                                     field(header, layout->compiled.method, 8), cache->round);
+    const struct nsp_jvm_layout *layout = header->layout;
     blob->id = (uint32_t)field(header, layout->compiled.id, 4);
     blob->original_pc_at = (uint32_t)field(header, layout->compiled.original_pc, 4);
     blob->deopt_handlers[0] = place(header, layout->compiled.deopt);
@@ -166,8 +163,13 @@ static struct nsp_jvm_blob *read_blob(struct nsp_jvm_code_cache *cache, uint64_t
         blob.code.end > layout->code.end)
         return NULL;
     blob.name = name_at(cache, field(&header, layout->blob.name, 8));
-    if (!strcmp(blob.name, "nmethod") || !strcmp(blob.name, "native nmethod"))
-        read_compiled(cache, &header, &blob);
+    if (!strcmp(blob.name, "nmethod") || !strcmp(blob.name, "native nmethod")) {
+        blob.method = nsp_jvm_method_at(&cache->methods, layout,
+                                        field(&header, layout->compiled.method, 8), cache->round);
+        if (!blob.method)
+            return NULL;
+        read_compiled(&header, &blob);
+    }
     struct nsp_jvm_blob *kept = nsp_duplicate(&blob, sizeof blob);
     NSP_PUSH(&cache->all, kept);
     nsp_map_put(&cache->by_start, start, (uintptr_t)kept);
@@ -180,29 +182,31 @@ static void empty_blob(struct nsp_jvm_blob *blob)
     nsp_map_deinit(&blob->methods);
 }
 
-bool nsp_jvm_blob_is_current(const struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob)
+bool nsp_jvm_blob_is_current(struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob)
 {
     if (blob->checked_in == cache->round || blob->is_gone)
         return !blob->is_gone;
     const struct nsp_jvm_layout *layout = &cache->layout;
     struct header header;
-    blob->checked_in = cache->round;
     blob->is_gone = read_header(&header, layout, blob->start) &&
                     (!is_used(&header) ||
                      blob->start + field(&header, layout->blob.code_end, 4) != blob->code.end ||
                      (blob->id && field(&header, layout->compiled.id, 4) != blob->id));
+    if (blob->is_gone && nsp_jvm_was_in_use(blob->checked_in, cache->round))
+        NSP_PUSH(&cache->doubtful, blob->code);
+    blob->checked_in = cache->round;
     if (blob->is_gone)
         empty_blob(blob);
     return !blob->is_gone;
 }
 
-static bool holds(const struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob,
+static bool holds(struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob,
                   uint64_t address)
 {
     return blob && nsp_range_holds(blob->code, address) && nsp_jvm_blob_is_current(cache, blob);
 }
 
-struct nsp_jvm_blob *nsp_jvm_blob_at(struct nsp_jvm_code_cache *cache, uint64_t address)
+static struct nsp_jvm_blob *find_blob(struct nsp_jvm_code_cache *cache, uint64_t address)
 {
     struct nsp_jvm_blob *blob = nsp_map_get_pointer(&cache->by_area, address >> AREA_SHIFT);
     if (holds(cache, blob, address))
@@ -215,6 +219,15 @@ struct nsp_jvm_blob *nsp_jvm_blob_at(struct nsp_jvm_code_cache *cache, uint64_t 
         blob = read_blob(cache, block + cache->layout.block.size, address);
     if (blob)
         nsp_map_put(&cache->by_area, address >> AREA_SHIFT, (uintptr_t)blob);
+    return blob;
+}
+
+struct nsp_jvm_blob *nsp_jvm_blob_at(struct nsp_jvm_code_cache *cache, uint64_t address)
+{
+    struct nsp_jvm_blob *blob = find_blob(cache, address);
+    NSP_EACH (range, &cache->doubtful)
+        if (nsp_range_holds(*range, address))
+            return NULL;
     return blob;
 }
 
@@ -298,6 +311,7 @@ void nsp_jvm_code_cache_deinit(struct nsp_jvm_code_cache *cache)
     }
     NSP_RELEASE(&cache->all);
     NSP_RELEASE(&cache->heaps);
+    NSP_RELEASE(&cache->doubtful);
     nsp_map_deinit(&cache->by_start);
     nsp_map_deinit(&cache->by_area);
     nsp_map_free_values(&cache->names);

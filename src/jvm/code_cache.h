@@ -39,6 +39,8 @@ struct nsp_jvm_code_cache {
     struct nsp_jvm_layout layout;
     struct nsp_jvm_methods methods;
     uint64_t round; /* Whatever was read in an earlier one is checked before it is used. */
+    /* Code that has just gone. A sample of this round may be of that, or of what took its place. */
+    struct nsp_ranges doubtful;
     struct NSP_VECTOR(struct nsp_jvm_heap) heaps;
     struct nsp_map by_start, by_area, names;
     struct NSP_VECTOR(struct nsp_jvm_blob *) all;
@@ -51,11 +53,11 @@ struct nsp_jvm_level {
 };
 struct nsp_jvm_levels NSP_VECTOR(struct nsp_jvm_level);
 
-/* NULL if no code is at `address`. */
+/* NULL if no code is at `address`, or it is doubtful. */
 struct nsp_jvm_blob *nsp_jvm_blob_at(struct nsp_jvm_code_cache *cache, uint64_t address);
 
 /* False if its memory has been given up. */
-bool nsp_jvm_blob_is_current(const struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob);
+bool nsp_jvm_blob_is_current(struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob);
 
 /* The one that describes the byte at `address`; NULL past the last. */
 const struct nsp_jvm_record *nsp_jvm_record_at(const struct nsp_jvm_blob *blob, uint64_t address);

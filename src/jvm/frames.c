@@ -235,7 +235,7 @@ static struct nsp_jvm_site *bytecode_site(struct nsp_jvm_frames *frames,
         return NULL;
     const struct nsp_jvm_method *method =
         nsp_jvm_method_at(&cache->methods, &cache->layout, address, cache->round);
-    if (!method)
+    if (!method || method->doubtful_in == cache->round)
         return NULL;
     if (nsp_range_holds(method->bytecodes, live))
         bytecode = live;
@@ -291,6 +291,7 @@ void nsp_jvm_frames_begin_round(struct nsp_jvm_frames *frames)
 {
     const struct nsp_jvm_layout *layout = &frames->cache.layout;
     frames->cache.round++;
+    frames->cache.doubtful.count = 0;
     if (!frames->call_stub_return)
         frames->call_stub_return = nsp_jvm_peek(layout->memory, layout->call_stub, 8);
 }

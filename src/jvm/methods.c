@@ -120,9 +120,11 @@ struct nsp_jvm_method *nsp_jvm_method_at(struct nsp_jvm_methods *methods,
                         method->constant_part) ||
             has_changed(layout->memory, method->holder + layout->klass.name, method->holder_name);
     if (!method || method->is_gone) {
+        bool is_doubtful = method && nsp_jvm_was_in_use(method->checked_in, round);
         method = address % 8 ? NULL : read_method(layout, address);
         if (!method)
             return NULL;
+        method->doubtful_in = is_doubtful ? round : 0;
         nsp_map_put(&methods->by_address, address, (uintptr_t)method);
         NSP_PUSH(&methods->all, method);
     }

@@ -16,8 +16,15 @@ struct nsp_jvm_method {
     /* These tell it from a later method at the same address. */
     uint64_t address, constant_part, holder, holder_name;
     uint64_t checked_in; /* The round. */
+    uint64_t doubtful_in; /* A round whose samples may be of the method that was here before. */
     bool is_gone;
 };
+
+/* For a method or code that proves to be gone in `round`. */
+static inline bool nsp_jvm_was_in_use(uint64_t checked_in, uint64_t round)
+{
+    return checked_in + 2 >= round;
+}
 
 /* A zeroed one is empty. It owns every method that it has given out, gone or not. */
 struct nsp_jvm_methods {
