@@ -15,10 +15,10 @@ static bool enable(jvmtiEnv *env, bool is_wanted, jvmtiEvent event)
 bool agent_set_callbacks(jvmtiEnv *env, const jvmtiEventCallbacks *callbacks)
 {
     return !(*env)->SetEventCallbacks(env, callbacks, sizeof *callbacks) &&
-        enable(env, callbacks->DynamicCodeGenerated, JVMTI_EVENT_DYNAMIC_CODE_GENERATED) &&
-        enable(env, callbacks->CompiledMethodLoad, JVMTI_EVENT_COMPILED_METHOD_LOAD) &&
-        enable(env, callbacks->CompiledMethodUnload, JVMTI_EVENT_COMPILED_METHOD_UNLOAD) &&
-        enable(env, callbacks->VMInit, JVMTI_EVENT_VM_INIT);
+           enable(env, callbacks->DynamicCodeGenerated, JVMTI_EVENT_DYNAMIC_CODE_GENERATED) &&
+           enable(env, callbacks->CompiledMethodLoad, JVMTI_EVENT_COMPILED_METHOD_LOAD) &&
+           enable(env, callbacks->CompiledMethodUnload, JVMTI_EVENT_COMPILED_METHOD_UNLOAD) &&
+           enable(env, callbacks->VMInit, JVMTI_EVENT_VM_INIT);
 }
 
 jvmtiEnv *agent_listen(JavaVM *vm, const jvmtiEventCallbacks *callbacks, bool needs_lines)

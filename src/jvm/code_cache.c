@@ -200,8 +200,7 @@ bool nsp_jvm_blob_is_current(struct nsp_jvm_code_cache *cache, struct nsp_jvm_bl
     return !blob->is_gone;
 }
 
-static bool holds(struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob,
-                  uint64_t address)
+static bool holds(struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob, uint64_t address)
 {
     return blob && nsp_range_holds(blob->code, address) && nsp_jvm_blob_is_current(cache, blob);
 }

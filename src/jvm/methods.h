@@ -15,7 +15,7 @@ struct nsp_jvm_method {
     uint32_t first_line;
     /* These tell it from a later method at the same address. */
     uint64_t address, constant_part, holder, holder_name;
-    uint64_t checked_in; /* The round. */
+    uint64_t checked_in;  /* The round. */
     uint64_t doubtful_in; /* A round whose samples may be of the method that was here before. */
     bool is_gone;
 };

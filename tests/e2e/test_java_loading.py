@@ -15,7 +15,9 @@ def has_agent(pid):
 
 
 def leftovers(pid):
-    return [path for path in Path("/tmp").iterdir() if path.name.endswith((f"pid{pid}", f"-{pid}.dump"))]
+    return [
+        path for path in Path("/tmp").iterdir() if path.name.endswith((f"pid{pid}", f"-{pid}.dump"))
+    ]
 
 
 def samples_in(nanospan, name):
@@ -27,7 +29,7 @@ def visit(nanospan, resident):
     """Samples it while it works for a moment. Returns what the recorder said."""
     command = nanospan.executable, "record", "--sample", "-p", str(resident.pid)
     recorder, said = nanospan.start(*command), ""
-    while "attached to" not in said:
+    while "sampling process" not in said:
         line = recorder.stderr.readline()
         assert line, said
         said += line
@@ -98,7 +100,9 @@ def test_attaching_can_be_repeated_and_leaves_no_file(nanospan, jdk, java_classe
     assert (result.returncode, result.stdout) == (0, "")
 
 
-@pytest.mark.parametrize("option", ["-XX:+DisableAttachMechanism", "-XX:-EnableDynamicAgentLoading"])
+@pytest.mark.parametrize(
+    "option", ["-XX:+DisableAttachMechanism", "-XX:-EnableDynamicAgentLoading"]
+)
 def test_a_jvm_that_refuses_agents_is_sampled_without_a_signal(nanospan, java_classes, option):
     agent_of(nanospan)
     resident = Resident(nanospan, system_jdk() / "java", option, *java_classes, "hot.Main")
@@ -112,7 +116,9 @@ def test_a_process_that_only_maps_the_jvms_library_gets_no_signal(nanospan):
     agent_of(nanospan)
     library = system_jdk().parent / "lib/server/libjvm.so"
     script = "echo ready; read line; echo alive"
-    resident = Resident(nanospan, "sh", "-c", script, env={**os.environ, "LD_PRELOAD": str(library)})
+    resident = Resident(
+        nanospan, "sh", "-c", script, env={**os.environ, "LD_PRELOAD": str(library)}
+    )
     result = nanospan.run("record", "--sample", "-p", str(resident.pid), "--duration", "10ms")
     assert result.returncode == 0 and "it has not started Java" in result.stderr
     assert resident.ask("") == "alive" and not leftovers(resident.pid)

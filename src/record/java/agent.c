@@ -14,7 +14,10 @@
 static void note_failure(struct nsp_session *session, struct nsp_error *err)
 {
     if (err && err->code != ESRCH)
-        nsp_session_note(session, "a JVM runs without nanospan's agent, so some of its frames may lack names: %s", err->message);
+        nsp_session_note(
+            session,
+            "a JVM runs without nanospan's agent, so some of its frames may lack names: %s",
+            err->message);
     nsp_error_destroy(err);
 }
 
