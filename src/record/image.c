@@ -12,7 +12,7 @@
 static void note_failure(struct nsp_target *target, const char *path, struct nsp_error *err)
 {
     if (err && err->code != ESRCH)
-        nsp_session_note(target->session, "%s is left untraced: %s", path, err->message);
+        nsp_session_note_untraced(target->session, "%s is left untraced: %s", path, err->message);
     nsp_error_destroy(err);
 }
 
@@ -76,8 +76,8 @@ static struct nsp_error *install(struct nsp_target *target)
     NSP_EACH (arrival, &target->arrivals) {
         const struct nsp_module *module = session->modules.items[arrival->module];
         if (module->owns_gs)
-            nsp_session_note(session, "%s is left untraced: it uses the GS register",
-                             module->elf->path);
+            nsp_session_note_untraced(session, "%s is left untraced: it uses the GS register",
+                                      module->elf->path);
         struct nsp_rt_region *region = NULL;
         struct nsp_error *err = nsp_target_take_region(target, module, arrival->bias, &region);
         if (!region || (err && module->routes.key))

@@ -33,6 +33,16 @@ void nsp_session_note(struct nsp_session *session, const char *format, ...)
     nsp_session_unlock(session);
 }
 
+void nsp_session_note_untraced(struct nsp_session *session, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    NSP_AUTO_FREE char *note = nsp_vformat(format, args);
+    va_end(args);
+    if (!nsp_only_samples(session->options))
+        nsp_session_note(session, "%s", note);
+}
+
 void nsp_session_tell(const struct nsp_session *session, const char *format, ...)
 {
     va_list args;

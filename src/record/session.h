@@ -113,6 +113,10 @@ void nsp_session_unlock(struct nsp_session *session);
 /* Tells the user now, and every view of the trace later. Takes the lock. */
 void nsp_session_note(struct nsp_session *session, const char *format, ...) NSP_PRINTF(2, 3);
 
+/* The same, for a process or file that could not be given its hooks. Samples need none. */
+void nsp_session_note_untraced(struct nsp_session *session, const char *format, ...)
+    NSP_PRINTF(2, 3);
+
 void nsp_session_release_notes(struct nsp_session *session);
 
 /* Tells the user only. */

@@ -78,7 +78,7 @@ static void watch_exec(struct supervisor *supervisor, pid_t tid, uint64_t path)
     struct nsp_error *err = nsp_tracee_watch_exec(tid);
     if (!err)
         NSP_PUSH(&supervisor->watches, {.tid = tid});
-    else if (err->code != ESRCH)
+    else if (err->code != ESRCH && !nsp_only_samples(supervisor->session->options))
         note_unfollowed(supervisor->session, tid, path,
                         "a debugger holds its process, or ptrace is not allowed");
     nsp_error_destroy(err);
@@ -115,9 +115,9 @@ static bool serve(struct supervisor *supervisor, struct nsp_rt_thread *shared)
         if (known)
             watch_exec(supervisor, task.tid, thread.mailbox.address);
         else
-            nsp_session_note(session,
-                             "a program that was started is left untraced: its process does "
-                             "not let itself be inspected");
+            nsp_session_note_untraced(
+                session, "a program that was started is left untraced: its process does "
+                         "not let itself be inspected");
         break;
     case NSP_REQUEST_EXEC_PRIVILEGED:
         note_unfollowed(session, task.tid, thread.mailbox.address,
@@ -143,9 +143,9 @@ static bool serve(struct supervisor *supervisor, struct nsp_rt_thread *shared)
             nsp_clips_serve(session, supervisor->drain, task.tid, thread.mailbox.address);
         break;
     case NSP_REQUEST_GIVE_UP:
-        nsp_session_note(session,
-                         "a process is untraced from where it forbade reading the clock or "
-                         "took the GS register");
+        nsp_session_note_untraced(
+            session, "a process is untraced from where it forbade reading the clock or "
+                     "took the GS register");
         unpatch_loops(session, &thread);
         break;
     default:

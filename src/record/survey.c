@@ -127,6 +127,7 @@ static void consider(struct nsp_target *target, const struct nsp_mapping *mappin
     if (!is_executable)
         nsp_adapters_recognise(target, mapping);
     bool is_adapted = nsp_adapters_want(session, mapping->path);
+    selected &= !nsp_only_samples(session->options); /* So it need not be decoded. */
     bool supports = is_executable || is_support_library(mapping->path);
     if (is_executable || (!supports && !is_adapted))
         note_size(target, mapping, program, !is_executable);
@@ -142,7 +143,8 @@ static void consider(struct nsp_target *target, const struct nsp_mapping *mappin
     if (err) {
         if (selected || supports || routes ||
             is_adapted) /* Not all that is mapped as code is a library. */
-            nsp_session_note(session, "%s is left untraced: %s", mapping->path, err->message);
+            nsp_session_note_untraced(session, "%s is left untraced: %s", mapping->path,
+                                      err->message);
         nsp_error_destroy(err);
     } else if (module && nsp_mapping_bias(module->elf, mapping, &bias) &&
                nsp_target_has_file(target, module->elf, bias)) {

@@ -92,7 +92,7 @@ TRACED int compare(const void *left, const void *right)
 
 CALLER(signalled, signal(SIGUSR1, on_signal); raise(SIGUSR1))
 CALLER(sorting, qsort((int[]){2, 1}, 2, sizeof(int), compare))
-CALLER(in_vdso, FOR_CPU_MS(60) REPEAT (5000) sink = (uint64_t)milliseconds_on(CLOCK_MONOTONIC))
+CALLER(in_vdso, FOR_CPU_MS(60) REPEAT (5000) clock_gettime(CLOCK_MONOTONIC, &(struct timespec){0}))
 CALLER(in_kernel, FOR_CPU_MS(60) REPEAT (500) syscall(SYS_getppid))
 CALLER(coroutine, burn(60))
 

@@ -179,7 +179,10 @@ static enum nsp_unwound leave_frame(struct walk *walk, const struct nsp_native_s
         enum nsp_unwound step = nsp_unwind_by_rule(&walk->cursor, &site->rule);
         if (NSP_UNLIKELY(step == NSP_STEP_STUCK || step == NSP_STEP_UNKNOWN))
             step = step_with_care(walk, site);
+        /* Beneath a signal handler there may be another stack altogether. */
+        uint64_t depth = walk->cursor.registers[NSP_DWARF_RSP] - walk->copy.start;
         if (step != NSP_STEP_STUCK || !walk->copy.was_short || !resolver->options.is_live ||
+            depth > walk->copy.size ||
             !nsp_outer_stack_extend(walk->outer, walk->raw->tid, resolver->round, &walk->witnesses,
                                     &walk->copy))
             return step;

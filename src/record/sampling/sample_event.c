@@ -68,7 +68,7 @@ static void choose(struct nsp_sample_event *event, struct nsp_sampling_options o
     struct perf_event_attr *attributes = &event->attributes;
     nsp_perf_describe(code, attributes);
     event->name = cycles_per_ns ? "cycles" : "cpu-clock";
-    event->period_ns = SECOND_NS / options.hz;
+    event->period_ns = SECOND_NS / event->hz;
     attributes->sample_period =
         cycles_per_ns ? (uint64_t)((double)event->period_ns * cycles_per_ns) : event->period_ns;
     attributes->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
@@ -105,7 +105,7 @@ static size_t describe_ring(void *context, size_t source, size_t cpus, unsigned 
 {
     (void)source;
     struct nsp_sample_event *event = context;
-    const uint64_t hz = SECOND_NS / event->period_ns;
+    const uint64_t hz = event->hz;
     size_t ring = LARGEST_RING;
     while (ring > SMALLEST_RING &&
            (ring * cpus > ALL_RINGS || ring / 2 >= hz * LARGEST_COPY * WANTED_RING_MS / 1024))
@@ -125,15 +125,12 @@ static size_t describe_ring(void *context, size_t source, size_t cpus, unsigned 
 struct nsp_error *nsp_sample_event_open(struct nsp_sample_event *event, pid_t pid,
                                         struct nsp_sampling_options options, bool may_count)
 {
+    long most = nsp_kernel_setting("perf_event_max_sample_rate"); /* The kernel may lower it. */
+    event->hz = most > 0 && options.hz > most ? (uint32_t)most : options.hz;
     choose(event, options, may_count);
     NSP_AUTO_CLOSE int trial = fit_to_kernel(&event->attributes);
     if (trial < 0)
         return nsp_perf_refusal(errno);
-    long most = nsp_kernel_setting("perf_event_max_sample_rate");
-    if (most > 0 && options.hz > most)
-        return nsp_error_create("kernel.perf_event_max_sample_rate allows %ld samples a second; "
-                                "raise it, or give --sample=%ld",
-                                most, most);
     cpu_set_t cpus;
     bool has_cpus = !sched_getaffinity(0, sizeof cpus, &cpus);
     struct nsp_error *err = nsp_perf_rings_open(

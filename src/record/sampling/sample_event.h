@@ -9,6 +9,7 @@
 struct nsp_sample_event {
     struct perf_event_attr attributes;
     const char *name;
+    uint32_t hz; /* At most what was asked for. */
     uint64_t period_ns;
     uint64_t ring_ns; /* How long a busy CPU takes to fill its ring. */
     struct nsp_perf_rings rings;

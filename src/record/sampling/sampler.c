@@ -269,6 +269,10 @@ struct nsp_error *nsp_sampler_start(struct nsp_session *session)
         nsp_recording_add_note(session->recording,
                                "Time in the kernel was not sampled: that takes root, or "
                                "kernel.perf_event_paranoid at 1 or less.");
+    if (event->hz < session->options->sampling.hz)
+        nsp_session_note(session,
+                         "kernel.perf_event_max_sample_rate allows only %u samples a second",
+                         event->hz);
     if (event->rings.latecomers.count)
         nsp_recording_add_note(session->recording,
                                "Threads that started during the attach may lack samples.");

@@ -216,7 +216,7 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
     bool is_wanted = use.selected || allocates || module->probes.hooks.count || key;
     if (!reason && (is_wanted || use.supports))
         plan_module(session, module, use.is_executable);
-    else if (is_wanted && !nsp_only_samples(session->options))
+    else if (is_wanted)
         nsp_session_note(session, "%s is left untraced: %s", path, reason);
     nsp_library_calls_review(session, module);
 
