@@ -2,11 +2,11 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
-    REMEMBERED = 512,
-    LONGEST_NOTE = 1024,
+    REMEMBERED = 512
 };
 
 /* For each thread, because the recorder reads threads in any order. */
@@ -44,11 +44,14 @@ uint64_t nsp_send_keyed_text(const char *text, uint64_t key)
 
 void nsp_send_note(const char *format, ...)
 {
-    char note[LONGEST_NOTE];
+    char *note = NULL;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(note, sizeof note, format, arguments);
+    int length = vasprintf(&note, format, arguments);
     va_end(arguments);
+    if (length < 0)
+        return;
     uint64_t key = nsp_send_text(note);
+    free(note);
     NSP_FIRE(NSP_TELLS_NOTE, "note", "key", key);
 }

@@ -22,12 +22,13 @@ enum kind {
 static uint8_t kinds[MOST_CALLS];
 
 /* Each has a correlation id above the low half of the number that it maps to. */
-static _Atomic uint64_t launches[REMEMBERED];
-static _Atomic uint64_t latest_launch;
+static uint64_t launches[REMEMBERED];
+static uint64_t latest_launch;
 
 uint64_t launch_of(uint32_t correlation)
 {
-    uint64_t entry = launches[correlation % REMEMBERED], latest = latest_launch;
+    uint64_t entry = __atomic_load_n(&launches[correlation % REMEMBERED], __ATOMIC_ACQUIRE);
+    uint64_t latest = __atomic_load_n(&latest_launch, __ATOMIC_RELAXED);
     return entry && entry >> 32 == correlation ? latest - (uint64_t)(int32_t)(latest - entry) : 0;
 }
 

@@ -17,7 +17,7 @@ int main(int argc, char **argv)
 #pragma omp parallel
         (void)sink;
     }
-    int kind = argv[1][0];
+    char kind = argv[1][0];
 #pragma omp parallel
     for (long round = 0; kind != 'r' && round < rounds; round++) {
         if (kind == 'b') {

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "trace/parallel.h"
+
 _Static_assert(NSP_FOLDED == NSP_TRIE_FOLDED, "nodes keep their function numbers");
 
 /* Rounding to steps moves an interval by under a step, with a deviation of at most half of one.
@@ -89,6 +91,11 @@ static void add_percentiles(struct nsp_figures *figures, const struct nsp_histog
 static double most_spun_ns(const struct scale *scale, const struct nsp_node *node,
                            const struct nsp_figures *figures)
 {
+    const struct nsp_catalog *catalog = scale->catalog;
+    if (node->function != NSP_FOLDED &&
+        !strcmp(catalog->modules.items[catalog->functions.items[node->function].module].path,
+                NSP_DEVICE_MODULE))
+        return 0;
     if (!scale->knows_off_cpu || !figures->has_percentiles || node->calls < MANY_CALLS ||
         figures->p50_ns > SHORT_CALL_NS)
         return INFINITY;

@@ -119,6 +119,13 @@ void nsp_recording_add_held(struct nsp_recording *recording, uint64_t steps);
 struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid, uint32_t tid,
                                   const char *name, uint64_t step);
 
+/* A thread begins at about `step`, though its track may come later. */
+void nsp_recording_expect_track(struct nsp_recording *recording, uint64_t step);
+
+/* For a PAUSE that ends at `step`, once all threads that had begun by then are known: it delayed no
+ * other if there was none. */
+void nsp_track_review_pause(struct nsp_track *track, uint64_t step, uint64_t steps);
+
 /* The events must nest: nothing ends when no call is open. */
 void nsp_track_append(struct nsp_track *track, const struct nsp_event *events, size_t count);
 

@@ -35,6 +35,8 @@ struct nsp_recording {
     uint32_t module_count, function_count;
     uint32_t probe_count; /* Of those functions. */
     uint64_t track_count;
+    struct nsp_track *loner; /* One that began when there was no other; or NULL. */
+    uint64_t company_step;   /* When the first began that it has had beside it. */
     struct nsp_recorded_code code;
     struct nsp_sample_writer *samples; /* May be NULL. */
 

@@ -100,7 +100,9 @@ static double shared_delay_ns(const struct nsp_catalog *catalog, double step_ns)
         const struct nsp_trace_thread *thread = &threads[i];
         if (thread->start_step < last_end || thread->end_step > next_start[i + 1]) {
             shared = true;
-            delay_ns += (double)thread->paused * step_ns +
+            /* Other ranks may wait for a process's only thread. */
+            uint64_t harmless = catalog->ranks.count ? 0 : thread->paused_alone;
+            delay_ns += (double)(thread->paused - harmless) * step_ns +
                         fmin(nsp_cost_overhead_ns(thread->traced, step_ns) +
                                  nsp_cost_error_ns(thread->traced, step_ns),
                              (double)thread->traced.steps * step_ns);

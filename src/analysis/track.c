@@ -34,8 +34,24 @@ struct nsp_track *nsp_track_begin(struct nsp_recording *recording, uint32_t pid,
     track->last_hook = step;
     track->last_leaf = NO_LEAF;
     track->pieces.head.start = track->pieces.head.end = NSP_FLOW_START;
+    nsp_recording_expect_track(recording, step);
+    if (!recording->profile.threads.count && step >= recording->latest_step) {
+        recording->loner = track;
+        recording->company_step = UINT64_MAX;
+    }
     nsp_profile_begin(&recording->profile, &track->thread);
     return track;
+}
+
+void nsp_recording_expect_track(struct nsp_recording *recording, uint64_t step)
+{
+    recording->company_step = NSP_MIN(recording->company_step, step);
+}
+
+void nsp_track_review_pause(struct nsp_track *track, uint64_t step, uint64_t steps)
+{
+    if (track == track->recording->loner && step <= track->recording->company_step)
+        track->thread.facts.paused_alone += steps;
 }
 
 static uint64_t step_of(const struct nsp_track *track, const struct nsp_open_calls *calls)
@@ -303,6 +319,8 @@ void nsp_track_end(struct nsp_track *track, const char *name)
         free(facts->name);
         facts->name = nsp_strdup(name);
     }
+    if (recording->loner == track)
+        recording->loner = NULL;
     nsp_track_end_pieces(track);
     if (track->has_chunks && recording->has_timeline) {
         if (!track->buffered)

@@ -4,6 +4,7 @@
 
 #include "query/walk.h"
 
+#include "trace/parallel.h"
 #include "trace/values.h"
 
 enum {
@@ -26,6 +27,8 @@ void nsp_walk_init_through(struct nsp_walk *walk, const struct nsp_trace *trace,
                               .has_instructions = trace->flow_functions,
                               .shared_delay_ns = nsp_ns_of_steps(1, trace->whole->shared_delay_ns),
                               .least_ns = nsp_ns_of_steps(focus->sieve.least_steps, step_ns)};
+    if (trace->whole->threads.items[thread].tid >= NSP_FIRST_DEVICE_TID)
+        walk->shared_delay_ns = 0;
     const struct nsp_trace_counters *counters = &trace->whole->catalog->counters;
     const struct nsp_trace_counter *faults = nsp_catalog_faults(trace->whole->catalog);
     walk->fault_counter = faults ? (size_t)(faults - counters->items) : 0;

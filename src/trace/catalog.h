@@ -104,6 +104,7 @@ struct nsp_trace_thread {
     uint64_t paused;              /* Steps. */
     struct nsp_cost traced;       /* In open calls. */
     uint64_t instructions, items; /* Of an instruction trace. */
+    uint64_t paused_alone;        /* Of `paused`, what came before there was another thread. */
     /* These are not stored, but worked out when the trace is opened. */
     bool has_rank;
     uint32_t rank, job; /* Jobs are numbered from 0. */

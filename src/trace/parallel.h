@@ -75,6 +75,7 @@ enum {
 
 /* A track that is a device's stream, and no thread, has a tid from here up. */
 #define NSP_FIRST_DEVICE_TID 0x40000000U
+#define NSP_DEVICE_MODULE "[GPU]" /* The path of the module of its spans. */
 
 struct nsp_trace_function;
 

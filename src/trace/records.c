@@ -44,7 +44,7 @@ enum {
     ROOTED = 2
 };
 
-#define MAX_NUMBERS 14
+#define MAX_NUMBERS 15
 #define MAX_STRINGS 3
 #define MAX_ITEMS (1U << 24) /* Of one kind in a catalog. */
 #define MAX_CONSTANT_NS 1e9
@@ -56,7 +56,7 @@ static const struct {
     [TAG_SETUP] = {9, 0},     [TAG_ARGUMENT] = {0, 1},      [TAG_ANCHOR] = {2, 0},
     [TAG_MODULE] = {1, 2},    [TAG_FUNCTION] = {3, 1},      [TAG_LOCATION] = {2, 1},
     [TAG_SKIPPED] = {1, 2},   [TAG_NOTE] = {0, 1},          [TAG_LOST] = {1, 0},
-    [TAG_THREAD] = {14, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
+    [TAG_THREAD] = {15, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
     [TAG_HELD] = {1, 0},      [TAG_DEATH] = {3, 0},         [TAG_DEATH_CALL] = {1, 0},
     [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
     [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},    [TAG_WARNING] = {0, 1},
@@ -223,7 +223,7 @@ void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread
                          thread->end_step - thread->start_step, thread->events, thread->calls,
                          thread->unseen_ends, thread->paused, thread->traced.steps,
                          thread->traced.overhead, thread->traced.error, thread->instructions,
-                         thread->items},
+                         thread->items, thread->paused_alone},
                         {thread->name}});
 }
 
@@ -344,6 +344,7 @@ static void add_thread(struct nsp_catalog *catalog, const uint64_t *numbers, con
                                     .traced = {numbers[9], numbers[10], numbers[11]},
                                     .instructions = numbers[12],
                                     .items = numbers[13],
+                                    .paused_alone = NSP_MIN(numbers[14], numbers[8]),
                                 });
 }
 

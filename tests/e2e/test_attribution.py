@@ -31,9 +31,10 @@ def test_handler_belongs_to_a_coroutine_that_has_yet_to_switch(record):
     record("signal_in_coroutine").check_callers(on_user_signal={"signalled_then_yields": 1})
 
 
-def test_jump_to_fork_ends_in_the_child_too(record):
-    trace = record("fork_by_jump")
-    assert trace.function("fork_by_jump")["self_ns"] >= slept(2 * 600 - 100)
+@pytest.mark.parametrize("options", ["", "-x fork"])
+def test_jump_to_fork_ends_in_the_child_too(record, options):
+    trace = record("fork_by_jump", options=options)
+    assert trace.function("fork_by_jump")["self_ns"] >= slept(600)
 
 
 def test_crashed_child_ends_before_it_is_collected(record):

@@ -95,6 +95,8 @@ def test_device_spans_have_their_own_times_streams_and_launches(record_mock, nan
         assert kernel["data"] == {"blocks": 6, "launch": launch["data"]["launch"]}
         for time, call in (kernel["time_ns"], calls[first]), (kernel["end_ns"], calls[last]):
             assert call["time_ns"] + slept(2) < time < call["end_ns"] - slept(2)
+    row = trace.function("third:kernel")
+    assert row["module"] == "[GPU]" and row["error_ns"] < 100  # No hook ran in it.
     assert stream_names(trace) == ["GPU 0 stream 7", "GPU 0 stream 9", "GPU 0 stream 9 (2)"]
     assert "1 kernels or copies had not ended" in trace.notes and "dropped 2" in trace.notes
 

@@ -173,6 +173,7 @@ static void add_threads(struct nsp_joiner *joiner, size_t number, struct nsp_sum
             thread.tid = claim_id(joiner, number, thread.tid);
         thread.name = nsp_strdup(thread.name);
         thread.paused = nsp_scaled(thread.paused, scale);
+        thread.paused_alone = 0;
         thread.traced = nsp_cost_scaled(thread.traced, scale);
         thread.part = (uint32_t)number;
         thread.job = job;

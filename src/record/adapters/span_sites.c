@@ -32,7 +32,7 @@ void nsp_span_site_describe(struct nsp_site *site, const struct nsp_probe_entry 
 }
 
 uint32_t nsp_span_announce(struct nsp_session *session, const struct nsp_module *module,
-                           const struct nsp_probe *probe)
+                           const struct nsp_probe *probe, uint32_t trace_module)
 {
     struct nsp_map *functions = &module->runtimes->span_functions;
     uint64_t key = nsp_map_key_of(probe->name) + probe->role;
@@ -41,8 +41,8 @@ uint32_t nsp_span_announce(struct nsp_session *session, const struct nsp_module 
     if (nsp_map_get(functions, key))
         return (uint32_t)nsp_map_get(functions, key) - 1;
     bool is_span = nsp_is_span_role(probe->role);
-    uint32_t number = nsp_recording_add_function(session->recording, module->trace_number,
-                                                 probe->name, probe->address, !is_span);
+    uint32_t number = nsp_recording_add_function(session->recording, trace_module, probe->name,
+                                                 probe->address, !is_span);
     nsp_map_put(functions, key, number + 1);
     nsp_recording_give_role(session->recording, number, is_span ? probe->role : NSP_IS_PROBE, NULL);
     if (is_span)

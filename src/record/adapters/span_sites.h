@@ -12,4 +12,4 @@ void nsp_span_site_describe(struct nsp_site *site, const struct nsp_probe_entry 
 /* Adds the span that the probe begins to the trace, unless it is there, and returns its number.
  * Needs the lock. */
 uint32_t nsp_span_announce(struct nsp_session *session, const struct nsp_module *module,
-                           const struct nsp_probe *probe);
+                           const struct nsp_probe *probe, uint32_t trace_module);

@@ -57,8 +57,13 @@ uint32_t nsp_adapter_texts_name(struct nsp_adapter_texts *texts, struct nsp_sess
     *parameters = (struct nsp_parameters){skipped ? parameters->items + skipped : parameters->items,
                                           parameters->count - skipped, 0};
     probe.name = name;
+    bool is_on_device = probe.role == NSP_DEVICE_WORKS || probe.role == NSP_DEVICE_TRANSFERS;
+    if (is_on_device && !texts->device_module)
+        texts->device_module =
+            nsp_recording_add_module(session->recording, NSP_DEVICE_MODULE, "", 0) + 1;
     probe.role = NSP_CLASS_OF(probe.role);
-    uint32_t function = nsp_span_announce(session, module, &probe);
+    uint32_t function = nsp_span_announce(
+        session, module, &probe, is_on_device ? texts->device_module - 1 : module->trace_number);
     nsp_map_put(&texts->functions, both, function + 1);
     return function;
 }

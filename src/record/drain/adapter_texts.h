@@ -8,6 +8,7 @@ struct nsp_adapter_texts {
     struct nsp_map texts;     /* From a key to its struct nsp_bytes. */
     struct nsp_map functions; /* From a hash of a key and a site, to a function's number plus 1. */
     struct nsp_map told;      /* The hashes of the notes that have been passed on. */
+    uint32_t device_module;   /* Its number in the trace plus 1, or 0. */
     size_t size;              /* Of all texts. */
 };
 

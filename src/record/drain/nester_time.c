@@ -3,7 +3,8 @@
 #include "record/drain/spans.h"
 
 enum {
-    LONG_GAP_NS = 500
+    LONG_GAP_NS = 500,
+    LONG_WAIT_NS = 200000, /* As for a library to be patched. */
 };
 
 void nsp_nesting_keep_time(struct nsp_nesting *nesting)
@@ -66,6 +67,12 @@ void nsp_nester_wait(struct nsp_nester *nester, uint64_t step, uint64_t steps)
     steps = NSP_MIN(steps, step > nester->now ? step - nester->now : 0);
     nester->now += steps;
     nsp_nester_emit(nester, NSP_EVENT_PAUSE, steps, 0);
+    struct nsp_nesting *nesting = nester->nesting;
+    if (nester->family->members.count == 1 && nesting->meet_threads &&
+        (double)steps * nesting->session->tsc.clock.step_ns >= LONG_WAIT_NS) {
+        nesting->meet_threads(nesting);
+        nsp_track_review_pause(nester->track, step, steps);
+    }
     if (nester->captures.count) /* So that they are not taken out twice. */
         NSP_LAST(&nester->captures).start += steps;
 }

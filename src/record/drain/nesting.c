@@ -331,6 +331,7 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         break;
     case NSP_HOOK_FORK:
         remember_fork(nester, id);
+        nsp_recording_expect_track(nester->nesting->session->recording, step);
         break;
     case NSP_HOOK_END:
         nester->ended = true;

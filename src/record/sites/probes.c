@@ -205,7 +205,7 @@ uint32_t nsp_probes_announce(struct nsp_session *session, const struct nsp_modul
         &module->probes.entries.items[id - module->probes.first_id];
     const struct nsp_probe *probe = entry->probe;
     if (module->runtimes && module->runtimes->is_adapter)
-        return nsp_span_announce(session, module, probe);
+        return nsp_span_announce(session, module, probe, module->trace_number);
     uint32_t number = nsp_recording_add_function(session->recording, module->trace_number,
                                                  probe->name, probe->address, true);
     nsp_recording_give_role(session->recording, number, entry->role, entry->transaction);

@@ -29,7 +29,8 @@ static void records_round_trip(void **state)
     nsp_put_note(&bytes, "A note.");
     nsp_put_lost(&bytes, 3);
     nsp_put_lost(&bytes, 4);
-    struct nsp_trace_thread thread = {1, 2, 3, "worker", 4, 50, 6, 7, 8, 9, {10, 11, 12}, 15, 16};
+    struct nsp_trace_thread thread = {1, 2, 3, "worker",     4,  50, 6,
+                                      7, 8, 9, {10, 11, 12}, 15, 16, 5};
     nsp_put_thread(&bytes, &thread);
     nsp_put_timeline_stop(&bytes, 40);
     nsp_put_finish(&bytes, -1, 13, 14);
