@@ -129,6 +129,10 @@ static void add_jit_source(struct import *import, const char *path, const char *
                                       .owner = source.st_uid,
                                       .warnings = warnings};
     const struct perf_event_attr *event = import->event;
+    setting.has_exact_addresses =
+        event->precise_ip > 1 ||
+        (event->type != PERF_TYPE_HARDWARE && event->type != PERF_TYPE_HW_CACHE &&
+         event->type != PERF_TYPE_RAW && !nsp_perf_counts_ns(event));
     nsp_jit_setting_read_clocks(&setting); /* For want of the file's own rate of the TSC. */
     double ns_per_tick =
         import->conversion.ticks ? import->conversion.ns_per_tick : setting.clock.ns_per_tick;

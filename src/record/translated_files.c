@@ -78,7 +78,7 @@ static struct nsp_code_origin add_object(void *context, pid_t tid,
     origin.bias = object.bias;
     struct nsp_translated_names **generated = &session->translating.generated;
     if (origin.file == NO_FILE && !*generated)
-        *generated = nsp_translated_names_create(session->recording);
+        *generated = nsp_translated_names_create(session->recording, session->options->tell);
     origin.number = origin.file == NO_FILE ? nsp_translated_names_add(*generated, tid, object)
                                            : nsp_recording_add_code(session->recording, object);
     return origin;

@@ -164,12 +164,15 @@ static void warn(const struct nsp_generator *generator, const char *path, const 
                  const char *reason)
 {
     const struct nsp_jit_setting *setting = generator->setting;
-    NSP_AUTO_FREE char *rest = nsp_format("code may %s, because of %s: %s", verdict, path, reason);
-    NSP_AUTO_FREE char *sentence = nsp_format("Generated %s.", rest);
+    NSP_AUTO_FREE char *text =
+        nsp_format("generated code may %s, because of %s: %s", verdict, path, reason);
+    NSP_AUTO_FREE char *sentence = nsp_format("G%s.", text + 1);
     if (setting->warnings)
-        NSP_PUSH(setting->warnings, nsp_format("generated %s", rest));
-    else if (setting->recording)
+        NSP_PUSH(setting->warnings, nsp_strdup(text));
+    if (setting->recording)
         nsp_recording_add_warning(setting->recording, sentence);
+    if (setting->recording && setting->tell)
+        setting->tell(text);
 }
 
 /* `path` is as the process knows it. */

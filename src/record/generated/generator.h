@@ -17,13 +17,15 @@ struct nsp_jit_setting {
     struct nsp_jit_clock clock;
     struct nsp_jit_clock first_clock;
     /* For an import: */
-    const char *root;   /* Stands for the other machine's /; or NULL. */
-    const char *beside; /* The folder of the source. */
-    uid_t owner;        /* Of the source. */
+    bool has_exact_addresses; /* Of the instructions that caused the samples. */
+    const char *root;         /* Stands for the other machine's /; or NULL. */
+    const char *beside;       /* The folder of the source. */
+    uid_t owner;              /* Of the source. */
 
-    struct nsp_recording *recording; /* For warnings; or NULL. */
-    struct nsp_strings *warnings;    /* Which are appended here instead, if it is not NULL. */
-    struct nsp_bytes buffer;         /* The caller releases it. */
+    struct nsp_recording *recording;   /* For warnings; or NULL. */
+    void (*tell)(const char *message); /* Of each of those; or NULL. */
+    struct nsp_strings *warnings;      /* They are appended here too, if it is not NULL. */
+    struct nsp_bytes buffer;           /* The caller releases it. */
 };
 
 /* Reads the TSC and CLOCK_MONOTONIC into `clock`, with the rate since the first call. */

@@ -1,6 +1,7 @@
 #include "record/generated/jit_source.h"
 
 #include "record/generated/sampled_code.h"
+#include "record/generated/skid.h"
 #include "record/generated/stepping.h"
 #include "record/sampling/sample_event.h"
 
@@ -10,6 +11,7 @@ struct image {
     uint64_t gone_ns;                /* When it was seen to have gone, or 0. */
     struct nsp_generator *generator; /* NULL once it is retired. */
     struct nsp_sampled_code sampled;
+    struct nsp_skid skid;
     struct image *parent;
     size_t children; /* That are not retired, and may thus run its code. */
     bool is_exiting, has_ended, is_watched;
@@ -26,6 +28,7 @@ struct source {
     struct images all;
     struct images watched; /* To be looked at in each round. */
     struct nsp_kept_code kept;
+    bool skids; /* The sample at hand. */
 };
 
 static void watch(struct source *source, struct image *image)
@@ -41,6 +44,7 @@ static void retire(struct source *source, struct image *image)
     for (; image && image->generator && image->has_ended && !image->children;
          image = image->parent) {
         nsp_sampled_code_finish(&image->sampled, source->writer, image->generator, &source->kept);
+        nsp_skid_deinit(&image->skid);
         nsp_generator_destroy(image->generator);
         image->generator = NULL;
         if (image->parent)
@@ -169,6 +173,15 @@ static enum nsp_unwound step(void *context, const struct nsp_raw_sample *sample,
                     : NSP_STEP_UNKNOWN;
 }
 
+/* A thread that is in the kernel stands at the very instruction that faulted. */
+static void note_leaf(void *context, const struct nsp_raw_sample *sample,
+                      struct nsp_unwind_cursor *cursor)
+{
+    (void)cursor;
+    struct source *source = context;
+    source->skids = !source->setting.has_exact_addresses && !sample->in_kernel && sample->period;
+}
+
 static bool is_anonymous(struct nsp_machine *machine, uint32_t pid, uint64_t address)
 {
     struct nsp_space *space = nsp_machine_space(machine, pid, false);
@@ -185,6 +198,11 @@ static uint32_t locate(void *context, uint32_t pid, uint64_t ns, uint64_t addres
     struct image *image = current(source, pid, 0);
     address -= is_return;
     struct nsp_jit_hit hit = nsp_generator_find(image->generator, address, ns);
+    unsigned back = hit.code && !is_return && source->skids
+                        ? nsp_skid_back(&image->skid, hit.code, hit.offset)
+                        : 0;
+    address -= back;
+    hit.offset -= back;
     enum nsp_jit_certainty certainty = nsp_generator_certainty(image->generator, ns);
     if (certainty == NSP_JIT_SURE || (hit.code && certainty == NSP_JIT_SURE_IF_FOUND))
         return hit.code ? nsp_sampled_code_frame(&image->sampled, source->writer, hit) : 0;
@@ -219,6 +237,7 @@ struct nsp_code_source nsp_jit_source(const struct nsp_resolver_options *options
     return (struct nsp_code_source){.context = source,
                                     .changed = changed,
                                     .catch_up = catch_up,
+                                    .adjust = note_leaf,
                                     .step = step,
                                     .locate = locate,
                                     .finish = finish};

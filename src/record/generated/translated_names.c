@@ -36,11 +36,13 @@ struct nsp_translated_names {
     struct nsp_map object_indexes; /* By their numbers; plus 1. */
 };
 
-struct nsp_translated_names *nsp_translated_names_create(struct nsp_recording *recording)
+struct nsp_translated_names *nsp_translated_names_create(struct nsp_recording *recording,
+                                                         void (*tell)(const char *message))
 {
     struct nsp_translated_names *names = nsp_alloc(1, sizeof *names);
     names->recording = recording;
-    names->setting = (struct nsp_jit_setting){.is_live = true, .recording = recording};
+    names->setting =
+        (struct nsp_jit_setting){.is_live = true, .recording = recording, .tell = tell};
     return names;
 }
 

@@ -10,7 +10,8 @@
 struct nsp_recording;
 struct nsp_translated_names;
 
-struct nsp_translated_names *nsp_translated_names_create(struct nsp_recording *recording);
+struct nsp_translated_names *nsp_translated_names_create(struct nsp_recording *recording,
+                                                         void (*tell)(const char *message));
 /* Accepts NULL, as do the last two. */
 void nsp_translated_names_destroy(struct nsp_translated_names *names);
 
