@@ -135,7 +135,7 @@ static const char *disassemble(struct nsp_trace *trace, const struct nsp_address
                                 : NSP_NO_SOURCE;
         return function == NSP_NO_SOURCE ? NULL : nsp_trace_name(trace, function);
     }
-    uint64_t bias = trace->instructions->code.objects.items[address->object].bias;
+    uint64_t bias = nsp_flow_shown_bias(trace->flow_functions, address->object);
     struct nsp_arrival to =
         nsp_flow_function_at(trace->flow_functions, address->object, text->target + bias);
     bool named = text->target && !(to.traits & NSP_CODE_UNNAMED) &&

@@ -36,7 +36,7 @@ static void spread(const struct nsp_trace *trace, const struct nsp_run_cache *ca
 {
     for (size_t number = 0; number < counts->count; number++) {
         const struct nsp_code_run *run = cache->runs.items[number];
-        uint64_t bias = cache->code->objects.items[run->object].bias;
+        uint64_t bias = nsp_flow_shown_bias(trace->flow_functions, run->object);
         for (size_t i = 0, at = 0; counts->items[number] && i < run->count;
              at += run->lengths[i++]) {
             uint64_t address = run->address + at;

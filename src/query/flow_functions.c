@@ -42,13 +42,18 @@ static uint64_t key_of(const struct nsp_trace_function *function, const char *na
            (by_file ? 5 * nsp_map_key_of(function->file) : 0);
 }
 
+static bool is_generated(const struct nsp_catalog *catalog, uint32_t module)
+{
+    return module != NSP_NO_MODULE && !strcmp(catalog->modules.items[module].path, GENERATED_MODULE);
+}
+
 /* A runtime compiles a function several times, and each copy may be in several code objects. */
 static void join_generated(struct function *functions, const struct nsp_catalog *catalog)
 {
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map firsts = {0};
     for (uint32_t i = 0; i < catalog->functions.count; i++) {
         const struct nsp_trace_function *function = &catalog->functions.items[i];
-        if (strcmp(catalog->modules.items[function->module].path, GENERATED_MODULE) != 0)
+        if (!is_generated(catalog, function->module))
             continue;
         uint64_t key = key_of(function, function->symbol, true) + function->line;
         if (!nsp_map_get(&firsts, key))
@@ -142,4 +147,11 @@ struct nsp_arrival nsp_flow_function_at(const struct nsp_flow_functions *functio
     bool is_entry = address - instructions->code.objects.items[object].bias == function->address ||
                     !strcmp(function->symbol, LAZY_STUBS);
     return (struct nsp_arrival){address, whole, traits | (is_entry ? NSP_CODE_ENTRY : 0)};
+}
+
+uint64_t nsp_flow_shown_bias(const struct nsp_flow_functions *functions, uint32_t object)
+{
+    const struct nsp_instructions *instructions = functions->instructions;
+    const struct nsp_code_object *code = &instructions->code.objects.items[object];
+    return is_generated(instructions->summary->catalog, code->module) ? 0 : code->bias;
 }

@@ -18,3 +18,6 @@ void nsp_flow_functions_destroy(struct nsp_flow_functions *functions);
 /* A cold part counts as its function. */
 struct nsp_arrival nsp_flow_function_at(const struct nsp_flow_functions *functions, uint32_t object,
                                         uint64_t address);
+
+/* What to take from an object's addresses to show them. Generated code has no link-time ones. */
+uint64_t nsp_flow_shown_bias(const struct nsp_flow_functions *functions, uint32_t object);

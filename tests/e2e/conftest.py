@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("building", "running", "traces")
+pytest.register_assert_rewrite("building", "jit", "running", "traces")
 
 from building import Builder, run_tool  # noqa: E402
 from java import java_classes, jdk  # noqa: E402, F401
+from jit import node, python, toy_jit  # noqa: E402, F401
 from running import Nanospan  # noqa: E402
 
 
