@@ -64,7 +64,11 @@ NSP_WRAPPER(void, __cudaRegisterFunction, REGISTRATION)
 NSP_ORIGINAL(cudaError_t(const void **, const void *), __cudaGetKernel);
 NSP_WRAPPER(cudaError_t, __cudaGetKernel, const void **handle, const void *host)
 {
+    if (enter_call()) /* It loads the kernel's code, and may have to compile it. */
+        NSP_SPAN_BEGIN(NSP_SPAN_MANAGES, "__cudaGetKernel");
     cudaError_t result = nsp_original___cudaGetKernel(handle, host);
+    if (leave_call())
+        NSP_SPAN_END("__cudaGetKernel");
     if (*handle)
         remember(*handle, find_kernel(host));
     else

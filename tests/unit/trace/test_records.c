@@ -30,7 +30,7 @@ static void records_round_trip(void **state)
     nsp_put_lost(&bytes, 3);
     nsp_put_lost(&bytes, 4);
     struct nsp_trace_thread thread = {1, 2, 3, "worker",     4,  50, 6,
-                                      7, 8, 9, {10, 11, 12}, 15, 16, 5};
+                                      7, 8, 9, {10, 11, 12}, 15, 16, .paused_alone = 5};
     nsp_put_thread(&bytes, &thread);
     nsp_put_timeline_stop(&bytes, 40);
     nsp_put_finish(&bytes, -1, 13, 14);
@@ -50,7 +50,8 @@ static void records_round_trip(void **state)
     assert_int_equal(catalog.lost_events, 7);
     assert_string_equal(catalog.threads.items[0].name, "worker");
     thread.name = catalog.threads.items[0].name;
-    assert_memory_equal(&catalog.threads.items[0], &thread, sizeof thread);
+    assert_memory_equal(&catalog.threads.items[0], &thread,
+                        offsetof(struct nsp_trace_thread, has_rank));
     assert_true(catalog.timeline_stopped && catalog.stop_step == 40);
     assert_true(catalog.finished && catalog.status == -1 && catalog.folded_calls == 14);
 }
