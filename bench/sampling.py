@@ -20,7 +20,9 @@ for _ in range({}):
     fib(18), sorted(range(5000), key=lambda x: -x)
     json.loads(json.dumps([dict(a=i, b=[str(i)] * 5) for i in range(500)]))
 """
-CXX = "#include <regex>\nbool matches(const char *a) { return std::regex_match(a, std::regex(a)); }\n"
+CXX = (
+    "#include <regex>\nbool matches(const char *a) { return std::regex_match(a, std::regex(a)); }\n"
+)
 
 Stack = tuple[str, ...]
 
@@ -127,7 +129,11 @@ def measure_unwinding(session: Session) -> Iterator[Row]:
     yield Row(title, show_rate, rate, peer, ">= 0.1M/s", rate >= 1e5)
 
     theirs = Counter(
-        tuple(line.split()[1] for line in stack[::-1] if f"({program})" in line and "plt" not in line)
+        tuple(
+            line.split()[1] for line in stack[::-1] if f"({program})" in line and "plt" not in line
+        )
         for stack in perf_stacks(lab)
     )
-    yield Row("  stacks that are the same as perf's", show_share, sum((ours & theirs).values()) / count)
+    yield Row(
+        "  stacks that are the same as perf's", show_share, sum((ours & theirs).values()) / count
+    )

@@ -1,5 +1,5 @@
-/* interruptions [SECONDS]: reads the clock without a break, beneath more stack than a sample copies,
- * and prints how long it was kept from that by interrupts. */
+/* interruptions [SECONDS]: reads the clock without a break, beneath more stack than a sample
+ * copies, and prints how long it was kept from that by interrupts. */
 #include <string.h>
 
 #include "workload.h"

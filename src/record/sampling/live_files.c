@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <inttypes.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "machine/input.h"
@@ -12,12 +13,14 @@
 #include "record/sampling/sample_event.h"
 
 #define DELETED " (deleted)"
+#define MOST_DESCRIPTORS 4096 /* Each may keep a deleted file on its disk. */
 
 struct live_file {
     struct nsp_binary *binary;
     int fd; /* -1 once it is opened as ELF, or if it is missing. */
     struct stat status;
     bool is_mapped;
+    bool is_let_go; /* For want of descriptors, so only its path can lead to it. */
 };
 
 static struct nsp_error *open_binary(void *context, const struct nsp_binary *binary,
@@ -27,6 +30,9 @@ static struct nsp_error *open_binary(void *context, const struct nsp_binary *bin
     struct live_file *file = nsp_map_get_pointer(&files->by_number, binary->number);
     if (!file)
         return nsp_error_create("it is not a file");
+    files->spare_descriptors += file->fd >= 0;
+    if (file->is_let_go)
+        NSP_TRY(nsp_input_open(binary->path, &file->fd));
     if (file->fd < 0)
         return nsp_error_create("it was deleted or replaced before it could be read");
     NSP_AUTO_CLOSE int fd = file->fd;
@@ -40,6 +46,10 @@ static struct nsp_error *open_binary(void *context, const struct nsp_binary *bin
 
 void nsp_live_files_init(struct nsp_live_files *files, struct nsp_binaries *binaries)
 {
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    files->spare_descriptors = NSP_MIN(limit.rlim_max / 4, MOST_DESCRIPTORS);
     files->binaries = binaries;
     binaries->open = open_binary;
     binaries->context = files;
@@ -128,7 +138,13 @@ static struct live_file *add_file(struct nsp_live_files *files, const char *path
 {
     struct live_file *file = nsp_alloc(1, sizeof *file);
     *file = (struct live_file){nsp_binaries_add_namesake(files->binaries, path), search->fd,
-                               search->status, false};
+                               search->status, false, false};
+    file->is_let_go = file->fd >= 0 && !files->spare_descriptors;
+    if (file->is_let_go) {
+        close(file->fd);
+        file->fd = -1;
+    }
+    files->spare_descriptors -= file->fd >= 0;
     nsp_map_put(&files->by_number, file->binary->number, (uintptr_t)file);
     return file;
 }

@@ -10,6 +10,7 @@ struct nsp_live_files {
     struct nsp_map by_content; /* By a hash of what stat says. */
     struct nsp_map by_name;    /* The latest, by a hash of its path and inode. */
     uint64_t copied_bytes;
+    uint64_t spare_descriptors;
 };
 
 /* From now on `binaries` are opened through it. */

@@ -284,9 +284,11 @@ static bool find_frames(struct walk *walk)
         return unwind(walk);
     if (raw->user_chain.size)
         return follow_chain(walk, raw->user_chain);
-    if (raw->in_kernel) /* A thread that is ending has no memory left. */
+    bool has_register = raw->known >> NSP_DWARF_RIP & 1;
+    if (raw->in_kernel && !has_register) /* A thread that is ending has no memory left. */
         return raw->kernel_chain.size;
-    follow_chain(walk, nsp_reader_over(&raw->ip, sizeof raw->ip));
+    follow_chain(walk, nsp_reader_over(has_register ? &raw->registers[NSP_DWARF_RIP] : &raw->ip,
+                                       sizeof raw->ip));
     return false;
 }
 

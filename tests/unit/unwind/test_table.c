@@ -45,8 +45,10 @@ static struct nsp_unwind_rule rule_at(struct files *files, uint64_t address)
     const Elf64_Ehdr *header = info.dli_fbase;
     NSP_AUTO_CLOSE int fd = open(*loaded->l_name ? loaded->l_name : "/proc/self/exe", O_RDONLY);
     assert_ok((uintptr_t)header == getauxval(AT_SYSINFO_EHDR)
-                    ? nsp_elf_open_bytes(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr), "vdso", &elf)
-                    : nsp_elf_open(fd, loaded->l_name, &elf));
+                  ? nsp_elf_open_bytes(header,
+                                       header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr),
+                                       "vdso", &elf)
+                  : nsp_elf_open(fd, loaded->l_name, &elf));
     NSP_PUSH(files, {loaded, elf, nsp_unwind_table_create(elf)});
     return nsp_unwind_table_rule(NSP_LAST(files).table, address - loaded->l_addr);
 }
@@ -57,7 +59,8 @@ static void on_signal(int number)
 {
     _Alignas(128) char text[128];
     char *more = __builtin_alloca(sink);
-    sink += (size_t)snprintf(text, sizeof text, "%g", number / 3.0) + (size_t)snprintf(more, 8, "%s", "x");
+    sink += (size_t)snprintf(text, sizeof text, "%g", number / 3.0) +
+            (size_t)snprintf(more, 8, "%s", "x");
 }
 
 /* Nothing has called wcscspn, so the loader binds it on the way. */
@@ -90,13 +93,20 @@ static bool unwinds_rightly(struct stepping *stepping)
 {
     static uint8_t bytes[STACK_SIZE];
     const struct user_regs_struct *r = &stepping->registers;
-    ssize_t size = pread(stepping->memory, bytes, NSP_MIN(sizeof bytes, stepping->calls.items[0].slot + 8 - r->rsp), (off_t)r->rsp);
+    ssize_t size =
+        pread(stepping->memory, bytes,
+              NSP_MIN(sizeof bytes, stepping->calls.items[0].slot + 8 - r->rsp), (off_t)r->rsp);
     struct nsp_stack_copy copy = {r->rsp, bytes, (size_t)NSP_MAX(size, 0), false};
-    struct nsp_unwind_cursor cursor = {{r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15, r->rip},
-                                       (1U << NSP_DWARF_REGISTERS) - 1, false, &copy};
+    struct nsp_unwind_cursor cursor = {{r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp,
+                                        r->rsp, r->r8, r->r9, r->r10, r->r11, r->r12, r->r13,
+                                        r->r14, r->r15, r->rip},
+                                       (1U << NSP_DWARF_REGISTERS) - 1,
+                                       false,
+                                       &copy};
     for (size_t i = stepping->calls.count; i-- > 0;) {
         struct nsp_unwind_rule rule = rule_at(&stepping->files, nsp_unwind_address(&cursor));
-        if (nsp_unwind_by_rule(&cursor, &rule) != NSP_STEP_DONE || cursor.registers[NSP_DWARF_RIP] != stepping->calls.items[i].returns_to)
+        if (nsp_unwind_by_rule(&cursor, &rule) != NSP_STEP_DONE ||
+            cursor.registers[NSP_DWARF_RIP] != stepping->calls.items[i].returns_to)
             return false;
     }
     return true;
@@ -108,7 +118,8 @@ static int step_once(struct stepping *stepping, int passed)
     const uint64_t before = stepping->registers.rip;
     uint8_t code[15] = {0};
     struct nsp_insn insn;
-    bool calls = pread(stepping->memory, code, sizeof code, (off_t)before) > 0 && nsp_insn_decode(code, sizeof code, &insn) && nsp_insn_is_call(&insn);
+    bool calls = pread(stepping->memory, code, sizeof code, (off_t)before) > 0 &&
+                 nsp_insn_decode(code, sizeof code, &insn) && nsp_insn_is_call(&insn);
     int status = 0;
     ptrace(PTRACE_SINGLESTEP, stepping->pid, 0, passed);
     if (waitpid(stepping->pid, &status, 0) < 0 || !WIFSTOPPED(status))
@@ -119,7 +130,8 @@ static int step_once(struct stepping *stepping, int passed)
         stepping->calls.count--;
     if (passed)
         NSP_PUSH(&stepping->calls, {top + 8, before});
-    if ((passed || (calls && stepping->registers.rip != before)) && pread(stepping->memory, &word, sizeof word, (off_t)top) > 0)
+    if ((passed || (calls && stepping->registers.rip != before)) &&
+        pread(stepping->memory, &word, sizeof word, (off_t)top) > 0)
         NSP_PUSH(&stepping->calls, {top, word});
     return WSTOPSIG(status);
 }
@@ -135,7 +147,8 @@ static void every_instruction_unwinds_to_its_true_callers(void **state)
     stepping.memory = open(path, O_RDONLY);
     ptrace(PTRACE_GETREGS, stepping.pid, 0, &stepping.registers);
     int stop = SIGTRAP;
-    for (int steps = 0; steps < MOST_STEPS && (stop = step_once(&stepping, stop == SIGUSR1 ? stop : 0)); steps++) {
+    for (int steps = 0;
+         steps < MOST_STEPS && (stop = step_once(&stepping, stop == SIGUSR1 ? stop : 0)); steps++) {
         if (stepping.calls.count)
             ++*(unwinds_rightly(&stepping) ? &stepping.right : &stepping.wrong);
         stepping.deepest = NSP_MAX(stepping.deepest, stepping.calls.count);
@@ -144,9 +157,11 @@ static void every_instruction_unwinds_to_its_true_callers(void **state)
         kill(stepping.pid, SIGKILL);
         waitpid(stepping.pid, NULL, 0);
     }
-    print_message("%zu right, %zu wrong, up to %zu deep\n", stepping.right, stepping.wrong, stepping.deepest);
+    print_message("%zu right, %zu wrong, up to %zu deep\n", stepping.right, stepping.wrong,
+                  stepping.deepest);
     assert_true(stepping.right > 1000 && stepping.deepest >= 5);
-    assert_true(stepping.wrong <= stepping.right / 200); /* The system's own rules may have flaws. */
+    assert_true(stepping.wrong <=
+                stepping.right / 200); /* The system's own rules may have flaws. */
     NSP_EACH (file, &stepping.files) {
         nsp_unwind_table_destroy(file->table);
         nsp_elf_destroy(file->elf);
@@ -168,26 +183,31 @@ static struct nsp_unwind_cursor cursor_over(struct nsp_stack_copy *copy)
 }
 
 #define FAILS UINT64_C(0xbad)
-#define VALUE_OF(...) value_of((const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+#define VALUE_OF(...)                                                                              \
+    value_of((const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 
 static uint64_t value_of(const uint8_t *program, size_t size)
 {
     struct nsp_stack_copy copy;
     struct nsp_unwind_cursor cursor = cursor_over(&copy);
     uint64_t value = 0;
-    return nsp_unwind_evaluate(nsp_reader_over(program, size), &cursor, NULL, &value) ? value : FAILS;
+    return nsp_unwind_evaluate(nsp_reader_over(program, size), &cursor, NULL, &value) ? value
+                                                                                      : FAILS;
 }
 
 static void expressions_follow_the_standard(void **state)
 {
     (void)state;
     /* ld's for a PLT entry, which has pushed a word from its eleventh byte on. */
-    assert_int_equal(VALUE_OF(DW_OP_breg7, 8, DW_OP_breg16, 0, DW_OP_lit15, DW_OP_and, DW_OP_lit11, DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus), 0x1010);
+    assert_int_equal(VALUE_OF(DW_OP_breg7, 8, DW_OP_breg16, 0, DW_OP_lit15, DW_OP_and, DW_OP_lit11,
+                              DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus),
+                     0x1010);
     assert_int_equal(VALUE_OF(DW_OP_breg7, 8, DW_OP_deref, DW_OP_plus_uconst, 8), 30);
     assert_int_equal(VALUE_OF(DW_OP_breg7, 16, DW_OP_deref_size, 2), 0x7788);
     assert_int_equal(VALUE_OF(DW_OP_const2s, 0xf0, 0xff, DW_OP_lit2, DW_OP_shra), -4);
     assert_int_equal(VALUE_OF(DW_OP_const1u, 0xf0, DW_OP_consts, 0x7e, DW_OP_div), -120);
-    assert_int_equal(VALUE_OF(DW_OP_lit1, DW_OP_lit2, DW_OP_lit7, DW_OP_rot, DW_OP_minus, DW_OP_mul), -7);
+    assert_int_equal(
+        VALUE_OF(DW_OP_lit1, DW_OP_lit2, DW_OP_lit7, DW_OP_rot, DW_OP_minus, DW_OP_mul), -7);
     assert_int_equal(VALUE_OF(DW_OP_lit5, DW_OP_lit1, DW_OP_bra, 1, 0, DW_OP_neg), 5);
     assert_int_equal(VALUE_OF(DW_OP_breg6, 0), FAILS);
     assert_int_equal(VALUE_OF(DW_OP_breg7, 32, DW_OP_deref), FAILS);
@@ -216,7 +236,8 @@ static void damaged_rules_and_expressions_do_no_harm(void **state)
         NSP_AUTO_FREE uint8_t *bytes = nsp_duplicate(whole.data, SIZE);
         for (int i = 0; i < 30; i++)
             bytes[test_random(&seed) % SIZE] = (uint8_t)test_random(&seed);
-        struct nsp_unwind_table *table = nsp_unwind_table_over(nsp_reader_over(bytes, SIZE), section.start);
+        struct nsp_unwind_table *table =
+            nsp_unwind_table_over(nsp_reader_over(bytes, SIZE), section.start);
         NSP_EACH (fde, &fdes) {
             struct nsp_stack_copy copy;
             struct nsp_unwind_cursor cursor = cursor_over(&copy);
