@@ -69,10 +69,7 @@ add_executable(nanospan src/cli/main.c)
 target_link_libraries(nanospan PRIVATE nsp_cli)
 set_target_properties(nanospan PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
-install(TARGETS nanospan)
-install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
-install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+include(cmake/install.cmake)
 
 if(NSP_TESTS)
     enable_testing()

@@ -47,7 +47,9 @@ def perf_lines(lab: Lab) -> Counter[str]:
         lab.run([*perf, "inject", "--jit", "-i", "perf.data", "-o", "injected.data"])
     except Failure:
         return Counter()
-    text = lab.run([*perf, "report", "-i", "injected.data", "--stdio", "-n", "-s", "srcline"]).stdout
+    text = lab.run(
+        [*perf, "report", "-i", "injected.data", "--stdio", "-n", "-s", "srcline"]
+    ).stdout
     counts: Counter[str] = Counter()
     for count, line in re.findall(r"^ +[\d.]+% +(\d+) +(\S*)", text.decode(errors="replace"), re.M):
         counts[line] += int(count)
@@ -92,7 +94,9 @@ def measure_reuse(session: Session) -> Iterator[Row]:
         if has_perf(session):
             perf_record(lab, [*toy, clock])
             lab.run([lab.nanospan, "import", "perf.data", "-o", lab.trace])
-            yield row(f"reused address, {clock}: imported (perf)", share(perf_lines(lab), "toy.src:11"))
+            yield row(
+                f"reused address, {clock}: imported (perf)", share(perf_lines(lab), "toy.src:11")
+            )
 
 
 def append_loads(dump: Path, count: int) -> None:

@@ -17,11 +17,6 @@ function(nsp_adapter name)
     install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/nanospan)
 endfunction()
 
-# So that the recorder finds them in a tree that has been moved.
-file(RELATIVE_PATH to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(src/process/adapter_path.c
-                            PROPERTIES COMPILE_DEFINITIONS NSP_LIB_FROM_BIN="${to_lib}")
-
 file(GLOB lists CONFIGURE_DEPENDS adapters/*/CMakeLists.txt)
 foreach(list ${lists})
     get_filename_component(folder ${list} DIRECTORY)

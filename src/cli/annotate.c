@@ -26,7 +26,8 @@ static const char help[] =
     "Options:\n"
     "      --by WHAT        instruction (default), or line for the source alone\n"
     "      --source DIR     Look for source files here first\n"
-    "      --all            Show every function that matches, not the 3 largest\n" NSP_TEXT_HELP
+    "      --all            Show every function that matches, not the 3 largest\n"
+    "      --measure WHAT   Count instructions or samples\n" NSP_SAMPLES_HELP NSP_TEXT_HELP
     "\n" NSP_FILTER_HELP "\n"
     "Columns:\n"
     "  share     Of the function's own instructions or samples\n"
@@ -455,6 +456,7 @@ int nsp_command_annotate(int argc, char **argv)
                                                     .sample_flags = NSP_SAMPLES_ACCEPTED |
                                                                     NSP_SAMPLES_PREFERRED,
                                                     .takes_name = true,
+                                                    .has_no_times = true,
                                                     .take_option = take_option,
                                                     .prepare = prepare,
                                                     .show = show};

@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <getopt.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "base/vector.h"
+#include "text/near_names.h"
 #include "text/text.h"
 
 void nsp_tell(const char *message)
@@ -39,23 +39,47 @@ int nsp_usage_error(const char *command, const char *format, ...)
     return 2;
 }
 
-/* For a `result` of '?' or ':' from getopt_long. */
-static int refuse_option(const char *command, int result, char **argv)
+/* `name` is as typed, without its dashes. */
+static int refuse_name(const char *command, const struct option *options, const char *name)
 {
-    /* Within a cluster of short options `word` is still the argument before, so only optopt can
-     * name them. */
-    const char *word = argv[optind - 1];
-    bool is_long = !strncmp(word, "--", 2);
-    int length = (int)strcspn(word, "=");
-    if (result == ':' && is_long)
-        return nsp_usage_error(command, "option '%s' needs a value", word);
-    if (result == ':')
-        return nsp_usage_error(command, "option '-%c' needs a value", optopt);
+    NSP_AUTO_FREE char *longer = NULL;
+    struct nsp_near_names near = {.glob = name};
+    for (const struct option *option = options; option->name; option++) {
+        nsp_near_names_offer(&near, option->name);
+        if (*name && nsp_starts_with(option->name, name))
+            nsp_text_append(&longer, " or ", "'--%s'", option->name);
+    }
+    for (size_t i = 0; i < NSP_NEAR_NAMES && near.best[i].name; i++) {
+        NSP_AUTO_FREE char *bare = near.best[i].name;
+        near.best[i].name = nsp_format("--%s", bare);
+    }
+    NSP_AUTO_FREE char *suggestion = nsp_near_names_finish(&near);
+    return longer ? nsp_usage_error(command, "option '--%s' could be %s", name, longer)
+                  : nsp_usage_error(command, "unknown option '--%s'%s", name, suggestion);
+}
+
+/* For a `result` of '?' or ':' from getopt_long, which was reading `word`. */
+static int refuse_option(const char *command, const struct option *options, int result,
+                         const char *word)
+{
+    if (!nsp_starts_with(word, "--"))
+        return nsp_usage_error(
+            command, result == ':' ? "option '-%c' needs a value" : "unknown option '-%c'", optopt);
+    NSP_AUTO_FREE char *name = nsp_format("%.*s", (int)strcspn(word + 2, "="), word + 2);
     if (!optopt)
-        return nsp_usage_error(command, "unknown option '%.*s'", length, word);
-    if (optopt > UCHAR_MAX || (is_long && word[length] && word[2] == optopt))
-        return nsp_usage_error(command, "option '%.*s' takes no value", length, word);
-    return nsp_usage_error(command, "unknown option '-%c'", optopt);
+        return refuse_name(command, options, name);
+    return nsp_usage_error(command, "option '--%s' %s", name,
+                           result == ':' ? "needs a value" : "takes no value");
+}
+
+/* getopt would read `-from` as `-f rom`. */
+static bool lacks_a_dash(const struct option *options, const char *word)
+{
+    size_t length = strcspn(word, "=");
+    for (; *word == '-' && options->name; options++)
+        if (strlen(options->name) + 1 == length && nsp_starts_with(word + 1, options->name))
+            return true;
+    return false;
 }
 
 /* Consumes `err`, which `option` caused. */
@@ -71,8 +95,26 @@ static int refuse_value(const char *command, const struct option *options, int o
     return status;
 }
 
+/* Set only within nsp_visit_syntax, since a command has no argument to pass it in. */
+static struct visitor {
+    nsp_syntax_visitor *visit;
+    void *context;
+} visitor;
+
+void nsp_visit_syntax(int (*command)(int argc, char **argv), nsp_syntax_visitor *visit,
+                      void *context)
+{
+    visitor = (struct visitor){visit, context};
+    command(1, (char *[]){"", NULL});
+    visitor = (struct visitor){0};
+}
+
 int nsp_parse_arguments(const struct nsp_syntax *syntax, void *settings, int argc, char **argv)
 {
+    if (visitor.visit) {
+        visitor.visit(syntax, settings, visitor.context);
+        return 0;
+    }
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct option) options = {0};
     for (const struct option *own = syntax->options; own->name; own++)
         NSP_PUSH(&options, *own);
@@ -83,9 +125,16 @@ int nsp_parse_arguments(const struct nsp_syntax *syntax, void *settings, int arg
         nsp_format("%c:h%s", syntax->runs_command ? '+' : '-', syntax->letters);
 
     optind = opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, letters, options.items, NULL)) != -1;) {
+    for (;;) {
+        int next = NSP_MAX(optind, 1);
+        const char *word = next < argc ? argv[next] : "";
+        if (lacks_a_dash(options.items, word))
+            return nsp_usage_error(argv[0], "unknown option '%s'; did you mean '-%s'?", word, word);
+        int option = getopt_long(argc, argv, letters, options.items, NULL);
+        if (option == -1)
+            break;
         if (option == '?' || option == ':')
-            return refuse_option(argv[0], option, argv);
+            return refuse_option(argv[0], options.items, option, word);
         if (option == 'h') {
             fputs(syntax->help, stdout);
             return 0;

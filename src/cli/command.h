@@ -23,6 +23,7 @@ int nsp_command_export(int argc, char **argv);
 int nsp_command_import(int argc, char **argv);
 int nsp_command_merge(int argc, char **argv);
 int nsp_command_info(int argc, char **argv);
+int nsp_command_doctor(int argc, char **argv);
 
 /* Prints `nanospan: message` to stderr, consumes `err` and returns 1. */
 int nsp_fail(struct nsp_error *err);
@@ -47,6 +48,11 @@ struct nsp_syntax {
 
 /* Returns NSP_GO_ON, or the exit status after printing the help or a usage error. */
 int nsp_parse_arguments(const struct nsp_syntax *syntax, void *settings, int argc, char **argv);
+
+/* Runs a command only as far as its nsp_parse_arguments, and shows `visit` what that was given. */
+typedef void nsp_syntax_visitor(const struct nsp_syntax *syntax, void *settings, void *context);
+void nsp_visit_syntax(int (*command)(int argc, char **argv), nsp_syntax_visitor *visit,
+                      void *context);
 
 /* Flushes stdout and returns `status`, or 1 after saying why the output was not all written. */
 int nsp_finish_output(int status);

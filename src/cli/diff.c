@@ -36,10 +36,10 @@ static const char help[] =
     "  calls     The old count and its change, which is real unless timing chose them\n"
     "\n"
     "Examples:\n"
-    "  nanospan diff nanospan.data.old nanospan.data   The last two recordings\n"
-    "  nanospan diff --by path old.data new.data       Where in the call tree\n"
-    "  nanospan diff --fail-above 5% old.data new.data A check for CI\n"
-    "  nanospan diff a.data b.data c.data new.data     Transactions, against 3 runs\n";
+    "  nanospan diff nanospan.data.old nanospan.data    The last two recordings\n"
+    "  nanospan diff --by path old.data new.data        Where in the call tree\n"
+    "  nanospan diff --fail-above 5% old.data new.data  A check for CI\n"
+    "  nanospan diff a.data b.data c.data new.data      Transactions, against 3 runs\n";
 
 enum {
     DEFAULT_TOP = 25,

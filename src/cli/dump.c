@@ -18,7 +18,7 @@ static const char help[] =
     "Usage: nanospan dump [OPTIONS] [FILE]\n"
     "\n"
     "Lists the instructions that a thread ran, by default its last 20, newest first.\n"
-    "FILE comes from record --instructions or import, and is " NSP_DEFAULT_TRACE " by default.\n"
+    "FILE is from record --instructions or import, and is " NSP_DEFAULT_TRACE " by default.\n"
     "\n"
     "Where:\n"
     "      --thread THREAD  The thread with this id, name or #number\n"
@@ -38,7 +38,8 @@ static const char help[] =
     "  -E, --only-events    Only events and gaps\n"
     "  -j, --json           One compact JSON array\n"
     "  -J, --pretty-json    The same, indented\n"
-    "  -F, --file PATH      Write to this file\n"
+    "  -o, --output OUT     Write this file or pipe, not standard output\n"
+    "  -F, --file OUT       The same, as LLDB spells it\n"
     "      --no-pager       Do not page what overflows the terminal\n"
     "  -h, --help           Show this help\n"
     "\n"
@@ -74,6 +75,7 @@ static const struct option options[] = {
     {"only-events", no_argument, NULL, 'E'},
     {"json", no_argument, NULL, 'j'},
     {"pretty-json", no_argument, NULL, 'J'},
+    {"output", required_argument, NULL, 'o'},
     {"file", required_argument, NULL, 'F'},
     {"no-pager", no_argument, NULL, OPTION_NO_PAGER},
     {0},
@@ -155,6 +157,7 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     case 'J':
         settings->style.format = NSP_DUMP_PRETTY_JSON;
         break;
+    case 'o':
     case 'F':
         settings->file = value;
         break;
@@ -259,7 +262,7 @@ static struct nsp_error *dump(struct settings *settings, struct nsp_trace *trace
 int nsp_command_dump(int argc, char **argv)
 {
     static const struct nsp_syntax syntax = {
-        .help = help, .letters = "fc:ai:s:CrkteEjJF:", .options = options, .take = take_option};
+        .help = help, .letters = "fc:ai:s:CrkteEjJo:F:", .options = options, .take = take_option};
     struct settings settings = {.count = DEFAULT_COUNT,
                                 .style.unicode = nsp_terminal_detect(stdout).unicode};
     int status = nsp_parse_arguments(&syntax, &settings, argc, argv);

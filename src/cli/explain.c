@@ -14,7 +14,7 @@ static const char help[] =
     "FILE is " NSP_DEFAULT_TRACE " by default.\n"
     "\n"
     "Options:\n"
-    "      --above LIMIT    Slow means above this time or percentile: 2ms, p99.9 (p99)\n"
+    "      --above LIMIT    Slow is above this time or percentile: 2ms, p99.9 (p99)\n"
     "      --all            Show every cause and value, and every note\n" NSP_VIEW_HELP
     "\n" NSP_TXN_HELP "  With --txn or --begin, NAME may be left out.\n"
     "\n" NSP_FILTER_HELP

@@ -18,7 +18,7 @@ static const char help[] =
     "\n"
     "Options:\n"
     "  -o, --output FILE  Write the trace here (" NSP_DEFAULT_TRACE ")\n"
-    "      --root FOLDER  Look for the traced machine's binaries under this, not /\n"
+    "      --sysroot DIR  Look for the traced machine's binaries under this, not /\n"
     "      --event NAME   Import this event's samples (the first that measures time)\n"
     "  -h, --help         Show this help\n"
     "\n"
@@ -74,7 +74,7 @@ int nsp_command_import(int argc, char **argv)
 {
     static const struct option long_options[] = {
         {"output", required_argument, NULL, 'o'},
-        {"root", required_argument, NULL, OPTION_ROOT},
+        {"sysroot", required_argument, NULL, OPTION_ROOT},
         {"event", required_argument, NULL, OPTION_EVENT},
         {0},
     };

@@ -20,7 +20,7 @@ static const char help[] =
     "      --loops              Its nest of loops\n"
     "      --blocks             Its basic blocks, and their lines\n"
     "      --json               Print JSON\n"
-    "      --width N            Fit tables to N columns; 0 for no limit\n"
+    "      --width COLUMNS      Fit this width, not the terminal's; 0 cuts nothing\n"
     "\n"
     "Which functions:\n" NSP_SELECTION_HELP "\n"
     "Instead of functions:\n"

@@ -14,7 +14,8 @@ static const char help[] =
     "Attaches to a running process, and shows the calls a second and the latencies\n"
     "of its functions. Writes no file. Ctrl-C detaches.\n"
     "\n"
-    "  -i, --interval TIME      Between tables (1s)\n"
+    "  -p, --pid PID            The process\n"
+    "      --interval TIME      Between tables (1s)\n"
     "      --duration TIME      Detach after this long\n"
     "  -s, --sort KEY           total (the default), calls, p50, p99 or max\n"
     "  -n, --top N              Show N rows (as many as fit the terminal, or 20)\n"
@@ -32,6 +33,7 @@ static const char help[] =
 
 enum {
     DURATION = 256,
+    INTERVAL,
     JSON,
     BUDGET,
     LIBCALLS,
@@ -44,7 +46,7 @@ enum {
 
 static const struct option long_options[] = {
     NSP_SELECTION_OPTIONS,
-    {"interval", required_argument, NULL, 'i'},
+    {"interval", required_argument, NULL, INTERVAL},
     {"duration", required_argument, NULL, DURATION},
     {"sort", required_argument, NULL, 's'},
     {"top", required_argument, NULL, 'n'},
@@ -82,7 +84,7 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     switch (option) {
     case NSP_OPERAND:
         return nsp_error_create("'%s' is no option; name the process with -p PID", value);
-    case 'i':
+    case INTERVAL:
         NSP_TRY(nsp_parse_duration(value, &settings->interval_ns));
         return watch(settings);
     case 's':
@@ -122,7 +124,7 @@ static int run(struct settings *settings)
 
 int nsp_command_top(int argc, char **argv)
 {
-    static const struct nsp_syntax syntax = {help, NSP_SELECTION_LETTERS "i:s:n:", long_options,
+    static const struct nsp_syntax syntax = {help, NSP_SELECTION_LETTERS "s:n:", long_options,
                                              take_option, false};
     struct settings settings = {
         nsp_options_create(), DEFAULT_INTERVAL_NS, {.terminal = nsp_terminal_detect(stdout)}};

@@ -22,7 +22,6 @@ enum {
     OPTION_FROM,
     OPTION_TO,
     OPTION_THREAD,
-    OPTION_PID,
     OPTION_RANK,
     OPTION_UNDER,
     OPTION_TXN,
@@ -49,6 +48,10 @@ static const struct option text_options[] = {
 
 static const struct option time_options[] = {
     {"raw", no_argument, NULL, OPTION_RAW},
+    {0},
+};
+
+static const struct option measure_options[] = {
     {"measure", required_argument, NULL, OPTION_MEASURE},
     {0},
 };
@@ -58,14 +61,14 @@ static const struct option sample_options[] = {
     {0},
 };
 
-#define FILTER_LETTERS "f:x:d:t:"
+#define FILTER_LETTERS "p:f:x:d:t:"
 
 /* Under the names that nsp_filter_add takes. */
 static const struct option filter_options[] = {
     {"from", required_argument, NULL, OPTION_FROM},
     {"to", required_argument, NULL, OPTION_TO},
     {"thread", required_argument, NULL, OPTION_THREAD},
-    {"pid", required_argument, NULL, OPTION_PID},
+    {"pid", required_argument, NULL, 'p'},
     {"rank", required_argument, NULL, OPTION_RANK},
     {"function", required_argument, NULL, 'f'},
     {"exclude", required_argument, NULL, 'x'},
@@ -175,7 +178,8 @@ static int parse_arguments(struct nsp_view *view, const struct nsp_view_command 
 {
     const struct option *lists[] = {command->long_options,
                                     filter_options,
-                                    time_options,
+                                    measure_options,
+                                    command->has_no_times ? NULL : time_options,
                                     command->writes_file ? NULL : text_options,
                                     command->sample_flags ? sample_options : NULL,
                                     command->has_query ? query_options : NULL};

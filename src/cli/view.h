@@ -30,7 +30,7 @@
     "      --from TIME      From this time on, such as 1.5s; -10ms is before the end\n"            \
     "      --to TIME        Up to this time\n"                                                     \
     "      --thread THREAD  Only the threads with this id or name\n"                               \
-    "      --pid PID        Only this process\n"                                                   \
+    "  -p, --pid PID        Only this process\n"                                                   \
     "      --rank RANKS     Only these ranks of a parallel job, such as 0,4-7\n"                   \
     "  -f, --function GLOB  Only these functions\n"                                                \
     "  -x, --exclude GLOB   Not these functions\n"                                                 \
@@ -40,10 +40,10 @@
 
 #define NSP_TXN_HELP                                                                               \
     "Choosing transactions:\n"                                                                     \
-    "      --txn FUNCTION   Each call of this function, not the recorded ones\n"                   \
-    "      --begin PROBE    Or from this probe\n"                                                  \
-    "      --end PROBE      to this one\n"                                                         \
-    "      --via PROBE      Fold routes: only these probes start a new segment\n"                  \
+    "      --txn GLOB       Each call of these functions, not the recorded ones\n"                 \
+    "      --begin GLOB     Or from this probe\n"                                                  \
+    "      --end GLOB       to this one\n"                                                         \
+    "      --via GLOB       Fold routes: only these probes start a new segment\n"                  \
     "      --where COND     Only those whose datum is so: side=1, 'parsed.size>=100'\n"            \
     "      --skip WARM-UP   Not the first N of each kind, or its first TIME\n"
 
@@ -79,6 +79,7 @@ struct nsp_view_command {
     bool takes_name;       /* Its first operand is the view's `name`. */
     bool compares;         /* It takes baselines before the trace. */
     bool has_query;        /* It takes the options of NSP_TXN_HELP. */
+    bool has_no_times;     /* It has no use for --raw. */
     bool writes_file;      /* It has no use for the options that shape a view's text. */
     /* An error of these two is reported as a usage error. The second may be NULL; it runs before
      * the trace is opened, and may change the view's filter and needs. */

@@ -1,10 +1,10 @@
 /* The processes of <nanospan/instrument.h>: starts a recorder, and listens to it. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <sys/socket.h>
 
 #include "instrument/link.h"
 #include "instrument/options.h"
+#include "process/installation.h"
 #include "process/orphan.h"
 
 struct nsp_process {
@@ -48,23 +48,6 @@ static struct nsp_error *await_finish(struct nsp_process *process)
     return *process->failure ? nsp_error_create("%s", process->failure) : NULL;
 }
 
-/* The one that was built or installed with this library; failing that, any on the PATH. */
-static char *find_recorder(void)
-{
-    static const char *const folders[] = {NSP_BIN_FROM_LIB, "../bin"};
-    Dl_info self = {0};
-    NSP_AUTO_FREE char *library =
-        dladdr((const void *)folders, &self) ? realpath(self.dli_fname, NULL) : NULL;
-    for (size_t i = 0; library && i < NSP_LENGTH(folders); i++) {
-        char *path =
-            nsp_format("%.*s%s/nanospan", (int)(basename(library) - library), library, folders[i]);
-        if (access(path, X_OK) == 0)
-            return path;
-        free(path);
-    }
-    return nsp_strdup("nanospan");
-}
-
 /* `target` is the end of its command line. */
 static struct nsp_error *start_recorder(const struct nsp_options *options, char *const *target,
                                         int *link)
@@ -74,10 +57,10 @@ static struct nsp_error *start_recorder(const struct nsp_options *options, char 
         return nsp_error_system(errno, "cannot start the recorder");
     *link = ends[0];
     NSP_AUTO_CLOSE int far_end = ends[1];
-    NSP_AUTO_FREE char *recorder = find_recorder();
+    NSP_AUTO_FREE char *recorder = nsp_recorder_path();
     NSP_AUTO_FREE char *link_option = nsp_format("--" NSP_LINK_OPTION "=%d", far_end);
     NSP_AUTO_VECTOR struct nsp_strings words = {0};
-    NSP_PUSH(&words, recorder);
+    NSP_PUSH(&words, recorder ? recorder : "nanospan"); /* Failing that, any on the PATH. */
     NSP_PUSH(&words, "record");
     NSP_PUSH(&words, link_option);
     if (nsp_changes_code(&options->record) && !options->speaks_of_tracing) {

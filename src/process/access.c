@@ -1,6 +1,7 @@
 #include "process/access.h"
 
 #include <errno.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
 
 #include "process/memory.h"
@@ -22,6 +23,10 @@ struct nsp_error *nsp_access_explain(pid_t tid, int code)
         return explain_tracer(status.tracer);
     if (code != EPERM && code != EACCES)
         return nsp_error_system(code, "ptrace");
+    /* The kernel itself would say that there is no such tracee. */
+    if (ptrace(PTRACE_CONT, 0, NULL, NULL) < 0 && errno != ESRCH)
+        return nsp_error_create("a seccomp filter forbids ptrace; in a container, add "
+                                "CAP_SYS_PTRACE, or attach from outside it");
     long yama = nsp_kernel_setting("yama/ptrace_scope");
     if (yama > 2)
         return nsp_error_create("kernel.yama.ptrace_scope is 3, which forbids it until a reboot");

@@ -6,6 +6,9 @@
 
 #include "base/error.h"
 
+/* The end of a sentence about an event that may not watch the kernel. */
+#define NSP_KERNEL_TAKES "takes root, or kernel.perf_event_paranoid at 1 or less"
+
 struct perf_event_attr;
 
 /* What to count, as the kernel names it. */

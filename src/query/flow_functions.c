@@ -44,7 +44,8 @@ static uint64_t key_of(const struct nsp_trace_function *function, const char *na
 
 static bool is_generated(const struct nsp_catalog *catalog, uint32_t module)
 {
-    return module != NSP_NO_MODULE && !strcmp(catalog->modules.items[module].path, GENERATED_MODULE);
+    return module != NSP_NO_MODULE &&
+           !strcmp(catalog->modules.items[module].path, GENERATED_MODULE);
 }
 
 /* A runtime compiles a function several times, and each copy may be in several code objects. */

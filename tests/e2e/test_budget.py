@@ -119,7 +119,7 @@ def test_transactions_that_a_loss_cuts_are_incomplete(nanospan, program):
 def test_top_shows_each_interval(nanospan, program):
     server = Resident(nanospan, program, "serve")
     text = text_of(server.pid)
-    command = ("top", "-p", str(server.pid), "-i", "20ms", "-f", "handle", "-f", "step")
+    command = ("top", "-p", str(server.pid), "--interval", "20ms", "-f", "handle", "-f", "step")
     top = nanospan.start(nanospan.executable, *command, "--json")
     assert json.loads(top.stdout.readline())["functions"] == []
     server.ask("work 500")
@@ -143,7 +143,7 @@ def test_top_prints_tables(nanospan, program):
 def test_top_ends_quietly_with_its_reader(nanospan, program):
     server = Resident(nanospan, program, "serve")
     text = text_of(server.pid)
-    top = nanospan.start(nanospan.executable, "top", "-p", str(server.pid), "-i", "10ms")
+    top = nanospan.start(nanospan.executable, "top", "-p", str(server.pid), "--interval", "10ms")
     top.stdout.close()
     assert top.stderr.read() == "" and top.wait() == 0
     assert text_of(server.pid) == text

@@ -163,7 +163,9 @@ def test_binaries_are_found_under_a_root(nanospan, flow, bundle_of, tmp_path):
         if "file" not in module:
             copy = shutil.copy(module["systemPath"], tmp_path / "root/other")
             module["systemPath"] = "/other/" + os.path.basename(copy)
-    convert(nanospan, bundle_of(Encoder().run(flow.steps[-9000:]).data, modules), "--root", "root")
+    convert(
+        nanospan, bundle_of(Encoder().run(flow.steps[-9000:]).data, modules), "--sysroot", "root"
+    )
     assert flow_of(dump(nanospan)) == addresses(flow.steps[-9000:])
 
 

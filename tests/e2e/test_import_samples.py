@@ -40,7 +40,9 @@ def nested(build):
 def test_counts_and_callers_are_perfs(nanospan, nested, options):
     perf_record(nanospan, f"{CLOCK} {options}", nested)
     imported(nanospan)
-    leaves = Counter(line.split()[-1] for line in perf_script(nanospan, "ip,sym", "-G").splitlines())
+    leaves = Counter(
+        line.split()[-1] for line in perf_script(nanospan, "ip,sym", "-G").splitlines()
+    )
     ours = Counter()
     for stack, count in stacks(nanospan):
         ours[stack[-1]] += count

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "binary/dynamic_symbols.h"
-#include "process/adapter_path.h"
+#include "process/installation.h"
 #include "record/adapters/span_sites.h"
 #include "text/text.h"
 #include "text/units.h"
@@ -93,6 +93,23 @@ bool nsp_adapters_want(const struct nsp_session *session, const char *path)
                                runtime_of_adapter(path) < nsp_runtime_count);
 }
 
+struct nsp_error *nsp_adapter_open(const struct nsp_runtime *runtime, struct nsp_adapter *adapter)
+{
+    NSP_AUTO_FREE char *path = nsp_adapter_path(runtime->adapter);
+    NSP_AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    struct nsp_elf *elf = NULL;
+    if (fd >= 0)
+        nsp_error_destroy(nsp_elf_open(fd, path, &elf));
+    if (elf)
+        nsp_wraps_init(&adapter->wraps, elf);
+    nsp_elf_destroy(elf);
+    if (!path || !adapter->wraps.state_at)
+        return nsp_error_create("its adapter is %s: install %s, and build nanospan again",
+                                path ? "unreadable" : "missing", runtime->package);
+    adapter->path = nsp_strdup(path);
+    return NULL;
+}
+
 struct nsp_adapter *nsp_adapter_of(struct nsp_session *session, size_t runtime)
 {
     if (!session->adapters)
@@ -102,22 +119,12 @@ struct nsp_adapter *nsp_adapter_of(struct nsp_session *session, size_t runtime)
         return adapter;
     adapter->is_sought = true;
     const struct nsp_runtime *row = &nsp_runtimes[runtime];
-    NSP_AUTO_FREE char *path = row->adapter ? nsp_adapter_path(row->adapter) : NULL;
-    NSP_AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    struct nsp_elf *elf = NULL;
-    if (fd >= 0)
-        nsp_error_destroy(nsp_elf_open(fd, path, &elf));
-    if (elf)
-        nsp_wraps_init(&adapter->wraps, elf);
-    nsp_elf_destroy(elf);
-    if (adapter->wraps.state_at)
-        adapter->path = nsp_strdup(path);
-    else if (row->adapter)
-        nsp_session_note(session,
-                         "the calls of %s are not recorded, because its adapter is %s: install %s, "
-                         "and build nanospan again",
-                         row->title, path ? "unreadable" : "missing", row->package);
-    else
+    struct nsp_error *err = row->adapter ? nsp_adapter_open(row, adapter) : NULL;
+    if (err)
+        nsp_session_note(session, "the calls of %s are not recorded, because %s", row->title,
+                         err->message);
+    nsp_error_destroy(err);
+    if (!row->adapter)
         nsp_session_note(session, "there is no adapter for %s; --libcalls times its calls",
                          row->title);
     return adapter;

@@ -39,6 +39,10 @@ struct nsp_module_runtimes {
 
 /* adapters.c */
 
+/* Sets the `path` and `wraps` of a zeroed adapter, for a runtime that has one; or says what would
+ * provide it. */
+struct nsp_error *nsp_adapter_open(const struct nsp_runtime *runtime, struct nsp_adapter *adapter);
+
 /* Whether any of the globs in `list`, as runtimes.h has them, matches `text`. */
 bool nsp_listed(const char *list, const char *text);
 

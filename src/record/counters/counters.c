@@ -56,8 +56,7 @@ static struct nsp_error *explain_refusal(struct nsp_perf_code code, int failure)
     if (basic)
         return nsp_perf_refusal(basic);
     if (code.in_kernel && (failure == EACCES || failure == EPERM))
-        return nsp_error_create(
-            "counting in the kernel takes root, or kernel.perf_event_paranoid at 1 or less");
+        return nsp_error_create("counting in the kernel " NSP_KERNEL_TAKES);
     if (failure != ENOENT && failure != EINVAL && failure != EOPNOTSUPP && failure != ENOSPC)
         return nsp_error_system(failure, "perf_event_open");
     if (try_alone(

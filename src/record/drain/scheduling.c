@@ -86,9 +86,9 @@ static void announce_counters(struct nsp_scheduling *scheduling)
     if (counters->register_count)
         nsp_recording_add_note(session->recording, "Hardware counts include those of the hooks.");
     if (counters->faults_miss_kernel)
-        nsp_recording_add_note(session->recording,
-                               "Page faults inside system calls were not counted: that takes root, "
-                               "or kernel.perf_event_paranoid at 1 or less.");
+        nsp_recording_add_note(
+            session->recording,
+            "Page faults inside system calls were not counted: that " NSP_KERNEL_TAKES ".");
 }
 
 void nsp_scheduling_start(struct nsp_scheduling *scheduling)

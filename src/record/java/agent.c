@@ -6,8 +6,8 @@
 
 #include "jvm/attach.h"
 #include "jvm/link.h"
-#include "process/adapter_path.h"
 #include "process/arguments.h"
+#include "process/installation.h"
 #include "process/memory.h"
 #include "record/adapters/adapters.h"
 
@@ -21,7 +21,7 @@ static void note_failure(struct nsp_session *session, struct nsp_error *err)
     nsp_error_destroy(err);
 }
 
-static struct nsp_error *find_agent(char **path)
+struct nsp_error *nsp_java_agent_find(char **path)
 {
     *path = nsp_adapter_path(NSP_JVM_AGENT);
     return *path ? NULL
@@ -143,7 +143,7 @@ static struct nsp_error *add(struct nsp_tracee *tracee, const char *prefix)
     NSP_TRY(add_option(tracee, prefix, "-XX:+DebugNonSafepoints"));
     NSP_TRY(add_option(tracee, prefix, "-XX:+UnlockDiagnosticVMOptions"));
     NSP_AUTO_FREE char *agent = NULL;
-    NSP_TRY(find_agent(&agent));
+    NSP_TRY(nsp_java_agent_find(&agent));
     NSP_TRY(check_loadable(pid, agent));
     NSP_TRY(check_welcome(pid));
     NSP_AUTO_FREE char *option = nsp_format("-agentpath:%s=" NSP_JVM_LINK_OPTION, agent);
@@ -166,7 +166,7 @@ static void drop_elf(struct nsp_elf **elf)
 static struct nsp_error *attach(const struct nsp_target *target, const struct nsp_mapping *library)
 {
     NSP_AUTO_FREE char *agent = NULL;
-    NSP_TRY(find_agent(&agent));
+    NSP_TRY(nsp_java_agent_find(&agent));
     NSP_TRY(check_loadable(target->pid, agent));
     NSP_AUTO_CLOSE int file = nsp_target_open_file(target, library, false);
     if (file < 0)

@@ -6,6 +6,9 @@
 
 #define NSP_JVM_LIBRARY "libjvm.so"
 
+/* The caller frees `*path`. The error says what would provide it. */
+struct nsp_error *nsp_java_agent_find(char **path);
+
 /* For a process that is stopped at its exec. */
 void nsp_java_agent_add(struct nsp_session *session, pid_t pid);
 

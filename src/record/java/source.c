@@ -2,7 +2,7 @@
 
 #include "binary/lookup.h"
 #include "process/access.h"
-#include "process/adapter_path.h"
+#include "process/installation.h"
 #include "process/memory.h"
 #include "process/timeouts.h"
 #include "record/java/agent.h"

@@ -51,6 +51,14 @@ static void read_symbols(struct nsp_kernel_frames *kernel)
         NSP_SORT(&kernel->symbols, by_address);
 }
 
+bool nsp_kernel_has_names(void)
+{
+    const struct nsp_resolver_options options = {.kernel_symbols = NSP_KERNEL_SYMBOLS};
+    NSP_CLEANUP(nsp_kernel_frames_deinit) struct nsp_kernel_frames kernel = {.options = &options};
+    read_symbols(&kernel);
+    return kernel.symbols.count;
+}
+
 void nsp_kernel_frames_name(struct nsp_kernel_frames *kernel)
 {
     const struct nsp_resolver_options *options = kernel->options;

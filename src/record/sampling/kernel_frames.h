@@ -3,6 +3,11 @@
 
 #include "record/sampling/resolver.h"
 
+#define NSP_KERNEL_SYMBOLS "/proc/kallsyms"
+
+/* Whether this user sees the addresses in the running kernel's symbols. */
+bool nsp_kernel_has_names(void);
+
 /* A zeroed one with options is empty. */
 struct nsp_kernel_frames {
     const struct nsp_resolver_options *options;

@@ -115,6 +115,7 @@ static size_t describe_ring(void *context, size_t source, size_t cpus, unsigned 
     while (copy > SMALLEST_COPY && ring < hz * copy * LEAST_RING_MS / 1024)
         copy /= 2;
     copy = NSP_MIN(copy, ring / 2);
+    event->is_cramped = refusals && copy < LARGEST_COPY;
     event->ring_ns = ring / copy * event->period_ns;
     /* A little less, so that a ring too full for a sample still has room for a mapping. */
     event->attributes.sample_stack_user = (uint32_t)(copy - copy / 32);

@@ -12,6 +12,7 @@ struct nsp_sample_event {
     uint32_t hz; /* At most what was asked for. */
     uint64_t period_ns;
     uint64_t ring_ns; /* How long a busy CPU takes to fill its ring. */
+    bool is_cramped;  /* The kernel would not lock enough memory for whole stack copies. */
     struct nsp_perf_rings rings;
 };
 

@@ -7,6 +7,7 @@
 #include "record/sampling/blocked_time.h"
 #include "record/sampling/code_sources.h"
 #include "record/sampling/followed.h"
+#include "record/sampling/kernel_frames.h"
 #include "record/sampling/live_files.h"
 #include "record/sampling/trampolines.h"
 #include "record/sites/modules.h"
@@ -267,8 +268,7 @@ struct nsp_error *nsp_sampler_start(struct nsp_session *session)
         &(struct nsp_sampling){event->name, event->period_ns, session->options->sampling.off_cpu});
     if (event->attributes.exclude_kernel)
         nsp_recording_add_note(session->recording,
-                               "Time in the kernel was not sampled: that takes root, or "
-                               "kernel.perf_event_paranoid at 1 or less.");
+                               "Time in the kernel was not sampled: that " NSP_KERNEL_TAKES ".");
     if (event->hz < session->options->sampling.hz)
         nsp_session_note(session,
                          "kernel.perf_event_max_sample_rate allows only %u samples a second",
@@ -278,7 +278,7 @@ struct nsp_error *nsp_sampler_start(struct nsp_session *session)
                                "Threads that started during the attach may lack samples.");
     sampler->resolving = (struct nsp_resolver_options){
         session->recording, writer, &sampler->machine,
-        "/proc/kallsyms",   true,   {release_lock, take_lock, session}};
+        NSP_KERNEL_SYMBOLS, true,   {release_lock, take_lock, session}};
     sampler->resolver = nsp_resolver_create(&sampler->resolving);
     sampler->trampolines = nsp_trampolines_create(sampler->resolver, &sampler->machine);
     nsp_add_code_sources(sampler->resolver, &sampler->resolving, session);

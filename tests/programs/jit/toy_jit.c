@@ -41,10 +41,10 @@ enum {
 };
 
 static const uint8_t eh_frame[] = {
-    20,   0,    0,    0,    0,    0,  0,    0, 1,    'z',  'R',  0,    /* A CIE, */
-    1,    0x78, 16,   1,    0x1b, 12, 7,    8, 0x90, 1,    0,    0,    /* with CFA = rsp + 8. */
-    20,   0,    0,    0,    28,   0,  0,    0, 0xd0, 0xff, 0xff, 0xff, /* An FDE: 48 bytes back, */
-    13,   0,    0,    0,    0,    0x42, 14, 16, 0x4a, 14,  8,    0,    /* + 16 after the push. */
+    20, 0,    0,  0, 0,    0,    0,  0,  1,    'z',  'R',  0,    /* A CIE, */
+    1,  0x78, 16, 1, 0x1b, 12,   7,  8,  0x90, 1,    0,    0,    /* with CFA = rsp + 8. */
+    20, 0,    0,  0, 28,   0,    0,  0,  0xd0, 0xff, 0xff, 0xff, /* An FDE: 48 bytes back, */
+    13, 0,    0,  0, 0,    0x42, 14, 16, 0x4a, 14,   8,    0,    /* + 16 after the push. */
 };
 
 static char **words;

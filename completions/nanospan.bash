@@ -1,0 +1,32 @@
+# bash completion for nanospan, which itself says what can come next.
+# shellcheck shell=bash
+
+_nanospan() {
+    # shellcheck disable=SC2034 # _init_completion sets them all.
+    local cur prev words cword split program answer candidate
+    _init_completion -s -n : || return
+    program=${words[0]}
+    __expand_tilde_by_ref program
+    mapfile -t answer < <("$program" --complete "${words[@]:1:cword}" 2>/dev/null)
+    case ${answer[0]-} in
+    files) _filedir ;;
+    folders) _filedir -d ;;
+    pids) _pids ;;
+    command\ *)
+        # COMP_WORDS is also split at each = and :, so the command may start later there.
+        local before offset=0 seen=
+        printf -v before %s "${words[@]:0:${answer[0]#* }+1}"
+        while ((${#seen} < ${#before} && offset < COMP_CWORD)); do
+            seen+=${COMP_WORDS[offset++]}
+        done
+        _command_offset "$offset"
+        ;;
+    words)
+        for candidate in "${answer[@]:1}"; do
+            [[ $candidate != "$cur"* ]] || COMPREPLY+=("${candidate%%$'\t'*}")
+        done
+        ;;
+    esac
+}
+
+complete -F _nanospan nanospan

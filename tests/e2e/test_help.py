@@ -1,0 +1,123 @@
+"""Every command's help, examples and manual page, and what a mistyped one is told."""
+
+import os
+import re
+import shlex
+from collections import defaultdict
+
+import pytest
+
+from building import require
+from helps import commands, examples, options
+
+NO_PROCESS = "99999999"  # Above the kernel's largest pid.
+
+
+@pytest.fixture
+def helps(nanospan):
+    return {name: nanospan.view(name, "--help") for name in commands(nanospan)}
+
+
+def invocations(example):
+    """The arguments of each nanospan in a shell's command line."""
+    lexer = shlex.shlex(example, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    found, words = [], None
+    for word in lexer:
+        if word in ("|", "&&", ";", ">"):
+            words = None
+        elif words is not None:
+            words.append(NO_PROCESS if words[-1:] in (["-p"], ["--pid"]) else word)
+        elif word == "nanospan":
+            found.append(words := [])
+    return found
+
+
+def test_examples_are_accepted(nanospan, helps):
+    for name, help in {**helps, None: nanospan.view("--help")}.items():
+        calls = [words for example in examples(help) for words in invocations(example)]
+        assert name is None or name in (words[0] for words in calls)
+        for words in calls:
+            # Nothing that they name exists, so they get no further than their command lines.
+            result = nanospan.run(*words, env={**os.environ, "PATH": "/missing"})
+            assert result.returncode in (0, 1, 127), (words, result.stderr)
+            assert "--help" not in result.stderr, words
+
+
+def test_help_fits_a_terminal(helps):
+    assert [line for help in helps.values() for line in help.splitlines() if len(line) > 80] == []
+
+
+def test_each_option_in_the_help_exists_with_that_letter_and_value(nanospan, helps):
+    for name, help in helps.items():
+        for option, (letter, value) in options(help).items():
+            if value and not value.startswith("["):
+                for word in [f"--{option}"] + [f"-{letter}"] * bool(letter):
+                    assert f"'{word}' needs a value" in nanospan.run(name, word).stderr, name
+            elif not value:
+                assert "takes no value" in nanospan.run(name, f"--{option}=1").stderr, option
+
+
+def is_exempt(command, option):
+    """dump has LLDB's options, and list shows the things that record's options choose among."""
+    if command == "dump":
+        return option not in ("thread", "output", "no-pager", "help")
+    return command == "list" and option in ("loops", "blocks", "probes", "counters", "config")
+
+
+def test_an_option_means_the_same_in_every_command(helps):
+    forms, names = defaultdict(dict), defaultdict(dict)
+    for name, help in helps.items():
+        for option, (letter, value) in options(help).items():
+            if is_exempt(name, option):
+                continue
+            value = {"OUT": "FILE", "DATUM": "WHAT"}.get(value, value)
+            forms[option].setdefault((letter, value), name)
+            if letter:
+                names[letter].setdefault(option, name)
+    assert {key: uses for key, uses in (forms | names).items() if len(uses) > 1} == {}
+
+
+@pytest.mark.parametrize(
+    "typed, answer",
+    [
+        ("reprot", "did you mean 'report'?"),
+        ("help recrod", "did you mean 'record'?"),
+        ("Tree", "did you mean 'tree'?"),
+        ("--verison", "did you mean '--version'?"),
+        ("--json report", "the command comes first"),
+        ("./server", "nanospan record -- ./server"),
+        ("report --jsno", "did you mean '--json'?"),
+        ("report --srot=calls", "did you mean '--sort'?"),
+        ("report -from 1s", "did you mean '--from'?"),
+        ("record --smaple -- true", "did you mean '--sample'?"),
+        ("record --max 5 -- true", "could be '--max-saves' or '--max-size' or '--max-paths'"),
+        ("dump --forward=1", "takes no value"),
+        ("report --frobnicate", "unknown option '--frobnicate'\n"),
+    ],
+)
+def test_a_slip_gets_a_suggestion(nanospan, typed, answer):
+    result = nanospan.run(*typed.split())
+    assert (result.returncode, result.stdout) == (2, "") and answer in result.stderr
+
+
+def test_a_value_or_a_traced_command_may_look_like_a_slip(nanospan):
+    result = nanospan.run("record", "-x", "-quiet", "echo", "-quiet")
+    assert (result.returncode, result.stdout) == (0, "-quiet\n")
+
+
+def words_of(text):
+    return re.findall(r"\S+", re.sub(r":$", "", text, flags=re.M).lower())
+
+
+def test_manual_pages_have_all_of_the_help_and_no_warnings(nanospan, helps, prefix):
+    require("man")
+    environment = {"PATH": os.environ["PATH"], "MANWIDTH": "80", "LC_ALL": "C.UTF-8"}
+    pages = {f"nanospan-{name}": help for name, help in helps.items()}
+    for page, help in {**pages, "nanospan": nanospan.view("--help")}.items():
+        result = nanospan.execute(
+            "man", "--warnings=w", "-M", prefix / "share/man", page, env=environment
+        )
+        assert (result.returncode, result.stderr) == (0, ""), page
+        shown = iter(words_of(result.stdout))
+        assert [word for word in words_of(help)[1:] if word not in shown] == [], page
