@@ -119,6 +119,7 @@ void nsp_native_code_deinit(struct nsp_native_code *code)
         nsp_map_free_values(&file->sites);
         nsp_map_deinit(&file->functions);
         nsp_map_deinit(&file->callees);
+        nsp_map_deinit(&file->codes);
         NSP_RELEASE(&file->found);
         free(file);
     }

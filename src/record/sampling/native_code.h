@@ -22,10 +22,11 @@ struct nsp_native_file {
     struct nsp_unwind_table *table;   /* NULL if it is no ELF file that can be read. */
     struct nsp_map sites;             /* By address. */
     struct nsp_native_site elsewhere; /* Stands for all its addresses that have no site. */
-    struct NSP_VECTOR(struct nsp_native_site *) found; /* Owned, in the order found. */
+    struct NSP_VECTOR(struct nsp_native_site *) found; /* Owned. */
     struct nsp_map functions;                          /* Their numbers, by their starts. */
     struct nsp_map callees; /* From a return address to what call_sites.c has found of it. */
-    size_t named;           /* Of those. */
+    size_t named;           /* The first so many of those. */
+    struct nsp_map codes;   /* The writer's, by their starts. */
     struct nsp_code_owners *owners; /* NULL until it is first named. */
 };
 

@@ -19,12 +19,6 @@ struct namer {
     struct NSP_VECTOR(struct nsp_frame_level) levels;
 };
 
-struct stretch {
-    uint64_t start;
-    uint32_t code;
-};
-struct stretches NSP_VECTOR(struct stretch);
-
 static void namer_deinit(struct namer *namer)
 {
     nsp_debug_info_destroy(namer->debug);
@@ -105,45 +99,48 @@ static bool prepare(struct nsp_native_code *code, struct nsp_native_file *file)
     return true;
 }
 
-void nsp_native_code_name_functions(struct nsp_native_code *code)
-{
-    NSP_EACH (slot, &code->files) {
-        struct nsp_native_file *file = *slot;
-        if (!prepare(code, file))
-            continue;
-        NSP_CLEANUP(namer_deinit)
-        struct namer namer = {.writer = code->options->writer, .file = file};
-        for (; file->named < file->found.count; file->named++) {
-            const struct nsp_native_site *site = file->found.items[file->named];
-            enter_function(&namer, site->address);
-            find_levels(&namer, site->address);
-            describe(&namer, site->frame, site->address);
-        }
-    }
-}
-
 static int by_address(const void *left, const void *right)
 {
     return NSP_COMPARE((*(struct nsp_native_site *const *)left)->address,
                        (*(struct nsp_native_site *const *)right)->address);
 }
 
-static void name_sites(struct namer *namer, struct stretches *stretches)
+static uint32_t code_of(struct namer *namer)
 {
-    NSP_SORT(&namer->file->found, by_address);
-    NSP_EACH (slot, &namer->file->found) {
-        uint64_t address = (*slot)->address;
-        if (!nsp_range_holds(namer->owner.range, address)) {
-            enter_function(namer, address);
-            struct nsp_range range = namer->owner.range;
-            if (namer->owner.symbol) {
-                namer->code =
-                    nsp_samples_add_code(namer->writer, range.start, range.end - range.start);
-                NSP_PUSH(stretches, {range.start, namer->code});
-            }
+    struct nsp_native_file *file = namer->file;
+    struct nsp_range range = namer->owner.range;
+    uint32_t code = (uint32_t)nsp_map_get(&file->codes, range.start);
+    if (!code && namer->owner.symbol) {
+        code = nsp_samples_add_code(namer->writer, range.start, range.end - range.start);
+        nsp_map_put(&file->codes, range.start, code);
+    }
+    return code;
+}
+
+/* Those that are not named yet. In the order of their addresses they also pack best. */
+static void name_sites(struct namer *namer)
+{
+    struct nsp_native_file *file = namer->file;
+    qsort(file->found.items + file->named, file->found.count - file->named,
+          sizeof(struct nsp_native_site *), by_address);
+    for (; file->named < file->found.count; file->named++) {
+        const struct nsp_native_site *site = file->found.items[file->named];
+        if (!nsp_range_holds(namer->owner.range, site->address)) {
+            enter_function(namer, site->address);
+            namer->code = code_of(namer);
         }
-        find_levels(namer, address);
-        describe(namer, (*slot)->frame, address);
+        find_levels(namer, site->address);
+        describe(namer, site->frame, site->address);
+    }
+}
+
+void nsp_native_code_name_functions(struct nsp_native_code *code)
+{
+    NSP_EACH (file, &code->files) {
+        NSP_CLEANUP(namer_deinit)
+        struct namer namer = {.writer = code->options->writer, .file = *file};
+        if (prepare(code, *file))
+            name_sites(&namer);
     }
 }
 
@@ -159,15 +156,15 @@ static uint64_t hash_levels(const struct namer *namer)
     return hash;
 }
 
-static void put_code(struct namer *namer, struct stretch stretch)
+static void put_code(struct namer *namer, uint64_t start, uint32_t code)
 {
-    enter_function(namer, stretch.start);
+    enter_function(namer, start);
     struct nsp_range range = namer->owner.range;
-    struct nsp_reader bytes = nsp_elf_reader_at(namer->file->binary->elf, stretch.start);
-    if (range.start != stretch.start || bytes.size < range.end - range.start)
+    struct nsp_reader bytes = nsp_elf_reader_at(namer->file->binary->elf, start);
+    if (range.start != start || bytes.size < range.end - range.start)
         return;
-    namer->code = stretch.code;
-    nsp_samples_put_code(namer->writer, stretch.code, bytes.data);
+    namer->code = code;
+    nsp_samples_put_code(namer->writer, code, bytes.data);
     uint64_t last = 0;
     for (uint64_t at = range.start, next = 0; at < range.end; at = next) {
         next = find_levels(namer, at);
@@ -178,15 +175,10 @@ static void put_code(struct namer *namer, struct stretch stretch)
     }
 }
 
-struct naming {
-    struct namer namer;
-    struct stretches stretches;
-};
-
 void nsp_native_code_name_fully(struct nsp_native_code *code, void (*before_code)(void *context),
                                 void *context)
 {
-    NSP_AUTO_VECTOR struct NSP_VECTOR(struct naming) namings = {0};
+    NSP_AUTO_VECTOR struct NSP_VECTOR(struct namer) namers = {0};
     NSP_EACH (slot, &code->files) {
         struct nsp_native_file *file = *slot;
         if (file && file->found.count && file->binary->why_missing) {
@@ -196,18 +188,21 @@ void nsp_native_code_name_fully(struct nsp_native_code *code, void (*before_code
         }
         if (!prepare(code, file))
             continue;
-        NSP_PUSH(&namings, {{.writer = code->options->writer,
-                             .file = file,
-                             .debug = nsp_debug_info_open(file->binary->elf)},
-                            {0}});
-        name_sites(&NSP_LAST(&namings).namer, &NSP_LAST(&namings).stretches);
+        NSP_PUSH(&namers, {.writer = code->options->writer,
+                           .file = file,
+                           .debug = nsp_debug_info_open(file->binary->elf)});
+        if (NSP_LAST(&namers).debug)
+            file->named = 0;
+        name_sites(&NSP_LAST(&namers));
     }
     before_code(context);
-    NSP_EACH (naming, &namings) {
-        NSP_EACH (stretch, &naming->stretches)
-            if (nsp_samples_wants_code(code->options->writer, stretch->code))
-                put_code(&naming->namer, *stretch);
-        NSP_RELEASE(&naming->stretches);
-        namer_deinit(&naming->namer);
+    NSP_EACH (namer, &namers) {
+        const struct nsp_map *codes = &namer->file->codes;
+        for (size_t i = 0; i < codes->capacity; i++) {
+            uint32_t number = (uint32_t)codes->entries[i].value;
+            if (number && nsp_samples_wants_code(namer->writer, number))
+                put_code(namer, codes->entries[i].key, number);
+        }
+        namer_deinit(namer);
     }
 }
