@@ -9,7 +9,7 @@ add_compile_options(-O2 -g -Wall -Wextra -Wshadow -Werror)
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
-foreach(name calls coarse heap idle_threads loops probes spin values)
+foreach(name calls coarse heap idle_threads interruptions loops probes spin values)
     add_executable(${name} micro/${name}.c)
     target_include_directories(${name} PRIVATE workloads ../include)
     target_link_libraries(${name} PRIVATE Threads::Threads)

@@ -1,7 +1,5 @@
 #include "record/sampling/sampler.h"
 
-#include <sys/resource.h>
-
 #include "machine/perf_tasks.h"
 #include "process/access.h"
 #include "record/sampling/blocked_time.h"
@@ -96,9 +94,6 @@ struct nsp_error *nsp_sampler_open(struct nsp_session *session, pid_t root)
     const struct nsp_record_options *options = session->options;
     if (!options->sampling.hz)
         return NULL;
-    struct rlimit files; /* One stays open for each binary that is mapped. */
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     struct nsp_sampler *sampler = session->sampler = nsp_alloc(1, sizeof *sampler);
     sampler->session = session;
     sampler->root = root;
