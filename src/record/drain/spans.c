@@ -30,6 +30,11 @@ static bool is_span_named(const struct nsp_nester *nester, const struct nsp_call
            site_of(nester, call->site)->span_name == name;
 }
 
+static bool uses_other_stacks(const struct nsp_nester *nester)
+{
+    return nester->family->switches || nester->family->parking.tree;
+}
+
 /* Follows its ENTER event. `frame` is the stack pointer at the probe, whose first `skipped` words
  * are no arguments. */
 static inline void open_span(struct nsp_nester *nester, const struct nsp_rt_record *record,
@@ -234,7 +239,8 @@ void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *recor
     } else if (site->function == NSP_UNNAMED) {
         nsp_modules_name_site(session, id);
     }
-    nsp_nester_go_to(nester, frame, NSP_SIGHTING_INSIDE);
+    if (uses_other_stacks(nester) || frame >= NSP_LAST(&nester->calls).frame)
+        nsp_nester_go_to(nester, frame, NSP_SIGHTING_INSIDE);
     nsp_nester_emit_timed(nester, NSP_EVENT_ENTER, site->function);
     open_span(nester, record, id, frame, skipped);
 }
@@ -245,7 +251,7 @@ const struct nsp_rt_record *nsp_spans_take_plain(struct nsp_nester *nester,
 {
     const struct nsp_session *session = nester->nesting->session;
     struct nsp_events *batch = &nester->nesting->batch;
-    if (nester->family->switches || nester->family->parking.tree)
+    if (uses_other_stacks(nester))
         return first;
     for (const struct nsp_rt_record *record = first; record < end; record++) {
         __builtin_prefetch(record + 64);
