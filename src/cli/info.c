@@ -370,7 +370,7 @@ static void write_threads(const struct nsp_view *view, struct nsp_json *json)
 static struct nsp_error *show(struct nsp_view *view, void *settings)
 {
     (void)settings;
-    if (nsp_trace_has_messages(view->trace)) {
+    if (!view->trace->activity && nsp_trace_has_messages(view->trace)) {
         NSP_TRY(nsp_summary_load_index(view->trace->whole));
         nsp_trace_activity(view->trace);
     }

@@ -141,9 +141,7 @@ static void print_lateness(const struct nsp_view *view, const struct nsp_balance
         {.title = "waiting caused"},
         {.title = "directly", .drop_order = 1},
         {.title = "waits", .drop_order = 2},
-        {.title = "late sender, and the calls that it came late to",
-         .kind = NSP_COLUMN_PATH,
-         .wanted_width = PATH_WIDTH},
+        {.title = "late sender and call path", .kind = NSP_COLUMN_PATH, .wanted_width = PATH_WIDTH},
     };
     struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
     size_t shown = NSP_MIN(balance->late.count, top);

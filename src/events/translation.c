@@ -103,11 +103,12 @@ size_t nsp_translate_events(const struct nsp_translation *translation, uint64_t 
     uint64_t own = *step;
     struct line line = line_at(translation, own);
     uint64_t joined = step_on(&line, own);
+    const uint32_t *functions = translation->functions;
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         struct nsp_event event = events[i];
-        if (nsp_event_is(event, NAME_FUNCTIONS))
-            event.function = translation->functions[event.function];
+        /* No branch on the kind: an event that names no function has 0 there. */
+        event.function = functions[event.function] & -(uint32_t)nsp_event_is(event, NAME_FUNCTIONS);
         if (nsp_event_is(event, MOVE_ON)) {
             own += event.value;
             if (NSP_UNLIKELY((double)(int64_t)own >= line.until))

@@ -22,7 +22,7 @@ double nsp_clock_fix_apply(const struct nsp_clock_fix *fix, double guess_ns);
 
 struct nsp_translation {
     struct nsp_trace_place place; /* Borrowed. */
-    uint32_t *functions;
+    uint32_t *functions;          /* At least one, whatever the count. */
     size_t function_count;
     uint8_t counters[NSP_MOST_COUNTERS]; /* Or NSP_NO_COUNTER. */
 

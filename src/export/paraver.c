@@ -58,7 +58,7 @@ static const struct {
     const char *name;
 } types[TYPES] = {
     {50000001, "MPI Point-to-point"}, {50000002, "MPI Collective Comm"}, {50000003, "MPI Other"},
-    {60000019, "User function"},      {90000001, "OpenMP or CUDA"},      {90000002, "Probe"},
+    {60000019, "User function"},      {95000001, "OpenMP or CUDA"},      {95000002, "Probe"},
 };
 
 struct meaning {

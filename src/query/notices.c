@@ -1,6 +1,6 @@
 #include "query/notices.h"
 
-#include "query/parallel/alignment.h"
+#include "query/parallel/parallel_notices.h"
 #include "query/samples.h"
 #include "text/text.h"
 #include "text/units.h"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from adapting import data_of, named, require_adapter, spans
+from parallel_exports import arrows
 from traces import slept
 
 NVCC = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
@@ -99,6 +100,14 @@ def test_device_spans_have_their_own_times_streams_and_launches(record_mock, nan
     assert row["module"] == "[GPU]" and row["error_ns"] < 100  # No hook ran in it.
     assert stream_names(trace) == ["GPU 0 stream 7", "GPU 0 stream 9", "GPU 0 stream 9 (2)"]
     assert "1 kernels or copies had not ended" in trace.notes and "dropped 2" in trace.notes
+
+
+@pytest.mark.parametrize("output", ["out.pftrace", "out.json"])
+def test_an_arrow_leads_from_each_launch_to_its_kernel(record_mock, nanospan, output):
+    record_mock()
+    found = {(arrow[1], arrow[4]) for arrow in arrows(nanospan, output) if "k" * 9 not in arrow[1]}
+    assert found >= {(f"{name}:launch", f"{name}:kernel") for name in ("first", "third", "fourth")}
+    assert all(tail.split(":")[0] == head.split(":")[0] for tail, head in found if ":" in head)
 
 
 def test_the_program_can_have_cupti_for_itself(record_mock):

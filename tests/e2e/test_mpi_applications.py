@@ -47,6 +47,11 @@ def check_counts(jobs, ranks):
                 pair = words["from"], rank
                 received.update({(*pair, "bytes"): words["bytes"], pair: 1})
     assert counted and sent == received == counted
+    report = jobs.nanospan.json("report", "--parallel")
+    assert (report["unmatched_sends"], report["unmatched_receives"]) == (0, 0)
+    assert {(p["from"], p["to"]): (p["messages"], p["bytes"]) for p in report["matrix"]} == {
+        pair: (counted[pair], counted[(*pair, "bytes")]) for pair in counted if len(pair) == 2
+    }
 
 
 def test_lammps(jobs, tmp_path):

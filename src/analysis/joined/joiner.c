@@ -86,7 +86,7 @@ static void add_names(struct nsp_joiner *joiner, size_t number, struct nsp_catal
     for (size_t i = 0; i < own->modules.count; i++)
         modules[i] = join_module(joiner, &own->modules.items[i]);
     translation->function_count = own->functions.count;
-    translation->functions = nsp_alloc(own->functions.count, sizeof *translation->functions);
+    translation->functions = nsp_alloc(own->functions.count + 1, sizeof *translation->functions);
     for (size_t i = 0; i < own->functions.count; i++) {
         struct nsp_trace_function *function = &own->functions.items[i];
         size_t at = translation->functions[i] =

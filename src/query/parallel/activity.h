@@ -75,6 +75,7 @@ struct nsp_activity {
     struct NSP_VECTOR(struct nsp_meeting) meetings;
     struct NSP_VECTOR(uint32_t) members; /* Operations. */
     struct nsp_message_counts messages;
+    char *lone_example; /* A message with no partner, in words; or NULL. */
 };
 
 /* Whether any function is a runtime's, and whether any passes messages. */
@@ -86,6 +87,9 @@ const char *nsp_trace_order_doubt(const struct nsp_trace *trace);
 
 /* Read on first use. It dies with the trace, whose index must be loaded. */
 const struct nsp_activity *nsp_trace_activity(struct nsp_trace *trace);
+
+/* For when the clocks change. It keeps its last two members, and is read again on its next use. */
+void nsp_activity_forget_times(struct nsp_activity *activity);
 
 /* Accepts NULL. */
 void nsp_activity_destroy(struct nsp_activity *activity);
@@ -103,15 +107,6 @@ static inline const struct nsp_operation *nsp_receive_of(const struct nsp_activi
     return operation->kind == NSP_SEND && operation->partner != NSP_NONE
                ? &activity->operations.items[operation->partner]
                : NULL;
-}
-
-/* A message whose other side is not in the trace. */
-static inline bool nsp_operation_is_lone(const struct nsp_operation *operation)
-{
-    return operation->partner == NSP_NONE && operation->start_call != NSP_NONE &&
-           !operation->is_cancelled && operation->peer >= 0 &&
-           (operation->kind == NSP_SEND ||
-            (operation->kind == NSP_RECEIVE && operation->end_call != NSP_NONE));
 }
 
 /* The part of a stretch of time that lies in the filter's range. */

@@ -8,12 +8,5 @@
  * timeline, but only if there are several clocks. */
 struct nsp_error *nsp_trace_align_clocks(struct nsp_trace *trace);
 
-/* Such as `node7 (ranks 8-15)`. The caller frees it. */
-char *nsp_clock_name(const struct nsp_joined *joined, size_t clock);
-
 /* What has been added to the clock's first guess, at the start of its first part. */
 double nsp_clock_shift_ns(const struct nsp_joined *joined, size_t clock);
-
-/* What was shifted, and the messages that have no partner. */
-void nsp_add_parallel_notices(struct nsp_notices *notices, const struct nsp_trace *trace,
-                              bool whole);

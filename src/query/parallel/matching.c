@@ -84,9 +84,23 @@ static void match_messages(struct nsp_activity *activity, const struct order *or
         counts->matched++;
         counts->bytes += operations[head - 1].bytes;
     }
-    NSP_EACH (operation, &activity->operations)
-        if (nsp_operation_is_lone(operation))
-            ++*(operation->kind == NSP_SEND ? &counts->lone_sends : &counts->lone_receives);
+}
+
+static void count_lone_messages(struct nsp_activity *activity)
+{
+    NSP_EACH (operation, &activity->operations) {
+        bool is_send = operation->kind == NSP_SEND;
+        if (operation->partner != NSP_NONE || operation->start_call == NSP_NONE ||
+            operation->is_cancelled || operation->peer < 0 ||
+            !(is_send || (operation->kind == NSP_RECEIVE && operation->end_call != NSP_NONE)))
+            continue;
+        ++*(is_send ? &activity->messages.lone_sends : &activity->messages.lone_receives);
+        if (!activity->lone_example)
+            activity->lone_example =
+                nsp_format("rank %u %s rank %d with tag %d",
+                           nsp_thread_of_call(activity, operation->start_call)->rank,
+                           is_send ? "sent to" : "received from", operation->peer, operation->tag);
+    }
 }
 
 static uint64_t meeting_key(const struct nsp_activity *activity,
@@ -151,6 +165,7 @@ void nsp_activity_match(struct nsp_activity *activity)
 {
     NSP_AUTO_VECTOR struct order order = order_operations(activity);
     match_messages(activity, &order);
+    count_lone_messages(activity);
     gather_meetings(activity, &order);
     exempt_intercommunicators(activity);
 }

@@ -39,11 +39,19 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    MPI_Barrier(MPI_COMM_WORLD);
-    for (int round = atoi(argv[2]); round--;) {
-        work(rank == atoi(argv[1]) ? 50 : 1);
-        exchange(argc > 3 ? argv[3] : "send");
+    int slow = atoi(argv[1]), rounds = atoi(argv[2]);
+    double start = MPI_Wtime(), planted = 0;
+    /* On a busy machine it goes on, until the planted delay outweighs all others. */
+    for (int milliseconds = 40, goes_on = 1; goes_on; milliseconds *= 2) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        for (int round = 0; round < rounds; round++) {
+            work(rank == slow ? milliseconds : 1);
+            exchange(argc > 3 ? argv[3] : "send");
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        planted += rounds * milliseconds / 1e3;
+        goes_on = planted < 0.8 * (MPI_Wtime() - start);
+        MPI_Bcast(&goes_on, 1, MPI_INT, slow, MPI_COMM_WORLD);
     }
-    MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
 }
