@@ -166,7 +166,7 @@ static void check_report(const struct model *model, const struct filter *filter)
         for (size_t i = 0; i <= FUNCTIONS; i++) {
             sums[i].total += seen[i];
             sums[i].total_ns += seen[i] * ns;
-            sums[i].off_cpu_ns += seen[i] * sample->off_cpu * ns;
+            sums[i].off_cpu_ns += seen[i] && sample->off_cpu ? ns : 0;
         }
         struct sums *own = &sums[path.functions[path.count - 1]];
         own->self++;
