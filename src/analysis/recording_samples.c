@@ -54,7 +54,7 @@ struct nsp_sample_writer {
     struct NSP_VECTOR(uint32_t) outermost_first;
     struct nsp_sample_tally sums; /* Of the samples whose times are not kept. */
     struct nsp_sample_losses unwritten;
-    uint64_t count, truncated;
+    uint64_t count, truncated, count_at_sums;
     bool keeps_times, keeps_callers, chose_code;
 };
 
@@ -102,8 +102,43 @@ static void write_chunks(struct nsp_sample_writer *writer)
     nsp_sample_encoder_clear(&writer->samples);
 }
 
+static uint64_t unwritten_size(const struct nsp_sample_writer *writer)
+{
+    return nsp_frame_encoder_size(&writer->descriptions) +
+           nsp_sample_encoder_size(&writer->samples);
+}
+
+/* At most what the file would take, were it finished now. */
+static uint64_t expected_size(const struct nsp_sample_writer *writer)
+{
+    const struct nsp_recording *recording = writer->recording;
+    return nsp_writer_size(recording->writer) + recording->buffered + unwritten_size(writer) +
+           BYTES_PER_SUM * writer->sums.sums.count;
+}
+
+static void put_sums(struct nsp_sample_writer *writer)
+{
+    NSP_EACH (sum, &writer->sums.sums) {
+        nsp_sample_put_entry(&writer->samples,
+                             &(struct nsp_sample_entry){.count = sum->count,
+                                                        .weight_ns = sum->weight_ns,
+                                                        .thread = sum->thread,
+                                                        .stack = sum->stack,
+                                                        .off_cpu = sum->off_cpu},
+                             (struct nsp_stack_growth){0});
+        if (nsp_sample_encoder_size(&writer->samples) >= CHUNK_SIZE)
+            write_chunks(writer);
+    }
+    nsp_sample_tally_deinit(&writer->sums);
+    writer->count_at_sums = writer->count;
+}
+
 void nsp_samples_flush(struct nsp_sample_writer *writer)
 {
+    /* So a killed recorder leaves half of a profile, whose file hardly grows with the run. */
+    if (writer->count >= 2 * writer->count_at_sums &&
+        expected_size(writer) < writer->recording->max_size / 8)
+        put_sums(writer);
     write_chunks(writer);
     struct nsp_sample_losses *losses = &writer->unwritten;
     if (losses->lost || losses->throttles || losses->throttled_ns)
@@ -164,20 +199,6 @@ void nsp_samples_describe(struct nsp_sample_writer *writer, uint32_t frame,
     nsp_frame_put_description(&writer->descriptions, frame, description);
     if (nsp_frame_encoder_size(&writer->descriptions) >= CHUNK_SIZE)
         write_descriptions(writer);
-}
-
-static uint64_t unwritten_size(const struct nsp_sample_writer *writer)
-{
-    return nsp_frame_encoder_size(&writer->descriptions) +
-           nsp_sample_encoder_size(&writer->samples);
-}
-
-/* At most what the file would take, were it finished now. */
-static uint64_t expected_size(const struct nsp_sample_writer *writer)
-{
-    const struct nsp_recording *recording = writer->recording;
-    return nsp_writer_size(recording->writer) + recording->buffered + unwritten_size(writer) +
-           BYTES_PER_SUM * writer->sums.sums.count;
 }
 
 static bool has_room(struct nsp_sample_writer *writer, uint64_t limit)
@@ -260,6 +281,19 @@ static struct nsp_stack_growth intern_stack(struct nsp_sample_writer *writer,
     return (struct nsp_stack_growth){top.frame, frames + known, depth - known};
 }
 
+/* A new stack is written with no sample, or a cut-off file would count each of them once. */
+static void add_to_sums(struct nsp_sample_writer *writer, struct nsp_sample_entry entry,
+                        struct nsp_stack_growth growth)
+{
+    if (growth.count) {
+        nsp_sample_put_entry(
+            &writer->samples,
+            &(struct nsp_sample_entry){.thread = entry.thread, .stack = entry.stack}, growth);
+        entry.stack = writer->samples.stack_count;
+    }
+    nsp_sample_tally_add(&writer->sums, &entry);
+}
+
 void nsp_samples_add(struct nsp_sample_writer *writer, const struct nsp_sample *sample)
 {
     assert(sample->thread < writer->threads.count);
@@ -274,10 +308,10 @@ void nsp_samples_add(struct nsp_sample_writer *writer, const struct nsp_sample *
                                      .timed = writer->keeps_times,
                                      .off_cpu = sample->off_cpu};
     struct nsp_stack_growth growth = intern_stack(writer, sample, &entry);
-    if (entry.timed || growth.count)
+    if (entry.timed)
         nsp_sample_put_entry(&writer->samples, &entry, growth);
     else
-        nsp_sample_tally_add(&writer->sums, &entry);
+        add_to_sums(writer, entry, growth);
     writer->count++;
     if (sample->depth && writer->frames.items[sample->frames[0]].hits < UINT32_MAX)
         writer->frames.items[sample->frames[0]].hits++;
@@ -352,17 +386,7 @@ void nsp_samples_put_code(struct nsp_sample_writer *writer, uint32_t code, const
 
 void nsp_samples_finish(struct nsp_sample_writer *writer)
 {
-    NSP_EACH (sum, &writer->sums.sums) {
-        nsp_sample_put_entry(&writer->samples,
-                             &(struct nsp_sample_entry){.count = sum->count,
-                                                        .weight_ns = sum->weight_ns,
-                                                        .thread = sum->thread,
-                                                        .stack = sum->stack,
-                                                        .off_cpu = sum->off_cpu},
-                             (struct nsp_stack_growth){0});
-        if (nsp_sample_encoder_size(&writer->samples) >= CHUNK_SIZE)
-            write_chunks(writer);
-    }
+    put_sums(writer);
     nsp_samples_flush(writer);
 
     for (size_t i = 0; i < writer->spaces.capacity; i++)
@@ -372,7 +396,6 @@ void nsp_samples_finish(struct nsp_sample_writer *writer)
     nsp_map_deinit(&writer->stacks);
     nsp_frame_encoder_deinit(&writer->descriptions);
     nsp_sample_encoder_deinit(&writer->samples);
-    nsp_sample_tally_deinit(&writer->sums);
     NSP_EACH (thread, &writer->threads)
         NSP_RELEASE(&thread->path);
     NSP_RELEASE(&writer->threads);

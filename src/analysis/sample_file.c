@@ -43,6 +43,8 @@ static void take_entries(struct reading *reading, const struct nsp_sample_entry 
     struct nsp_sample_set *set = reading->set;
     double steps_per_ns = 1 / reading->source.own->step_ns;
     for (const struct nsp_sample_entry *entry = entries; entry < entries + count; entry++) {
+        if (!entry->count)
+            continue;
         struct stretch *thread = &reading->threads.items[entry->thread];
         nsp_sample_tally_add(&reading->tally, entry);
         thread->sampled = true;

@@ -77,6 +77,9 @@ void nsp_add_sample_notices(struct nsp_notices *notices, const struct nsp_trace 
                         whole->calls == 1 ? " or probe hit" : "s and probe hits",
                         ", which report shows without --samples");
     else if (!shows && trace->sample_flags & NSP_SAMPLES_ACCEPTED)
-        nsp_notices_add(notices, "sources", NSP_REMARK,
-                        "The trace holds both calls and samples; --samples shows only the latter.");
+        nsp_notices_add(
+            notices, "sources", NSP_REMARK,
+            "The trace holds both calls and samples; --samples shows only the latter%s.",
+            trace->samples && trace->focus.sieve.least_steps ? ", which --min-time does not filter"
+                                                             : "");
 }

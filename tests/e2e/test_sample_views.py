@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("exports", "readers")
+pytest.register_assert_rewrite("exports")
 
 import readers  # noqa: E402
 from exports import export, folded_weights, notices_in, read_graph  # noqa: E402

@@ -296,10 +296,9 @@ static void the_size_limit_drops_times_and_then_callers_but_no_sample(void **sta
     NSP_RELEASE(&model.samples);
 }
 
-static void a_cut_off_file_has_its_first_samples_with_their_names(void **state)
+static void check_cut_off(struct nsp_keeping keep)
 {
-    (void)state;
-    struct model model = write_model(9, 3000, (struct nsp_keeping){0});
+    struct model model = write_model(9, 3000, keep);
     NSP_AUTO_VECTOR struct nsp_bytes file = read_whole(NSP_DEFAULT_TRACE);
     write_whole(NSP_DEFAULT_TRACE, file.items, file.count / 2);
     json_t *root = parse_json(RUN(report, "--json"));
@@ -315,6 +314,13 @@ static void a_cut_off_file_has_its_first_samples_with_their_names(void **state)
             assert_int_equal(integer_at(row_named(root, "functions", names[i]), "self_samples"),
                              selves[i]);
     NSP_RELEASE(&model.samples);
+}
+
+static void a_cut_off_file_has_its_first_samples_with_their_names(void **state)
+{
+    (void)state;
+    check_cut_off((struct nsp_keeping){0});
+    check_cut_off((struct nsp_keeping){.profile = true});
 }
 
 int main(void)
