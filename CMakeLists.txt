@@ -62,6 +62,7 @@ nsp_layer(query nsp_analysis)
 nsp_layer(export nsp_query ${LIB_z})
 nsp_layer(cli nsp_instrument nsp_import nsp_export ${LIB_inih})
 include(cmake/runtime.cmake)
+include(cmake/page.cmake)
 include(cmake/library.cmake)
 include(cmake/adapters.cmake)
 

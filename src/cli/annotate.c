@@ -25,7 +25,7 @@ static const char help[] =
     "\n"
     "Options:\n"
     "      --by WHAT        instruction (default), or line for the source alone\n"
-    "      --source DIR     Look for source files here first\n"
+    "      --source-dir DIR Look for source files here first\n"
     "      --all            Show every function that matches, not the 3 largest\n"
     "      --measure WHAT   Count instructions or samples\n" NSP_SAMPLES_HELP NSP_TEXT_HELP
     "\n" NSP_FILTER_HELP "\n"
@@ -447,7 +447,7 @@ int nsp_command_annotate(int argc, char **argv)
 {
     static const struct option options[] = {
         {"by", required_argument, NULL, OPTION_BY},
-        {"source", required_argument, NULL, OPTION_SOURCE},
+        {"source-dir", required_argument, NULL, OPTION_SOURCE},
         {0},
     };
     static const struct nsp_view_command command = {.help = help,

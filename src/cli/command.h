@@ -19,6 +19,7 @@ int nsp_command_txn(int argc, char **argv);
 int nsp_command_explain(int argc, char **argv);
 int nsp_command_list(int argc, char **argv);
 int nsp_command_diff(int argc, char **argv);
+int nsp_command_html(int argc, char **argv);
 int nsp_command_export(int argc, char **argv);
 int nsp_command_import(int argc, char **argv);
 int nsp_command_merge(int argc, char **argv);

@@ -13,6 +13,7 @@ const struct nsp_command nsp_commands[] = {
     {"txn", nsp_command_txn, "Give the latencies of transactions, end to end and by segment"},
     {"explain", nsp_command_explain, "Say why the slow calls or transactions were slow"},
     {"diff", nsp_command_diff, "Compare two traces, and tell real changes from noise"},
+    {"html", nsp_command_html, "Write one page that shows a whole trace, to open or to mail"},
     {"export", nsp_command_export, "Convert a trace for Perfetto, pprof, flame graphs and others"},
     {"import", nsp_command_import, "Decode Intel PT from a perf.data file or an LLDB bundle"},
     {"merge", nsp_command_merge, "Make one file of several traces, or of a folder of ranks"},

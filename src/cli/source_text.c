@@ -95,8 +95,8 @@ void nsp_source_texts_warn(const struct nsp_source_texts *texts,
                          "the recording: %s.",
                          changed);
     if (missing && of_missing)
-        nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "Could not read %s; --source DIR looks there.",
-                         missing);
+        nsp_terminal_say(terminal, NSP_STYLE_PLAIN,
+                         "Could not read %s; --source-dir DIR looks there.", missing);
 }
 
 void nsp_source_texts_deinit(struct nsp_source_texts *texts)

@@ -23,7 +23,6 @@ struct reading {
 struct worker {
     struct reading *reading;
     struct nsp_outline outline;
-    size_t thin_at;
     struct nsp_error *damage;
 };
 
@@ -41,6 +40,17 @@ static void thin(struct nsp_outline *outline, size_t most)
         if (mark->at_seam || mark->duration_ns >= outline->least_ns)
             outline->marks.items[kept++] = *mark;
     outline->marks.count = kept;
+}
+
+void nsp_outline_add(struct nsp_outline *outline, struct nsp_mark mark, size_t most)
+{
+    if (!mark.at_seam && mark.duration_ns < outline->least_ns)
+        return;
+    NSP_PUSH(&outline->marks, mark);
+    if (outline->marks.count >= outline->thin_at) {
+        thin(outline, most);
+        outline->thin_at = outline->marks.count + most;
+    }
 }
 
 static struct nsp_mark mark_of(const struct nsp_trace_event *event, enum nsp_times times)
@@ -88,13 +98,7 @@ static void read_piece(struct worker *worker, const struct nsp_scan_piece *piece
         struct nsp_mark mark = mark_of(&walk.event, reading->times);
         mark.at_seam = (mark.flags & NSP_SPAN_BEGAN_EARLIER && mark.start_ns <= from_ns) ||
                        (mark.flags & NSP_SPAN_ENDS_LATER && mark.end_ns >= to_ns);
-        if (!mark.at_seam && mark.duration_ns < outline->least_ns)
-            continue;
-        NSP_PUSH(&outline->marks, mark);
-        if (outline->marks.count >= worker->thin_at) {
-            thin(outline, reading->most);
-            worker->thin_at = outline->marks.count + reading->most;
-        }
+        nsp_outline_add(outline, mark, reading->most);
     }
     if (!worker->damage) {
         worker->damage = walk.lane.damage;
@@ -154,13 +158,20 @@ static void join_seams(struct nsp_marks *marks)
     marks->count = kept;
 }
 
+void nsp_outline_finish(struct nsp_outline *outline, size_t most)
+{
+    thin(outline, most); /* So that there is less to sort. */
+    join_seams(&outline->marks);
+    thin(outline, most);
+}
+
 static struct nsp_outline read_pieces(struct nsp_trace *trace, struct reading *reading,
                                       struct nsp_outline outline, size_t chunks)
 {
     size_t count = nsp_parallel_pieces(NSP_MIN(reading->pieces.count, chunks / 4), 1);
     NSP_AUTO_FREE struct worker *workers = nsp_alloc(count, sizeof *workers);
     for (size_t i = 0; i < count; i++)
-        workers[i] = (struct worker){reading, outline, 2 * reading->most, NULL};
+        workers[i] = (struct worker){reading, outline, NULL};
     nsp_progress_begin(trace->progress, chunks);
     nsp_parallel_run(work, workers, count, sizeof *workers);
     for (struct worker *worker = workers; worker < workers + count; worker++) {
@@ -170,8 +181,7 @@ static struct nsp_outline read_pieces(struct nsp_trace *trace, struct reading *r
         nsp_trace_note_damage(trace, worker->damage);
     }
     NSP_RELEASE(&reading->pieces);
-    join_seams(&outline.marks);
-    thin(&outline, reading->most);
+    nsp_outline_finish(&outline, reading->most);
     return outline;
 }
 

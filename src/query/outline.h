@@ -19,6 +19,7 @@ struct nsp_marks NSP_VECTOR(struct nsp_mark);
 struct nsp_outline {
     struct nsp_marks marks; /* By thread, start and depth. */
     struct nsp_time_span time;
+    size_t thin_at;    /* While it grows. */
     uint64_t least_ns; /* Shorter marks may be missing. If it is 0, none is. */
 };
 
@@ -31,6 +32,10 @@ struct nsp_outline nsp_outline_trace(struct nsp_trace *trace, const struct nsp_f
 /* Likewise, of one thread and a short time. It ends early if that holds very many calls. */
 struct nsp_outline nsp_outline_thread(struct nsp_trace *trace, size_t thread,
                                       struct nsp_time_span time, enum nsp_times times, size_t most);
+
+/* For marks from elsewhere: it keeps the longest `most`, and the second puts them in order. */
+void nsp_outline_add(struct nsp_outline *outline, struct nsp_mark mark, size_t most);
+void nsp_outline_finish(struct nsp_outline *outline, size_t most);
 
 /* The function's longest whole call among the marks, or NULL. */
 const struct nsp_mark *nsp_outline_longest(const struct nsp_outline *outline, uint32_t function);

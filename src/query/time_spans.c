@@ -23,6 +23,15 @@ static double chunks_in(const struct nsp_trace *trace, struct nsp_time_span span
     return (double)chunks;
 }
 
+/* At least 1. */
+static double all_chunks(const struct nsp_trace *trace)
+{
+    size_t chunks = 0;
+    for (size_t i = 0; i < trace->whole->threads.count; i++)
+        chunks += nsp_trace_lane_source(trace, i, NULL).count;
+    return (double)NSP_MAX(chunks, 1);
+}
+
 struct nsp_time_span nsp_time_span_with_margin(struct nsp_time_span core, uint64_t margin_ns,
                                                struct nsp_time_span limits)
 {
@@ -35,9 +44,7 @@ struct nsp_time_span nsp_trace_widen(const struct nsp_trace *trace, struct nsp_t
                                      double share)
 {
     struct nsp_time_span limits = nsp_trace_focused_time(trace);
-    double most = share * chunks_in(trace, limits);
-    if (chunks_in(trace, core) > 2 * most + 1)
-        return (struct nsp_time_span){0};
+    double most = chunks_in(trace, core) + share * all_chunks(trace);
     uint64_t fits = 1, too_wide = limits.to_ns - limits.from_ns + 1;
     while (too_wide - fits > 1 + fits / 16) {
         uint64_t margin = fits + (too_wide - fits) / 2;
@@ -48,10 +55,7 @@ struct nsp_time_span nsp_trace_widen(const struct nsp_trace *trace, struct nsp_t
     return nsp_time_span_with_margin(core, fits, limits);
 }
 
-double nsp_trace_focused_share(const struct nsp_trace *trace)
+double nsp_trace_share_of(const struct nsp_trace *trace, struct nsp_time_span span)
 {
-    size_t chunks = 0;
-    for (size_t i = 0; i < trace->whole->threads.count; i++)
-        chunks += nsp_trace_lane_source(trace, i, NULL).count;
-    return chunks ? chunks_in(trace, nsp_trace_focused_time(trace)) / (double)chunks : 1;
+    return chunks_in(trace, span) / all_chunks(trace);
 }

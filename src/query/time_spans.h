@@ -13,10 +13,9 @@ struct nsp_time_span nsp_time_span_with_margin(struct nsp_time_span core, uint64
 /* What the focus leaves of the recording. */
 struct nsp_time_span nsp_trace_focused_time(const struct nsp_trace *trace);
 
-/* The widest span around `core`, within the focus, that holds about `share` of the focused threads'
- * timeline. It is empty if `core` alone holds more than twice that. */
+/* The share of the whole timeline that reading the focused threads in `span` takes. */
+double nsp_trace_share_of(const struct nsp_trace *trace, struct nsp_time_span span);
+
+/* The widest span around `core`, within the focus, that takes about `share` more than it. */
 struct nsp_time_span nsp_trace_widen(const struct nsp_trace *trace, struct nsp_time_span core,
                                      double share);
-
-/* The share of the whole timeline that the focused threads and time hold. */
-double nsp_trace_focused_share(const struct nsp_trace *trace);

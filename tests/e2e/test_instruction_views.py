@@ -180,7 +180,7 @@ def test_annotate_shows_the_source_and_says_when_it_has_changed(build, nanospan)
     moved = source.rename(nanospan.directory / "moved/sum.c")
     assert f"Could not read {source}" in nanospan.view("annotate", "main")
     run_tool("touch", "-d", "+1 minute", moved)
-    listing = nanospan.view("annotate", "main", "--by", "line", "--source", "moved")
+    listing = nanospan.view("annotate", "main", "--by", "line", "--source-dir", "moved")
     assert "    3      for (volatile" in listing and "newer than" in listing
 
 

@@ -1,0 +1,206 @@
+/* The function table, and for as many rows as fit their callers, callees and durations. */
+#include "analysis/counterparts.h"
+#include "cli/html/page.h"
+#include "cli/report_details.h"
+#include "query/samples.h"
+#include "text/names.h"
+#include "text/units.h"
+
+enum {
+    MOST_ROWS = 20000,
+    MOST_DETAILED = 4096,
+    DETAILS_BYTES = 1500000,
+    DETAILS_IN_A_PART = 32, /* As in web/src/views/function_details.ts. */
+    MOST_SKIPPED = 1000,
+    FAVOURED_TAILS = 64,
+};
+
+struct entry {
+    const struct nsp_function_row *row;
+    double importance;
+};
+
+struct entries NSP_VECTOR(struct entry);
+
+/* The baseline's row for each of the trace's functions. */
+struct baseline {
+    struct nsp_view view;
+    struct nsp_function_rows rows;
+    struct nsp_counterparts counterparts;
+    struct nsp_map by_number;
+};
+
+void nsp_page_write_sampling_errors(struct nsp_json *json, const struct nsp_figures *figures)
+{
+    if (!figures->by_samples)
+        return;
+    nsp_json_time(json, "samples_error", true, nsp_field_value(figures, NSP_FIELD_TOTAL_ERROR));
+    nsp_json_time(json, "self_samples_error", true, nsp_field_value(figures, NSP_FIELD_SELF_ERROR));
+}
+
+void nsp_page_write_function(struct nsp_view *view, struct nsp_json *json,
+                             const struct nsp_function_row *row)
+{
+    const struct nsp_trace_function *function =
+        &view->summary->catalog->functions.items[row->function];
+    nsp_json_integer(json, "id", row->function);
+    nsp_row_write_json(view, json,
+                       &(struct nsp_row){.function = row->function, .figures = &row->figures});
+    nsp_json_string(json, "source", nsp_trace_source_name(view->trace, row->function));
+    nsp_json_optional(json, "line", function->line, function->line);
+    nsp_page_write_sampling_errors(json, &row->figures);
+    if (nsp_is_probe(function))
+        nsp_json_bool(json, "probe", true);
+    if (function->unpatched_step && !row->figures.of_samples)
+        nsp_json_bool(json, "unpatched", true);
+}
+
+static int by_falling_importance(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+    return a->importance != b->importance ? NSP_COMPARE(b->importance, a->importance)
+                                          : NSP_COMPARE(a->row->function, b->row->function);
+}
+
+/* By the greater of their shares of the time and of the calls, after the worst tails. */
+static struct entries rank(const struct nsp_page *page, const struct nsp_function_rows *rows)
+{
+    double whole = 1, calls = 1;
+    NSP_EACH (row, rows) {
+        whole += nsp_figures_self(&row->figures);
+        calls += (double)row->figures.calls;
+    }
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map favoured = {0};
+    for (size_t i = 0; i < NSP_MIN(page->tails.count, FAVOURED_TAILS); i++)
+        nsp_map_put(&favoured, page->tails.items[i].row->function, 1);
+    struct entries entries = {0};
+    NSP_EACH (row, rows)
+        NSP_PUSH(&entries, {row, NSP_MAX(nsp_figures_total(&row->figures) / whole,
+                                         (double)row->figures.calls / calls) +
+                                     (double)nsp_map_get(&favoured, row->function)});
+    NSP_SORT(&entries, by_falling_importance);
+    return entries;
+}
+
+static void match_baseline(const struct nsp_page *page, struct baseline *baseline)
+{
+    const struct nsp_view *view = page->view;
+    baseline->view = nsp_page_view_of(page, view->baseline);
+    baseline->rows = nsp_trace_functions(view->baseline, view->times);
+    baseline->counterparts = nsp_counterparts_find((const struct nsp_catalog *const[NSP_SIDES]){
+        view->baseline->whole->catalog, view->trace->whole->catalog});
+    NSP_EACH (row, &baseline->rows) {
+        uint32_t number = baseline->counterparts.numbers[NSP_OLD][row->function];
+        const struct nsp_function_row *clone = nsp_map_get_pointer(&baseline->by_number, number);
+        if (!clone || clone->figures.calls < row->figures.calls)
+            nsp_map_put(&baseline->by_number, number, (uintptr_t)row);
+    }
+}
+
+static void release_baseline(struct baseline *baseline)
+{
+    nsp_map_deinit(&baseline->by_number);
+    nsp_counterparts_deinit(&baseline->counterparts);
+    NSP_RELEASE(&baseline->rows);
+}
+
+static void write_details(struct nsp_view *view, struct nsp_json *json,
+                          const struct nsp_function_row *row, const struct nsp_edges *edges,
+                          struct baseline *baseline)
+{
+    const struct nsp_trace_function *function =
+        &view->summary->catalog->functions.items[row->function];
+    NSP_AUTO_FREE char *typed_name = nsp_name_typed(function->symbol);
+    nsp_json_begin_object(json, NULL);
+    nsp_json_string(json, "typed_name", typed_name);
+    nsp_json_string(json, "file", *function->file ? function->file : NULL);
+    nsp_details_write_json(view, json, row, edges);
+    const struct nsp_function_row *old =
+        view->baseline ? nsp_map_get_pointer(&baseline->by_number,
+                                             baseline->counterparts.numbers[NSP_NEW][row->function])
+                       : NULL;
+    if (old) {
+        nsp_json_begin_object(json, "baseline");
+        nsp_page_write_function(&baseline->view, json, old);
+        nsp_details_write_histogram(&baseline->view, json, old);
+        nsp_json_end_object(json);
+    }
+    nsp_json_end_object(json);
+}
+
+/* Returns how many of the entries got them. */
+static size_t write_all_details(struct nsp_page *page, const struct entries *entries)
+{
+    struct nsp_view *view = page->view;
+    size_t most = NSP_MIN(entries->count, MOST_DETAILED), done = 0;
+    NSP_AUTO_FREE bool *chosen = nsp_alloc(view->summary->catalog->functions.count, sizeof *chosen);
+    for (size_t i = 0; i < most; i++)
+        chosen[entries->items[i].row->function] = true;
+    NSP_CLEANUP(nsp_edges_deinit)
+    struct nsp_edges edges = nsp_edges_find(&view->trace->tree, chosen, view->summary, view->times);
+    NSP_CLEANUP(release_baseline) struct baseline baseline = {0};
+    if (view->baseline)
+        match_baseline(page, &baseline);
+
+    for (uint64_t limit = page->size + DETAILS_BYTES; done < most && page->size < limit;) {
+        size_t part = done / DETAILS_IN_A_PART, end = NSP_MIN(done + DETAILS_IN_A_PART, most);
+        struct nsp_json json;
+        nsp_page_begin_json(page, &json);
+        nsp_json_begin_array(&json, "functions");
+        for (; done < end; done++)
+            write_details(view, &json, entries->items[done].row, &edges, &baseline);
+        nsp_json_end_array(&json);
+        nsp_page_end_part(page, &json, "details-%zu", part);
+    }
+    return done;
+}
+
+static void write_skipped(struct nsp_page *page)
+{
+    const struct nsp_catalog *catalog = page->view->summary->catalog;
+    struct nsp_json json;
+    nsp_page_begin_json(page, &json);
+    nsp_json_begin_array(&json, "skipped");
+    for (size_t i = 0; i < NSP_MIN(catalog->skipped.count, MOST_SKIPPED); i++)
+        nsp_skipped_write_json(page->view, &json, &catalog->skipped.items[i]);
+    nsp_json_end_array(&json);
+    nsp_page_end_part(page, &json, "skipped");
+}
+
+void nsp_page_write_functions(struct nsp_page *page)
+{
+    struct nsp_view *view = page->view;
+    write_skipped(page);
+    NSP_AUTO_VECTOR struct nsp_function_rows rows = page->functions;
+    NSP_UNSHARE(&rows);
+    if (view->trace->samples && !view->summary->of_samples)
+        nsp_add_samples_to_rows(view->trace, &rows);
+    if (!rows.count)
+        return;
+    NSP_AUTO_VECTOR struct entries entries = rank(page, &rows);
+    size_t shown = NSP_MIN(entries.count, MOST_ROWS);
+    struct nsp_json json;
+    nsp_page_begin_json(page, &json);
+    nsp_json_begin_array(&json, "functions");
+    for (size_t i = 0; i < shown; i++) {
+        nsp_json_begin_object(&json, NULL);
+        nsp_page_write_function(view, &json, entries.items[i].row);
+        nsp_json_end_object(&json);
+    }
+    nsp_json_end_array(&json);
+    nsp_page_end_part(page, &json, "functions");
+    nsp_page_add_tab(page, "functions");
+
+    if (shown < entries.count)
+        nsp_notices_add(&page->notes, "functions", NSP_REMARK,
+                        "The table has the %s functions with the most %s or calls, of %s; "
+                        "'nanospan report --all' lists every one.",
+                        nsp_format_count(shown).text, nsp_view_measure(view),
+                        nsp_format_count(entries.count).text);
+    size_t detailed = write_all_details(page, &entries);
+    if (detailed < shown)
+        nsp_notices_add(
+            &page->notes, "functions", NSP_REMARK,
+            "Only the %s largest functions have their callers, callees and histogram here.",
+            nsp_format_count(detailed).text);
+}

@@ -1,0 +1,132 @@
+/* What `report --parallel --json` has, and the messages of the timeline. */
+#include "analysis/pruning.h"
+#include "cli/html/page.h"
+#include "cli/report_parallel.h"
+#include "text/units.h"
+
+enum {
+    MATRIX_SIDE = 128,
+    MOST_WORKERS = 16384,
+    MOST_LATE_THREADS = 20,
+    MOST_LATE_PATHS = 3,
+    MOST_ARROWS = 40000,
+};
+
+/* Sums squares of `group` ranks a side. Each is named by its first ranks. */
+static struct nsp_traffic_matrix pool(const struct nsp_traffic_matrix *traffic, uint32_t group)
+{
+    struct nsp_traffic_matrix pooled = {0};
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map places = {0};
+    NSP_EACH (pair, traffic) {
+        uint32_t from = pair->from / group * group, to = pair->to / group * group;
+        uint64_t key = (uint64_t)from << 32 | to;
+        if (!nsp_map_get(&places, key)) {
+            NSP_PUSH(&pooled, {.from = from, .to = to});
+            nsp_map_put(&places, key, pooled.count);
+        }
+        struct nsp_traffic *sum = &pooled.items[nsp_map_get(&places, key) - 1];
+        sum->messages += pair->messages;
+        sum->bytes += pair->bytes;
+    }
+    return pooled;
+}
+
+static void write_balance(struct nsp_page *page, const struct nsp_balance *balance)
+{
+    uint32_t last_rank = balance->ranks.count ? NSP_LAST(&balance->ranks).thread->rank : 0;
+    uint32_t group = last_rank / MATRIX_SIDE + 1;
+    struct nsp_balance shown = *balance;
+    shown.traffic = pool(&balance->traffic, group);
+    shown.ranks.count = NSP_MIN(shown.ranks.count, MOST_WORKERS);
+    shown.threads.count = NSP_MIN(shown.threads.count, MOST_WORKERS);
+    shown.late.count = NSP_MIN(shown.late.count, MOST_LATE_THREADS);
+    NSP_UNSHARE(&shown.late);
+    NSP_EACH (late, &shown.late)
+        late->paths.count = NSP_MIN(late->paths.count, MOST_LATE_PATHS);
+    nsp_page_begin_part(page, page->view);
+    nsp_write_balance(page->view, &shown);
+    nsp_page_end_part(page, NULL, "parallel");
+    NSP_RELEASE(&shown.late);
+    NSP_RELEASE(&shown.traffic);
+
+    struct nsp_json json;
+    nsp_page_begin_json(page, &json);
+    nsp_json_integer(&json, "group", group);
+    nsp_json_integer(&json, "last_rank", last_rank);
+    nsp_json_time(&json, "caused_ns", true, balance->caused_ns);
+    nsp_page_end_part(page, &json, "parallel-scales");
+    if (group > 1 && balance->traffic.count)
+        nsp_notices_add(&page->notes, "parallel", NSP_REMARK,
+                        "Each row and column of the matrix sums %u ranks.", group);
+    if (balance->threads.count > MOST_WORKERS)
+        nsp_notices_add(
+            &page->notes, "parallel", NSP_REMARK,
+            "The balance lists the first %s threads and ranks; the efficiencies are of all.",
+            nsp_format_count(MOST_WORKERS).text);
+    if (balance->late.count > MOST_LATE_THREADS)
+        nsp_notices_add(&page->notes, "parallel", NSP_REMARK,
+                        "The page has the %d worst of %s late senders; 'nanospan report --parallel "
+                        "--all' lists every one.",
+                        MOST_LATE_THREADS, nsp_format_count(balance->late.count).text);
+}
+
+void nsp_page_write_parallel(struct nsp_page *page)
+{
+    if (!nsp_trace_has_runtimes(page->view->trace) || page->view->summary->of_samples)
+        return;
+    NSP_CLEANUP(nsp_balance_deinit) struct nsp_balance balance = {0};
+    struct nsp_error *err = nsp_balance_find(page->view->trace, &balance);
+    if (err) {
+        nsp_notices_add(&page->notes, "parallel", NSP_REMARK, "There is no parallel view: %s.",
+                        err->message);
+        nsp_error_destroy(err);
+        return;
+    }
+    write_balance(page, &balance);
+    nsp_page_add_tab(page, "parallel");
+}
+
+static void write_arrow(struct nsp_json *json, const struct nsp_activity *activity,
+                        const struct nsp_operation *send)
+{
+    const struct nsp_operation *receive = nsp_receive_of(activity, send);
+    double step_ns = activity->trace->whole->step_ns;
+    nsp_json_begin_object(json, NULL);
+    nsp_json_integer(json, "from_thread", activity->calls.items[send->start_call].thread);
+    nsp_json_integer(json, "from_ns", nsp_ns_of_steps(send->start, step_ns));
+    nsp_json_integer(json, "to_thread", activity->calls.items[receive->end_call].thread);
+    nsp_json_integer(json, "to_ns", nsp_ns_of_steps(receive->end, step_ns));
+    nsp_json_integer(json, "bytes", send->bytes);
+    nsp_json_end_object(json);
+}
+
+static double steps_in_flight(const struct nsp_activity *activity, const struct nsp_operation *send)
+{
+    return (double)(NSP_MAX(nsp_receive_of(activity, send)->end, send->start) - send->start);
+}
+
+void nsp_page_write_arrows(struct nsp_page *page, struct nsp_json *json)
+{
+    struct nsp_trace *trace = page->view->trace;
+    const struct nsp_activity *activity = trace->activity;
+    if (!activity || page->view->summary->of_samples)
+        return;
+    NSP_AUTO_FREE bool *is_chosen = nsp_focus_choices(&trace->focus, trace->whole->threads.count);
+    struct nsp_weights lengths = {0};
+    NSP_EACH (send, &activity->operations)
+        if (nsp_message_is_in_focus(activity, is_chosen, send))
+            NSP_PUSH(&lengths, steps_in_flight(activity, send));
+    size_t count = lengths.count;
+    double cutoff = nsp_weights_cutoff(&lengths, MOST_ARROWS);
+    nsp_json_begin_array(json, "arrows");
+    NSP_EACH (send, &activity->operations)
+        if (nsp_message_is_in_focus(activity, is_chosen, send) &&
+            steps_in_flight(activity, send) > cutoff)
+            write_arrow(json, activity, send);
+    nsp_json_end_array(json);
+    if (cutoff >= 0)
+        nsp_notices_add(&page->notes, "timeline", NSP_REMARK,
+                        "Of %s messages, the timeline has those that took over %s.",
+                        nsp_format_count(count).text,
+                        nsp_format_time(cutoff * trace->whole->step_ns).text);
+}

@@ -1,0 +1,174 @@
+"""The file that `nanospan html` writes: its figures against the commands', and how it is made."""
+
+import csv
+import io
+import os
+import shutil
+import stat
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from building import PROGRAMS
+from pages import parts_of, record, write_page
+
+CALL, BLOCKED, PREEMPTED = 1, 3, 4
+AMOUNTS = "name", "calls", "total_ns", "error_ns", "self_ns", "self_error_ns"
+
+
+def agrees(ours, theirs, *least):
+    shared = ours.keys() & theirs.keys()
+    return shared >= set(least) and all(ours[key] == theirs[key] for key in shared)
+
+
+def by_path(nodes):
+    paths = []
+    for node in nodes:
+        paths.append(
+            (() if node["parent"] is None else paths[node["parent"]]) + (node["function_id"],)
+        )
+    return {path: [node[key] for key in AMOUNTS] for path, node in zip(paths, nodes)}
+
+
+def calls_of(outline, names):
+    """(thread, start, end, depth, name) with the duration of each call."""
+    start, thread = 0, None
+    for row in zip(*outline["marks"].values()):
+        mark = dict(zip(outline["marks"], row))
+        start, thread = mark["gap_ns"] + start * (mark["thread"] == thread), mark["thread"]
+        if mark["kind"] == CALL:
+            place = thread, start, start + mark["width_ns"], mark["depth"], names[mark["function"]]
+            yield place, mark["width_ns"] - mark["deducted_ns"]
+
+
+def exported_calls(nanospan, *options):
+    for row in csv.DictReader(io.StringIO(nanospan.view("export", "--format", "csv", *options))):
+        if row["kind"] in ("call", "resumed"):
+            place = (int(row[key]) for key in ("thread", "start_ns", "end_ns", "depth"))
+            yield (*place, row["name"]), int(row["duration_ns"])
+
+
+@pytest.mark.parametrize("options", [[], ["--raw"], ["-x", "work"], ["--from", "-2ms"]], ids=str)
+def test_figures_are_the_commands(nanospan, build, options):
+    record(nanospan, build("markup.c"), "1000")
+    parts = parts_of(write_page(nanospan, *options))
+    report = nanospan.json("report", *options)
+    del report["functions"], report["skipped"]
+    assert agrees(parts["overview"], report, "calls", "overhead_ns", "lost_events", "notices")
+    theirs = {row["id"]: row for row in nanospan.json("report", "-f", "*", *options)["functions"]}
+    rows, details = parts["functions"]["functions"], parts["details-0"]["functions"]
+    assert len(rows) == len(theirs) == len(details)
+    for row, more in zip(rows, details):
+        assert agrees(row | more, theirs[row["id"]], *AMOUNTS, "p99_ns", "callers", "histogram")
+    for part, flags, weight in ("tree-all", [], 2), ("inverted-all", ["-i"], 4):
+        ours = by_path(parts[part]["nodes"])
+        tree = by_path(nanospan.json("tree", *flags, *options)["nodes"])
+        assert all(tree[path] == ours[path] for path in ours)
+        heaviest = max(tree, key=lambda path: (tree[path][weight] or 0, -len(path)))
+        assert heaviest in ours
+
+
+def test_thread_trees_and_explanations_are_the_commands(nanospan, build):
+    record(nanospan, build("markup.c"), "1000")
+    parts = parts_of(write_page(nanospan))
+    threads = parts["tree-threads"]["threads"]
+    assert len(threads) == 2
+    for thread in threads:
+        tree = by_path(nanospan.json("tree", "--thread", str(thread["tid"]))["nodes"])
+        ours = by_path(parts[f"tree-{thread['id']}"]["nodes"])
+        assert ours and all(tree[path] == ours[path] for path in ours)
+    (explanation,) = parts["explanations"]["explanations"]
+    assert agrees(explanation, nanospan.json("explain", "</script*"), "causes", "slow", "slowest")
+
+
+def test_small_timeline_has_every_call(nanospan, build):
+    record(nanospan, build("markup.c"), "1000")
+    timeline = parts_of(write_page(nanospan))["timeline"]
+    names = [name.replace("\ufffd", "\\xff") for name in timeline["names"]]
+    assert timeline["outline"]["least_ns"] == 0 and timeline["close_ups"] == []
+    assert Counter(calls_of(timeline["outline"], names)) == Counter(exported_calls(nanospan))
+
+
+def test_large_timeline_has_the_long_calls_and_all_around_the_slowest(nanospan, build):
+    """It is read in pieces, so `work` and `main` must be joined again."""
+    record(nanospan, build("markup.c"), "1500000")
+    parts = parts_of(write_page(nanospan))
+    timeline, least = parts["timeline"], parts["timeline"]["outline"]["least_ns"]
+    names = [name.replace("\ufffd", "\\xff") for name in timeline["names"]]
+    ours = dict(calls_of(timeline["outline"], names))
+    assert least > 0 and len(ours) <= 100_000
+    assert "timeline" in [note["kind"] for note in parts["overview"]["page"]["notices"]]
+    theirs = dict(exported_calls(nanospan, "-t", f"{least * 9 // 10}ns"))
+    assert {place for place, ns in theirs.items() if ns > least + 2} <= ours.keys() <= theirs.keys()
+    assert all(abs(ns - theirs[place]) <= 64 for place, ns in ours.items())
+
+    (slowest,), (close_up,) = timeline["slowest"], timeline["close_ups"]
+    assert slowest["duration_ns"] == max(ns for place, ns in theirs.items() if place[4][0] == "<")
+    span = "--from", f"{close_up['from_ns']}ns", "--to", f"{close_up['to_ns']}ns"
+    around = [call for call in exported_calls(nanospan, *span) if call[0][0] == close_up["thread"]]
+    kept = Counter(call for call in around if call[1] >= close_up["least_ns"])
+    assert Counter(calls_of(close_up, names)) == kept
+
+
+def test_transactions_and_their_baseline(nanospan, build):
+    for name, extra in ("old.data", "0"), ("nanospan.data", "3000"):
+        record(nanospan, "--probes", "*", build("exchange.c"), "2000", extra, to=name)
+    parts = parts_of(write_page(nanospan, "--baseline", "old.data", "--skip", "100"))
+    assert parts["transactions"] == nanospan.json("txn", "--skip", "100")
+    assert parts["diff-transactions"] == nanospan.json(
+        "diff", "--skip", "100", "old.data", "nanospan.data"
+    )
+    (kind,), details = parts["transactions"]["transactions"], parts["transaction-0"]
+    (shown,) = nanospan.json("txn", "--skip", "100", "--show", "3")["transactions"]
+    assert details["slowest"][2] == shown["shown"]
+    assert details["typical"]["duration_ns"] == pytest.approx(kind["p50_ns"], rel=0.032)
+    rows = csv.DictReader(io.StringIO(nanospan.view("export", "--transactions", "--skip", "100")))
+    ended = [(int(row["end_ns"]), int(row["duration_ns"])) for row in rows]
+    assert sum(period["count"] for period in details["periods"]) == len(ended)
+    for period in details["periods"]:
+        inside = [ns for end, ns in ended if 0 <= end - period["start_ns"] < details["period_ns"]]
+        assert (period["count"], period["max_ns"]) == (len(inside), max(inside, default=None))
+
+
+def test_source_text_goes_in_only_when_asked(nanospan, build):
+    record(nanospan, "--instructions", build("exchange.c"), "3")
+    without = parts_of(write_page(nanospan))
+    assert without["lines"]["lines"] == nanospan.json("report", "--by", "line")["lines"][:3000]
+    assert "source" not in without["lines"] and "clock_gettime(" not in str(without)
+    source = parts_of(write_page(nanospan, "--source"))["lines"]["source"]
+    own = {line["line"]: line["text"] for line in source if line["file"].endswith("exchange.c")}
+    text = (PROGRAMS / "exchange.c").read_text().splitlines()
+    assert own and all(text[number - 1] == line for number, line in own.items())
+
+
+def test_file_is_private_whole_and_never_a_trace(nanospan, pipeline, tmp_path):
+    record(nanospan, pipeline, "rows")
+    shutil.copy(tmp_path / "nanospan.data", tmp_path / "old.data")
+    page = write_page(nanospan)
+    assert stat.S_IMODE(page.stat().st_mode) == 0o600
+    assert nanospan.view("html", "-o", "/dev/stdout") == page.read_text()
+    assert "Leon Sorokin" in page.read_text()  # In the licence of uPlot.
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for options, message in (
+        ("-o nanospan.data", "it is the trace itself"),
+        ("--baseline old.data -o old.data", "it is the trace itself"),
+        ("--baseline missing.data -o page.html", "missing.data"),
+        ("--txn nothing -o page.html", "nothing"),
+        ("-o /dev/full", "No space left"),
+    ):
+        result = nanospan.run("html", *options.split())
+        assert result.returncode == 1 and message in result.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_build_without_npm_goes_on_and_keeps_the_reason(nanospan, tmp_path):
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    for tool in "dirname", "rm", "cmp":
+        (tools / tool).symlink_to(shutil.which(tool))
+    script = Path(__file__).parents[2] / "scripts/build-page"
+    result = nanospan.execute(script, "page", "stamp", env={**os.environ, "PATH": str(tools)})
+    assert result.returncode == 0 and "npm was not installed" in result.stderr
+    assert (tmp_path / "page").read_text() == "npm was not installed\n"
+    assert not (tmp_path / "stamp").exists()

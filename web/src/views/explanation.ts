@@ -1,0 +1,44 @@
+// What `explain` says of a function or a kind of transaction.
+import { load } from "../data/parts";
+import type { Explanation, Overview } from "../data/types";
+import { card, command, prose, remark } from "../ui/blocks";
+import { h } from "../ui/dom";
+import { shellWord, time } from "../ui/format";
+import { timelineLink } from "./links";
+
+export async function loadExplanations(): Promise<Explanation[]> {
+  return (await load<{ explanations: Explanation[] }>("explanations")).explanations;
+}
+
+/** Its first cause, without the number. */
+export const firstCause = (explanation: Explanation | undefined): string | undefined =>
+  explanation?.prose.find(({ style }) => style === "heading")?.text.replace(/^1\. /, "");
+
+export function explanationCard(
+  overview: Overview,
+  name: string,
+  explanation: Explanation | undefined,
+): HTMLElement {
+  const title = "Why the slow ones were slow";
+  const ask = `nanospan explain ${shellWord(name.replace(/[*?[\\]/g, "\\$&"))} ${overview.quoted_path}`;
+  if (!explanation)
+    return card(
+      { title },
+      remark("The page explains only the worst tails. For this one, run:"),
+      command(ask),
+    );
+  const { window_from_ns: from, window_to_ns: to, slowest } = explanation;
+  const aside =
+    slowest &&
+    overview.tabs.includes("timeline") &&
+    h("a.action", { href: timelineLink(slowest) }, "Slowest in the timeline");
+  return card(
+    {
+      title,
+      aside,
+      about: to !== null && `Of ${time(from)} to ${time(to)} only, around its slowest one.`,
+    },
+    prose(explanation.prose),
+    to !== null && [remark("For the whole run:"), command(ask)],
+  );
+}

@@ -1,0 +1,134 @@
+// Each thread's calls, absences and messages, in time.
+import { TimelineChart } from "../charts/timeline";
+import { timelineColours } from "../charts/timeline_painter";
+import type { Range } from "../charts/viewport";
+import { load } from "../data/parts";
+import { type Arrow, FLAGS, KINDS, type Mark, type Timeline } from "../data/timeline";
+import { legend, remark } from "../ui/blocks";
+import { button, menu, type Option, searchBox, toolbar } from "../ui/controls";
+import { h } from "../ui/dom";
+import { bound, moment, size, time } from "../ui/format";
+import type { Tip } from "../ui/tooltip";
+import type { View } from "./view";
+
+function describeMark({ names, outline, sampled }: Timeline, mark: Mark): Tip {
+  const start: [string, string] = ["At", moment(mark.start, 1, outline.to_ns)];
+  const name = names[mark.function] ?? "";
+  if (mark.kind === KINDS.blocked || mark.kind === KINDS.preempted)
+    return {
+      title: mark.kind === KINDS.blocked ? "Blocked" : "Preempted",
+      rows: [["For", time(mark.duration)], start],
+    };
+  if (mark.kind !== KINDS.call)
+    return {
+      title: name,
+      rows: [start],
+      note: mark.kind === KINDS.probe ? "A probe." : "Counted, not timed.",
+    };
+  if (sampled)
+    return {
+      title: name,
+      rows: [["On the stack for", `about ${time(mark.duration)}`], start],
+      note: "From samples, so it may be several calls.",
+    };
+  const notes = [
+    mark.flags & FLAGS.beganEarlier && "It began earlier.",
+    mark.flags & FLAGS.endsLater && "It ends later.",
+    mark.flags & FLAGS.endUnseen && "It ended unseen, at or before this.",
+  ];
+  return {
+    title: name,
+    rows: [
+      ["Duration", `${time(mark.duration)} ${mark.error ? bound(mark.error) : ""}`],
+      ["As measured", time(mark.end - mark.start)],
+      start,
+    ],
+    note: notes.filter(Boolean).join(" "),
+  };
+}
+
+function describeArrow({ threads }: Timeline, arrow: Arrow): Tip {
+  const nameOf = (thread: number) => threads.find(({ id }) => id === thread)?.name ?? "?";
+  return {
+    title: "Message",
+    rows: [
+      ["From", nameOf(arrow.from_thread)],
+      ["To", nameOf(arrow.to_thread)],
+      ["Size", size(arrow.bytes)],
+      ["Took", time(Math.max(arrow.to_ns - arrow.from_ns, 0))],
+    ],
+  };
+}
+
+/** What is missing from the time in view. */
+function detailIn({ outline, close_ups, threads, sampled }: Timeline, [from, to]: Range): string {
+  if (!outline.least_ns)
+    return sampled ? "From samples: a bar may be several calls" : "Every call is shown";
+  const coarse = `only what took ${time(outline.least_ns)} or more`;
+  const [closeUp] = close_ups
+    .filter((it) => it.from_ns - 1 <= from && to <= it.to_ns + 1)
+    .sort((a, b) => a.least_ns - b.least_ns);
+  if (!closeUp) return `Overview: ${coarse}`;
+  const fine = closeUp.least_ns ? `calls from ${time(closeUp.least_ns)}` : "every call";
+  return `Close-up: ${fine}${threads.length > 1 ? `; on other threads ${coarse}` : ""}`;
+}
+
+export const timelineView: View = async ({ params, signal }) => {
+  const timeline = await load<Timeline>("timeline");
+  const [span, detail] = [h("span.zoomed"), h("span.matched")];
+  const chart = new TimelineChart({
+    timeline,
+    params,
+    signal,
+    describeMark: (mark) => describeMark(timeline, mark),
+    describeArrow: (arrow) => describeArrow(timeline, arrow),
+    onMove(range) {
+      span.textContent = `${time(range[1] - range[0])} in view`;
+      detail.textContent = detailIn(timeline, range);
+    },
+  });
+  const options = timeline.slowest.map(({ name, duration_ns }, i): Option => [
+    String(i),
+    `${time(duration_ns)} · ${name}`,
+  ]);
+  const jump = menu(
+    "slowest",
+    "Go to a slow call",
+    [["", "Go to a slow call…"], ...options],
+    (value) => {
+      const call = value ? timeline.slowest[Number(value)] : undefined;
+      if (call) chart.focusOn(call.start_ns, call.end_ns, call.thread);
+    },
+  );
+  const zooming = h(
+    "div.switcher",
+    button("+", () => chart.zoom(0.5), "Zoom in"),
+    button("−", () => chart.zoom(2), "Zoom out"),
+    button("All", () => chart.reset(), "Show all"),
+  );
+  const colours = timelineColours();
+  const key: [string, string][] = [
+    ["Running", colours.running],
+    ["Blocked", colours.blocked],
+    ["Preempted", colours.preempted],
+  ];
+  if (timeline.close_ups.length) key.push(["Close-up", colours.closeUp]);
+  if (timeline.arrows?.length) key.push(["Message", colours.arrow]);
+  return [
+    h(
+      "section.card",
+      toolbar(
+        zooming,
+        options.length > 0 && jump,
+        searchBox(params, "Search calls", (matches) => chart.highlight(matches)),
+      ),
+      h("div.status", span, detail),
+      chart.element,
+      legend(key),
+      remark(
+        "Drag to pan. Pinch, Ctrl-scroll or click a call to zoom. Click a thread's name for all its levels.",
+        !timeline.sampled && " Widths are as measured, with the overhead of tracing.",
+      ),
+    ),
+  ];
+};
