@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.18)
+project(consumer C)
+find_package(nanospan 0.1 REQUIRED)
+add_executable(recorder recorder.c)
+target_link_libraries(recorder PRIVATE nanospan::nanospan)
