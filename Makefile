@@ -12,11 +12,11 @@ MAKEFLAGS += --no-print-directory
 configure = cmake --log-level=WARNING -S $(1) -B $(2) $(3) >/dev/null
 compile = cmake --build $(1) --parallel $(JOBS) $(2)
 
-.PHONY: all demo test bench verify workloads lint format install clean
+.PHONY: all demo test test-clang bench verify workloads lint format install uninstall package clean
 .NOTPARALLEL:
 
 all:
-	@$(call configure,.,$(BUILD))
+	@$(call configure,.,$(BUILD)) || { echo "On Debian and Ubuntu, 'make deps-build' installs what the build needs." >&2; exit 1; }
 	@$(call compile,$(BUILD),--target nanospan libnanospan adapters)
 
 demo: deps-demo all
@@ -34,6 +34,12 @@ test: deps-test
 	@$(call configure,.,$(BUILD)/sanitize,-DNSP_TESTS=ON -DNSP_SANITIZE=ON)
 	@$(call compile,$(BUILD)/sanitize)
 	ctest --test-dir $(BUILD)/sanitize --output-on-failure --parallel $(JOBS)
+
+# Unoptimised, which is quick and gives the same warnings. The code that runs in programs always is.
+test-clang: deps-test
+	@CC=clang $(call configure,.,$(BUILD)/clang,-DCMAKE_BUILD_TYPE=None -DNSP_TESTS=ON)
+	@$(call compile,$(BUILD)/clang,--target nanospan libnanospan adapters)
+	ctest --test-dir $(BUILD)/clang --output-on-failure --parallel $(JOBS) -R 'e2e_(doctor|control_flow|openmp)$$'
 
 bench: deps-bench all workloads
 	$(PYTHON) -m bench.targets --nanospan $(NANOSPAN) --workloads $(WORKLOADS) $(ARGS)
@@ -55,6 +61,12 @@ format: deps-lint
 
 install: all
 	DESTDIR='$(DESTDIR)' cmake --install $(BUILD) --prefix '$(PREFIX)'
+
+uninstall: all
+	scripts/uninstall $(BUILD) '$(DESTDIR)$(PREFIX)'
+
+package: deps-package all
+	@scripts/package $(BUILD)
 
 clean:
 	rm -rf $(BUILD) nanospan.data nanospan.data.old

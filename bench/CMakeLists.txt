@@ -1,6 +1,6 @@
 # The programs that are traced. A project of its own, so that none of nanospan's flags reach them.
 cmake_minimum_required(VERSION 3.18)
-project(nanospan_workloads LANGUAGES C CXX)
+project(nanospan_workloads LANGUAGES C)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -75,6 +75,7 @@ endif()
 
 find_program(LLVM_CONFIG llvm-config)
 if(LLVM_CONFIG)
+    enable_language(CXX)
     function(llvm_config variable)
         execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE words
                         OUTPUT_STRIP_TRAILING_WHITESPACE)

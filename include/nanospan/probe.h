@@ -107,7 +107,7 @@
               ".asciz \"" name "\"\n"                                                              \
               ".byte " role "\n"                                                                   \
               ".asciz " NSP_TEXT_(__FILE__) "\n"                                                   \
-              ".asciz " NSP_QUOTE_(texts))
+              ".ascii " NSP_QUOTE_(texts) "\n.byte 0")
 
 /* One copy of a probe in the code. */
 #define NSP_SITE_(name, label, operands, types)                                                    \

@@ -77,7 +77,8 @@ static void cut_blocks(struct nsp_graph *graph, bool jumps_indirectly)
         bool after_marker = is_open && NSP_LAST(&graph->blocks).first == i - 1 &&
                             line[-1].insn.traits & NSP_INSN_ENDBR;
         if (!is_open || !adjoins || (traits && !after_marker))
-            NSP_PUSH(&graph->blocks, {.range = {line->address}, .first = i, .loop = NSP_NO_LOOP});
+            NSP_PUSH(&graph->blocks,
+                     {.range.start = line->address, .first = i, .loop = NSP_NO_LOOP});
         struct nsp_basic_block *block = &NSP_LAST(&graph->blocks);
         block->traits |= (uint8_t)(traits & ~(unsigned)BRANCHED_TO);
         block->range.end = nsp_line_end(line);

@@ -235,7 +235,7 @@ static struct nsp_passing passing_of(struct reading *reading, Dwarf_Die *holder)
 {
     Dwarf_Die type;
     if (!nsp_type_of(holder, &type))
-        return (struct nsp_passing){NSP_PASSED_SOMEHOW};
+        return (struct nsp_passing){.manner = NSP_PASSED_SOMEHOW};
     struct nsp_passing passing = nsp_type_passing(&type);
     /* Strict DWARF 4 does not show that a constructor is defaulted, nor gcc's an alignment. */
     bool by_reference = passing.manner == NSP_PASSED_BY_REFERENCE;

@@ -103,7 +103,7 @@ static struct nsp_error *map_stub(struct process *process, struct nsp_paused_thr
 {
     const uint64_t arguments[6] = {0, sizeof stub_code, PROT_READ | PROT_EXEC,
                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX};
-    struct nsp_pause alone = {.threads = {thread, 1}};
+    struct nsp_pause alone = {.threads = {.items = thread, .count = 1}};
     struct nsp_tracee tracee;
     uint64_t address = 0;
     NSP_TRY(nsp_tracee_adopt(&tracee, &alone, process->memory, &process->maps,

@@ -43,7 +43,9 @@ def unpack(request, way, stage):
     if way == "install":
         return install(request.getfixturevalue("built"), stage)
     package = request.getfixturevalue("packages")[way]
-    run_tool(*(["dpkg-deb", "-x", package] if way == "deb" else ["tar", "xf", package, "-C"]), stage)
+    run_tool(
+        *(["dpkg-deb", "-x", package] if way == "deb" else ["tar", "xf", package, "-C"]), stage
+    )
     (tree,) = stage.iterdir()
     return tree
 
