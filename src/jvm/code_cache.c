@@ -37,10 +37,15 @@ static uint64_t find_block(struct nsp_jvm_code_cache *cache, uint64_t address)
         if (!nsp_range_holds(heap->memory, address))
             continue;
         uint64_t segment = (address - heap->memory.start) >> heap->segment_shift;
-        for (uint8_t back = 1; back; segment -= back)
-            if (!nsp_jvm_copy(cache->layout.memory, heap->map + segment, &back, 1) ||
-                back == FREE_SEGMENT || back > segment)
+        for (uint8_t back = 1; back;) {
+            uint8_t map[256];
+            uint64_t first = segment - NSP_MIN(segment, sizeof map - 1);
+            if (!nsp_jvm_copy(cache->layout.memory, heap->map + first, map, segment - first + 1))
                 return 0;
+            for (; back && segment >= first; segment -= back)
+                if ((back = map[segment - first]) == FREE_SEGMENT || back > segment)
+                    return 0;
+        }
         return heap->memory.start + (segment << heap->segment_shift);
     }
     return 0;
@@ -156,7 +161,6 @@ static struct nsp_jvm_blob *read_blob(struct nsp_jvm_code_cache *cache, uint64_t
                  start + field(&header, layout->blob.code_end, 4)},
         .frame_size = (uint32_t)NSP_MAX(frame_words, 0) * 8,
         .frame_complete = (uint32_t)NSP_MAX(frame_complete, 0),
-        .checked_in = cache->round,
         .number = (uint32_t)cache->all.count,
     };
     if (!nsp_range_holds(blob.code, address) || blob.code.start < start ||
@@ -170,6 +174,7 @@ static struct nsp_jvm_blob *read_blob(struct nsp_jvm_code_cache *cache, uint64_t
             return NULL;
         read_compiled(&header, &blob);
     }
+    nsp_jvm_check_passed(&blob.checks, cache->round);
     struct nsp_jvm_blob *kept = nsp_duplicate(&blob, sizeof blob);
     NSP_PUSH(&cache->all, kept);
     nsp_map_put(&cache->by_start, start, (uintptr_t)kept);
@@ -184,7 +189,7 @@ static void empty_blob(struct nsp_jvm_blob *blob)
 
 bool nsp_jvm_blob_is_current(struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob)
 {
-    if (blob->checked_in == cache->round || blob->is_gone)
+    if (!nsp_jvm_check_is_due(&blob->checks, cache->round) || blob->is_gone)
         return !blob->is_gone;
     const struct nsp_jvm_layout *layout = &cache->layout;
     struct header header;
@@ -192,9 +197,9 @@ bool nsp_jvm_blob_is_current(struct nsp_jvm_code_cache *cache, struct nsp_jvm_bl
                     (!is_used(&header) ||
                      blob->start + field(&header, layout->blob.code_end, 4) != blob->code.end ||
                      (blob->id && field(&header, layout->compiled.id, 4) != blob->id));
-    if (blob->is_gone && nsp_jvm_was_in_use(blob->checked_in, cache->round))
+    if (blob->is_gone && nsp_jvm_was_in_use(&blob->checks, cache->round))
         NSP_PUSH(&cache->doubtful, blob->code);
-    blob->checked_in = cache->round;
+    nsp_jvm_check_passed(&blob->checks, cache->round);
     if (blob->is_gone)
         empty_blob(blob);
     return !blob->is_gone;
@@ -257,26 +262,34 @@ static const struct nsp_jvm_method *inlined_method(struct nsp_jvm_code_cache *ca
     return method;
 }
 
-/* A scope begins with its caller's, its method and its bytecode plus 1. Callers' scopes come just
- * before it unless they are shared, so one read serves most chains. */
-static bool read_chain(struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob, uint32_t scope,
-                       struct nsp_jvm_levels *levels)
+/* Scopes are written in order, callers first, so one read serves a chain and its neighbours. */
+static struct nsp_reader scope_reader(struct nsp_jvm_code_cache *cache,
+                                      const struct nsp_jvm_blob *blob, uint64_t scope)
 {
     enum {
         HEAD = 15
     };
+    if (cache->scopes.blob != blob || scope < cache->scopes.start ||
+        scope + HEAD > cache->scopes.start + cache->scopes.size) {
+        uint64_t start = scope - NSP_MIN(scope, sizeof cache->scopes.bytes / 2);
+        ssize_t got = pread(cache->layout.memory, cache->scopes.bytes, sizeof cache->scopes.bytes,
+                            (off_t)(blob->scopes + start));
+        cache->scopes.blob = blob;
+        cache->scopes.start = start;
+        cache->scopes.size = (uint64_t)NSP_MAX(got, 0);
+    }
+    struct nsp_reader reader = nsp_reader_over(cache->scopes.bytes, cache->scopes.size);
+    nsp_read_bytes(&reader, scope - cache->scopes.start);
+    return reader;
+}
+
+/* A scope begins with its caller's, its method, and its bytecode plus 1. */
+static bool read_chain(struct nsp_jvm_code_cache *cache, struct nsp_jvm_blob *blob, uint32_t scope,
+                       struct nsp_jvm_levels *levels)
+{
     bool avoids_zero = cache->layout.numbers_avoid_zero;
-    uint8_t window[1024];
-    uint64_t start = UINT64_MAX, size = 0;
     for (unsigned depth = 0; scope; depth++) {
-        if (scope < start) {
-            start = scope - NSP_MIN(scope, sizeof window - HEAD);
-            ssize_t got = pread(cache->layout.memory, window, scope - start + HEAD,
-                                (off_t)(blob->scopes + start));
-            size = (uint64_t)NSP_MAX(got, 0);
-        }
-        struct nsp_reader reader = nsp_reader_over(window, size);
-        nsp_read_bytes(&reader, scope - start);
+        struct nsp_reader reader = scope_reader(cache, blob, scope);
         scope = nsp_jvm_read_number(&reader, avoids_zero);
         uint32_t index = nsp_jvm_read_number(&reader, avoids_zero);
         int32_t bytecode = (int32_t)(nsp_jvm_read_number(&reader, avoids_zero) - 1);

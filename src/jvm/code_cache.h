@@ -14,7 +14,7 @@ struct nsp_jvm_blob {
     char *name; /* Of its kind, or of the one stub that it holds. */
     uint32_t frame_size, frame_complete;
     bool is_gone;
-    uint64_t checked_in; /* The round. */
+    struct nsp_jvm_checks checks;
 
     /* For a compiled method, or the wrapper of a native one. */
     struct nsp_jvm_method *method;
@@ -38,10 +38,15 @@ struct nsp_jvm_heap {
 struct nsp_jvm_code_cache {
     struct nsp_jvm_layout layout;
     struct nsp_jvm_methods methods;
-    uint64_t round; /* Whatever was read in an earlier one is checked before it is used. */
+    uint64_t round;
     /* Code that has just gone. A sample of this round may be of that, or of what took its place. */
     struct nsp_ranges doubtful;
     struct NSP_VECTOR(struct nsp_jvm_heap) heaps;
+    struct {
+        const struct nsp_jvm_blob *blob;
+        uint64_t start, size;
+        uint8_t bytes[2048];
+    } scopes; /* The part that was read last. */
     struct nsp_map by_start, by_area, names;
     struct NSP_VECTOR(struct nsp_jvm_blob *) all;
 };

@@ -287,6 +287,13 @@ static enum nsp_unwound step_interpreter(struct nsp_jvm_frames *frames, struct n
     return left && accept(frames, blob, cursor, caller) ? NSP_STEP_DONE : NSP_STEP_STUCK;
 }
 
+/* A compiled method calls an interpreted one through a stub at its own end, which is no frame. */
+static bool is_own_stub(const struct nsp_jvm_site *site, const struct nsp_unwind_cursor *caller)
+{
+    return site->blob->method && site->has_way && site->way.end == NSP_WAY_EXIT &&
+           nsp_range_holds(site->blob->code, caller->registers[NSP_DWARF_RIP]);
+}
+
 void nsp_jvm_frames_begin_round(struct nsp_jvm_frames *frames)
 {
     const struct nsp_jvm_layout *layout = &frames->cache.layout;
@@ -314,10 +321,20 @@ enum nsp_unwound nsp_jvm_step(struct nsp_jvm_frames *frames, struct nsp_unwind_c
         return NSP_STEP_STUCK;
     if (is_interpreter((*site)->blob))
         return step_interpreter(frames, site, cursor);
+    /* No call led here: a stub is to run first, as when a virtual thread's callers are parked. */
+    if (cursor->is_return && !(*site)->is_call && !(*site)->blob->method) {
+        *site = NULL;
+        return NSP_STEP_STUCK;
+    }
     enum nsp_unwound step = step_code(frames, *site, cursor);
-    if (pc == frames->call_stub_return)
+    if (pc == frames->call_stub_return || (step == NSP_STEP_DONE && is_own_stub(*site, cursor)))
         *site = NULL;
     return step;
+}
+
+struct nsp_jvm_site *nsp_jvm_site_at(struct nsp_jvm_frames *frames, uint64_t address)
+{
+    return code_site(frames, address, false);
 }
 
 void nsp_jvm_frames_deinit(struct nsp_jvm_frames *frames)

@@ -29,8 +29,11 @@ struct nsp_jvm_frames {
 void nsp_jvm_frames_begin_round(struct nsp_jvm_frames *frames);
 
 /* Moves the cursor to the caller. `*site` is where the frame stood, and is valid until the next
- * call; it is NULL for code that is only on its way from one method to another. */
+ * call; it is NULL for code that is unknown, or only leads from one method to another. */
 enum nsp_unwound nsp_jvm_step(struct nsp_jvm_frames *frames, struct nsp_unwind_cursor *cursor,
                               struct nsp_jvm_site **site);
+
+/* That of an instruction, or NULL. */
+struct nsp_jvm_site *nsp_jvm_site_at(struct nsp_jvm_frames *frames, uint64_t address);
 
 void nsp_jvm_frames_deinit(struct nsp_jvm_frames *frames);

@@ -11,13 +11,16 @@ static bool read_link(const struct nsp_jvm_link_reader *reader, struct nsp_jvm_l
            link->magic == NSP_JVM_LINK_MAGIC;
 }
 
-void nsp_jvm_link_tell(const struct nsp_jvm_link_reader *reader, uint64_t ns)
+bool nsp_jvm_link_tell(const struct nsp_jvm_link_reader *reader, uint64_t ns)
 {
     struct nsp_jvm_link link;
-    if (read_link(reader, &link) && (!ns || ns > link.unwound_ns))
+    if (!read_link(reader, &link))
+        return false;
+    if (!ns || ns > link.unwound_ns)
         nsp_error_destroy(nsp_memory_write(
             reader->memory, reader->address + offsetof(struct nsp_jvm_link, unwound_ns), &ns,
             sizeof ns));
+    return true;
 }
 
 static void read_new_stubs(struct nsp_jvm_link_reader *reader)

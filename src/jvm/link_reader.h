@@ -11,8 +11,8 @@ struct nsp_jvm_link_reader {
     uint64_t newest_stub; /* Of those. */
 };
 
-/* Sets `unwound_ns`. */
-void nsp_jvm_link_tell(const struct nsp_jvm_link_reader *reader, uint64_t ns);
+/* Sets `unwound_ns`. False if there is no agent to tell. */
+bool nsp_jvm_link_tell(const struct nsp_jvm_link_reader *reader, uint64_t ns);
 
 /* Of the smallest stub that holds `address`, or NULL. Valid until the next call. */
 const char *nsp_jvm_link_stub_name(struct nsp_jvm_link_reader *reader, uint64_t address);

@@ -114,13 +114,15 @@ struct nsp_jvm_method *nsp_jvm_method_at(struct nsp_jvm_methods *methods,
                                          uint64_t round)
 {
     struct nsp_jvm_method *method = nsp_map_get_pointer(&methods->by_address, address);
-    if (method && method->checked_in != round && !method->is_gone)
+    if (method && !nsp_jvm_check_is_due(&method->checks, round))
+        return method;
+    if (method && !method->is_gone)
         method->is_gone =
             has_changed(layout->memory, address + layout->method.constant_part,
                         method->constant_part) ||
             has_changed(layout->memory, method->holder + layout->klass.name, method->holder_name);
     if (!method || method->is_gone) {
-        bool is_doubtful = method && nsp_jvm_was_in_use(method->checked_in, round);
+        bool is_doubtful = method && nsp_jvm_was_in_use(&method->checks, round);
         method = address % 8 ? NULL : read_method(layout, address);
         if (!method)
             return NULL;
@@ -128,7 +130,7 @@ struct nsp_jvm_method *nsp_jvm_method_at(struct nsp_jvm_methods *methods,
         nsp_map_put(&methods->by_address, address, (uintptr_t)method);
         NSP_PUSH(&methods->all, method);
     }
-    method->checked_in = round;
+    nsp_jvm_check_passed(&method->checks, round);
     return method;
 }
 

@@ -1,6 +1,7 @@
 /* The names and lines of a running JVM's methods, each read when it is first asked for. */
 #pragma once
 
+#include "jvm/checks.h"
 #include "jvm/layout.h"
 
 struct nsp_jvm_line {
@@ -15,16 +16,10 @@ struct nsp_jvm_method {
     uint32_t first_line;
     /* These tell it from a later method at the same address. */
     uint64_t address, constant_part, holder, holder_name;
-    uint64_t checked_in;  /* The round. */
+    struct nsp_jvm_checks checks;
     uint64_t doubtful_in; /* A round whose samples may be of the method that was here before. */
     bool is_gone;
 };
-
-/* For a method or code that proves to be gone in `round`. */
-static inline bool nsp_jvm_was_in_use(uint64_t checked_in, uint64_t round)
-{
-    return checked_in + 2 >= round;
-}
 
 /* A zeroed one is empty. It owns every method that it has given out, gone or not. */
 struct nsp_jvm_methods {
@@ -32,8 +27,7 @@ struct nsp_jvm_methods {
     struct NSP_VECTOR(struct nsp_jvm_method *) all;
 };
 
-/* `address` is that of a `Method`, or else the result is NULL. Classes are unloaded and their
- * memory is used again, so it is looked at once in each `round`. */
+/* `address` is that of a `Method`, or else the result is NULL. */
 struct nsp_jvm_method *nsp_jvm_method_at(struct nsp_jvm_methods *methods,
                                          const struct nsp_jvm_layout *layout, uint64_t address,
                                          uint64_t round);

@@ -49,6 +49,18 @@ def marked_line(file, mark):
     return number
 
 
+HOT_LINE = marked_line("hot/Mixer.java", "HOT")
+
+
+def ends_at_hot_line(stack):
+    """Of hot.Main, in fully inlined code."""
+    return list(stack[-3:]) == [
+        ("hot.Main.batch", "hot/Main.java", marked_line("hot/Main.java", "CALLS scramble"), False),
+        ("hot.Main.scramble", "hot/Main.java", marked_line("hot/Main.java", "CALLS mix"), True),
+        ("hot.Mixer.mix", "hot/Mixer.java", HOT_LINE, True),
+    ]
+
+
 def stacks_of(nanospan):
     """How many samples each stack has, outermost frame first, as pprof reads them."""
     nanospan.view("export", "--format", "pprof", "-o", "stacks.pb.gz")

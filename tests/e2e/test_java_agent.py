@@ -8,7 +8,7 @@ from collections import Counter, namedtuple
 
 import pytest
 from building import require
-from java import agent_of, marked_line, system_jdk
+from java import HOT_LINE, agent_of, ends_at_hot_line, having, share, stacks_of, system_jdk
 
 LOAD, DEBUG_INFO = 0, 2
 
@@ -44,21 +44,34 @@ def run_with_agent(nanospan, folder, *arguments, environment=None):
     return read_dump(path)
 
 
-def test_perf_injects_the_dump_and_finds_the_hot_line_in_its_own_file(nanospan, jdk, java_classes):
+def record_with_perf(nanospan, jdk, java_classes):
+    """Returns the words that start perf."""
     require("perf")
     perf = "perf", "--buildid-dir", nanospan.directory / "cache"
-    java = jdk / "java", f"-agentpath:{agent_of(nanospan)}", *java_classes, "hot.Main", "700"
+    java = (
+        jdk / "java",
+        f"-agentpath:{agent_of(nanospan)}",
+        "-Xbatch",
+        *java_classes,
+        "hot.Main",
+        "700",
+    )
     environment = {**os.environ, "JITDUMPDIR": str(nanospan.directory)}
     options = "-q -N -e cpu-clock:u -F 1000 -k mono -o perf.data".split()
     if nanospan.execute(*perf, "record", *options, "true").returncode:
         pytest.skip("perf cannot record here")
     assert nanospan.execute(*perf, "record", *options, *java, env=environment).returncode == 0
+    return perf
+
+
+def test_perf_injects_the_dump_and_finds_the_hot_line_in_its_own_file(nanospan, jdk, java_classes):
+    perf = record_with_perf(nanospan, jdk, java_classes)
     injected = nanospan.execute(*perf, "inject", "--jit", "-i", "perf.data", "-o", "jit.data")
     assert (injected.returncode, injected.stderr) == (0, "")
     script = nanospan.execute(*perf, "script", "-i", "jit.data", "-F", "ip,sym,srcline").stdout
     lines = Counter(re.findall(r" hot\.\S+\n +(\S+)", script))
     assert lines.total() >= 200
-    assert lines[f"Mixer.java:{marked_line('hot/Mixer.java', 'HOT')}"] > 0.6 * lines.total()
+    assert lines[f"Mixer.java:{HOT_LINE}"] > 0.6 * lines.total()
 
 
 def test_stubs_are_named_and_unloading_comes_before_an_address_is_used_again(
@@ -99,3 +112,12 @@ def test_a_bad_option_is_explained(nanospan, option, message):
     agent = f"-agentpath:{agent_of(nanospan)}={option}"
     result = nanospan.execute(system_jdk() / "java", agent, "--version")
     assert result.returncode and message in result.stderr
+
+
+def test_import_reads_the_inline_chains(nanospan, java_classes):
+    record_with_perf(nanospan, system_jdk(), java_classes)
+    nanospan.view("import", "perf.data")
+    stacks = having(stacks_of(nanospan), "hot.Main.batch")
+    assert stacks.total() > 200 and share(stacks, ends_at_hot_line) > 0.6
+    rows = {row["name"]: row for row in nanospan.json("report")["functions"]}
+    assert rows["hot.Mixer.mix"]["module"] == "[java]"

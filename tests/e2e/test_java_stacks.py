@@ -4,9 +4,16 @@ import re
 from collections import Counter
 
 import pytest
-from java import SOURCES, having, is_complete, marked_line, share, stacks_of, system_jdk
-
-HOT = marked_line("hot/Mixer.java", "HOT")
+from java import (
+    HOT_LINE,
+    SOURCES,
+    ends_at_hot_line,
+    having,
+    is_complete,
+    share,
+    stacks_of,
+    system_jdk,
+)
 
 
 def sample(nanospan, *command, rate=1000):
@@ -58,14 +65,9 @@ def test_every_stack_is_one_that_the_jvm_gives(nanospan, jdk, java_classes, opti
 def test_an_inlined_line_is_under_its_own_file_and_its_callers(nanospan, jdk, java_classes):
     sample(nanospan, jdk / "java", "-Xbatch", *java_classes, "hot.Main", "700")
     stacks = having(stacks_of(nanospan), "hot.Main.batch")
-    chain = [
-        ("hot.Main.batch", "hot/Main.java", marked_line("hot/Main.java", "CALLS scramble"), False),
-        ("hot.Main.scramble", "hot/Main.java", marked_line("hot/Main.java", "CALLS mix"), True),
-        ("hot.Mixer.mix", "hot/Mixer.java", HOT, True),
-    ]
-    assert stacks.total() > 200 and share(stacks, lambda s: list(s[-3:]) == chain) > 0.6
+    assert stacks.total() > 200 and share(stacks, ends_at_hot_line) > 0.6
     hottest = nanospan.json("report", "--by", "line")["lines"][0]
-    assert (hottest["file"], hottest["line"]) == ("hot/Mixer.java", HOT)
+    assert (hottest["file"], hottest["line"]) == ("hot/Mixer.java", HOT_LINE)
 
     (nanospan.directory / "hot").symlink_to(SOURCES / "hot")
     listing = nanospan.view("annotate", "hot.Main.batch")

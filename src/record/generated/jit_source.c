@@ -173,13 +173,12 @@ static enum nsp_unwound step(void *context, const struct nsp_raw_sample *sample,
                     : NSP_STEP_UNKNOWN;
 }
 
-/* A thread that is in the kernel stands at the very instruction that faulted. */
 static void note_leaf(void *context, const struct nsp_raw_sample *sample,
                       struct nsp_unwind_cursor *cursor)
 {
     (void)cursor;
     struct source *source = context;
-    source->skids = !source->setting.has_exact_addresses && !sample->in_kernel && sample->period;
+    source->skids = !source->setting.has_exact_addresses && nsp_sample_skids(sample);
 }
 
 static bool is_anonymous(struct nsp_machine *machine, uint32_t pid, uint64_t address)

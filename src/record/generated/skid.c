@@ -2,16 +2,16 @@
 
 #include "x86/listing.h"
 
-static uint8_t *find_lengths(const struct nsp_jit_code *code)
+uint8_t *nsp_skid_lengths(const uint8_t *code, size_t size)
 {
-    uint8_t *lengths = nsp_alloc((size_t)code->size + 1, 1);
+    uint8_t *lengths = nsp_alloc(size + 1, 1);
     NSP_AUTO_VECTOR struct nsp_listing listing = {0};
-    nsp_listing_append(&listing, code->bytes, 0, code->size);
+    nsp_listing_append(&listing, code, 0, size);
     NSP_EACH (line, &listing)
         if (line->insn.flow == NSP_FLOW_NEXT || line->insn.flow == NSP_FLOW_BRANCH)
             lengths[nsp_line_end(line)] = line->insn.length;
     NSP_EACH (line, &listing)
-        if (nsp_insn_is_relative(&line->insn) && nsp_line_target(line) < code->size)
+        if (nsp_insn_is_relative(&line->insn) && nsp_line_target(line) < size)
             lengths[nsp_line_target(line)] = 0;
     return lengths;
 }
@@ -22,7 +22,7 @@ unsigned nsp_skid_back(struct nsp_skid *skid, const struct nsp_jit_code *code, u
         return 0;
     uint8_t *lengths = nsp_map_get_pointer(&skid->lengths, (uintptr_t)code);
     if (!lengths) {
-        lengths = find_lengths(code);
+        lengths = nsp_skid_lengths(code->bytes, code->size);
         nsp_map_put(&skid->lengths, (uintptr_t)code, (uintptr_t)lengths);
     }
     return lengths[offset];

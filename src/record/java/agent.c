@@ -6,6 +6,7 @@
 
 #include "jvm/attach.h"
 #include "jvm/link.h"
+#include "process/access.h"
 #include "process/arguments.h"
 #include "process/installation.h"
 #include "process/memory.h"
@@ -177,7 +178,11 @@ static struct nsp_error *attach(const struct nsp_target *target, const struct ns
     if (!nsp_mapping_bias(elf, library, &bias))
         return nsp_error_create("%s is not the file that it loaded", library->path);
     NSP_AUTO_CLOSE int memory = -1;
-    NSP_TRY(nsp_memory_open(target->pid, &memory));
+    struct nsp_error *err = nsp_memory_open(target->pid, &memory);
+    int code = err ? err->code : 0;
+    nsp_error_destroy(err);
+    if (code)
+        return nsp_access_explain(target->pid, code);
     NSP_CLEANUP(nsp_jvm_tables_deinit) struct nsp_jvm_tables tables = {0};
     NSP_TRY(nsp_jvm_tables_init(&tables, memory, elf, bias));
     return nsp_jvm_attach_agent(target->pid, &tables, agent, NSP_JVM_LINK_OPTION);

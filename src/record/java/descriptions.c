@@ -1,10 +1,12 @@
 #include "record/java/descriptions.h"
 
+#include "record/generated/skid.h"
+
 #define JAVA_MODULE "[java]"
 #define STUB_MODULE "[jvm stubs]"
 
 /* A method's code may be gone by the end, so it is copied as soon as it shows promise. */
-#define HITS_FOR_LISTING 4
+#define HITS_FOR_LISTING 8
 #define MOST_LISTED_BYTES (8U << 20)
 
 struct levels NSP_VECTOR(struct nsp_frame_level);
@@ -46,7 +48,7 @@ static void append_levels(struct nsp_java_describer *describer, struct nsp_jvm_b
 {
     struct nsp_jvm_levels *found = &describer->shared->levels;
     found->count = 0;
-    nsp_jvm_blob_levels(describer->cache, blob, address, found);
+    nsp_jvm_blob_levels(&describer->frames->cache, blob, address, found);
     NSP_EACH (level, found)
         NSP_PUSH(levels, frame_level(*level));
 }
@@ -73,6 +75,18 @@ static void add_row(struct nsp_java_describer *describer, struct nsp_jvm_blob *b
         NSP_PUSH(&listing->rows, row);
 }
 
+/* For the caller to free; NULL if it cannot be read. */
+static uint8_t *read_code(const struct nsp_java_describer *describer,
+                          const struct nsp_jvm_blob *blob)
+{
+    uint64_t size = blob->code.end - blob->code.start;
+    uint8_t *bytes = nsp_resize(NULL, size, 1);
+    if (nsp_jvm_copy(describer->frames->cache.layout.memory, blob->code.start, bytes, size))
+        return bytes;
+    free(bytes);
+    return NULL;
+}
+
 static void add_listing(struct nsp_java_describer *describer, struct nsp_jvm_blob *blob,
                         uint32_t code)
 {
@@ -80,11 +94,9 @@ static void add_listing(struct nsp_java_describer *describer, struct nsp_jvm_blo
     uint64_t size = blob->code.end - blob->code.start;
     if (size > MOST_LISTED_BYTES - shared->listed_bytes)
         return;
-    struct nsp_java_listing listing = {.code = code, .bytes = nsp_alloc(size, 1)};
-    if (!nsp_jvm_copy(describer->cache->layout.memory, blob->code.start, listing.bytes, size)) {
-        free(listing.bytes);
+    struct nsp_java_listing listing = {.code = code, .bytes = read_code(describer, blob)};
+    if (!listing.bytes)
         return;
-    }
     add_row(describer, blob, blob->code.start, &listing);
     if (blob->frame_complete && blob->frame_complete < size)
         add_row(describer, blob, blob->code.start + blob->frame_complete, &listing);
@@ -131,7 +143,7 @@ static uint32_t describe(struct nsp_java_describer *describer, const struct nsp_
                                                 .address = site->address};
     NSP_AUTO_VECTOR struct levels levels = {0};
     NSP_AUTO_FREE char *stub = NULL;
-    if (site->method) {
+    if (!site->blob) {
         int32_t bytecode = (int32_t)(site->address - site->method->bytecodes.start);
         NSP_PUSH(&levels, frame_level((struct nsp_jvm_level){
                               site->method, nsp_jvm_method_line(site->method, bytecode)}));
@@ -148,16 +160,38 @@ static uint32_t describe(struct nsp_java_describer *describer, const struct nsp_
     return add_frame(describer->shared->writer, stub ? STUB_MODULE : JAVA_MODULE, description);
 }
 
-uint32_t nsp_java_describe(struct nsp_java_describer *describer, struct nsp_jvm_site *site,
-                           bool is_innermost)
+static struct nsp_jvm_site *site_before(struct nsp_java_describer *describer,
+                                        struct nsp_java_code *code, struct nsp_jvm_site *site)
 {
+    struct nsp_range range = site->blob->code;
+    NSP_AUTO_FREE uint8_t *bytes = code->skids ? NULL : read_code(describer, site->blob);
+    if (bytes)
+        code->skids = nsp_skid_lengths(bytes, range.end - range.start);
+    unsigned back = code->skids ? code->skids[site->address - range.start] : 0;
+    struct nsp_jvm_site *before =
+        back ? nsp_jvm_site_at(describer->frames, site->address - back) : NULL;
+    return before ? before : site;
+}
+
+uint32_t nsp_java_describe(struct nsp_java_describer *describer, struct nsp_jvm_site *site,
+                           bool is_innermost, bool skids)
+{
+    if (is_innermost && site->blob && site->blob->method) {
+        struct nsp_java_code *code = code_of(describer, site->blob);
+        if (++code->hits == HITS_FOR_LISTING)
+            add_listing(describer, site->blob, code->number);
+        site = skids ? site_before(describer, code, site) : site;
+    }
     if (!site->frame)
         site->frame = describe(describer, site);
-    struct nsp_java_code *code =
-        is_innermost && site->blob && site->blob->method ? code_of(describer, site->blob) : NULL;
-    if (code && ++code->hits == HITS_FOR_LISTING)
-        add_listing(describer, site->blob, code->number);
     return site->frame;
+}
+
+void nsp_java_describer_deinit(struct nsp_java_describer *describer)
+{
+    NSP_EACH (code, &describer->codes)
+        free(code->skids);
+    NSP_RELEASE(&describer->codes);
 }
 
 void nsp_java_descriptions_finish(struct nsp_java_descriptions *descriptions)

@@ -5,6 +5,7 @@
 #include "process/installation.h"
 #include "process/memory.h"
 #include "process/timeouts.h"
+#include "record/generated/skid.h"
 #include "record/java/agent.h"
 #include "record/java/descriptions.h"
 #include "record/target.h"
@@ -29,6 +30,7 @@ struct jvm {
 
 struct source {
     struct nsp_recording *recording;
+    void (*tell)(const char *message);
     struct nsp_machine *machine;
     struct nsp_java_descriptions descriptions;
     struct NSP_VECTOR(struct jvm *) jvms;
@@ -49,12 +51,14 @@ static void forget(struct source *source, struct jvm **slot)
         NSP_AUTO_FREE char *note =
             nsp_format("a JVM's Java frames have no names, because %s", jvm->failure->message);
         nsp_recording_add_note(source->recording, note);
+        if (source->tell)
+            source->tell(note);
     }
     nsp_error_destroy(jvm->failure);
     nsp_jvm_link_tell(&jvm->link, 0);
     nsp_jvm_link_reader_deinit(&jvm->link);
     nsp_jvm_frames_deinit(&jvm->frames);
-    NSP_RELEASE(&jvm->describer.codes);
+    nsp_java_describer_deinit(&jvm->describer);
     nsp_close_slot(&jvm->memory);
     free(jvm);
     *slot = source->jvms.items[--source->jvms.count];
@@ -73,7 +77,7 @@ static struct jvm *find_or_add(struct source *source, uint32_t pid)
     nsp_error_destroy(err);
     jvm->link.memory = jvm->memory;
     jvm->describer = (struct nsp_java_describer){
-        .shared = &source->descriptions, .cache = &jvm->frames.cache, .link = &jvm->link};
+        .shared = &source->descriptions, .frames = &jvm->frames, .link = &jvm->link};
     NSP_PUSH(&source->jvms, jvm);
     return jvm;
 }
@@ -126,10 +130,9 @@ static void catch_up(void *context, uint64_t ns)
             forget(source, &source->jvms.items[i]);
             continue;
         }
-        if (!jvm->ended_by_ns && has_ended(jvm))
+        if (!nsp_jvm_link_tell(&jvm->link, ns) && !jvm->ended_by_ns && has_ended(jvm))
             jvm->ended_by_ns = nsp_monotonic_ns();
         jvm->was_tried = false;
-        nsp_jvm_link_tell(&jvm->link, ns);
         if (jvm->is_ready)
             nsp_jvm_frames_begin_round(&jvm->frames);
     }
@@ -157,7 +160,7 @@ static void warn_of_lines(const struct source *source, struct jvm *jvm)
         source->recording,
         "Java code that was compiled before the recording has lines and inlining only at its calls "
         "and safepoints, so samples are shown at the next of those; for exact lines, start the JVM "
-        "under `record`, or with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+        "under `record`, or with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints.");
     jvm->has_rough_lines = false;
 }
 
@@ -168,18 +171,20 @@ static enum nsp_unwound step(void *context, const struct nsp_raw_sample *sample,
     struct jvm **found = find(source, sample->pid), *jvm = found ? *found : NULL;
     if (!jvm || !jvm->library || jvm->memory < 0)
         return NSP_STEP_UNKNOWN;
-    if (!jvm->is_ready && !jvm->was_tried && jvm->tries++ < MOST_TRIES) {
+    bool is_generated = !NSP_LAST(frames).frame;
+    if (!jvm->is_ready && is_generated && !jvm->was_tried && jvm->tries++ < MOST_TRIES) {
         nsp_error_destroy(jvm->failure);
         jvm->failure = make_ready(jvm);
         jvm->was_tried = true;
     }
     struct nsp_jvm_site *site = NULL;
     bool is_innermost = !cursor->is_return;
+    bool skids = nsp_sample_skids(sample);
     enum nsp_unwound result =
         jvm->is_ready ? nsp_jvm_step(&jvm->frames, cursor, &site) : NSP_STEP_UNKNOWN;
     if (site)
-        NSP_LAST(frames).frame = nsp_java_describe(&jvm->describer, site, is_innermost);
-    else if (result == NSP_STEP_DONE)
+        NSP_LAST(frames).frame = nsp_java_describe(&jvm->describer, site, is_innermost, skids);
+    else if (result == NSP_STEP_DONE || (result == NSP_STEP_STUCK && !is_innermost))
         frames->count--;
     if (site && jvm->has_rough_lines && is_innermost && site->blob && site->blob->records.count)
         warn_of_lines(source, jvm);
@@ -196,9 +201,11 @@ static void finish(void *context)
     free(source);
 }
 
-struct nsp_code_source nsp_java_source_create(const struct nsp_resolver_options *options)
+struct nsp_code_source nsp_java_source_create(const struct nsp_resolver_options *options,
+                                              void (*tell)(const char *message))
 {
     const struct source source = {.recording = options->recording,
+                                  .tell = tell,
                                   .machine = options->machine,
                                   .descriptions = {.writer = options->writer}};
     return (struct nsp_code_source){.context = nsp_duplicate(&source, sizeof source),
