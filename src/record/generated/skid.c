@@ -2,6 +2,11 @@
 
 #include "x86/listing.h"
 
+static bool is_division(const struct nsp_line *line)
+{
+    return nsp_insn_is(&line->insn, 0xf7) && (nsp_insn_reg(&line->insn, line->code) & 7) >= 6;
+}
+
 uint8_t *nsp_skid_lengths(const uint8_t *code, size_t size)
 {
     uint8_t *lengths = nsp_alloc(size + 1, 1);
@@ -13,6 +18,10 @@ uint8_t *nsp_skid_lengths(const uint8_t *code, size_t size)
     NSP_EACH (line, &listing)
         if (nsp_insn_is_relative(&line->insn) && nsp_line_target(line) < size)
             lengths[nsp_line_target(line)] = 0;
+    /* Compilers branch round one for its special cases, but the time is the division's. */
+    NSP_EACH (line, &listing)
+        if (is_division(line))
+            lengths[nsp_line_end(line)] = line->insn.length;
     return lengths;
 }
 

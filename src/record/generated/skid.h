@@ -19,7 +19,7 @@ struct nsp_skid {
         lengths; /* By the address of a struct nsp_jit_code; one for each of its bytes. */
 };
 
-/* The length of the instruction that ran just before `offset`; 0 unless that is certain. */
+/* The length of the instruction that ran just before `offset`; 0 if that is in doubt. */
 unsigned nsp_skid_back(struct nsp_skid *skid, const struct nsp_jit_code *code, uint64_t offset);
 
 /* That, for each offset in some code, for the caller to free. */
