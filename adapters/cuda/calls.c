@@ -94,3 +94,23 @@ ALONE(cudaFree, MANAGES(cudaFree, address), (address), void *address)
 ALONE(cudaFreeHost, MANAGES(cudaFreeHost, address), (address), void *address)
 TWINS(cudaFreeAsync, _ptsz, MANAGES(cudaFreeAsync, address, stream), (address, stream),
       void *address, cudaStream_t stream)
+
+/* These have spans without data. Whichever call comes first also starts the device, which is slow.
+ */
+#define PLAIN(class, name)                                                                         \
+    ALONE(name, NSP_SPAN_BEGIN(class, #name), (a, b, c, d, e), long a, long b, long c, long d,     \
+          long e)
+
+PLAIN(NSP_SPAN_WAITS, cudaEventQuery)
+PLAIN(NSP_SPAN_MANAGES, cudaGetDeviceCount)
+PLAIN(NSP_SPAN_MANAGES, cudaSetDevice)
+PLAIN(NSP_SPAN_MANAGES, cudaDeviceReset)
+PLAIN(NSP_SPAN_MANAGES, cudaStreamCreate)
+PLAIN(NSP_SPAN_MANAGES, cudaStreamCreateWithFlags)
+PLAIN(NSP_SPAN_MANAGES, cudaStreamCreateWithPriority)
+PLAIN(NSP_SPAN_MANAGES, cudaEventCreate)
+PLAIN(NSP_SPAN_MANAGES, cudaEventCreateWithFlags)
+PLAIN(NSP_SPAN_MANAGES, cudaHostRegister)
+PLAIN(NSP_SPAN_MANAGES, cudaMallocPitch)
+PLAIN(NSP_SPAN_MANAGES, cudaGraphInstantiate)
+TWINS(cudaStreamQuery, _ptsz, WAITS(cudaStreamQuery, stream), (stream), cudaStream_t stream)

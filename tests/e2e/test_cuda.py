@@ -74,6 +74,11 @@ def test_auto_traces_the_functions_that_launch(record, linking):
     trace.check_calls({"scale:launch": 5}, compute=1, bystander=0, basics=0, cudaMemcpy=1)
 
 
+def test_other_calls_are_spans_too(record):
+    trace = record("threads", options="--auto --no-callers")
+    trace.check_calls({"spin:launch": 12000}, cudaStreamCreateWithFlags=2, __cudaGetKernel=1)
+
+
 @pytest.fixture
 def record_mock(build, nanospan):
     require_adapter(nanospan, "cuda")

@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 from adapting import data_of, named, require_adapter, spans
 from building import run_tool
+from mpi_jobs import Jobs
 from traces import slept
 
 RUNTIMES = {
@@ -128,6 +130,26 @@ def test_fortran(build, nanospan):
     trace = nanospan.record(build("openmp.f90", "-fopenmp"), env=ENVIRONMENT)
     check(trace, loop=3, lock_wait=60, unlock=60, critical=3, barrier=3)
     trace.check_callers({"solver::relax:omp_line_8": {"omp:share": 3}})
+
+
+@pytest.mark.parametrize("adapter, compiler", [("gomp", "gcc"), ("ompt", "clang")])
+def test_a_library_that_is_opened_later(build, nanospan, adapter, compiler):
+    require_adapter(nanospan, adapter)
+    library = build("openmp.c", "-g -O2 -fopenmp -shared -fPIC", compiler, "libsolver.so")
+    script = f"import ctypes; ctypes.CDLL('{library}').regions()"
+    trace = nanospan.record(sys.executable, "-c", script, options="--auto", env=ENVIRONMENT)
+    check(trace, parallel=5, share=15, barrier=15)
+    trace.check_callers({body_of(trace, "regions"): {"omp:share": 15}})
+
+
+def test_beside_mpi(build, nanospan):
+    jobs = Jobs("openmpi", nanospan, build)
+    jobs.environment = ENVIRONMENT | {k: v for k, v in jobs.environment.items() if "OMP_" not in k}
+    jobs.record(2, jobs.build("hybrid.c", "-fopenmp"), options="--auto")
+    for rank in range(2):
+        trace = jobs.load(rank)
+        check(trace, parallel=1, share=2, critical=2)
+        trace.check_callers(MPI_Barrier={"omp:critical": 2})
 
 
 def test_gccs_code_on_llvms_runtime(build, nanospan, tmp_path):
