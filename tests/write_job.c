@@ -94,9 +94,7 @@ static char *next_word(void)
 static double next_number(void)
 {
     const char *word = next_word();
-    if (!word)
-        check(nsp_error_create("a line lacks a number"));
-    return strtod(word, NULL);
+    return word ? strtod(word, NULL) : 0;
 }
 
 /* Reads a time, and moves there. */

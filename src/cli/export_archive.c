@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "cli/export_file.h"
@@ -76,19 +77,12 @@ static void put_tar_header(FILE *stream, const char *name, const struct stat *st
     fwrite(&header, sizeof header, 1, stream);
 }
 
-/* `name` is within `root`, and may be a folder or "". */
+/* `name` is within `root`. */
 static struct nsp_error *put_tar(FILE *stream, const char *root, const char *name)
 {
     NSP_AUTO_FREE char *path = nsp_format("%s/%s", root, name);
-    NSP_CLEANUP(nsp_strings_release) struct nsp_strings members = list_folder(path);
-    NSP_EACH (member, &members) {
-        NSP_AUTO_FREE char *inner = nsp_format("%s%s%s", name, *name ? "/" : "", *member);
-        NSP_TRY(put_tar(stream, root, inner));
-    }
     struct stat status;
-    if (stat(path, &status) || S_ISDIR(status.st_mode))
-        return NULL;
-    FILE *file = fopen(path, "rbe");
+    FILE *file = stat(path, &status) ? NULL : fopen(path, "rbe");
     if (!file)
         return nsp_error_system(errno, "cannot read %s", path);
     put_tar_header(stream, name, &status);
@@ -106,11 +100,19 @@ static struct nsp_error *write_as_tar(const struct nsp_export_format *format,
     NSP_TRY(nsp_export_file_open(&file, path, export->trace->path));
     if (file.is_terminal)
         return nsp_error_create("%s is a binary format: name a file with -o", format->name);
+    signal(SIGPIPE, SIG_IGN); /* Or what is aside would stay. */
     const char *scratch = getenv("TMPDIR");
     NSP_CLEANUP(remove_tree) char *aside = NULL;
     NSP_TRY(
         write_aside(format, export, scratch && *scratch ? scratch : "/tmp", USUAL_NAME, &aside));
-    NSP_TRY(put_tar(file.stream, aside, ""));
+    NSP_TRY(put_tar(file.stream, aside, USUAL_NAME ".otf2"));
+    NSP_TRY(put_tar(file.stream, aside, USUAL_NAME ".def"));
+    NSP_AUTO_FREE char *folder = nsp_format("%s/" USUAL_NAME, aside);
+    NSP_CLEANUP(nsp_strings_release) struct nsp_strings members = list_folder(folder);
+    NSP_EACH (member, &members) {
+        NSP_AUTO_FREE char *name = nsp_format(USUAL_NAME "/%s", *member);
+        NSP_TRY(put_tar(file.stream, aside, name));
+    }
     fwrite((char[2 *TAR_BLOCK]){0}, 2, TAR_BLOCK, file.stream);
     return nsp_export_file_commit(&file);
 }

@@ -114,14 +114,14 @@ void nsp_print_traffic(const struct nsp_view *view, const struct nsp_balance *ba
 {
     if (!balance->traffic.count)
         return;
-    size_t ranks = 0;
+    size_t ranks = 1;
     struct nsp_traffic sum = {0};
     NSP_EACH (pair, &balance->traffic) {
         ranks = NSP_MAX(ranks, NSP_MAX(pair->from, pair->to) + (size_t)1);
         sum.messages += pair->messages;
         sum.bytes += pair->bytes;
     }
-    struct matrix matrix = {.group = (ranks + MOST_CELLS - 1) / MOST_CELLS};
+    struct matrix matrix = {.group = (ranks - 1) / MOST_CELLS + 1};
     matrix.size = (ranks + matrix.group - 1) / matrix.group;
     NSP_EACH (pair, &balance->traffic) {
         matrix.bytes[pair->from / matrix.group][pair->to / matrix.group] += pair->bytes;

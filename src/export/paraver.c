@@ -190,7 +190,7 @@ static struct nsp_error *find_states(struct paraver *paraver)
             event->span ? &paraver->meanings[event->span->function] : NULL;
         if (meaning && meaning->is_span && event->kind == NSP_ENTER)
             NSP_PUSH(&states, meaning->state);
-        else if (meaning && meaning->is_span && event->kind == NSP_LEAVE)
+        else if (meaning && meaning->is_span && event->kind == NSP_LEAVE && states.count)
             states.count--;
         bool is_idle =
             paraver->activity->threads[event->thread].is_pooled ||

@@ -1,5 +1,6 @@
 #include "analysis/joined/clock_fit.h"
 
+#include <assert.h>
 #include <math.h>
 
 #define MOST_DRIFT 0.05
@@ -72,6 +73,12 @@ static void find_hulls(struct fit *fit, struct nsp_precedences *all)
     }
 }
 
+static const struct hull *hull_at(const struct fit *fit, uint32_t number)
+{
+    assert(fit->hulls.items);
+    return &fit->hulls.items[number];
+}
+
 static double fixed(const struct fit *fit, uint32_t clock, double ns)
 {
     return nsp_clock_fix_apply(&fit->clocks[clock].fix, ns);
@@ -82,7 +89,7 @@ static void gather_bounds(struct fit *fit, uint32_t clock)
 {
     fit->floors.count = fit->ceilings.count = 0;
     NSP_EACH (number, &fit->hulls_of[clock]) {
-        const struct hull *hull = &fit->hulls.items[*number];
+        const struct hull *hull = hull_at(fit, *number);
         if (!fit->is_placed[hull->to == clock ? hull->from : hull->to])
             continue;
         for (size_t i = hull->first; i < hull->first + hull->count; i++) {
@@ -160,7 +167,7 @@ static void place_all(struct fit *fit)
                 next = i;
         place(fit, next, true);
         NSP_EACH (number, &fit->hulls_of[next]) {
-            const struct hull *hull = &fit->hulls.items[*number];
+            const struct hull *hull = hull_at(fit, *number);
             sides[hull->from] |= hull->from != next ? 1 : 0;
             sides[hull->to] |= hull->to != next ? 2 : 0;
         }

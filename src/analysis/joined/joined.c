@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <math.h>
 
 #include "analysis/joined/figures.h"
@@ -66,6 +67,7 @@ struct attempt {
 static void take_part(struct attempt *attempt, size_t number, struct opening *opening)
 {
     struct nsp_joined *joined = attempt->joiner.joined;
+    assert(joined->parts.items);
     struct nsp_part *part = &joined->parts.items[number];
     struct nsp_summary *summary = opening->summary;
     if (opening->err) {
@@ -74,9 +76,9 @@ static void take_part(struct attempt *attempt, size_t number, struct opening *op
         note_failure(joined, part, opening->err);
     } else if (summary->catalog->has_instructions) {
         if (!attempt->refusal)
-            attempt->refusal = nsp_error_create(
-                "%s is an instruction trace, which cannot be joined with others: name it alone",
-                opening->place->name);
+            attempt->refusal = nsp_error_create("%s is an instruction trace, which cannot be "
+                                                "joined with others: open that file alone",
+                                                opening->place->name);
     } else {
         if (attempt->joiner.step_ns <= 0)
             attempt->joiner.step_ns = summary->step_ns;
@@ -134,18 +136,21 @@ static void forget_parts(struct nsp_joined *joined)
 }
 
 /* Error bounds count in steps, so they hold only if the joined step is about the coarsest. */
-static struct nsp_error *join(struct nsp_joined *joined, const char *name, double step_ns)
+static struct nsp_error *join(struct nsp_joined *joined, const char *name)
 {
-    struct attempt attempt = {.joiner = {.joined = joined, .step_ns = step_ns}};
+    struct attempt attempt = {.joiner.joined = joined};
     take_parts(&attempt);
+    if (attempt.coarsest_ns > COARSER * attempt.joiner.step_ns && !attempt.refusal) {
+        nsp_error_destroy(attempt.first_failure);
+        forget_parts(joined);
+        nsp_trace_contents_deinit(joined->contents);
+        attempt = (struct attempt){.joiner = {.joined = joined, .step_ns = attempt.coarsest_ns}};
+        take_parts(&attempt);
+    }
     if (!attempt.joiner.added && !attempt.refusal)
         return nsp_error_wrap(attempt.first_failure, "no part of %s opens", name);
     nsp_error_destroy(attempt.first_failure);
-    if (attempt.refusal || step_ns > 0 || attempt.coarsest_ns <= COARSER * attempt.joiner.step_ns)
-        return attempt.refusal;
-    forget_parts(joined);
-    nsp_trace_contents_deinit(joined->contents);
-    return join(joined, name, attempt.coarsest_ns);
+    return attempt.refusal;
 }
 
 struct nsp_error *nsp_joined_open(struct nsp_trace_places *places, const char *name,
@@ -157,7 +162,7 @@ struct nsp_error *nsp_joined_open(struct nsp_trace_places *places, const char *n
     *places = (struct nsp_trace_places){0};
     NSP_EACH (place, &joined->places)
         joined->size += place->size;
-    struct nsp_error *err = join(joined, name, 0);
+    struct nsp_error *err = join(joined, name);
     if (err) {
         nsp_joined_destroy(joined);
         return err;

@@ -49,7 +49,7 @@ static void add_meeting(struct gatherer *gatherer, const struct nsp_meeting *mee
         size_t clock = part_of(gatherer, member->start_call)->clock;
         if (!member->holds_all || member->end_call == NSP_NONE || clock > hub)
             continue;
-        leaver = clock < hub || member->end < leaver->end ? member : leaver;
+        leaver = !leaver || clock < hub || member->end < leaver->end ? member : leaver;
         comer = member;
         hub = clock;
     }

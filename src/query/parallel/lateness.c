@@ -216,7 +216,7 @@ static struct nsp_latenesses settle(struct tracer *tracer, uint64_t *in_transfer
         if (kept * load < 1)
             continue;
         uint64_t key = nsp_trie_key(cause->thread, cause->path);
-        if (!nsp_map_get(&places, key)) {
+        if (!found.count || !nsp_map_get(&places, key)) {
             NSP_PUSH(&found, {.thread = cause->thread, .path = cause->path});
             nsp_map_put(&places, key, found.count);
         }

@@ -31,7 +31,7 @@ static struct order order_operations(const struct nsp_activity *activity)
         is_shared |= nsp_map_get(&users, previous->pid) != 0;
         nsp_map_put(&users, previous->pid, 1);
     }
-    if (is_shared)
+    if (is_shared && order.count)
         qsort_r(order.items, order.count, sizeof *order.items, by_start,
                 activity->operations.items);
     return order;
