@@ -42,6 +42,7 @@ test-clang: deps-test
 	ctest --test-dir $(BUILD)/clang --output-on-failure --parallel $(JOBS) -R 'e2e_(doctor|control_flow|openmp)$$'
 
 bench: deps-bench all workloads
+	@$(call compile,$(BUILD),--target write_job)
 	$(PYTHON) -m bench.targets --nanospan $(NANOSPAN) --workloads $(WORKLOADS) $(ARGS)
 
 verify: deps-verify all workloads

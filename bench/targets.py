@@ -10,6 +10,7 @@ from functools import partial
 from bench import (
     accelerators,
     attaching,
+    clusters,
     costs,
     dumping,
     explaining,
@@ -37,6 +38,7 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "probes": probes.measure_probes,
     "heap": probes.measure_heap,
     "mpi": mpi.measure_calls,
+    "cluster": clusters.measure_cluster,
     "openmp": accelerators.measure_openmp,
     "cuda": accelerators.measure_launches,
     "pause": attaching.measure_pauses,

@@ -26,8 +26,3 @@ foreach(source ${e2e_tests})
              COMMAND ${NSP_PYTHON} -B -m pytest -q --nanospan=$<TARGET_FILE:nanospan> ${source})
     set_tests_properties(${name} PROPERTIES LABELS e2e)
 endforeach()
-
-# It makes up the traces of MPI jobs, for the benchmarks too.
-add_executable(write_job write_job.c)
-target_link_libraries(write_job PRIVATE nsp_analysis)
-set_target_properties(write_job PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tools)

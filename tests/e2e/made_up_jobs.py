@@ -74,8 +74,8 @@ def ring(hosts, rounds, work, strides=(1,), reduce_every=0, seed=1):
 
 
 def tangle(ranks, count, seed):
-    """Messages of unique sizes on a few channels. Two threads of each rank post receives, often with
-    wildcards, and either ends them, in any order. Some requests are cancelled."""
+    """Messages of unique sizes on a few channels. Two threads of each rank post receives, often
+    with wildcards, and either ends them, in any order. Some requests are cancelled."""
     job, choose = Job([Host()] * ranks), random.Random(seed)
     time, ends = 0, []
 

@@ -39,7 +39,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    int slow = atoi(argv[1]), rounds = atoi(argv[2]);
+    int slow = (int)strtol(argv[1], NULL, 10), rounds = (int)strtol(argv[2], NULL, 10);
     double start = MPI_Wtime(), planted = 0;
     /* On a busy machine it goes on, until the planted delay outweighs all others. */
     for (int milliseconds = 40, goes_on = 1; goes_on; milliseconds *= 2) {
