@@ -9,7 +9,7 @@ function(nsp_runtime name carrier wrapper)
                         -fno-jump-tables -fcf-protection=none -fasynchronous-unwind-tables
                         -mgeneral-regs-only -mfsgsbase)
     set(script ${CMAKE_SOURCE_DIR}/src/runtime/runtime.ld)
-    target_link_options(${name} PRIVATE -fno-sanitize=all -nostdlib -static -no-pie -T ${script}
+    target_link_options(${name} PRIVATE -fno-sanitize=all -nostdlib -static -T ${script}
                                         LINKER:--build-id=none,--no-eh-frame-hdr,-e,0)
     set_target_properties(${name} PROPERTIES LINK_DEPENDS ${script})
 

@@ -35,10 +35,13 @@ def test_it_agrees_with_record_and_leaves_nothing(nanospan, pipeline):
     checks, can_record = examine(nanospan)
     assert can_record and not list(nanospan.directory.iterdir())
     check_against_record(nanospan, checks, pipeline)
+    assert nanospan.run("record", "--", pipeline, "rows").returncode == 0
     adapters = nanospan.executable.parents[1] / "lib/nanospan"
     for name in ("jvm", "openmpi", "mpich", "gomp", "ompt", "cuda", "extrae"):
         is_built = (adapters / f"libnanospan-{name}.so").exists()
         assert (checks[f"adapter-{name}"]["status"] == "ok") == is_built
+    has_page = nanospan.run("html", "-o", "page.html").returncode == 0
+    assert (checks["page"]["status"] == "ok") == has_page
     with open("/proc/cpuinfo") as cpus:
         assert (checks["tsc"]["status"] == "ok") == ("nonstop_tsc" in cpus.read())
 

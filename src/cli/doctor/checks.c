@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "cli/html/page.h"
 #include "import/libraries.h"
 #include "instrument/options.h"
 #include "process/access.h"
@@ -162,6 +163,12 @@ static struct nsp_error *try_libraries(const struct trial *trial)
     return conclude(trial, NSP_WORKS_HERE, "libipt, Jansson and libpfm4 load");
 }
 
+static struct nsp_error *try_page(const struct trial *trial)
+{
+    NSP_TRY(nsp_page_check_built());
+    return conclude(trial, NSP_WORKS_HERE, "built in");
+}
+
 static struct nsp_error *try_adapter(const struct trial *trial)
 {
     struct nsp_adapter adapter = {0};
@@ -191,6 +198,7 @@ static const struct check {
     {"locked-memory", "deep stacks and high rates, with --sample", try_locked_memory, false},
     {"hardware-counters", "--counters such as ipc", try_hardware_counters, false},
     {"libraries", "importing Intel PT, and the CPU's own counter names", try_libraries, false},
+    {"page", "html", try_page, false},
     {"adapter-jvm", "Java's frames, with --sample", try_java_agent, false},
 };
 

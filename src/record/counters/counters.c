@@ -90,7 +90,7 @@ static struct nsp_error *try_register(const struct nsp_counters *counters, struc
     int fd = nsp_perf_open(&event, 0, -1, trial->leader);
     if (fd < 0)
         return explain_refusal(counters->registers[trial->count], errno);
-    NSP_AUTO_CLOSE int member = trial->count ? fd : -1;
+    NSP_AUTO_CLOSE int member __attribute__((unused)) = trial->count ? fd : -1;
     trial->leader = trial->count ? trial->leader : fd;
     struct perf_event_mmap_page *page = mmap(NULL, NSP_PAGE, PROT_READ, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED)

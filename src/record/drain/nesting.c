@@ -5,7 +5,9 @@
 #include "record/drain/spans.h"
 #include "record/sites/modules.h"
 
+#ifndef __clang__
 #pragma GCC optimize("no-tree-slp-vectorize")
+#endif
 
 enum {
     BATCH = 1024,

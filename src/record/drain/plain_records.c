@@ -1,7 +1,9 @@
 /* The quick path for the common records. It must do just what nesting.c's take_any does. */
 #include "record/drain/nester_parts.h"
 
+#ifndef __clang__
 #pragma GCC optimize("no-tree-slp-vectorize")
+#endif
 
 static inline bool is_jump(uint32_t kind)
 {

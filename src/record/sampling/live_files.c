@@ -76,7 +76,7 @@ static void try_path(struct search *search, char *path, bool by_name)
     int fd = -1;
     if (search->fd >= 0)
         return;
-    nsp_error_destroy(nsp_input_open(path, &fd));
+    nsp_error_destroy(nsp_input_open(owned, &fd));
     const struct stat *status = &search->status;
     bool is_open = fd >= 0 && !fstat(fd, &search->status);
     bool is_untouched = is_open && ns_of(status->st_ctim) <= search->mapped_at;
