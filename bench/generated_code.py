@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench.lab import Command, Failure, Lab
 from bench.session import Session
-from bench.table import Row, show_rate, show_time
+from bench.table import Row, show_time
 
 SOURCES = Path(__file__).parents[1] / "tests/programs/jit"
 HOT_FILES = {"orbit.js": "orbit.js", "fractions.js": "fraction.js", "chase.js": "chase.js"}
@@ -130,4 +130,4 @@ def measure_reading(session: Session) -> Iterator[Row]:
     samples = lab.view("info")["samples"]
     perfs = best_ns(["perf", "script", "--no-inline", "-i", "perf.data"])
     title = f"import {samples:,} dwarf samples (perf script)"
-    yield Row(title, show_rate, samples / ours * 1e9, samples / perfs * 1e9)
+    yield Row(title, "{:,.0f}/s".format, samples / ours * 1e9, samples / perfs * 1e9)

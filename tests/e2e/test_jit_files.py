@@ -107,6 +107,7 @@ def test_a_planted_perf_map_is_not_believed(nanospan, toy_jit, kind):
 def test_an_earlier_processs_perf_map_is_not_believed(nanospan, toy_jit):
     attach(nanospan, toy_jit, "map", prepare=lambda pid: os.utime(perf_map(pid), (1, 1)))
     assert "early" not in totals(nanospan)
+    assert "wrote no jitdump or perf map" in " ".join(nanospan.view("report").split())
 
 
 @pytest.mark.parametrize("words", ["", "map"])

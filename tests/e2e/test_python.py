@@ -33,6 +33,11 @@ def test_functions_are_named_and_nothing_is_left(nanospan, python, flags):
     assert not (perf_map(pid).exists() or perf_map(child).exists() or litter(nanospan))
 
 
+def test_an_option_that_is_handed_on_leaves_nothing_either(nanospan, python):
+    pid = sample(nanospan, python, LAYERS, "spawn").stdout.split()[0]
+    assert chains(nanospan)["main", "Outer.call", "inner"] > 100 and not perf_map(pid).exists()
+
+
 def test_a_map_that_the_user_asked_for_stays(nanospan, python):
     pid = sample(nanospan, python, "-X", "perf", LAYERS).stdout.split()[0]
     perf_map(pid).unlink()

@@ -5,6 +5,8 @@
 #include "record/generated/stepping.h"
 #include "record/sampling/sample_event.h"
 
+#define NAMELESS_WORTH_A_NOTE 10
+
 /* What one process ran between a fork or an exec and the next. */
 struct image {
     uint32_t pid;
@@ -14,12 +16,14 @@ struct image {
     struct nsp_skid skid;
     struct image *parent;
     size_t children; /* That are not retired, and may thus run its code. */
+    size_t nameless; /* Samples in anonymous memory, of which nothing was known. */
     bool is_exiting, has_ended, is_watched;
 };
 
 struct images NSP_VECTOR(struct image *);
 
 struct source {
+    struct nsp_recording *recording;
     struct nsp_sample_writer *writer;
     struct nsp_machine *machine;
     struct nsp_switching *switching;
@@ -58,6 +62,12 @@ static void end(struct source *source, struct image *image)
         return;
     image->has_ended = true;
     nsp_generator_end(image->generator);
+    if (image->nameless >= NAMELESS_WORTH_A_NOTE && !nsp_generator_has_files(image->generator))
+        nsp_recording_add_note(
+            source->recording,
+            "Some generated code has no names, since its process wrote no jitdump "
+            "or perf map. Start it under `record --sample`, or give Node.js "
+            "--perf-prof and Python -X perf.");
     retire(source, image);
 }
 
@@ -203,9 +213,11 @@ static uint32_t locate(void *context, uint32_t pid, uint64_t ns, uint64_t addres
     address -= back;
     hit.offset -= back;
     enum nsp_jit_certainty certainty = nsp_generator_certainty(image->generator, ns);
+    bool is_nameless = !hit.code && is_anonymous(source->machine, pid, address);
+    image->nameless += is_nameless && !is_return;
     if (certainty == NSP_JIT_SURE || (hit.code && certainty == NSP_JIT_SURE_IF_FOUND))
         return hit.code ? nsp_sampled_code_frame(&image->sampled, source->writer, hit) : 0;
-    if (!hit.code && !is_anonymous(source->machine, pid, address))
+    if (!hit.code && !is_nameless)
         return 0;
     return nsp_sampled_code_open_frame(&image->sampled, source->writer, hit, address, ns,
                                        certainty == NSP_JIT_UNSURE);
@@ -232,7 +244,8 @@ struct nsp_code_source nsp_jit_source(const struct nsp_resolver_options *options
                                       struct nsp_switching *switching)
 {
     struct source *source = nsp_alloc(1, sizeof *source);
-    *source = (struct source){options->writer, options->machine, switching, .setting = *setting};
+    *source = (struct source){options->recording, options->writer, options->machine, switching,
+                              .setting = *setting};
     return (struct nsp_code_source){.context = source,
                                     .changed = changed,
                                     .catch_up = catch_up,

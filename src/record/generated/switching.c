@@ -19,6 +19,9 @@
  * positions tell whose the inlined lines are. */
 #define V8_FLAGS "--perf-prof --interpreted-frames-native-stack --no-baseline-batch-compilation"
 #define DUMP_NAME_FORMAT "/jit-%d.dump" /* After "." or "%s". */
+/* Python ignores the value. It may hand the option on to its workers, and we then know it for ours.
+ */
+#define PYTHON_OPTION "perf=nanospan"
 #define ROOM_ON_STACK 256
 #define HIGH_DESCRIPTOR 200 /* Out of the way, so that the program's own keep their numbers. */
 
@@ -203,7 +206,8 @@ static bool python_is_decided(const struct switcher *switcher, const char *argum
 {
     for (const char *at = arguments, *last = ""; at < arguments + size; at += strlen(at) + 1) {
         if ((*at == '-' && strstr(at, "Xperf")) ||
-            (*last == '-' && last[strlen(last) - 1] == 'X' && nsp_starts_with(at, "perf")))
+            (*last == '-' && last[strlen(last) - 1] == 'X' && nsp_starts_with(at, "perf") &&
+             strcmp(at, PYTHON_OPTION) != 0))
             return true;
         last = at;
     }
@@ -214,7 +218,7 @@ static bool python_is_decided(const struct switcher *switcher, const char *argum
 static struct nsp_error *switch_python(struct switcher *switcher, const char *arguments,
                                        size_t size)
 {
-    static const wchar_t option[] = L"perf";
+    static const wchar_t option[] = L"" PYTHON_OPTION;
     if (python_is_decided(switcher, arguments, size))
         return NULL;
     NSP_TRY(nsp_loading_run_loader(&switcher->loading));

@@ -29,6 +29,11 @@ def main():
             os._exit(0)
         os.waitpid(child, 0)
         print(child)
+    if "spawn" in sys.argv:  # As multiprocessing starts a worker, from version 3.14 on.
+        options = [
+            word for name, value in sys._xoptions.items() for word in ("-X", f"{name}={value}")
+        ]
+        os.execv(sys.executable, [sys.executable, *options, __file__])
     Outer().call()
 
 

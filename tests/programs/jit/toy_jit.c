@@ -134,7 +134,8 @@ static void describe(uintptr_t address, const char *name, uint32_t line)
     put((uint64_t[]){sizeof eh_frame, 0, 0}, 24);
     put(eh_frame, sizeof eh_frame);
     begin_record(0, 40 + strlen(name) + 1 + sizeof code);
-    put((uint64_t[]){0, address, address, sizeof code, line}, 40);
+    put_pair((uint32_t)getpid(), (uint32_t)getpid());
+    put((uint64_t[]){address, address, sizeof code, line}, 32);
     put(name, strlen(name) + 1);
     put(code, sizeof code);
 }
@@ -160,7 +161,8 @@ static generated *compile(uint8_t *place, const char *name, uint32_t line)
     describe(given("move") ? address + 256 : address, name, line);
     if (given("move")) {
         begin_record(1, 48);
-        put((uint64_t[]){0, address, address + 256, address, sizeof code, line}, 48);
+        put_pair((uint32_t)getpid(), (uint32_t)getpid());
+        put((uint64_t[]){address, address + 256, address, sizeof code, line}, 40);
     }
     if (!given("hoard"))
         flush();
