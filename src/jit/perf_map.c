@@ -39,7 +39,7 @@ static void read_line(struct nsp_perf_map *reader, const char *at, size_t length
     struct nsp_jit_code code = {0};
     uint64_t size = 0;
     if (!take_hex(&at, end, &code.address) || !take_hex(&at, end, &size) || size > UINT32_MAX ||
-        !*at) {
+        !*at || memchr(at, '\r', (size_t)(end - at))) {
         if (!reader->bad_lines++)
             reader->first_bad_line = reader->lines;
         return;

@@ -130,8 +130,9 @@ def test_a_dump_is_found_beside_a_recording_that_was_moved(nanospan, toy_jit):
 def test_a_perf_map_gives_perfs_counts(nanospan, toy_jit):
     pid = int(perf_record(nanospan, CLOCK, toy_jit, "200", "map").stdout)
     try:
-        imported(nanospan)
         names = perf_script(nanospan, "ip,sym").split()
+        perf_map(pid).write_text(perf_map(pid).read_text().rstrip())
+        imported(nanospan)
     finally:
         perf_map(pid).unlink()
     assert [totals(nanospan)[name] for name in ("early", "late")] == [

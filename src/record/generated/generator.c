@@ -340,6 +340,8 @@ static void read_files(struct nsp_generator *generator)
         nsp_perf_map_feed(&generator->listed, bytes->items, bytes->count, generator->read_ns);
         generator->perf_map_offset += bytes->count;
     }
+    if (!setting->is_live) /* A last line with no end will not get one. */
+        free(nsp_perf_map_finish(&generator->listed, 0));
     generator->read_ns = now;
 }
 

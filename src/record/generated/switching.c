@@ -12,12 +12,14 @@
 #include "record/generated/node_options.h"
 #include "record/replace/loading.h"
 #include "record/sampling/sample_event.h"
-#include "record/session.h"
+#include "record/target.h"
+#include "text/text.h"
 
 #define SET_V8_FLAGS "_ZN2v82V818SetFlagsFromStringEPKc"
+#define V8_FLAGS "--perf-prof --interpreted-frames-native-stack"
 /* Without batches, every function that is hot enough to be inlined has baseline code, whose
- * positions tell whose the inlined lines are. */
-#define V8_FLAGS "--perf-prof --interpreted-frames-native-stack --no-baseline-batch-compilation"
+ * positions tell whose the inlined lines are. Before Node.js 16 there is no such flag. */
+#define BATCH_FLAG "baseline_batch_compilation"
 #define DUMP_NAME_FORMAT "/jit-%d.dump" /* After "." or "%s". */
 /* Python ignores the value. It may hand the option on to its workers, and we then know it for ours.
  */
@@ -29,6 +31,11 @@ enum runtime {
     OTHER = 1,
     NODE,
     PYTHON,
+};
+
+struct v8_build {
+    uint64_t path_format; /* The link-time address of its dump's, or 0. */
+    bool has_batches;
 };
 
 struct switcher {
@@ -108,20 +115,33 @@ static struct nsp_error *pop(struct nsp_tracee *tracee, struct nsp_error *err)
     return err ? err : later;
 }
 
-/* Its link-time address, or 0. */
-static uint64_t search_path_format(const struct nsp_elf *elf)
+/* The link-time address of a string's last part, or 0. */
+static uint64_t search_constants(const struct nsp_elf *elf, const char *ending)
 {
     struct nsp_range data = {0};
     nsp_elf_section(elf, ".rodata", &data);
     struct nsp_reader bytes = nsp_elf_reader_at(elf, data.start);
     size_t size = NSP_MIN(bytes.size, data.end - data.start);
-    const uint8_t *found =
-        size > 2 ? memmem(bytes.data + 2, size - 2, DUMP_NAME_FORMAT, sizeof DUMP_NAME_FORMAT)
-                 : NULL;
-    size_t before = !found ? 0 : found[-1] == '.' ? 1 : !memcmp(found - 2, "%s", 2) ? 2 : 0;
-    uint64_t address = before ? data.start + (size_t)(found - bytes.data) - before : 0;
-    nsp_elf_page_out(elf);
-    return address;
+    const uint8_t *found = size ? memmem(bytes.data, size, ending, strlen(ending) + 1) : NULL;
+    return found ? data.start + (size_t)(found - bytes.data) : 0;
+}
+
+static const struct v8_build *examine(struct nsp_switching *switching,
+                                      const struct nsp_linked_file *v8)
+{
+    struct v8_build *build = nsp_map_get_pointer(&switching->v8_builds, (uintptr_t)v8);
+    if (build)
+        return build;
+    build = nsp_alloc(1, sizeof *build);
+    nsp_map_put(&switching->v8_builds, (uintptr_t)v8, (uintptr_t)build);
+    uint64_t name = search_constants(v8->elf, DUMP_NAME_FORMAT);
+    struct nsp_reader before = nsp_elf_reader_at(v8->elf, name - 2);
+    const uint8_t *folder = name ? nsp_read_bytes(&before, 2) : NULL;
+    if (folder && (folder[1] == '.' || !memcmp(folder, "%s", 2)))
+        build->path_format = name - (folder[1] == '.' ? 1 : 2);
+    build->has_batches = search_constants(v8->elf, BATCH_FLAG);
+    nsp_elf_page_out(v8->elf);
+    return build;
 }
 
 static struct nsp_error *create_high_file(struct nsp_tracee *tracee, bool stays_empty,
@@ -159,10 +179,7 @@ static struct nsp_error *create_file(struct nsp_tracee *tracee, const char *name
 static struct nsp_error *redirect_dump(struct switcher *switcher, const struct nsp_linked_file *v8)
 {
     struct nsp_tracee *tracee = &switcher->tracee;
-    struct nsp_map *formats = &switcher->switching->path_formats;
-    if (!nsp_map_get(formats, (uintptr_t)v8))
-        nsp_map_put(formats, (uintptr_t)v8, search_path_format(v8->elf) + 1);
-    uint64_t format = nsp_map_get(formats, (uintptr_t)v8) - 1;
+    uint64_t format = examine(switcher->switching, v8)->path_format;
     if (!format)
         return nsp_error_create("its V8 is of a kind that is not known");
     NSP_AUTO_FREE char *name = nsp_format("jit-%d.dump", tracee->pid);
@@ -184,6 +201,8 @@ static struct nsp_error *switch_node(struct switcher *switcher, const char *argu
         nsp_node_wishes_read(arguments, size, variable(switcher, "NODE_OPTIONS="));
     if (wishes.forbids)
         return NULL;
+    if (nsp_thread_is_confined(switcher->tracee.pid))
+        return nsp_error_create("it runs under a seccomp filter");
     NSP_TRY(nsp_loading_run_loader(&switcher->loading));
     struct nsp_linked_function set = nsp_linked_export(&switcher->loading.files, SET_V8_FLAGS, "");
     if (!set.file)
@@ -192,10 +211,11 @@ static struct nsp_error *switch_node(struct switcher *switcher, const char *argu
     /* A dump brings a log with it. If that is no regular file, V8 writes it to standard output. */
     uint64_t log = 0;
     NSP_TRY(wishes.keeps_log ? NULL : create_file(&switcher->tracee, "v8.log", true, &log));
-    NSP_AUTO_FREE char *flags =
-        wishes.keeps_log
-            ? nsp_strdup(V8_FLAGS)
-            : nsp_format(V8_FLAGS " --no-logfile-per-isolate --logfile=/dev/fd/%lu", log);
+    NSP_AUTO_FREE char *flags = nsp_strdup(V8_FLAGS);
+    if (!wishes.keeps_log)
+        nsp_text_append(&flags, " ", "--no-logfile-per-isolate --logfile=/dev/fd/%lu", log);
+    if (examine(switcher->switching, set.file)->has_batches)
+        nsp_text_append(&flags, " ", "--no-" BATCH_FLAG);
     struct nsp_foreign_call call = {.function = set.file->bias + set.address, .text = flags};
     switcher->is_on = !wishes.has_dump;
     return nsp_tracee_call(&switcher->tracee, &call, &(uint64_t){0});
@@ -233,9 +253,12 @@ static struct nsp_error *switch_python(struct switcher *switcher, const char *ar
     return pop(tracee, err ? err : nsp_tracee_call(tracee, &call, &(uint64_t){0}));
 }
 
-static struct nsp_error *switch_on(struct switcher *switcher, pid_t pid, enum runtime runtime)
+static struct nsp_error *switch_on(struct switcher *switcher, struct nsp_session *session, pid_t pid, enum runtime runtime)
 {
     NSP_TRY(nsp_tracee_init(&switcher->tracee, pid));
+    NSP_AUTO_FREE char *path = nsp_proc_executable(pid);
+    if (!path || !nsp_is_selected_program(session, pid, switcher->tracee.memory, path))
+        return NULL;
     switcher->loading = (struct nsp_loading){.known = &switcher->switching->known,
                                              .pid = pid,
                                              .memory = switcher->tracee.memory,
@@ -255,7 +278,7 @@ void nsp_switching_start(struct nsp_session *session, pid_t pid)
         return;
     NSP_CLEANUP(switcher_deinit)
     struct switcher switcher = {&session->switching, .tracee.memory = -1, .dump = -1};
-    struct nsp_error *err = switch_on(&switcher, pid, runtime);
+    struct nsp_error *err = switch_on(&switcher, session, pid, runtime);
     NSP_AUTO_FREE char *path = err && err->code != ESRCH ? nsp_proc_executable(pid) : NULL;
     if (path)
         nsp_session_note(session, "the %s functions of %s have no names: %s",
@@ -273,7 +296,7 @@ void nsp_switching_deinit(struct nsp_switching *switching)
 {
     nsp_linked_files_destroy(&switching->known);
     nsp_map_deinit(&switching->runtimes);
-    nsp_map_deinit(&switching->path_formats);
+    nsp_map_free_values(&switching->v8_builds);
     NSP_EACH (switched, &switching->switched)
         nsp_close_slot(&switched->dump);
     NSP_RELEASE(&switching->switched);

@@ -18,7 +18,7 @@ struct nsp_switching {
     /* The main thread's own. */
     struct nsp_linked_files known;
     struct nsp_map runtimes;     /* What each program is, by a hash of its file's status. */
-    struct nsp_map path_formats; /* Where each V8 has that of its dump, by its nsp_linked_file. */
+    struct nsp_map v8_builds; /* What has been found in each, by its nsp_linked_file. */
     /* Under the session's lock, until the sampler takes them. Oldest first. */
     struct NSP_VECTOR(struct nsp_switched) switched;
 };
