@@ -32,9 +32,10 @@ def toy_jit(build):
     return build("jit/toy_jit.c")
 
 
-def sample(nanospan, *command, status=0, **options):
+def sample(nanospan, *command, status=0, warns=False, **options):
     result = nanospan.run("record", "--sample", "--", *command, **options)
     assert result.returncode == status, result.stderr
+    assert ("generated code" in result.stderr) == warns, result.stderr
     return result
 
 

@@ -12,7 +12,6 @@ from jit import check_thirds, line_counts, perf_map, sample, stacks, totals
 def test_a_reused_address_is_split_by_time(nanospan, toy_jit, words):
     result = sample(nanospan, toy_jit, "450", *words.split())
     check_thirds(nanospan)
-    assert "generated code" not in result.stderr
     assert (nanospan.directory / f"jit-{int(result.stdout)}.dump").exists()
 
 
@@ -36,7 +35,7 @@ def test_what_a_killed_process_had_not_flushed_is_read(nanospan, toy_jit):
 
 
 def test_a_cut_off_dump_gives_what_is_whole_and_a_message(nanospan, toy_jit):
-    result = sample(nanospan, toy_jit, "450", "cut")
+    result = sample(nanospan, toy_jit, "450", "cut", warns=True)
     check_thirds(nanospan)
     assert "cut off after byte" in result.stderr
     assert "cut off after byte" in nanospan.view("report").replace("\n", " ")

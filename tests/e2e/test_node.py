@@ -98,6 +98,11 @@ def test_a_dump_that_the_user_asked_for_stays(nanospan, how):
     assert [name[:4] for name in litter(nanospan)] == ["jit-"]
 
 
+def test_a_process_that_never_starts_v8_leaves_nothing(nanospan, node):
+    pid = sample(nanospan, "sh", "-c", 'echo $$; exec "$0" --version', node).stdout.split()[0]
+    assert not os.path.exists(f"/tmp/jit-{pid}.dump")
+
+
 def test_the_users_own_flags_still_work(nanospan):
     require("node")
     assert sample(nanospan, "node", "--jitless", "-p", "6 * 7").stdout == "42\n"

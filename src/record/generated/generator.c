@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <time.h>
 
 #include "analysis/recording.h"
@@ -197,16 +198,17 @@ static struct nsp_error *open_file(struct nsp_generator *generator, const char *
 }
 
 /* For a dump that has lost its name, or whose path is not from the process's root. */
-static int open_by_descriptor(const struct nsp_generator *generator, uint64_t inode)
+static int open_by_descriptor(const struct nsp_generator *generator, const char *name)
 {
     enum {
         MOST_DESCRIPTORS = 1024
     };
     for (int number = 0; generator->setting->is_live && number < MOST_DESCRIPTORS; number++) {
         NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%d", generator->pid, number);
-        struct stat file;
+        char target[PATH_MAX] = "";
         int fd = -1;
-        if (stat(path, &file) || file.st_ino != inode)
+        if (readlink(path, target, sizeof target - 1) < 0 ||
+            !nsp_starts_with(basename(target), name))
             continue;
         nsp_error_destroy(nsp_side_file_open(AT_FDCWD, path, true, &generator->trust, &fd));
         return fd;
@@ -235,26 +237,24 @@ static struct dump *add_dump(struct nsp_generator *generator, const char *path, 
 void nsp_generator_add_dump(struct nsp_generator *generator, const char *path, uint64_t inode,
                             uint64_t ns)
 {
-    NSP_EACH (dump, &generator->dumps) {
-        struct stat file;
-        if (!strcmp((*dump)->path, path) || (!fstat((*dump)->fd, &file) && file.st_ino == inode))
+    NSP_EACH (dump, &generator->dumps)
+        if (nsp_starts_with(path, (*dump)->path) ||
+            ((*dump)->is_ours && nsp_starts_with(path, "/memfd:")))
             return;
-    }
     int fd = -1;
     struct nsp_error *err = open_file(generator, path, inode, &fd);
     if (err && err->code == ENOENT)
-        fd = open_by_descriptor(generator, inode);
+        fd = open_by_descriptor(generator, basename(path));
     if (err && fd < 0)
         warn(generator, path, "lack names", err->message);
     nsp_error_destroy(err);
     add_dump(generator, path, fd, ns);
 }
 
-void nsp_generator_adopt_dump(struct nsp_generator *generator, int fd)
+void nsp_generator_adopt_dump(struct nsp_generator *generator, int fd, const char *path)
 {
     identify(generator);
-    NSP_AUTO_FREE char *name = nsp_format("the jitdump of process %d", generator->pid);
-    add_dump(generator, name, fd, generator->born_ns)->is_ours = true;
+    add_dump(generator, *path ? path : "its jitdump", fd, generator->born_ns)->is_ours = true;
 }
 
 static void read_unflushed(struct nsp_generator *generator, struct dump *dump, uint64_t now)
@@ -420,7 +420,9 @@ static void close_dump(struct nsp_generator *generator, struct dump *dump)
     if (nsp_jitdump_times_are_estimated(dump->reader))
         warn(generator, dump->path, "have wrong names just after it changed",
              "its clock is not the recording's, so its times are estimated");
-    if (dump->is_ours) /* Or it would fill the memory of a process that runs on. */
+    if (dump->is_ours && *dump->path == '/')
+        nsp_side_file_remove(generator->root, dump->path + 1, dump->fd, 0);
+    else if (dump->is_ours) /* Or it would fill the memory of a process that runs on. */
         fcntl(dump->fd, F_ADD_SEALS, F_SEAL_GROW);
     nsp_unflushed_close(dump->unflushed);
     dump->unflushed = NULL;

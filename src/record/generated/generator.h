@@ -45,8 +45,9 @@ bool nsp_is_jitdump_path(const char *path);
 void nsp_generator_add_dump(struct nsp_generator *generator, const char *path, uint64_t inode,
                             uint64_t ns);
 
-/* Takes `fd`, of a dump with no name that is written for us alone. What has been read is freed. */
-void nsp_generator_adopt_dump(struct nsp_generator *generator, int fd);
+/* Takes `fd`, of a dump that is written for us alone. What has been read of it is freed. If `path`
+ * still leads to it at the end, it is removed. */
+void nsp_generator_adopt_dump(struct nsp_generator *generator, int fd, const char *path);
 
 /* Its perf map, and those of its forks, are written for us alone, and are removed once open. */
 void nsp_generator_claim_perf_map(struct nsp_generator *generator);

@@ -107,7 +107,7 @@ static void adopt_switched(struct source *source, uint64_t ns)
         }
         struct image *image = current(source, (uint32_t)switched->pid, switched->ns);
         if (switched->dump >= 0) {
-            nsp_generator_adopt_dump(image->generator, switched->dump);
+            nsp_generator_adopt_dump(image->generator, switched->dump, switched->path);
         } else {
             nsp_generator_claim_perf_map(image->generator);
             watch(source, image);

@@ -9,15 +9,16 @@ struct nsp_session;
 /* A process that was switched on. */
 struct nsp_switched {
     pid_t pid;
-    uint64_t ns; /* On CLOCK_MONOTONIC. */
-    int dump;    /* Our descriptor of its jitdump; or -1, and then it writes a perf map. */
+    uint64_t ns;   /* On CLOCK_MONOTONIC. */
+    int dump;      /* Our descriptor of its jitdump; or -1, and then it writes a perf map. */
+    char path[32]; /* Of that dump, in case the process ends before it has removed it; or "". */
 };
 
 /* A zeroed one is ready. */
 struct nsp_switching {
     /* The main thread's own. */
     struct nsp_linked_files known;
-    struct nsp_map runtimes;     /* What each program is, by a hash of its file's status. */
+    struct nsp_map runtimes;  /* What each program is, by a hash of its file's status. */
     struct nsp_map v8_builds; /* What has been found in each, by its nsp_linked_file. */
     /* Under the session's lock, until the sampler takes them. Oldest first. */
     struct NSP_VECTOR(struct nsp_switched) switched;

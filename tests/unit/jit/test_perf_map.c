@@ -39,8 +39,10 @@ static void bad_lines_are_counted_and_left_out(void **state)
 {
     (void)state;
     struct nsp_jit_map *map = nsp_jit_map_create();
-    NSP_AUTO_FREE char *fault = read_text(
-        map, "10 8 good\n20 8\n30,8,x\n10000000000000040 8 long\n50 100000000 big\n60 8 fine\n70 8 a\r78 8 b\n", 9);
+    NSP_AUTO_FREE char *fault = read_text(map,
+                                          "10 8 good\n20 8\n30,8,x\n10000000000000040 8 long\n50 "
+                                          "100000000 big\n60 8 fine\n70 8 a\r78 8 b\n",
+                                          9);
     assert_non_null(strstr(fault, "line 2 is not"));
     assert_non_null(strstr(fault, "5 of 7 lines"));
     assert_int_equal(nsp_jit_map_count(map), 2);
