@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "cli/html/page.h"
+#include "cli/html/template.h"
 #include "import/libraries.h"
 #include "instrument/options.h"
 #include "process/access.h"

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "cli/html/template.h"
 #include "cli/view.h"
 #include "query/outline.h"
 #include "query/tails.h"
@@ -36,9 +37,6 @@ struct nsp_page {
     char *packed;
     size_t packed_size;
 };
-
-/* NULL if this nanospan was built with the page; else why it was not. */
-struct nsp_error *nsp_page_check_built(void);
 
 void nsp_page_write_head(struct nsp_page *page);
 
