@@ -60,14 +60,19 @@ def perf_inject(lab: Lab) -> None:
     perf(lab, "inject", "--jit", "-i", "perf.data", "-o", "jit.data")
 
 
-def overhead_row(session: Session, title: str, command: Command) -> Row:
-    """In CPU time, the recorder's included. The runs alternate, and the median ratio counts."""
+def overhead_rows(session: Session, command: Command) -> Iterator[Row]:
+    """In CPU time. The runs alternate, and the medians count."""
     lab = session.lab
-    ratios = []
+    timed = ["bash", "-c", 'TIMEFORMAT="user %U\nsystem %S"; time "$@"', "bash", *command]
+    added, recorders = [], []
     for _ in range(session.rounds):
-        alone = lab.run(command).cpu_ns
-        ratios.append(lab.run(lab.record_command(command, "--sample")).cpu_ns / alone - 1)
-    return Row(title, show_error, statistics.median(ratios))
+        alone, sampled = lab.run(timed), lab.record(timed, "--sample")
+        before, after = (1e9 * (r.printed("user") + r.printed("system")) for r in (alone, sampled))
+        added.append(after / before - 1)
+        recorders.append(sampled.cpu_ns / after - 1)
+    cost = statistics.median(added)
+    yield Row("  added to its CPU time", show_error, cost, None, "< 3%", cost < 0.03)
+    yield Row("  the recorder's CPU time, beside it", show_share, statistics.median(recorders))
 
 
 def measure_hot_line(session: Session) -> Iterator[Row]:
@@ -83,6 +88,7 @@ def measure_hot_line(session: Session) -> Iterator[Row]:
         perf_record(lab, ["java", agent, *program])
         peer = share(perf_lines(lab), hot)
     yield Row("Java, on the hot line (peer: perf)", show_share, ours, peer, ">= 80%", ours >= 0.8)
+    yield from overhead_rows(session, ["java", "-cp", "classes", "hot.Main", "--rounds", "6000"])
 
 
 def compile_command(session: Session) -> list[str]:
@@ -121,4 +127,4 @@ def measure_javac(session: Session) -> Iterator[Row]:
     )
     met = wait <= max(0.35e9, (peer_wait or 0) / 20)
     yield Row("  its end to a report by line", show_time, wait, peer_wait, "<= 0.35 s or 1/20", met)
-    yield overhead_row(session, "  CPU time, the recorder's included", javac)
+    yield from overhead_rows(session, javac)

@@ -9,6 +9,7 @@
 #include "agent.h"
 
 #define LONGEST_WAIT_NS UINT64_C(1000000000)
+#define FIRST_WAIT_NS UINT64_C(100000000) /* The recorder may not be sampling this process. */
 #define LONGEST_SILENCE_NS UINT64_C(10000000000)
 
 JNIEXPORT struct nsp_jvm_link nanospan_jvm_link = {.magic = NSP_JVM_LINK_MAGIC};
@@ -68,7 +69,8 @@ bool link_start(JavaVM *vm, bool is_late)
         if (is_late)
             (*linked_env)->GenerateEvents(linked_env, JVMTI_EVENT_DYNAMIC_CODE_GENERATED);
     }
-    __atomic_store_n(&nanospan_jvm_link.unwound_ns, monotonic_ns(), __ATOMIC_RELAXED);
+    uint64_t start = monotonic_ns() + FIRST_WAIT_NS - LONGEST_WAIT_NS;
+    __atomic_store_n(&nanospan_jvm_link.unwound_ns, start, __ATOMIC_RELAXED);
     const jvmtiEventCallbacks more = {.DynamicCodeGenerated = list_stub,
                                       .CompiledMethodLoad = idle_if_alone};
     return !is_late || agent_set_callbacks(linked_env, &more);

@@ -15,9 +15,13 @@ public final class Work {
         } while (threads.getCurrentThreadCpuTime() < end);
     }
 
-    /** Works for as many milliseconds as the argument says or, with none, as each line of input. */
+    /** The arguments are MILLISECONDS, or --rounds COUNT. With none, each line of input is a time. */
     public static void serve(String[] arguments, Runnable round) throws IOException {
-        if (arguments.length > 0) {
+        if (arguments.length == 2) {
+            for (int left = Integer.parseInt(arguments[1]); left > 0; left--) round.run();
+            return;
+        }
+        if (arguments.length == 1) {
             repeat(Long.parseLong(arguments[0]), round);
             System.out.println("done");
             return;
