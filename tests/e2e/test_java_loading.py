@@ -6,12 +6,20 @@ import signal
 from pathlib import Path
 
 import pytest
-from attaching import Resident, mappings
+from attaching import Resident, mappings, read_memory, wait_until
+from building import symbol_addresses
 from java import agent_of, system_jdk
 
 
 def has_agent(pid):
     return any(path.endswith("libnanospan-jvm.so") for *_, path in mappings(pid))
+
+
+def is_agent_idle(nanospan, pid):
+    """By the time in its link, which a recorder clears when it leaves."""
+    agent = agent_of(nanospan).resolve()
+    base = min(start for start, *_, path in mappings(pid) if path == str(agent))
+    return not any(read_memory(pid, base + symbol_addresses(agent)["nanospan_jvm_link"] + 8, 8))
 
 
 def leftovers(pid):
@@ -92,7 +100,7 @@ def test_attaching_can_be_repeated_and_leaves_no_file(nanospan, jdk, java_classe
     resident = Resident(nanospan, jdk / "java", *java_classes, "hot.Main")
     for _ in range(2):
         assert "agent" not in visit(nanospan, resident)
-        assert has_agent(resident.pid) and not leftovers(resident.pid)
+        assert is_agent_idle(nanospan, resident.pid) and not leftovers(resident.pid)
     assert "-XX:+DebugNonSafepoints" in nanospan.view("report")
     assert nanospan.execute(jdk / "jcmd", str(resident.pid), "VM.uptime").returncode == 0
     visit(nanospan, resident)
@@ -110,6 +118,18 @@ def test_a_jvm_that_refuses_agents_is_sampled_without_a_signal(nanospan, java_cl
     assert not has_agent(resident.pid)
     result = nanospan.finish(resident.process, "")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+def test_a_stopped_jvm_is_left_no_signal(nanospan, java_classes):
+    agent_of(nanospan)
+    resident = Resident(nanospan, system_jdk() / "java", *java_classes, "hot.Main")
+    resident.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: "(stopped)" in Path(f"/proc/{resident.pid}/status").read_text())
+    result = nanospan.run("record", "--sample", "-p", str(resident.pid), "--duration", "10ms")
+    resident.process.send_signal(signal.SIGCONT)
+    assert result.returncode == 0 and "it is stopped" in result.stderr
+    assert resident.ask("1") == "done"
+    assert nanospan.finish(resident.process, "").stdout == ""
 
 
 def test_a_process_that_only_maps_the_jvms_library_gets_no_signal(nanospan):
