@@ -72,6 +72,11 @@ set_target_properties(nanospan PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINAR
 
 include(cmake/install.cmake)
 
+# It makes up the traces of MPI jobs, for the tests and benchmarks.
+add_executable(write_job tests/write_job.c)
+target_link_libraries(write_job PRIVATE nsp_analysis)
+set_target_properties(write_job PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tools)
+
 if(NSP_TESTS)
     enable_testing()
     add_subdirectory(tests)
