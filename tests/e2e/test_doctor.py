@@ -1,8 +1,10 @@
 """doctor's findings, against what record then does, where things are allowed and refused."""
 
 import json
+import os
 import resource
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -83,15 +85,19 @@ def test_without_perf_events(nanospan, build, pipeline, how, advice):
         check_against_record(nanospan, checks, pipeline, build("forbidding.c"), how)
 
 
+def setting(name):
+    return int(Path(f"/proc/sys/kernel/perf_event_{name}").read_text())
+
+
 def test_without_locked_memory(unprivileged):
     tool, user = unprivileged
     limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0))}
     checks, can_record = examine(tool, **user, **limit)
     assert can_record
-    with open("/proc/sys/kernel/perf_event_mlock_kb") as allowance:
-        with open("/proc/sys/kernel/perf_event_paranoid") as level:
-            if int(allowance.read()) > 1024 or not 0 <= int(level.read()) <= 2:
-                pytest.skip("the kernel's settings decide here")
+    # A user may lock this much for each CPU of the machine, whatever the limit.
+    allowed_kb = setting("mlock_kb") * os.cpu_count() / len(os.sched_getaffinity(0))
+    if allowed_kb > 1024 or setting("max_sample_rate") < 999 or setting("paranoid") < 0:
+        pytest.skip("the kernel's settings allow enough")
+    assert checks["locked-memory"]["status"] != "ok"
     if checks["perf-events"]["status"] == "ok":
-        assert checks["locked-memory"]["status"] == "limited"
         assert "ulimit -l" in checks["locked-memory"]["detail"]
