@@ -4,6 +4,7 @@
 
 #define GROUP 16U /* Windows start and end on multiples of this, the size of a vector. */
 #define MAX_FEW 2
+#define SLIGHT_SCALING 0.005 /* It leaves the middle of each bucket inside that bucket. */
 
 /* The buckets of a histogram that are in use, in order. */
 struct listing {
@@ -167,10 +168,13 @@ void nsp_histogram_merge_scaled(struct nsp_histogram *into, const struct nsp_his
     list(from, &listing);
     listing.min = rounded((double)listing.min * scale);
     listing.max = rounded((double)listing.max * scale);
+    unsigned low = nsp_histogram_bucket(listing.min), high = nsp_histogram_bucket(listing.max);
+    bool keeps_buckets = scale > 1 - SLIGHT_SCALING && scale < 1 + SLIGHT_SCALING;
     for (size_t i = 0; i < listing.count; i++) {
-        uint64_t value = rounded(middle_of(listing.buckets[i]) * scale);
-        listing.buckets[i] =
-            (uint16_t)nsp_histogram_bucket(NSP_MIN(NSP_MAX(value, listing.min), listing.max));
+        unsigned bucket = listing.buckets[i];
+        if (!keeps_buckets)
+            bucket = nsp_histogram_bucket(rounded(middle_of(bucket) * scale));
+        listing.buckets[i] = (uint16_t)NSP_MIN(NSP_MAX(bucket, low), high);
     }
     add_listing(into, &listing, memory);
 }

@@ -234,12 +234,24 @@ char *nsp_joined_damage(const struct nsp_joined *joined)
     return text;
 }
 
+/* Quicker than opening it. */
+static bool is_intact(const struct nsp_trace_place *place)
+{
+    struct nsp_trace_file *file = nsp_trace_file_create();
+    nsp_trace_file_move(file, place);
+    struct nsp_error *err = nsp_trace_file_verify(file, NULL);
+    bool is_sound = !err;
+    nsp_error_destroy(err);
+    nsp_trace_file_close(file);
+    return is_sound;
+}
+
 void nsp_joined_verify(struct nsp_joined *joined)
 {
     nsp_progress_begin(joined->progress, joined->parts.count);
     NSP_EACH (part, &joined->parts) {
         nsp_progress_add(joined->progress, 1);
-        if (part->is_verified || part->damage)
+        if (part->is_verified || part->damage || is_intact(&part->translation.place))
             continue;
         struct opening opening = {.place = &part->translation.place, .verify = true};
         open_some(&(struct opener){&opening, &opening + 1});
