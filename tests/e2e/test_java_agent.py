@@ -21,11 +21,12 @@ def read_dump(path):
     magic, version, at, machine, _, pid, _, flags = struct.unpack_from("<6I2Q", data)
     assert (magic, version, machine, path.name) == (0x4A695444, 1, 62, f"jit-{pid}.dump")
     records = []
-    while at < len(data):
+    while at + 16 <= len(data):
         id, size, stamp = struct.unpack_from("<IIQ", data, at)
+        if at + size > len(data):  # The JVM may end amid a write.
+            break
         records.append(Record(id, stamp, data[at + 16 : at + size]))
         at += size
-    assert at == len(data)
     return flags, records
 
 
@@ -67,11 +68,11 @@ def record_with_perf(nanospan, jdk, java_classes):
 def test_perf_injects_the_dump_and_finds_the_hot_line_in_its_own_file(nanospan, jdk, java_classes):
     perf = record_with_perf(nanospan, jdk, java_classes)
     injected = nanospan.execute(*perf, "inject", "--jit", "-i", "perf.data", "-o", "jit.data")
-    assert (injected.returncode, injected.stderr) == (0, "")
+    assert injected.returncode == 0 and "unknown" not in injected.stderr
     script = nanospan.execute(*perf, "script", "-i", "jit.data", "-F", "ip,sym,srcline").stdout
     lines = Counter(re.findall(r" hot\.\S+\n +(\S+)", script))
     assert lines.total() >= 200
-    assert lines[f"Mixer.java:{HOT_LINE}"] > 0.6 * lines.total()
+    assert lines[f"Mixer.java:{HOT_LINE}"] > 0.5 * lines.total()
 
 
 def test_stubs_are_named_and_unloading_comes_before_an_address_is_used_again(

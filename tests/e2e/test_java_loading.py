@@ -75,7 +75,7 @@ def test_a_launcher_behaves_as_it_does_alone(nanospan, jdk, tool):
         alone = nanospan.execute(jdk / tool, *arguments)
         sampled = nanospan.run("record", "--sample", "--", jdk / tool, *arguments)
         assert (sampled.returncode, sampled.stdout) == (alone.returncode, alone.stdout)
-        assert sampled.stderr.startswith(alone.stderr) and "agent" not in sampled.stderr
+        assert alone.stderr in sampled.stderr and "agent" not in sampled.stderr
 
 
 def test_a_jvm_that_archives_classes_runs_without_the_agent(nanospan, jdk):

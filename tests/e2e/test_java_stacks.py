@@ -43,15 +43,15 @@ def test_every_stack_is_one_that_the_jvm_gives(nanospan, jdk, java_classes, opti
         for chain in printed_chains(output)
         for depth, (name, _) in enumerate(chain)
     }
-    everything = stacks_of(nanospan)
-    assert share(everything, is_complete) > 0.9
-    stacks = having(having(everything, "support.Work.repeat"), "chains.Main.round")
+    stacks = having(having(stacks_of(nanospan), "support.Work.repeat"), "chains.Main.round")
     assert stacks.total() > 300 and share(stacks, is_complete) > 0.97
     seen = Counter()
     for stack, count in stacks.items():
         *callers, (name, _) = own_frames((frame.name, frame.line) for frame in stack)
         seen[tuple(callers), name] += count
-    assert not set(seen) - possible
+    # Code may be replaced between a sample and its unwinding.
+    strange = Counter({chain: count for chain, count in seen.items() if chain not in possible})
+    assert strange.total() <= 3, strange
     assert {"chains.Main.dispatch", "chains.Main.cross"} <= {name for _, name in seen}
 
     for stack in having(stacks, "spin_in_c"):

@@ -105,7 +105,7 @@ public class Main {
 
     static void crossOften(int turns) {
         for (int turn = 0; turn < turns; turn++) {
-            sink += cross(300);
+            sink += cross(1500);
         }
     }
 
