@@ -1,6 +1,7 @@
 #include "process/perf_rings.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -58,10 +59,8 @@ static struct nsp_error *add_ring(struct nsp_perf_rings *rings, const struct nsp
     }
     if (first < 0)
         return nsp_perf_refusal(ESRCH);
-    if (plan->keeps_descriptors) {
-        NSP_PUSH(&rings->descriptors, first);
-        first = -1;
-    }
+    if (plan->keeps_descriptors)
+        NSP_PUSH(&rings->descriptors, fcntl(first, F_DUPFD_CLOEXEC, 0));
     return NULL;
 }
 

@@ -13,7 +13,7 @@ from subprocess import PIPE
 import pytest
 
 from attaching import Resident, text_of, wait_until
-from building import PROGRAMS
+from building import PROGRAMS, require
 from traces import MS
 
 MISSING = "(missing callers)"
@@ -87,6 +87,14 @@ def attach(resident, options="", **popen):
 def detach(nanospan, recorder):
     recorder.send_signal(signal.SIGINT)
     return Profile(nanospan, nanospan.finish(recorder))
+
+
+def wait_for_name(nanospan, recorder, name):
+    """Until the recorder has read the file, which may be out of reach once its process has gone."""
+    words = {name, "Lost"}
+    wait_until(
+        lambda: recorder.poll() or words & set(nanospan.run("report", "--all").stdout.split())
+    )
 
 
 def plugin(build, name):
@@ -201,11 +209,26 @@ def test_libraries_that_share_an_address_or_have_no_path_keep_their_names(nanosp
     command = (program, "plugins", plugin(build, "first"), plugin(build, "second"))
     recorder = nanospan.start(nanospan.executable, "record", "--sample", *command, stdin=PIPE)
     recorder.stdout.readline()
-    wait_until(lambda: recorder.poll() or "second" in nanospan.run("report", "--all").stdout)
+    wait_for_name(nanospan, recorder, "second")
     profile = Profile(nanospan, nanospan.finish(recorder, "\n"))
     profile.check_has(
         *(f"main plugins call_library run_plugin {f} burn spin" for f in ("first", "second"))
     )
+
+
+def test_a_containers_files_are_read_through_its_process(nanospan, program, tmp_path):
+    require("unshare")
+    (tmp_path / "inside").mkdir()
+    script = f"mount -t tmpfs none inside && cp {program} inside && inside/{program.name} resident"
+    container = ("unshare", "--user", "--map-root-user", "--mount", "--pid", "--fork", "sh", "-c")
+    if nanospan.execute(*container, script).returncode:
+        pytest.skip("namespaces are not allowed")
+    skip_if_forbidden(nanospan.run("record", "--sample", "-o", "/dev/null", "true").stderr)
+    resident = Resident(nanospan, nanospan.executable, "record", "--sample", *container, script)
+    resident.ask("work")
+    wait_for_name(nanospan, resident.process, "spin")
+    profile = Profile(nanospan, nanospan.finish(resident.process, ""))
+    profile.check_has("old_thread burn spin", "in_thread burn spin")
 
 
 def test_blocked_time_has_its_stack(nanospan, build):

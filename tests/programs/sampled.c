@@ -52,7 +52,7 @@ TRACED void burn(long milliseconds)
     }
 
 CALLER(one_third, spin(77777))
-CALLER(two_thirds, spin(2 * 77777))
+CALLER(two_thirds, spin(2L * 77777))
 
 TRACED void shares(void)
 {

@@ -46,6 +46,13 @@ static void release_batch(struct nsp_batch *batch)
     NSP_RELEASE(batch);
 }
 
+static void move_items(struct nsp_batch *to, struct nsp_batch *from)
+{
+    NSP_EACH (item, from)
+        NSP_PUSH(to, *item);
+    from->count = 0;
+}
+
 /* Moves the bytes to `*room`. */
 static void keep_bytes(struct nsp_reader *reader, uint8_t **room)
 {
@@ -133,7 +140,7 @@ static uint64_t gather(struct nsp_collector *collector, bool *is_last)
     pthread_mutex_lock(&collector->lock);
     *is_last = collector->stop_ns;
     uint64_t until = *is_last ? collector->stop_ns : nsp_sample_clock();
-    NSP_ABSORB(gathered, &collector->own);
+    move_items(gathered, &collector->own);
     pthread_mutex_unlock(&collector->lock);
     NSP_EACH (ring, &collector->event->rings)
         read_ring(collector, ring->control, until);
@@ -148,7 +155,7 @@ static void hand_over(struct nsp_collector *collector, uint64_t until, bool wake
         bytes += sizeof **item + (*item)->size;
     pthread_mutex_lock(&collector->lock);
     __atomic_store_n(&collector->queued_bytes, collector->queued_bytes + bytes, __ATOMIC_RELAXED);
-    NSP_ABSORB(&collector->queued, &collector->gathered);
+    move_items(&collector->queued, &collector->gathered);
     collector->queued.until = until;
     collector->is_ready |= wakes;
     collector->has_ended = is_last;
@@ -266,6 +273,7 @@ uint64_t nsp_collector_destroy(struct nsp_collector *collector, uint64_t *lost)
     *lost = collector->lost;
     release_batch(&collector->queued);
     release_batch(&collector->own);
+    release_batch(&collector->gathered);
     nsp_blocked_threads_deinit(&collector->blocked);
     free(collector);
     return dropped;

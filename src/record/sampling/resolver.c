@@ -217,7 +217,7 @@ static bool walk_stack(struct walk *walk)
         if (!site)
             break;
         walk->arrived_by = walk->left_by;
-        bool is_call = walk->arrived_by == BY_RULE && walk->cursor.is_return;
+        bool is_call = callee && walk->arrived_by == BY_RULE && walk->cursor.is_return;
         if (is_call && walk->certain == SIZE_MAX) {
             nsp_note_call(&resolver->native, site, callee);
         } else if (is_call && !nsp_could_call(&resolver->native, site, callee)) {

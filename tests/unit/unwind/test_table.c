@@ -55,6 +55,7 @@ static struct nsp_unwind_rule rule_at(struct files *files, uint64_t address)
 
 static volatile size_t sink = 40;
 
+/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): it interrupts only raise. */
 static void on_signal(int number)
 {
     _Alignas(128) char text[128];
@@ -62,6 +63,7 @@ static void on_signal(int number)
     sink += (size_t)snprintf(text, sizeof text, "%g", number / 3.0) +
             (size_t)snprintf(more, 8, "%s", "x");
 }
+/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
 
 /* Nothing has called wcscspn, so the loader binds it on the way. */
 static _Noreturn void be_stepped(void)
