@@ -63,8 +63,10 @@ def measure_job(session: Session, job: str) -> Iterator[Row]:
     if info["unmatched_sends"] or not info["complete"]:
         raise Failure("the job's messages are not all matched")
     ns = wall_ns([lab.nanospan, "report", job])
+    cpu_ns = lab.run([lab.nanospan, "report", job]).cpu_ns
     title = f"{RANKS:,} ranks, {info['events'] / 1e6:,.0f}M events: report"
     yield Row(title, show_time, ns, None, "< 2 s", ns < 2e9)
+    yield Row("  its CPU time", show_time, cpu_ns)
     for view in VIEWS:
         yield Row(f"  {' '.join(view[:3])}", show_time, wall_ns([lab.nanospan, *view, job]))
     peak = peak_resident(lab, [lab.nanospan, "report", "--parallel", job])

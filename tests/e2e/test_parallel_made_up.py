@@ -1,5 +1,7 @@
 """Matching, clocks and blame, on jobs whose truth is known."""
 
+import os
+import random
 import resource
 import tarfile
 from collections import Counter
@@ -134,6 +136,30 @@ def test_times_are_those_worked_out_by_hand(nanospan):
     assert [[rank[key] for key in keys] for rank in part["ranks"]] == [[1000, 0, 4000, 0]]
     assert [(one["rank"], one["caused_ns"]) for one in part["late_senders"]] == [(0, 4000)]
     assert "its only filters" in nanospan.run("report", "--parallel", "-x", "main").stderr
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NSP_TEST_SEEDS", 4))))
+def test_calls_that_make_no_sense_are_read_all_the_same(nanospan, seed):
+    job, choose = Job(hosts(3)), random.Random(seed)
+    calls = {"MPI_Send": 5, "MPI_Isend": 5, "MPI_Recv": 4, "MPI_Allreduce": 5, "MPI_Test": 0}
+    probes = {"mpi:receive": 5, "mpi:complete": 1, "mpi:cancel": 1}
+
+    def any_of(kinds):
+        name = choose.choice(list(kinds))
+        words = [0] * 20 + [1, 1, 1, 2, 3, 5, -1, -2, -3, 2**31 - 1, 2**40, -(2**63)]
+        return name, *choose.choices(words, k=kinds[name] - (choose.random() < 0.05))
+
+    for rank in range(6):
+        for time in range(0, 300_000, 1000):
+            inside = [any_of(probes) for _ in range(choose.randrange(3))]
+            tid = choose.choice([100, 101])
+            job.call(rank, time, time + 900, *any_of(calls), probes=inside, tid=tid)
+    job.write(nanospan)
+    report = nanospan.json("report", "--parallel")
+    assert report["messages"] == len(paraver(nanospan).messages)
+    nanospan.view("report", "--parallel", "--all")
+    for output in "out.otf2", "out.pftrace":
+        nanospan.view("export", "-o", output)
 
 
 def test_more_ranks_than_open_files_fit_a_screen(nanospan):
