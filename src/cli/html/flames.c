@@ -10,6 +10,7 @@ enum {
     FEWEST_THREAD_NODES = 1000,
     MOST_THREADS = 256,
     THREADS_BYTES = 800000,
+    MOST_CALLS_TO_RESCAN = 4000000,
 };
 
 struct thread {
@@ -61,6 +62,18 @@ static int busiest_first(const void *left, const void *right)
     return order ? order : NSP_COMPARE(a->index, b->index);
 }
 
+/* Where a thread's stored tree folds rare paths, `tree --per-thread` reads its timeline again. That
+ * would take longer than all the rest of the page. */
+static struct nsp_error *find_trie(struct nsp_trace *trace, size_t index, struct nsp_trie *trie,
+                                   bool *is_folded)
+{
+    if (trace->basis != NSP_BASIS_STORED || trace->summary.calls <= MOST_CALLS_TO_RESCAN)
+        return nsp_trace_thread_trie(trace, index, trie);
+    NSP_TRY(nsp_summary_add_trie(trace->whole, trace->summary.threads.items[index].number, trie));
+    *is_folded |= trie->folded_paths > 0;
+    return NULL;
+}
+
 static void write_threads(struct nsp_page *page)
 {
     struct nsp_view *view = page->view;
@@ -72,10 +85,11 @@ static void write_threads(struct nsp_page *page)
     }
     NSP_SORT(&threads, busiest_first);
     size_t all = threads.count > 1 ? threads.count : 0, most = NSP_MIN(all, MOST_THREADS), kept = 0;
+    bool is_folded = false;
     uint64_t limit = page->size + THREADS_BYTES;
     for (size_t i = 0; i < most && page->size < limit; i++) {
         NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie trie = {0};
-        struct nsp_error *err = nsp_trace_thread_trie(view->trace, threads.items[i].index, &trie);
+        struct nsp_error *err = find_trie(view->trace, threads.items[i].index, &trie, &is_folded);
         nsp_error_destroy(err);
         if (err)
             continue;
@@ -86,6 +100,11 @@ static void write_threads(struct nsp_page *page)
         write_tree(page, &trie, name, true, nodes);
         threads.items[kept++] = threads.items[i];
     }
+    if (is_folded)
+        nsp_notices_add(
+            &page->notes, "flame", NSP_REMARK,
+            "The graphs of single threads keep the rare paths that the recording folded, as (rare "
+            "calls); 'nanospan tree --per-thread' tells more of them apart.");
     if (kept < all)
         nsp_notices_add(&page->notes, "flame", NSP_REMARK,
                         "Of %s threads, the %s busiest can be chosen; 'nanospan html --thread' "

@@ -11,6 +11,7 @@ enum {
     MOST_DETAILED = 4096,
     DETAILS_BYTES = 1500000,
     DETAILS_IN_A_PART = 32, /* As in web/src/views/function_details.ts. */
+    MOST_EDGES = 100,
     MOST_SKIPPED = 1000,
     FAVOURED_TAILS = 64,
 };
@@ -104,8 +105,14 @@ static void release_baseline(struct baseline *baseline)
     NSP_RELEASE(&baseline->rows);
 }
 
+static void shorten(struct nsp_json *json, const char *key, struct nsp_edge_list *list)
+{
+    nsp_json_integer(json, key, list->count);
+    list->count = NSP_MIN(list->count, MOST_EDGES);
+}
+
 static void write_details(struct nsp_view *view, struct nsp_json *json,
-                          const struct nsp_function_row *row, const struct nsp_edges *edges,
+                          const struct nsp_function_row *row, struct nsp_edges *edges,
                           struct baseline *baseline)
 {
     const struct nsp_trace_function *function =
@@ -114,6 +121,9 @@ static void write_details(struct nsp_view *view, struct nsp_json *json,
     nsp_json_begin_object(json, NULL);
     nsp_json_string(json, "typed_name", typed_name);
     nsp_json_string(json, "file", *function->file ? function->file : NULL);
+    struct nsp_neighbours *neighbours = &edges->of[row->function];
+    shorten(json, "caller_count", &neighbours->callers);
+    shorten(json, "callee_count", &neighbours->callees);
     nsp_details_write_json(view, json, row, edges);
     const struct nsp_function_row *old =
         view->baseline ? nsp_map_get_pointer(&baseline->by_number,

@@ -64,6 +64,9 @@ export interface FunctionDetails {
   file: string | null;
   callers: Edge[];
   callees: Edge[];
+  /** The lists have only the largest. */
+  caller_count: number;
+  callee_count: number;
   folded_calls: number;
   histogram: Bin[];
   baseline?: FunctionRow & { histogram: Bin[] };

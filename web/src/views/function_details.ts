@@ -49,6 +49,7 @@ function figures(row: FunctionRow, old: FunctionRow | undefined, measure: Measur
 function edges(
   title: string,
   rows: Edge[],
+  all: number,
   of: FunctionRow,
   measure: Measure,
   whenEmpty: string,
@@ -56,7 +57,7 @@ function edges(
   const weightOf = (row: Edge | FunctionRow) =>
     of.timed ? measure.value(row, "total") : row.calls;
   return card(
-    { title },
+    { title, about: all > rows.length && `The ${count(rows.length)} largest of ${count(all)}.` },
     table(rows, {
       columns: [
         nameColumn(),
@@ -110,8 +111,22 @@ export async function functionDetails(
     explanation && explanationCard(overview, row.name, explanation),
     details
       ? columns(
-          edges("Called by", details.callers, row, measure, "No caller is known."),
-          edges("Calls to", details.callees, row, measure, "It called no traced function."),
+          edges(
+            "Called by",
+            details.callers,
+            details.caller_count,
+            row,
+            measure,
+            "No caller is known.",
+          ),
+          edges(
+            "Calls to",
+            details.callees,
+            details.callee_count,
+            row,
+            measure,
+            "It called no traced function.",
+          ),
         )
       : remark(
           "The page has no room for this function's callers, callees and durations; 'nanospan report -f' shows them.",
