@@ -50,7 +50,9 @@ def measure_drawing(title: str, page: Path, rounds: int) -> Iterator[Row]:
 
         def first_view_ns() -> float:
             browser.open(page)
-            return 1e6 * float(browser.evaluate("performance.getEntriesByName('drawn')[0].startTime"))
+            return 1e6 * float(
+                browser.evaluate("performance.getEntriesByName('drawn')[0].startTime")
+            )
 
         drawn = min(first_view_ns() for _ in range(rounds))
         yield Row(f"{title}: first view", show_time, drawn, target="under 1 s", met=drawn < 1e9)

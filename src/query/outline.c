@@ -42,7 +42,7 @@ static void thin(struct nsp_outline *outline, size_t most)
     outline->marks.count = kept;
 }
 
-void nsp_outline_add(struct nsp_outline *outline, struct nsp_mark mark, size_t most)
+void nsp_outline_add(struct nsp_outline *outline, struct nsp_outline_mark mark, size_t most)
 {
     if (!mark.at_seam && mark.duration_ns < outline->least_ns)
         return;
@@ -53,10 +53,10 @@ void nsp_outline_add(struct nsp_outline *outline, struct nsp_mark mark, size_t m
     }
 }
 
-static struct nsp_mark mark_of(const struct nsp_trace_event *event, enum nsp_times times)
+static struct nsp_outline_mark mark_of(const struct nsp_trace_event *event, enum nsp_times times)
 {
     const struct nsp_span *span = event->span;
-    struct nsp_mark mark = {
+    struct nsp_outline_mark mark = {
         .thread = event->thread, .depth = event->depth, .kind = (uint8_t)event->kind};
     if (!span) {
         mark.start_ns = event->time_ns;
@@ -95,7 +95,7 @@ static void read_piece(struct worker *worker, const struct nsp_scan_piece *piece
         }
         if (walk.event.kind == NSP_ENTER || walk.event.kind == NSP_MIGRATED)
             continue;
-        struct nsp_mark mark = mark_of(&walk.event, reading->times);
+        struct nsp_outline_mark mark = mark_of(&walk.event, reading->times);
         mark.at_seam = (mark.flags & NSP_SPAN_BEGAN_EARLIER && mark.start_ns <= from_ns) ||
                        (mark.flags & NSP_SPAN_ENDS_LATER && mark.end_ns >= to_ns);
         nsp_outline_add(outline, mark, reading->most);
@@ -119,7 +119,7 @@ static void work(void *item)
 
 static int in_drawing_order(const void *left, const void *right)
 {
-    const struct nsp_mark *a = left, *b = right;
+    const struct nsp_outline_mark *a = left, *b = right;
     return a->thread != b->thread       ? NSP_COMPARE(a->thread, b->thread)
            : a->start_ns != b->start_ns ? NSP_COMPARE(a->start_ns, b->start_ns)
            : a->depth != b->depth       ? NSP_COMPARE(a->depth, b->depth)
@@ -127,21 +127,22 @@ static int in_drawing_order(const void *left, const void *right)
                                         : NSP_COMPARE(a->function, b->function);
 }
 
-static bool continues(const struct nsp_mark *first, const struct nsp_mark *rest)
+static bool continues(const struct nsp_outline_mark *first, const struct nsp_outline_mark *rest)
 {
     return rest->flags & NSP_SPAN_BEGAN_EARLIER && first->flags & NSP_SPAN_ENDS_LATER &&
            first->function == rest->function && first->end_ns == rest->start_ns;
 }
 
 /* Makes one mark again of each call that was read in several pieces. */
-static void join_seams(struct nsp_marks *marks)
+static void join_seams(struct nsp_outline_marks *marks)
 {
     NSP_SORT(marks, in_drawing_order);
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map unfinished = {0}; /* By thread and depth. */
     size_t kept = 0;
     NSP_EACH (mark, marks) {
         uint64_t key = (uint64_t)mark->thread << 32 | mark->depth;
-        struct nsp_mark *first = mark->at_seam ? nsp_map_get_pointer(&unfinished, key) : NULL;
+        struct nsp_outline_mark *first =
+            mark->at_seam ? nsp_map_get_pointer(&unfinished, key) : NULL;
         if (first && continues(first, mark)) {
             first->end_ns = mark->end_ns;
             first->duration_ns += mark->duration_ns;
@@ -241,9 +242,10 @@ struct nsp_outline nsp_outline_thread(struct nsp_trace *trace, size_t thread,
     return read_pieces(trace, &reading, (struct nsp_outline){.time = time}, 1);
 }
 
-const struct nsp_mark *nsp_outline_longest(const struct nsp_outline *outline, uint32_t function)
+const struct nsp_outline_mark *nsp_outline_longest(const struct nsp_outline *outline,
+                                                   uint32_t function)
 {
-    const struct nsp_mark *longest = NULL;
+    const struct nsp_outline_mark *longest = NULL;
     NSP_EACH (mark, &outline->marks)
         if (mark->kind == NSP_LEAVE && mark->function == function &&
             !(mark->flags & NSP_SPAN_ENDS_LATER) &&

@@ -4,7 +4,7 @@
 #include "query/time_spans.h"
 
 /* A call, a hit of a probe, or a time off the CPU. */
-struct nsp_mark {
+struct nsp_outline_mark {
     uint64_t start_ns, end_ns;
     uint64_t duration_ns, error_ns; /* As its span has them, in the times that were asked for. */
     uint32_t thread, function, depth;
@@ -13,11 +13,11 @@ struct nsp_mark {
     bool at_seam;  /* While it is read: it may be a part, whose rest is in another piece. */
 };
 
-struct nsp_marks NSP_VECTOR(struct nsp_mark);
+struct nsp_outline_marks NSP_VECTOR(struct nsp_outline_mark);
 
 /* A zeroed one is empty. */
 struct nsp_outline {
-    struct nsp_marks marks; /* By thread, start and depth. */
+    struct nsp_outline_marks marks; /* By thread, start and depth. */
     struct nsp_time_span time;
     size_t thin_at;    /* While it grows. */
     uint64_t least_ns; /* Shorter marks may be missing. If it is 0, none is. */
@@ -34,10 +34,11 @@ struct nsp_outline nsp_outline_thread(struct nsp_trace *trace, size_t thread,
                                       struct nsp_time_span time, enum nsp_times times, size_t most);
 
 /* For marks from elsewhere: it keeps the longest `most`, and the second puts them in order. */
-void nsp_outline_add(struct nsp_outline *outline, struct nsp_mark mark, size_t most);
+void nsp_outline_add(struct nsp_outline *outline, struct nsp_outline_mark mark, size_t most);
 void nsp_outline_finish(struct nsp_outline *outline, size_t most);
 
 /* The function's longest whole call among the marks, or NULL. */
-const struct nsp_mark *nsp_outline_longest(const struct nsp_outline *outline, uint32_t function);
+const struct nsp_outline_mark *nsp_outline_longest(const struct nsp_outline *outline,
+                                                   uint32_t function);
 
 void nsp_outline_deinit(struct nsp_outline *outline);

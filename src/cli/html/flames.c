@@ -7,6 +7,7 @@
 
 enum {
     MOST_NODES = 12000,
+    PREVIEW_NODES = 1500,
     FEWEST_THREAD_NODES = 1000,
     MOST_THREADS = 256,
     THREADS_BYTES = 800000,
@@ -18,23 +19,17 @@ struct thread {
     struct nsp_figures figures;
 };
 
-static void write_tree(struct nsp_page *page, const struct nsp_trie *trie, const char *name,
-                       bool inverted, size_t most)
+static void write_part(struct nsp_page *page, const struct nsp_tree *tree,
+                       struct nsp_pruning pruning, const char *order, const char *name)
 {
     struct nsp_view *view = page->view;
-    enum nsp_ranking ranking = inverted ? NSP_RANK_BY_SELF : NSP_RANK_BY_TOTAL;
-    struct nsp_inversion inversion = {.ranking = ranking, .most_nodes = most};
-    NSP_AUTO_VECTOR struct nsp_tree tree =
-        inverted ? nsp_invert(trie, &inversion, view->summary, view->times)
-                 : nsp_figures_of_tree(trie, view->summary, view->times);
-    struct nsp_pruning pruning = nsp_tree_prune(&tree, ranking, most);
     struct nsp_json json;
     nsp_page_begin_json(page, &json);
     nsp_json_time(&json, "whole", true, pruning.whole);
     nsp_json_integer(&json, "hidden", pruning.hidden);
     nsp_json_time(&json, "cutoff", true, pruning.cutoff);
     nsp_json_begin_array(&json, "nodes");
-    NSP_EACH (node, &tree) {
+    NSP_EACH (node, tree) {
         bool folded = node->function == NSP_FOLDED;
         nsp_json_begin_object(&json, NULL);
         nsp_json_optional(&json, "parent", node->parent != NSP_NO_PARENT, node->parent);
@@ -52,7 +47,27 @@ static void write_tree(struct nsp_page *page, const struct nsp_trie *trie, const
         nsp_json_end_object(&json);
     }
     nsp_json_end_array(&json);
-    nsp_page_end_part(page, &json, "%s-%s", inverted ? "inverted" : "tree", name);
+    nsp_page_end_part(page, &json, "%s-%s", order, name);
+}
+
+/* The overview's graph is a part of its own, so that the first view has little to unpack. */
+static void write_trees(struct nsp_page *page, const struct nsp_trie *trie, const char *name,
+                        size_t most)
+{
+    struct nsp_view *view = page->view;
+    struct nsp_tree tree = nsp_figures_of_tree(trie, view->summary, view->times);
+    struct nsp_pruning pruning = nsp_tree_prune(&tree, NSP_RANK_BY_TOTAL, most);
+    write_part(page, &tree, pruning, "tree", name);
+    if (trie == &view->trace->tree) {
+        nsp_tree_prune(&tree, NSP_RANK_BY_TOTAL, PREVIEW_NODES);
+        write_part(page, &tree, pruning, "tree", "preview");
+    }
+    NSP_RELEASE(&tree);
+
+    struct nsp_inversion inversion = {.ranking = NSP_RANK_BY_SELF, .most_nodes = most};
+    tree = nsp_invert(trie, &inversion, view->summary, view->times);
+    write_part(page, &tree, nsp_tree_prune(&tree, NSP_RANK_BY_SELF, most), "inverted", name);
+    NSP_RELEASE(&tree);
 }
 
 static int busiest_first(const void *left, const void *right)
@@ -95,9 +110,7 @@ static void write_threads(struct nsp_page *page)
             continue;
         NSP_AUTO_FREE char *name =
             nsp_format("%zu", view->summary->threads.items[threads.items[i].index].number);
-        size_t nodes = NSP_MAX(MOST_NODES / most, FEWEST_THREAD_NODES);
-        write_tree(page, &trie, name, false, nodes);
-        write_tree(page, &trie, name, true, nodes);
+        write_trees(page, &trie, name, NSP_MAX(MOST_NODES / most, FEWEST_THREAD_NODES));
         threads.items[kept++] = threads.items[i];
     }
     if (is_folded)
@@ -130,8 +143,7 @@ void nsp_page_write_flames(struct nsp_page *page)
         any |= nsp_field_value(&row->figures, NSP_FIELD_TOTAL) > 0;
     if (!any)
         return;
-    write_tree(page, &page->view->trace->tree, "all", false, MOST_NODES);
-    write_tree(page, &page->view->trace->tree, "all", true, MOST_NODES);
+    write_trees(page, &page->view->trace->tree, "all", MOST_NODES);
     write_threads(page);
     nsp_page_add_tab(page, "flame");
 }

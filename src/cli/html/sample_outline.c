@@ -6,7 +6,7 @@ struct collector {
     struct nsp_outline outline;
     size_t most;
     uint32_t thread;
-    struct nsp_marks open;
+    struct nsp_outline_marks open;
 };
 
 static void add_row(void *state, const struct nsp_thread_row *thread, uint32_t row)
@@ -30,7 +30,7 @@ static void begin(void *state, const struct nsp_slice *slice)
 static void end(void *state, const struct nsp_slice *slice)
 {
     struct collector *collector = state;
-    struct nsp_mark mark = collector->open.items[--collector->open.count];
+    struct nsp_outline_mark mark = collector->open.items[--collector->open.count];
     mark.end_ns = NSP_MAX(slice->end_ns, mark.start_ns);
     mark.duration_ns = mark.end_ns - mark.start_ns;
     nsp_outline_add(&collector->outline, mark, collector->most);

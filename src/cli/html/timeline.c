@@ -21,7 +21,7 @@ static void add_suspects(struct nsp_page *page, const struct nsp_outline *outlin
 {
     for (size_t i = 0; i < NSP_MIN(page->tails.count, MOST_SUSPECTS); i++) {
         const struct nsp_tail *tail = &page->tails.items[i];
-        const struct nsp_mark *mark = nsp_outline_longest(outline, tail->row->function);
+        const struct nsp_outline_mark *mark = nsp_outline_longest(outline, tail->row->function);
         struct nsp_suspect suspect = {
             .name = nsp_strdup(nsp_trace_name(page->view->trace, tail->row->function)),
             .tail = tail};
@@ -83,7 +83,8 @@ static struct close_ups look_closer(struct nsp_page *page)
         nsp_json_end_array(json);                                                                  \
     } while (0)
 
-static uint64_t gap_before(const struct nsp_marks *marks, const struct nsp_mark *mark)
+static uint64_t gap_before(const struct nsp_outline_marks *marks,
+                           const struct nsp_outline_mark *mark)
 {
     return mark->start_ns -
            (mark > marks->items && mark[-1].thread == mark->thread ? mark[-1].start_ns : 0);

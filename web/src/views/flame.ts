@@ -69,7 +69,7 @@ async function optionsFor(
 
 /** The top of the graph, as a picture that leads to the view. */
 export async function flamePreview(context: Context): Promise<Child> {
-  const { element } = new Flame((await optionsFor(context, "all", false)).options);
+  const { element } = new Flame((await optionsFor(context, "preview", false)).options);
   element.inert = true;
   const href = linkTo("flame");
   return card(
