@@ -142,6 +142,26 @@ def test_source_text_goes_in_only_when_asked(nanospan, build):
     assert own and all(text[number - 1] == line for number, line in own.items())
 
 
+def test_samples_beside_calls_give_the_lines(nanospan, build):
+    if nanospan.run("record", "--sample=4000", "-f", "*", build("stages.c")).returncode:
+        pytest.skip("the kernel allows no sampling")
+    parts = parts_of(write_page(nanospan))
+    assert parts["lines"]["lines"] == nanospan.json("report", "--by", "line")["lines"] != []
+    assert parts["overview"]["calls"] == nanospan.json("report")["calls"] > 0
+
+
+def test_many_callers_are_cut_and_counted(nanospan, build, tmp_path):
+    callers = [f"caller{number}" for number in range(150)]
+    source = "volatile int sink; void shared(void) { for (int i = 0; i < 9; i++) sink++; }"
+    source += "".join(f"void {name}(void) {{ shared(); sink++; }}" for name in callers)
+    (tmp_path / "wide.c").write_text(f"{source} int main(void) {{ {'(); '.join(callers)}(); }}")
+    record(nanospan, build(str(tmp_path / "wide.c"), "-O0"))
+    details = parts_of(write_page(nanospan))["details-0"]["functions"]
+    (shared,) = (row for row in details if row["typed_name"] == "shared")
+    (theirs,) = nanospan.json("report", "-f", "shared")["functions"]
+    assert (shared["caller_count"], shared["callers"]) == (150, theirs["callers"][:100])
+
+
 def test_file_is_private_whole_and_never_a_trace(nanospan, pipeline, tmp_path):
     record(nanospan, pipeline, "rows")
     shutil.copy(tmp_path / "nanospan.data", tmp_path / "old.data")

@@ -67,8 +67,9 @@ struct nsp_error *nsp_page_write_lines(struct nsp_page *page, const char *source
     struct nsp_view view = *page->view;
     NSP_CLEANUP(nsp_trace_close_slot) struct nsp_trace *samples = NULL;
     if (view.trace->samples && !view.summary->of_samples) {
-        NSP_TRY(nsp_trace_open_narrowed(view.path, &page->view->filter,
-                                        NSP_NEED_TIMELINE | NSP_SAMPLES_PREFERRED, NULL, &samples));
+        NSP_TRY(nsp_trace_open_narrowed(
+            view.path, &page->view->filter,
+            NSP_NEED_TIMELINE | NSP_SAMPLES_ACCEPTED | NSP_SAMPLES_PREFERRED, NULL, &samples));
         view = nsp_page_view_of(page, samples);
     }
     if (!view.summary->of_samples && !view.summary->by_instructions)

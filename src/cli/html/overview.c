@@ -59,6 +59,32 @@ static void write_hottest(struct nsp_page *page, struct nsp_json *json)
     nsp_json_end_array(json);
 }
 
+static double self_on_cpu(const struct nsp_function_row *row)
+{
+    return nsp_figures_self(&row->figures) -
+           (nsp_figures_are_counts(&row->figures) ? 0 : row->figures.self_off_cpu_ns);
+}
+
+/* A thread that only waits has the most time in many a server, and is no finding. */
+static void write_busiest(struct nsp_page *page, struct nsp_json *json)
+{
+    const struct nsp_function_row *busiest = NULL;
+    double whole = 0;
+    NSP_EACH (row, &page->functions) {
+        if (!row->figures.timed || self_on_cpu(row) <= 0)
+            continue;
+        whole += self_on_cpu(row);
+        busiest = busiest && self_on_cpu(busiest) >= self_on_cpu(row) ? busiest : row;
+    }
+    if (!busiest)
+        return;
+    nsp_json_begin_object(json, "busiest");
+    nsp_page_write_function(page->view, json, busiest);
+    nsp_json_time(json, "on_cpu", true, self_on_cpu(busiest));
+    nsp_json_time(json, "all_on_cpu", true, whole);
+    nsp_json_end_object(json);
+}
+
 static void write_tails(struct nsp_page *page, struct nsp_json *json)
 {
     nsp_json_begin_array(json, "tails");
@@ -88,6 +114,7 @@ void nsp_page_write_overview(struct nsp_page *page)
     nsp_view_begin_json(page->view, &json);
     write_run(page->view, &json);
     write_hottest(page, &json);
+    write_busiest(page, &json);
     write_tails(page, &json);
     write_exclusions(page, &json);
     nsp_json_begin_array(&json, "tabs");

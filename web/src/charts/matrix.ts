@@ -1,5 +1,5 @@
 // Who sent how much to whom: a row for each sender, and a column for each receiver.
-import type { Scales, Traffic } from "../data/parallel";
+import { ranksFrom, type Scales, type Traffic } from "../data/parallel";
 import { token } from "../theme";
 import { h, styled } from "../ui/dom";
 import { count, size } from "../ui/format";
@@ -13,10 +13,11 @@ const LEAST_LABELLED_CELL = 58;
 
 export function matrix(
   pairs: Traffic[],
-  { group, last_rank }: Scales,
+  scales: Scales,
   key: "bytes" | "messages",
   signal: AbortSignal,
 ): HTMLElement {
+  const { group, last_rank } = scales;
   const side = Math.floor(last_rank / group) + 1;
   const show = key === "bytes" ? size : count;
   const most = Math.max(...pairs.map((pair) => pair[key]));
@@ -63,8 +64,7 @@ export function matrix(
     },
   );
 
-  const nameOf = (rank: number) =>
-    group > 1 ? `${rank}–${Math.min(rank + group - 1, last_rank)}` : rank;
+  const nameOf = (rank: number) => ranksFrom(rank, scales);
   surface.element.onpointermove = (event) => {
     const [to, from] = surface
       .pointOf(event)

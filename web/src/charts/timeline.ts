@@ -25,6 +25,8 @@ import { type Range, Viewport } from "./viewport";
 
 const SHORTEST_RANGE_NS = 50;
 const LANE_GAP = 6;
+const FEWEST_LEVELS = 3;
+const SCREEN_ROWS = 32;
 const REACH = 3; // In pixels, for pointing at narrow marks.
 const SETTLE_MS = 150;
 
@@ -137,8 +139,7 @@ export class TimelineChart implements Movable {
   }
 
   private arrange(): void {
-    const usual =
-      this.tracks.length === 1 ? Infinity : Math.max(Math.floor(36 / this.tracks.length) - 2, 3);
+    const usual = levelsThatFit(this.tracks);
     let top = AXIS;
     this.lanes = this.tracks.map((track) => {
       const levels = this.opened.has(track.thread.id) ? track.levels : someLevels(track, usual);
@@ -214,6 +215,16 @@ export class TimelineChart implements Movable {
       mark: within(level?.calls, 0) ?? within(level?.ticks, REACH) ?? within(level?.calls, REACH),
     };
   }
+}
+
+/** For each lane, so that all of them fill about one screen. */
+function levelsThatFit(tracks: Track[]): number {
+  if (tracks.length === 1) return Infinity;
+  const rowsAt = (most: number) =>
+    tracks.reduce((rows, { levels }) => rows + Math.min(levels.length, most) + 2, 0);
+  let most = FEWEST_LEVELS;
+  while (most < SCREEN_ROWS && rowsAt(most + 1) <= SCREEN_ROWS) most++;
+  return most;
 }
 
 /** About `most` of them. The outer ones that hold a single call, such as `main`, go first. */

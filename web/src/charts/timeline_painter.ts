@@ -162,7 +162,7 @@ export class TimelinePainter {
       const isNarrow = mark.end - mark.start < pixel;
       const left = isNarrow ? Math.floor(this.x(mark.start)) : this.x(mark.start);
       draw(mark, left, isNarrow ? left + 1 : this.x(mark.end));
-      i = isNarrow ? firstReaching(marks, from + (left + 2) * pixel, i + 1) : i + 1;
+      i = isNarrow ? firstReaching(marks, from + (left + 1) * pixel, i + 1) : i + 1;
     }
   }
 

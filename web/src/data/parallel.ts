@@ -46,3 +46,7 @@ export interface Scales {
   /** By all late senders. */
   caused_ns: number;
 }
+
+/** The ranks of the row or column that starts at `first`. */
+export const ranksFrom = (first: number, { group, last_rank }: Scales): string =>
+  group > 1 ? `${first}–${Math.min(first + group - 1, last_rank)}` : String(first);

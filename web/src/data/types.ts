@@ -138,6 +138,8 @@ export interface Overview {
   /** The sum of the functions' self figures. */
   whole: number;
   hottest: FunctionRow[];
+  /** The function with the most self time on a CPU, and that of all functions. */
+  busiest?: FunctionRow & { on_cpu: number; all_on_cpu: number };
   tails: (FunctionRow & { excess_ns: number })[];
   prose: ProseLine[];
   tabs: string[];

@@ -3,6 +3,8 @@ import type { Notice, ProseLine } from "../data/types";
 import { type Child, h, percentOf, styled } from "./dom";
 import { sentence } from "./sentences";
 
+const MOST_NOTICES = 8;
+
 export interface Heading {
   title: string;
   about?: Child;
@@ -60,13 +62,12 @@ export function warningBanner(notices: Notice[]): Child {
 }
 
 export function noticeList(notices: Notice[]): Child {
-  return (
-    notices.length > 0 &&
-    h(
-      "ul.notices",
-      notices.map(({ message }) => h("li", sentence(message))),
-    )
-  );
+  const shown = notices.length > MOST_NOTICES + 1 ? MOST_NOTICES : notices.length;
+  const items = notices.map(({ message }) => h("li", sentence(message)));
+  const rest = items.splice(shown);
+  const more =
+    rest.length > 0 && h("li", h("details", h("summary", `${rest.length} more`), h("ul", rest)));
+  return shown > 0 && h("ul.notices", items, more);
 }
 
 /** A view's own notices, less the trace's warnings, which are above every view already. */

@@ -26,15 +26,18 @@ export interface Finding {
 const symbol = (name: string) => h("code", name);
 
 function hottest(overview: Overview): Finding | undefined {
-  const [row, measure] = [overview.hottest[0], measureOf(overview.measure)];
+  const [row, measure] = [overview.busiest, measureOf(overview.measure)];
   if (!row) return undefined;
-  const self = measure.value(row, "self");
+  const where = measure.name === "time" && row.off_cpu_ns !== null ? " on the CPU" : "";
   const calls = row.calls === null ? "" : `, over ${plural(row.calls, "call")}`;
   const doubt = row.overhead_dominates ? " Over half of what was measured may be overhead." : "";
   return {
     topic: "Hottest",
-    headline: [symbol(row.name), ` has ${share(self, overview.whole)} of the ${measure.name}`],
-    detail: `${measure.show(self)} ${measure.error(row, "self")} in its own code${calls}.${doubt}`,
+    headline: [
+      symbol(row.name),
+      ` has ${share(row.on_cpu, row.all_on_cpu)} of the ${measure.name}${where}`,
+    ],
+    detail: `${measure.show(row.on_cpu)} ${measure.error(row, "self")} in its own code${calls}.${doubt}`,
     href: functionLink(row.id),
   };
 }

@@ -141,7 +141,7 @@ async function skippedList({ skipped: all }: Overview): Promise<Child> {
 }
 
 async function caveats(overview: Overview): Promise<Child> {
-  const remarks = [...overview.notices.filter(({ warning }) => !warning), ...overview.page.notices];
+  const remarks = [...overview.page.notices, ...overview.notices.filter(({ warning }) => !warning)];
   return (
     (remarks.length > 0 || overview.skipped > 0) &&
     card(
@@ -166,7 +166,7 @@ async function findings(overview: Overview, explanations: Explanation[]): Promis
 export const overviewView: View = async ({ overview, signal }) => [
   title(overview),
   figures(overview),
-  overview.tabs.length === 0 &&
+  !overview.tabs.includes("functions") &&
     message(
       "This trace is empty",
       `It has no calls, samples or instructions${overview.filter ? " that the filter leaves" : ""}, so there is nothing to draw.`,

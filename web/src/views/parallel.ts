@@ -1,6 +1,13 @@
 // Where the time of ranks and threads went, their messages, and who kept whom waiting.
 import { matrix } from "../charts/matrix";
-import type { Balance, Lateness, Scales, Traffic, Worker } from "../data/parallel";
+import {
+  type Balance,
+  type Lateness,
+  ranksFrom,
+  type Scales,
+  type Traffic,
+  type Worker,
+} from "../data/parallel";
 import { load } from "../data/parts";
 import { token } from "../theme";
 import { card, legend, stat, stats } from "../ui/blocks";
@@ -75,7 +82,6 @@ function messagesCard({ params, signal }: Context, pairs: Traffic[], scales: Sca
     ],
     key === "bytes" ? "" : key,
   );
-  const more = scales.group > 1 ? "…" : "";
   const largest = table(
     [...pairs].sort((a, b) => b[key] - a[key]),
     {
@@ -83,7 +89,7 @@ function messagesCard({ params, signal }: Context, pairs: Traffic[], scales: Sca
         {
           title: "From rank, to rank",
           kind: "name",
-          cell: ({ from, to }) => `${from}${more} → ${to}${more}`,
+          cell: ({ from, to }) => `${ranksFrom(from, scales)} → ${ranksFrom(to, scales)}`,
         },
         { title: "Messages", cell: ({ messages }) => count(messages) },
         { title: "Size", cell: ({ bytes }) => size(bytes) },

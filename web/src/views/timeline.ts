@@ -11,6 +11,8 @@ import { bound, moment, size, time } from "../ui/format";
 import type { Tip } from "../ui/tooltip";
 import type { View } from "./view";
 
+const MOST_THREADS_IN_VIEW = 6;
+
 function describeMark({ names, outline, sampled }: Timeline, mark: Mark): Tip {
   const start: [string, string] = ["At", moment(mark.start, 1, outline.to_ns)];
   const name = names[mark.function] ?? "";
@@ -68,7 +70,7 @@ function detailIn({ outline, close_ups, threads, sampled }: Timeline, [from, to]
   const [closeUp] = close_ups
     .filter((it) => it.from_ns - 1 <= from && to <= it.to_ns + 1)
     .sort((a, b) => a.least_ns - b.least_ns);
-  if (!closeUp) return `Overview: ${coarse}`;
+  if (!closeUp) return `Thinned: ${coarse}`;
   const fine = closeUp.least_ns ? `calls from ${time(closeUp.least_ns)}` : "every call";
   return `Close-up: ${fine}${threads.length > 1 ? `; on other threads ${coarse}` : ""}`;
 }
@@ -100,6 +102,13 @@ export const timelineView: View = async ({ params, signal }) => {
       if (call) chart.focusOn(call.start_ns, call.end_ns, call.thread);
     },
   );
+  const lanes = timeline.threads.map(({ name, tid }, i): Option => [String(i), `${name} (${tid})`]);
+  const toThread =
+    lanes.length > MOST_THREADS_IN_VIEW &&
+    menu("thread", "Go to a thread", [["", "Go to a thread…"], ...lanes], (value) => {
+      const thread = value ? timeline.threads[Number(value)] : undefined;
+      if (thread) chart.focusOn(thread.start_ns, thread.end_ns, thread.id);
+    });
   const zooming = h(
     "div.switcher",
     button("+", () => chart.zoom(0.5), "Zoom in"),
@@ -120,6 +129,7 @@ export const timelineView: View = async ({ params, signal }) => {
       toolbar(
         zooming,
         options.length > 0 && jump,
+        toThread,
         searchBox(params, "Search calls", (matches) => chart.highlight(matches)),
       ),
       h("div.status", span, detail),
