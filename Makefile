@@ -38,8 +38,8 @@ test: deps-test
 # Unoptimised, which is quick and gives the same warnings. The code that runs in programs always is.
 test-clang: deps-test
 	@CC=clang $(call configure,.,$(BUILD)/clang,-DCMAKE_BUILD_TYPE=None -DNSP_TESTS=ON)
-	@$(call compile,$(BUILD)/clang,--target nanospan libnanospan adapters)
-	ctest --test-dir $(BUILD)/clang --output-on-failure --parallel $(JOBS) -R 'e2e_(doctor|control_flow|openmp)$$'
+	@$(call compile,$(BUILD)/clang)
+	ctest --test-dir $(BUILD)/clang --output-on-failure --parallel $(JOBS) -R 'e2e_(doctor|control_flow|tight_spots)$$'
 
 bench: deps-bench all workloads
 	@$(call compile,$(BUILD),--target write_job)

@@ -224,7 +224,8 @@ static void damage_is_told_and_does_no_harm(void **state)
 static void function_traces_are_refused(void **state)
 {
     (void)state;
-    NSP_CLEANUP(release_truth) struct truth truth = write_flows("flows", 1);
+    struct truth truth = write_flows("flows", 1);
+    release_truth(&truth);
     write_sample();
     assert_says(RUN(report, "--by", "line").err, "holds no instructions");
     assert_says(RUN(tree, "--measure", "instructions").err, "holds no instructions");

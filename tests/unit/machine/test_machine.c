@@ -26,7 +26,7 @@ static struct nsp_change random_change(uint64_t *seed, struct nsp_binary *binari
     return (struct nsp_change){.kind = NSP_CHANGE_MAP,
                                .pid = pid,
                                .mapping = {start, NSP_MIN(start + size, ADDRESSES),
-                                           test_random(seed), &binaries[choice % 2], false}};
+                                           test_random(seed), &binaries[choice % 2], false, 0}};
 }
 
 static void apply_naively(struct cell cells[PROCESSES][ADDRESSES], const struct nsp_change *change)
@@ -83,7 +83,7 @@ static void an_empty_address_takes_its_next_mapping(void **state)
         nsp_machine_add(&machine, (struct nsp_change){.ns = ns,
                                                       .kind = NSP_CHANGE_MAP,
                                                       .pid = ns == 10 ? 2 : 1,
-                                                      .mapping = {100, 200, ns, NULL, false}});
+                                                      .mapping = {100, 200, ns, NULL, false, 0}});
     nsp_machine_sort(&machine);
     assert_int_equal(offset_at(&machine, 150), 20);
     assert_int_equal(offset_at(&machine, 200), 0);
