@@ -25,6 +25,7 @@ from bench import (
     probes,
     reading,
     sample_views,
+    sampling,
     transactions,
     truth,
 )
@@ -57,6 +58,9 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "flow-under": instructions.measure_under,
     **{f"count-{name}": partial(instruction_views.measure_views, name) for name in REAL_PROGRAMS},
     "count-memory": instruction_views.measure_memory,
+    **{f"sample-{name}": partial(sampling.measure_stacks, name) for name in sampling.PROGRAMS},
+    "sample-cost": sampling.measure_overhead,
+    "sample-unwind": sampling.measure_unwinding,
     "sample-views": sample_views.measure_views,
     "sample-diff": sample_views.measure_diff,
     "dump": dumping.measure_dump,
