@@ -24,6 +24,7 @@ demo: deps-demo all
 	@$(call compile,$(WORKLOADS),--target sqlite)
 	$(NANOSPAN) record -- $(WORKLOADS)/sqlite
 	$(NANOSPAN) report
+	$(NANOSPAN) html -o $(BUILD)/demo.html || true
 
 test: export NSP_TEST_READERS := $(abspath $(BUILD))/readers
 test: deps-test
