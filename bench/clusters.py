@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 
-from bench.lab import Command, Failure, Lab
+from bench.lab import Failure, Lab
 from bench.memory import peak_resident
 from bench.session import Session
 from bench.table import Row, show_rate, show_size, show_time
@@ -21,7 +21,7 @@ ROUND_NS = 1_000_000
 STRIDES = (1, -1, 32, -32)
 USUAL_OPEN_FILES = 1024
 
-VIEWS = (("tree",), ("info",), ("report", "--parallel"), ("export", "--format", "perfetto", "-d1"))
+VIEWS = (("tree",), ("info",), ("report", "--parallel"))
 
 
 def lines_of(rank: int, rounds: int) -> Iterator[str]:
@@ -56,25 +56,28 @@ def write_job(lab: Lab, rounds: int) -> str:
 def measure_job(session: Session, job: str) -> Iterator[Row]:
     lab = session.lab
 
-    def wall_ns(command: Command) -> float:
-        return min(lab.run(command, False).wall_ns for _ in range(min(session.rounds, 3)))
+    def least(*arguments: str, rounds: int = session.rounds) -> tuple[float, float]:
+        """Of the wall time, and of the CPU time."""
+        runs = [lab.run([lab.nanospan, *arguments], False) for _ in range(rounds)]
+        return min(run.wall_ns for run in runs), min(run.cpu_ns for run in runs)
 
     info = json.loads(lab.run([lab.nanospan, "info", "--json", job]).stdout)
     if info["unmatched_sends"] or not info["complete"]:
         raise Failure("the job's messages are not all matched")
-    ns = wall_ns([lab.nanospan, "report", job])
-    cpu_ns = lab.run([lab.nanospan, "report", job]).cpu_ns
+    wall, cpu = least("report", job)
     title = f"{RANKS:,} ranks, {info['events'] / 1e6:,.0f}M events: report"
-    yield Row(title, show_time, ns, None, "< 2 s", ns < 2e9)
-    yield Row("  its CPU time", show_time, cpu_ns)
+    yield Row(title, show_time, wall, None, "< 2 s", wall < 2e9)
+    yield Row("  its CPU time", show_time, cpu)
     for view in VIEWS:
-        yield Row(f"  {' '.join(view[:3])}", show_time, wall_ns([lab.nanospan, *view, job]))
+        yield Row(f"  CPU time of {' '.join(view)}", show_time, least(*view, job, rounds=1)[1])
     peak = peak_resident(lab, [lab.nanospan, "report", "--parallel", job])
     yield Row(f"  --parallel's peak, {info['messages']:,} messages", show_size, peak)
-    merge: Command = [lab.nanospan, "merge", job, "-o", lab.trace]
-    rate = info["events"] * 1e9 / wall_ns(merge)
+    merge = "merge", job, "-o", str(lab.trace)
+    wall, cpu = least(*merge)
+    rate = info["events"] * 1e9 / wall
     yield Row("  events merged", show_rate, rate, None, ">= 20M/s", rate >= 20e6)
-    yield Row("  merge's peak", show_size, peak_resident(lab, merge))
+    yield Row("  merge's CPU time", show_time, cpu)
+    yield Row("  merge's peak", show_size, peak_resident(lab, [lab.nanospan, *merge]))
 
 
 def measure_cluster(session: Session) -> Iterator[Row]:
