@@ -158,6 +158,8 @@ TRACED void descend(int levels, long turns)
         spin(turns);
     else
         burn(300);
+    if (!turns)
+        _exit(0); /* With the stack as it is, for a recorder that is behind. */
     BARRIER();
 }
 
