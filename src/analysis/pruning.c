@@ -3,7 +3,7 @@
 /* Quickselect: the weight that has `rank` before it, in falling order. */
 static double select_weight(double *weights, size_t count, size_t rank)
 {
-    for (uint64_t random = 1;;) {
+    for (uint64_t random = 1; count > 1;) {
         random = random * 6364136223846793005U + 1442695040888963407U;
         double pivot = weights[(random >> 16) % count];
         size_t above = 0, below = count;
@@ -21,6 +21,7 @@ static double select_weight(double *weights, size_t count, size_t rank)
         weights += skipped;
         rank -= skipped;
     }
+    return *weights;
 }
 
 double nsp_weights_cutoff(struct nsp_weights *weights, size_t most)

@@ -19,7 +19,7 @@ enum {
 
 enum {
     MOST_LEVELS = 200,
-    FEWEST_LETTERS = 5,
+    FEWEST_LETTERS = 7,
     TITLE_COLUMNS = 125,
     NOTE_COLUMNS = 170,
 };
@@ -135,12 +135,11 @@ static void write_frame(const struct graph *graph, const struct nsp_tree_node *n
         node->function == NSP_FOLDED ? "#d5d8de" : fills[nsp_map_key_of(name) % NSP_LENGTH(fills)]);
     double letters = (frame->width - 2 * PADDING) / LETTER_WIDTH;
     if (letters >= FEWEST_LETTERS) {
-        NSP_AUTO_FREE char *marked =
-            nsp_format("%s%s", node->figures.overhead_dominates ? "~" : "", name);
-        NSP_AUTO_FREE char *label = nsp_text_keep_start(marked, (size_t)letters);
+        const char *mark = node->figures.overhead_dominates ? " ~" : "";
+        NSP_AUTO_FREE char *label = nsp_text_keep_start(name, (size_t)letters - strlen(mark));
         fprintf(stream, "<text x=\"%.2f\" y=\"%zu\">", frame->x + PADDING, y + ROW - 6);
         write_text(stream, label);
-        fputs("</text>", stream);
+        fprintf(stream, "%s</text>", mark);
     }
     fputs("</g>\n", stream);
 }
@@ -213,7 +212,7 @@ static struct nsp_error *write_svg(const struct nsp_export *export)
     struct graph graph = {.export = export, .tree = tree, .frames = frames};
     lay_out(&graph);
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings notes = notes_of(&graph);
-    size_t bottom = GRAPH_TOP + graph.levels * ROW + 2 * PADDING;
+    size_t bottom = GRAPH_TOP + graph.levels * ROW + PADDING;
     size_t height = bottom + notes.count * NOTE_ROW + MARGIN;
 
     FILE *stream = export->stream;

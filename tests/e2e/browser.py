@@ -1,4 +1,4 @@
-"""Drives headless Chromium by the DevTools protocol, over pipes, so that nothing listens on a port."""
+"""Drives headless Chromium by the DevTools protocol, over pipes, so that no port is open."""
 
 import base64
 import fcntl
@@ -125,6 +125,7 @@ class Browser:
     def open(self, path, fragment=""):
         """Loads it afresh, even if only the fragment differs."""
         self.navigate("about:blank")
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", x=0, y=0)  # Off the graphs.
         self.navigate(f"{Path(path).resolve().as_uri()}#{fragment}")
         self.settle()
 

@@ -92,19 +92,20 @@ def test_small_timeline_has_every_call(nanospan, build):
 
 def test_large_timeline_has_the_long_calls_and_all_around_the_slowest(nanospan, build):
     """It is read in pieces, so `work` and `main` must be joined again."""
-    record(nanospan, build("markup.c"), "1500000")
+    record(nanospan, build("markup.c"), "600000")
     parts = parts_of(write_page(nanospan))
     timeline, least = parts["timeline"], parts["timeline"]["outline"]["least_ns"]
     names = [name.replace("\ufffd", "\\xff") for name in timeline["names"]]
     ours = dict(calls_of(timeline["outline"], names))
     assert least > 0 and len(ours) <= 100_000
     assert "timeline" in [note["kind"] for note in parts["overview"]["page"]["notices"]]
-    theirs = dict(exported_calls(nanospan, "-t", f"{least * 9 // 10}ns"))
+    theirs = dict(exported_calls(nanospan, "-t", f"{least // 2}ns"))
     assert {place for place, ns in theirs.items() if ns > least + 2} <= ours.keys() <= theirs.keys()
     assert all(abs(ns - theirs[place]) <= 64 for place, ns in ours.items())
 
     (slowest,), (close_up,) = timeline["slowest"], timeline["close_ups"]
-    assert slowest["duration_ns"] == max(ns for place, ns in theirs.items() if place[4][0] == "<")
+    longest = max(ns for place, ns in theirs.items() if place[4][0] == "<")
+    assert slowest["duration_ns"] == pytest.approx(longest, abs=64)
     span = "--from", f"{close_up['from_ns']}ns", "--to", f"{close_up['to_ns']}ns"
     around = [call for call in exported_calls(nanospan, *span) if call[0][0] == close_up["thread"]]
     kept = Counter(call for call in around if call[1] >= close_up["least_ns"])

@@ -34,8 +34,10 @@ def stat(browser, label):
 
 def rows_of(browser, within="main"):
     """Each row's cells by their headings, and its name as `Name`."""
-    cells = """Object.fromEntries([['Name', e.querySelector('.symbol')?.textContent], ...[...e.cells]
-        .map((cell, i) => [e.closest('table').rows[0].cells[i].textContent, cell.textContent])])"""
+    cells = """Object.fromEntries([
+        ['Name', e.querySelector('.symbol')?.textContent],
+        ...[...e.closest('table').rows[0].cells].map(
+            (heading, i) => [heading.textContent, e.cells[i].textContent])])"""
     return browser.each(f"{within} tbody tr", cells)
 
 
@@ -130,7 +132,7 @@ def test_flame_graph_zooms_searches_and_is_restored(nanospan, browser, build):
     browser.press("Enter")
     browser.open(page, fragment(browser))
     assert browser.text(".zoomed code") == "work" and browser.each("#search", "e.value") == ["work"]
-    browser.click(".surface", y=50)
+    browser.click(".surface", x=0.001, y=50)
     assert browser.text(".zoomed code").startswith(MARKUP)
 
     light = picture(browser)
@@ -138,7 +140,8 @@ def test_flame_graph_zooms_searches_and_is_restored(nanospan, browser, build):
     assert "theme=dark" in fragment(browser) and picture(browser) != light
     thread = next(it for it in parts_of(page)["tree-threads"]["threads"] if "img" in it["name"])
     browser.go(f"flame?order=inverted&thread={thread['id']}")
-    assert shows(browser.texts(".zoomed span")[0], work["total_ns"])
+    tops = nanospan.json("tree", "-i", "-d", "1", "--thread", str(thread["tid"]))["nodes"]
+    assert shows(browser.texts(".zoomed span")[0], sum(node["self_ns"] for node in tops))
 
 
 def test_timeline_goes_to_the_slowest_call(nanospan, browser, build):
@@ -156,11 +159,13 @@ def test_timeline_goes_to_the_slowest_call(nanospan, browser, build):
             break
     assert shows(browser.texts(".tooltip.shown dd")[0], explanation["slowest"]["duration_ns"])
 
-    before, link = browser.text(".zoomed"), fragment(browser)
+    before, start = browser.text(".zoomed"), "+location.hash.match(/from=(\\d+)/)[1]"
     browser.evaluate("document.querySelector('.surface').focus()")
-    browser.press("+", "ArrowRight")
+    for key in "+", "ArrowRight":
+        earlier = browser.evaluate(start)
+        browser.press(key)
+        wait_until(browser, f"{start} > {earlier}")
     after = browser.text(".zoomed")
-    wait_until(browser, f"location.hash != '#{link}'")
     browser.open(page, fragment(browser))
     assert browser.text(".zoomed") == after != before
 

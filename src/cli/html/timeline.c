@@ -50,23 +50,30 @@ static bool is_shown(const struct close_ups *close_ups, const struct nsp_suspect
     return false;
 }
 
+/* It has a margin, unless that would cost the instance its own detail. */
 static void add_close_up(const struct nsp_view *view, struct close_ups *close_ups, size_t thread,
                          struct nsp_time_span time)
 {
-    NSP_PUSH(close_ups, {thread, nsp_outline_thread(view->trace, thread, time, view->times,
-                                                    MOST_CLOSE_UP_MARKS)});
+    const uint64_t margins_ns[] = {NSP_MAX((time.to_ns - time.from_ns) / 16, LEAST_MARGIN_NS),
+                                   LEAST_MARGIN_NS};
+    struct nsp_outline outline = {0};
+    for (size_t i = 0; i < NSP_LENGTH(margins_ns) && (!i || outline.least_ns); i++) {
+        nsp_outline_deinit(&outline);
+        outline = nsp_outline_thread(
+            view->trace, thread,
+            nsp_time_span_with_margin(time, margins_ns[i], nsp_trace_focused_time(view->trace)),
+            view->times, MOST_CLOSE_UP_MARKS);
+    }
+    NSP_PUSH(close_ups, {thread, outline});
 }
 
 static struct close_ups look_closer(struct nsp_page *page)
 {
     struct close_ups close_ups = {0};
-    struct nsp_time_span limits = nsp_trace_focused_time(page->view->trace);
     NSP_EACH (suspect, &page->suspects) {
         struct nsp_time_span time = suspect->time;
         if (!time.to_ns || is_shown(&close_ups, suspect) || close_ups.count >= MOST_CLOSE_UPS)
             continue;
-        time = nsp_time_span_with_margin(
-            time, NSP_MAX((time.to_ns - time.from_ns) / 16, LEAST_MARGIN_NS), limits);
         add_close_up(page->view, &close_ups, suspect->thread, time);
         if (suspect->last_thread != suspect->thread)
             add_close_up(page->view, &close_ups, suspect->last_thread, time);
@@ -175,6 +182,9 @@ static void write_part(struct nsp_page *page, const struct nsp_outline *outline,
     write_threads(trace, &json);
     write_slowest(page, &json);
     nsp_page_write_arrows(page, &json);
+    nsp_json_bool(&json, "knows_off_cpu",
+                  trace->whole->catalog->scheduling && !trace->flow_functions &&
+                      !trace->summary.of_samples);
     nsp_json_bool(&json, "sampled", page->view->summary->of_samples);
     nsp_page_end_part(page, &json, "timeline");
     nsp_page_add_tab(page, "timeline");

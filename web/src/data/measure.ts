@@ -6,6 +6,8 @@ export type Part = "self" | "total";
 
 export interface Measure {
   name: MeasureName;
+  /** To follow an amount. A time has its own. */
+  unit: string;
   value: (row: Amounts, part: Part) => number | null;
   /** `±1.2ms`, or nothing where the figure is exact or missing. */
   error: (row: Amounts, part: Part) => string;
@@ -21,6 +23,7 @@ const KEYS = {
 export function measureOf(name: MeasureName): Measure {
   return {
     name,
+    unit: name === "time" ? "" : name,
     value: (row, part) => row[KEYS[name][part][0]] ?? null,
     error(row, part) {
       const key = KEYS[name][part].at(1);

@@ -50,6 +50,7 @@ export interface Timeline {
   arrows?: Arrow[];
   /** Its calls are runs of samples. */
   sampled: boolean;
+  knows_off_cpu: boolean;
 }
 
 export interface Mark {

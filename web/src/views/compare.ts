@@ -145,13 +145,13 @@ function differentialFlame(
 }
 
 function transactionChanges(comparison: TransactionComparison | undefined): Child {
-  type Row = Shifts & { kind: string; label: string };
+  type Row = Shifts & { kind: string; segment?: string };
   const rows = comparison?.transactions.flatMap((kind): Row[] => [
-    { ...kind, kind: kind.name, label: kind.name },
+    { ...kind, kind: kind.name },
     ...kind.segments.map((segment) => ({
       ...segment,
       kind: kind.name,
-      label: `\u2003${segmentName(kind.name, segment)}`,
+      segment: segmentName(kind.name, segment),
     })),
   ]);
   return (
@@ -160,7 +160,11 @@ function transactionChanges(comparison: TransactionComparison | undefined): Chil
       { title: "Transactions", about: "A row opens both runs' distributions, one over the other." },
       table(rows, {
         columns: [
-          { title: "Kind and segment", kind: "name", cell: ({ label }) => h("span.symbol", label) },
+          {
+            title: "Kind and segment",
+            kind: "name",
+            cell: ({ kind, segment }) => h("span.symbol", segment ? `\u2003${segment}` : kind),
+          },
           verdictColumn,
           ...changeColumns<Row>("p50", ({ p50 }) => p50, time),
           ...changeColumns<Row>("p99", ({ p99 }) => p99, time).map((column): Column<Row> => ({
@@ -168,7 +172,7 @@ function transactionChanges(comparison: TransactionComparison | undefined): Chil
             rank: "minor",
           })),
         ],
-        link: ({ kind }) => linkTo("transactions", { kind }),
+        link: ({ kind, segment }) => linkTo("transactions", { kind, segment }),
         pageSize: 25,
       }),
     )

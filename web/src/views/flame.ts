@@ -23,7 +23,7 @@ function describe(
 ): Tip {
   if (!node) return { title: name, rows: [["Total", measure.show(weight)]] };
   const amount = (part: Part) =>
-    `${measure.show(measure.value(node, part))} ${measure.error(node, part)}`;
+    `${measure.show(measure.value(node, part))} ${measure.error(node, part)} ${measure.unit}`;
   const notes = [
     inverted &&
       node.parent !== null &&
@@ -74,7 +74,7 @@ export async function flamePreview(context: Context): Promise<Child> {
   const href = linkTo("flame");
   return card(
     { title: "Flame graph", aside: h("a.action", { href }, "Explore") },
-    h("a.preview", { href, tabindex: -1, "aria-hidden": true }, element),
+    h("a.preview", { href, tabindex: -1, "aria-label": "Open the flame graph" }, element),
   );
 }
 
@@ -86,7 +86,7 @@ export const flameView: View = async (context) => {
   const { tree, measure, options } = await optionsFor(context, thread ?? "all", inverted);
   const panel = flamePanel(
     options,
-    (weight) => `${measure.show(weight)}${measure.name === "time" ? "" : ` ${measure.name}`}`,
+    (weight) => `${measure.show(weight)} ${measure.unit}`,
     switcher(
       "order",
       [

@@ -28,7 +28,11 @@ export function flamePanel<Node>(
   const flame: Flame<Node> = new Flame({ ...options, onZoom });
   const search = searchBox(options.params, "Search frames", (matches) => {
     const weight = flame.highlight(matches);
-    matched.textContent = matches ? `Matches have ${share(weight, root.weight)}` : "";
+    matched.textContent = !matches
+      ? ""
+      : weight
+        ? `Matches have ${share(weight, root.weight)}`
+        : "Nothing matches";
   });
   return [toolbar(controls, search), h("div.status", zoomed, matched), flame.element];
 }

@@ -67,8 +67,9 @@ function detailIn({ outline, close_ups, threads, sampled }: Timeline, [from, to]
   if (!outline.least_ns)
     return sampled ? "From samples: a bar may be several calls" : "Every call is shown";
   const coarse = `only what took ${time(outline.least_ns)} or more`;
+  const margin = (to - from) / 16;
   const [closeUp] = close_ups
-    .filter((it) => it.from_ns - 1 <= from && to <= it.to_ns + 1)
+    .filter((it) => it.from_ns <= from + margin && to - margin <= it.to_ns)
     .sort((a, b) => a.least_ns - b.least_ns);
   if (!closeUp) return `Thinned: ${coarse}`;
   const fine = closeUp.least_ns ? `calls from ${time(closeUp.least_ns)}` : "every call";
@@ -85,7 +86,7 @@ export const timelineView: View = async ({ params, signal }) => {
     describeMark: (mark) => describeMark(timeline, mark),
     describeArrow: (arrow) => describeArrow(timeline, arrow),
     onMove(range) {
-      span.textContent = `${time(range[1] - range[0])} in view`;
+      span.textContent = `${time(Math.round(range[1]) - Math.round(range[0]))} in view`;
       detail.textContent = detailIn(timeline, range);
     },
   });
@@ -117,10 +118,10 @@ export const timelineView: View = async ({ params, signal }) => {
   );
   const colours = timelineColours();
   const key: [string, string][] = [
-    ["Running", colours.running],
+    [timeline.knows_off_cpu ? "Running" : "Alive, on or off the CPU", colours.running],
     ["Blocked", colours.blocked],
-    ["Preempted", colours.preempted],
   ];
+  if (timeline.knows_off_cpu) key.push(["Preempted", colours.preempted]);
   if (timeline.close_ups.length) key.push(["Close-up", colours.closeUp]);
   if (timeline.arrows?.length) key.push(["Message", colours.arrow]);
   return [

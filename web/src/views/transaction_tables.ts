@@ -87,7 +87,7 @@ export function segmentsCard(kind: string, route: Route, chosen: Segment | undef
         shareColumn((row) => row.total_ns, route.total_ns),
         ...SPREAD_COLUMNS,
       ],
-      link: (row) => linkWith({ segment: "from" in row ? route.segments.indexOf(row) : null }),
+      link: (row) => linkWith({ segment: "from" in row ? segmentName(kind, row) : null }),
       isWide: true,
       isCurrent: (row) => row === (chosen ?? route),
     }),

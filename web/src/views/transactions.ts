@@ -37,7 +37,9 @@ function figures(kind: Kind, old: Kind | undefined): Child {
 
 function breakdown({ params, signal }: Context, kind: Kind, old: Kind | undefined): Child {
   const route = kind.routes[numberParam(params, "route") ?? -1];
-  const segment = (route ?? kind).segments[numberParam(params, "segment") ?? -1];
+  const segment = (route ?? kind).segments.find(
+    (it) => segmentName(kind.name, it) === params.get("segment"),
+  );
   const oldRoute = route
     ? old?.routes.find((it) => routeName(kind.name, it) === routeName(kind.name, route))
     : old;
