@@ -9,6 +9,8 @@ import { Viewport } from "./viewport";
 
 const ROW = 20;
 const NARROWEST = 0.5;
+const LEAST_REST = 3;
+const LEAST_NAMED_REST = 110;
 const USUAL_WIDTH = 1400;
 
 export interface FlameOptions<Node> {
@@ -28,6 +30,7 @@ export class Flame<Node> {
   private readonly fills: string[];
   private readonly colours = {
     muted: token("frame-muted"),
+    rest: token("grid"),
     match: token("frame-match"),
     outline: token("text"),
   };
@@ -81,7 +84,7 @@ export class Flame<Node> {
     for (const frame of this.options.frames)
       if (Math.min(frame.right, right) - Math.max(frame.left, left) >= least)
         deepest = Math.max(deepest, frame.depth);
-    this.surface.setContentHeight((deepest + 1) * ROW);
+    this.surface.setContentHeight((deepest + 2) * ROW);
   }
 
   private paint(top: number): void {
@@ -98,6 +101,7 @@ export class Flame<Node> {
           : undefined;
       surface.context.globalAlpha = frame.depth < this.zoomed.depth ? 0.55 : 1;
       surface.bar(left, right, y, ROW - 1, fill ?? colours.muted, frame.name);
+      if (shown >= LEAST_REST) this.paintRest(frame, x);
     }
     surface.context.globalAlpha = 1;
     if (!this.pointed) return;
@@ -112,6 +116,24 @@ export class Flame<Node> {
       right - left - 2,
       ROW - 2,
     );
+  }
+
+  /** Without this, children that are too small to draw would pass for the frame's own weight. */
+  private paintRest(
+    { children, left, childrenRight, depth }: Frame<Node>,
+    x: (at: number) => number,
+  ): void {
+    const narrow = children.find((child) => x(child.right) - x(child.left) < NARROWEST);
+    const [from, to] = [x(narrow?.left ?? children.at(-1)?.right ?? left), x(childrenRight)];
+    if (to - from >= LEAST_REST && to > 0 && from < this.surface.width)
+      this.surface.bar(
+        from,
+        to,
+        (depth + 1) * ROW,
+        ROW - 1,
+        this.colours.rest,
+        to - from > LEAST_NAMED_REST ? "(small frames)" : "",
+      );
   }
 
   private frameAt(event: MouseEvent): Frame<Node> | undefined {

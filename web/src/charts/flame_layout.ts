@@ -11,6 +11,8 @@ export interface Frame<Node> {
   depth: number;
   left: number;
   right: number;
+  /** Of its children, with those that the tree leaves out. */
+  childrenRight: number;
 }
 
 export type Frames<Node> = [root: Frame<Node>, ...Frame<Node>[]];
@@ -19,6 +21,8 @@ export interface Shape<Node> {
   /** The index of an earlier node, or undefined for a root. */
   parentOf: (node: Node) => number | undefined;
   weightOf: (node: Node) => number;
+  /** What its children would weigh if none were left out. */
+  innerWeightOf?: (node: Node) => number;
   whole?: number;
 }
 
@@ -27,7 +31,7 @@ export function layOut<Node extends { name: string }>(
   nodes: Node[],
   shape: Shape<Node>,
 ): Frames<Node> {
-  const place = { left: 0, right: 1 };
+  const place = { left: 0, right: 1, childrenRight: 1 };
   const frames: Frames<Node> = [
     {
       ...place,
@@ -57,6 +61,8 @@ export function layOut<Node extends { name: string }>(
       child.left = x;
       child.right = x += child.weight * scale;
     }
+    const all = frame.node ? (shape.innerWeightOf?.(frame.node) ?? 0) : frame.weight;
+    frame.childrenRight = Math.max(x, frame.left + all * scale);
   }
   return frames;
 }

@@ -58,6 +58,8 @@ async function optionsFor(
     frames: layOut(tree.nodes, {
       parentOf: ({ parent }) => parent ?? undefined,
       weightOf: (node) => measure.value(node, inverted ? "self" : "total") ?? 0,
+      innerWeightOf: (node) =>
+        inverted ? 0 : (measure.value(node, "total") ?? 0) - (measure.value(node, "self") ?? 0),
       whole: tree.whole,
     }),
     colourOf: ({ name, function_id }) => (function_id === null ? muted : fill(name)),

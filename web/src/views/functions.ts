@@ -63,7 +63,8 @@ export const functionsView: View = async (context) => {
     const rows = matches
       ? functions.filter((row) => [row.name, row.source, row.module ?? ""].some(matches))
       : functions;
-    tally.textContent = `${matches ? `${count(rows.length)} of ` : ""}${plural(functions.length, "function")}`;
+    const all = Math.max(overview.functions + overview.probes, functions.length);
+    tally.textContent = `${rows.length < all ? `${count(rows.length)} of ` : ""}${plural(all, "function")}`;
     table.show(rows);
   });
   return [h("section.card", toolbar(tally, search), table.element, marksLegend(functions))];
