@@ -193,7 +193,7 @@ static void write_part(struct nsp_page *page, const struct nsp_outline *outline,
 void nsp_page_write_timeline(struct nsp_page *page)
 {
     struct nsp_view *view = page->view;
-    if (view->summary->catalog->omitted.timeline)
+    if (view->summary->catalog->omitted.timeline || !page->functions.count)
         return;
     NSP_CLEANUP(nsp_outline_deinit)
     struct nsp_outline outline =
