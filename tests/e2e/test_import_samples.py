@@ -50,7 +50,8 @@ def test_counts_and_callers_are_perfs(nanospan, nested, options):
     assert ours["light"] == leaves["light"] > 20 and ours["heavy"] == leaves["heavy"] > 20
     if options:
         chains = perf_script(nanospan, "ip,sym", "--no-inline")
-        assert totals(nanospan)["middle"] == len(re.findall(r" middle$", chains, re.M)) > 20
+        called = sum(n for stack, n in stacks(nanospan) if stack[-2:] == ["middle", "heavy"])
+        assert called == len(re.findall(r" heavy\n.* middle$", chains, re.M)) > 20
 
 
 def test_a_pipe_is_read_too(nanospan, nested):

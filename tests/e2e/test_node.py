@@ -67,7 +67,7 @@ def test_a_module_is_known_by_its_path_and_a_kill_leaves_nothing(nanospan, node)
     folder = nanospan.directory / "my app"
     folder.mkdir()
     (folder / "main.mjs").write_text(
-        "function spin() { while (process.cpuUsage().user < 4e5) for (let i = 0; i < 1e5; i++); }\n"
+        "function spin() { while (process.cpuUsage().user < 9e5) for (let i = 0; i < 1e5; i++); }\n"
         "spin(); process.kill(process.pid, 'SIGKILL');\n"
     )
     result = sample(nanospan, node, "my app/main.mjs", status=137)

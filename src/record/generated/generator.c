@@ -16,8 +16,8 @@
 #define NS_PER_SECOND INT64_C(1000000000)
 #define SEARCH_INTERVAL_NS 20000000 /* For a file or a stream that is not there yet. */
 #define MOST_STREAM_SEARCHES 8
-#define FILE_CLOCK_LAG_NS 50000000 /* Files are dated by a coarse clock. */
-#define KEPT_TAIL (1 << 20)        /* Of a dump that is freed as it is read. */
+#define FILE_CLOCK_LAG_NS 50000000    /* Files are dated by a coarse clock. */
+#define KEPT_TAIL (UINT64_C(1) << 20) /* Of a dump that is freed as it is read. */
 
 struct dump {
     char *path; /* For messages. */
@@ -414,7 +414,10 @@ static void close_dump(struct nsp_generator *generator, struct dump *dump)
 {
     /* A runtime that is still writing may be amid a record; one that never started has none. */
     bool is_running = generator->setting->is_live && nsp_proc_live_thread(generator->pid);
-    NSP_AUTO_FREE char *fault = nsp_jitdump_fault(dump->reader, !is_running);
+    /* Ours has been read from its buffer, so a kill costs it only what came after the last samples.
+     */
+    bool was_followed = dump->is_ours && dump->whole_until;
+    NSP_AUTO_FREE char *fault = nsp_jitdump_fault(dump->reader, !is_running && !was_followed);
     if (fault && (dump->offset || !dump->is_ours))
         warn(generator, dump->path, "lack names or have wrong ones", fault);
     if (nsp_jitdump_times_are_estimated(dump->reader))

@@ -20,6 +20,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -107,14 +108,14 @@ static void open_dump(void)
     char path[64];
     snprintf(path, sizeof path, "jit-%d.dump", getpid());
     fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0644);
+    if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
+        abort();
     put_pair(0x4a695444, 1);
     put_pair(40, EM_X86_64);
     put_pair(0, (uint32_t)getpid());
     put_time();
     put_word(given("tsc"));
     flush();
-    if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
-        abort();
     stream = given("stdio") ? fdopen(fd, "w") : NULL;
 }
 
@@ -181,6 +182,7 @@ int main(int count, char **arguments)
     if (count < 2)
         return 2;
     words = arguments + 2;
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     uint64_t third = strtoull(arguments[1], NULL, 10) * 1000000 / 3;
     uint8_t *place =
         mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -192,7 +194,7 @@ int main(int count, char **arguments)
     while (given("wait") && !poll(&(struct pollfd){0, POLLIN, 0}, 1, 0))
         run(early, 1000000);
     run(early, third);
-    run(compile(place + 64 * given("map"), "late", 20), 2 * third);
+    run(compile(given("map") ? place + 64 : place, "late", 20), 2 * third);
     if (given("stdio"))
         raise(SIGKILL);
     if (given("cut"))
