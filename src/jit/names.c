@@ -61,7 +61,9 @@ static enum nsp_jit_kind take_tier(struct text *text)
 {
     if (take_prefix(text, "^"))
         return NSP_JIT_JS_BASELINE;
-    if (take_prefix(text, "*") || take_prefix(text, "+")) {
+    /* Code that is entered amid a loop has an "o" too. */
+    if (take_prefix(text, "*") || take_prefix(text, "+") || take_prefix(text, "o*") ||
+        take_prefix(text, "o+")) {
         take_prefix(text, "'"); /* Specialised to one closure. */
         return NSP_JIT_JS_OPTIMIZED;
     }

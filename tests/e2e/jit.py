@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from building import PROGRAMS, require
 from readers import FETCHED, needed
+from sample_rights import skip_if_forbidden
 
 SOURCES = PROGRAMS / "jit"
 
@@ -34,6 +35,7 @@ def toy_jit(build):
 
 def sample(nanospan, *command, status=0, warns=False, **options):
     result = nanospan.run("record", "--sample", "--", *command, **options)
+    skip_if_forbidden(result.stderr)
     assert result.returncode == status, result.stderr
     assert ("generated code" in result.stderr) == warns, result.stderr
     return result

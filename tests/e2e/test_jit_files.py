@@ -6,6 +6,7 @@ from subprocess import PIPE
 
 import pytest
 from jit import check_thirds, line_counts, perf_map, sample, stacks, totals
+from sample_rights import skip_if_forbidden
 
 
 @pytest.mark.parametrize("words", ["", "tsc", "move", "hoard"])
@@ -25,11 +26,7 @@ def test_a_dumps_unwind_rules_and_code_are_used(nanospan, toy_jit):
 
 def test_what_a_killed_process_had_not_flushed_is_read(nanospan, toy_jit):
     """The recorder has seen it run `early` by the time that it is killed."""
-    recorder = nanospan.start(
-        nanospan.executable, "record", "--sample", "--", toy_jit, "1500", "stdio"
-    )
-    result = nanospan.finish(recorder)
-    assert result.returncode == 137
+    result = sample(nanospan, toy_jit, "1500", "stdio", status=137)
     assert (nanospan.directory / f"jit-{int(result.stdout)}.dump").stat().st_size == 40
     assert line_counts(nanospan)["toy.src", 11, "early"] > 50
 
@@ -57,6 +54,7 @@ def attach(nanospan, toy_jit, *words, prepare=lambda pid: None):
             result = nanospan.run(
                 "record", "--sample", "-p", str(target.pid), "--duration", f"{seconds}s"
             )
+            skip_if_forbidden(result.stderr)
             assert result.returncode == 0, result.stderr
             if sum(count for _, count in stacks(nanospan)) >= 20:
                 return result

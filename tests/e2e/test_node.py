@@ -6,6 +6,7 @@ import shutil
 import pytest
 from building import require
 from jit import SOURCES, line_counts, litter, sample, stacks, totals
+from sample_rights import skip_if_forbidden
 
 
 def hot_line(file):
@@ -71,7 +72,7 @@ def test_a_module_is_known_by_its_path_and_a_kill_leaves_nothing(nanospan, node)
         "spin(); process.kill(process.pid, 'SIGKILL');\n"
     )
     result = sample(nanospan, node, "my app/main.mjs", status=137)
-    assert litter(nanospan) == ["my app"] and "spin" in totals(nanospan)
+    assert litter(nanospan) == ["my app"] and totals(nanospan)["spin"] > 100
     files = {row["file"] for row in nanospan.json("report", "--by", "line")["lines"]}
     assert str(folder / "main.mjs") in files, result.stderr
 
@@ -83,8 +84,9 @@ def test_it_needs_no_root_and_no_writable_folder(unprivileged):
         shutil.copy(SOURCES / name, nanospan.directory)
     command = "sh", "-c", f"cd / && exec node {nanospan.directory}/orbit.js 0.4"
     result = nanospan.run("record", "--sample", "--", *command, **user)
-    if "perf_event_paranoid" in result.stderr or result.returncode in (126, 127):
-        pytest.skip("that user may not sample, or run node")
+    skip_if_forbidden(result.stderr)
+    if result.returncode in (126, 127):
+        pytest.skip("that user may not run node")
     assert result.stdout == "done\n" and "burn" in totals(nanospan)
 
 

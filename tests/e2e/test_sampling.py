@@ -1,11 +1,9 @@
 """record --sample, on programs whose stacks are known from their source."""
 
-import ctypes
 import errno
 import os
 import shutil
 import signal
-import struct
 from collections import Counter
 from pathlib import Path
 from subprocess import PIPE
@@ -15,21 +13,9 @@ import pytest
 from attaching import Resident, text_of, wait_until
 from building import PROGRAMS, require
 from traces import MS
+from sample_rights import PARANOIA, skip_if_forbidden
 
 MISSING = "(missing callers)"
-PARANOIA = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
-
-
-def skip_if_forbidden(message):
-    """Only where the kernel would refuse the plainest event too."""
-    if "cannot sample" not in message:
-        return
-    software, size, clock, no_kernel = 1, 64, 0, 1 << 5
-    event = struct.pack("IIQ24xQ16x", software, size, clock, no_kernel)
-    descriptor = ctypes.CDLL(None).syscall(298, event, 0, -1, -1, 0)
-    if descriptor < 0 or PARANOIA > 2:
-        pytest.skip(message)
-    os.close(descriptor)
 
 
 def is_own(node):

@@ -60,6 +60,7 @@ static void names_give_their_function_file_and_tier(void **state)
     } cases[] = {
         {"JS:*run /a/b.js:16:15", "run", "/a/b.js", 16, 15, NSP_JIT_JS_OPTIMIZED},
         {"JS:+'get x /my app/b.js:2:3", "get x", "/my app/b.js", 2, 3, NSP_JIT_JS_OPTIMIZED},
+        {"JS:o*open /b.js:1:2", "open", "/b.js", 1, 2, NSP_JIT_JS_OPTIMIZED},
         {"Function:^run node:fs:3", "run", "node:fs", 3, 0, NSP_JIT_JS_BASELINE},
         {"Eval:~ file:///a b.mjs:1:1", "", "file:///a b.mjs", 1, 1, NSP_JIT_JS_INTERPRETED},
         {"JS:~made :1:20", "made", NULL, 1, 20, NSP_JIT_JS_INTERPRETED},
