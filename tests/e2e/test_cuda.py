@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from adapting import data_of, named, require_adapter, spans
 from parallel_exports import arrows
+from readers import perfetto
 from traces import slept
 
 NVCC = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
@@ -113,6 +114,15 @@ def test_an_arrow_leads_from_each_launch_to_its_kernel(record_mock, nanospan, ou
     found = {(arrow[1], arrow[4]) for arrow in arrows(nanospan, output) if "k" * 9 not in arrow[1]}
     assert found >= {(f"{name}:launch", f"{name}:kernel") for name in ("first", "third", "fourth")}
     assert all(tail.split(":")[0] == head.split(":")[0] for tail, head in found if ":" in head)
+
+
+def test_perfetto_has_an_arrow_from_each_launch_to_its_kernel(record_mock, nanospan, tmp_path):
+    record_mock()
+    nanospan.view("export", "--format", "perfetto", "-o", "out")
+    ends = "flow join slice a on a.id = slice_out join slice b on b.id = slice_in"
+    (arrows,) = perfetto(tmp_path / "out", ("a.name, b.name", f"from {ends} order by a.name"))
+    names = "first", "fourth", "k" * 999, "third"
+    assert [tuple(row) for row in arrows] == [(f"{n}:launch", f"{n}:kernel") for n in names]
 
 
 def test_the_program_can_have_cupti_for_itself(record_mock):
