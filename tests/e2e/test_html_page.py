@@ -271,7 +271,7 @@ def test_ranks(nanospan, browser, build):
 
 
 def test_empty_trace_profile_and_cut_off_file_say_so(nanospan, browser, pipeline):
-    record(nanospan, "-f", "nothing", pipeline, "rows")
+    record(nanospan, "--no-sched", "-f", "nothing", pipeline, "rows")
     browser.open(write_page(nanospan), "flame?zoom=7")
     assert "This trace is empty" in browser.text() and browser.texts("nav a") == ["Overview"]
 

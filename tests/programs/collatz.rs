@@ -1,5 +1,5 @@
 //! Generics, a trait object, threads, and a panic that unwinds through a destructor.
-use std::hint::black_box;
+include!("black_box.rs");
 
 trait Rule {
     fn next(&self, n: u64) -> u64;

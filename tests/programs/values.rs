@@ -1,5 +1,5 @@
 //! Rust's own calling convention splits slices and small structs in ways that C's does not.
-use std::hint::black_box;
+include!("black_box.rs");
 
 #[inline(never)]
 fn scalars(count: u32, scale: f64, flag: bool) -> i64 {
