@@ -135,6 +135,9 @@ def test_flame_graph_zooms_searches_and_is_restored(nanospan, browser, build):
     browser.click(".surface", x=0.001, y=50)
     assert browser.text(".zoomed code").startswith(MARKUP)
 
+    browser.press("/", "s")
+    browser.click("#order-inverted")
+    assert fragment(browser) in ("flame?q=works&order=inverted", "flame?q=swork&order=inverted")
     light = picture(browser)
     browser.press("t")
     assert "theme=dark" in fragment(browser) and picture(browser) != light

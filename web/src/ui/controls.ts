@@ -48,20 +48,19 @@ export function switcher(
   chosen: string,
   resets: Changes = {},
 ): HTMLElement {
-  return h(
-    "div.switcher",
-    options.map(([value, label]) =>
-      h(
-        "a",
-        {
-          id: `${key}-${value}`,
-          href: linkWith({ ...resets, [key]: value }),
-          "aria-current": value === chosen,
-        },
-        label,
-      ),
-    ),
-  );
+  const links = options.map(([value, label]) => {
+    const href = () => linkWith({ ...resets, [key]: value });
+    const link = h(
+      "a",
+      { id: `${key}-${value}`, href: href(), "aria-current": value === chosen },
+      label,
+    );
+    link.onclick = () => {
+      link.href = href(); // A search may have changed the fragment since.
+    };
+    return link;
+  });
+  return h("div.switcher", links);
 }
 
 export type Matcher = ((name: string) => boolean) | undefined;
