@@ -88,7 +88,7 @@ def measure_hot_line(session: Session) -> Iterator[Row]:
         perf_record(lab, ["java", agent, *program])
         peer = share(perf_lines(lab), hot)
     yield Row("Java, on the hot line (peer: perf)", show_share, ours, peer, ">= 80%", ours >= 0.8)
-    yield from overhead_rows(session, ["java", "-cp", "classes", "hot.Main", "--rounds", "6000"])
+    yield from overhead_rows(session, ["java", "-cp", "classes", "hot.Main", "--rounds", "18000"])
 
 
 def compile_command(session: Session) -> list[str]:
