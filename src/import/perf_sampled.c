@@ -119,6 +119,13 @@ static bool is_our_kernel(const struct import *import)
     return is_ours;
 }
 
+static bool has_exact_addresses(const struct perf_event_attr *event)
+{
+    return event->precise_ip > 1 ||
+           (event->type != PERF_TYPE_HARDWARE && event->type != PERF_TYPE_HW_CACHE &&
+            event->type != PERF_TYPE_RAW && !nsp_perf_counts_ns(event));
+}
+
 static void add_jit_source(struct import *import, const char *path, const char *folder,
                            struct nsp_strings *warnings)
 {
@@ -129,10 +136,6 @@ static void add_jit_source(struct import *import, const char *path, const char *
                                       .owner = source.st_uid,
                                       .warnings = warnings};
     const struct perf_event_attr *event = import->event;
-    setting.has_exact_addresses =
-        event->precise_ip > 1 ||
-        (event->type != PERF_TYPE_HARDWARE && event->type != PERF_TYPE_HW_CACHE &&
-         event->type != PERF_TYPE_RAW && !nsp_perf_counts_ns(event));
     nsp_jit_setting_read_clocks(&setting); /* For want of the file's own rate of the TSC. */
     double ns_per_tick =
         import->conversion.ticks ? import->conversion.ns_per_tick : setting.clock.ns_per_tick;
@@ -248,7 +251,8 @@ struct nsp_error *nsp_import_samples(const struct nsp_import_options *options, c
     struct nsp_sample_writer *writer = nsp_recording_begin_samples(recording, &sampling);
     import.resolving = (struct nsp_resolver_options){
         recording, writer, &import.machine,
-        .kernel_symbols = is_our_kernel(&import) ? KERNEL_SYMBOLS : NULL};
+        .kernel_symbols = is_our_kernel(&import) ? KERNEL_SYMBOLS : NULL,
+        .has_exact_addresses = has_exact_addresses(import.event)};
     import.resolver = nsp_resolver_create(&import.resolving);
     NSP_AUTO_FREE char *folder = nsp_strdup(path);
     add_jit_source(&import, path, dirname(folder), &result->warnings);

@@ -16,12 +16,14 @@ from traces import MS
 from sample_rights import PARANOIA, skip_if_forbidden
 
 MISSING = "(missing callers)"
+UNCERTAIN = "(uncertain callers)"
 
 
 def is_own(node):
     """Whether it is a function of the program's, out of line."""
     foreign = node["module"].startswith(("lib", "ld-", "[")) or node["name"].endswith("@plt")
-    return node["name"] == MISSING or not (foreign or node["inlined"] or node["name"] == "_start")
+    is_mark = node["name"] in (MISSING, UNCERTAIN)
+    return is_mark or not (foreign or node["inlined"] or node["name"] == "_start")
 
 
 class Profile:
@@ -162,11 +164,28 @@ def test_an_ordinary_user_needs_no_more(unprivileged, program):
 
 def test_a_stack_deeper_than_its_copy_is_completed_or_marked(nanospan, program):
     profile = sample(nanospan, program, "deep")
-    whole = "main deep " + "descend " * 100 + "burn spin"
+    whole = f"{UNCERTAIN} main deep " + "descend " * 100 + "burn spin"
     for stack, count in profile.samples.items():
         if count and stack.endswith("burn spin") and stack != whole:
             assert set(stack.removeprefix(MISSING).split()) == {"descend", "burn", "spin"}
     assert profile.samples[whole] and "outermost callers" in profile.notes
+
+
+def test_callers_that_may_be_confused_are_marked(nanospan, program):
+    profile = sample(nanospan, program, "twins")
+    deep = [stack for stack in +profile.samples if "_leaf" in stack]
+    assert deep and all(stack.startswith((MISSING, UNCERTAIN)) for stack in deep)
+    assert (UNCERTAIN in profile.notes) == bool(profile.under(UNCERTAIN))
+
+
+def test_a_sample_is_of_the_instruction_that_was_in_progress(nanospan, program):
+    sample(nanospan, program, "skidding")
+    source = (PROGRAMS / "sampled.c").read_text().splitlines()
+    counts = Counter()
+    for row in nanospan.json("report", "--by", "line", "--all")["lines"]:
+        if row["function"] in ("skidding", "divide") and row["line"]:
+            counts[source[row["line"] - 1].partition("/*")[2]] += row["self_samples"]
+    assert counts[" slow line */"] > counts[""] < counts[" rep line */"], counts
 
 
 def test_a_stale_stack_gives_no_false_callers(nanospan, program):

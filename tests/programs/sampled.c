@@ -178,6 +178,50 @@ TRACED void alternating(void)
     }
 }
 
+/* The two leave the same frames in the same places, and only their leaves differ. */
+/* NOLINTNEXTLINE(misc-no-recursion): that is its point. */
+TRACED void dive(int levels, void (*leaf)(void))
+{
+    char room[2000];
+    __asm__ volatile("" : : "r"(room) : "memory");
+    if (levels)
+        dive(levels - 1, leaf);
+    else
+        leaf();
+    BARRIER();
+}
+
+CALLER(left_leaf, spin(100000))
+CALLER(right_leaf, spin(100001))
+CALLER(left, dive(50, left_leaf))
+CALLER(right, dive(50, right_leaf))
+CALLER(twins, FOR_CPU_MS(200)(left(), right()))
+
+INLINED uint64_t divide(uint64_t value, uint64_t by)
+{
+    uint64_t high = 7;
+    __asm__ volatile("divq %2" : "+a"(value), "+d"(high) : "r"(by) : "cc"); /* slow line */
+    return value;
+}
+
+TRACED void skidding(void)
+{
+    static char block[16 << 20];
+    FOR_CPU_MS(150)
+    {
+        uint64_t value = sink;
+        REPEAT (10000)
+            value = divide(value, 1000003) ^ 0x55;
+        sink = value;
+    }
+    FOR_CPU_MS(150)
+    {
+        char *to = block;
+        size_t size = sizeof block;
+        __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(0) : "memory"); /* rep line */
+    }
+}
+
 BUSY_FUNCTION(tiny)
 CALLER(twice, tiny(); tiny())
 CALLER(hooked, FOR_CPU_MS(250) REPEAT (10000) twice())
@@ -250,4 +294,5 @@ TRACED void resident(void)
 }
 
 MAIN(SCENARIO(shares), SCENARIO(frames), SCENARIO(family), SCENARIO(after_exec), SCENARIO(deep),
-     SCENARIO(alternating), SCENARIO(hooked), SCENARIO(plugins), SCENARIO(naps), SCENARIO(resident))
+     SCENARIO(alternating), SCENARIO(twins), SCENARIO(skidding), SCENARIO(hooked),
+     SCENARIO(plugins), SCENARIO(naps), SCENARIO(resident))

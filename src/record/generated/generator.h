@@ -17,10 +17,9 @@ struct nsp_jit_setting {
     struct nsp_jit_clock clock;
     struct nsp_jit_clock first_clock;
     /* For an import: */
-    bool has_exact_addresses; /* Of the instructions that caused the samples. */
-    const char *root;         /* Stands for the other machine's /; or NULL. */
-    const char *beside;       /* The folder of the source. */
-    uid_t owner;              /* Of the source. */
+    const char *root;   /* Stands for the other machine's /; or NULL. */
+    const char *beside; /* The folder of the source. */
+    uid_t owner;        /* Of the source. */
 
     struct nsp_recording *recording;   /* For warnings; or NULL. */
     void (*tell)(const char *message); /* Of each of those; or NULL. */

@@ -32,6 +32,7 @@ struct source {
     struct images all;
     struct images watched; /* To be looked at in each round. */
     struct nsp_kept_code kept;
+    bool has_exact_addresses;
     bool skids; /* The sample at hand. */
 };
 
@@ -188,7 +189,7 @@ static void note_leaf(void *context, const struct nsp_raw_sample *sample,
 {
     (void)cursor;
     struct source *source = context;
-    source->skids = !source->setting.has_exact_addresses && nsp_sample_skids(sample);
+    source->skids = !source->has_exact_addresses && nsp_sample_skids(sample);
 }
 
 static bool is_anonymous(struct nsp_machine *machine, uint32_t pid, uint64_t address)
@@ -244,8 +245,10 @@ struct nsp_code_source nsp_jit_source(const struct nsp_resolver_options *options
                                       struct nsp_switching *switching)
 {
     struct source *source = nsp_alloc(1, sizeof *source);
-    *source = (struct source){options->recording, options->writer, options->machine, switching,
-                              .setting = *setting};
+    *source =
+        (struct source){options->recording,  options->writer,
+                        options->machine,    switching,
+                        .setting = *setting, .has_exact_addresses = options->has_exact_addresses};
     return (struct nsp_code_source){.context = source,
                                     .changed = changed,
                                     .catch_up = catch_up,

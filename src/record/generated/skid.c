@@ -7,6 +7,13 @@ static bool is_division(const struct nsp_line *line)
     return nsp_insn_is(&line->insn, 0xf7) && (nsp_insn_reg(&line->insn, line->code) & 7) >= 6;
 }
 
+/* It is interrupted between its repeats, with its own address. */
+static bool is_repeated(const struct nsp_line *line)
+{
+    return line->insn.traits & NSP_INSN_SLOW && line->insn.map == NSP_MAP_PRIMARY &&
+           line->insn.opcode >= 0xa4 && line->insn.opcode <= 0xaf;
+}
+
 uint8_t *nsp_skid_lengths(const uint8_t *code, size_t size)
 {
     uint8_t *lengths = nsp_alloc(size + 1, 1);
@@ -15,9 +22,12 @@ uint8_t *nsp_skid_lengths(const uint8_t *code, size_t size)
     NSP_EACH (line, &listing)
         if (line->insn.flow == NSP_FLOW_NEXT || line->insn.flow == NSP_FLOW_BRANCH)
             lengths[nsp_line_end(line)] = line->insn.length;
-    NSP_EACH (line, &listing)
+    NSP_EACH (line, &listing) {
         if (nsp_insn_is_relative(&line->insn) && nsp_line_target(line) < size)
             lengths[nsp_line_target(line)] = 0;
+        else if (is_repeated(line))
+            lengths[line->address] = 0;
+    }
     /* Compilers branch round one for its special cases, but the time is the division's. */
     NSP_EACH (line, &listing)
         if (is_division(line))

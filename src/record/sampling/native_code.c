@@ -1,6 +1,9 @@
 #include "record/sampling/native_code.h"
 
+#include "record/generated/skid.h"
 #include "record/mapped_files.h"
+
+#define LONGEST_DECODED (1 << 20)
 
 static struct nsp_native_file *file_of(struct nsp_native_code *code, struct nsp_binary *binary)
 {
@@ -38,11 +41,27 @@ static struct nsp_native_file *file_at(struct nsp_native_code *code, struct nsp_
     return file;
 }
 
+static unsigned skid_back(struct nsp_native_file *file, struct nsp_range function, uint64_t address)
+{
+    uint64_t size = function.end - function.start;
+    struct nsp_reader bytes = nsp_elf_reader_at(file->binary->elf, function.start);
+    if (!nsp_range_holds(function, address) || size > NSP_MIN(bytes.size, LONGEST_DECODED))
+        return 0;
+    /* In a damaged table, two functions may have one start. */
+    uint64_t key = function.start * LONGEST_DECODED + size;
+    uint8_t *lengths = nsp_map_get_pointer(&file->skids, key);
+    if (!lengths)
+        nsp_map_put(&file->skids, key, (uintptr_t)(lengths = nsp_skid_lengths(bytes.data, size)));
+    return lengths[address - function.start];
+}
+
 static struct nsp_native_site *create_site(struct nsp_native_code *code,
-                                           struct nsp_native_file *file, uint64_t address)
+                                           struct nsp_native_file *file, uint64_t address,
+                                           bool skidded)
 {
     struct nsp_native_site *site = nsp_alloc(1, sizeof *site);
-    uint64_t start = nsp_unwind_table_function(file->table, address).start;
+    struct nsp_range function = nsp_unwind_table_function(file->table, address);
+    uint64_t start = function.start;
     if (!nsp_map_get(&file->functions, start))
         nsp_map_put(&file->functions, start, ++code->function_count);
     *site = (struct nsp_native_site){nsp_unwind_table_rule(file->table, address),
@@ -54,24 +73,27 @@ static struct nsp_native_site *create_site(struct nsp_native_code *code,
     /* A signal handler returns to a function's first byte, and the rules begin one earlier. */
     site->address += site->rule.form == NSP_UNWIND_GENERAL && site->rule.general->signal_frame &&
                      start == address;
+    if (skidded)
+        site->address -= skid_back(file, function, address);
     return site;
 }
 
 struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code, struct nsp_space *space,
-                                             uint64_t address)
+                                             uint64_t address, bool skidded)
 {
     uint64_t linked = UINT64_MAX;
     struct nsp_native_file *file = file_at(code, space, address, &linked);
     if (!file)
         return NULL;
     struct nsp_native_site *site =
-        linked == UINT64_MAX ? &file->elsewhere : nsp_map_get_pointer(&file->sites, linked);
+        linked == UINT64_MAX ? &file->elsewhere
+                             : nsp_map_get_pointer(&file->sites, nsp_site_key(linked, skidded));
     if (!site) {
-        site = create_site(code, file, linked);
-        nsp_map_put(&file->sites, linked, (uintptr_t)site);
+        site = create_site(code, file, linked, skidded);
+        nsp_map_put(&file->sites, nsp_site_key(linked, skidded), (uintptr_t)site);
         NSP_PUSH(&file->found, site);
     }
-    nsp_map_put(&space->cache, address, (uintptr_t)site);
+    nsp_map_put(&space->cache, nsp_site_key(address, skidded), (uintptr_t)site);
     return site;
 }
 
@@ -117,6 +139,7 @@ void nsp_native_code_deinit(struct nsp_native_code *code)
         free(file->owners);
         nsp_unwind_table_destroy(file->table);
         nsp_map_free_values(&file->sites);
+        nsp_map_free_values(&file->skids);
         nsp_map_deinit(&file->functions);
         nsp_map_deinit(&file->callees);
         nsp_map_deinit(&file->codes);

@@ -6,10 +6,17 @@
 #include "record/sampling/resolver.h"
 #include "unwind/table.h"
 
+/* A *skidded* site has the rule of an interrupted address, but the frame of the instruction that
+ * was in progress before it. */
+static inline uint64_t nsp_site_key(uint64_t address, bool skidded)
+{
+    return address ^ (uint64_t)skidded << 63;
+}
+
 struct nsp_native_site {
     struct nsp_unwind_rule rule;
     uint32_t frame;   /* 0 if the address is in no ELF file. */
-    uint64_t address; /* As linked. */
+    uint64_t address; /* The frame's, as linked. */
     struct nsp_native_file *file;
     uint32_t function;    /* Numbers the unwind rules that it lies in, from 1. */
     uint32_t last_callee; /* The function that it was last seen to call, or 0. */
@@ -20,12 +27,13 @@ struct nsp_native_file {
     uint32_t module;
     uint32_t unknown_frame;           /* For code of it that nothing names, or 0. */
     struct nsp_unwind_table *table;   /* NULL if it is no ELF file that can be read. */
-    struct nsp_map sites;             /* By address. */
+    struct nsp_map sites;             /* By nsp_site_key. */
     struct nsp_native_site elsewhere; /* Stands for all its addresses that have no site. */
     struct NSP_VECTOR(struct nsp_native_site *) found; /* Owned. */
     struct nsp_map functions;                          /* Their numbers, by their starts. */
     struct nsp_map callees; /* From a return address to what call_sites.c has found of it. */
-    size_t named;           /* The first so many of those. */
+    struct nsp_map skids;   /* From a function's range to its nsp_skid_lengths. */
+    size_t named;           /* The first so many of `found`. */
     struct nsp_map codes;   /* The writer's, by their starts. */
     struct nsp_code_owners *owners; /* NULL until it is first named. */
 };
@@ -39,14 +47,22 @@ struct nsp_native_code {
 };
 
 struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code, struct nsp_space *space,
-                                             uint64_t address);
+                                             uint64_t address, bool skidded);
 
 /* NULL if no code is mapped there. */
+static inline struct nsp_native_site *nsp_native_site_of(struct nsp_native_code *code,
+                                                         struct nsp_space *space, uint64_t address,
+                                                         bool skidded)
+{
+    struct nsp_native_site *site =
+        nsp_map_get_pointer(&space->cache, nsp_site_key(address, skidded));
+    return NSP_LIKELY(site) ? site : nsp_native_code_find(code, space, address, skidded);
+}
+
 static inline struct nsp_native_site *nsp_native_site_at(struct nsp_native_code *code,
                                                          struct nsp_space *space, uint64_t address)
 {
-    struct nsp_native_site *site = nsp_map_get_pointer(&space->cache, address);
-    return NSP_LIKELY(site) ? site : nsp_native_code_find(code, space, address);
+    return nsp_native_site_of(code, space, address, false);
 }
 
 /* The file's bytes from `address` on, in a process; empty if it is in no ELF file. */

@@ -1,11 +1,14 @@
 #include "record/sampling/resolver.h"
 
+#include "record/generated/skid.h"
 #include "record/sampling/call_sites.h"
 #include "record/sampling/kernel_frames.h"
 #include "record/sampling/outer_stacks.h"
 #include "record/sampling/unruled.h"
 #include "text/text.h"
 #include "text/units.h"
+
+#define UNCERTAIN_CALLERS "(uncertain callers)"
 
 enum {
     DEEPEST = 16384, /* Frames. */
@@ -21,10 +24,10 @@ struct nsp_resolver {
     struct NSP_VECTOR(struct nsp_code_source) sources;
     struct nsp_native_code native;
     struct nsp_kernel_frames kernel;
-    struct nsp_map threads; /* By id. */
-    uint64_t round;         /* Counts the batches. */
-    uint64_t completed;     /* Stacks, from memory that was read late. */
-    uint32_t unmapped_frame;
+    struct nsp_map threads;                   /* By id. */
+    uint64_t round;                           /* Counts the batches. */
+    uint64_t completed;                       /* Stacks, from memory that was read late. */
+    uint32_t unmapped_frame, uncertain_frame; /* Or 0. */
     struct nsp_stack_frames frames;
     struct NSP_VECTOR(uint32_t) numbers;
 };
@@ -46,6 +49,8 @@ struct walk {
     struct nsp_witnesses witnesses;
     size_t certain; /* How many frames are from the sample's own copy; SIZE_MAX for all. */
     enum means arrived_by, left_by; /* For the frame that the cursor is at. */
+    bool skids;
+    bool is_uncertain; /* It has reached the root through memory that was read late. */
 };
 
 struct nsp_resolver *nsp_resolver_create(const struct nsp_resolver_options *options)
@@ -162,8 +167,9 @@ static struct nsp_native_site *enter_frame(struct walk *walk)
         NSP_EACH (source, &resolver->sources)
             if (source->adjust)
                 source->adjust(source->context, walk->raw, cursor);
+    bool skidded = !cursor->is_return && !resolver->frames.count && walk->skids;
     struct nsp_native_site *site =
-        nsp_native_site_at(&resolver->native, walk->space, nsp_unwind_address(cursor));
+        nsp_native_site_of(&resolver->native, walk->space, nsp_unwind_address(cursor), skidded);
     if (site || !resolver->frames.count)
         NSP_PUSH(&resolver->frames,
                  {site ? site->frame : 0, cursor->is_return, cursor->registers[NSP_DWARF_RIP]});
@@ -232,9 +238,8 @@ static bool walk_stack(struct walk *walk)
     bool is_whole = step == NSP_STEP_ROOT ||
                     (walk->arrived_by == BY_RULE && resolver->frames.count <= walk->certain &&
                      ends_at_coroutine(walk));
-    if (is_whole)
-        resolver->completed += walk->certain != SIZE_MAX && step == NSP_STEP_ROOT;
-    else /* Memory that was read late may have changed, unless it leads all the way. */
+    walk->is_uncertain = step == NSP_STEP_ROOT && resolver->frames.count > walk->certain;
+    if (!is_whole) /* Memory that was read late may have changed, unless it leads all the way. */
         resolver->frames.count = NSP_MIN(resolver->frames.count, walk->certain);
     return is_whole;
 }
@@ -292,6 +297,20 @@ static bool find_frames(struct walk *walk)
     return false;
 }
 
+/* Adds it at the first call. `symbol` may be NULL. */
+static uint32_t stand_in(struct nsp_sample_writer *writer, uint32_t *frame, const char *symbol)
+{
+    if (*frame)
+        return *frame;
+    *frame = nsp_samples_add_frame(writer);
+    nsp_samples_describe(
+        writer, *frame,
+        &(struct nsp_frame_description){.module = nsp_samples_module(writer, "[unknown]", NULL),
+                                        .levels = &(struct nsp_frame_level){.symbol = symbol},
+                                        .level_count = symbol != NULL});
+    return *frame;
+}
+
 static uint32_t locate(struct walk *walk, struct nsp_stack_frame frame)
 {
     struct nsp_resolver *resolver = walk->resolver;
@@ -307,14 +326,7 @@ static uint32_t locate(struct walk *walk, struct nsp_stack_frame frame)
         nsp_native_site_at(&resolver->native, walk->space, frame.address - frame.is_return);
     if (site)
         return site->frame ? site->frame : nsp_native_unknown_frame(&resolver->native, site);
-    struct nsp_sample_writer *writer = resolver->options.writer;
-    if (!resolver->unmapped_frame) {
-        resolver->unmapped_frame = nsp_samples_add_frame(writer);
-        nsp_samples_describe(writer, resolver->unmapped_frame,
-                             &(struct nsp_frame_description){
-                                 .module = nsp_samples_module(writer, "[unknown]", NULL)});
-    }
-    return resolver->unmapped_frame;
+    return stand_in(resolver->options.writer, &resolver->unmapped_frame, NULL);
 }
 
 static void add_kernel_frames(struct nsp_resolver *resolver, const struct nsp_raw_sample *raw)
@@ -331,13 +343,22 @@ void nsp_resolver_unwind(struct nsp_resolver *resolver, const struct nsp_raw_sam
                          struct nsp_sample *sample)
 {
     struct thread *thread = thread_of(resolver, raw->pid, raw->tid);
-    struct walk walk = {resolver, raw, nsp_machine_space(resolver->options.machine, raw->pid, true),
-                        .cursor.stack = &walk.copy, .outer = &thread->outer};
+    struct walk walk = {resolver,
+                        raw,
+                        nsp_machine_space(resolver->options.machine, raw->pid, true),
+                        .cursor.stack = &walk.copy,
+                        .outer = &thread->outer,
+                        .skids = !resolver->options.has_exact_addresses && nsp_sample_skids(raw)};
     resolver->frames.count = resolver->numbers.count = 0;
     add_kernel_frames(resolver, raw);
     sample->truncated = !find_frames(&walk);
     NSP_EACH (frame, &resolver->frames)
         NSP_PUSH(&resolver->numbers, frame->frame ? frame->frame : locate(&walk, *frame));
+    if (walk.is_uncertain) {
+        resolver->completed++;
+        NSP_PUSH(&resolver->numbers,
+                 stand_in(resolver->options.writer, &resolver->uncertain_frame, UNCERTAIN_CALLERS));
+    }
     sample->thread = thread->number;
     sample->frames = resolver->numbers.items;
     sample->depth = resolver->numbers.count;
@@ -370,10 +391,11 @@ void nsp_resolver_finish(struct nsp_resolver *resolver)
     nsp_kernel_frames_name(&resolver->kernel);
     nsp_native_code_name_fully(&resolver->native, finish_sources, resolver);
     if (resolver->completed) {
-        NSP_AUTO_FREE char *note = nsp_format(
-            "The outermost callers of %s sample%s were read from memory some milliseconds off, "
-            "since the kernel had not copied the whole stack.",
-            nsp_format_count(resolver->completed).text, nsp_plural(resolver->completed));
+        NSP_AUTO_FREE char *note =
+            nsp_format("%s stack%s outgrew the kernel's copy: see " UNCERTAIN_CALLERS
+                       ". The outermost callers there "
+                       "were read some milliseconds off, so they may be those of another call.",
+                       nsp_format_count(resolver->completed).text, nsp_plural(resolver->completed));
         nsp_recording_add_note(resolver->options.recording, note);
     }
     for (size_t i = 0; i < resolver->threads.capacity; i++)

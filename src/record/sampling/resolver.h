@@ -16,6 +16,7 @@ struct nsp_resolver_options {
     const char *kernel_symbols; /* A file like /proc/kallsyms, or NULL. */
     bool is_live; /* The processes are running, so a stack can be read beyond its copy. */
     struct nsp_writer_lock lock;
+    bool has_exact_addresses; /* Of the instructions that caused the samples. */
 };
 
 struct nsp_resolver *nsp_resolver_create(const struct nsp_resolver_options *options);

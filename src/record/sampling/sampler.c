@@ -271,9 +271,13 @@ struct nsp_error *nsp_sampler_start(struct nsp_session *session)
     if (event->rings.latecomers.count)
         nsp_recording_add_note(session->recording,
                                "Threads that started during the attach may lack samples.");
-    sampler->resolving = (struct nsp_resolver_options){
-        session->recording, writer, &sampler->machine,
-        NSP_KERNEL_SYMBOLS, true,   {release_lock, take_lock, session}};
+    sampler->resolving = (struct nsp_resolver_options){session->recording,
+                                                       writer,
+                                                       &sampler->machine,
+                                                       NSP_KERNEL_SYMBOLS,
+                                                       true,
+                                                       {release_lock, take_lock, session},
+                                                       false};
     sampler->resolver = nsp_resolver_create(&sampler->resolving);
     sampler->trampolines = nsp_trampolines_create(sampler->resolver, &sampler->machine);
     nsp_add_code_sources(sampler->resolver, &sampler->resolving, session);
