@@ -495,7 +495,9 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_schedu
         drain->slowest = nsp_slowest_create(session->options->slowest);
     sched_getaffinity(0, sizeof drain->allowed_cpus, &drain->allowed_cpus);
     drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
+    nsp_session_lock(session);
     nsp_recording_anchor(session->recording, 0, session->tsc.start.ns);
+    nsp_session_unlock(session);
 
     sem_init(&drain->locked, 0, 0);
     pthread_attr_t attributes;
@@ -589,12 +591,14 @@ void nsp_drain_finish(struct nsp_drain *drain, uint64_t step)
     pthread_join(drain->worker, NULL);
     nsp_pool_abandon(&session->pool);
 
+    nsp_session_lock(session); /* The sampler's thread may still be adding its last samples. */
     serve_busy_threads(drain, NSP_RT_BLOCKS);
     sweep(drain, nsp_tsc_now(&session->tsc), true);
     while (drain->live.count) /* These run on, or never knew their ids. */
         end_thread(drain, NSP_LAST(&drain->live), step, 0, false);
     nsp_drain_finish_logs(drain);
     add_anchor(drain);
+    nsp_session_unlock(session);
 
     nsp_nesting_deinit(&drain->nesting);
     nsp_map_deinit(&drain->processes);
