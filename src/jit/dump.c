@@ -11,6 +11,7 @@
 #include "text/text.h"
 
 #define PREFIX_SIZE 16
+#define LARGEST_RECORD (1 << 28)
 #define V8_PADDING 0xdeadbeef
 #define LONGEST_IDLE_START (UINT64_C(1) << 42) /* About an hour, on either clock. */
 
@@ -260,7 +261,8 @@ static size_t size_of_next(struct nsp_jitdump *dump, const uint8_t *bytes, size_
     size_t claimed = nsp_jit_read_u32(&fields);
     if (fields.bytes.failed || dump->stopped)
         return 0;
-    if (claimed >= (dump->has_header ? PREFIX_SIZE : NSP_JITDUMP_HEADER_SIZE))
+    if (claimed >= (dump->has_header ? PREFIX_SIZE : NSP_JITDUMP_HEADER_SIZE) &&
+        claimed <= LARGEST_RECORD)
         return claimed;
     dump->stopped =
         nsp_format("it is damaged at byte %lu; what comes before is used", dump->offset);
@@ -296,6 +298,11 @@ void nsp_jitdump_feed(struct nsp_jitdump *dump, const uint8_t *bytes, size_t siz
     unfinished->count -= used;
     if (used)
         memmove(unfinished->items, unfinished->items + used, unfinished->count);
+}
+
+bool nsp_jitdump_has_stopped(const struct nsp_jitdump *dump)
+{
+    return dump->stopped;
 }
 
 bool nsp_jitdump_times_are_estimated(const struct nsp_jitdump *dump)

@@ -23,6 +23,9 @@ void nsp_jitdump_destroy(struct nsp_jitdump *dump);
 /* Takes the file's next bytes. */
 void nsp_jitdump_feed(struct nsp_jitdump *dump, const uint8_t *bytes, size_t size);
 
+/* At damage that it cannot pass, so it takes no more. */
+bool nsp_jitdump_has_stopped(const struct nsp_jitdump *dump);
+
 /* Whether some times had to be placed by `begun_ns`, and may thus be a few milliseconds out. */
 bool nsp_jitdump_times_are_estimated(const struct nsp_jitdump *dump);
 

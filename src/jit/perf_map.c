@@ -3,7 +3,9 @@
 #include <ctype.h>
 
 #include "jit/names.h"
+#include "text/text.h"
 
+#define LONGEST_LINE (1 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static const char *skip_blanks(const char *at, const char *end)
@@ -57,6 +59,8 @@ static void read_unfinished(struct nsp_perf_map *reader, uint64_t ns)
 
 void nsp_perf_map_feed(struct nsp_perf_map *reader, const uint8_t *bytes, size_t size, uint64_t ns)
 {
+    if (reader->has_stopped)
+        return;
     for (const uint8_t *end; size && (end = memchr(bytes, '\n', size));) {
         size_t length = (size_t)(end - bytes) + 1;
         nsp_put_bytes(&reader->unfinished, bytes, length);
@@ -65,6 +69,9 @@ void nsp_perf_map_feed(struct nsp_perf_map *reader, const uint8_t *bytes, size_t
         size -= length;
     }
     nsp_put_bytes(&reader->unfinished, bytes, size);
+    reader->has_stopped = reader->unfinished.count > LONGEST_LINE;
+    if (reader->has_stopped)
+        NSP_RELEASE(&reader->unfinished);
 }
 
 char *nsp_perf_map_finish(struct nsp_perf_map *reader, uint64_t ns)
@@ -72,10 +79,14 @@ char *nsp_perf_map_finish(struct nsp_perf_map *reader, uint64_t ns)
     if (reader->unfinished.count)
         read_unfinished(reader, ns);
     NSP_RELEASE(&reader->unfinished);
-    if (!reader->bad_lines)
-        return NULL;
-    return nsp_format(
-        "line %zu is not \"START SIZE name\" with two hexadecimal numbers; %zu of %zu "
-        "lines are left out",
-        reader->first_bad_line, reader->bad_lines, reader->lines);
+    char *fault = NULL;
+    if (reader->bad_lines)
+        fault = nsp_format(
+            "line %zu is not \"START SIZE name\" with two hexadecimal numbers; %zu of %zu "
+            "lines are left out",
+            reader->first_bad_line, reader->bad_lines, reader->lines);
+    if (reader->has_stopped)
+        nsp_text_append(&fault, "; ", "line %zu is over 1 MiB long; what comes before is used",
+                        reader->lines + 1);
+    return fault;
 }

@@ -9,6 +9,7 @@ struct nsp_perf_map {
     struct nsp_jit_map *map;
     struct nsp_bytes unfinished; /* A line whose end has yet to come. */
     size_t lines, bad_lines, first_bad_line;
+    bool has_stopped; /* At a line that is too long to be one. It takes no more. */
 };
 
 /* Takes the file's next bytes. Its lines have no times: `ns` is when these may have been written,

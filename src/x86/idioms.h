@@ -49,6 +49,12 @@ static inline bool nsp_insn_is_comparison(const struct nsp_insn *insn, const uin
             (nsp_insn_reg(insn, code) & 7) == 7);
 }
 
+/* Of integers, 16 bits or wider. */
+static inline bool nsp_insn_is_division(const struct nsp_insn *insn, const uint8_t *code)
+{
+    return nsp_insn_is(insn, 0xf7) && (nsp_insn_reg(insn, code) & 7) >= 6;
+}
+
 static inline bool nsp_insn_is_int3(const struct nsp_insn *insn)
 {
     return nsp_insn_is(insn, 0xcc);

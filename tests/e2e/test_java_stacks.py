@@ -10,6 +10,7 @@ from java import (
     ends_at_hot_line,
     having,
     is_complete,
+    marked_line,
     share,
     stacks_of,
     system_jdk,
@@ -60,6 +61,15 @@ def test_every_stack_is_one_that_the_jvm_gives(nanospan, jdk, java_classes, opti
         assert names[at - 2 : at] == ["chains.Main.cross", "Java_chains_Main_cross"]
         assert "JavaMain" in names[:at] or not is_complete(stack)
     assert having(stacks, "spin_in_c")
+
+
+def test_slow_arithmetic_keeps_the_line_that_the_compiler_drops(nanospan, jdk, java_classes):
+    sample(nanospan, jdk / "java", "-Xbatch", *java_classes, "hot.Formulas", rate=3000)
+    stacks = stacks_of(nanospan)
+    for name in ("root", "quotient"):
+        hot = (f"hot.Formulas.{name}", marked_line("hot/Formulas.java", name.upper()))
+        loop = having(stacks, f"hot.Formulas.{name}s")
+        assert share(loop, lambda stack: (stack[-1].name, stack[-1].line) == hot) > 0.3
 
 
 def test_an_inlined_line_is_under_its_own_file_and_its_callers(nanospan, jdk, java_classes):

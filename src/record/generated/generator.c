@@ -282,7 +282,9 @@ static void read_dump(struct nsp_generator *generator, struct dump *dump, uint64
     dump->clock = generator->setting->clock;
     dump->clock.begun_ns = begun_ns;
     dump->clock.ahead_ns = generator->ahead_ns;
-    for (; nsp_side_file_read(dump->fd, dump->offset, bytes); dump->offset += bytes->count)
+    for (; !nsp_jitdump_has_stopped(dump->reader) &&
+           nsp_side_file_read(dump->fd, dump->offset, bytes);
+         dump->offset += bytes->count)
         nsp_jitdump_feed(dump->reader, bytes->items, bytes->count);
     if (generator->setting->is_live)
         read_unflushed(generator, dump, now);
@@ -335,7 +337,7 @@ static void read_files(struct nsp_generator *generator)
         if ((*dump)->fd >= 0)
             read_dump(generator, *dump, now);
     struct nsp_bytes *bytes = &setting->buffer;
-    while (generator->perf_map >= 0 &&
+    while (generator->perf_map >= 0 && !generator->listed.has_stopped &&
            nsp_side_file_read(generator->perf_map, generator->perf_map_offset, bytes)) {
         nsp_perf_map_feed(&generator->listed, bytes->items, bytes->count, generator->read_ns);
         generator->perf_map_offset += bytes->count;

@@ -2,11 +2,6 @@
 
 #include "x86/listing.h"
 
-static bool is_division(const struct nsp_line *line)
-{
-    return nsp_insn_is(&line->insn, 0xf7) && (nsp_insn_reg(&line->insn, line->code) & 7) >= 6;
-}
-
 /* It is interrupted between its repeats, with its own address. */
 static bool is_repeated(const struct nsp_line *line)
 {
@@ -30,7 +25,7 @@ uint8_t *nsp_skid_lengths(const uint8_t *code, size_t size)
     }
     /* Compilers branch round one for its special cases, but the time is the division's. */
     NSP_EACH (line, &listing)
-        if (is_division(line))
+        if (nsp_insn_is_division(&line->insn, line->code))
             lengths[nsp_line_end(line)] = line->insn.length;
     return lengths;
 }

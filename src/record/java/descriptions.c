@@ -1,5 +1,6 @@
 #include "record/java/descriptions.h"
 
+#include "jvm/slow_arithmetic.h"
 #include "record/generated/skid.h"
 
 #define JAVA_MODULE "[java]"
@@ -44,11 +45,13 @@ static struct nsp_frame_level frame_level(struct nsp_jvm_level level)
 }
 
 static void append_levels(struct nsp_java_describer *describer, struct nsp_jvm_blob *blob,
-                          uint64_t address, struct levels *levels)
+                          uint64_t address, bool is_innermost, struct levels *levels)
 {
     struct nsp_jvm_levels *found = &describer->shared->levels;
     found->count = 0;
     nsp_jvm_blob_levels(&describer->frames->cache, blob, address, found);
+    if (is_innermost)
+        nsp_jvm_place_slow_arithmetic(&describer->frames->cache, blob, address, found);
     NSP_EACH (level, found)
         NSP_PUSH(levels, frame_level(*level));
 }
@@ -58,7 +61,7 @@ static void add_row(struct nsp_java_describer *describer, struct nsp_jvm_blob *b
 {
     struct levels *levels = &listing->levels;
     struct row row = {.address = address, .first_level = levels->count};
-    append_levels(describer, blob, address, levels);
+    append_levels(describer, blob, address, false, levels);
     row.level_count = levels->count - row.first_level;
     const struct row *last = listing->rows.count ? &NSP_LAST(&listing->rows) : NULL;
     bool is_same = last && last->level_count == row.level_count;
@@ -137,7 +140,8 @@ static uint32_t add_frame(struct nsp_sample_writer *writer, const char *module,
     return frame;
 }
 
-static uint32_t describe(struct nsp_java_describer *describer, const struct nsp_jvm_site *site)
+static uint32_t describe(struct nsp_java_describer *describer, const struct nsp_jvm_site *site,
+                         bool is_innermost)
 {
     struct nsp_frame_description description = {.kind = NSP_FRAME_GENERATED,
                                                 .address = site->address};
@@ -149,7 +153,7 @@ static uint32_t describe(struct nsp_java_describer *describer, const struct nsp_
                               site->method, nsp_jvm_method_line(site->method, bytecode)}));
         description = (struct nsp_frame_description){.kind = NSP_FRAME_INTERPRETED};
     } else if (site->blob->method) {
-        append_levels(describer, site->blob, site->address, &levels);
+        append_levels(describer, site->blob, site->address, is_innermost, &levels);
         description.code = code_of(describer, site->blob)->number;
     } else {
         stub = stub_name(describer, site);
@@ -183,7 +187,7 @@ uint32_t nsp_java_describe(struct nsp_java_describer *describer, struct nsp_jvm_
         site = skids ? site_before(describer, code, site) : site;
     }
     if (!site->frame)
-        site->frame = describe(describer, site);
+        site->frame = describe(describer, site, is_innermost);
     return site->frame;
 }
 

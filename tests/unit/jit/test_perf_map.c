@@ -50,6 +50,22 @@ static void bad_lines_are_counted_and_left_out(void **state)
     nsp_jit_map_destroy(map);
 }
 
+static void an_endless_line_is_not_kept(void **state)
+{
+    (void)state;
+    static const uint8_t hole[1 << 16];
+    struct nsp_perf_map reader = {.map = nsp_jit_map_create()};
+    nsp_perf_map_feed(&reader, (const uint8_t *)"10 8 good\n", 10, 0);
+    for (int i = 0; i < 64; i++)
+        nsp_perf_map_feed(&reader, hole, sizeof hole, 0);
+    assert_true(reader.has_stopped);
+    assert_int_equal(reader.unfinished.count, 0);
+    NSP_AUTO_FREE char *fault = nsp_perf_map_finish(&reader, 0);
+    assert_non_null(strstr(fault, "line 2 is over"));
+    assert_string_equal(name_at(reader.map, 0x10), "good");
+    nsp_jit_map_destroy(reader.map);
+}
+
 static void names_give_their_function_file_and_tier(void **state)
 {
     (void)state;
@@ -89,6 +105,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_spelling_is_read_in_pieces_of_any_size),
         cmocka_unit_test(bad_lines_are_counted_and_left_out),
+        cmocka_unit_test(an_endless_line_is_not_kept),
         cmocka_unit_test(names_give_their_function_file_and_tier),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
