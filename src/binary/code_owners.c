@@ -4,7 +4,7 @@
 
 void nsp_code_owners_init(struct nsp_code_owners *owners, const struct nsp_elf *elf)
 {
-    *owners = (struct nsp_code_owners){0};
+    *owners = (struct nsp_code_owners){.go = nsp_go_functions_of(elf)};
     nsp_functions_init(&owners->functions, elf, false);
     nsp_imports_read(elf, &owners->imports);
 }
@@ -92,6 +92,11 @@ struct nsp_code_owner nsp_code_owner_find(struct nsp_code_owners *owners, uint64
     if (plt)
         return stub_at(owners, plt, address);
     uint32_t found = nsp_functions_find(&owners->functions, address);
+    struct nsp_range range;
+    const char *name =
+        found == NSP_NO_FUNCTION ? nsp_go_function_at(&owners->go, address, &range) : NULL;
+    if (name)
+        return (struct nsp_code_owner){name, range.start, range, false};
     struct nsp_function function;
     if (found != NSP_NO_FUNCTION)
         function = owners->functions.items[found];

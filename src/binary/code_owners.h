@@ -2,11 +2,13 @@
 #pragma once
 
 #include "binary/functions.h"
+#include "binary/go_functions.h"
 #include "binary/relocations.h"
 
 /* Borrows the ELF file. */
 struct nsp_code_owners {
     struct nsp_functions functions;
+    struct nsp_go_functions go; /* For those that have no symbols. */
     struct nsp_imports imports;
     struct nsp_code_pointers pointers; /* Read when first needed. */
     struct nsp_made_name made_name;

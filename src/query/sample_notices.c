@@ -9,7 +9,13 @@ static void add_losses(struct nsp_notices *notices, const struct nsp_trace *trac
     const struct nsp_sample_losses *losses = &trace->whole->catalog->sample_losses;
     const struct nsp_sample_set *set = &trace->samples->set;
     double count = (double)set->count;
-    if (losses->lost)
+    if (losses->lost &&
+        trace->whole->catalog->sampling.off_cpu) /* The kernel counts both as one. */
+        nsp_notices_add(notices, "lost_samples", NSP_WARNING,
+                        "Lost %s record%s of samples or of the starts and ends of waits, so the "
+                        "code that ran or waited then counts for too little.",
+                        nsp_format_count(losses->lost).text, nsp_plural(losses->lost));
+    else if (losses->lost)
         nsp_notices_add(notices, "lost_samples", NSP_WARNING,
                         "Lost %s sample%s (%s), so the code that ran then counts for too little.",
                         nsp_format_count(losses->lost).text, nsp_plural(losses->lost),

@@ -117,7 +117,7 @@ void nsp_frame_encoder_finish(const struct nsp_frame_encoder *encoder,
                               struct nsp_block blocks[NSP_FRAME_BLOCKS])
 {
     for (size_t i = 0; i < NSP_FRAME_BLOCKS; i++)
-        blocks[i] = (struct nsp_block){&encoder->blocks[i], NSP_PACK_REPEATS};
+        blocks[i] = (struct nsp_block){&encoder->blocks[i], NSP_PACK_TIGHT};
 }
 
 size_t nsp_frame_encoder_size(const struct nsp_frame_encoder *encoder)

@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #define MIN_PACKED_SIZE 128 /* Smaller blocks do not repay zstd's setup. */
+#define TIGHT_LEVEL 9
 
 static ZSTD_CCtx *create_context(enum nsp_packing packing)
 {
@@ -11,7 +12,8 @@ static ZSTD_CCtx *create_context(enum nsp_packing packing)
     if (!context)
         nsp_out_of_memory();
     /* A parameter that this zstd refuses costs only speed or size. */
-    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, 1);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel,
+                           packing == NSP_PACK_TIGHT ? TIGHT_LEVEL : 1);
     if (packing == NSP_PACK_NOISE) {
         /* The fast strategy strides by the target length, so it hardly searches at all. */
         ZSTD_CCtx_setParameter(context, ZSTD_c_targetLength, ZSTD_TARGETLENGTH_MAX);

@@ -9,6 +9,7 @@
 enum nsp_packing {
     NSP_PACK_REPEATS, /* For data with repeated sequences. */
     NSP_PACK_NOISE,   /* For bytes that are skewed but hardly repeat: entropy coding alone. */
+    NSP_PACK_TIGHT,   /* For names and the like, which come slowly and are worth a longer search. */
     NSP_PACKINGS
 };
 

@@ -90,7 +90,7 @@ void nsp_sample_encoder_finish(const struct nsp_sample_encoder *encoder,
 {
     for (size_t i = 0; i < NSP_SAMPLE_BLOCKS; i++)
         blocks[i] =
-            (struct nsp_block){&encoder->blocks[i], i == TIMES ? NSP_PACK_NOISE : NSP_PACK_REPEATS};
+            (struct nsp_block){&encoder->blocks[i], i == TIMES ? NSP_PACK_NOISE : NSP_PACK_TIGHT};
 }
 
 size_t nsp_sample_encoder_size(const struct nsp_sample_encoder *encoder)

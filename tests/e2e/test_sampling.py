@@ -128,8 +128,8 @@ def test_stacks_are_whole_through_every_kind_of_frame(nanospan, build, compiler)
         assert profile.modules["[kernel]"]
 
 
-@pytest.mark.parametrize("flags", ["", "-ldflags=-w"])
-def test_go_is_unwound_with_or_without_its_debug_frame(nanospan, build, flags):
+@pytest.mark.parametrize("flags", ["", "-ldflags=-w", "-ldflags=-s", "-ldflags=-s -buildmode=pie"])
+def test_go_is_unwound_and_named_however_it_is_stripped(nanospan, build, flags):
     program = build("sampled.go", compiler=f"go build {flags}")
     profile = sample(nanospan, program)
     assert "untraced" not in profile.recording.stderr
@@ -210,6 +210,12 @@ def test_a_sample_in_a_hook_is_of_the_patched_function(nanospan, program):
     assert calls["tiny"] == 2 * calls["twice"] > 0
 
 
+def test_samples_mix_with_transactions(nanospan, program):
+    profile = sample(nanospan, program, "shares", options="--txn one_third")
+    profile.check_has("main shares one_third spin", "main shares two_thirds spin")
+    assert "one_third" in nanospan.view("txn")
+
+
 def test_libraries_that_share_an_address_or_have_no_path_keep_their_names(nanospan, build, program):
     command = (program, "plugins", plugin(build, "first"), plugin(build, "second"))
     recorder = nanospan.start(nanospan.executable, "record", "--sample", *command, stdin=PIPE)
@@ -264,11 +270,12 @@ def test_attaching_samples_all_threads_and_changes_nothing(unprivileged, build, 
     resident.end()
 
 
-def test_lost_samples_are_counted(nanospan, program):
+@pytest.mark.parametrize("options", ["", "--off-cpu"])
+def test_lost_samples_are_counted(nanospan, program, options):
     if int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text()) < 8000:
         pytest.skip("the kernel would throttle the samples")
     resident = Resident(nanospan, program, "resident")
-    recorder = attach(resident, "--sample=4000")
+    recorder = attach(resident, f"--sample=4000 {options}")
     recorder.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, recorder.pid, os.WSTOPPED)
     rounds = 2 + os.cpu_count() // 2  # Enough to fill a ring, wherever the threads run.
@@ -278,7 +285,8 @@ def test_lost_samples_are_counted(nanospan, program):
     resident.ask("work")  # Before Linux 6.0, only the next record tells of a loss.
     profile = detach(nanospan, recorder)
     lost = profile.tree["lost_samples"]
-    assert lost and 0.5 <= (lost + profile.total) / ((rounds + 1) * 160 * 4) <= 2
+    assert lost and ("starts and ends of waits" in profile.notes) == bool(options)
+    assert options or 0.5 <= (lost + profile.total) / ((rounds + 1) * 160 * 4) <= 2
     assert f"{lost:,} more lost" in profile.recording.stderr
 
 
