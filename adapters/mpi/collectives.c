@@ -1,4 +1,4 @@
-/* The collectives, and the calls that make communicators. */
+/* The collectives, among them those that make communicators and those of windows and files. */
 #include "adapters/mpi/requests.h"
 
 /* A process's part in one. An argument that does not count for it may hold anything. */
@@ -106,14 +106,13 @@ static struct part meets_neighbours(const struct communicator *on, MPI_Comm comm
 }
 
 #define BEGIN_PART(class, Symbol, share, number)                                                   \
-    struct communicator *on = communicator_hold(comm);                                             \
     struct part own = share;                                                                       \
-    NSP_FIRE(class, NAME_OF(Symbol), NSP_JOINS_WORDS, own.root, own.sent, own.received, on->id,    \
-             (int64_t)(number))
+    FIRE_JOIN(class, NAME_OF(Symbol), own.root, own.sent, own.received, on->id, number)
 
-/* `then` follows a call that has worked. */
-#define BLOCKS(class, Name, Symbol, parameters, arguments, share, then)                            \
+/* `held` is its communicator, and `then` follows a call that has worked. */
+#define MEETS(class, Name, Symbol, parameters, arguments, held, share, then)                       \
     WRAP(Name, Symbol, parameters, arguments, {                                                    \
+        struct communicator *on = held;                                                            \
         BEGIN_PART(class, Symbol, share, 0);                                                       \
         result = call arguments;                                                                   \
         if (result == MPI_SUCCESS)                                                                 \
@@ -123,9 +122,13 @@ static struct part meets_neighbours(const struct communicator *on, MPI_Comm comm
         communicator_release(on);                                                                  \
     })
 
+#define BLOCKS(class, Name, Symbol, parameters, arguments, share, then)                            \
+    MEETS(class, Name, Symbol, parameters, arguments, communicator_hold(comm), share, then)
+
 #define STARTS(class, Name, Symbol, parameters, arguments, part, then)                             \
     WRAP(Name, Symbol, (LIST parameters, MPI_Request * request), (LIST arguments, request), {      \
         struct request joined = {.number = request_number(1), .traits = COMPLETES};                \
+        struct communicator *on = communicator_hold(comm);                                         \
         BEGIN_PART(class, Symbol, part, joined.number);                                            \
         result = call(LIST arguments, request);                                                    \
         if (result == MPI_SUCCESS)                                                                 \
@@ -134,15 +137,101 @@ static struct part meets_neighbours(const struct communicator *on, MPI_Comm comm
         request_open(result, result == MPI_SUCCESS ? HANDLE(*request) : 0, &joined);               \
     })
 
+/* The object's communicator, which its handle no longer leads to. */
+static struct communicator *take_from(uint64_t handle)
+{
+    struct communicator *communicator = communicator_of_object(handle);
+    communicator_forget(handle);
+    return communicator;
+}
+
+#if MPI_VERSION >= 4
+
+static void open_persistent(struct communicator *on, uint64_t handle, struct part own,
+                            void (*tell_join)(const struct request *))
+{
+    communicator_copy(on, handle);
+    request_open(MPI_SUCCESS, handle,
+                 &(struct request){.traits = COMPLETES | PERSISTS,
+                                   .communicator = take_from(handle),
+                                   .peer = (int)own.root,
+                                   .bytes = own.sent,
+                                   .received = own.received,
+                                   .tell_join = tell_join});
+}
+
+#define PREPARES(Name, Symbol, name, parameters, arguments, part)                                  \
+    static void tell_##name(const struct request *request)                                         \
+    {                                                                                              \
+        FIRE_JOIN(NSP_PLAIN_PROBE, "mpi:" #name, request->peer, request->bytes, request->received, \
+                  request->communicator->id, request->number);                                     \
+    }                                                                                              \
+    WRAP(Name, Symbol, (LIST parameters, MPI_Info info, MPI_Request * request),                    \
+         (LIST arguments, info, request), {                                                        \
+             NSP_SPAN_BEGIN(NSP_SPAN_MANAGES, NAME_OF(Symbol));                                    \
+             struct communicator *on = communicator_hold(comm);                                    \
+             result = call(LIST arguments, info, request);                                         \
+             if (result == MPI_SUCCESS)                                                            \
+                 open_persistent(on, HANDLE(*request), part, tell_##name);                         \
+             communicator_release(on);                                                             \
+         })
+
+#else
+#define PREPARES(...)
+#endif
+
 #define COLLECTIVE(Name, name, Iname, iname, parameters, arguments, part)                          \
     BLOCKS(NSP_SPAN_TRANSFERS, Name, SIZED(Name), (LIST parameters, MPI_Comm comm),                \
            (LIST arguments, comm), part, (void)0)                                                  \
     STARTS(NSP_SPAN_TRANSFERS, Iname, SIZED(Iname), (LIST parameters, MPI_Comm comm),              \
-           (LIST arguments, comm), part, (void)0)
+           (LIST arguments, comm), part, (void)0)                                                  \
+    PREPARES(Name##_init, SIZED(Name##_init), name, (LIST parameters, MPI_Comm comm),              \
+             (LIST arguments, comm), part)
+
+#define NO_DATA combines(0)
+
+#define OPENS(Name, Symbol, parameters, arguments)                                                 \
+    BLOCKS(NSP_SPAN_MANAGES, Name, Symbol, parameters, arguments, NO_DATA,                         \
+           communicator_copy(on, HANDLE(*made)))
+
+#define ALLOCATES(Name)                                                                            \
+    OPENS(Name, SIZED(Name),                                                                       \
+          (MPI_Aint size, OFFSET unit, MPI_Info info, MPI_Comm comm, void *base, MPI_Win *made),   \
+          (size, unit, info, comm, base, made))
+
+ALLOCATES(Win_allocate)
+ALLOCATES(Win_allocate_shared)
+OPENS(Win_create, SIZED(Win_create),
+      (void *base, MPI_Aint size, OFFSET unit, MPI_Info info, MPI_Comm comm, MPI_Win *made),
+      (base, size, unit, info, comm, made))
+
+#define ACCESSES(Name, parameters, arguments, sent, received)                                      \
+    MEETS(NSP_SPAN_TRANSFERS, Name, SIZED(Name),                                                   \
+          (MPI_File file, LIST parameters, COUNT count, MPI_Datatype type, MPI_Status * status),   \
+          (file, LIST arguments, count, type, status), communicator_of_object(HANDLE(file)),       \
+          ((struct part){NSP_ANY, sent, received}), (void)0)
+
+ACCESSES(File_read_all, (void *in), (in), 0, bytes_of(count, type))
+ACCESSES(File_read_at_all, (MPI_Offset at, void *in), (at, in), 0, bytes_of(count, type))
+ACCESSES(File_write_all, (const void *out), (out), bytes_of(count, type), 0)
+ACCESSES(File_write_at_all, (MPI_Offset at, const void *out), (at, out), bytes_of(count, type), 0)
 
 #ifndef LARGE_COUNTS
 
-#define NO_DATA combines(0)
+#define CLOSES(Name, parameter)                                                                    \
+    MEETS(NSP_SPAN_MANAGES, Name, Name, (parameter), (object),                                     \
+          take_from(object ? HANDLE(*object) : 0), NO_DATA, (void)0)
+
+OPENS(Win_create_dynamic, Win_create_dynamic, (MPI_Info info, MPI_Comm comm, MPI_Win *made),
+      (info, comm, made))
+OPENS(File_open, File_open,
+      (MPI_Comm comm, const char *path, int mode, MPI_Info info, MPI_File *made),
+      (comm, path, mode, info, made))
+CLOSES(Win_free, MPI_Win *object)
+CLOSES(File_close, MPI_File *object)
+MEETS(NSP_SPAN_WAITS, Win_fence, Win_fence, (int assertion, MPI_Win window), (assertion, window),
+      communicator_of_object(HANDLE(window)), NO_DATA, (void)0)
+PREPARES(Barrier_init, Barrier_init, barrier, (MPI_Comm comm), (comm), NO_DATA)
 
 #define CREATES(Name, name, parameters, arguments, then)                                           \
     BLOCKS(NSP_SPAN_MANAGES, Name, Name, (MPI_Comm comm, LIST parameters), (comm, LIST arguments), \
@@ -151,11 +240,11 @@ static struct part meets_neighbours(const struct communicator *on, MPI_Comm comm
 BLOCKS(NSP_SPAN_WAITS, Barrier, Barrier, (MPI_Comm comm), (comm), NO_DATA, (void)0)
 STARTS(NSP_SPAN_TRANSFERS, Ibarrier, Ibarrier, (MPI_Comm comm), (comm), NO_DATA, (void)0)
 STARTS(NSP_SPAN_MANAGES, Comm_idup, Comm_idup, (MPI_Comm comm, MPI_Comm *made), (comm, made),
-       NO_DATA, communicator_copy(on, *made))
+       NO_DATA, communicator_copy(on, HANDLE(*made)))
 #if MPI_VERSION >= 4
 STARTS(NSP_SPAN_MANAGES, Comm_idup_with_info, Comm_idup_with_info,
        (MPI_Comm comm, MPI_Info info, MPI_Comm *made), (comm, info, made), NO_DATA,
-       communicator_copy(on, *made))
+       communicator_copy(on, HANDLE(*made)))
 #endif
 
 /* It is no collective of `comm`. */

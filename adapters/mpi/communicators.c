@@ -86,10 +86,10 @@ static void announce(const struct communicator *communicator, int64_t parent)
              (int64_t)communicator->side);
 }
 
-static void forget(MPI_Comm handle)
+void communicator_forget(uint64_t handle)
 {
     lock();
-    struct handled **at = handles_find(&known.by_handle, HANDLE(handle));
+    struct handled **at = handles_find(&known.by_handle, handle);
     struct communicator *communicator = (struct communicator *)*at;
     if (communicator)
         handles_remove(&known.by_handle, at);
@@ -122,10 +122,10 @@ static uint64_t next_origin(const struct communicator *communicator, int tag)
     return key;
 }
 
-static void adopt(struct communicator *parent, MPI_Comm handle, struct communicator *child)
+static void adopt(struct communicator *parent, uint64_t handle, struct communicator *child)
 {
     uint64_t origin = mix(mix(1, (uint64_t)parent->id), (uint64_t)add(&parent->children, 1));
-    forget(handle);
+    communicator_forget(handle);
     lock();
     if (child)
         enrol(child, origin, parent);
@@ -134,16 +134,16 @@ static void adopt(struct communicator *parent, MPI_Comm handle, struct communica
 
 void communicator_derive(struct communicator *parent, MPI_Comm handle)
 {
-    adopt(parent, handle, describe(handle));
+    adopt(parent, HANDLE(handle), describe(handle));
 }
 
-void communicator_copy(struct communicator *parent, MPI_Comm handle)
+void communicator_copy(struct communicator *parent, uint64_t handle)
 {
     size_t size = parent->world_ranks ? (size_t)parent->peers * sizeof *parent->world_ranks : 0;
     int *ranks = size ? malloc(size) : NULL;
     struct communicator *copy = parent->peers && (ranks || !size) ? malloc(sizeof *copy) : NULL;
     if (copy)
-        *copy = (struct communicator){.handled.handle = HANDLE(handle),
+        *copy = (struct communicator){.handled.handle = handle,
                                       .holders = 1,
                                       .members = parent->members,
                                       .rank = parent->rank,
@@ -160,7 +160,7 @@ void communicator_copy(struct communicator *parent, MPI_Comm handle)
 void communicator_form(struct communicator *parent, int tag, MPI_Comm handle)
 {
     struct communicator *communicator = describe(handle);
-    forget(handle);
+    communicator_forget(HANDLE(handle));
     lock();
     if (communicator)
         enrol(communicator, next_origin(communicator, tag), parent);
@@ -168,10 +168,18 @@ void communicator_form(struct communicator *parent, int tag, MPI_Comm handle)
 }
 
 /* Needs the lock. */
-static struct communicator *hold_known(MPI_Comm handle)
+static struct communicator *hold_known(uint64_t handle)
 {
-    struct handled *found = *handles_find(&known.by_handle, HANDLE(handle));
+    struct handled *found = *handles_find(&known.by_handle, handle);
     return found ? communicator_share((struct communicator *)found) : NULL;
+}
+
+struct communicator *communicator_of_object(uint64_t handle)
+{
+    lock();
+    struct communicator *found = hold_known(handle);
+    unlock();
+    return found ? found : &invalid;
 }
 
 struct communicator *communicator_find(MPI_Comm handle)
@@ -181,13 +189,13 @@ struct communicator *communicator_find(MPI_Comm handle)
         NSP_NOTE(
             "MPI was used without MPI_Init, as by a session, and those messages are not recorded");
     lock();
-    struct communicator *found = hold_known(handle);
+    struct communicator *found = hold_known(HANDLE(handle));
     unlock();
     struct communicator *unseen = found ? NULL : describe(handle); /* As MPI_COMM_SELF is. */
     if (!unseen)
         return found ? found : &invalid;
     lock();
-    found = hold_known(handle);
+    found = hold_known(HANDLE(handle));
     if (!found)
         enrol(communicator_share(unseen), next_origin(unseen, NSP_ANY), NULL);
     unlock();
@@ -217,7 +225,7 @@ void communicators_stop(void)
     WRAP(Name, Name, (MPI_Comm * comm), (comm), {                                                  \
         NSP_SPAN_BEGIN(NSP_SPAN_MANAGES, NAME_OF(Name));                                           \
         if (comm)                                                                                  \
-            forget(*comm);                                                                         \
+            communicator_forget(HANDLE(*comm));                                                    \
         result = call(comm);                                                                       \
     })
 #include "adapters/mpi/calls.h"

@@ -58,5 +58,11 @@ static inline int peer_of(const struct communicator *communicator, int rank)
 /* Each follows a call that has made `handle`. All members of the parent take part in the first two,
  * and only the new one's members in the third. A copy need not be usable yet. */
 void communicator_derive(struct communicator *parent, MPI_Comm handle);
-void communicator_copy(struct communicator *parent, MPI_Comm handle);
+void communicator_copy(struct communicator *parent, uint64_t handle);
 void communicator_form(struct communicator *parent, int tag, MPI_Comm handle);
+
+/* A window, a file and a persistent collective each get a copy under their own handle, since their
+ * calls have an order of their own. This is as communicator_find. */
+struct communicator *communicator_of_object(uint64_t handle);
+
+void communicator_forget(uint64_t handle);

@@ -76,8 +76,16 @@ WRAP(Init_thread, Init_thread, (int *argc, char ***argv, int required, int *prov
              start();
      })
 
+/* Hydra then kills all ranks alike. */
+WRAP(Abort, Abort, (MPI_Comm comm, int code), (comm, code), {
+    NSP_SPAN_BEGIN(NSP_SPAN_MANAGES, "MPI_Abort");
+    NSP_NOTE("the program called MPI_Abort");
+    result = call(comm, code);
+})
+
 WRAP(Finalize, Finalize, (void), (), {
     NSP_SPAN_BEGIN(NSP_SPAN_MANAGES, "MPI_Finalize");
+    NSP_FIRE(NSP_TELLS_END, "mpi:end", "rank", (int64_t)world.rank);
     if (job.is_running)
         communicators_stop();
     job.is_running = false;

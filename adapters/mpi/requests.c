@@ -137,7 +137,9 @@ void request_start(uint64_t handle)
     if (!entry || !(entry->traits & PERSISTS))
         return;
     entry->number = request_number(1);
-    if (entry->traits & RECEIVES)
+    if (entry->tell_join)
+        entry->tell_join(entry);
+    else if (entry->traits & RECEIVES)
         FIRE_POST(NSP_PLAIN_PROBE, "mpi:post", entry->peer, entry->tag, entry->communicator->id,
                   entry->number);
     else

@@ -17,8 +17,9 @@ struct request {
     int64_t number; /* In the trace; 0 while a persistent one is not active. */
     unsigned traits;
     struct communicator *communicator; /* Held. */
-    int peer, tag;                     /* These three are for starting it again. */
-    int64_t bytes;
+    int peer, tag;                     /* The rest is for starting it again. */
+    int64_t bytes, received;
+    void (*tell_join)(const struct request *request); /* Of a collective, whose root is `peer`. */
 };
 
 extern struct request_counts {

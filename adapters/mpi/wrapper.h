@@ -82,6 +82,9 @@ static inline bool enter(void *const *frame, enum call call, struct guard *outer
 #define FIRE_SEND(role, name, to, tag, bytes, comm, request)                                       \
     NSP_FIRE(role, name, NSP_SENDS_WORDS, (int64_t)(to), (int64_t)(tag), (int64_t)(bytes),         \
              (int64_t)(comm), (int64_t)(request))
+#define FIRE_JOIN(role, name, root, sent, received, comm, request)                                 \
+    NSP_FIRE(role, name, NSP_JOINS_WORDS, (int64_t)(root), (int64_t)(sent), (int64_t)(received),   \
+             (int64_t)(comm), (int64_t)(request))
 #define FIRE_POST(role, name, from, tag, comm, request)                                            \
     NSP_FIRE(role, name, NSP_POSTS_WORDS, (int64_t)(from),                                         \
              (int64_t)((tag) == MPI_ANY_TAG ? NSP_ANY : (tag)), (int64_t)(comm),                   \

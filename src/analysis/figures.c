@@ -16,7 +16,8 @@ _Static_assert(NSP_FOLDED == NSP_TRIE_FOLDED, "nodes keep their function numbers
 
 struct scale {
     const struct nsp_catalog *catalog;
-    double step_ns, shared_delay_ns;
+    const struct nsp_summary *summary;
+    double step_ns;
     double delay_rate; /* The shared delay, as a part of the run's duration. */
     bool corrected, knows_off_cpu, by_instructions, of_samples, by_samples;
 };
@@ -29,8 +30,8 @@ struct estimate {
 static struct scale scale_of(const struct nsp_summary *summary, enum nsp_times times)
 {
     return (struct scale){summary->catalog,
+                          summary,
                           summary->step_ns,
-                          summary->shared_delay_ns,
                           summary->shared_delay_ns / fmax(summary->duration_ns, 1),
                           times == NSP_TIMES_CORRECTED,
                           summary->knows_off_cpu,
@@ -45,7 +46,8 @@ static double steps_of(uint32_t doubt, double unit, struct nsp_cost whole)
 }
 
 static struct estimate estimate(const struct scale *scale, struct nsp_cost cost,
-                                struct nsp_doubt doubt, uint64_t intervals, double most_waited_ns)
+                                struct nsp_doubt doubt, uint64_t intervals, double delay_ns,
+                                double most_waited_ns)
 {
     double raw = (double)cost.steps * scale->step_ns;
     double rounding = fmin((double)intervals, ROUNDING_STEPS * sqrt((double)intervals));
@@ -57,8 +59,8 @@ static struct estimate estimate(const struct scale *scale, struct nsp_cost cost,
     double widest = fmax(ns, raw + raw_error - ns);
     /* Each thread that ran the function may have waited out all of the delay. */
     double waiters = (double)NSP_MIN(intervals, scale->catalog->threads.count);
-    double waited = fmin(steps_of(doubt.waits, NSP_STEPS_PER_WAIT, cost) * scale->step_ns,
-                         waiters * scale->shared_delay_ns);
+    double waited =
+        fmin(steps_of(doubt.waits, NSP_STEPS_PER_WAIT, cost) * scale->step_ns, waiters * delay_ns);
     waited = fmin(waited, fmin(most_waited_ns, ns));
     double error = raw_error + nsp_cost_error_ns(cost, scale->step_ns) + waited;
     return (struct estimate){ns, fmin(error, widest), waited};
@@ -160,10 +162,12 @@ static struct nsp_figures figures_of(const struct scale *scale, const struct nsp
     }
     double spun_ns = most_spun_ns(scale, node, &figures);
     double blocked_ns = off_cpu ? (double)off_cpu->total.blocked_steps * scale->step_ns : 0;
-    struct estimate total = estimate(scale, node->total, node->total_doubt, NSP_MAX(node->calls, 1),
-                                     spun_ns + blocked_ns);
-    struct estimate self = estimate(scale, node->self, node->self_doubt,
-                                    self_intervals(scale, node), spun_ns + blocked_ns);
+    struct estimate total =
+        estimate(scale, node->total, node->total_doubt, NSP_MAX(node->calls, 1),
+                 nsp_summary_delay_in(scale->summary, node->function, false), spun_ns + blocked_ns);
+    struct estimate self =
+        estimate(scale, node->self, node->self_doubt, self_intervals(scale, node),
+                 nsp_summary_delay_in(scale->summary, node->function, true), spun_ns + blocked_ns);
     double raw_ns = (double)node->total.steps * scale->step_ns;
     figures.timed = true;
     figures.total_ns = total.ns;
@@ -278,7 +282,7 @@ static uint32_t *order_nodes(const struct scale *scale, const struct nsp_trie *t
         double weight = scale->by_instructions ? (double)nsp_cost_instructions(cost)
                         : scale->of_samples
                             ? (double)(scale->by_samples ? nsp_cost_samples(cost) : cost.steps)
-                            : estimate(scale, cost, (struct nsp_doubt){0}, 0, 0).ns;
+                            : estimate(scale, cost, (struct nsp_doubt){0}, 0, 0, 0).ns;
         NSP_PUSH(&siblings, {weight, node->calls, node->parent, node->function, (uint32_t)i});
     }
     NSP_SORT(&siblings, compare_siblings);

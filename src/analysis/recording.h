@@ -126,6 +126,11 @@ void nsp_recording_expect_track(struct nsp_recording *recording, uint64_t step);
  * other if there was none. */
 void nsp_track_review_pause(struct nsp_track *track, uint64_t step, uint64_t steps);
 
+/* The thread has just started MPI, or is about to end it. Its pauses until the first and from the
+ * second on delay only the calls that are open now: its own, those of other ranks that are doing
+ * the same, and those of the processes that wait for it. */
+void nsp_track_note_setup(struct nsp_track *track, bool is_ending);
+
 /* The events must nest: nothing ends when no call is open. */
 void nsp_track_append(struct nsp_track *track, const struct nsp_event *events, size_t count);
 

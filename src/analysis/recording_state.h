@@ -68,6 +68,8 @@ struct nsp_track {
     struct nsp_watched_thread *watched;
     uint64_t last_hook; /* A step. */
     uint32_t last_leaf; /* If its hook was the thread's last. */
+    bool is_ending_mpi;
+    uint64_t paused_until_ending;
 
     struct nsp_timeline_encoder encoder;
     struct nsp_timeline_head head; /* Of the chunk in the encoder. */

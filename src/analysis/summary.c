@@ -84,8 +84,10 @@ void nsp_summary_set_sums(struct nsp_summary *summary, uint64_t calls, struct ns
 }
 
 /* At most how much tracing delayed the threads that others may have waited for. */
-static double shared_delay_ns(const struct nsp_catalog *catalog, double step_ns)
+static void find_delays(struct nsp_summary *summary)
 {
+    const struct nsp_catalog *catalog = summary->catalog;
+    double step_ns = summary->step_ns;
     const struct nsp_trace_thread *threads = catalog->threads.items;
     size_t count = catalog->threads.count;
     NSP_AUTO_FREE uint64_t *next_start = nsp_alloc(count + 1, sizeof *next_start);
@@ -101,7 +103,9 @@ static double shared_delay_ns(const struct nsp_catalog *catalog, double step_ns)
         if (thread->start_step < last_end || thread->end_step > next_start[i + 1]) {
             shared = true;
             /* Other ranks may wait for a process's only thread. */
-            uint64_t harmless = catalog->ranks.count ? 0 : thread->paused_alone;
+            uint64_t harmless =
+                catalog->ranks.count ? thread->paused_in_setup : thread->paused_alone;
+            summary->setup_delay_ns += (double)thread->paused_in_setup * step_ns;
             delay_ns += (double)(thread->paused - harmless) * step_ns +
                         fmin(nsp_cost_overhead_ns(thread->traced, step_ns) +
                                  nsp_cost_error_ns(thread->traced, step_ns),
@@ -109,7 +113,15 @@ static double shared_delay_ns(const struct nsp_catalog *catalog, double step_ns)
         }
         last_end = NSP_MAX(last_end, thread->end_step);
     }
-    return shared ? delay_ns + (double)catalog->held_steps * step_ns : 0;
+    summary->shared_delay_ns = shared ? delay_ns + (double)catalog->held_steps * step_ns : 0;
+}
+
+/* OpenMP's workers are idle until their process ends, but tell of that only then. */
+static void mark_idleness(struct nsp_catalog *catalog)
+{
+    NSP_EACH (function, &catalog->functions)
+        if (function->role == NSP_WAITS && !strcmp(function->symbol, "omp:idle"))
+            function->setup = NSP_SETUP_IN_SELF;
 }
 
 static void describe_parts(struct opened *opened)
@@ -120,6 +132,8 @@ static void describe_parts(struct opened *opened)
     summary->state = opened->joined->state;
     summary->file_size = opened->joined->size;
     summary->shared_delay_ns = fmin(summary->shared_delay_ns, summary->duration_ns);
+    summary->setup_delay_ns =
+        fmin(summary->setup_delay_ns, summary->duration_ns - summary->shared_delay_ns);
 }
 
 /* Fills the public part from the catalog. */
@@ -157,7 +171,9 @@ static void summarize(struct opened *opened)
         summary->duration_ns =
             (double)(catalog->window.end_step - catalog->window.start_step) * step_ns;
     }
-    summary->shared_delay_ns = catalog->has_instructions ? 0 : shared_delay_ns(catalog, step_ns);
+    if (!catalog->has_instructions)
+        find_delays(summary);
+    mark_idleness(catalog);
     if (opened->joined)
         describe_parts(opened);
 }

@@ -143,6 +143,7 @@ struct nsp_summary {
     uint64_t samples; /* Once they have been read. */
     double traced_ns, overhead_ns, overhead_error_ns, paused_ns;
     double shared_delay_ns; /* The most delay that one thread may have passed on to another. */
+    double setup_delay_ns;  /* Besides, and only to the functions that hold MPI's setup. */
 
     struct NSP_VECTOR(struct nsp_thread_row) threads; /* In the order they began. */
 };
@@ -150,6 +151,16 @@ struct nsp_summary {
 static inline const char *nsp_summary_measure(const struct nsp_summary *summary)
 {
     return summary->by_instructions ? "instructions" : summary->by_samples ? "samples" : "time";
+}
+
+/* The most that tracing others has added to one thread's self time, or total, in that function. */
+static inline double nsp_summary_delay_in(const struct nsp_summary *summary, uint32_t function,
+                                          bool of_self)
+{
+    bool holds_setup = function >= summary->catalog->functions.count ||
+                       summary->catalog->functions.items[function].setup >=
+                           (of_self ? NSP_SETUP_IN_SELF : NSP_SETUP_IN_TOTAL);
+    return summary->shared_delay_ns + (holds_setup ? summary->setup_delay_ns : 0);
 }
 
 static inline bool nsp_summary_is_by_count(const struct nsp_summary *summary)

@@ -54,6 +54,27 @@ void nsp_track_review_pause(struct nsp_track *track, uint64_t step, uint64_t ste
         track->thread.facts.paused_alone += steps;
 }
 
+static void mark_setup(const struct nsp_track *track)
+{
+    const struct nsp_open_calls *calls = &track->thread.stack.open;
+    for (size_t depth = nsp_open_calls_depth(calls), own = depth; depth; depth--)
+        nsp_put_mpi_setup(nsp_recording_records(track->recording),
+                          calls->frames.items[depth].function,
+                          depth == own ? NSP_SETUP_IN_SELF : NSP_SETUP_IN_TOTAL);
+}
+
+void nsp_track_note_setup(struct nsp_track *track, bool is_ending)
+{
+    if (track->recording->flight) /* A window has its own sums. */
+        return;
+    uint64_t paused = track->thread.stack.open.time.paused;
+    track->is_ending_mpi = is_ending;
+    *(is_ending ? &track->paused_until_ending : &track->thread.facts.paused_in_setup) = paused;
+    NSP_EACH (thread, &track->recording->profile.threads)
+        if (*thread == &track->thread || (*thread)->facts.pid != track->thread.facts.pid)
+            mark_setup((struct nsp_track *)*thread);
+}
+
 static uint64_t step_of(const struct nsp_track *track, const struct nsp_open_calls *calls)
 {
     return track->thread.facts.start_step + nsp_thread_time_steps(&calls->time);
@@ -331,6 +352,8 @@ void nsp_track_end(struct nsp_track *track, const char *name)
     struct nsp_cost whole = track->thread.stack.open.time.now;
     nsp_profile_end(&recording->profile, &track->thread);
     nsp_flow_point_describe(&track->pieces.head.end, facts);
+    if (track->is_ending_mpi)
+        facts->paused_in_setup += facts->paused - track->paused_until_ending;
     /* With no calls to be in, what probes measure is the time between them. */
     if (facts->calls && recording->probe_count == recording->function_count)
         facts->traced = whole;

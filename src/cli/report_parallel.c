@@ -36,7 +36,9 @@ static void print_efficiencies(const struct nsp_view *view, const struct nsp_bal
     };
     nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                      "In the %s%s:", nsp_format_time(balance->elapsed_ns).text,
-                     balance->is_after_init ? " between MPI_Init and MPI_Finalize" : " elapsed");
+                     balance->is_unfinished   ? " after MPI_Init"
+                     : balance->is_after_init ? " between MPI_Init and MPI_Finalize"
+                                              : " elapsed");
     struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
     for (size_t i = 0; i < NSP_LENGTH(rows); i++) {
         nsp_table_add(table, rows[i].name);
@@ -164,7 +166,14 @@ static void print_lateness(const struct nsp_view *view, const struct nsp_balance
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "Hid %s more; --all shows every thread and path.",
                          nsp_format_count(balance->late.count - top).text);
-    if (balance->late.count)
+    bool explains_little = balance->caused_ns < balance->waiting_ns / 2;
+    if (explains_little)
+        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                         "Late senders explain only %s of the %s of waiting. The rest is idleness, "
+                         "or in tests, locks and other calls that name no partner.",
+                         nsp_format_time(balance->caused_ns).text,
+                         nsp_format_time(balance->waiting_ns).text);
+    if (balance->late.count || explains_little)
         nsp_terminal_blank_line(&view->terminal);
 }
 

@@ -135,7 +135,10 @@ static OTF2_RegionRole role_of_collective(OTF2_CollectiveOp operation)
     case OTF2_COLLECTIVE_OP_SCAN:
     case OTF2_COLLECTIVE_OP_EXSCAN:
     case OTF2_COLLECTIVE_OP_CREATE_HANDLE:
+    case OTF2_COLLECTIVE_OP_DESTROY_HANDLE:
         return OTF2_REGION_ROLE_COLL_OTHER;
+    case NSP_OTF2_FILE_ACCESS:
+        return OTF2_REGION_ROLE_FILE_IO;
     default:
         return OTF2_REGION_ROLE_COLL_ALL2ALL;
     }

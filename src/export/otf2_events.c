@@ -47,7 +47,13 @@ OTF2_CollectiveOp nsp_otf2_operation_of(const char *symbol)
     for (size_t i = 0; i < NSP_LENGTH(names); i++)
         if (!strcmp(name.text + skipped, names[i]))
             return (OTF2_CollectiveOp)i;
-    return OTF2_COLLECTIVE_OP_CREATE_HANDLE;
+    if (!strcmp(name.text, "win_fence"))
+        return OTF2_COLLECTIVE_OP_BARRIER;
+    if (!strcmp(name.text, "win_free") || !strcmp(name.text, "file_close"))
+        return OTF2_COLLECTIVE_OP_DESTROY_HANDLE;
+    return nsp_starts_with(name.text, "file_") && strcmp(name.text, "file_open") != 0
+               ? NSP_OTF2_FILE_ACCESS
+               : OTF2_COLLECTIVE_OP_CREATE_HANDLE;
 }
 
 static uint64_t request_key(const struct writer *writer, uint64_t request)
@@ -64,6 +70,8 @@ static void join(struct writer *writer, const struct nsp_trace_event *event, OTF
                             words[0] < otf2->rank_locations.count ? (uint32_t)words[0]
                                                                   : OTF2_COLLECTIVE_ROOT_NONE,
                             words[1], words[2]};
+    if (joined.operation == NSP_OTF2_FILE_ACCESS)
+        return;
     if (words[4]) {
         otf2->call.EvtWriter_NonBlockingCollectiveRequest(writer->events, NULL, event->time_ns,
                                                           words[4]);

@@ -62,6 +62,8 @@ void nsp_otf2_plan(struct nsp_otf2 *otf2);
 struct nsp_error *nsp_otf2_write_events(struct nsp_otf2 *otf2);
 void nsp_otf2_write_definitions(struct nsp_otf2 *otf2);
 
+#define NSP_OTF2_FILE_ACCESS UINT8_MAX /* OTF2 counts it among no collective operations. */
+
 OTF2_CollectiveOp nsp_otf2_operation_of(const char *symbol);
 
 #endif

@@ -102,7 +102,7 @@ static void say_totals(struct nsp_strings *lines, const struct nsp_record_option
             result->launcher.rank);
     if (*result->runtimes)
         say(lines, "found %s", result->runtimes);
-    else if (options->is_automatic)
+    else if (options->is_automatic && !result->lacks_adapter)
         say(lines, "found no MPI, OpenMP or CUDA to record");
     say_counts(lines, options, result);
     NSP_AUTO_FREE char *file = nsp_shell_quote(options->output);

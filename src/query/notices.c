@@ -97,6 +97,11 @@ static void add_overhead(struct nsp_notices *notices, const struct nsp_trace *tr
             "Tracing delayed threads and processes by up to %s. A call that waited for one of them "
             "includes that delay, and its error bound allows for it.",
             nsp_format_time(summary->shared_delay_ns).text);
+    if (!raw && summary->setup_delay_ns > NOTABLE_DELAY * summary->duration_ns)
+        nsp_notices_add(notices, "shared_delay", NSP_REMARK,
+                        "Tracing delayed the start and end of MPI by up to %s. The error bounds of "
+                        "the calls that hold them allow for it.",
+                        nsp_format_time(summary->setup_delay_ns).text);
 }
 
 static void add_limits(struct nsp_notices *notices, const struct nsp_trace *trace)

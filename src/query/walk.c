@@ -25,10 +25,10 @@ void nsp_walk_init_through(struct nsp_walk *walk, const struct nsp_trace *trace,
     *walk = (struct nsp_walk){.event.thread = (uint32_t)thread,
                               .step_ns = step_ns,
                               .has_instructions = trace->flow_functions,
-                              .shared_delay_ns = nsp_ns_of_steps(1, trace->whole->shared_delay_ns),
+                              .delays = trace->whole,
                               .least_ns = nsp_ns_of_steps(focus->sieve.least_steps, step_ns)};
     if (trace->whole->threads.items[thread].tid >= NSP_FIRST_DEVICE_TID)
-        walk->shared_delay_ns = 0;
+        walk->delays = NULL;
     const struct nsp_trace_counters *counters = &trace->whole->catalog->counters;
     const struct nsp_trace_counter *faults = nsp_catalog_faults(trace->whole->catalog);
     walk->fault_counter = faults ? (size_t)(faults - counters->items) : 0;
@@ -150,8 +150,11 @@ static inline void leave(struct nsp_walk *walk, struct nsp_event event)
     /* As analysis/figures.c bounds a sum of one call. */
     bool unseen = event.kind == NSP_EVENT_CLOSE_UNSEEN;
     uint64_t clock_ns = nsp_ns_of_steps(1 + (unseen ? event.value : 0), walk->step_ns);
-    uint64_t waited_ns =
-        NSP_MIN(walk->sums.long_gaps_ns - call->sums.long_gaps_ns, walk->shared_delay_ns);
+    uint64_t waited_ns = walk->delays ? walk->sums.long_gaps_ns - call->sums.long_gaps_ns : 0;
+    if (waited_ns)
+        waited_ns =
+            NSP_MIN(waited_ns,
+                    nsp_ns_of_steps(1, nsp_summary_delay_in(walk->delays, span->function, false)));
     uint64_t error_ns = clock_ns + ns_of_fractions(walk, cost.error) + waited_ns;
     uint64_t widest_ns = NSP_MAX(span->duration_ns, span->raw_ns + clock_ns - span->duration_ns);
     span->error_ns = NSP_MIN(error_ns, widest_ns);

@@ -30,7 +30,8 @@ struct nsp_walk {
     struct nsp_event_run unread;
     double step_ns;
     bool has_instructions;
-    uint64_t shared_delay_ns, least_ns;
+    const struct nsp_summary *delays; /* NULL if it waits for no traced thread. */
+    uint64_t least_ns;
     struct nsp_thread_time time;
     uint64_t now_ns;
     struct nsp_walk_sums sums;

@@ -150,6 +150,7 @@ struct nsp_record_result {
     bool has_transactions;                   /* Set under the lock. */
     bool has_ranks;                          /* Likewise. */
     char runtimes[256];                      /* Those that were found, in words. */
+    bool lacks_adapter;
     /* Under a launcher, the job's folder, which the options own; else NULL. */
     const char *folder;
     struct nsp_launcher launcher;

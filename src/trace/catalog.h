@@ -65,6 +65,13 @@ static inline bool nsp_is_span_role(enum nsp_role role)
     return role >= NSP_WORKS && role <= NSP_MANAGES;
 }
 
+/* Which of a function's times hold a wait for MPI to start or end. */
+enum nsp_setup {
+    NSP_HOLDS_NO_SETUP,
+    NSP_SETUP_IN_TOTAL,
+    NSP_SETUP_IN_SELF, /* And so in both. */
+};
+
 /* Or a probe, which is `counted`, and whose signature describes its data. */
 struct nsp_trace_function {
     char *symbol; /* Mangled. */
@@ -75,6 +82,7 @@ struct nsp_trace_function {
     uint32_t line;           /* 0 if unknown. */
     bool counted;            /* It has only COUNT events, so no times. */
     uint8_t role;            /* enum nsp_role */
+    uint8_t setup;           /* enum nsp_setup */
     char *transaction; /* The kind that a probe begins, ends, suspends or resumes; else NULL. */
     struct nsp_signature signature; /* Empty unless its values were recorded. */
 };
@@ -105,6 +113,7 @@ struct nsp_trace_thread {
     struct nsp_cost traced;       /* In open calls. */
     uint64_t instructions, items; /* Of an instruction trace. */
     uint64_t paused_alone;        /* Of `paused`, what came before there was another thread. */
+    uint64_t paused_in_setup;     /* And what came before MPI had started, or once it was ending. */
     /* These are not stored, but worked out when the trace is opened. */
     bool has_rank;
     uint32_t rank, job; /* Jobs are numbered from 0. */

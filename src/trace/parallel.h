@@ -10,6 +10,7 @@
 #define NSP_SPAN_MANAGES 13   /* Any other work of a runtime. */
 
 /* Roles that only an adapter's notes have. */
+#define NSP_TELLS_END 63 /* MPI is about to end. */
 #define NSP_SPAN_ENDS 64
 #define NSP_TELLS_RANK 65
 #define NSP_TELLS_COMMUNICATOR 66

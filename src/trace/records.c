@@ -36,6 +36,7 @@ enum tag {
     TAG_RANK,
     TAG_COMMUNICATOR,
     TAG_PROCESS,
+    TAG_MPI_SETUP,
     TAGS
 };
 
@@ -44,7 +45,7 @@ enum {
     ROOTED = 2
 };
 
-#define MAX_NUMBERS 15
+#define MAX_NUMBERS 16
 #define MAX_STRINGS 3
 #define MAX_ITEMS (1U << 24) /* Of one kind in a catalog. */
 #define MAX_CONSTANT_NS 1e9
@@ -56,7 +57,7 @@ static const struct {
     [TAG_SETUP] = {9, 0},     [TAG_ARGUMENT] = {0, 1},      [TAG_ANCHOR] = {2, 0},
     [TAG_MODULE] = {1, 2},    [TAG_FUNCTION] = {3, 1},      [TAG_LOCATION] = {2, 1},
     [TAG_SKIPPED] = {1, 2},   [TAG_NOTE] = {0, 1},          [TAG_LOST] = {1, 0},
-    [TAG_THREAD] = {15, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
+    [TAG_THREAD] = {16, 1},   [TAG_TIMELINE_STOP] = {1, 0}, [TAG_FINISH] = {3, 0},
     [TAG_HELD] = {1, 0},      [TAG_DEATH] = {3, 0},         [TAG_DEATH_CALL] = {1, 0},
     [TAG_OMISSIONS] = {3, 0}, [TAG_WINDOW] = {2, 1},        [TAG_SCHEDULING] = {0, 0},
     [TAG_PARAMETER] = {4, 1}, [TAG_ENUMERATOR] = {3, 1},    [TAG_WARNING] = {0, 1},
@@ -64,6 +65,7 @@ static const struct {
     [TAG_ROLE] = {2, 1},      [TAG_COUNTER] = {2, 1},       [TAG_INSTRUCTIONS] = {2, 0},
     [TAG_SAMPLING] = {2, 1},  [TAG_SAMPLE_LOSSES] = {3, 0}, [TAG_HOST] = {2, 3},
     [TAG_RANK] = {3, 0},      [TAG_COMMUNICATOR] = {6, 0},  [TAG_PROCESS] = {4, 1},
+    [TAG_MPI_SETUP] = {2, 0},
 };
 
 struct fields {
@@ -211,6 +213,11 @@ void nsp_put_unpatched(struct nsp_bytes *out, uint32_t function, uint64_t step)
     put(out, TAG_UNPATCHED, (struct fields){.numbers = {function, step}});
 }
 
+void nsp_put_mpi_setup(struct nsp_bytes *out, uint32_t function, enum nsp_setup setup)
+{
+    put(out, TAG_MPI_SETUP, (struct fields){.numbers = {function, setup}});
+}
+
 void nsp_put_held(struct nsp_bytes *out, uint64_t steps)
 {
     put(out, TAG_HELD, (struct fields){.numbers = {steps}});
@@ -223,7 +230,7 @@ void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread
                          thread->end_step - thread->start_step, thread->events, thread->calls,
                          thread->unseen_ends, thread->paused, thread->traced.steps,
                          thread->traced.overhead, thread->traced.error, thread->instructions,
-                         thread->items, thread->paused_alone},
+                         thread->items, thread->paused_alone, thread->paused_in_setup},
                         {thread->name}});
 }
 
@@ -345,6 +352,7 @@ static void add_thread(struct nsp_catalog *catalog, const uint64_t *numbers, con
                                     .instructions = numbers[12],
                                     .items = numbers[13],
                                     .paused_alone = NSP_MIN(numbers[14], numbers[8]),
+                                    .paused_in_setup = NSP_MIN(numbers[15], numbers[8]),
                                 });
 }
 
@@ -462,6 +470,12 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
         if (numbers[0] >= catalog->functions.count)
             return false;
         catalog->functions.items[numbers[0]].unpatched_step = numbers[1];
+        break;
+    case TAG_MPI_SETUP:
+        if (numbers[0] >= catalog->functions.count || numbers[1] > NSP_SETUP_IN_SELF)
+            return false;
+        catalog->functions.items[numbers[0]].setup =
+            (uint8_t)NSP_MAX(catalog->functions.items[numbers[0]].setup, numbers[1]);
         break;
     case TAG_HELD:
         catalog->held_steps += numbers[0];

@@ -29,6 +29,7 @@ void nsp_put_lost(struct nsp_bytes *out, uint64_t events);
 void nsp_put_gap(struct nsp_bytes *out, struct nsp_trace_gap gap);
 void nsp_put_attached(struct nsp_bytes *out, uint32_t pid);
 void nsp_put_unpatched(struct nsp_bytes *out, uint32_t function, uint64_t step);
+void nsp_put_mpi_setup(struct nsp_bytes *out, uint32_t function, enum nsp_setup setup);
 void nsp_put_held(struct nsp_bytes *out, uint64_t steps);
 void nsp_put_thread(struct nsp_bytes *out, const struct nsp_trace_thread *thread);
 void nsp_put_death(struct nsp_bytes *out, const struct nsp_trace_death *death);

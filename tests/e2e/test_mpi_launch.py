@@ -107,9 +107,9 @@ def test_a_linked_adapter_is_used_in_place_of_another(mpich, tmp_path):
 def test_a_missing_adapter_is_named_with_its_package(mpich, nanospan, tmp_path):
     (tmp_path / "bin").mkdir()
     moved = shutil.copy(nanospan.executable, tmp_path / "bin")
-    result = mpich.launch("-n", 2, moved, "record", "--", mpich.build("solver.c"))
+    result = mpich.launch("-n", 2, moved, "record", "--auto", "--", mpich.build("solver.c"))
     assert result.stdout == PRINTED
-    assert result.stderr.count("install libmpich-dev") == 1
+    assert result.stderr.count("install libmpich-dev") == 1 and "found no" not in result.stderr
     assert "adapter is missing" in mpich.load(1).notes
 
 

@@ -56,6 +56,61 @@ def test_a_planted_slow_rank_is_first(jobs, nanospan, how):
     check_blame(nanospan.json("report", "--parallel"), 2, "exchange")
 
 
+@pytest.mark.parametrize(
+    "how, call, words, operation",
+    [
+        ("persistent", "mpi:allreduce", (8, 8), "ALLREDUCE"),
+        ("fence", "MPI_Win_fence", (0, 0), "DESTROY_HANDLE"),
+        ("file", "MPI_File_write_at_all", (8, 0), "DESTROY_HANDLE"),
+    ],
+)
+def test_collectives_of_requests_windows_and_files_blame_the_slow_rank(
+    nanospan, build, tmp_path, how, call, words, operation
+):
+    jobs = Jobs("openmpi" if how == "fence" else "mpich", nanospan, build)
+    jobs.record(2, jobs.build("slow_rank.c"), 1, 8, how, options="--auto")
+    check_blame(nanospan.json("report", "--parallel"), 1, "exchange")
+    parts = Counter(
+        (data["comm"], data["sent"], data["received"])
+        for rank in range(2)
+        for name, data in jobs.actions(rank)
+        if name == call
+    )
+    ((comm, *sizes),) = parts
+    assert comm > 0 and tuple(sizes) == words and parts.total() % 16 == 0
+    nanospan.view("export", "-o", "out.otf2")
+    events = otf2(tmp_path / "out.otf2")
+    ends = events["MPI_COLLECTIVE_END"] + events["NON_BLOCKING_COLLECTIVE_COMPLETE"]
+    assert operation in {event["Operation"] for event in ends}
+
+
+def test_a_loop_of_tests_is_no_computation(jobs, nanospan):
+    jobs.record(1, jobs.build("polling.c"), options="--auto")
+    tests = [
+        event
+        for event in nanospan.json("report", "--raw")["functions"]
+        if event["name"] == "MPI_Test"
+    ]
+    report = nanospan.json("report", "--parallel")
+    # Each gap holds at least a reading of the clock, so the waiting is 1 ns a test more than they.
+    assert report["ranks"][0]["waiting_ns"] > tests[0]["total_ns"] + tests[0]["calls"]
+    assert "Late senders explain only 0 ns" in nanospan.view("report", "--parallel")
+
+
+def test_only_mpis_setup_and_its_callers_allow_for_its_delay(jobs, nanospan):
+    jobs.record(2, jobs.build("slow_rank.c"), 1, 2)
+    rows = {row["name"]: row for row in nanospan.json("report")["functions"]}
+    assert rows["work"]["error_ns"] < rows["work"]["total_ns"] / 2
+    assert rows["work"]["error_ns"] < min(rows[name]["error_ns"] for name in ("MPI_Init", "main"))
+
+
+def test_an_abort_names_its_rank(jobs, nanospan):
+    command = [nanospan.executable, "record", "--", jobs.build("crash.c"), "abort"]
+    assert nanospan.execute(jobs.launcher, "-n", "2", *command, env=jobs.environment).returncode
+    text = nanospan.view("report", "--parallel")
+    assert "rank 1: the program called MPI_Abort" in text and " after MPI_Init:" in text
+
+
 def test_ranks_in_time_namespaces_are_aligned(jobs, nanospan):
     elsewhere = ["unshare", "--user", "--map-root-user", "--time", "--monotonic", "5000"]
     if not shutil.which("unshare") or nanospan.execute(*elsewhere, "true").returncode:

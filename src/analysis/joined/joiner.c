@@ -68,6 +68,7 @@ static uint32_t join_function(struct nsp_joiner *joiner, struct nsp_trace_functi
         SWAP(joined->file, function->file);
         joined->line = function->line;
     }
+    joined->setup = NSP_MAX(joined->setup, function->setup);
     if (!joined->role) {
         joined->role = function->role;
         SWAP(joined->transaction, function->transaction);
@@ -174,6 +175,7 @@ static void add_threads(struct nsp_joiner *joiner, size_t number, struct nsp_sum
         thread.name = nsp_strdup(thread.name);
         thread.paused = nsp_scaled(thread.paused, scale);
         thread.paused_alone = 0;
+        thread.paused_in_setup = nsp_scaled(thread.paused_in_setup, scale);
         thread.traced = nsp_cost_scaled(thread.traced, scale);
         thread.part = (uint32_t)number;
         thread.job = job;

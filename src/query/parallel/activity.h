@@ -54,7 +54,7 @@ struct nsp_thread_activity {
     uint64_t steps[NSP_DOINGS]; /* In the filter's range of time. */
     uint64_t first, last;       /* Its life, but after MPI_Init and before MPI_Finalize. */
     size_t first_call, call_count;
-    bool uses_runtime, initialises, is_pooled;
+    bool uses_runtime, initialises, finalizes, is_pooled;
 };
 
 struct nsp_activity_path {

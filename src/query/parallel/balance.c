@@ -9,8 +9,10 @@ static void find_elapsed(struct nsp_balance *balance)
 {
     const struct nsp_trace *trace = balance->activity->trace;
     const struct nsp_thread_activity *threads = balance->activity->threads;
-    for (size_t i = 0; i < trace->whole->threads.count; i++)
+    for (size_t i = 0; i < trace->whole->threads.count; i++) {
         balance->is_after_init |= threads[i].initialises;
+        balance->is_unfinished |= threads[i].initialises && !threads[i].finalizes;
+    }
     uint64_t first = UINT64_MAX, last = 0;
     for (size_t i = 0; i < trace->whole->threads.count; i++) {
         if (balance->is_after_init ? !threads[i].initialises : !threads[i].uses_runtime)
@@ -38,6 +40,7 @@ static void add_thread(struct nsp_balance *balance, size_t number, uint64_t in_t
         worker.idle_ns -= worker.ns[doing];
     }
     worker.ns[NSP_WAITING] += worker.idle_ns;
+    balance->waiting_ns += worker.ns[NSP_WAITING];
     NSP_PUSH(&balance->threads, worker);
 }
 

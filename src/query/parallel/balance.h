@@ -38,14 +38,14 @@ struct nsp_late_thread {
 struct nsp_balance {
     const struct nsp_activity *activity;
     double start_ns, elapsed_ns;
-    bool is_after_init;
+    bool is_after_init, is_unfinished; /* The second: a rank did not reach MPI_Finalize. */
     struct nsp_workers threads, ranks; /* Only those that use a runtime. */
     double load_balance;               /* The mean computation, as a part of the greatest. */
     double communication_efficiency;   /* The greatest, as a part of the elapsed time. */
     double parallel_efficiency;        /* Their product. */
     struct nsp_traffic_matrix traffic; /* By sender, then by receiver. */
     struct NSP_VECTOR(struct nsp_late_thread) late; /* By falling `caused_ns`. */
-    double caused_ns;
+    double caused_ns, waiting_ns; /* The second is of all threads, whatever its cause. */
 };
 
 /* The trace needs its timeline. The caller deinitialises *balance, even after an error. */

@@ -15,7 +15,7 @@ static const struct {
 struct nsp_text nsp_collective_name(const char *symbol)
 {
     struct nsp_text name = {""};
-    if (!nsp_starts_with(symbol, "MPI_"))
+    if (!nsp_starts_with(symbol, "MPI_") && !nsp_starts_with(symbol, "mpi:"))
         return name;
     symbol += strlen("MPI_");
     symbol += *symbol == 'I' && !nsp_starts_with(symbol, "Inter");
@@ -31,6 +31,10 @@ static struct nsp_span_kind kind_of(const struct nsp_trace_function *function)
     struct nsp_span_kind kind = {.is_span = nsp_is_span_role(function->role),
                                  .action = nsp_action_of(function)};
     kind.words = kind.action ? (uint8_t)function->signature.parameters.count : 0;
+    struct nsp_text name = nsp_collective_name(function->symbol);
+    kind.only_waits = !strcmp(name.text, "barrier");
+    kind.needs_all = !strcmp(name.text, "allreduce") || !strcmp(name.text, "allgather") ||
+                     !strcmp(name.text, "alltoall");
     if (!kind.is_span)
         return kind;
     kind.doing = function->role == NSP_WORKS   ? NSP_COMPUTING
@@ -43,10 +47,6 @@ static struct nsp_span_kind kind_of(const struct nsp_trace_function *function)
         if (!strcmp(function->symbol, parts[i].symbol))
             kind.part = parts[i].part;
     kind.words = kind.part == NSP_SHARES_REGION ? 1 : kind.words;
-    struct nsp_text name = nsp_collective_name(function->symbol);
-    kind.only_waits = !strcmp(name.text, "barrier");
-    kind.needs_all = !strcmp(name.text, "allreduce") || !strcmp(name.text, "allgather") ||
-                     !strcmp(name.text, "alltoall");
     return kind;
 }
 

@@ -30,5 +30,5 @@ struct nsp_span_kind {
 struct nsp_span_kind *nsp_span_kinds(const struct nsp_catalog *catalog);
 
 /* For an MPI collective, its operation in lower case, however it was called: `bcast` for MPI_Bcast,
- * MPI_Ibcast and MPI_Bcast_c. */
+ * MPI_Ibcast, MPI_Bcast_c and a persistent one's probe mpi:bcast. */
 struct nsp_text nsp_collective_name(const char *symbol);

@@ -4,6 +4,7 @@
 
 enum {
     MOST_WORDS = 5,
+    POLLING_GAP_NS = 200, /* Two hooks and a loop take less, and useful work hardly does. */
     OUTSIDE = NSP_DOINGS, /* Of any span: computing, unless the thread is a pool's. */
 };
 
@@ -35,6 +36,9 @@ struct reader {
     uint32_t thread, pid;
     struct nsp_thread_activity *sums;
     uint64_t now, since, polled;
+    uint64_t away;    /* Of the time since `since`: preempted, or waiting for the recorder. */
+    bool has_polled;  /* Its last span was a test that ended nothing, and no work has followed. */
+    bool has_entered; /* A function, since the latest span began. */
     uint64_t steps[OUTSIDE + 1];
     struct NSP_VECTOR(struct frame) frames;
     struct NSP_VECTOR(struct span) spans;
@@ -188,18 +192,36 @@ static void await_words(struct reader *reader, uint32_t function)
     reader->wanted = reader->spans.count ? reader->kinds[function].words : 0;
 }
 
-/* Gives the time since the last change to what the thread was doing. */
-static void account(struct reader *reader)
+static void account_as(struct reader *reader, size_t doing)
 {
-    size_t doing = reader->spans.count ? NSP_LAST(&reader->spans).kind->doing : OUTSIDE;
     if (!reader->has_finalized)
         reader->steps[doing] +=
             nsp_steps_in_focus(&reader->activity->trace->focus, reader->since, reader->now);
     reader->since = reader->now;
+    reader->away = 0;
+    reader->has_polled = false;
+}
+
+/* Gives the time since the last change to what the thread was doing. */
+static void account(struct reader *reader)
+{
+    account_as(reader, reader->spans.count ? NSP_LAST(&reader->spans).kind->doing : OUTSIDE);
+}
+
+static bool only_polls(const struct reader *reader, const struct nsp_span_kind *next)
+{
+    return reader->has_polled && next->part == NSP_POLLS &&
+           (double)(reader->now - reader->since - reader->away) *
+                   reader->activity->trace->whole->step_ns <
+               POLLING_GAP_NS;
 }
 
 static void begin_span(struct reader *reader, const struct nsp_span_kind *kind)
 {
+    if (only_polls(reader, kind)) {
+        reader->polled += reader->now - reader->since;
+        account_as(reader, NSP_WAITING);
+    }
     account(reader);
     NSP_PUSH(&reader->spans, {.depth = reader->frames.count,
                               .kind = kind,
@@ -273,9 +295,10 @@ static void end_span(struct reader *reader, bool has_returned)
     account(reader);
     struct span *span = &NSP_LAST(&reader->spans);
     enum nsp_span_part part = span->kind->part;
+    reader->has_polled = part == NSP_POLLS && span->call == NSP_NONE;
     if (span->call != NSP_NONE)
         close_call(reader, span, has_returned);
-    else if (part == NSP_POLLS)
+    else if (reader->has_polled)
         reader->polled += reader->now - span->start;
     else if (part == NSP_BARS_TEAM || part == NSP_JOINS_TEAM)
         meet_team(reader, part == NSP_BARS_TEAM ? NSP_TEAM_BARRIER : NSP_TEAM_JOIN, span->arrival);
@@ -295,9 +318,10 @@ static inline void leave(struct reader *reader, struct nsp_event event)
 {
     struct span *span = reader->spans.count ? &NSP_LAST(&reader->spans) : NULL;
     if (span && span->depth == reader->frames.count)
-        end_span(reader, event.kind == NSP_EVENT_LEAVE || event.kind == NSP_EVENT_CLOSE);
+        end_span(reader, event.kind == NSP_EVENT_LEAVE);
     else if (span && span->depth + 1 == reader->frames.count)
         span->body = NSP_LAST(&reader->frames).function;
+    reader->has_polled &= !reader->has_entered;
     reader->frames.count--;
     reader->wanted = 0;
 }
@@ -308,7 +332,8 @@ static inline void take_event(struct reader *reader, struct nsp_event event)
     if (nsp_event_is(event, NSP_OPENS)) {
         NSP_PUSH(&reader->frames, {event.function, NSP_NONE});
         reader->wanted = 0;
-        if (!reader->kinds[event.function].is_span)
+        reader->has_entered = !reader->kinds[event.function].is_span;
+        if (reader->has_entered)
             return;
         begin_span(reader, &reader->kinds[event.function]);
         if (event.kind == NSP_EVENT_ENTER)
@@ -322,6 +347,10 @@ static inline void take_event(struct reader *reader, struct nsp_event event)
         reader->words[reader->word_count++] = (int64_t)event.value;
         if (reader->word_count == reader->wanted)
             act(reader);
+    } else if (event.kind == NSP_EVENT_PREEMPTED || event.kind == NSP_EVENT_PAUSE) {
+        reader->away += event.value;
+    } else if (event.kind == NSP_EVENT_COUNT) {
+        reader->has_polled = false;
     }
 }
 
@@ -349,6 +378,7 @@ static struct nsp_error *read_thread(struct reader *reader, struct nsp_trace_fil
     account(reader);
 
     sums->last = reader->has_finalized ? sums->last : reader->now;
+    sums->finalizes = reader->has_finalized;
     sums->call_count = activity->calls.count - sums->first_call;
     sums->is_pooled &= facts->tid != facts->pid;
     memcpy(sums->steps, reader->steps, sizeof sums->steps);

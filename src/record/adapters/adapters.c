@@ -123,6 +123,7 @@ struct nsp_adapter *nsp_adapter_of(struct nsp_session *session, size_t runtime)
     if (err)
         nsp_session_note(session, "the calls of %s are not recorded, because %s", row->title,
                          err->message);
+    session->result->lacks_adapter |= !adapter->path;
     nsp_error_destroy(err);
     if (!row->adapter)
         nsp_session_note(session, "there is no adapter for %s; --libcalls times its calls",

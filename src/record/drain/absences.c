@@ -91,13 +91,39 @@ static uint64_t take_absences(struct splice *splice, uint64_t end)
     return steps;
 }
 
+/* Joins the last preemption to the one before it, if only a brief run parts them. A thread that
+ * yields while it waits would otherwise fill the timeline. Those from `first` on may change. */
+static void fold_preemption(struct splice *splice, size_t first)
+{
+    /* The folded form is: elapse, was preempted, preempted. */
+    struct nsp_spliced *out = splice->out;
+    struct nsp_event *end = out->items + out->count;
+    size_t count = out->count - first;
+    if (count < 4 || end[-1].kind != NSP_EVENT_PREEMPTED || end[-2].kind != NSP_EVENT_ELAPSE ||
+        end[-2].value >= splice->absences->brief_run || end[-3].kind != NSP_EVENT_PREEMPTED)
+        return;
+    uint64_t run = end[-2].value, absent = end[-1].value + end[-3].value;
+    if (end[-4].kind == NSP_EVENT_WAS_PREEMPTED) {
+        end[-5].value += run;
+        end[-4].value++;
+        out->count -= 2;
+    } else if (end[-4].kind == NSP_EVENT_ELAPSE) {
+        end[-4].value += run;
+        end[-3] = (struct nsp_event){1, 0, NSP_EVENT_WAS_PREEMPTED};
+        out->count--;
+    } else {
+        return;
+    }
+    NSP_LAST(out) = (struct nsp_event){absent, 0, NSP_EVENT_PREEMPTED};
+}
+
 /* Tells the gap that ends at `end`, up to the end of its last absence. A PAUSE comes at the start
  * of its gap wherever the wait really was, so absences may have to move along. They keep their
  * lengths, and one that would then pass `limit` must have been inside the pause. */
 static void fill_gap(struct splice *splice, uint64_t end, uint64_t limit)
 {
     struct nsp_absences *absences = splice->absences;
-    size_t first = splice->taken;
+    size_t first = splice->taken, first_event = splice->out->count;
     uint64_t absent = take_absences(splice, end);
     uint64_t present = end - NSP_MIN(splice->now + absent, end);
     /* The gap's untimed hooks are all charged to its first piece, as far as that has room. */
@@ -116,6 +142,7 @@ static void fill_gap(struct splice *splice, uint64_t end, uint64_t limit)
         if (length <= room || length - room <= 2 * absences->tolerance)
             put(splice, absence->preempted ? NSP_EVENT_PREEMPTED : NSP_EVENT_BLOCKED,
                 NSP_MIN(length, room));
+        fold_preemption(splice, first_event);
         if (absence->migrated)
             NSP_PUSH(splice->out, {absence->cpu, 0, NSP_EVENT_MIGRATE});
     }

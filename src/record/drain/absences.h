@@ -16,6 +16,7 @@ struct nsp_absences {
     struct nsp_absence *items; /* In order. */
     size_t count, capacity;
     uint64_t tolerance; /* By how much their clock and the events' may disagree. */
+    uint64_t brief_run; /* Preemptions in one gap that are less far apart are told as one. */
     uint64_t now;       /* Where the last events ended. */
     uint64_t told;      /* How much of the gap in progress has been told ahead of its event. */
     bool after_untimed; /* The gap in progress holds untimed hooks. */

@@ -7,7 +7,8 @@
 
 enum {
     /* Several times the error of converting a time, and less than a switch takes. */
-    TOLERANCE_NS = 300
+    TOLERANCE_NS = 300,
+    BRIEF_RUN_NS = 50000, /* A loop round sched_yield runs for less, and a time slice for more. */
 };
 
 /* What the kernel has said of one thread id. */
@@ -163,6 +164,7 @@ static struct history *history_of(struct nsp_scheduling *scheduling, pid_t tid)
         return history;
     history = nsp_alloc(1, sizeof *history);
     history->tid = tid;
+    history->absences.brief_run = (uint64_t)(BRIEF_RUN_NS / scheduling->session->tsc.clock.step_ns);
     history->absences.tolerance = (uint64_t)(TOLERANCE_NS / scheduling->session->tsc.clock.step_ns);
     nsp_map_put(&scheduling->histories, (uint64_t)tid, (uintptr_t)history);
     list_as_unclaimed(scheduling, history);

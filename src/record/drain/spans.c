@@ -81,6 +81,13 @@ static void end_span(struct nsp_nester *nester, uint32_t name)
         nsp_nester_close(nester, true);
 }
 
+static void note_setup(struct nsp_nester *nester, bool is_ending)
+{
+    nsp_nester_tell_time(nester);
+    nsp_nester_flush(nester);
+    nsp_track_note_setup(nester->track, is_ending);
+}
+
 /* The program may have scribbled on the words, and the catalog must stay readable. */
 static void take_fact(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t role)
 {
@@ -91,8 +98,10 @@ static void take_fact(struct nsp_nester *nester, const struct nsp_rt_record *rec
         return;
     uint32_t rank = (uint32_t)words[0].frame, size = (uint32_t)words[1].frame;
     NSP_AUTO_VECTOR struct nsp_bytes records = {0};
-    if (role == NSP_TELLS_RANK)
+    if (role == NSP_TELLS_RANK) {
         nsp_job_add_rank(session, (struct nsp_trace_rank){nester->pid, rank, size});
+        note_setup(nester, false);
+    }
     if (role == NSP_TELLS_COMMUNICATOR && count == 5 && words[4].frame <= 2) {
         nsp_put_communicator(
             &records, &(struct nsp_trace_communicator){words[2].frame, words[3].frame, nester->pid,
@@ -159,6 +168,8 @@ static void take_message(struct nsp_nester *nester, const struct nsp_rt_record *
                                                                    &(const char *){NULL}));
     else if (role == NSP_TELLS_DEVICES && count)
         nester->family->devices.is_recording = words->frame;
+    else if (role == NSP_TELLS_END)
+        note_setup(nester, true);
     else if (role == NSP_RELEASES && count)
         take_release(nester, words->frame, id);
     else if (role == NSP_DEVICE_WORKS || role == NSP_DEVICE_TRANSFERS)

@@ -74,6 +74,21 @@ static void a_gap_is_split_around_each_absence(void **state)
     assert_int_equal(thread.absences.count, 1);
 }
 
+static void preemptions_with_brief_runs_between_are_told_as_one(void **state)
+{
+    (void)state;
+    THREAD(thread);
+    thread.absences.brief_run = 50;
+    const uint64_t starts[] = {100, 210, 330, 500, 610};
+    for (size_t i = 0; i < NSP_LENGTH(starts); i++)
+        NSP_PUSH(&thread.absences,
+                 {.start = starts[i], .end = starts[i] + 100, .preempted = i < 4});
+    deliver(&thread, EVENTS(EVENT(LEAVE, 1000)));
+    expect(&thread, EVENTS(EVENT(ELAPSE, 130), EVENT(WAS_PREEMPTED, 2), EVENT(PREEMPTED, 300),
+                           EVENT(ELAPSE, 70), EVENT(PREEMPTED, 100), EVENT(ELAPSE, 10),
+                           EVENT(BLOCKED, 100), EVENT(LEAVE, 290)));
+}
+
 static void events_without_absences_are_not_copied(void **state)
 {
     (void)state;
@@ -299,6 +314,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gap_is_split_around_each_absence),
+        cmocka_unit_test(preemptions_with_brief_runs_between_are_told_as_one),
         cmocka_unit_test(events_without_absences_are_not_copied),
         cmocka_unit_test(an_absence_in_which_a_hook_ran_is_dropped),
         cmocka_unit_test(clocks_may_disagree_a_little),
