@@ -135,6 +135,28 @@ static void add_late_path(struct nsp_table *table, const struct nsp_balance *bal
     nsp_table_add_prefixed(table, "  ", text);
 }
 
+/* Says what the late senders leave unexplained, if that is much. */
+static bool print_gaps(const struct nsp_view *view, const struct nsp_balance *balance)
+{
+    const struct nsp_terminal *terminal = &view->terminal;
+    if (nsp_trace_order_doubt(view->trace))
+        nsp_terminal_say(terminal, NSP_STYLE_PLAIN,
+                         "Here a wait for another rank counts as communication, and a call that "
+                         "was not kept as computation.");
+    else if (balance->activity->messages.lone_receives)
+        nsp_terminal_say(terminal, NSP_STYLE_PLAIN,
+                         "A wait for a rank that is not in the trace counts as communication.");
+    else if (balance->caused_ns < balance->waiting_ns / 2)
+        nsp_terminal_say(terminal, NSP_STYLE_PLAIN,
+                         "Late senders explain only %s of the %s of waiting. The rest is idleness, "
+                         "or in tests, locks and other calls that name no partner.",
+                         nsp_format_time(balance->caused_ns).text,
+                         nsp_format_time(balance->waiting_ns).text);
+    else
+        return false;
+    return true;
+}
+
 static void print_lateness(const struct nsp_view *view, const struct nsp_balance *balance,
                            size_t top)
 {
@@ -166,14 +188,7 @@ static void print_lateness(const struct nsp_view *view, const struct nsp_balance
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "Hid %s more; --all shows every thread and path.",
                          nsp_format_count(balance->late.count - top).text);
-    bool explains_little = balance->caused_ns < balance->waiting_ns / 2;
-    if (explains_little)
-        nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
-                         "Late senders explain only %s of the %s of waiting. The rest is idleness, "
-                         "or in tests, locks and other calls that name no partner.",
-                         nsp_format_time(balance->caused_ns).text,
-                         nsp_format_time(balance->waiting_ns).text);
-    if (balance->late.count || explains_little)
+    if (print_gaps(view, balance) || balance->late.count)
         nsp_terminal_blank_line(&view->terminal);
 }
 

@@ -104,6 +104,15 @@ def test_only_mpis_setup_and_its_callers_allow_for_its_delay(jobs, nanospan):
     assert rows["work"]["error_ns"] < min(rows[name]["error_ns"] for name in ("MPI_Init", "main"))
 
 
+def test_the_report_says_how_it_counts_waits_without_partners(jobs, nanospan, tmp_path):
+    program = jobs.build("slow_rank.c")
+    jobs.record(2, program, 1, 1)
+    (tmp_path / "nanospan.data/rank-1").unlink()
+    assert "not in the trace counts as communication" in nanospan.view("report", "--parallel")
+    jobs.record(2, program, 1, 1, options="--under exchange")
+    assert "not kept as computation" in nanospan.view("report", "--parallel")
+
+
 def test_an_abort_names_its_rank(jobs, nanospan):
     command = [nanospan.executable, "record", "--", jobs.build("crash.c"), "abort"]
     assert nanospan.execute(jobs.launcher, "-n", "2", *command, env=jobs.environment).returncode
