@@ -8,6 +8,19 @@ static void pause_until(struct nsp_track *track, uint64_t step, uint64_t steps)
     nsp_track_review_pause(track, step, steps);
 }
 
+/* The second thread runs for 1,000 steps. */
+static struct nsp_summary *finish_both(struct nsp_recording *recording, struct nsp_track *first,
+                                       struct nsp_track *second)
+{
+    APPEND(second, {1000, 0, NSP_EVENT_ELAPSE});
+    nsp_track_end(first, NULL);
+    nsp_track_end(second, NULL);
+    finish_recording(recording);
+    struct nsp_summary *summary = NULL;
+    assert_ok(nsp_summary_open(TRACE_PATH, NULL, &summary));
+    return summary;
+}
+
 /* The first thread waits from step 0 to 1,000, and from 2,000 to 2,500. */
 static double delay_if_second_starts_at(uint64_t step)
 {
@@ -18,12 +31,7 @@ static double delay_if_second_starts_at(uint64_t step)
     APPEND(first, {1000, 0, NSP_EVENT_ELAPSE});
     pause_until(first, 2500, 500);
     APPEND(first, {1000, 0, NSP_EVENT_ELAPSE});
-    APPEND(second, {1000, 0, NSP_EVENT_ELAPSE});
-    nsp_track_end(first, NULL);
-    nsp_track_end(second, NULL);
-    finish_recording(recording);
-    struct nsp_summary *summary = NULL;
-    assert_ok(nsp_summary_open(TRACE_PATH, NULL, &summary));
+    struct nsp_summary *summary = finish_both(recording, first, second);
     double steps = summary->shared_delay_ns / STEP_NS;
     nsp_summary_destroy(summary);
     return steps;
@@ -61,12 +69,7 @@ static void pauses_in_mpis_setup_delay_only_the_calls_that_hold_it(void **state)
            {0, 0, NSP_EVENT_LEAVE}, {0, FINALIZE, NSP_EVENT_ENTER});
     nsp_track_note_setup(first, true);
     APPEND(first, {200, 0, NSP_EVENT_PAUSE}, {0, 0, NSP_EVENT_LEAVE}, {0, 0, NSP_EVENT_LEAVE});
-    APPEND(second, {1000, 0, NSP_EVENT_ELAPSE});
-    nsp_track_end(first, NULL);
-    nsp_track_end(second, NULL);
-    finish_recording(recording);
-    struct nsp_summary *summary = NULL;
-    assert_ok(nsp_summary_open(TRACE_PATH, NULL, &summary));
+    struct nsp_summary *summary = finish_both(recording, first, second);
     const uint64_t totals[] = {1230, 1230, 30, 1230}, selves[] = {30, 1230, 30, 1230};
     for (uint32_t i = 0; i < FUNCTIONS; i++) {
         assert_int_equal(nsp_summary_delay_in(summary, i, false) / STEP_NS, totals[i]);
