@@ -1,6 +1,6 @@
 #include "query/cursor.h"
 
-#include "query/walk.h"
+#include "query/skim.h"
 #include "trace/values.h"
 
 struct nsp_cursor {
@@ -9,6 +9,7 @@ struct nsp_cursor {
     const struct nsp_focus *focus;
     enum nsp_order order;
     uint64_t from;
+    const bool *wanted; /* By function; NULL for all. */
     /* Threads are taken up only when their time comes, so that few chunks are in memory. */
     struct NSP_VECTOR(struct waiting_thread) waiting; /* The next is last. */
     struct NSP_VECTOR(struct nsp_walk *) walks;       /* A heap, by the time of their events. */
@@ -134,6 +135,11 @@ void nsp_cursor_close(struct nsp_cursor *cursor)
     free(cursor);
 }
 
+void nsp_cursor_want(struct nsp_cursor *cursor, const bool *wanted)
+{
+    cursor->wanted = wanted;
+}
+
 static bool is_due(const struct nsp_cursor *cursor)
 {
     return !cursor->walks.count ||
@@ -144,6 +150,8 @@ static bool is_due(const struct nsp_cursor *cursor)
 const struct nsp_trace_event *nsp_cursor_next(struct nsp_cursor *cursor)
 {
     if (cursor->handed_out) {
+        if (cursor->wanted)
+            nsp_walk_skim(cursor->walks.items[0], cursor->wanted);
         if (!nsp_walk_next(cursor->walks.items[0])) {
             end_walk(cursor, cursor->walks.items[0]);
             cursor->walks.items[0] = cursor->walks.items[--cursor->walks.count];

@@ -10,6 +10,10 @@ static inline void nsp_cursor_close_slot(struct nsp_cursor **slot)
     nsp_cursor_close(*slot);
 }
 
+/* From now on it may pass over calls of functions that are not `wanted`, which it borrows. The self
+ * times and error bounds of spans then mean nothing. */
+void nsp_cursor_want(struct nsp_cursor *cursor, const bool *wanted);
+
 /* After an NSP_ENTER: moves to its NSP_LEAVE if nothing happens inside the call, even if other
  * threads have events before that. Else returns NULL, and stays. */
 const struct nsp_trace_event *nsp_cursor_finish_call(struct nsp_cursor *cursor);

@@ -75,6 +75,29 @@ static struct nsp_outline_mark mark_of(const struct nsp_trace_event *event, enum
     return mark;
 }
 
+/* Short ones are the recording of values, which is part of nearly every call that has them. */
+#define LEAST_PAUSE_NS 20000
+
+/* Where the walk's previous event ended, and how long it had waited by then. */
+struct pause_watch {
+    uint64_t time_ns, paused_ns;
+};
+
+static void add_pause(struct worker *worker, const struct nsp_walk *walk, uint64_t paused_ns,
+                      struct pause_watch *watch)
+{
+    uint64_t length_ns = paused_ns - watch->paused_ns;
+    if (length_ns >= LEAST_PAUSE_NS)
+        nsp_outline_add(&worker->outline,
+                        (struct nsp_outline_mark){.start_ns = watch->time_ns,
+                                                  .end_ns = watch->time_ns + length_ns,
+                                                  .duration_ns = length_ns,
+                                                  .thread = walk->event.thread,
+                                                  .kind = NSP_OUTLINE_PAUSE},
+                        worker->reading->most);
+    *watch = (struct pause_watch){walk->event.time_ns + walk->event.length_ns, paused_ns};
+}
+
 static void read_piece(struct worker *worker, const struct nsp_scan_piece *piece,
                        struct nsp_trace_file *file)
 {
@@ -88,11 +111,13 @@ static void read_piece(struct worker *worker, const struct nsp_scan_piece *piece
                          : nsp_ns_of_steps(piece->to, reading->trace->whole->step_ns);
     NSP_CLEANUP(nsp_walk_deinit) struct nsp_walk walk = {0};
     nsp_walk_init_through(&walk, reading->trace, &focus, piece->number, piece->from, file);
+    struct pause_watch watch = {.time_ns = walk.now_ns};
     for (uint64_t events = 0; nsp_walk_next(&walk); events++) {
         if (events == reading->most_events) {
             outline->time.to_ns = walk.event.time_ns;
             break;
         }
+        add_pause(worker, &walk, walk.event_sums.paused_ns, &watch);
         if (walk.event.kind == NSP_ENTER || walk.event.kind == NSP_MIGRATED)
             continue;
         struct nsp_outline_mark mark = mark_of(&walk.event, reading->times);
@@ -100,6 +125,7 @@ static void read_piece(struct worker *worker, const struct nsp_scan_piece *piece
                        (mark.flags & NSP_SPAN_ENDS_LATER && mark.end_ns >= to_ns);
         nsp_outline_add(outline, mark, reading->most);
     }
+    add_pause(worker, &walk, walk.sums.paused_ns, &watch);
     if (!worker->damage) {
         worker->damage = walk.lane.damage;
         walk.lane.damage = NULL;

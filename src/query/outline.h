@@ -3,12 +3,17 @@
 
 #include "query/time_spans.h"
 
-/* A call, a hit of a probe, or a time off the CPU. */
+/* The kind of a mark for a wait for the recorder. Its length is exact, but it is put at the start
+ * of the time between the two events that were read around it. */
+#define NSP_OUTLINE_PAUSE 100
+
+/* A call, a hit of a probe, a time off the CPU, or a wait for the recorder. */
 struct nsp_outline_mark {
     uint64_t start_ns, end_ns;
     uint64_t duration_ns, error_ns; /* As its span has them, in the times that were asked for. */
     uint32_t thread, function, depth;
-    uint8_t kind;  /* NSP_LEAVE, NSP_COUNT, NSP_PROBE_HIT, NSP_BLOCKED or NSP_PREEMPTED. */
+    uint8_t kind;  /* NSP_LEAVE, NSP_COUNT, NSP_PROBE_HIT, NSP_BLOCKED, NSP_PREEMPTED or
+                      NSP_OUTLINE_PAUSE. */
     uint8_t flags; /* enum nsp_span_flags */
     bool at_seam;  /* While it is read: it may be a part, whose rest is in another piece. */
 };

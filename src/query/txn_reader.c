@@ -6,6 +6,7 @@
 
 #include "text/names.h"
 #include "text/near_names.h"
+#include "text/text.h"
 #include "text/units.h"
 
 static struct nsp_error *add_warm_up(struct nsp_txn_query *query, const char *value)
@@ -37,6 +38,8 @@ struct nsp_error *nsp_txn_query_add(struct nsp_txn_query *query, const char *opt
 {
     struct nsp_txn_bounds *bounds = &query->bounds;
     query->given = true;
+    NSP_AUTO_FREE char *word = nsp_shell_quote(value);
+    nsp_text_append(&query->text, " ", "--%s %s", option, word);
     if (!strcmp(option, "skip"))
         return add_warm_up(query, value);
     if (!strcmp(option, "where"))
@@ -74,6 +77,7 @@ void nsp_txn_query_deinit(struct nsp_txn_query *query)
         free(condition->name);
     NSP_RELEASE(&query->conditions);
     nsp_strings_release(&query->noted);
+    free(query->text);
 }
 
 uint64_t nsp_txn_incomplete(const struct nsp_txn_counts *counts)
@@ -370,6 +374,8 @@ struct nsp_error *nsp_txn_read(struct nsp_txn_reader *reader, enum nsp_order ord
     order = nsp_txn_reader_rewind(reader, order);
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
     NSP_TRY(nsp_cursor_open(reader->trace, NULL, order, &cursor));
+    if (!reader->data.count) /* Data may come from any function. */
+        nsp_cursor_want(cursor, reader->sites.matters);
     struct reading reading = {
         .reader = reader, .cursor = cursor, .visit = visit, .context = context};
     NSP_CLEANUP(nsp_txn_tracker_destroy_slot)

@@ -18,6 +18,7 @@ struct nsp_txn_query {
     uint64_t warm_up_count, warm_up_ns; /* Of each kind. */
     struct NSP_VECTOR(struct nsp_txn_condition) conditions;
     struct nsp_strings noted; /* The names of data whose values are wanted. */
+    char *text;               /* What was added, as options; or NULL. */
     bool given;               /* nsp_txn_query_add was used. */
 };
 

@@ -183,12 +183,16 @@ struct nsp_error *nsp_txn_sites_init(struct nsp_txn_sites *sites, struct nsp_tra
         sites->crosses_threads |= site->actions & (NSP_SITE_SUSPENDS | NSP_SITE_RESUMES);
     }
     find_heap(sites, trace);
+    sites->matters = nsp_alloc(catalog->functions.count, sizeof *sites->matters);
+    for (size_t i = 0; i < catalog->functions.count; i++)
+        sites->matters[i] = sites->by_function[i].actions || sites->by_function[i].heap_role;
     return NULL;
 }
 
 void nsp_txn_sites_deinit(struct nsp_txn_sites *sites)
 {
     free(sites->by_function);
+    free(sites->matters);
     nsp_strings_release(&sites->kinds);
     nsp_strings_release(&sites->points);
     *sites = (struct nsp_txn_sites){0};

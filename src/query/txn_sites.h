@@ -44,6 +44,7 @@ struct nsp_txn_site {
  * of one name, or a function's entry or return. A zeroed one is empty. */
 struct nsp_txn_sites {
     struct nsp_txn_site *by_function;
+    bool *matters;                    /* By function: whether a tracker needs its events. */
     struct nsp_strings kinds, points; /* Their names. */
     bool crosses_threads;             /* If so, a cursor must go NSP_BY_TIME. */
     bool knows_heap;                  /* Its calls were recorded, and the filter hides none. */

@@ -71,6 +71,7 @@ struct nsp_error *nsp_txn_retrace(struct nsp_trace *trace, const struct nsp_txn_
 {
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
     NSP_TRY(nsp_cursor_open(trace, NULL, NSP_BY_TIME, &cursor));
+    nsp_cursor_want(cursor, sites->matters);
     nsp_cursor_seek(cursor, txn->start_ns);
     struct search search = {txn, cursor, steps, NULL, nsp_counter_set_of(trace->whole->catalog)};
     NSP_CLEANUP(nsp_txn_tracker_destroy_slot)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from adapting import data_of, named, require_adapter, spans
+from pages import parts_of, write_page
 from parallel_exports import arrows
 from readers import perfetto
 from traces import slept
@@ -123,6 +124,19 @@ def test_perfetto_has_an_arrow_from_each_launch_to_its_kernel(record_mock, nanos
     (arrows,) = perfetto(tmp_path / "out", ("a.name, b.name", f"from {ends} order by a.name"))
     names = "first", "fourth", "k" * 999, "third"
     assert [tuple(row) for row in arrows] == [(f"{n}:launch", f"{n}:kernel") for n in names]
+
+
+def test_the_page_has_an_arrow_from_each_launch_to_its_kernel(record_mock, nanospan):
+    record_mock()
+    events, timeline = spans(nanospan), parts_of(write_page(nanospan))["timeline"]
+    tids = {thread["id"]: thread["tid"] for thread in timeline["threads"]}
+    found = [
+        [(tids[arrow[f"{end}_thread"]], arrow[f"{end}_ns"]) for end in ("from", "to")]
+        for arrow in timeline["launches"]
+    ]
+    for name in "first", "third", "fourth":
+        ends = named(events, f"{name}:launch") + named(events, f"{name}:kernel")
+        assert [(end["tid"], end["time_ns"]) for end in ends] in found
 
 
 def test_the_program_can_have_cupti_for_itself(record_mock):

@@ -13,7 +13,7 @@ import pytest
 from building import PROGRAMS
 from pages import parts_of, record, write_page
 
-CALL, BLOCKED, PREEMPTED = 1, 3, 4
+CALL, PAUSE = 1, 100
 AMOUNTS = "name", "calls", "total_ns", "error_ns", "self_ns", "self_error_ns"
 
 
@@ -88,6 +88,28 @@ def test_small_timeline_has_every_call(nanospan, build):
     names = [name.replace("\ufffd", "\\xff") for name in timeline["names"]]
     assert timeline["outline"]["least_ns"] == 0 and timeline["close_ups"] == []
     assert Counter(calls_of(timeline["outline"], names)) == Counter(exported_calls(nanospan))
+
+
+def test_timeline_marks_the_recorders_pauses(nanospan, build):
+    """The program waits at least while it is patched."""
+    record(nanospan, build("markup.c"), "1000")
+    parts, info = parts_of(write_page(nanospan)), nanospan.json("info")
+    assert parts["overview"]["paused_ns"] == info["paused_ns"]
+    marks = parts["timeline"]["outline"]["marks"]
+    pauses = [ns for kind, ns in zip(marks["kind"], marks["width_ns"]) if kind == PAUSE]
+    assert pauses and sum(pauses) == pytest.approx(info["paused_ns"], rel=0.05, abs=200_000)
+
+
+@pytest.mark.parametrize("function", ["main", "scan"])
+def test_transactions_that_skim_other_calls_keep_their_times(nanospan, build, function):
+    record(nanospan, "--time-all", build("calculator.c", "-lm"))
+    text = nanospan.view("export", "--transactions", "--txn", function)
+    ours = {
+        (int(row["start_ns"]), int(row["end_ns"])): int(row["duration_ns"])
+        for row in csv.DictReader(io.StringIO(text))
+    }
+    theirs = {place[1:3]: ns for place, ns in exported_calls(nanospan) if place[4] == function}
+    assert ours and ours == pytest.approx(theirs, abs=4)
 
 
 def test_large_timeline_has_the_long_calls_and_all_around_the_slowest(nanospan, build):

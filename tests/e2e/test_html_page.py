@@ -1,6 +1,8 @@
 """The page of `nanospan html` in Chromium. After each test, it must have asked for nothing but
 itself, and logged nothing."""
 
+import re
+
 import pytest
 
 from browser import Browser, find_chromium
@@ -81,6 +83,7 @@ def test_overview_and_functions_show_the_reports_figures(nanospan, browser, buil
     assert stat(browser, "Calls") == f"{report['calls']:,}"
     assert shows(stat(browser, "Duration"), report["duration_ns"])
     assert shows(stat(browser, "Tracing overhead"), report["overhead_ns"])
+    assert shows(stat(browser, "Recorder's pauses"), nanospan.json("info")["paused_ns"])
 
     browser.press("3")
     rows = rows_of(browser)
@@ -213,6 +216,17 @@ def test_transactions_against_a_baseline(nanospan, browser, build):
     visit_every_tab(browser)
 
 
+def test_share_off_the_cpu_is_the_commands(nanospan, browser, build):
+    record(nanospan, build("markup.c"), "200000")
+    if nanospan.json("txn", "--txn", "work")["transactions"][0]["off_cpu_ns"] is None:
+        pytest.skip("the kernel does not tell of time off the CPU")
+    lines = nanospan.view("txn", "--txn", "work").splitlines()
+    theirs = next(line for line in lines if line.endswith(" work") and "%" in line)
+    browser.open(write_page(nanospan, "--txn", "work"), "transactions")
+    ours = rows_of(browser, card("Segments"))[-1]["Off CPU"]
+    assert float(ours[:-1]) == pytest.approx(float(re.search(r"([\d.]+)%", theirs)[1]), abs=0.11)
+
+
 def test_names_stay_text(nanospan, browser, build):
     record(nanospan, "--txn", "</script*", "-f", "*", build("markup.c"), "300", MARKUP)
     browser.open(write_page(nanospan, "--baseline", "nanospan.data"))
@@ -277,6 +291,12 @@ def test_empty_trace_profile_and_cut_off_file_say_so(nanospan, browser, pipeline
     record(nanospan, "--no-sched", "-f", "nothing", pipeline, "rows")
     browser.open(write_page(nanospan), "flame?zoom=7")
     assert "This trace is empty" in browser.text() and browser.texts("nav a") == ["Overview"]
+
+    record(nanospan, pipeline, "rows")
+    trace = nanospan.directory / "nanospan.data"
+    trace.write_bytes(trace.read_bytes()[:-30])
+    browser.open(write_page(nanospan))
+    assert stat(browser, "Lost") == "The end" and "cut off" in browser.text(".warnings")
 
     record(nanospan, "--profile", pipeline, "rows")
     page = write_page(nanospan)

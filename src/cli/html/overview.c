@@ -1,4 +1,6 @@
 /* The first part that the page reads, and the last in the file: it proves the others whole. */
+#include <math.h>
+
 #include "cli/exclusions.h"
 #include "cli/html/page.h"
 #include "cli/html/prose.h"
@@ -17,11 +19,13 @@ static void write_run(const struct nsp_view *view, struct nsp_json *json)
     nsp_json_string(json, "version", NSP_VERSION);
     nsp_json_string(json, "command_line", command);
     nsp_json_string(json, "quoted_path", path);
+    nsp_json_string(json, "query", view->query.text);
     nsp_json_string(json, "baseline", view->baseline_path);
     nsp_json_time(json, "start_unix_ns", summary->catalog->start_unix_ns > 0,
                   (double)summary->catalog->start_unix_ns);
     nsp_json_optional(json, "status", summary->status >= 0, (uint64_t)summary->status);
     nsp_json_string(json, "signal", nsp_signal_of_status(summary->status));
+    nsp_json_time(json, "paused_ns", !summary->of_samples, summary->paused_ns);
     nsp_json_integer(json, "threads", summary->threads.count);
     nsp_json_integer(json, "skipped", summary->catalog->skipped.count);
     nsp_json_string(json, "measure", nsp_view_measure(view));
@@ -32,6 +36,12 @@ static int by_falling_self(const void *left, const void *right)
     const struct nsp_function_row *a = left, *b = right;
     int order = NSP_COMPARE(nsp_figures_self(&b->figures), nsp_figures_self(&a->figures));
     return order ? order : NSP_COMPARE(a->function, b->function);
+}
+
+static double self_on_cpu(const struct nsp_function_row *row)
+{
+    return nsp_figures_self(&row->figures) -
+           (nsp_figures_are_counts(&row->figures) ? 0 : row->figures.self_off_cpu_ns);
 }
 
 static void write_hottest(struct nsp_page *page, struct nsp_json *json)
@@ -54,15 +64,10 @@ static void write_hottest(struct nsp_page *page, struct nsp_json *json)
     for (size_t i = 0; i < NSP_MIN(rows.count, MOST_ROWS); i++) {
         nsp_json_begin_object(json, NULL);
         nsp_page_write_function(page->view, json, &rows.items[i]);
+        nsp_json_time(json, "on_cpu", true, fmax(self_on_cpu(&rows.items[i]), 0));
         nsp_json_end_object(json);
     }
     nsp_json_end_array(json);
-}
-
-static double self_on_cpu(const struct nsp_function_row *row)
-{
-    return nsp_figures_self(&row->figures) -
-           (nsp_figures_are_counts(&row->figures) ? 0 : row->figures.self_off_cpu_ns);
 }
 
 /* A thread that only waits has the most time in many a server, and is no finding. */

@@ -77,8 +77,9 @@ void nsp_page_write_function(struct nsp_view *view, struct nsp_json *json,
 /* The bounds of figures that are counts of samples, likewise. */
 void nsp_page_write_sampling_errors(struct nsp_json *json, const struct nsp_figures *figures);
 
-/* The member `arrows` of the timeline. */
+/* The members `arrows` and `launches` of the timeline. */
 void nsp_page_write_arrows(struct nsp_page *page, struct nsp_json *json);
+void nsp_page_write_launches(struct nsp_page *page, struct nsp_json *json);
 
 /* As nsp_outline_trace, for a trace of samples. It is empty if they have no times. */
 struct nsp_outline nsp_page_outline_samples(struct nsp_page *page, size_t most);

@@ -114,7 +114,7 @@ static void write_outline(struct nsp_json *json, const struct nsp_outline *outli
     WRITE_COLUMN("flags", mark->flags);
     nsp_json_end_object(json);
     NSP_EACH (mark, &outline->marks)
-        if (mark->kind != NSP_BLOCKED && mark->kind != NSP_PREEMPTED)
+        if (mark->kind == NSP_LEAVE || mark->kind == NSP_COUNT || mark->kind == NSP_PROBE_HIT)
             named[mark->function] = true;
 }
 
@@ -182,6 +182,7 @@ static void write_part(struct nsp_page *page, const struct nsp_outline *outline,
     write_threads(trace, &json);
     write_slowest(page, &json);
     nsp_page_write_arrows(page, &json);
+    nsp_page_write_launches(page, &json);
     nsp_json_bool(&json, "knows_off_cpu",
                   trace->whole->catalog->scheduling && !trace->flow_functions &&
                       !trace->summary.of_samples);

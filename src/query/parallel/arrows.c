@@ -39,7 +39,7 @@ static void add_messages(struct nsp_arrows *arrows, const struct nsp_activity *a
     NSP_SORT(&arrows->ends, by_thread_and_time);
 }
 
-struct nsp_arrows nsp_arrows_find(struct nsp_trace *trace)
+struct nsp_arrows nsp_arrows_find_launches(struct nsp_trace *trace)
 {
     const struct nsp_catalog *catalog = trace->whole->catalog;
     struct nsp_arrows arrows = {.trace = trace,
@@ -50,6 +50,12 @@ struct nsp_arrows nsp_arrows_find(struct nsp_trace *trace)
             arrows.has_ends[i] |=
                 nsp_is_span_role(function->role) && !strcmp(parameter->name, LAUNCH);
     }
+    return arrows;
+}
+
+struct nsp_arrows nsp_arrows_find(struct nsp_trace *trace)
+{
+    struct nsp_arrows arrows = nsp_arrows_find_launches(trace);
     if (nsp_trace_has_messages(trace))
         add_messages(&arrows, nsp_trace_activity(trace));
     return arrows;

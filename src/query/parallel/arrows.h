@@ -25,6 +25,8 @@ struct nsp_arrows {
 
 /* Those with both ends in the trace's focus. */
 struct nsp_arrows nsp_arrows_find(struct nsp_trace *trace);
+/* Without those of messages. */
+struct nsp_arrows nsp_arrows_find_launches(struct nsp_trace *trace);
 void nsp_arrows_deinit(struct nsp_arrows *arrows);
 
 /* The slow path of nsp_arrow_at. */

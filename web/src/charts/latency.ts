@@ -11,13 +11,16 @@ const SERIES = [
 ] as const;
 
 export function latencyOverTime(
-  { periods, period_ns }: KindDetails,
+  { periods: all, period_ns }: KindDetails,
   signal: AbortSignal,
   onPick: (from: number, to: number) => void,
 ): HTMLElement {
+  // Start-up and shutdown, in which none ended, would take much of the room.
+  const busy = all.flatMap(({ count }, i) => (count ? [i] : []));
+  const periods = all.slice(Math.max((busy[0] ?? 0) - 1, 0), (busy.at(-1) ?? all.length) + 2);
   const xs = periods.map(({ start_ns }) => start_ns + period_ns / 2);
   const [first, last] = [(xs[0] ?? 0) - period_ns / 2, (xs.at(-1) ?? 0) + period_ns / 2];
-  const all = periods.flatMap(({ p50_ns, max_ns }) =>
+  const extremes = periods.flatMap(({ p50_ns, max_ns }) =>
     p50_ns === null ? [] : [p50_ns || 1, max_ns || 1],
   );
   return plot({
@@ -25,7 +28,7 @@ export function latencyOverTime(
     signal,
     xs,
     x: { range: [first, last], label: (ns, step) => moment(ns, step, last) },
-    y: logAxis(Math.min(...all), Math.max(...all), roundTime),
+    y: logAxis(Math.min(...extremes), Math.max(...extremes), roundTime),
     series: SERIES.map(({ key, label, colour, shape }) => ({
       label,
       shape,

@@ -56,7 +56,7 @@ export class TimelineChart implements Movable {
   constructor(private readonly options: TimelineOptions) {
     const { timeline, params, signal } = options;
     this.tracks = tracksOf(timeline);
-    this.arrows = timeline.arrows ?? [];
+    this.arrows = [...(timeline.arrows ?? []), ...(timeline.launches ?? [])];
     this.whole = [
       timeline.outline.from_ns,
       Math.max(timeline.outline.to_ns, timeline.outline.from_ns + SHORTEST_RANGE_NS),

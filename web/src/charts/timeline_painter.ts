@@ -37,6 +37,7 @@ export function timelineColours() {
     running: token("running"),
     blocked: token("blocked"),
     preempted: token("preempted"),
+    paused: token("paused"),
     closeUp: token("close-up"),
     arrow: token("arrow"),
   };
@@ -119,8 +120,8 @@ export class TimelinePainter {
     if (x(thread.end_ns) > 0)
       surface.bar(x(thread.start_ns), x(thread.end_ns), y + 2, 2, colours.running);
     this.eachRun(absences, (mark, left, right) => {
-      const isPreempted = mark.kind === KINDS.preempted;
-      surface.bar(left, right, y, STATE - 2, isPreempted ? colours.preempted : colours.blocked);
+      const fill = mark.kind === KINDS.preempted ? colours.preempted : colours.blocked;
+      surface.bar(left, right, y, STATE - 2, mark.kind === KINDS.paused ? colours.paused : fill);
     });
     const first = Math.max(Math.floor((top - levelsTop(lane)) / LEVEL), 0);
     const end = first + surface.height / LEVEL + 2;

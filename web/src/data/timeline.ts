@@ -1,8 +1,8 @@
 // The timeline's part, and its marks sorted into rows for drawing.
 import type { Thread } from "./types";
 
-/** As in <nanospan/trace.h>. */
-export const KINDS = { call: 1, counted: 2, blocked: 3, preempted: 4, probe: 6 };
+/** As in <nanospan/trace.h> and src/query/outline.h. */
+export const KINDS = { call: 1, counted: 2, blocked: 3, preempted: 4, probe: 6, paused: 100 };
 export const FLAGS = { beganEarlier: 2, endsLater: 4, endUnseen: 8 };
 
 export interface Stretch {
@@ -32,7 +32,8 @@ export interface Arrow {
   from_ns: number;
   to_thread: number;
   to_ns: number;
-  bytes: number;
+  /** A launch has none. */
+  bytes?: number;
 }
 
 export interface Timeline {
@@ -48,6 +49,7 @@ export interface Timeline {
     duration_ns: number;
   }[];
   arrows?: Arrow[];
+  launches?: Arrow[];
   /** Its calls are runs of samples. */
   sampled: boolean;
   knows_off_cpu: boolean;
@@ -72,7 +74,7 @@ export interface Track {
 }
 
 function listFor(track: Track, kind: number, depth: number): Mark[] {
-  if (kind === KINDS.blocked || kind === KINDS.preempted) return track.absences;
+  if ([KINDS.blocked, KINDS.preempted, KINDS.paused].includes(kind)) return track.absences;
   while (track.levels.length <= depth) track.levels.push({ calls: [], ticks: [] });
   return track.levels[depth]?.[kind === KINDS.call ? "calls" : "ticks"] ?? [];
 }

@@ -114,6 +114,8 @@ export interface Overview {
   command: string[];
   command_line: string;
   quoted_path: string;
+  /** The options that chose the transactions. */
+  query: string | null;
   baseline: string | null;
   start_unix_ns: number | null;
   duration_ns: number;
@@ -132,12 +134,15 @@ export interface Overview {
   overhead_ns: number | null;
   overhead_error_ns: number | null;
   overhead_subtracted: boolean;
+  /** What threads waited for the recorder, or spent on recording values. */
+  paused_ns: number | null;
+  complete: boolean;
   filter: string | null;
   notices: Notice[];
   measure: MeasureName;
   /** The sum of the functions' self figures. */
   whole: number;
-  hottest: FunctionRow[];
+  hottest: (FunctionRow & { on_cpu: number })[];
   /** The function with the most self time on a CPU, and that of all functions. */
   busiest?: FunctionRow & { on_cpu: number; all_on_cpu: number };
   tails: (FunctionRow & { excess_ns: number })[];

@@ -30,6 +30,12 @@ type Show = (amount: number | null) => string;
 const directionOfCalls = (change: string) =>
   Number(change === "more calls") - Number(change === "fewer calls");
 
+/** A function that came or went is always listed as changed, however little it costs. */
+const directionOfCost = ({ change, self, old, new: now }: Pair) =>
+  (old && now) || Math.abs(amountOf(self, "delta") ?? 0) > (self.noise_ns ?? 0)
+    ? directionOf(change)
+    : 0;
+
 const growthOf = (change: Change) => growth(amountOf(change, "old"), amountOf(change, "new"));
 
 const verdictColumn: Column<{ change: string }> = {
@@ -196,7 +202,7 @@ export const compareView: View = async (context) => {
   const show = "compared_ns" in comparison.new ? time : count;
   const [old, now] = [amountOf(comparison.old, "compared"), amountOf(comparison.new, "compared")];
   const tally = (direction: number) =>
-    count(comparison.functions.filter(({ change }) => directionOf(change) === direction).length);
+    count(comparison.functions.filter((pair) => directionOfCost(pair) === direction).length);
   const changes = table(comparison.functions, {
     columns: [
       {
@@ -234,7 +240,10 @@ export const compareView: View = async (context) => {
         stat("Better", tally(-1), "functions, beyond the noise"),
         stat(
           "Calls changed",
-          count(comparison.functions.filter(({ change }) => directionOfCalls(change)).length),
+          count(
+            comparison.functions.filter((pair) => pair.significant && !directionOfCost(pair))
+              .length,
+          ),
           "in other functions",
         ),
       ),

@@ -18,13 +18,14 @@ export function explanationCard(
   overview: Overview,
   name: string,
   explanation: Explanation | undefined,
+  options: string | null = null,
 ): HTMLElement {
   const title = "Why the slow ones were slow";
-  const ask = `nanospan explain ${shellWord(name.replace(/[*?[\\]/g, "\\$&"))} ${overview.quoted_path}`;
+  const ask = `nanospan explain ${options ? `${options} ` : ""}${shellWord(name.replace(/[*?[\\]/g, "\\$&"))} ${overview.quoted_path}`;
   if (!explanation)
     return card(
       { title },
-      remark("The page explains only the worst tails. For this one, run:"),
+      remark("The page explains only the worst tails, as far as it had time. For this one, run:"),
       command(ask),
     );
   const { window_from_ns: from, window_to_ns: to, slowest } = explanation;

@@ -30,6 +30,11 @@ function hottest(overview: Overview): Finding | undefined {
   if (!row) return undefined;
   const where = measure.name === "time" && row.off_cpu_ns !== null ? " on the CPU" : "";
   const calls = row.calls === null ? "" : `, over ${plural(row.calls, "call")}`;
+  // A bound that allows for waits may exceed the part that ran, and is not about that part.
+  const error = measure.error(row, "self");
+  const self = measure.show(measure.value(row, "self"));
+  const ran = measure.show(row.on_cpu);
+  const amount = `${ran === self ? "" : `${ran} of the `}${self} ${error}`;
   const doubt = row.overhead_dominates ? " Over half of what was measured may be overhead." : "";
   return {
     topic: "Hottest",
@@ -37,7 +42,7 @@ function hottest(overview: Overview): Finding | undefined {
       symbol(row.name),
       ` has ${share(row.on_cpu, row.all_on_cpu)} of the ${measure.name}${where}`,
     ],
-    detail: `${measure.show(row.on_cpu)} ${measure.error(row, "self")} in its own code${calls}.${doubt}`,
+    detail: `${amount} in its own code${calls}.${doubt}`,
     href: functionLink(row.id),
   };
 }

@@ -85,9 +85,12 @@ function listing(part: Lines, chosen: Line): Child {
 export const linesView: View = async ({ params }) => {
   const part = await load<Lines>("lines");
   const { lines, whole } = part;
+  const quoted = new Set<string | null>(part.source?.map(({ file }) => file));
   const chosen =
     part.source &&
-    (lines[numberParam(params, "line") ?? -1] ?? lines.find(({ file }) => file) ?? lines[0]);
+    (lines[numberParam(params, "line") ?? -1] ??
+      lines.find(({ file }) => quoted.has(file)) ??
+      lines[0]);
   const { show } = measureOf(part.measure);
   const table = new Table<Line>({
     columns: [

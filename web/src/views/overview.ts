@@ -55,6 +55,7 @@ function figures(overview: Overview): Child {
     lost_samples,
   } = overview;
   const overhead = `${overhead_error_ns ? `${bound(overhead_error_ns)}, ` : ""}${overview.overhead_subtracted ? "taken out of the times" : "left in the times"}`;
+  const lost = count(lost_events + (lost_samples ?? 0));
   return stats(
     stat("Duration", time(overview.duration_ns), "elapsed"),
     instructions !== undefined && stat("Instructions", count(instructions)),
@@ -67,10 +68,12 @@ function figures(overview: Overview): Child {
       ),
     stat("Threads", count(overview.threads)),
     overhead_ns !== null && stat("Tracing overhead", time(overhead_ns), overhead),
+    !!overview.paused_ns &&
+      stat("Recorder's pauses", time(overview.paused_ns), "left out of the calls' times"),
     stat(
       "Lost",
-      count(lost_events + (lost_samples ?? 0)),
-      `${lost_samples === undefined ? "events" : "events or samples"}; ${plural(overview.skipped, "function")} skipped`,
+      overview.complete ? lost : "The end",
+      `${overview.complete ? "" : `and ${lost} `}${lost_samples === undefined ? "events" : "events or samples"}; ${plural(overview.skipped, "function")} skipped`,
     ),
   );
 }
@@ -84,6 +87,12 @@ function hottest(overview: Overview): Child {
     nameColumn(),
     shareColumn(selfOf, whole, Math.max(...rows.map((row) => selfOf(row) ?? 0))),
     amountColumn(measure, "self", "secondary"),
+    measure.name === "time" &&
+      rows.some((row) => row.off_cpu_ns) && {
+        title: "On CPU",
+        about: "The part of its self time in which it ran",
+        cell: (row: (typeof rows)[number]) => time(row.on_cpu),
+      },
   ];
   const sum = rows.reduce((total, row) => total + (selfOf(row) ?? 0), 0);
   return (

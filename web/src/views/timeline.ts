@@ -21,6 +21,12 @@ function describeMark({ names, outline, sampled }: Timeline, mark: Mark): Tip {
       title: mark.kind === KINDS.blocked ? "Blocked" : "Preempted",
       rows: [["For", time(mark.duration)], start],
     };
+  if (mark.kind === KINDS.paused)
+    return {
+      title: "Paused by the recorder",
+      rows: [["For", time(mark.duration)], start],
+      note: "It widens the calls around it, but is not in their durations.",
+    };
   if (mark.kind !== KINDS.call)
     return {
       title: name,
@@ -52,12 +58,15 @@ function describeMark({ names, outline, sampled }: Timeline, mark: Mark): Tip {
 function describeArrow({ threads }: Timeline, arrow: Arrow): Tip {
   const nameOf = (thread: number) => threads.find(({ id }) => id === thread)?.name ?? "?";
   return {
-    title: "Message",
+    title: arrow.bytes === undefined ? "Launch" : "Message",
     rows: [
       ["From", nameOf(arrow.from_thread)],
       ["To", nameOf(arrow.to_thread)],
-      ["Size", size(arrow.bytes)],
-      ["Took", time(Math.max(arrow.to_ns - arrow.from_ns, 0))],
+      arrow.bytes !== undefined && ["Size", size(arrow.bytes)],
+      [
+        arrow.bytes === undefined ? "Began after" : "Took",
+        time(Math.max(arrow.to_ns - arrow.from_ns, 0)),
+      ],
     ],
   };
 }
@@ -119,11 +128,15 @@ export const timelineView: View = async ({ params, signal }) => {
   const colours = timelineColours();
   const key: [string, string][] = [
     [timeline.knows_off_cpu ? "Running" : "Alive, on or off the CPU", colours.running],
-    ["Blocked", colours.blocked],
   ];
+  if (timeline.knows_off_cpu || timeline.outline.marks.kind.includes(KINDS.blocked))
+    key.push(["Blocked", colours.blocked]);
   if (timeline.knows_off_cpu) key.push(["Preempted", colours.preempted]);
+  if (timeline.outline.marks.kind.includes(KINDS.paused))
+    key.push(["Paused by the recorder", colours.paused]);
   if (timeline.close_ups.length) key.push(["Close-up", colours.closeUp]);
   if (timeline.arrows?.length) key.push(["Message", colours.arrow]);
+  if (timeline.launches?.length) key.push(["Launch", colours.arrow]);
   return [
     h(
       "section.card",
@@ -138,7 +151,7 @@ export const timelineView: View = async ({ params, signal }) => {
       legend(key),
       remark(
         "Drag to pan. Pinch, Ctrl-scroll or click a call to zoom. Click a thread's name for all its levels.",
-        !timeline.sampled && " Widths are as measured, with the overhead of tracing.",
+        !timeline.sampled && " Widths are as measured, with the overhead and pauses of tracing.",
       ),
     ),
   ];

@@ -23,7 +23,7 @@ function nameOf<Row extends Spread>(title: string, name: (row: Row) => string): 
     title,
     kind: "name",
     cell: (row) => [
-      h("span.symbol", { title: name(row) }, name(row)),
+      h("span.symbol.wrapping", { title: name(row) }, name(row)),
       isMostlyOverhead(row) && mark(),
     ],
   };
@@ -43,9 +43,10 @@ const SPREAD_COLUMNS: Column<Spread>[] = [
   },
   {
     title: "Off CPU",
+    about: "Of the time as measured, with the overhead",
     rank: "minor",
     cell: (row) =>
-      share(row.off_cpu_ns === null ? null : Math.min(row.off_cpu_ns, row.total_ns), row.total_ns),
+      share(row.off_cpu_ns, row.total_ns + (row.error_ns === null ? 0 : row.overhead_ns)),
   },
 ];
 

@@ -132,7 +132,7 @@ export const transactionsView: View = async (context) => {
           ),
           breakdown(context, kind, old),
           slowest(context, kind, details),
-          explanationCard(overview, kind.name, explanation),
+          explanationCard(overview, kind.name, explanation, overview.query),
         ]
       : message("None of these is complete", "The notes below say why."),
   );
