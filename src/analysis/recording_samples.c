@@ -18,7 +18,7 @@
  * each takes about one in the file. Generated code gets more, since no file has it. */
 static const struct {
     uint64_t fixed, per_sample;
-} code_budgets[2] = {{8 << 10, 6}, {256 << 10, 32}};
+} code_budgets[2] = {{8 << 10, 4}, {256 << 10, 32}};
 
 #define MOST_FOR_HOTTEST (256U << 10) /* It is kept whatever its budget. */
 

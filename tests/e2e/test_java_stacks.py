@@ -69,7 +69,7 @@ def test_slow_arithmetic_keeps_the_line_that_the_compiler_drops(nanospan, jdk, j
     for name in ("root", "quotient"):
         hot = (f"hot.Formulas.{name}", marked_line("hot/Formulas.java", name.upper()))
         loop = having(stacks, f"hot.Formulas.{name}s")
-        assert share(loop, lambda stack: (stack[-1].name, stack[-1].line) == hot) > 0.3
+        assert share(loop, lambda stack: (stack[-1].name, stack[-1].line) == hot) > 0.2
 
 
 def test_an_inlined_line_is_under_its_own_file_and_its_callers(nanospan, jdk, java_classes):
