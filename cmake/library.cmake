@@ -4,8 +4,8 @@ set(exports ${CMAKE_CURRENT_LIST_DIR}/libnanospan.map)
 # The rest is drawn from the layers.
 add_library(libnanospan SHARED src/control/control.c src/instrument/process.c
                                src/instrument/program.c src/instrument/recorder.c
-                               src/query/cursor.c src/query/item_cursor.c
-                               src/query/sample_cursor.c)
+                               src/query/cursor.c src/query/flow/item_cursor.c
+                               src/query/samples/sample_cursor.c)
 target_link_libraries(libnanospan PRIVATE nsp_instrument nsp_query)
 target_include_directories(libnanospan INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_options(libnanospan PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined-version)

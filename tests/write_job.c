@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "analysis/recording.h"
+#include "analysis/recording/recording.h"
 #include "base/map.h"
 #include "trace/parallel.h"
 #include "trace/records.h"

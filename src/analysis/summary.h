@@ -130,8 +130,9 @@ struct nsp_summary {
     bool knows_off_cpu;
     bool by_instructions; /* They are the measure, and not time. */
     bool by_samples;      /* Likewise. */
-    bool of_samples;      /* Its figures are, and its threads' `traced_ns`. See query/samples.h. */
-    int status;           /* The command's exit status; -1 if it was still running or is unknown. */
+    bool of_samples; /* Its figures are, and its threads' `traced_ns`. See query/samples/samples.h.
+                      */
+    int status;      /* The command's exit status; -1 if it was still running or is unknown. */
 
     bool timeline_stopped; /* The file reached its size limit; the figures went on. */
     double timeline_stopped_ns;

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "cli/command.h"
-#include "cli/progress_bar.h"
+#include "cli/output/progress_bar.h"
 #include "text/text.h"
 #include "text/units.h"
 

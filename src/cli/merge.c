@@ -3,8 +3,8 @@
 
 #include "analysis/joined/joined.h"
 #include "cli/command.h"
-#include "cli/export_file.h"
-#include "cli/progress_bar.h"
+#include "cli/export/export_file.h"
+#include "cli/output/progress_bar.h"
 #include "text/text.h"
 #include "text/units.h"
 

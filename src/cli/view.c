@@ -5,8 +5,8 @@
 #include <signal.h>
 
 #include "cli/command.h"
-#include "query/instructions.h"
-#include "query/samples.h"
+#include "query/flow/instructions.h"
+#include "query/samples/samples.h"
 #include "text/text.h"
 #include "text/units.h"
 

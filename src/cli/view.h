@@ -4,9 +4,9 @@
 
 #include <getopt.h>
 
-#include "cli/screen.h"
-#include "cli/terminal.h"
-#include "query/txn_reader.h"
+#include "cli/output/screen.h"
+#include "cli/output/terminal.h"
+#include "query/transactions/txn_reader.h"
 #include "text/json.h"
 
 /* The lines of --help for the options that nsp_view_run takes itself, but for --all. */

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "query/txn_reader.h"
+#include "query/transactions/txn_reader.h"
 
 /* What a browser usually lets Perfetto's UI have. */
 #define NSP_VIEWER_MEMORY (UINT64_C(2) << 30)

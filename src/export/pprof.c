@@ -7,7 +7,7 @@
 #include "export/gzip.h"
 #include "export/labels.h"
 #include "export/protobuf.h"
-#include "query/samples.h"
+#include "query/samples/samples.h"
 #include "text/text.h"
 
 /* Field numbers, from proto/profile.proto in pprof's source. */

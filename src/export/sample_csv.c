@@ -1,7 +1,7 @@
 #include "export/sample_csv.h"
 
 #include "export/labels.h"
-#include "query/sample_cursor.h"
+#include "query/samples/sample_cursor.h"
 
 static const char header[] = "pid,tid,thread,process_name,thread_name,name,module,kind,time_ns,"
                              "weight_ns,file,line,address,inlined,depth,stack\r\n";

@@ -1,7 +1,7 @@
 #include "export/sample_slices.h"
 
 #include "export/size_watch.h"
-#include "query/sample_cursor.h"
+#include "query/samples/sample_cursor.h"
 
 #define UNTIMED_WIDTH_NS 1000 /* Of a sample that stands for no time. */
 

@@ -2,7 +2,7 @@
  * the trace twice, since only the first reading tells which segments there are. */
 #include "export/export.h"
 #include "export/labels.h"
-#include "query/txn_notices.h"
+#include "query/transactions/txn_notices.h"
 #include "text/text.h"
 
 static const char header[] = "name,route,pid,tid,end_tid,start_ns,end_ns,duration_ns,error_ns,"

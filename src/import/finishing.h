@@ -1,7 +1,7 @@
 /* How every import begins and finishes its trace. */
 #pragma once
 
-#include "analysis/recording.h"
+#include "analysis/recording/recording.h"
 #include "import/import.h"
 
 /* With no `command`, the trace names the import of `source` as its command. */

@@ -2,7 +2,7 @@
  * is met. */
 #pragma once
 
-#include "analysis/recording_instructions.h"
+#include "analysis/recording/recording_instructions.h"
 #include "machine/machine.h"
 
 /* What a run's last instruction is to Intel PT. */

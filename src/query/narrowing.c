@@ -2,9 +2,9 @@
 
 #include "analysis/figures.h"
 #include "analysis/trie_scope.h"
-#include "query/flow_functions.h"
+#include "query/flow/flow_functions.h"
 #include "query/parallel/alignment.h"
-#include "query/samples.h"
+#include "query/samples/samples.h"
 #include "query/scan.h"
 
 static bool has_whole_timeline(const struct nsp_trace *trace)

@@ -1,7 +1,7 @@
 #include "query/notices.h"
 
 #include "query/parallel/parallel_notices.h"
-#include "query/samples.h"
+#include "query/samples/samples.h"
 #include "text/text.h"
 #include "text/units.h"
 

@@ -1,7 +1,7 @@
 #include "query/tails.h"
 
 #include "analysis/histogram.h"
-#include "query/explanation.h"
+#include "query/explain/explanation.h"
 
 static double excess_of(const struct nsp_function_row *row, double step_ns)
 {

@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "analysis/joined/joined.h"
-#include "query/call_flow.h"
+#include "query/flow/call_flow.h"
 #include "query/narrowing.h"
 #include "query/parallel/activity.h"
-#include "query/samples.h"
+#include "query/samples/samples.h"
 #include "text/names.h"
 #include "text/text.h"
 

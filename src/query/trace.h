@@ -53,12 +53,13 @@ struct nsp_trace {
 
     struct nsp_function_table functions; /* Unless stored. */
     struct nsp_trie tree;
-    struct nsp_instructions *instructions;     /* See query/instructions.h. */
+    struct nsp_instructions *instructions;     /* See query/flow/instructions.h. */
     struct nsp_flow_functions *flow_functions; /* If it has those, and its calls are needed. */
-    struct nsp_trace_samples *samples; /* See query/samples.h. NULL unless they were read. */
-    uint64_t gaps;                     /* See nsp_trace_count_gaps. */
-    char *gap_reason;                  /* The first one's. */
-    struct nsp_activity *activity;     /* See query/parallel/activity.h. NULL until it is read. */
+    struct nsp_trace_samples
+        *samples;                  /* See query/samples/samples.h. NULL unless they were read. */
+    uint64_t gaps;                 /* See nsp_trace_count_gaps. */
+    char *gap_reason;              /* The first one's. */
+    struct nsp_activity *activity; /* See query/parallel/activity.h. NULL until it is read. */
     struct nsp_map names, function_infos, thread_infos;
     struct nsp_map source_tails; /* From the end of a path to the one file that has it. */
     struct nsp_notices notices;

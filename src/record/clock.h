@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "analysis/recording.h"
+#include "analysis/recording/recording.h"
 
 /* The counter and CLOCK_MONOTONIC_RAW, read together. */
 struct nsp_instant {

@@ -1,7 +1,7 @@
 /* Names the code of an instruction trace, so that the trace opens without the binaries. */
 #pragma once
 
-#include "analysis/recording_instructions.h"
+#include "analysis/recording/recording_instructions.h"
 #include "binary/elf.h"
 
 /* Writes the functions, source lines and inlining of the bytes that the module's code objects were

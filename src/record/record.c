@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 
-#include "analysis/recording_instructions.h"
+#include "analysis/recording/recording_instructions.h"
 #include "process/launch.h"
 #include "process/memory.h"
 #include "record/adapters/adapters.h"

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "analysis/recording.h"
+#include "analysis/recording/recording.h"
 #include "process/launcher.h"
 #include "record/counters/counters.h"
 #include "record/live/watcher.h"

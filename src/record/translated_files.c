@@ -1,6 +1,6 @@
 #include "record/translated_files.h"
 
-#include "analysis/recording_instructions.h"
+#include "analysis/recording/recording_instructions.h"
 #include "record/code_names.h"
 #include "record/generated/translated_names.h"
 #include "record/mapped_files.h"

@@ -42,7 +42,7 @@ static inline uint64_t nsp_cost_instructions(struct nsp_cost cost)
     return cost.error;
 }
 
-/* So do samples: see analysis/sample_walk.h. */
+/* So do samples: see analysis/samples/sample_walk.h. */
 static inline uint64_t nsp_cost_samples(struct nsp_cost cost)
 {
     return cost.error;

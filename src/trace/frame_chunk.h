@@ -19,7 +19,7 @@ struct nsp_frame_encoder {
     } last;
 };
 
-/* As their namesakes in analysis/recording_samples.h. */
+/* As their namesakes in analysis/recording/recording_samples.h. */
 uint32_t nsp_frame_put_module(struct nsp_frame_encoder *encoder, const char *path,
                               const char *build_id);
 uint32_t nsp_frame_put_code(struct nsp_frame_encoder *encoder, uint64_t start, uint64_t size);

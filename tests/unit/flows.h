@@ -2,7 +2,7 @@
  * each instruction is made together with what it does. */
 #pragma once
 
-#include "analysis/recording_instructions.h"
+#include "analysis/recording/recording_instructions.h"
 #include "recordings.h"
 
 #define FLOW_OBJECTS 3

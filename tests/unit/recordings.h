@@ -1,7 +1,7 @@
 /* Small recordings with fixed constants. */
 #pragma once
 
-#include "analysis/recording.h"
+#include "analysis/recording/recording.h"
 #include "scratch.h"
 #include "trace/random_events.h"
 

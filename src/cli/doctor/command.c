@@ -1,7 +1,7 @@
 /* `nanospan doctor`. */
 #include "cli/command.h"
 #include "cli/doctor/checks.h"
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "text/json.h"
 
 static const char help[] =

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "cli/export_file.h"
+#include "cli/export/export_file.h"
 #include "cli/html/page.h"
 
 static const char help[] =

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "analysis/pruning.h"
-#include "cli/diff_output.h"
+#include "cli/diff/diff_output.h"
 #include "cli/html/page.h"
 #include "query/caveats.h"
 

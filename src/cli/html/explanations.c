@@ -4,7 +4,7 @@
 
 #include "analysis/joined/joined.h"
 #include "base/parallel.h"
-#include "cli/explain_output.h"
+#include "cli/explain/explain_output.h"
 #include "cli/html/page.h"
 #include "cli/html/prose.h"
 #include "query/refocus.h"

@@ -2,7 +2,7 @@
 #include "analysis/inversion.h"
 #include "analysis/pruning.h"
 #include "cli/html/page.h"
-#include "cli/rows.h"
+#include "cli/output/rows.h"
 #include "text/units.h"
 
 enum {

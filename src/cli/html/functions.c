@@ -1,8 +1,8 @@
 /* The function table, and for as many rows as fit their callers, callees and durations. */
 #include "analysis/counterparts.h"
 #include "cli/html/page.h"
-#include "cli/report_details.h"
-#include "query/samples.h"
+#include "cli/report/report_details.h"
+#include "query/samples/samples.h"
 #include "text/names.h"
 #include "text/units.h"
 

@@ -1,8 +1,8 @@
 /* The hottest source lines of samples or instructions, and if asked the text around them. */
 #include "cli/html/page.h"
 #include "cli/html/prose.h"
-#include "cli/report_lines.h"
-#include "cli/source_text.h"
+#include "cli/output/source_text.h"
+#include "cli/report/report_lines.h"
 #include "text/text.h"
 #include "text/units.h"
 

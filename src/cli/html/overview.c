@@ -1,10 +1,10 @@
 /* The first part that the page reads, and the last in the file: it proves the others whole. */
 #include <math.h>
 
-#include "cli/exclusions.h"
 #include "cli/html/page.h"
 #include "cli/html/prose.h"
-#include "cli/rows.h"
+#include "cli/output/rows.h"
+#include "cli/report/exclusions.h"
 #include "text/text.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* What `report --parallel --json` has, and the messages of the timeline. */
 #include "analysis/pruning.h"
 #include "cli/html/page.h"
-#include "cli/report_parallel.h"
+#include "cli/report/report_parallel.h"
 #include "text/units.h"
 
 enum {

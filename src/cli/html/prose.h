@@ -1,7 +1,7 @@
 /* Catches the sentences that a command would print, so that the page says the same. */
 #pragma once
 
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "text/json.h"
 
 /* It must not move while it is open. */

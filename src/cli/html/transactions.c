@@ -1,9 +1,9 @@
 /* What `txn --json` has, and for each kind its latency over time and its slowest and typical ones,
  * step by step. */
-#include "cli/diff_output.h"
+#include "cli/diff/diff_output.h"
 #include "cli/html/page.h"
-#include "cli/txn_output.h"
-#include "query/txn_series.h"
+#include "cli/txn/txn_output.h"
+#include "query/transactions/txn_series.h"
 
 enum {
     MOST_KINDS = 16,

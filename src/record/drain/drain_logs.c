@@ -1,4 +1,4 @@
-#include "analysis/recording_instructions.h"
+#include "analysis/recording/recording_instructions.h"
 #include "record/drain/drain_state.h"
 #include "text/units.h"
 #include "translate/log_reader.h"

@@ -2,7 +2,7 @@
  * belongs to the drain. */
 #pragma once
 
-#include "analysis/recording_instructions.h"
+#include "analysis/recording/recording_instructions.h"
 
 struct nsp_slowest;
 

@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <time.h>
 
-#include "analysis/recording.h"
+#include "analysis/recording/recording.h"
 #include "jit/perf_map.h"
 #include "process/procfs.h"
 #include "record/generated/side_file.h"

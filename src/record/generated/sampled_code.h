@@ -1,7 +1,7 @@
 /* Gives the sample writer the frames of generated code. */
 #pragma once
 
-#include "analysis/recording_samples.h"
+#include "analysis/recording/recording_samples.h"
 #include "base/map.h"
 #include "record/generated/generator.h"
 

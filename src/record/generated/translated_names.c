@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include "analysis/recording_instructions.h"
+#include "analysis/recording/recording_instructions.h"
 #include "jit/names.h"
 #include "process/procfs.h"
 #include "record/generated/generator.h"

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "analysis/recording_samples.h"
+#include "analysis/recording/recording_samples.h"
 #include "jvm/frames.h"
 #include "jvm/link_reader.h"
 

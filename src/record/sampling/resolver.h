@@ -2,7 +2,7 @@
  * thread-safe. */
 #pragma once
 
-#include "analysis/recording_samples.h"
+#include "analysis/recording/recording_samples.h"
 #include "record/sampling/code_source.h"
 #include "record/sampling/writer_lock.h"
 

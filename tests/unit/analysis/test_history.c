@@ -1,4 +1,4 @@
-#include "analysis/history.h"
+#include "analysis/recording/history.h"
 
 #include "testing.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/txn_watch.h"
+#include "analysis/recording/txn_watch.h"
 
 #include "testing.h"
 #include "trace/random_events.h"

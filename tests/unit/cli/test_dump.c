@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "analysis/recording_instructions.h"
+#include "analysis/recording/recording_instructions.h"
 #include "views.h"
 
 #define BIAS 0x400000U

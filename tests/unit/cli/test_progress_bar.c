@@ -1,4 +1,4 @@
-#include "cli/progress_bar.h"
+#include "cli/output/progress_bar.h"
 
 #include <pty.h>
 #include <sys/wait.h>

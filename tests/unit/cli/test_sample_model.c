@@ -1,5 +1,5 @@
 /* Random samples, written and read back, against a naive model of them. */
-#include "analysis/recording_samples.h"
+#include "analysis/recording/recording_samples.h"
 #include "base/map.h"
 #include "scratch.h"
 #include "trace/format.h"

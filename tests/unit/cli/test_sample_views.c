@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "analysis/recording_samples.h"
+#include "analysis/recording/recording_samples.h"
 #include "scratch.h"
 #include "trace/file.h"
 #include "trace/writer.h"

@@ -1,4 +1,4 @@
-#include "query/txn_stats.h"
+#include "query/transactions/txn_stats.h"
 #include "text/text.h"
 #include "trace/records.h"
 #include "views.h"

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "analysis/recording.h"
+#include "analysis/recording/recording.h"
 #include "cli/command.h"
 #include "testing.h"
 

@@ -1,6 +1,6 @@
 #include "fixture.h"
 
-#include "analysis/recording.h"
+#include "analysis/recording/recording.h"
 #include "trace/random_events.h"
 
 #define PATH "trace"

@@ -1,5 +1,5 @@
 #include "flows.h"
-#include "query/item_cursor.h"
+#include "query/flow/item_cursor.h"
 
 #define THREADS 3
 

@@ -1,4 +1,4 @@
-#include "query/txn_tracker.h"
+#include "query/transactions/txn_tracker.h"
 #include "recordings.h"
 
 /* The sites of every trace here, by function number. */
