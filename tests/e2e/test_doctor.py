@@ -39,7 +39,7 @@ def test_it_agrees_with_record_and_leaves_nothing(nanospan, pipeline):
     check_against_record(nanospan, checks, pipeline)
     assert nanospan.run("record", "--", pipeline, "rows").returncode == 0
     adapters = nanospan.executable.parents[1] / "lib/nanospan"
-    for name in ("jvm", "openmpi", "mpich", "gomp", "ompt", "cuda", "extrae"):
+    for name in ("jvm", "python", "openmpi", "mpich", "gomp", "ompt", "cuda", "extrae"):
         is_built = (adapters / f"libnanospan-{name}.so").exists()
         assert (checks[f"adapter-{name}"]["status"] == "ok") == is_built
     has_page = nanospan.run("html", "-o", "page.html").returncode == 0

@@ -7,6 +7,8 @@ import pytest
 from jit import SOURCES, fetched, litter, perf_map, sample, stacks, totals
 
 LAYERS = SOURCES / "layers.py"
+DEEP = SOURCES / "deep.py"
+LEFT_OUT = "nanospan_python_frames_left_out"
 OURS = "main", "in_child", "Outer.call", "inner"
 
 
@@ -21,7 +23,7 @@ def chains(nanospan):
     return counts
 
 
-@pytest.mark.parametrize("flags", ["", "-I"])
+@pytest.mark.parametrize("flags", ["", "-I -X dev"])
 def test_functions_are_named_and_nothing_is_left(nanospan, python, flags):
     command = python, *flags.split(), LAYERS, "fork"
     alone = nanospan.execute(*command).stdout.split()
@@ -33,7 +35,7 @@ def test_functions_are_named_and_nothing_is_left(nanospan, python, flags):
     assert not (perf_map(pid).exists() or perf_map(child).exists() or litter(nanospan))
 
 
-def test_an_option_that_is_handed_on_leaves_nothing_either(nanospan, python):
+def test_an_exec_leaves_nothing_either(nanospan, python):
     pid = sample(nanospan, python, LAYERS, "spawn").stdout.split()[0]
     assert chains(nanospan)["main", "Outer.call", "inner"] > 100 and not perf_map(pid).exists()
 
@@ -44,7 +46,13 @@ def test_a_map_that_the_user_asked_for_stays(nanospan, python):
     assert chains(nanospan)["main", "Outer.call", "inner"] > 100
 
 
-def test_so_does_a_dump(nanospan):
+def test_names_go_on_when_the_program_starts_its_own_map(nanospan, python):
+    pid = sample(nanospan, python, LAYERS, "activate").stdout.split()[0]
+    perf_map(pid).unlink(missing_ok=True)
+    assert totals(nanospan)["inner"] > 400
+
+
+def test_a_dump_that_the_user_asked_for_stays(nanospan):
     python = fetched("python3.13", "python3.13")
     pid = sample(nanospan, python, "-Xperf_jit", LAYERS).stdout.split()[0]
     Path(f"/tmp/jit-{pid}.dump").unlink()
@@ -54,3 +62,20 @@ def test_so_does_a_dump(nanospan):
 def test_the_user_can_say_no(nanospan, python):
     sample(nanospan, python, LAYERS, env={**os.environ, "PYTHONPERFSUPPORT": "0"})
     assert "inner" not in totals(nanospan)
+
+
+def run_both_ways(nanospan, *command):
+    alone = nanospan.execute(*command).stdout
+    assert alone and sample(nanospan, *command).stdout == alone
+
+
+def test_deep_recursion_works_and_frames_return_after_it(nanospan, python):
+    run_both_ways(nanospan, python, DEEP, "recursion")
+    counts = totals(nanospan)
+    assert counts["before"] > 20 and counts["after"] > 20 and counts[LEFT_OUT] > 20
+    assert "at_the_bottom" not in counts
+
+
+@pytest.mark.parametrize("case", ["threads", "generators", "fork", "switches", "descriptors"])
+def test_the_program_behaves_as_untraced(nanospan, python, case):
+    run_both_ways(nanospan, python, DEEP, case)

@@ -16,6 +16,7 @@
 #include "record/clock.h"
 #include "record/counters/counters.h"
 #include "record/counters/pfm.h"
+#include "record/generated/switching.h"
 #include "record/java/agent.h"
 #include "record/sampling/kernel_frames.h"
 #include "record/sampling/sample_event.h"
@@ -183,6 +184,13 @@ static struct nsp_error *try_java_agent(const struct trial *trial)
     return conclude(trial, NSP_WORKS_HERE, "%s", path);
 }
 
+static struct nsp_error *try_python_adapter(const struct trial *trial)
+{
+    NSP_AUTO_FREE char *path = NULL;
+    NSP_TRY(nsp_python_adapter_find(&path));
+    return conclude(trial, NSP_WORKS_HERE, "%s", path);
+}
+
 /* Each runs in a process that then ends, so it need release nothing. */
 static const struct check {
     const char *name, *purpose;
@@ -200,6 +208,7 @@ static const struct check {
     {"libraries", "importing Intel PT, and the CPU's own counter names", try_libraries, false},
     {"page", "html", try_page, false},
     {"adapter-jvm", "Java's frames, with --sample", try_java_agent, false},
+    {"adapter-python", "Python's frames, with --sample", try_python_adapter, false},
 };
 
 static _Noreturn void make_check(const struct check *check, const struct trial *trial)

@@ -51,6 +51,7 @@ struct nsp_generator {
     struct NSP_VECTOR(struct dump *) dumps;
     struct nsp_perf_map listed;
     int perf_map;
+    int earlier_map; /* The one that we removed for the program before an exec; or -1. */
     uint64_t perf_map_offset, next_search_ns;
     bool claims_perf_map, refused_perf_map;
 };
@@ -101,6 +102,7 @@ struct nsp_generator *nsp_generator_create(struct nsp_jit_setting *setting, pid_
                                         .born_ns = ns,
                                         .root = -1,
                                         .perf_map = -1,
+                                        .earlier_map = -1,
                                         .claims_perf_map = parent && parent->claims_perf_map};
     return generator;
 }
@@ -310,6 +312,8 @@ static void open_perf_map(struct nsp_generator *generator)
     generator->refused_perf_map = err && err->code != ENOENT;
     if (generator->refused_perf_map)
         warn(generator, path, "lack names", err->message);
+    else if (err && generator->claims_perf_map && generator->earlier_map >= 0)
+        fd = fcntl(generator->earlier_map, F_DUPFD_CLOEXEC, 0);
     nsp_error_destroy(err);
     struct stat file;
     if (fd < 0 || fstat(fd, &file) < 0)
@@ -347,9 +351,38 @@ static void read_files(struct nsp_generator *generator)
     generator->read_ns = now;
 }
 
+/* Once ours is removed, the program may start a map of its own at that path. That one stays. */
+static void follow_new_perf_map(struct nsp_generator *generator)
+{
+    if (!generator->claims_perf_map || generator->perf_map < 0)
+        return;
+    NSP_AUTO_FREE char *path = perf_map_path(generator);
+    NSP_AUTO_CLOSE int fd = -1;
+    nsp_error_destroy(open_file(generator, path, 0, &fd));
+    struct stat old, new;
+    if (fd < 0 || fstat(fd, &new) < 0 || fstat(generator->perf_map, &old) < 0 ||
+        old.st_ino == new.st_ino)
+        return;
+    uint64_t read_ns = generator->read_ns;
+    read_files(generator);
+    close(generator->perf_map);
+    generator->perf_map = fd;
+    generator->perf_map_offset = 0;
+    generator->read_ns = read_ns;
+    fd = -1;
+    read_files(generator);
+}
+
 void nsp_generator_claim_perf_map(struct nsp_generator *generator)
 {
     generator->claims_perf_map = true;
+}
+
+void nsp_generator_succeed(struct nsp_generator *generator, struct nsp_generator *last)
+{
+    nsp_generator_tidy(last);
+    int fd = last->claims_perf_map && last->perf_map >= 0 ? last->perf_map : last->earlier_map;
+    generator->earlier_map = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
 bool nsp_generator_tidy(struct nsp_generator *generator)
@@ -387,6 +420,10 @@ static struct nsp_jit_hit find_own(struct nsp_generator *generator, uint64_t add
         if (generator->listed.map)
             read_files(generator);
     }
+    hit = find_in(generator->listed.map, address, ns);
+    if (hit.code || generator->has_ended || !generator->claims_perf_map)
+        return hit;
+    follow_new_perf_map(generator);
     return find_in(generator->listed.map, address, ns);
 }
 
@@ -452,8 +489,9 @@ void nsp_generator_end(struct nsp_generator *generator)
     if (fault)
         warn(generator, path, "lack names", fault);
     nsp_close_slot(&generator->perf_map);
+    nsp_close_slot(&generator->earlier_map);
     nsp_close_slot(&generator->root);
-    generator->perf_map = generator->root = -1;
+    generator->perf_map = generator->earlier_map = generator->root = -1;
 }
 
 void nsp_generator_destroy(struct nsp_generator *generator)

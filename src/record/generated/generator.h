@@ -51,6 +51,10 @@ void nsp_generator_adopt_dump(struct nsp_generator *generator, int fd, const cha
 /* Its perf map, and those of its forks, are written for us alone, and are removed once open. */
 void nsp_generator_claim_perf_map(struct nsp_generator *generator);
 
+/* For an exec, before `last` is ended. The new program may have opened the claimed map of `last`
+ * before that was removed. */
+void nsp_generator_succeed(struct nsp_generator *generator, struct nsp_generator *last);
+
 /* Opens and removes a perf map that is claimed. False once there is none left to wait for. */
 bool nsp_generator_tidy(struct nsp_generator *generator);
 

@@ -82,7 +82,10 @@ static struct image *begin(struct source *source, uint32_t pid, uint64_t ns, str
                                                               parent ? parent->generator : NULL)};
     if (parent)
         parent->children++;
-    end(source, nsp_map_get_pointer(&source->latest, pid));
+    struct image *last = nsp_map_get_pointer(&source->latest, pid);
+    if (last && !last->has_ended && !parent)
+        nsp_generator_succeed(image->generator, last->generator);
+    end(source, last);
     nsp_map_put(&source->latest, pid, (uintptr_t)image);
     NSP_PUSH(&source->all, image);
     return image;

@@ -28,4 +28,7 @@ struct nsp_switching {
  */
 void nsp_switching_start(struct nsp_session *session, pid_t pid);
 
+/* The library that is loaded into CPython. The caller frees *path. */
+struct nsp_error *nsp_python_adapter_find(char **path);
+
 void nsp_switching_deinit(struct nsp_switching *switching);

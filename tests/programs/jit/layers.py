@@ -21,7 +21,10 @@ def in_child():
 
 
 def main():
-    print(os.getpid(), sorted(os.environ), sys.orig_argv, flush=True)
+    print(os.getpid(), sorted(os.environ), sys.orig_argv, sys._xoptions, flush=True)
+    if "activate" in sys.argv:
+        Outer().call()
+        sys.activate_stack_trampoline("perf")
     if "fork" in sys.argv:
         child = os.fork()
         if not child:
@@ -29,11 +32,8 @@ def main():
             os._exit(0)
         os.waitpid(child, 0)
         print(child)
-    if "spawn" in sys.argv:  # As multiprocessing starts a worker, from version 3.14 on.
-        options = [
-            word for name, value in sys._xoptions.items() for word in ("-X", f"{name}={value}")
-        ]
-        os.execv(sys.executable, [sys.executable, *options, __file__])
+    if "spawn" in sys.argv:
+        os.execv(sys.executable, [sys.executable, __file__])
     Outer().call()
 
 

@@ -1,0 +1,5 @@
+nsp_adapter(python frames.c start.c stubs.c)
+# Lazy binding takes kilobytes of a stack that may be small.
+target_link_options(adapter_python PRIVATE LINKER:-z,now)
+# It is in every Python call.
+target_compile_options(adapter_python PRIVATE -fno-plt -ftls-model=initial-exec)

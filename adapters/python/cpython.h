@@ -1,0 +1,52 @@
+/* What the adapter uses of CPython 3.12 to 3.14. None of it differs between them, so one build
+ * serves them all, without their headers. */
+#pragma once
+
+#include <sys/types.h>
+
+struct py_object;
+struct py_thread;
+struct py_frame;
+struct py_interpreter;
+
+typedef struct py_object *py_evaluator(struct py_thread *thread, struct py_frame *frame,
+                                       int throws);
+typedef int py_audit_hook(const char *event, struct py_object *arguments, void *context);
+
+/* PyMethodDef, for a function of one argument. */
+#define PY_METH_O 8
+typedef struct py_object *py_function(struct py_object *self, struct py_object *argument);
+struct py_method {
+    const char *name;
+    py_function *function;
+    int flags;
+    const char *doc;
+};
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+py_evaluator _PyEval_EvalFrameDefault;
+py_evaluator *_PyInterpreterState_GetEvalFrameFunc(struct py_interpreter *interpreter);
+void _PyInterpreterState_SetEvalFrameFunc(struct py_interpreter *interpreter,
+                                          py_evaluator *evaluator);
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+const char *Py_GetVersion(void);
+struct py_interpreter *PyInterpreterState_Main(void);
+int PySys_AddAuditHook(py_audit_hook *hook, void *context);
+struct py_object *PySys_GetObject(const char *name);
+int PySys_SetObject(const char *name, struct py_object *value);
+int PyCFunction_GetFlags(struct py_object *function);
+py_function *PyCFunction_GetFunction(struct py_object *function);
+struct py_object *PyCFunction_GetSelf(struct py_object *function);
+struct py_object *PyCFunction_NewEx(struct py_method *method, struct py_object *self,
+                                    struct py_object *module);
+struct py_object *PyUnstable_InterpreterFrame_GetCode(struct py_frame *frame);
+ssize_t PyUnstable_Eval_RequestCodeExtraIndex(void (*release)(void *));
+int PyUnstable_Code_GetExtra(struct py_object *code, ssize_t index, void **extra);
+int PyUnstable_Code_SetExtra(struct py_object *code, ssize_t index, void *extra);
+struct py_object *PyObject_GetAttrString(struct py_object *object, const char *name);
+const char *PyUnicode_AsUTF8(struct py_object *text);
+struct py_object *PyErr_GetRaisedException(void);
+void PyErr_SetRaisedException(struct py_object *exception);
+void PyErr_Clear(void);
+void Py_DecRef(struct py_object *object);
