@@ -25,7 +25,7 @@ __attribute__((noinline)) static void exchange(const char *how)
         MPI_Allreduce(&out, &in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     } else if (!strcmp(how, "persistent")) {
         MPI_Start(&persistent);
-        MPI_Wait(&persistent, MPI_STATUS_IGNORE); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker) */
+        MPI_Wait(&persistent, MPI_STATUS_IGNORE);
     } else if (!strcmp(how, "fence")) {
         MPI_Win_fence(0, window);
     } else if (!strcmp(how, "file")) {
