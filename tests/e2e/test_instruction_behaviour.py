@@ -81,10 +81,13 @@ def test_children_run_their_own_code_after_the_parent_has_moved_on(build, nanosp
     trace = record(nanospan, build("late_children.c"))
     check_whole(trace)
     trace.check_calls(child_work=20, run_nops=61)
-    for child in 0, 19:  # The recorder has forgotten what the first inherited.
+    nops = []
+    for child in range(20):  # The recorder has forgotten what the first ones inherited.
         items = nanospan.json("dump", "--all", "--thread", f"#{child + 2}")
         generated = [item["mnemonic"] for item in items if item.get("module", "") is None]
-        assert generated.count("nop") == 2 * (child + 2)
+        nops.append(generated.count("nop"))
+    # Threads are numbered as they first run, which need not be as they were forked.
+    assert sorted(nops) == [2 * (child + 2) for child in range(20)]
 
 
 def test_go_runtime(build, nanospan):
