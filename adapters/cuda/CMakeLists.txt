@@ -3,8 +3,11 @@ find_program(NVCC nvcc HINTS $ENV{CUDA_HOME}/bin $ENV{CUDA_PATH}/bin PATHS /usr/
 if(NOT NVCC)
     return()
 endif()
-get_filename_component(root ${NVCC} DIRECTORY)
-set(roots ${root}/.. ${root}/../extras/CUPTI)
+# The nvcc that was found may be a script that starts the toolkit's, so it is asked where that is.
+execute_process(COMMAND ${NVCC} --dryrun -E -x cu /dev/null OUTPUT_QUIET ERROR_VARIABLE steps)
+string(REGEX MATCH " _HERE_=([^\n]*)" _ "${steps}")
+get_filename_component(toolkit "${CMAKE_MATCH_1}" DIRECTORY)
+set(roots ${toolkit} ${toolkit}/extras/CUPTI)
 find_path(CUDA_HEADERS cuda_runtime_api.h HINTS ${roots} PATH_SUFFIXES include)
 find_path(CUPTI_HEADERS cupti.h HINTS ${roots} PATH_SUFFIXES include)
 find_library(LIB_cupti cupti HINTS ${roots} PATH_SUFFIXES lib64 lib)

@@ -19,6 +19,12 @@ FIRST_DEVICE_TID = 0x40000000
 pytestmark = pytest.mark.skipif(not NVCC, reason="nvcc is not installed")
 
 
+def toolkit():
+    """Asks nvcc, since the one on the PATH may be a script that starts the toolkit's."""
+    steps = subprocess.getoutput(f"{NVCC} --dryrun -E -x cu /dev/null")
+    return Path(re.search(r" _HERE_=(.*)", steps)[1]).parent
+
+
 def has_gpu():
     return "GPU 0" in subprocess.getoutput("nvidia-smi -L")
 
@@ -32,7 +38,7 @@ def record(build, nanospan):
 
     def record(scenario, flags="", linking="", **more):
         code = build("cuda/kernels.cu", f"-c -O2 {flags}", NVCC, "kernels.o")
-        libraries = Path(NVCC).resolve().parents[1] / "lib64"
+        libraries = toolkit() / "lib64"
         program = build(str(code), f"{linking} -Xlinker -rpath={libraries}", NVCC)
         return nanospan.record(program, scenario, **more)
 
@@ -84,7 +90,7 @@ def test_other_calls_are_spans_too(record):
 @pytest.fixture
 def record_mock(build, nanospan):
     require_adapter(nanospan, "cuda")
-    headers = Path(NVCC).resolve().parents[1]
+    headers = toolkit()
     version = re.search(r"release (\d+)", subprocess.getoutput(f"{NVCC} --version"))[1]
     flags = f"-I{headers}/include -I{headers}/extras/CUPTI/include"
     name = f"libcupti.so.{version}"
