@@ -1,6 +1,6 @@
-/* What the parts of the drain share: drain.c follows the threads, drain_absences.c puts their
- * time off the CPU and their faults among their events, and drain_losses.c accounts for what they
- * drop. All of it needs the session's lock. */
+/* What the parts of the drain share: drain.c takes the turns, drain_threads.c follows the threads,
+ * drain_absences.c puts their time off the CPU and their faults among their events, and
+ * drain_losses.c accounts for what they drop. All of it needs the session's lock. */
 #pragma once
 
 #include <sched.h>
@@ -71,9 +71,31 @@ static inline struct nsp_drain *nsp_drain_of(struct nsp_nesting *nesting)
     return (struct nsp_drain *)((char *)nesting - offsetof(struct nsp_drain, nesting));
 }
 
+/* drain_threads.c */
+
+/* NULL if no thread has that number. */
+struct nsp_drained_thread *nsp_drain_meet_thread(struct nsp_drain *drain, uint32_t number);
+
+/* For `meet_threads` of struct nsp_nesting. */
+void nsp_drain_meet_busy_threads(struct nsp_nesting *nesting);
+
+/* Gives it a track, unless it has no record yet. Returns whether it did. */
+bool nsp_drain_start_track(struct nsp_drain *drain, struct nsp_drained_thread *thread);
+
 /* Returns whether more blocks wait. */
 bool nsp_drain_read_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread,
                            size_t most_blocks);
+
+/* Ends it if it has gone, and otherwise reads what it has written since its last full block. */
+void nsp_drain_check_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread,
+                            uint64_t now);
+
+/* Frees it. Unless it said when it ended, that was at `step` or up to `doubt` steps before. */
+void nsp_drain_end_thread(struct nsp_drain *drain, struct nsp_drained_thread *thread, uint64_t step,
+                          uint64_t doubt, bool dead);
+
+/* Ends the threads of a process that is known to have gone. */
+void nsp_drain_end_process(struct nsp_drain *drain, pid_t pid, uint64_t now, bool killed);
 
 /* drain_logs.c, for --instructions */
 
