@@ -1,5 +1,7 @@
 #include "trace/frame_chunk.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <xxhash.h>
 
 #include "trace/event.h"
@@ -10,11 +12,20 @@ enum block {
     FUNCTIONS,
     CODES,
     DESCRIPTIONS,
+    NUMBERS,
     ADDRESSES,
-    LEVELS,
     BYTES
 };
 
+/* Of a function, whose other bits are the module. */
+enum {
+    HAS_ENTRY = 1,
+    IS_NAMELESS = 2, /* Its symbol is made from its entry. */
+    FUNCTION_BITS = 2
+};
+
+#define NAMELESS_FORMAT "sub_%" PRIx64
+#define CODE_ALIGNMENT 16 /* The usual one. */
 #define KIND_MASK 7U
 #define IS_INLINED 8U
 #define MOST_MEMORY (1U << 31)
@@ -38,15 +49,13 @@ static uint64_t put_string(struct nsp_frame_encoder *encoder, const char *text)
     return number;
 }
 
-/* The number of the entry with those fields, from 0. It is added if it is new. */
-static uint32_t intern(struct nsp_map *known, struct nsp_bytes *block, const uint64_t *fields,
-                       size_t count)
+/* The number of the entry with those fields, from 0. If it is new, the caller writes it. */
+static uint32_t intern(struct nsp_map *known, const uint64_t *fields, size_t count, bool *is_new)
 {
     uint64_t key = XXH3_64bits(fields, count * sizeof *fields), number = nsp_map_get(known, key);
-    if (!number) {
+    *is_new = !number;
+    if (!number)
         nsp_map_put(known, key, number = known->count + 1);
-        put_numbers(block, fields, count);
-    }
     return (uint32_t)number - 1;
 }
 
@@ -54,7 +63,11 @@ uint32_t nsp_frame_put_module(struct nsp_frame_encoder *encoder, const char *pat
                               const char *build_id)
 {
     uint64_t fields[] = {put_string(encoder, path), put_string(encoder, build_id)};
-    return intern(&encoder->modules, &encoder->blocks[MODULES], fields, NSP_LENGTH(fields));
+    bool is_new = false;
+    uint32_t module = intern(&encoder->modules, fields, NSP_LENGTH(fields), &is_new);
+    if (is_new)
+        put_numbers(&encoder->blocks[MODULES], fields, NSP_LENGTH(fields));
+    return module;
 }
 
 static uint64_t step_to(uint64_t *last, uint64_t value)
@@ -71,53 +84,96 @@ static uint64_t step_to_32(uint32_t *last, uint32_t value)
     return change;
 }
 
-uint32_t nsp_frame_put_code(struct nsp_frame_encoder *encoder, uint64_t start, uint64_t size)
+uint32_t nsp_frame_put_code(struct nsp_frame_encoder *encoder, uint64_t start)
 {
-    nsp_put_uleb(&encoder->blocks[CODES], step_to(&encoder->last.code_start, start));
-    nsp_put_uleb(&encoder->blocks[CODES], size);
-    return ++encoder->code_count;
+    uint64_t rest = start % CODE_ALIGNMENT;
+    nsp_put_uleb(&encoder->blocks[CODES],
+                 step_to(&encoder->last.code_start, start / CODE_ALIGNMENT) << 1 | (rest != 0));
+    if (rest)
+        nsp_put_uleb(&encoder->blocks[CODES], rest);
+    NSP_PUSH(&encoder->code_starts, start);
+    return (uint32_t)encoder->code_starts.count;
+}
+
+static uint64_t code_start(const struct nsp_frame_encoder *encoder, uint32_t code)
+{
+    return code ? encoder->code_starts.items[code - 1] : 0;
 }
 
 void nsp_frame_put_bytes(struct nsp_frame_encoder *encoder, uint32_t code, const uint8_t *bytes,
                          size_t size)
 {
     nsp_put_uleb(&encoder->blocks[BYTES], code);
+    nsp_put_uleb(&encoder->blocks[BYTES], size);
     nsp_put_bytes(&encoder->blocks[BYTES], bytes, size);
 }
 
-static void put_level(struct nsp_frame_encoder *encoder, const struct nsp_frame_level *level,
-                      uint32_t module, uint64_t entry)
+static bool is_nameless(const char *symbol, uint64_t entry)
 {
-    uint64_t fields[] = {module, put_string(encoder, level->symbol), entry,
-                         put_string(encoder, level->defined_in), level->defined_at};
-    uint32_t function =
-        intern(&encoder->functions, &encoder->blocks[FUNCTIONS], fields, NSP_LENGTH(fields));
-    uint64_t numbers[] = {step_to_32(&encoder->last.function, function),
-                          put_string(encoder, level->file),
-                          step_to_32(&encoder->last.line, level->line)};
-    put_numbers(&encoder->blocks[LEVELS], numbers, NSP_LENGTH(numbers));
+    if (!symbol || !entry || symbol[0] != NAMELESS_FORMAT[0])
+        return false;
+    char made[32];
+    snprintf(made, sizeof made, NAMELESS_FORMAT, entry);
+    return !strcmp(symbol, made);
+}
+
+static uint32_t put_function(struct nsp_frame_encoder *encoder,
+                             const struct nsp_frame_description *description,
+                             const struct nsp_frame_level *level, uint64_t entry)
+{
+    bool nameless = is_nameless(level->symbol, entry), is_new = false;
+    uint64_t head = (uint64_t)description->module << FUNCTION_BITS | (entry ? HAS_ENTRY : 0) |
+                    (nameless ? IS_NAMELESS : 0);
+    uint64_t symbol = nameless ? 0 : put_string(encoder, level->symbol);
+    uint64_t file = put_string(encoder, level->defined_in);
+    uint64_t fields[] = {head, symbol, entry, file, level->defined_at};
+    uint32_t function = intern(&encoder->functions, fields, NSP_LENGTH(fields), &is_new);
+    if (!is_new)
+        return function;
+    struct nsp_bytes *block = &encoder->blocks[FUNCTIONS];
+    nsp_put_uleb(block, head);
+    if (!nameless)
+        nsp_put_uleb(block, step_to_32(&encoder->last.symbol, (uint32_t)symbol));
+    if (entry) {
+        nsp_put_uleb(block, step_to_32(&encoder->last.entry_code, description->code));
+        nsp_put_uleb(block, nsp_to_zigzag(entry - code_start(encoder, description->code)));
+    }
+    nsp_put_uleb(block, file);
+    nsp_put_uleb(block, level->defined_at);
+    return function;
 }
 
 void nsp_frame_put_description(struct nsp_frame_encoder *encoder, uint32_t frame,
                                const struct nsp_frame_description *description)
 {
     struct nsp_frame_context *last = &encoder->last;
-    size_t count = description->level_count;
-    uint64_t numbers[] = {step_to_32(&last->frame, frame),
-                          description->kind | (description->inlined ? IS_INLINED : 0),
-                          description->module, step_to_32(&last->code, description->code), count};
-    put_numbers(&encoder->blocks[DESCRIPTIONS], numbers, NSP_LENGTH(numbers));
+    nsp_put_uleb(&encoder->blocks[NUMBERS], step_to_32(&last->frame, frame));
+    if (description->code != last->code)
+        last->address = code_start(encoder, description->code);
     nsp_put_uleb(&encoder->blocks[ADDRESSES], step_to(&last->address, description->address));
-    for (size_t i = 0; i < count; i++)
-        put_level(encoder, &description->levels[i], description->module,
-                  i + 1 == count ? description->entry : 0);
+    size_t count = description->level_count;
+    uint64_t head[] = {description->kind | (description->inlined ? IS_INLINED : 0),
+                       description->module, step_to_32(&last->code, description->code), count};
+    put_numbers(&encoder->blocks[DESCRIPTIONS], head, NSP_LENGTH(head));
+    for (size_t i = 0; i < count; i++) {
+        const struct nsp_frame_level *level = &description->levels[i];
+        uint32_t function =
+            put_function(encoder, description, level, i + 1 == count ? description->entry : 0);
+        uint64_t numbers[] = {step_to_32(&last->function, function),
+                              put_string(encoder, level->file),
+                              step_to_32(&last->line, level->line)};
+        put_numbers(&encoder->blocks[DESCRIPTIONS], numbers, NSP_LENGTH(numbers));
+    }
 }
 
-void nsp_frame_encoder_finish(const struct nsp_frame_encoder *encoder,
+void nsp_frame_encoder_finish(struct nsp_frame_encoder *encoder,
                               struct nsp_block blocks[NSP_FRAME_BLOCKS])
 {
     for (size_t i = 0; i < NSP_FRAME_BLOCKS; i++)
         blocks[i] = (struct nsp_block){&encoder->blocks[i], NSP_PACK_TIGHT};
+    nsp_continued_pack(&encoder->string_packer, &encoder->blocks[STRINGS],
+                       &encoder->packed_strings);
+    blocks[STRINGS] = (struct nsp_block){&encoder->packed_strings, NSP_PACK_NOISE};
 }
 
 size_t nsp_frame_encoder_size(const struct nsp_frame_encoder *encoder)
@@ -132,6 +188,7 @@ void nsp_frame_encoder_clear(struct nsp_frame_encoder *encoder)
 {
     for (size_t i = 0; i < NSP_FRAME_BLOCKS; i++)
         NSP_RELEASE(&encoder->blocks[i]);
+    NSP_RELEASE(&encoder->packed_strings);
     encoder->last = (struct nsp_frame_context){0};
 }
 
@@ -141,6 +198,8 @@ void nsp_frame_encoder_deinit(struct nsp_frame_encoder *encoder)
     nsp_map_deinit(&encoder->strings);
     nsp_map_deinit(&encoder->modules);
     nsp_map_deinit(&encoder->functions);
+    NSP_RELEASE(&encoder->code_starts);
+    nsp_continued_packer_deinit(&encoder->string_packer);
 }
 
 /* Fails the reader unless it is below `end`. */
@@ -156,16 +215,36 @@ static uint32_t take_step(struct nsp_reader *block, uint32_t *last)
     return *last += (uint32_t)nsp_from_zigzag(nsp_read_uleb(block));
 }
 
-static const char *take_string(const struct nsp_sampled_frames *frames, struct nsp_reader *block,
-                               const char *if_none)
+static uint32_t take_step_up_to(struct nsp_reader *block, uint32_t *last, size_t most)
 {
-    uint32_t number = take_index(block, frames->strings.count + 1);
+    block->failed |= take_step(block, last) > most;
+    return block->failed ? 0 : *last;
+}
+
+static const char *string_at(const struct nsp_sampled_frames *frames, uint32_t number,
+                             const char *if_none)
+{
     return number ? frames->strings.items[number - 1] : if_none;
 }
 
-static bool read_strings(struct nsp_sampled_frames *frames, struct nsp_reader block)
+static const char *take_string(const struct nsp_sampled_frames *frames, struct nsp_reader *block,
+                               const char *if_none)
 {
-    while (nsp_reader_left(&block)) {
+    return string_at(frames, take_index(block, frames->strings.count + 1), if_none);
+}
+
+static uint64_t start_of(const struct nsp_sampled_frames *frames, uint32_t code)
+{
+    return code ? frames->codes.items[code - 1].start : 0;
+}
+
+static bool read_strings(struct nsp_sampled_frames *frames, struct nsp_reader packed)
+{
+    NSP_AUTO_VECTOR struct nsp_bytes bytes = {0};
+    if (!nsp_continued_unpack(&frames->string_unpacker, packed, &bytes))
+        return false;
+    for (struct nsp_reader block = nsp_reader_over(bytes.items, bytes.count);
+         nsp_reader_left(&block);) {
         const char *text = nsp_read_string(&block);
         frames->memory += strlen(text);
         if (!*text || frames->strings.count == NSP_MOST_SAMPLE_ITEMS ||
@@ -190,15 +269,25 @@ static bool read_modules(struct nsp_sampled_frames *frames, struct nsp_reader bl
 
 static bool read_functions(struct nsp_sampled_frames *frames, struct nsp_reader block)
 {
-    while (nsp_reader_left(&block)) {
-        struct nsp_sampled_function function = {.module =
-                                                    take_index(&block, frames->modules.count)};
-        function.symbol = take_string(frames, &block, "");
-        function.entry = nsp_read_uleb(&block);
+    for (struct nsp_frame_context last = {0}; nsp_reader_left(&block);) {
+        uint32_t head = take_index(&block, frames->modules.count << FUNCTION_BITS);
+        struct nsp_sampled_function function = {.module = head >> FUNCTION_BITS};
+        if (!(head & IS_NAMELESS))
+            function.symbol =
+                string_at(frames, take_step_up_to(&block, &last.symbol, frames->strings.count), "");
+        if (head & HAS_ENTRY) {
+            uint32_t code = take_step_up_to(&block, &last.entry_code, frames->codes.count);
+            function.entry = start_of(frames, code) + nsp_from_zigzag(nsp_read_uleb(&block));
+        }
         function.file = take_string(frames, &block, NULL);
         function.line = (uint32_t)nsp_read_uleb(&block);
-        if (block.failed || frames->functions.count == NSP_MOST_SAMPLE_ITEMS)
+        if (block.failed || frames->functions.count == NSP_MOST_SAMPLE_ITEMS ||
+            frames->made_names.count == NSP_MOST_FRAMES)
             return false;
+        if (head & IS_NAMELESS) {
+            NSP_PUSH(&frames->made_names, nsp_format(NAMELESS_FORMAT, function.entry));
+            function.symbol = NSP_LAST(&frames->made_names);
+        }
         NSP_PUSH(&frames->functions, function);
     }
     return true;
@@ -206,13 +295,13 @@ static bool read_functions(struct nsp_sampled_frames *frames, struct nsp_reader 
 
 static bool read_codes(struct nsp_sampled_frames *frames, struct nsp_reader block)
 {
-    for (struct nsp_sampled_code code = {0}; nsp_reader_left(&block);) {
-        code.start += nsp_from_zigzag(nsp_read_uleb(&block));
-        code.size = nsp_read_uleb(&block);
-        if (block.failed || code.start + code.size < code.start ||
-            frames->codes.count == NSP_MOST_SAMPLE_ITEMS)
+    for (uint64_t aligned = 0; nsp_reader_left(&block);) {
+        uint64_t head = nsp_read_uleb(&block);
+        aligned += nsp_from_zigzag(head >> 1) * CODE_ALIGNMENT;
+        uint64_t start = aligned + (head & 1 ? take_index(&block, CODE_ALIGNMENT) : 0);
+        if (block.failed || frames->codes.count == NSP_MOST_SAMPLE_ITEMS)
             return false;
-        NSP_PUSH(&frames->codes, code);
+        NSP_PUSH(&frames->codes, {.start = start});
     }
     return true;
 }
@@ -239,23 +328,25 @@ void nsp_sampled_frames_cover(struct nsp_sampled_frames *frames, uint32_t frame)
 
 static bool read_descriptions(struct nsp_sampled_frames *frames, const struct nsp_chunk *chunk)
 {
-    struct nsp_reader block = chunk->blocks[DESCRIPTIONS], addresses = chunk->blocks[ADDRESSES],
-                      levels = chunk->blocks[LEVELS];
+    struct nsp_reader block = chunk->blocks[DESCRIPTIONS], numbers = chunk->blocks[NUMBERS],
+                      addresses = chunk->blocks[ADDRESSES];
     for (struct nsp_frame_context last = {0}; nsp_reader_left(&block);) {
-        uint32_t number = take_step(&block, &last.frame);
+        uint32_t number = take_step_up_to(&numbers, &last.frame, NSP_MOST_FRAMES - 1);
         uint64_t flags = nsp_read_uleb(&block);
         struct nsp_sampled_frame frame = {
-            .address = last.address += nsp_from_zigzag(nsp_read_uleb(&addresses)),
             .first_level = (uint32_t)frames->levels.count,
             .kind = (flags & KIND_MASK) < NSP_FRAME_KINDS ? flags & KIND_MASK : NSP_FRAME_NATIVE,
             .inlined = flags & IS_INLINED,
             .described = true};
         frame.module = take_index(&block, frames->modules.count);
-        frame.code = take_step(&block, &last.code);
+        uint32_t last_code = last.code;
+        frame.code = take_step_up_to(&block, &last.code, frames->codes.count);
+        if (frame.code != last_code)
+            last.address = start_of(frames, frame.code);
+        frame.address = last.address += nsp_from_zigzag(nsp_read_uleb(&addresses));
         frame.level_count = take_index(&block, NSP_MOST_SAMPLE_ITEMS - frames->levels.count);
         if (block.failed || addresses.failed || number == NSP_MISSING_CALLERS ||
-            number >= NSP_MOST_FRAMES || frame.code > frames->codes.count ||
-            !read_levels(frames, &levels, &last, frame.level_count))
+            !read_levels(frames, &block, &last, frame.level_count))
             return false;
         nsp_sampled_frames_cover(frames, number);
         frames->frames.items[number] = frame;
@@ -270,11 +361,12 @@ static bool read_bytes(struct nsp_sampled_frames *frames, struct nsp_reader bloc
         if (!number)
             return false;
         struct nsp_sampled_code *code = &frames->codes.items[number - 1];
-        const uint8_t *bytes = nsp_read_bytes(&block, code->size);
-        if (!bytes || (frames->memory += code->size) > MOST_MEMORY)
+        uint64_t size = nsp_read_uleb(&block);
+        const uint8_t *bytes = nsp_read_bytes(&block, size);
+        if (!bytes || code->start + size < code->start || (frames->memory += size) > MOST_MEMORY)
             return false;
         free(code->bytes);
-        code->bytes = nsp_duplicate(bytes, code->size);
+        code->bytes = nsp_duplicate(bytes, code->size = size);
     }
     return true;
 }
@@ -284,7 +376,7 @@ struct nsp_error *nsp_sampled_frames_read(struct nsp_sampled_frames *frames,
 {
     const struct nsp_reader *blocks = chunk->blocks;
     if (read_strings(frames, blocks[STRINGS]) && read_modules(frames, blocks[MODULES]) &&
-        read_functions(frames, blocks[FUNCTIONS]) && read_codes(frames, blocks[CODES]) &&
+        read_codes(frames, blocks[CODES]) && read_functions(frames, blocks[FUNCTIONS]) &&
         read_descriptions(frames, chunk) && read_bytes(frames, blocks[BYTES]))
         return NULL;
     return nsp_error_create("its frames are invalid");
@@ -293,6 +385,8 @@ struct nsp_error *nsp_sampled_frames_read(struct nsp_sampled_frames *frames,
 void nsp_sampled_frames_deinit(struct nsp_sampled_frames *frames)
 {
     nsp_strings_release(&frames->strings);
+    nsp_strings_release(&frames->made_names);
+    nsp_continued_unpacker_deinit(&frames->string_unpacker);
     NSP_EACH (code, &frames->codes)
         free(code->bytes);
     NSP_RELEASE(&frames->modules);

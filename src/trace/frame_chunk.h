@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "trace/continued_block.h"
 #include "trace/file.h"
 #include "trace/packing.h"
 #include "trace/samples.h"
@@ -12,24 +13,27 @@
 struct nsp_frame_encoder {
     struct nsp_bytes blocks[NSP_FRAME_BLOCKS];
     struct nsp_map strings, modules, functions;
-    uint32_t code_count;
+    struct NSP_VECTOR(uint64_t) code_starts; /* Code N's is at N - 1. */
+    struct nsp_continued_packer string_packer;
+    struct nsp_bytes packed_strings;
     struct nsp_frame_context {
         uint64_t address, code_start;
         uint32_t frame, code, function, line;
+        uint32_t symbol, entry_code; /* Of the functions block. */
     } last;
 };
 
 /* As their namesakes in analysis/recording/recording_samples.h. */
 uint32_t nsp_frame_put_module(struct nsp_frame_encoder *encoder, const char *path,
                               const char *build_id);
-uint32_t nsp_frame_put_code(struct nsp_frame_encoder *encoder, uint64_t start, uint64_t size);
+uint32_t nsp_frame_put_code(struct nsp_frame_encoder *encoder, uint64_t start);
 void nsp_frame_put_bytes(struct nsp_frame_encoder *encoder, uint32_t code, const uint8_t *bytes,
                          size_t size);
 void nsp_frame_put_description(struct nsp_frame_encoder *encoder, uint32_t frame,
                                const struct nsp_frame_description *description);
 
 /* Borrows the next chunk's blocks, until it is cleared for the one after. */
-void nsp_frame_encoder_finish(const struct nsp_frame_encoder *encoder,
+void nsp_frame_encoder_finish(struct nsp_frame_encoder *encoder,
                               struct nsp_block blocks[NSP_FRAME_BLOCKS]);
 size_t nsp_frame_encoder_size(const struct nsp_frame_encoder *encoder);
 void nsp_frame_encoder_clear(struct nsp_frame_encoder *encoder);
@@ -63,13 +67,14 @@ struct nsp_sampled_frame {
 
 struct nsp_sampled_code {
     uint64_t start, size;
-    uint8_t *bytes; /* NULL if they were not kept. */
+    uint8_t *bytes; /* NULL if they were not kept, and the size is then 0. */
 };
 
-/* A zeroed one is empty. All its numbers are valid indices, and equal strings have equal pointers.
- */
+/* A zeroed one is empty. All its numbers are valid indices, and equal files have equal pointers. */
 struct nsp_sampled_frames {
     struct nsp_strings strings;
+    struct nsp_strings made_names; /* Of functions that have none. */
+    struct nsp_continued_unpacker string_unpacker;
     struct NSP_VECTOR(struct nsp_sampled_module) modules;
     struct NSP_VECTOR(struct nsp_sampled_function) functions;
     struct NSP_VECTOR(struct nsp_sampled_level) levels;

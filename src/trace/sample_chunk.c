@@ -21,20 +21,43 @@ enum {
     HEAD_BITS = 4
 };
 
-/* What stands for a frame. Any other code is the frame plus FRAME_CODES. */
+/* What stands for a frame: its place among the recent callees, or one of these. Sources number a
+ * stack's new frames as they unwind it, so those come in falling order. */
 enum {
-    SAME_CALLEE,
-    NEXT_UNUSED,
-    FRAME_CODES
+    BELOW_CALLER = NSP_RECENT_CALLEES,
+    ABOVE_HIGHEST, /* Plus the frames between. */
+    ANY_FRAME = 64 /* Plus the frame. */
 };
 
 #define MOST_NAME_MEMORY (1U << 30)
 
-static inline uint32_t *callee_of(struct nsp_frame_guesses *guesses, uint32_t caller)
+static inline uint32_t *callees_of(struct nsp_sample_guesses *guesses, uint32_t caller)
 {
     while (NSP_UNLIKELY(guesses->callees.count <= caller))
-        NSP_PUSH(&guesses->callees, 0);
-    return &guesses->callees.items[caller];
+        NSP_PUSH(&guesses->callees, {0});
+    return guesses->callees.items[caller].frames;
+}
+
+static inline void note_callee(struct nsp_sample_guesses *guesses, uint32_t *callees, uint64_t code,
+                               uint32_t frame)
+{
+    for (uint64_t i = NSP_MIN(code, NSP_RECENT_CALLEES - 1); i; i--)
+        callees[i] = callees[i - 1];
+    callees[0] = frame;
+    guesses->highest = NSP_MAX(guesses->highest, frame);
+}
+
+static inline uint64_t *latest_step(struct nsp_sample_guesses *guesses, uint32_t thread)
+{
+    while (NSP_UNLIKELY(guesses->steps.count <= thread))
+        NSP_PUSH(&guesses->steps, 0);
+    return &guesses->steps.items[thread];
+}
+
+static void guesses_deinit(struct nsp_sample_guesses *guesses)
+{
+    NSP_RELEASE(&guesses->callees);
+    NSP_RELEASE(&guesses->steps);
 }
 
 void nsp_sample_put_thread(struct nsp_sample_encoder *encoder, uint32_t thread, uint32_t pid,
@@ -47,19 +70,29 @@ void nsp_sample_put_thread(struct nsp_sample_encoder *encoder, uint32_t thread, 
     nsp_put_string(block, name ? name : "");
 }
 
+static uint64_t code_of(uint32_t frame, uint32_t caller, const uint32_t *callees, uint32_t highest)
+{
+    for (unsigned i = 0; i < NSP_RECENT_CALLEES; i++)
+        if (callees[i] == frame)
+            return i;
+    if (frame + 1 == caller)
+        return BELOW_CALLER;
+    if (frame > highest && frame - highest <= ANY_FRAME - ABOVE_HIGHEST)
+        return ABOVE_HIGHEST + (frame - highest - 1);
+    return ANY_FRAME + frame;
+}
+
 static void put_growth(struct nsp_sample_encoder *encoder, struct nsp_stack_growth growth)
 {
-    struct nsp_frame_guesses *guesses = &encoder->guesses;
+    struct nsp_sample_guesses *guesses = &encoder->guesses;
     nsp_put_uleb(&encoder->blocks[GROWTH], growth.count);
     uint32_t caller = growth.caller;
     for (size_t i = 0; i < growth.count; i++) {
-        uint32_t frame = growth.frames[i], *callee = callee_of(guesses, caller);
-        nsp_put_uleb(&encoder->blocks[FRAMES], frame == *callee ? SAME_CALLEE
-                                               : frame == guesses->highest + 1
-                                                   ? NEXT_UNUSED
-                                                   : frame + FRAME_CODES);
-        guesses->highest = NSP_MAX(guesses->highest, frame);
-        caller = *callee = frame;
+        uint32_t frame = growth.frames[i], *callees = callees_of(guesses, caller);
+        uint64_t code = code_of(frame, caller, callees, guesses->highest);
+        nsp_put_uleb(&encoder->blocks[FRAMES], code);
+        note_callee(guesses, callees, code, frame);
+        caller = frame;
     }
     encoder->stack_count += (uint32_t)growth.count;
 }
@@ -73,8 +106,12 @@ void nsp_sample_put_entry(struct nsp_sample_encoder *encoder, const struct nsp_s
                                      (entry->off_cpu ? OFF_CPU : 0) | (entry->timed ? 0 : IS_SUM) |
                                      (has_weight ? HAS_WEIGHT : 0) | (growth.count ? GROWS : 0));
     if (entry->timed) {
-        nsp_put_uleb(&blocks[TIMES], nsp_to_zigzag(entry->step - encoder->last_step));
-        encoder->last_step = entry->step;
+        uint64_t *latest = latest_step(&encoder->guesses, entry->thread);
+        if (!blocks[TIMES].count)
+            nsp_put_uleb(&blocks[TIMES], encoder->period);
+        nsp_put_uleb(&blocks[TIMES],
+                     nsp_to_zigzag(entry->step - *latest - (entry->off_cpu ? 0 : encoder->period)));
+        *latest = entry->step;
     } else {
         nsp_put_uleb(&blocks[AMOUNTS], entry->count);
     }
@@ -105,14 +142,14 @@ void nsp_sample_encoder_clear(struct nsp_sample_encoder *encoder)
 {
     for (size_t i = 0; i < NSP_SAMPLE_BLOCKS; i++)
         encoder->blocks[i].count = 0;
-    encoder->last_step = encoder->last_weight_ns = 0;
+    encoder->last_weight_ns = 0;
 }
 
 void nsp_sample_encoder_deinit(struct nsp_sample_encoder *encoder)
 {
     for (size_t i = 0; i < NSP_SAMPLE_BLOCKS; i++)
         NSP_RELEASE(&encoder->blocks[i]);
-    NSP_RELEASE(&encoder->guesses.callees);
+    guesses_deinit(&encoder->guesses);
 }
 
 static bool read_threads(struct nsp_sampled_stacks *known, struct nsp_reader block)
@@ -138,7 +175,8 @@ static bool read_threads(struct nsp_sampled_stacks *known, struct nsp_reader blo
 void nsp_sample_decoder_open(struct nsp_sample_decoder *decoder, const struct nsp_chunk *chunk)
 {
     memcpy(decoder->blocks, chunk->blocks, sizeof decoder->blocks);
-    decoder->last_step = decoder->last_weight_ns = 0;
+    decoder->period = decoder->blocks[TIMES].size ? nsp_read_uleb(&decoder->blocks[TIMES]) : 0;
+    decoder->last_weight_ns = 0;
     if (!decoder->known->stacks.count)
         NSP_PUSH(&decoder->known->stacks, {0});
     decoder->invalid |= !read_threads(decoder->known, chunk->blocks[THREADS]);
@@ -165,17 +203,18 @@ static inline uint64_t take(struct nsp_reader *block)
 static bool add_stacks(struct nsp_sampled_stacks *known, struct nsp_reader *block, uint32_t parent,
                        uint64_t count)
 {
-    struct nsp_frame_guesses *guesses = &known->guesses;
+    struct nsp_sample_guesses *guesses = &known->guesses;
     for (uint32_t caller = known->stacks.items[parent].frame; count; count--) {
-        uint32_t *callee = callee_of(guesses, caller);
+        uint32_t *callees = callees_of(guesses, caller);
         uint64_t code = take(block);
-        uint64_t frame = code == SAME_CALLEE   ? *callee
-                         : code == NEXT_UNUSED ? guesses->highest + 1
-                                               : code - FRAME_CODES;
+        uint64_t frame = code < BELOW_CALLER    ? callees[code]
+                         : code == BELOW_CALLER ? caller - 1
+                         : code < ANY_FRAME     ? guesses->highest + 1 + (code - ABOVE_HIGHEST)
+                                                : code - ANY_FRAME;
         if (block->failed || frame >= NSP_MOST_FRAMES)
             return false;
-        caller = *callee = (uint32_t)frame;
-        guesses->highest = NSP_MAX(guesses->highest, caller);
+        caller = (uint32_t)frame;
+        note_callee(guesses, callees, code, caller);
         NSP_PUSH(&known->stacks, {parent, caller});
         parent = (uint32_t)known->stacks.count - 1;
     }
@@ -197,25 +236,28 @@ static inline bool read_entry(struct nsp_sample_decoder *decoder, struct nsp_sam
 {
     struct nsp_reader *blocks = decoder->blocks;
     uint64_t head = take(&blocks[HEADS]), count = 1;
+    if (head >> HEAD_BITS >= decoder->known->threads.count)
+        return false;
+    uint32_t thread = (uint32_t)(head >> HEAD_BITS);
+    uint64_t *latest = latest_step(&decoder->known->guesses, thread);
     if (head & IS_SUM)
         count = take(&blocks[AMOUNTS]);
     else
-        decoder->last_step += nsp_from_zigzag(take(&blocks[TIMES]));
+        *latest += nsp_from_zigzag(take(&blocks[TIMES])) + (head & OFF_CPU ? 0 : decoder->period);
     if (head & HAS_WEIGHT)
         decoder->last_weight_ns = take(&blocks[AMOUNTS]);
     uint64_t stack = take(&blocks[STACKS]);
-    *entry = (struct nsp_sample_entry){.step = decoder->last_step,
+    *entry = (struct nsp_sample_entry){.step = *latest,
                                        .count = count,
                                        .weight_ns = decoder->last_weight_ns,
-                                       .thread = (uint32_t)(head >> HEAD_BITS),
+                                       .thread = thread,
                                        .stack = (uint32_t)stack,
                                        .timed = !(head & IS_SUM),
                                        .off_cpu = head & OFF_CPU};
     if (blocks[HEADS].failed | blocks[TIMES].failed | blocks[AMOUNTS].failed |
         blocks[STACKS].failed)
         return false;
-    return head >> HEAD_BITS < decoder->known->threads.count &&
-           stack < decoder->known->stacks.count &&
+    return stack < decoder->known->stacks.count &&
            (!(head & GROWS) || grow(decoder, &entry->stack));
 }
 
@@ -236,5 +278,5 @@ void nsp_sampled_stacks_deinit(struct nsp_sampled_stacks *stacks)
         free(thread->name);
     NSP_RELEASE(&stacks->threads);
     NSP_RELEASE(&stacks->stacks);
-    NSP_RELEASE(&stacks->guesses.callees);
+    guesses_deinit(&stacks->guesses);
 }

@@ -16,18 +16,27 @@ struct nsp_sample_entry {
     bool timed, off_cpu;
 };
 
-/* What the writer and the reader both know, by which a new stack's frame is told. */
-struct nsp_frame_guesses {
-    struct NSP_VECTOR(uint32_t) callees; /* By frame: that of the latest stack on top of it. */
-    uint32_t highest;
+#define NSP_RECENT_CALLEES 4
+
+/* The frames of the latest stacks on top of one frame, from the latest. */
+struct nsp_callees {
+    uint32_t frames[NSP_RECENT_CALLEES];
+};
+
+/* What the writer and the reader both know, by which a sample is told. */
+struct nsp_sample_guesses {
+    struct NSP_VECTOR(struct nsp_callees) callees; /* By frame. */
+    struct NSP_VECTOR(uint64_t) steps;             /* By thread: its latest sample's. */
+    uint32_t highest;                              /* Frame. */
 };
 
 /* A zeroed one is ready. Its numbers count on from one chunk to the next. */
 struct nsp_sample_encoder {
     struct nsp_bytes blocks[NSP_SAMPLE_BLOCKS];
-    struct nsp_frame_guesses guesses;
+    struct nsp_sample_guesses guesses;
     uint32_t stack_count; /* Besides the empty one. */
-    uint64_t last_step, last_weight_ns;
+    uint64_t period;      /* The usual steps between a thread's samples, for its owner to set. */
+    uint64_t last_weight_ns;
 };
 
 /* Adds the next thread, or names an earlier one anew. */
@@ -65,7 +74,7 @@ struct nsp_sampled_stack {
 struct nsp_sampled_stacks {
     struct NSP_VECTOR(struct nsp_sampled_thread) threads;
     struct NSP_VECTOR(struct nsp_sampled_stack) stacks;
-    struct nsp_frame_guesses guesses;
+    struct nsp_sample_guesses guesses;
     size_t name_memory;
 };
 
@@ -75,7 +84,7 @@ struct nsp_sample_decoder {
     struct nsp_sampled_stacks *known;
     bool invalid;
     struct nsp_reader blocks[NSP_SAMPLE_BLOCKS];
-    uint64_t last_step, last_weight_ns;
+    uint64_t period, last_weight_ns;
 };
 
 /* Borrows the chunk's blocks. */

@@ -1,6 +1,7 @@
 #include "analysis/recording/recording_samples.h"
 
 #include <assert.h>
+#include <math.h>
 
 #include "analysis/recording/recording_state.h"
 #include "analysis/samples/sample_tally.h"
@@ -68,6 +69,8 @@ struct nsp_sample_writer *nsp_recording_begin_samples(struct nsp_recording *reco
                                          .keeps_times = recording->has_timeline,
                                          .keeps_callers = true};
     writer->sampling.event = nsp_strdup(sampling->event);
+    writer->samples.period =
+        (uint64_t)fmin((double)sampling->period_ns / recording->timing.clock.step_ns, 0x1p62);
     NSP_PUSH(&writer->frames, {0}); /* NSP_MISSING_CALLERS */
     nsp_put_sampling(nsp_recording_records(recording), sampling, false);
     nsp_recording_write_records(recording);
@@ -332,7 +335,7 @@ uint32_t nsp_samples_add_code(struct nsp_sample_writer *writer, uint64_t start, 
 {
     size = NSP_MIN(size, UINT64_MAX - start);
     NSP_PUSH(&writer->codes, {.size = size});
-    return nsp_frame_put_code(&writer->descriptions, start, size);
+    return nsp_frame_put_code(&writer->descriptions, start);
 }
 
 static int by_falling_hits(const void *left, const void *right)

@@ -96,15 +96,15 @@ static void share_code(struct nsp_sampled_frames *frames)
         if (!frame->code || frame->kind == NSP_FRAME_GENERATED)
             continue;
         struct nsp_sampled_code *own = &frames->codes.items[frame->code - 1];
-        uint64_t fields[] = {frame->module, own->start, own->size};
+        uint64_t fields[] = {frame->module, own->start};
         uint64_t key = XXH3_64bits(fields, sizeof fields), number = nsp_map_get(&firsts, key);
         if (!number) {
             nsp_map_put(&firsts, key, frame->code);
             continue;
         }
         struct nsp_sampled_code *first = &frames->codes.items[number - 1];
-        if (!first->bytes && own->bytes && first->size == own->size)
-            first->bytes = nsp_duplicate(own->bytes, own->size);
+        if (!first->bytes && own->bytes)
+            first->bytes = nsp_duplicate(own->bytes, first->size = own->size);
         frame->code = (uint32_t)number;
     }
 }
