@@ -133,11 +133,14 @@ typedef bool nsp_glimpse_handler(void *context, struct nsp_glimpse *glimpse);
 struct nsp_error *nsp_options_watch(struct nsp_options *options, uint64_t interval_ns,
                                     nsp_glimpse_handler *handler, void *context);
 
-/* Both take over the caller's signals and children for good, so they are for a program that has one
- * thread and then ends. They use up `options`, which can then only be destroyed.
+/* Both take over the caller's signals and children for good, so they refuse a caller that has
+ * several threads, or has recorded before. They use up `options`, which can then only be destroyed.
  *
  * A launch hands the caller's descriptors but stderr over to the command, and returns as
- * nsp_process_wait does. `status` is set on an error too, and is -1 if there is none.
+ * nsp_process_wait does. `status` is set on an error too, and is -1 if there is none. Under
+ * MPICH's mpirun, which kills with no warning, it returns in a child: the caller's own process
+ * waits for that, and exits as it does.
+ *
  * An attach returns once it has detached: after the option "duration", on SIGINT, SIGTERM, SIGHUP
  * or SIGQUIT, when a handler says so, or when the process has ended. */
 struct nsp_error *nsp_recorder_launch(char *const *command, struct nsp_options *options,

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "instrument/recorder.h"
 #include "process/launch.h"
 
 /* The recorder's callbacks take no argument for it, and a process has one recorder. */
@@ -79,15 +80,13 @@ struct nsp_error *nsp_record_linked(struct nsp_options *options, int link)
     fcntl(link, F_SETSIG, SIGCHLD);
     fcntl(link, F_SETOWN, getpid());
     fcntl(link, F_SETFL, O_ASYNC);
-    pid_t pid = options->record.pid;
-    if (pid)
+    if (options->record.pid)
         nsp_launch_drop_descriptors();
     nsp_options_listen(options, send_note, NULL);
     options->record.remote = &remote;
 
     int status = -1;
-    struct nsp_error *err = pid ? nsp_recorder_attach(pid, options)
-                                : nsp_recorder_launch(options->record.command, options, &status);
+    struct nsp_error *err = nsp_recorder_run(options, &status);
     send_finish(err ? err->message : "");
     send_number(NSP_PACKET_STATUS, status);
     nsp_error_destroy(err);

@@ -1,11 +1,16 @@
 /* The recorder of <nanospan/instrument.h>. `record`, `top` and the processes that the library
  * starts (link.c) all record through it. */
+#include "instrument/recorder.h"
+
 #include "instrument/closing_lines.h"
-#include "instrument/options.h"
+#include "process/procfs.h"
+#include "record/signals.h"
 #include "text/units.h"
 
 /* The recorder's callbacks take no argument for it, and a process has one recorder. */
 static struct nsp_listener listener;
+
+static char *const no_command[] = {NULL};
 
 static void pass_on(const char *text, bool is_routine)
 {
@@ -34,6 +39,20 @@ static void tell_of_attach(const struct nsp_record_options *options,
     pass_on(line, true);
 }
 
+/* A second thread could take the recorder's signals and collect its children. */
+static struct nsp_error *take_over_process(void)
+{
+    static bool is_taken;
+    NSP_AUTO_VECTOR struct nsp_pids threads = {0};
+    nsp_proc_list(getpid(), &threads);
+    if (is_taken || threads.count > 1)
+        return nsp_error_create(
+            "a process can be the recorder only %s; use nsp_process_launch or nsp_process_attach",
+            is_taken ? "once" : "while it has one thread");
+    is_taken = true;
+    return NULL;
+}
+
 static struct nsp_error *record(struct nsp_options *whole, int *status)
 {
     struct nsp_record_options *options = &whole->record;
@@ -58,18 +77,29 @@ struct nsp_error *nsp_recorder_launch(char *const *command, struct nsp_options *
                                       int *status)
 {
     *status = -1;
-    NSP_TRY(nsp_options_check(options, command, 0));
+    NSP_TRY(nsp_options_check(options, command ? command : no_command, 0));
+    NSP_TRY(take_over_process());
+    struct nsp_launcher launcher;
+    if (!options->record.remote && nsp_launcher_read(&launcher) && launcher.kills_at_once)
+        nsp_signals_leave_stand_in();
     options->record.command = command;
     return record(options, status);
 }
 
 struct nsp_error *nsp_recorder_attach(pid_t pid, struct nsp_options *options)
 {
-    static char *const none[] = {NULL};
     NSP_TRY(nsp_options_check(options, NULL, pid));
-    options->record.command = none;
+    NSP_TRY(take_over_process());
+    options->record.command = no_command;
     options->record.pid = pid;
     return record(options, &(int){0});
+}
+
+struct nsp_error *nsp_recorder_run(struct nsp_options *options, int *status)
+{
+    *status = -1;
+    return options->record.pid ? nsp_recorder_attach(options->record.pid, options)
+                               : nsp_recorder_launch(options->record.command, options, status);
 }
 
 void nsp_options_listen(struct nsp_options *options, nsp_note_handler *handler, void *context)

@@ -112,6 +112,8 @@ def test_mistakes_are_errors_and_nothing_is_printed(build, nanospan, instrumente
         "0 is not a process id",
         "at least 10ms",
         "handlers are called only by",
+        "no command",
+        "while it has one thread",
     ]
     assert len(lines) == len(expected)
     for line, words in zip(lines, expected):

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <nanospan/instrument.h>
+#include <pthread.h>
 
 static void check(struct nsp_error *err)
 {
@@ -138,7 +139,18 @@ static void be_the_recorder(void)
     check(pid ? nsp_recorder_attach(pid, options)
               : nsp_recorder_launch((char *[]){arguments[2], "ending", NULL}, options, &status));
     nsp_options_destroy(options);
+    options = nsp_options_create();
+    struct nsp_error *again = nsp_recorder_launch((char *[]){"true", NULL}, options, &(int){0});
+    REQUIRE(again && strstr(nsp_error_message(again), "only once"));
+    nsp_error_destroy(again);
+    nsp_options_destroy(options);
     fprintf(stderr, "status %d\n", status);
+}
+
+static void *record_on_a_second_thread(void *options)
+{
+    print_refusal(nsp_recorder_launch((char *[]){"true", NULL}, options, &(int){0}));
+    return NULL;
 }
 
 static void mistakes(void)
@@ -167,6 +179,10 @@ static void mistakes(void)
     options = nsp_options_create();
     nsp_options_listen(options, print_note, stderr);
     print_refusal(nsp_process_launch(command, options, &process));
+    print_refusal(nsp_recorder_launch(NULL, options, &(int){0}));
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, record_on_a_second_thread, options));
+    pthread_join(thread, NULL);
     REQUIRE(!process && !program);
     nsp_options_destroy(options);
     require_no_children();

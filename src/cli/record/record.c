@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "cli/record/record_options.h"
 #include "instrument/link.h"
-#include "record/signals.h"
+#include "instrument/recorder.h"
 
 int nsp_command_record(int argc, char **argv)
 {
@@ -16,19 +16,10 @@ int nsp_command_record(int argc, char **argv)
     }
     setvbuf(stderr, NULL, _IOLBF, 0); /* Whole lines, amid the program's own. */
     nsp_options_listen(settings.options, nsp_print_note, &settings.quiet);
-    const struct nsp_record_options *target = &settings.options->record;
-    struct nsp_launcher launcher;
-    if (settings.link > INT_MAX && !target->pid && nsp_launcher_read(&launcher) &&
-        launcher.kills_at_once)
-        nsp_signals_leave_stand_in();
     status = 0;
-    struct nsp_error *err = NULL;
-    if (settings.link <= INT_MAX)
-        err = nsp_record_linked(settings.options, (int)settings.link);
-    else if (target->pid)
-        err = nsp_recorder_attach(target->pid, settings.options);
-    else
-        err = nsp_recorder_launch(target->command, settings.options, &status);
+    struct nsp_error *err = settings.link <= INT_MAX
+                                ? nsp_record_linked(settings.options, (int)settings.link)
+                                : nsp_recorder_run(settings.options, &status);
     nsp_options_destroy(settings.options);
     int failure = err ? nsp_fail(err) : 0;
     return status > 0 ? status : failure;
