@@ -12,7 +12,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake --log-level=WARNING -S $(1) -B $(2) $(3) >/dev/null
 compile = cmake --build $(1) --parallel $(JOBS) $(2)
 
-.PHONY: all demo test test-clang bench verify workloads lint format install uninstall package clean
+.PHONY: all demo test test-clang fuzz bench verify workloads lint format install uninstall package clean
 .NOTPARALLEL:
 
 all:
@@ -41,6 +41,15 @@ test-clang: deps-test
 	@CC=clang $(call configure,.,$(BUILD)/clang,-DCMAKE_BUILD_TYPE=None -DNSP_TESTS=ON)
 	@$(call compile,$(BUILD)/clang)
 	ctest --test-dir $(BUILD)/clang --output-on-failure --parallel $(JOBS) -R 'e2e_(doctor|control_flow|tight_spots)$$'
+
+FUZZ_SECONDS ?= 60
+FUZZ_FLAGS := -DNSP_TESTS=ON -DNSP_SANITIZE=ON -DCMAKE_BUILD_TYPE=None \
+	-DCMAKE_C_FLAGS='-O1 -gline-tables-only -fsanitize=fuzzer-no-link'
+
+fuzz: deps-test all
+	@CC=clang $(call configure,.,$(BUILD)/fuzz,$(FUZZ_FLAGS))
+	@$(call compile,$(BUILD)/fuzz,--target fuzzer)
+	scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(ARGS)
 
 bench: deps-bench all workloads
 	@$(call compile,$(BUILD),--target write_job)

@@ -26,3 +26,5 @@ foreach(source ${e2e_tests})
              COMMAND ${NSP_PYTHON} -B -m pytest -q --nanospan=$<TARGET_FILE:nanospan> ${source})
     set_tests_properties(${name} PROPERTIES LABELS e2e)
 endforeach()
+
+add_subdirectory(fuzz)

@@ -1,0 +1,168 @@
+"""make_seeds.py FOLDER AGENT: writes the first inputs of each fuzz target into FOLDER/TARGET.
+AGENT is the JVM's. Those that need a tool or a right that is missing are left out, and named."""
+
+import os
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(TESTS / "e2e"))
+
+from building import HEADERS, PROGRAMS  # noqa: E402
+from pt_files import CYC_BIT, MTC_BIT, TSC_BIT, PerfData, bundle_switch, write_bundle  # noqa: E402
+from pt_packets import Encoder, Flow, Style  # noqa: E402
+
+SMALL = f"-w -I{HEADERS} -Wl,-z,noseparate-code,-z,norelro"
+
+PROGRAM_COMMANDS = {
+    "calculator": "gcc -O2 -g calculator.c -lm",
+    "calculator-fixed": "clang -O2 -no-pie -fno-pie -s calculator.c -lm",
+    "values": "gcc -O2 -g values.c",
+    "values-plain": "clang -O0 -g values.c",
+    "methods": "clang++ -O1 -g methods.cpp",
+    "landings": "g++ -O2 -gdwarf-4 landings.cpp",
+    "loops": "gcc -O1 -g -gz -fno-asynchronous-unwind-tables loops.c",
+    "probes": "gcc -O2 -DLIBRARY -shared -fPIC -Wl,-z,pack-relative-relocs probes.c",
+    "exchange": "gcc -O2 -fcf-protection exchange.c",
+    "usdt": "gcc -shared -nostdlib usdt.S",
+    "tight_spots": "gcc -O2 -rdynamic tight_spots.c tight_spots.S",
+    "openmp": "clang -O2 -g -fopenmp slow_thread.c",
+}
+
+TEXTS = {
+    "function_list": ["# hot\nmain\r\n!ns::*\nf+loop_1.2,bb_3_s,outerloops # some\noperator+\n"],
+    "config": [
+        "[record]\n; probes\nprobes = 'a*'\nsample = yes\nmax_size = 1.5GB # big\n",
+        "last = 10ms\ntrigger = f>5ms\ncounters = ipc,software\nreplace = a@b=c\nbudget = 2%\n",
+    ],
+    "option": "1.5ms -10s 64KiB 2.5% 0-3,7 p.size>=100 f>5ms a@b=c [!a]*? ipc,r01c2:u".split()
+    + ["--perf-prof '--log'"],
+    "name": [
+        "_ZN2ns3MapIiSt6vectorIcEE4findERKi.isra.0:loop_1\nns::Map*",
+        "_ZZ4mainENKUliE_clEi@plt\n*operator()",
+        "_ZN4core3fmt5write17h0123456789abcdefE\ncore::fmt::wrote",
+        "_RNvCs1234_7mycrate3foo\n[m-n]y*",
+        "__heat_MOD_step.cold\n/src/é漢.f90",
+    ],
+    "perf_map": [
+        "1000 40 JS:*add /a/b.js:3:14\n1020 10 py::Outer.call:/c.py\n"
+        "0x2000 0x8 LazyCompile:~f file:///d%20e.mjs:1\n3000 9 long hot.Main.mix(long)\n"
+    ],
+}
+
+
+def run(command, folder="."):
+    result = subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True)
+    if result.returncode:
+        print(f"No seed from: {command}\n{result.stderr[-300:]}", file=sys.stderr)
+    return not result.returncode
+
+
+def archive(source, **members):
+    """See import_target.c."""
+    parts = [b"\n--8<-- %s\n%s" % (name.encode(), data) for name, data in members.items()]
+    return b"".join([source, *parts])
+
+
+def moved(data, *paths):
+    """With those files at the root."""
+    for path in paths:
+        data = data.replace(bytes(path), f"/{path.name}".encode().ljust(len(bytes(path)), b"\0"))
+    return data
+
+
+def traces(_):
+    files = (path for path in TESTS.glob("fixtures/*/*.data") if path.is_file())
+    return (path.read_bytes() for path in files if path.stat().st_size < 8000)
+
+
+def programs(here):
+    for name, command in PROGRAM_COMMANDS.items():
+        if run(f"{command} {SMALL} -o {here / name}", PROGRAMS):
+            yield (here / name).read_bytes()
+
+
+def intel_pt(here):
+    run(f"gcc -g -static -nostdlib {SMALL} {TESTS}/fixtures/v1/programs/bare.S -o program")
+    run(f"gcc {PROGRAMS}/single_step.c -o single_step -lZydis")
+    if not run("./single_step flow loader ./program"):
+        return
+    flow, program, start = Flow.load(here / "flow"), Path("program").read_bytes(), 10**10
+    style = Style(sync_period=64, mtc=True, cyc=True, interrupt_rate=0.02)
+    encoder = Encoder(style, start).run(flow.steps)
+    encoder.overflow(None)
+    packets = bytes(encoder.run(flow.steps).data)
+    for per_cpu, piped, snapshots in (1, 0, 0), (1, 1, 0), (0, 0, 1), (0, 1, 0):
+        perf = PerfData(per_cpu, TSC_BIT | MTC_BIT | CYC_BIT, snapshots, start)
+        perf.exec(7, "program", flow.mappings, start - 20)
+        perf.fork(7, 8, 8, start - 10)
+        perf.build_ids["/other"] = bytes(range(20))
+        perf.switch(7, 7, 7, start - 4, out=False)
+        perf.packets(7, packets[:200], truncated=True)
+        perf.packets(7, packets[120:])
+        data = perf.write(here / "perf.data", piped).read_bytes()
+        yield archive(moved(data, here / "program"), program=program)
+    module = {"systemPath": "/program", "file": "program", "loadAddress": flow.mappings[0].start}
+    switches = b"".join(bundle_switch(7, 7, start - 1 + 700 * i, i % 2) for i in range(4))
+    cpu = {"id": 0, "iptTrace": "packets", "contextSwitchTrace": "switches"}
+    for cpus, thread in ([cpu], {}), (None, {"iptTrace": "packets"}):
+        process = {"pid": 7, "threads": [{"tid": 7, **thread}], "modules": [module]}
+        source = write_bundle(here, {}, cpus=cpus, processes=[process]).read_bytes()
+        yield archive(source, program=program, packets=packets, switches=switches)
+
+
+def samples(here):
+    run(f"gcc -O2 -g1 {SMALL} {PROGRAMS}/jit/toy_jit.c -o program")
+    perf = "perf record -N -q -k mono -e cpu-clock:u -F 300"
+    for options in "-g -o - >", "--call-graph dwarf,256 -o", "-z -o", "-e cs -s --switch-events -o":
+        if run(f"rm -f jit-*.dump; {perf} {options} perf.data ./program 30 move"):
+            dumps = {path.name: path.read_bytes() for path in here.glob("jit-*.dump")}
+            data = moved(
+                Path("perf.data").read_bytes(), here / "program", *map(here.joinpath, dumps)
+            )
+            yield archive(data, program=Path("program").read_bytes(), **dumps)
+
+
+def last_records(dump, most=12_000):
+    """The header, and the whole records that fit of those at the end."""
+    at = 40
+    while len(dump) - at > most:
+        at += struct.unpack_from("<I", dump, at + 4)[0]
+    return dump[:40] + dump[at:]
+
+
+def jitdumps(here, agent):
+    run(f"gcc {PROGRAMS}/jit/toy_jit.c -o toy && ./toy 3 move && ./toy 3 tsc")
+    run(f"node --perf-prof --perf-prof-unwinding-info {PROGRAMS}/jit/fractions.js 0.3")
+    run(
+        f"javac -d . {PROGRAMS}/java/hot/*.java {PROGRAMS}/java/support/*.java && "
+        f"JITDUMPDIR=. java -agentpath:{agent} -Xbatch hot.Formulas"
+    )
+    return (last_records(path.read_bytes()) for path in here.glob("**/jit-*.dump"))
+
+
+def main(folder, agent):
+    folder, agent = Path(folder).resolve(), Path(agent).resolve()
+    makers = {
+        "trace": [traces],
+        "elf": [programs],
+        "import": [intel_pt, samples],
+        "jitdump": [lambda here: jitdumps(here, agent)],
+        **{name: [lambda _, texts=texts: map(str.encode, texts)] for name, texts in TEXTS.items()},
+    }
+    for target in makers:
+        if (folder / target).exists():
+            continue
+        with tempfile.TemporaryDirectory() as here:
+            os.chdir(here)
+            seeds = [seed for make in makers[target] for seed in make(Path(here).resolve())]
+        (folder / target).mkdir(parents=True)
+        for number, seed in enumerate(seeds):
+            (folder / target / str(number)).write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
