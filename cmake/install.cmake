@@ -30,5 +30,5 @@ install(FILES completions/_nanospan DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/sit
 install(FILES completions/nanospan.bash RENAME nanospan
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CONTRIBUTING.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)

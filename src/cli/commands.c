@@ -15,7 +15,7 @@ const struct nsp_command nsp_commands[] = {
     {"diff", nsp_command_diff, "Compare two traces, and tell real changes from noise"},
     {"html", nsp_command_html, "Write one page that shows a whole trace, to open or to mail"},
     {"export", nsp_command_export, "Convert a trace for Perfetto, pprof, flame graphs and others"},
-    {"import", nsp_command_import, "Decode Intel PT from a perf.data file or an LLDB bundle"},
+    {"import", nsp_command_import, "Read perf's samples or Intel PT, or an LLDB bundle"},
     {"merge", nsp_command_merge, "Make one file of several traces, or of a folder of ranks"},
     {"info", nsp_command_info, "Say how a trace was recorded and what it holds"},
     {"list", nsp_command_list, "List the functions, loops or probes of a program"},

@@ -2,15 +2,12 @@
 
 import os
 import re
-import shlex
 from collections import defaultdict
 
 import pytest
 
 from building import require
-from helps import commands, examples, options
-
-NO_PROCESS = "99999999"  # Above the kernel's largest pid.
+from helps import check_accepted, commands, examples, invocations, options
 
 
 @pytest.fixture
@@ -18,30 +15,12 @@ def helps(nanospan):
     return {name: nanospan.view(name, "--help") for name in commands(nanospan)}
 
 
-def invocations(example):
-    """The arguments of each nanospan in a shell's command line."""
-    lexer = shlex.shlex(example, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    found, words = [], None
-    for word in lexer:
-        if word in ("|", "&&", ";", ">"):
-            words = None
-        elif words is not None:
-            words.append(NO_PROCESS if words[-1:] in (["-p"], ["--pid"]) else word)
-        elif word == "nanospan":
-            found.append(words := [])
-    return found
-
-
 def test_examples_are_accepted(nanospan, helps):
     for name, help in {**helps, None: nanospan.view("--help")}.items():
         calls = [words for example in examples(help) for words in invocations(example)]
         assert name is None or name in (words[0] for words in calls)
         for words in calls:
-            # Nothing that they name exists, so they get no further than their command lines.
-            result = nanospan.run(*words, env={**os.environ, "PATH": "/missing"})
-            assert result.returncode in (0, 1, 127), (words, result.stderr)
-            assert "--help" not in result.stderr, words
+            check_accepted(nanospan, words)
 
 
 def test_help_fits_a_terminal(helps):
