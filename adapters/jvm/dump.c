@@ -228,9 +228,9 @@ bool dump_start(JavaVM *vm, const char *folder, bool is_late)
 {
     if (dump.file >= 0)
         return true;
-    const char *clock = getenv("JITDUMP_USE_ARCH_TIMESTAMP");
+    const char *clock = secure_getenv("JITDUMP_USE_ARCH_TIMESTAMP");
     dump.uses_tsc = clock && *clock && strcmp(clock, "0") != 0;
-    folder = folder ? folder : getenv("JITDUMPDIR");
+    folder = folder ? folder : secure_getenv("JITDUMPDIR");
     if (!create_file(folder && *folder ? folder : P_tmpdir))
         return false;
     write_header();

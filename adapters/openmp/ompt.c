@@ -248,7 +248,7 @@ NSP_INNER_WRAPPER(ompt_start_tool_result_t *, ompt_start_tool, unsigned version,
 {
     static ompt_start_tool_result_t ours = {initialize, finalize, {0}};
     ompt_start_tool_result_t *other = nsp_original_ompt_start_tool(version, runtime);
-    const char *listed = getenv("OMP_TOOL_LIBRARIES");
+    const char *listed = secure_getenv("OMP_TOOL_LIBRARIES");
     if (!other && !(listed && *listed) && !dlsym(RTLD_DEFAULT, "__tsan_init")) {
         dlerror();
         return &ours;
@@ -259,7 +259,7 @@ NSP_INNER_WRAPPER(ompt_start_tool_result_t *, ompt_start_tool, unsigned version,
 
 __attribute__((constructor)) static void check_environment(void)
 {
-    const char *setting = getenv("OMP_TOOL");
+    const char *setting = secure_getenv("OMP_TOOL");
     if (setting && *setting && strcasecmp(setting, "enabled") != 0)
         NSP_NOTE("OMP_TOOL is not 'enabled', so of OpenMP only locks are recorded");
 }

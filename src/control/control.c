@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 
 #include "base/error.h"
@@ -62,6 +63,9 @@ struct nsp_error *nsp_record_relaunch(char *const *argv, const char *const *opti
     struct nsp_clip_request request = {0};
     if (ask(&request, NSP_CLIP_START))
         return refusal_of(&request);
+    if (getauxval(AT_SECURE)) /* Its user would choose, by PATH, what gets the privileges. */
+        return nsp_error_create("a program that is set-user-ID, set-group-ID or has file "
+                                "capabilities cannot relaunch itself; record it as root");
     if (getenv(RELAUNCHED))
         return nsp_error_create("nanospan was started, but does not trace this process");
     return become_recorder(argv, options);

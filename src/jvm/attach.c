@@ -1,13 +1,13 @@
 #include "jvm/attach.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "base/bytes.h"
+#include "base/own_files.h"
 #include "process/procfs.h"
 
 #define PATIENCE_S 10
@@ -77,7 +77,7 @@ static struct nsp_error *wake_listener(pid_t pid, pid_t inner_pid,
     }
     NSP_TRY(check_awake(pid));
     NSP_AUTO_FREE char *request = nsp_format("/proc/%d/root/tmp/.attach_pid%d", pid, inner_pid);
-    NSP_AUTO_CLOSE int file = open(request, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    NSP_AUTO_CLOSE int file = nsp_own_file_create(request);
     if (file < 0)
         return nsp_error_system(errno, "creating %s", request);
     int code = kill(pid, SIGQUIT) ? errno : 0;

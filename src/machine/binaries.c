@@ -103,7 +103,7 @@ static void try_file(struct nsp_binary *binary, char *path, struct nsp_error **r
 /* Where `perf record` and `perf archive` keep a copy; NULL if nowhere. */
 static char *cached_path(const struct nsp_binary *binary, const char *name)
 {
-    const char *home = getenv("HOME"), *id = binary->build_id;
+    const char *home = secure_getenv("HOME"), *id = binary->build_id;
     return home && strlen(id) > 2
                ? nsp_format("%s/.debug/.build-id/%.2s/%s/%s", home, id, id + 2, name)
                : NULL;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "process/memory.h"
+#include "process/privileges.h"
 #include "process/procfs.h"
 
 static struct nsp_error *explain_tracer(pid_t tracer)
@@ -47,6 +48,7 @@ struct nsp_error *nsp_access_explain(pid_t tid, int code)
 /* Sets `*tid` to a thread of it that lives. */
 static struct nsp_error *find_process(pid_t pid, pid_t *tid, struct nsp_task_status *status)
 {
+    NSP_TRY(nsp_refuse_borrowed_ids());
     if (!nsp_task_status_read(pid, status))
         return nsp_error_create("there is no such process; `pgrep -a NAME` finds its id");
     if (status->pid != pid)

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <sys/xattr.h>
 
+#include "process/privileges.h"
 #include "process/tracee.h"
 
 enum {
@@ -52,16 +52,31 @@ static bool await_exec(pid_t pid)
     }
 }
 
-/* The kernel withholds a program's privileges while an unprivileged tracer watches. */
-static bool has_lost_privileges(pid_t pid)
+char *nsp_find_in_path(const char *name)
 {
-    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/exe", pid);
-    struct stat file;
-    if (geteuid() == 0 || stat(path, &file) < 0)
+    if (strchr(name, '/') || !getenv("PATH"))
+        return NULL;
+    NSP_AUTO_FREE char *folders = nsp_strdup(getenv("PATH"));
+    char *rest = folders;
+    for (const char *folder; (folder = strsep(&rest, ":"));) {
+        char *path = nsp_format("%s/%s", *folder ? folder : ".", name);
+        if (access(path, X_OK) == 0)
+            return path;
+        free(path);
+    }
+    return NULL;
+}
+
+/* The kernel withholds a program's privileges while an unprivileged tracer watches. */
+static bool has_lost_privileges(pid_t pid, const char *name)
+{
+    if (geteuid() == 0)
         return false;
-    return ((file.st_mode & S_ISUID) && file.st_uid != geteuid()) ||
-           ((file.st_mode & S_ISGID) && file.st_gid != getegid()) ||
-           getxattr(path, "security.capability", NULL, 0) > 0;
+    NSP_AUTO_FREE char *running = nsp_proc_executable(pid);
+    if (running)
+        return nsp_program_grants_privileges(pid);
+    NSP_AUTO_FREE char *path = nsp_find_in_path(name); /* A file that we may run, but not read. */
+    return nsp_exec_grants_privileges(getpid(), path ? path : name);
 }
 
 static struct nsp_error *explain_failure(const char *name, int channel, int *status)
@@ -82,6 +97,7 @@ static struct nsp_error *explain_failure(const char *name, int channel, int *sta
 
 struct nsp_error *nsp_launch(char *const *command, pid_t *pid, int *status)
 {
+    NSP_TRY(nsp_refuse_borrowed_ids());
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return nsp_error_system(errno, "cannot start %s", command[0]);
@@ -108,10 +124,10 @@ struct nsp_error *nsp_launch(char *const *command, pid_t *pid, int *status)
     send(channel, "", 1, MSG_NOSIGNAL);
     if (!await_exec(*pid))
         return explain_failure(command[0], channel, status);
-    if (has_lost_privileges(*pid)) {
+    if (has_lost_privileges(*pid, command[0])) {
         nsp_launch_cancel(*pid);
-        return nsp_error_create("cannot trace %s: it is set-user-ID, set-group-ID or has file "
-                                "capabilities, which it would lose; record it as root",
+        return nsp_error_create("cannot trace %s: " NSP_IS_PRIVILEGED
+                                ", which it would lose; record it as root",
                                 command[0]);
     }
     return NULL;

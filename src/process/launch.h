@@ -10,6 +10,9 @@
  * shell would exit with: 127 or 126. */
 struct nsp_error *nsp_launch(char *const *command, pid_t *pid, int *status);
 
+/* The program that a bare name stands for, for the caller to free. Else NULL. */
+char *nsp_find_in_path(const char *name);
+
 /* Ends a launched child that has not run yet. */
 void nsp_launch_cancel(pid_t pid);
 

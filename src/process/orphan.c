@@ -4,7 +4,10 @@
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
+
+#include "process/privileges.h"
 
 enum {
     STACK_BYTES = 256 * 1024
@@ -30,6 +33,8 @@ __attribute__((no_sanitize_address)) static int give_birth(void *context)
 
 struct nsp_error *nsp_orphan_start(char *const *command, int descriptor)
 {
+    if (getauxval(AT_SECURE)) /* Its user would choose what runs, by PATH or by a hard link. */
+        return nsp_error_create("this program cannot start a recorder: " NSP_IS_PRIVILEGED);
     struct birth birth = {.command = command, .code = EINTR};
     sigset_t all;
     sigset_t mask;

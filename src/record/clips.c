@@ -3,9 +3,10 @@
 #include <stdio.h>
 
 #include "process/memory.h"
+#include "process/privileges.h"
 #include "runtime/clip_request.h"
 
-static struct nsp_error *carry_out(struct nsp_session *session, struct nsp_drain *drain,
+static struct nsp_error *carry_out(struct nsp_session *session, struct nsp_drain *drain, pid_t tid,
                                    struct nsp_clip_request *request)
 {
     if (!session->options->keep.on_request)
@@ -18,7 +19,14 @@ static struct nsp_error *carry_out(struct nsp_session *session, struct nsp_drain
     }
     request->path[sizeof request->path - 1] = '\0';
     uint64_t to = nsp_tsc_step_at(&session->tsc, request->stop_ticks) + 1;
-    NSP_TRY(nsp_window_save(nsp_drain_cut(drain, request->answer.from, to), request->path));
+    struct nsp_file_rights rights;
+    NSP_TRY(nsp_file_rights_read(tid, &rights));
+    struct nsp_window *window = nsp_drain_cut(drain, request->answer.from, to);
+    nsp_file_rights_swap(
+        &rights); /* The program names the file, so it is made as by the program. */
+    struct nsp_error *err = nsp_window_save(window, request->path);
+    nsp_file_rights_swap(&rights);
+    NSP_TRY(err);
     session->result->clips++;
     return NULL;
 }
@@ -31,7 +39,7 @@ static struct nsp_error *serve(struct nsp_session *session, struct nsp_drain *dr
     NSP_TRY(nsp_memory_open(tid, &memory));
     NSP_TRY(nsp_memory_read(memory, address, &request, sizeof request));
     struct nsp_clip_answer *answer = &request.answer;
-    struct nsp_error *refusal = carry_out(session, drain, &request);
+    struct nsp_error *refusal = carry_out(session, drain, tid, &request);
     (void)snprintf(answer->refusal, sizeof answer->refusal, "%s", refusal ? refusal->message : "");
     nsp_error_destroy(refusal);
     answer->given = true;

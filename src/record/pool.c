@@ -84,6 +84,7 @@ struct nsp_error *nsp_pool_init(struct nsp_pool *pool)
 
 void nsp_pool_abandon(struct nsp_pool *pool)
 {
+    NSP_STORE(pool->is_abandoned, true);
     __atomic_store_n(&pool->shared->recorder, 0, __ATOMIC_RELEASE);
     nsp_bell_ring(&pool->shared->supply_bell);
 }
@@ -114,8 +115,28 @@ static void publish_returned(struct nsp_pool *pool)
     pool->returned = 0;
 }
 
+bool nsp_pool_check_owner(struct nsp_pool *pool)
+{
+    if (NSP_LOAD(pool->shared->recorder) == pool->owner || NSP_LOAD(pool->is_abandoned))
+        return true;
+    NSP_STORE(pool->shared->recorder, pool->owner);
+    return false;
+}
+
+bool nsp_pool_claim_block(struct nsp_pool *pool, uint64_t block)
+{
+    uint64_t bit = UINT64_C(1) << block % 64;
+    if (block >= pool->most_blocks || pool->claimed[block / 64] & bit)
+        return false;
+    pool->claimed[block / 64] |= bit;
+    return true;
+}
+
 void nsp_pool_return_block(struct nsp_pool *pool, uint32_t block, uint32_t used)
 {
+    pool->claimed[block / 64] &= ~(UINT64_C(1) << block % 64);
+    /* Or a link that a process has forged could lead round the same blocks again and again. */
+    NSP_STORE(pool->shared->blocks[block].link, nsp_rt_unlinked(0, 0));
     memset(pool->shared->blocks[block].records, 0, used * sizeof(struct nsp_rt_record));
     if (block / 64 != pool->returned_word)
         publish_returned(pool);

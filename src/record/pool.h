@@ -22,6 +22,8 @@ struct nsp_pool {
     /* Offered together, since each offer takes a cache line from the threads. */
     uint64_t returned;
     uint32_t returned_word;
+    uint64_t claimed[NSP_RT_BLOCKS / 64]; /* The blocks that streams have. */
+    bool is_abandoned;                    /* Atomic. */
     /* Kept here, where no traced process can redirect it. */
     struct robust_list_head robust_head;
     struct robust_list robust_entry;
@@ -39,6 +41,12 @@ void nsp_pool_abandon(struct nsp_pool *pool);
 
 /* Puts fresh blocks into circulation until there are `count`, or all of them. */
 void nsp_pool_issue(struct nsp_pool *pool, uint32_t count);
+
+/* For the stream whose link names `block`. False if there is no such block, or a stream has it. */
+bool nsp_pool_claim_block(struct nsp_pool *pool, uint64_t block);
+
+/* False if a process had written over the word that names the recorder, which is then put right. */
+bool nsp_pool_check_owner(struct nsp_pool *pool);
 
 /* Clears the block's first `used` records for nsp_pool_feed to offer. */
 void nsp_pool_return_block(struct nsp_pool *pool, uint32_t block, uint32_t used);

@@ -20,6 +20,11 @@ struct nsp_error *nsp_target_read_regions(struct nsp_target *target)
     NSP_RESERVE(&target->regions, count);
     NSP_TRY(nsp_memory_read(target->memory, target->arena + NSP_IN_ARENA(image.regions),
                             target->regions.items, count * sizeof *target->regions.items));
+    for (const struct nsp_rt_region *at = target->regions.items;
+         count && at < target->regions.items + count; at++)
+        if (at->size > INT32_MAX || at->exit_count > at->size / 8 ||
+            at->semaphore_count > at->size / 8)
+            return nsp_error_create("it has written over its table of trampolines");
     target->regions.count = count;
     return NULL;
 }
@@ -52,10 +57,10 @@ static struct nsp_error *ask_to_map(struct nsp_target *target, uint64_t address,
             return nsp_error_system(nap > MOST_NAPS ? ETIMEDOUT : errno, "asking it to map memory");
         nsp_futex_wait(&mailbox->turn, NSP_TURN_MAP, nap < SHORT_NAPS ? 500 : NAP_MICROSECONDS);
     }
-    *result = mailbox->address;
-    return *result > (uint64_t)-NSP_PAGE
-               ? nsp_error_system((int)-*result, "mapping its trampolines")
-               : NULL;
+    /* Any process can write there, and must not choose where this one is written to. */
+    *result = NSP_LOAD(mailbox->address);
+    int code = *result > (uint64_t)-NSP_PAGE ? (int)-*result : EPROTO;
+    return *result == address ? NULL : nsp_error_system(code, "mapping its trampolines");
 }
 
 struct nsp_error *nsp_target_map_code(struct nsp_target *target, const struct nsp_elf *elf,

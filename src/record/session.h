@@ -98,6 +98,7 @@ struct nsp_session {
     struct nsp_meter *meters[NSP_METERS]; /* NULL for those that nothing needs. */
     uint32_t place_count;                 /* In the trace. */
     uint32_t process_events;              /* Likewise. */
+    bool is_damaged;                      /* The trace says so. */
     struct NSP_VECTOR(struct nsp_site) sites;
     struct NSP_VECTOR(struct nsp_module *) modules;
     struct NSP_VECTOR(struct nsp_image) images;
@@ -116,6 +117,10 @@ void nsp_session_note(struct nsp_session *session, const char *format, ...) NSP_
 /* The same, for a process or file that could not be given its hooks. Samples need none. */
 void nsp_session_note_untraced(struct nsp_session *session, const char *format, ...)
     NSP_PRINTF(2, 3);
+
+/* For what no hook could have left in the pool, and stands where `lost` events may have been. The
+ * user and the trace are told once. Needs the lock. */
+void nsp_session_note_damage(struct nsp_session *session, uint64_t lost);
 
 void nsp_session_release_notes(struct nsp_session *session);
 

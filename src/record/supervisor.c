@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "process/memory.h"
+#include "process/privileges.h"
 #include "process/tracee.h"
 #include "record/clips.h"
 #include "record/identity.h"
@@ -12,6 +13,7 @@
 #include "record/live/steering.h"
 #include "record/processes.h"
 #include "record/signals.h"
+#include "text/text.h"
 
 enum {
     NAP_US = 50000,
@@ -61,25 +63,31 @@ static void end_watch(struct supervisor *supervisor, pid_t tid)
         *watch = supervisor->watches.items[--supervisor->watches.count];
 }
 
-static void note_unfollowed(struct nsp_session *session, pid_t tid, uint64_t path,
-                            const char *reason)
+static void note_unfollowed(struct nsp_session *session, const char *path, const char *reason)
 {
-    NSP_AUTO_CLOSE int memory = -1;
-    nsp_error_destroy(nsp_memory_open(tid, &memory));
-    NSP_AUTO_FREE char *name = nsp_memory_read_string(memory, path);
+    NSP_AUTO_FREE char *name = nsp_text_harmless(path, true);
     nsp_session_note(session, "%s is left untraced: %s",
                      *name ? name : "a program that was started", reason);
 }
 
-static void watch_exec(struct supervisor *supervisor, pid_t tid, uint64_t path)
+static void watch_exec(struct supervisor *supervisor, pid_t tid,
+                       const struct nsp_rt_mailbox *mailbox)
 {
     if (find_watch(supervisor, tid))
         return;
+    NSP_AUTO_CLOSE int memory = -1;
+    nsp_error_destroy(nsp_memory_open(tid, &memory));
+    NSP_AUTO_FREE char *path = nsp_memory_read_string(memory, mailbox->address);
+    /* The thread has not looked at a script's interpreter, nor under seccomp at anything. */
+    if (mailbox->request == NSP_REQUEST_EXEC_PRIVILEGED || nsp_exec_grants_privileges(tid, path)) {
+        note_unfollowed(supervisor->session, path, NSP_IS_PRIVILEGED);
+        return;
+    }
     struct nsp_error *err = nsp_tracee_watch_exec(tid);
     if (!err)
         NSP_PUSH(&supervisor->watches, {.tid = tid});
     else if (err->code != ESRCH && !nsp_only_samples(supervisor->session->options))
-        note_unfollowed(supervisor->session, tid, path,
+        note_unfollowed(supervisor->session, path,
                         "a debugger holds its process, or ptrace is not allowed");
     nsp_error_destroy(err);
 }
@@ -112,21 +120,20 @@ static bool serve(struct supervisor *supervisor, struct nsp_rt_thread *shared)
     bool known = nsp_identify_thread(session, &thread, thread.mailbox.tid, &task);
     switch (thread.mailbox.request) {
     case NSP_REQUEST_EXEC:
+    case NSP_REQUEST_EXEC_PRIVILEGED:
         if (known)
-            watch_exec(supervisor, task.tid, thread.mailbox.address);
+            watch_exec(supervisor, task.tid, &thread.mailbox);
         else
             nsp_session_note_untraced(
                 session, "a program that was started is left untraced: its process does "
                          "not let itself be inspected");
         break;
-    case NSP_REQUEST_EXEC_PRIVILEGED:
-        note_unfollowed(session, task.tid, thread.mailbox.address,
-                        "it is set-user-ID, set-group-ID or has file capabilities");
-        break;
     case NSP_REQUEST_EXEC_FAILED: {
         struct watch *watch = find_watch(supervisor, task.tid);
         if (!watch)
             break;
+        if (watch->releasing) /* It has asked again. */
+            return watch->releasing != &shared->mailbox;
         watch->releasing = &shared->mailbox;
         nsp_tracee_interrupt(task.tid);
         return false;
@@ -149,7 +156,9 @@ static bool serve(struct supervisor *supervisor, struct nsp_rt_thread *shared)
         unpatch_loops(session, &thread);
         break;
     default:
-        break;
+        nsp_session_lock(session);
+        nsp_session_note_damage(session, 0);
+        nsp_session_unlock(session);
     }
     return true;
 }
@@ -165,13 +174,27 @@ static void serve_requests(struct supervisor *supervisor)
     }
 }
 
+/* Its file was not known in time. It must not share the pool with processes that have less. */
+static void let_go_of_privileged(struct nsp_session *session, pid_t pid)
+{
+    NSP_AUTO_FREE char *path = nsp_proc_executable(pid);
+    note_unfollowed(session, path ? path : "",
+                    geteuid() ? NSP_IS_PRIVILEGED
+                        ", and runs without those, since it was being watched"
+                              : NSP_IS_PRIVILEGED);
+    nsp_tracee_release(&(struct nsp_tracee){.pid = pid, .memory = -1});
+}
+
 static void on_exec(struct supervisor *supervisor, pid_t pid)
 {
     struct nsp_session *session = supervisor->session;
     uint64_t stopped = nsp_tsc_now(&session->tsc);
     nsp_drain_process_ended(supervisor->drain, pid, false);
     nsp_processes_tell_exec(session, pid, stopped);
-    nsp_image_start(session, pid);
+    if (nsp_program_grants_privileges(pid))
+        let_go_of_privileged(session, pid);
+    else
+        nsp_image_start(session, pid);
     nsp_drain_process_held(supervisor->drain, pid, stopped);
 }
 

@@ -16,15 +16,16 @@ void nsp_cache_reopen_log(struct nsp_cache_thread *self)
 {
     struct nsp_rt_pool *pool = &nsp_rt_arena()->pool;
     uint32_t log = pool->threads[self->number].log;
-    self->log = log ? nsp_cache_log(pool, log - 1) : 0;
-    if (!log)
+    self->log = log - 1 < NSP_CACHE_LOGS ? nsp_cache_log(pool, log - 1) : 0;
+    if (!self->log)
         return;
     struct nsp_cache_mark *last = self->log->marks;
     for (size_t count = sizeof self->log->marks / sizeof *last; count > 1; count -= count / 2)
         if (last[count / 2].kind)
             last += count / 2;
     self->marks = last + 1;
-    self->cursor = self->log->bytes + last->bytes;
+    uint32_t bytes = NSP_LOAD(last->bytes); /* Any process can write there. */
+    self->cursor = self->log->bytes + (bytes < NSP_LOG_MARKS ? bytes : 0);
 }
 
 void nsp_cache_close_log(struct nsp_cache_thread *self)

@@ -13,14 +13,15 @@
 #include "runtime/runtime.h"
 
 enum {
-    TRANSLATION_TICKS = 200000 /* Most take less, and a sleep would add as much again. */
+    TRANSLATION_TICKS = 200000, /* Most take less, and a sleep would add as much again. */
+    REMINDER_TICKS = 1 << 27,
 };
 
 bool nsp_rt_ask(uint32_t thread, enum nsp_rt_request request, uint64_t address)
 {
     struct nsp_rt_pool *pool = &nsp_rt_arena()->pool;
     struct nsp_rt_mailbox *mailbox = &pool->threads[thread].mailbox;
-    uint64_t start = __builtin_ia32_rdtsc();
+    uint64_t start = __builtin_ia32_rdtsc(), asked = start;
     mailbox->request = request;
     const struct nsp_rt_settings *settings = &nsp_rt_arena()->image.settings;
     if ((request == NSP_REQUEST_MODULES || request == NSP_REQUEST_CLIP) && settings->confined &&
@@ -32,7 +33,8 @@ bool nsp_rt_ask(uint32_t thread, enum nsp_rt_request request, uint64_t address)
     NSP_STORE(mailbox->turn, NSP_TURN_RECORDER);
     nsp_rt_set_bit(pool->asking_threads, thread);
     nsp_rt_ring(&pool->request_bell);
-    for (uint32_t turn; (turn = NSP_LOAD(mailbox->turn)) != NSP_TURN_DONE;) {
+    for (uint32_t turn;
+         (turn = NSP_LOAD(mailbox->turn)) == NSP_TURN_RECORDER || turn == NSP_TURN_MAP;) {
         if (turn == NSP_TURN_MAP) {
             mailbox->address = (uint64_t)nsp_rt_syscall(
                 SYS_mmap, (long)mailbox->address, (long)mailbox->size, PROT_READ | PROT_EXEC,
@@ -44,6 +46,9 @@ bool nsp_rt_ask(uint32_t thread, enum nsp_rt_request request, uint64_t address)
             __builtin_ia32_pause(); /* To yield would lose a whole time slice on a busy machine. */
         } else if (!nsp_rt_wait(&mailbox->turn, turn)) {
             return false;
+        } else if (__builtin_ia32_rdtsc() - asked > REMINDER_TICKS) {
+            asked = __builtin_ia32_rdtsc();
+            nsp_rt_set_bit(pool->asking_threads, thread); /* A process may have wiped it. */
         }
     }
     nsp_rt_emit(thread, NSP_HOOK_WAITED, 0, __builtin_ia32_rdtsc() - start);

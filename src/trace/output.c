@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/own_files.h"
 #include "trace/rank_folder.h"
 
 static bool is_stream(mode_t mode)
@@ -21,32 +22,31 @@ static bool leads_to_stream(const char *path, const struct stat *entry)
     if (!S_ISLNK(entry->st_mode))
         return is_stream(entry->st_mode);
     struct stat target;
-    return (entry->st_uid == 0 || entry->st_uid == geteuid()) && !stat(path, &target) &&
-           is_stream(target.st_mode);
+    return !nsp_entry_is_planted(path, entry) && !stat(path, &target) && is_stream(target.st_mode);
 }
 
 /* A blocking open would wait for ever for a pipe's reader, while the command stands still. */
-static int open_when_read(const char *path)
+static struct nsp_error *open_when_read(const char *path, int *fd)
 {
     enum {
         TRIES = 300,
         PAUSE_US = 10000
     };
     for (int try = 1;; try++) {
-        int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-        if (fd >= 0 || errno != ENXIO || try == TRIES)
-            return fd;
+        struct nsp_error *err = nsp_own_file_open(path, O_WRONLY | O_NONBLOCK, fd);
+        if (!err || err->code != ENXIO)
+            return err;
+        nsp_error_destroy(err);
+        if (try == TRIES)
+            return nsp_error_create("cannot write a trace to %s: nothing is reading from it", path);
         usleep(PAUSE_US);
     }
 }
 
 static struct nsp_error *open_stream(const char *path, int *out)
 {
-    int fd = open_when_read(path);
-    if (fd < 0 && errno == ENXIO)
-        return nsp_error_create("cannot write a trace to %s: nothing is reading from it", path);
-    if (fd < 0)
-        return nsp_error_system(errno, "cannot open %s", path);
+    int fd = -1;
+    NSP_TRY(open_when_read(path, &fd));
     struct stat opened;
     if (fstat(fd, &opened) || !is_stream(opened.st_mode) || fcntl(fd, F_SETFL, 0)) {
         close(fd);
@@ -88,7 +88,7 @@ struct nsp_error *nsp_output_open(const char *path, int *fd)
             return open_stream(path, fd);
         NSP_TRY(set_aside(path, &entry));
     }
-    *fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    *fd = nsp_own_file_create(path);
     return *fd < 0 ? nsp_error_system(errno, "cannot create %s", path) : NULL;
 }
 

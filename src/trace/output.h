@@ -7,8 +7,8 @@
 #include "base/error.h"
 
 /* Creates a file that its owner alone can read, after renaming what was there to PATH.old. A
- * symbolic link is renamed too, not followed. Character devices and pipes are opened as they are.
- */
+ * symbolic link is renamed too, not followed. Character devices and pipes are opened as they are,
+ * unless another user has planted them (base/own_files.h). */
 struct nsp_error *nsp_output_open(const char *path, int *fd);
 
 /* Lets a recording that never gets going leave PATH and PATH.old as they were. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/own_files.h"
 #include "base/vector.h"
 
 /* A job's mark is created by its first rank, and is empty until the folder has been cleared. */
@@ -39,16 +40,16 @@ static void list_earlier(const char *path, const char *except, struct nsp_string
         nsp_strings_release(names);
 }
 
-static bool is_folder(const char *path)
+static bool is_own_folder(const char *path)
 {
     struct stat entry;
-    return !lstat(path, &entry) && S_ISDIR(entry.st_mode);
+    return !lstat(path, &entry) && S_ISDIR(entry.st_mode) && !nsp_entry_is_planted(path, &entry);
 }
 
 void nsp_rank_folder_remove(const char *path)
 {
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings names = {0};
-    if (is_folder(path))
+    if (is_own_folder(path))
         list_earlier(path, "", &names);
     NSP_EACH (name, &names) {
         NSP_AUTO_FREE char *file = nsp_format("%s/%s", path, *name);
@@ -65,8 +66,7 @@ static struct nsp_error *move_earlier(const char *path, const struct nsp_strings
         return NULL;
     nsp_rank_folder_remove(old);
     (void)unlink(old);
-    if (mkdir(old, 0700) && errno != EEXIST)
-        return nsp_error_system(errno, "cannot create %s", old);
+    NSP_TRY(nsp_own_folder_make(old, NULL));
     NSP_EACH (name, names) {
         NSP_AUTO_FREE char *from = nsp_format("%s/%s", path, *name);
         NSP_AUTO_FREE char *to = nsp_format("%s/%s", old, *name);
@@ -79,7 +79,7 @@ static struct nsp_error *move_earlier(const char *path, const struct nsp_strings
 struct nsp_error *nsp_rank_folder_set_aside(const char *path)
 {
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings names = {0};
-    if (is_folder(path))
+    if (is_own_folder(path))
         list_earlier(path, "", &names);
     NSP_TRY(move_earlier(path, &names));
     if (names.count)
@@ -91,13 +91,10 @@ struct nsp_error *nsp_rank_folder_set_aside(const char *path)
 static struct nsp_error *make_folder(const char *path, const char *spare)
 {
     struct stat entry;
-    if (!stat(path, &entry) && S_ISDIR(entry.st_mode))
-        return NULL;
-    if (!link(path, spare) || errno == EEXIST)
+    bool leads_to_folder = !stat(path, &entry) && S_ISDIR(entry.st_mode);
+    if (!leads_to_folder && (!link(path, spare) || errno == EEXIST))
         (void)unlink(path);
-    if (mkdir(path, 0700) && (errno != EEXIST || stat(path, &entry) || !S_ISDIR(entry.st_mode)))
-        return nsp_error_system(errno, "cannot create the folder %s", path);
-    return NULL;
+    return nsp_own_folder_make(path, NULL);
 }
 
 static struct nsp_error *clear(const char *path, const char *mark, const char *spare)
@@ -122,7 +119,7 @@ static void await_clearing(const char *mark)
         MOST_NAPS = 300 /* The first rank may have died. */
     };
     for (unsigned naps = 0, nap = FIRST_NAP_US; naps < MOST_NAPS; naps++) {
-        NSP_AUTO_CLOSE int fd = open(mark, O_RDONLY | O_CLOEXEC);
+        NSP_AUTO_CLOSE int fd = open(mark, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
         char byte = 0;
         if (fd < 0 || read(fd, &byte, 1))
             return;
@@ -136,7 +133,7 @@ struct nsp_error *nsp_rank_folder_join(const char *path, const char *job, bool *
     NSP_AUTO_FREE char *spare = nsp_format("%s.old.%s", path, job);
     NSP_TRY(make_folder(path, spare));
     NSP_AUTO_FREE char *mark = nsp_format("%s/" MARK "%s", path, job);
-    NSP_AUTO_CLOSE int fd = open(mark, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    NSP_AUTO_CLOSE int fd = nsp_own_file_create(mark);
     *is_first = fd >= 0;
     if (fd < 0 && errno != EEXIST)
         return nsp_error_system(errno, "cannot write in %s", path);

@@ -220,6 +220,14 @@ void nsp_log_clear(struct nsp_cache_log *log)
         log->marks[i].kind = 0;
 }
 
+bool nsp_log_is_damaged(const struct nsp_piece *piece)
+{
+    for (size_t i = 0; i < piece->note_count; i++)
+        if (piece->notes[i].text == gap_texts[NSP_GAP_NONE])
+            return true;
+    return false;
+}
+
 bool nsp_log_gap_ends_process(const struct nsp_note *gap)
 {
     for (size_t kind = 0; kind < NSP_GAPS; kind++)

@@ -24,3 +24,6 @@ bool nsp_log_gap_ends_process(const struct nsp_note *gap);
 
 /* Makes it ready for another thread. */
 void nsp_log_clear(struct nsp_cache_log *log);
+
+/* Whether a piece from nsp_log_read stands for what the program wrote over. */
+bool nsp_log_is_damaged(const struct nsp_piece *piece);

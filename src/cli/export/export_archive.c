@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "base/own_files.h"
 #include "cli/export/export_file.h"
 
 #define USUAL_NAME "traces"
@@ -123,7 +124,8 @@ static struct nsp_error *check_room(const char *stem, const char *extension, con
     NSP_AUTO_FREE char *anchor = nsp_format("%s%s", stem, extension);
     NSP_AUTO_FREE char *definitions = nsp_format("%s.def", stem);
     struct stat status;
-    bool is_free = lstat(stem, &status) || S_ISDIR(status.st_mode);
+    bool is_free =
+        lstat(stem, &status) || (S_ISDIR(status.st_mode) && !nsp_entry_is_planted(stem, &status));
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings members = list_folder(stem);
     NSP_EACH (member, &members) {
         const char *end = *member + strspn(*member, "0123456789");
@@ -169,9 +171,8 @@ struct nsp_error *nsp_export_archive(const struct nsp_export_format *format,
         NSP_AUTO_FREE char *copy = nsp_strdup(stem);
         return write_in_folder(format, export, dirname(copy), name);
     }
-    bool is_new = !mkdir(path, S_IRWXU);
-    if (!is_new && errno != EEXIST)
-        return nsp_error_system(errno, "cannot create %s", path);
+    bool is_new = false;
+    NSP_TRY(nsp_own_folder_make(path, &is_new));
     struct nsp_error *err = write_in_folder(format, export, path, USUAL_NAME);
     if (err && is_new)
         rmdir(path);

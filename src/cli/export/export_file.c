@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "base/own_files.h"
 #include "trace/parts.h"
 
 enum {
@@ -34,7 +35,7 @@ static bool names_descriptor(const char *path)
 {
     struct stat entry;
     return (nsp_starts_with(path, "/dev/") || nsp_starts_with(path, "/proc/")) &&
-           !lstat(path, &entry) && S_ISLNK(entry.st_mode);
+           !nsp_starts_with(path, "/dev/shm/") && !lstat(path, &entry) && S_ISLNK(entry.st_mode);
 }
 
 /* A name beside the final one. The caller frees it. */
@@ -66,21 +67,31 @@ static int create_hidden(struct nsp_export_file *file)
     return fd;
 }
 
-/* `target` is NULL if nothing is there yet. Sets errno if it fails. */
-static int open_descriptor(struct nsp_export_file *file, const char *path,
-                           const struct stat *target)
+static struct nsp_error *take_descriptor(struct nsp_export_file *file, int fd)
+{
+    file->fd = fd;
+    return fd < 0 ? nsp_error_system(errno, "cannot write %s", file->name) : NULL;
+}
+
+/* `target` is NULL if nothing is there yet. */
+static struct nsp_error *open_descriptor(struct nsp_export_file *file, const char *path,
+                                         const struct stat *target)
 {
     struct stat output;
     bool is_descriptor = path && target && names_descriptor(path);
     /* Opening it anew would fail for a socket, and lose the place in a file. */
     if (!path || (is_descriptor && !fstat(STDOUT_FILENO, &output) && is_same_file(target, &output)))
-        return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+        return take_descriptor(file, fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
     if (is_descriptor || (target && !S_ISREG(target->st_mode)))
-        return open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
-    if (target && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
-        return -1;
-    file->final_path = target ? realpath(path, NULL) : nsp_strdup(path);
-    return file->final_path ? create_hidden(file) : -1;
+        return nsp_own_file_open(path, O_WRONLY | O_APPEND, &file->fd);
+    NSP_TRY(nsp_own_path_follow(path, &file->final_path));
+    if (names_descriptor(file->final_path)) {
+        free(file->final_path);
+        file->final_path = NULL;
+        return nsp_own_file_open(path, O_WRONLY | O_APPEND, &file->fd);
+    }
+    bool is_protected = target && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS);
+    return take_descriptor(file, is_protected ? -1 : create_hidden(file));
 }
 
 static const char *path_or_null(const char *path)
@@ -123,9 +134,7 @@ struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char 
     if (!exists && path && !lstat(path, &opened))
         return nsp_error_create("cannot write %s: it is a link to nothing", path);
     NSP_TRY(nsp_export_file_check(path, trace_path));
-    file->fd = open_descriptor(file, path, exists ? &target : NULL);
-    if (file->fd < 0)
-        return nsp_error_system(errno, "cannot write %s", file->name);
+    NSP_TRY(open_descriptor(file, path, exists ? &target : NULL));
     file->is_regular = !fstat(file->fd, &opened) && S_ISREG(opened.st_mode);
     file->is_terminal = isatty(file->fd);
     file->stream = fopencookie(file, "w", (cookie_io_functions_t){.write = write_all});

@@ -5,6 +5,7 @@
 #include "cli/list/list_probes.h"
 #include "cli/record/record_options.h"
 #include "instrument/program.h"
+#include "process/launch.h"
 #include "text/units.h"
 
 static const char help[] =
@@ -151,22 +152,6 @@ static struct nsp_error *list_functions(struct settings *settings)
     return NULL;
 }
 
-/* For a bare name that is no file here: the program that `record` would run. Else NULL. */
-static char *find_in_path(const char *name)
-{
-    if (!name || strchr(name, '/') || access(name, F_OK) == 0 || !getenv("PATH"))
-        return NULL;
-    NSP_AUTO_FREE char *folders = nsp_strdup(getenv("PATH"));
-    char *rest = folders;
-    for (const char *folder; (folder = strsep(&rest, ":"));) {
-        char *path = nsp_format("%s/%s", folder, name);
-        if (*folder && access(path, X_OK) == 0)
-            return path;
-        free(path);
-    }
-    return NULL;
-}
-
 static int run(struct settings *settings, int argc, char **argv)
 {
     static const struct nsp_syntax syntax = {help, NSP_SELECTION_LETTERS, options, take_option,
@@ -177,7 +162,8 @@ static int run(struct settings *settings, int argc, char **argv)
     const char *conflict = find_conflict(settings);
     if (conflict)
         return nsp_usage_error("list", "%s", conflict);
-    NSP_AUTO_FREE char *found = find_in_path(settings->binary);
+    bool is_elsewhere = settings->binary && access(settings->binary, F_OK);
+    NSP_AUTO_FREE char *found = is_elsewhere ? nsp_find_in_path(settings->binary) : NULL;
     settings->binary = found ? found : settings->binary;
     if (settings->counters) {
         nsp_list_counters(settings->json);

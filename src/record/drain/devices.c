@@ -10,6 +10,7 @@ enum {
     MOST_HELD = 1 << 18,
     JITTER_NS = 1000, /* A smaller overlap comes of converting the device's clock. */
     MOST_LANES = 64,
+    MOST_TRACKS = 1 << 16, /* Of a process. */
 };
 
 /* A stream has more than one if its spans overlap, as those of a graph may. */
@@ -41,17 +42,20 @@ static uint32_t add_track(struct nsp_devices *devices, struct nsp_nesting *nesti
     return (uint32_t)devices->tracks.count;
 }
 
-/* The stream's first that is free when the span starts; NULL if it has too many. */
+/* The stream's first that is free when the span starts; NULL if there are too many. */
 static struct nsp_device_track *find_track(struct nsp_devices *devices, struct nsp_nesting *nesting,
                                            const struct nsp_device_span *span)
 {
     uint64_t key = (uint64_t)span->device << 32 | span->stream;
+    bool is_full = devices->tracks.count >= MOST_TRACKS;
+    if (is_full && !nsp_map_get(&devices->streams, key))
+        return NULL;
     if (!nsp_map_get(&devices->streams, key))
         nsp_map_put(&devices->streams, key, add_track(devices, nesting, span, 0));
     uint64_t jitter = NSP_MIN(steps_in(nesting->session, JITTER_NS), (span->end - span->start) / 2);
     size_t at = nsp_map_get(&devices->streams, key) - 1;
     for (uint32_t lane = 1; devices->tracks.items[at].now > span->start + jitter; lane++) {
-        if (lane == MOST_LANES)
+        if (lane == MOST_LANES || (is_full && !devices->tracks.items[at].next_lane))
             return NULL;
         if (!devices->tracks.items[at].next_lane) {
             uint32_t added = add_track(devices, nesting, span, lane);

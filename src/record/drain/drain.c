@@ -106,13 +106,21 @@ static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
         now + steps_in(drain, SWEEP_NS + drain->processes.count * SWEEP_NS_PER_PROCESS);
 }
 
+/* Processes stop recording once they find that word clear. */
+static void check_owner(struct nsp_session *session)
+{
+    if (!nsp_pool_check_owner(&session->pool))
+        nsp_session_note_damage(session, 0);
+}
+
 static void add_anchor(struct nsp_drain *drain)
 {
     struct nsp_session *session = drain->session;
     struct nsp_instant instant = nsp_instant_now();
     uint64_t step = nsp_tsc_step_at(&session->tsc, instant.ticks);
-    nsp_recording_add_lost(session->recording,
-                           __atomic_exchange_n(&session->pool.shared->lost, 0, __ATOMIC_RELAXED));
+    uint64_t lost = __atomic_exchange_n(&session->pool.shared->lost, 0, __ATOMIC_RELAXED);
+    nsp_recording_add_lost(session->recording, nsp_drain_check_count(drain, lost));
+    check_owner(session);
     nsp_recording_anchor(session->recording, step, instant.ns);
     drain->next_anchor = step + steps_in(drain, ANCHOR_NS);
 }
@@ -141,26 +149,32 @@ static void sweep_and_settle(struct nsp_drain *drain, uint64_t now)
         nsp_recording_settle(drain->session->recording, now);
 }
 
-/* A thread waits though nothing is left to read: some block will never come back. */
+static bool has_any(const uint64_t *set, size_t words)
+{
+    uint64_t any = 0;
+    for (size_t i = 0; i < words; i++)
+        any |= __atomic_load_n(&set[i], __ATOMIC_RELAXED);
+    return any;
+}
+
+/* A thread waits though nothing is left to read: some block or log will never come back. */
 static void relieve_starving(struct nsp_drain *drain)
 {
     struct nsp_pool *pool = &drain->session->pool;
-    uint64_t any_free = 0;
-    for (size_t i = 0; i < NSP_LENGTH(pool->shared->free_blocks); i++)
-        any_free |= NSP_LOAD(pool->shared->free_blocks[i]);
-    if (!any_free)
+    bool lacks_blocks = !has_any(pool->shared->free_blocks, NSP_LENGTH(pool->shared->free_blocks));
+    bool lacks_logs = drain->logs_issued &&
+                      !has_any(pool->shared->free_logs, NSP_LENGTH(pool->shared->free_logs));
+    if (lacks_blocks || lacks_logs)
         drain->leaked = NSP_MIN(drain->leaked + 16, (uint32_t)NSP_RT_BLOCKS);
-    NSP_STORE(pool->shared->exhausted, !any_free && pool->issued == pool->most_blocks);
+    NSP_STORE(pool->shared->exhausted, (lacks_blocks && pool->issued == pool->most_blocks) ||
+                                           (lacks_logs && drain->leaked == NSP_RT_BLOCKS));
 }
 
 /* A confined thread cannot ring for the main thread itself. */
 static void pass_on_requests(struct nsp_drain *drain)
 {
     struct nsp_rt_pool *shared = drain->session->pool.shared;
-    uint64_t asking = 0;
-    for (size_t i = 0; i < NSP_LENGTH(shared->asking_threads); i++)
-        asking |= __atomic_load_n(&shared->asking_threads[i], __ATOMIC_RELAXED);
-    if (asking)
+    if (has_any(shared->asking_threads, NSP_LENGTH(shared->asking_threads)))
         nsp_bell_ring(&shared->request_bell);
 }
 
@@ -338,9 +352,10 @@ void nsp_drain_finish(struct nsp_drain *drain, uint64_t step)
     NSP_STORE(drain->stopping, true);
     nsp_bell_ring(&session->pool.shared->drain_bell);
     pthread_join(drain->worker, NULL);
-    nsp_pool_abandon(&session->pool);
 
     nsp_session_lock(session); /* The sampler's thread may still be adding its last samples. */
+    check_owner(session);
+    nsp_pool_abandon(&session->pool);
     serve_busy_threads(drain, NSP_RT_BLOCKS);
     sweep(drain, nsp_tsc_now(&session->tsc), true);
     while (drain->live.count) /* These run on, or never knew their ids. */

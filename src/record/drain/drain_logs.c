@@ -25,6 +25,8 @@ static void take_piece(void *context, const struct nsp_piece *piece)
     session->result->calls_translated += !thread->is_in_call && piece->instructions;
     thread->is_in_call =
         (thread->is_in_call || piece->instructions) && !(last && last->kind == NSP_NOTE_FILTERED);
+    if (nsp_log_is_damaged(piece))
+        nsp_session_note_damage(session, 0);
     if (!last || last->kind != NSP_NOTE_GAP || !nsp_log_gap_ends_process(last))
         return;
     NSP_AUTO_FREE char *note = nsp_format("Instructions are missing: %s.", last->text);
@@ -35,7 +37,12 @@ static void take_piece(void *context, const struct nsp_piece *piece)
 
 static uint64_t step_at(void *context, uint64_t ticks)
 {
-    return nsp_tsc_step_at(&((const struct nsp_nester *)context)->nesting->session->tsc, ticks);
+    const struct nsp_nesting *nesting = ((const struct nsp_nester *)context)->nesting;
+    uint64_t step = nsp_tsc_step_at(&nesting->session->tsc, ticks);
+    if (!nsp_is_future(nesting, step))
+        return step;
+    nsp_session_note_damage(nesting->session, 0);
+    return 0;
 }
 
 static void read_log(struct nsp_drained_thread *thread, uint32_t number, bool abandoned,
@@ -43,8 +50,10 @@ static void read_log(struct nsp_drained_thread *thread, uint32_t number, bool ab
 {
     struct nsp_nester *nester = &thread->stream.nester;
     struct nsp_session *session = nester->nesting->session;
-    if (number >= nsp_drain_of(nester->nesting)->logs_issued)
+    if (number >= nsp_drain_of(nester->nesting)->logs_issued) {
+        nsp_session_note_damage(session, 0);
         return;
+    }
     struct nsp_cache_log *log = nsp_cache_log(session->pool.shared, number);
     nsp_log_read(log, abandoned, &thread->log_step,
                  &(struct nsp_log_listener){take_piece, step_at, nester, session->place_count});
@@ -81,7 +90,8 @@ void nsp_drain_finish_logs(struct nsp_drain *drain)
     struct nsp_record_result *result = session->result;
     if (drain->slowest)
         result->instructions = nsp_slowest_finish(drain->slowest);
-    result->calls_missed = NSP_LOAD(session->pool.shared->missed_calls);
+    result->calls_missed =
+        nsp_drain_check_count(drain, NSP_LOAD(session->pool.shared->missed_calls));
     NSP_AUTO_FREE char *missed =
         nsp_format("Instructions are missing: %s calls that --under names ran untraced, as all do "
                    "after a gap or under a seccomp filter.",

@@ -9,10 +9,19 @@ void nsp_drain_note_gap(struct nsp_nester *nester, uint64_t from, uint64_t to)
     nsp_recording_add_record(nester->nesting->session->recording, &record);
 }
 
+uint64_t nsp_drain_check_count(struct nsp_drain *drain, uint64_t count)
+{
+    if (!count || count <= __builtin_ia32_rdtsc() - drain->session->tsc.start.ticks)
+        return count;
+    nsp_session_note_damage(drain->session, 0);
+    return 0;
+}
+
 void nsp_drain_count_drops(struct nsp_drain *drain, struct nsp_drained_thread *thread)
 {
     struct nsp_session *session = drain->session;
-    uint64_t dropped = NSP_LOAD(session->pool.shared->threads[thread->number].dropped);
+    uint64_t dropped = nsp_drain_check_count(
+        drain, NSP_LOAD(session->pool.shared->threads[thread->number].dropped));
     if (dropped <= thread->dropped)
         return;
     nsp_recording_add_lost(session->recording, dropped - thread->dropped);

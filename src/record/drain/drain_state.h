@@ -116,6 +116,9 @@ void nsp_drain_finish_logs(struct nsp_drain *drain);
 /* For `lose` of struct nsp_nesting. */
 void nsp_drain_note_gap(struct nsp_nester *nester, uint64_t from, uint64_t to);
 
+/* A count from the pool; or 0, as damage, if it is more than there have been ticks. */
+uint64_t nsp_drain_check_count(struct nsp_drain *drain, uint64_t count);
+
 /* Adds what it has dropped since the last call to the trace's count. */
 void nsp_drain_count_drops(struct nsp_drain *drain, struct nsp_drained_thread *thread);
 

@@ -36,6 +36,15 @@ static void leave_process(struct nsp_drain *drain, struct nsp_drained_process *p
     free(process);
 }
 
+static bool is_sound(const struct nsp_rt_thread *thread)
+{
+    enum {
+        HIGHEST_ID = 1 << 22 /* The kernel's PID_MAX_LIMIT. */
+    };
+    return thread->started == 1 && thread->pid <= HIGHEST_ID && thread->tid <= HIGHEST_ID &&
+           thread->parent < NSP_RT_THREADS && thread->foreign <= 1 && thread->is_guest <= 1;
+}
+
 struct nsp_drained_thread *nsp_drain_meet_thread(struct nsp_drain *drain, uint32_t number)
 {
     struct nsp_session *session = drain->session;
@@ -49,6 +58,10 @@ struct nsp_drained_thread *nsp_drain_meet_thread(struct nsp_drain *drain, uint32
     *thread = (struct nsp_drained_thread){
         .description = *shared, .number = number, .place = drain->live.count};
     const struct nsp_rt_thread *description = &thread->description;
+    if (!is_sound(description)) { /* It is read all the same, or it would take every block. */
+        nsp_session_note_damage(session, 0);
+        thread->description = (struct nsp_rt_thread){.image = UINT32_MAX};
+    }
     struct nsp_task task = {(pid_t)description->pid, (pid_t)description->tid};
     if (description->foreign && !nsp_identify_thread(session, description, description->tid, &task))
         task = (struct nsp_task){0};
@@ -58,7 +71,7 @@ struct nsp_drained_thread *nsp_drain_meet_thread(struct nsp_drain *drain, uint32
     nsp_scheduling_claim(drain->scheduling, task.tid, &thread->schedule);
     thread->process = find_process(drain, description, task.pid);
     thread->process->threads++;
-    nsp_stream_init(&thread->stream, &session->pool, number);
+    nsp_stream_init(&thread->stream, session, number);
     NSP_PUSH(&drain->live, thread);
     return drain->threads[number] = thread;
 }

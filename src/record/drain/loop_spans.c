@@ -172,7 +172,7 @@ void nsp_loops_go_to(struct nsp_nester *nester, uint32_t id, uint64_t frame)
 {
     struct nsp_session *session = nester->nesting->session;
     if (id >= session->sites.count || !session->sites.items[id].is_inside) {
-        nsp_recording_add_lost(session->recording, 1);
+        nsp_nester_note_unknown_site(nester);
         return;
     }
     nsp_loops_find_host(nester, id, frame);

@@ -4,6 +4,7 @@
 
 enum {
     LONG_GAP_NS = 500,
+    LEEWAY_SECONDS = 10,
     LONG_WAIT_NS = 200000, /* As for a library to be patched. */
 };
 
@@ -15,16 +16,46 @@ void nsp_nesting_keep_time(struct nsp_nesting *nesting)
     ticks = (int64_t)ticks > 0 ? ticks - stride : 0;
     nesting->origin = (struct nsp_time_origin){(tsc->start.ticks + ticks - tsc->half_step) << 16,
                                                nsp_tsc_steps(tsc, ticks), tsc->steps_per_tick};
+    nesting->present = nsp_tsc_now(tsc);
+    nesting->leeway = (uint64_t)(LEEWAY_SECONDS * 1e9 / tsc->clock.step_ns);
+}
+
+bool nsp_is_future(const struct nsp_nesting *nesting, uint64_t step)
+{
+    return step > nesting->present + nesting->leeway &&
+           step > nsp_tsc_now(&nesting->session->tsc) + nesting->leeway;
+}
+
+bool nsp_hook_is_timed(uint32_t kind)
+{
+    return kind && kind != NSP_HOOK_COUNT && kind != NSP_HOOK_JUMP_OUT &&
+           kind != NSP_HOOK_JUMP_AT_ONCE && kind <= NSP_HOOK_GONE;
+}
+
+void nsp_nester_check_time(struct nsp_nester *nester)
+{
+    struct nsp_nesting *nesting = nester->nesting;
+    if (!nsp_is_future(nesting, nester->now))
+        return;
+    nsp_session_note_damage(nesting->session, 0);
+    nester->now -= nester->untold;
+    nester->untold = 0;
+    for (size_t i = nesting->batch.count; i-- > 0 && nsp_is_future(nesting, nester->now);) {
+        uint64_t steps = nsp_event_steps(nesting->batch.items[i]);
+        nesting->batch.items[i].value -= steps;
+        nester->now -= NSP_MIN(steps, nester->now);
+    }
 }
 
 bool nsp_record_step(const struct nsp_nesting *nesting, const struct nsp_rt_record *record,
                      uint64_t *step)
 {
-    uint32_t kind = nsp_hook_of(NSP_LOAD(record->site));
-    if (!kind || kind == NSP_HOOK_COUNT || kind == NSP_HOOK_JUMP_OUT ||
-        kind == NSP_HOOK_JUMP_AT_ONCE || kind > NSP_HOOK_GONE)
+    if (!nsp_hook_is_timed(nsp_hook_of(NSP_LOAD(record->site))))
         return false;
     int64_t signed_step = nsp_step_of(nesting->origin, record);
+    if (signed_step < 0 ? -(uint64_t)signed_step > nesting->leeway
+                        : nsp_is_future(nesting, (uint64_t)signed_step))
+        return false;
     *step = (uint64_t)NSP_MAX(signed_step, 0);
     return true;
 }

@@ -11,7 +11,10 @@
 
 enum {
     BATCH = 1024,
-    DEEPEST_INHERITANCE = 1024
+    DEEPEST_INHERITANCE = 1024,
+    /* In all threads. Past that, those with more than their share start afresh. */
+    MOST_OPEN_CALLS = 1 << 22,
+    FAIR_DEPTH = MOST_OPEN_CALLS / NSP_RT_THREADS,
 };
 
 void nsp_nesting_init(struct nsp_nesting *nesting, struct nsp_session *session)
@@ -31,6 +34,7 @@ void nsp_nesting_deinit(struct nsp_nesting *nesting)
 void nsp_nester_flush(struct nsp_nester *nester)
 {
     struct nsp_nesting *nesting = nester->nesting;
+    nsp_nester_check_time(nester);
     if (nesting->deliver)
         nesting->deliver(nester, nesting->batch.items, nesting->batch.count);
     else
@@ -147,6 +151,15 @@ static void emit_data(struct nsp_nester *nester, enum nsp_event_kind kind,
         NSP_PUSH(&nester->nesting->batch, {datum->frame, 0, kind});
 }
 
+void nsp_nester_note_unknown_site(const struct nsp_nester *nester)
+{
+    struct nsp_session *session = nester->nesting->session;
+    if (session->pool.is_lossy) /* A thread may have stood in an earlier recording's trampoline. */
+        nsp_recording_add_lost(session->recording, 1);
+    else
+        nsp_session_note_damage(session, 1);
+}
+
 static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared, uint32_t kind,
                   uint32_t id, uint64_t frame)
 {
@@ -154,7 +167,7 @@ static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared,
     bool same_return = id & NSP_HOOK_SAME_RETURN;
     id &= ~(uint32_t)NSP_HOOK_SAME_RETURN;
     if (id >= session->sites.count) {
-        nsp_recording_add_lost(session->recording, 1);
+        nsp_nester_note_unknown_site(nester);
         return;
     }
     if (session->sites.items[id].data == NSP_SPAN_DATA) {
@@ -261,6 +274,25 @@ static void resume_after_loss(struct nsp_nester *nester, uint64_t step)
     nsp_nester_advance(nester, step);
 }
 
+/* Whether a hook could have written that. Ids of functions are checked where they are used. */
+static bool is_sound(uint32_t site, bool has_time)
+{
+    uint32_t kind = nsp_hook_of(site), id = site & NSP_HOOK_ID_MASK;
+    switch (kind) {
+    case NSP_HOOK_WORD:
+        return id <= NSP_MOST_VALUE_WORDS || site == NSP_HOOK_DATUM;
+    case NSP_HOOK_EXIT:
+    case NSP_HOOK_GONE:
+        return has_time && !id;
+    case NSP_HOOK_END:
+        return has_time && id <= 1;
+    case NSP_HOOK_SWITCH:
+        return !id || site == NSP_HOOK_ITERATIONS || site == NSP_HOOK_ITERATIONS_LEFT;
+    default:
+        return has_time == nsp_hook_is_timed(kind);
+    }
+}
+
 static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shared,
                      const struct nsp_rt_record *end)
 {
@@ -274,6 +306,11 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         return;
     uint64_t step = 0;
     bool timed = nsp_record_step(nester->nesting, &record, &step);
+    if (!is_sound(record.site, timed)) {
+        nsp_session_note_damage(nester->nesting->session, 1);
+        return;
+    }
+    nsp_nester_check_time(nester);
     nester->carried = nester->carried_at == nester->now ? nester->carried : 0;
     end_capture(nester, kind, frame, step);
     nester->gap = nester->carried;
@@ -341,7 +378,7 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
         nester->status = (uint8_t)frame;
         break;
     default:
-        /* A word whose capture was given up, or the program has scribbled on it. */
+        /* A word whose capture was given up. */
         if (record.site != NSP_HOOK_DATUM)
             nsp_recording_add_lost(nester->nesting->session->recording, 1);
     }
@@ -373,17 +410,36 @@ static const struct nsp_rt_record *take_values(struct nsp_nester *nester,
     return record;
 }
 
+/* No real stacks hold so many calls, but records that a process has made up could. */
+static void limit_depth(struct nsp_nester *nester)
+{
+    struct nsp_nesting *nesting = nester->nesting;
+    size_t others = nesting->open_calls - nester->counted_calls;
+    if (others + nester->calls.count > MOST_OPEN_CALLS && nester->calls.count > FAIR_DEPTH) {
+        nsp_nester_cut(nester, nester->now);
+        if (!nesting->has_cut_deep_calls)
+            nsp_recording_add_warning(
+                nesting->session->recording,
+                "Over 4 million calls were open at once. Those of a deep "
+                "thread were left unfinished, and its next start a new tree.");
+        nesting->has_cut_deep_calls = true;
+    }
+    nester->counted_calls = nester->calls.count;
+    nesting->open_calls = others + nester->counted_calls;
+}
+
 size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *records, size_t count)
 {
     const struct nsp_rt_record *record = records;
     const struct nsp_rt_record *end = records + count;
     while (!nester->ended) {
-        /* A record makes one event, and one more for each call that it closes by a chain. The first
-         * may have data before it. */
+        /* A record makes one event, one more for each call that it closes by a chain, and one for
+         * each datum before it. A process may turn any record into a datum once it has been read.
+         */
         if (nester->nesting->batch.count >= BATCH)
             nsp_nester_flush(nester);
         NSP_RESERVE(&nester->nesting->batch,
-                    (size_t)(end - record) * 2 + nester->calls.count + NSP_MOST_DATA);
+                    (size_t)(end - record) * (2 + NSP_MOST_DATA) + nester->calls.count);
         /* And it opens at most one call. Room grows with use, so that an idle thread has little. */
         size_t room = NSP_MIN((size_t)(end - record), nester->taken / 64 + 16);
         NSP_RESERVE(&nester->calls, room);
@@ -409,6 +465,7 @@ size_t nsp_nester_feed(struct nsp_nester *nester, const struct nsp_rt_record *re
         if (record == stop)
             take_any(nester, record++, end);
     }
+    limit_depth(nester);
     nsp_nester_flush(nester);
     return (size_t)(record - records);
 }
@@ -440,6 +497,7 @@ void nsp_nester_finish(struct nsp_nester *nester, uint64_t step, uint64_t doubt)
         nsp_nester_close(nester, !nester->gap);
     }
     nsp_nester_flush(nester);
+    nester->nesting->open_calls -= nester->counted_calls;
     NSP_RELEASE(&nester->calls);
     NSP_RELEASE(&nester->captures);
     NSP_RELEASE(&nester->iterations);

@@ -32,6 +32,9 @@ struct nsp_nesting {
         uint64_t stamp; /* Shifted up by 16 bits, and half a step early so as to round. */
         uint64_t step, steps_per_tick;
     } origin;
+    uint64_t present, leeway; /* A recent step, and how far another CPU's clock may be off. */
+    size_t open_calls;        /* In all threads, as of when each was last fed. */
+    bool has_cut_deep_calls;
 
     /* Adds the threads that have started lately to their families. */
     void (*meet_threads)(struct nsp_nesting *nesting);
@@ -68,6 +71,7 @@ struct nsp_nester {
     const struct nsp_capture *capture; /* The one that the record in hand ends, or NULL. */
     uint64_t carried, carried_at; /* Of the gap in progress, what has been told by which step. */
     uint64_t behind, behind_at;   /* A step that lay before `now`, and what `now` was. */
+    size_t counted_calls;         /* Its share of `open_calls`. */
     size_t taken;                 /* Roughly how many records it has been fed. */
     bool switching;   /* Its last record said that it was about to move to another stack. */
     uint64_t awaited; /* The id that its latest late span has. */
@@ -84,7 +88,16 @@ void nsp_nesting_deinit(struct nsp_nesting *nesting);
 /* To be called at least once an hour. */
 void nsp_nesting_keep_time(struct nsp_nesting *nesting);
 
-/* False if the record has no time. */
+/* Whether the clock has yet to come to `step`, so that no hook can have read that. */
+bool nsp_is_future(const struct nsp_nesting *nesting, uint64_t step);
+
+/* Whether records of that kind of hook have a time. */
+bool nsp_hook_is_timed(uint32_t kind);
+
+/* Takes back the gaps in the batch that have led into the future. The quick paths do not check. */
+void nsp_nester_check_time(struct nsp_nester *nester);
+
+/* False if the record has no time, or one that is outside the recording. */
 bool nsp_record_step(const struct nsp_nesting *nesting, const struct nsp_rt_record *record,
                      uint64_t *step);
 
@@ -92,6 +105,9 @@ bool nsp_record_step(const struct nsp_nesting *nesting, const struct nsp_rt_reco
 void nsp_nester_init(struct nsp_nester *nester, struct nsp_nesting *nesting,
                      struct nsp_family *family, struct nsp_track *track, uint32_t image,
                      uint64_t step);
+
+/* For a record whose id is that of no site, or of the wrong kind. */
+void nsp_nester_note_unknown_site(const struct nsp_nester *nester);
 
 /* Opens the calls that were open at that fork. False if it has not been seen. */
 bool nsp_nester_inherit(struct nsp_nester *nester, uint32_t lineage);

@@ -35,6 +35,8 @@ struct nsp_parked *nsp_parking_add(struct nsp_parking *parking, const struct nsp
 {
     uint64_t low = calls[count - 1].frame;
     uint64_t high = calls[0].frame;
+    if (low > high) /* From damaged records. The tree would lose its order. */
+        return NULL;
     for (struct nsp_parked *stale; (stale = overlapping(parking, low, high));)
         free(nsp_parking_take(parking, stale));
     if (parking->calls + count > MOST_CALLS)

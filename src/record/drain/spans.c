@@ -11,6 +11,7 @@ enum {
     HEADROOM = 16 * 1024,
     LEGROOM = 256 * 1024, /* and those may lie beneath much of the runtime's code. */
     REMEMBERED_RELEASES = 1024,
+    MOST_NOTES = 100,
 };
 
 struct nsp_release {
@@ -89,11 +90,10 @@ static void note_setup(struct nsp_nester *nester, bool is_ending)
 }
 
 /* The program may have scribbled on the words, and the catalog must stay readable. */
-static void take_fact(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t role)
+static void take_fact(struct nsp_nester *nester, const struct nsp_rt_record *words, size_t count,
+                      uint32_t role)
 {
     struct nsp_session *session = nester->nesting->session;
-    const struct nsp_rt_record *words = nsp_data_of(record);
-    ptrdiff_t count = record - words;
     if (count < 2 || words[0].frame >= words[1].frame || words[1].frame > INT32_MAX)
         return;
     uint32_t rank = (uint32_t)words[0].frame, size = (uint32_t)words[1].frame;
@@ -138,7 +138,8 @@ static void take_device_span(struct nsp_nester *nester, const struct nsp_rt_reco
 
 static void take_note(struct nsp_nesting *nesting, const char *note)
 {
-    if (note && !nsp_map_get(&nesting->texts.told, nsp_map_key_of(note))) {
+    if (note && nesting->texts.told.count < MOST_NOTES &&
+        !nsp_map_get(&nesting->texts.told, nsp_map_key_of(note))) {
         nsp_map_put(&nesting->texts.told, nsp_map_key_of(note), 1);
         nsp_recording_add_note(nesting->session->recording, note);
         nsp_session_tell(nesting->session, "%s", note);
@@ -156,8 +157,9 @@ static void take_release(struct nsp_nester *nester, uint64_t id, uint32_t site)
 /* For a probe that begins and ends nothing on this thread. */
 static void take_message(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t id)
 {
-    const struct nsp_rt_record *words = nsp_data_of(record);
-    size_t count = (size_t)(record - words);
+    size_t count = (size_t)(record - nsp_data_of(record));
+    struct nsp_rt_record words[NSP_MOST_DATA]; /* A copy, which cannot change once it is checked. */
+    memcpy(words, record - count, count * sizeof *words);
     uint32_t role = site_of(nester, id)->span_role;
     if (role == NSP_TELLS_TEXT)
         nsp_adapter_texts_add(&nester->nesting->texts, words, count);
@@ -175,7 +177,7 @@ static void take_message(struct nsp_nester *nester, const struct nsp_rt_record *
     else if (role == NSP_DEVICE_WORKS || role == NSP_DEVICE_TRANSFERS)
         take_device_span(nester, words, count, id);
     else
-        take_fact(nester, record, role);
+        take_fact(nester, words, count, role);
     nsp_nester_emit_timed(nester, NSP_EVENT_TICK, 0);
 }
 

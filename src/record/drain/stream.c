@@ -3,12 +3,18 @@
 #include "record/drain/loop_spans.h"
 
 enum {
-    NO_BLOCK = NSP_RT_BLOCKS
+    NO_BLOCK = NSP_RT_BLOCKS,
+    /* Each signal that interrupts another's first hook adds that hook's few records. */
+    MOST_HOLES_IN_A_ROW = 256,
 };
 
-void nsp_stream_init(struct nsp_stream *stream, struct nsp_pool *pool, uint32_t thread)
+void nsp_stream_init(struct nsp_stream *stream, struct nsp_session *session, uint32_t thread)
 {
-    *stream = (struct nsp_stream){.pool = pool,
+    struct nsp_pool *pool = &session->pool;
+    *stream = (struct nsp_stream){.session = session,
+                                  .pool = pool,
+                                  .thread = thread,
+                                  .next = NO_BLOCK,
                                   .link = &pool->shared->threads[thread].link,
                                   .iterations = &pool->shared->iterations[thread].count,
                                   .has_forked = &pool->shared->threads[thread].has_forked,
@@ -22,14 +28,33 @@ static struct nsp_rt_record *records_of(const struct nsp_stream *stream, uint64_
     return stream->pool->shared->blocks[block].records;
 }
 
-bool nsp_stream_first_step(const struct nsp_stream *stream, const struct nsp_nesting *nesting,
+/* Whether the thread has gone on to another block, which is then `next` whatever becomes of the
+ * link. */
+static bool has_next(struct nsp_stream *stream)
+{
+    if (stream->next != NO_BLOCK)
+        return true;
+    uint64_t link = NSP_LOAD(*stream->link);
+    if (nsp_pool_claim_block(stream->pool, link))
+        stream->next = (uint32_t)link;
+    else if (link >> 32 != nsp_rt_unlinked(stream->thread, 0) >> 32)
+        nsp_session_note_damage(stream->session, 0);
+    return stream->next != NO_BLOCK;
+}
+
+bool nsp_stream_first_step(struct nsp_stream *stream, const struct nsp_nesting *nesting,
                            uint64_t *step)
 {
-    uint64_t block = NSP_LOAD(*stream->link);
-    for (size_t i = 0; block < NSP_RT_BLOCKS && i < NSP_RT_BLOCK_RECORDS; i++)
-        if (nsp_record_step(nesting, &records_of(stream, block)[i], step))
+    if (!has_next(stream))
+        return false;
+    const struct nsp_rt_block *block = &stream->pool->shared->blocks[stream->next];
+    bool is_full = NSP_LOAD(block->link) < NSP_RT_BLOCKS;
+    for (size_t i = 0; i < NSP_RT_BLOCK_RECORDS; i++)
+        if (nsp_record_step(nesting, &block->records[i], step))
             return true;
-    return false;
+    if (is_full) /* Or it would never be read, and would take every block. */
+        *step = nsp_tsc_now(&stream->session->tsc);
+    return is_full;
 }
 
 static void release_block(struct nsp_stream *stream, uint32_t block, uint32_t used)
@@ -63,12 +88,28 @@ static void forget_hole(struct nsp_stream *stream, size_t index)
     release_block(stream, block, NSP_RT_BLOCK_RECORDS);
 }
 
+/* Passes a stretch that a process has wiped, since no signal leaves so many holes. */
+static bool skip_wiped(struct nsp_stream *stream)
+{
+    const struct nsp_rt_record *records = records_of(stream, stream->block) + stream->position;
+    uint32_t count = 0;
+    while (stream->position + count < NSP_RT_BLOCK_RECORDS && !NSP_LOAD(records[count].site))
+        count++;
+    if (count <= MOST_HOLES_IN_A_ROW)
+        return false;
+    nsp_session_note_damage(stream->session, count);
+    stream->position += count;
+    return true;
+}
+
 static void skip_hole(struct nsp_stream *stream)
 {
+    if (stream->next != NO_BLOCK && skip_wiped(stream))
+        return;
     /* A handler that leaves by siglongjmp never lets its hole be filled. */
     if (stream->holes.count && stream->pool->held_back >= NSP_RT_HELD_BACK) {
         if (stream->nester.family->switches) /* One that switches stacks may come back to it. */
-            nsp_recording_add_lost(stream->nester.nesting->session->recording, 1);
+            nsp_recording_add_lost(stream->session->recording, 1);
         forget_hole(stream, 0);
     }
     NSP_PUSH(&stream->holes, {stream->block, stream->position++, stream->nester.calls.count});
@@ -133,15 +174,15 @@ bool nsp_stream_read(struct nsp_stream *stream, uint64_t step, size_t most_block
         return false;
     stream->reading = true;
     for (; most_blocks && !stream->nester.ended; most_blocks--) {
-        uint64_t next = NSP_LOAD(*stream->link);
-        bool closed = next < NSP_RT_BLOCKS;
+        bool closed = has_next(stream);
         if (stream->block != NO_BLOCK)
             read_block(stream, find_limit(stream, step, closed), closed);
         if (!closed || stream->position < NSP_RT_BLOCK_RECORDS)
             break;
         uint32_t full = stream->block;
-        stream->block = (uint32_t)next;
-        stream->link = &stream->pool->shared->blocks[next].link;
+        stream->block = stream->next;
+        stream->next = NO_BLOCK;
+        stream->link = &stream->pool->shared->blocks[stream->block].link;
         stream->position = 0;
         rest_block(stream, full);
     }
@@ -153,7 +194,7 @@ void nsp_stream_finish(struct nsp_stream *stream, bool dead)
 {
     uint32_t used = 0;
     if (stream->nester.track) {
-        nsp_stream_read(stream, UINT64_MAX, NSP_RT_BLOCKS); /* A scribbled chain may be a ring. */
+        nsp_stream_read(stream, UINT64_MAX, NSP_RT_BLOCKS);
         stream->reading = true;
         /* It may have died in a signal handler, with records after a hole. */
         used = stream->nester.ended ? stream->position : NSP_RT_BLOCK_RECORDS;
@@ -162,9 +203,9 @@ void nsp_stream_finish(struct nsp_stream *stream, bool dead)
         read_block(stream, used, dead);
         feed_late_records(stream, true);
         nsp_loops_add_iterations(&stream->nester, NSP_LOAD(*stream->iterations));
-    } else if (NSP_LOAD(*stream->link) < NSP_RT_BLOCKS) {
-        stream->block = (uint32_t)(*stream->link % NSP_RT_BLOCKS);
     }
+    if (dead && has_next(stream))
+        nsp_pool_return_block(stream->pool, stream->next, NSP_RT_BLOCK_RECORDS);
     uint32_t last = stream->block;
     while (dead && stream->holes.count)
         forget_hole(stream, 0);

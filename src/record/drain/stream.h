@@ -14,10 +14,13 @@ struct nsp_hole {
 
 struct nsp_stream {
     struct nsp_nester nester; /* First, so that a nester leads to its stream. */
+    struct nsp_session *session;
     struct nsp_pool *pool;
+    uint32_t thread;
     const uint64_t *link;       /* To the block after `block`. */
     const uint64_t *iterations; /* Those that the thread has not handed in. */
     uint32_t block;             /* NSP_RT_BLOCKS before the first. */
+    uint32_t next;              /* Likewise, until that link is found to be set. */
     uint32_t position;
     struct NSP_VECTOR(struct nsp_hole) holes;
     const uint32_t *has_forked; /* In the pool. */
@@ -25,10 +28,10 @@ struct nsp_stream {
     bool reading;
 };
 
-void nsp_stream_init(struct nsp_stream *stream, struct nsp_pool *pool, uint32_t thread);
+void nsp_stream_init(struct nsp_stream *stream, struct nsp_session *session, uint32_t thread);
 
 /* When its first record was written; false if it has none yet. */
-bool nsp_stream_first_step(const struct nsp_stream *stream, const struct nsp_nesting *nesting,
+bool nsp_stream_first_step(struct nsp_stream *stream, const struct nsp_nesting *nesting,
                            uint64_t *step);
 
 /* Feeds the nester the records from before `step`, in at most `most_blocks` blocks. Returns whether

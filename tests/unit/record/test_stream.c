@@ -52,7 +52,7 @@ static int set_up(void **state)
                                    .function = nsp_recording_add_function(session->recording, 0,
                                                                           names[i], i, false)});
     nsp_nesting_init(&bench->nesting, session);
-    nsp_stream_init(&bench->stream, &session->pool, THREAD);
+    nsp_stream_init(&bench->stream, session, THREAD);
     nsp_nester_init(&bench->stream.nester, &bench->nesting, &bench->family,
                     nsp_track_begin(session->recording, 1, 1, "", 0), 0, 0);
     bench->link = &session->pool.shared->threads[THREAD].link;
