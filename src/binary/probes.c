@@ -227,6 +227,16 @@ static int compare_probes(const void *left, const void *right)
                                     : strcmp(a->name, b->name);
 }
 
+static void probe_deinit(struct nsp_probe *probe)
+{
+    free(probe->name);
+    free(probe->provider);
+    free(probe->label);
+    free(probe->file);
+    nsp_signature_deinit(&probe->signature);
+    NSP_RELEASE(&probe->operands);
+}
+
 void nsp_probes_read(const struct nsp_elf *elf, struct nsp_probes *probes)
 {
     NSP_AUTO_VECTOR struct additions additions = {0};
@@ -240,27 +250,17 @@ void nsp_probes_read(const struct nsp_elf *elf, struct nsp_probes *probes)
     size_t kept = 0;
     NSP_EACH (probe, probes)
         if (kept && probes->items[kept - 1].address == probe->address)
-            nsp_probe_deinit(probe);
+            probe_deinit(probe);
         else
             probes->items[kept++] = *probe;
     probes->count = kept;
     locate_others(elf, probes);
 }
 
-void nsp_probe_deinit(struct nsp_probe *probe)
-{
-    free(probe->name);
-    free(probe->provider);
-    free(probe->label);
-    free(probe->file);
-    nsp_signature_deinit(&probe->signature);
-    NSP_RELEASE(&probe->operands);
-}
-
 void nsp_probes_release(struct nsp_probes *probes)
 {
     NSP_EACH (probe, probes)
-        nsp_probe_deinit(probe);
+        probe_deinit(probe);
     NSP_RELEASE(probes);
 }
 

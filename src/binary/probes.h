@@ -26,7 +26,6 @@ struct nsp_probes NSP_VECTOR(struct nsp_probe);
 /* By address. Leaves out those that are damaged, or whose code the linker discarded. */
 void nsp_probes_read(const struct nsp_elf *elf, struct nsp_probes *probes);
 
-void nsp_probe_deinit(struct nsp_probe *probe);
 void nsp_probes_release(struct nsp_probes *probes);
 
 /* As the source has it, with no provider and no `:begin`. The caller frees it. */

@@ -249,6 +249,7 @@ struct nsp_error *nsp_import_samples(const struct nsp_import_options *options, c
                              import.file.command.count, 1, &recording));
     struct nsp_sampling sampling = nsp_perf_sampling(&import.file, import.event);
     struct nsp_sample_writer *writer = nsp_recording_begin_samples(recording, &sampling);
+    nsp_samples_mark_imported(writer);
     import.resolving = (struct nsp_resolver_options){
         recording, writer, &import.machine,
         .kernel_symbols = is_our_kernel(&import) ? KERNEL_SYMBOLS : NULL,

@@ -9,7 +9,8 @@ static int compare_slots(const void *a, const void *b)
     return NSP_COMPARE(((const struct nsp_gate *)a)->slot, ((const struct nsp_gate *)b)->slot);
 }
 
-struct nsp_gate *nsp_gates_find(const struct nsp_gates *gates, uint64_t slot)
+/* NULL if that slot has none. */
+static struct nsp_gate *find_gate(const struct nsp_gates *gates, uint64_t slot)
 {
     return NSP_SEARCH(gates, compare_slots, {.slot = slot});
 }
@@ -19,7 +20,7 @@ struct nsp_gate *nsp_gate_at(const struct nsp_planner *planner, uint64_t address
     const struct nsp_plan_request *request = planner->request;
     if (!request->gates.count || !nsp_ranges_find(&request->functions->elf->plt, address))
         return NULL;
-    return nsp_gates_find(&request->gates, nsp_plt_slot(request->functions->elf, address));
+    return find_gate(&request->gates, nsp_plt_slot(request->functions->elf, address));
 }
 
 struct nsp_gate *nsp_gate_of(const struct nsp_planner *planner, const struct nsp_line *line)
@@ -29,7 +30,7 @@ struct nsp_gate *nsp_gate_of(const struct nsp_planner *planner, const struct nsp
     if (nsp_insn_is_relative(&line->insn))
         return nsp_gate_at(planner, nsp_line_target(line));
     return line->insn.traits & NSP_INSN_RIP
-               ? nsp_gates_find(&planner->request->gates, nsp_line_operand(line))
+               ? find_gate(&planner->request->gates, nsp_line_operand(line))
                : NULL;
 }
 

@@ -24,9 +24,6 @@ struct nsp_gate {
 };
 struct nsp_gates NSP_VECTOR(struct nsp_gate); /* By slot. */
 
-/* NULL if that slot has none. */
-struct nsp_gate *nsp_gates_find(const struct nsp_gates *gates, uint64_t slot);
-
 /* In one process, whose region is at `region` and none of whose threads is in the gate: makes it
  * record the function with this id. `prototype` may be NULL. */
 struct nsp_error *nsp_gate_bind(const struct nsp_gate *gate, int memory, uint64_t region,

@@ -58,6 +58,8 @@ def test_a_pipe_is_read_too(nanospan, nested):
     with open(nanospan.directory / "piped", "wb") as piped:
         perf_record(nanospan, f"{CLOCK} -g -o -", nested, stdout=piped)
     imported(nanospan, "piped")
+    info = nanospan.json("info")
+    assert info["imported"] and info["started"] is None and info["status"] is None
     count = len(perf_script(nanospan, "tid", "-G", "-i", "piped").split())
     assert sum(count for _, count in stacks(nanospan)) == count > 50
 

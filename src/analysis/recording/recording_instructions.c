@@ -32,7 +32,7 @@ void nsp_recording_put_code(struct nsp_recording *recording, uint32_t type,
                    NSP_NO_LIMIT);
 }
 
-void nsp_recording_write_code(struct nsp_recording *recording)
+static void write_code(struct nsp_recording *recording)
 {
     struct nsp_code_encoder *encoder = &recording->code.encoder;
     if (!nsp_code_encoder_size(encoder))
@@ -47,7 +47,7 @@ void nsp_recording_write_code(struct nsp_recording *recording)
 static bool wants_code(struct nsp_recording *recording)
 {
     if (nsp_code_encoder_size(&recording->code.encoder) >= CHUNK_SIZE)
-        nsp_recording_write_code(recording);
+        write_code(recording);
     return recording->has_timeline;
 }
 
@@ -133,7 +133,7 @@ void nsp_track_write_pieces(struct nsp_track *track)
     struct nsp_piece_encoder *encoder = &track->pieces;
     if (!encoder->pieces.count)
         return;
-    nsp_recording_write_code(recording);
+    write_code(recording);
     const struct nsp_trace_thread *facts = &track->thread.facts;
     encoder->head.track = facts->track;
     encoder->head.pid = facts->pid;

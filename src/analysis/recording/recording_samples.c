@@ -50,7 +50,6 @@ struct nsp_sample_writer {
     struct NSP_VECTOR(struct thread) threads;
     struct NSP_VECTOR(struct frame) frames;
     struct NSP_VECTOR(struct code) codes;
-    struct nsp_map spaces; /* Each has a map from a key to a frame. */
     struct nsp_map stacks; /* From a parent and a frame. */
     struct NSP_VECTOR(uint32_t) outermost_first;
     struct nsp_sample_tally sums; /* Of the samples whose times are not kept. */
@@ -175,19 +174,6 @@ uint32_t nsp_samples_add_frame(struct nsp_sample_writer *writer)
 {
     NSP_PUSH(&writer->frames, {0});
     return (uint32_t)writer->frames.count - 1;
-}
-
-uint32_t nsp_samples_frame(struct nsp_sample_writer *writer, uint64_t space, uint64_t key,
-                           bool *added)
-{
-    struct nsp_map *frames = nsp_map_get_pointer(&writer->spaces, space);
-    if (!frames)
-        nsp_map_put(&writer->spaces, space, (uintptr_t)(frames = nsp_alloc(1, sizeof *frames)));
-    uint32_t frame = (uint32_t)nsp_map_get(frames, key);
-    *added = !frame;
-    if (!frame)
-        nsp_map_put(frames, key, frame = nsp_samples_add_frame(writer));
-    return frame;
 }
 
 void nsp_samples_describe(struct nsp_sample_writer *writer, uint32_t frame,
@@ -392,10 +378,6 @@ void nsp_samples_finish(struct nsp_sample_writer *writer)
     put_sums(writer);
     nsp_samples_flush(writer);
 
-    for (size_t i = 0; i < writer->spaces.capacity; i++)
-        if (writer->spaces.entries[i].value)
-            nsp_map_deinit((struct nsp_map *)(uintptr_t)writer->spaces.entries[i].value);
-    nsp_map_free_values(&writer->spaces);
     nsp_map_deinit(&writer->stacks);
     nsp_frame_encoder_deinit(&writer->descriptions);
     nsp_sample_encoder_deinit(&writer->samples);

@@ -30,10 +30,6 @@ uint32_t nsp_samples_module(struct nsp_sample_writer *writer, const char *path,
  * Other code at the same address is another frame. Frames that prove alike do no harm. */
 uint32_t nsp_samples_add_frame(struct nsp_sample_writer *writer);
 
-/* The frame for a pair of keys of the source's choosing, which is added at the first call. */
-uint32_t nsp_samples_frame(struct nsp_sample_writer *writer, uint64_t space, uint64_t key,
-                           bool *added);
-
 /* At any time before the recording finishes, and any number of times: the last counts. Give the
  * symbol at once, for a recorder that is killed, and lines and inlining when they are known. */
 void nsp_samples_describe(struct nsp_sample_writer *writer, uint32_t frame,

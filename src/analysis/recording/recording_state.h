@@ -108,7 +108,6 @@ void nsp_recording_make_room(struct nsp_recording *recording);
 void nsp_recording_put_code(struct nsp_recording *recording, uint32_t type,
                             const struct nsp_block *blocks, size_t count);
 
-void nsp_recording_write_code(struct nsp_recording *recording);
 void nsp_recording_release_code(struct nsp_recording *recording);
 void nsp_track_write_pieces(struct nsp_track *track);
 

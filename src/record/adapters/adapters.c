@@ -110,7 +110,8 @@ struct nsp_error *nsp_adapter_open(const struct nsp_runtime *runtime, struct nsp
     return NULL;
 }
 
-struct nsp_adapter *nsp_adapter_of(struct nsp_session *session, size_t runtime)
+/* Looked for at the first call. Says so if it is missing. */
+static struct nsp_adapter *adapter_of(struct nsp_session *session, size_t runtime)
 {
     if (!session->adapters)
         session->adapters = nsp_alloc(nsp_runtime_count, sizeof *session->adapters);
@@ -145,11 +146,11 @@ void nsp_adapters_identify(struct nsp_session *session, struct nsp_module *modul
     size_t runtime = runtime_of_library(session, module->elf->path);
     if (runtime < nsp_runtime_count) {
         runtimes_of(module)->provided = 1U << runtime;
-        nsp_adapter_of(session, runtime);
+        adapter_of(session, runtime);
     }
     for (size_t i = 0; module->selected && i < nsp_runtime_count; i++)
         if (nsp_runtimes[i].exports && has_symbol(module->elf, nsp_runtimes[i].exports, false))
-            nsp_adapter_of(session, i)->is_imported = true;
+            adapter_of(session, i)->is_imported = true;
     runtime = runtime_of_adapter(module->elf->path);
     if (runtime == nsp_runtime_count)
         return;
@@ -177,7 +178,7 @@ static uint32_t add_detour(struct nsp_module *module, uint64_t address)
 static void take_functions(struct nsp_session *session, struct nsp_module *module, uint32_t runtime,
                            uint8_t *treatments)
 {
-    const struct nsp_wraps *wraps = &nsp_adapter_of(session, runtime)->wraps;
+    const struct nsp_wraps *wraps = &adapter_of(session, runtime)->wraps;
     NSP_EACH (symbol, &module->functions.symbols) {
         uint64_t key = nsp_map_key_of(symbol->name);
         const struct nsp_wrap *wrap = nsp_wraps_find(wraps, key);
@@ -223,7 +224,7 @@ bool nsp_adapters_wrap(struct nsp_session *session, const char *path, const char
     if (runtime == nsp_runtime_count)
         return false;
     const struct nsp_wrap *wrap =
-        nsp_wraps_find(&nsp_adapter_of(session, runtime)->wraps, nsp_map_key_of(symbol));
+        nsp_wraps_find(&adapter_of(session, runtime)->wraps, nsp_map_key_of(symbol));
     return wrap && wrap->wrapper;
 }
 

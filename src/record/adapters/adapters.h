@@ -66,9 +66,6 @@ void nsp_adapters_plan(struct nsp_session *session, struct nsp_module *module, u
 /* Whether the library at `path` is a runtime's, and calls of its `symbol` will have spans. */
 bool nsp_adapters_wrap(struct nsp_session *session, const char *path, const char *symbol);
 
-/* Looked for at the first call. Says so if it is missing. */
-struct nsp_adapter *nsp_adapter_of(struct nsp_session *session, size_t runtime);
-
 /* The module that is loaded there, or NULL. */
 const struct nsp_module *nsp_region_module(const struct nsp_target *target,
                                            const struct nsp_rt_region *region);

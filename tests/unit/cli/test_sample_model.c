@@ -79,9 +79,7 @@ static struct model write_model(uint64_t seed, size_t count, struct nsp_keeping 
         recording, &(struct nsp_sampling){"cpu-clock", PERIOD_NS, true});
     struct model model = {0};
     for (struct frame *frame = model.frames; frame < model.frames + FRAMES; frame++) {
-        bool added = false;
-        frame->number = nsp_samples_frame(writer, (uintptr_t)frame % 3, (uintptr_t)frame, &added);
-        assert_true(added);
+        frame->number = nsp_samples_add_frame(writer);
         frame->count = 1 + test_random(&seed) % MOST_LEVELS;
         for (size_t i = 0; i < frame->count; i++) {
             frame->functions[i] = test_random(&seed) % FUNCTIONS;
