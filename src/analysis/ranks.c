@@ -13,6 +13,21 @@ static int compare_numbers(const void *left, const void *right)
     return NSP_COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
+static void put_run(struct nsp_bytes *list, uint32_t first, uint32_t last)
+{
+    char run[32];
+    int length = sprintf(run, "%s%u", list->count ? ", " : "", first);
+    if (last != first)
+        length += sprintf(run + length, "-%u", last);
+    nsp_put_bytes(list, run, (size_t)length);
+}
+
+static char *name_runs(struct nsp_bytes *list, bool is_one_rank)
+{
+    nsp_put_string(list, "");
+    return nsp_format("rank%s %s", is_one_rank ? "" : "s", (const char *)list->items);
+}
+
 char *nsp_ranks_text(struct nsp_numbers *ranks)
 {
     NSP_SORT(ranks, compare_numbers);
@@ -21,15 +36,23 @@ char *nsp_ranks_text(struct nsp_numbers *ranks)
     for (size_t first = 0, last = 0; first < ranks->count; first = ++last) {
         while (last + 1 < ranks->count && items[last + 1] - items[last] <= 1)
             last++;
-        char run[32];
-        int length = sprintf(run, "%s%u", first ? ", " : "", items[first]);
-        if (items[last] != items[first])
-            length += sprintf(run + length, "-%u", items[last]);
-        nsp_put_bytes(&list, run, (size_t)length);
+        put_run(&list, items[first], items[last]);
     }
-    nsp_put_string(&list, "");
-    bool one = ranks->count && items[0] == NSP_LAST(ranks);
-    return nsp_format("rank%s %s", one ? "" : "s", (const char *)list.items);
+    return name_runs(&list, ranks->count && items[0] == NSP_LAST(ranks));
+}
+
+char *nsp_other_ranks_text(struct nsp_numbers *ranks, uint32_t size, uint32_t *count)
+{
+    NSP_PUSH(ranks, size);
+    NSP_SORT(ranks, compare_numbers);
+    NSP_AUTO_VECTOR struct nsp_bytes list = {0};
+    *count = 0;
+    for (uint64_t i = 0, next = 0; next < size; next = ranks->items[i++] + UINT64_C(1))
+        if (ranks->items[i] > next) {
+            put_run(&list, (uint32_t)next, ranks->items[i] - 1);
+            *count += ranks->items[i] - (uint32_t)next;
+        }
+    return name_runs(&list, *count == 1);
 }
 
 void nsp_ranks_label_threads(struct nsp_catalog *catalog, int64_t fallback)

@@ -113,6 +113,8 @@ static struct nsp_error *read_chunks(struct rebuild *rebuild, struct nsp_trace_f
         struct nsp_error *err = NULL;
         if (chunk.type == NSP_CHUNK_CATALOG)
             err = nsp_records_read(chunk.blocks[0], rebuild->catalog);
+        else if (chunk.type < NSP_CHUNK_TYPES && rebuild->catalog->clock.step_ns <= 0)
+            err = nsp_error_create("it comes before the setup record");
         else if (chunk.type == NSP_CHUNK_TIMELINE)
             err = replay(rebuild, &chunk, at);
         else if (chunk.type == NSP_CHUNK_PIECES)

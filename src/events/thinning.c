@@ -198,7 +198,7 @@ take_plain(struct nsp_thinner *thinner, const struct nsp_event *event, const str
 void nsp_thinner_apply(struct nsp_thinner *thinner, const struct nsp_event *events, size_t count,
                        struct nsp_events *out)
 {
-    for (const struct nsp_event *end = events + count; events < end;) {
+    for (const struct nsp_event *end = count ? events + count : events; events != end;) {
         events = take_plain(thinner, events, end);
         if (events < end)
             take_any(thinner, *events++, out);

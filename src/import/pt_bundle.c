@@ -226,6 +226,8 @@ static struct nsp_tsc_conversion read_conversion(struct nsp_json_field field)
         nsp_field_reject(mult, "is 0");
     conversion.shift =
         (uint32_t)nsp_field_number(nsp_field_member(field, "timeShift"), NSP_MOST_TSC_SHIFT);
+    if (!nsp_tsc_rate_is_possible(conversion.mult, conversion.shift))
+        nsp_field_reject(mult, "and timeShift give a rate that no TSC has");
     conversion.zero = nsp_field_number(nsp_field_member(field, "timeZero"), UINT64_MAX);
     return conversion;
 }

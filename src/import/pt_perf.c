@@ -97,7 +97,7 @@ static struct pt_cpu parse_cpuid(const char *text)
 static void set_conversion(struct nsp_pt_source *source, uint64_t shift, uint64_t mult,
                            uint64_t zero)
 {
-    if (!source->conversion.mult && mult <= UINT32_MAX && shift <= NSP_MOST_TSC_SHIFT)
+    if (!source->conversion.mult && nsp_tsc_rate_is_possible(mult, shift))
         source->conversion = (struct nsp_tsc_conversion){zero, (uint32_t)mult, (uint32_t)shift};
 }
 

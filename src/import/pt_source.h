@@ -16,6 +16,9 @@ struct nsp_tsc_conversion {
 
 #define NSP_MOST_TSC_SHIFT 63
 
+/* Whether they give a TSC of between 1 MHz and 1 THz. */
+bool nsp_tsc_rate_is_possible(uint64_t mult, uint64_t shift);
+
 struct nsp_pt_part {
     const uint8_t *data;
     size_t size;

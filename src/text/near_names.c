@@ -44,7 +44,7 @@ static size_t distance_to_part(const char *glob, const char *core, const char *p
         return 0;
     size_t length = strlen(core), most = NSP_MIN(length / 4 + (length > 1), CONTAINED - 1);
     size_t distance = edits_between(core, part, most);
-    if (distance == FAR && glob[strlen(glob) - 1] == '*' && strlen(part) > length) {
+    if (distance == FAR && *glob && glob[strlen(glob) - 1] == '*' && strlen(part) > length) {
         NSP_AUTO_FREE char *start = nsp_format("%.*s", (int)length, part);
         distance = edits_between(core, start, most);
     }

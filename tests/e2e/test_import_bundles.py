@@ -352,6 +352,7 @@ def module(**changes):
         ({"cpus": [], "tscPerfZeroConversion": None}, "tscPerfZeroConversion is missing"),
         ({"tscPerfZeroConversion": {"timeMult": 0}}, "timeMult is 0"),
         ({"tscPerfZeroConversion": {"timeMult": 1, "timeShift": 64}}, "timeShift is not"),
+        ({"tscPerfZeroConversion": {"timeMult": 1, "timeShift": 63}}, "a rate that no TSC has"),
         ({"kernel": {"file": "vmlinux"}}, "cpus is missing"),
         ({"kernel": {"file": "vmlinux"}, "cpus": []}, "processes must be empty"),
     ],

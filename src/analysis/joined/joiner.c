@@ -12,7 +12,6 @@ enum {
     /* An id that is taken grows by this, which leaves its own digits to be read. */
     ID_STRIDE = 10000000,
     LAST_STRIDDEN_ID = 100 * ID_STRIDE,
-    MOST_RANKS = 1 << 24,
 };
 
 /* Makes `field` of the vector's last item a moment. It holds one of the part's own steps. */
@@ -437,19 +436,18 @@ static void name_missing_ranks(struct nsp_joined *joined, struct nsp_joined_job 
     NSP_EACH (part, &joined->parts) /* Those that did not open are named for that. */
         if (!part->is_open && part->rank >= 0)
             nsp_map_put(&job->ranks, (uint64_t)part->rank, 1);
-    uint64_t size = job->size;
-    for (size_t i = 0; !job->size && i < job->ranks.capacity; i++)
-        if (job->ranks.entries[i].value)
-            size = NSP_MAX(size, job->ranks.entries[i].key);
-    NSP_AUTO_VECTOR struct nsp_numbers missing = {0};
-    for (uint32_t rank = 0; rank < NSP_MIN(size, MOST_RANKS); rank++)
-        if (!nsp_map_get(&job->ranks, rank))
-            NSP_PUSH(&missing, rank);
-    if (!missing.count)
-        return;
-    NSP_AUTO_FREE char *ranks = nsp_ranks_text(&missing);
-    NSP_PUSH(&joined->missing, nsp_format("The file%s of %s %s missing.", nsp_plural(missing.count),
-                                          ranks, missing.count == 1 ? "is" : "are"));
+    NSP_AUTO_VECTOR struct nsp_numbers present = {0};
+    uint32_t highest = 0, missing = 0;
+    for (size_t i = 0; i < job->ranks.capacity; i++)
+        if (job->ranks.entries[i].value) {
+            NSP_PUSH(&present, (uint32_t)job->ranks.entries[i].key);
+            highest = NSP_MAX(highest, NSP_LAST(&present));
+        }
+    NSP_AUTO_FREE char *ranks =
+        nsp_other_ranks_text(&present, job->size ? job->size : highest, &missing);
+    if (missing)
+        NSP_PUSH(&joined->missing, nsp_format("The file%s of %s %s missing.", nsp_plural(missing),
+                                              ranks, missing == 1 ? "is" : "are"));
 }
 
 void nsp_joiner_finish(struct nsp_joiner *joiner)

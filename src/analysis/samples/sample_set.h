@@ -31,7 +31,7 @@ void nsp_sample_set_deinit(struct nsp_sample_set *set);
 static inline const struct nsp_sampled_level *
 nsp_frame_levels(const struct nsp_sample_set *set, const struct nsp_sampled_frame *frame)
 {
-    return set->frames.levels.items + frame->first_level;
+    return frame->level_count ? set->frames.levels.items + frame->first_level : NULL;
 }
 
 /* `level` counts from the innermost. */
