@@ -84,6 +84,18 @@ void nsp_scan_discover(const struct nsp_scan *scan, struct nsp_ranges *found)
     NSP_SORT(found, nsp_compare_ranges);
 }
 
+/* As follows a label that marks the end of some code. */
+static bool is_padding(const struct nsp_elf *elf, struct nsp_range range)
+{
+    const uint8_t *code = nsp_elf_reader_at(elf, range.start).data;
+    const uint8_t *end = code + (range.end - range.start);
+    for (struct nsp_insn insn; code < end; code += *code ? insn.length : 1)
+        if (*code &&
+            !(nsp_insn_decode(code, (size_t)(end - code), &insn) && nsp_insn_is_filler(&insn)))
+            return false;
+    return true;
+}
+
 /* Such code may be called through a pointer. But so may a table be read, so it is never patched. */
 void nsp_scan_list_unproven(struct nsp_functions *functions)
 {
@@ -93,7 +105,7 @@ void nsp_scan_list_unproven(struct nsp_functions *functions)
         if (symbol->is_function || symbol->is_object || symbol->address < covered)
             continue;
         uint64_t end = follow_code(functions, symbol->address, &callees);
-        if (end) {
+        if (end && !is_padding(functions->elf, (struct nsp_range){symbol->address, end})) {
             NSP_PUSH(&functions->unproven, nsp_strdup(symbol->name));
             covered = end;
         }

@@ -217,7 +217,7 @@ static uint64_t scan_unknown(struct nsp_scan *scan, const uint8_t *code, struct 
             if (nsp_insn_is_relative(&line.insn))
                 nsp_address_set_add(&scan->flow->pointed_to, nsp_line_target(&line));
             note_operands(scan, NSP_NO_FUNCTION, &line);
-            if (!(line.insn.traits & NSP_INSN_NOP) && !nsp_insn_is_int3(&line.insn))
+            if (!nsp_insn_is_filler(&line.insn))
                 bytes += length;
         }
         line.address += length;

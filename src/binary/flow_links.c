@@ -1,17 +1,12 @@
 /* Follows what code and data refer to: landing pads, pointers, jump tables, and the jumps that tie
  * a function to its out-of-line parts. Also finds the code that a program treats as data. */
 #include "binary/flow_scan.h"
+#include "binary/guarded_code.h"
 #include "binary/relocations.h"
 
 static bool is_part(const struct nsp_functions *functions, uint32_t index)
 {
     return functions->items[index].parent != index;
-}
-
-static bool same_family(const struct nsp_functions *functions, uint32_t a, uint32_t b)
-{
-    uint32_t parent = functions->items[a].parent;
-    return a == b || (parent != NSP_NO_FUNCTION && parent == functions->items[b].parent);
 }
 
 static void forbid(struct nsp_functions *functions, uint64_t address, const char *hazard)
@@ -180,8 +175,9 @@ static void follow_tables(struct nsp_scan *scan)
     }
 }
 
-/* An address inside a function is harmless only as the target of that function's own `goto *`.
- * Otherwise it is data, the bound of a copy, or compared with a program counter. */
+/* An address inside a function is harmless only as the target of that function's own `goto *`, or
+ * as a place to resume it. Otherwise it is data, the bound of a copy, or compared with a program
+ * counter. */
 static void judge_labels(struct nsp_scan *scan)
 {
     struct nsp_functions *functions = scan->functions;
@@ -190,37 +186,14 @@ static void judge_labels(struct nsp_scan *scan)
             label->certain ? nsp_functions_find(functions, label->target) : NSP_NO_FUNCTION;
         if (index == NSP_NO_FUNCTION)
             continue;
-        bool is_goto = same_family(functions, index, label->function) &&
+        bool is_goto = nsp_same_family(functions, index, label->function) &&
                        nsp_address_set_has(&scan->instructions, label->target) &&
-                       (functions->items[index].jumps_indirectly ||
+                       (nsp_address_set_has(&scan->flow->landing_pads, label->target) ||
+                        functions->items[index].jumps_indirectly ||
                         functions->items[label->function].jumps_indirectly);
         if (!is_goto)
             forbid(functions, label->target, "the program takes an address inside it");
     }
-}
-
-static void forbid_between(struct nsp_functions *functions, const char *first, const char *last,
-                           const char *hazard)
-{
-    uint64_t start = nsp_functions_symbol(functions, first);
-    uint64_t end = start ? nsp_functions_symbol(functions, last) : 0;
-    for (size_t i = 0; end && i < functions->count; i++)
-        if (functions->items[i].start >= start && functions->items[i].start < end)
-            functions->items[i].hazard = hazard;
-}
-
-static void forbid_guarded_code(struct nsp_functions *functions)
-{
-    const char *fips = "a FIPS module checks its own code";
-    forbid_between(functions, "BORINGSSL_bcm_text_start", "BORINGSSL_bcm_text_end", fips);
-    forbid_between(functions, "FIPS_text_start", "FIPS_text_end", fips);
-    forbid_between(functions, "wolfCrypt_FIPS_first", "wolfCrypt_FIPS_last", fips);
-    if (!nsp_functions_symbol(functions, "Builtins_Abort"))
-        return;
-    NSP_EACH (function, functions)
-        for (uint32_t i = 0; i < function->name_count; i++)
-            if (nsp_starts_with(function->names[i].name, "Builtins_"))
-                function->hazard = "V8 copies and checksums its builtins";
 }
 
 void nsp_scan_follow_links(struct nsp_scan *scan)
@@ -233,12 +206,13 @@ void nsp_scan_follow_links(struct nsp_scan *scan)
         if (departure->target)
             claim_part(functions, departure->function, departure->target);
     follow_tables(scan);
+    nsp_scan_find_resume_points(scan);
     judge_labels(scan);
     NSP_EACH (address, &scan->read) {
         nsp_address_set_add(&scan->flow->pointed_to, *address);
         forbid(functions, *address, "the program reads its bytes as data");
     }
-    forbid_guarded_code(functions);
+    nsp_forbid_guarded_code(functions);
     NSP_EACH (function, functions) {
         struct nsp_function *parent =
             function->parent == NSP_NO_FUNCTION ? function : &functions->items[function->parent];

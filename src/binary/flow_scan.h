@@ -22,10 +22,20 @@ struct nsp_scan {
     struct NSP_VECTOR(struct nsp_reference) tables; /* Perhaps jump tables; by function. */
 };
 
+/* Whether they are one function, or parts of one. */
+static inline bool nsp_same_family(const struct nsp_functions *functions, uint32_t a, uint32_t b)
+{
+    uint32_t parent = functions->items[a].parent;
+    return a == b || (parent != NSP_NO_FUNCTION && parent == functions->items[b].parent);
+}
+
 /* Appends the extents of called code that is in no function, by start. They may overlap. */
 void nsp_scan_discover(const struct nsp_scan *scan, struct nsp_ranges *found);
 
 /* Fills `unproven`, once all functions are known. */
 void nsp_scan_list_unproven(struct nsp_functions *functions);
+
+/* Adds to the landing pads, once parts have their parents. */
+void nsp_scan_find_resume_points(struct nsp_scan *scan);
 
 void nsp_scan_follow_links(struct nsp_scan *scan);

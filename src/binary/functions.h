@@ -25,6 +25,7 @@ struct nsp_function {
     bool jumps_indirectly;
     bool opaque_jumps; /* An indirect jump might land on any of its instructions. */
     bool loads_stack;  /* It moves to another stack. */
+    bool resumes;      /* It has a landing pad that is reached with no unwinder. */
 };
 
 /* Borrows the ELF file. */

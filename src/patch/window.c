@@ -18,11 +18,6 @@ static void add_padding(struct nsp_window *window, uint64_t start, uint64_t end)
     }
 }
 
-static bool is_filler(const struct nsp_insn *insn)
-{
-    return (insn->traits & NSP_INSN_NOP) || nsp_insn_is_int3(insn);
-}
-
 /* Only a gap that is filler throughout, and that nothing refers to: in any other, the no-ops may be
  * data, or open code of its own. */
 static void add_gap(struct nsp_window *window, const struct nsp_flow_map *flow,
@@ -34,7 +29,7 @@ static void add_gap(struct nsp_window *window, const struct nsp_flow_map *flow,
     for (uint64_t at = function->end; at < function->limit; at += insn.length)
         if (!nsp_insn_decode(function->code + (at - function->start), function->limit - at,
                              &insn) ||
-            !is_filler(&insn) || nsp_address_set_bits(&flow->entered, at, insn.length) ||
+            !nsp_insn_is_filler(&insn) || nsp_address_set_bits(&flow->entered, at, insn.length) ||
             nsp_address_set_bits(&flow->pointed_to, at, insn.length))
             return;
     add_padding(window, function->end, function->limit);
@@ -116,7 +111,7 @@ static bool find_arrivals(const struct body *body, const struct nsp_flow_map *fl
         bool is_orphan = !(traits & ~NSP_STEP_DEAD) && !entered;
         if (opaque || (entered & 1) || nsp_address_set_has(&flow->pointed_to, line->address))
             traits |= NSP_STEP_PINNED;
-        if (is_orphan && !(traits & NSP_STEP_PINNED) && is_filler(&line->insn) &&
+        if (is_orphan && !(traits & NSP_STEP_PINNED) && nsp_insn_is_filler(&line->insn) &&
             !body->steps[i].hooks) {
             body->steps[i].traits = NSP_STEP_PADDING;
             continue;
@@ -293,7 +288,8 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
             body->function->start == planner->named_hooks[i] ? nsp_named_hooks[i].hook : 0;
     if (planner->request->detours.count)
         nsp_detours_mark(planner, body->lines, body->steps, body->count, entry);
-    if (treatment != NSP_TIMED && planner->watch_landings && flow->has_landing_pads)
+    if ((treatment != NSP_TIMED || body->function->resumes) && planner->watch_landings &&
+        flow->has_landing_pads)
         watch_landing_pads(flow, body);
 
     for (uint32_t i = 0; i < body->count; i++) {

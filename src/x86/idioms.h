@@ -60,6 +60,11 @@ static inline bool nsp_insn_is_int3(const struct nsp_insn *insn)
     return nsp_insn_is(insn, 0xcc);
 }
 
+static inline bool nsp_insn_is_filler(const struct nsp_insn *insn)
+{
+    return (insn->traits & NSP_INSN_NOP) || nsp_insn_is_int3(insn);
+}
+
 static inline bool nsp_insn_is_ud2(const struct nsp_insn *insn)
 {
     return insn->opcode == 0x0b && insn->map == NSP_MAP_0F;
@@ -132,6 +137,13 @@ static inline bool nsp_insn_loads_stack(const struct nsp_insn *insn, const uint8
     bool from_memory = ((shape & ~0x3c7U) == 0x8b4820) & (modrm < 0xc0);
     bool from_register = ((shape & ~0x438U) == 0x8948c4) & (shape != 0x8948ec);
     return from_memory | from_register;
+}
+
+/* `mov %rsp` to memory. */
+static inline bool nsp_insn_stores_stack(const struct nsp_insn *insn, const uint8_t *code)
+{
+    return nsp_insn_is(insn, 0x89) && insn->rex & 8 && nsp_insn_reg(insn, code) == NSP_REG_RSP &&
+           nsp_insn_rm(insn, code) == NSP_NO_REGISTER;
 }
 
 /* The register that it sets to the sum of two 64-bit registers, or NSP_NO_REGISTER. */

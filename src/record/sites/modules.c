@@ -3,22 +3,11 @@
 #include <errno.h>
 
 #include "binary/debug_info.h"
+#include "binary/guarded_code.h"
 #include "patch/lifecycle.h"
 #include "record/adapters/adapters.h"
 #include "record/sites/allocators.h"
 #include "record/sites/arguments.h"
-
-/* Why none of a file's code may be changed, or NULL. */
-static const char *reason_to_leave(const struct nsp_elf *elf)
-{
-    struct nsp_range unused;
-    if (nsp_elf_section(elf, ".go.buildinfo", &unused) ||
-        nsp_elf_section(elf, ".gopclntab", &unused))
-        return "Go moves its stacks, and stops if it finds itself outside its own code";
-    if (elf->text_relocations)
-        return "the loader rewrites its code (it has text relocations)";
-    return NULL;
-}
 
 static struct nsp_site describe_site(const struct nsp_module *module, uint32_t index)
 {
@@ -207,7 +196,7 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
         module->routes = *use.routes;
         *use.routes = (struct nsp_routes){0};
     }
-    const char *reason = module->refusal = reason_to_leave(elf);
+    const char *reason = module->refusal = nsp_reason_to_leave(elf);
     bool allocates = use.probed && session->options->allocations && nsp_exports_allocator(elf);
     module->traced = (use.selected || allocates) && !reason;
     nsp_adapters_identify(session, module);
