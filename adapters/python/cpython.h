@@ -41,6 +41,9 @@ struct py_object *PyCFunction_GetSelf(struct py_object *function);
 struct py_object *PyCFunction_NewEx(struct py_method *method, struct py_object *self,
                                     struct py_object *module);
 struct py_object *PyUnstable_InterpreterFrame_GetCode(struct py_frame *frame);
+int PyCode_Addr2Line(struct py_object *code, int offset); /* -1 gives its first line. */
+struct py_thread *PyEval_SaveThread(void);
+void PyEval_RestoreThread(struct py_thread *thread);
 ssize_t PyUnstable_Eval_RequestCodeExtraIndex(void (*release)(void *));
 int PyUnstable_Code_GetExtra(struct py_object *code, ssize_t index, void **extra);
 int PyUnstable_Code_SetExtra(struct py_object *code, ssize_t index, void *extra);

@@ -1,5 +1,6 @@
 /* While an interpreter has a frame evaluator (PEP 523), each Python call is a C call. Without one,
- * it takes no C stack. So ours leaves its post during a call that starts too deep in the stack. */
+ * it takes no C stack. So ours leaves its post during a call that starts too deep in the stack.
+ * There is one post for all threads, so each sets it as it takes the GIL. */
 #include "adapters/python/frames.h"
 
 #include <errno.h>
@@ -16,12 +17,17 @@
 #define STACK_SHARE 8
 
 static struct py_interpreter *interpreter;
+static py_evaluator **post; /* Its evaluator, which is NULL for the default. */
 static size_t most_bytes;
 
 /* The part of this thread's stack in which calls get frames. */
 static _Thread_local struct shallows {
     uintptr_t start, end; /* Both are 0 before its first call. */
 } shallows;
+static _Thread_local bool is_left_out;
+
+static pthread_cond_t *last_signalled; /* Until the next is known. */
+static pthread_cond_t *gil_taken;      /* A thread signals it once it has the GIL. */
 
 static py_function *activate_trampoline; /* sys.activate_stack_trampoline */
 
@@ -54,14 +60,38 @@ static __attribute__((noinline)) void find_shallows(uintptr_t here)
     errno = saved_errno;
 }
 
+static bool is_shallow(uintptr_t here)
+{
+    return here >= shallows.start && here < shallows.end;
+}
+
+/* The recorder has Python call this in place of pthread_cond_signal. */
+__attribute__((visibility("default"))) int nanospan_python_cond_signal(pthread_cond_t *condition);
+
+int nanospan_python_cond_signal(pthread_cond_t *condition)
+{
+    if (!gil_taken) {
+        last_signalled = condition;
+    } else if (condition == gil_taken && (!*post || *post == evaluate)) {
+        /* Python's setter needs a current thread, and there is none yet. A greenlet may have
+         * switched away from the deep call. */
+        bool is_deep = is_left_out && !is_shallow((uintptr_t)__builtin_frame_address(0));
+        *post = is_deep ? NULL : evaluate;
+    }
+    return pthread_cond_signal(condition);
+}
+
 /* Users see this name in their stacks. It is not static, so that the compiler adds no suffix. */
 py_evaluator nanospan_python_frames_left_out;
 
 __attribute__((noinline)) struct py_object *
 nanospan_python_frames_left_out(struct py_thread *thread, struct py_frame *frame, int throws)
 {
+    bool was_left_out = is_left_out;
+    is_left_out = true;
     swap_evaluator(evaluate, _PyEval_EvalFrameDefault);
     struct py_object *result = _PyEval_EvalFrameDefault(thread, frame, throws);
+    is_left_out = was_left_out;
     swap_evaluator(_PyEval_EvalFrameDefault, evaluate);
     return result;
 }
@@ -70,16 +100,14 @@ nanospan_python_frames_left_out(struct py_thread *thread, struct py_frame *frame
 static struct py_object *evaluate(struct py_thread *thread, struct py_frame *frame, int throws)
 {
     /* Another evaluator has taken over, and passes its frames on. */
-    if (_PyInterpreterState_GetEvalFrameFunc(interpreter) != evaluate)
+    if (*post != evaluate)
         return _PyEval_EvalFrameDefault(thread, frame, throws);
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
     if (!shallows.end)
         find_shallows(here);
-    if (here < shallows.start || here >= shallows.end)
+    if (!is_shallow(here))
         return nanospan_python_frames_left_out(thread, frame, throws);
-    nsp_python_stub *stub = nsp_python_stub_of(frame);
-    return stub ? stub(thread, frame, throws, _PyEval_EvalFrameDefault)
-                : _PyEval_EvalFrameDefault(thread, frame, throws);
+    return nsp_python_stub_of(frame)(thread, frame, throws, _PyEval_EvalFrameDefault);
 }
 
 /* Python's own trampolines refuse to start while there is another evaluator. */
@@ -113,6 +141,10 @@ void nsp_python_frames_start(void)
     most_bytes = strncmp(Py_GetVersion(), "3.14.", strlen("3.14.")) ? MOST_BYTES : MOST_BYTES_3_14;
     wrap_activation();
     PyErr_Clear();
-    if (nsp_python_stubs_init())
-        swap_evaluator(_PyEval_EvalFrameDefault, evaluate);
+    if (!nsp_python_stubs_init() || !swap_evaluator(_PyEval_EvalFrameDefault, evaluate))
+        return;
+    for (post = (py_evaluator **)interpreter; *post != evaluate;)
+        post++;
+    PyEval_RestoreThread(PyEval_SaveThread());
+    gil_taken = last_signalled;
 }

@@ -2,33 +2,7 @@
  * describe it. The files are read when a question needs them. Not thread-safe. */
 #pragma once
 
-#include <sys/types.h>
-
-#include "base/bytes.h"
-#include "jit/dump.h"
-
-struct nsp_recording;
-
-/* What all the generators of a recording share. */
-struct nsp_jit_setting {
-    /* The processes are running, and times are on our CLOCK_MONOTONIC. `clock` then fills itself.
-     */
-    bool is_live;
-    struct nsp_jit_clock clock;
-    struct nsp_jit_clock first_clock;
-    /* For an import: */
-    const char *root;   /* Stands for the other machine's /; or NULL. */
-    const char *beside; /* The folder of the source. */
-    uid_t owner;        /* Of the source. */
-
-    struct nsp_recording *recording;   /* For warnings; or NULL. */
-    void (*tell)(const char *message); /* Of each of those; or NULL. */
-    struct nsp_strings *warnings;      /* They are appended here too, if it is not NULL. */
-    struct nsp_bytes buffer;           /* The caller releases it. */
-};
-
-/* Reads the TSC and CLOCK_MONOTONIC into `clock`, with the rate since the first call. */
-void nsp_jit_setting_read_clocks(struct nsp_jit_setting *setting);
+#include "record/generated/setting.h"
 
 struct nsp_generator;
 
@@ -48,15 +22,8 @@ void nsp_generator_add_dump(struct nsp_generator *generator, const char *path, u
  * still leads to it at the end, it is removed. */
 void nsp_generator_adopt_dump(struct nsp_generator *generator, int fd, const char *path);
 
-/* Its perf map, and those of its forks, are written for us alone, and are removed once open. */
-void nsp_generator_claim_perf_map(struct nsp_generator *generator);
-
-/* For an exec, before `last` is ended. The new program may have opened the claimed map of `last`
- * before that was removed. */
-void nsp_generator_succeed(struct nsp_generator *generator, struct nsp_generator *last);
-
-/* Opens and removes a perf map that is claimed. False once there is none left to wait for. */
-bool nsp_generator_tidy(struct nsp_generator *generator);
+/* Takes `fd`, of the table in which adapters/python names its functions, and those of its forks. */
+void nsp_generator_adopt_python_table(struct nsp_generator *generator, int fd);
 
 /* Whether any file has been found; this looks for its perf map. */
 bool nsp_generator_has_files(struct nsp_generator *generator);

@@ -17,7 +17,7 @@ struct image {
     struct image *parent;
     size_t children; /* That are not retired, and may thus run its code. */
     size_t nameless; /* Samples in anonymous memory, of which nothing was known. */
-    bool is_exiting, has_ended, is_watched;
+    bool is_exiting, has_ended;
 };
 
 struct images NSP_VECTOR(struct image *);
@@ -30,18 +30,11 @@ struct source {
     struct nsp_jit_setting setting;
     struct nsp_map latest; /* By process id. */
     struct images all;
-    struct images watched; /* To be looked at in each round. */
+    struct images exiting;
     struct nsp_kept_code kept;
     bool has_exact_addresses;
     bool skids; /* The sample at hand. */
 };
-
-static void watch(struct source *source, struct image *image)
-{
-    if (!image->is_watched)
-        NSP_PUSH(&source->watched, image);
-    image->is_watched = true;
-}
 
 /* Frees its code as early as can be, since a build may run a runtime thousands of times. */
 static void retire(struct source *source, struct image *image)
@@ -82,10 +75,7 @@ static struct image *begin(struct source *source, uint32_t pid, uint64_t ns, str
                                                               parent ? parent->generator : NULL)};
     if (parent)
         parent->children++;
-    struct image *last = nsp_map_get_pointer(&source->latest, pid);
-    if (last && !last->has_ended && !parent)
-        nsp_generator_succeed(image->generator, last->generator);
-    end(source, last);
+    end(source, nsp_map_get_pointer(&source->latest, pid));
     nsp_map_put(&source->latest, pid, (uintptr_t)image);
     NSP_PUSH(&source->all, image);
     return image;
@@ -110,12 +100,10 @@ static void adopt_switched(struct source *source, uint64_t ns)
             continue;
         }
         struct image *image = current(source, (uint32_t)switched->pid, switched->ns);
-        if (switched->dump >= 0) {
-            nsp_generator_adopt_dump(image->generator, switched->dump, switched->path);
-        } else {
-            nsp_generator_claim_perf_map(image->generator);
-            watch(source, image);
-        }
+        if (switched->is_python)
+            nsp_generator_adopt_python_table(image->generator, switched->file);
+        else
+            nsp_generator_adopt_dump(image->generator, switched->file, switched->path);
     }
     switching->switched.count = kept;
 }
@@ -131,12 +119,12 @@ static void changed(void *context, const struct nsp_change *change)
     } else if (change->kind == NSP_CHANGE_EXEC) {
         begin(source, change->pid, change->ns, NULL);
     } else if (change->kind == NSP_CHANGE_FORK && change->pid != change->parent.pid) {
-        watch(source, begin(source, change->pid, change->ns,
-                            nsp_map_get_pointer(&source->latest, change->parent.pid)));
+        begin(source, change->pid, change->ns,
+              nsp_map_get_pointer(&source->latest, change->parent.pid));
     } else if (change->kind == NSP_CHANGE_EXIT && change->pid == change->tid && image &&
-               source->setting.is_live) {
+               source->setting.is_live && !image->is_exiting) {
         image->is_exiting = true; /* Its other threads may go on. */
-        watch(source, image);
+        NSP_PUSH(&source->exiting, image);
     }
 }
 
@@ -145,18 +133,16 @@ static void catch_up(void *context, uint64_t ns)
     struct source *source = context;
     adopt_switched(source, ns);
     size_t kept = 0;
-    NSP_EACH (each, &source->watched) {
+    NSP_EACH (each, &source->exiting) {
         struct image *image = *each;
-        if (image->is_exiting && !image->gone_ns && !nsp_proc_live_thread((pid_t)image->pid))
+        if (!image->gone_ns && !nsp_proc_live_thread((pid_t)image->pid))
             image->gone_ns = nsp_sample_clock();
         if (image->gone_ns && image->gone_ns <= ns) /* So all its samples have come. */
             end(source, image);
-        image->is_watched =
-            !image->has_ended && (nsp_generator_tidy(image->generator) || image->is_exiting);
-        if (image->is_watched)
-            source->watched.items[kept++] = image;
+        if (!image->has_ended)
+            source->exiting.items[kept++] = image;
     }
-    source->watched.count = kept;
+    source->exiting.count = kept;
 }
 
 struct moment {
@@ -237,7 +223,7 @@ static void finish(void *context)
     NSP_EACH (image, &source->all)
         free(*image);
     NSP_RELEASE(&source->all);
-    NSP_RELEASE(&source->watched);
+    NSP_RELEASE(&source->exiting);
     NSP_RELEASE(&source->setting.buffer);
     nsp_map_deinit(&source->latest);
     free(source);

@@ -43,14 +43,10 @@ bool nsp_side_file_read(int fd, uint64_t offset, struct nsp_bytes *bytes)
     return bytes->count;
 }
 
-void nsp_side_file_remove(int folder, const char *name, int fd, int64_t since_unix_ns)
+void nsp_side_file_remove(int folder, const char *name, int fd)
 {
-    struct statx named;
-    struct stat opened;
-    if (statx(folder, name, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &named) < 0 ||
-        fstat(fd, &opened) < 0 || named.stx_ino != opened.st_ino)
-        return;
-    int64_t born = named.stx_btime.tv_sec * INT64_C(1000000000) + named.stx_btime.tv_nsec;
-    if (!(named.stx_mask & STATX_BTIME) || born >= since_unix_ns)
+    struct stat named, opened;
+    if (fstatat(folder, name, &named, AT_SYMLINK_NOFOLLOW) == 0 && fstat(fd, &opened) == 0 &&
+        named.st_dev == opened.st_dev && named.st_ino == opened.st_ino)
         unlinkat(folder, name, 0);
 }

@@ -22,5 +22,5 @@ struct nsp_error *nsp_side_file_open(int folder, const char *path, bool is_proc_
 /* Replaces `bytes` with the next megabyte or less from `offset` on. False if there is nothing. */
 bool nsp_side_file_read(int fd, uint64_t offset, struct nsp_bytes *bytes);
 
-/* Removes `name` if it still leads to `fd`'s file, and that was not made before `since`. */
-void nsp_side_file_remove(int folder, const char *name, int fd, int64_t since_unix_ns);
+/* Removes `name` if it still leads to `fd`'s file. */
+void nsp_side_file_remove(int folder, const char *name, int fd);

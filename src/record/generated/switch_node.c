@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 
@@ -10,6 +9,7 @@
 #include "process/memory.h"
 #include "record/generated/node_options.h"
 #include "record/generated/switcher.h"
+#include "record/generated/v8_files.h"
 #include "text/text.h"
 
 #define SET_V8_FLAGS "_ZN2v82V818SetFlagsFromStringEPKc"
@@ -52,43 +52,25 @@ static const struct v8_build *examine(struct nsp_switching *switching,
     return build;
 }
 
-static struct nsp_error *create_high_file(struct nsp_tracee *tracee, bool stays_empty,
-                                          uint64_t *number)
+/* Gives it a file in memory, which it can open as /dev/fd/NUMBER. */
+static struct nsp_error *create_file(struct nsp_switcher *switcher, const char *name,
+                                     bool stays_empty, uint64_t *number)
 {
-    uint64_t low = 0;
-    NSP_TRY(nsp_tracee_syscall(
-        tracee, "memfd_create", SYS_memfd_create,
-        (uint64_t[6]){tracee->registers.rsp, MFD_CLOEXEC | MFD_ALLOW_SEALING}, &low));
-    if (stays_empty)
-        NSP_TRY(nsp_tracee_syscall(tracee, "fcntl", SYS_fcntl,
-                                   (uint64_t[6]){low, F_ADD_SEALS, F_SEAL_GROW}, NULL));
-    *number = low;
-    nsp_error_destroy(nsp_tracee_syscall(
-        tracee, "fcntl", SYS_fcntl, (uint64_t[6]){low, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR}, number));
-    return *number == low
-               ? NULL
-               : nsp_tracee_syscall(tracee, "close", SYS_close, (uint64_t[6]){low}, NULL);
-}
-
-/* Gives it a file in memory, which nobody has to remove, and which it can open as /dev/fd/NUMBER.
- */
-static struct nsp_error *create_file(struct nsp_tracee *tracee, const char *name, bool stays_empty,
-                                     uint64_t *number)
-{
+    struct nsp_tracee *tracee = &switcher->tracee;
     NSP_AUTO_FREE char *link = nsp_format("/proc/%d/root/dev/fd", tracee->pid);
     NSP_AUTO_FREE char *proc = nsp_format("/proc/%d/root/proc/self", tracee->pid);
     if (lstat(link, &(struct stat){0}) < 0 || lstat(proc, &(struct stat){0}) < 0)
         return nsp_error_create("it sees no /dev/fd");
-    struct nsp_error *err = nsp_switcher_push(tracee, name, strlen(name) + 1);
-    return nsp_switcher_pop(tracee, err ? err : create_high_file(tracee, stays_empty, number));
-}
-
-static struct nsp_error *take_dump(struct nsp_switcher *switcher, uint64_t number)
-{
-    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%lu", switcher->tracee.pid, number);
-    switcher->result.dump = open(path, O_RDWR | O_CLOEXEC);
-    switcher->is_on = switcher->result.dump >= 0;
-    return switcher->is_on ? NULL : nsp_error_system(errno, "cannot open %s", path);
+    uint64_t low = 0;
+    NSP_TRY(nsp_switcher_create_file(tracee, name, &low));
+    nsp_v8_files_add(&switcher->switching->v8_files, tracee->pid, low);
+    if (stays_empty)
+        nsp_error_destroy(nsp_tracee_syscall(tracee, "fcntl", SYS_fcntl,
+                                             (uint64_t[6]){low, F_ADD_SEALS, F_SEAL_GROW}, NULL));
+    *number = low;
+    nsp_error_destroy(nsp_tracee_syscall(
+        tracee, "fcntl", SYS_fcntl, (uint64_t[6]){low, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR}, number));
+    return *number == low ? nsp_tracee_restore(tracee) : nsp_switcher_close(tracee, low);
 }
 
 /* It would write to its working directory, so the string at `path` is changed. */
@@ -97,11 +79,11 @@ static struct nsp_error *replace_dump_path(struct nsp_switcher *switcher, uint64
     struct nsp_tracee *tracee = &switcher->tracee;
     NSP_AUTO_FREE char *name = nsp_format("jit-%d.dump", tracee->pid);
     uint64_t number = 0;
-    NSP_TRY(create_file(tracee, name, false, &number));
+    NSP_TRY(create_file(switcher, name, false, &number));
     NSP_AUTO_FREE char *its = nsp_format("/dev/fd/%lu", number);
     if (strlen(its) > strlen(FIXED_DUMP_PATH))
         return nsp_error_create("it has too many files open");
-    NSP_TRY(take_dump(switcher, number));
+    NSP_TRY(nsp_switcher_take_file(switcher, number));
     return nsp_memory_write(tracee->memory, path, its, strlen(its) + 1);
 }
 
@@ -113,7 +95,8 @@ static struct nsp_error *create_dump(struct nsp_switcher *switcher)
                                (uint64_t[6]){(uint64_t)AT_FDCWD, tracee->registers.rsp,
                                              O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600},
                                &number));
-    struct nsp_error *err = take_dump(switcher, number);
+    nsp_v8_files_add(&switcher->switching->v8_files, tracee->pid, number);
+    struct nsp_error *err = nsp_switcher_take_file(switcher, number);
     nsp_error_destroy(nsp_tracee_syscall(tracee, "close", SYS_close, (uint64_t[6]){number}, NULL));
     return err;
 }
@@ -128,7 +111,7 @@ static struct nsp_error *choose_dump_folder(struct nsp_switcher *switcher, char 
     nsp_task_status_read(tracee->pid, &status);
     char *path = switcher->result.path;
     struct nsp_error *err = nsp_error_create("it has no folder for its jitdump");
-    for (size_t i = 0; err && !switcher->is_on && i < NSP_LENGTH(folders); i++) {
+    for (size_t i = 0; err && switcher->result.file < 0 && i < NSP_LENGTH(folders); i++) {
         NSP_AUTO_FREE char *folder = nsp_format("/proc/%d/root%s", tracee->pid, folders[i]);
         struct statvfs system;
         if (statvfs(folder, &system) < 0 || system.f_flag & ST_NOEXEC)
@@ -150,9 +133,7 @@ struct nsp_error *nsp_switch_node(struct nsp_switcher *switcher, const char *arg
         nsp_node_wishes_read(arguments, size, nsp_switcher_variable(switcher, "NODE_OPTIONS="));
     if (wishes.forbids)
         return NULL;
-    if (nsp_thread_is_confined(switcher->tracee.pid))
-        return nsp_error_create("it runs under a seccomp filter");
-    NSP_TRY(nsp_loading_run_loader(&switcher->loading));
+    NSP_TRY(nsp_switcher_run_loader(switcher));
     struct nsp_linked_function set = nsp_linked_export(&switcher->loading.files, SET_V8_FLAGS, "");
     if (!set.file)
         return nsp_error_create("it does not export V8's functions");
@@ -161,7 +142,7 @@ struct nsp_error *nsp_switch_node(struct nsp_switcher *switcher, const char *arg
         return nsp_error_create("its V8 is of a kind that is not known");
     /* A dump brings a log with it. If that is no regular file, V8 writes it to standard output. */
     uint64_t log = 0;
-    NSP_TRY(wishes.keeps_log ? NULL : create_file(&switcher->tracee, "v8.log", true, &log));
+    NSP_TRY(wishes.keeps_log ? NULL : create_file(switcher, NSP_V8_LOG_NAME, true, &log));
     NSP_AUTO_FREE char *flags = nsp_strdup(V8_FLAGS);
     if (!wishes.keeps_log)
         nsp_text_append(&flags, " ", "--no-logfile-per-isolate --logfile=/dev/fd/%lu", log);

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <xxhash.h>
 
 #include "process/memory.h"
 #include "record/generated/switcher.h"
+#include "record/generated/v8_files.h"
 #include "record/sampling/sample_event.h"
 #include "record/target.h"
 
@@ -21,7 +24,7 @@ static void switcher_deinit(struct nsp_switcher *switcher)
 {
     NSP_RELEASE(&switcher->loading.files);
     nsp_close_slot(&switcher->tracee.memory);
-    nsp_close_slot(&switcher->result.dump);
+    nsp_close_slot(&switcher->result.file);
     free(switcher->environment);
 }
 
@@ -67,19 +70,56 @@ const char *nsp_switcher_variable(const struct nsp_switcher *switcher, const cha
     return NULL;
 }
 
+struct nsp_error *nsp_switcher_run_loader(struct nsp_switcher *switcher)
+{
+    if (nsp_thread_is_confined(switcher->tracee.pid))
+        return nsp_error_create("it runs under a seccomp filter");
+    return nsp_loading_run_loader(&switcher->loading);
+}
+
 struct nsp_error *nsp_switcher_push(struct nsp_tracee *tracee, const void *data, size_t size)
 {
     tracee->registers.rsp -= ROOM_ON_STACK;
     return nsp_memory_write(tracee->memory, tracee->registers.rsp, data, size);
 }
 
-struct nsp_error *nsp_switcher_pop(struct nsp_tracee *tracee, struct nsp_error *err)
+/* Returns the first error. */
+static struct nsp_error *restore(struct nsp_tracee *tracee, struct nsp_error *err)
 {
-    tracee->registers.rsp += ROOM_ON_STACK;
     struct nsp_error *later = nsp_tracee_restore(tracee);
     later = later ? later : nsp_tracee_store_registers(tracee);
     nsp_error_destroy(err ? later : NULL);
     return err ? err : later;
+}
+
+struct nsp_error *nsp_switcher_pop(struct nsp_tracee *tracee, struct nsp_error *err)
+{
+    tracee->registers.rsp += ROOM_ON_STACK;
+    return restore(tracee, err);
+}
+
+struct nsp_error *nsp_switcher_create_file(struct nsp_tracee *tracee, const char *name,
+                                           uint64_t *number)
+{
+    struct nsp_error *err = nsp_switcher_push(tracee, name, strlen(name) + 1);
+    const uint64_t arguments[6] = {tracee->registers.rsp, MFD_CLOEXEC | MFD_ALLOW_SEALING};
+    return nsp_switcher_pop(tracee, err ? err
+                                        : nsp_tracee_syscall(tracee, "memfd_create",
+                                                             SYS_memfd_create, arguments, number));
+}
+
+struct nsp_error *nsp_switcher_take_file(struct nsp_switcher *switcher, uint64_t number)
+{
+    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%lu", switcher->tracee.pid, number);
+    switcher->result.file = open(path, O_RDWR | O_CLOEXEC);
+    return switcher->result.file >= 0 ? NULL : nsp_error_system(errno, "cannot open %s", path);
+}
+
+struct nsp_error *nsp_switcher_close(struct nsp_tracee *tracee, uint64_t number)
+{
+    struct nsp_error *err =
+        nsp_tracee_syscall(tracee, "close", SYS_close, (uint64_t[6]){number}, NULL);
+    return restore(tracee, err);
 }
 
 static struct nsp_error *switch_on(struct nsp_switcher *switcher, struct nsp_session *session,
@@ -103,23 +143,24 @@ static struct nsp_error *switch_on(struct nsp_switcher *switcher, struct nsp_ses
 
 void nsp_switching_start(struct nsp_session *session, pid_t pid)
 {
+    nsp_v8_files_close_inherited(&session->switching.v8_files, pid);
     enum runtime runtime = runtime_of(&session->switching, pid);
     if (runtime == OTHER)
         return;
     NSP_CLEANUP(switcher_deinit)
     struct nsp_switcher switcher = {&session->switching, .tracee.memory = -1,
-                                    .result = {pid, .dump = -1}};
+                                    .result = {pid, .is_python = runtime == PYTHON, .file = -1}};
     struct nsp_error *err = switch_on(&switcher, session, pid, runtime);
     NSP_AUTO_FREE char *path = err && err->code != ESRCH ? nsp_proc_executable(pid) : NULL;
     if (path)
         nsp_session_note(session, "the %s functions of %s have no names: %s",
                          runtime == NODE ? "JavaScript" : "Python", path, err->message);
-    if (switcher.is_on) {
+    if (switcher.result.file >= 0) {
         nsp_session_lock(session);
         switcher.result.ns = nsp_sample_clock();
         NSP_PUSH(&session->switching.switched, switcher.result);
         nsp_session_unlock(session);
-        switcher.result.dump = -1;
+        switcher.result.file = -1;
     }
     nsp_error_destroy(err);
 }
@@ -128,8 +169,9 @@ void nsp_switching_deinit(struct nsp_switching *switching)
 {
     nsp_linked_files_destroy(&switching->known);
     nsp_map_deinit(&switching->runtimes);
+    nsp_map_deinit(&switching->v8_files);
     nsp_map_free_values(&switching->v8_builds);
     NSP_EACH (switched, &switching->switched)
-        nsp_close_slot(&switched->dump);
+        nsp_close_slot(&switched->file);
     NSP_RELEASE(&switching->switched);
 }

@@ -9,8 +9,9 @@ struct nsp_session;
 /* A process that was switched on. */
 struct nsp_switched {
     pid_t pid;
-    uint64_t ns;   /* On CLOCK_MONOTONIC. */
-    int dump;      /* Our descriptor of its jitdump; or -1, and then it writes a perf map. */
+    uint64_t ns; /* On CLOCK_MONOTONIC. */
+    bool is_python;
+    int file;      /* Our descriptor of Python's table, or else of a jitdump. */
     char path[32]; /* Of that dump, in case the process ends before it has removed it; or "". */
 };
 
@@ -20,6 +21,7 @@ struct nsp_switching {
     struct nsp_linked_files known;
     struct nsp_map runtimes;  /* What each program is, by a hash of its file's status. */
     struct nsp_map v8_builds; /* What has been found in each, by its nsp_linked_file. */
+    struct nsp_map v8_files;  /* See v8_files.h. */
     /* Under the session's lock, until the sampler takes them. Oldest first. */
     struct NSP_VECTOR(struct nsp_switched) switched;
 };

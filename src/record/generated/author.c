@@ -1,0 +1,128 @@
+#include "record/generated/author.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <time.h>
+
+#include "process/procfs.h"
+
+#define NS_PER_SECOND INT64_C(1000000000)
+#define FILE_CLOCK_LAG_NS 50000000 /* Files are dated by a coarse clock. */
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)(now.tv_sec * NS_PER_SECOND + now.tv_nsec);
+}
+
+static int64_t monotonic_offset(pid_t pid)
+{
+    NSP_AUTO_FREE char *text = nsp_proc_read(pid, "timens_offsets", NULL);
+    char *at = text ? strstr(text, "monotonic") : NULL;
+    int64_t seconds = at ? strtoll(at + strlen("monotonic"), &at, 10) : 0;
+    return at ? seconds * NS_PER_SECOND + strtoll(at, NULL, 10) : 0;
+}
+
+/* The earliest date that a file can have if it was written when `clock` read `ns`. */
+static int64_t date_of(clockid_t clock, uint64_t ns)
+{
+    uint64_t date = read_clock(CLOCK_REALTIME); /* First, so that a preemption makes it earlier. */
+    return (int64_t)(date - read_clock(clock) + ns) - FILE_CLOCK_LAG_NS;
+}
+
+static int64_t start_date(const struct nsp_author *author)
+{
+    enum {
+        FIELDS_BEFORE_START = 20 /* From the one after the name. */
+    };
+    NSP_AUTO_FREE char *text = nsp_proc_read(author->pid, "stat", NULL);
+    const char *at = text ? strrchr(text, ')') : NULL;
+    for (int i = 0; at && i < FIELDS_BEFORE_START; i++)
+        at = strchr(at + 1, ' ');
+    uint64_t ns_per_tick = (uint64_t)(NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+    return at ? date_of(CLOCK_BOOTTIME, strtoull(at, NULL, 10) * ns_per_tick)
+              : date_of(CLOCK_MONOTONIC, author->born_ns);
+}
+
+/* A process that has gone is taken to have been like its parent, or else like us. */
+void nsp_author_identify(struct nsp_author *author)
+{
+    const struct nsp_jit_setting *setting = author->setting;
+    if (author->is_identified)
+        return;
+    author->is_identified = true;
+    author->root = -1;
+    const struct nsp_author *parent = author->parent;
+    uid_t user = parent && parent->is_identified ? parent->trust.users[0] : geteuid();
+    author->inner_pid = author->pid;
+    pid_t thread = setting->is_live ? nsp_proc_live_thread(author->pid) : 0;
+    struct nsp_task_status status;
+    if (setting->is_live && nsp_task_status_read(author->pid, &status)) {
+        user = status.user;
+        author->inner_pid = status.inner_tid ? status.inner_tid : author->pid;
+    }
+    author->started_unix_ns = setting->is_live ? start_date(author) : 0;
+    author->trust =
+        (struct nsp_side_trust){.users = {setting->is_live ? user : setting->owner, user}};
+    NSP_AUTO_FREE char *root = nsp_format("/proc/%d/root", thread);
+    if (thread) {
+        author->root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        author->ahead_ns = monotonic_offset(thread) - monotonic_offset(getpid());
+    }
+    if (author->root < 0)
+        author->root = open(setting->root ? setting->root : "/", O_PATH | O_CLOEXEC);
+}
+
+struct nsp_error *nsp_author_open(struct nsp_author *author, const char *path, uint64_t inode,
+                                  int *fd)
+{
+    nsp_author_identify(author);
+    const struct nsp_jit_setting *setting = author->setting;
+    struct nsp_side_trust trust = author->trust;
+    struct nsp_task_status status;
+    if (!setting->is_live)
+        trust.inode = inode; /* A recording does not say who ran it. */
+    else if (nsp_task_status_read(author->pid, &status))
+        trust.users[0] = status.user; /* It may have given up its privileges meanwhile. */
+    struct nsp_error *err =
+        nsp_side_file_open(author->root, path + strspn(path, "/"), false, &trust, fd);
+    if (!err || err->code != ENOENT || !setting->beside)
+        return err;
+    nsp_error_destroy(err);
+    NSP_AUTO_FREE char *moved = nsp_format("%s/%s", setting->beside, basename(path));
+    return nsp_side_file_open(AT_FDCWD, moved, false, &trust, fd);
+}
+
+int nsp_author_open_by_descriptor(const struct nsp_author *author, const char *name)
+{
+    enum {
+        MOST_DESCRIPTORS = 1024
+    };
+    for (int number = 0; author->setting->is_live && number < MOST_DESCRIPTORS; number++) {
+        NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%d", author->pid, number);
+        char target[PATH_MAX] = "";
+        int fd = -1;
+        if (readlink(path, target, sizeof target - 1) < 0 ||
+            !nsp_starts_with(basename(target), name))
+            continue;
+        nsp_error_destroy(nsp_side_file_open(AT_FDCWD, path, true, &author->trust, &fd));
+        return fd;
+    }
+    return -1;
+}
+
+bool nsp_author_is_newer_than(const struct nsp_author *author, int fd)
+{
+    struct stat file;
+    return author->setting->is_live && fstat(fd, &file) == 0 &&
+           file.st_mtim.tv_sec * NS_PER_SECOND + file.st_mtim.tv_nsec < author->started_unix_ns;
+}
+
+void nsp_author_close(struct nsp_author *author)
+{
+    if (author->is_identified)
+        nsp_close_slot(&author->root);
+    author->root = -1;
+}
