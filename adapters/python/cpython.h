@@ -1,12 +1,30 @@
-/* What the adapter uses of CPython 3.12 to 3.14. None of it differs between them, so one build
- * serves them all, without their headers. */
+/* What the adapter uses of CPython 3.12 to 3.14. One build serves them all, without their
+ * headers. versions.h has the differences. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
-struct py_object;
-struct py_thread;
-struct py_frame;
+/* These have only their first fields. */
+struct py_object {
+    uintptr_t references;
+    const struct py_object *type;
+};
+
+struct py_frame {
+    uintptr_t executable;
+    struct py_frame *previous;
+    uintptr_t others[5];
+    uint16_t *instruction_3_13;
+};
+
+struct py_thread {
+    uintptr_t others[7];
+    struct py_frame **cframe_3_12;
+    uintptr_t another;
+    struct py_frame *current_frame;
+};
+
 struct py_interpreter;
 
 typedef struct py_object *py_evaluator(struct py_thread *thread, struct py_frame *frame,
@@ -40,7 +58,6 @@ py_function *PyCFunction_GetFunction(struct py_object *function);
 struct py_object *PyCFunction_GetSelf(struct py_object *function);
 struct py_object *PyCFunction_NewEx(struct py_method *method, struct py_object *self,
                                     struct py_object *module);
-struct py_object *PyUnstable_InterpreterFrame_GetCode(struct py_frame *frame);
 int PyCode_Addr2Line(struct py_object *code, int offset); /* -1 gives its first line. */
 struct py_thread *PyEval_SaveThread(void);
 void PyEval_RestoreThread(struct py_thread *thread);

@@ -6,9 +6,9 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdint.h>
-#include <string.h>
 
-#include "adapters/python/stubs.h"
+#include "adapters/python/callers.h"
+#include "adapters/python/versions.h"
 
 /* What a thread may spend of its stack on frames. It is small, because 3.12 and 3.13 also count
  * them against a fixed limit for recursion in C, which the program may need. */
@@ -107,7 +107,8 @@ static struct py_object *evaluate(struct py_thread *thread, struct py_frame *fra
         find_shallows(here);
     if (!is_shallow(here))
         return nanospan_python_frames_left_out(thread, frame, throws);
-    return nsp_python_stub_of(frame)(thread, frame, throws, _PyEval_EvalFrameDefault);
+    return nsp_python_call(thread, frame, throws, nsp_python_stub_of(thread, frame), here,
+                           shallows.end);
 }
 
 /* Python's own trampolines refuse to start while there is another evaluator. */
@@ -138,10 +139,12 @@ static void wrap_activation(void)
 void nsp_python_frames_start(void)
 {
     interpreter = PyInterpreterState_Main();
-    most_bytes = strncmp(Py_GetVersion(), "3.14.", strlen("3.14.")) ? MOST_BYTES : MOST_BYTES_3_14;
+    nsp_python_version_init();
+    most_bytes = nsp_python_minor < 14 ? MOST_BYTES : MOST_BYTES_3_14;
     wrap_activation();
     PyErr_Clear();
-    if (!nsp_python_stubs_init() || !swap_evaluator(_PyEval_EvalFrameDefault, evaluate))
+    if (!nsp_python_stubs_init() || !nsp_python_callers_init() ||
+        !swap_evaluator(_PyEval_EvalFrameDefault, evaluate))
         return;
     for (post = (py_evaluator **)interpreter; *post != evaluate;)
         post++;

@@ -30,3 +30,14 @@ struct nsp_python_table {
     uint32_t used_units;
     uint32_t buckets[NSP_PYTHON_BUCKETS];
 };
+
+/* The stub of this name is passed a landmark as its seventh argument, by a function that has a
+ * frame pointer. */
+#define NSP_PYTHON_LANDMARK "(outer C frames left out)"
+
+/* The Python calls further out. It and its list are on the stack. */
+struct nsp_python_landmark {
+    uint64_t stack_end;
+    uint64_t stubs; /* The address of their 32-bit offsets from that stub, outermost first. */
+    uint64_t count;
+};

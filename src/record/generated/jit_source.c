@@ -1,5 +1,6 @@
 #include "record/generated/jit_source.h"
 
+#include "record/generated/landmarks.h"
 #include "record/generated/sampled_code.h"
 #include "record/generated/skid.h"
 #include "record/generated/stepping.h"
@@ -163,14 +164,19 @@ static bool is_code(void *context, uint64_t address)
 static enum nsp_unwound step(void *context, const struct nsp_raw_sample *sample,
                              struct nsp_unwind_cursor *cursor, struct nsp_stack_frames *frames)
 {
-    (void)frames;
     struct source *source = context;
     adopt_switched(source, sample->ns);
     struct moment moment = {source, current(source, sample->pid, 0), sample->ns};
     struct nsp_jit_hit hit =
         nsp_generator_find(moment.image->generator, nsp_unwind_address(cursor), sample->ns);
-    return hit.code ? nsp_jit_step(hit, cursor, (struct nsp_code_test){is_code, &moment})
-                    : NSP_STEP_UNKNOWN;
+    if (!hit.code)
+        return NSP_STEP_UNKNOWN;
+    enum nsp_unwound result = nsp_landmark_step(hit, cursor, frames);
+    if (result != NSP_STEP_UNKNOWN)
+        return result;
+    /* What a Python function's stub calls is the interpreter's loop, running that function. */
+    NSP_LAST(frames).replaces_callee = hit.code->kind == NSP_JIT_PYTHON && cursor->is_return;
+    return nsp_jit_step(hit, cursor, (struct nsp_code_test){is_code, &moment});
 }
 
 static void note_leaf(void *context, const struct nsp_raw_sample *sample,
@@ -197,11 +203,11 @@ static uint32_t locate(void *context, uint32_t pid, uint64_t ns, uint64_t addres
     struct image *image = current(source, pid, 0);
     address -= is_return;
     struct nsp_jit_hit hit = nsp_generator_find(image->generator, address, ns);
-    unsigned back = hit.code && !is_return && source->skids
-                        ? nsp_skid_back(&image->skid, hit.code, hit.offset)
-                        : 0;
-    address -= back;
-    hit.offset -= back;
+    int back = hit.code && !is_return && source->skids
+                   ? (int)nsp_skid_back(&image->skid, hit.code, hit.offset)
+                   : 0;
+    address -= (uint64_t)back;
+    hit.offset -= (uint64_t)back;
     enum nsp_jit_certainty certainty = nsp_generator_certainty(image->generator, ns);
     bool is_nameless = !hit.code && is_anonymous(source->machine, pid, address);
     image->nameless += is_nameless && !is_return;

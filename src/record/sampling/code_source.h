@@ -9,7 +9,8 @@
 struct nsp_stack_frame {
     uint32_t frame; /* The writer's; or 0, to have `address` located. */
     bool is_return;
-    uint64_t address; /* As it was in the instruction pointer. */
+    uint64_t address;     /* As it was in the instruction pointer. */
+    bool replaces_callee; /* The frame before it is left out of the stack. */
 };
 
 struct nsp_stack_frames NSP_VECTOR(struct nsp_stack_frame); /* Innermost first. */

@@ -171,8 +171,8 @@ static struct nsp_native_site *enter_frame(struct walk *walk)
     struct nsp_native_site *site =
         nsp_native_site_of(&resolver->native, walk->space, nsp_unwind_address(cursor), skidded);
     if (site || !resolver->frames.count)
-        NSP_PUSH(&resolver->frames,
-                 {site ? site->frame : 0, cursor->is_return, cursor->registers[NSP_DWARF_RIP]});
+        NSP_PUSH(&resolver->frames, {site ? site->frame : 0, cursor->is_return,
+                                     .address = cursor->registers[NSP_DWARF_RIP]});
     return site;
 }
 
@@ -208,7 +208,7 @@ static bool ends_at_coroutine(struct walk *walk)
     /* A handler on a stack of its own has callers, though they are out of reach. */
     if (!site || nsp_is_signal_return(&resolver->native, walk->space, last->address))
         return false;
-    *last = (struct nsp_stack_frame){site->frame, false, last->address};
+    *last = (struct nsp_stack_frame){site->frame, .address = last->address};
     return true;
 }
 
@@ -353,7 +353,8 @@ void nsp_resolver_unwind(struct nsp_resolver *resolver, const struct nsp_raw_sam
     add_kernel_frames(resolver, raw);
     sample->truncated = !find_frames(&walk);
     NSP_EACH (frame, &resolver->frames)
-        NSP_PUSH(&resolver->numbers, frame->frame ? frame->frame : locate(&walk, *frame));
+        if (frame == &NSP_LAST(&resolver->frames) || !frame[1].replaces_callee)
+            NSP_PUSH(&resolver->numbers, frame->frame ? frame->frame : locate(&walk, *frame));
     if (walk.is_uncertain) {
         resolver->completed++;
         NSP_PUSH(&resolver->numbers,
