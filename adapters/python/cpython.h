@@ -3,12 +3,17 @@
 #pragma once
 
 #include <stdint.h>
-#include <sys/types.h>
 
 /* These have only their first fields. */
 struct py_object {
     uintptr_t references;
     const struct py_object *type;
+};
+
+struct py_code {
+    struct py_object object;
+    uint32_t others[19];
+    uint32_t version;
 };
 
 struct py_frame {
@@ -58,12 +63,9 @@ py_function *PyCFunction_GetFunction(struct py_object *function);
 struct py_object *PyCFunction_GetSelf(struct py_object *function);
 struct py_object *PyCFunction_NewEx(struct py_method *method, struct py_object *self,
                                     struct py_object *module);
-int PyCode_Addr2Line(struct py_object *code, int offset); /* -1 gives its first line. */
+int PyCode_Addr2Line(struct py_code *code, int offset); /* -1 gives its first line. */
 struct py_thread *PyEval_SaveThread(void);
 void PyEval_RestoreThread(struct py_thread *thread);
-ssize_t PyUnstable_Eval_RequestCodeExtraIndex(void (*release)(void *));
-int PyUnstable_Code_GetExtra(struct py_object *code, ssize_t index, void **extra);
-int PyUnstable_Code_SetExtra(struct py_object *code, ssize_t index, void *extra);
 struct py_object *PyObject_GetAttrString(struct py_object *object, const char *name);
 const char *PyUnicode_AsUTF8(struct py_object *text);
 struct py_object *PyErr_GetRaisedException(void);

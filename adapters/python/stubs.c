@@ -9,7 +9,7 @@
 #include "adapters/python/versions.h"
 
 #define BLOCK_SIZE 65536
-#define IS_INIT 1 /* Added to the address of the stub that a code object keeps. */
+#define MOST_KNOWN 65536
 
 static const uint8_t stub_code[NSP_PYTHON_STUB_SIZE] = {
     0x55,             /* push %rbp */
@@ -19,12 +19,21 @@ static const uint8_t stub_code[NSP_PYTHON_STUB_SIZE] = {
     0xc3,             /* ret */
 };
 
+/* Code objects are numbered as they are made, so the number finds the place, and tells a new object
+ * from one that had its address. Keeping the stub in co_extra would have Python call other users'
+ * destructors for objects that they never touched. */
+struct known {
+    const struct py_code *code;
+    uint32_t version; /* It is 0 once the numbers have run out. */
+    uint32_t offset : 31, is_init : 1;
+};
+
 static struct {
     struct nsp_python_table *table;
     uint8_t *start, *end; /* Those that are written. Room for the rest follows. */
     uint8_t *unnamed;
     const struct py_object *code_type;
-    ssize_t slot; /* Ours, in each code object. */
+    struct known known[MOST_KNOWN];
 } stubs;
 
 nsp_python_stub *nsp_python_landmark_stub;
@@ -69,50 +78,60 @@ bool nsp_python_stubs_map(int table)
 bool nsp_python_stubs_init(void)
 {
     stubs.code_type = dlsym(RTLD_DEFAULT, "PyCode_Type");
-    stubs.slot = PyUnstable_Eval_RequestCodeExtraIndex(NULL);
-    return stubs.slot >= 0;
+    return stubs.code_type;
 }
 
 /* It lives as long as `code`. */
-static const char *text_of(struct py_object *code, const char *attribute)
+static const char *text_of(struct py_code *code, const char *attribute)
 {
-    struct py_object *value = PyObject_GetAttrString(code, attribute);
+    struct py_object *value = PyObject_GetAttrString(&code->object, attribute);
     const char *text = value ? PyUnicode_AsUTF8(value) : NULL;
     Py_DecRef(value);
     PyErr_Clear();
     return text ? text : "?";
 }
 
-static __attribute__((noinline)) void *add_stub(struct py_object *code)
+static struct known *place_of(const struct py_code *code)
+{
+    return &stubs.known[code->version % MOST_KNOWN];
+}
+
+static bool is_known(const struct py_code *code)
+{
+    const struct known *known = place_of(code);
+    return known->code == code && known->version == code->version && code->version;
+}
+
+static __attribute__((noinline)) void learn(struct py_code *code)
 {
     int saved_errno = errno;
     struct py_object *raised = PyErr_GetRaisedException();
     uint8_t *stub = named_stub(text_of(code, "co_qualname"), text_of(code, "co_filename"),
                                (uint32_t)PyCode_Addr2Line(code, -1));
-    stub += strcmp(text_of(code, "co_name"), "__init__") ? 0 : IS_INIT;
-    PyUnstable_Code_SetExtra(code, stubs.slot, stub);
+    *place_of(code) = (struct known){code, code->version, (uint32_t)(stub - stubs.start),
+                                     !strcmp(text_of(code, "co_name"), "__init__")};
     PyErr_SetRaisedException(raised);
     errno = saved_errno;
-    return stub;
 }
 
-nsp_python_stub *nsp_python_stub_of(const struct py_thread *thread, struct py_frame *frame)
+static nsp_python_stub *stub_at(const struct known *known)
 {
-    struct py_object *code = nsp_python_code_of(frame);
-    void *stub = NULL;
-    PyUnstable_Code_GetExtra(code, stubs.slot, &stub);
-    if (!stub)
-        stub = add_stub(code);
-    if ((uintptr_t)stub & IS_INIT)
+    return (nsp_python_stub *)(uintptr_t)(stubs.start + known->offset);
+}
+
+nsp_python_stub *nsp_python_stub_of(const struct py_thread *thread, const struct py_frame *frame)
+{
+    struct py_code *code = nsp_python_code_of(frame);
+    if (!is_known(code))
+        learn(code);
+    const struct known *known = place_of(code);
+    if (known->is_init)
         nsp_python_keep_init_call(nsp_python_current_frame(thread));
-    return (nsp_python_stub *)((uintptr_t)stub & ~(uintptr_t)IS_INIT);
+    return stub_at(known);
 }
 
-nsp_python_stub *nsp_python_known_stub_of(struct py_frame *frame)
+nsp_python_stub *nsp_python_known_stub_of(const struct py_frame *frame)
 {
-    struct py_object *code = nsp_python_code_of(frame);
-    void *stub = NULL;
-    if (code->type == stubs.code_type)
-        PyUnstable_Code_GetExtra(code, stubs.slot, &stub);
-    return (nsp_python_stub *)((uintptr_t)stub & ~(uintptr_t)IS_INIT);
+    const struct py_code *code = nsp_python_code_of(frame);
+    return code->object.type == stubs.code_type && is_known(code) ? stub_at(place_of(code)) : NULL;
 }

@@ -20,7 +20,7 @@ bool nsp_python_stubs_map(int table);
 bool nsp_python_stubs_init(void);
 
 /* For a frame that is about to run. Keeps errno and the raised exception. */
-nsp_python_stub *nsp_python_stub_of(const struct py_thread *thread, struct py_frame *frame);
+nsp_python_stub *nsp_python_stub_of(const struct py_thread *thread, const struct py_frame *frame);
 
 /* NULL if it has none yet, or is one of the interpreter's own frames. */
-nsp_python_stub *nsp_python_known_stub_of(struct py_frame *frame);
+nsp_python_stub *nsp_python_known_stub_of(const struct py_frame *frame);

@@ -16,9 +16,9 @@ static inline struct py_frame *nsp_python_current_frame(const struct py_thread *
 }
 
 /* The interpreter's own frames may have another object. 3.14 keeps a tag in the low bits. */
-static inline struct py_object *nsp_python_code_of(const struct py_frame *frame)
+static inline struct py_code *nsp_python_code_of(const struct py_frame *frame)
 {
-    return (struct py_object *)(frame->executable & ~(uintptr_t)3);
+    return (struct py_code *)(frame->executable & ~(uintptr_t)3);
 }
 
 /* For a call of `__init__`: has the next one from that place come to the evaluator too. */

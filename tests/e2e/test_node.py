@@ -51,7 +51,7 @@ def test_the_program_its_workers_and_its_children_see_no_difference(nanospan, no
     command = node, SOURCES / "observer.js"
     alone = nanospan.execute(*command)
     assert sample(nanospan, *command).stdout == alone.stdout
-    assert alone.stdout.count("\n") == 3 and not litter(nanospan)
+    assert alone.stdout.count("]\n") == 3 and not litter(nanospan)
     assert {"inWorker", "inChild"} <= totals(nanospan).keys()
 
 

@@ -1,6 +1,7 @@
 """CPython, whose functions are frames of their own from version 3.12 on."""
 
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -16,10 +17,10 @@ def chains(nanospan):
     """How many samples in `inner` have each chain of the program's functions, in a whole stack."""
     counts = {}
     for stack, count in stacks(nanospan):
-        if "inner" in stack:
+        if "inner" in stack and "Py_BytesMain" in stack:
             names = [name.split(" [")[0] for name in stack]
             chain = tuple(name for name in names[names.index("<module>") :] if name in OURS)
-            counts[chain] = counts.get(chain, 0) + count * ("Py_BytesMain" in stack)
+            counts[chain] = counts.get(chain, 0) + count
     return counts
 
 
@@ -38,9 +39,26 @@ def test_functions_are_named_and_nothing_is_left(nanospan, python, flags):
 def test_an_exec_leaves_nothing_either(nanospan, python):
     pid = sample(nanospan, python, LAYERS, "spawn").stdout.split()[0]
     assert chains(nanospan)["main", "Outer.call", "inner"] > 100
-    if perf_map(pid).exists():
-        perf_map(pid).unlink()
-        pytest.xfail("on an overloaded machine, the map of a Python that execs can stay")
+    assert not perf_map(pid).exists()
+
+
+def test_the_interpreters_loop_counts_as_the_function_that_it_runs(nanospan, python):
+    sample(nanospan, python, DEEP, "objects")
+    rows = {row["name"]: row for row in nanospan.json("report")["functions"]}
+    row = rows["Nested.__init__"]
+    assert row["samples"] > 50 and row["self_samples"] > 10
+    assert DEEP.read_text().splitlines()[row["line"] - 1].startswith("    def __init__")
+
+
+@pytest.mark.parametrize(
+    "before, after, variable", [([], ["-X", "perf"], ""), (["-BI"], [], "1")], ids=["script", "-I"]
+)
+def test_a_switch_that_python_does_not_heed_changes_nothing(
+    nanospan, python, before, after, variable
+):
+    environment = {**os.environ, "PYTHONPERFSUPPORT": variable}
+    sample(nanospan, python, *before, LAYERS, *after, env=environment)
+    assert "inner" in totals(nanospan)
 
 
 def test_a_map_that_the_user_asked_for_stays(nanospan, python):
@@ -77,6 +95,29 @@ def test_deep_recursion_works_and_frames_return_after_it(nanospan, python):
     counts = totals(nanospan)
     assert counts["before"] > 20 and counts["after"] > 20 and counts[LEFT_OUT] > 20
     assert "at_the_bottom" not in counts
+
+
+def test_a_deep_thread_takes_no_frames_from_the_others(nanospan, python):
+    sample(nanospan, python, DEEP, "neighbours")
+    counts = totals(nanospan)
+    assert counts["beside"] > 20 and counts["after"] > 20
+
+
+def test_stacks_beyond_the_kernels_copy_have_their_own_callers(nanospan, python):
+    sample(nanospan, python, DEEP, "swings")
+    counts = Counter()
+    for stack, count in stacks(nanospan):
+        if "tip" in stack:
+            callers = [name for name in stack if name in ("swings", "near", "far")]
+            counts[(*callers, stack.count("swing")) if callers else "truncated"] += count
+    assert counts.pop("truncated", 0) < 20
+    assert counts.keys() == {("swings", "near", 141), ("swings", "far", 171)}
+
+
+def test_only_distinct_functions_fill_the_table_and_the_rest_are_marked(nanospan, python):
+    run_both_ways(nanospan, python, DEEP, "names")
+    counts = totals(nanospan)
+    assert counts["early"] > 20 and counts["(unnamed Python functions)"] > 20
 
 
 @pytest.mark.parametrize("case", ["threads", "generators", "fork", "switches", "descriptors"])

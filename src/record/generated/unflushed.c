@@ -11,6 +11,7 @@
 #define LARGEST_BUFFER (16 << 20)
 
 struct nsp_unflushed {
+    pid_t pid;
     int memory;
     int fd;          /* Ours, which is borrowed. */
     int its_fd;      /* The process's. */
@@ -81,7 +82,7 @@ struct nsp_unflushed *nsp_unflushed_open(pid_t pid, int fd)
     struct stream stream;
     for (unsigned i = 0; i < MOST_STREAMS && read_stream(memory, address, &stream); i++) {
         if (leads_to(pid, stream.fd, &file)) {
-            struct nsp_unflushed found = {memory, fd, stream.fd, address};
+            struct nsp_unflushed found = {pid, memory, fd, stream.fd, address};
             memory = -1;
             return nsp_duplicate(&found, sizeof found);
         }
@@ -104,6 +105,15 @@ static bool file_ends_with(int fd, uint64_t size, const struct nsp_bytes *bytes)
            !memcmp(tail, bytes->items, bytes->count);
 }
 
+/* The file grows during a write, but the writer's position moves only at its end. */
+static bool has_written(const struct nsp_unflushed *unflushed, uint64_t size)
+{
+    NSP_AUTO_FREE char *name = nsp_format("fdinfo/%d", unflushed->its_fd);
+    NSP_AUTO_FREE char *text = nsp_proc_read(unflushed->pid, name, NULL);
+    return text && nsp_starts_with(text, "pos:") &&
+           strtoull(text + strlen("pos:"), NULL, 10) == size;
+}
+
 bool nsp_unflushed_read(const struct nsp_unflushed *unflushed, uint64_t *offset,
                         struct nsp_bytes *bytes)
 {
@@ -123,5 +133,5 @@ bool nsp_unflushed_read(const struct nsp_unflushed *unflushed, uint64_t *offset,
     return !bytes->count ||
            (read_exactly(unflushed->memory, stream.start, bytes->items, bytes->count) &&
             !fstat(unflushed->fd, &after) && after.st_size == before.st_size &&
-            !file_ends_with(unflushed->fd, *offset, bytes));
+            has_written(unflushed, *offset) && !file_ends_with(unflushed->fd, *offset, bytes));
 }

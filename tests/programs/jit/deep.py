@@ -43,6 +43,87 @@ def recursion():
     after()
 
 
+def beside():
+    return spin()
+
+
+def neighbours():
+    """Calls and forks while another thread is at the bottom."""
+    barrier = threading.Barrier(2, timeout=60)
+    thread = threading.Thread(target=down, args=(20_000, lambda: barrier.wait() + barrier.wait()))
+    thread.start()
+    barrier.wait()
+    beside()
+    if not os.fork():
+        after()
+        os._exit(0)
+    barrier.wait()
+    print(os.wait()[1])
+
+
+def swing(depth):
+    return swing(depth - 1) if depth else tip()
+
+
+def tip():
+    return sum(range(3000))
+
+
+def near():
+    swing(140)
+
+
+def far():
+    swing(170)
+
+
+def swings():
+    """The outer callers change many times between two samples."""
+    end = time.process_time() + 0.4
+    while time.process_time() < end:
+        near()
+        far()
+
+
+class Nested:
+    def __init__(self, depth):
+        self.inner = Nested(depth - 1) if depth else None
+        for _ in range(self.steps):
+            pass
+
+    steps = 0
+
+
+def objects():
+    Nested.steps = 3000
+    end = time.process_time() + 0.2
+    while time.process_time() < end:
+        Nested(0)
+    if sys.version_info >= (3, 13):  # Before, it used the C stack untraced too.
+        Nested.steps = 0
+        Nested(20_000)
+    print("done")
+
+
+def named(name):
+    scope = {}
+    exec(f"def {name}(call): call()", scope)
+    return scope[name]
+
+
+def names():
+    """Either half makes 20 MB of them, but the first has only one."""
+    long = "f" * 4000
+    code = named(long).__code__
+    for _ in range(5000):
+        type(spin)(code.replace(), {})(int)
+    named("early")(spin)
+    for number in range(5000):
+        type(spin)(code.replace(co_firstlineno=number + 2), {})(int)
+    named("late" + long)(spin)
+    print("done")
+
+
 def threads():
     """All are at the bottom at once."""
     for size in 64 << 10, 256 << 10, 0:

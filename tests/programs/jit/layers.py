@@ -21,7 +21,8 @@ def in_child():
 
 
 def main():
-    print(os.getpid(), sorted(os.environ), sys.orig_argv, sys._xoptions, flush=True)
+    print(os.getpid(), sorted(os.environ), sys.orig_argv, sys._xoptions)
+    print(os.listdir("/proc/self/fd"), os.path.exists(f"/tmp/perf-{os.getpid()}.map"), flush=True)
     if "activate" in sys.argv:
         Outer().call()
         sys.activate_stack_trampoline("perf")

@@ -20,5 +20,6 @@ if (!isMainThread) {
   inChild();
 } else {
   execFileSync(process.execPath, [__filename, 'child'], { stdio: 'inherit' });
+  execFileSync('ls', ['/proc/self/fd'], { stdio: 'inherit' });
   new Worker(__filename, { execArgv: process.execArgv });
 }
