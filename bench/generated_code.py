@@ -16,6 +16,7 @@ from bench.session import Session
 from bench.table import Row, show_time
 
 SOURCES = Path(__file__).parents[1] / "tests/programs/jit"
+FETCHED_PYTHON = Path(__file__).parents[1] / "build/readers/python3.13/bin"
 HOT_FILES = {"orbit.js": "orbit.js", "fractions.js": "fraction.js", "chase.js": "chase.js"}
 HOT_SHARE = 0.8
 SECONDS = 2
@@ -131,3 +132,26 @@ def measure_reading(session: Session) -> Iterator[Row]:
     perfs = best_ns(["perf", "script", "--no-inline", "-i", "perf.data"])
     title = f"import {samples:,} dwarf samples (perf script)"
     yield Row(title, "{:,.0f}/s".format, samples / ours * 1e9, samples / perfs * 1e9)
+
+
+def measure_python(session: Session) -> Iterator[Row]:
+    """The peer is Python's own trampolines, with no sampling."""
+    lab = session.lab
+    python = shutil.which("python3.13", path=FETCHED_PYTHON) or shutil.which("python3.13")
+    if not python:
+        raise Failure("there is no python3.13; scripts/install-readers build/readers fetches one")
+    with_trampolines = "sh", "-c", '"$0" -X perf "$@" & wait $! && rm /tmp/perf-$!.map'
+    for part in ("loops", "library", "calls"):
+        command: Command = [python, "-B", Path(__file__).parent / "workloads/calls.py", part]
+        rounds = [
+            (
+                lab.run(command),
+                lab.record(command, "--sample"),
+                lab.run([*with_trampolines, *command]),
+            )
+            for _ in range(session.rounds)
+        ]
+        alone, ours, peer = (min(run.printed("cpu_ns") for run in runs) for runs in zip(*rounds))
+        slowdown = ours / alone - 1
+        title = f"Python, {part}: slowdown (-X perf)"
+        yield Row(title, show_share, slowdown, peer / alone - 1, "< 3%", slowdown < 0.03)

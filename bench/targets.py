@@ -72,6 +72,7 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     **{f"html-{name}": partial(page.measure_page, name) for name in page.PROGRAMS},
     "import": importing.measure_import,
     "jit-lines": generated_code.measure_hot_lines,
+    "jit-python": generated_code.measure_python,
     "jit-reuse": generated_code.measure_reuse,
     "jit-reading": generated_code.measure_reading,
     "java-line": java.measure_hot_line,
