@@ -146,10 +146,10 @@ struct nsp_rt_thread {
     uint32_t is_guest;          /* It runs in its parent's memory, as after vfork. */
     uint32_t cpu;               /* Where it filled its last block. */
     char name[NSP_RT_NAME_SIZE];
-    uint32_t log;       /* The number of the one that it fills, plus 1; or 0. */
-    uint32_t is_losing; /* It has dropped a record, and has yet to mark the place. */
-    uint32_t has_forked;
-    uint64_t dropped; /* Hooks that found no room. */
+    uint32_t log;        /* The number of the one that it fills, plus 1; or 0. */
+    uint32_t is_losing;  /* It has dropped a record, and has yet to mark the place. */
+    uint32_t has_forked; /* Under seccomp, where its child cannot cover torn blocks. */
+    uint64_t dropped;    /* Hooks that found no room. */
     struct nsp_rt_mailbox mailbox;
 };
 
@@ -199,13 +199,17 @@ struct nsp_rt_slot {
     uint32_t entry_mark; /* NSP_HOOK_SAME_RETURN if that jump was to untraced code, else 0. */
     uint32_t tid;
     uint32_t held; /* The recorder holds this thread for an exec. */
+    uint32_t salt; /* Makes its links differ from those of earlier threads with its number. */
     uint64_t
         called; /* Equals `jumped` if that is a library call, whose end a hook is sure to see. */
 };
 
 struct nsp_rt_local {
     _Alignas(NSP_PAGE) struct nsp_rt_slot slots[NSP_RT_THREADS];
-    uint32_t process;                           /* 0 until the first thread starts. */
+    uint32_t process;                          /* 0 until the first thread starts. */
+    uint64_t taken_blocks[NSP_RT_BLOCKS / 64]; /* By any of its threads, at any time. */
+    uint64_t
+        barred_threads[NSP_RT_THREADS / 64];    /* Its parent's, which may still be in use here. */
     uint64_t mapped_blocks[NSP_RT_BLOCKS / 64]; /* A hint: those whose pages it has touched. */
     /* The threads that were there at an attach, if seccomp keeps them from asking who they are. */
     uint32_t introduction_count;
@@ -275,19 +279,26 @@ struct nsp_rt_counters {
 };
 
 struct nsp_rt_settings {
-    uint64_t cookie;         /* Lets the recorder know its own processes. */
-    uint32_t number;         /* Of this image. */
-    uint32_t off;            /* Record nothing. */
-    uint32_t confined;       /* Under seccomp: make no system call that can be avoided. */
-    uint32_t foreign;        /* In a pid namespace other than the recorder's. */
-    uint32_t pid;            /* This process's, or 0 if seccomp kept it from asking. */
-    uint32_t only_pid;       /* If not 0, other processes are not followed. */
-    uint32_t reads_strings;  /* Any filter that it inherited allows the system calls for that. */
-    uint32_t attached;       /* Never wait for the recorder. */
-    uint32_t handles_faults; /* It has asked for a userfaultfd. */
+    uint64_t cookie;          /* Lets the recorder know its own processes. */
+    uint32_t number;          /* Of this image. */
+    uint32_t off;             /* Record nothing. */
+    uint32_t confined;        /* Under seccomp: make no system call that can be avoided. */
+    uint32_t foreign;         /* In a pid namespace other than the recorder's. */
+    uint32_t pid;             /* This process's, or 0 if seccomp kept it from asking. */
+    uint32_t only_pid;        /* If not 0, other processes are not followed. */
+    uint32_t reads_strings;   /* Any filter that it inherited allows the system calls for that. */
+    uint32_t attached;        /* Never wait for the recorder. */
+    uint32_t handles_faults;  /* It has asked for a userfaultfd. */
+    uint32_t has_torn_blocks; /* A child must look for NSP_BLOCK_TORN and NSP_BLOCK_IN_HAND. */
     struct nsp_rt_counters counters;
     uint64_t enter_cache, stand_in; /* The addresses of those functions in cache_native.c. */
     uint64_t cache;                 /* That of the struct nsp_cache that holds them. */
+};
+
+/* Added to the number of the thread that last took a block. */
+enum {
+    NSP_BLOCK_TORN = NSP_RT_THREADS,       /* At its last fork, a record there was unfinished. */
+    NSP_BLOCK_IN_HAND = NSP_RT_THREADS * 2 /* It is about to write the link. */
 };
 
 struct nsp_rt_image {
@@ -296,6 +307,9 @@ struct nsp_rt_image {
     struct nsp_rt_region regions[NSP_RT_REGIONS];
     uint32_t lineage[NSP_RT_THREADS]; /* Each thread's latest NSP_HOOK_FORK, */
     uint8_t copies[NSP_RT_THREADS];   /* and whether that child has memory of its own. */
+    uint16_t block_uses[NSP_RT_BLOCKS];
+    uint32_t covered_count;
+    uint64_t covered_blocks[NSP_RT_BLOCKS / 64]; /* In their place, it has memory of its own. */
 };
 
 struct nsp_rt_arena {

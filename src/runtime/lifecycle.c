@@ -57,8 +57,11 @@ bool nsp_rt_ask(uint32_t thread, enum nsp_rt_request request, uint64_t address)
 
 static void ask_if_traced(enum nsp_rt_request request, uint64_t address)
 {
-    uint32_t thread = nsp_rt_start_thread(0);
-    if (thread && !nsp_rt_arena()->image.settings.attached)
+    if (!nsp_rt_start_thread(0) || nsp_rt_arena()->image.settings.attached)
+        return;
+    NSP_DEFER_SIGNALS();
+    uint32_t thread = nsp_rt_current_thread();
+    if (thread)
         nsp_rt_ask(thread, request, address);
 }
 
@@ -75,7 +78,10 @@ void nsp_rt_modules_changed(void)
 static void before_exit(bool whole_process, uint8_t status)
 {
     /* A process's other threads need its end time even if this one has had no events. */
-    uint32_t thread = whole_process ? nsp_rt_start_thread(0) : nsp_rt_current_thread();
+    if (!(whole_process ? nsp_rt_start_thread(0) : nsp_rt_current_thread()))
+        return;
+    NSP_DEFER_SIGNALS();
+    uint32_t thread = nsp_rt_current_thread();
     if (!thread)
         return;
     nsp_rt_read_name(thread);
@@ -99,6 +105,7 @@ static bool before_exec(long directory, uint64_t path, long flags)
             (file.st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP) ||
             nsp_rt_syscall(SYS_getxattr, (long)path, (long)"security.capability", 0, 0, 0, 0) > 0;
     }
+    NSP_DEFER_SIGNALS();
     uint32_t thread = nsp_rt_start_thread(0);
     if (!thread)
         return false;
@@ -124,8 +131,10 @@ static bool before_clone(uint64_t flags)
         lineage = __atomic_add_fetch(&arena->pool.serial, 1, __ATOMIC_SEQ_CST) & NSP_HOOK_ID_MASK;
         nsp_rt_emit(thread, NSP_HOOK_FORK, lineage, 0);
     }
-    if (thread)
+    if (thread && !(flags & CLONE_VM) && arena->image.settings.confined)
         NSP_STORE(arena->pool.threads[thread].has_forked, 1);
+    else if (thread && !(flags & CLONE_VM))
+        nsp_rt_find_torn_blocks(thread);
     arena->image.lineage[thread] = lineage;
     arena->image.copies[thread] = !(flags & CLONE_VM);
     return true;
@@ -213,7 +222,7 @@ void nsp_rt_after_syscall(struct nsp_rt_registers *registers)
     if (registers->rax == 0) { /* A child, whose GS base is still its parent's. */
         uint32_t parent = nsp_rt_slot_number();
         if (parent && arena->image.copies[parent]) /* Under seccomp, fork wipes nothing. */
-            arena->local.process = arena->image.settings.pid = 0;
+            arena->local.slots[parent].owner = arena->local.process = arena->image.settings.pid = 0;
         nsp_rt_use_slot(0);
         uint32_t thread = nsp_rt_start_thread(parent);
         if (thread)
@@ -223,7 +232,7 @@ void nsp_rt_after_syscall(struct nsp_rt_registers *registers)
     uint32_t thread = nsp_rt_current_thread();
     if (thread && arena->local.slots[thread].held) {
         arena->local.slots[thread].held = 0;
-        nsp_rt_ask(thread, NSP_REQUEST_EXEC_FAILED, 0);
+        ask_if_traced(NSP_REQUEST_EXEC_FAILED, 0);
     }
 }
 

@@ -47,7 +47,8 @@ void nsp_rt_read_name(uint32_t thread);
 /* Takes a bit from one of the pool's sets of buffers. UINT32_MAX if none will come. */
 uint32_t nsp_rt_await_bit(uint64_t *set, uint32_t bits);
 
-/* Waits until the recorder has dealt with `request`. False if it has gone. */
+/* Waits until the recorder has dealt with `request`. False if it has gone. No signal handler may
+ * run meanwhile. */
 bool nsp_rt_ask(uint32_t thread, enum nsp_rt_request request, uint64_t address);
 
 /* Programs test for clone3 with invalid arguments. */
@@ -60,6 +61,20 @@ static inline bool nsp_rt_has_clone_arguments(uint64_t address, uint64_t size)
 /* Sleeps a little, or until *word is no longer `value`. False if the recorder has gone. */
 bool nsp_rt_wait(uint32_t *word, uint32_t value);
 void nsp_rt_wake(uint32_t *word);
+
+/* forks.c */
+
+/* Before a fork, and in its child before that takes any block. */
+void nsp_rt_find_torn_blocks(uint32_t thread);
+void nsp_rt_cover_torn_blocks(void);
+
+/* Until the end of the scope, for rare work that a forked child must not finish. Under seccomp it
+ * does nothing. */
+#define NSP_DEFER_SIGNALS()                                                                        \
+    __attribute__((cleanup(nsp_rt_allow_signals), unused)) uint64_t signal_mask =                  \
+        nsp_rt_defer_signals()
+uint64_t nsp_rt_defer_signals(void);
+void nsp_rt_allow_signals(const uint64_t *before);
 
 #pragma GCC visibility pop
 
@@ -84,6 +99,19 @@ static inline void nsp_rt_ring(uint32_t *bell)
 {
     __atomic_fetch_add(bell, 1, __ATOMIC_SEQ_CST);
     nsp_rt_wake(bell);
+}
+
+static inline int64_t nsp_rt_room_of(uint64_t cursor)
+{
+    return (int64_t)cursor >> NSP_CURSOR_ROOM_SHIFT;
+}
+
+/* The link in the cursor's block. Reservations, even failed ones, do not change it. */
+static inline uint64_t *nsp_rt_link_of(uint64_t cursor)
+{
+    int64_t end = (uint32_t)cursor + nsp_rt_room_of(cursor) * (int64_t)sizeof(struct nsp_rt_record);
+    return (uint64_t *)(nsp_rt_header.pool +
+                        ((uint32_t)end - (uint32_t)sizeof(struct nsp_rt_block)));
 }
 
 /* The slot that GS points to, which may be another thread's. */

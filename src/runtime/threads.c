@@ -41,15 +41,15 @@ void nsp_rt_wake(uint32_t *word)
         nsp_rt_syscall(SYS_futex, (long)word, FUTEX_WAKE, 1, 0, 0, 0);
 }
 
-/* Takes the lowest, so that a quiet recording keeps to a few warm pages. */
-static uint32_t take_bit(uint64_t *set, uint32_t bits)
+/* Takes the lowest, so that a quiet recording keeps to a few warm pages. `barred` may be NULL. */
+static uint32_t take_bit(uint64_t *set, uint32_t bits, const uint64_t *barred)
 {
-    for (uint64_t *word = set; word < set + bits / 64; word++) {
-        uint64_t seen = NSP_LOAD(*word);
-        while (seen)
-            if (__atomic_compare_exchange_n(word, &seen, seen & (seen - 1), false, __ATOMIC_SEQ_CST,
-                                            __ATOMIC_RELAXED))
-                return (uint32_t)(word - set) * 64 + (uint32_t)__builtin_ctzll(seen);
+    for (uint32_t word = 0; word < bits / 64; word++) {
+        uint64_t seen = NSP_LOAD(set[word]), allowed = barred ? ~barred[word] : UINT64_MAX;
+        for (uint64_t left; (left = seen & allowed);)
+            if (__atomic_compare_exchange_n(&set[word], &seen, seen ^ (left & -left), false,
+                                            __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
+                return word * 64 + (uint32_t)__builtin_ctzll(left);
     }
     return NONE;
 }
@@ -59,18 +59,19 @@ static uint32_t take_block_at_once(struct nsp_rt_pool *pool)
 {
     if (!recorder_serves() || NSP_LOAD(pool->starving))
         return NONE;
-    uint32_t block = take_bit(pool->free_blocks, NSP_RT_BLOCKS);
+    uint32_t block =
+        take_bit(pool->free_blocks, NSP_RT_BLOCKS, nsp_rt_arena()->image.covered_blocks);
     if (block == NONE)
         NSP_STORE(pool->starving, 1);
     return block;
 }
 
-uint32_t nsp_rt_await_bit(uint64_t *set, uint32_t bits)
+static uint32_t await_bit(uint64_t *set, uint32_t bits, const uint64_t *barred)
 {
     struct nsp_rt_pool *pool = &nsp_rt_arena()->pool;
     for (;;) {
         uint32_t bell = NSP_LOAD(pool->supply_bell);
-        uint32_t number = take_bit(set, bits);
+        uint32_t number = take_bit(set, bits, barred);
         if (number != NONE || NSP_LOAD(pool->exhausted))
             return number;
         NSP_STORE(pool->starving, 1);
@@ -80,24 +81,16 @@ uint32_t nsp_rt_await_bit(uint64_t *set, uint32_t bits)
     }
 }
 
+uint32_t nsp_rt_await_bit(uint64_t *set, uint32_t bits)
+{
+    return await_bit(set, bits, NULL);
+}
+
 static uint32_t take_block(struct nsp_rt_pool *pool)
 {
     return nsp_rt_arena()->image.settings.attached
                ? take_block_at_once(pool)
-               : nsp_rt_await_bit(pool->free_blocks, NSP_RT_BLOCKS);
-}
-
-static int64_t room_of(uint64_t cursor)
-{
-    return (int64_t)cursor >> NSP_CURSOR_ROOM_SHIFT;
-}
-
-/* The offset of the link in the cursor's block. Reservations, even failed ones, do not change it.
- */
-static uint32_t link_of(uint64_t cursor)
-{
-    int64_t end = (uint32_t)cursor + room_of(cursor) * (int64_t)sizeof(struct nsp_rt_record);
-    return (uint32_t)end - (uint32_t)sizeof(struct nsp_rt_block);
+               : await_bit(pool->free_blocks, NSP_RT_BLOCKS, nsp_rt_arena()->image.covered_blocks);
 }
 
 static uint32_t sequence_of(uint64_t cursor)
@@ -123,24 +116,47 @@ static void move_cursor(struct nsp_rt_slot *slot, uint32_t from_sequence, uint64
         continue;
 }
 
+/* Gives a block that has just been taken its link. False if `process` has forked since before that,
+ * and this is the child: then the block may be the parent's. */
+static bool prepare_block(uint32_t block, uint32_t thread, uint64_t link, uint32_t process)
+{
+    struct nsp_rt_arena *arena = nsp_rt_arena();
+    if (!(arena->local.taken_blocks[block / 64] >> block % 64 & 1))
+        nsp_rt_set_bit(arena->local.taken_blocks, block);
+    NSP_STORE(arena->image.block_uses[block], (uint16_t)(thread | NSP_BLOCK_IN_HAND));
+    bool is_ours = NSP_LOAD(arena->local.process) == process;
+    if (is_ours)
+        NSP_STORE(arena->pool.blocks[block].link, link);
+    NSP_STORE(arena->image.block_uses[block], (uint16_t)thread);
+    return is_ours;
+}
+
+static void give_back_block(uint32_t block, uint32_t process)
+{
+    NSP_DEFER_SIGNALS();
+    if (NSP_LOAD(nsp_rt_arena()->local.process) == process)
+        nsp_rt_set_bit(nsp_rt_arena()->pool.free_blocks, block);
+}
+
 /* Links first and moves second, each only if nobody has, so that a signal handler can finish what
- * it interrupted at any point. */
+ * it interrupted at any point. One that forks has done so, by recording the fork. */
 static bool move_to_next_block(uint32_t thread)
 {
     struct nsp_rt_arena *arena = nsp_rt_arena();
     struct nsp_rt_pool *pool = &arena->pool;
     struct nsp_rt_slot *slot = &arena->local.slots[thread];
+    uint32_t process = NSP_LOAD(arena->local.process), salt = NSP_LOAD(slot->salt);
     uint64_t cursor = NSP_LOAD(slot->cursor);
-    if (room_of(cursor) > 0)
-        return true;
-    if (!slot->owner) /* A signal handler forked, and this is the child. */
+    if (!NSP_LOAD(slot->owner)) /* A signal handler forked, and this is the child. */
         return false;
-    uint64_t *link = (uint64_t *)((char *)pool + link_of(cursor));
+    if (nsp_rt_room_of(cursor) > 0)
+        return true;
+    uint64_t *link = nsp_rt_link_of(cursor);
     uint32_t sequence = sequence_of(cursor);
     uint32_t following = (sequence + 1) & SEQUENCE_MASK;
 
     uint32_t block = take_block(pool);
-    uint64_t linked = nsp_rt_unlinked(thread, sequence);
+    uint64_t linked = nsp_rt_unlinked(thread, sequence + salt);
     if (block != NONE) {
         /* Take the page faults here, where they are timed. A read maps the neighbours too. The
          * second page waits until a thread shows that it is not idle. */
@@ -150,12 +166,13 @@ static bool move_to_next_block(uint32_t thread)
             NSP_LOAD(pool->blocks[block].records[NSP_RT_BLOCK_RECORDS - 1].site);
             *mapped |= UINT64_C(1) << block % 64;
         }
-        NSP_STORE(pool->blocks[block].link, nsp_rt_unlinked(thread, following));
+        if (!prepare_block(block, thread, nsp_rt_unlinked(thread, following + salt), process))
+            return false;
         if (__atomic_compare_exchange_n(link, &linked, block, false, __ATOMIC_SEQ_CST,
                                         __ATOMIC_RELAXED))
             linked = block;
         else
-            nsp_rt_set_bit(pool->free_blocks, block);
+            give_back_block(block, process);
     }
     if (linked < NSP_RT_BLOCKS) {
         cursor = make_cursor(&pool->blocks[linked].link, following, NSP_RT_BLOCK_RECORDS);
@@ -176,7 +193,7 @@ static bool next_block(uint32_t thread)
     struct nsp_rt_arena *arena = nsp_rt_arena();
     struct nsp_rt_thread *shared = &arena->pool.threads[thread];
     bool moved = move_to_next_block(thread);
-    if (!moved && !arena->image.settings.off)
+    if (!moved && !arena->image.settings.off && arena->local.slots[thread].owner)
         shared->is_losing = 1;
     if (moved && shared->is_losing) {
         shared->is_losing = 0;
@@ -185,7 +202,7 @@ static bool next_block(uint32_t thread)
     return moved;
 }
 
-/* NULL if the block is full. */
+/* NULL if the block is full, or is that of a parent whose signal handler forked. */
 static struct nsp_rt_record *try_reserve(uint32_t thread)
 {
     struct nsp_rt_arena *arena = nsp_rt_arena();
@@ -194,7 +211,9 @@ static struct nsp_rt_record *try_reserve(uint32_t thread)
                      : "+r"(cursor), "+m"(arena->local.slots[thread].cursor)
                      :
                      : "memory");
-    return room_of(cursor) > 0 ? (void *)((char *)&arena->pool + (uint32_t)cursor) : NULL;
+    return nsp_rt_room_of(cursor) > 0 && arena->local.slots[thread].owner
+               ? (void *)((char *)&arena->pool + (uint32_t)cursor)
+               : NULL;
 }
 
 struct nsp_rt_record *nsp_rt_reserve(uint32_t thread)
@@ -257,6 +276,8 @@ uint32_t nsp_rt_current_thread(void)
 static bool join_process(struct nsp_rt_arena *arena, uint32_t pid)
 {
     uint32_t process = NSP_LOAD(arena->local.process);
+    if (!process)
+        nsp_rt_cover_torn_blocks();
     if (arena->image.settings.only_pid &&
         (pid ? pid : arena->image.settings.pid) != arena->image.settings.only_pid) {
         if (!process) /* A vfork child shares this flag with its parent. */
@@ -291,10 +312,13 @@ uint32_t nsp_rt_start_thread(uint32_t parent)
     uint32_t thread = nsp_rt_current_thread();
     if (thread || !recorder_serves())
         return thread;
+    NSP_DEFER_SIGNALS();
     uint32_t pid = (uint32_t)plain_syscall(SYS_getpid);
     if (!join_process(arena, pid))
         return 0;
-    thread = take_bit(arena->pool.free_threads, NSP_RT_THREADS);
+    if (parent && arena->image.copies[parent]) /* A signal handler may return into its hook. */
+        nsp_rt_set_bit(arena->local.barred_threads, parent);
+    thread = take_bit(arena->pool.free_threads, NSP_RT_THREADS, arena->local.barred_threads);
     if (thread == NONE) {
         __atomic_fetch_add(&arena->pool.lost, 1, __ATOMIC_RELAXED);
         nsp_rt_use_slot(0); /* Or its loops would count for the thread that started it. */
@@ -305,7 +329,8 @@ uint32_t nsp_rt_start_thread(uint32_t parent)
     if (!tid && !parent && (tid = take_introduction(&arena->local)))
         pid = arena->image.settings.pid;
     struct nsp_rt_thread *shared = &arena->pool.threads[thread];
-    shared->link = nsp_rt_unlinked(thread, 0);
+    uint32_t salt = (uint32_t)__builtin_ia32_rdtsc();
+    shared->link = nsp_rt_unlinked(thread, salt);
     shared->pid = pid;
     shared->tid = tid;
     shared->process = arena->local.process;
@@ -322,6 +347,7 @@ uint32_t nsp_rt_start_thread(uint32_t parent)
     slot->jumped =
         parent != 0; /* It may have inherited a tail jump, at a frame that we do not know. */
     slot->held = 0;
+    slot->salt = salt;
     arena->pool.iterations[thread].count = 0;
     slot->tid = tid;
 
@@ -365,6 +391,8 @@ bool nsp_rt_make_room(void)
             return true;
         }
     }
+    if (thread && thread != nsp_rt_slot_number()) /* A forked child, which has its own by now. */
+        return true;
     if (arena->image.settings.off) /* Keep the hooks from counting the cursor down any further. */
         arena->local.slots[nsp_rt_slot_number()].owner = 0;
     else if (thread)

@@ -58,6 +58,23 @@ def test_fork_from_a_handler_inside_a_hook(build, nanospan):
     trace.check_callers(child_work={"be_child": 1000 * children}, parent_work={"be_parent": 10})
 
 
+@pytest.mark.parametrize(
+    "scenario",
+    ["call 1", "call 3 far", "probe 2", "next_block 7", "new_thread 11", "request 5"],
+)
+def test_a_handlers_child_leaves_its_parents_records_alone(build, nanospan, scenario):
+    program = build("forking_handlers.c")
+    result = nanospan.run(
+        "record", "-f", "traced_*", "--probes", "traced_*", "--", program, *scenario.split()
+    )
+    assert result.returncode == 0 and "damaged" not in result.stderr, result.stderr
+    trace = nanospan.load(recording=result)
+    trace.check_sound()
+    children, fillers = map(int, result.stdout.split())
+    assert children > 10
+    trace.check_calls(traced_child=children, traced_filler=fillers)
+
+
 def test_pid_namespace(build, nanospan):
     program = build("processes.c")
     if nanospan.execute(program, "new_pid_namespace").returncode:

@@ -67,7 +67,8 @@ static void release_block(struct nsp_stream *stream, uint32_t block, uint32_t us
 }
 
 /* A child that a signal handler forked fills its parent's hole, to which the parent then writes
- * too. So a thread that forks keeps each full block until it has filled the next. */
+ * too. So a thread whose children cannot avoid that keeps each full block until it has filled the
+ * next. */
 static void rest_block(struct nsp_stream *stream, uint32_t block)
 {
     uint32_t rested = stream->resting;
