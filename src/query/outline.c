@@ -44,7 +44,8 @@ static void thin(struct nsp_outline *outline, size_t most)
 
 void nsp_outline_add(struct nsp_outline *outline, struct nsp_outline_mark mark, size_t most)
 {
-    if (!mark.at_seam && mark.duration_ns < outline->least_ns)
+    /* The callers of a deeper one are as long, and would fill the outline by themselves. */
+    if (mark.depth > most || (!mark.at_seam && mark.duration_ns < outline->least_ns))
         return;
     NSP_PUSH(&outline->marks, mark);
     if (outline->marks.count >= outline->thin_at) {

@@ -1,5 +1,7 @@
 #include "record/mapped_files.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
@@ -36,6 +38,38 @@ bool nsp_mapped_file_was_overwritten(const struct nsp_elf *elf, const struct sta
     struct stat now;
     return !stat(elf->path, &now) && now.st_dev == file->st_dev && now.st_ino == file->st_ino &&
            !nsp_same_file(&now, file);
+}
+
+static bool has_shrunk; /* Atomic. A handler takes no argument. */
+
+static void fill_with_zeros(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    int saved = errno;
+    void *page = (void *)((uintptr_t)info->si_addr & -(uintptr_t)NSP_PAGE);
+    if (info->si_code == BUS_ADRERR &&
+        mmap(page, NSP_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == page) {
+        NSP_STORE(has_shrunk, true);
+    } else {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+    errno = saved;
+}
+
+void nsp_mapped_files_guard(void)
+{
+    NSP_STORE(has_shrunk, false);
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = fill_with_zeros, .sa_flags = SA_SIGINFO}, NULL);
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGBUS);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+bool nsp_mapped_files_have_shrunk(void)
+{
+    return NSP_LOAD(has_shrunk);
 }
 
 struct nsp_error *nsp_mapped_vdso_open(pid_t tid, uint64_t start, uint64_t end,

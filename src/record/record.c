@@ -17,6 +17,7 @@
 #include "record/live/attachment.h"
 #include "record/live/live.h"
 #include "record/live/meter.h"
+#include "record/mapped_files.h"
 #include "record/overhead.h"
 #include "record/sampling/sampler.h"
 #include "record/signals.h"
@@ -121,6 +122,7 @@ static struct nsp_error *start_run(struct run *run, pid_t root, char *const *com
     mallopt(M_TOP_PAD, 1 << 20);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    nsp_mapped_files_guard();
     if (!session->options->no_scheduling)
         nsp_scheduling_open(&run->scheduling, root);
     NSP_TRY(nsp_probes_check_roots(session->options, root));
@@ -162,6 +164,9 @@ static void finish_run(void *context, uint64_t step)
     nsp_adapters_finish(session);
     nsp_instructions_name_code(session);
     nsp_modules_locate(session);
+    if (nsp_mapped_files_have_shrunk())
+        nsp_session_note(session, "a program's file or library was cut short while it was being "
+                                  "read, so names and lines may be missing");
     if (session->largest_library < DWARFS * session->largest_executable) {
         free(result->largest_library);
         result->largest_library = NULL;

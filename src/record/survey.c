@@ -163,21 +163,33 @@ static bool covers(const struct nsp_target *target, uint32_t number, uint64_t bi
            nsp_range_holds(module->elf->extent, mapping->start - bias);
 }
 
+/* Whether its module is still mapped. Marks those mappings as `known`. */
+static bool find_mappings(const struct nsp_target *target, const struct nsp_rt_region *region, bool *known)
+{
+    const struct nsp_maps *maps = &target->maps;
+    if (!region->loaded || region->module >= target->session->modules.count)
+        return false;
+    struct nsp_range extent = target->session->modules.items[region->module]->elf->extent;
+    bool is_present = false;
+    for (size_t i = nsp_last_at_most(maps->items, maps->count, sizeof *maps->items, region->bias + extent.start);
+         i < maps->count && maps->items[i].start < region->bias + extent.end; i++)
+        if (maps->items[i].executable && maps->items[i].inode && covers(target, region->module, region->bias, &maps->items[i]))
+            is_present = known[i] = true;
+    return is_present;
+}
+
 struct nsp_error *nsp_target_survey(struct nsp_target *target)
 {
     NSP_TRY(nsp_maps_read(target->pid, &target->maps));
     NSP_AUTO_FREE char *executable = nsp_proc_executable(target->pid);
     bool runs_loader = executable && is_support_library(executable); /* As in `ld.so ./program`. */
-    NSP_AUTO_FREE bool *present = nsp_alloc(target->regions.count, sizeof *present);
+    NSP_AUTO_FREE bool *has_region = nsp_alloc(target->maps.count, sizeof *has_region);
+    NSP_EACH (region, &target->regions)
+        region->loaded = find_mappings(target, region, has_region);
     NSP_EACH (mapping, &target->maps) {
         if (!mapping->executable || !mapping->inode)
             continue;
-        bool known = false;
-        for (size_t i = 0; i < target->regions.count; i++) {
-            const struct nsp_rt_region *region = &target->regions.items[i];
-            if (region->loaded && covers(target, region->module, region->bias, mapping))
-                known = present[i] = true;
-        }
+        bool known = has_region[mapping - target->maps.items];
         NSP_EACH (arrival, &target->arrivals)
             known |= covers(target, arrival->module, arrival->bias, mapping);
         bool is_executable = executable && strcmp(executable, mapping->path) == 0;
@@ -185,7 +197,5 @@ struct nsp_error *nsp_target_survey(struct nsp_target *target)
             consider(target, mapping, executable,
                      is_executable || (runs_loader && !strstr(basename(mapping->path), ".so")));
     }
-    for (size_t i = 0; i < target->regions.count; i++)
-        target->regions.items[i].loaded = present[i];
     return NULL;
 }

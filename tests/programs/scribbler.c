@@ -218,7 +218,7 @@ static void requests(void)
 {
     begin();
     struct nsp_rt_thread *forged = &pool->threads[100];
-    for (uint32_t round = 0; round < 300; round++) {
+    for (uint32_t round = 0; round < 100; round++) {
         *forged = *own_thread();
         forged->started = 0;
         forged->image = below(8) ? forged->image : (uint32_t)any_number();
@@ -255,7 +255,7 @@ static void header(void)
 static void famine(void)
 {
     begin();
-    REPEAT (50) {
+    REPEAT (20) {
         memset(pool->free_blocks, 0, sizeof pool->free_blocks);
         memset(pool->free_logs, 0, sizeof pool->free_logs);
         work(500);

@@ -223,6 +223,7 @@ struct nsp_error *nsp_quiet_thread_start(pthread_t *thread, void *(*run)(void *)
 {
     sigset_t all, before;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS); /* See nsp_mapped_files_guard. */
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int code = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
