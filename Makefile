@@ -12,7 +12,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake --log-level=WARNING -S $(1) -B $(2) $(3) >/dev/null
 compile = cmake --build $(1) --parallel $(JOBS) $(2)
 
-.PHONY: all demo test test-clang fuzz bench verify workloads lint format install uninstall package clean
+.PHONY: all demo test test-clang fuzz bench limits verify workloads lint format install uninstall package clean
 .NOTPARALLEL:
 
 all:
@@ -54,6 +54,9 @@ fuzz: deps-test all
 bench: deps-bench all workloads
 	@$(call compile,$(BUILD),--target write_job)
 	$(PYTHON) -m bench.targets --nanospan $(NANOSPAN) --workloads $(WORKLOADS) $(ARGS)
+
+limits: all workloads
+	$(PYTHON) -m bench.limits --nanospan $(NANOSPAN) --workloads $(WORKLOADS) $(ARGS)
 
 verify: deps-verify all workloads
 	$(PYTHON) -m bench.verify --nanospan $(NANOSPAN) --workloads $(WORKLOADS) $(ARGS)

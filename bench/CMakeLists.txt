@@ -9,11 +9,12 @@ add_compile_options(-O2 -g -Wall -Wextra -Wshadow -Werror)
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
-foreach(name calls coarse heap idle_threads interruptions loops probes spin values)
+foreach(name calls coarse heap idle_threads interruptions loops probes scale spin values)
     add_executable(${name} micro/${name}.c)
     target_include_directories(${name} PRIVATE workloads ../include)
     target_link_libraries(${name} PRIVATE Threads::Threads)
 endforeach()
+target_link_libraries(scale PRIVATE ${CMAKE_DL_LIBS})
 
 set(MPI_EXECUTABLE_SUFFIX .openmpi)
 find_package(MPI COMPONENTS C QUIET)

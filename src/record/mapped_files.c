@@ -48,7 +48,8 @@ static void fill_with_zeros(int number, siginfo_t *info, void *context)
     int saved = errno;
     void *page = (void *)((uintptr_t)info->si_addr & -(uintptr_t)NSP_PAGE);
     if (info->si_code == BUS_ADRERR &&
-        mmap(page, NSP_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == page) {
+        mmap(page, NSP_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+             0) == page) {
         NSP_STORE(has_shrunk, true);
     } else {
         signal(number, SIG_DFL);
@@ -60,7 +61,8 @@ static void fill_with_zeros(int number, siginfo_t *info, void *context)
 void nsp_mapped_files_guard(void)
 {
     NSP_STORE(has_shrunk, false);
-    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = fill_with_zeros, .sa_flags = SA_SIGINFO}, NULL);
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = fill_with_zeros, .sa_flags = SA_SIGINFO},
+              NULL);
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGBUS);

@@ -13,8 +13,8 @@ struct nsp_error *nsp_mapped_file_open(int fd, const char *path, uint64_t *copie
 /* For one that is only mapped, and was `file` when it was opened. It must then not be read. */
 bool nsp_mapped_file_was_overwritten(const struct nsp_elf *elf, const struct stat *file);
 
-/* From here on, a mapped file that shrinks reads as zeros where it would raise SIGBUS, in the calling
- * thread and in any other that does not block that. */
+/* From here on, a mapped file that shrinks reads as zeros where it would raise SIGBUS, in the
+ * calling thread and in any other that does not block that. */
 void nsp_mapped_files_guard(void);
 
 /* Whether that has happened since. */

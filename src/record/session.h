@@ -81,6 +81,7 @@ struct nsp_session {
     struct nsp_map source_names; /* By their hashes, to suggest for a --file that matches none. */
     struct nsp_record_result *result;
     uint64_t largest_library, largest_executable; /* Bytes of code. */
+    uint64_t copied_bytes;                        /* Of the modules' files. */
     struct nsp_providers providers;
     struct nsp_replacing replacing;
     struct nsp_translating translating;

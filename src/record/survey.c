@@ -164,16 +164,19 @@ static bool covers(const struct nsp_target *target, uint32_t number, uint64_t bi
 }
 
 /* Whether its module is still mapped. Marks those mappings as `known`. */
-static bool find_mappings(const struct nsp_target *target, const struct nsp_rt_region *region, bool *known)
+static bool find_mappings(const struct nsp_target *target, const struct nsp_rt_region *region,
+                          bool *known)
 {
     const struct nsp_maps *maps = &target->maps;
     if (!region->loaded || region->module >= target->session->modules.count)
         return false;
     struct nsp_range extent = target->session->modules.items[region->module]->elf->extent;
     bool is_present = false;
-    for (size_t i = nsp_last_at_most(maps->items, maps->count, sizeof *maps->items, region->bias + extent.start);
+    for (size_t i = nsp_last_at_most(maps->items, maps->count, sizeof *maps->items,
+                                     region->bias + extent.start);
          i < maps->count && maps->items[i].start < region->bias + extent.end; i++)
-        if (maps->items[i].executable && maps->items[i].inode && covers(target, region->module, region->bias, &maps->items[i]))
+        if (maps->items[i].executable && maps->items[i].inode &&
+            covers(target, region->module, region->bias, &maps->items[i]))
             is_present = known[i] = true;
     return is_present;
 }

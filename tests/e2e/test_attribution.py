@@ -45,13 +45,15 @@ def test_crashed_child_ends_before_it_is_collected(record):
     assert parent["end_ns"] - crashed["end_ns"] >= 500 * MS
 
 
-def test_library_that_is_overwritten_keeps_its_names(build, nanospan, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--budget", "90%"]])
+def test_library_that_is_overwritten_keeps_its_names(build, nanospan, tmp_path, options):
     plugin = shutil.copy(build("hot_reload.c", "-DPLUGIN -shared -fPIC"), tmp_path / "libhot.so")
     command = [
         nanospan.executable,
         "record",
         "--lib",
         "libhot",
+        *options,
         "--",
         build("hot_reload.c"),
         plugin,

@@ -60,8 +60,11 @@ static void start_recorders(void)
     int status = 0;
     print(nsp_record_relaunch(command, NULL));
     print(nsp_process_launch(command, options, &process));
-    print(nsp_recorder_launch(command, options, &status));
-    print(nsp_program_open_process(getpid(), NULL, &(struct nsp_program *){NULL}));
+    pid_t child = fork(); /* A process can be the recorder only once. */
+    print(child ? nsp_recorder_launch(command, options, &status)
+                : nsp_recorder_attach(getppid(), options));
+    if (child)
+        reap(child);
     fflush(stdout);
     _exit(0); /* LeakSanitizer cannot stop a set-user-ID process. */
 }
@@ -78,7 +81,8 @@ static void clip_as_user(void)
     _exit(0);
 }
 
-MAIN(SCENARIO(tell), SCENARIO(wait_for_input), SCENARIO(confine_and_exec), SCENARIO(start_recorders), SCENARIO(clip_as_user))
+MAIN(SCENARIO(tell), SCENARIO(wait_for_input), SCENARIO(confine_and_exec),
+     SCENARIO(start_recorders), SCENARIO(clip_as_user))
 #else
 MAIN(SCENARIO(tell), SCENARIO(wait_for_input), SCENARIO(confine_and_exec))
 #endif

@@ -6,6 +6,7 @@
 #include "binary/guarded_code.h"
 #include "patch/lifecycle.h"
 #include "record/adapters/adapters.h"
+#include "record/mapped_files.h"
 #include "record/sites/allocators.h"
 #include "record/sites/arguments.h"
 
@@ -95,6 +96,9 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
 
     NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(functions->count, 1);
     size_t ids = session->sites.count + functions->count + module->probes.entries.count;
+    if (ids > NSP_HOOK_SAME_RETURN)
+        nsp_session_note(session, "%s is left untraced: hooks can tell only 2^27 functions apart",
+                         path);
     if (module->owns_gs || ids > NSP_HOOK_SAME_RETURN) {
         module->traced = false;
         module->probes.hooks.count = 0;
@@ -185,7 +189,11 @@ struct nsp_error *nsp_modules_get(struct nsp_session *session, int fd, const cha
         }
 
     struct nsp_elf *elf = NULL;
-    NSP_TRY(nsp_elf_open(fd, path, &elf));
+    /* A budget plans a library anew, when the program may have overwritten it. */
+    bool is_read_later = use.selected && !use.is_executable && nsp_budget_of(session->options);
+    NSP_TRY(is_read_later
+                ? nsp_mapped_file_open(fd, path, &session->copied_bytes, &elf, &(bool){false})
+                : nsp_elf_open(fd, path, &elf));
     struct nsp_module *module = *out = nsp_alloc(1, sizeof *module);
     *module = (struct nsp_module){.number = (uint32_t)session->modules.count,
                                   .file = file,
