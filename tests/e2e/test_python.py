@@ -46,7 +46,7 @@ def test_the_interpreters_loop_counts_as_the_function_that_it_runs(nanospan, pyt
     sample(nanospan, python, DEEP, "objects")
     rows = {row["name"]: row for row in nanospan.json("report")["functions"]}
     row = rows["Nested.__init__"]
-    assert row["samples"] > 50 and row["self_samples"] > 10
+    assert row["samples"] > 50 and row["self_samples"] > 10 and row["interpreted"]
     assert DEEP.read_text().splitlines()[row["line"] - 1].startswith("    def __init__")
 
 
@@ -83,6 +83,11 @@ def test_a_dump_that_the_user_asked_for_stays(nanospan):
 def test_the_user_can_say_no(nanospan, python):
     sample(nanospan, python, LAYERS, env={**os.environ, "PYTHONPERFSUPPORT": "0"})
     assert "inner" not in totals(nanospan)
+
+
+def test_a_tight_address_space_is_left_to_the_program(nanospan, python):
+    result = sample(nanospan, "sh", "-c", 'ulimit -v 200000 && exec "$0" -c "print(42)"', python)
+    assert result.stdout == "42\n" and "have no names: its address space" in result.stderr
 
 
 def run_both_ways(nanospan, *command):

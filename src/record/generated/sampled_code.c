@@ -63,12 +63,13 @@ static void describe(struct nsp_sample_writer *writer, uint32_t frame,
         index = inlined->parent;
     }
     add_level(&levels, &code->function, at);
+    bool is_bytecode = code->kind == NSP_JIT_PYTHON;
     nsp_samples_describe(
         writer, frame,
         &(struct nsp_frame_description){
-            .kind = NSP_FRAME_GENERATED,
+            .kind = is_bytecode ? NSP_FRAME_INTERPRETED : NSP_FRAME_GENERATED,
             .module = nsp_samples_module(writer, nsp_jit_module_name(code->kind), NULL),
-            .address = code->address + offset,
+            .address = is_bytecode ? 0 : code->address + offset,
             .code = number,
             .levels = levels.all.items,
             .level_count = levels.all.count});

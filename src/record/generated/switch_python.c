@@ -1,6 +1,7 @@
 /* Loads adapters/python into CPython. Python's own -X perf would limit the depth of recursion. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 
 #include "jit/python_table.h"
 #include "process/calls.h"
@@ -12,6 +13,9 @@
 /* The upper half of Py_Version, for those that adapters/python is known to suit. */
 #define FIRST_VERSION 0x030c
 #define LAST_VERSION 0x030e
+
+/* Under a lower limit, the table might take room that the program needs. */
+#define LEAST_ADDRESS_SPACE (16 * (rlim_t)NSP_PYTHON_TABLE_SIZE)
 
 static bool is_on(const char *variable)
 {
@@ -92,6 +96,10 @@ struct nsp_error *nsp_switch_python(struct nsp_switcher *switcher, const char *a
 {
     if (python_is_decided(switcher, arguments, size))
         return NULL;
+    struct rlimit limit;
+    if (!prlimit(switcher->tracee.pid, RLIMIT_AS, NULL, &limit) &&
+        limit.rlim_cur < LEAST_ADDRESS_SPACE)
+        return nsp_error_create("its address space is limited to under 256 MB");
     struct nsp_loading *loading = &switcher->loading;
     NSP_TRY(nsp_switcher_run_loader(switcher));
     NSP_TRY(check_build(loading));
