@@ -1,4 +1,4 @@
-/* Which registers an instruction changes. Far slower than nsp_insn_decode. */
+/* Which registers an instruction uses. Far slower than nsp_insn_decode. */
 #pragma once
 
 #include "x86/listing.h"
@@ -8,6 +8,7 @@
 #define NSP_VECTOR_REGISTER(number) (UINT64_C(1) << (16 + (number)))
 #define NSP_MASK_REGISTER(number) (UINT64_C(1) << (48 + (number)))
 #define NSP_UPPER_HALVES (UINT64_C(1) << 56) /* Of all vectors, as vzeroupper clears them. */
+#define NSP_STATUS_FLAGS (UINT64_C(1) << 57) /* Only in a struct nsp_data_flow. */
 
 #define NSP_RAX NSP_GENERAL(0)
 #define NSP_RDX NSP_GENERAL(2)
@@ -25,3 +26,13 @@ struct nsp_register_use {
 
 /* Adds the instruction's to `use`. */
 void nsp_register_use_add(struct nsp_register_use *use, const struct nsp_line *line);
+
+/* What an instruction waits for, and what waits for it. */
+struct nsp_data_flow {
+    uint64_t read, written;
+    uint8_t cycles; /* From the one to the other, on a quick CPU whose caches hit. */
+    bool loads, stores;
+    bool is_slow; /* It may take much longer, as by a miss, or keep others of its kind waiting. */
+};
+
+struct nsp_data_flow nsp_data_flow_of(const struct nsp_line *line);

@@ -15,15 +15,15 @@ static inline bool nsp_sample_skids(const struct nsp_raw_sample *sample)
 
 /* A zeroed one is ready. */
 struct nsp_skid {
-    struct nsp_map
-        lengths; /* By the address of a struct nsp_jit_code; one for each of its bytes. */
+    struct nsp_map lengths; /* By the address of a struct nsp_jit_code: its nsp_skid_lengths. */
 };
 
-/* The length of the instruction that ran just before `offset`; 0 if that is in doubt. */
-unsigned nsp_skid_back(struct nsp_skid *skid, const struct nsp_jit_code *code, uint64_t offset);
+/* How far before `offset` the instruction starts that an interrupt there has waited for; 0 if that
+ * is in doubt. It is negative where that is at the end of a loop's previous turn. */
+int nsp_skid_back(struct nsp_skid *skid, const struct nsp_jit_code *code, uint64_t offset);
 
 /* That, for each offset in some code, for the caller to free. */
-uint8_t *nsp_skid_lengths(const uint8_t *code, size_t size);
+int16_t *nsp_skid_lengths(const uint8_t *code, size_t size);
 
 static inline void nsp_skid_deinit(struct nsp_skid *skid)
 {

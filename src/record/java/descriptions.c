@@ -171,7 +171,7 @@ static struct nsp_jvm_site *site_before(struct nsp_java_describer *describer,
     NSP_AUTO_FREE uint8_t *bytes = code->skids ? NULL : read_code(describer, site->blob);
     if (bytes)
         code->skids = nsp_skid_lengths(bytes, range.end - range.start);
-    unsigned back = code->skids ? code->skids[site->address - range.start] : 0;
+    int back = code->skids ? code->skids[site->address - range.start] : 0;
     struct nsp_jvm_site *before =
         back ? nsp_jvm_site_at(describer->frames, site->address - back) : NULL;
     return before ? before : site;

@@ -18,7 +18,7 @@ struct nsp_java_descriptions {
 struct nsp_java_code {
     uint32_t number; /* The writer's. */
     uint32_t hits;
-    uint8_t *skids; /* By offset; NULL until it has a hit. */
+    int16_t *skids; /* By offset; NULL until it has a hit. */
 };
 
 /* One JVM's part. Zero it, and set the pointers. */

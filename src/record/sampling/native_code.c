@@ -41,7 +41,7 @@ static struct nsp_native_file *file_at(struct nsp_native_code *code, struct nsp_
     return file;
 }
 
-static unsigned skid_back(struct nsp_native_file *file, struct nsp_range function, uint64_t address)
+static int skid_back(struct nsp_native_file *file, struct nsp_range function, uint64_t address)
 {
     uint64_t size = function.end - function.start;
     struct nsp_reader bytes = nsp_elf_reader_at(file->binary->elf, function.start);
@@ -49,7 +49,7 @@ static unsigned skid_back(struct nsp_native_file *file, struct nsp_range functio
         return 0;
     /* In a damaged table, two functions may have one start. */
     uint64_t key = function.start * LONGEST_DECODED + size;
-    uint8_t *lengths = nsp_map_get_pointer(&file->skids, key);
+    int16_t *lengths = nsp_map_get_pointer(&file->skids, key);
     if (!lengths)
         nsp_map_put(&file->skids, key, (uintptr_t)(lengths = nsp_skid_lengths(bytes.data, size)));
     return lengths[address - function.start];
