@@ -271,7 +271,7 @@ static struct nsp_reader scope_reader(struct nsp_jvm_code_cache *cache,
     };
     if (cache->scopes.blob != blob || scope < cache->scopes.start ||
         scope + HEAD > cache->scopes.start + cache->scopes.size) {
-        uint64_t start = scope - NSP_MIN(scope, sizeof cache->scopes.bytes / 2);
+        uint64_t start = scope - NSP_MIN(scope, sizeof cache->scopes.bytes / 4 * 3);
         ssize_t got = pread(cache->layout.memory, cache->scopes.bytes, sizeof cache->scopes.bytes,
                             (off_t)(blob->scopes + start));
         cache->scopes.blob = blob;

@@ -45,7 +45,7 @@ struct nsp_jvm_code_cache {
     struct {
         const struct nsp_jvm_blob *blob;
         uint64_t start, size;
-        uint8_t bytes[2048];
+        uint8_t bytes[8192];
     } scopes; /* The part that was read last. */
     struct nsp_map by_start, by_area, names;
     struct NSP_VECTOR(struct nsp_jvm_blob *) all;

@@ -9,12 +9,18 @@ struct node {
     uint32_t parent; /* The first node is its own. */
 };
 
+/* A copy of some of the code. A walk goes to and fro between a few places. */
+struct window {
+    struct nsp_range held;
+    uint8_t bytes[1024];
+};
+
 struct walk {
     const struct nsp_way_search *search;
     struct NSP_VECTOR(struct node) nodes;
     struct nsp_map seen;
-    struct nsp_range held; /* What `window` holds. */
-    uint8_t window[512];
+    struct window windows[8];
+    size_t reads;
 };
 
 static void walk_deinit(struct walk *walk)
@@ -23,22 +29,30 @@ static void walk_deinit(struct walk *walk)
     nsp_map_deinit(&walk->seen);
 }
 
-/* The line borrows the window until the next call. */
-static bool fetch(struct walk *walk, uint64_t address, struct nsp_line *line)
+static const struct window *window_at(struct walk *walk, uint64_t address)
 {
     struct nsp_range code = walk->search->code;
-    if (address < walk->held.start ||
-        NSP_MIN(address + LONGEST_INSTRUCTION, code.end) > walk->held.end) {
-        uint64_t start = address - NSP_MIN(address - code.start, sizeof walk->window / 4);
-        ssize_t got = pread(walk->search->memory, walk->window,
-                            NSP_MIN(sizeof walk->window, code.end - start), (off_t)start);
-        walk->held = (struct nsp_range){start, start + (uint64_t)NSP_MAX(got, 0)};
-    }
-    if (!nsp_range_holds(walk->held, address))
+    uint64_t end = NSP_MIN(address + LONGEST_INSTRUCTION, code.end);
+    for (size_t i = 0; i < NSP_LENGTH(walk->windows); i++)
+        if (address >= walk->windows[i].held.start && end <= walk->windows[i].held.end)
+            return &walk->windows[i];
+    struct window *window = &walk->windows[walk->reads++ % NSP_LENGTH(walk->windows)];
+    uint64_t start = address - NSP_MIN(address - code.start, sizeof window->bytes / 4);
+    ssize_t got = pread(walk->search->memory, window->bytes,
+                        NSP_MIN(sizeof window->bytes, code.end - start), (off_t)start);
+    window->held = (struct nsp_range){start, start + (uint64_t)NSP_MAX(got, 0)};
+    return window;
+}
+
+/* The line borrows a window until the next call. */
+static bool fetch(struct walk *walk, uint64_t address, struct nsp_line *line)
+{
+    const struct window *window = window_at(walk, address);
+    if (!nsp_range_holds(window->held, address))
         return false;
     line->address = address;
-    line->code = walk->window + (address - walk->held.start);
-    return nsp_insn_decode(line->code, walk->held.end - address, &line->insn);
+    line->code = window->bytes + (address - window->held.start);
+    return nsp_insn_decode(line->code, window->held.end - address, &line->insn);
 }
 
 static void reach(struct walk *walk, uint64_t address, uint32_t parent)

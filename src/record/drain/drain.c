@@ -10,6 +10,7 @@ enum {
     /* A thread cannot say when it has filled a block: that would take a system call. */
     SHORTEST_NAP_US = 500,
     LONGEST_NAP_US = 4000,
+    UNTRACED_NAP_US = 20000, /* With only samples, no thread fills a block. */
     SWEEP_NS = 20000000,
     SWEEP_NS_PER_PROCESS = 100000,
     RARE_CHECK_NS = 1000000000,
@@ -214,6 +215,7 @@ static void *run(void *argument)
     struct nsp_session *session = drain->session;
     uint32_t *bell = &session->pool.shared->drain_bell;
     long nap = SHORTEST_NAP_US;
+    const long longest_nap = nsp_only_samples(session->options) ? UNTRACED_NAP_US : LONGEST_NAP_US;
     pthread_mutex_lock(&session->lock);
     sem_post(&drain->locked);
     nsp_scheduling_start(drain->scheduling);
@@ -232,7 +234,7 @@ static void *run(void *argument)
                         nsp_instant_now().ns - start < (uint64_t)nap * 1000 / 4;
         nap = (drain->busy.count || drain->switching) && !is_light
                   ? SHORTEST_NAP_US
-                  : NSP_MIN(nap + nap / 4, LONGEST_NAP_US);
+                  : NSP_MIN(nap + nap / 4, longest_nap);
         bool failed = nsp_recording_failed(session->recording);
         pthread_mutex_unlock(&session->lock);
         if (failed) {
