@@ -1,6 +1,7 @@
 /* How Java's methods and files are spelled. The agent shares this, so it needs nothing but libc. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,11 +26,18 @@ static inline void nsp_java_join_surrogates(char *text)
     *to = 0;
 }
 
-/* A hidden class has its address after its name, which would differ from run to run. */
+/* A hidden class has its address after its name, and before Java 21 a lambda a serial number too.
+ * Both would differ from run to run. */
 static inline int nsp_java_class_length(const char *holder)
 {
     const char *address = strstr(holder, "+0x");
-    return (int)(address ? (size_t)(address - holder) : strcspn(holder, ".;"));
+    size_t length = address ? (size_t)(address - holder) : strcspn(holder, ".;"), stem = length;
+    while (stem && holder[stem - 1] >= '0' && holder[stem - 1] <= '9')
+        stem--;
+    const char mark[] = "$$Lambda$";
+    size_t size = sizeof mark - 1;
+    bool is_numbered = stem >= size && !strncmp(holder + stem - size, mark, size);
+    return (int)(is_numbered ? stem - 1 : length);
 }
 
 /* Each takes a class as "java/util/HashMap", which may go on with ";", and gives a string for the

@@ -15,6 +15,9 @@ static void symbols_and_signatures_give_one_spelling(void **state)
     expect(nsp_java_method_name("java/util/HashMap", "put"), "java.util.HashMap.put");
     expect(nsp_java_method_name("java/util/HashMap;", "<init>"), "java.util.HashMap.<init>");
     expect(nsp_java_method_name("a/B$$Lambda+0x00007f0001000a00", "run"), "a.B$$Lambda.run");
+    expect(nsp_java_method_name("a/B$$Lambda$226+0x0000000800c01000", "run"), "a.B$$Lambda.run");
+    expect(nsp_java_method_name("a/B$$Lambda$7", "run"), "a.B$$Lambda.run");
+    expect(nsp_java_method_name("a/B$7", "run"), "a.B$7.run");
     expect(nsp_java_method_name("a/B$$Lambda.0x00007f0001000a00;", "run"), "a.B$$Lambda.run");
     expect(nsp_java_file_name("java/util/Map$Entry", "Map.java"), "java/util/Map.java");
     expect(nsp_java_file_name("Main;", "Main.java"), "Main.java");
