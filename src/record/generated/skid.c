@@ -9,18 +9,47 @@ static bool is_repeated(const struct nsp_line *line)
            line->insn.opcode >= 0xa4 && line->insn.opcode <= 0xaf;
 }
 
-static void follow_chain(const struct nsp_line *lines, size_t count, int16_t *lengths)
+/* Among a table's lengths, they mark the bytes of a loop that has not been examined. Most loops
+ * never get a sample. */
+enum {
+    IN_LOOP = 0x4000,
+    AT_HEAD = 0x2000,
+};
+
+bool nsp_skid_needs_code(const int16_t *table, uint64_t offset)
 {
-    size_t holders[NSP_LONGEST_CHAINED_LOOP];
-    if (!nsp_loop_find_holders(lines, count, holders))
-        return;
-    for (size_t i = 0, before = count - 1; i < count; before = i++)
-        if (holders[before] != before && (!i || lengths[lines[i].address]))
-            lengths[lines[i].address] =
-                (int16_t)(lines[i].address - lines[holders[before]].address);
+    return table[offset] >= IN_LOOP;
 }
 
-static void follow_chains(const struct nsp_listing *listing, int16_t *lengths)
+static void examine_loop(int16_t *table, const uint8_t *code, uint64_t offset)
+{
+    uint64_t start = offset;
+    while (!(table[start] & AT_HEAD))
+        start--;
+    uint64_t end = start;
+    do
+        table[end++] &= AT_HEAD - 1;
+    while (nsp_skid_needs_code(table, end) && !(table[end] & AT_HEAD));
+    NSP_AUTO_VECTOR struct nsp_listing loop = {0};
+    nsp_listing_append(&loop, code + start, start, end);
+    size_t holders[NSP_LONGEST_CHAINED_LOOP];
+    if (!loop.count || !nsp_loop_find_holders(loop.items, loop.count, holders))
+        return;
+    for (size_t i = 0, before = loop.count - 1; i < loop.count; before = i++) {
+        uint64_t address = loop.items[i].address;
+        if (holders[before] != before && (!i || table[address]))
+            table[address] = (int16_t)(address - loop.items[holders[before]].address);
+    }
+}
+
+int nsp_skid_length(int16_t *table, const uint8_t *code, uint64_t offset)
+{
+    if (nsp_skid_needs_code(table, offset))
+        examine_loop(table, code, offset);
+    return table[offset];
+}
+
+static void mark_loops(const struct nsp_listing *listing, int16_t *lengths)
 {
     const struct nsp_line *first = listing->items; /* The earliest that a simple loop can have. */
     NSP_EACH (line, listing) {
@@ -29,8 +58,8 @@ static void follow_chains(const struct nsp_listing *listing, int16_t *lengths)
         if (target < line->address) {
             const struct nsp_line *head =
                 first + nsp_lines_find(first, (size_t)(line - first) + 1, target);
-            if (head->address == target)
-                follow_chain(head, (size_t)(line - head) + 1, lengths);
+            for (uint64_t at = target; head->address == target && at < nsp_line_end(line); at++)
+                lengths[at] |= at == target ? IN_LOOP | AT_HEAD : IN_LOOP;
         }
         if (target < line->address || (!jumps && line->insn.flow != NSP_FLOW_NEXT))
             first = line + 1;
@@ -55,7 +84,7 @@ int16_t *nsp_skid_lengths(const uint8_t *code, size_t size)
     NSP_EACH (line, &listing)
         if (nsp_insn_is_division(&line->insn, line->code))
             lengths[nsp_line_end(line)] = line->insn.length;
-    follow_chains(&listing, lengths);
+    mark_loops(&listing, lengths);
     return lengths;
 }
 
@@ -68,5 +97,5 @@ int nsp_skid_back(struct nsp_skid *skid, const struct nsp_jit_code *code, uint64
         lengths = nsp_skid_lengths(code->bytes, code->size);
         nsp_map_put(&skid->lengths, (uintptr_t)code, (uintptr_t)lengths);
     }
-    return lengths[offset];
+    return nsp_skid_length(lengths, code->bytes, offset);
 }

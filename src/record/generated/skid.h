@@ -22,8 +22,12 @@ struct nsp_skid {
  * is in doubt. It is negative where that is at the end of a loop's previous turn. */
 int nsp_skid_back(struct nsp_skid *skid, const struct nsp_jit_code *code, uint64_t offset);
 
-/* That, for each offset in some code, for the caller to free. */
+/* A table for the same in some other code, for the caller to free. */
 int16_t *nsp_skid_lengths(const uint8_t *code, size_t size);
+
+/* Looks up an offset in it. `code` may be NULL unless the second function says so. */
+int nsp_skid_length(int16_t *table, const uint8_t *code, uint64_t offset);
+bool nsp_skid_needs_code(const int16_t *table, uint64_t offset);
 
 static inline void nsp_skid_deinit(struct nsp_skid *skid)
 {

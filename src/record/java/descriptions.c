@@ -168,10 +168,14 @@ static struct nsp_jvm_site *site_before(struct nsp_java_describer *describer,
                                         struct nsp_java_code *code, struct nsp_jvm_site *site)
 {
     struct nsp_range range = site->blob->code;
-    NSP_AUTO_FREE uint8_t *bytes = code->skids ? NULL : read_code(describer, site->blob);
-    if (bytes)
+    uint64_t offset = site->address - range.start;
+    bool needs_code = !code->skids || nsp_skid_needs_code(code->skids, offset);
+    NSP_AUTO_FREE uint8_t *bytes = needs_code ? read_code(describer, site->blob) : NULL;
+    if (needs_code && !bytes)
+        return site;
+    if (!code->skids)
         code->skids = nsp_skid_lengths(bytes, range.end - range.start);
-    int back = code->skids ? code->skids[site->address - range.start] : 0;
+    int back = nsp_skid_length(code->skids, bytes, offset);
     struct nsp_jvm_site *before =
         back ? nsp_jvm_site_at(describer->frames, site->address - back) : NULL;
     return before ? before : site;

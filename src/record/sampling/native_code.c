@@ -52,7 +52,7 @@ static int skid_back(struct nsp_native_file *file, struct nsp_range function, ui
     int16_t *lengths = nsp_map_get_pointer(&file->skids, key);
     if (!lengths)
         nsp_map_put(&file->skids, key, (uintptr_t)(lengths = nsp_skid_lengths(bytes.data, size)));
-    return lengths[address - function.start];
+    return nsp_skid_length(lengths, bytes.data, address - function.start);
 }
 
 static struct nsp_native_site *create_site(struct nsp_native_code *code,

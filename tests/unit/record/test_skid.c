@@ -13,7 +13,7 @@ static void assert_blamed(const uint8_t *code, size_t size, const size_t *expect
     assert_int_equal(nsp_listing_append(&listing, code, 0, size), size);
     NSP_AUTO_FREE int16_t *lengths = nsp_skid_lengths(code, size);
     NSP_EACH (line, &listing)
-        assert_int_equal(line->address - lengths[line->address],
+        assert_int_equal(line->address - nsp_skid_length(lengths, code, line->address),
                          listing.items[*expected++].address);
 }
 
@@ -110,6 +110,14 @@ static void a_loop_with_a_call_is_left_alone(void **state)
                   0, 0, 2, 2, 3);
 }
 
+static void neighbouring_loops_stay_apart(void **state)
+{
+    (void)state;
+#define LOOP "\x48\x0f\xaf\xc7\x48\xff\xc9\x75\xf7" /* imul %rdi, %rax; dec %rcx; jne to the imul  \
+                                                     */
+    ASSERT_BLAMED(LOOP LOOP "\xc3", 0, 0, 0, 3, 3, 3, 5);
+}
+
 static void any_code_leads_to_the_start_of_an_instruction(void **state)
 {
     (void)state;
@@ -130,7 +138,7 @@ static void any_code_leads_to_the_start_of_an_instruction(void **state)
         nsp_listing_append(&listing, code, 0, ++size);
         NSP_AUTO_FREE int16_t *lengths = nsp_skid_lengths(code, size);
         NSP_EACH (line, &listing) {
-            uint64_t blamed = line->address - lengths[line->address];
+            uint64_t blamed = line->address - nsp_skid_length(lengths, code, line->address);
             assert_int_equal(
                 listing.items[nsp_lines_find(listing.items, listing.count, blamed)].address,
                 blamed);
@@ -148,6 +156,7 @@ int main(void)
         cmocka_unit_test(a_chain_may_go_through_memory),
         cmocka_unit_test(a_branch_within_the_loop_may_be_mispredicted),
         cmocka_unit_test(a_loop_with_a_call_is_left_alone),
+        cmocka_unit_test(neighbouring_loops_stay_apart),
         cmocka_unit_test(any_code_leads_to_the_start_of_an_instruction),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
