@@ -1,0 +1,2 @@
+#!/bin/sh
+python3 "$SCRIPTS/python_tests.py" "$INPUTS/python"
