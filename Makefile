@@ -12,7 +12,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake --log-level=WARNING -S $(1) -B $(2) $(3) >/dev/null
 compile = cmake --build $(1) --parallel $(JOBS) $(2)
 
-.PHONY: all demo test test-clang fuzz bench limits verify workloads lint format install uninstall package clean
+.PHONY: all demo test test-clang fuzz bench limits verify programs workloads lint format install uninstall package clean
 .NOTPARALLEL:
 
 all:
@@ -60,6 +60,10 @@ limits: all workloads
 
 verify: deps-verify all workloads
 	$(PYTHON) -m bench.verify --nanospan $(NANOSPAN) --workloads $(WORKLOADS) $(ARGS)
+
+programs: deps-programs all
+	@scripts/unpack-programs $(BUILD)/programs
+	$(PYTHON) -m bench.programs --nanospan $(NANOSPAN) --workloads $(BUILD)/programs $(ARGS)
 
 workloads: deps-workloads
 	@$(call configure,bench,$(WORKLOADS))

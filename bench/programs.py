@@ -6,6 +6,7 @@ from __future__ import annotations
 import difflib
 import hashlib
 import re
+import shlex
 import shutil
 import sys
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ PROGRAMS = {
     "ripgrep": ("ripgrep", "Rust", "Four searches, on two threads"),
     "ocaml": ("ocamlopt", "OCaml", "Compile four modules"),
     "shellcheck": ("ShellCheck", "Haskell", "Check three scripts"),
-    "go": ("gofmt", "Go", "Format Go's own parser"),
+    "go": ("gofmt", "Go", "Format Go's parser; only the shell around it is traced"),
 }
 HEADINGS = (
     *("program", "language", "workload", "functions", "traced", "other code", "calls"),
@@ -61,12 +62,13 @@ def script_command(name: str, folder: Path, **variables: Path) -> Command:
     ]
 
 
-def run_workload(lab: Lab, name: str, traced: bool) -> Outcome:
+def run_workload(lab: Lab, name: str, options: list[str] | None) -> Outcome:
+    """Records with these options, or runs untraced."""
     folder = lab.scratch / "work"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     command = script_command(name, folder, INPUTS=lab.scratch / "inputs", SCRIPTS=SCRIPTS)
-    run = lab.record(command, "--lib", "*") if traced else lab.run(command)
+    run = lab.run(command) if options is None else lab.record(command, "--lib", "*", *options)
     digests = [
         f"{hashlib.sha256(path.read_bytes()).hexdigest()} {path.relative_to(folder)}"
         for path in sorted(folder.rglob("*"))
@@ -85,12 +87,12 @@ def describe_trace(lab: Lab) -> list[str]:
         f"{functions:,}",
         f"{traced / functions:.2%}",
         show_size(other_code) if other_code else "",
-        f"{report['calls'] / 1e6:.1f}M",
+        f"{report['calls'] / 1e6:.0f}M",
     ]
 
 
-def compare(lab: Lab, name: str, verbose: bool) -> bool:
-    native, traced = run_workload(lab, name, False), run_workload(lab, name, True)
+def compare(lab: Lab, name: str, options: list[str], verbose: bool) -> bool:
+    native, traced = run_workload(lab, name, None), run_workload(lab, name, options)
     same = native.lines == traced.lines
     print_row(
         *PROGRAMS[name],
@@ -102,7 +104,9 @@ def compare(lab: Lab, name: str, verbose: bool) -> bool:
     )
     if verbose:
         print(traced.run.stdout.decode(errors="replace") + traced.run.stderr, file=sys.stderr)
-    differences = difflib.unified_diff(native.lines, traced.lines, "untraced", "traced", lineterm="")
+    differences = difflib.unified_diff(
+        native.lines, traced.lines, "untraced", "traced", lineterm=""
+    )
     for line in list(differences)[:SHOWN_DIFFERENCES]:
         print(line, file=sys.stderr)
     return same
@@ -115,6 +119,9 @@ def print_row(*cells: str) -> None:
 def main() -> int:
     parser = create_parser(__doc__, PROGRAMS)
     parser.add_argument("--verbose", action="store_true", help="show each traced run's output")
+    parser.add_argument(
+        "--record", type=shlex.split, default=[], metavar="OPTIONS", help="more options of record"
+    )
     options = parser.parse_args()
     passed = True
     with open_lab(options) as lab:
@@ -126,7 +133,7 @@ def main() -> int:
         print("|---" * len(HEADINGS) + "|")
         for name in options.names:
             try:
-                passed &= compare(lab, name, options.verbose)
+                passed &= compare(lab, name, options.record, options.verbose)
             except Failure as failure:
                 print(f"{name}: {failure}", file=sys.stderr)
                 passed = False

@@ -113,8 +113,9 @@ static void a_loop_with_a_call_is_left_alone(void **state)
 static void neighbouring_loops_stay_apart(void **state)
 {
     (void)state;
-#define LOOP "\x48\x0f\xaf\xc7\x48\xff\xc9\x75\xf7" /* imul %rdi, %rax; dec %rcx; jne to the imul  \
-                                                     */
+#define LOOP                                                                                       \
+    "\x48\x0f\xaf\xc7\x48\xff\xc9\x75\xf7" /* imul %rdi, %rax; dec %rcx; jne to the imul           \
+                                            */
     ASSERT_BLAMED(LOOP LOOP "\xc3", 0, 0, 0, 3, 3, 3, 5);
 }
 
