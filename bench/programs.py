@@ -56,10 +56,9 @@ class Outcome:
 def script_command(name: str, folder: Path, **variables: Path) -> Command:
     """Runs a script in `folder`, with all its output on stdout and none of the user's settings."""
     settings = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": folder, **variables}
-    return [
-        *("env", "-i", "-C", folder, *(f"{key}={value}" for key, value in settings.items())),
-        *("timeout", str(HANG_SECONDS), "sh", "-c", RUN_SCRIPT, SCRIPTS / f"{name}.sh"),
-    ]
+    environment = [f"{key}={value}" for key, value in settings.items()]
+    shell = ["timeout", str(HANG_SECONDS), "sh", "-c", RUN_SCRIPT]
+    return ["env", "-i", "-C", folder, *environment, *shell, SCRIPTS / f"{name}.sh"]
 
 
 def run_workload(lab: Lab, name: str, options: list[str] | None) -> Outcome:

@@ -1,4 +1,5 @@
 #!/bin/sh
+# shellcheck disable=SC2016
 node -e '
     const text = require("fs").readFileSync(process.argv[1]);
     const words = text.toString().match(/\w+/g);

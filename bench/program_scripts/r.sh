@@ -1,4 +1,5 @@
 #!/bin/sh
+# shellcheck disable=SC2016
 Rscript -e '
     set.seed(1)
     m <- matrix(rnorm(250000), 500)
