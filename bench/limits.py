@@ -22,7 +22,7 @@ MOST_ADDRESS_SPACE = 4 << 30
 MOST_SECONDS = 900
 SOAK_SECONDS = 600
 SOAK_DISK = 10 << 30
-VIEWS = {"report": [], "tree": [], "html": ["-o", "page.html"]}
+VIEWS: dict[str, list[str]] = {"report": [], "tree": [], "html": ["-o", "page.html"]}
 LAYOUT = "{:<30}" + "{:>10}" * 8 + "  {}"
 
 

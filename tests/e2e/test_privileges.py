@@ -1,4 +1,4 @@
-"""Set-user-ID programs and their kin gain and leak nothing. Root sets them up, for others to run."""
+"""Set-user-ID programs and their kin gain and leak nothing. Root sets them up for others."""
 
 import os
 import shutil
