@@ -79,16 +79,16 @@ struct nsp_error *nsp_own_file_open(const char *path, int flags, int *fd)
     NSP_AUTO_FREE char *last = NULL;
     NSP_TRY(nsp_own_path_follow(path, &last));
     bool is_open_already = is_in_proc(last);
-    NSP_AUTO_CLOSE int opened =
-        open(last, flags | O_CLOEXEC | O_NOCTTY | (is_open_already ? 0 : O_NOFOLLOW));
-    struct stat entry;
-    if (opened < 0 || fstat(opened, &entry))
+    int opened = open(last, flags | O_CLOEXEC | O_NOCTTY | (is_open_already ? 0 : O_NOFOLLOW));
+    if (opened < 0)
         return nsp_error_system(errno, "cannot write %s", path);
-    if (!is_open_already)
-        NSP_TRY(check(last, &entry));
-    *fd = opened;
-    opened = -1;
-    return NULL;
+    struct stat entry;
+    struct nsp_error *err = is_open_already || fstat(opened, &entry) ? NULL : check(last, &entry);
+    if (err)
+        close(opened);
+    else
+        *fd = opened;
+    return err;
 }
 
 int nsp_own_file_create(const char *path)
@@ -106,7 +106,7 @@ struct nsp_error *nsp_own_folder_make(const char *path, bool *is_new)
     NSP_AUTO_FREE char *last = NULL;
     NSP_TRY(nsp_own_path_follow(path, &last));
     struct stat entry;
-    return !stat(last, &entry) && S_ISDIR(entry.st_mode)
+    return !stat(path, &entry) && S_ISDIR(entry.st_mode)
                ? NULL
                : nsp_error_system(ENOTDIR, "cannot create the folder %s", path);
 }

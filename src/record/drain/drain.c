@@ -277,6 +277,7 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_schedu
     pthread_attr_t attributes;
     sigset_t all;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS); /* See nsp_mapped_files_guard. */
     pthread_attr_init(&attributes);
     pthread_attr_setsigmask_np(&attributes, &all);
     pthread_attr_setstacksize(&attributes, (size_t)16 << 20);
