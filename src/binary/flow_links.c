@@ -3,6 +3,7 @@
 #include "binary/flow_scan.h"
 #include "binary/guarded_code.h"
 #include "binary/relocations.h"
+#include "x86/idioms.h"
 
 static bool is_part(const struct nsp_functions *functions, uint32_t index)
 {
@@ -184,7 +185,8 @@ static void judge_labels(struct nsp_scan *scan)
     NSP_EACH (label, &scan->labels) {
         uint32_t index =
             label->certain ? nsp_functions_find(functions, label->target) : NSP_NO_FUNCTION;
-        if (index == NSP_NO_FUNCTION)
+        /* It may have turned out to be where a function starts. */
+        if (index == NSP_NO_FUNCTION || functions->items[index].start == label->target)
             continue;
         bool is_goto = nsp_same_family(functions, index, label->function) &&
                        nsp_address_set_has(&scan->instructions, label->target) &&
@@ -194,6 +196,29 @@ static void judge_labels(struct nsp_scan *scan)
         if (!is_goto)
             forbid(functions, label->target, "the program takes an address inside it");
     }
+}
+
+/* Whether it is one load and a `ret`. */
+static bool only_loads(const struct nsp_function *function)
+{
+    struct nsp_insn load;
+    size_t size = function->end - function->start;
+    return nsp_insn_decode(function->code, size, &load) && nsp_insn_is(&load, 0x8b) &&
+           nsp_insn_rm(&load, function->code) == NSP_NO_REGISTER && load.length < size &&
+           function->code[load.length] == 0xc3;
+}
+
+/* Assembly that tries an address, as HotSpot's SafeFetch does: a handler compares the place of a
+ * fault with its start. Only the lack of an unwind entry tells it from a compiler's getter. */
+static void forbid_trial_loads(struct nsp_scan *scan)
+{
+    struct nsp_functions *functions = scan->functions;
+    if (functions->fdes.count * 2 <= functions->count)
+        return;
+    NSP_EACH (function, functions)
+        if (function->is_leaf && nsp_address_set_has(&scan->flow->pointed_to, function->start) &&
+            only_loads(function) && !nsp_functions_fde(functions, function->start))
+            forbid(functions, function->start, "a handler may know its fault by the address");
 }
 
 void nsp_scan_follow_links(struct nsp_scan *scan)
@@ -208,6 +233,7 @@ void nsp_scan_follow_links(struct nsp_scan *scan)
     follow_tables(scan);
     nsp_scan_find_resume_points(scan);
     judge_labels(scan);
+    forbid_trial_loads(scan);
     NSP_EACH (address, &scan->read) {
         nsp_address_set_add(&scan->flow->pointed_to, *address);
         forbid(functions, *address, "the program reads its bytes as data");

@@ -2,7 +2,7 @@
 
 import pytest
 
-from building import require, run_tool
+from building import require, run_tool, symbol_addresses
 
 SOURCES = "runtimes.c runtimes.S"
 
@@ -34,6 +34,19 @@ def test_ocaml_5_without_symbols_is_skipped_whole(build, nanospan, tmp_path):
     trace = nanospan.record("./stripped")
     assert not trace.calls
     assert all("OCaml 5" in reason for reason in trace.skipped.values()) and trace.skipped
+
+
+@pytest.mark.parametrize("stripped", [False, True])
+def test_load_that_a_handler_knows_by_its_address_stays_there(build, nanospan, tmp_path, stripped):
+    program = build("trial_load.c", "-static")  # So that most functions have unwind entries.
+    names = {name: name for name in ("try_load", "add_one")}
+    if stripped:
+        names = {name: f"sub_{symbol_addresses(program)[name]:x}" for name in names}
+        run_tool("strip", "-o", tmp_path / "stripped", program)
+    trace = nanospan.record("./stripped" if stripped else program)
+    assert trace.stdout == "1 2\n"
+    assert "its fault" in trace.skipped[names["try_load"]]
+    assert trace.calls[names["add_one"]] == 2
 
 
 def test_code_that_mono_compiled_is_left_alone(build, nanospan):
