@@ -6,16 +6,22 @@
 #define RECEIVING void *buffer, ENVELOPE
 #define MESSAGE buffer, count, type, peer, tag, comm
 
-/* Holds the communicator. With no peer, it has no traits. */
-static inline struct request describe(unsigned traits, ENVELOPE)
+/* With no peer, it has no traits. */
+static inline struct request describe_on(struct communicator *communicator, unsigned traits,
+                                         COUNT count, MPI_Datatype type, int peer, int tag)
 {
-    struct communicator *communicator = communicator_hold(comm);
     int other = peer_of(communicator, peer);
     return (struct request){.traits = other == NSP_NOBODY ? 0 : traits,
                             .communicator = communicator,
                             .peer = other,
                             .tag = tag,
                             .bytes = traits & COMPLETES ? bytes_of(count, type) : 0};
+}
+
+/* Holds the communicator. */
+static inline struct request describe(unsigned traits, ENVELOPE)
+{
+    return describe_on(communicator_hold(comm), traits, count, type, peer, tag);
 }
 
 #define BEGIN_SEND(Name, sent)                                                                     \
@@ -59,11 +65,13 @@ static inline struct request describe(unsigned traits, ENVELOPE)
 
 PREPARES(Recv_init, RECEIVING, RECEIVES)
 
-static inline void end_receive(struct request *posted, int result, const MPI_Status *status)
+/* Returns whether the call's span has ended too. */
+static inline bool end_receive(struct request *posted, int result, const MPI_Status *status)
 {
-    if (posted->traits)
-        tell_received(posted->communicator, posted->number, result, status);
+    bool has_ended =
+        posted->traits && tell_received(posted->communicator, posted->number, result, status, true);
     communicator_release(posted->communicator);
+    return has_ended;
 }
 
 WRAP(Recv, SIZED(Recv), (RECEIVING, MPI_Status *status), (MESSAGE, status), {
@@ -71,7 +79,7 @@ WRAP(Recv, SIZED(Recv), (RECEIVING, MPI_Status *status), (MESSAGE, status), {
     POST(NSP_SPAN_TRANSFERS, NAME_OF(SIZED(Recv)), posted);
     KEEP_STATUS(status);
     result = call(MESSAGE, status);
-    end_receive(&posted, result, status);
+    has_ended = end_receive(&posted, result, status);
 })
 
 WRAP(Irecv, SIZED(Irecv), (RECEIVING, MPI_Request *request), (MESSAGE, request), {
@@ -97,7 +105,7 @@ WRAP(Mrecv, SIZED(Mrecv), (MATCHED, MPI_Status *status), (buffer, count, type, m
     KEEP_STATUS(status);
     result = call(buffer, count, type, message, status);
     if (is_known)
-        end_receive(&posted, result, status);
+        has_ended = end_receive(&posted, result, status);
 })
 
 WRAP(Imrecv, SIZED(Imrecv), (MATCHED, MPI_Request *request),
@@ -120,24 +128,22 @@ WRAP(Imrecv, SIZED(Imrecv), (MATCHED, MPI_Request *request),
         MPI_Comm comm
 #define REPLACEMENT buffer, count, type, peer, tag, source, source_tag, comm
 
-#define BEGIN_EXCHANGE(Name, has_request)                                                          \
+/* Both share one hold on the communicator. */
+#define DESCRIBE_EXCHANGE()                                                                        \
     struct request sent = describe(COMPLETES, count, type, peer, tag, comm);                       \
-    struct request posted = describe(RECEIVES, 0, type, source, source_tag, comm);                 \
-    posted.number = (has_request) ? request_number(2) : 0;                                         \
-    sent.number = posted.number - (has_request);                                                   \
-    BEGIN_SEND(Name, sent);                                                                        \
-    communicator_release(sent.communicator);                                                       \
-    if (posted.traits)                                                                             \
-    POST(NSP_PLAIN_PROBE, "mpi:post", posted)
+    struct request posted = describe_on(sent.communicator, RECEIVES, 0, type, source, source_tag)
 
 #define EXCHANGES(Name, parameters, arguments)                                                     \
     WRAP(Name, SIZED(Name), (parameters, MPI_Status * status), (arguments, status), {              \
-        BEGIN_EXCHANGE(Name, 0);                                                                   \
+        DESCRIBE_EXCHANGE();                                                                       \
+        NSP_FIRE(NSP_SPAN_TRANSFERS, NAME_OF(SIZED(Name)), NSP_EXCHANGES_WORDS,                    \
+                 (int64_t)sent.peer, (int64_t)tag, sent.bytes, sent.communicator->id, (int64_t)0,  \
+                 (int64_t)posted.peer, TAG_OF(source_tag));                                        \
         KEEP_STATUS(status);                                                                       \
         result = call(arguments, status);                                                          \
         if (result != MPI_SUCCESS && sent.traits && !posted.traits)                                \
             tell_cancelled(0);                                                                     \
-        end_receive(&posted, result, status);                                                      \
+        has_ended = end_receive(&posted, result, status);                                          \
     })
 
 EXCHANGES(Sendrecv, EXCHANGING, EXCHANGE)
@@ -147,7 +153,12 @@ EXCHANGES(Sendrecv_replace, REPLACING, REPLACEMENT)
 
 #define STARTS_EXCHANGE(Name, parameters, arguments, capacity)                                     \
     WRAP(Name, SIZED(Name), (parameters, MPI_Request * request), (arguments, request), {           \
-        BEGIN_EXCHANGE(Name, 1);                                                                   \
+        DESCRIBE_EXCHANGE();                                                                       \
+        posted.number = request_number(2);                                                         \
+        sent.number = posted.number - 1;                                                           \
+        BEGIN_SEND(Name, sent);                                                                    \
+        if (posted.traits)                                                                         \
+            POST(NSP_PLAIN_PROBE, "mpi:post", posted);                                             \
         result = call(arguments, request);                                                         \
         posted.number -= !posted.traits;                                                           \
         posted.traits |= sent.traits | LACKS_STATUS;                                               \

@@ -29,19 +29,27 @@ static bool has_matched(int error)
     return class == MPI_SUCCESS || class == MPI_ERR_TRUNCATE;
 }
 
-static void tell_message(int64_t from, int64_t tag, int64_t bytes, int64_t comm, int64_t number)
+static void tell_message(int64_t from, int64_t tag, int64_t bytes, int64_t comm, int64_t number,
+                         bool ends_span)
 {
-    NSP_FIRE(NSP_PLAIN_PROBE, "mpi:receive", NSP_RECEIVES_WORDS, from, tag, bytes, comm, number);
+    if (ends_span) /* NOLINT(bugprone-branch-clone): their notes differ. */
+        NSP_FIRE(NSP_PROBE_AND_END, "mpi:receive", NSP_RECEIVES_WORDS, from, tag, bytes, comm,
+                 number);
+    else
+        NSP_FIRE(NSP_PLAIN_PROBE, "mpi:receive", NSP_RECEIVES_WORDS, from, tag, bytes, comm,
+                 number);
 }
 
-void tell_received(const struct communicator *communicator, int64_t number, int error,
-                   const MPI_Status *status)
+bool tell_received(const struct communicator *communicator, int64_t number, int error,
+                   const MPI_Status *status, bool is_last)
 {
     int from = has_matched(error) && status ? peer_of(communicator, status->MPI_SOURCE) : NSP_ANY;
-    if (from == NSP_ANY || from == NSP_NOBODY)
+    if (from == NSP_ANY || from == NSP_NOBODY) {
         tell_cancelled(number);
-    else
-        tell_message(from, status->MPI_TAG, BYTES_IN(status), communicator->id, number);
+        return false;
+    }
+    tell_message(from, status->MPI_TAG, BYTES_IN(status), communicator->id, number, is_last);
+    return is_last;
 }
 
 static void tell_end(const struct request *request, int error, const MPI_Status *status)
@@ -56,10 +64,11 @@ static void tell_end(const struct request *request, int error, const MPI_Status 
     if (!(request->traits & RECEIVES))
         return;
     if (!(request->traits & LACKS_STATUS) || is_cancelled || error != MPI_SUCCESS)
-        tell_received(request->communicator, request->number, error, is_cancelled ? NULL : status);
+        tell_received(request->communicator, request->number, error, is_cancelled ? NULL : status,
+                      false);
     else if (request->peer != NSP_ANY && request->tag != MPI_ANY_TAG)
         tell_message(request->peer, request->tag, request->bytes, request->communicator->id,
-                     request->number);
+                     request->number, false);
     else
         NSP_NOTE("what MPI_Isendrecv received by a wildcard is unknown, and is not recorded");
 }

@@ -60,6 +60,7 @@ void request_cancel(uint64_t handle);
 
 void tell_cancelled(int64_t number);
 
-/* Says how a receive has ended. */
-void tell_received(const struct communicator *communicator, int64_t number, int error,
-                   const MPI_Status *status);
+/* Says how a receive has ended. If it `is_last` in its call, that span may end with it, which saves
+ * a reading of the clock. Returns whether it has. */
+bool tell_received(const struct communicator *communicator, int64_t number, int error,
+                   const MPI_Status *status, bool is_last);

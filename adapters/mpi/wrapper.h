@@ -58,7 +58,7 @@ static inline bool enter(void *const *frame, enum call call, struct guard *outer
 #define LIST(...) __VA_ARGS__
 
 /* Defines the wrapper of MPI_`Symbol`, which is the row `Name` of the table. It runs `body`, which
- * begins the span, makes `call` and sets `result`. */
+ * begins the span, makes `call` and sets `result`. It sets `has_ended` if it ends the span too. */
 #define WRAP(Name, Symbol, parameters, arguments, ...)                                             \
     WRAP_(CALL_##Name, Symbol, parameters, arguments, __VA_ARGS__)
 #define WRAP_(id, Symbol, parameters, arguments, ...)                                              \
@@ -70,8 +70,10 @@ static inline bool enter(void *const *frame, enum call call, struct guard *outer
         if (!enter(OWN_FRAME, id, &outer))                                                         \
             return call arguments;                                                                 \
         int result;                                                                                \
+        bool has_ended = false;                                                                    \
         __VA_ARGS__;                                                                               \
-        NSP_SPAN_END("MPI_" #Symbol);                                                              \
+        if (!has_ended)                                                                            \
+            NSP_SPAN_END("MPI_" #Symbol);                                                          \
         guard = outer;                                                                             \
         return result;                                                                             \
     }
@@ -85,7 +87,7 @@ static inline bool enter(void *const *frame, enum call call, struct guard *outer
 #define FIRE_JOIN(role, name, root, sent, received, comm, request)                                 \
     NSP_FIRE(role, name, NSP_JOINS_WORDS, (int64_t)(root), (int64_t)(sent), (int64_t)(received),   \
              (int64_t)(comm), (int64_t)(request))
+#define TAG_OF(tag) (int64_t)((tag) == MPI_ANY_TAG ? NSP_ANY : (tag))
 #define FIRE_POST(role, name, from, tag, comm, request)                                            \
-    NSP_FIRE(role, name, NSP_POSTS_WORDS, (int64_t)(from),                                         \
-             (int64_t)((tag) == MPI_ANY_TAG ? NSP_ANY : (tag)), (int64_t)(comm),                   \
+    NSP_FIRE(role, name, NSP_POSTS_WORDS, (int64_t)(from), TAG_OF(tag), (int64_t)(comm),           \
              (int64_t)(request))

@@ -232,7 +232,7 @@ static void apply_any(struct nsp_call_stack *stack, const struct nsp_event *even
             nsp_trie_add_iterations(&stack->trie, node_of(stack, top), event->value);
         break;
     case NSP_EVENT_ARGUMENT:
-        nsp_open_calls_add_word(&stack->open, &NSP_LAST(&stack->open.frames), event->value);
+        nsp_open_calls_add_words(&stack->open, &NSP_LAST(&stack->open.frames), event, event + 1);
         break;
     case NSP_EVENT_WAS_OFF_CPU:
     case NSP_EVENT_BLOCKED:
@@ -262,6 +262,24 @@ apply_hits(const struct nsp_event *event, const struct nsp_event *end, struct ns
     } while (event < end && event->kind == NSP_EVENT_PROBE && event->function == probe &&
              event->value < costs->long_gap);
     return event;
+}
+
+/* They are kept only for a call that is open after these events, and most end at once. Returns the
+ * event after them. */
+static ALWAYS_INLINE const struct nsp_event *apply_arguments(struct nsp_open_calls *open,
+                                                             struct nsp_frame *top,
+                                                             const struct nsp_event *first,
+                                                             const struct nsp_event *end)
+{
+    const struct nsp_event *after = first;
+    while (++after < end && after->kind == NSP_EVENT_ARGUMENT)
+        continue;
+    const struct nsp_event *next = after;
+    while (next < end && nsp_event_is(*next, NSP_PROBING))
+        next++;
+    if (next == end || !nsp_event_is(*next, NSP_CLOSES))
+        nsp_open_calls_add_words(open, top, first, after);
+    return after;
 }
 
 /* Applies the events that need no new node, unusual frame or long gap, as nearly all do, just as
@@ -322,7 +340,7 @@ static RARE const struct nsp_event *apply_plain(struct nsp_call_stack *stack,
             event = apply_hits(event, end, &nodes[index], costs, &now, untimed) - 1;
             untimed = 0;
         } else if (kind == NSP_EVENT_ARGUMENT) {
-            nsp_open_calls_add_word(&stack->open, top, event->value);
+            event = apply_arguments(&stack->open, top, event, end) - 1;
         } else if (kind == NSP_EVENT_PAUSE) {
             stack->open.time.paused += event->value;
         } else if (kind == NSP_EVENT_ITERATIONS && nsp_node_iterations(&nodes[top->node])) {

@@ -49,7 +49,7 @@ static void apply_any(struct nsp_open_calls *calls, const struct nsp_hook_costs 
         calls->earlier.count -= !!(NSP_LAST(&calls->frames).flags & NSP_FRAME_RESUMED);
         calls->frames.count--;
     } else if (event.kind == NSP_EVENT_ARGUMENT) {
-        nsp_open_calls_add_word(calls, &NSP_LAST(&calls->frames), event.value);
+        nsp_open_calls_add_words(calls, &NSP_LAST(&calls->frames), &event, &event + 1);
     } else if (event.kind == NSP_EVENT_RESUMED_OVERHEAD && calls->earlier.count) {
         NSP_LAST(&calls->earlier).overhead = event.value;
     }

@@ -42,18 +42,27 @@ static inline size_t nsp_open_calls_depth(const struct nsp_open_calls *calls)
     return calls->frames.count ? calls->frames.count - 1 : 0;
 }
 
-/* Keeps a word of the arguments of `frame`, which is the innermost. */
-static inline void nsp_open_calls_add_word(struct nsp_open_calls *calls, struct nsp_frame *frame,
-                                           uint64_t word)
+/* Keeps the run of ARGUMENT events at `event` for `frame`, which is the innermost. Returns its end.
+ */
+static inline const struct nsp_event *nsp_open_calls_add_words(struct nsp_open_calls *calls,
+                                                               struct nsp_frame *frame,
+                                                               const struct nsp_event *event,
+                                                               const struct nsp_event *end)
 {
-    uint64_t depth = (uint64_t)(frame - calls->frames.items);
-    while (calls->words.count &&
-           NSP_LAST(&calls->words).depth >= depth + !!(frame->flags & NSP_FRAME_HAS_WORDS))
-        calls->words.count--;
+    NSP_RESERVE(&calls->words, NSP_MOST_VALUE_WORDS);
+    struct nsp_frame_word *words = calls->words.items;
+    const uint64_t depth = (uint64_t)(frame - calls->frames.items);
+    size_t first = calls->words.count, count = first;
+    while (first && words[first - 1].depth >= depth)
+        count -= words[--first].depth > depth;
+    count = frame->flags & NSP_FRAME_HAS_WORDS ? count : first;
     frame->flags |= NSP_FRAME_HAS_WORDS;
-    if (calls->words.count < NSP_MOST_VALUE_WORDS ||
-        calls->words.items[calls->words.count - NSP_MOST_VALUE_WORDS].depth != depth)
-        NSP_PUSH(&calls->words, {depth, word});
+    do
+        if (count < first + NSP_MOST_VALUE_WORDS)
+            words[count++] = (struct nsp_frame_word){depth, event->value};
+    while (++event < end && event->kind == NSP_EVENT_ARGUMENT);
+    calls->words.count = count;
+    return event;
 }
 
 /* Adds an ARGUMENT event for each word of the call at `depth`. */

@@ -30,5 +30,7 @@ enum nsp_action nsp_action_of(const struct nsp_trace_function *function)
     for (int action = NSP_SENDS; is_adapters && action < NSP_ACTIONS; action++)
         if (has_words(&function->signature.parameters, words[action]))
             return (enum nsp_action)action;
-    return NSP_NO_ACTION;
+    return is_adapters && has_words(&function->signature.parameters, NSP_EXCHANGES_WORDS)
+               ? NSP_SENDS
+               : NSP_NO_ACTION;
 }

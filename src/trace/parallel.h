@@ -10,7 +10,8 @@
 #define NSP_SPAN_MANAGES 13   /* Any other work of a runtime. */
 
 /* Roles that only an adapter's notes have. */
-#define NSP_TELLS_END 63 /* MPI is about to end. */
+#define NSP_PROBE_AND_END 62 /* A plain probe, with which the adapter's innermost span ends. */
+#define NSP_TELLS_END 63     /* MPI is about to end. */
 #define NSP_SPAN_ENDS 64
 #define NSP_TELLS_RANK 65
 #define NSP_TELLS_COMMUNICATOR 66
@@ -61,6 +62,8 @@ enum nsp_action {
 };
 
 #define NSP_SENDS_WORDS "to, tag, bytes, comm, request"
+/* A send, and a blocking receive that is posted with it. */
+#define NSP_EXCHANGES_WORDS NSP_SENDS_WORDS ", source, source_tag"
 #define NSP_POSTS_WORDS "from, tag, comm, request"
 #define NSP_RECEIVES_WORDS "from, tag, bytes, comm, request"
 #define NSP_JOINS_WORDS "root, sent, received, comm, request"

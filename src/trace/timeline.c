@@ -14,8 +14,8 @@ enum {
 };
 
 #define HEAD_LAST 1
-#define DATUM_SLOTS 256
-#define SLOTS_PER_PROBE 4
+#define WORD_SLOTS 1024
+#define SLOTS_PER_FUNCTION 8
 #define LARGE_CHANGE 3
 #define MOST_READ ((size_t)1024) /* Events at a time. */
 
@@ -25,8 +25,9 @@ static const struct code {
     uint8_t base, escape;
     uint8_t function_mask; /* All ones if the event names a function. */
 } codes[NSP_EVENT_KINDS] = {
-    [NSP_EVENT_LEAVE] = {0, 107, 0},
-    [NSP_EVENT_DATUM] = {108, 0, 0}, /* Its tokens hold its change, up to LARGE_CHANGE. */
+    [NSP_EVENT_LEAVE] = {0, 103, 0},
+    [NSP_EVENT_ARGUMENT] = {104, 0, 0}, /* These two hold their change, up to LARGE_CHANGE. */
+    [NSP_EVENT_DATUM] = {108, 0, 0},
     [NSP_EVENT_ENTER] = {112, 110, 0xff},
     [NSP_EVENT_COUNTER] = {223, 0, 0},
     [NSP_EVENT_COUNT] = {224, 1, 0xff},
@@ -42,12 +43,11 @@ static const struct code {
     [NSP_EVENT_BLOCKED] = {242, 0, 0},
     [NSP_EVENT_PREEMPTED] = {243, 0, 0},
     [NSP_EVENT_MIGRATE] = {244, 0, 0},
-    [NSP_EVENT_ARGUMENT] = {245, 0, 0},
+    [NSP_EVENT_RESUMED_OVERHEAD] = {245, 0, 0},
     [NSP_EVENT_RESULT] = {246, 0, 0},
     [NSP_EVENT_OVERHEAD] = {247, 0, 0},
     [NSP_EVENT_ERROR] = {248, 0, 0},
-    [NSP_EVENT_RESUMED_OVERHEAD] = {249, 0, 0},
-    [NSP_EVENT_PROBE] = {250, 3, 0xff},
+    [NSP_EVENT_PROBE] = {249, 4, 0xff},
     /* These take the second tokens of kinds above that never have a value. */
     [NSP_EVENT_WAS_OFF_CPU] = {225, 0, 0},
     [NSP_EVENT_WAS_PREEMPTED] = {231, 0, 0},
@@ -64,22 +64,38 @@ unsigned nsp_timeline_width(uint32_t function_count)
            (function_count > 1U << 24);
 }
 
-/* The slot of the datum at events[at]. */
-static inline uint64_t *next_slot(struct nsp_datum_slots *data, const struct nsp_event *events,
-                                  size_t at)
+static inline bool is_word(uint32_t kind)
 {
-    const struct nsp_event *before = at ? &events[at - 1] : &data->before;
-    if (NSP_UNLIKELY(!data->words))
-        data->words = nsp_alloc(DATUM_SLOTS, sizeof *data->words);
-    data->slot =
-        before->kind == NSP_EVENT_PROBE ? before->function * SLOTS_PER_PROBE : data->slot + 1;
-    return &data->words[data->slot % DATUM_SLOTS];
+    return kind == NSP_EVENT_ARGUMENT || kind == NSP_EVENT_DATUM;
 }
 
-static void clear_slots(struct nsp_datum_slots *data)
+/* The slot of the word at events[at], where `next` follows the last word's. */
+static inline uint32_t slot_of(const struct nsp_word_slots *data, const struct nsp_event *events,
+                               size_t at, uint32_t next)
+{
+    const struct nsp_event *before = at ? &events[at - 1] : &data->before;
+    return codes[before->kind].function_mask ? before->function * SLOTS_PER_FUNCTION : next;
+}
+
+static inline uint64_t *words_of(struct nsp_word_slots *data)
+{
+    if (NSP_UNLIKELY(!data->words))
+        data->words = nsp_alloc(WORD_SLOTS, sizeof *data->words);
+    return data->words;
+}
+
+static inline uint64_t *next_word(struct nsp_word_slots *data, const struct nsp_event *events,
+                                  size_t at)
+{
+    uint32_t slot = slot_of(data, events, at, data->next);
+    data->next = slot + 1;
+    return &words_of(data)[slot % WORD_SLOTS];
+}
+
+static void clear_slots(struct nsp_word_slots *data)
 {
     free(data->words);
-    *data = (struct nsp_datum_slots){0};
+    *data = (struct nsp_word_slots){0};
 }
 
 void nsp_timeline_add_frame(struct nsp_timeline_encoder *encoder, struct nsp_timeline_frame frame,
@@ -95,51 +111,60 @@ void nsp_timeline_add_frame(struct nsp_timeline_encoder *encoder, struct nsp_tim
         nsp_put_uleb(&encoder->arguments, arguments[frame.first_word + i].value);
 }
 
-/* Returns the token. */
-static inline uint8_t put_value(enum nsp_event_kind kind, uint8_t escape, uint64_t value,
-                                uint8_t **values)
+/* Returns what the token holds of the value. Whether a short one escapes is hard to predict, so it
+ * takes no branch. */
+static inline uint8_t put_value(uint64_t value, uint8_t escape, uint8_t **values)
 {
-    if (NSP_UNLIKELY(value >= escape)) {
+    if (NSP_UNLIKELY(value >= escape + 0x80U)) {
         *values = nsp_write_uleb(*values, value - escape);
-        value = escape;
+        return escape;
     }
-    return (uint8_t)(codes[kind].base + value);
+    **values = (uint8_t)(value - escape);
+    *values += value >= escape;
+    return (uint8_t)NSP_MIN(value, escape);
 }
 
-/* Adds the datum at events[at], and the probes and data that follow it, in the room that the caller
- * has made for their tokens and functions. Returns where they end. */
-static __attribute__((noinline)) size_t add_data(struct nsp_timeline_encoder *encoder,
-                                                 const struct nsp_event *events, size_t at,
-                                                 size_t count)
+/* No branch on the kind: every event stores a function, and only some keep it. */
+static inline uint8_t *put_function(uint8_t *functions, size_t width, const struct nsp_event *event)
+{
+    memcpy(functions, &event->function, sizeof event->function);
+    return functions + (width & codes[event->kind].function_mask);
+}
+
+/* Adds the events from `at` on, where words are common, in the room that the caller has made for
+ * their tokens and functions. Returns the end of the latter. */
+static __attribute__((noinline)) uint8_t *add_with_words(struct nsp_timeline_encoder *encoder,
+                                                         const struct nsp_event *events, size_t at,
+                                                         size_t count, uint8_t *functions)
 {
     NSP_RESERVE(&encoder->values, (count - at) * NSP_LONGEST_ULEB);
     uint8_t *tokens = encoder->tokens.items + encoder->tokens.count + at;
     uint8_t *values = encoder->values.items + encoder->values.count;
-    uint8_t *functions = encoder->functions.items + encoder->functions.count;
     const size_t width = encoder->width;
-    next_slot(&encoder->data, events, at);
-    uint64_t *words = encoder->data.words;
-    uint8_t slot = (uint8_t)encoder->data.slot;
-    const struct nsp_event *event = events + at, *end = events + count;
-    for (;;) {
+    uint64_t *words = words_of(&encoder->data);
+    uint32_t next = encoder->data.next;
+    for (const struct nsp_event *event = events + at, *end = events + count; event < end;) {
+        const uint32_t kind = event->kind;
+        const struct code code = codes[kind];
+        if (!is_word(kind)) {
+            functions = put_function(functions, width, event);
+            *tokens++ = (uint8_t)(code.base + put_value((event++)->value, code.escape, &values));
+            continue;
+        }
+        next = slot_of(&encoder->data, events, (size_t)(event - events), next);
         do {
-            uint64_t word = event->value, change = nsp_to_zigzag(word - words[slot]);
-            words[slot++] = word;
-            *tokens++ = put_value(NSP_EVENT_DATUM, LARGE_CHANGE, change, &values);
-        } while (NSP_LIKELY(++event < end && event->kind == NSP_EVENT_DATUM));
-        if (NSP_UNLIKELY(end - event < 2 || event->kind != NSP_EVENT_PROBE ||
-                         event[1].kind != NSP_EVENT_DATUM))
-            break;
-        slot = (uint8_t)(event->function * SLOTS_PER_PROBE);
-        memcpy(functions, &event->function, sizeof event->function);
-        functions += width;
-        *tokens++ =
-            put_value(NSP_EVENT_PROBE, codes[NSP_EVENT_PROBE].escape, (event++)->value, &values);
+            uint64_t *word = &words[next++ % WORD_SLOTS], change = event->value - *word;
+            uint8_t token = code.base;
+            if (change) {
+                *word = event->value;
+                token += put_value(nsp_to_zigzag(change), LARGE_CHANGE, &values);
+            }
+            *tokens++ = token;
+        } while (++event < end && event->kind == kind);
     }
-    encoder->data.slot = slot - 1U;
+    encoder->data.next = next;
     encoder->values.count = (size_t)(values - encoder->values.items);
-    encoder->functions.count = (size_t)(functions - encoder->functions.items);
-    return (size_t)(event - events);
+    return functions;
 }
 
 void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct nsp_event *events,
@@ -151,22 +176,18 @@ void nsp_timeline_add_events(struct nsp_timeline_encoder *encoder, const struct 
     uint8_t *tokens = encoder->tokens.items + encoder->tokens.count;
     uint8_t *functions = encoder->functions.items + encoder->functions.count;
     for (size_t i = 0; i < count; i++) {
-        /* No branch on the kind: every event stores a function, and only some keep it. */
-        const struct code *code = &codes[events[i].kind];
+        const struct code code = codes[events[i].kind];
         uint64_t value = events[i].value;
-        memcpy(functions, &events[i].function, sizeof events->function);
-        functions += width & code->function_mask;
-        if (NSP_UNLIKELY(value >= code->escape)) {
-            if (events[i].kind == NSP_EVENT_DATUM) {
-                encoder->functions.count = (size_t)(functions - encoder->functions.items);
-                i = add_data(encoder, events, i, count) - 1;
-                functions = encoder->functions.items + encoder->functions.count;
-                continue;
+        functions = put_function(functions, width, &events[i]);
+        if (NSP_UNLIKELY(value >= code.escape)) {
+            if (is_word(events[i].kind)) {
+                functions = add_with_words(encoder, events, i, count, functions);
+                break;
             }
-            nsp_put_uleb(&encoder->values, value - code->escape);
-            value = code->escape;
+            nsp_put_uleb(&encoder->values, value - code.escape);
+            value = code.escape;
         }
-        tokens[i] = (uint8_t)(code->base + value);
+        tokens[i] = (uint8_t)(code.base + value);
     }
     if (count)
         encoder->data.before = events[count - 1];
@@ -296,9 +317,10 @@ static void fill_meanings(void)
                 .names_function = (int8_t)codes[kind].function_mask,
                 .nesting = (int8_t)nsp_event_nesting((struct nsp_event){.kind = kind}),
                 .has_more = value == codes[kind].escape};
-    for (uint8_t change = 0; change <= LARGE_CHANGE; change++)
-        meanings[codes[NSP_EVENT_DATUM].base + change] =
-            (struct meaning){.kind = NSP_EVENT_DATUM, .value = change, .has_more = true};
+    for (uint32_t kind = 0; kind < NSP_EVENT_KINDS; kind++)
+        for (uint8_t change = 0; is_word(kind) && change <= LARGE_CHANGE; change++)
+            meanings[codes[kind].base + change] =
+                (struct meaning){.kind = (uint8_t)kind, .value = change, .has_more = true};
 }
 
 static struct nsp_reader copy_column(struct nsp_bytes *columns, const void *data, size_t size)
@@ -367,8 +389,8 @@ size_t nsp_timeline_read(struct nsp_timeline *timeline, struct nsp_event *events
             continue;
         if (meaning->kind == NSP_EVENT_KINDS)
             events[i] = decode_extension(tokens[i], &timeline->values);
-        else if (meaning->kind == NSP_EVENT_DATUM)
-            events[i].value = *next_slot(&timeline->data, events, i) += nsp_from_zigzag(
+        else if (is_word(meaning->kind))
+            events[i].value = *next_word(&timeline->data, events, i) += nsp_from_zigzag(
                 meaning->value +
                 (meaning->value == LARGE_CHANGE ? nsp_read_uleb(&timeline->values) : 0));
         else

@@ -28,17 +28,18 @@ struct nsp_timeline_frame {
     size_t first_word, word_count;          /* Its arguments, among the timeline's. */
 };
 
-/* A datum is stored as its difference from the last in its slot, which is usually the same datum of
- * the same probe: ids and addresses change little. Each chunk starts with zeros. */
-struct nsp_datum_slots {
-    uint64_t *words; /* NULL until the first datum. */
-    uint32_t slot;
+/* An argument or a datum is stored as its difference from the last word in its slot, which is
+ * usually the same one of the same function: ids and addresses change little. Each chunk starts
+ * with zeros. */
+struct nsp_word_slots {
+    uint64_t *words; /* NULL until the first word. */
+    uint32_t next;
     struct nsp_event before; /* The last event of the batch before. */
 };
 
 /* A zeroed one is empty. */
 struct nsp_timeline_encoder {
-    struct nsp_datum_slots data;
+    struct nsp_word_slots data;
     struct nsp_bytes head, frames, earlier, arguments, tokens, functions, values;
     unsigned width; /* Bytes in a function number. Set it while the encoder is empty. */
 };
@@ -75,7 +76,7 @@ struct nsp_timeline {
     uint64_t depth; /* After the events read so far. */
     bool invalid;   /* Reading has stopped at events that make no sense. */
 
-    struct nsp_datum_slots data;
+    struct nsp_word_slots data;
     struct nsp_bytes columns;
     struct nsp_reader tokens, functions, values;
     size_t width, function_count;

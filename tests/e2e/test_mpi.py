@@ -13,10 +13,17 @@ def jobs(request, nanospan, build):
     return Jobs(request.param, nanospan, build)
 
 
+def split_exchanges(actions):
+    for name, words in actions:
+        yield name, words
+        if "source" in words:
+            yield name, {"from": words["source"], "request": 0}
+
+
 def follow(rank, actions):
     """The rank's sends, and its receives in the order of posting. Every request must end once."""
     sends, posts, is_open = [], [], {}
-    for name, words in actions:
+    for name, words in split_exchanges(actions):
         request = words.get("request", words.get("completed", words.get("cancelled")))
         if NOBODY in (words.get("to"), words.get("from")):
             continue

@@ -15,7 +15,6 @@ CALLS = {
     ("solve", "MPI_Comm_rank"): 1,
     ("solve", "MPI_Comm_size"): 1,
     ("pass_on", "MPI_Sendrecv_replace"): 1,
-    ("MPI_Sendrecv_replace", "mpi:post"): 1,
     ("MPI_Sendrecv_replace", "mpi:receive"): 1,
     ("solve", "MPI_Finalize"): 1,
 }
@@ -60,10 +59,10 @@ def test_auto_finds_callers_in_a_library(jobs, build, flags):
         ("--auto --no-callers", {name for _, name in CALLS}),
         (
             "-f compute -x MPI_[CS]* -x MPI_Finalize",
-            {"compute", "MPI_Init", "mpi:post", "mpi:receive"},
+            {"compute", "MPI_Init", "mpi:receive"},
         ),
         ("--auto --no-adapters", {"solve", "pass_on"}),
-        ("--auto --under MPI_Sendrecv*", {"MPI_Sendrecv_replace", "mpi:post", "mpi:receive"}),
+        ("--auto --under MPI_Sendrecv*", {"MPI_Sendrecv_replace", "mpi:receive"}),
     ],
 )
 def test_options_choose_spans(mpich, options, names):

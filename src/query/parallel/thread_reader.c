@@ -3,7 +3,7 @@
 #include "analysis/trie.h"
 
 enum {
-    MOST_WORDS = 5,
+    EXCHANGE_WORDS = 7,   /* No action has more. */
     POLLING_GAP_NS = 200, /* Two hooks and a loop take less, and useful work hardly does. */
     OUTSIDE = NSP_DOINGS, /* Of any span: computing, unless the thread is a pool's. */
 };
@@ -24,6 +24,7 @@ struct span {
     int32_t barriers;
     uint32_t body;
     bool has_region, has_joined;
+    bool has_received; /* That may be its last hook. */
 };
 
 struct reader {
@@ -48,7 +49,7 @@ struct reader {
     /* The words that are awaited. */
     uint32_t function;
     size_t wanted, word_count;
-    int64_t words[MOST_WORDS];
+    int64_t words[EXCHANGE_WORDS];
 };
 
 static uint32_t child_path(struct reader *reader, uint32_t parent, uint32_t function)
@@ -147,6 +148,17 @@ static void describe_message(struct reader *reader, struct nsp_operation *operat
     operation->mark = reader->function;
 }
 
+static void post(struct reader *reader, int64_t from, int64_t tag, int64_t comm, int64_t request)
+{
+    if (from == NSP_NOBODY)
+        return;
+    struct nsp_operation *operation = start_operation(reader, NSP_RECEIVE, comm, request);
+    if (operation->end_call == NSP_NONE) {
+        operation->peer = (int32_t)from;
+        operation->tag = (int32_t)tag;
+    }
+}
+
 static void cancel(struct reader *reader, int64_t request)
 {
     for (int kind = NSP_SEND; kind <= (request ? NSP_SEND : NSP_COLLECTIVE); kind++) {
@@ -164,17 +176,17 @@ static void act(struct reader *reader)
     if (kind->part == NSP_SHARES_REGION) {
         NSP_LAST(&reader->spans).region = words[0];
         NSP_LAST(&reader->spans).has_region = true;
-    } else if (kind->action == NSP_SENDS && words[0] >= 0) {
-        describe_message(reader, start_operation(reader, NSP_SEND, words[3], words[4]));
-    } else if (kind->action == NSP_POSTS && words[0] != NSP_NOBODY) {
-        operation = start_operation(reader, NSP_RECEIVE, words[2], words[3]);
-        if (operation->end_call == NSP_NONE) {
-            operation->peer = (int32_t)words[0];
-            operation->tag = (int32_t)words[1];
-        }
+    } else if (kind->action == NSP_SENDS) {
+        if (words[0] >= 0)
+            describe_message(reader, start_operation(reader, NSP_SEND, words[3], words[4]));
+        if (kind->words == EXCHANGE_WORDS)
+            post(reader, words[5], words[6], words[3], 0);
+    } else if (kind->action == NSP_POSTS) {
+        post(reader, words[0], words[1], words[2], words[3]);
     } else if (kind->action == NSP_RECEIVES) {
         if ((operation = end_operation(reader, NSP_RECEIVE, words[4])))
             describe_message(reader, operation);
+        NSP_LAST(&reader->spans).has_received = true;
     } else if (kind->action == NSP_JOINS) {
         operation = start_operation(reader, NSP_COLLECTIVE, words[3], words[4]);
         operation->holds_all = kind->only_waits || (kind->needs_all && words[2] > 0);
@@ -318,7 +330,8 @@ static inline void leave(struct reader *reader, struct nsp_event event)
 {
     struct span *span = reader->spans.count ? &NSP_LAST(&reader->spans) : NULL;
     if (span && span->depth == reader->frames.count)
-        end_span(reader, event.kind == NSP_EVENT_LEAVE);
+        end_span(reader, event.kind == NSP_EVENT_LEAVE ||
+                             (event.kind == NSP_EVENT_CLOSE && span->has_received));
     else if (span && span->depth + 1 == reader->frames.count)
         span->body = NSP_LAST(&reader->frames).function;
     reader->has_polled &= !reader->has_entered;

@@ -35,16 +35,17 @@ uint32_t nsp_span_announce(struct nsp_session *session, const struct nsp_module 
                            const struct nsp_probe *probe, uint32_t trace_module)
 {
     struct nsp_map *functions = &module->runtimes->span_functions;
-    uint64_t key = nsp_map_key_of(probe->name) + probe->role;
+    bool is_span = nsp_is_span_role(probe->role);
+    uint32_t role = is_span ? probe->role : NSP_IS_PROBE;
+    uint64_t key = nsp_map_key_of(probe->name) + role;
     NSP_EACH (parameter, &probe->signature.parameters)
         key = key * 3 + nsp_map_key_of(parameter->name) + parameter->type;
     if (nsp_map_get(functions, key))
         return (uint32_t)nsp_map_get(functions, key) - 1;
-    bool is_span = nsp_is_span_role(probe->role);
     uint32_t number = nsp_recording_add_function(session->recording, trace_module, probe->name,
                                                  probe->address, !is_span);
     nsp_map_put(functions, key, number + 1);
-    nsp_recording_give_role(session->recording, number, is_span ? probe->role : NSP_IS_PROBE, NULL);
+    nsp_recording_give_role(session->recording, number, role, NULL);
     if (is_span)
         nsp_selection_announce(session, probe->name, number);
     NSP_AUTO_VECTOR struct nsp_bytes records = {0};

@@ -46,6 +46,9 @@ void nsp_nester_emit(struct nsp_nester *nester, enum nsp_event_kind kind, uint64
                      uint32_t function);
 /* With the time that has passed and that no event has told yet. */
 void nsp_nester_emit_timed(struct nsp_nester *nester, enum nsp_event_kind kind, uint32_t function);
+/* The words of `shared` but the first `skipped`: straight after its event, in the same batch. */
+void nsp_nester_emit_data(struct nsp_nester *nester, enum nsp_event_kind kind,
+                          const struct nsp_rt_record *shared, size_t skipped);
 void nsp_nester_flush(struct nsp_nester *nester);
 
 /* `seen` is whether it is known to have lasted until now. */

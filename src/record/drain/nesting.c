@@ -143,11 +143,10 @@ static enum nsp_link find_caller(struct nsp_nester *nester, uint64_t frame, uint
     return link;
 }
 
-/* Straight after the event of `shared`, in the same batch. */
-static void emit_data(struct nsp_nester *nester, enum nsp_event_kind kind,
-                      const struct nsp_rt_record *shared)
+void nsp_nester_emit_data(struct nsp_nester *nester, enum nsp_event_kind kind,
+                          const struct nsp_rt_record *shared, size_t skipped)
 {
-    for (const struct nsp_rt_record *datum = nsp_data_of(shared); datum < shared; datum++)
+    for (const struct nsp_rt_record *datum = nsp_data_of(shared) + skipped; datum < shared; datum++)
         NSP_PUSH(&nester->nesting->batch, {datum->frame, 0, kind});
 }
 
@@ -181,7 +180,7 @@ static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared,
         if (!nsp_loops_host_at(nester, frame))
             reach(nester, frame, NSP_SIGHTING_INSIDE);
         nsp_nester_emit_timed(nester, NSP_EVENT_PROBE, site.function);
-        emit_data(nester, NSP_EVENT_DATUM, shared);
+        nsp_nester_emit_data(nester, NSP_EVENT_DATUM, shared, 0);
         return;
     }
     if (site.is_inside) { /* A block. */
@@ -200,7 +199,7 @@ static void enter(struct nsp_nester *nester, const struct nsp_rt_record *shared,
             nsp_fold_cycle(nester);
         nsp_nester_emit_timed(nester, NSP_EVENT_ENTER, site.function);
         emit_values(nester, NSP_EVENT_ARGUMENT, id);
-        emit_data(nester, NSP_EVENT_ARGUMENT, shared);
+        nsp_nester_emit_data(nester, NSP_EVENT_ARGUMENT, shared, 0);
         /* A library function that was reached by a jump has no hook where it returns. */
         uint32_t jump = site.is_library_call && same_return ? NSP_SITE_OF(NSP_HOOK_JUMP_OUT) : 0;
         nsp_nester_push(

@@ -135,7 +135,9 @@ nsp_nester_take_plain(struct nsp_nester *nester, const struct nsp_rt_record *rec
             int64_t later = now;
             size_t taken = take_probes(nesting, record, end, event, &later, top->frame,
                                        deepest_probe(top, plain_root));
-            record += taken ? taken - 1 : 0; /* Else it is left for the record that it precedes. */
+            record += taken ? taken - 1 : 0;
+            while (!taken && record + 1 < end && record[1].site == NSP_HOOK_DATUM)
+                record++; /* They are left for the record that they precede. */
             event += (ptrdiff_t)taken - 1;
             now = later;
             continue;

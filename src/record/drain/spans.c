@@ -6,6 +6,10 @@
 #include "trace/parallel.h"
 #include "trace/records.h"
 
+#ifndef __clang__
+#pragma GCC optimize("no-tree-slp-vectorize")
+#endif
+
 enum {
     /* A callback that begins a span may have a deeper frame than the calls that the span holds, */
     HEADROOM = 16 * 1024,
@@ -36,29 +40,48 @@ static bool uses_other_stacks(const struct nsp_nester *nester)
     return nester->family->switches || nester->family->parking.tree;
 }
 
-/* Follows its ENTER event. `frame` is the stack pointer at the probe, whose first `skipped` words
- * are no arguments. */
-static inline void open_span(struct nsp_nester *nester, const struct nsp_rt_record *record,
-                             uint32_t id, uint64_t frame, size_t skipped)
+/* Makes top[1], at `depth`, a span whose probe has the stack pointer `frame`. */
+static inline void place_span(struct nsp_call *top, uint32_t depth, uint32_t id, uint64_t frame)
 {
-    for (const struct nsp_rt_record *word = nsp_data_of(record) + skipped; word < record; word++)
-        NSP_PUSH(&nester->nesting->batch, {word->frame, 0, NSP_EVENT_ARGUMENT});
-    NSP_RESERVE(&nester->calls, 1);
-    uint32_t depth = (uint32_t)nester->calls.count++;
-    struct nsp_call *span = &nester->calls.items[depth], *top = span - 1;
     bool is_near = depth > 1 && top->frame - frame < INT32_MAX;
     uint64_t own = (is_near ? top->frame - 1 : frame + HEADROOM) | 1;
-    *span = (struct nsp_call){.frame = own,
-                              .reach = {1, (uint32_t)(own - frame) + LEGROOM},
-                              .site = id,
-                              .base = is_near ? top->base : depth,
-                              .link = is_near ? NSP_LINK_NEAR : NSP_LINK_FAR};
+    top[1] = (struct nsp_call){.frame = own,
+                               .reach = {1, (uint32_t)(own - frame) + LEGROOM},
+                               .site = id,
+                               .base = is_near ? top->base : depth,
+                               .link = is_near ? NSP_LINK_NEAR : NSP_LINK_FAR};
+}
+
+/* Follows its ENTER event. The probe's first `skipped` words are no arguments. */
+static void open_span(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t id,
+                      uint64_t frame, size_t skipped)
+{
+    nsp_nester_emit_data(nester, NSP_EVENT_ARGUMENT, record, skipped);
+    NSP_RESERVE(&nester->calls, 1);
+    place_span(&NSP_LAST(&nester->calls), (uint32_t)nester->calls.count, id, frame);
+    nester->calls.count++;
+}
+
+static inline bool is_span_of(const struct nsp_nester *nester, const struct nsp_call *call,
+                              uint32_t module)
+{
+    return call != nester->calls.items && site_of(nester, call->site)->is_probe &&
+           site_of(nester, call->site)->module == module;
+}
+
+/* After a probe that ends the innermost span of its adapter. */
+static void close_span(struct nsp_nester *nester, uint32_t module)
+{
+    size_t depth = nester->calls.count - 1;
+    while (depth && !is_span_of(nester, &nester->calls.items[depth], module))
+        depth--;
+    while (depth && nester->calls.count > depth)
+        nsp_nester_close(nester, NSP_LAST(&nester->calls).frame & 1);
 }
 
 static void abandon_span(struct nsp_nester *nester, uint32_t module)
 {
-    const struct nsp_site *top = site_of(nester, NSP_LAST(&nester->calls).site);
-    if (nester->calls.count > 1 && top->is_probe && top->module == module)
+    if (is_span_of(nester, &NSP_LAST(&nester->calls), module))
         nsp_nester_close(nester, false);
     nsp_nester_emit_timed(nester, NSP_EVENT_TICK, 0);
 }
@@ -240,6 +263,15 @@ void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *recor
         abandon_span(nester, site->module);
         return;
     }
+    if (role == NSP_PROBE_AND_END) {
+        if (site->function == NSP_UNNAMED)
+            nsp_modules_name_site(session, id);
+        nsp_nester_go_to(nester, frame, NSP_SIGHTING_INSIDE);
+        nsp_nester_emit_timed(nester, NSP_EVENT_PROBE, site->function);
+        nsp_nester_emit_data(nester, NSP_EVENT_DATUM, record, 0);
+        close_span(nester, site->module);
+        return;
+    }
     size_t skipped = is_late ? 2 : is_named;
     if (is_late)
         nester->awaited = record[-1].frame;
@@ -258,40 +290,73 @@ void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *recor
     open_span(nester, record, id, frame, skipped);
 }
 
+static inline struct nsp_event *put_words(struct nsp_event *event, const struct nsp_rt_record *word,
+                                          const struct nsp_rt_record *end, enum nsp_event_kind kind)
+{
+    for (; word < end; word++)
+        *event++ = (struct nsp_event){word->frame, 0, kind};
+    return event;
+}
+
 const struct nsp_rt_record *nsp_spans_take_plain(struct nsp_nester *nester,
                                                  const struct nsp_rt_record *first,
                                                  const struct nsp_rt_record *end)
 {
-    const struct nsp_session *session = nester->nesting->session;
-    struct nsp_events *batch = &nester->nesting->batch;
     if (uses_other_stacks(nester))
         return first;
-    for (const struct nsp_rt_record *record = first; record < end; record++) {
+    struct nsp_nesting *nesting = nester->nesting;
+    const struct nsp_site *sites = nesting->session->sites.items;
+    const uint32_t site_count = (uint32_t)nesting->session->sites.count;
+    const struct nsp_time_origin origin = nesting->origin;
+    struct nsp_call *top = &NSP_LAST(&nester->calls), *root = nester->calls.items;
+    const struct nsp_call *last = root + nester->calls.capacity - 1;
+    struct nsp_event *event = nesting->batch.items + nesting->batch.count;
+    int64_t now = (int64_t)nester->now;
+    const struct nsp_rt_record *record = first;
+    for (const struct nsp_rt_record *words = nsp_data_of(first); record < end; words = ++record) {
         __builtin_prefetch(record + 64);
-        uint32_t hook = NSP_LOAD(record->site), id = hook - NSP_SITE_OF(NSP_HOOK_ENTER);
-        if (hook == NSP_HOOK_DATUM)
-            continue;
-        if (id >= session->sites.count || site_of(nester, id)->data != NSP_SPAN_DATA)
+        __builtin_prefetch(record + 68);
+        uint32_t hook = 0;
+        while ((hook = NSP_LOAD(record->site)) == NSP_HOOK_DATUM && record + 1 < end)
+            record++;
+        uint32_t id = hook - NSP_SITE_OF(NSP_HOOK_ENTER);
+        if (id >= site_count || !sites[id].is_probe || record - words > NSP_MOST_DATA)
             break;
-        const struct nsp_site *site = site_of(nester, id);
-        const struct nsp_call *top = &NSP_LAST(&nester->calls);
+        const struct nsp_site *site = &sites[id];
+        uint32_t role = site->data == NSP_SPAN_DATA ? site->span_role : NSP_IS_PROBE;
         uint64_t frame = record->frame & NSP_RECORD_MASK;
-        int64_t gap = nsp_step_of(nester->nesting->origin, record) - (int64_t)nester->now;
-        if (gap < 0)
+        int64_t step = nsp_step_of(origin, record);
+        uint64_t gap = (uint64_t)(step - now);
+        if (step < now)
             break;
-        if (site->span_role == NSP_SPAN_ENDS && is_span_named(nester, top, site->span_name) &&
-            !top->inherited) {
-            NSP_PUSH(batch, {(uint64_t)gap, 0, NSP_EVENT_LEAVE});
-            nester->calls.count--;
-        } else if (nsp_is_span_role(site->span_role) && site->function != NSP_UNNAMED &&
-                   frame < top->frame) {
-            NSP_PUSH(batch, {(uint64_t)gap, site->function, NSP_EVENT_ENTER});
-            open_span(nester, record, id, frame, 0);
+        if (role == NSP_SPAN_ENDS) {
+            if (!is_span_named(nester, top, site->span_name) || top->inherited)
+                break;
+            *event++ = (struct nsp_event){gap, 0, NSP_EVENT_LEAVE};
+            top--;
+        } else if (site->function == NSP_UNNAMED || frame >= top->frame) {
+            break;
+        } else if (nsp_is_span_role(role) && top < last) {
+            *event = (struct nsp_event){gap, site->function, NSP_EVENT_ENTER};
+            event = put_words(event + 1, words, record, NSP_EVENT_ARGUMENT);
+            place_span(top, (uint32_t)(top - root) + 1, id, frame);
+            top++;
         } else {
-            break;
+            bool ends = role == NSP_PROBE_AND_END && is_span_of(nester, top, site->module) &&
+                        !top->inherited;
+            if (!ends && role != NSP_IS_PROBE)
+                break;
+            *event = (struct nsp_event){gap, site->function, NSP_EVENT_PROBE};
+            event = put_words(event + 1, words, record, NSP_EVENT_DATUM);
+            if (ends) {
+                *event++ = (struct nsp_event){0, 0, NSP_EVENT_CLOSE};
+                top--;
+            }
         }
-        nester->now += (uint64_t)gap;
-        first = record + 1;
+        now = step;
     }
-    return first;
+    nester->calls.count = (size_t)(top - root) + 1;
+    nesting->batch.count = (size_t)(event - nesting->batch.items);
+    nester->now = (uint64_t)now;
+    return record;
 }

@@ -15,8 +15,8 @@ bool nsp_spans_may_backdate(const struct nsp_nester *nester);
  * has happened, its wait ends there. */
 void nsp_spans_end_wait(struct nsp_nester *nester);
 
-/* Takes the records that begin a span in the innermost call or end that span, just as the function
- * above would. Returns the first that does not. */
+/* Takes the records that begin a span in the innermost call or end that span, and the probes among
+ * them, just as nsp_spans_take and take_any would. Returns the first that does not. */
 const struct nsp_rt_record *nsp_spans_take_plain(struct nsp_nester *nester,
                                                  const struct nsp_rt_record *first,
                                                  const struct nsp_rt_record *end);

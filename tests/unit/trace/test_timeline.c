@@ -32,6 +32,10 @@ static void round_trip(uint64_t seed, uint32_t function_count)
                            NSP_EVENT_PROBE});
         for (uint64_t data = test_random(&source.seed) % 7; data; data--)
             NSP_PUSH(&events, {test_random(&source.seed) >> probe % 64, 0, NSP_EVENT_DATUM});
+        NSP_PUSH(&events, {1, test_random(&source.seed) % function_count, NSP_EVENT_ENTER});
+        for (uint64_t words = test_random(&source.seed) % 12; words; words--)
+            NSP_PUSH(&events, {test_random(&source.seed) >> probe % 64, 0, NSP_EVENT_ARGUMENT});
+        NSP_PUSH(&events, {(uint64_t)probe % 300, 0, NSP_EVENT_LEAVE});
     }
     struct nsp_timeline_head head = {seed, 20, 21, "worker", seed & 1, UINT64_C(1) << 40, 9};
     struct nsp_timeline_encoder encoder = {.width = nsp_timeline_width(function_count)};
@@ -112,7 +116,7 @@ static void data_are_differences_from_the_same_probes_last(void **state)
 {
     (void)state;
     NSP_AUTO_VECTOR struct event_list events = {0};
-    assert_ok(decode("\xfa\x6f\x6f\xfa\x6f\xfb\x6e\x6d", "\1\2\1", "\x11\x25\3", &events));
+    assert_ok(decode("\xf9\x6f\x6f\xf9\x6f\xfa\x6e\x6d", "\1\2\1", "\x11\x25\3", &events));
     const uint64_t wanted[] = {0, 10, 20, 0, 3, 1, 11, 19};
     assert_int_equal(events.count, NSP_LENGTH(wanted));
     for (size_t i = 0; i < events.count; i++)
@@ -127,7 +131,7 @@ static void invalid_events_are_refused(void **state)
     assert_error_says(decode("\x71\1\1", "\x09", "", &events), "invalid"); /* Closes too much. */
     assert_error_says(decode("\x71\1", "\x0a", "", &events), "invalid");   /* No such function. */
     assert_error_says(decode("\x71\1", "", "", &events), "invalid");
-    assert_error_says(decode("\x71\x6b", "\x09", "", &events), "invalid"); /* No excess. */
+    assert_error_says(decode("\x71\x67", "\x09", "", &events), "invalid"); /* No excess. */
     NSP_CLEANUP(nsp_timeline_deinit) struct nsp_timeline timeline = {0};
     assert_error_says(nsp_timeline_open(&timeline, &(struct nsp_chunk){0}, 10), "invalid");
 }
