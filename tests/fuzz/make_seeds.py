@@ -2,6 +2,7 @@
 AGENT is the JVM's. Those that need a tool or a right that is missing are left out, and named."""
 
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -126,22 +127,26 @@ def samples(here):
             yield archive(data, program=Path("program").read_bytes(), **dumps)
 
 
-def last_records(dump, most=12_000):
-    """The header, and the whole records that fit of those at the end."""
-    at = 40
-    while len(dump) - at > most:
-        at += struct.unpack_from("<I", dump, at + 4)[0]
-    return dump[:40] + dump[at:]
+def own_code(dump):
+    """Without the runtime's own. A load, whose id is 0, ends the records of one piece of code."""
+    kept, start, at = dump[:40], 40, 40
+    while at + 8 <= len(dump):
+        kind, size = struct.unpack_from("<II", dump, at)
+        at += size
+        if not kind:
+            kept += dump[start:at] if re.search(b"fraction|Formulas", dump[start:at]) else b""
+            start = at
+    return kept if len(dump) > 4000 else dump
 
 
 def jitdumps(here, agent):
     run(f"gcc {PROGRAMS}/jit/toy_jit.c -o toy && ./toy 3 move && ./toy 3 tsc")
-    run(f"node --perf-prof --perf-prof-unwinding-info {PROGRAMS}/jit/fractions.js 0.3")
+    run(f"node --always-sparkplug --perf-prof --perf-prof-unwinding-info {PROGRAMS}/jit/fractions.js 0.3")
     run(
         f"javac -d . {PROGRAMS}/java/hot/*.java {PROGRAMS}/java/support/*.java && "
         f"JITDUMPDIR=. java -agentpath:{agent} -Xbatch hot.Formulas"
     )
-    return (last_records(path.read_bytes()) for path in here.glob("**/jit-*.dump"))
+    return (own_code(path.read_bytes()) for path in here.glob("**/jit-*.dump"))
 
 
 def main(folder, agent):

@@ -1,9 +1,15 @@
 #include "trace_mutator.h"
 
+#include <ctype.h>
+
 #include "commands.h"
 #include "mutations.h"
 #include "trace/file.h"
 #include "trace/packing.h"
+
+enum {
+    TAGS = 48 /* Some are unknown. */
+};
 
 struct chunk {
     struct nsp_chunk_entry entry;
@@ -123,14 +129,19 @@ static void put_trace(struct nsp_bytes *file, struct trace *trace)
     NSP_RELEASE(&directory.entries);
 }
 
-/* Most blocks are numbers. */
+/* Most blocks are numbers, and the rest strings. */
 static void mutate_block(struct nsp_bytes *block, struct fuzz_dice *dice)
 {
-    if (!block->count || fuzz_one_in(dice, 3)) {
+    if (!block->count || fuzz_one_in(dice, 5)) {
         fuzz_mutate_range(block, 0, block->count, dice);
         return;
     }
     size_t at = fuzz_roll(dice, fuzz_one_in(dice, 3) ? NSP_MIN(block->count, 16) : block->count);
+    if (isalpha(block->items[at]) && fuzz_one_in(dice, 3)) {
+        static const char awkward[] = "\033\r\xff\"%\\:/";
+        block->items[at] = (uint8_t)awkward[fuzz_roll(dice, sizeof awkward)];
+        return;
+    }
     while (at && block->items[at - 1] & 0x80)
         at--;
     struct nsp_reader old = nsp_reader_over(block->items + at, block->count - at);
@@ -139,25 +150,29 @@ static void mutate_block(struct nsp_bytes *block, struct fuzz_dice *dice)
     fuzz_splice(block, at, old.offset, number, (size_t)(end - number));
 }
 
-/* Changes, drops or repeats one record, or makes one of another tag from it. */
+/* Changes, drops or repeats one record, or makes one of another tag from it. Each tag that is there
+ * is as likely as the next. */
 static void mutate_catalog(struct nsp_bytes *block, struct fuzz_dice *dice)
 {
     struct nsp_reader records = nsp_reader_over(block->items, block->count);
     NSP_AUTO_VECTOR struct nsp_bytes fields = {0};
-    uint64_t tag = 0, seen = 0;
+    uint64_t tag = 0, tags = 0, seen[TAGS] = {0};
     size_t start = 0, end = 0;
     while (nsp_reader_left(&records)) {
         size_t at = records.offset;
         uint64_t its_tag = nsp_read_uleb(&records), size = nsp_read_uleb(&records);
         const uint8_t *data = nsp_read_bytes(&records, size);
-        if (data && fuzz_one_in(dice, ++seen)) {
+        uint64_t count = ++seen[its_tag % TAGS];
+        bool takes_over = count == 1 ? fuzz_one_in(dice, ++tags)
+                                     : its_tag == tag && fuzz_one_in(dice, count);
+        if (data && takes_over) {
             tag = its_tag, start = at, end = records.offset, fields.count = 0;
             nsp_put_bytes(&fields, data, size);
         }
     }
     if (fuzz_one_in(dice, 8)) {
         start = end = fuzz_one_in(dice, 2) ? end : block->count;
-        tag = fuzz_one_in(dice, 2) ? tag : fuzz_roll(dice, 48);
+        tag = fuzz_one_in(dice, 2) ? tag : fuzz_roll(dice, TAGS);
     }
     mutate_block(&fields, dice);
     NSP_AUTO_VECTOR struct nsp_bytes record = {0};
