@@ -53,6 +53,19 @@ static struct nsp_error *fill_archive(struct nsp_otf2 *otf2)
     return NULL;
 }
 
+static struct nsp_error *write_planned(struct nsp_otf2 *otf2, const char *folder, const char *name)
+{
+    otf2->call.Error_RegisterCallback(note_failure, otf2);
+    otf2->archive =
+        otf2->call.Archive_Open(folder, name, OTF2_FILEMODE_WRITE, LEAST_CHUNK,
+                                NSP_MAX(CHUNK_PER_LOCATION * otf2->event_counts.count, LEAST_CHUNK),
+                                OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
+    struct nsp_error *err = otf2->archive ? fill_archive(otf2) : NULL;
+    otf2->call.Archive_Close(otf2->archive);
+    otf2->call.Error_RegisterCallback(NULL, NULL);
+    return err;
+}
+
 static struct nsp_error *write_archive(const struct nsp_export *export, const char *folder,
                                        const char *name)
 {
@@ -64,15 +77,9 @@ static struct nsp_error *write_archive(const struct nsp_export *export, const ch
         return nsp_error_create("%s has no thread, and OTF2 needs one", export->trace->path);
     struct nsp_otf2 otf2 = {.export = export};
     NSP_TRY(load(&otf2.call));
-    nsp_otf2_plan(&otf2);
-    otf2.call.Error_RegisterCallback(note_failure, &otf2);
-    otf2.archive =
-        otf2.call.Archive_Open(folder, name, OTF2_FILEMODE_WRITE, LEAST_CHUNK,
-                               NSP_MAX(CHUNK_PER_LOCATION * otf2.event_counts.count, LEAST_CHUNK),
-                               OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
-    struct nsp_error *err = otf2.archive ? fill_archive(&otf2) : NULL;
-    otf2.call.Archive_Close(otf2.archive);
-    otf2.call.Error_RegisterCallback(NULL, NULL);
+    struct nsp_error *err = nsp_otf2_plan(&otf2);
+    if (!err)
+        err = write_planned(&otf2, folder, name);
     free(otf2.kinds);
     free(otf2.operations);
     NSP_RELEASE(&otf2.event_counts);

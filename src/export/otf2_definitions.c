@@ -7,7 +7,8 @@
 #include "text/text.h"
 
 enum {
-    MOST_RANKS = 1 << 20
+    MOST_RANKS = 1 << 20,
+    MOST_ABSENT_RANKS = 1 << 14, /* Each takes files, though it has no events. */
 };
 
 struct definer {
@@ -20,7 +21,7 @@ struct definer {
     OTF2_GroupRef groups;
 };
 
-void nsp_otf2_plan(struct nsp_otf2 *otf2)
+struct nsp_error *nsp_otf2_plan(struct nsp_otf2 *otf2)
 {
     const struct nsp_catalog *catalog = otf2->export->trace->whole->catalog;
     otf2->kinds = nsp_span_kinds(catalog);
@@ -40,6 +41,10 @@ void nsp_otf2_plan(struct nsp_otf2 *otf2)
             nsp_map_put(&by_rank, rank->rank, nsp_map_get(&first_threads, rank->pid));
             size = NSP_MAX(size, NSP_MAX(rank->size, rank->rank + (size_t)1));
         }
+    if (size - by_rank.count > MOST_ABSENT_RANKS)
+        return nsp_error_create("%s has only %zu of its job's %zu ranks, and OTF2 takes files for "
+                                "each: export the whole job, or choose another format",
+                                otf2->export->trace->path, by_rank.count, size);
     for (size_t rank = 0; rank < NSP_MIN(size, MOST_RANKS); rank++) {
         uint64_t thread = nsp_map_get(&by_rank, rank);
         NSP_PUSH(&otf2->rank_locations, thread ? thread - 1 : otf2->event_counts.count);
@@ -49,6 +54,7 @@ void nsp_otf2_plan(struct nsp_otf2 *otf2)
     NSP_EACH (communicator, &catalog->communicators)
         if (size && !nsp_map_get(&otf2->communicators, communicator->id))
             nsp_map_put(&otf2->communicators, communicator->id, otf2->communicators.count + 1);
+    return NULL;
 }
 
 static OTF2_StringRef string(struct definer *definer, const char *text)

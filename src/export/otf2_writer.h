@@ -56,8 +56,8 @@ struct nsp_otf2 {
     struct nsp_map communicators; /* From an id to its number plus 1. */
 };
 
-/* Fills in all but the counts of events. */
-void nsp_otf2_plan(struct nsp_otf2 *otf2);
+/* Fills in all but the counts of events. The caller releases that, even after an error. */
+struct nsp_error *nsp_otf2_plan(struct nsp_otf2 *otf2);
 
 struct nsp_error *nsp_otf2_write_events(struct nsp_otf2 *otf2);
 void nsp_otf2_write_definitions(struct nsp_otf2 *otf2);

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "trace/event.h"
+#include "trace/sample_chunk.h"
 
 enum block {
     STRINGS,
@@ -331,7 +332,7 @@ static bool read_descriptions(struct nsp_sampled_frames *frames, const struct ns
     struct nsp_reader block = chunk->blocks[DESCRIPTIONS], numbers = chunk->blocks[NUMBERS],
                       addresses = chunk->blocks[ADDRESSES];
     for (struct nsp_frame_context last = {0}; nsp_reader_left(&block);) {
-        uint32_t number = take_step_up_to(&numbers, &last.frame, NSP_MOST_FRAMES - 1);
+        uint32_t number = take_step_up_to(&numbers, &last.frame, nsp_most_frames_by(chunk) - 1);
         uint64_t flags = nsp_read_uleb(&block);
         struct nsp_sampled_frame frame = {
             .first_level = (uint32_t)frames->levels.count,

@@ -177,6 +177,7 @@ void nsp_sample_decoder_open(struct nsp_sample_decoder *decoder, const struct ns
     memcpy(decoder->blocks, chunk->blocks, sizeof decoder->blocks);
     decoder->period = decoder->blocks[TIMES].size ? nsp_read_uleb(&decoder->blocks[TIMES]) : 0;
     decoder->last_weight_ns = 0;
+    decoder->most_frames = nsp_most_frames_by(chunk);
     if (!decoder->known->stacks.count)
         NSP_PUSH(&decoder->known->stacks, {0});
     decoder->invalid |= !read_threads(decoder->known, chunk->blocks[THREADS]);
@@ -200,9 +201,10 @@ static inline uint64_t take(struct nsp_reader *block)
     return 0;
 }
 
-static bool add_stacks(struct nsp_sampled_stacks *known, struct nsp_reader *block, uint32_t parent,
-                       uint64_t count)
+static bool add_stacks(struct nsp_sample_decoder *decoder, uint32_t parent, uint64_t count)
 {
+    struct nsp_sampled_stacks *known = decoder->known;
+    struct nsp_reader *block = &decoder->blocks[FRAMES];
     struct nsp_sample_guesses *guesses = &known->guesses;
     for (uint32_t caller = known->stacks.items[parent].frame; count; count--) {
         uint32_t *callees = callees_of(guesses, caller);
@@ -211,7 +213,7 @@ static bool add_stacks(struct nsp_sampled_stacks *known, struct nsp_reader *bloc
                          : code == BELOW_CALLER ? caller - 1
                          : code < ANY_FRAME     ? guesses->highest + 1 + (code - ABOVE_HIGHEST)
                                                 : code - ANY_FRAME;
-        if (block->failed || frame >= NSP_MOST_FRAMES)
+        if (block->failed || frame >= decoder->most_frames)
             return false;
         caller = (uint32_t)frame;
         note_callee(guesses, callees, code, caller);
@@ -226,7 +228,7 @@ static bool grow(struct nsp_sample_decoder *decoder, uint32_t *stack)
     struct nsp_sampled_stacks *known = decoder->known;
     uint64_t count = take(&decoder->blocks[GROWTH]);
     if (!count || count > NSP_MOST_SAMPLE_ITEMS - known->stacks.count ||
-        !add_stacks(known, &decoder->blocks[FRAMES], *stack, count))
+        !add_stacks(decoder, *stack, count))
         return false;
     *stack = (uint32_t)known->stacks.count - 1;
     return true;

@@ -80,9 +80,16 @@ struct nsp_sampled_stacks {
 
 /* Goes through a trace's samples chunks in order, and adds their threads and stacks to `known`. Set
  * that, and zero the rest. */
+/* Readers keep tables by frame, so a small file must not name a high one. */
+static inline uint32_t nsp_most_frames_by(const struct nsp_chunk *chunk)
+{
+    return (uint32_t)NSP_MIN((1 << 18) + 256 * chunk->next, NSP_MOST_FRAMES);
+}
+
 struct nsp_sample_decoder {
     struct nsp_sampled_stacks *known;
     bool invalid;
+    uint32_t most_frames;
     struct nsp_reader blocks[NSP_SAMPLE_BLOCKS];
     uint64_t period, last_weight_ns;
 };

@@ -163,8 +163,8 @@ static void mutate_catalog(struct nsp_bytes *block, struct fuzz_dice *dice)
         uint64_t its_tag = nsp_read_uleb(&records), size = nsp_read_uleb(&records);
         const uint8_t *data = nsp_read_bytes(&records, size);
         uint64_t count = ++seen[its_tag % TAGS];
-        bool takes_over = count == 1 ? fuzz_one_in(dice, ++tags)
-                                     : its_tag == tag && fuzz_one_in(dice, count);
+        bool takes_over =
+            count == 1 ? fuzz_one_in(dice, ++tags) : its_tag == tag && fuzz_one_in(dice, count);
         if (data && takes_over) {
             tag = its_tag, start = at, end = records.offset, fields.count = 0;
             nsp_put_bytes(&fields, data, size);
