@@ -43,7 +43,7 @@ PROGRAMS = {
 }
 HEADINGS = (
     *("program", "language", "workload", "functions", "traced", "other code", "calls"),
-    *("untraced", "wall time", "CPU time", "same result"),
+    *("untraced CPU time", "wall time", "CPU time", "same result"),
 )
 
 
@@ -96,7 +96,7 @@ def compare(lab: Lab, name: str, options: list[str], verbose: bool) -> bool:
     print_row(
         *PROGRAMS[name],
         *describe_trace(lab),
-        f"{native.run.wall_ns / 1e9:.2f} s",
+        f"{native.run.cpu_ns / 1e9:.1f} s",
         f"{traced.run.wall_ns / native.run.wall_ns:.1f}x",
         f"{traced.run.cpu_ns / native.run.cpu_ns:.1f}x",
         "yes" if same else "**no**",

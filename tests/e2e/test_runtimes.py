@@ -49,6 +49,14 @@ def test_load_that_a_handler_knows_by_its_address_stays_there(build, nanospan, t
     assert trace.calls[names["add_one"]] == 2
 
 
+def test_large_program_without_unwind_entries_is_searched_once(build, nanospan):
+    """Following each function to the end of the code would take many minutes."""
+    program = build("undescribed.S", compiler="gcc")
+    result = nanospan.run("record", "--profile", "--", program)
+    assert result.returncode == 0, result.stderr
+    assert nanospan.json("info")["modules"][0]["functions_traced"] > 150_000
+
+
 def test_code_that_mono_compiled_is_left_alone(build, nanospan):
     image = build(SOURCES, "-shared -fPIC -Wl,-Bsymbolic", name="Program.exe.so")
     trace = nanospan.record("env", f"LD_PRELOAD={image}", "true", options="--lib Program*")
