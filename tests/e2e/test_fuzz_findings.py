@@ -1,4 +1,4 @@
-"""What views say of the fuzzer's findings that cost time or memory, which a replay does not check."""
+"""What views say of the findings that cost time or memory, which a replay does not check."""
 
 from pathlib import Path
 

@@ -142,7 +142,8 @@ def own_code(dump):
 def jitdumps(here, agent):
     run(f"gcc {PROGRAMS}/jit/toy_jit.c -o toy && ./toy 3 move && ./toy 3 tsc")
     run(
-        f"node --always-sparkplug --perf-prof --perf-prof-unwinding-info {PROGRAMS}/jit/fractions.js 0.3"
+        "node --always-sparkplug --perf-prof --perf-prof-unwinding-info "
+        f"{PROGRAMS}/jit/fractions.js 0.3"
     )
     run(
         f"javac -d . {PROGRAMS}/java/hot/*.java {PROGRAMS}/java/support/*.java && "
