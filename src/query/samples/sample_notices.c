@@ -53,10 +53,14 @@ static void add_method(struct nsp_notices *notices, const struct nsp_trace *trac
         sampling->period_ns ? nsp_format("A sample (%s) stands for %s on a CPU", sampling->event,
                                          nsp_format_time((double)sampling->period_ns).text)
                             : nsp_format("The samples are of %s, and not of time", sampling->event);
-    nsp_notices_add(notices, "sampling", NSP_REMARK,
-                    "%s%s. A count of N has a sampling error of about 2*sqrt(N), at 95%% "
-                    "confidence.",
-                    each, sampling->off_cpu ? ", or for one whole wait" : "");
+    nsp_notices_add(
+        notices, "sampling", NSP_REMARK,
+        "%s%s. A count of N has a sampling error of about 2*sqrt(N), at 95%% "
+        "confidence.%s",
+        each, sampling->off_cpu ? ", or for one whole wait" : "",
+        sampling->period_ns
+            ? " Interrupts come late, so the shares of a tight loop's lines are estimates."
+            : "");
     if (summary->folded_paths)
         nsp_notices_add(notices, "paths_folded", NSP_REMARK,
                         "The call tree outgrew its budget, so its rarest paths are folded. Figures "
