@@ -230,7 +230,7 @@ struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_tabl
         const struct nsp_histogram *durations =
             scale.corrected ? &row->durations : &table->raw.items[function];
         if (scale.of_samples) {
-            NSP_PUSH(&rows, {function, figures_of_samples(&scale, row), durations});
+            NSP_PUSH(&rows, {function, figures_of_samples(&scale, row), durations, true});
             continue;
         }
         struct nsp_off_cpu off_cpu = nsp_function_table_off_cpu(table, function);
@@ -245,7 +245,8 @@ struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_tabl
             fmin((double)off_cpu.self.blocked_steps * scale.step_ns, figures.self_off_cpu_ns);
         figures.blocks = off_cpu.total.blocks;
         figures.self_blocks = off_cpu.self.blocks;
-        NSP_PUSH(&rows, (struct nsp_function_row){function, figures, durations});
+        NSP_PUSH(&rows, (struct nsp_function_row){function, figures, durations,
+                                                  row->flags & NSP_NODE_RECURSIVE});
     }
     return rows;
 }

@@ -13,8 +13,9 @@ void nsp_function_table_cover(struct nsp_function_table *table, uint32_t functio
 void nsp_function_table_add(struct nsp_function_table *table, const struct nsp_node *node)
 {
     struct nsp_node share = *node;
-    share.flags &= NSP_NODE_CALLS_LEAVES | NSP_NODE_SAMPLE_FLAGS;
+    share.flags &= NSP_NODE_STORED_FLAGS | NSP_NODE_SAMPLE_FLAGS;
     if (!(node->flags & NSP_NODE_OUTERMOST)) {
+        share.flags |= NSP_NODE_RECURSIVE;
         share.total = (struct nsp_cost){0};
         share.total_doubt = (struct nsp_doubt){0};
     }

@@ -79,6 +79,7 @@ struct nsp_function_row {
     uint32_t function; /* Indexes the catalog's functions. */
     struct nsp_figures figures;
     const struct nsp_histogram *durations; /* In steps. It dies with the trace. */
+    bool may_recurse; /* If stored figures say not, none of its calls was inside another. */
 };
 
 struct nsp_function_rows NSP_VECTOR(struct nsp_function_row);

@@ -131,6 +131,11 @@ static bool move_on(struct nsp_lane *lane)
     if (lane->next_chunk == lane->source.count || !open_chunk(lane, lane->next_chunk))
         return false;
     lane->step = lane->timeline.head.step;
+    if (lane->range_lags) {
+        lane->range.step = lane->step;
+        lane->range.depth = lane->depth;
+        lane->range_lags = false;
+    }
     if (lane->timeline.head.depth == lane->depth + lane->unlisted)
         return true;
     return stop_at_damage(
@@ -182,7 +187,18 @@ static struct nsp_event_run take_batch(struct nsp_lane *lane)
     return run;
 }
 
-struct nsp_event_run nsp_lane_next(struct nsp_lane *lane)
+/* Whether the rest of the chunk lies in the range, and the next one's head can tell the range where
+ * the thread is. */
+static bool is_well_in_range(const struct nsp_lane *lane)
+{
+    const struct nsp_lane_source *source = &lane->source;
+    return lane->range.begun && !source->maker && !source->translation &&
+           !lane->sieve->least_steps && nsp_scope_is_whole(&lane->sieve->scope) &&
+           lane->next_chunk < source->count &&
+           source->chunks[lane->next_chunk].step < lane->range.to;
+}
+
+static struct nsp_event_run filter_next(struct nsp_lane *lane)
 {
     const struct nsp_sieve *sieve = lane->sieve;
     struct nsp_event_run run = {0};
@@ -198,9 +214,25 @@ struct nsp_event_run nsp_lane_next(struct nsp_lane *lane)
             nsp_thinner_catch_up(&lane->thinner, &lane->thinned);
             run = (struct nsp_event_run){lane->thinned.items, lane->thinned.count};
         }
-        run = nsp_time_range_apply(&lane->range, run, &lane->cut);
+        lane->range_lags |= is_well_in_range(lane);
+        if (!lane->range_lags)
+            run = nsp_time_range_apply(&lane->range, run, &lane->cut);
     }
     return run;
+}
+
+struct nsp_event_run nsp_lane_next(struct nsp_lane *lane)
+{
+    while (lane->stage.apply) {
+        struct nsp_lane_stage stage = lane->stage;
+        struct nsp_event_run given = filter_next(lane);
+        if (!given.count)
+            lane->stage.apply = NULL;
+        struct nsp_event_run run = stage.apply(stage.context, given);
+        if (run.count)
+            return run;
+    }
+    return filter_next(lane);
 }
 
 void nsp_lane_deinit(struct nsp_lane *lane)

@@ -41,6 +41,13 @@ struct nsp_lane_source {
     uint64_t start_step;
 };
 
+/* Comes after the filters, and may return other events in place of those that it is given. It is
+ * given none once, at the end. */
+struct nsp_lane_stage {
+    struct nsp_event_run (*apply)(void *context, struct nsp_event_run events);
+    void *context;
+};
+
 struct nsp_lane {
     const struct nsp_sieve *sieve;
     const struct nsp_hook_costs *costs; /* The sieve's, or the part's. */
@@ -56,6 +63,8 @@ struct nsp_lane {
     struct nsp_levels levels;
     struct nsp_thinner thinner;
     struct nsp_time_range range;
+    bool range_lags;             /* It has not been shown the rest of this chunk. */
+    struct nsp_lane_stage stage; /* May be set before the first events are read. */
     struct nsp_events read, thinned, cut;
     bool exhausted;
     struct nsp_error *damage; /* What ended it early, or NULL. The caller may take it. */

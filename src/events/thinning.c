@@ -134,11 +134,10 @@ static inline bool is_long(const struct nsp_thinner *thinner, const struct nsp_h
            nsp_net_steps(cost) + call->earlier >= thinner->least;
 }
 
-static __attribute__((noinline)) void take_any(struct nsp_thinner *thinner, struct nsp_event event,
-                                               struct nsp_events *out)
+__attribute__((noinline)) void nsp_thinner_take(struct nsp_thinner *thinner, struct nsp_event event,
+                                                struct nsp_events *out)
 {
-    struct nsp_thread_time *in = &thinner->in;
-    nsp_thread_time_pass(in, thinner->costs, event);
+    const struct nsp_thread_time *in = &thinner->in;
     if (nsp_event_is(event, NSP_OPENS)) {
         NSP_PUSH(&thinner->calls,
                  {in->now, in->paused, event.kind == NSP_EVENT_RESUME ? event.value : 0,
@@ -160,8 +159,8 @@ static __attribute__((noinline)) void take_any(struct nsp_thinner *thinner, stru
     }
 }
 
-/* Takes the hooks of calls that are dropped, as nearly all are, just as take_any would. Returns the
- * first event that is not one. */
+/* Takes the hooks of calls that are dropped, as nearly all are, just as nsp_thinner_take would.
+ * Returns the first event that is not one. */
 static const struct nsp_event *
 take_plain(struct nsp_thinner *thinner, const struct nsp_event *event, const struct nsp_event *end)
 {
@@ -175,6 +174,11 @@ take_plain(struct nsp_thinner *thinner, const struct nsp_event *event, const str
     for (; event < end; event++) {
         if (event->kind == NSP_EVENT_TOUCH || (event->kind == NSP_EVENT_COUNT && thinner->least)) {
             untimed++;
+            continue;
+        }
+        if (event->kind == NSP_EVENT_CLOSE && next > shown && next[-1].first_held == held &&
+            !is_long(thinner, next - 1, now)) {
+            next--;
             continue;
         }
         struct nsp_cost after = nsp_cost_after_gap(now, costs, event->value, untimed, true);
@@ -200,8 +204,10 @@ void nsp_thinner_apply(struct nsp_thinner *thinner, const struct nsp_event *even
 {
     for (const struct nsp_event *end = count ? events + count : events; events != end;) {
         events = take_plain(thinner, events, end);
-        if (events < end)
-            take_any(thinner, *events++, out);
+        if (events == end)
+            break;
+        nsp_thread_time_pass(&thinner->in, thinner->costs, *events);
+        nsp_thinner_take(thinner, *events++, out);
     }
     nsp_thinner_expect(thinner, 0, out);
 }

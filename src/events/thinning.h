@@ -25,6 +25,10 @@ struct nsp_thinner {
 void nsp_thinner_apply(struct nsp_thinner *thinner, const struct nsp_event *events, size_t count,
                        struct nsp_events *out);
 
+/* For a reader that follows the time anyway, and passes over short calls itself: takes one event,
+ * after which the thread's time is what `in` has been set to. */
+void nsp_thinner_take(struct nsp_thinner *thinner, struct nsp_event event, struct nsp_events *out);
+
 /* Gives the open calls that are long enough once `steps` more have passed. */
 void nsp_thinner_expect(struct nsp_thinner *thinner, uint64_t steps, struct nsp_events *out);
 

@@ -9,6 +9,7 @@
 enum {
     GZIP_HEADER = 16, /* Added to the window's bits. */
     MEMORY_LEVEL = 8,
+    HARDER_LEVEL = 4,
 };
 
 struct nsp_gzip {
@@ -24,6 +25,11 @@ struct nsp_gzip *nsp_gzip_begin(FILE *stream)
                      Z_DEFAULT_STRATEGY) != Z_OK)
         nsp_out_of_memory();
     return gzip;
+}
+
+void nsp_gzip_try_harder(struct nsp_gzip *gzip)
+{
+    deflateParams(&gzip->state, HARDER_LEVEL, Z_DEFAULT_STRATEGY);
 }
 
 static void compress_input(struct nsp_gzip *gzip, int flush)

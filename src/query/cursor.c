@@ -189,6 +189,11 @@ const struct nsp_counts *nsp_cursor_counts(const struct nsp_cursor *cursor)
     return &cursor->walks.items[0]->event_counts;
 }
 
+const struct nsp_walk *nsp_cursor_walk(const struct nsp_cursor *cursor)
+{
+    return cursor->walks.items[0];
+}
+
 const uint64_t *nsp_cursor_words(const struct nsp_cursor *cursor, size_t *count)
 {
     *count = cursor->walks.items[0]->argument_count;

@@ -5,6 +5,8 @@
 #include "query/trace.h"
 #include "trace/counts.h"
 
+struct nsp_walk;
+
 static inline void nsp_cursor_close_slot(struct nsp_cursor **slot)
 {
     nsp_cursor_close(*slot);
@@ -30,6 +32,9 @@ struct nsp_odometer nsp_cursor_odometer(const struct nsp_cursor *cursor);
 
 /* Likewise. Borrowed until the next event. */
 const struct nsp_counts *nsp_cursor_counts(const struct nsp_cursor *cursor);
+
+/* The walk that made the latest event. */
+const struct nsp_walk *nsp_cursor_walk(const struct nsp_cursor *cursor);
 
 /* The latest event's arguments or data as they are stored: quicker than nsp_cursor_arguments, which
  * also makes their text. */

@@ -104,6 +104,15 @@ static void add_overhead(struct nsp_notices *notices, const struct nsp_trace *tr
                         nsp_format_time(summary->setup_delay_ns).text);
 }
 
+static void add_pauses(struct nsp_notices *notices, const struct nsp_summary *summary)
+{
+    if (summary->paused_ns > 0)
+        nsp_notices_add(notices, "paused", NSP_REMARK,
+                        "Threads were paused for the recorder for %s in all. Elapsed time includes "
+                        "that; calls' times do not.",
+                        nsp_format_time(summary->paused_ns).text);
+}
+
 static void add_limits(struct nsp_notices *notices, const struct nsp_trace *trace)
 {
     const struct nsp_summary *summary = &trace->summary;
@@ -328,6 +337,7 @@ struct nsp_notices nsp_notices_of(const struct nsp_trace *trace, struct nsp_noti
         add_instructions(&notices, trace);
     else if (summary->calls)
         add_overhead(&notices, trace, style);
+    add_pauses(&notices, summary);
     return notices;
 }
 

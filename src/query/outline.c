@@ -3,7 +3,6 @@
 #include "analysis/histogram.h"
 #include "analysis/pruning.h"
 #include "base/parallel.h"
-#include "query/scan.h"
 #include "query/walk.h"
 
 enum {
@@ -16,6 +15,8 @@ struct reading {
     enum nsp_times times;
     size_t most;
     uint64_t most_events; /* Of a piece. */
+    struct nsp_scan_guest guest;
+    uint64_t guest_steps; /* What the guest thins to; 0 if there is none. */
     struct nsp_scan_pieces pieces;
     size_t next_piece; /* Atomic. */
 };
@@ -24,6 +25,7 @@ struct worker {
     struct reading *reading;
     struct nsp_outline outline;
     struct nsp_error *damage;
+    size_t number;
 };
 
 /* Whatever one worker drops, all would together, so the result does not depend on their number. */
@@ -112,6 +114,10 @@ static void read_piece(struct worker *worker, const struct nsp_scan_piece *piece
                          : nsp_ns_of_steps(piece->to, reading->trace->whole->step_ns);
     NSP_CLEANUP(nsp_walk_deinit) struct nsp_walk walk = {0};
     nsp_walk_init_through(&walk, reading->trace, &focus, piece->number, piece->from, file);
+    if (reading->guest_steps)
+        reading->guest.attach(reading->guest.context, worker->number,
+                              (size_t)(piece - reading->pieces.items), &walk.lane,
+                              reading->guest_steps);
     struct pause_watch watch = {.time_ns = walk.now_ns};
     for (uint64_t events = 0; nsp_walk_next(&walk); events++) {
         if (events == reading->most_events) {
@@ -199,7 +205,7 @@ static struct nsp_outline read_pieces(struct nsp_trace *trace, struct reading *r
     size_t count = nsp_parallel_pieces(NSP_MIN(reading->pieces.count, chunks / 4), 1);
     NSP_AUTO_FREE struct worker *workers = nsp_alloc(count, sizeof *workers);
     for (size_t i = 0; i < count; i++)
-        workers[i] = (struct worker){reading, outline, NULL};
+        workers[i] = (struct worker){reading, outline, NULL, i};
     nsp_progress_begin(trace->progress, chunks);
     nsp_parallel_run(work, workers, count, sizeof *workers);
     for (struct worker *worker = workers; worker < workers + count; worker++) {
@@ -234,9 +240,10 @@ static uint64_t least_worth_reading(const struct nsp_function_rows *rows, size_t
 }
 
 struct nsp_outline nsp_outline_trace(struct nsp_trace *trace, const struct nsp_function_rows *rows,
-                                     enum nsp_times times, size_t most)
+                                     enum nsp_times times, size_t most, struct nsp_scan_guest guest)
 {
     struct reading reading = {.trace = trace,
+                              .guest = guest,
                               .focus = trace->focus,
                               .times = times,
                               .most = most,
@@ -244,7 +251,7 @@ struct nsp_outline nsp_outline_trace(struct nsp_trace *trace, const struct nsp_f
     uint64_t least = least_worth_reading(rows, most);
     struct nsp_outline outline = {.time = nsp_trace_focused_time(trace)};
     if (least > reading.focus.sieve.least_steps) {
-        reading.focus.sieve.least_steps = least;
+        *(guest.attach ? &reading.guest_steps : &reading.focus.sieve.least_steps) = least;
         /* The filter goes by whole steps, so it may drop what is a part of one longer. */
         outline.least_ns = nsp_ns_of_steps(least + 1, trace->whole->step_ns);
     }

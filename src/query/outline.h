@@ -1,6 +1,7 @@
 /* As much of a timeline as can be drawn: its longest calls and absences. */
 #pragma once
 
+#include "query/scan.h"
 #include "query/time_spans.h"
 
 /* The kind of a mark for a wait for the recorder. Its length is exact, but it is put at the start
@@ -30,9 +31,10 @@ struct nsp_outline {
 
 /* At most `most` marks of all that the focus leaves, read on several CPUs. `rows` are the trace's
  * functions, whose durations say how much can be passed over unseen. The trace must have been
- * opened for NSP_NEED_TIMELINE. */
+ * opened for NSP_NEED_TIMELINE. `guest` may be zeroed, and is let in only if calls are thinned. */
 struct nsp_outline nsp_outline_trace(struct nsp_trace *trace, const struct nsp_function_rows *rows,
-                                     enum nsp_times times, size_t most);
+                                     enum nsp_times times, size_t most,
+                                     struct nsp_scan_guest guest);
 
 /* Likewise, of one thread and a short time. It ends early if that holds very many calls. */
 struct nsp_outline nsp_outline_thread(struct nsp_trace *trace, size_t thread,

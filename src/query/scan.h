@@ -16,6 +16,15 @@ struct nsp_scan_pieces NSP_VECTOR(struct nsp_scan_piece);
 size_t nsp_scan_cut(const struct nsp_trace *trace, const size_t *threads, size_t count,
                     struct nsp_scan_pieces *pieces);
 
+/* One who needs a pass over the focus too, and thins it for the reader who makes that pass. */
+struct nsp_scan_guest {
+    /* Sets the stage of a piece's lane, which then leaves calls of `least_steps` or more. `worker`
+     * is below NSP_MOST_WORKERS, and reads one lane at a time, to its end. */
+    void (*attach)(void *context, size_t worker, size_t piece, struct nsp_lane *lane,
+                   uint64_t least_steps);
+    void *context;
+};
+
 /* Adds those of the threads with these numbers to `functions` and, unless it is NULL, to `tree`.
  * Returns each thread's facts, with the sums of what was left; the caller frees the array. */
 struct nsp_trace_thread *nsp_scan(struct nsp_trace *trace, const size_t *threads, size_t count,

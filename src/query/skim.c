@@ -5,38 +5,60 @@
 #include "query/skim.h"
 
 enum {
-    /* A call that cannot be passed is looked at again from within, so this bounds the repeats. */
-    MOST_DEPTH = 24,
-    PLAIN = 1 << NSP_EVENT_ENTER | 1 << NSP_EVENT_LEAVE | 1 << NSP_EVENT_CLOSE |
-            1 << NSP_EVENT_TICK | NSP_UNTIMED_HOOKS,
-    NAMES_FUNCTION = 1 << NSP_EVENT_ENTER | 1 << NSP_EVENT_COUNT,
+    MOST_DEPTH = 32
 };
 
-static size_t count_unwanted(struct nsp_event_run events, const bool *wanted)
+/* Goes as far as it can, and leaves the walk's stops at the calls that are open there, or else at
+ * that place. */
+static void find_stops(struct nsp_walk *walk, const bool *wanted)
 {
-    size_t whole = 0;
-    uint32_t depth = 0; /* It wraps at the end of a call that began before. */
-    for (size_t i = 0; i < events.count; i++) {
-        struct nsp_event event = events.items[i];
-        depth += (uint32_t)nsp_event_nesting(event);
-        if (!nsp_event_is(event, PLAIN) || depth > MOST_DEPTH ||
-            (nsp_event_is(event, NAMES_FUNCTION) &
-             wanted[event.function]) /* No branch to mispredict. */)
+    NSP_RESERVE(&walk->stops, MOST_DEPTH);
+    struct nsp_walk_stop *first = walk->stops.items, *next = first;
+    const struct nsp_hook_costs *costs = walk->lane.costs;
+    struct nsp_cost now = walk->time.now;
+    uint64_t untimed = walk->time.untimed;
+    struct nsp_event *event = walk->unread.items, *end = event + walk->unread.count;
+    for (; event < end; event++) {
+        if (event->kind == NSP_EVENT_ENTER) {
+            if (NSP_UNLIKELY(wanted[event->function] || next == first + MOST_DEPTH))
+                break;
+            *next++ = (struct nsp_walk_stop){event, now, untimed};
+        } else if (event->kind == NSP_EVENT_LEAVE && next > first) {
+            next--;
+        } else if ((event->kind == NSP_EVENT_COUNT && !wanted[event->function]) ||
+                   event->kind == NSP_EVENT_TOUCH) {
+            untimed++;
+            continue;
+        } else if (event->kind == NSP_EVENT_CLOSE && next > first) {
+            next--;
+            continue;
+        } else if (event->kind != NSP_EVENT_TICK) {
             break;
-        whole = depth ? whole : i + 1;
+        }
+        now = nsp_cost_after_gap(now, costs, event->value, untimed, true);
+        untimed = 0;
     }
-    return whole;
+    if (next == first)
+        *next++ = (struct nsp_walk_stop){event, now, untimed};
+    walk->stops.count = (size_t)(next - first);
 }
 
 void nsp_walk_skim(struct nsp_walk *walk, const bool *wanted)
 {
-    size_t count = count_unwanted(walk->unread, wanted);
-    if (!count)
+    if (!walk->unread.count)
         return;
-    struct nsp_thread_time time = walk->time;
-    for (size_t i = 0; i < count; i++)
-        nsp_thread_time_pass(&time, walk->lane.costs, walk->unread.items[i]);
-    walk->time = time;
-    walk->now_ns = nsp_ns_of_steps(walk->lane.start + nsp_thread_time_steps(&time), walk->step_ns);
-    walk->unread = (struct nsp_event_run){walk->unread.items + count, walk->unread.count - count};
+    /* The walk has taken the entry at the last stop, and cannot have passed the next. */
+    if (walk->next_stop == walk->stops.count) {
+        walk->next_stop = walk->stops.count = 0;
+        find_stops(walk, wanted);
+    }
+    const struct nsp_walk_stop *stop = &walk->stops.items[walk->next_stop++];
+    if (stop->event == walk->unread.items)
+        return;
+    walk->time.now = stop->now;
+    walk->time.untimed = stop->untimed;
+    walk->now_ns =
+        nsp_ns_of_steps(walk->lane.start + nsp_thread_time_steps(&walk->time), walk->step_ns);
+    walk->unread.count -= (size_t)(stop->event - walk->unread.items);
+    walk->unread.items = stop->event;
 }

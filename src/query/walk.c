@@ -38,6 +38,15 @@ void nsp_walk_init_through(struct nsp_walk *walk, const struct nsp_trace *trace,
     walk->now_ns = nsp_ns_of_steps(walk->lane.start, step_ns);
 }
 
+void nsp_walk_replay(struct nsp_walk *walk, struct nsp_event_run events, uint64_t step,
+                     struct nsp_cost hooks)
+{
+    walk->unread = events;
+    walk->lane.start = step;
+    walk->now_ns = nsp_ns_of_steps(step, walk->step_ns);
+    walk->time = (struct nsp_thread_time){.now = {0, hooks.overhead, hooks.error}};
+}
+
 /* Returns the nanoseconds that have passed. */
 static inline uint64_t pass_time(struct nsp_walk *walk, struct nsp_event event)
 {
@@ -136,6 +145,7 @@ static inline void leave(struct nsp_walk *walk, struct nsp_event event)
     struct nsp_walk_call *call = &walk->calls.items[--walk->calls.count];
     struct nsp_span *span = &call->span;
     struct nsp_cost cost = nsp_cost_minus(walk->time.now, call->start);
+    walk->span_cost = cost;
     span->end_ns = walk->now_ns;
     span->raw_ns = less(span->end_ns - span->start_ns, walk->sums.paused_ns - call->sums.paused_ns);
     span->duration_ns = less(span->raw_ns, ns_of_fractions(walk, cost.overhead));
@@ -279,4 +289,5 @@ void nsp_walk_deinit(struct nsp_walk *walk)
     NSP_RELEASE(&walk->arguments);
     NSP_RELEASE(&walk->results);
     NSP_RELEASE(&walk->data);
+    NSP_RELEASE(&walk->stops);
 }

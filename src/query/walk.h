@@ -17,6 +17,13 @@ struct nsp_walk_call {
     size_t first_word;                                     /* Of its arguments. */
 };
 
+/* An unread event, and the thread's time before it. */
+struct nsp_walk_stop {
+    struct nsp_event *event;
+    struct nsp_cost now;
+    uint64_t untimed;
+};
+
 struct nsp_walk {
     struct nsp_trace_event event; /* The latest. */
     /* Its call's values. */
@@ -25,6 +32,7 @@ struct nsp_walk {
     /* The thread's at that event; those below may have gone on since. */
     struct nsp_cost event_cost;
     struct nsp_walk_sums event_sums;
+    struct nsp_cost span_cost; /* Of the latest call that ended. */
 
     struct nsp_lane lane;
     struct nsp_event_run unread;
@@ -39,6 +47,10 @@ struct nsp_walk {
     struct nsp_span leaf;
     struct NSP_VECTOR(uint64_t) arguments, results, data;
 
+    struct NSP_VECTOR(
+        struct nsp_walk_stop) stops; /* For skim.h: where it has found that it must. */
+    size_t next_stop;
+
     size_t fault_counter;
     struct nsp_count_sums later_counts; /* Since the latest event, */
     struct nsp_counts event_counts;     /* and until it. */
@@ -52,6 +64,11 @@ void nsp_walk_init(struct nsp_walk *walk, const struct nsp_trace *trace,
 void nsp_walk_init_through(struct nsp_walk *walk, const struct nsp_trace *trace,
                            const struct nsp_focus *focus, size_t thread, uint64_t from,
                            struct nsp_trace_file *file);
+
+/* For a walk that has ended: gives it whole calls to go through, which it borrows. They start at
+ * `step`, when the thread's hooks have cost `hooks`. */
+void nsp_walk_replay(struct nsp_walk *walk, struct nsp_event_run events, uint64_t step,
+                     struct nsp_cost hooks);
 
 /* Sets `event`; false at the end. */
 bool nsp_walk_next(struct nsp_walk *walk);

@@ -6,12 +6,13 @@ import os
 import shutil
 import stat
 from collections import Counter
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
 
 from building import PROGRAMS
-from pages import parts_of, record, write_page
+from pages import parts_of, record, shows, write_page
 
 CALL, PAUSE = 1, 100
 AMOUNTS = "name", "calls", "total_ns", "error_ns", "self_ns", "self_error_ns"
@@ -23,12 +24,29 @@ def agrees(ours, theirs, *least):
 
 
 def by_path(nodes):
-    paths = []
+    paths, names = [], {}
     for node in nodes:
+        node["name"] = names.setdefault(node["function_id"], node.get("name"))
         paths.append(
             (() if node["parent"] is None else paths[node["parent"]]) + (node["function_id"],)
         )
     return {path: [node[key] for key in AMOUNTS] for path, node in zip(paths, nodes)}
+
+
+def edges_of(rows):
+    return [[row[key] for key in ("function_id", "calls", "total_ns", "error_ns")] for row in rows]
+
+
+def histogram_of(bins):
+    ends = list(accumulate(map(sum, zip(bins["gap"], bins["width"]))))
+    return [
+        {
+            "from_ns": pytest.approx((end - width) * bins["step_ns"], abs=1, rel=1e-5),
+            "to_ns": pytest.approx(end * bins["step_ns"], abs=1, rel=1e-5),
+            "calls": calls,
+        }
+        for end, width, calls in zip(ends, bins["width"], bins["calls"])
+    ]
 
 
 def calls_of(outline, names):
@@ -60,7 +78,11 @@ def test_figures_are_the_commands(nanospan, build, options):
     rows, details = parts["functions"]["functions"], parts["details-0"]["functions"]
     assert len(rows) == len(theirs) == len(details)
     for row, more in zip(rows, details):
-        assert agrees(row | more, theirs[row["id"]], *AMOUNTS, "p99_ns", "callers", "histogram")
+        full = theirs[row["id"]]
+        assert agrees(row, full, *AMOUNTS, "p99_ns")
+        assert histogram_of(more["bins"]) == full["histogram"]
+        for side in "callers", "callees":
+            assert edges_of(more[side]) == edges_of(full[side])
     for part, flags, weight in ("tree-all", [], 2), ("inverted-all", ["-i"], 4):
         ours = by_path(parts[part]["nodes"])
         tree = by_path(nanospan.json("tree", *flags, *options)["nodes"])
@@ -80,6 +102,16 @@ def test_thread_trees_and_explanations_are_the_commands(nanospan, build):
         assert ours and all(tree[path] == ours[path] for path in ours)
     (explanation,) = parts["explanations"]["explanations"]
     assert agrees(explanation, nanospan.json("explain", "</script*"), "causes", "slow", "slowest")
+
+
+def test_every_view_tells_of_pauses(nanospan, build):
+    record(nanospan, build("markup.c"), "10")
+    (notice,) = (each for each in nanospan.json("report")["notices"] if each["kind"] == "paused")
+    assert shows(
+        notice["message"].split(" for ")[2].replace("us", "µs"), nanospan.json("info")["paused_ns"]
+    )
+    for view in ["report"], ["tree"], ["export", "--format", "svg", "-o", "/dev/stdout"]:
+        assert "paused for the recorder" in nanospan.view(*view)
 
 
 def test_small_timeline_has_every_call(nanospan, build):
@@ -179,10 +211,12 @@ def test_many_callers_are_cut_and_counted(nanospan, build, tmp_path):
     source += "".join(f"void {name}(void) {{ shared(); sink++; }}" for name in callers)
     (tmp_path / "wide.c").write_text(f"{source} int main(void) {{ {'(); '.join(callers)}(); }}")
     record(nanospan, build(str(tmp_path / "wide.c"), "-O0"))
-    details = parts_of(write_page(nanospan))["details-0"]["functions"]
-    (shared,) = (row for row in details if row["typed_name"] == "shared")
+    parts = parts_of(write_page(nanospan))
+    names = [row["name"] for row in parts["functions"]["functions"]]
+    shared = parts["details-0"]["functions"][names.index("shared")]
     (theirs,) = nanospan.json("report", "-f", "shared")["functions"]
-    assert (shared["caller_count"], shared["callers"]) == (150, theirs["callers"][:100])
+    assert shared["caller_count"] == 150
+    assert edges_of(shared["callers"]) == edges_of(theirs["callers"][:100])
 
 
 def test_file_is_private_whole_and_never_a_trace(nanospan, pipeline, tmp_path):

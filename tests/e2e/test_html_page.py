@@ -115,6 +115,33 @@ def test_overview_and_functions_show_the_reports_figures(nanospan, browser, buil
     assert fragment(browser) == "functions"
 
 
+def test_each_row_has_explains_findings(nanospan, browser, build):
+    record(nanospan, "--time-all", build("tails.c"), "more_often")
+    browser.open(write_page(nanospan))
+    verdicts = set()
+    for row in nanospan.json("report")["functions"]:
+        browser.go(f"functions?id={row['id']}")
+        shown = " ".join(browser.texts(f"{card('Why the slow ones were slow')} .prose > *"))
+        theirs = nanospan.json("explain", row["name"])
+        verdicts.add(theirs["verdict"])
+        assert f"{theirs['instances']:,} " in shown and "from a sample" not in shown
+        assert ("too few" in shown) == (theirs["verdict"] == "too_few")
+        if theirs["causes"]:
+            assert f"{theirs['slow']:,} of {theirs['instances']:,} calls" in shown
+            assert theirs["causes"][0]["worst"]["command"] in shown
+    assert {"explained", "too_few"} <= verdicts
+
+
+def test_findings_from_a_sample_say_so(nanospan, browser, build):
+    record(nanospan, build("markup.c"), "600000")
+    theirs = nanospan.json("explain", "</script*")
+    browser.open(write_page(nanospan))
+    browser.click(".finding:last-child")
+    shown = browser.text(card("Why the slow ones were slow"))
+    assert f"{theirs['slow']:,} of 600,000 calls" in shown and MARKUP in shown
+    assert "estimated from a sample" in shown and "nanospan explain" in shown
+
+
 def test_flame_graph_zooms_searches_and_is_restored(nanospan, browser, build):
     record(nanospan, build("markup.c"), "300")
     page, nodes = write_page(nanospan), nanospan.json("tree")["nodes"]

@@ -3,8 +3,6 @@
 #include "cli/explain/explain_output.h"
 #include "text/units.h"
 
-#define DEFAULT_PERCENTILE 99
-
 static const char help[] =
     "Usage: nanospan explain [OPTIONS] NAME [FILE]\n"
     "\n"
@@ -94,7 +92,7 @@ int nsp_command_explain(int argc, char **argv)
                                                     .take_option = take_limit,
                                                     .prepare = require_name,
                                                     .show = show};
-    struct nsp_question question = {.percentile = DEFAULT_PERCENTILE};
+    struct nsp_question question = {.percentile = NSP_DEFAULT_PERCENTILE};
     int status = nsp_view_run(&command, &question, argc, argv);
     nsp_globs_deinit(&question.functions);
     return status;

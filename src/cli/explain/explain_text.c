@@ -315,6 +315,21 @@ static void print_causes(const struct page *page)
         print_slowest(page);
 }
 
+static void print_sample(const struct page *page)
+{
+    const struct nsp_explanation *explanation = page->explanation;
+    NSP_AUTO_FREE char *parts =
+        explanation->partly_read
+            ? nsp_format(" Of those, %s %s read only in parts.", COUNT(explanation->partly_read),
+                         explanation->partly_read == 1 ? "was" : "were")
+            : NULL;
+    nsp_terminal_say(
+        page->terminal, NSP_STYLE_DIM,
+        "The causes are estimated from a sample: %s of the slow %ss, and %s of %s typical ones.%s",
+        COUNT(explanation->slow_read), page->noun, COUNT(explanation->typical_read),
+        COUNT(explanation->typical), parts ? parts : "");
+}
+
 static void print_comparison(const struct page *page)
 {
     const struct nsp_explanation *explanation = page->explanation;
@@ -323,6 +338,8 @@ static void print_comparison(const struct page *page)
         page->noun, explanation->slow == 1 ? "is" : "are", TIME(explanation->threshold_ns),
         explanation->slow == 1 ? "It took" : "On average they took", TIME(explanation->slow_ns),
         TIME(explanation->slow_ns - explanation->typical_ns), TIME(explanation->typical_ns));
+    if (explanation->is_sampled)
+        print_sample(page);
     if (explanation->slow < FEW_SLOW)
         SAY(page, "So few show what happened, but not that it is a pattern.");
 }
@@ -363,7 +380,7 @@ static void print_untraced_code(const struct page *page)
     bool ran_longer = false, has_functions = false, has_libraries = false;
     NSP_EACH (cause, &page->explanation->causes)
         ran_longer |= cause->kind == NSP_CAUSE_LONGER;
-    for (uint32_t i = 0; i < catalog->functions.count; i++) {
+    for (uint32_t i = 0; ran_longer && !has_libraries && i < catalog->functions.count; i++) {
         bool is_function = !nsp_is_probe(&catalog->functions.items[i]);
         has_functions |= is_function;
         has_libraries |= is_function && is_in_library(page, i);

@@ -62,6 +62,19 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
     return nsp_txn_bounds_check(&view->query.bounds);
 }
 
+static struct nsp_error *read_timeline(struct nsp_page *page)
+{
+    nsp_page_write_timeline(page, nsp_page_begin_survey(page));
+    return nsp_page_finish_survey(page);
+}
+
+static void write_figures(struct nsp_page *page)
+{
+    nsp_page_write_functions(page);
+    nsp_page_write_details(page);
+    nsp_page_write_flames(page);
+}
+
 static struct nsp_error *write_page(struct nsp_page *page, const struct settings *settings)
 {
     const struct nsp_view *view = page->view;
@@ -72,12 +85,17 @@ static struct nsp_error *write_page(struct nsp_page *page, const struct settings
     nsp_page_write_head(page);
     NSP_TRY(nsp_page_write_transactions(page));
     nsp_page_write_parallel(page);
-    nsp_page_write_timeline(page);
-    NSP_TRY(nsp_page_write_explanations(page));
     NSP_TRY(nsp_page_write_comparison(page));
-    nsp_page_write_functions(page);
-    nsp_page_write_flames(page);
+    if (view->summary->of_samples) { /* Its figures and its timeline have one source. */
+        NSP_TRY(read_timeline(page));
+        write_figures(page);
+    } else {
+        NSP_TRY(nsp_page_write_beside(page, read_timeline, write_figures));
+    }
+    nsp_page_write_thread_flames(page);
     NSP_TRY(nsp_page_write_lines(page, settings->source_folder));
+    nsp_page_write_findings(page);
+    NSP_TRY(nsp_page_write_explanations(page));
     nsp_page_write_overview(page);
     return NULL;
 }

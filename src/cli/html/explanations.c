@@ -1,5 +1,5 @@
-/* `explain` for the first suspects. Each takes a pass over the timeline, so a large trace gets few,
- * and only of the time around their slowest instances. */
+/* `explain` for the first suspects. Those that the survey lacks each take a pass over the timeline,
+ * so a large trace gets few, and only of the time around their slowest instances. */
 #include <inttypes.h>
 
 #include "analysis/joined/joined.h"
@@ -7,6 +7,7 @@
 #include "cli/explain/explain_output.h"
 #include "cli/html/page.h"
 #include "cli/html/prose.h"
+#include "query/explain/survey.h"
 #include "query/refocus.h"
 #include "text/text.h"
 #include "text/units.h"
@@ -20,8 +21,7 @@
 #define PASSES 2 /* Of a window or a transaction. */
 
 enum {
-    FEWEST_JOBS = 6, /* Past the budget, windows make up this number. */
-    PERCENTILE = 99,
+    FEWEST_JOBS = 6 /* Past the budget, windows make up this number. */
 };
 
 struct job {
@@ -46,7 +46,49 @@ static double calls_in(const struct nsp_trace *trace, struct nsp_time_span span)
     return calls + FUNCTION_CALLS * (double)whole->catalog->functions.count;
 }
 
-static struct jobs plan(const struct nsp_page *page)
+/* That of a function, or of a transaction that is no more than a function's calls; or NULL. */
+static const struct nsp_explanation *find_surveyed(const struct nsp_page *page,
+                                                   const struct nsp_suspect *suspect)
+{
+    const struct nsp_survey *survey = page->survey;
+    if (!survey)
+        return NULL;
+    if (suspect->tail)
+        return nsp_survey_of(survey, suspect->tail->row->function);
+    const struct nsp_txn_query *query = &page->view->query;
+    if (query->bounds.begin.count || query->conditions.count || query->warm_up_count ||
+        query->warm_up_ns || nsp_page_filters_calls(page))
+        return NULL;
+    NSP_EACH (function, &page->view->summary->catalog->functions)
+        if (nsp_is_probe(function))
+            return NULL;
+    NSP_EACH (explanation, &survey->explanations)
+        if (!strcmp(explanation->subject.name, suspect->name))
+            return explanation;
+    return NULL;
+}
+
+static void write_entry(struct nsp_view view, struct nsp_json *json, const struct job *job,
+                        const struct nsp_explanation *explanation)
+{
+    nsp_json_begin_object(json, NULL);
+    nsp_json_optional(json, "function_id", job->suspect->tail,
+                      job->suspect->tail ? job->suspect->tail->row->function : 0);
+    nsp_json_optional(json, "window_from_ns", job->window.to_ns, job->window.from_ns);
+    nsp_json_optional(json, "window_to_ns", job->window.to_ns, job->window.to_ns);
+    nsp_json_bool(json, "sampled", explanation->is_sampled);
+    nsp_explain_write_members(&view, json, explanation);
+    struct nsp_prose prose;
+    nsp_prose_open(&prose);
+    view.terminal = prose.terminal;
+    view.all = true;
+    nsp_explain_print_findings(&view, &job->question, explanation);
+    nsp_prose_write_json(&prose, json);
+    nsp_json_end_object(json);
+}
+
+/* Writes those that need no job. */
+static struct jobs plan(const struct nsp_page *page, struct nsp_json *json)
 {
     const struct nsp_trace *trace = page->view->trace;
     double whole = calls_in(trace, nsp_trace_focused_time(trace));
@@ -54,6 +96,14 @@ static struct jobs plan(const struct nsp_page *page)
     struct jobs jobs = {0};
     NSP_EACH (suspect, &page->suspects) {
         double cost = suspect->tail ? whole : PASSES * whole;
+        const struct nsp_explanation *surveyed = find_surveyed(page, suspect);
+        if (surveyed && (suspect->tail || cost > left)) {
+            if (!suspect->tail || suspect->tail < page->tails.items + NSP_PAGE_OVERVIEW_ROWS)
+                write_entry(*page->view, json,
+                            &(struct job){.suspect = suspect, .question = page->survey->question},
+                            surveyed);
+            continue;
+        }
         if (cost <= left) {
             left -= cost;
             NSP_PUSH(&jobs, {.suspect = suspect});
@@ -91,7 +141,7 @@ static void prepare_job(struct nsp_page *page, struct job *job, struct nsp_trace
     job->question =
         (struct nsp_question){.name = job->glob,
                               .query = job->suspect->tail ? &job->no_query : &view->query,
-                              .percentile = PERCENTILE,
+                              .percentile = NSP_DEFAULT_PERCENTILE,
                               .times = view->times};
     job->error = *trace
                      ? nsp_trace_refocus(*trace, &filter)
@@ -104,24 +154,6 @@ static void explain(void *item)
     struct job *job = item;
     if (!job->error)
         job->error = nsp_explain(job->trace, &job->question, &job->explanation);
-}
-
-static void write_entry(struct nsp_page *page, struct nsp_json *json, const struct job *job)
-{
-    struct nsp_view view = nsp_page_view_of(page, job->trace);
-    nsp_json_begin_object(json, NULL);
-    nsp_json_optional(json, "function_id", job->suspect->tail,
-                      job->suspect->tail ? job->suspect->tail->row->function : 0);
-    nsp_json_optional(json, "window_from_ns", job->window.to_ns, job->window.from_ns);
-    nsp_json_optional(json, "window_to_ns", job->window.to_ns, job->window.to_ns);
-    nsp_explain_write_members(&view, json, &job->explanation);
-    struct nsp_prose prose;
-    nsp_prose_open(&prose);
-    view.terminal = prose.terminal;
-    view.all = true;
-    nsp_explain_print_findings(&view, &job->question, &job->explanation);
-    nsp_prose_write_json(&prose, json);
-    nsp_json_end_object(json);
 }
 
 static void end_job(struct job *job)
@@ -144,13 +176,12 @@ static size_t workers_for(const struct nsp_view *view, size_t jobs)
 struct nsp_error *nsp_page_write_explanations(struct nsp_page *page)
 {
     struct nsp_view *view = page->view;
-    NSP_AUTO_VECTOR struct jobs jobs = plan(page);
-    struct nsp_trace *traces[NSP_MOST_WORKERS] = {view->trace};
-    size_t workers = workers_for(view, jobs.count), functions = 0;
-    bool in_windows = false;
     struct nsp_json json;
     nsp_page_begin_json(page, &json);
     nsp_json_begin_array(&json, "explanations");
+    NSP_AUTO_VECTOR struct jobs jobs = plan(page, &json);
+    struct nsp_trace *traces[NSP_MOST_WORKERS] = {view->trace};
+    size_t workers = workers_for(view, jobs.count), functions = 0;
     for (size_t next = 0; next < jobs.count; next += workers) {
         struct job *batch = &jobs.items[next];
         size_t count = NSP_MIN(workers, jobs.count - next);
@@ -159,9 +190,8 @@ struct nsp_error *nsp_page_write_explanations(struct nsp_page *page)
         nsp_parallel_run(explain, batch, count, sizeof *batch);
         for (struct job *job = batch; job < batch + count; job++) {
             if (!job->error)
-                write_entry(page, &json, job);
+                write_entry(nsp_page_view_of(page, job->trace), &json, job, &job->explanation);
             functions += !job->error && job->suspect->tail;
-            in_windows |= job->window.to_ns && job->suspect->tail;
             end_job(job);
         }
     }
@@ -169,11 +199,10 @@ struct nsp_error *nsp_page_write_explanations(struct nsp_page *page)
     nsp_page_end_part(page, &json, "explanations");
     for (size_t i = 1; i < workers; i++)
         nsp_trace_close(traces[i]);
-    if ((in_windows || functions < page->tails.count) && !view->summary->catalog->omitted.timeline)
+    if (view->trace->flow_functions && functions < page->tails.count)
         nsp_notices_add(&page->notes, "functions", NSP_REMARK,
-                        "Slow calls are explained for %s of the worst tails%s; 'nanospan explain "
+                        "Slow calls are explained for %s of the worst tails; 'nanospan explain "
                         "NAME' does any function.",
-                        nsp_format_count(functions).text,
-                        in_windows ? ", some only in the time around their slowest call" : "");
+                        nsp_format_count(functions).text);
     return jobs.count ? nsp_trace_refocus(view->trace, &view->filter) : NULL;
 }

@@ -28,13 +28,16 @@ static void write_part(struct nsp_page *page, const struct nsp_tree *tree,
     nsp_json_time(&json, "whole", true, pruning.whole);
     nsp_json_integer(&json, "hidden", pruning.hidden);
     nsp_json_time(&json, "cutoff", true, pruning.cutoff);
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map named = {0}; /* Only its first node names it. */
     nsp_json_begin_array(&json, "nodes");
     NSP_EACH (node, tree) {
         bool folded = node->function == NSP_FOLDED;
         nsp_json_begin_object(&json, NULL);
         nsp_json_optional(&json, "parent", node->parent != NSP_NO_PARENT, node->parent);
         nsp_json_optional(&json, "function_id", !folded, node->function);
-        nsp_json_string(&json, "name", nsp_trace_name(view->trace, node->function));
+        if (!nsp_map_get(&named, node->function))
+            nsp_json_string(&json, "name", nsp_trace_name(view->trace, node->function));
+        nsp_map_put(&named, node->function, 1);
         nsp_json_optional(&json, "calls", !node->figures.of_samples, node->figures.calls);
         nsp_amounts_write_json(view, &json, &node->figures);
         nsp_page_write_sampling_errors(&json, &node->figures);
@@ -144,6 +147,11 @@ void nsp_page_write_flames(struct nsp_page *page)
     if (!any)
         return;
     write_trees(page, &page->view->trace->tree, "all", MOST_NODES);
-    write_threads(page);
     nsp_page_add_tab(page, "flame");
+}
+
+void nsp_page_write_thread_flames(struct nsp_page *page)
+{
+    if (nsp_strings_contain(&page->tabs, "flame"))
+        write_threads(page);
 }

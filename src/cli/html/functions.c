@@ -1,17 +1,11 @@
-/* The function table, and for as many rows as fit their callers, callees and durations. */
-#include "analysis/counterparts.h"
+/* The function table. */
 #include "cli/html/page.h"
 #include "cli/report/report_details.h"
 #include "query/samples/samples.h"
-#include "text/names.h"
 #include "text/units.h"
 
 enum {
     MOST_ROWS = 20000,
-    MOST_DETAILED = 4096,
-    DETAILS_BYTES = 1500000,
-    DETAILS_IN_A_PART = 32, /* As in web/src/views/function_details.ts. */
-    MOST_EDGES = 100,
     MOST_SKIPPED = 1000,
     FAVOURED_TAILS = 64,
 };
@@ -22,14 +16,6 @@ struct entry {
 };
 
 struct entries NSP_VECTOR(struct entry);
-
-/* The baseline's row for each of the trace's functions. */
-struct baseline {
-    struct nsp_view view;
-    struct nsp_function_rows rows;
-    struct nsp_counterparts counterparts;
-    struct nsp_map by_number;
-};
 
 void nsp_page_write_sampling_errors(struct nsp_json *json, const struct nsp_figures *figures)
 {
@@ -83,88 +69,6 @@ static struct entries rank(const struct nsp_page *page, const struct nsp_functio
     return entries;
 }
 
-static void match_baseline(const struct nsp_page *page, struct baseline *baseline)
-{
-    const struct nsp_view *view = page->view;
-    baseline->view = nsp_page_view_of(page, view->baseline);
-    baseline->rows = nsp_trace_functions(view->baseline, view->times);
-    baseline->counterparts = nsp_counterparts_find((const struct nsp_catalog *const[NSP_SIDES]){
-        view->baseline->whole->catalog, view->trace->whole->catalog});
-    NSP_EACH (row, &baseline->rows) {
-        uint32_t number = baseline->counterparts.numbers[NSP_OLD][row->function];
-        const struct nsp_function_row *clone = nsp_map_get_pointer(&baseline->by_number, number);
-        if (!clone || clone->figures.calls < row->figures.calls)
-            nsp_map_put(&baseline->by_number, number, (uintptr_t)row);
-    }
-}
-
-static void release_baseline(struct baseline *baseline)
-{
-    nsp_map_deinit(&baseline->by_number);
-    nsp_counterparts_deinit(&baseline->counterparts);
-    NSP_RELEASE(&baseline->rows);
-}
-
-static void shorten(struct nsp_json *json, const char *key, struct nsp_edge_list *list)
-{
-    nsp_json_integer(json, key, list->count);
-    list->count = NSP_MIN(list->count, MOST_EDGES);
-}
-
-static void write_details(struct nsp_view *view, struct nsp_json *json,
-                          const struct nsp_function_row *row, struct nsp_edges *edges,
-                          struct baseline *baseline)
-{
-    const struct nsp_trace_function *function =
-        &view->summary->catalog->functions.items[row->function];
-    NSP_AUTO_FREE char *typed_name = nsp_name_typed(function->symbol);
-    nsp_json_begin_object(json, NULL);
-    nsp_json_string(json, "typed_name", typed_name);
-    nsp_json_string(json, "file", *function->file ? function->file : NULL);
-    struct nsp_neighbours *neighbours = &edges->of[row->function];
-    shorten(json, "caller_count", &neighbours->callers);
-    shorten(json, "callee_count", &neighbours->callees);
-    nsp_details_write_json(view, json, row, edges);
-    const struct nsp_function_row *old =
-        view->baseline ? nsp_map_get_pointer(&baseline->by_number,
-                                             baseline->counterparts.numbers[NSP_NEW][row->function])
-                       : NULL;
-    if (old) {
-        nsp_json_begin_object(json, "baseline");
-        nsp_page_write_function(&baseline->view, json, old);
-        nsp_details_write_histogram(&baseline->view, json, old);
-        nsp_json_end_object(json);
-    }
-    nsp_json_end_object(json);
-}
-
-/* Returns how many of the entries got them. */
-static size_t write_all_details(struct nsp_page *page, const struct entries *entries)
-{
-    struct nsp_view *view = page->view;
-    size_t most = NSP_MIN(entries->count, MOST_DETAILED), done = 0;
-    NSP_AUTO_FREE bool *chosen = nsp_alloc(view->summary->catalog->functions.count, sizeof *chosen);
-    for (size_t i = 0; i < most; i++)
-        chosen[entries->items[i].row->function] = true;
-    NSP_CLEANUP(nsp_edges_deinit)
-    struct nsp_edges edges = nsp_edges_find(&view->trace->tree, chosen, view->summary, view->times);
-    NSP_CLEANUP(release_baseline) struct baseline baseline = {0};
-    if (view->baseline)
-        match_baseline(page, &baseline);
-
-    for (uint64_t limit = page->size + DETAILS_BYTES; done < most && page->size < limit;) {
-        size_t part = done / DETAILS_IN_A_PART, end = NSP_MIN(done + DETAILS_IN_A_PART, most);
-        struct nsp_json json;
-        nsp_page_begin_json(page, &json);
-        nsp_json_begin_array(&json, "functions");
-        for (; done < end; done++)
-            write_details(view, &json, entries->items[done].row, &edges, &baseline);
-        nsp_json_end_array(&json);
-        nsp_page_end_part(page, &json, "details-%zu", part);
-    }
-    return done;
-}
-
 static void write_skipped(struct nsp_page *page)
 {
     const struct nsp_catalog *catalog = page->view->summary->catalog;
@@ -196,6 +100,7 @@ void nsp_page_write_functions(struct nsp_page *page)
         nsp_json_begin_object(&json, NULL);
         nsp_page_write_function(view, &json, entries.items[i].row);
         nsp_json_end_object(&json);
+        NSP_PUSH(&page->table, *entries.items[i].row);
     }
     nsp_json_end_array(&json);
     nsp_page_end_part(page, &json, "functions");
@@ -207,10 +112,4 @@ void nsp_page_write_functions(struct nsp_page *page)
                         "'nanospan report --all' lists every one.",
                         nsp_format_count(shown).text, nsp_view_measure(view),
                         nsp_format_count(entries.count).text);
-    size_t detailed = write_all_details(page, &entries);
-    if (detailed < shown)
-        nsp_notices_add(
-            &page->notes, "functions", NSP_REMARK,
-            "Only the %s largest functions have their callers, callees and histogram here.",
-            nsp_format_count(detailed).text);
 }

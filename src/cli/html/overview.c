@@ -7,10 +7,6 @@
 #include "cli/report/exclusions.h"
 #include "text/text.h"
 
-enum {
-    MOST_ROWS = 8
-};
-
 static void write_run(const struct nsp_view *view, struct nsp_json *json)
 {
     const struct nsp_summary *summary = view->summary;
@@ -61,7 +57,7 @@ static void write_hottest(struct nsp_page *page, struct nsp_json *json)
     nsp_json_integer(json, "probes", probes);
     nsp_json_time(json, "whole", true, whole);
     nsp_json_begin_array(json, "hottest");
-    for (size_t i = 0; i < NSP_MIN(rows.count, MOST_ROWS); i++) {
+    for (size_t i = 0; i < NSP_MIN(rows.count, NSP_PAGE_OVERVIEW_ROWS); i++) {
         nsp_json_begin_object(json, NULL);
         nsp_page_write_function(page->view, json, &rows.items[i]);
         nsp_json_time(json, "on_cpu", true, fmax(self_on_cpu(&rows.items[i]), 0));
@@ -93,7 +89,7 @@ static void write_busiest(struct nsp_page *page, struct nsp_json *json)
 static void write_tails(struct nsp_page *page, struct nsp_json *json)
 {
     nsp_json_begin_array(json, "tails");
-    for (size_t i = 0; i < NSP_MIN(page->tails.count, MOST_ROWS); i++) {
+    for (size_t i = 0; i < NSP_MIN(page->tails.count, NSP_PAGE_OVERVIEW_ROWS); i++) {
         nsp_json_begin_object(json, NULL);
         nsp_page_write_function(page->view, json, page->tails.items[i].row);
         nsp_json_time(json, "excess_ns", true, page->tails.items[i].excess_ns);

@@ -32,6 +32,7 @@ void nsp_page_begin_part(struct nsp_page *page, struct nsp_view *view)
     if (!page->packed_stream)
         nsp_out_of_memory();
     page->gzip = nsp_gzip_begin(page->packed_stream);
+    nsp_gzip_try_harder(page->gzip);
     page->part = fopencookie(page->gzip, "w", (cookie_io_functions_t){.write = compress_part});
     if (!page->part)
         nsp_out_of_memory();
@@ -103,6 +104,8 @@ void nsp_page_deinit(struct nsp_page *page)
     NSP_EACH (suspect, &page->suspects)
         free(suspect->name);
     NSP_RELEASE(&page->suspects);
+    NSP_RELEASE(&page->table);
+    nsp_page_end_survey(page);
     NSP_RELEASE(&page->tails);
     NSP_RELEASE(&page->functions);
     nsp_strings_release(&page->tabs);

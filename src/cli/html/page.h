@@ -31,6 +31,8 @@ struct nsp_page {
     struct nsp_function_rows functions;
     struct nsp_tails tails;
     struct NSP_VECTOR(struct nsp_suspect) suspects; /* Transactions first, then by their tails. */
+    struct nsp_function_rows table;                 /* Those of the function table, in order. */
+    struct nsp_survey *survey;
 
     FILE *part, *packed_stream;
     struct nsp_gzip *gzip;
@@ -53,6 +55,12 @@ void nsp_page_end_part(struct nsp_page *page, struct nsp_json *json, const char 
 
 void nsp_page_add_tab(struct nsp_page *page, const char *name);
 
+/* Runs both at once, and puts the parts of the second after those of the first. The second may use
+ * only the trace's figures and names, and the baseline. */
+struct nsp_error *nsp_page_write_beside(struct nsp_page *page,
+                                        struct nsp_error *(*first)(struct nsp_page *page),
+                                        void (*second)(struct nsp_page *page));
+
 /* A copy of the page's view, of another trace. */
 struct nsp_view nsp_page_view_of(const struct nsp_page *page, struct nsp_trace *trace);
 
@@ -61,14 +69,28 @@ void nsp_page_deinit(struct nsp_page *page);
 /* Each writes the parts of one tab, if the trace has data for it. They come in this order. */
 struct nsp_error *nsp_page_write_transactions(struct nsp_page *page);
 void nsp_page_write_parallel(struct nsp_page *page);
-void nsp_page_write_timeline(struct nsp_page *page);
-struct nsp_error *nsp_page_write_explanations(struct nsp_page *page);
 struct nsp_error *nsp_page_write_comparison(struct nsp_page *page);
+void nsp_page_write_timeline(struct nsp_page *page, struct nsp_scan_guest guest);
 void nsp_page_write_functions(struct nsp_page *page);
+void nsp_page_write_details(struct nsp_page *page);
 void nsp_page_write_flames(struct nsp_page *page);
+void nsp_page_write_thread_flames(struct nsp_page *page);
 /* `source_folder` is NULL for no source text, and "" for no folder to try first. */
 struct nsp_error *nsp_page_write_lines(struct nsp_page *page, const char *source_folder);
+/* For each row of the table, in the room that the other parts have left. */
+void nsp_page_write_findings(struct nsp_page *page);
+struct nsp_error *nsp_page_write_explanations(struct nsp_page *page);
 void nsp_page_write_overview(struct nsp_page *page);
+
+/* The first comes before the timeline, and returns a guest for its pass. The survey stays
+ * NULL if the trace has no calls to go by. */
+struct nsp_scan_guest nsp_page_begin_survey(struct nsp_page *page);
+struct nsp_error *nsp_page_finish_survey(struct nsp_page *page);
+void nsp_page_end_survey(struct nsp_page *page);
+
+enum {
+    NSP_PAGE_OVERVIEW_ROWS = 8
+};
 
 /* A function's row as `report` has it, with its id, as members of the open object. */
 void nsp_page_write_function(struct nsp_view *view, struct nsp_json *json,
@@ -86,3 +108,6 @@ struct nsp_outline nsp_page_outline_samples(struct nsp_page *page, size_t most);
 
 /* The view's, less what could hide the bounds of transactions. It borrows from that. */
 struct nsp_filter nsp_page_transaction_filter(const struct nsp_page *page);
+
+/* Whether that is less than the view's. */
+bool nsp_page_filters_calls(const struct nsp_page *page);

@@ -191,7 +191,7 @@ static void write_part(struct nsp_page *page, const struct nsp_outline *outline,
     nsp_page_add_tab(page, "timeline");
 }
 
-void nsp_page_write_timeline(struct nsp_page *page)
+void nsp_page_write_timeline(struct nsp_page *page, struct nsp_scan_guest guest)
 {
     struct nsp_view *view = page->view;
     if (view->summary->catalog->omitted.timeline || !page->functions.count)
@@ -200,7 +200,7 @@ void nsp_page_write_timeline(struct nsp_page *page)
     struct nsp_outline outline =
         view->summary->of_samples
             ? nsp_page_outline_samples(page, MOST_MARKS)
-            : nsp_outline_trace(view->trace, &page->functions, view->times, MOST_MARKS);
+            : nsp_outline_trace(view->trace, &page->functions, view->times, MOST_MARKS, guest);
     add_suspects(page, &outline);
     NSP_AUTO_VECTOR struct close_ups close_ups =
         outline.least_ns ? look_closer(page) : (struct close_ups){0};

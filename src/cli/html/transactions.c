@@ -14,8 +14,9 @@ enum {
     SUSPECTED_KINDS = 3,
 };
 
-static bool filters_calls(const struct nsp_filter *filter)
+bool nsp_page_filters_calls(const struct nsp_page *page)
 {
+    const struct nsp_filter *filter = &page->view->filter;
     return filter->functions.count || filter->excluded.count || filter->under.count ||
            filter->depth || filter->min_ns;
 }
@@ -178,7 +179,7 @@ struct nsp_error *nsp_page_write_transactions(struct nsp_page *page)
         if (stats.kinds.items[i].slowest.count)
             write_kind(page, &view, &stats, i);
     nsp_page_add_tab(page, "transactions");
-    if (filters_calls(&whole->filter))
+    if (nsp_page_filters_calls(page))
         nsp_notices_add(
             &page->notes, "transactions", NSP_REMARK,
             "The filters by function, depth and duration do not apply to transactions.");

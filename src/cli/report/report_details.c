@@ -31,8 +31,13 @@ static struct nsp_row row_of(const struct nsp_edge *edge, enum side side)
         .recursive = edge->caller == edge->callee};
 }
 
-static uint64_t folded_calls(const struct nsp_function_row *function,
-                             const struct nsp_neighbours *neighbours)
+struct nsp_row nsp_details_row_of(const struct nsp_edge *edge, bool of_caller)
+{
+    return row_of(edge, of_caller ? CALLERS : CALLEES);
+}
+
+uint64_t nsp_details_folded_calls(const struct nsp_function_row *function,
+                                  const struct nsp_neighbours *neighbours)
 {
     return function->figures.calls - NSP_MIN(neighbours->calls, function->figures.calls);
 }
@@ -91,7 +96,7 @@ static void print_neighbours(struct nsp_view *view, const struct nsp_function_ro
     if (neighbours->callers.count)
         nsp_terminal_blank_line(terminal);
     marks |= print_edges(view, function, &neighbours->callees, CALLEES, top);
-    uint64_t folded = folded_calls(function, neighbours);
+    uint64_t folded = nsp_details_folded_calls(function, neighbours);
     if (folded)
         nsp_terminal_say(
             terminal, NSP_STYLE_WARNING,
@@ -174,18 +179,8 @@ static void write_edges(struct nsp_view *view, struct nsp_json *json,
     nsp_json_end_array(json);
 }
 
-void nsp_details_write_json(struct nsp_view *view, struct nsp_json *json,
-                            const struct nsp_function_row *function, const struct nsp_edges *edges)
-{
-    const struct nsp_neighbours *neighbours = &edges->of[function->function];
-    write_edges(view, json, neighbours, CALLERS);
-    write_edges(view, json, neighbours, CALLEES);
-    nsp_json_integer(json, "folded_calls", folded_calls(function, neighbours));
-    nsp_details_write_histogram(view, json, function);
-}
-
-void nsp_details_write_histogram(const struct nsp_view *view, struct nsp_json *json,
-                                 const struct nsp_function_row *function)
+static void write_histogram(const struct nsp_view *view, struct nsp_json *json,
+                            const struct nsp_function_row *function)
 {
     NSP_AUTO_VECTOR struct nsp_bins bins = nsp_histogram_bins(function->durations, NSP_FINEST_BINS);
     nsp_json_begin_array(json, "histogram");
@@ -197,6 +192,16 @@ void nsp_details_write_histogram(const struct nsp_view *view, struct nsp_json *j
         nsp_json_end_object(json);
     }
     nsp_json_end_array(json);
+}
+
+void nsp_details_write_json(struct nsp_view *view, struct nsp_json *json,
+                            const struct nsp_function_row *function, const struct nsp_edges *edges)
+{
+    const struct nsp_neighbours *neighbours = &edges->of[function->function];
+    write_edges(view, json, neighbours, CALLERS);
+    write_edges(view, json, neighbours, CALLEES);
+    nsp_json_integer(json, "folded_calls", nsp_details_folded_calls(function, neighbours));
+    write_histogram(view, json, function);
 }
 
 void nsp_skipped_write_json(const struct nsp_view *view, struct nsp_json *json,

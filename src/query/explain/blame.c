@@ -42,7 +42,7 @@ struct nsp_jury {
     bool thinned;
 
     /* Sums over the typical instances. */
-    uint64_t typical;
+    double typical;
     struct NSP_VECTOR(struct usual) by_place;
     double preempted_ns, moving_ns, migrations;
 
@@ -86,26 +86,26 @@ static void cover_places(struct nsp_jury *jury)
     }
 }
 
-void nsp_jury_add_typical(struct nsp_jury *jury, const struct nsp_instance *instance)
+void nsp_jury_add_typical(struct nsp_jury *jury, const struct nsp_instance *instance, double count)
 {
     cover_places(jury);
     NSP_EACH (entry, &instance->entries) {
         struct usual *sums = &jury->by_place.items[entry->place];
-        sums->calls += (double)(int64_t)entry->calls;
-        sums->running_ns += (double)entry->running_ns;
-        sums->blocked_ns += (double)(int64_t)entry->blocked_ns;
-        sums->error_ns += (double)(int64_t)entry->error_ns;
-        sums->faults += entry->faults;
+        sums->calls += count * (double)(int64_t)entry->calls;
+        sums->running_ns += count * (double)entry->running_ns;
+        sums->blocked_ns += count * (double)(int64_t)entry->blocked_ns;
+        sums->error_ns += count * (double)(int64_t)entry->error_ns;
+        sums->faults += count * entry->faults;
     }
-    jury->typical++;
-    jury->preempted_ns += (double)(int64_t)instance->preempted_ns;
-    jury->moving_ns += (double)(int64_t)instance->moving_ns;
-    jury->migrations += (double)(int64_t)instance->migrations;
+    jury->typical += count;
+    jury->preempted_ns += count * (double)(int64_t)instance->preempted_ns;
+    jury->moving_ns += count * (double)(int64_t)instance->moving_ns;
+    jury->migrations += count * (double)(int64_t)instance->migrations;
 }
 
 static double mean(const struct nsp_jury *jury, double sum)
 {
-    return jury->typical ? fmax(sum, 0) / (double)jury->typical : 0;
+    return jury->typical > 0 ? fmax(sum, 0) / jury->typical : 0;
 }
 
 static const struct nsp_place *place_of(const struct nsp_jury *jury, const struct nsp_entry *entry)
@@ -352,21 +352,21 @@ struct nsp_worst_case nsp_worst_case_of(const struct nsp_instance *instance)
 }
 
 static void add_charge(struct nsp_jury *jury, const struct nsp_instance *slow,
-                       const struct charge *charge, double extra_ns)
+                       const struct charge *charge, double extra_ns, struct nsp_weight weight)
 {
     struct nsp_blame *blame = &jury->blames.items[charge->blame];
-    blame->extra_ns += charge->ns;
+    blame->extra_ns += weight.time * charge->ns;
     if (charge->ns < LARGE_PART * extra_ns)
         return;
-    blame->instances++;
-    blame->their_extra_ns += charge->ns;
-    blame->measure += charge->measure;
-    blame->usual_measure += charge->usual_measure;
-    blame->scaled_ns += charge->scaled_ns;
-    blame->calls += charge->calls;
-    blame->error_ns += charge->error_ns;
-    blame->waits += charge->waits;
-    blame->moving_waits += charge->moving_waits;
+    blame->instances += weight.count;
+    blame->their_extra_ns += weight.count * charge->ns;
+    blame->measure += weight.count * charge->measure;
+    blame->usual_measure += weight.count * charge->usual_measure;
+    blame->scaled_ns += weight.count * charge->scaled_ns;
+    blame->calls += weight.count * charge->calls;
+    blame->error_ns += weight.count * charge->error_ns;
+    blame->waits += weight.count * charge->waits;
+    blame->moving_waits += weight.count * charge->moving_waits;
     if (charge->ns <= blame->worst.extra_ns)
         return;
     blame->worst = nsp_worst_case_of(slow);
@@ -376,7 +376,8 @@ static void add_charge(struct nsp_jury *jury, const struct nsp_instance *slow,
         blame->worst.wait = slow->longest_wait;
 }
 
-uint32_t nsp_jury_judge(struct nsp_jury *jury, const struct nsp_instance *slow, double extra_ns)
+uint32_t nsp_jury_judge(struct nsp_jury *jury, const struct nsp_instance *slow, double extra_ns,
+                        struct nsp_weight weight)
 {
     if (extra_ns <= 0)
         return NSP_NO_BLAME;
@@ -388,7 +389,7 @@ uint32_t nsp_jury_judge(struct nsp_jury *jury, const struct nsp_instance *slow, 
     NSP_EACH (each, &jury->charges) {
         /* What the instance saved elsewhere is shared out, so the parts never exceed the whole. */
         each->ns *= fmin(extra_ns / charged_ns, 1);
-        add_charge(jury, slow, each, extra_ns);
+        add_charge(jury, slow, each, extra_ns, weight);
         if (!largest || each->ns > largest->ns)
             largest = each;
     }

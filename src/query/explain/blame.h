@@ -40,8 +40,7 @@ struct nsp_blame {
     enum nsp_cause_kind kind;
     double extra_ns; /* Summed over the slow instances. */
     /* The instances in which it is a large part of the extra time, and sums over those. */
-    uint64_t instances;
-    double their_extra_ns, measure, usual_measure;
+    double instances, their_extra_ns, measure, usual_measure;
     double calls, error_ns, waits, moving_waits;
     double scaled_ns; /* The part of a usual running time that allows for extra calls. */
     struct nsp_worst_case worst;
@@ -59,10 +58,18 @@ struct nsp_jury *nsp_jury_create(const struct nsp_places *places,
                                  const struct nsp_trace_counter *faults, bool thinned);
 void nsp_jury_destroy(struct nsp_jury *jury);
 
-void nsp_jury_add_typical(struct nsp_jury *jury, const struct nsp_instance *instance);
+/* What an instance of a sample stands for: so many instances, and so many times its extra time. */
+struct nsp_weight {
+    double count, time;
+};
+
+#define NSP_ITSELF_ALONE ((struct nsp_weight){1, 1})
+
+void nsp_jury_add_typical(struct nsp_jury *jury, const struct nsp_instance *instance, double count);
 
 /* Comes after every typical one. No more than `extra_ns` is handed out. Returns the index of the
  * blame that got most, or NSP_NO_BLAME. */
-uint32_t nsp_jury_judge(struct nsp_jury *jury, const struct nsp_instance *slow, double extra_ns);
+uint32_t nsp_jury_judge(struct nsp_jury *jury, const struct nsp_instance *slow, double extra_ns,
+                        struct nsp_weight weight);
 
 const struct nsp_blames *nsp_jury_blames(const struct nsp_jury *jury);

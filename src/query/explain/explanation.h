@@ -3,6 +3,7 @@
 #pragma once
 
 #include "query/explain/blame.h"
+#include "query/explain/cohorts.h"
 #include "query/explain/instances.h"
 #include "query/explain/lock_holder.h"
 #include "query/explain/telltales.h"
@@ -11,9 +12,6 @@ enum {
     NSP_FEWEST_INSTANCES = 10,
     NSP_FEWEST_OTHERS = 5, /* That are not slow. */
 };
-
-/* For a percentile: only instances that take this many times the median are slow. */
-#define NSP_LEAST_SLOWDOWN 1.25
 
 struct nsp_question {
     const char *name;
@@ -62,10 +60,18 @@ struct nsp_explanation {
     struct nsp_worst_case slowest;
     struct NSP_VECTOR(struct nsp_cause) causes; /* The largest first. No time is in two of them. */
     struct nsp_telltales telltales;
+    /* If the causes come from a sample: how many instances it has, and how many of those were read
+     * only in parts. */
+    bool is_sampled;
+    uint64_t slow_read, typical_read, partly_read;
 };
 
 /* `trace` must have been opened for NSP_NEED_TIMELINE. Deinit *out even after an error. */
 struct nsp_error *nsp_explain(struct nsp_trace *trace, const struct nsp_question *question,
                               struct nsp_explanation *out);
+
+/* Adds to the causes that are waits who held their locks. nsp_explain has done so. */
+struct nsp_error *nsp_explanation_find_locks(struct nsp_explanation *explanation,
+                                             struct nsp_trace *trace);
 
 void nsp_explanation_deinit(struct nsp_explanation *explanation);

@@ -161,11 +161,19 @@ struct nsp_error *nsp_subject_keep_only(const struct nsp_subject *subject, struc
 uint64_t nsp_subject_allow_for_budget(const struct nsp_subject *subject, struct nsp_trace *trace)
 {
     const struct nsp_catalog *catalog = trace->whole->catalog;
-    uint64_t end = nsp_trace_step_at(trace, trace->whole->start_ns + trace->whole->duration_ns);
-    uint64_t start = 0;
+    uint64_t end = UINT64_MAX;
     for (uint32_t i = 0; i < catalog->functions.count; i++)
         if (is_needed(subject, catalog, i) && catalog->functions.items[i].unpatched_step)
             end = NSP_MIN(end, catalog->functions.items[i].unpatched_step);
+    return nsp_allow_for_budget(trace, end);
+}
+
+uint64_t nsp_allow_for_budget(struct nsp_trace *trace, uint64_t end)
+{
+    const struct nsp_catalog *catalog = trace->whole->catalog;
+    end =
+        NSP_MIN(end, nsp_trace_step_at(trace, trace->whole->start_ns + trace->whole->duration_ns));
+    uint64_t start = 0;
     for (uint32_t i = 0; i < catalog->functions.count; i++) {
         uint64_t cut = catalog->functions.items[i].unpatched_step;
         if (!cut || cut >= end || cut <= trace->focus.from || cut >= trace->focus.to)
@@ -203,21 +211,27 @@ static inline const struct nsp_span *follow_call(struct nsp_ledger *ledger,
 {
     uint32_t depth = event->depth;
     if (ledger->places)
-        nsp_ledger_open(ledger, cursor, event);
+        nsp_ledger_open(ledger, nsp_cursor_walk(cursor));
     while ((event = nsp_cursor_next(cursor))) {
         if (ledger->places)
-            nsp_ledger_take(ledger, cursor, event);
+            nsp_ledger_take(ledger, nsp_cursor_walk(cursor));
         if (event->kind == NSP_LEAVE && event->depth == depth)
             return event->span;
     }
     return NULL;
 }
 
-static void walk_calls(const struct nsp_subject *subject, struct nsp_cursor *cursor,
-                       struct nsp_instance_walk *walk)
+static struct nsp_ledger new_ledger(const struct nsp_trace *trace,
+                                    const struct nsp_instance_walk *walk)
 {
-    NSP_CLEANUP(nsp_ledger_deinit)
-    struct nsp_ledger ledger = {.places = walk->places, .times = walk->times};
+    return (struct nsp_ledger){
+        .catalog = trace->whole->catalog, .places = walk->places, .times = walk->times};
+}
+
+static void walk_calls(const struct nsp_trace *trace, const struct nsp_subject *subject,
+                       struct nsp_cursor *cursor, struct nsp_instance_walk *walk)
+{
+    NSP_CLEANUP(nsp_ledger_deinit) struct nsp_ledger ledger = new_ledger(trace, walk);
     for (const struct nsp_trace_event *event; (event = nsp_cursor_next(cursor));) {
         if (event->kind != NSP_ENTER || !subject->functions[event->span->function])
             continue;
@@ -226,13 +240,13 @@ static void walk_calls(const struct nsp_subject *subject, struct nsp_cursor *cur
             walk->incomplete++;
             continue;
         }
-        ledger.instance.duration_ns =
-            walk->times == NSP_TIMES_RAW ? span->raw_ns : span->duration_ns;
+        nsp_ledger_end_call(&ledger, nsp_cursor_walk(cursor));
         walk->take(walk->context, &ledger.instance);
     }
 }
 
 struct txn_walk {
+    const struct nsp_trace *trace;
     const struct nsp_subject *subject;
     struct nsp_instance_walk *walk;
     struct nsp_cursor *cursor;
@@ -255,11 +269,12 @@ static void enter_change(const struct txn_walk *state, struct nsp_ledger *ledger
                          const struct nsp_txn_segment *segment)
 {
     if (!segment) {
-        nsp_ledger_open(ledger, state->cursor, state->event);
+        nsp_ledger_open(ledger, nsp_cursor_walk(state->cursor));
     } else if (segment->is_wait) {
         struct nsp_place wait = {
             .kind = NSP_PLACE_SUSPENSION, .from = segment->from, .to = segment->to};
-        nsp_ledger_resume(ledger, state->cursor, state->event, wait, segment->times.suspended_ns);
+        nsp_ledger_resume(ledger, nsp_cursor_walk(state->cursor), wait,
+                          segment->times.suspended_ns);
     } else {
         nsp_ledger_end_segment(ledger, segment->from, segment->to);
     }
@@ -278,7 +293,7 @@ static void observe(void *context, enum nsp_txn_change change, struct nsp_txn *t
         return;
     }
     if (!txn->user) {
-        struct dossier fresh = {.ledger = {.places = walk->places, .times = walk->times}};
+        struct dossier fresh = {.ledger = new_ledger(state->trace, walk)};
         txn->user = nsp_duplicate(&fresh, sizeof fresh);
     }
     struct dossier *dossier = txn->user;
@@ -294,6 +309,8 @@ static void observe(void *context, enum nsp_txn_change change, struct nsp_txn *t
     if (change != NSP_TXN_COMPLETES || !nsp_txn_admit(reader, txn, dossier->checks))
         return;
     ledger->instance.duration_ns = nsp_txn_ns(&txn->total, walk->times);
+    ledger->instance.steps =
+        nsp_ns_of_steps(ledger->instance.duration_ns, 1 / state->trace->whole->step_ns);
     walk->take(walk->context, &ledger->instance);
 }
 
@@ -306,19 +323,19 @@ static void check_innermost(const struct txn_walk *state, const struct nsp_txn_t
                           &((struct dossier *)txn->user)->checks);
 }
 
-static void walk_transactions(const struct nsp_trace *trace, struct txn_walk *state)
+static void walk_transactions(struct txn_walk *state)
 {
     struct nsp_txn_observer observer = {observe, release_dossier, state};
     NSP_CLEANUP(nsp_txn_tracker_destroy_slot)
     struct nsp_txn_tracker *tracker =
-        nsp_txn_tracker_create(trace, &state->subject->reader.sites, observer);
+        nsp_txn_tracker_create(state->trace, &state->subject->reader.sites, observer);
     while ((state->event = nsp_cursor_next(state->cursor))) {
         if (state->walk->places) {
             const struct nsp_txns *open = nsp_txn_tracker_open(tracker, state->event->thread);
             NSP_EACH (txn, open)
                 if ((*txn)->kind == state->subject->kind)
-                    nsp_ledger_take(&((struct dossier *)(*txn)->user)->ledger, state->cursor,
-                                    state->event);
+                    nsp_ledger_take(&((struct dossier *)(*txn)->user)->ledger,
+                                    nsp_cursor_walk(state->cursor));
         }
         if (state->subject->reader.data.count && state->event->span)
             check_innermost(state, tracker);
@@ -338,8 +355,8 @@ struct nsp_error *nsp_walk_instances(struct nsp_trace *trace, struct nsp_subject
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
     NSP_TRY(nsp_cursor_open(trace, NULL, order, &cursor));
     if (subject->is_transaction)
-        walk_transactions(trace, &(struct txn_walk){subject, walk, cursor, NULL});
+        walk_transactions(&(struct txn_walk){trace, subject, walk, cursor, NULL});
     else
-        walk_calls(subject, cursor, walk);
+        walk_calls(trace, subject, cursor, walk);
     return NULL;
 }

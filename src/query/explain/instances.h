@@ -33,6 +33,9 @@ struct nsp_error *nsp_subject_keep_only(const struct nsp_subject *subject, struc
  * or 0. */
 uint64_t nsp_subject_allow_for_budget(const struct nsp_subject *subject, struct nsp_trace *trace);
 
+/* Likewise, for any subject that was traced until step `end`. */
+uint64_t nsp_allow_for_budget(struct nsp_trace *trace, uint64_t end);
+
 /* The name of a place's function or segment. The caller frees it. */
 char *nsp_subject_place_name(const struct nsp_subject *subject, struct nsp_trace *trace,
                              const struct nsp_place *place);

@@ -119,7 +119,7 @@ static inline uint32_t entry_for(struct nsp_ledger *ledger, uint32_t place)
     return *at;
 }
 
-static inline uint32_t count_call(struct nsp_ledger *ledger, struct nsp_cursor *cursor,
+static inline uint32_t count_call(struct nsp_ledger *ledger, const struct nsp_walk *walk,
                                   uint32_t place)
 {
     struct nsp_instance *instance = &ledger->instance;
@@ -127,50 +127,50 @@ static inline uint32_t count_call(struct nsp_ledger *ledger, struct nsp_cursor *
     struct nsp_entry *entry = &instance->entries.items[at];
     if (entry->calls++)
         return at;
-    size_t count = 0;
-    const uint64_t *words = nsp_cursor_words(cursor, &count);
     entry->first_word = (uint32_t)instance->words.count;
-    entry->word_count = (uint32_t)count;
-    for (size_t i = 0; i < count; i++)
-        NSP_PUSH(&instance->words, words[i]);
+    entry->word_count = (uint32_t)walk->argument_count;
+    for (size_t i = 0; i < walk->argument_count; i++)
+        NSP_PUSH(&instance->words, walk->argument_words[i]);
     return at;
 }
 
-static inline uint32_t count_child(struct nsp_ledger *ledger, struct nsp_cursor *cursor,
+static inline uint32_t count_child(struct nsp_ledger *ledger, const struct nsp_walk *walk,
                                    uint32_t function, enum nsp_place_kind kind)
 {
     uint32_t place = find_call(ledger->places, current_entry(ledger)->place, function, kind);
-    return count_call(ledger, cursor, place);
+    return count_call(ledger, walk, place);
 }
 
-static inline void keep_result(struct nsp_ledger *ledger, struct nsp_cursor *cursor)
+static inline void keep_result(struct nsp_ledger *ledger, const struct nsp_walk *walk)
 {
-    const struct nsp_value *result = nsp_cursor_result(cursor);
-    if (!result)
+    if (!walk->result_count)
         return;
-    NSP_PUSH(&ledger->instance.results, nsp_datum_of(result));
+    nsp_values_decode(&ledger->result,
+                      &ledger->catalog->functions.items[walk->event.span->function], true,
+                      walk->result_words, walk->result_count);
+    if (!ledger->result.count)
+        return;
+    NSP_PUSH(&ledger->instance.results, nsp_datum_of(ledger->result.items));
     current_entry(ledger)->result = (uint32_t)ledger->instance.results.count;
 }
 
-static inline void read_clock(struct nsp_ledger *ledger, struct nsp_cursor *cursor,
-                              const struct nsp_trace_event *event)
+static inline void read_clock(struct nsp_ledger *ledger, const struct nsp_walk *walk)
 {
-    struct nsp_odometer odometer = nsp_cursor_odometer(cursor);
+    struct nsp_odometer odometer = nsp_walk_odometer(walk);
     uint64_t overhead_ns = ledger->times == NSP_TIMES_RAW ? 0 : odometer.overhead_ns;
-    ledger->clock_ns = (int64_t)(event->time_ns - odometer.paused_ns - overhead_ns);
+    ledger->clock_ns = (int64_t)(walk->event.time_ns - odometer.paused_ns - overhead_ns);
     ledger->error_ns = odometer.error_ns;
     ledger->faults = odometer.faults;
     ledger->was_blocked = false;
     ledger->preemption_ns = 0;
 }
 
-static inline void charge_time(struct nsp_ledger *ledger, struct nsp_cursor *cursor,
-                               const struct nsp_trace_event *event)
+static inline void charge_time(struct nsp_ledger *ledger, const struct nsp_walk *walk)
 {
     uint64_t before_ns = (uint64_t)ledger->clock_ns, error_ns = ledger->error_ns;
     uint64_t faults = ledger->faults;
-    read_clock(ledger, cursor, event);
-    ledger->instance.stretch.end_ns = event->time_ns;
+    read_clock(ledger, walk);
+    ledger->instance.stretch.end_ns = walk->event.time_ns;
     struct nsp_entry *entry = current_entry(ledger);
     entry->running_ns = (int64_t)((uint64_t)entry->running_ns + ledger->clock_ns - before_ns);
     entry->error_ns += ledger->error_ns - NSP_MIN(error_ns, ledger->error_ns);
@@ -208,61 +208,60 @@ static void take_migration(struct nsp_ledger *ledger)
     ledger->was_blocked = false;
 }
 
-void nsp_ledger_open(struct nsp_ledger *ledger, struct nsp_cursor *cursor,
-                     const struct nsp_trace_event *event)
+void nsp_ledger_open(struct nsp_ledger *ledger, const struct nsp_walk *walk)
 {
     struct nsp_instance *instance = &ledger->instance;
-    instance->stretch = (struct nsp_stretch){.thread = event->thread, .start_ns = event->time_ns};
-    instance->last_thread = event->thread;
+    instance->stretch =
+        (struct nsp_stretch){.thread = walk->event.thread, .start_ns = walk->event.time_ns};
+    instance->last_thread = walk->event.thread;
     instance->longest_wait = (struct nsp_stretch){0};
     instance->preempted_ns = instance->moving_ns = instance->migrations = 0;
     instance->entries.count = instance->words.count = instance->results.count = 0;
     ledger->callers.count = 0;
-    read_clock(ledger, cursor, event);
-    if (event->kind == NSP_ENTER) {
-        ledger->current = count_call(ledger, cursor, 0);
+    read_clock(ledger, walk);
+    if (walk->event.kind == NSP_ENTER) {
+        ledger->current = count_call(ledger, walk, 0);
         return;
     }
     ledger->current = entry_for(ledger, 0);
     current_entry(ledger)->calls = 1;
-    count_child(ledger, cursor, event->span->function, NSP_PLACE_PROBE);
+    count_child(ledger, walk, walk->event.span->function, NSP_PLACE_PROBE);
 }
 
 /* A transaction may outlast the call that it began in. */
-static inline void leave(struct nsp_ledger *ledger, struct nsp_cursor *cursor, uint32_t function)
+static inline void leave(struct nsp_ledger *ledger, const struct nsp_walk *walk, uint32_t function)
 {
     if (ledger->callers.count) {
         if (current_entry(ledger)->calls == 1)
-            keep_result(ledger, cursor);
+            keep_result(ledger, walk);
         ledger->current = ledger->callers.items[--ledger->callers.count];
     } else if (function == ledger->places->items[0].function) {
-        keep_result(ledger, cursor);
+        keep_result(ledger, walk);
     }
 }
 
-void nsp_ledger_take(struct nsp_ledger *ledger, struct nsp_cursor *cursor,
-                     const struct nsp_trace_event *event)
+void nsp_ledger_take(struct nsp_ledger *ledger, const struct nsp_walk *walk)
 {
-    switch (event->kind) {
+    switch (walk->event.kind) {
     case NSP_ENTER:
-        charge_time(ledger, cursor, event);
+        charge_time(ledger, walk);
         NSP_PUSH(&ledger->callers, ledger->current);
-        ledger->current = count_child(ledger, cursor, event->span->function, NSP_PLACE_CALL);
+        ledger->current = count_child(ledger, walk, walk->event.span->function, NSP_PLACE_CALL);
         break;
     case NSP_LEAVE:
-        charge_time(ledger, cursor, event);
-        leave(ledger, cursor, event->span->function);
+        charge_time(ledger, walk);
+        leave(ledger, walk, walk->event.span->function);
         break;
     case NSP_COUNT:
-        count_child(ledger, cursor, event->span->function, NSP_PLACE_LEAF);
+        count_child(ledger, walk, walk->event.span->function, NSP_PLACE_LEAF);
         break;
     case NSP_PROBE_HIT:
-        charge_time(ledger, cursor, event);
-        count_child(ledger, cursor, event->span->function, NSP_PLACE_PROBE);
+        charge_time(ledger, walk);
+        count_child(ledger, walk, walk->event.span->function, NSP_PLACE_PROBE);
         break;
     case NSP_BLOCKED:
     case NSP_PREEMPTED:
-        take_absence(ledger, event);
+        take_absence(ledger, &walk->event);
         break;
     case NSP_MIGRATED:
         take_migration(ledger);
@@ -295,16 +294,27 @@ void nsp_ledger_end_segment(struct nsp_ledger *ledger, uint32_t from, uint32_t t
         ledger->instance.longest_wait_place = segment->place;
 }
 
-void nsp_ledger_resume(struct nsp_ledger *ledger, struct nsp_cursor *cursor,
-                       const struct nsp_trace_event *event, struct nsp_place suspension,
-                       uint64_t waited_ns)
+void nsp_ledger_resume(struct nsp_ledger *ledger, const struct nsp_walk *walk,
+                       struct nsp_place suspension, uint64_t waited_ns)
 {
     count_segment(ledger, suspension)->blocked_ns += waited_ns;
-    ledger->instance.last_thread = event->thread;
+    ledger->instance.last_thread = walk->event.thread;
+    nsp_ledger_skip(ledger, walk);
+    count_child(ledger, walk, walk->event.span->function, NSP_PLACE_PROBE);
+}
+
+void nsp_ledger_skip(struct nsp_ledger *ledger, const struct nsp_walk *walk)
+{
     ledger->current = 0;
     ledger->callers.count = 0;
-    read_clock(ledger, cursor, event);
-    count_child(ledger, cursor, event->span->function, NSP_PLACE_PROBE);
+    read_clock(ledger, walk);
+}
+
+void nsp_ledger_reenter(struct nsp_ledger *ledger, const struct nsp_walk *walk)
+{
+    NSP_PUSH(&ledger->callers, ledger->current);
+    ledger->current = entry_for(ledger, find_call(ledger->places, current_entry(ledger)->place,
+                                                  walk->event.span->function, NSP_PLACE_CALL));
 }
 
 void nsp_ledger_deinit(struct nsp_ledger *ledger)
@@ -312,4 +322,5 @@ void nsp_ledger_deinit(struct nsp_ledger *ledger)
     nsp_instance_deinit(&ledger->instance);
     NSP_RELEASE(&ledger->entry_of_place);
     NSP_RELEASE(&ledger->callers);
+    nsp_values_deinit(&ledger->result);
 }

@@ -2,7 +2,7 @@
  * passed through. */
 #pragma once
 
-#include "query/cursor.h"
+#include "query/walk.h"
 
 #define NSP_NO_FUNCTION UINT32_MAX
 
@@ -32,7 +32,7 @@ struct nsp_places {
 void nsp_places_init(struct nsp_places *places, uint32_t root_function);
 void nsp_places_deinit(struct nsp_places *places);
 
-/* A value that outlives its cursor. Two are equal if their texts are. */
+/* A value that outlives its walk. Two are equal if their texts are. */
 struct nsp_datum {
     double number;                     /* NAN unless such values have an order. */
     char text[NSP_LONGEST_STRING + 8]; /* Empty if it is unknown. */
@@ -61,6 +61,7 @@ struct nsp_instance {
     struct nsp_stretch stretch; /* Its thread is the first. */
     uint32_t last_thread;
     uint64_t duration_ns;
+    uint64_t steps;        /* The same, as the stored histograms have it. */
     uint64_t preempted_ns; /* But for the next. */
     uint64_t moving_ns;    /* Preempted briefly, to go on on another CPU. */
     uint64_t migrations;
@@ -78,8 +79,9 @@ uint64_t nsp_instance_events(const struct nsp_instance *instance);
 struct nsp_instance nsp_instance_copy(const struct nsp_instance *instance);
 void nsp_instance_deinit(struct nsp_instance *instance);
 
-/* Draws up one instance after another. Start with `{.places = places, .times = times}`. */
+/* Draws up one instance after another. Set the first three, and zero the rest. */
 struct nsp_ledger {
+    const struct nsp_catalog *catalog;
     struct nsp_places *places;
     enum nsp_times times;
     struct nsp_instance instance;
@@ -90,21 +92,37 @@ struct nsp_ledger {
     uint64_t error_ns, faults;
     uint64_t preemption_ns; /* If the last event was a preemption... */
     bool was_blocked;       /* ...or a wait. */
+    struct nsp_values result;
 };
 
-/* Each takes the cursor's latest event: the instance's first, and then every other one. Its
- * duration is left for the caller to set. */
-void nsp_ledger_open(struct nsp_ledger *ledger, struct nsp_cursor *cursor,
-                     const struct nsp_trace_event *event);
-void nsp_ledger_take(struct nsp_ledger *ledger, struct nsp_cursor *cursor,
-                     const struct nsp_trace_event *event);
+/* Each takes the walk's latest event: the instance's first, and then every other one. */
+void nsp_ledger_open(struct nsp_ledger *ledger, const struct nsp_walk *walk);
+void nsp_ledger_take(struct nsp_ledger *ledger, const struct nsp_walk *walk);
+
+static inline uint64_t nsp_steps_of_cost(struct nsp_cost cost, enum nsp_times times)
+{
+    return times == NSP_TIMES_RAW ? cost.steps : nsp_net_steps(cost);
+}
+
+/* Sets the duration to that of the call that has just ended. */
+static inline void nsp_ledger_end_call(struct nsp_ledger *ledger, const struct nsp_walk *walk)
+{
+    const struct nsp_span *span = walk->event.span;
+    ledger->instance.duration_ns =
+        ledger->times == NSP_TIMES_RAW ? span->raw_ns : span->duration_ns;
+    ledger->instance.steps = nsp_steps_of_cost(walk->span_cost, ledger->times);
+}
 
 /* A transaction's segment ended with the event that was last taken. */
 void nsp_ledger_end_segment(struct nsp_ledger *ledger, uint32_t from, uint32_t to);
 
 /* In place of nsp_ledger_take: a transaction goes on with this event, after a suspension. */
-void nsp_ledger_resume(struct nsp_ledger *ledger, struct nsp_cursor *cursor,
-                       const struct nsp_trace_event *event, struct nsp_place suspension,
-                       uint64_t waited_ns);
+void nsp_ledger_resume(struct nsp_ledger *ledger, const struct nsp_walk *walk,
+                       struct nsp_place suspension, uint64_t waited_ns);
+
+/* Each in place of nsp_ledger_take: the instance goes on with this event, after a part that was not
+ * read; and this call of the instance's was open by then. */
+void nsp_ledger_skip(struct nsp_ledger *ledger, const struct nsp_walk *walk);
+void nsp_ledger_reenter(struct nsp_ledger *ledger, const struct nsp_walk *walk);
 
 void nsp_ledger_deinit(struct nsp_ledger *ledger);

@@ -61,6 +61,12 @@ static enum role role_by_name(const char *name)
     return ROLE_NONE;
 }
 
+bool nsp_may_take_lock(struct nsp_trace *trace, uint32_t function)
+{
+    return function == NSP_NO_FUNCTION ||
+           role_by_name(nsp_trace_name(trace, function)) == ROLE_TAKES;
+}
+
 static enum role role_of(struct search *search, uint32_t function)
 {
     if (!search->roles[function])

@@ -24,3 +24,6 @@ struct nsp_lock {
  * call began. The trace's filter does not apply. */
 struct nsp_error *nsp_find_lock(struct nsp_trace *trace, uint64_t from_ns, struct nsp_stretch wait,
                                 struct nsp_lock *lock);
+
+/* False if a wait in that function's own code, or in a segment's, cannot be for a lock. */
+bool nsp_may_take_lock(struct nsp_trace *trace, uint32_t function);

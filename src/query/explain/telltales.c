@@ -31,7 +31,7 @@ struct samples NSP_VECTOR(struct sample);
 struct series {
     uint32_t function;
     const char *parameter;
-    struct samples groups[2]; /* By `slow`. */
+    struct samples cohorts[2]; /* By `slow`. */
 };
 
 /* The parameters of a function, or its result. They are sampled together, so that few are decoded.
@@ -63,8 +63,8 @@ void nsp_value_samples_destroy(struct nsp_value_samples *samples)
     if (!samples)
         return;
     NSP_EACH (series, &samples->series) {
-        NSP_RELEASE(&series->groups[0]);
-        NSP_RELEASE(&series->groups[1]);
+        NSP_RELEASE(&series->cohorts[0]);
+        NSP_RELEASE(&series->cohorts[1]);
     }
     NSP_RELEASE(&samples->series);
     nsp_map_free_values(&samples->sources);
@@ -103,7 +103,7 @@ static uint64_t draw_slot(struct nsp_value_samples *samples, struct source *sour
 
 static void put(struct series *series, uint64_t slot, struct sample sample)
 {
-    struct samples *group = &series->groups[sample.slow];
+    struct samples *group = &series->cohorts[sample.slow];
     if (slot < group->count)
         group->items[slot] = sample;
     else
@@ -247,8 +247,8 @@ static uint32_t shared_blame(const struct search *search)
 static void search_series(const struct series *series, struct nsp_telltales *found)
 {
     struct search search = {.evidence = LEAST_EVIDENCE};
-    for (size_t group = 0; group < NSP_LENGTH(series->groups); group++)
-        NSP_EACH (sample, &series->groups[group])
+    for (size_t group = 0; group < NSP_LENGTH(series->cohorts); group++)
+        NSP_EACH (sample, &series->cohorts[group])
             if (*sample->datum.text) {
                 NSP_PUSH(&search.sorted, *sample);
                 *(sample->slow ? &search.slow : &search.others) += 1;

@@ -242,7 +242,8 @@ void nsp_add_samples_to_rows(const struct nsp_trace *trace, struct nsp_function_
                                {.of_samples = true,
                                 .inlined = other->figures.inlined,
                                 .interpreted = other->figures.interpreted},
-                               other->durations});
+                               other->durations,
+                               true});
         else
             NSP_PUSH(&joined, rows->items[i++]);
         struct nsp_figures *figures = &NSP_LAST(&joined).figures;

@@ -2,7 +2,7 @@
 import { type Arrow, firstReaching, KINDS, type Mark, type Track } from "../data/timeline";
 import { palette, token } from "../theme";
 import type { Matcher } from "../ui/controls";
-import { moment, plural } from "../ui/format";
+import { moment, plural, threadId } from "../ui/format";
 import type { Surface } from "./surface";
 import type { Range, Viewport } from "./viewport";
 
@@ -111,7 +111,7 @@ export class TimelinePainter {
     surface.context.fillStyle = colours.faint;
     const after = surface.context.measureText(label).width + 10;
     surface.context.fillText(
-      `${thread.tid}${hidden ? ` · ${plural(hidden, "more level")}` : ""}`,
+      [threadId(thread.tid), hidden && plural(hidden, "more level")].filter(Boolean).join(" · "),
       after,
       lane.top + HEADING / 2 + 1,
     );

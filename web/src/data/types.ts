@@ -100,13 +100,17 @@ export interface Thread {
   name: string;
 }
 
-export interface Explanation {
+export interface Findings {
+  sampled?: boolean;
+  window_from_ns?: number | null;
+  window_to_ns?: number | null;
+  slowest?: { tid: number; start_ns: number; end_ns: number } | null;
+  prose: ProseLine[];
+}
+
+export interface Explanation extends Findings {
   name: string;
   function_id: number | null;
-  window_from_ns: number | null;
-  window_to_ns: number | null;
-  slowest: { tid: number; start_ns: number; end_ns: number } | null;
-  prose: ProseLine[];
 }
 
 export interface Overview {

@@ -79,3 +79,11 @@ export function growth(old: number | null, now: number | null): string {
 
 export const shellWord = (text: string): string =>
   /^[\w./:+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+
+const FIRST_DEVICE_TID = 0x40000000; // As in src/trace/parallel.h.
+
+/** Empty for a GPU's lane, whose number is made up. */
+export const threadId = (tid: number): string => (tid < FIRST_DEVICE_TID ? String(tid) : "");
+
+export const threadLabel = (name: string, tid: number): string =>
+  threadId(tid) ? `${name} (${tid})` : name;

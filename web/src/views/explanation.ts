@@ -1,6 +1,6 @@
 // What `explain` says of a function or a kind of transaction.
 import { load } from "../data/parts";
-import type { Explanation, Overview } from "../data/types";
+import type { Explanation, Findings, Overview } from "../data/types";
 import { card, command, prose, remark } from "../ui/blocks";
 import { h } from "../ui/dom";
 import { shellWord, time } from "../ui/format";
@@ -11,24 +11,22 @@ export async function loadExplanations(): Promise<Explanation[]> {
 }
 
 /** Its first cause, without the number. */
-export const firstCause = (explanation: Explanation | undefined): string | undefined =>
-  explanation?.prose.find(({ style }) => style === "heading")?.text.replace(/^1\. /, "");
+export function firstCause(findings: Findings | undefined): string | undefined {
+  const cause = findings?.prose.find(({ style }) => style === "heading")?.text.replace(/^1\. /, "");
+  return findings?.sampled ? cause?.replace(/\.$/, ", in a sample.") : cause;
+}
 
 export function explanationCard(
   overview: Overview,
   name: string,
-  explanation: Explanation | undefined,
+  explanation: Findings | undefined,
   options: string | null = null,
 ): HTMLElement {
   const title = "Why the slow ones were slow";
   const ask = `nanospan explain ${options ? `${options} ` : ""}${shellWord(name.replace(/[*?[\\]/g, "\\$&"))} ${overview.quoted_path}`;
   if (!explanation)
-    return card(
-      { title },
-      remark("The page explains only the worst tails, as far as it had time. For this one, run:"),
-      command(ask),
-    );
-  const { window_from_ns: from, window_to_ns: to, slowest } = explanation;
+    return card({ title }, remark("The page does not explain this one. Run:"), command(ask));
+  const { window_from_ns: from = null, window_to_ns: to = null, slowest, sampled } = explanation;
   const aside =
     slowest &&
     overview.tabs.includes("timeline") &&
@@ -41,5 +39,6 @@ export function explanationCard(
     },
     prose(explanation.prose),
     to !== null && [remark("For the whole run:"), command(ask)],
+    to === null && sampled && [remark("For the causes in every call:"), command(ask)],
   );
 }

@@ -3,13 +3,14 @@ import { Flame, type FlameOptions } from "../charts/flame";
 import { type Frame, layOut } from "../charts/flame_layout";
 import { type Measure, measureOf, type Part } from "../data/measure";
 import { load } from "../data/parts";
+import { loadTree } from "../data/trees";
 import type { Thread, Tree, TreeNode } from "../data/types";
 import { linkTo } from "../route";
 import { palette, token } from "../theme";
 import { card, remark } from "../ui/blocks";
 import { choice, type Option, switcher } from "../ui/controls";
 import { type Child, h } from "../ui/dom";
-import { count, plural, share } from "../ui/format";
+import { count, plural, share, threadLabel } from "../ui/format";
 import type { Tip } from "../ui/tooltip";
 import { flamePanel } from "./flame_panel";
 import { functionLink } from "./links";
@@ -49,7 +50,7 @@ async function optionsFor(
   thread: string,
   inverted: boolean,
 ) {
-  const tree = await load<Tree>(`${inverted ? "inverted" : "tree"}-${thread}`);
+  const tree = await loadTree(`${inverted ? "inverted" : "tree"}-${thread}`);
   const measure = measureOf(overview.measure);
   const [fill, muted] = [palette("flame-palette"), token("frame-muted")];
   const options: FlameOptions<TreeNode> = {
@@ -82,7 +83,7 @@ export async function flamePreview(context: Context): Promise<Child> {
 
 export const flameView: View = async (context) => {
   const { threads } = await load<{ threads: Thread[] }>("tree-threads");
-  const choices = threads.map(({ id, name, tid }): Option => [String(id), `${name} (${tid})`]);
+  const choices = threads.map(({ id, name, tid }): Option => [String(id), threadLabel(name, tid)]);
   const thread = choices.find(([id]) => id === context.params.get("thread"))?.[0];
   const inverted = context.params.get("order") === "inverted";
   const { tree, measure, options } = await optionsFor(context, thread ?? "all", inverted);

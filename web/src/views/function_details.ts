@@ -1,8 +1,8 @@
 // One function: its figures and durations, why its slow calls were slow, its callers and callees.
 import { distribution } from "../charts/distribution";
+import { loadDetails, loadFindings } from "../data/details";
 import { type Measure, measureOf, type Part } from "../data/measure";
-import { loadIfPresent } from "../data/parts";
-import type { Edge, FunctionDetails, FunctionRow } from "../data/types";
+import type { Edge, FunctionRow } from "../data/types";
 import { linkTo, linkWith } from "../route";
 import { card, columns, message, remark, stat, stats } from "../ui/blocks";
 import { type Child, h } from "../ui/dom";
@@ -17,8 +17,6 @@ import {
   shareColumn,
 } from "./function_columns";
 import type { Context } from "./view";
-
-const DETAILS_IN_A_PART = 32; // As in src/cli/html/functions.c.
 
 function figures(row: FunctionRow, old: FunctionRow | undefined, measure: Measure): Child {
   const was = (text: string | undefined) => old && `was ${text ?? ""}`;
@@ -83,11 +81,10 @@ export async function functionDetails(
   if (!row)
     return [back, message("That function is not in the page", "The notes below say which are.")];
 
-  const part = await loadIfPresent<{ functions: FunctionDetails[] }>(
-    `details-${Math.floor(index / DETAILS_IN_A_PART)}`,
-  );
-  const details = part?.functions[index % DETAILS_IN_A_PART];
-  const explanation = (await loadExplanations()).find(({ function_id }) => function_id === id);
+  const details = await loadDetails(rows, index);
+  const explanation =
+    (await loadFindings(index)) ??
+    (await loadExplanations()).find(({ function_id }) => function_id === id);
   const measure = measureOf(overview.measure);
   const hasDurations = measure.name === "time" && row.max_ns !== null && (row.calls ?? 0) > 1;
   const file = details?.file ?? row.source;

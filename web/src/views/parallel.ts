@@ -13,7 +13,7 @@ import { token } from "../theme";
 import { card, legend, stat, stats } from "../ui/blocks";
 import { switcher } from "../ui/controls";
 import { type Child, h, percentOf, styled } from "../ui/dom";
-import { count, share, size, time } from "../ui/format";
+import { count, share, size, threadLabel, time } from "../ui/format";
 import { type Column, table } from "../ui/table";
 import { shareColumn, timeColumn } from "./function_columns";
 import type { Context, View } from "./view";
@@ -40,7 +40,7 @@ function balanceCard({ params }: Context, { ranks, threads, elapsed_ns }: Balanc
     {
       title: byThread ? "Thread" : "Rank",
       kind: "text",
-      cell: ({ rank, name, tid }) => (byThread ? `${name ?? ""} (${tid ?? 0})` : String(rank)),
+      cell: ({ rank, name, tid }) => (byThread ? threadLabel(name ?? "", tid ?? 0) : String(rank)),
     },
     { title: "", kind: "name", cell: stack },
     ...DOINGS.map(({ key, title }, i): Column<Worker> => ({

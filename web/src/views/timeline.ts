@@ -7,7 +7,7 @@ import { type Arrow, FLAGS, KINDS, type Mark, type Timeline } from "../data/time
 import { legend, remark } from "../ui/blocks";
 import { button, menu, type Option, searchBox, toolbar } from "../ui/controls";
 import { h } from "../ui/dom";
-import { bound, moment, size, time } from "../ui/format";
+import { bound, moment, size, threadLabel, time } from "../ui/format";
 import type { Tip } from "../ui/tooltip";
 import type { View } from "./view";
 
@@ -112,7 +112,10 @@ export const timelineView: View = async ({ params, signal }) => {
       if (call) chart.focusOn(call.start_ns, call.end_ns, call.thread);
     },
   );
-  const lanes = timeline.threads.map(({ name, tid }, i): Option => [String(i), `${name} (${tid})`]);
+  const lanes = timeline.threads.map(({ name, tid }, i): Option => [
+    String(i),
+    threadLabel(name, tid),
+  ]);
   const toThread =
     lanes.length > MOST_THREADS_IN_VIEW &&
     menu("thread", "Go to a thread", [["", "Go to a thread…"], ...lanes], (value) => {
