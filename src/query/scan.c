@@ -25,6 +25,17 @@ struct worker {
     struct nsp_error *damage;
 };
 
+/* Whether the chunk lists only some of its open calls. A piece that began there would first read
+ * all since the stack was last shallow. */
+static bool starts_deep(const struct nsp_trace *trace, struct nsp_lane_source source, size_t chunk)
+{
+    source.chunks += chunk;
+    source.count = 1;
+    NSP_CLEANUP(nsp_lane_deinit) struct nsp_lane lane = {0};
+    nsp_lane_init(&lane, &trace->focus.sieve, source, 0, UINT64_MAX);
+    return lane.unlisted;
+}
+
 size_t nsp_scan_cut(const struct nsp_trace *trace, const size_t *threads, size_t count,
                     struct nsp_scan_pieces *pieces)
 {
@@ -34,11 +45,14 @@ size_t nsp_scan_cut(const struct nsp_trace *trace, const size_t *threads, size_t
                                  trace->focus.to, &first);
     /* The calls of an instruction trace can be told only from the thread's start. */
     size_t stride = trace->flow_functions ? total : NSP_MAX(total / PIECES, FEWEST_CHUNKS);
+    struct nsp_trace_file *file = nsp_trace_file_borrow(nsp_summary_file(trace->whole));
     for (size_t i = 0; i < count; i++) {
-        struct nsp_lane_source source = nsp_trace_lane_source(trace, threads[i], NULL);
+        struct nsp_lane_source source = nsp_trace_lane_source(trace, threads[i], file);
         size_t end = nsp_lane_chunks(source, trace->focus.from, trace->focus.to, &first);
         end += first;
         for (uint64_t from = trace->focus.from; first < end; first += stride) {
+            if (first + stride < end && starts_deep(trace, source, first + stride))
+                continue;
             /* Just past a chunk's start, so that the next piece need not read the chunk before. */
             uint64_t to =
                 first + stride < end ? source.chunks[first + stride].step + 1 : trace->focus.to;
@@ -46,6 +60,7 @@ size_t nsp_scan_cut(const struct nsp_trace *trace, const size_t *threads, size_t
             from = NSP_MAX(from, to);
         }
     }
+    nsp_trace_file_close(file);
     return total;
 }
 
