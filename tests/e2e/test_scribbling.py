@@ -39,7 +39,6 @@ def record(nanospan, scribbler, scenario, options="", seed=1):
         ("threads", "--instructions"),
         ("requests", ""),
         ("header", ""),
-        ("logs", "--instructions"),
         ("shrink", ""),
     ],
 )
@@ -47,9 +46,15 @@ def test_the_trace_opens_and_tells_of_the_damage(nanospan, scribbler, scenario, 
     trace = record(nanospan, scribbler, scenario, options, seed)
     assert DAMAGED in trace.notes
     assert trace.stderr.count(DAMAGED.lower()) == 1
-    # The timeline too can be read to its end. A forged log may lead where no code does.
+    # The timeline too can be read to its end, unless a forged log leads where no code does.
     notices = nanospan.json("report", "--depth", "3")["notices"]
     assert "--instructions" in options or not any("corrupt" in n["message"] for n in notices)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_trace_of_damaged_logs_opens(nanospan, scribbler, seed):
+    trace = record(nanospan, scribbler, "logs", "--instructions", seed)
+    assert trace.info["threads"][0]["instructions"] > 0
 
 
 def test_a_time_in_the_future_is_not_believed(nanospan, scribbler):

@@ -180,11 +180,22 @@ static void future(void)
     work(100);
 }
 
+/* Links its block to a ring of empty ones, and waits until the recorder has nearly gone round. */
 static void ring(void)
 {
+    enum {
+        FIRST = 2000,
+        LAST = 2999
+    };
     begin();
-    for (uint64_t block = 0; block < 1024; block++)
-        pool->blocks[block].link = (block + 1) % 1024;
+    for (uint64_t block = FIRST; block <= LAST; block++)
+        pool->blocks[block].link = block == LAST ? FIRST : block + 1;
+    size_t last_record = (uint32_t)own_slot->cursor - sizeof(struct nsp_rt_record);
+    size_t own = (last_record - offsetof(struct nsp_rt_pool, blocks)) / sizeof *pool->blocks;
+    NSP_STORE(pool->blocks[own].link, FIRST);
+    nsp_rt_set_bit(pool->busy_threads, (uint32_t)(own_thread() - pool->threads));
+    while (NSP_LOAD(pool->blocks[LAST - 1].link) == LAST)
+        usleep(1000);
     work(100);
 }
 
