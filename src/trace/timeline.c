@@ -301,8 +301,9 @@ static struct meaning {
     uint8_t kind, value;
     int8_t names_function; /* All ones if it does. */
     int8_t nesting;
-    bool has_more; /* In the values column. */
-    uint8_t padding[3];
+    bool has_more;     /* In the values column. */
+    int8_t has_excess; /* All ones if that is only a number to add. */
+    uint8_t padding[2];
 } meanings[UINT8_MAX + 1];
 
 static void fill_meanings(void)
@@ -316,7 +317,8 @@ static void fill_meanings(void)
                 .value = (uint8_t)value,
                 .names_function = (int8_t)codes[kind].function_mask,
                 .nesting = (int8_t)nsp_event_nesting((struct nsp_event){.kind = kind}),
-                .has_more = value == codes[kind].escape};
+                .has_more = value == codes[kind].escape,
+                .has_excess = (int8_t) - (value == codes[kind].escape)};
     for (uint32_t kind = 0; kind < NSP_EVENT_KINDS; kind++)
         for (uint8_t change = 0; is_word(kind) && change <= LARGE_CHANGE; change++)
             meanings[codes[kind].base + change] =
@@ -343,7 +345,8 @@ struct nsp_error *nsp_timeline_open(struct nsp_timeline *timeline, const struct 
         !decode_frames(blocks, function_count, timeline))
         return nsp_error_create("its thread or open calls are invalid");
 
-    /* A function is read for every event before the column's end is checked, so it has padding. */
+    /* A function, and up to two bytes of values, are read for every event before their columns'
+     * ends are checked. So padding follows. */
     struct nsp_bytes *columns = &timeline->columns;
     size_t name_size = strlen(head.name) + 1;
     size_t padding = NSP_MIN(blocks[BLOCK_TOKENS].size + 1, MOST_READ + 1) * sizeof(uint32_t);
@@ -364,17 +367,38 @@ struct nsp_error *nsp_timeline_open(struct nsp_timeline *timeline, const struct 
     return NULL;
 }
 
-size_t nsp_timeline_read(struct nsp_timeline *timeline, struct nsp_event *events, size_t most)
+static inline void move_to(struct nsp_reader *column, size_t offset)
 {
-    size_t count = NSP_MIN(NSP_MIN(most, MOST_READ), nsp_reader_left(&timeline->tokens));
-    if (!count || timeline->invalid)
-        return 0;
+    column->failed |= offset > column->size;
+    column->offset = NSP_MIN(offset, column->size);
+}
+
+/* For an event whose token does not say all. */
+static inline void read_rest(struct nsp_timeline *timeline, struct nsp_event *events, size_t at,
+                             uint8_t token)
+{
+    struct nsp_event *event = &events[at];
+    if (event->kind == NSP_EVENT_KINDS)
+        *event = decode_extension(token, &timeline->values);
+    else if (is_word(event->kind))
+        event->value = *next_word(&timeline->data, events, at) += nsp_from_zigzag(
+            event->value + (event->value == LARGE_CHANGE ? nsp_read_uleb(&timeline->values) : 0));
+    else
+        event->value += nsp_read_uleb(&timeline->values);
+}
+
+/* If `is_dense`, so many values escape that it pays to read the short ones without a branch. */
+static inline __attribute__((always_inline)) size_t
+read_events(struct nsp_timeline *timeline, struct nsp_event *events, size_t count, bool is_dense)
+{
     const uint8_t *tokens = nsp_read_bytes(&timeline->tokens, count);
     const uint8_t *first = timeline->functions.data + timeline->functions.offset, *next = first;
     const uint32_t width = (uint32_t)timeline->width, mask = UINT32_MAX >> (32 - 8 * width);
     uint64_t unlisted = timeline->head.depth - timeline->frames.count;
     int64_t listed = (int64_t)(timeline->depth - unlisted), signs = 0;
     uint32_t highest = 0;
+    const uint8_t *values = timeline->values.data;
+    size_t offset = timeline->values.offset;
     for (size_t i = 0; i < count; i++) {
         const struct meaning *meaning = &meanings[tokens[i]];
         uint32_t function = 0, named = (uint32_t)(int32_t)meaning->names_function;
@@ -385,17 +409,22 @@ size_t nsp_timeline_read(struct nsp_timeline *timeline, struct nsp_event *events
         listed += meaning->nesting;
         signs |= listed;
         events[i] = (struct nsp_event){meaning->value, function, meaning->kind};
-        if (NSP_LIKELY(!meaning->has_more))
+        if (is_dense) {
+            uint32_t wanted = (uint32_t)(int32_t)meaning->has_excess;
+            uint32_t low = values[offset] & wanted, high = values[offset + 1] & -(low >> 7);
+            if (NSP_LIKELY(high < 0x80 && meaning->has_more == (wanted & 1))) {
+                events[i].value += (low & 0x7f) | high << 7;
+                offset += (wanted & 1) + (low >> 7);
+                continue;
+            }
+        } else if (NSP_LIKELY(!meaning->has_more)) {
             continue;
-        if (meaning->kind == NSP_EVENT_KINDS)
-            events[i] = decode_extension(tokens[i], &timeline->values);
-        else if (is_word(meaning->kind))
-            events[i].value = *next_word(&timeline->data, events, i) += nsp_from_zigzag(
-                meaning->value +
-                (meaning->value == LARGE_CHANGE ? nsp_read_uleb(&timeline->values) : 0));
-        else
-            events[i].value += nsp_read_uleb(&timeline->values);
+        }
+        move_to(&timeline->values, offset);
+        read_rest(timeline, events, i, tokens[i]);
+        offset = timeline->values.offset;
     }
+    move_to(&timeline->values, offset);
     timeline->data.before = events[count - 1];
     nsp_read_bytes(&timeline->functions, (size_t)(next - first));
     timeline->invalid = signs < 0 || (next > first && highest >= timeline->function_count) ||
@@ -404,6 +433,16 @@ size_t nsp_timeline_read(struct nsp_timeline *timeline, struct nsp_event *events
         return 0;
     timeline->depth = (uint64_t)listed + unlisted;
     return count;
+}
+
+size_t nsp_timeline_read(struct nsp_timeline *timeline, struct nsp_event *events, size_t most)
+{
+    size_t count = NSP_MIN(NSP_MIN(most, MOST_READ), nsp_reader_left(&timeline->tokens));
+    if (!count || timeline->invalid)
+        return 0;
+    bool is_dense = timeline->values.size > timeline->tokens.size / 4;
+    return is_dense ? read_events(timeline, events, count, true)
+                    : read_events(timeline, events, count, false);
 }
 
 void nsp_timeline_deinit(struct nsp_timeline *timeline)
