@@ -9,16 +9,25 @@ enum {
 };
 
 /* As extrae_types.h has it, from version 2.3 on. */
+struct communication {
+    int is_receive;
+    unsigned tag, bytes;
+    int partner; /* A task, or -1 for this one. */
+    int64_t id;
+};
+
 struct combined_events {
     int counters, callers, user_function; /* The last is 1 to enter, 0 to leave, or -1. */
     unsigned count;
     const unsigned *types;
     const uint64_t *values;
+    unsigned communication_count;
+    const struct communication *communications;
 };
 
 static void record(unsigned type, uint64_t value)
 {
-    NSP_FIRE(NSP_PLAIN_PROBE, "Extrae_event", "type, value", type, value);
+    NSP_FIRE(NSP_PLAIN_PROBE, NSP_EXTRAE_EVENT, "type, value", type, value);
 }
 
 static void record_all(unsigned count, const unsigned *types, const uint64_t *values)
@@ -30,6 +39,16 @@ static void record_all(unsigned count, const unsigned *types, const uint64_t *va
 static void record_function(unsigned enter)
 {
     NSP_FIRE(NSP_PLAIN_PROBE, "Extrae_user_function", "enter", enter);
+}
+
+static void record_communication(const struct communication *message)
+{
+    if (message->is_receive) /* NOLINT(bugprone-branch-clone): their names differ. */
+        NSP_FIRE(NSP_PLAIN_PROBE, "Extrae_user_recv", "partner, tag, bytes, id", message->partner,
+                 message->tag, message->bytes, message->id);
+    else
+        NSP_FIRE(NSP_PLAIN_PROBE, "Extrae_user_send", "partner, tag, bytes, id", message->partner,
+                 message->tag, message->bytes, message->id);
 }
 
 /* Fortran passes addresses. Extrae's other spellings, such as MPItrace_event, are aliases. */
@@ -55,23 +74,28 @@ static void record_function(unsigned enter)
 EVENTS()
 EVENTS(andcounters)
 
-/* Extrae's returns the caller's address. */
-NSP_WRAPPER(void *, Extrae_user_function, unsigned enter)
-{
-    record_function(enter);
-    return enter ? __builtin_return_address(0) : NULL;
-}
-
-NSP_WRAPPER(void, extrae_user_function_, const unsigned *enter)
-{
-    record_function(*enter);
-}
+/* Extrae's return the caller's address. The level, which names a caller further out, is left out: a
+ * probe's callers are in the trace. */
+#define USER_FUNCTION(suffix)                                                                      \
+    NSP_WRAPPER(void *, Extrae_user_function##suffix, unsigned enter)                              \
+    {                                                                                              \
+        record_function(enter);                                                                    \
+        return enter ? __builtin_return_address(0) : NULL;                                         \
+    }                                                                                              \
+    NSP_WRAPPER(void, extrae_user_function##suffix##_, const unsigned *enter)                      \
+    {                                                                                              \
+        record_function(*enter);                                                                   \
+    }
+USER_FUNCTION()
+USER_FUNCTION(_at_level)
 
 NSP_WRAPPER(void, Extrae_emit_CombinedEvents, const struct combined_events *events)
 {
+    record_all(events->count, events->types, events->values);
     if (events->user_function >= 0)
         record_function((unsigned)events->user_function);
-    record_all(events->count, events->types, events->values);
+    for (unsigned i = 0; i < events->communication_count; i++)
+        record_communication(&events->communications[i]);
 }
 
 NSP_WRAPPER(void, Extrae_define_event_type, const unsigned *type, const char *description,

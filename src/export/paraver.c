@@ -64,6 +64,7 @@ static const struct {
 struct meaning {
     uint8_t type, state;
     bool is_span, is_hidden;
+    bool is_extraes; /* Its data are the event's type and value. */
 };
 
 /* A state or a message. */
@@ -110,7 +111,10 @@ static struct meaning meaning_of(const struct nsp_trace_function *function,
 {
     if (!kind->is_span)
         return (struct meaning){.type = nsp_is_probe(function) ? PROBE : FUNCTION,
-                                .is_hidden = kind->action};
+                                .is_hidden = kind->action,
+                                .is_extraes = nsp_is_probe(function) &&
+                                              !strcmp(function->symbol, NSP_EXTRAE_EVENT) &&
+                                              function->signature.parameters.count == 2};
     bool is_mpi = nsp_starts_with(function->symbol, "MPI_");
     enum state state = state_of(function, kind, is_mpi);
     enum type type = !is_mpi                                                      ? OTHER_RUNTIME
@@ -259,13 +263,19 @@ static void write_record(const struct paraver *paraver, struct nsp_output *outpu
 }
 
 static void write_event(const struct paraver *paraver, struct nsp_output *output,
-                        const struct nsp_trace_event *event)
+                        const struct nsp_trace_event *event, const struct nsp_cursor *cursor)
 {
     const struct meaning *meaning = event->span ? &paraver->meanings[event->span->function] : NULL;
     if (!meaning || meaning->is_hidden)
         return;
     uint64_t fields[] = {event->time_ns, types[meaning->type].number,
                          event->kind == NSP_LEAVE ? 0 : event->span->function + UINT64_C(1)};
+    size_t count = 0;
+    const uint64_t *words = meaning->is_extraes ? nsp_cursor_words(cursor, &count) : NULL;
+    if (count == 2) {
+        fields[1] = (uint32_t)words[0];
+        fields[2] = words[1];
+    }
     for (int edges = event->kind == NSP_COUNT ? 2 : 1; edges--; fields[2] = 0) {
         write_fields(paraver, output, "2:", event->thread, fields, NSP_LENGTH(fields));
         nsp_output_text(output, "\n");
@@ -313,7 +323,7 @@ static struct nsp_error *write_records(const struct nsp_export *export)
              next++)
             write_record(&paraver, &output, &paraver.records.items[next]);
         if ((goes_on = event))
-            write_event(&paraver, &output, event);
+            write_event(&paraver, &output, event, cursor);
     }
     nsp_output_flush(&output);
     return NULL;
@@ -333,7 +343,8 @@ static void write_values(const struct nsp_export *export)
         fprintf(stream, "\n\nEVENT_TYPE\n0    %u    %s\nVALUES\n0    End\n", types[type].number,
                 types[type].name);
         for (uint32_t i = 0; i < export->trace->whole->catalog->functions.count; i++) {
-            if (paraver.meanings[i].type != type || paraver.meanings[i].is_hidden)
+            if (paraver.meanings[i].type != type || paraver.meanings[i].is_hidden ||
+                paraver.meanings[i].is_extraes)
                 continue;
             NSP_AUTO_FREE char *name = nsp_label_name(export->trace, nsp_label_of_function(i));
             fprintf(stream, "%u    %s\n", i + 1, name);

@@ -77,6 +77,8 @@ enum {
     NSP_OUTSIDER = -3, /* A process of another job. */
 };
 
+#define NSP_EXTRAE_EVENT "Extrae_event" /* A probe whose data are a type and a value. */
+
 /* A track that is a device's stream, and no thread, has a tid from here up. */
 #define NSP_FIRST_DEVICE_TID 0x40000000U
 #define NSP_DEVICE_MODULE "[GPU]" /* The path of the module of its spans. */

@@ -24,7 +24,14 @@ def test_events_become_probes(record, nanospan, options):
     assert "Extrae was not called" in trace.stderr
     expected = [(1000, 1), (1000, 2**63), (4000000000, 0), (1, 10), (2, 20), (3, 30)]
     assert events_of(nanospan) == expected
-    assert data_of(spans(nanospan), "Extrae_user_function") == [{"enter": 1}, {"enter": 0}]
+    assert data_of(spans(nanospan), "Extrae_user_function") == [{"enter": n} for n in (1, 0, 2)]
+    sent, received = (data_of(spans(nanospan), f"Extrae_user_{way}") for way in ("send", "recv"))
+    assert sent == [{"partner": 3, "tag": 7, "bytes": 64, "id": 1}]
+    assert received == [{"partner": -1, "tag": 8, "bytes": 32, "id": -2}]
+    nanospan.view("export", "-o", "out.prv")
+    records = (line.split(":") for line in (nanospan.directory / "out.prv").read_text().split("\n"))
+    exported = [(int(fields[6]), int(fields[7])) for fields in records if fields[0] == "2"]
+    assert [event for event in exported if event[0] not in (60000019, 95000002)] == expected
     assert trace.callers("Extrae_event").keys() <= {"phase", "MPItrace_event"}
     assert "type 1000 is 'Phase', with the values 0 'End', 1 'Solve'" in trace.notes
 

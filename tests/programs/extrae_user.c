@@ -1,13 +1,19 @@
 /* Declares Extrae's calls as its header does. */
 typedef unsigned long long value;
 
+struct message {
+    int type;
+    unsigned tag, size, partner;
+    long long id;
+};
+
 struct combined {
     int counters, callers, user_function;
     unsigned count;
     unsigned *types;
     value *values;
     unsigned communications;
-    void *rest;
+    struct message *messages;
 };
 
 void Extrae_event(unsigned type, value what);
@@ -15,6 +21,7 @@ void MPItrace_event(unsigned type, value what);
 void Extrae_eventandcounters(unsigned type, value what);
 void Extrae_nevent(unsigned count, unsigned *types, value *values);
 void Extrae_user_function(unsigned enter);
+void Extrae_user_function_at_level(unsigned enter, unsigned level);
 void Extrae_define_event_type(unsigned *type, char *description, unsigned *count, value *values,
                               char **meanings);
 void Extrae_emit_CombinedEvents(struct combined *events);
@@ -28,7 +35,9 @@ __attribute__((noinline)) void phase(void)
     Extrae_eventandcounters(4000000000U, 0);
     Extrae_nevent(2, (unsigned[]){1, 2}, (value[]){10, 20});
     Extrae_emit_CombinedEvents(
-        &(struct combined){0, 0, 0, 1, (unsigned[]){3}, (value[]){30}, 0, 0});
+        &(struct combined){0, 0, 0, 1, (unsigned[]){3}, (value[]){30}, 2,
+                           (struct message[]){{0, 7, 64, 3, 1}, {1, 8, 32, ~0U, -2}}});
+    Extrae_user_function_at_level(2, 1);
 }
 
 int main(void)
