@@ -2,10 +2,50 @@
 #include "text/names.h"
 
 #include <libiberty/demangle.h>
+#include <setjmp.h>
 #include <stdbool.h>
 #include <string.h>
 
-#include "base/memory.h"
+#include "base/bytes.h"
+
+/* A symbol can refer back to its own parts, so a few hundred bytes may stand for terabytes. */
+#define LONGEST_NAME (256 << 10)
+
+struct demangling {
+    struct nsp_bytes name;
+    jmp_buf too_long;
+};
+
+typedef int demangler(const char *symbol, int options, demangle_callbackref take, void *context);
+
+static void take_text(const char *text, size_t size, void *context)
+{
+    struct demangling *demangling = context;
+    if (demangling->name.count + size > LONGEST_NAME)
+        longjmp(demangling->too_long, 1); /* Nothing else stops them. They work on the stack. */
+    NSP_RESERVE(&demangling->name, size + 1);
+    nsp_put_bytes(&demangling->name, text, size);
+}
+
+static bool run_demangler(demangler *run, const char *symbol, int options,
+                          struct demangling *demangling)
+{
+    if (setjmp(demangling->too_long))
+        return false;
+    return run(symbol, options, take_text, demangling);
+}
+
+/* NULL if it fails, or if the name is too long. */
+static char *demangle_with(demangler *run, const char *symbol, int options)
+{
+    struct demangling demangling;
+    demangling.name = (struct nsp_bytes){0};
+    if (run_demangler(run, symbol, options, &demangling))
+        nsp_put_string(&demangling.name, "");
+    else
+        NSP_RELEASE(&demangling.name);
+    return (char *)demangling.name.items;
+}
 
 /* What follows a mangled Rust name. The legacy scheme has dots of its own, up to its hash. */
 static const char *rust_suffix(const char *symbol)
@@ -27,7 +67,8 @@ static const char *rust_suffix(const char *symbol)
 static char *demangle_rust(const char *symbol)
 {
     const char *suffix = rust_suffix(symbol);
-    NSP_AUTO_FREE char *name = suffix ? rust_demangle(symbol, DMGL_NO_OPTS) : NULL;
+    NSP_AUTO_FREE char *name =
+        suffix ? demangle_with(rust_demangle_callback, symbol, DMGL_NO_OPTS) : NULL;
     return name ? nsp_format("%s%s", name, suffix) : NULL;
 }
 
@@ -76,11 +117,13 @@ static void drop_return_type(char *signature, const char *name)
 static char *demangle_cxx(const char *symbol, bool typed)
 {
     /* Without parameters the demangler stops after the name, and so misses any suffix. */
-    NSP_AUTO_FREE char *name =
-        nsp_starts_with(symbol, "_Z") ? cplus_demangle_v3(symbol, DMGL_ANSI) : NULL;
+    NSP_AUTO_FREE char *name = nsp_starts_with(symbol, "_Z")
+                                   ? demangle_with(cplus_demangle_v3_callback, symbol, DMGL_ANSI)
+                                   : NULL;
     if (!name)
         return NULL;
-    char *signature = typed ? cplus_demangle_v3(symbol, DMGL_ANSI | DMGL_PARAMS) : NULL;
+    char *signature =
+        typed ? demangle_with(cplus_demangle_v3_callback, symbol, DMGL_ANSI | DMGL_PARAMS) : NULL;
     if (signature) {
         drop_return_type(signature, name);
         return signature;

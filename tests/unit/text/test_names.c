@@ -1,6 +1,7 @@
 #include "testing.h"
 
 #include "text/names.h"
+#include "text/text.h"
 
 static const struct {
     const char *symbol, *plain, *typed; /* NULL where it is the same as the one before. */
@@ -150,10 +151,31 @@ static void damaged_names_still_fit(void **state)
     }
 }
 
+/* Each template argument is A<the one before, the one before>. */
+static char *doubling_symbol(int levels)
+{
+    NSP_AUTO_FREE char *start = nsp_strdup("_Z1fI1AIiiE");
+    for (int i = 0; i < levels; i++) {
+        char earlier = "123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[i];
+        nsp_text_append(&start, "", "S0_IS%c_S%c_E", earlier, earlier);
+    }
+    return nsp_format("%sEvv", start);
+}
+
+static void a_name_that_would_take_gigabytes_stays_mangled(void **state)
+{
+    (void)state;
+    NSP_AUTO_FREE char *small = doubling_symbol(1), *plain = nsp_name_plain(small);
+    assert_string_equal(plain, "f<A<int, int>, A<A<int, int>, A<int, int> > >");
+    NSP_AUTO_FREE char *huge = doubling_symbol(35), *typed = nsp_name_typed(huge);
+    assert_string_equal(typed, huge);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_demangled),
+        cmocka_unit_test(a_name_that_would_take_gigabytes_stays_mangled),
         cmocka_unit_test(arguments_give_way_then_scopes_then_the_middle),
         cmocka_unit_test(operators_are_not_brackets),
         cmocka_unit_test(lambdas_and_rust_paths_keep_their_shape),
