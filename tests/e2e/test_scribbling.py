@@ -8,12 +8,13 @@ from building import HEADERS
 
 SEEDS = range(1, 1 + int(os.environ.get("NSP_TEST_SEEDS", 1)))
 EVERYTHING = "--probes * --args * --loops * --blocks step --libcalls"
+INCLUDE = f"-I{HEADERS.parent / 'src'}"
 DAMAGED = "Records were damaged"
 
 
 @pytest.fixture(scope="module")
 def scribbler(build):
-    return build("scribbler.c", f"-I{HEADERS.parent / 'src'}")
+    return build("scribbler.c", INCLUDE)
 
 
 def record(nanospan, scribbler, scenario, options="", seed=1):
@@ -55,6 +56,14 @@ def test_the_trace_opens_and_tells_of_the_damage(nanospan, scribbler, scenario, 
 def test_a_trace_of_damaged_logs_opens(nanospan, scribbler, seed):
     trace = record(nanospan, scribbler, "logs", "--instructions", seed)
     assert trace.info["threads"][0]["instructions"] > 0
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_forged_records_of_an_adapter(nanospan, build, seed):
+    program = build("scribbler.c", f"{INCLUDE} -Wl,--no-as-needed -lgomp")
+    trace = record(nanospan, program, "records", seed=seed)
+    assert DAMAGED in trace.notes
+    assert any(name.startswith("omp:") for name in trace.calls)  # It calls none of them.
 
 
 def test_a_time_in_the_future_is_not_believed(nanospan, scribbler):
