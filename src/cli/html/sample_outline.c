@@ -36,6 +36,16 @@ static void end(void *state, const struct nsp_slice *slice)
     nsp_outline_add(&collector->outline, mark, collector->most);
 }
 
+/* The marks come from a second opening, and the page reads their numbers by the first. */
+static struct nsp_error *check_numbering(const struct nsp_summary *first,
+                                         const struct nsp_summary *second)
+{
+    return first->catalog->functions.count == second->catalog->functions.count &&
+                   first->threads.count == second->threads.count
+               ? NULL
+               : nsp_error_create("the trace is corrupt, or still being written");
+}
+
 struct nsp_outline nsp_page_outline_samples(struct nsp_page *page, size_t most)
 {
     static const struct nsp_slice_encoder encoder = {
@@ -47,6 +57,8 @@ struct nsp_outline nsp_page_outline_samples(struct nsp_page *page, size_t most)
     struct nsp_error *err = nsp_trace_open_narrowed(
         view->path, &view->filter, NSP_NEED_TIMELINE | view->sample_flags | NSP_SAMPLES_TIMED, NULL,
         &trace);
+    if (!err)
+        err = check_numbering(view->trace->whole, trace->whole);
     if (!err)
         err = nsp_sample_slices_encode(&(struct nsp_export){.trace = trace}, &encoder, &collector,
                                        &(struct nsp_output){.stream = page->file});
