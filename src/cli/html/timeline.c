@@ -74,6 +74,10 @@ static struct close_ups look_closer(struct nsp_page *page)
         struct nsp_time_span time = suspect->time;
         if (!time.to_ns || is_shown(&close_ups, suspect) || close_ups.count >= MOST_CLOSE_UPS)
             continue;
+        /* Transactions come from a second opening, by which time the trace may have grown. */
+        if (NSP_MAX(suspect->thread, suspect->last_thread) >=
+            page->view->trace->whole->threads.count)
+            continue;
         add_close_up(page->view, &close_ups, suspect->thread, time);
         if (suspect->last_thread != suspect->thread)
             add_close_up(page->view, &close_ups, suspect->last_thread, time);
