@@ -74,4 +74,10 @@ def measure_page(name: str, session: Session) -> Iterator[Row]:
     yield Row(f"{title}: html", show_time, wall, target="under 3 s", met=wall < 3e9)
     yield Row(f"{title}: its CPU time", show_time, min(run.cpu_ns for run in runs))
     yield Row(f"{title}: size", show_size, bytes, target="under 10 MB", met=bytes < 1e7)
+    if name == "sqlite":
+        with_txn = [lab.run([*command, "--txn", "sqlite3_step"]) for _ in runs]
+        cpu = min(run.cpu_ns for run in with_txn)
+        yield Row(
+            f"{title}: CPU time with --txn", show_time, cpu, target="under 3 s", met=cpu < 3e9
+        )
     yield from measure_drawing(title, page, min(session.rounds, 3))

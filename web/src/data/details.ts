@@ -12,7 +12,7 @@ interface Bins {
   calls: number[];
 }
 
-type PackedEdge = Omit<Edge, "name"> & { name?: string };
+type PackedEdge = Omit<Edge, "name" | "module"> & { name?: string };
 
 interface PackedDetails extends Pick<
   FunctionDetails,
@@ -48,8 +48,11 @@ export async function loadDetails(
 ): Promise<FunctionDetails | undefined> {
   const packed = await entryOf<PackedDetails>("details", "functions", index);
   if (!packed) return undefined;
-  const names = new Map<number | null, string>(rows.map(({ id, name }) => [id, name]));
-  const named = (edge: PackedEdge) => ({ name: names.get(edge.function_id) ?? "", ...edge });
+  const byId = new Map<number | null, FunctionRow>(rows.map((row) => [row.id, row]));
+  const named = (edge: PackedEdge): Edge => {
+    const { name = "", module = null, probe } = byId.get(edge.function_id) ?? {};
+    return { name, module, probe, ...edge };
+  };
   const { baseline } = packed;
   return {
     ...packed,

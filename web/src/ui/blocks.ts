@@ -36,7 +36,12 @@ export function message(title: string, ...text: Child[]): HTMLElement {
 
 export const remark = (...text: Child[]): HTMLElement => h("p.remark", text);
 
-export const command = (text: string): HTMLElement => h("pre.command-line", text);
+/** Each word is kept together, since a line could otherwise break inside an option. */
+export const command = (text: string): HTMLElement =>
+  h(
+    "pre.command-line",
+    text.split(/( )/).map((word) => (word.trim() ? h("span", word) : word)),
+  );
 
 export function bar(part: number, whole: number, tone = ""): HTMLElement {
   return h("span.bar", styled(h(`i.${tone}`), { width: percentOf(part, whole) }));

@@ -34,7 +34,7 @@ function hottest(overview: Overview): Finding | undefined {
   const error = measure.error(row, "self");
   const self = measure.show(measure.value(row, "self"));
   const ran = measure.show(row.on_cpu);
-  const amount = `${ran === self ? "" : `${ran} of the `}${self} ${error} ${measure.unit}`;
+  const amount = `${ran === self ? "" : `${ran} on the CPU, of `}${self} ${error} ${measure.unit}`;
   const doubt = row.overhead_dominates ? " Over half of what was measured may be overhead." : "";
   return {
     topic: "Hottest",

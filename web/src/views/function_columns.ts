@@ -38,6 +38,15 @@ export const nameColumn = <Row extends Figures>(
   sortBy: ({ name }) => name.toLowerCase(),
 });
 
+/** As `nameColumn`, with the module of those that share their name with another of the rows. */
+export const distinctNameColumn = <Row extends Figures>(rows: Row[]): Column<Row> =>
+  nameColumn<Row>(
+    "Function",
+    (row) =>
+      rows.some(({ name, module }) => name === row.name && module !== row.module) &&
+      h("span.place", row.module),
+  );
+
 export const withError = (value: string, error: string): Child => [
   h("span.amount", value),
   h("span.error", error),

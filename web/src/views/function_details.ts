@@ -7,13 +7,14 @@ import { linkTo, linkWith } from "../route";
 import { card, columns, message, remark, stat, stats } from "../ui/blocks";
 import { type Child, h } from "../ui/dom";
 import { count, plural, time } from "../ui/format";
+import { sentence } from "../ui/sentences";
 import { table } from "../ui/table";
 import { explanationCard, loadExplanations } from "./explanation";
 import {
   amountColumn,
   callsColumn,
+  distinctNameColumn,
   marksLegend,
-  nameColumn,
   shareColumn,
 } from "./function_columns";
 import type { Context } from "./view";
@@ -58,7 +59,7 @@ function edges(
     { title, about: all > rows.length && `The ${count(rows.length)} largest of ${count(all)}.` },
     table(rows, {
       columns: [
-        nameColumn(),
+        distinctNameColumn(rows),
         shareColumn<Edge>(weightOf, weightOf(of) ?? 0),
         amountColumn(measure, "total", "secondary"),
         of.calls !== null && callsColumn("secondary"),
@@ -67,7 +68,16 @@ function edges(
       pageSize: 10,
       whenEmpty,
     }),
+    marksLegend(rows),
   );
+}
+
+/** `explain` goes by name. */
+function withNamesakes(explained: HTMLElement, row: FunctionRow, rows: FunctionRow[]): HTMLElement {
+  const namesakes = rows.filter(({ name, timed }) => timed && name === row.name).length;
+  if (namesakes > 1)
+    explained.append(remark(`This is of all ${count(namesakes)} functions of that name.`));
+  return explained;
 }
 
 export async function functionDetails(
@@ -105,7 +115,15 @@ export async function functionDetails(
     details &&
       hasDurations &&
       distribution("calls", signal, { ...details, max_ns: row.max_ns }, details.baseline),
-    explanation && explanationCard(overview, row.name, explanation),
+    explanation && withNamesakes(explanationCard(overview, row.name, explanation), row, rows),
+    !row.timed &&
+      !row.probe &&
+      row.calls !== null &&
+      remark(
+        sentence(
+          "It was counted and not timed, so it has no durations to explain; 'nanospan record -f NAME' times it.",
+        ),
+      ),
     details
       ? columns(
           edges(

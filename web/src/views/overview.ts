@@ -10,7 +10,13 @@ import { table } from "../ui/table";
 import { loadExplanations } from "./explanation";
 import { findingsOf } from "./findings";
 import { flamePreview } from "./flame";
-import { amountColumn, marksLegend, nameColumn, shareColumn, timeColumn } from "./function_columns";
+import {
+  amountColumn,
+  distinctNameColumn,
+  marksLegend,
+  shareColumn,
+  timeColumn,
+} from "./function_columns";
 import { functionLink } from "./links";
 import type { View } from "./view";
 
@@ -84,12 +90,13 @@ function hottest(overview: Overview): Child {
   const selfOf = (row: (typeof rows)[number]) => measure.value(row, "self");
   const aside = h("a.action", { href: linkTo("functions") }, "All functions");
   const columns = [
-    nameColumn(),
+    distinctNameColumn(rows),
     shareColumn(selfOf, whole, Math.max(...rows.map((row) => selfOf(row) ?? 0))),
-    amountColumn(measure, "self", "secondary"),
+    amountColumn(measure, "self"),
     measure.name === "time" &&
       rows.some((row) => row.off_cpu_ns) && {
         title: "On CPU",
+        rank: "secondary" as const,
         about: "The part of its self time in which it ran",
         cell: (row: (typeof rows)[number]) => time(row.on_cpu),
       },
@@ -111,7 +118,7 @@ function hottest(overview: Overview): Child {
 
 function tails({ tails: rows }: Overview): Child {
   const columns = [
-    nameColumn(),
+    distinctNameColumn(rows),
     timeColumn("p50", "p50_ns"),
     timeColumn("p99", "p99_ns", "secondary"),
     timeColumn("Max", "max_ns"),
