@@ -4,19 +4,12 @@
 
 #include "query/explain/census.h"
 
-#include <math.h>
-
 #include "base/parallel.h"
+#include "query/explain/ballot.h"
 
 enum {
-    /* A call is known to be slow only at its end, so the latest events are kept. One that has more
-     * is found in the file again, which takes about as long as reading this many. */
-    RING_EVENTS = 1 << 15,
-    SLICE_EVENTS = 512,
-    SPARE_DRAWS = 24, /* So many more typical calls are looked at, for a spare. */
+    SLICE_EVENTS = 512
 };
-
-#define LOTS 0x1p32
 
 /* A thread's sums, in steps. */
 struct absence {
@@ -48,10 +41,6 @@ struct fragment {
     bool began_earlier, ends_later;
 };
 
-struct buckets {
-    uint64_t bits[NSP_BUCKETS / 64];
-};
-
 struct yield {
     bool is_read;
     struct NSP_VECTOR(struct fragment) fragments;
@@ -60,9 +49,8 @@ struct yield {
 
 struct worker {
     _Alignas(64) struct nsp_census_pass *pass;
-    struct gate *gates;               /* By subject, from 1. */
-    struct nsp_census_subject *found; /* Likewise. */
-    struct buckets *seen_buckets;     /* Likewise. */
+    struct gate *gates;         /* By subject, from 1. */
+    struct nsp_ballot *ballots; /* Likewise. */
     struct nsp_error *damage;
     struct nsp_event *ring;
 
@@ -92,115 +80,6 @@ static inline uint64_t order_of(size_t piece, uint64_t position)
     return ((uint64_t)piece << 36) + position;
 }
 
-/* At random, but the same on every run. */
-static inline uint32_t lot_of(uint64_t order)
-{
-    return (uint32_t)((order ^ order >> 7) * 0x9e3779b97f4a7c15U >> 32);
-}
-
-static inline uint64_t fractions_of(struct nsp_cost cost, enum nsp_times times)
-{
-    uint64_t raw = cost.steps * NSP_STEP_FRACTIONS;
-    return times == NSP_TIMES_RAW ? raw : raw - NSP_MIN(cost.overhead, raw);
-}
-
-static uint64_t fractions_in(const struct nsp_specimen *call, enum nsp_times times)
-{
-    return fractions_of(call->cost, times);
-}
-
-static void offer_spare(struct nsp_specimen *spare, const struct nsp_specimen *call)
-{
-    uint32_t lot = lot_of(call->order), best = lot_of(spare->order);
-    if (call->events && (!spare->events || (lot != best ? lot < best : call->order < spare->order)))
-        *spare = *call;
-}
-
-static void offer_slowest(struct nsp_specimen *slowest, const struct nsp_specimen *call,
-                          enum nsp_times times)
-{
-    uint64_t length = fractions_in(call, times), best = fractions_in(slowest, times);
-    if (call->events &&
-        (!slowest->events || (length != best ? length > best : call->order < slowest->order)))
-        *slowest = *call;
-}
-
-/* What is needed of a call to count it, and to draw lots for it. */
-struct candidate {
-    uint32_t subject;
-    struct nsp_cost cost;
-    uint64_t order, events;
-    /* What came of that. */
-    double chance;
-    bool is_drawn, is_slowest, is_first;
-    struct nsp_specimen *spare; /* That it may replace. */
-};
-
-/* Returns whether more is needed. */
-static bool count(const struct worker *worker, struct candidate *call)
-{
-    const struct nsp_census *census = worker->pass->census;
-    const struct nsp_census_subject *plan = census->subjects.items[call->subject - 1];
-    const struct nsp_cohorts *cohorts = &plan->cohorts;
-    struct nsp_census_subject *found = &worker->found[call->subject];
-    uint64_t steps = nsp_steps_of_cost(call->cost, census->times);
-    /* If the cohorts are wrong, the slowest may not seem slow. */
-    bool is_record = plan->wants_firsts && steps >= found->durations.max;
-    if (plan->counts_all) {
-        nsp_histogram_add(&found->durations, steps, &(size_t){0});
-        found->seen++;
-    }
-    if (plan->wants_firsts) {
-        unsigned bucket = nsp_histogram_bucket(steps);
-        uint64_t *bits = &worker->seen_buckets[call->subject].bits[bucket / 64];
-        call->is_first = !(*bits >> bucket % 64 & 1);
-        *bits |= UINT64_C(1) << bucket % 64;
-    }
-    bool is_slow = steps >= cohorts->slow;
-    bool is_typical = !is_slow && steps >= cohorts->low && steps < cohorts->high;
-    struct nsp_census_group *group = is_slow ? &found->slow : &found->typical;
-    uint64_t fractions = fractions_of(call->cost, census->times);
-    if (is_slow || (is_typical && plan->counts_all)) {
-        group->count++;
-        group->fractions += fractions;
-    }
-    uint32_t lot = lot_of(call->order);
-    bool is_wanted = is_typical || plan->has_values || plan->wants_firsts;
-    if (!is_slow && !is_record && !call->is_first &&
-        (!is_wanted || lot > worker->gates[call->subject].rate))
-        return false;
-    double share = is_slow ? NSP_MAX((double)steps * plan->share_of_step, plan->slow_share)
-                           : plan->other_share;
-    double draws = plan->events / (double)(call->events + NSP_SPECIMEN_EVENTS);
-    call->chance = NSP_MIN(share * NSP_MAX(draws, plan->draws), 1);
-    call->is_drawn = lot < call->chance * LOTS;
-    call->is_slowest =
-        is_record || (is_slow && fractions >= fractions_in(&found->slowest, census->times));
-    if (call->chance < 1 && (is_slow || (is_typical && lot <= worker->gates[call->subject].rate)) &&
-        (!group->spare.events || lot <= lot_of(group->spare.order)))
-        call->spare = &group->spare;
-    return call->is_drawn || call->is_slowest || call->is_first || call->spare;
-}
-
-/* `first` is the position of its events in the ring, or UINT64_MAX. */
-static void keep(const struct worker *worker, const struct candidate *candidate,
-                 struct nsp_specimen call, uint64_t first)
-{
-    struct nsp_census_subject *found = &worker->found[candidate->subject];
-    call.chance = candidate->chance;
-    if (candidate->is_slowest)
-        offer_slowest(&found->slowest, &call, worker->pass->census->times);
-    if (candidate->spare)
-        offer_spare(candidate->spare, &call);
-    if (candidate->is_first)
-        NSP_PUSH(&found->firsts, call);
-    if (!candidate->is_drawn)
-        return;
-    if (first != UINT64_MAX)
-        nsp_specimen_pack(&call, worker->ring, RING_EVENTS - 1, first);
-    NSP_PUSH(&found->drawn, call);
-}
-
 /* The call of `frame`, up to the event at `position`, after which the thread's cost is `now`. */
 static struct nsp_specimen describe(const struct worker *worker, const struct frame *frame,
                                     struct nsp_cost now, uint64_t position)
@@ -224,13 +103,14 @@ static __attribute__((noinline)) void consider(struct worker *worker, const stru
                                                uint64_t position)
 {
     struct nsp_cost now = {steps, overhead, error};
-    struct candidate call = {.subject = frame->subject,
-                             .cost = nsp_cost_minus(now, frame->start),
-                             .order = order_of(worker->piece, frame->position),
-                             .events = position - frame->position + 1};
-    if (count(worker, &call))
-        keep(worker, &call, describe(worker, frame, now, position),
-             call.events <= RING_EVENTS - SLICE_EVENTS ? frame->position : UINT64_MAX);
+    struct nsp_candidate call = {.cost = nsp_cost_minus(now, frame->start),
+                                 .order = order_of(worker->piece, frame->position),
+                                 .events = position - frame->position + 1};
+    struct nsp_ballot *ballot = &worker->ballots[frame->subject];
+    if (nsp_ballot_count(ballot, &call))
+        nsp_ballot_keep(ballot, &call, describe(worker, frame, now, position),
+                        call.events <= NSP_RING_EVENTS - SLICE_EVENTS ? worker->ring : NULL,
+                        frame->position);
 }
 
 static inline void begin_call(struct gate *gates, struct frame *frame, uint32_t function,
@@ -247,8 +127,8 @@ static inline void begin_call(struct gate *gates, struct frame *frame, uint32_t 
 static inline void end_call(struct worker *worker, struct gate *gate, const struct frame *frame,
                             struct nsp_cost now, uint64_t position, enum nsp_times times)
 {
-    uint64_t fractions = fractions_of(nsp_cost_minus(now, frame->start), times);
-    uint32_t lot = lot_of(order_of(worker->piece, frame->position));
+    uint64_t fractions = nsp_fractions_of(nsp_cost_minus(now, frame->start), times);
+    uint32_t lot = nsp_lot_of(order_of(worker->piece, frame->position));
     bool is_outermost = --gate->open == 0;
     gate->nested += !is_outermost;
     if (NSP_UNLIKELY(is_outermost & ((fractions >= gate->limit) | (lot <= gate->rate))))
@@ -267,7 +147,7 @@ static void end_fragment(struct worker *worker, const struct frame *frame, bool 
             &worker->pass->yields[worker->piece].fragments,
             {call, (uint32_t)worker->frames.count, frame->subject, frame->resumed, ends_later});
     else
-        worker->found[frame->subject].incomplete++;
+        worker->ballots[frame->subject].found.incomplete++;
 }
 
 /* Tells the thinner of the open calls, which it takes to have begun after the last that it knows.
@@ -366,7 +246,7 @@ take_plain(struct worker *worker, const struct nsp_event *event, const struct ns
 
 static void take_slice(struct worker *worker, const struct nsp_event *events, size_t count)
 {
-    memcpy(worker->ring + worker->position % RING_EVENTS, events, count * sizeof *events);
+    memcpy(worker->ring + worker->position % NSP_RING_EVENTS, events, count * sizeof *events);
     NSP_RESERVE(&worker->frames, count);
     for (const struct nsp_event *end = events + count; events < end;) {
         events = worker->pass->census->times == NSP_TIMES_RAW
@@ -408,29 +288,18 @@ static struct nsp_event_run take_run(void *context, struct nsp_event_run run)
     return (struct nsp_event_run){worker->thinned.items, worker->thinned.count};
 }
 
-/* It errs towards letting a call through. */
-static struct gate gate_for(const struct nsp_census_subject *subject)
-{
-    double draws = fmax(subject->events / NSP_SPECIMEN_EVENTS, subject->draws + SPARE_DRAWS);
-    return (struct gate){
-        .limit = subject->counts_all
-                     ? 0
-                     : (NSP_MAX(subject->cohorts.slow, 1) - 1) * NSP_STEP_FRACTIONS +
-                           NSP_STEP_FRACTIONS / 2,
-        .rate = subject->draws > 0 ? (uint32_t)fmin(LOTS * subject->other_share * draws, UINT32_MAX)
-                                   : 0};
-}
-
 static void start_worker(struct worker *worker)
 {
     const struct nsp_census *census = worker->pass->census;
-    worker->ring = nsp_alloc(RING_EVENTS, sizeof *worker->ring);
-    worker->found = nsp_alloc(census->subjects.count + 1, sizeof *worker->found);
-    worker->seen_buckets = nsp_alloc(census->subjects.count + 1, sizeof *worker->seen_buckets);
+    worker->ring = nsp_alloc(NSP_RING_EVENTS, sizeof *worker->ring);
+    worker->ballots = nsp_alloc(census->subjects.count + 1, sizeof *worker->ballots);
     worker->gates = nsp_alloc(census->subjects.count + 1, sizeof *worker->gates);
     worker->gates->open = 1; /* So no call of the other functions is outermost. */
-    for (size_t i = 0; i < census->subjects.count; i++)
-        worker->gates[i + 1] = gate_for(census->subjects.items[i]);
+    for (size_t i = 0; i < census->subjects.count; i++) {
+        struct nsp_ballot *ballot = &worker->ballots[i + 1];
+        nsp_ballot_init(ballot, census->subjects.items[i], census->times);
+        worker->gates[i + 1] = (struct gate){.limit = ballot->limit, .rate = ballot->rate};
+    }
 }
 
 static void attach(void *context, size_t number, size_t piece, struct nsp_lane *lane,
@@ -510,47 +379,28 @@ static void join_fragments(struct worker *worker)
     for (struct yield *yield = pass->yields; yield < pass->yields + pass->pieces.count; yield++)
         NSP_EACH (fragment, &yield->fragments) {
             const struct nsp_specimen *call = &fragment->call;
-            struct candidate candidate = {.subject = fragment->subject,
-                                          .cost = call->cost,
-                                          .order = call->order,
-                                          .events = call->events};
+            struct nsp_candidate candidate = {
+                .cost = call->cost, .order = call->order, .events = call->events};
+            struct nsp_ballot *ballot = &worker->ballots[fragment->subject];
+            /* Or being first would depend on which pieces this worker got. */
+            memset(ballot->seen_buckets, 0, sizeof ballot->seen_buckets);
             if (fragment->began_earlier || fragment->ends_later)
-                worker->found[fragment->subject].incomplete++;
-            else if (count(worker, &candidate))
-                keep(worker, &candidate, *call, UINT64_MAX);
+                ballot->found.incomplete++;
+            else if (nsp_ballot_count(ballot, &candidate))
+                nsp_ballot_keep(ballot, &candidate, *call, NULL, 0);
         }
-}
-
-static void add_group(struct nsp_census_group *group, const struct nsp_census_group *more)
-{
-    group->count += more->count;
-    group->fractions += more->fractions;
-    offer_spare(&group->spare, &more->spare);
 }
 
 static void end_worker(struct worker *worker)
 {
     const struct nsp_census *census = worker->pass->census;
     for (size_t i = 0; i < census->subjects.count; i++) {
-        struct nsp_census_subject *subject = census->subjects.items[i];
-        struct nsp_census_subject *found = &worker->found[i + 1];
-        nsp_histogram_merge(&subject->durations, &found->durations, &(size_t){0});
-        nsp_histogram_deinit(&found->durations);
-        subject->seen += found->seen;
-        subject->nested += worker->gates[i + 1].nested;
-        subject->incomplete += found->incomplete;
-        add_group(&subject->typical, &found->typical);
-        add_group(&subject->slow, &found->slow);
-        offer_slowest(&subject->slowest, &found->slowest, census->times);
-        if (found->firsts.count)
-            NSP_ABSORB(&subject->firsts, &found->firsts);
-        if (found->drawn.count)
-            NSP_ABSORB(&subject->drawn, &found->drawn);
+        census->subjects.items[i]->nested += worker->gates[i + 1].nested;
+        nsp_ballot_hand_in(&worker->ballots[i + 1]);
     }
     nsp_trace_note_damage(census->trace, worker->damage);
     free(worker->gates);
-    free(worker->found);
-    free(worker->seen_buckets);
+    free(worker->ballots);
     free(worker->ring);
     NSP_RELEASE(&worker->frames);
     NSP_RELEASE(&worker->thinned);
@@ -585,8 +435,6 @@ void nsp_census_finish(struct nsp_census *census)
                      sizeof *pass->workers);
     if (!pass->workers->gates)
         start_worker(pass->workers);
-    /* Worker 0's buckets depend on which pieces it got. */
-    memset(pass->workers->seen_buckets, 0, (census->subjects.count + 1) * sizeof(struct buckets));
     join_fragments(pass->workers);
     for (size_t i = 0; i < NSP_MOST_WORKERS; i++)
         if (pass->workers[i].gates)
@@ -616,6 +464,8 @@ void nsp_census_forget(struct nsp_census_subject *subject)
     nsp_specimens_deinit(&subject->drawn);
     NSP_RELEASE(&subject->firsts);
     subject->seen = subject->nested = subject->incomplete = 0;
+    free(subject->slow.spare.packed);
+    free(subject->typical.spare.packed);
     subject->slow = subject->typical = (struct nsp_census_group){0};
     subject->slowest = (struct nsp_specimen){0};
 }

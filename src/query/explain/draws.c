@@ -87,6 +87,8 @@ static void make_do(const struct nsp_census_subject *subject, struct nsp_census_
             group->spare = *call; /* The latest is least likely to have run cold. */
         *taken = true;
     }
+    if (group->spare.packed != spare.packed)
+        free(spare.packed);
     if (!could_be_spare(&group->spare, range, times))
         group->spare.events = 0;
 }

@@ -65,13 +65,13 @@ static void add_drawn(struct hearing *hearing, const struct nsp_specimen *call)
         extra_ns / call->chance;
 }
 
-static void weigh_group(struct hearing *hearing, enum group which,
-                        const struct nsp_census_group *group)
+static void weigh_group(struct hearing *hearing, enum group which, struct nsp_census_group *group)
 {
     struct drawing *drawing = &hearing->drawings[which];
     if (drawing->chancy <= 0 && group->spare.events) {
         NSP_PUSH(&hearing->subject->drawn, group->spare);
         add_drawn(hearing, &group->spare);
+        group->spare.packed = NULL;
     }
     double count = (double)group->count;
     double extra_ns = sum_ns(hearing, group) - count * hearing->inquiry->explanation->typical_ns;

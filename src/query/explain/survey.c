@@ -79,6 +79,7 @@ static void find_subjects(struct nsp_surveying *surveying)
     struct nsp_survey *survey = surveying->survey;
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map by_name = {0};
     NSP_RESERVE(&survey->explanations, request->rows->count); /* So that none moves. */
+    NSP_RESERVE(&surveying->subjects, request->rows->count);
     NSP_EACH (row, request->rows) {
         if (!is_timed(trace, row))
             continue;
@@ -294,7 +295,7 @@ static struct nsp_error *finish_round(struct nsp_surveying *surveying)
     for (size_t i = 0; i < count; i++)
         workers[i] = surveying;
     surveying->next = 0;
-    nsp_parallel_run(explain_subjects, (void *)workers, count, sizeof *workers);
+    nsp_parallel_run(explain_subjects, (void *)workers, count, sizeof(void *));
     for (size_t i = 0; i < trace->whole->threads.count; i++)
         NSP_RELEASE(&surveying->landmarks[i]);
     free(surveying->landmarks);
@@ -357,7 +358,8 @@ struct nsp_scan_guest nsp_survey_begin(struct nsp_survey *survey, struct nsp_tra
         guess_from_tree(surveying);
     share_budget(surveying);
     /* Allowing for a budget changes the focus, which a host must keep. */
-    return has_cuts(trace) ? (struct nsp_scan_guest){0} : begin_round(surveying, UINT64_MAX);
+    return has_cuts(trace) || !surveying->subjects.count ? (struct nsp_scan_guest){0}
+                                                         : begin_round(surveying, UINT64_MAX);
 }
 
 struct nsp_error *nsp_survey_finish(struct nsp_survey *survey)
