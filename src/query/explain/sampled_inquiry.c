@@ -93,7 +93,8 @@ static size_t resample(struct resampler *resampler, double weight)
 {
     double before = floor(resampler->taken);
     resampler->taken += weight * resampler->weights / resampler->squares;
-    return (size_t)(floor(resampler->taken) - before);
+    double due = floor(resampler->taken) - before;
+    return due > 0 ? (size_t)due : 0; /* It is NaN if no call has any weight. */
 }
 
 static bool read_call(struct hearing *hearing, const struct nsp_specimen *call)
