@@ -6,6 +6,7 @@ import re
 import pytest
 
 from browser import Browser, find_chromium
+from made_up_jobs import Host, Job
 from mpi_jobs import Jobs
 from pages import MARKUP, bounds, parts_of, record, shows, write_page
 
@@ -334,3 +335,14 @@ def test_empty_trace_profile_and_cut_off_file_say_so(nanospan, browser, pipeline
     page.write_bytes(page.read_bytes()[:-100])
     browser.open(page)
     assert "cut off" in browser.text()
+
+
+def test_a_gpus_lane_is_named_without_its_made_up_number(nanospan, browser):
+    job = Job([Host()])
+    job.call(0, 1000, 5000, "kernel", tid=0x40000000)
+    job.call(0, 500, 900, "launch")
+    job.write(nanospan)
+    browser.open(write_page(nanospan), "flame")
+    _, *threads = browser.texts("option")
+    assert sorted(name.endswith(" (100)") for name in threads) == [False, True]
+    assert str(0x40000000) not in "".join(threads)
