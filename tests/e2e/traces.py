@@ -40,6 +40,7 @@ class Trace:
         """What holds of every whole trace."""
         assert self.info["complete"]
         assert self.report["lost_events"] == 0
+        assert "Records were damaged" not in self.notes
         assert sum(self.calls.values()) == self.report["calls"]
         if "paths_folded" not in self.notices:
             assert sum(self.edges.values()) == self.report["calls"]

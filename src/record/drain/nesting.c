@@ -297,6 +297,8 @@ static void take_any(struct nsp_nester *nester, const struct nsp_rt_record *shar
 {
     struct nsp_rt_record record = *shared;
     uint32_t kind = nsp_hook_of(record.site);
+    if (kind == NSP_HOOK_SWITCH || kind == NSP_HOOK_RETURNED) /* They use the entries' routines. */
+        record.site &= ~(uint32_t)NSP_HOOK_SAME_RETURN;
     uint32_t id = record.site & NSP_HOOK_ID_MASK;
     uint64_t frame = record.frame & NSP_RECORD_MASK;
     /* That call has ended with a span already, and this record's time would be in the next's way.
