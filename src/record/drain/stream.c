@@ -66,15 +66,23 @@ static void release_block(struct nsp_stream *stream, uint32_t block, uint32_t us
         nsp_pool_return_block(stream->pool, block, used);
 }
 
-/* A child that a signal handler forked fills its parent's hole, to which the parent then writes
- * too. So a thread whose children cannot avoid that keeps each full block until it has filled the
- * next. */
+/* Whether the thread may yet use the full block before its present one. */
+static bool may_look_back(const struct nsp_stream *stream)
+{
+    /* Until its cursor has moved, a signal handler finds the way on by that block's link. */
+    if (!NSP_LOAD(records_of(stream, stream->block)[0].site))
+        return true;
+    /* A child that a handler forked fills its parent's hole, to which the parent then writes too.
+     */
+    return NSP_LOAD(*stream->has_forked) && stream->pool->held_back < NSP_RT_HELD_BACK / 2;
+}
+
+/* Gives back a full block, or else keeps it until the next is full too. */
 static void rest_block(struct nsp_stream *stream, uint32_t block)
 {
     uint32_t rested = stream->resting;
     stream->pool->held_back -= rested != NO_BLOCK;
-    bool rests = NSP_LOAD(*stream->has_forked) && stream->pool->held_back < NSP_RT_HELD_BACK / 2;
-    stream->resting = rests ? block : NO_BLOCK;
+    stream->resting = block != NO_BLOCK && may_look_back(stream) ? block : NO_BLOCK;
     stream->pool->held_back += stream->resting != NO_BLOCK;
     release_block(stream, rested, NSP_RT_BLOCK_RECORDS);
     release_block(stream, block, NSP_RT_BLOCK_RECORDS);

@@ -335,6 +335,26 @@ static void every_call_is_under_its_true_caller(void **state)
             assert_int_equal(edge(bench, caller, callee).calls, wanted[caller][callee]);
 }
 
+static void a_link_lasts_until_its_thread_has_followed_it(void **state)
+{
+    struct bench *bench = *state;
+    enter(bench, MAIN, depth(0), 0);
+    while (bench->position < NSP_RT_BLOCK_RECORDS)
+        put(bench, NSP_HOOK_COUNT, A, depth(1), 0);
+    const uint64_t *link = bench->link;
+    reserve(bench);
+    nsp_stream_read(&bench->stream, UINT64_MAX, NSP_RT_BLOCKS);
+    assert_int_equal(*link, bench->block);
+
+    bench->position = 0;
+    for (int i = 0; i <= NSP_RT_BLOCK_RECORDS; i++)
+        put(bench, NSP_HOOK_COUNT, A, depth(1), 0);
+    nsp_stream_read(&bench->stream, UINT64_MAX, NSP_RT_BLOCKS);
+    assert_true(*link >= NSP_RT_BLOCKS);
+    finish(bench);
+    assert_int_equal(edge(bench, MAIN, A).calls, 2 * NSP_RT_BLOCK_RECORDS);
+}
+
 static void scribbled_records_are_counted_as_lost(void **state)
 {
     struct bench *bench = *state;
@@ -363,6 +383,7 @@ int main(void)
         TEST(a_capture_belongs_to_no_call),
         TEST(a_wait_belongs_to_no_call),
         TEST(a_record_written_after_its_block_was_read_still_counts),
+        TEST(a_link_lasts_until_its_thread_has_followed_it),
         TEST(a_probe_keeps_its_data_though_a_handler_interrupts_them),
         TEST(a_coroutine_s_time_stops_while_it_is_switched_out),
         TEST(an_end_that_nobody_saw_widens_the_bound),
