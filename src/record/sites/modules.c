@@ -281,9 +281,7 @@ const char *nsp_modules_site_symbol(const struct nsp_session *session, uint32_t 
 
 bool nsp_module_is_overwritten(const struct nsp_module *module)
 {
-    struct stat now;
-    return stat(module->elf->path, &now) == 0 && now.st_ino == module->file.st_ino &&
-           !nsp_same_file(&now, &module->file);
+    return nsp_mapped_file_was_overwritten(module->elf, &module->file);
 }
 
 static void locate_functions(struct nsp_session *session, const struct nsp_module *module)
