@@ -37,10 +37,10 @@ static struct nsp_error *list_callees(struct nsp_trace *trace, const struct nsp_
         const struct nsp_span *span = event->span;
         if (!span || event->thread != call->thread)
             continue;
-        if (depth == UINT32_MAX && span->function == call->function)
+        if (event->kind == NSP_ENTER && depth == UINT32_MAX && span->function == call->function)
             depth = span->depth;
         else if (event->kind == NSP_LEAVE && span->depth == depth)
-            break;
+            depth = UINT32_MAX; /* It may be the call before, ending as this one begins. */
         else if (event->kind == NSP_LEAVE && span->depth - 1 == depth)
             printf("%12" PRIu64 " ns  %s\n", span->duration_ns,
                    nsp_trace_function(trace, span->function)->name);

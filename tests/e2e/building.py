@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-PROGRAMS = Path(__file__).parents[1] / "programs"
-HEADERS = Path(__file__).parents[2] / "include"
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests/programs"
+HEADERS = ROOT / "include"
 
 COMPILERS = {
     ".c": "gcc -O2 -g -pthread",
@@ -29,6 +30,11 @@ def run_tool(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def sanitizer_flags(binary):
+    """What a program needs in order to link with this build: nothing, unless it is sanitized."""
+    return "-fsanitize=address,undefined" * ("libasan" in run_tool("ldd", binary))
 
 
 def symbol_addresses(program):
