@@ -64,8 +64,9 @@ static void say_counts(struct nsp_strings *lines, const struct nsp_record_option
     bool probes = nsp_wants_probes(options);
     NSP_AUTO_FREE char *traced = NULL;
     if (!probes || result->functions_traced || result->functions_skipped)
-        nsp_text_append(&traced, "; ", "%s functions traced, %s skipped",
+        nsp_text_append(&traced, "; ", "%s function%s traced, %s skipped",
                         nsp_format_count(result->functions_traced).text,
+                        nsp_plural(result->functions_traced),
                         nsp_format_count(result->functions_skipped).text);
     if (result->functions_unpatched)
         nsp_text_append(&traced, ", ", "%s unpatched for the budget",
@@ -81,13 +82,15 @@ static void say_counts(struct nsp_strings *lines, const struct nsp_record_option
                         nsp_format_count(result->probes_enabled).text,
                         nsp_plural(result->probes_enabled),
                         nsp_format_count(result->probes_skipped).text);
-    if (probes)
-        say(lines, "%s; %s %s", traced, nsp_format_count(result->totals.calls).text,
-            result->functions_traced ? "calls and hits" : "hits");
+    uint64_t calls = result->totals.calls, functions = result->totals.functions;
+    if (probes && result->functions_traced)
+        say(lines, "%s; %s %s", traced, nsp_format_count(calls).text,
+            calls == 1 ? "call or hit" : "calls and hits");
+    else if (probes)
+        say(lines, "%s; %s hit%s", traced, nsp_format_count(calls).text, nsp_plural(calls));
     else
-        say(lines, "%s; %s calls of %s functions", traced,
-            nsp_format_count(result->totals.calls).text,
-            nsp_format_count(result->totals.functions).text);
+        say(lines, "%s; %s call%s of %s function%s", traced, nsp_format_count(calls).text,
+            nsp_plural(calls), nsp_format_count(functions).text, nsp_plural(functions));
 }
 
 static void say_totals(struct nsp_strings *lines, const struct nsp_record_options *options,
