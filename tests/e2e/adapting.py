@@ -4,8 +4,10 @@ import pytest
 
 
 def require_adapter(nanospan, name):
-    if not (nanospan.executable.parents[1] / f"lib/nanospan/libnanospan-{name}.so").exists():
+    path = nanospan.executable.parents[1] / f"lib/nanospan/libnanospan-{name}.so"
+    if not path.exists():
         pytest.skip(f"the adapter {name} is not built")
+    return path
 
 
 def spans(nanospan):

@@ -12,14 +12,14 @@ import pytest
 
 pytest.register_assert_rewrite("building", "jit", "running", "traces")
 
-from building import Builder, run_tool  # noqa: E402
+from building import ROOT, Builder, run_tool, sanitizer_flags  # noqa: E402
 from java import java_classes, jdk  # noqa: E402, F401
 from jit import node, python, toy_jit  # noqa: E402, F401
 from running import Nanospan  # noqa: E402
 
 
 def pytest_addoption(parser):
-    default = Path(__file__).parents[2] / "build/bin/nanospan"
+    default = ROOT / "build/bin/nanospan"
     parser.addoption("--nanospan", default=default, type=Path, help="the executable to test")
 
 
@@ -36,11 +36,15 @@ def build(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def prefix(request, tmp_path_factory):
+def built(request):
+    """The build directory of the nanospan that is tested."""
+    return request.config.getoption("nanospan").resolve().parents[1]
+
+
+@pytest.fixture(scope="session")
+def prefix(built, tmp_path_factory):
     prefix = tmp_path_factory.mktemp("prefix")
-    run_tool(
-        "cmake", "--install", request.config.getoption("nanospan").parents[1], "--prefix", prefix
-    )
+    run_tool("cmake", "--install", built, "--prefix", prefix)
     return prefix
 
 
@@ -51,8 +55,7 @@ def link(prefix, tmp_path):
     libraries = description.parents[1]
     flags = run_tool("pkg-config", "--cflags", "--libs", description).split()
     flags += ["-Wall", "-Wextra", "-Werror", f"-Wl,-rpath,{libraries}"]
-    if "libasan" in run_tool("ldd", libraries / "libnanospan.so"):
-        flags.append("-fsanitize=address,undefined")
+    flags += sanitizer_flags(libraries / "libnanospan.so").split()
 
     def link(source, compiler="gcc"):
         run_tool(*compiler.split(), source, "-o", tmp_path / source.stem, *flags)

@@ -6,6 +6,7 @@ from collections import Counter, namedtuple
 from pathlib import Path
 
 import pytest
+from adapting import require_adapter
 from building import PROGRAMS, require, run_tool
 from readers import FETCHED, needed, pprof
 
@@ -37,10 +38,7 @@ def java_classes(tmp_path_factory, build):
 
 
 def agent_of(nanospan):
-    path = Path(nanospan.executable).parents[1] / "lib/nanospan/libnanospan-jvm.so"
-    if not path.exists():
-        pytest.skip("the JVM agent was not built")
-    return path
+    return require_adapter(nanospan, "jvm")
 
 
 def marked_line(file, mark):

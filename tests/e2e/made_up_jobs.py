@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import dataclass, field
+from subprocess import PIPE
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Job:
                     text.append(" ".join(map(str, (verb, host.reads(time) - start, *rest))))
                 text.append("leave 0")
         tool = nanospan.executable.parents[1] / "tools/write_job"
-        writer = nanospan.start(tool, folder, stdin=-1)
+        writer = nanospan.start(tool, folder, stdin=PIPE)
         assert nanospan.finish(writer, "\n".join(text) + "\n").returncode == 0
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-import pytest
+from adapting import require_adapter
 from building import require
 
 IMPLEMENTATIONS = {"openmpi": "Open MPI", "mpich": "MPICH"}
@@ -31,14 +31,10 @@ class Jobs:
     def __init__(self, implementation, nanospan, build):
         self.implementation, self.nanospan, self.builder = implementation, nanospan, build
         self.launcher = f"mpirun.{implementation}"
-        self.adapter = (
-            nanospan.executable.parents[1] / f"lib/nanospan/libnanospan-{implementation}.so"
-        )
         # Open MPI's launchers race to create and remove the folder of their sessions.
         self.environment = {**os.environ, **ENVIRONMENT, "TMPDIR": str(nanospan.directory)}
         require(self.launcher)
-        if not self.adapter.exists():
-            pytest.skip(f"the adapter for {implementation} is not built")
+        self.adapter = require_adapter(nanospan, implementation)
 
     def build(self, sources, flags="", name=None):
         compiler = "mpifort" if ".F90" in sources else "mpicc"

@@ -10,8 +10,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from building import ROOT
 
-FETCHED = Path(os.environ.get("NSP_TEST_READERS", Path(__file__).parents[2] / "build/readers"))
+FETCHED = Path(os.environ.get("NSP_TEST_READERS", ROOT / "build/readers"))
 
 # Perfetto's engine expects to be a web worker. This joins its message port to stdin and stdout.
 WORKER = """

@@ -5,26 +5,19 @@ import shutil
 
 import pytest
 
-from building import run_tool
+from building import sanitizer_flags
 from probing import hits
 
 
 @pytest.fixture(scope="module")
-def tree(request):
-    return request.config.getoption("nanospan").resolve().parents[1]
-
-
-@pytest.fixture(scope="module")
-def clips(build, tree):
-    flags = f"-L{tree}/lib -Wl,-rpath,{tree}/lib -lnanospan"
-    if "libasan" in run_tool("ldd", tree / "lib/libnanospan.so"):
-        flags += " -fsanitize=address,undefined"
-    return build("clips.c", flags)
+def clips(build, built):
+    flags = f"-L{built}/lib -Wl,-rpath,{built}/lib -lnanospan "
+    return build("clips.c", flags + sanitizer_flags(built / "lib/libnanospan.so"))
 
 
 @pytest.fixture
-def on_path(tree):
-    return {**os.environ, "PATH": str(tree / "bin")}
+def on_path(built):
+    return {**os.environ, "PATH": str(built / "bin")}
 
 
 def serve(nanospan, *command, options=""):
@@ -97,16 +90,16 @@ def test_options_for_another_file_are_refused(nanospan, option):
     assert result.returncode == 2 and "only the program's clips" in result.stderr
 
 
-def test_the_example_relaunches_itself_with_its_arguments_and_options(nanospan, tree, on_path):
-    result = nanospan.execute(tree / "examples/self_test", "a b", env=on_path)
+def test_the_example_relaunches_itself_with_its_arguments_and_options(nanospan, built, on_path):
+    result = nanospan.execute(built / "examples/self_test", "a b", env=on_path)
     assert (result.returncode, result.stdout, result.stderr) == (0, "11 comparisons\n", "")
     assert load(nanospan, "a b").calls == {"compare": 11}
 
 
-def test_it_needs_no_root(unprivileged, tree):
+def test_it_needs_no_root(unprivileged, built):
     tool, user = unprivileged
-    shutil.copy(tree / "lib/libnanospan.so.0", tool.directory)
-    example = shutil.copy(tree / "examples/self_test", tool.directory)
+    shutil.copy(built / "lib/libnanospan.so.0", tool.directory)
+    example = shutil.copy(built / "examples/self_test", tool.directory)
     environment = {**os.environ, "PATH": ".", "LD_LIBRARY_PATH": "."}
     result = tool.execute(example, env=environment, **user)
     assert (result.returncode, result.stdout) == (0, "11 comparisons\n"), result.stderr

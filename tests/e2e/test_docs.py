@@ -1,13 +1,12 @@
 """The command lines and the links in the docs."""
 
 import re
-from pathlib import Path
 
 import pytest
 
+from building import ROOT
 from helps import check_accepted, commands, invocations
 
-ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 

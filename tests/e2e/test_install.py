@@ -4,28 +4,17 @@ import json
 import os
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-from building import PROGRAMS, require, run_tool
+from building import PROGRAMS, ROOT, require, run_tool, sanitizer_flags
 
-SCRIPTS = Path(__file__).parents[2] / "scripts"
-
-
-@pytest.fixture(scope="module")
-def built(request):
-    return request.config.getoption("nanospan").resolve().parents[1]
+SCRIPTS = ROOT / "scripts"
 
 
 @pytest.fixture(scope="module")
-def is_sanitized(built):
-    return "libasan" in run_tool("ldd", built / "bin/nanospan")
-
-
-@pytest.fixture(scope="module")
-def packages(built, is_sanitized, tmp_path_factory):
-    if is_sanitized:
+def packages(built, tmp_path_factory):
+    if sanitizer_flags(built / "bin/nanospan"):
         pytest.skip("nobody ships a sanitized build")
     require("dpkg-shlibdeps")
     folder = tmp_path_factory.mktemp("packages")
@@ -81,10 +70,10 @@ def test_it_traces_and_finds_its_own_adapters(moved, built, parallel):
         assert not re.search("R(UN)?PATH", run_tool("readelf", "-d", binary))
 
 
-def test_a_cmake_project_records_through_the_library(moved, parallel, is_sanitized):
+def test_a_cmake_project_records_through_the_library(moved, parallel):
     tool, tree, user = moved
     project = tool.directory / "project"
-    flags = "-DCMAKE_C_FLAGS=" + "-fsanitize=address,undefined" * is_sanitized
+    flags = "-DCMAKE_C_FLAGS=" + sanitizer_flags(tree / "bin/nanospan")
     search = f"-DCMAKE_PREFIX_PATH={tree}", "-DCMAKE_SKIP_RPATH=ON"
     run_tool("cmake", "-S", PROGRAMS / "consumer", "-B", project, flags, *search)
     run_tool("cmake", "--build", project)

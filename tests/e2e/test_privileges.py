@@ -8,7 +8,7 @@ from subprocess import PIPE
 
 import pytest
 
-from building import run_tool
+from building import sanitizer_flags
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 
@@ -46,16 +46,14 @@ def plain(build):
 
 
 @pytest.fixture
-def linked(build, request, unprivileged):
+def linked(build, built, unprivileged):
     """With a copy of libnanospan that any user can load."""
-    lib = request.config.getoption("nanospan").resolve().parents[1] / "lib"
+    lib = built / "lib"
     folder = unprivileged[0].directory
     for library in lib.glob("libnanospan.so*"):
         shutil.copy(library, folder)
-    flags = f"-DWITH_LIBRARY -L{lib} -Wl,-rpath,{folder} -lnanospan"
-    if "libasan" in run_tool("ldd", lib / "libnanospan.so"):
-        flags += " -fsanitize=address,undefined"
-    return build("privileged.c", flags)
+    flags = f"-DWITH_LIBRARY -L{lib} -Wl,-rpath,{folder} -lnanospan "
+    return build("privileged.c", flags + sanitizer_flags(lib / "libnanospan.so"))
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "script"])
