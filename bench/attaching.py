@@ -14,11 +14,10 @@ from subprocess import DEVNULL, PIPE
 
 from bench.lab import Command, Failure, Lab
 from bench.session import Session
-from bench.table import Row, show_rate, show_time
+from bench.table import UNIT_NS, Row, show_rate, show_share, show_time
 
 LONGEST_PAUSE_NS = 5e6
 UPROBE_NS = 3153  # Published, for another machine.
-UNITS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
 
 
 @contextlib.contextmanager
@@ -64,7 +63,7 @@ def attached(lab: Lab, pid: int, *options: str) -> Iterator[None]:
 def stated_pause(stderr: str, words: str) -> float:
     if not (found := re.search(words + r" ([\d.]+) (\w+)", stderr)):
         raise Failure(stderr)
-    return float(found[1]) * UNITS[found[2]]
+    return float(found[1]) * UNIT_NS[found[2]]
 
 
 def pause_row(title: str, pauses: list[float]) -> Row:
@@ -110,10 +109,6 @@ def measure_call(session: Session) -> Iterator[Row]:
     most = UPROBE_NS / 50
     added = traced - alone
     yield Row("  attached", show_time, added, None, f"<= {show_time(most)}", added <= most)
-
-
-def show_share(share: float) -> str:
-    return f"{share:.1%}"
 
 
 def measure_redis(session: Session) -> Iterator[Row]:

@@ -9,13 +9,12 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.lab import REAL_PROGRAMS, Lab, create_parser, open_lab
+from bench.lab import REAL_PROGRAMS, ROOT, STATUS_REGRESSED, Lab, create_parser, open_lab
 
-STAGES_SOURCE = Path(__file__).parents[1] / "tests/programs/stages.c"
+STAGES_SOURCE = ROOT / "tests/programs/stages.c"
 SIZES = {"sqlite": 10000, "lua": 10, "zstd": 300, "llvm": 5}
 PERCENTS = (10, 20, 50)
 SLEEPS = ((20, 1), (2000, 40))  # Microseconds, in one call of so many.
-REGRESSED = 3
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,8 @@ def compare(lab: Lab, case: Case, old: Path, new: Path) -> tuple[bool, bool, boo
     named = False
     if case.function:
         only = subprocess.run([*command, "-f", case.function], capture_output=True)
-        named = only.returncode == REGRESSED
-    return done.returncode == REGRESSED, undecided, flagged, named
+        named = only.returncode == STATUS_REGRESSED
+    return done.returncode == STATUS_REGRESSED, undecided, flagged, named
 
 
 def main() -> int:

@@ -3,7 +3,6 @@ jitdumps are read. The peer is perf, with `perf inject --jit`."""
 
 from __future__ import annotations
 
-import json
 import re
 import shutil
 import struct
@@ -11,21 +10,16 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.lab import Command, Failure, Lab
+from bench.lab import ROOT, Command, Failure, Lab
 from bench.session import Session
-from bench.table import Row, show_time
+from bench.table import Row, show_share, show_time
 
-SOURCES = Path(__file__).parents[1] / "tests/programs/jit"
-FETCHED_PYTHON = Path(__file__).parents[1] / "build/readers/python3.13/bin"
+SOURCES = ROOT / "tests/programs/jit"
+FETCHED_PYTHON = ROOT / "build/readers/python3.13/bin"
 HOT_FILES = {"orbit.js": "orbit.js", "fractions.js": "fraction.js", "chase.js": "chase.js"}
 HOT_SHARE = 0.8
 SECONDS = 2
 LOADS = 1_000_000
-show_share = "{:.1%}".format
-
-
-def has_perf(session: Session) -> bool:
-    return session.with_peers and shutil.which("perf") is not None
 
 
 def perf_record(lab: Lab, command: Command, *options: str) -> None:
@@ -34,9 +28,8 @@ def perf_record(lab: Lab, command: Command, *options: str) -> None:
 
 
 def our_lines(lab: Lab) -> Counter[str]:
-    report = json.loads(lab.run([lab.nanospan, "report", "--by=line", "--json", lab.trace]).stdout)
     counts: Counter[str] = Counter()
-    for row in report["lines"]:
+    for row in lab.view("report", "--by=line")["lines"]:
         counts[f"{Path(row['file'] or '').name}:{row['line']}"] += row["self_samples"]
     return counts
 
@@ -69,7 +62,7 @@ def measure_hot_lines(session: Session) -> Iterator[Row]:
         arguments: Command = [SOURCES / program, str(SECONDS)]
         lab.record(["node", *arguments], "--sample")
         ours, perfs = share(our_lines(lab), hot), None
-        if has_perf(session):
+        if session.has_perf():
             perf_record(lab, ["node", "--perf-prof", *arguments])
             perfs = share(perf_lines(lab), hot)
         title = f"{program}: samples on the hot line (perf)"
@@ -92,7 +85,7 @@ def measure_reuse(session: Session) -> Iterator[Row]:
     for clock in ("monotonic", "tsc"):
         lab.record([*toy, clock], "--sample")
         yield row(f"reused address, {clock}: recorded", None)
-        if has_perf(session):
+        if session.has_perf():
             perf_record(lab, [*toy, clock])
             lab.run([lab.nanospan, "import", "perf.data", "-o", lab.trace])
             yield row(
@@ -112,7 +105,7 @@ def append_loads(dump: Path, count: int) -> None:
 
 def measure_reading(session: Session) -> Iterator[Row]:
     lab = session.lab
-    if not has_perf(session):
+    if not session.has_perf():
         return
     importing: Command = [lab.nanospan, "import", "perf.data", "-o", lab.trace]
 
@@ -142,7 +135,7 @@ def measure_python(session: Session) -> Iterator[Row]:
         raise Failure("there is no python3.13; scripts/install-readers build/readers fetches one")
     with_trampolines = "sh", "-c", '"$0" -X perf "$@" & wait $! && rm /tmp/perf-$!.map'
     for part in ("loops", "library", "calls"):
-        command: Command = [python, "-B", Path(__file__).parent / "workloads/calls.py", part]
+        command: Command = [python, "-B", ROOT / "bench/workloads/calls.py", part]
         rounds = [
             (
                 lab.run(command),

@@ -16,7 +16,7 @@ VIEWS = (("report",), ("tree",), ("report", "--by", "line"))
 def measure_views(name: str, session: Session) -> Iterator[Row]:
     lab = session.lab
     lab.record(session.real_program(name), "--instructions")
-    instructions = sum(thread["instructions"] for thread in lab.view("info")["threads"])
+    instructions = lab.count_instructions()
     for view in VIEWS:
         command: Command = [lab.nanospan, *view, lab.trace]
         runs = [lab.run(command, keep_output=False) for _ in range(min(session.rounds, 3))]
@@ -29,7 +29,7 @@ def measure_memory(session: Session) -> Iterator[Row]:
     lab, peaks = session.lab, []
     for orders in session.size(20_000), session.size(200_000):
         lab.record(lab.workload("sqlite", orders), "--instructions")
-        instructions = sum(thread["instructions"] for thread in lab.view("info")["threads"])
+        instructions = lab.count_instructions()
         peaks.append(peak_resident(lab, [lab.nanospan, "report", lab.trace]))
         flat = peaks[-1] <= MOST_GROWTH * peaks[0]
         target, met = ("flat", flat) if len(peaks) > 1 else ("", None)

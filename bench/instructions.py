@@ -6,15 +6,11 @@ from collections.abc import Iterator
 
 from bench.lab import Command, Failure
 from bench.session import Session
-from bench.table import Row, show_time
+from bench.table import Row, show_factor, show_time
 
 MOST_SLOWDOWN = {"gzip": 2.3, "lua": 6, "sqlite": 6}
 MOST_BYTES = 0.02
 PROGRAMS = (*MOST_SLOWDOWN, "gcc")
-
-
-def show_times(factor: float) -> str:
-    return f"{factor:.2f}x"
 
 
 def show_bytes(size: float) -> str:
@@ -44,19 +40,19 @@ def measure_slowdown(name: str, session: Session) -> Iterator[Row]:
             peer.append(lab.run(["valgrind", "-q", "--tool=none", *command]).wall_ns)
     base = min(run.wall_ns for run in alone)
     slowdown, most = min(run.wall_ns for run in traced) / base, MOST_SLOWDOWN.get(name)
-    instructions = sum(thread["instructions"] for thread in lab.view("info")["threads"])
+    instructions = lab.count_instructions()
     size = lab.trace.stat().st_size / instructions
     yield Row(f"{name}: {instructions / 1e6:,.0f}M instructions, untraced", show_time, base)
     yield Row(
         "  slowdown; the peer is valgrind --tool=none",
-        show_times,
+        show_factor,
         slowdown,
         min(peer) / base if peer else None,
         f"<= {most}x" if most else "",
         slowdown <= most if most else None,
     )
     cpu = min(run.cpu_ns for run in traced) / min(run.cpu_ns for run in alone)
-    yield Row("  CPU time, with the recorder's", show_times, cpu)
+    yield Row("  CPU time, with the recorder's", show_factor, cpu)
     target, met = (f"<= {MOST_BYTES}", size <= MOST_BYTES) if most else ("", None)
     yield Row("  an instruction", show_bytes, size, None, target, met)
 
@@ -79,4 +75,4 @@ def measure_under(session: Session) -> Iterator[Row]:
         options = "--instructions", "--under", function
         traced = min(lab.record(command, *options).wall_ns for _ in rounds)
         calls = session.traced_function(function)["calls"]
-        yield Row(f"SQLite, {calls:,} calls of {function}", show_times, traced / alone)
+        yield Row(f"SQLite, {calls:,} calls of {function}", show_factor, traced / alone)

@@ -9,12 +9,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.generated_code import has_perf, our_lines, perf_lines, perf_record, share, show_share
-from bench.lab import Command, Failure, Lab
+from bench.generated_code import our_lines, perf_lines, perf_record, share
+from bench.lab import ROOT, Command, Failure, Lab
 from bench.session import Session
-from bench.table import Row, show_error, show_time
+from bench.table import Row, show_error, show_share, show_time
 
-PROGRAMS = Path(__file__).parents[1] / "tests/programs/java"
+PROGRAMS = ROOT / "tests/programs/java"
 CLASSES = 600
 
 # Generics, lambdas, overloads and inner classes keep all of the compiler's phases busy.
@@ -84,7 +84,7 @@ def measure_hot_line(session: Session) -> Iterator[Row]:
     program = "-cp", "classes", "hot.Main", "2000"
     lab.record(["java", *program], "--sample")
     ours, peer = share(our_lines(lab), hot), None
-    if has_perf(session):
+    if session.has_perf():
         perf_record(lab, ["java", agent, *program])
         peer = share(perf_lines(lab), hot)
     yield Row("Java, on the hot line (peer: perf)", show_share, ours, peer, ">= 80%", ours >= 0.8)
@@ -113,7 +113,7 @@ def measure_javac(session: Session) -> Iterator[Row]:
     info = lab.view("info")
     whole, wait = 1 - info["truncated_stacks"] / info["samples"], min(waits)
     peer_whole = peer_wait = None
-    if has_perf(session):
+    if session.has_perf():
         perf_record(lab, [javac[0], f"-J{agent}", *javac[1:]], "-g")
         start = time.time_ns()
         perf_inject(lab)

@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+ROOT = Path(__file__).resolve().parents[1]
+STATUS_REGRESSED = 3  # Of diff --fail-above.
 REAL_PROGRAMS = ("sqlite", "lua", "zstd", "llvm")
 
 Command = Sequence[str | Path]
@@ -90,9 +92,13 @@ class Lab:
         self.check_trace()
         return run
 
-    def view(self, name: str) -> Any:
+    def view(self, *arguments: str) -> Any:
         """A view of the last trace, as parsed JSON."""
-        return json.loads(self.run([self.nanospan, name, "--json", self.trace]).stdout)
+        return json.loads(self.run([self.nanospan, *arguments, "--json", self.trace]).stdout)
+
+    def count_instructions(self) -> int:
+        """In the last trace."""
+        return sum(thread["instructions"] for thread in self.view("info")["threads"])
 
     def check_trace(self) -> None:
         info = self.view("info")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.lab import Command, Failure, Lab
 from bench.session import Session
-from bench.table import Row, show_size, show_time
+from bench.table import Row, show_factor, show_size, show_time
 
 MOST_BYTES = 256e6
 # What we take "flat" and "almost nothing" to mean.
@@ -62,7 +62,7 @@ def measure_memory(session: Session) -> Iterator[Row]:
     yield (long := peak_row("sqlite", lab.workload("sqlite", 10 * orders), with_peer=False))
     growth = long.figure / short.figure
     target = f"flat: <= {MOST_GROWTH}x"
-    yield Row("  its growth", "{:.2f}x".format, growth, None, target, growth <= MOST_GROWTH)
+    yield Row("  its growth", show_factor, growth, None, target, growth <= MOST_GROWTH)
     yield peak_row("llvm", session.real_program("llvm"), with_peer=True)
 
 

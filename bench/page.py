@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.lab import Command, Failure
+from bench.lab import ROOT, Command, Failure
 from bench.session import Session
 from bench.table import Row, show_size, show_time
 
@@ -35,7 +35,7 @@ ZOOM = """(async () => {
 
 
 def load_driver() -> Any:
-    path = Path(__file__).parents[1] / "tests/e2e/browser.py"
+    path = ROOT / "tests/e2e/browser.py"
     spec = importlib.util.spec_from_file_location("browser", path)
     assert spec and spec.loader
     driver = importlib.util.module_from_spec(spec)
@@ -70,10 +70,10 @@ def measure_page(name: str, session: Session) -> Iterator[Row]:
     title, page = f"{name}, {lab.view('info')['calls'] / 1e6:.0f}M calls", lab.scratch / "page.html"
     command: Command = [lab.nanospan, "html", lab.trace, "-o", page]
     runs = [lab.run(command) for _ in range(min(session.rounds, 3))]
-    wall, bytes = min(run.wall_ns for run in runs), page.stat().st_size
+    wall, length = min(run.wall_ns for run in runs), page.stat().st_size
     yield Row(f"{title}: html", show_time, wall, target="under 3 s", met=wall < 3e9)
     yield Row(f"{title}: its CPU time", show_time, min(run.cpu_ns for run in runs))
-    yield Row(f"{title}: size", show_size, bytes, target="under 10 MB", met=bytes < 1e7)
+    yield Row(f"{title}: size", show_size, length, target="under 10 MB", met=length < 1e7)
     if name == "sqlite":
         with_txn = [lab.run([*command, "--txn", "sqlite3_step"]) for _ in runs]
         cpu = min(run.cpu_ns for run in with_txn)

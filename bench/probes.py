@@ -3,11 +3,10 @@ only adds, so each figure is the least of its runs."""
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bench.lab import Command, Failure, Lab
+from bench.lab import Failure, Lab
 from bench.session import Session
 from bench.table import Row, show_size, show_time
 
@@ -21,8 +20,7 @@ UNMEASURABLE_NS = 0.1  # Less than a cycle.
 
 
 def total_of_main(lab: Lab, *options: str) -> float:
-    command: Command = [lab.nanospan, "report", "--json", *options, lab.trace]
-    rows = json.loads(lab.run(command).stdout)["functions"]
+    rows = lab.view("report", *options)["functions"]
     return next(float(row["total_ns"]) for row in rows if row["name"] == "main")
 
 

@@ -83,7 +83,7 @@ def measure_seek(session: Session) -> Iterator[Row]:
 
 def measure_keeping(session: Session) -> Iterator[Row]:
     lab, command = session.lab, session.real_program("sqlite")
-    alone = Session(lab, session.rounds, session.quick, with_peer=False)
+    alone = Session(lab, session.rounds, session.quick, with_peers=False)
     costs = {}
     for options in (
         "",

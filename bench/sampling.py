@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from bench.lab import Command, Failure, Lab, Run
 from bench.session import Session
-from bench.table import Row, show_rate, show_size
+from bench.table import Row, show_rate, show_share, show_size
 
 PROGRAMS = ("sqlite", "lua", "zstd", "llvm", "python", "clang")
 PERF = ("perf", "record", "-q", "-N", "--call-graph", "dwarf", "-o", "perf.data")
@@ -27,10 +27,6 @@ CXX = (
 Stack = tuple[str, ...]
 
 
-def show_share(share: float) -> str:
-    return f"{share:.1%}"
-
-
 def command_of(session: Session, name: str) -> Command:
     """Each runs for about ten seconds."""
     if name == "python":
@@ -40,10 +36,6 @@ def command_of(session: Session, name: str) -> Command:
         return ["clang++", "-O2", "-c", *["regex.cc"] * session.size(6)]
     sizes = {"sqlite": 3_000_000, "lua": 10_000, "zstd": 12_000, "llvm": 2_000}
     return session.lab.workload(name, session.size(sizes[name]))
-
-
-def has_perf(session: Session) -> bool:
-    return session.with_peers and shutil.which("perf") is not None
 
 
 def perf_stacks(lab: Lab) -> list[list[str]]:
@@ -65,7 +57,7 @@ def measure_stacks(name: str, session: Session) -> Iterator[Row]:
     count = report["samples"]
     whole, size = 1 - report["truncated_stacks"] / count, lab.trace.stat().st_size / count
     peer_whole = peer_size = None
-    if has_perf(session):
+    if session.has_perf():
         lab.run([*PERF, "-F", "999", "-z", *command])
         stacks = perf_stacks(lab)
         rooted = sum(any(is_root(frame) for frame in stack[-2:]) for stack in stacks)
@@ -93,7 +85,7 @@ def measure_overhead(session: Session) -> Iterator[Row]:
     base = least([lab.run(command) for _ in rounds])
     ours = least([lab.record(command, "--sample=1000") for _ in rounds])
     perf = [*PERF, "-F", "1000", "-z", *command]
-    peer = least([lab.run(perf) for _ in rounds]) if has_perf(session) else None
+    peer = least([lab.run(perf) for _ in rounds]) if session.has_perf() else None
     slowdown, recorder = (ours[i] - base[i] for i in (0, 1))
     peers = [peer[i] - base[i] if peer else None for i in (0, 1)]
     title = "slowdown at 1 kHz (peer: perf)"

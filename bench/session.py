@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,15 +14,18 @@ T = TypeVar("T")
 
 
 class Session:
-    def __init__(self, lab: Lab, rounds: int, quick: bool, with_peer: bool) -> None:
+    def __init__(self, lab: Lab, rounds: int, quick: bool, with_peers: bool) -> None:
         self.lab = lab
         self.rounds = rounds
         self.quick = quick
-        self.with_peers = with_peer
-        self._peer = Uftrace(lab) if with_peer else None
+        self.with_peers = with_peers
+        self._peer = Uftrace(lab) if with_peers else None
 
     def size(self, full: int) -> int:
         return full // 4 if self.quick else full
+
+    def has_perf(self) -> bool:
+        return self.with_peers and shutil.which("perf") is not None
 
     def ask_peer(self, measure: Callable[[Uftrace], T]) -> list[T]:
         """One result, or none if uftrace is left out or fails: nanospan's figure still stands."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+UNIT_NS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
 LAYOUT = "{:<46} {:<24} {:>10} {:>10} {:>7}  {}"
 
 
@@ -24,6 +25,14 @@ def show_size(size: float) -> str:
 
 def show_rate(per_second: float) -> str:
     return f"{per_second / 1e6:.1f}M/s" if per_second >= 1e5 else f"{per_second / 1e3:.1f}k/s"
+
+
+def show_share(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def show_factor(factor: float) -> str:
+    return f"{factor:.2f}x"
 
 
 def show_error(share: float) -> str:

@@ -89,7 +89,9 @@ def main() -> int:
     parser = create_parser(__doc__, MEASUREMENTS)
     parser.add_argument("--quick", action="store_true", help="a quarter of the work, in one round")
     parser.add_argument("--rounds", type=int, metavar="N", help="runs of each program (5)")
-    parser.add_argument("--no-peer", action="store_true", help="leave out uftrace and LLDB")
+    parser.add_argument(
+        "--no-peer", action="store_true", help="leave out uftrace, perf, LLDB and Valgrind"
+    )
     options = parser.parse_args()
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")

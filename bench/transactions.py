@@ -8,19 +8,17 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.lab import Command, Failure, Lab, create_parser, open_lab
+from bench.lab import ROOT, STATUS_REGRESSED, Command, Failure, Lab, create_parser, open_lab
 from bench.memory import MOST_GROWTH, peak_resident
 from bench.session import Session
 from bench.table import Row, print_heading, print_row, show_rate, show_size
 
-ROOT = Path(__file__).parents[1]
 PROBES = ("--probes", "*")
 SQLITE_TRANSACTIONS = ("--txn", "sqlite3_step", "--txn", "sqlite3BtreeInsert")
 LEAST_RATE = 5e6
 
 RISK_CHECK_NS = 2000  # What the segment that is slowed takes in exchange.c.
 UNCHANGED_RUNS, CHANGED_RUNS = 10, 3
-STATUS_REGRESSED = 3
 
 
 def compile_program(lab: Lab, source: str) -> Path:
@@ -103,7 +101,7 @@ def main() -> int:
     print_heading()
     with open_lab(options) as lab:
         for name in options.names:
-            for row in measurements[name](Session(lab, rounds=3, quick=False, with_peer=False)):
+            for row in measurements[name](Session(lab, rounds=3, quick=False, with_peers=False)):
                 print_row(row)
     return 0
 

@@ -7,9 +7,9 @@ import shutil
 from pathlib import Path
 
 from bench.lab import Command, Failure, Lab, Run
+from bench.table import UNIT_NS
 
 BYTES_PER_CALL = 32  # Two records of 16.
-UNIT_NS = {"us": 1e3, "ms": 1e6, "s": 1e9}
 
 
 class Uftrace:

@@ -116,7 +116,7 @@ def check_instructions(findings: Findings, lab: Lab, command: Command) -> None:
     with callgrind.output_of(lab).open(errors="replace") as lines:
         theirs = callgrind.count_instructions(lines, str(path))
     lab.record(command, "--instructions")
-    listing = json.loads(lab.run([lab.nanospan, "annotate", "*", "--json", lab.trace]).stdout)
+    listing = lab.view("annotate", "*")
     ours: Counter[int] = Counter()
     for function in (row for row in listing["functions"] if row["module"] == path.name):
         for row in function["code"]:
