@@ -13,7 +13,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON) # The layers also make up libnanospan.
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE NSP_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+if(NSP_TESTS)
+    add_compile_options(-Werror) # Not for users, whose newer compiler may have new warnings.
+endif()
 add_compile_options(-fno-semantic-interposition)
 if(NSP_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
