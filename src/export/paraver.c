@@ -212,8 +212,7 @@ static uint64_t ns_of(const struct paraver *paraver, uint64_t step)
 static void find_messages(struct paraver *paraver)
 {
     const struct nsp_activity *activity = paraver->activity;
-    NSP_AUTO_FREE bool *is_chosen =
-        nsp_focus_choices(&paraver->trace->focus, paraver->trace->whole->threads.count);
+    NSP_AUTO_FREE bool *is_chosen = nsp_focus_thread_set(paraver->trace, &paraver->trace->focus);
     NSP_EACH (send, &activity->operations)
         if (nsp_message_is_in_focus(activity, is_chosen, send))
             NSP_PUSH(&paraver->records, {.start_ns = ns_of(paraver, send->start),

@@ -21,12 +21,12 @@ static bool is_kind(const struct nsp_notice *notice, const char *kind)
     return !strcmp(notice->kind, kind);
 }
 
-/* Whether calls are missing from the trace's figures, or misplaced in them. */
-static bool spoils(const struct nsp_notice *notice)
+bool nsp_notice_spoils(const struct nsp_notice *notice)
 {
     /* A glob may well match in only one of the traces. */
     bool harmless = is_kind(notice, "unmatched") || is_kind(notice, "clock");
-    return is_kind(notice, "empty") || (notice->warning && !harmless);
+    return is_kind(notice, "empty") || is_kind(notice, "no_transactions") ||
+           (notice->warning && !harmless);
 }
 
 /* The others are said once for the pair, or do not bear on its figures. */
@@ -60,9 +60,9 @@ static void add_sides(struct nsp_caveats *caveats, const struct nsp_comparison *
             bool in_both = says(&own[!side], notice->message);
             if (!is_passed_on(notice, comparison->traces[side]) || (in_both && side == NSP_NEW))
                 continue;
-            nsp_notices_add(&caveats->notices, notice->kind, spoils(notice), "In %s: %s",
+            nsp_notices_add(&caveats->notices, notice->kind, nsp_notice_spoils(notice), "In %s: %s",
                             in_both ? "both traces" : names[side], notice->message);
-            if (spoils(notice))
+            if (nsp_notice_spoils(notice))
                 object(caveats);
         }
     }
@@ -89,23 +89,33 @@ static bool have_same_arguments(const struct nsp_strings *old, const struct nsp_
     return old->count == new->count;
 }
 
+bool nsp_kept_differently(const struct nsp_summary *a, const struct nsp_summary *b)
+{
+    return a->catalog->omitted.depth != b->catalog->omitted.depth ||
+           a->catalog->omitted.rooted != b->catalog->omitted.rooted ||
+           !a->catalog->window.reason != !b->catalog->window.reason;
+}
+
+bool nsp_ended_differently(const struct nsp_summary *a, const struct nsp_summary *b)
+{
+    return a->status != b->status && a->status >= 0 && b->status >= 0;
+}
+
 static void add_differences(struct nsp_caveats *caveats, const struct nsp_summary *old,
                             const struct nsp_summary *new)
 {
-    const struct nsp_catalog *a = old->catalog, *b = new->catalog;
-    if (old->status != new->status && old->status >= 0 && new->status >= 0) {
+    if (nsp_ended_differently(old, new)) {
         nsp_notices_add(&caveats->notices, "status", NSP_WARNING,
                         "The program's exit status was %d and is now %d.", old->status,
                         new->status);
         object(caveats);
     }
-    if (a->omitted.depth != b->omitted.depth || a->omitted.rooted != b->omitted.rooted ||
-        !a->window.reason != !b->window.reason) {
+    if (nsp_kept_differently(old, new)) {
         nsp_notices_add(&caveats->notices, "recording", NSP_WARNING,
                         "The traces were recorded with different --depth, --under or --last.");
         object(caveats);
     }
-    if (!have_same_arguments(&a->command, &b->command))
+    if (!have_same_arguments(&old->catalog->command, &new->catalog->command))
         nsp_notices_add(&caveats->notices, "arguments", NSP_REMARK,
                         "The program had different arguments.");
 }

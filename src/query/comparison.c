@@ -1,7 +1,7 @@
 #include "query/comparison.h"
 
 const struct nsp_trace_function *nsp_subject_function(const struct nsp_comparison *comparison,
-                                                      const struct nsp_subject *subject)
+                                                      const struct nsp_compared *subject)
 {
     const struct nsp_catalog *catalog = comparison->traces[subject->side]->whole->catalog;
     return subject->function == NSP_FOLDED ? NULL : &catalog->functions.items[subject->function];
@@ -59,10 +59,10 @@ static void name_subjects(struct nsp_comparison *comparison)
             uint32_t number = comparison->counterparts.numbers[side][i];
             pairing->pairs[number].ran_in_both |= side == NSP_NEW && in_old[number];
             in_old[number] |= side == NSP_OLD;
-            pairing->subjects[number] = (struct nsp_subject){.function = i,
-                                                             .side = side,
-                                                             .parent = NSP_NO_PARENT,
-                                                             .chosen = !comparison->chooses};
+            pairing->subjects[number] = (struct nsp_compared){.function = i,
+                                                              .side = side,
+                                                              .parent = NSP_NO_PARENT,
+                                                              .chosen = !comparison->chooses};
             pairing->pairs[number].unpatched |= catalog->functions.items[i].unpatched_step != 0;
             pairing->pairs[number].unmatched =
                 pairing->pairs[number].unpatched ||
@@ -92,17 +92,11 @@ static struct nsp_error *choose(struct nsp_comparison *comparison, const char *g
     return NULL;
 }
 
-static bool is_cut(const struct nsp_trace *trace)
-{
-    return trace->focus.from || trace->focus.to != UINT64_MAX ||
-           trace->whole->catalog->window.reason;
-}
-
 static bool is_sampled(const struct nsp_trace *trace)
 {
     const struct nsp_catalog *catalog = trace->whole->catalog;
     bool from_timeline = trace->basis == NSP_BASIS_TIMELINE || !catalog->finished;
-    return is_cut(trace) || trace->focus.sieve.least_steps ||
+    return nsp_trace_is_cut(trace) || trace->focus.sieve.least_steps ||
            (from_timeline && catalog->omitted.min_ns);
 }
 
@@ -155,7 +149,7 @@ struct nsp_error *nsp_comparison_init(struct nsp_comparison *comparison, struct 
                        .concurrent = old->whole->threads.count > 1 || new->whole->threads.count > 1,
                        .sampled = !new->summary.by_instructions && !new->summary.of_samples &&
                                   (is_sampled(old) || is_sampled(new)),
-                       .cut = is_cut(old) || is_cut(new),
+                       .cut = nsp_trace_is_cut(old) || nsp_trace_is_cut(new),
                        .exact = new->summary.by_instructions},
         .counterparts = nsp_counterparts_find(catalogs),
         .chooses = chosen->count,
@@ -196,7 +190,7 @@ void nsp_comparison_deinit(struct nsp_comparison *comparison)
 struct nsp_pairing nsp_pairing_create(size_t count)
 {
     return (struct nsp_pairing){nsp_alloc(count, sizeof(struct nsp_pair)),
-                                nsp_alloc(count, sizeof(struct nsp_subject)), count};
+                                nsp_alloc(count, sizeof(struct nsp_compared)), count};
 }
 
 void nsp_pairing_deinit(struct nsp_pairing *pairing)

@@ -5,7 +5,7 @@
 #include "query/trace.h"
 
 /* Whom a pair is about. */
-struct nsp_subject {
+struct nsp_compared {
     /* A function to name it by: of the new trace, if that has it. NSP_FOLDED for folded paths. */
     uint32_t function;
     enum nsp_side side;
@@ -16,7 +16,7 @@ struct nsp_subject {
 /* One subject for each pair. Neither side of a pair need have run. */
 struct nsp_pairing {
     struct nsp_pair *pairs;
-    struct nsp_subject *subjects;
+    struct nsp_compared *subjects;
     size_t count;
 };
 
@@ -53,7 +53,7 @@ void nsp_pairing_deinit(struct nsp_pairing *pairing);
 
 /* NULL for folded paths. */
 const struct nsp_trace_function *nsp_subject_function(const struct nsp_comparison *comparison,
-                                                      const struct nsp_subject *subject);
+                                                      const struct nsp_compared *subject);
 
 static inline bool nsp_is_in_whole(const struct nsp_comparison *comparison,
                                    const struct nsp_pair *pair)

@@ -6,7 +6,7 @@
 /* The paths of both traces, in terms of their counterparts' numbers. */
 struct joint_tree {
     struct nsp_map children;
-    struct NSP_VECTOR(struct nsp_subject) paths; /* Their `function` is a counterpart's number. */
+    struct NSP_VECTOR(struct nsp_compared) paths; /* Their `function` is a counterpart's number. */
 };
 
 static uint32_t joint_child(struct joint_tree *joint, uint32_t parent, uint32_t number)
@@ -121,7 +121,7 @@ static void describe_paths(struct nsp_pairing *pairing, const struct joint_tree 
     NSP_AUTO_FREE uint64_t *folded = count_folded(pairing, joint, comparison);
     NSP_AUTO_FREE bool *nameless = nsp_alloc(pairing->count, sizeof *nameless);
     for (size_t i = 0; i < joint->paths.count; i++) {
-        struct nsp_subject path = joint->paths.items[i];
+        struct nsp_compared path = joint->paths.items[i];
         struct nsp_pair *pair = &pairing->pairs[i];
         if (path.function == NSP_FOLDED) {
             path.chosen = !comparison->chooses;

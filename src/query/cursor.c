@@ -107,8 +107,7 @@ void nsp_cursor_seek(struct nsp_cursor *cursor, uint64_t time_ns)
 struct nsp_error *nsp_cursor_open(struct nsp_trace *trace, struct nsp_filter *filter,
                                   enum nsp_order order, struct nsp_cursor **out)
 {
-    if (trace->whole->catalog->omitted.timeline)
-        return nsp_error_create("%s was recorded with --profile, and has no timeline", trace->path);
+    NSP_TRY(nsp_trace_check_timeline(trace));
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = nsp_alloc(1, sizeof *cursor);
     *cursor = (struct nsp_cursor){.trace = trace, .focus = &trace->focus, .order = order};
     if (filter) {

@@ -119,18 +119,19 @@ struct nsp_error *nsp_filter_add_root(struct nsp_filter *filter, const char *glo
     return NULL;
 }
 
-static char *describe_miss(struct nsp_trace *trace, const char *option, const char *glob)
+static char *describe_miss(struct nsp_trace *trace, const char *option, const char *sought,
+                           const char *glob)
 {
     struct nsp_near_names near = {.glob = glob};
     for (uint32_t i = 0; i < trace->whole->catalog->functions.count; i++)
         nsp_near_names_offer(&near, nsp_trace_name(trace, i));
     NSP_AUTO_FREE char *suggestion = nsp_near_names_finish(&near);
-    return nsp_format("%s '%s' matches no function that ran in %s%s", option, glob, trace->path,
+    return nsp_format("%s '%s' matches no %s in %s%s", option, glob, sought, trace->path,
                       suggestion);
 }
 
 struct nsp_error *nsp_match_functions(struct nsp_trace *trace, const char *option,
-                                      struct nsp_globs *globs, bool *matches,
+                                      const char *sought, struct nsp_globs *globs, bool *matches,
                                       struct nsp_strings *warnings)
 {
     const struct nsp_catalog *catalog = trace->whole->catalog;
@@ -146,7 +147,8 @@ struct nsp_error *nsp_match_functions(struct nsp_trace *trace, const char *optio
         any |= matches[i] = nsp_globs_match(globs, &spellings);
     }
     NSP_EACH (glob, globs) {
-        NSP_AUTO_FREE char *miss = glob->matched ? NULL : describe_miss(trace, option, glob->text);
+        NSP_AUTO_FREE char *miss =
+            glob->matched ? NULL : describe_miss(trace, option, sought, glob->text);
         if (!any)
             return nsp_error_create("%s", miss);
         if (miss)
@@ -207,8 +209,8 @@ static struct nsp_error *focus_on_functions(struct nsp_focus *focus, struct nsp_
             continue;
         NSP_AUTO_FREE bool *matches = nsp_alloc(count, sizeof *matches);
         NSP_TRY(excuse(focus, lists[list].lenient,
-                       nsp_match_functions(trace, lists[list].option, lists[list].globs, matches,
-                                           &focus->warnings)));
+                       nsp_match_functions(trace, lists[list].option, NSP_ANY_FUNCTION,
+                                           lists[list].globs, matches, &focus->warnings)));
         for (uint32_t i = 0; i < count; i++)
             if (matches[i] == lists[list].if_matched)
                 nsp_scope_give_role(&focus->sieve.scope, i, lists[list].role);
@@ -349,6 +351,14 @@ struct nsp_error *nsp_focus_init(struct nsp_focus *focus, struct nsp_trace *trac
     NSP_TRY(focus_on_time(focus, trace, filter));
     NSP_TRY(focus_on_threads(focus, trace, filter));
     return focus_on_functions(focus, trace, filter);
+}
+
+bool *nsp_focus_thread_set(const struct nsp_trace *trace, const struct nsp_focus *focus)
+{
+    bool *chosen = nsp_alloc(trace->whole->threads.count, sizeof *chosen);
+    NSP_EACH (number, &focus->threads)
+        chosen[*number] = true;
+    return chosen;
 }
 
 void nsp_focus_deinit(struct nsp_focus *focus)

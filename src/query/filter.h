@@ -42,10 +42,15 @@ struct nsp_focus {
     struct nsp_strings warnings;       /* Of the globs that matched nothing. */
 };
 
+static inline bool nsp_focus_has_range(const struct nsp_focus *focus)
+{
+    return focus->from || focus->to != UINT64_MAX;
+}
+
 /* Whether only the timeline can answer it. */
 static inline bool nsp_focus_is_timed(const struct nsp_focus *focus)
 {
-    return focus->from || focus->to != UINT64_MAX || focus->sieve.least_steps;
+    return nsp_focus_has_range(focus) || focus->sieve.least_steps;
 }
 
 /* Fails where nothing can be left, and names what comes near. `filter` may be NULL. */
@@ -53,8 +58,14 @@ struct nsp_error *nsp_focus_init(struct nsp_focus *focus, struct nsp_trace *trac
                                  struct nsp_filter *filter);
 void nsp_focus_deinit(struct nsp_focus *focus);
 
+/* Whether it has each of the trace's threads. The caller frees the array. */
+bool *nsp_focus_thread_set(const struct nsp_trace *trace, const struct nsp_focus *focus);
+
+#define NSP_ANY_FUNCTION "function that ran"
+
 /* Sets `matches` for each function of the trace that `globs` match. Fails if none does; else adds a
- * warning for each glob that matches none. `option` is for those messages. */
+ * warning for each glob that matches none. `option` is for those messages, and so is `sought`, such
+ * as the above. */
 struct nsp_error *nsp_match_functions(struct nsp_trace *trace, const char *option,
-                                      struct nsp_globs *globs, bool *matches,
+                                      const char *sought, struct nsp_globs *globs, bool *matches,
                                       struct nsp_strings *warnings);

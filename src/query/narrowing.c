@@ -273,5 +273,6 @@ struct nsp_error *nsp_trace_match(struct nsp_trace *trace, const char *option,
                                   struct nsp_globs *globs, bool **matches)
 {
     *matches = nsp_alloc(trace->whole->catalog->functions.count, sizeof **matches);
-    return nsp_match_functions(trace, option, globs, *matches, &trace->focus.warnings);
+    return nsp_match_functions(trace, option, NSP_ANY_FUNCTION, globs, *matches,
+                               &trace->focus.warnings);
 }

@@ -279,7 +279,7 @@ static void add_filter(struct nsp_notices *notices, const struct nsp_trace *trac
     if (!trace->filter_text)
         return;
     bool hides = focus->sieve.scope.hides || focus->sieve.scope.depth || focus->sieve.least_steps;
-    bool cuts = (focus->from || focus->to != UINT64_MAX) && !trace->summary.of_samples;
+    bool cuts = nsp_focus_has_range(focus) && !trace->summary.of_samples;
     nsp_notices_add(notices, "filtered", NSP_REMARK, "Filtered by %s.%s%s", trace->filter_text,
                     !hides ? ""
                     : trace->summary.of_samples

@@ -62,6 +62,14 @@ void nsp_trace_close(struct nsp_trace *trace)
     free(trace);
 }
 
+struct nsp_error *nsp_trace_check_timeline(const struct nsp_trace *trace)
+{
+    return trace->whole->catalog->omitted.timeline
+               ? nsp_error_create("%s was recorded with --profile, and has no timeline",
+                                  trace->path)
+               : NULL;
+}
+
 const char *nsp_trace_name(struct nsp_trace *trace, uint32_t function)
 {
     if (function == NSP_FOLDED)

@@ -76,6 +76,15 @@ static inline void nsp_trace_close_slot(struct nsp_trace **slot)
     nsp_trace_close(*slot);
 }
 
+/* Whether it shows only a part of the run's time: a range, or a window. */
+static inline bool nsp_trace_is_cut(const struct nsp_trace *trace)
+{
+    return nsp_focus_has_range(&trace->focus) || trace->whole->catalog->window.reason;
+}
+
+/* Fails if it was recorded without one. */
+struct nsp_error *nsp_trace_check_timeline(const struct nsp_trace *trace);
+
 /* For the notices of an instruction trace, in the focused threads. It unpacks all their chunks. */
 void nsp_trace_count_gaps(struct nsp_trace *trace);
 

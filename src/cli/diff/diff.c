@@ -161,7 +161,7 @@ const char *nsp_diff_verdict_name(const struct nsp_diff *diff, enum nsp_verdict 
     return nsp_verdict_name(verdict);
 }
 
-char *nsp_diff_name(const struct nsp_diff *diff, const struct nsp_subject *subject, bool typed)
+char *nsp_diff_name(const struct nsp_diff *diff, const struct nsp_compared *subject, bool typed)
 {
     const struct nsp_trace_function *function = nsp_subject_function(diff->comparison, subject);
     if (!function)
@@ -170,7 +170,7 @@ char *nsp_diff_name(const struct nsp_diff *diff, const struct nsp_subject *subje
     return typed ? nsp_name_typed(stem) : nsp_name_plain(stem);
 }
 
-const char *nsp_diff_module(const struct nsp_diff *diff, const struct nsp_subject *subject)
+const char *nsp_diff_module(const struct nsp_diff *diff, const struct nsp_compared *subject)
 {
     const struct nsp_trace_function *function = nsp_subject_function(diff->comparison, subject);
     return function

@@ -73,7 +73,7 @@ static void write_change(const struct nsp_diff *diff, struct nsp_json *json, con
 
 static void write_row(const struct nsp_diff *diff, struct nsp_json *json, size_t index)
 {
-    const struct nsp_subject *subject = &diff->rows->subjects[index];
+    const struct nsp_compared *subject = &diff->rows->subjects[index];
     const struct nsp_pair *pair = &diff->rows->pairs[index];
     const struct nsp_trace_function *function = nsp_subject_function(diff->comparison, subject);
     NSP_AUTO_FREE char *name = nsp_diff_name(diff, subject, false);
@@ -104,7 +104,7 @@ static void write_paths(const struct nsp_diff *diff, struct nsp_json *json)
 {
     NSP_AUTO_FREE bool *wanted = nsp_alloc(diff->rows->count, sizeof *wanted);
     for (size_t i = diff->rows->count; i-- > 0;) {
-        const struct nsp_subject *subject = &diff->rows->subjects[i];
+        const struct nsp_compared *subject = &diff->rows->subjects[i];
         wanted[i] |= subject->chosen;
         if (wanted[i] && subject->parent != NSP_NO_PARENT)
             wanted[subject->parent] = true;

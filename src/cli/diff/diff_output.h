@@ -55,7 +55,7 @@ const char *nsp_verdict_name(enum nsp_verdict verdict);
 const char *nsp_diff_verdict_name(const struct nsp_diff *diff, enum nsp_verdict verdict);
 
 /* Without clone suffixes; with parameters if `typed`. The caller frees it. */
-char *nsp_diff_name(const struct nsp_diff *diff, const struct nsp_subject *subject, bool typed);
+char *nsp_diff_name(const struct nsp_diff *diff, const struct nsp_compared *subject, bool typed);
 
 /* NULL for folded paths. */
-const char *nsp_diff_module(const struct nsp_diff *diff, const struct nsp_subject *subject);
+const char *nsp_diff_module(const struct nsp_diff *diff, const struct nsp_compared *subject);

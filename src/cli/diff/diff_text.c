@@ -88,7 +88,7 @@ static struct nsp_map count_names(const struct nsp_diff *diff)
 
 /* With as much as tells it from its namesakes. The caller frees it. */
 static char *describe_function(const struct nsp_diff *diff, const struct nsp_map *counts,
-                               const struct nsp_subject *subject)
+                               const struct nsp_compared *subject)
 {
     char *name = nsp_diff_name(diff, subject, false);
     if (nsp_map_get(counts, nsp_map_key_of(name)) <= 1)
@@ -105,10 +105,10 @@ static char *describe_function(const struct nsp_diff *diff, const struct nsp_map
 /* The end of the path, with a function's calls to itself counted. The caller frees it. */
 static char *describe_path(const struct nsp_diff *diff, const struct nsp_map *names, size_t index)
 {
-    const struct nsp_subject *subjects = diff->rows->subjects;
+    const struct nsp_compared *subjects = diff->rows->subjects;
     char *path = NULL;
     for (size_t shown = 0; index != NSP_NO_PARENT; shown++) {
-        const struct nsp_subject *last = &subjects[index];
+        const struct nsp_compared *last = &subjects[index];
         size_t repeats = 0;
         for (; index != NSP_NO_PARENT && subjects[index].function == last->function &&
                subjects[index].side == last->side;

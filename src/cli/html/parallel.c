@@ -111,7 +111,7 @@ void nsp_page_write_arrows(struct nsp_page *page, struct nsp_json *json)
     const struct nsp_activity *activity = trace->activity;
     if (!activity || page->view->summary->of_samples)
         return;
-    NSP_AUTO_FREE bool *is_chosen = nsp_focus_choices(&trace->focus, trace->whole->threads.count);
+    NSP_AUTO_FREE bool *is_chosen = nsp_focus_thread_set(trace, &trace->focus);
     struct nsp_weights lengths = {0};
     NSP_EACH (send, &activity->operations)
         if (nsp_message_is_in_focus(activity, is_chosen, send))

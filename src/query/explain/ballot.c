@@ -49,7 +49,7 @@ static void offer_slowest(struct nsp_specimen *slowest, const struct nsp_specime
 bool nsp_ballot_count(struct nsp_ballot *ballot, struct nsp_candidate *call)
 {
     const struct nsp_census_subject *plan = ballot->subject;
-    const struct nsp_cohorts *cohorts = &plan->cohorts;
+
     struct nsp_census_subject *found = &ballot->found;
     uint64_t steps = nsp_steps_of_cost(call->cost, ballot->times);
     /* If the cohorts are wrong, the slowest may not seem slow. */
@@ -64,8 +64,8 @@ bool nsp_ballot_count(struct nsp_ballot *ballot, struct nsp_candidate *call)
         call->is_first = !(*bits >> bucket % 64 & 1);
         *bits |= UINT64_C(1) << bucket % 64;
     }
-    bool is_slow = steps >= cohorts->slow;
-    bool is_typical = !is_slow && steps >= cohorts->low && steps < cohorts->high;
+    enum nsp_cohort cohort = nsp_cohort_of(&plan->cohorts, steps);
+    bool is_slow = cohort == NSP_SLOW, is_typical = cohort == NSP_TYPICAL;
     struct nsp_census_group *group = is_slow ? &found->slow : &found->typical;
     uint64_t fractions = nsp_fractions_of(call->cost, ballot->times);
     if (is_slow || (is_typical && plan->counts_all)) {

@@ -46,7 +46,7 @@ struct nsp_ballot {
 void nsp_ballot_init(struct nsp_ballot *ballot, struct nsp_census_subject *subject,
                      enum nsp_times times);
 
-/* Returns whether it wants the next called. */
+/* Returns whether nsp_ballot_keep is to follow. */
 bool nsp_ballot_count(struct nsp_ballot *ballot, struct nsp_candidate *call);
 
 /* The call's events start at position `first` of `ring`, unless that is NULL. */

@@ -15,6 +15,35 @@ struct nsp_cohorts {
     double median;
 };
 
+enum nsp_cohort {
+    NSP_SLOW,
+    NSP_TYPICAL,
+    NSP_NEITHER,
+    NSP_COHORTS
+};
+
+/* From `first` up to `end`. */
+struct nsp_step_range {
+    uint64_t first, end;
+};
+
+/* Of either of the first two. */
+static inline struct nsp_step_range nsp_cohort_range(const struct nsp_cohorts *cohorts,
+                                                     enum nsp_cohort which)
+{
+    return which == NSP_SLOW
+               ? (struct nsp_step_range){cohorts->slow, UINT64_MAX}
+               : (struct nsp_step_range){cohorts->low, NSP_MIN(cohorts->high, cohorts->slow)};
+}
+
+static inline enum nsp_cohort nsp_cohort_of(const struct nsp_cohorts *cohorts, uint64_t steps)
+{
+    if (steps >= nsp_cohort_range(cohorts, NSP_SLOW).first)
+        return NSP_SLOW;
+    struct nsp_step_range typical = nsp_cohort_range(cohorts, NSP_TYPICAL);
+    return steps >= typical.first && steps < typical.end ? NSP_TYPICAL : NSP_NEITHER;
+}
+
 /* Slow ones are above `percentile`; or, if that is 0, above `above_steps`. */
 struct nsp_cohorts nsp_cohorts_of(const struct nsp_histogram *durations, double percentile,
                                   double above_steps);

@@ -2,24 +2,11 @@
 
 #include "query/explain/explanation.h"
 
-/* Steps from `first` up to `end`. */
-struct range {
-    uint64_t first, end;
-};
-
-static struct range slow_range(const struct nsp_cohorts *cohorts)
+/* A bin that lies only partly in the cohort is taken to be evenly filled. */
+static struct nsp_census_group sum_bins(const struct nsp_bins *bins,
+                                        const struct nsp_cohorts *cohorts, enum nsp_cohort which)
 {
-    return (struct range){cohorts->slow, UINT64_MAX};
-}
-
-static struct range typical_range(const struct nsp_cohorts *cohorts)
-{
-    return (struct range){cohorts->low, NSP_MIN(cohorts->high, cohorts->slow)};
-}
-
-/* A bin that the range divides is taken to be evenly filled. */
-static struct nsp_census_group sum_bins(const struct nsp_bins *bins, struct range range)
-{
+    struct nsp_step_range range = nsp_cohort_range(cohorts, which);
     struct nsp_census_group group = {0};
     NSP_EACH (bin, bins) {
         uint64_t first = NSP_MAX(bin->first, range.first), end = NSP_MIN(bin->end, range.end);
@@ -40,8 +27,8 @@ void nsp_draws_plan(struct nsp_census_subject *subject, double coverage, double 
     const struct nsp_cohorts *cohorts = &subject->cohorts;
     subject->cohorts = nsp_cohorts_of(&subject->durations, NSP_DEFAULT_PERCENTILE, 0);
     NSP_AUTO_VECTOR struct nsp_bins bins = nsp_histogram_bins(&subject->durations, NSP_FINEST_BINS);
-    struct nsp_census_group slow = sum_bins(&bins, slow_range(cohorts));
-    struct nsp_census_group typical = sum_bins(&bins, typical_range(cohorts));
+    struct nsp_census_group slow = sum_bins(&bins, cohorts, NSP_SLOW);
+    struct nsp_census_group typical = sum_bins(&bins, cohorts, NSP_TYPICAL);
     subject->share_of_step =
         coverage * NSP_STEP_FRACTIONS / (double)NSP_MAX(slow.fractions, NSP_STEP_FRACTIONS);
     subject->slow_share = coverage / (double)NSP_MAX(slow.count, 1);
@@ -65,36 +52,38 @@ bool nsp_draws_regroup(struct nsp_census_subject *subject)
             2 * now->instances < was.instances);
 }
 
-static bool could_be_spare(const struct nsp_specimen *call, struct range range,
-                           enum nsp_times times)
+static bool could_be_spare(const struct nsp_specimen *call, const struct nsp_cohorts *cohorts,
+                           enum nsp_cohort which, enum nsp_times times)
 {
-    uint64_t steps = nsp_steps_of_cost(call->cost, times);
-    return call->events && call->chance < 1 && steps >= range.first && steps < range.end;
+    return call->events && call->chance < 1 &&
+           nsp_cohort_of(cohorts, nsp_steps_of_cost(call->cost, times)) == which;
 }
 
-static void make_do(const struct nsp_census_subject *subject, struct nsp_census_group *group,
-                    struct range range, enum nsp_times times)
+static void make_do(struct nsp_census_subject *subject, enum nsp_cohort which, enum nsp_times times)
 {
+    const struct nsp_cohorts *cohorts = &subject->cohorts;
+    struct nsp_census_group *group = which == NSP_SLOW ? &subject->slow : &subject->typical;
     NSP_AUTO_VECTOR struct nsp_bins bins = nsp_histogram_bins(&subject->durations, NSP_FINEST_BINS);
     struct nsp_specimen spare = group->spare;
-    *group = sum_bins(&bins, range);
+    *group = sum_bins(&bins, cohorts, which);
     group->spare = spare;
     /* Only a bucket's very first is the same however many CPUs there were. */
     bool is_taken[NSP_BUCKETS] = {0};
     NSP_EACH (call, &subject->firsts) {
         bool *taken = &is_taken[nsp_histogram_bucket(nsp_steps_of_cost(call->cost, times))];
-        if (!*taken && !could_be_spare(&spare, range, times) && could_be_spare(call, range, times))
+        if (!*taken && !could_be_spare(&spare, cohorts, which, times) &&
+            could_be_spare(call, cohorts, which, times))
             group->spare = *call; /* The latest is least likely to have run cold. */
         *taken = true;
     }
     if (group->spare.packed != spare.packed)
         free(spare.packed);
-    if (!could_be_spare(&group->spare, range, times))
+    if (!could_be_spare(&group->spare, cohorts, which, times))
         group->spare.events = 0;
 }
 
 void nsp_draws_make_do(struct nsp_census_subject *subject, enum nsp_times times)
 {
-    make_do(subject, &subject->slow, slow_range(&subject->cohorts), times);
-    make_do(subject, &subject->typical, typical_range(&subject->cohorts), times);
+    make_do(subject, NSP_SLOW, times);
+    make_do(subject, NSP_TYPICAL, times);
 }

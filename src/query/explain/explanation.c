@@ -71,7 +71,7 @@ static void sort_instance(void *context, const struct nsp_instance *instance)
 {
     struct reading *reading = context;
     count_instance(reading, instance);
-    if (instance->steps >= reading->inquiry.cohorts.slow)
+    if (nsp_cohort_of(&reading->inquiry.cohorts, instance->steps) == NSP_SLOW)
         hold_slow(reading, instance);
     else
         nsp_inquiry_take_other(&reading->inquiry, instance, 1, 1);
@@ -80,7 +80,7 @@ static void sort_instance(void *context, const struct nsp_instance *instance)
 static void judge_if_slow(void *context, const struct nsp_instance *instance)
 {
     struct reading *reading = context;
-    if (instance->steps >= reading->inquiry.cohorts.slow)
+    if (nsp_cohort_of(&reading->inquiry.cohorts, instance->steps) == NSP_SLOW)
         nsp_inquiry_judge(&reading->inquiry, instance, NSP_ITSELF_ALONE, 1);
 }
 

@@ -22,7 +22,7 @@ struct nsp_question {
     enum nsp_times times;
 };
 
-enum nsp_verdict {
+enum nsp_outcome {
     NSP_EXPLAINED,
     NSP_NOTHING_STANDS_OUT,
     NSP_NONE_SLOW,
@@ -49,7 +49,7 @@ struct nsp_cause {
 /* A zeroed one is empty. */
 struct nsp_explanation {
     struct nsp_subject subject;
-    enum nsp_verdict verdict;
+    enum nsp_outcome verdict;
     uint64_t instances, incomplete, warm_up, rejected, slow, typical;
     uint64_t from_ns; /* Of a cut for the budget, before which instances are left out; or 0. */
     /* The timeline lacks short calls. If it has no typical ones, their time is the stored median.

@@ -58,14 +58,14 @@ void nsp_inquiry_take_other(struct nsp_inquiry *inquiry, const struct nsp_instan
 {
     for (size_t i = 0; i < value_samples; i++)
         nsp_value_samples_add(inquiry->samples, instance, false, NSP_NO_BLAME);
-    if (instance->steps < inquiry->cohorts.low || instance->steps >= inquiry->cohorts.high)
+    if (nsp_cohort_of(&inquiry->cohorts, instance->steps) != NSP_TYPICAL)
         return;
     inquiry->typical++;
     inquiry->typical_ns += (double)instance->duration_ns;
     nsp_jury_add_typical(inquiry->jury, instance, count);
 }
 
-static enum nsp_verdict verdict_of(const struct nsp_inquiry *inquiry)
+static enum nsp_outcome verdict_of(const struct nsp_inquiry *inquiry)
 {
     const struct nsp_cohorts *cohorts = &inquiry->cohorts;
     if (cohorts->instances < NSP_FEWEST_INSTANCES)

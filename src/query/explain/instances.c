@@ -182,7 +182,7 @@ uint64_t nsp_allow_for_budget(struct nsp_trace *trace, uint64_t end)
         start = cut <= end / EARLY_PART ? NSP_MAX(start, cut) : start;
     }
     /* A range or a window has been chosen for what is in it. */
-    if (trace->focus.from || trace->focus.to != UINT64_MAX || catalog->window.reason)
+    if (nsp_trace_is_cut(trace))
         return 0;
     return trace->focus.from = start;
 }
@@ -354,6 +354,9 @@ struct nsp_error *nsp_walk_instances(struct nsp_trace *trace, struct nsp_subject
                                : NSP_BY_THREAD;
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
     NSP_TRY(nsp_cursor_open(trace, NULL, order, &cursor));
+    if (!walk->places)
+        nsp_cursor_want(cursor, subject->is_transaction ? subject->reader.sites.matters
+                                                        : subject->functions);
     if (subject->is_transaction)
         walk_transactions(&(struct txn_walk){trace, subject, walk, cursor, NULL});
     else

@@ -5,13 +5,6 @@
 /* What finding and reading a stretch of a call takes, in events that are read. */
 #define STRETCH_COST (4.0 * NSP_STRETCH_EVENTS)
 
-enum group {
-    SLOW,
-    TYPICAL,
-    OTHER,
-    GROUPS
-};
-
 /* Sums over the calls that were drawn from a group. */
 struct drawing {
     double drawn;
@@ -32,16 +25,13 @@ struct hearing {
     struct nsp_specimen_reader *reader;
     double most_events;
     struct nsp_ledger ledger;
-    struct drawing drawings[GROUPS];
+    struct drawing drawings[NSP_COHORTS];
 };
 
-static enum group group_of(const struct hearing *hearing, const struct nsp_specimen *call)
+static enum nsp_cohort cohort_of(const struct hearing *hearing, const struct nsp_specimen *call)
 {
-    const struct nsp_cohorts *cohorts = &hearing->inquiry->cohorts;
-    uint64_t steps = nsp_steps_of_cost(call->cost, hearing->ledger.times);
-    return steps >= cohorts->slow                           ? SLOW
-           : steps >= cohorts->low && steps < cohorts->high ? TYPICAL
-                                                            : OTHER;
+    return nsp_cohort_of(&hearing->inquiry->cohorts,
+                         nsp_steps_of_cost(call->cost, hearing->ledger.times));
 }
 
 static double ns_of(const struct hearing *hearing, const struct nsp_specimen *call)
@@ -57,7 +47,7 @@ static double sum_ns(const struct hearing *hearing, const struct nsp_census_grou
 
 static void add_drawn(struct hearing *hearing, const struct nsp_specimen *call)
 {
-    struct drawing *drawing = &hearing->drawings[group_of(hearing, call)];
+    struct drawing *drawing = &hearing->drawings[cohort_of(hearing, call)];
     double extra_ns = fmax(ns_of(hearing, call) - hearing->inquiry->explanation->typical_ns, 0);
     drawing->drawn++;
     *(call->chance < 1 ? &drawing->chancy : &drawing->sure) += 1 / call->chance;
@@ -65,7 +55,8 @@ static void add_drawn(struct hearing *hearing, const struct nsp_specimen *call)
         extra_ns / call->chance;
 }
 
-static void weigh_group(struct hearing *hearing, enum group which, struct nsp_census_group *group)
+static void weigh_group(struct hearing *hearing, enum nsp_cohort which,
+                        struct nsp_census_group *group)
 {
     struct drawing *drawing = &hearing->drawings[which];
     if (drawing->chancy <= 0 && group->spare.events) {
@@ -83,7 +74,7 @@ static void weigh_group(struct hearing *hearing, enum group which, struct nsp_ce
 
 static struct nsp_weight weight_of(const struct hearing *hearing, const struct nsp_specimen *call)
 {
-    struct nsp_weight scale = hearing->drawings[group_of(hearing, call)].scale;
+    struct nsp_weight scale = hearing->drawings[cohort_of(hearing, call)].scale;
     return call->chance < 1
                ? (struct nsp_weight){scale.count / call->chance, scale.time / call->chance}
                : NSP_ITSELF_ALONE;
@@ -110,15 +101,15 @@ static void hear(struct hearing *hearing, bool slow)
 {
     struct resampler resampler = {.taken = 0.5};
     NSP_EACH (call, &hearing->subject->drawn)
-        if ((group_of(hearing, call) == SLOW) == slow) {
+        if ((cohort_of(hearing, call) == NSP_SLOW) == slow) {
             double weight = weight_of(hearing, call).count;
             resampler.weights += weight;
             resampler.squares += weight * weight;
         }
     const struct nsp_instance *instance = &hearing->ledger.instance;
     NSP_EACH (call, &hearing->subject->drawn) {
-        if ((group_of(hearing, call) == SLOW) != slow ||
-            (group_of(hearing, call) == OTHER && !hearing->subject->has_values) ||
+        if ((cohort_of(hearing, call) == NSP_SLOW) != slow ||
+            (cohort_of(hearing, call) == NSP_NEITHER && !hearing->subject->has_values) ||
             !read_call(hearing, call))
             continue;
         /* Read from its start, a call that crosses pieces may come out a step different. */
@@ -166,7 +157,7 @@ bool nsp_inquire_of_sample(struct nsp_inquiry *inquiry, struct nsp_census_subjec
                               .ledger = {.catalog = inquiry->trace->whole->catalog,
                                          .places = &inquiry->places,
                                          .times = inquiry->question->times},
-                              .drawings[OTHER].scale = NSP_ITSELF_ALONE};
+                              .drawings[NSP_NEITHER].scale = NSP_ITSELF_ALONE};
     explanation->incomplete = subject->incomplete;
     take_slow_from_census(&hearing);
     take_typical_from_census(&hearing);
@@ -174,8 +165,8 @@ bool nsp_inquire_of_sample(struct nsp_inquiry *inquiry, struct nsp_census_subjec
         return false;
     NSP_EACH (call, &subject->drawn)
         add_drawn(&hearing, call);
-    weigh_group(&hearing, SLOW, &subject->slow);
-    weigh_group(&hearing, TYPICAL, &subject->typical);
+    weigh_group(&hearing, NSP_SLOW, &subject->slow);
+    weigh_group(&hearing, NSP_TYPICAL, &subject->typical);
 
     /* Of a group that is read whole, the figures are then rounded just as nsp_explain's are. */
     inquiry->typical = 0;

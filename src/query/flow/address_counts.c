@@ -63,7 +63,7 @@ static struct nsp_error *count_shown(const struct nsp_focus *focus, struct nsp_c
     struct nsp_events *events = &flow->stack.events;
     NSP_AUTO_VECTOR struct nsp_levels levels = {0};
     bool whole = nsp_scope_is_whole(&focus->sieve.scope);
-    for (struct nsp_stretch stretch;
+    for (struct nsp_flow_stretch stretch;
          nsp_call_flow_next(flow, &stretch) && stretch.step < focus->to;) {
         if (stretch.damage)
             return nsp_stretch_error(&stretch);

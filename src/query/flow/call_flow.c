@@ -134,7 +134,7 @@ static struct nsp_arrivals look_ahead(struct nsp_call_flow *flow, uint64_t id)
     }
     struct nsp_shadow_stack *stack = &flow->scout->stack;
     struct nsp_arrivals callers = {0};
-    for (struct nsp_stretch stretch; nsp_call_flow_next(flow->scout, &stretch);
+    for (struct nsp_flow_stretch stretch; nsp_call_flow_next(flow->scout, &stretch);
          stack->events.count = 0) {
         if (stretch.id <= id) {
             stack->switched = false;
@@ -167,7 +167,7 @@ static void begin_stack(struct nsp_call_flow *flow, struct nsp_arrival to)
 }
 
 /* Each returns the instructions that it took. */
-static uint64_t take_part(struct nsp_call_flow *flow, struct nsp_stretch *stretch)
+static uint64_t take_part(struct nsp_call_flow *flow, struct nsp_flow_stretch *stretch)
 {
     if (!flow->rest)
         flow->leg.run_count--;
@@ -177,7 +177,7 @@ static uint64_t take_part(struct nsp_call_flow *flow, struct nsp_stretch *stretc
     return flow->part->count;
 }
 
-static inline uint64_t take_whole_runs(struct nsp_call_flow *flow, struct nsp_stretch *stretch)
+static inline uint64_t take_whole_runs(struct nsp_call_flow *flow, struct nsp_flow_stretch *stretch)
 {
     const struct nsp_run_role *roles = flow->roles.items;
     const struct nsp_code_run *const *next = flow->leg.runs, *const *end =
@@ -195,7 +195,7 @@ static inline uint64_t take_whole_runs(struct nsp_call_flow *flow, struct nsp_st
     return instructions;
 }
 
-static inline void take_runs(struct nsp_call_flow *flow, struct nsp_stretch *stretch)
+static inline void take_runs(struct nsp_call_flow *flow, struct nsp_flow_stretch *stretch)
 {
     struct nsp_shadow_stack *stack = &flow->stack;
     bool in_parts = flow->rest || flow->roles.items[(*flow->leg.runs)->number].lies_in == CROSSES;
@@ -243,12 +243,12 @@ static bool read_leg(struct nsp_call_flow *flow)
     return true;
 }
 
-static inline bool next(struct nsp_call_flow *flow, struct nsp_stretch *stretch)
+static inline bool next(struct nsp_call_flow *flow, struct nsp_flow_stretch *stretch)
 {
     if (NSP_UNLIKELY(!flow->leg.run_count && !flow->rest) && !read_leg(flow))
         return false;
     interpolate(flow);
-    *stretch = (struct nsp_stretch){.id = flow->leg.start.items, .step = flow->step};
+    *stretch = (struct nsp_flow_stretch){.id = flow->leg.start.items, .step = flow->step};
     if (NSP_LIKELY(flow->leg.run_count || flow->rest)) {
         take_runs(flow, stretch);
     } else if (flow->leg.note) {
@@ -262,14 +262,14 @@ static inline bool next(struct nsp_call_flow *flow, struct nsp_stretch *stretch)
     return true;
 }
 
-bool nsp_call_flow_next(struct nsp_call_flow *flow, struct nsp_stretch *stretch)
+bool nsp_call_flow_next(struct nsp_call_flow *flow, struct nsp_flow_stretch *stretch)
 {
     return next(flow, stretch);
 }
 
 // NOLINTEND(misc-no-recursion)
 
-struct nsp_error *nsp_stretch_error(const struct nsp_stretch *stretch)
+struct nsp_error *nsp_stretch_error(const struct nsp_flow_stretch *stretch)
 {
     return nsp_error_create("at item %" PRIu64 ", %s", stretch->id, stretch->damage);
 }
@@ -287,7 +287,7 @@ static struct nsp_event_run make_events(void *state, struct nsp_error **damage)
     struct nsp_call_flow *flow = state;
     struct nsp_events *events = &flow->stack.events;
     events->count = 0;
-    for (struct nsp_stretch stretch; events->count < BATCH && next(flow, &stretch);)
+    for (struct nsp_flow_stretch stretch; events->count < BATCH && next(flow, &stretch);)
         if (NSP_UNLIKELY(stretch.damage)) {
             *damage = nsp_stretch_error(&stretch);
             flow->ended = true;

@@ -4,7 +4,7 @@
 #include "query/flow/flow_functions.h"
 
 /* Instructions that ran one after another in the same call; or else a note. */
-struct nsp_stretch {
+struct nsp_flow_stretch {
     uint64_t id;   /* Of its first item. */
     uint64_t step; /* When it began. */
     const struct nsp_code_run *const *runs;
@@ -47,10 +47,10 @@ void nsp_call_flow_deinit(struct nsp_call_flow *flow);
 
 /* False at the end, when the events have closed every call. What the stretch points to lasts until
  * the next call. */
-bool nsp_call_flow_next(struct nsp_call_flow *flow, struct nsp_stretch *stretch);
+bool nsp_call_flow_next(struct nsp_call_flow *flow, struct nsp_flow_stretch *stretch);
 
 /* The same events, for a lane. */
 struct nsp_lane_source nsp_call_flow_source(const struct nsp_trace *trace, size_t thread);
 
 /* The error for a stretch with `damage`. */
-NSP_NEW_ERROR struct nsp_error *nsp_stretch_error(const struct nsp_stretch *stretch);
+NSP_NEW_ERROR struct nsp_error *nsp_stretch_error(const struct nsp_flow_stretch *stretch);

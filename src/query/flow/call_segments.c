@@ -23,7 +23,7 @@ struct follower {
     const struct nsp_instructions *instructions;
     const struct nsp_segment_visitor *visitor; /* NULL for the one that looks ahead. */
     struct nsp_call_flow flow;
-    struct nsp_stretch stretch; /* The next. */
+    struct nsp_flow_stretch stretch; /* The next. */
     bool has_stretch, stopped;
     uint64_t cpu;
 
@@ -140,7 +140,7 @@ static bool follow_inlining(struct follower *follower, size_t base,
 
 static void take_instructions(struct follower *follower, size_t base)
 {
-    const struct nsp_stretch *stretch = &follower->stretch;
+    const struct nsp_flow_stretch *stretch = &follower->stretch;
     uint64_t id = stretch->id, row_start = 0, row_size = 0;
     for (size_t i = 0; i < stretch->run_count; i++) {
         const struct nsp_code_run *run = stretch->runs[i];
@@ -159,7 +159,7 @@ static void take_instructions(struct follower *follower, size_t base)
     }
 }
 
-static bool is_gap(const struct nsp_stretch *stretch)
+static bool is_gap(const struct nsp_flow_stretch *stretch)
 {
     return stretch->damage || (stretch->note && stretch->note->kind == NSP_NOTE_GAP);
 }
@@ -177,7 +177,7 @@ static void follow_gaps(struct follower *follower)
 {
     open_level(follower, 0, NULL);
     for (; follower->has_stretch && !follower->stretch.run_count; advance(follower)) {
-        const struct nsp_stretch *stretch = &follower->stretch;
+        const struct nsp_flow_stretch *stretch = &follower->stretch;
         changes_cpu(follower);
         if (!is_gap(stretch))
             continue;

@@ -7,7 +7,7 @@ static void find_stack(struct nsp_trace *trace, size_t thread, struct nsp_trace_
     nsp_call_flow_init(&flow, trace, thread);
     struct nsp_events *events = &flow.stack.events;
     NSP_AUTO_VECTOR struct NSP_VECTOR(uint32_t) open = {0};
-    for (struct nsp_stretch stretch; nsp_call_flow_next(&flow, &stretch); events->count = 0)
+    for (struct nsp_flow_stretch stretch; nsp_call_flow_next(&flow, &stretch); events->count = 0)
         NSP_EACH (event, events) {
             if (nsp_event_is(*event, NSP_OPENS))
                 NSP_PUSH(&open, event->function);

@@ -117,16 +117,7 @@ static inline uint64_t nsp_steps_in_focus(const struct nsp_focus *focus, uint64_
     return to - NSP_MIN(from, to);
 }
 
-/* Whether each of `count` threads is in the focus. The caller frees them. */
-static inline bool *nsp_focus_choices(const struct nsp_focus *focus, size_t count)
-{
-    bool *choices = nsp_alloc(count, sizeof *choices);
-    NSP_EACH (number, &focus->threads)
-        choices[*number] = true;
-    return choices;
-}
-
-/* Whether `send` was matched, with both ends in the focus. `is_chosen` is from the above. */
+/* Whether `send` was matched, with both ends in the focus. `is_chosen` is its thread set. */
 static inline bool nsp_message_is_in_focus(const struct nsp_activity *activity,
                                            const bool *is_chosen, const struct nsp_operation *send)
 {

@@ -20,7 +20,7 @@ static int by_thread_and_time(const void *left, const void *right)
 static void add_messages(struct nsp_arrows *arrows, const struct nsp_activity *activity)
 {
     const struct nsp_trace *trace = arrows->trace;
-    NSP_AUTO_FREE bool *is_chosen = nsp_focus_choices(&trace->focus, trace->whole->threads.count);
+    NSP_AUTO_FREE bool *is_chosen = nsp_focus_thread_set(trace, &trace->focus);
     NSP_EACH (send, &activity->operations) {
         if (!nsp_message_is_in_focus(activity, is_chosen, send))
             continue;

@@ -92,7 +92,7 @@ static void sum_traffic(struct nsp_balance *balance)
 {
     const struct nsp_activity *activity = balance->activity;
     const struct nsp_focus *focus = &activity->trace->focus;
-    NSP_AUTO_FREE bool *is_chosen = nsp_focus_choices(focus, activity->trace->whole->threads.count);
+    NSP_AUTO_FREE bool *is_chosen = nsp_focus_thread_set(activity->trace, focus);
     NSP_CLEANUP(nsp_map_deinit) struct nsp_map places = {0};
     NSP_EACH (send, &activity->operations) {
         const struct nsp_operation *receive = nsp_receive_of(activity, send);
@@ -155,8 +155,7 @@ struct nsp_error *nsp_balance_find(struct nsp_trace *trace, struct nsp_balance *
         return nsp_error_create("%s has no calls of MPI, OpenMP or CUDA; report --by thread gives "
                                 "the time of each thread",
                                 trace->path);
-    if (trace->whole->catalog->omitted.timeline)
-        return nsp_error_create("%s was recorded with --profile, and has no timeline", trace->path);
+    NSP_TRY(nsp_trace_check_timeline(trace));
     const struct nsp_activity *activity = balance->activity = nsp_trace_activity(trace);
     NSP_AUTO_FREE uint64_t *in_transfers = nsp_alloc(trace->whole->threads.count, sizeof(uint64_t));
     NSP_AUTO_VECTOR struct nsp_latenesses latenesses = nsp_find_lateness(activity, in_transfers);

@@ -192,7 +192,7 @@ static struct nsp_latenesses settle(struct tracer *tracer, uint64_t *in_transfer
     const struct nsp_activity *activity = tracer->activity;
     const struct nsp_focus *focus = &activity->trace->focus;
     size_t thread_count = activity->trace->whole->threads.count;
-    NSP_AUTO_FREE bool *is_chosen = nsp_focus_choices(focus, thread_count);
+    NSP_AUTO_FREE bool *is_chosen = nsp_focus_thread_set(activity->trace, focus);
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct turn) turns = {0};
     for (size_t i = 0; i < tracer->waits.count; i++)
         NSP_PUSH(&turns, {tracer->waits.items[i].ready, i});

@@ -82,10 +82,10 @@ void nsp_add_sample_notices(struct nsp_notices *notices, const struct nsp_trace 
     }
     if (shows && whole->calls)
         nsp_notices_add(notices, "sources", NSP_REMARK,
-                        "These figures are of samples. The trace holds %s traced call%s too%s.",
+                        "These figures are of samples. The trace holds %s traced call%s too, which "
+                        "report shows without --samples.",
                         nsp_format_count(whole->calls).text,
-                        whole->calls == 1 ? " or probe hit" : "s and probe hits",
-                        ", which report shows without --samples");
+                        whole->calls == 1 ? " or probe hit" : "s and probe hits");
     else if (!shows && trace->sample_flags & NSP_SAMPLES_ACCEPTED)
         nsp_notices_add(
             notices, "sources", NSP_REMARK,

@@ -40,14 +40,6 @@ struct nsp_error *nsp_focus_check_for_samples(const struct nsp_focus *focus)
                : NULL;
 }
 
-bool *nsp_focus_thread_set(const struct nsp_trace *trace, const struct nsp_focus *focus)
-{
-    bool *chosen = nsp_alloc(trace->whole->threads.count, sizeof *chosen);
-    NSP_EACH (number, &focus->threads)
-        chosen[*number] = true;
-    return chosen;
-}
-
 struct nsp_error *nsp_trace_load_samples(struct nsp_trace *trace, const struct nsp_filter *filter)
 {
     const struct nsp_catalog *catalog = trace->whole->catalog;
@@ -101,7 +93,7 @@ static void choose_sums(struct nsp_trace *trace)
 {
     struct nsp_trace_samples *samples = trace->samples;
     const struct nsp_focus *focus = &trace->focus;
-    if (focus->from || focus->to != UINT64_MAX) {
+    if (nsp_focus_has_range(focus)) {
         struct nsp_sample_tally tally = {0};
         NSP_EACH (timed, &samples->set.timed) {
             struct nsp_timed_sample sample = *timed;

@@ -25,9 +25,6 @@ struct nsp_trace_samples {
 struct nsp_error *nsp_trace_check_samples(const struct nsp_trace *trace, bool needs_times);
 struct nsp_error *nsp_focus_check_for_samples(const struct nsp_focus *focus);
 
-/* Whether it has each of the trace's threads. The caller frees the array. */
-bool *nsp_focus_thread_set(const struct nsp_trace *trace, const struct nsp_focus *focus);
-
 /* Reads them into `trace->samples`, if the trace has any and its needs ask for them. It comes
  * before the focus is set, since it adds functions and threads. `filter` may be NULL. */
 struct nsp_error *nsp_trace_load_samples(struct nsp_trace *trace, const struct nsp_filter *filter);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "query/caveats.h"
 #include "query/transactions/txn_notices.h"
 
 #define MATTERS 0.01 /* Of a kind's median. */
@@ -128,29 +129,20 @@ static void add_notices_of(struct nsp_notices *notices, const struct nsp_txn_sta
     struct nsp_notices own = nsp_txn_notices(run, (struct nsp_notice_style){0});
     NSP_EACH (notice, &own) {
         const char *kind = notice->kind;
-        bool harmless = !strcmp(kind, "unmatched") || !strcmp(kind, "clock");
-        bool is_empty = !strcmp(kind, "no_transactions");
         bool is_partial = !strcmp(kind, "incomplete") || !strcmp(kind, "window") ||
                           !strcmp(kind, "depth") || !strcmp(kind, "under");
-        if (notice->warning || is_empty || is_partial)
-            NSP_PUSH(notices, {kind, nsp_format("In %s: %s", trace->path, notice->message),
-                               is_empty || (notice->warning && !harmless)});
+        if (notice->warning || nsp_notice_spoils(notice) || is_partial)
+            nsp_notices_add(notices, kind, nsp_notice_spoils(notice), "In %s: %s", trace->path,
+                            notice->message);
     }
-    const struct nsp_catalog *ours = trace->whole->catalog, *theirs = new->whole->catalog;
-    if (ours->omitted.depth != theirs->omitted.depth ||
-        ours->omitted.rooted != theirs->omitted.rooted ||
-        !ours->window.reason != !theirs->window.reason)
-        NSP_PUSH(notices, {"kept",
-                           nsp_format("%s and %s were recorded with different --depth, --under or "
-                                      "--last.",
-                                      trace->path, new->path),
-                           true});
-    int status = trace->whole->status, new_status = new->whole->status;
-    if (status != new_status && status >= 0 && new_status >= 0)
-        NSP_PUSH(notices, {"status",
-                           nsp_format("The program's exit status was %d in %s and is now %d.",
-                                      status, trace->path, new_status),
-                           true});
+    if (nsp_kept_differently(trace->whole, new->whole))
+        nsp_notices_add(notices, "kept", NSP_WARNING,
+                        "%s and %s were recorded with different --depth, --under or --last.",
+                        trace->path, new->path);
+    if (nsp_ended_differently(trace->whole, new->whole))
+        nsp_notices_add(notices, "status", NSP_WARNING,
+                        "The program's exit status was %d in %s and is now %d.",
+                        trace->whole->status, trace->path, new->whole->status);
 }
 
 static void add_notices(struct nsp_txn_comparison *comparison)
@@ -162,14 +154,12 @@ static void add_notices(struct nsp_txn_comparison *comparison)
     NSP_EACH (pair, &comparison->pairs)
         any_judged |= pair->shifts[NSP_TXN_MEDIAN].noise_ns > 0;
     if (!any_judged)
-        NSP_PUSH(&comparison->notices,
-                 {"unrelated",
-                  nsp_format("No kind of transaction completed %d times in both old and new.",
-                             NSP_TXN_FEWEST_FOR_MEDIAN),
-                  true});
+        nsp_notices_add(&comparison->notices, "unrelated", NSP_WARNING,
+                        "No kind of transaction completed %d times in both old and new.",
+                        NSP_TXN_FEWEST_FOR_MEDIAN);
     if (new->filter_text)
-        NSP_PUSH(&comparison->notices,
-                 {"filtered", nsp_format("Filtered by %s.", new->filter_text), false});
+        nsp_notices_add(&comparison->notices, "filtered", NSP_REMARK, "Filtered by %s.",
+                        new->filter_text);
 }
 
 static bool are_same(const struct nsp_counter_set *a, const struct nsp_counter_set *b)
@@ -190,11 +180,9 @@ static void choose_counters(struct nsp_txn_comparison *comparison)
     if (shared)
         comparison->counters = *counters;
     else
-        NSP_PUSH(&comparison->notices,
-                 {"counters",
-                  nsp_strdup(
-                      "Counters are left out: the traces were recorded with different --counters."),
-                  false});
+        nsp_notices_add(
+            &comparison->notices, "counters", NSP_REMARK,
+            "Counters are left out: the traces were recorded with different --counters.");
 }
 
 void nsp_txn_comparison_finish(struct nsp_txn_comparison *comparison, double threshold)

@@ -3,12 +3,6 @@
 #include "text/text.h"
 #include "text/units.h"
 
-/* A remark, since what is left out or pooled makes no figure wrong. */
-static void add(struct nsp_notices *notices, const char *kind, char *message)
-{
-    NSP_PUSH(notices, {kind, message, false});
-}
-
 static void add_incomplete(struct nsp_notices *notices, const struct nsp_txn_counts *sum)
 {
     static const char *const reasons[NSP_TXN_FLAWS] = {[NSP_TXN_NO_BEGIN] = "with no begin",
@@ -23,14 +17,14 @@ static void add_incomplete(struct nsp_notices *notices, const struct nsp_txn_cou
                             reasons[flaw]);
     uint64_t count = nsp_txn_incomplete(sum);
     if (count)
-        add(notices, "incomplete",
-            nsp_format("Left out %s incomplete transaction%s: %s.", nsp_format_count(count).text,
-                       nsp_plural(count), list));
+        nsp_notices_add(notices, "incomplete", NSP_REMARK,
+                        "Left out %s incomplete transaction%s: %s.", nsp_format_count(count).text,
+                        nsp_plural(count), list);
     if (sum->ended[NSP_TXN_CROWDED_OUT])
-        add(notices, "crowded_out",
-            nsp_format("Over %d transactions of a kind were open on a thread, or over %s were "
-                       "suspended, so the oldest were given up on. Is an end missing?",
-                       NSP_TXN_DEEPEST, nsp_format_count(NSP_TXN_MOST_SUSPENDED).text));
+        nsp_notices_add(notices, "crowded_out", NSP_REMARK,
+                        "Over %d transactions of a kind were open on a thread, or over %s were "
+                        "suspended, so the oldest were given up on. Is an end missing?",
+                        NSP_TXN_DEEPEST, nsp_format_count(NSP_TXN_MOST_SUSPENDED).text);
 }
 
 static const char *why_none(const struct nsp_trace *trace)
@@ -55,28 +49,28 @@ static void add_reading_notices(struct nsp_notices *notices, const struct nsp_tx
         sum.rejected += counts->rejected;
     }
     if (!reader->sites.kinds.count && reader->trace->whole->catalog->has_instructions)
-        add(notices, "no_transactions",
-            nsp_strdup("An instruction trace has no probes, and so no transactions of its own: "
-                       "--txn FUNCTION makes one of each call."));
+        nsp_notices_add(notices, "no_transactions", NSP_REMARK,
+                        "An instruction trace has no probes, and so no transactions of its own: "
+                        "--txn FUNCTION makes one of each call.");
     else if (!reader->sites.kinds.count)
-        add(notices, "no_transactions",
-            nsp_strdup(
-                "The trace has no transactions. To record some, mark them with "
-                "NSP_TXN_BEGIN and NSP_TXN_END from <nanospan/probe.h> and use record "
-                "--probes '*', or use record --txn FUNCTION. In this trace, --txn FUNCTION "
-                "makes one of each call, and --begin PROBE --end PROBE of what lies between."));
+        nsp_notices_add(
+            notices, "no_transactions", NSP_REMARK,
+            "The trace has no transactions. To record some, mark them with "
+            "NSP_TXN_BEGIN and NSP_TXN_END from <nanospan/probe.h> and use record "
+            "--probes '*', or use record --txn FUNCTION. In this trace, --txn FUNCTION "
+            "makes one of each call, and --begin PROBE --end PROBE of what lies between.");
     else if (!sum.ended[NSP_TXN_WHOLE] && !nsp_txn_incomplete(&sum))
-        add(notices, "no_transactions", nsp_strdup(why_none(reader->trace)));
+        nsp_notices_add(notices, "no_transactions", NSP_REMARK, "%s", why_none(reader->trace));
     add_incomplete(notices, &sum);
     if (sum.warm_up)
-        add(notices, "warm_up",
-            nsp_format("Skipped %s as warm-up.", nsp_format_count(sum.warm_up).text));
+        nsp_notices_add(notices, "warm_up", NSP_REMARK, "Skipped %s as warm-up.",
+                        nsp_format_count(sum.warm_up).text);
     if (sum.rejected)
-        add(notices, "rejected",
-            nsp_format("Left out %s by %s.", nsp_format_count(sum.rejected).text,
-                       !reader->query->min_ns            ? "--where"
-                       : reader->query->conditions.count ? "--where and --min-time"
-                                                         : "--min-time"));
+        nsp_notices_add(notices, "rejected", NSP_REMARK, "Left out %s by %s.",
+                        nsp_format_count(sum.rejected).text,
+                        !reader->query->min_ns            ? "--where"
+                        : reader->query->conditions.count ? "--where and --min-time"
+                                                          : "--min-time");
 }
 
 /* Probes are all kept, but of a function only the slow calls, which are no fair sample. */
@@ -94,34 +88,32 @@ static void add_thinning(struct nsp_notices *notices, const struct nsp_txn_reade
         nsp_text_append(&names, ", ", "%s", reader->sites.kinds.items[site->kind]);
     }
     if (names)
-        NSP_PUSH(notices,
-                 {"thinned",
-                  nsp_format("The count and times of %s are of only the calls of at least %s "
-                             "(record --min-time). report has the figures of all calls.",
-                             names, nsp_format_time((double)catalog->omitted.min_ns).text),
-                  true});
+        nsp_notices_add(notices, "thinned", NSP_WARNING,
+                        "The count and times of %s are of only the calls of at least %s "
+                        "(record --min-time). report has the figures of all calls.",
+                        names, nsp_format_time((double)catalog->omitted.min_ns).text);
 }
 
 static void add_limits(struct nsp_notices *notices, const struct nsp_txn_kind *kind)
 {
     const struct nsp_txn_group *whole = &kind->whole;
     if (whole->routes.count && NSP_LAST(&whole->routes).is_pool)
-        add(notices, "routes_pooled",
-            nsp_format(
-                "%s took too many routes, so all after the first %zu are pooled; --via folds "
-                "them onto fewer probes.",
-                kind->name, whole->routes.count - 1));
+        nsp_notices_add(
+            notices, "routes_pooled", NSP_REMARK,
+            "%s took too many routes, so all after the first %zu are pooled; --via folds "
+            "them onto fewer probes.",
+            kind->name, whole->routes.count - 1);
     NSP_EACH (segment, &whole->all.segments)
         if (segment->to == NSP_TXN_NONE)
-            add(notices, "segments_pooled",
-                nsp_format("%s passed too many different segments, so some are pooled as (other); "
-                           "--via folds them onto fewer probes.",
-                           kind->name));
+            nsp_notices_add(notices, "segments_pooled", NSP_REMARK,
+                            "%s passed too many different segments, so some are pooled as (other); "
+                            "--via folds them onto fewer probes.",
+                            kind->name);
     if (kind->groups.count && NSP_LAST(&kind->groups).is_pool)
-        add(notices, "values_pooled",
-            nsp_format("%s had too many values, so all after the first %d are pooled; --where "
-                       "picks a range.",
-                       kind->name, NSP_TXN_MOST_GROUPS));
+        nsp_notices_add(notices, "values_pooled", NSP_REMARK,
+                        "%s had too many values, so all after the first %d are pooled; --where "
+                        "picks a range.",
+                        kind->name, NSP_TXN_MOST_GROUPS);
 }
 
 static void add_unknown_counts(struct nsp_notices *notices, const struct nsp_txn_stats *stats)
@@ -140,10 +132,10 @@ static void add_unknown_counts(struct nsp_notices *notices, const struct nsp_txn
         most = NSP_MAX(most, unknown);
     }
     if (most)
-        add(notices, "counts_unknown",
-            nsp_format("Counts are unknown, and left out, in %s of %s transactions: %s. A thread "
-                       "was under seccomp or had no free counter, or the kernel dropped records.",
-                       nsp_format_count(most).text, nsp_format_count(stats->count).text, names));
+        nsp_notices_add(notices, "counts_unknown", NSP_REMARK,
+                        "Counts are unknown, and left out, in %s of %s transactions: %s. A thread "
+                        "was under seccomp or had no free counter, or the kernel dropped records.",
+                        nsp_format_count(most).text, nsp_format_count(stats->count).text, names);
 }
 
 static void add_overhead(struct nsp_notices *notices, const struct nsp_txn_stats *stats,
@@ -154,15 +146,15 @@ static void add_overhead(struct nsp_notices *notices, const struct nsp_txn_stats
     NSP_EACH (kind, &stats->kinds)
         nsp_txn_times_add(&sum, &kind->whole.all.whole.times);
     if (count > 0)
-        add(notices, "overhead",
-            nsp_format(
-                "Times %s an estimated %s %s%s of tracing overhead a transaction, %s of what "
-                "was measured%s.",
-                style.raw ? "include" : "exclude",
-                nsp_format_time((double)sum.overhead_ns / count).text, style.unicode ? "±" : "+-",
-                nsp_format_time((double)sum.error_ns / count).text,
-                nsp_format_share((double)sum.overhead_ns, (double)sum.raw_ns).text,
-                style.raw ? "" : "; --raw leaves it in"));
+        nsp_notices_add(
+            notices, "overhead", NSP_REMARK,
+            "Times %s an estimated %s %s%s of tracing overhead a transaction, %s of what "
+            "was measured%s.",
+            style.raw ? "include" : "exclude",
+            nsp_format_time((double)sum.overhead_ns / count).text, style.unicode ? "±" : "+-",
+            nsp_format_time((double)sum.error_ns / count).text,
+            nsp_format_share((double)sum.overhead_ns, (double)sum.raw_ns).text,
+            style.raw ? "" : "; --raw leaves it in");
 }
 
 struct nsp_notices nsp_txn_notices(const struct nsp_txn_stats *stats, struct nsp_notice_style style)
@@ -179,7 +171,7 @@ struct nsp_notices nsp_txn_notices(const struct nsp_txn_stats *stats, struct nsp
             NSP_PUSH(&notices, *notice);
     }
     if (trace->filter_text)
-        add(&notices, "filtered", nsp_format("Filtered by %s.", trace->filter_text));
+        nsp_notices_add(&notices, "filtered", NSP_REMARK, "Filtered by %s.", trace->filter_text);
     add_thinning(&notices, &stats->reader);
     add_reading_notices(&notices, &stats->reader);
     NSP_EACH (kind, &stats->kinds)

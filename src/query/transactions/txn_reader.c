@@ -374,8 +374,7 @@ struct nsp_error *nsp_txn_read(struct nsp_txn_reader *reader, enum nsp_order ord
     order = nsp_txn_reader_rewind(reader, order);
     NSP_CLEANUP(nsp_cursor_close_slot) struct nsp_cursor *cursor = NULL;
     NSP_TRY(nsp_cursor_open(reader->trace, NULL, order, &cursor));
-    if (!reader->data.count) /* Data may come from any function. */
-        nsp_cursor_want(cursor, reader->sites.matters);
+    nsp_cursor_want(cursor, reader->sites.matters);
     struct reading reading = {
         .reader = reader, .cursor = cursor, .visit = visit, .context = context};
     NSP_CLEANUP(nsp_txn_tracker_destroy_slot)

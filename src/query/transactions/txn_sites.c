@@ -70,7 +70,7 @@ static uint32_t point_named(struct survey *survey, const char *name, const char 
 enum wanted {
     WANT_PROBES,
     WANT_CALLS,
-    WANT_ANY,
+    WANT_POINTS, /* Probes, or calls that are transactions. */
 };
 
 static struct nsp_error *match(struct nsp_trace *trace, const char *option, struct nsp_globs *globs,
@@ -78,12 +78,15 @@ static struct nsp_error *match(struct nsp_trace *trace, const char *option, stru
 {
     if (!globs->count)
         return NULL;
-    NSP_TRY(nsp_trace_match(trace, option, globs, matches));
     const struct nsp_catalog *catalog = trace->whole->catalog;
+    *matches = nsp_alloc(catalog->functions.count, sizeof **matches);
+    NSP_TRY(nsp_match_functions(trace, option,
+                                wanted == WANT_CALLS ? NSP_ANY_FUNCTION : "probe that was hit",
+                                globs, *matches, &trace->focus.warnings));
     bool any = false;
     for (size_t i = 0; i < catalog->functions.count; i++) {
         const struct nsp_trace_function *function = &catalog->functions.items[i];
-        (*matches)[i] &= wanted == WANT_ANY ||
+        (*matches)[i] &= wanted == WANT_POINTS ||
                          (wanted == WANT_PROBES ? nsp_is_probe(function) : !function->counted);
         any |= (*matches)[i];
     }
@@ -101,7 +104,7 @@ static struct nsp_error *match_bounds(struct survey *survey, struct nsp_txn_boun
     NSP_TRY(match(survey->trace, "--begin", &bounds->begin, WANT_PROBES, &survey->begins));
     NSP_TRY(match(survey->trace, "--end", &bounds->end, WANT_PROBES, &survey->ends));
     NSP_TRY(match(survey->trace, "--txn", &bounds->functions, WANT_CALLS, &survey->calls));
-    NSP_TRY(match(survey->trace, "--via", &bounds->via, WANT_ANY, &survey->via));
+    NSP_TRY(match(survey->trace, "--via", &bounds->via, WANT_POINTS, &survey->via));
     NSP_EACH (glob, &bounds->begin)
         nsp_text_append(&survey->pair_name, ",", "%s", glob->text);
     NSP_EACH (glob, &bounds->end)
@@ -168,7 +171,7 @@ struct nsp_error *nsp_txn_sites_init(struct nsp_txn_sites *sites, struct nsp_tra
     NSP_CLEANUP(end_survey) struct survey survey = {.sites = sites, .trace = trace};
     if (bounds)
         NSP_TRY(match_bounds(&survey, bounds));
-    bool as_recorded = !survey.begins && !survey.calls;
+    bool as_recorded = !survey.begins && !survey.calls, passes_any = false;
     for (uint32_t i = 0; i < catalog->functions.count; i++) {
         const struct nsp_trace_function *function = &catalog->functions.items[i];
         struct nsp_txn_site *site = &sites->by_function[i];
@@ -180,8 +183,13 @@ struct nsp_error *nsp_txn_sites_init(struct nsp_txn_sites *sites, struct nsp_tra
         else
             continue;
         site->actions |= !survey.via || survey.via[i] ? NSP_SITE_PASSED : 0;
+        passes_any |= site->actions & NSP_SITE_PASSED;
         sites->crosses_threads |= site->actions & (NSP_SITE_SUSPENDS | NSP_SITE_RESUMES);
     }
+    if (survey.via && !passes_any)
+        return nsp_error_create(
+            "--via %s names no probe, and no function whose calls are transactions",
+            bounds->via.items[0].text);
     find_heap(sites, trace);
     sites->matters = nsp_alloc(catalog->functions.count, sizeof *sites->matters);
     for (size_t i = 0; i < catalog->functions.count; i++)

@@ -347,6 +347,8 @@ static void any_function_serves_where_none_was_recorded(void **state)
     assert_segment(item(kind, "segments", 1), "app::parse:begin", "app::parse:end", 2, 500000);
     assert_says(RUN(txn, "--txn", "tiny").err, "no function that was timed");
     assert_says(RUN(txn, "--begin", "work", "--end", "work").err, "names no probe");
+    assert_says(RUN(txn, "--via", "nothing").err, "--via 'nothing' matches no probe that was hit");
+    assert_says(RUN(txn, "--txn", "work", "--via", "tiny").err, "--via tiny names no probe");
     assert_says(RUN(txn, "--txn", "work", "-f", "wrok").err, "matches no transaction");
 }
 
