@@ -12,7 +12,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake --log-level=WARNING -S $(1) -B $(2) $(3) >/dev/null
 compile = cmake --build $(1) --parallel $(JOBS) $(2)
 
-.PHONY: all demo test test-clang fuzz bench limits verify programs workloads lint format install uninstall package clean
+.PHONY: all demo test test-clang fuzz bench limits sweep verify programs workloads lint format install uninstall package clean
 .NOTPARALLEL:
 
 all:
@@ -57,6 +57,12 @@ bench: deps-bench all workloads
 
 limits: all workloads
 	$(PYTHON) -m bench.limits --nanospan $(NANOSPAN) --workloads $(WORKLOADS) $(ARGS)
+
+sweep: deps-sweep all
+	@$(call compile,$(BUILD),--target write_job)
+	@$(call configure,bench,$(WORKLOADS))
+	@$(call compile,$(WORKLOADS),--target scale)
+	$(PYTHON) -m bench.sweep --nanospan $(NANOSPAN) --workloads $(WORKLOADS) $(ARGS)
 
 verify: deps-verify all workloads
 	$(PYTHON) -m bench.verify --nanospan $(NANOSPAN) --workloads $(WORKLOADS) $(ARGS)

@@ -24,30 +24,30 @@ USUAL_OPEN_FILES = 1024
 VIEWS = (("tree",), ("info",), ("report", "--parallel"))
 
 
-def lines_of(rank: int, rounds: int) -> Iterator[str]:
+def lines_of(rank: int, ranks: int, rounds: int) -> Iterator[str]:
     """Each round it computes, and swaps a message with a neighbour on a grid."""
     host = rank // RANKS_PER_HOST
-    yield f"rank {rank} {RANKS} node{host} 10 {10**9 + 1000 * host}\nthread 100 0\nenter 0 main\n"
+    yield f"rank {rank} {ranks} node{host} 10 {10**9 + 1000 * host}\nthread 100 0\nenter 0 main\n"
     for turn in range(rounds):
         end, stride = (turn + 1) * ROUND_NS, STRIDES[turn % len(STRIDES)]
-        sent, source = end - 5000 - (rank * 7919 + turn * 104729) % 50_000, (rank - stride) % RANKS
+        sent, source = end - 5000 - (rank * 7919 + turn * 104729) % 50_000, (rank - stride) % ranks
         yield (
             f"calls {sent} {CALLS_PER_ROUND} {FUNCTIONS}\n"
-            f"enter {sent} MPI_Send {(rank + stride) % RANKS} 0 4096 0 0\nleave {sent + 300}\n"
+            f"enter {sent} MPI_Send {(rank + stride) % ranks} 0 4096 0 0\nleave {sent + 300}\n"
             f"enter {sent + 400} MPI_Recv {source} 0 0 0\n"
             f"probe {end} mpi:receive {source} 0 4096 0 0\nleave {end}\n"
         )
     yield "leave 0\n"
 
 
-def write_job(lab: Lab, rounds: int) -> str:
+def write_job(lab: Lab, rounds: int, ranks: int = RANKS) -> str:
     tool, folder = lab.nanospan.parents[1] / "tools/write_job", lab.scratch / "job"
     if not tool.exists():
         raise Failure(f"{tool} is missing; run `make bench`")
     with subprocess.Popen([tool, folder], stdin=subprocess.PIPE, text=True) as writer:
         assert writer.stdin
-        for rank in range(RANKS):
-            writer.stdin.writelines(lines_of(rank, rounds))
+        for rank in range(ranks):
+            writer.stdin.writelines(lines_of(rank, ranks, rounds))
     if writer.returncode:
         raise Failure("the job could not be written")
     return str(folder)

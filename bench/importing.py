@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.lab import Failure, Lab, Run
+from bench.lab import Command, Failure, Lab, Run
 from bench.session import Session
 from bench.table import Row, show_rate
 from tests.e2e.pt_files import MTC_BIT, TSC_BIT, PerfData, bundle_modules, write_thread_bundle
@@ -20,10 +20,14 @@ REPEATS, TSC = 48, 40_000_000_000
 FACTOR = 20
 
 
-def step_sqlite(lab: Lab) -> Flow:
+def step(lab: Lab, command: Command) -> Flow:
     lab.run(["gcc", "-O2", STEPPER, "-lZydis", "-o", "single_step"])
-    lab.run(["./single_step", "flow", "loader", *lab.workload("sqlite", 10)])
+    lab.run(["./single_step", "flow", "loader", *command])
     return Flow.load(lab.scratch / "flow")
+
+
+def step_sqlite(lab: Lab) -> Flow:
+    return step(lab, lab.workload("sqlite", 10))
 
 
 def import_rate(session: Session, source: Path, instructions: int) -> float:
