@@ -41,11 +41,11 @@
 #define NSP_TXN_HELP                                                                               \
     "Choosing transactions:\n"                                                                     \
     "      --txn GLOB       Each call of these functions, not the recorded ones\n"                 \
-    "      --begin GLOB     Or from this probe\n"                                                  \
-    "      --end GLOB       to this one\n"                                                         \
-    "      --via GLOB       Fold routes: only these probes start a new segment\n"                  \
-    "      --where COND     Only those whose datum is so: side=1, 'parsed.size>=100'\n"            \
-    "      --skip WARM-UP   Not the first N of each kind, or its first TIME\n"
+    "      --begin GLOB     Instead, a transaction begins at this probe\n"                         \
+    "      --end GLOB       The probe at which that transaction ends\n"                            \
+    "      --via GLOB       Only these probes start a new segment\n"                               \
+    "      --where COND     Only those with such a datum: side=1, 'parsed.size>=100'\n"            \
+    "      --skip WARM-UP   Leave out the first N of each kind, or its first TIME\n"
 
 /* A command numbers its own options that have no short form from here. */
 enum {

@@ -121,7 +121,8 @@ static void put_overview(struct page *page)
     put_help(page, help);
     enter_section(page, "EXIT STATUS");
     fputs("0 on success, 1 on a failure, and 2 for a bad command line.\n"
-          ".B record\nreturns the status of the command that it ran.\n",
+          ".B record\nreturns the status of the command that it ran, and\n"
+          ".B diff \\-\\-fail\\-above\nreturns 3 for a regression.\n",
           page->file);
     enter_section(page, "SEE ALSO");
     for (const struct nsp_command *command = nsp_commands; command->name; command++)

@@ -13,6 +13,7 @@
     "  ~         Over half of the measured time may be tracing overhead\n"                         \
     "  *         Its self time includes leaves too short to time. Those are counted\n"             \
     "            exactly and show no times; record --time-all times them\n"                        \
+    "  !         Unpatched for the budget, so its later calls are missing\n"                       \
     "  ^         A probe, whose hits are counted\n"                                                \
     "  i, b      In some or all of its samples it was inlined, or run as bytecode\n"
 

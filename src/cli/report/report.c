@@ -32,7 +32,7 @@ static const char help[] =
     "Columns and marks:\n"
     "  share     Of the time, or of the sort key where that adds up\n"
     "  off CPU   The part of the total spent blocked or preempted\n"
-    "  self off  Likewise, of the self time\n" NSP_ROWS_HELP
+    "  self off  The part of the self time spent blocked or preempted\n" NSP_ROWS_HELP
     "  +         The total may be too low, since rare call paths were folded\n"
     "\n"
     "Examples:\n"

@@ -12,7 +12,7 @@
 static const char help[] =
     "Usage: nanospan tree [OPTIONS] [FILE]\n"
     "\n"
-    "Draws who called whom, merged over threads, with the dearest paths first.\n"
+    "Draws who called whom, merged over threads, with the costliest paths first.\n"
     "FILE is " NSP_DEFAULT_TRACE " by default.\n"
     "\n"
     "Options:\n"

@@ -20,7 +20,7 @@ static const char help[] =
     "      --show N         Show the Nth slowest of each kind, probe by probe\n"
     "  -n, --top N          Show the first N kinds, groups and routes (default 10)\n"
     "      --all            Show every row\n" NSP_VIEW_HELP "\n" NSP_TXN_HELP "\n" NSP_FILTER_HELP
-    "  Here -f and -x name kinds, -x probes too, and -t is of whole transactions.\n"
+    "  Here -f names kinds, -x kinds or probes, and -t applies to whole transactions.\n"
     "\n"
     "Columns and marks:\n"
     "  p50, p99  Half, and 99%, took at most this long\n"
