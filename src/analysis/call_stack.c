@@ -379,16 +379,6 @@ static void fetch_ahead(const struct nsp_call_stack *stack, const struct nsp_eve
     }
     for (size_t i = 0; i < found; i++)
         __builtin_prefetch(&stack->trie.nodes.items[slots[i]->node], 1, 2);
-    /* A node that is about to settle its recent durations needs its other line, and its counters.
-     */
-    size_t settling = 0;
-    const struct nsp_node *full[NSP_MOST_EVENTS_AT_ONCE + 1];
-    for (size_t i = 0; i < found; i++) {
-        full[settling] = &stack->trie.nodes.items[slots[i]->node];
-        settling += full[settling]->recent_count >= NSP_LENGTH(full[0]->recent) - 2;
-    }
-    for (size_t i = 0; i < settling; i++)
-        __builtin_prefetch(full[i]->durations.counters, 1, 2);
     __asm__ volatile(""); /* Or GCC drops the call, as one that does nothing. */
 }
 

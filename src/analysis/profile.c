@@ -84,13 +84,18 @@ static void hand_in(struct nsp_profile *profile, struct nsp_profile_thread *thre
             thread->facts.traced = nsp_cost_plus(thread->facts.traced, node->total);
     }
     size_t nodes = part.nodes.count;
+    /* Folding first spares a copy of all that the merged trie could not keep. */
+    nsp_trie_trim(&part, trie_budget(profile));
+    profile->merged.folded_below = NSP_MAX(profile->merged.folded_below, part.folded_below);
     if (last && !profile->merged.nodes.count)
-        nsp_trie_reserve(&profile->merged, nodes + 2);
+        nsp_trie_reserve(&profile->merged, part.nodes.count + 2);
     merge_part(profile, thread->facts.track, &part, last);
     nsp_trie_deinit(&part);
     nsp_trie_trim(&profile->merged, trie_budget(profile));
-    if (!last && nodes > LARGE_TRIE) /* It will grow as large again, and need not be copied. */
-        nsp_call_stack_reserve(&thread->stack, nodes + nodes / 8);
+    /* It will grow as large again, if it may, and need not be copied. */
+    size_t most = live_budget(profile) / NSP_NODE_WEIGHT + MAX_SLICE;
+    if (!last && nodes > LARGE_TRIE)
+        nsp_call_stack_reserve(&thread->stack, NSP_MIN(nodes + nodes / 8, most));
 }
 
 static void relieve(struct nsp_profile *profile)

@@ -116,6 +116,31 @@ static unsigned choose_grade(const struct nsp_trie *trie, const uint16_t *grades
     return grade;
 }
 
+/* A folded node has the calls and totals of its subtrees' tops, and the self time of all. */
+static void fold_node(struct nsp_trie *into, uint32_t place, const struct nsp_node *node,
+                      bool is_top)
+{
+    struct nsp_node *folded = &into->nodes.items[place];
+    folded->self = nsp_cost_plus(folded->self, node->self);
+    nsp_doubt_add(&folded->self_doubt, node->self_doubt);
+    if (is_top) {
+        folded->calls += node->calls;
+        folded->total = nsp_cost_plus(folded->total, node->total);
+        nsp_doubt_add(&folded->total_doubt, node->total_doubt);
+    }
+    if (node->function != NSP_TRIE_FOLDED) {
+        into->folded_paths++;
+        into->folded_calls += node->calls;
+    }
+}
+
+static void move_durations(struct nsp_trie *into, uint32_t place, struct nsp_node *from)
+{
+    into->nodes.items[place].durations = from->durations;
+    into->histogram_memory += nsp_histogram_memory(&from->durations);
+    from->durations = (struct nsp_histogram){0};
+}
+
 /* Merges, but folds each subtree that is below grade `lowest` and is new to `into`. If `consume`,
  * histograms are moved rather than copied. */
 static void merge_above(struct nsp_trie *into, struct nsp_trie *from, const uint16_t *grades,
@@ -126,27 +151,26 @@ static void merge_above(struct nsp_trie *into, struct nsp_trie *from, const uint
     into->folded_paths += from->folded_paths;
     into->folded_calls += from->folded_calls;
     for (size_t i = 1; i < from->nodes.count; i++) {
-        struct nsp_node node = from->nodes.items[i];
-        uint32_t parent = places[node.parent];
-        uint32_t place = folded[node.parent] ? 0 : nsp_trie_find(into, parent, node.function);
-        folded[i] = folded[node.parent] || (!place && grades && grades[i] < lowest);
-        if (folded[i]) {
-            into->folded_paths += node.function != NSP_TRIE_FOLDED;
-            into->folded_calls += node.function != NSP_TRIE_FOLDED ? node.calls : 0;
-            place = folded[node.parent] ? parent : nsp_trie_child(into, parent, NSP_TRIE_FOLDED);
-            if (folded[node.parent])
-                node = (struct nsp_node){.self = node.self, .self_doubt = node.self_doubt};
-            node.durations = (struct nsp_histogram){0};
-            node.flags = node.recent_count = 0;
-        } else if (!place) {
-            place = nsp_trie_child(into, parent, node.function);
-            if (consume) {
-                into->nodes.items[place].durations = node.durations;
-                into->histogram_memory += nsp_histogram_memory(&node.durations);
-                from->nodes.items[i].durations = node.durations = (struct nsp_histogram){0};
-            }
+        struct nsp_node *node = &from->nodes.items[i];
+        uint32_t parent = places[node->parent];
+        if (folded[node->parent]) {
+            folded[i] = true;
+            fold_node(into, places[i] = parent, node, false);
+            continue;
         }
-        nsp_trie_absorb(into, places[i] = place, &node);
+        places[i] = nsp_trie_find(into, parent, node->function);
+        if (!places[i] && grades && grades[i] < lowest) {
+            folded[i] = true;
+            places[i] = nsp_trie_child(into, parent, NSP_TRIE_FOLDED);
+            fold_node(into, places[i], node, true);
+            continue;
+        }
+        if (!places[i]) {
+            places[i] = nsp_trie_child(into, parent, node->function);
+            if (consume)
+                move_durations(into, places[i], node);
+        }
+        nsp_trie_absorb(into, places[i], node);
     }
 }
 
@@ -164,6 +188,7 @@ void nsp_trie_fold(struct nsp_trie *trie, size_t weight)
     NSP_AUTO_FREE uint16_t *grades = grade_nodes(trie);
     struct nsp_trie kept = {.folded_below = choose_grade(trie, grades, weight)};
     nsp_map_deinit(&trie->children);
+    nsp_trie_reserve(&kept, weight / NSP_NODE_WEIGHT + 2);
     merge_above(&kept, trie, grades, kept.folded_below, true);
     nsp_trie_deinit(trie);
     *trie = kept;
