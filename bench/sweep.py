@@ -16,6 +16,7 @@ from bench.limits import HEADERS, MOST_ADDRESS_SPACE
 from bench.sweep_inputs import INPUTS, WORKLOADS, Input, Site, Words
 from bench.table import show_size, show_time
 
+LIBRARY_USER = WORKLOADS.parent / "micro/library.c"
 MOST_CPU_SECONDS = 60
 # Growth beyond this is marked, where the time is long enough to be sure of it.
 MOST_GROWTH, FEWEST_JUDGED_NS = 20, 0.2e9
@@ -30,9 +31,8 @@ class Cost:
 
 def build_library_user(lab: Lab) -> Path:
     program, folder = lab.scratch / "library", lab.nanospan.parents[1] / "lib"
-    source = WORKLOADS.parent / "micro/library.c"
     linking = f"-L{folder}", f"-Wl,-rpath,{folder}", "-lnanospan"
-    lab.run(["gcc", "-O2", f"-I{HEADERS}", f"-I{WORKLOADS}", source, "-o", program, *linking])
+    lab.run(["gcc", "-O2", f"-I{HEADERS}", f"-I{WORKLOADS}", LIBRARY_USER, "-o", program, *linking])
     return program
 
 
@@ -44,7 +44,7 @@ def find_untimed(lab: Lab, library_user: Path) -> list[str]:
     formats = find(r"^  (\w+) +\.\w+ ", [lab.nanospan, "export", "--help"])
     library = lab.nanospan.parents[1] / "lib/libnanospan.so"
     functions = find(r" T (nsp_\w+)", ["nm", "-D", library])
-    jobs = set(re.findall(r'{"(.*)", \.', (WORKLOADS.parent / "micro/library.c").read_text()))
+    jobs = set(re.findall(r'{"([\w-]+)", \.', LIBRARY_USER.read_text()))
     if not (commands and formats and functions and jobs):
         raise Failure("cannot tell which commands, formats and functions there are")
     starts = {*commands, *(f"export --format {name}" for name in formats)}
