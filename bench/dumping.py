@@ -32,16 +32,23 @@ def lldb_rate(session: Session, bundle: Path) -> float:
 
 
 def compare_with_lldb(session: Session) -> Row:
-    """Both dump the same Intel PT bundle as text. LLDB's few lines go to a file, to be counted."""
+    """Both dump the same Intel PT bundle as text, into a file."""
     lab = session.lab
     flow = step_sqlite(lab)
     bundle = write_bundle(lab, flow, 1)
     lab.run([lab.nanospan, "import", bundle, "-o", lab.trace])
-    dump: Command = [lab.nanospan, "dump", lab.trace, "--forwards", "--all", "--kind"]
+    dump: Command = [lab.nanospan, "dump", lab.trace, "--forwards", "--all", "--kind", "-o", "text"]
     wall = min(lab.run(dump, False).wall_ns for _ in range(session.rounds))
     rate = (len(flow.steps) - 1) * 1e9 / wall
     peer = lldb_rate(session, bundle) if session.with_peers and has_lldb() else None
-    return Row("dump, of a bundle (peer: lldb-22)", show_rate, rate, peer, ">= 3M/s", rate >= 3e6)
+    return Row(
+        "dump of a bundle, into a file (peer: lldb-22)",
+        show_rate,
+        rate,
+        peer,
+        ">= 3M/s",
+        rate >= 3e6,
+    )
 
 
 def measure_dump(session: Session) -> Iterator[Row]:

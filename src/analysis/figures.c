@@ -222,8 +222,14 @@ struct nsp_function_rows nsp_figures_of_functions(const struct nsp_function_tabl
 {
     struct scale scale = scale_of(summary, times);
     struct nsp_function_rows rows = {0};
+    /* One pass, where a look-up for each function would miss the cache. */
+    NSP_AUTO_FREE uint32_t *indices = nsp_alloc(table->raw.count, sizeof *indices);
+    for (uint32_t i = 1; i < table->rows.nodes.count; i++)
+        if (table->rows.nodes.items[i].function < table->raw.count)
+            indices[table->rows.nodes.items[i].function] = i;
+    NSP_RESERVE(&rows, table->rows.nodes.count);
     for (uint32_t function = 0; function < table->raw.count; function++) {
-        uint32_t index = nsp_trie_find(&table->rows, NSP_TRIE_ROOT, function);
+        uint32_t index = indices[function];
         if (!index)
             continue;
         const struct nsp_node *row = &table->rows.nodes.items[index];

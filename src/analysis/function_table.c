@@ -104,6 +104,8 @@ struct nsp_error *nsp_function_table_decode(struct nsp_function_table *table,
                                             const struct nsp_chunk *chunk, size_t function_count)
 {
     size_t first = NSP_MAX(table->rows.nodes.count, 1);
+    /* Growing would copy the rows, and room that is not used costs nothing. */
+    nsp_trie_reserve(&table->rows, NSP_MIN(function_count, NSP_MAX_NODES) + 2);
     NSP_TRY(nsp_trie_decode(&table->rows, chunk->blocks[0], function_count));
     struct nsp_reader raw = chunk->blocks[1], off_cpu = chunk->blocks[2];
     for (size_t i = first; i < table->rows.nodes.count; i++) {

@@ -99,8 +99,10 @@ void nsp_text_append(char **text, const char *separator, const char *format, ...
     va_start(args, format);
     NSP_AUTO_FREE char *part = nsp_vformat(format, args);
     va_end(args);
-    NSP_AUTO_FREE char *before = *text;
-    *text = before ? nsp_format("%s%s%s", before, separator, part) : nsp_strdup(part);
+    size_t length = *text ? strlen(*text) : 0;
+    separator = *text ? separator : "";
+    *text = nsp_resize(*text, length + strlen(separator) + strlen(part) + 1, 1);
+    stpcpy(stpcpy(*text + length, separator), part);
 }
 
 char *nsp_shell_quote(const char *word)

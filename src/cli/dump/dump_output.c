@@ -14,7 +14,9 @@ enum {
 
 /* All of an instruction's output that is the same each time it runs. */
 struct rendering {
-    uint64_t context; /* A hash of what its header stands for, without the offsets. */
+    const uint8_t *bytes;
+    struct rendering *next; /* What followed it last time, and mostly does again; or NULL. */
+    uint64_t context;       /* A hash of what its header stands for, without the offsets. */
     size_t header_size, size;
     char text[]; /* The header, then the rest. */
 };
@@ -23,7 +25,7 @@ struct nsp_dump_printer {
     struct nsp_dump_style style;
     const char *comma, *colon; /* Of JSON members. */
     struct nsp_map renderings; /* By an instruction's bytes. */
-    uint64_t context;
+    struct rendering *latest;  /* Or NULL. */
     bool has_items, after_gap;
     struct nsp_output output;
 };
@@ -188,7 +190,8 @@ static struct rendering *render(const struct nsp_dump_printer *printer,
                 : instruction_members(printer, item, info);
     size_t header_size = header ? strlen(header) : 0, size = strlen(rest);
     struct rendering *rendering = nsp_alloc(1, sizeof *rendering + header_size + size + 1);
-    *rendering = (struct rendering){context ? nsp_map_key_of(context) : 0, header_size, size};
+    *rendering = (struct rendering){item->bytes, NULL, context ? nsp_map_key_of(context) : 0,
+                                    header_size, size};
     stpcpy(stpcpy(rendering->text, header ? header : ""), rest);
     return rendering;
 }
@@ -256,17 +259,29 @@ static void put_note(struct nsp_dump_printer *printer, const struct nsp_item *it
     put_item(printer, item, text, strlen(text));
 }
 
-static void put_instruction(struct nsp_dump_printer *printer, struct nsp_item_cursor *cursor,
-                            const struct nsp_item *item)
+static struct rendering *find_rendering(struct nsp_dump_printer *printer,
+                                        struct nsp_item_cursor *cursor, const struct nsp_item *item)
 {
+    struct rendering *latest = printer->latest;
+    if (latest && latest->next && latest->next->bytes == item->bytes)
+        return latest->next;
     struct rendering *rendering = nsp_map_get_pointer(&printer->renderings, (uintptr_t)item->bytes);
     if (!rendering) {
         rendering = render(printer, cursor, item);
         nsp_map_put(&printer->renderings, (uintptr_t)item->bytes, (uintptr_t)rendering);
     }
-    if (rendering->context != printer->context)
+    if (latest)
+        latest->next = rendering;
+    return rendering;
+}
+
+static void put_instruction(struct nsp_dump_printer *printer, struct nsp_item_cursor *cursor,
+                            const struct nsp_item *item)
+{
+    struct rendering *rendering = find_rendering(printer, cursor, item);
+    if (!printer->latest || rendering->context != printer->latest->context)
         nsp_output_bytes(&printer->output, rendering->text, rendering->header_size);
-    printer->context = rendering->context;
+    printer->latest = rendering;
     put_item(printer, item, rendering->text + rendering->header_size, rendering->size);
 }
 

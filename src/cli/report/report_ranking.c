@@ -44,6 +44,32 @@ static int by_rank(const void *left, const void *right)
     return order ? order : NSP_COMPARE(a->source, b->source);
 }
 
+/* Puts the best `top` first, in order. Any that beats the last of them so far is moved to a pool
+ * behind them, which is sorted in when it is as large. */
+static void sort_best(struct nsp_rank *ranks, size_t count, size_t top)
+{
+    size_t end = top;
+    qsort(ranks, end, sizeof *ranks, by_rank);
+    for (size_t i = top; i < count; i++) {
+        if (by_rank(&ranks[i], &ranks[top - 1]) > 0)
+            continue;
+        struct nsp_rank better = ranks[i];
+        ranks[i] = ranks[end];
+        ranks[end++] = better;
+        if (end == 2 * top) {
+            qsort(ranks, end, sizeof *ranks, by_rank);
+            end = top;
+        }
+    }
+    qsort(ranks, end, sizeof *ranks, by_rank);
+}
+
+static size_t count_shown(const struct nsp_ranking_table *ranking)
+{
+    size_t count = ranking->ranks.count;
+    return ranking->view->all || ranking->view->json ? count : NSP_MIN(count, ranking->top);
+}
+
 void nsp_ranking_sort(struct nsp_ranking_table *ranking)
 {
     enum nsp_field field = ranking->sort->field;
@@ -51,7 +77,10 @@ void nsp_ranking_sort(struct nsp_ranking_table *ranking)
         rank->value = nsp_field_value(rank->row.figures, field);
         rank->name = field == NSP_FIELD_NAME ? nsp_row_name(ranking->view, &rank->row) : NULL;
     }
-    NSP_SORT(&ranking->ranks, by_rank);
+    if (count_shown(ranking) < ranking->ranks.count)
+        sort_best(ranking->ranks.items, ranking->ranks.count, count_shown(ranking));
+    else
+        NSP_SORT(&ranking->ranks, by_rank);
 }
 
 /* Over the ranks from `first` on. */
@@ -150,7 +179,7 @@ static struct nsp_rows_layout lay_out(const struct nsp_ranking_table *ranking, s
 void nsp_ranking_print(const struct nsp_ranking_table *ranking)
 {
     struct nsp_view *view = ranking->view;
-    size_t count = ranking->ranks.count, shown = view->all ? count : NSP_MIN(count, ranking->top);
+    size_t count = ranking->ranks.count, shown = count_shown(ranking);
     if (!count)
         return;
     struct nsp_rows_layout layout = lay_out(ranking, shown);

@@ -34,6 +34,7 @@ struct nsp_ranking_table {
     struct NSP_VECTOR(struct nsp_rank) ranks;
 };
 
+/* Those that the view will not show are left in no order. */
 void nsp_ranking_sort(struct nsp_ranking_table *ranking);
 
 /* Prints the first rows, and says what the rest add up to. */

@@ -38,6 +38,28 @@ static void json_has_the_known_figures(void **state)
     assert_string_equal(string_at(skipped, "reason"), "too short");
 }
 
+static void first_rows_are_the_slowest_of_many(void **state)
+{
+    (void)state;
+    enum {
+        COUNT = 211
+    };
+    /* The durations rise, are shuffled, and fall. */
+    static const unsigned strides[] = {1, 37, COUNT - 1};
+    for (size_t i = 0; i < NSP_LENGTH(strides); i++) {
+        struct script script = script_begin(script_options(0));
+        for (unsigned number = 1; number <= COUNT; number++) {
+            unsigned place = number * strides[i] % COUNT;
+            NSP_AUTO_FREE char *name = nsp_format("place%u_", COUNT - place);
+            script_call(&script, script_function(&script, name), (place + 1) * UINT64_C(1000));
+        }
+        script_end(&script, 0);
+        const char *out = RUN(report, "--top", "5").out;
+        assert_int_equal(fnmatch("*place1_*place2_*place3_*place4_*place5_*Hid 206 more*", out, 0),
+                         0);
+    }
+}
+
 static void counted_leaf_has_calls_but_no_times(void **state)
 {
     (void)state;
@@ -342,6 +364,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_has_the_known_figures),
+        cmocka_unit_test(first_rows_are_the_slowest_of_many),
         cmocka_unit_test(counted_leaf_has_calls_but_no_times),
         cmocka_unit_test(row_shows_share_times_marks_and_source),
         cmocka_unit_test(sort_key_orders_the_rows),
