@@ -86,6 +86,13 @@ def programs(here):
             yield (here / name).read_bytes()
 
 
+def machine_code(here):
+    for level in "-O0", "-O2", "-O3 -mavx2":
+        if run(f"gcc {level} -c {SMALL} {PROGRAMS}/loops.c && objcopy -O binary -j .text loops.o"):
+            code = (here / "loops.o").read_bytes()
+            yield from (code[:256], code[:2048])
+
+
 def intel_pt(here):
     run(f"gcc -g -static -nostdlib {SMALL} {TESTS}/fixtures/v1/programs/bare.S -o program")
     run(f"gcc {PROGRAMS}/single_step.c -o single_step -lZydis")
@@ -157,6 +164,7 @@ def main(folder, agent):
     makers = {
         "trace": [traces],
         "elf": [programs],
+        "code": [machine_code],
         "import": [intel_pt, samples],
         "jitdump": [lambda here: jitdumps(here, agent)],
         **{name: [lambda _, texts=texts: map(str.encode, texts)] for name, texts in TEXTS.items()},

@@ -9,6 +9,7 @@
 static const struct fuzz_target targets[] = {
     {"trace", fuzz_trace, fuzz_mutate_trace},
     {"elf", fuzz_elf, fuzz_mutate_elf},
+    {"code", fuzz_code, NULL},
     {"import", fuzz_import, fuzz_mutate_import},
     {"jitdump", fuzz_jitdump, NULL},
     {"perf_map", fuzz_perf_map, NULL},

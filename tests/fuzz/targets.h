@@ -24,6 +24,7 @@ void fuzz_target_run(const struct fuzz_target *target, const uint8_t *data, size
 
 void fuzz_trace(struct nsp_reader input);
 void fuzz_elf(struct nsp_reader input);
+void fuzz_code(struct nsp_reader input);
 void fuzz_import(struct nsp_reader input);
 void fuzz_jitdump(struct nsp_reader input);
 void fuzz_perf_map(struct nsp_reader input);
