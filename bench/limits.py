@@ -68,6 +68,10 @@ def scale(kind: str, lab: Lab, count: int) -> Job:
     return Job(lab.workload("scale", kind, count), count)
 
 
+def translated(kind: str, lab: Lab, count: int) -> Job:
+    return replace(scale(kind, lab, count), options=("--instructions",))
+
+
 def compile_source(lab: Lab, name: str, source: str, *flags: str) -> Command:
     (lab.scratch / "source").write_text(source)
     lab.run(["gcc", f"-I{HEADERS}", "-xc", *flags, "source", "-o", name])
@@ -117,13 +121,18 @@ CASES: dict[str, Case] = {
     "threads-at-once": (partial(scale, "threads-at-once"), [1000, 10_000], (17_000, "Lost")),
     "threads-in-turn": (partial(scale, "threads-in-turn"), [1000, 10_000], None),
     "processes-at-once": (partial(scale, "processes-at-once"), [1000, 10_000], None),
-    "forks": (partial(scale, "forks"), [1000, 10_000], None),
+    "forks": (partial(scale, "forks"), [1000, 10_000], (51_000, "first 100,000")),
     "execs": (partial(scale, "execs"), [1000, 10_000], None),
     "depth": (partial(scale, "depth"), [100_000, 1_000_000], (5_000_000, "open at once")),
+    "parked": (partial(scale, "parked"), [100_000, 1_000_000], (1_200_000, "switched out")),
+    "inherited": (partial(scale, "inherited"), [1000, 100_000], None),
     "modules": (modules, [100, 1000], (4200, "over 4096 traced libraries")),
     "functions": (functions, [100_000, 1_000_000], None),
     "name-length": (name_length, [100_000, 1_000_000], None),
     "probes": (probes, [1000, 10_000], None),
+    "translated-threads": (partial(translated, "threads-at-once"), [890], (1000, "896 threads")),
+    "translated-handlers": (partial(translated, "handlers"), [950], (1000, "960 signal")),
+    "translated-pages": (partial(translated, "code-pages"), [3000, 30_000], (60_000, "192 MB")),
     "soak": (soak, [SOAK_SECONDS], None),
 }
 

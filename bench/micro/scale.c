@@ -1,8 +1,11 @@
 /* scale KIND COUNT: does one thing many times over. Each unit of the job calls `unit` once. */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "workload.h"
@@ -10,10 +13,15 @@
 enum {
     SMALL_STACK = 32 * 1024,
     STACK_PER_LEVEL = 32,
+    PARKED_DEPTH = 1000,
+    PAGE = 4096,
+    RET = 0xc3,
 };
 
 static pthread_barrier_t barrier;
 static uint64_t state;
+static void (*at_bottom)(void); /* What `descend` ends with, or NULL. */
+static ucontext_t scheduler, *running;
 
 CALLED void *unit(void *waits)
 {
@@ -101,6 +109,8 @@ CALLED void descend(long levels)
     unit(NULL);
     if (levels > 1)
         descend(levels - 1);
+    else if (at_bottom)
+        at_bottom();
     __asm__ volatile("");
 }
 
@@ -113,6 +123,89 @@ static void *descend_from(void *levels)
 static void depth(long count)
 {
     pthread_join(start(descend_from, &count, (size_t)count * STACK_PER_LEVEL + (1 << 20)), NULL);
+}
+
+static void yield(void)
+{
+    swapcontext(running, &scheduler);
+}
+
+static void coroutine(void)
+{
+    descend(PARKED_DEPTH);
+}
+
+/* All those calls are on stacks that are switched out, and then each stack runs to its end. */
+static void parked(long count)
+{
+    const size_t size = SMALL_STACK + PARKED_DEPTH * STACK_PER_LEVEL;
+    ucontext_t *first = allocate((size_t)count / PARKED_DEPTH * sizeof *first);
+    ucontext_t *end = first + count / PARKED_DEPTH;
+    at_bottom = yield;
+    for (running = first; running < end; running++) {
+        getcontext(running);
+        running->uc_stack = (stack_t){.ss_sp = allocate(size), .ss_size = size};
+        running->uc_link = &scheduler;
+        makecontext(running, coroutine, 0);
+        swapcontext(&scheduler, running);
+    }
+    for (running = first; running < end; running++)
+        swapcontext(&scheduler, running);
+}
+
+static void fork_and_wait(void)
+{
+    int status = 0;
+    pid_t child = fork();
+    if (child < 0 || (child && waitpid(child, &status, 0) != child) || status)
+        die("a child failed");
+}
+
+/* The child returns through them all. */
+static void inherited(long count)
+{
+    at_bottom = fork_and_wait;
+    descend(count);
+}
+
+static uint8_t *allocate_code(size_t size)
+{
+    uint8_t *code = mmap(NULL, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (code == MAP_FAILED)
+        die("out of memory");
+    return memset(code, RET, size);
+}
+
+static void seal_code(uint8_t *code, size_t size)
+{
+    if (mprotect(code, size, PROT_READ | PROT_EXEC))
+        die("cannot make code executable");
+}
+
+static void handlers(long count)
+{
+    uint8_t *code = allocate_code((size_t)count);
+    seal_code(code, (size_t)count);
+    for (long i = 0; i < count; i++) {
+        if (signal(SIGUSR1, (void (*)(int))(code + i)) == SIG_ERR || raise(SIGUSR1))
+            die("cannot raise a signal");
+        unit(NULL);
+    }
+}
+
+/* Each is a function of long instructions. */
+static void code_pages(long count)
+{
+    static const uint8_t movabs[10] = {0x48, 0xb8};
+    uint8_t *code = allocate_code((size_t)count * PAGE);
+    for (long page = 0; page < count; page++)
+        for (size_t at = 0; at + sizeof movabs < PAGE; at += sizeof movabs)
+            memcpy(code + page * PAGE + at, movabs, sizeof movabs);
+    seal_code(code, (size_t)count * PAGE);
+    for (long page = 0; page < count; page++) {
+        ((void (*)(void))(code + page * PAGE))();
+        unit(NULL);
+    }
 }
 
 /* Loads libunit0.so and so on, from the current folder. */
@@ -179,6 +272,10 @@ int main(int argc, char **argv)
                  {"forks", forks},
                  {"execs", execs},
                  {"depth", depth},
+                 {"parked", parked},
+                 {"inherited", inherited},
+                 {"handlers", handlers},
+                 {"code-pages", code_pages},
                  {"modules", modules},
                  {"seconds", seconds},
                  {"once", once}};

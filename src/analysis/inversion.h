@@ -11,8 +11,7 @@
 struct nsp_inversion {
     const bool *roots; /* By function; NULL for all of them. */
     enum nsp_ranking ranking;
-    uint64_t
-        depth; /* Levels, with the roots as the first; 0 for any number. The last may be cut. */
+    uint64_t depth; /* Levels, with the roots as the first; 0 for any. The last may be cut. */
     /* There may be hundreds of chains for each path. Past about this many nodes the lightest are
      * left without their callers, and marked as cut. Every root is kept. */
     size_t most_nodes;

@@ -14,10 +14,9 @@ struct nsp_timing {
     double wall_ns; /* If the measure is instructions, those; the rest is then 0. */
     double off_cpu_ns, off_cpu_doubt_ns;
     double blocked_ns, blocks; /* The part off the CPU that is no preemption, and in how many. */
-    double error_ns;
     uint64_t samples;
-    double hook_error_ns,
-        waited_error_ns; /* Its parts from hooks, and from other threads' hooks. */
+    double error_ns;
+    double hook_error_ns, waited_error_ns; /* Its parts from its own and other threads' hooks. */
 };
 
 /* Of the durations of whole calls. A stall is one that is far longer than nine tenths of them. */

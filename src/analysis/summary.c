@@ -19,8 +19,8 @@ struct opened {
     struct nsp_trace_file *file;
     struct nsp_chunk_entries directory;
     struct nsp_trace_contents contents; /* Its tree and index are filled when rebuilt. */
-    struct nsp_joined
-        *joined; /* If not NULL, it fills the contents, and `file` moves among its parts. */
+    /* If not NULL, it fills the contents, and `file` moves among its parts. */
+    struct nsp_joined *joined;
     struct nsp_progress *progress;
     bool rebuilt, verified, indexed;
 };
@@ -506,13 +506,4 @@ struct nsp_error *nsp_summary_add_trie(struct nsp_summary *summary, size_t threa
         return nsp_error_create("%s has no thread number %zu", opened->path, thread);
     return opened->joined ? nsp_joined_add_trie(opened->joined, thread, into)
                           : add_thread_trie(opened, thread, into);
-}
-
-struct nsp_error *nsp_summary_tree(struct nsp_summary *summary, size_t thread, enum nsp_times times,
-                                   struct nsp_tree *out)
-{
-    NSP_CLEANUP(nsp_trie_deinit) struct nsp_trie trie = {0};
-    NSP_TRY(nsp_summary_add_trie(summary, thread, &trie));
-    *out = nsp_figures_of_tree(&trie, summary, times);
-    return NULL;
 }

@@ -12,9 +12,8 @@
 #include "base/vector.h"
 #include "trace/catalog.h"
 
-#define NSP_NO_PARENT UINT32_MAX /* The parent of a root. */
-#define NSP_FOLDED                                                                                 \
-    UINT32_MAX /* The function of a node that stands for its parent's rare callees. */
+#define NSP_NO_PARENT UINT32_MAX    /* The parent of a root. */
+#define NSP_FOLDED UINT32_MAX       /* The function of a node for its parent's rare callees. */
 #define NSP_SAMPLING_DEVIATIONS 2.0 /* In the error of a figure from samples. */
 #define NSP_ALL_THREADS SIZE_MAX
 
@@ -131,9 +130,8 @@ struct nsp_summary {
     bool knows_off_cpu;
     bool by_instructions; /* They are the measure, and not time. */
     bool by_samples;      /* Likewise. */
-    bool of_samples; /* Its figures are, and its threads' `traced_ns`. See query/samples/samples.h.
-                      */
-    int status;      /* The command's exit status; -1 if it was still running or is unknown. */
+    bool of_samples;      /* Its figures are, and its threads' `traced_ns`: see query/samples/. */
+    int status;           /* The command's exit status; -1 if it was still running or is unknown. */
 
     bool timeline_stopped; /* The file reached its size limit; the figures went on. */
     double timeline_stopped_ns;
@@ -187,11 +185,6 @@ void nsp_summary_verify(struct nsp_summary *summary);
 struct nsp_function_rows nsp_summary_functions(const struct nsp_summary *summary,
                                                enum nsp_times times);
 
-/* Loads the call tree of `thread`, an index into `threads`, or of NSP_ALL_THREADS merged, as
- * nsp_summary_add_trie does. The caller releases *out. */
-struct nsp_error *nsp_summary_tree(struct nsp_summary *summary, size_t thread, enum nsp_times times,
-                                   struct nsp_tree *out);
-
 /* The rest is for those who compute other figures from the file. Where the merged trie or the index
  * proves corrupt, the summary is rebuilt as for any corrupt file: look at `state` afterwards, and
  * keep no pointers into it across the call. */
@@ -200,7 +193,8 @@ struct nsp_trie;
 struct nsp_trace_file;
 struct nsp_chunk_entry;
 
-/* Merges a stored trie in. A thread's own may be missing or corrupt, which is an error. */
+/* Merges in the stored trie of `thread`, an index into `threads`, or of NSP_ALL_THREADS. A thread's
+ * own may be missing or corrupt, which is an error. */
 struct nsp_error *nsp_summary_add_trie(struct nsp_summary *summary, size_t thread,
                                        struct nsp_trie *into);
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <sys/stat.h>
 
+#include "base/file_identity.h"
 #include "import/finishing.h"
 #include "import/perf_sampled.h"
 #include "import/pt_threads.h"
@@ -45,13 +46,6 @@ static struct nsp_error *read_source(struct nsp_pt_source *source, const char *p
     struct nsp_error *err = nsp_is_perf_file(contents) ? nsp_pt_read_perf(source, contents)
                                                        : nsp_pt_read_bundle(source, path, contents);
     return err ? nsp_error_wrap(err, "%s", path) : NULL;
-}
-
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
 }
 
 static struct nsp_error *create_recording(struct nsp_pt_source *source, const char *path,
@@ -97,7 +91,7 @@ struct nsp_error *nsp_import(const struct nsp_import_options *options,
                              struct nsp_import_result *result)
 {
     NSP_AUTO_FREE char *path = find_source(options->source);
-    if (is_same_file(path, options->output))
+    if (nsp_paths_meet(path, options->output))
         return nsp_error_create("%s is both the source and the output", path);
     NSP_CLEANUP(nsp_pt_source_deinit)
     struct nsp_pt_source source = {.machine.binaries.root = options->root};

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
+#include "base/file_identity.h"
 #include "process/memory.h"
 #include "record/sites/modules.h"
 
@@ -36,8 +37,7 @@ struct nsp_error *nsp_mapped_file_open(int fd, const char *path, uint64_t *copie
 bool nsp_mapped_file_was_overwritten(const struct nsp_elf *elf, const struct stat *file)
 {
     struct stat now;
-    return !stat(elf->path, &now) && now.st_dev == file->st_dev && now.st_ino == file->st_ino &&
-           !nsp_same_file(&now, file);
+    return !stat(elf->path, &now) && nsp_is_one_file(&now, file) && !nsp_same_file(&now, file);
 }
 
 static bool has_shrunk; /* Atomic. A handler takes no argument. */

@@ -9,6 +9,7 @@
 #include <sys/random.h>
 
 #include "analysis/recording/recording_instructions.h"
+#include "base/file_identity.h"
 #include "process/launch.h"
 #include "process/memory.h"
 #include "record/adapters/adapters.h"
@@ -38,7 +39,7 @@ static char *interpreter_of(pid_t pid)
     struct stat ran;
     struct stat runs;
     bool differ = running && stat(command, &ran) == 0 && stat(running, &runs) == 0 &&
-                  (ran.st_ino != runs.st_ino || ran.st_dev != runs.st_dev);
+                  !nsp_is_one_file(&ran, &runs);
     return differ ? nsp_strdup(basename(running)) : NULL;
 }
 

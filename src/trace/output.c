@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file_identity.h"
 #include "base/own_files.h"
 #include "trace/rank_folder.h"
 
@@ -95,7 +96,7 @@ struct nsp_error *nsp_output_open(const char *path, int *fd)
 static bool is_same_entry(const char *path, const struct stat *entry)
 {
     struct stat now;
-    return !lstat(path, &now) && now.st_ino == entry->st_ino && now.st_dev == entry->st_dev;
+    return !lstat(path, &now) && nsp_is_one_file(&now, entry);
 }
 
 void nsp_output_try(struct nsp_output_trial *trial, const char *path)

@@ -4,9 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "trace/packing.h"
-
-#define RANK_PREFIX "rank-"
+#include "base/file_identity.h"
+#include "trace/framing.h"
 
 enum {
     MOST_RANK_DIGITS = 9,
@@ -17,9 +16,9 @@ enum {
 int64_t nsp_rank_of_name(const char *name)
 {
     name = basename(name);
-    if (!nsp_starts_with(name, RANK_PREFIX))
+    if (!nsp_starts_with(name, NSP_RANK_PREFIX))
         return -1;
-    const char *digits = name + strlen(RANK_PREFIX);
+    const char *digits = name + strlen(NSP_RANK_PREFIX);
     size_t count = strspn(digits, "0123456789");
     return count && count <= MOST_RANK_DIGITS && !digits[count] ? strtoll(digits, NULL, 10) : -1;
 }
@@ -50,7 +49,8 @@ static struct nsp_error *add_folder(struct nsp_trace_places *places, const char 
     closedir(folder);
     if (!found.count)
         return nsp_error_create(
-            "%s is not a nanospan trace: it is a directory with no " RANK_PREFIX "N files", path);
+            "%s is not a nanospan trace: it is a directory with no " NSP_RANK_PREFIX "N files",
+            path);
     NSP_SORT(&found, by_rank);
     NSP_ABSORB(places, &found);
     return NULL;
@@ -104,41 +104,28 @@ void nsp_trace_places_deinit(struct nsp_trace_places *places)
     NSP_RELEASE(places);
 }
 
-static bool is_file(const char *path, const struct stat *file)
-{
-    struct stat status;
-    return !stat(path, &status) && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
-}
-
 bool nsp_trace_includes(const char *path, const struct stat *file)
 {
     NSP_CLEANUP(nsp_trace_places_deinit) struct nsp_trace_places members = {0};
     nsp_error_destroy(add_folder(&members, path));
     NSP_EACH (member, &members)
-        if (is_file(member->path, file))
+        if (nsp_path_leads_to(member->path, file))
             return true;
-    return is_file(path, file);
+    return nsp_path_leads_to(path, file);
 }
 
-static struct nsp_bytes start_of_merged(const struct nsp_trace_places *places)
+/* False if their list is too long. */
+static bool start_merged(const struct nsp_trace_places *places, struct nsp_bytes *start)
 {
     NSP_AUTO_VECTOR struct nsp_bytes list = {0};
     NSP_EACH (place, places) {
         nsp_put_uleb(&list, place->size);
         nsp_put_string(&list, place->name);
     }
-    NSP_AUTO_VECTOR struct nsp_bytes payload = {0};
     NSP_CLEANUP(nsp_packer_deinit) struct nsp_packer packer = {0};
-    nsp_pack_blocks(&packer, &(struct nsp_block){&list, NSP_PACK_REPEATS}, 1, &payload);
-    struct nsp_bytes start = {0};
-    nsp_put_bytes(&start, NSP_TRACE_MAGIC, NSP_TRACE_MAGIC_SIZE);
-    nsp_put_fixed(&start, NSP_TRACE_VERSION, 4);
-    nsp_put_fixed(&start, NSP_CHUNK_PARTS, 4);
-    nsp_put_fixed(&start, payload.count, 4);
-    nsp_put_fixed(&start,
-                  nsp_chunk_checksum(NSP_CHUNK_PARTS, payload.items, (uint32_t)payload.count), 8);
-    nsp_put_bytes(&start, payload.items, payload.count);
-    return start;
+    nsp_put_trace_header(start);
+    return nsp_put_chunk(start, &packer, NSP_CHUNK_PARTS,
+                         &(struct nsp_block){&list, NSP_PACK_REPEATS}, 1);
 }
 
 static struct nsp_error *copy_part(const struct nsp_trace_place *place, FILE *stream, char *buffer,
@@ -163,7 +150,9 @@ static struct nsp_error *copy_part(const struct nsp_trace_place *place, FILE *st
 struct nsp_error *nsp_trace_places_merge(const struct nsp_trace_places *places, FILE *stream,
                                          struct nsp_progress *progress, uint64_t *size)
 {
-    NSP_AUTO_VECTOR struct nsp_bytes start = start_of_merged(places);
+    NSP_AUTO_VECTOR struct nsp_bytes start = {0};
+    if (!start_merged(places, &start))
+        return nsp_error_create("there are too many parts for one file");
     *size = start.count;
     NSP_EACH (place, places)
         *size += place->size;

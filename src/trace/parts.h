@@ -7,6 +7,8 @@
 
 #include "trace/file.h"
 
+#define NSP_RANK_PREFIX "rank-"
+
 /* Owns the strings. A zeroed one is empty. */
 struct nsp_trace_places NSP_VECTOR(struct nsp_trace_place);
 

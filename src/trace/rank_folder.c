@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/own_files.h"
-#include "base/vector.h"
+#include "trace/parts.h"
 
 /* A job's mark is created by its first rank, and is empty until the folder has been cleared. */
 #define MARK ".job-"
@@ -15,7 +15,7 @@
 /* `rank-3`, or a name that the recorder makes from that: `rank-3.old` or `rank-3.1`. */
 static bool is_trace(const char *name)
 {
-    static const char start[] = "rank-", digits[] = "0123456789";
+    static const char start[] = NSP_RANK_PREFIX, digits[] = "0123456789";
     size_t length = nsp_starts_with(name, start) ? strspn(name + strlen(start), digits) : 0;
     const char *rest = length ? name + strlen(start) + length : NULL;
     return rest && (!*rest || !strcmp(rest, ".old") ||

@@ -402,7 +402,7 @@ static bool add(struct nsp_catalog *catalog, enum tag tag, const struct fields *
     const uint64_t *numbers = fields->numbers;
     const char *const *strings = fields->strings;
     bool has_setup = catalog->clock.step_ns > 0;
-    if (has_setup == (tag == TAG_SETUP) || is_full(catalog))
+    if (has_setup == (tag == TAG_SETUP))
         return false;
     switch (tag) {
     case TAG_SETUP:
@@ -571,6 +571,8 @@ struct nsp_error *nsp_records_read(struct nsp_reader block, struct nsp_catalog *
             return nsp_error_create("a catalog record overruns its chunk");
         if (!tag || tag >= TAGS)
             continue;
+        if (is_full(catalog))
+            return nsp_error_create("the catalog has too many threads, functions or the like");
         struct fields fields = {0};
         for (size_t i = 0; i < shapes[tag].numbers; i++)
             fields.numbers[i] = nsp_read_uleb(&body);

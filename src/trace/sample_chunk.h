@@ -78,14 +78,14 @@ struct nsp_sampled_stacks {
     size_t name_memory;
 };
 
-/* Goes through a trace's samples chunks in order, and adds their threads and stacks to `known`. Set
- * that, and zero the rest. */
 /* Readers keep tables by frame, so a small file must not name a high one. */
 static inline uint32_t nsp_most_frames_by(const struct nsp_chunk *chunk)
 {
     return (uint32_t)NSP_MIN((1 << 18) + 256 * chunk->next, NSP_MOST_FRAMES);
 }
 
+/* Goes through a trace's samples chunks in order, and adds their threads and stacks to `known`. Set
+ * that, and zero the rest. */
 struct nsp_sample_decoder {
     struct nsp_sampled_stacks *known;
     bool invalid;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "trace/framing.h"
 #include "trace/output.h"
 
 #define FLUSH_SIZE (128U << 10)
@@ -41,8 +42,7 @@ struct nsp_error *nsp_writer_create(const char *path, struct nsp_writer **out)
     struct rlimit limit;
     writer->size_rlimit =
         writer->regular && !getrlimit(RLIMIT_FSIZE, &limit) ? limit.rlim_cur : NSP_NO_LIMIT;
-    nsp_put_bytes(&writer->buffer, NSP_TRACE_MAGIC, NSP_TRACE_MAGIC_SIZE);
-    nsp_put_fixed(&writer->buffer, NSP_TRACE_VERSION, 4);
+    nsp_put_trace_header(&writer->buffer);
     *out = writer;
     return NULL;
 }
@@ -80,25 +80,19 @@ void nsp_writer_flush(struct nsp_writer *writer)
 static uint64_t put_chunk(struct nsp_writer *writer, uint32_t type, const struct nsp_block *blocks,
                           size_t count, uint64_t limit)
 {
-    struct nsp_bytes *buffer = &writer->buffer;
-    size_t start = buffer->count, unpacked = 0;
-    NSP_RESERVE(buffer, NSP_CHUNK_HEADER_SIZE);
-    buffer->count += NSP_CHUNK_HEADER_SIZE;
-    nsp_pack_blocks(&writer->packer, blocks, count, buffer);
-    for (size_t i = 0; i < count; i++)
-        unpacked += blocks[i].bytes->count;
-    size_t size = buffer->count - start - NSP_CHUNK_HEADER_SIZE;
-    if (NSP_MAX(size, unpacked) > NSP_MAX_CHUNK_SIZE || nsp_writer_size(writer) > limit) {
-        buffer->count = start;
-        if (limit == NSP_NO_LIMIT)
-            fail(writer, EOVERFLOW);
+    size_t start = writer->buffer.count;
+    if (nsp_put_chunk(&writer->buffer, &writer->packer, type, blocks, count) &&
+        nsp_writer_size(writer) <= limit)
+        return writer->written + start;
+    writer->buffer.count = start;
+    if (limit != NSP_NO_LIMIT)
         return 0;
-    }
-    uint8_t *chunk = buffer->items + start;
-    uint64_t header[] = {(uint64_t)size << 32 | type,
-                         nsp_chunk_checksum(type, chunk + NSP_CHUNK_HEADER_SIZE, (uint32_t)size)};
-    memcpy(chunk, header, sizeof header);
-    return writer->written + start;
+    nsp_writer_flush(writer); /* What came before still opens. */
+    if (!writer->failure)
+        writer->failure =
+            nsp_error_create("cannot write %s: a chunk would be over %u MB, as for a huge name",
+                             writer->path, NSP_MAX_CHUNK_SIZE >> 20);
+    return 0;
 }
 
 static void list(struct listing *listing, struct nsp_chunk_entry entry)

@@ -184,6 +184,15 @@ def test_imported_samples_are_those_that_perf_lists(nanospan):
     assert {row["name"]: row["self_samples"] for row in found if row["self_samples"]} == listed
 
 
+def test_imports_from_two_hosts_keep_their_threads_apart(nanospan, tmp_path):
+    (tmp_path / "copy.data").write_bytes(fixture("perf_samples").read_bytes())
+    nanospan.run("merge", fixture("perf_samples"), "copy.data", "-o", "merged.data")
+    info = nanospan.json("info", "merged.data")
+    first, second = ((thread["pid"], thread["tid"]) for thread in info["threads"])
+    assert second == (first[0] + 10_000_000, first[1] + 10_000_000)
+    assert info["imported"] and not info["started"]
+
+
 def test_generated_code(nanospan):
     found = rows(nanospan, "jit")
     assert [found[name]["samples"] for name in ("early", "late")] == pytest.approx([50, 100], abs=9)

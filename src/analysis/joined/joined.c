@@ -1,3 +1,5 @@
+#include "analysis/joined/joined.h"
+
 #include <assert.h>
 #include <math.h>
 
@@ -13,7 +15,10 @@
 #define COARSER 1.5
 
 enum {
-    OPENED_BY_WORKER = 16 /* At a time, which bounds the memory. */
+    OPENED_BY_WORKER = 16, /* At a time, which bounds the memory. */
+    /* An id that is taken grows by this, which leaves its own digits to be read. */
+    ID_STRIDE = 10000000,
+    LAST_STRIDDEN_ID = 100 * ID_STRIDE,
 };
 
 struct opening {
@@ -133,6 +138,7 @@ static void forget_parts(struct nsp_joined *joined)
     NSP_RELEASE(&joined->clocks);
     NSP_RELEASE(&joined->moments);
     nsp_strings_release(&joined->missing);
+    nsp_map_deinit(&joined->id_owners);
 }
 
 /* Error bounds count in steps, so they hold only if the joined step is about the coarsest. */
@@ -184,6 +190,25 @@ void nsp_joined_destroy(struct nsp_joined *joined)
     nsp_summary_destroy(joined->latest);
     nsp_trace_places_deinit(&joined->places);
     free(joined);
+}
+
+uint32_t nsp_joined_claim_id(struct nsp_joined *joined, size_t number, uint32_t own)
+{
+    static const char note[] = "Process and thread ids that several parts use are raised above "
+                               "10,000,000, to tell them apart.";
+    struct nsp_part *part = &joined->parts.items[number];
+    uint32_t id = nsp_part_id(part, own);
+    for (uint64_t owner; (owner = nsp_map_get(&joined->id_owners, id)) && owner != number + 1;)
+        id = id < LAST_STRIDDEN_ID - ID_STRIDE ? id + ID_STRIDE
+                                               : LAST_STRIDDEN_ID + joined->made_up_ids++;
+    nsp_map_put(&joined->id_owners, id, number + 1);
+    if (id == own)
+        return id;
+    struct nsp_strings *notes = &joined->contents->catalog.notes;
+    if (!part->ids.count && !nsp_strings_contain(notes, note))
+        NSP_PUSH(notes, nsp_strdup(note));
+    nsp_map_put(&part->ids, own, id);
+    return id;
 }
 
 void nsp_joined_set_times(struct nsp_joined *joined)

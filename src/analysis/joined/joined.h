@@ -43,6 +43,8 @@ struct nsp_joined {
     struct NSP_VECTOR(struct nsp_joined_clock) clocks;
     struct NSP_VECTOR(struct nsp_joined_moment) moments;
     struct nsp_strings missing; /* Sentences that name the ranks with no part. */
+    struct nsp_map id_owners;   /* From a pid or tid that is taken to its part's number plus 1. */
+    uint32_t made_up_ids;
     struct nsp_trace_contents *contents;
     struct nsp_progress *progress;
     uint64_t size;
@@ -76,6 +78,10 @@ void nsp_joined_prepare_costs(struct nsp_joined *joined);
 /* As nsp_summary_add_trie. */
 struct nsp_error *nsp_joined_add_trie(struct nsp_joined *joined, size_t thread,
                                       struct nsp_trie *into);
+
+/* Gives one of that part's pids or tids an id that no other part has, since hosts and containers
+ * number their processes each for itself. */
+uint32_t nsp_joined_claim_id(struct nsp_joined *joined, size_t number, uint32_t own);
 
 /* What one of a part's pids or tids is in the joined trace. */
 static inline uint32_t nsp_part_id(const struct nsp_part *part, uint32_t own)

@@ -4,14 +4,12 @@
 #include <signal.h>
 
 #include "analysis/joined/figures.h"
+#include "analysis/module_key.h"
 #include "text/text.h"
 #include "trace/parallel.h"
 
 enum {
-    SIGNAL_STATUS = 128,
-    /* An id that is taken grows by this, which leaves its own digits to be read. */
-    ID_STRIDE = 10000000,
-    LAST_STRIDDEN_ID = 100 * ID_STRIDE,
+    SIGNAL_STATUS = 128
 };
 
 /* Makes `field` of the vector's last item a moment. It holds one of the part's own steps. */
@@ -21,13 +19,10 @@ enum {
               (size_t)((char *)&NSP_LAST(vector).field - (char *)(vector)->items),                 \
               NSP_LAST(vector).field, part})
 
-/* Hosts may keep one binary in different folders. */
 static uint32_t join_module(struct nsp_joiner *joiner, const struct nsp_trace_module *module)
 {
     struct nsp_catalog *catalog = &joiner->joined->contents->catalog;
-    uint64_t key =
-        nsp_map_key_with(nsp_map_key_of(*module->build_id ? basename(module->path) : module->path),
-                         nsp_map_key_of(module->build_id));
+    uint64_t key = nsp_module_key(module->path, module->build_id);
     if (!nsp_map_get(&joiner->modules, key)) {
         NSP_PUSH(&catalog->modules, {nsp_strdup(module->path), nsp_strdup(module->build_id), 0});
         nsp_map_put(&joiner->modules, key, catalog->modules.count);
@@ -111,22 +106,6 @@ static void add_names(struct nsp_joiner *joiner, size_t number, struct nsp_catal
     }
 }
 
-/* Hosts and containers number their processes each for itself. */
-static uint32_t claim_id(struct nsp_joiner *joiner, size_t number, uint32_t own)
-{
-    struct nsp_part *part = &joiner->joined->parts.items[number];
-    uint32_t id = nsp_part_id(part, own);
-    for (uint64_t owner; (owner = nsp_map_get(&joiner->ids, id)) && owner != number + 1;)
-        id = id < LAST_STRIDDEN_ID - ID_STRIDE ? id + ID_STRIDE
-                                               : LAST_STRIDDEN_ID + joiner->made_up_ids++;
-    nsp_map_put(&joiner->ids, id, number + 1);
-    if (id != own) {
-        nsp_map_put(&part->ids, own, id);
-        joiner->has_changed_ids = true;
-    }
-    return id;
-}
-
 /* A rank that the job has already belongs to another launch. */
 static uint32_t join_job(struct nsp_joiner *joiner, const struct nsp_catalog *own, int64_t named)
 {
@@ -168,9 +147,9 @@ static void add_threads(struct nsp_joiner *joiner, size_t number, struct nsp_sum
         struct nsp_trace_thread thread = summary->catalog->threads.items[i];
         nsp_map_put(tracks, thread.track, catalog->threads.count + 1);
         thread.track = catalog->threads.count;
-        thread.pid = claim_id(joiner, number, thread.pid);
+        thread.pid = nsp_joined_claim_id(joiner->joined, number, thread.pid);
         if (thread.tid < NSP_FIRST_DEVICE_TID)
-            thread.tid = claim_id(joiner, number, thread.tid);
+            thread.tid = nsp_joined_claim_id(joiner->joined, number, thread.tid);
         thread.name = nsp_strdup(thread.name);
         thread.paused = nsp_scaled(thread.paused, scale);
         thread.paused_alone = 0;
@@ -219,19 +198,19 @@ static void add_processes(struct nsp_joiner *joiner, size_t number, struct nsp_c
 {
     struct nsp_catalog *catalog = &joiner->joined->contents->catalog;
     NSP_EACH (event, &own->process_events) {
-        event->pid = claim_id(joiner, number, event->pid);
+        event->pid = nsp_joined_claim_id(joiner->joined, number, event->pid);
         if (event->kind == NSP_PROCESS_IS_FORKED && event->value)
-            event->value = claim_id(joiner, number, event->value);
+            event->value = nsp_joined_claim_id(joiner->joined, number, event->value);
         NSP_PUSH(&catalog->process_events, *event);
         event->command = NULL;
         ADD_MOMENT(joiner->joined, number, &catalog->process_events, step);
     }
     NSP_EACH (rank, &own->ranks)
         if (rank->pid)
-            NSP_PUSH(&catalog->ranks,
-                     {claim_id(joiner, number, rank->pid), rank->rank, rank->size});
+            NSP_PUSH(&catalog->ranks, {nsp_joined_claim_id(joiner->joined, number, rank->pid),
+                                       rank->rank, rank->size});
     NSP_EACH (communicator, &own->communicators) {
-        communicator->pid = claim_id(joiner, number, communicator->pid);
+        communicator->pid = nsp_joined_claim_id(joiner->joined, number, communicator->pid);
         NSP_PUSH(&catalog->communicators, *communicator);
     }
 }
@@ -316,6 +295,7 @@ static void add_omissions(struct nsp_joiner *joiner, size_t number, const struct
         omitted->depth = own->omitted.depth;
     catalog->scheduling = own->scheduling && (catalog->scheduling || !joiner->added);
     catalog->clock.invariant = own->clock.invariant && (catalog->clock.invariant || !joiner->added);
+    catalog->is_imported = own->is_imported && (catalog->is_imported || !joiner->added);
     catalog->attached_pid = NSP_MAX(catalog->attached_pid, own->attached_pid);
     catalog->lost_events += own->lost_events;
     if (own->has_samples)
@@ -467,9 +447,6 @@ void nsp_joiner_finish(struct nsp_joiner *joiner)
         NSP_PUSH(&catalog->notes, nsp_format("The ranks are of %zu launches, whose messages are "
                                              "matched apart.",
                                              joined->job_count));
-    if (joiner->has_changed_ids)
-        NSP_PUSH(&catalog->notes, nsp_strdup("Process and thread ids that several parts use are "
-                                             "raised above 10,000,000, to tell them apart."));
     nsp_remarks_finish(&joiner->notes, joined, false, &catalog->notes);
     keep_shared_counters(joiner);
     average_overheads(joiner);
@@ -482,5 +459,4 @@ void nsp_joiner_finish(struct nsp_joiner *joiner)
     nsp_map_deinit(&joiner->functions);
     nsp_map_deinit(&joiner->skipped);
     nsp_map_deinit(&joiner->clocks);
-    nsp_map_deinit(&joiner->ids);
 }

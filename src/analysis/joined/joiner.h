@@ -14,13 +14,11 @@ struct nsp_joined_job {
 struct nsp_joiner {
     struct nsp_joined *joined;
     struct nsp_map modules, functions, skipped, clocks; /* From their keys to their numbers. */
-    struct nsp_map ids;                                 /* Pids and tids that are taken. */
-    uint32_t made_up_ids;
     struct NSP_VECTOR(struct nsp_joined_job) jobs;
     struct nsp_remarks notes, warnings, endings;
     size_t counter_parts[NSP_MOST_COUNTERS]; /* How many parts have each. */
     size_t added, windows;
-    bool has_changed_ids, has_other_counters;
+    bool has_other_counters;
     int64_t base_unix_ns; /* Guesses at times count from here. */
     double step_ns;
 };

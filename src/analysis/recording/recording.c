@@ -12,9 +12,10 @@
 #include "trace/timeline.h"
 
 #define DEFAULT_MAX_SIZE (UINT64_C(4) << 30)
-#define PROFILE_THREAD_TREES                                                                       \
-    (16U << 20) /* A profile stays small however many threads come and go. */
 #define CATALOG_CHUNK_SIZE (256U << 10)
+
+/* A profile stays small however many threads come and go. */
+#define PROFILE_THREAD_TREES (16U << 20)
 
 /* Room kept for the final statistics: a fixed part, and at most this much for their growth. */
 #define MIN_RESERVE (16U << 10)
@@ -217,18 +218,26 @@ void nsp_recording_add_skipped(struct nsp_recording *recording, uint32_t module,
     nsp_put_skipped(nsp_recording_records(recording), module, symbol, reason);
 }
 
+/* Remembers it. */
+static bool is_unsaid(struct nsp_recording *recording, const char *sentence, bool is_warning)
+{
+    uint64_t key = nsp_map_key_with(nsp_map_key_of(sentence), is_warning);
+    if (nsp_map_get(&recording->notes, key))
+        return false;
+    nsp_map_put(&recording->notes, key, 1);
+    return true;
+}
+
 void nsp_recording_add_note(struct nsp_recording *recording, const char *note)
 {
-    uint64_t hash = nsp_map_key_of(note);
-    if (nsp_map_get(&recording->notes, hash))
-        return;
-    nsp_map_put(&recording->notes, hash, 1);
-    nsp_put_note(nsp_recording_records(recording), note);
+    if (is_unsaid(recording, note, false))
+        nsp_put_note(nsp_recording_records(recording), note);
 }
 
 void nsp_recording_add_warning(struct nsp_recording *recording, const char *warning)
 {
-    nsp_put_warning(nsp_recording_records(recording), warning);
+    if (is_unsaid(recording, warning, true))
+        nsp_put_warning(nsp_recording_records(recording), warning);
 }
 
 void nsp_recording_add_scheduling(struct nsp_recording *recording)

@@ -101,7 +101,7 @@ void nsp_recording_add_skipped(struct nsp_recording *recording, uint32_t module,
 /* A sentence for every view to show, about something that was not traced. Repeats are dropped. */
 void nsp_recording_add_note(struct nsp_recording *recording, const char *note);
 
-/* A sentence for every view to show above its figures, which may be wrong. */
+/* Likewise, to show above the figures, which may be wrong. */
 void nsp_recording_add_warning(struct nsp_recording *recording, const char *warning);
 
 /* Says that the events will tell when threads are off their CPUs. */

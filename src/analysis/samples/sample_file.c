@@ -117,9 +117,10 @@ static struct nsp_trace_thread thread_of(const struct reading *reading, size_t n
                                 .threads = {&thread, 1, 1}};
     nsp_ranks_label_threads(&alone, part && !alone.ranks.count ? part->rank : -1);
     if (part) {
-        thread.pid = nsp_part_id(part, thread.pid);
-        thread.tid = nsp_part_id(part, thread.tid);
-        thread.part = (uint32_t)(part - nsp_summary_joined(summary)->parts.items);
+        struct nsp_joined *joined = nsp_summary_joined(summary);
+        thread.part = (uint32_t)(part - joined->parts.items);
+        thread.pid = nsp_joined_claim_id(joined, thread.part, thread.pid);
+        thread.tid = nsp_joined_claim_id(joined, thread.part, thread.tid);
     }
     return thread;
 }

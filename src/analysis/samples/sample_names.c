@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "analysis/module_key.h"
+
 #define UNKNOWN "(unknown)"
 #define MISSING_CALLERS "(missing callers)"
 #define NO_MODULE "[unknown]"
@@ -40,19 +42,13 @@ static void list_function(struct nsp_sample_names *names,
     }
 }
 
-static uint64_t module_key(const char *path, const char *build_id)
-{
-    /* Hosts may keep one binary in different folders. */
-    return nsp_map_key_of(*build_id ? basename(path) : path) * 31 + nsp_map_key_of(build_id);
-}
-
 static void start(struct nsp_sample_names *names)
 {
     const struct nsp_catalog *catalog = names->catalog;
     NSP_AUTO_FREE uint32_t *firsts = nsp_alloc(catalog->modules.count, sizeof *firsts);
     for (uint32_t i = 0; i < catalog->modules.count; i++) {
         const struct nsp_trace_module *module = &catalog->modules.items[i];
-        uint64_t key = module_key(module->path, module->build_id);
+        uint64_t key = nsp_module_key(module->path, module->build_id);
         if (!nsp_map_get(&names->modules, key))
             nsp_map_put(&names->modules, key, i + 1);
         firsts[i] = (uint32_t)nsp_map_get(&names->modules, key) - 1;
@@ -71,7 +67,7 @@ static void start(struct nsp_sample_names *names)
 
 static uint32_t find_module(struct nsp_sample_names *names, struct nsp_sampled_module module)
 {
-    uint64_t key = module_key(module.path, module.build_id);
+    uint64_t key = nsp_module_key(module.path, module.build_id);
     if (!nsp_map_get(&names->modules, key)) {
         NSP_PUSH(&names->catalog->modules,
                  {.path = nsp_strdup(module.path), .build_id = nsp_strdup(module.build_id)});

@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "base/file_identity.h"
 #include "base/own_files.h"
 #include "trace/parts.h"
 
@@ -23,11 +24,6 @@ static ssize_t write_all(void *cookie, const char *data, size_t size)
             file->write_error = errno;
     }
     return file->write_error ? 0 : (ssize_t)size;
-}
-
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
 /* Such as /dev/fd/3, which must not be replaced even if it leads to a regular file. */
@@ -80,7 +76,8 @@ static struct nsp_error *open_descriptor(struct nsp_export_file *file, const cha
     struct stat output;
     bool is_descriptor = path && target && names_descriptor(path);
     /* Opening it anew would fail for a socket, and lose the place in a file. */
-    if (!path || (is_descriptor && !fstat(STDOUT_FILENO, &output) && is_same_file(target, &output)))
+    if (!path ||
+        (is_descriptor && !fstat(STDOUT_FILENO, &output) && nsp_is_one_file(target, &output)))
         return take_descriptor(file, fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
     if (is_descriptor || (target && !S_ISREG(target->st_mode)))
         return nsp_own_file_open(path, O_WRONLY | O_APPEND, &file->fd);

@@ -46,6 +46,7 @@ struct nsp_parked {
 struct nsp_parking {
     void *tree; /* Of segments that do not overlap. */
     size_t calls;
+    bool has_overflowed;
 };
 
 /* Copies a segment, and returns it for its `steps` to be filled in; NULL if there are too many. Any

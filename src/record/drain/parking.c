@@ -39,8 +39,10 @@ struct nsp_parked *nsp_parking_add(struct nsp_parking *parking, const struct nsp
         return NULL;
     for (struct nsp_parked *stale; (stale = overlapping(parking, low, high));)
         free(nsp_parking_take(parking, stale));
-    if (parking->calls + count > MOST_CALLS)
+    if (parking->calls + count > MOST_CALLS) {
+        parking->has_overflowed = true;
         return NULL;
+    }
     struct nsp_parked *parked =
         nsp_alloc(1, sizeof *parked + count * (sizeof *calls + sizeof *parked->steps));
     *parked = (struct nsp_parked){low, high, count, (uint64_t *)(parked->calls + count)};

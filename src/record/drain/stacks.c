@@ -68,6 +68,10 @@ static void park_segment(struct nsp_nester *nester)
     nsp_nester_flush(nester);
     if (parked)
         nsp_track_open_steps(nester->track, parked->count, parked->steps);
+    else if (nester->family->parking.has_overflowed)
+        nsp_recording_add_warning(nester->nesting->session->recording,
+                                  "Over a million calls were on stacks that were switched out. "
+                                  "Those of further stacks were left unfinished.");
     nsp_nester_suspend(nester, base);
 }
 

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "base/file_identity.h"
+
 #define READ_SIZE (1 << 20)
 
 static struct nsp_error *judge(const struct stat *file, const struct nsp_side_trust *trust)
@@ -47,6 +49,6 @@ void nsp_side_file_remove(int folder, const char *name, int fd)
 {
     struct stat named, opened;
     if (fstatat(folder, name, &named, AT_SYMLINK_NOFOLLOW) == 0 && fstat(fd, &opened) == 0 &&
-        named.st_dev == opened.st_dev && named.st_ino == opened.st_ino)
+        nsp_is_one_file(&named, &opened))
         unlinkat(folder, name, 0);
 }

@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "base/file_identity.h"
 #include "jvm/attach.h"
 #include "jvm/link.h"
 #include "process/access.h"
@@ -34,9 +35,7 @@ struct nsp_error *nsp_java_agent_find(char **path)
 static bool sees_same_file(pid_t pid, const char *path)
 {
     NSP_AUTO_FREE char *inside = nsp_format("/proc/%d/root%s", pid, path);
-    struct stat ours, its;
-    return !stat(path, &ours) && !stat(inside, &its) && ours.st_dev == its.st_dev &&
-           ours.st_ino == its.st_ino;
+    return nsp_paths_meet(path, inside);
 }
 
 static bool anyone_may_read(const char *path)

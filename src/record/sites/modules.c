@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/file_identity.h"
 #include "binary/debug_info.h"
 #include "binary/guarded_code.h"
 #include "patch/lifecycle.h"
@@ -72,6 +73,19 @@ static void select_functions(struct nsp_session *session, struct nsp_module *mod
     module->prototypes = nsp_arguments_prepare(session, functions, choices);
 }
 
+/* For all that the module has so far. If not, a note says that `what` is left out. */
+static bool ids_suffice(struct nsp_session *session, const struct nsp_module *module,
+                        const char *what)
+{
+    size_t end = module->first_id + module->functions.count + module->probes.entries.count +
+                 module->library_calls.gates.count + module->insides.count;
+    if (end > NSP_HOOK_SAME_RETURN && nsp_module_is_wanted(module))
+        nsp_session_note(session,
+                         "the %s of %s are left untraced: hooks can tell only 2^27 places apart",
+                         what, module->elf->path);
+    return end <= NSP_HOOK_SAME_RETURN;
+}
+
 static void plan_module(struct nsp_session *session, struct nsp_module *module, bool is_executable)
 {
     enum {
@@ -95,11 +109,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     nsp_probes_mark_hosts(&module->probes, functions);
 
     NSP_AUTO_FREE uint8_t *treatments = nsp_alloc(functions->count, 1);
-    size_t ids = session->sites.count + functions->count + module->probes.entries.count;
-    if (ids > NSP_HOOK_SAME_RETURN)
-        nsp_session_note(session, "%s is left untraced: hooks can tell only 2^27 functions apart",
-                         path);
-    if (module->owns_gs || ids > NSP_HOOK_SAME_RETURN) {
+    if (module->owns_gs || !ids_suffice(session, module, "functions")) {
         module->traced = false;
         module->probes.hooks.count = 0;
     }
@@ -110,6 +120,8 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
         nsp_session_note(session, "%s is linked statically, so it makes no library calls", path);
     else if (calls_libraries && !is_static)
         nsp_library_calls_choose(session, module);
+    if (is_chosen && !ids_suffice(session, module, "library calls"))
+        nsp_library_calls_deinit(&module->library_calls);
     if (is_chosen)
         select_functions(session, module, treatments);
     if (module->traced && session->options->allocations)
@@ -120,6 +132,8 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
     module->insides.first_id = module->probes.first_id + (uint32_t)module->probes.entries.count;
     if (is_chosen && nsp_looks_inside(session->options))
         nsp_insides_choose(session, module, treatments);
+    if (module->insides.count && !ids_suffice(session, module, "loops and blocks"))
+        nsp_insides_deinit(&module->insides);
     struct nsp_plan_request request = {
         .functions = functions,
         .flow = flow,
@@ -170,7 +184,7 @@ static void enter_sites(struct nsp_session *session, struct nsp_module *module)
 
 bool nsp_same_file(const struct stat *a, const struct stat *b)
 {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+    return nsp_is_one_file(a, b) && a->st_size == b->st_size &&
            a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
 }
 

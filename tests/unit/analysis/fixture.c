@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "stored_tree.h"
+
 struct nsp_summary *open_summary(void)
 {
     struct nsp_summary *summary = NULL;
@@ -12,7 +14,7 @@ struct nsp_summary *open_summary(void)
 struct nsp_tree load_tree(struct nsp_summary *summary, size_t thread, enum nsp_times times)
 {
     struct nsp_tree tree = {0};
-    assert_ok(nsp_summary_tree(summary, thread, times, &tree));
+    assert_ok(read_stored_tree(summary, thread, times, &tree));
     return tree;
 }
 

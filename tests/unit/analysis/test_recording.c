@@ -2,6 +2,7 @@
 
 #include "analysis/call_stack.h"
 #include "fixture.h"
+#include "stored_tree.h"
 #include "trace/timeline.h"
 
 #define TIMED 4
@@ -15,6 +16,8 @@ static void facts_reach_the_summary(void **state)
     nsp_recording_add_skipped(recording, 0, "tiny", "too short");
     nsp_recording_add_note(recording, "A note.");
     nsp_recording_add_note(recording, "A note.");
+    nsp_recording_add_warning(recording, "A warning.");
+    nsp_recording_add_warning(recording, "A warning.");
     nsp_recording_add_lost(recording, 5);
     struct nsp_track *track = nsp_track_begin(recording, 7, 8, "before", 100);
     nsp_track_end(nsp_track_begin(recording, 7, 9, "idle", 200), NULL);
@@ -36,6 +39,7 @@ static void facts_reach_the_summary(void **state)
     assert_true(summary->step_ns == 20 && summary->duration_ns == 2e7 && summary->unseen_ends == 1);
     assert_true(catalog->notes.count == 1 && catalog->skipped.count == 1 &&
                 catalog->lost_events == 5);
+    assert_int_equal(catalog->warnings.count, 1);
     assert_string_equal(catalog->command.items[1], "argument");
     assert_string_equal(catalog->functions.items[0].file, "main.c");
     assert_int_equal(summary->threads.count, 2);
@@ -172,7 +176,7 @@ static void timeline_stops_at_the_size_limit(void **state)
         assert_true(summary->timeline_stopped_ns < summary->duration_ns);
         model_check_functions(model, summary);
         struct nsp_tree tree = {0};
-        assert_error_says(nsp_summary_tree(summary, 0, NSP_TIMES_RAW, &tree), "size limit");
+        assert_error_says(read_stored_tree(summary, 0, NSP_TIMES_RAW, &tree), "size limit");
         nsp_summary_destroy(summary);
 
         assert_int_equal(truncate(TRACE_PATH, (off_t)totals.file_size - 1), 0);

@@ -3,6 +3,7 @@
 
 #include "fixture.h"
 #include "rewriting.h"
+#include "stored_tree.h"
 
 #define TIMED 3
 #define COUNTED 1
@@ -45,7 +46,7 @@ static uint64_t use_everything(struct nsp_summary *summary)
     for (size_t thread = 0; thread <= summary->threads.count; thread++) {
         NSP_AUTO_VECTOR struct nsp_tree tree = {0};
         nsp_error_destroy(
-            nsp_summary_tree(summary, thread < summary->threads.count ? thread : NSP_ALL_THREADS,
+            read_stored_tree(summary, thread < summary->threads.count ? thread : NSP_ALL_THREADS,
                              NSP_TIMES_CORRECTED, &tree));
         for (size_t i = 0; i < tree.count; i++) {
             const struct nsp_tree_node *node = &tree.items[i];

@@ -52,10 +52,33 @@ static void spans_keep_their_lengths_on_as_few_tracks_as_they_need(void **state)
         check_streams(seed, 1 + seed % 3);
 }
 
+static void spans_that_find_no_track_are_lost(void **state)
+{
+    (void)state;
+    enum {
+        LANES = 64,
+        TRACKS = 65536
+    };
+    struct nsp_session session = {.tsc.clock.step_ns = STEP_NS};
+    session.recording = start_recording((struct nsp_recording_options){.keep.profile = true}, 1, 0);
+    NSP_AUTO_FREE struct nsp_nesting *nesting = nsp_alloc(1, sizeof *nesting);
+    nesting->session = &session;
+    struct nsp_devices devices = {.pid = 1};
+    for (uint32_t i = 0; i < LANES + 3; i++)
+        nsp_devices_add(&devices, nesting, &(struct nsp_device_span){.end = 1000});
+    for (uint32_t i = 1; i <= TRACKS - LANES + 5; i++)
+        nsp_devices_add(&devices, nesting, &(struct nsp_device_span){i, 1000 + i, .stream = i});
+    nsp_devices_finish(&devices, nesting);
+    struct nsp_recording_totals totals = finish_recording(session.recording);
+    assert_int_equal(totals.calls, TRACKS);
+    assert_int_equal(totals.lost_events, 3 + 5);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spans_keep_their_lengths_on_as_few_tracks_as_they_need),
+        cmocka_unit_test(spans_that_find_no_track_are_lost),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
 }

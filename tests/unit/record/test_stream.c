@@ -6,6 +6,7 @@
 
 #include "analysis/summary.h"
 #include "record/drain/stream.h"
+#include "stored_tree.h"
 
 enum {
     MAIN,
@@ -124,7 +125,7 @@ static void finish(struct bench *bench)
     nsp_track_end(bench->stream.nester.track, NULL);
     assert_ok(nsp_recording_finish(bench->session.recording, 0, &totals));
     assert_ok(nsp_summary_open(bench->path, NULL, &bench->summary));
-    assert_ok(nsp_summary_tree(bench->summary, NSP_ALL_THREADS, NSP_TIMES_RAW, &bench->tree));
+    assert_ok(read_stored_tree(bench->summary, NSP_ALL_THREADS, NSP_TIMES_RAW, &bench->tree));
 }
 
 /* Summed over the nodes of `function` under `parent`. */
@@ -375,6 +376,20 @@ static void scribbled_records_are_counted_as_lost(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void a_stack_that_cannot_be_parked_is_warned_of(void **state)
+{
+    struct bench *bench = *state;
+    bench->family.parking.calls = 1 << 20;
+    enter(bench, MAIN, depth(0), 0);
+    enter(bench, A, OTHER_STACK, 100);
+    put(bench, NSP_HOOK_RETURNED, 0, depth(1), 400);
+    leave(bench, OTHER_STACK, 6200);
+    finish(bench);
+    assert_edge(bench, MAIN, A, 1, 300);
+    assert_int_equal(bench->summary->catalog->warnings.count, 1);
+    assert_non_null(strstr(bench->summary->catalog->warnings.items[0], "switched out"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -386,6 +401,7 @@ int main(void)
         TEST(a_link_lasts_until_its_thread_has_followed_it),
         TEST(a_probe_keeps_its_data_though_a_handler_interrupts_them),
         TEST(a_coroutine_s_time_stops_while_it_is_switched_out),
+        TEST(a_stack_that_cannot_be_parked_is_warned_of),
         TEST(an_end_that_nobody_saw_widens_the_bound),
         TEST(every_call_is_under_its_true_caller),
         TEST(scribbled_records_are_counted_as_lost),

@@ -142,11 +142,30 @@ static void cut_chunk_has_its_own_code(void **state)
     assert_error_says(err, "chunk at byte 12");
 }
 
+static void huge_chunk_fails_the_file_and_keeps_what_came_before(void **state)
+{
+    (void)state;
+    struct nsp_writer *writer = NULL;
+    assert_ok(nsp_writer_create(PATH, &writer));
+    NSP_AUTO_FREE uint8_t *zeros = nsp_alloc(1 << 20, 1);
+    struct nsp_block blocks[(NSP_MAX_CHUNK_SIZE >> 20) + 1];
+    struct nsp_bytes megabyte = {zeros, 1 << 20, 0};
+    for (size_t i = 0; i < NSP_LENGTH(blocks); i++)
+        blocks[i] = (struct nsp_block){.bytes = &megabyte};
+    struct nsp_chunk_entry entry = {.type = NSP_CHUNK_CATALOG};
+    assert_true(nsp_writer_put(writer, entry, NULL, 0, NSP_NO_LIMIT));
+    assert_false(nsp_writer_put(writer, entry, blocks, NSP_LENGTH(blocks), NSP_NO_LIMIT));
+    uint64_t size = 0;
+    assert_error_says(nsp_writer_finish(writer, &size), "over 256 MB");
+    assert_int_equal(size, NSP_TRACE_HEADER_SIZE + NSP_CHUNK_HEADER_SIZE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(chunks_are_found_through_the_indexes),
         cmocka_unit_test(chunk_over_the_limit_leaves_no_mark),
+        cmocka_unit_test(huge_chunk_fails_the_file_and_keeps_what_came_before),
         cmocka_unit_test(other_files_are_refused),
         cmocka_unit_test(block_sizes_are_not_trusted),
         cmocka_unit_test(unknown_chunk_may_hold_anything),

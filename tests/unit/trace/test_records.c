@@ -107,12 +107,21 @@ static void only_distant_anchors_refine_the_step(void **state)
     assert_true(nsp_catalog_step_ns(&catalog) == 9.5);
 }
 
+static void a_full_catalog_says_so(void **state)
+{
+    (void)state;
+    NSP_AUTO_VECTOR struct nsp_bytes bytes = start_records(10);
+    NSP_CLEANUP(nsp_catalog_deinit) struct nsp_catalog catalog = {.gaps.count = 1 << 24};
+    assert_error_says(read_into(&catalog, &bytes), "too many");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(records_round_trip),
         cmocka_unit_test(unknown_records_and_fields_are_skipped),
         cmocka_unit_test(senseless_records_are_refused),
+        cmocka_unit_test(a_full_catalog_says_so),
         cmocka_unit_test(only_distant_anchors_refine_the_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
