@@ -49,9 +49,9 @@ static inline uint64_t nsp_map_key_with(uint64_t key, uint64_t more)
 void nsp_map_put(struct nsp_map *map, uint64_t key, uint64_t value);
 void nsp_map_remove(struct nsp_map *map, uint64_t key);
 
-/* Each leaves the map empty. The second is for values that are allocated. */
 /* Gives a plain copy of a map its own entries. */
 void nsp_map_unshare(struct nsp_map *map);
 
+/* Each leaves the map empty. The second is for values that are allocated. */
 void nsp_map_deinit(struct nsp_map *map);
 void nsp_map_free_values(struct nsp_map *map);

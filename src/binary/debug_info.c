@@ -190,19 +190,18 @@ static struct unit *find_unit(struct nsp_debug_info *info, uint64_t address)
 static void index_functions(struct nsp_debug_info *info, Dwarf_Die *parent, enum search search,
                             unsigned depth)
 {
-    Dwarf_Die die;
-    if (depth > NSP_DEEPEST_ENTRY || dwarf_child(parent, &die))
+    if (depth > NSP_DEEPEST_ENTRY)
         return;
-    do {
-        int tag = dwarf_tag(&die);
+    NSP_EACH_CHILD (die, parent) {
+        int tag = dwarf_tag(die);
         struct nsp_range_cursor cursor = {0};
-        while (tag == DW_TAG_subprogram && nsp_die_next_range(info, &die, &cursor))
+        while (tag == DW_TAG_subprogram && nsp_die_next_range(info, die, &cursor))
             if (!nsp_map_get(&info->functions, cursor.range.start))
-                nsp_map_put(&info->functions, cursor.range.start, dwarf_dieoffset(&die));
+                nsp_map_put(&info->functions, cursor.range.start, dwarf_dieoffset(die));
         if (tag == DW_TAG_namespace || tag == DW_TAG_module ||
             (search == SEARCHED_ALL && tag != DW_TAG_inlined_subroutine))
-            index_functions(info, &die, search, depth + 1);
-    } while (!dwarf_siblingof(&die, &die));
+            index_functions(info, die, search, depth + 1);
+    }
 }
 
 static bool find_function(struct nsp_debug_info *info, struct unit *unit, uint64_t address,
@@ -349,34 +348,25 @@ bool nsp_debug_info_line(struct nsp_debug_info *info, uint64_t address, const ch
     return true;
 }
 
-struct inline_search {
-    const struct nsp_debug_info *info;
-    bool (*wanted)(void *context, const char *name);
-    void (*found)(void *context, const char *name, const char *host);
-    void *context;
-    struct nsp_map answers; /* By a hash of the name, since each unit describes a function anew. */
-};
-
 /* NOLINTNEXTLINE(misc-no-recursion): its depth is capped. */
 static void index_declarations(struct nsp_debug_info *info, Dwarf_Die *parent, unsigned depth)
 {
-    Dwarf_Die die;
-    if (depth > NSP_DEEPEST_ENTRY || dwarf_child(parent, &die))
+    if (depth > NSP_DEEPEST_ENTRY)
         return;
-    do {
-        int tag = dwarf_tag(&die);
+    NSP_EACH_CHILD (die, parent) {
+        int tag = dwarf_tag(die);
         if (tag == DW_TAG_namespace || tag == DW_TAG_class_type || tag == DW_TAG_structure_type)
-            index_declarations(info, &die, depth + 1);
+            index_declarations(info, die, depth + 1);
         /* gcc declares its built-in functions with no types. */
-        bool typed = dwarf_haschildren(&die) > 0 || dwarf_hasattr(&die, DW_AT_type);
+        bool typed = dwarf_haschildren(die) > 0 || dwarf_hasattr(die, DW_AT_type);
         const char *name = tag == DW_TAG_subprogram && typed &&
-                                   dwarf_hasattr(&die, DW_AT_external) &&
-                                   dwarf_hasattr(&die, DW_AT_declaration)
-                               ? nsp_die_symbol(&die)
+                                   dwarf_hasattr(die, DW_AT_external) &&
+                                   dwarf_hasattr(die, DW_AT_declaration)
+                               ? nsp_die_symbol(die)
                                : NULL;
         if (name && (nsp_starts_with(name, "_Z") || !depth))
-            nsp_map_put(&info->declarations, nsp_map_key_of(name), dwarf_dieoffset(&die));
-    } while (!dwarf_siblingof(&die, &die));
+            nsp_map_put(&info->declarations, nsp_map_key_of(name), dwarf_dieoffset(die));
+    }
 }
 
 bool nsp_debug_info_declaration(struct nsp_debug_info *info, const char *symbol, Dwarf_Die *die)
@@ -387,6 +377,14 @@ bool nsp_debug_info_declaration(struct nsp_debug_info *info, const char *symbol,
     uint64_t offset = nsp_map_get(&info->declarations, nsp_map_key_of(symbol));
     return offset && dwarf_offdie(info->dwarf, offset, die);
 }
+
+struct inline_search {
+    const struct nsp_debug_info *info;
+    bool (*wanted)(void *context, const char *name);
+    void (*found)(void *context, const char *name, const char *host);
+    void *context;
+    struct nsp_map answers; /* By a hash of the name, since each unit describes a function anew. */
+};
 
 static bool is_wanted(struct inline_search *search, const char *name)
 {
@@ -405,23 +403,22 @@ static bool is_wanted(struct inline_search *search, const char *name)
 static void search_inlined(struct inline_search *search, Dwarf_Die *parent, const char *host,
                            unsigned depth)
 {
-    Dwarf_Die die;
-    if (depth > NSP_DEEPEST_ENTRY || dwarf_child(parent, &die))
+    if (depth > NSP_DEEPEST_ENTRY)
         return;
-    do {
-        int tag = dwarf_tag(&die);
+    NSP_EACH_CHILD (die, parent) {
+        int tag = dwarf_tag(die);
         const char *inner_host = host;
         if (tag == DW_TAG_subprogram) {
             struct nsp_range_cursor cursor = {0};
             inner_host =
-                nsp_die_next_range(search->info, &die, &cursor) ? nsp_die_symbol(&die) : NULL;
+                nsp_die_next_range(search->info, die, &cursor) ? nsp_die_symbol(die) : NULL;
         } else if (tag == DW_TAG_inlined_subroutine && host) {
-            const char *name = nsp_die_symbol(&die);
+            const char *name = nsp_die_symbol(die);
             if (name && is_wanted(search, name))
                 search->found(search->context, name, host);
         }
-        search_inlined(search, &die, inner_host, depth + 1);
-    } while (!dwarf_siblingof(&die, &die));
+        search_inlined(search, die, inner_host, depth + 1);
+    }
 }
 
 void nsp_debug_info_find_inlined(struct nsp_debug_info *info,

@@ -22,6 +22,13 @@ struct nsp_fde {
 };
 struct nsp_fdes NSP_VECTOR(struct nsp_fde);
 
+/* The one of `fdes`, which are sorted, that covers `address`; NULL if none does. */
+static inline const struct nsp_fde *nsp_fdes_find(const struct nsp_fdes *fdes, uint64_t address)
+{
+    size_t at = nsp_last_at_most(fdes->items, fdes->count, sizeof *fdes->items, address);
+    return fdes->count && nsp_range_holds(fdes->items[at].range, address) ? &fdes->items[at] : NULL;
+}
+
 /* Appends the non-empty FDEs that lie within elf->code, sorted by start. */
 void nsp_fdes_read(const struct nsp_elf *elf, struct nsp_fdes *fdes);
 

@@ -21,6 +21,11 @@ struct nsp_elf_files {
 /* `dynamic.symbols`, cut to its true size. */
 struct nsp_reader nsp_elf_dynamic_symbols(const struct nsp_elf *elf);
 
+/* The file's .symtab and its names, or else those of its separate debug file. False if neither has
+ * one. */
+bool nsp_elf_full_symbols(const struct nsp_elf *elf, struct nsp_reader *table,
+                          struct nsp_string_table *names);
+
 /* The separate debug file, found by build id or .gnu_debuglink at the first call; NULL if there is
  * none. It dies with `elf`. Thread-safe. */
 const struct nsp_elf_image *nsp_elf_debug_file(const struct nsp_elf *elf);

@@ -44,13 +44,3 @@ const struct nsp_symbol *nsp_exports_find(const struct nsp_exports *exports, con
     }
     return NULL;
 }
-
-uint64_t nsp_exported_address(const struct nsp_elf *elf, const char *name)
-{
-    struct nsp_reader table = nsp_elf_dynamic_symbols(elf);
-    for (Elf64_Sym symbol; nsp_read_record(&table, &symbol, sizeof symbol);)
-        if (symbol.st_shndx != SHN_UNDEF &&
-            !strcmp(nsp_string_table_at(elf->files->dynamic.strings, symbol.st_name), name))
-            return symbol.st_value;
-    return 0;
-}

@@ -24,6 +24,3 @@ void nsp_exports_deinit(struct nsp_exports *exports);
 /* `version` is "" for any. NULL if there is none. */
 const struct nsp_symbol *nsp_exports_find(const struct nsp_exports *exports, const char *name,
                                           const char *version);
-
-/* Of the function or variable that it exports under that name; 0 if there is none. */
-uint64_t nsp_exported_address(const struct nsp_elf *elf, const char *name);

@@ -216,12 +216,7 @@ uint64_t nsp_functions_symbol(const struct nsp_functions *functions, const char 
 
 const struct nsp_fde *nsp_functions_fde(const struct nsp_functions *functions, uint64_t address)
 {
-    const struct nsp_fdes *fdes = &functions->fdes;
-    if (!fdes->count)
-        return NULL;
-    const struct nsp_fde *fde =
-        &fdes->items[nsp_last_at_most(fdes->items, fdes->count, sizeof *fdes->items, address)];
-    return nsp_range_holds(fde->range, address) ? fde : NULL;
+    return nsp_fdes_find(&functions->fdes, address);
 }
 
 enum nsp_stack_top nsp_functions_stack_top(const struct nsp_functions *functions, uint64_t address)

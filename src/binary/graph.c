@@ -51,11 +51,6 @@ static bool falls_through(const struct nsp_graph *graph, const struct nsp_line *
            !(nsp_insn_is_call(&line->insn) && nsp_call_never_returns(graph->map, line));
 }
 
-static bool is_filler(const struct nsp_line *line)
-{
-    return line->insn.traits & NSP_INSN_NOP || nsp_insn_is_int3(&line->insn);
-}
-
 static void cut_blocks(struct nsp_graph *graph, bool jumps_indirectly)
 {
     const struct nsp_flow_map *flow = graph->map->flow;
@@ -68,7 +63,7 @@ static void cut_blocks(struct nsp_graph *graph, bool jumps_indirectly)
         if (i && jumps_indirectly && nsp_address_set_has(&flow->pointed_to, line->address))
             traits |= NSP_BLOCK_POINTED_TO;
         bool adjoins = i && i != graph->own_lines && nsp_line_end(line - 1) == line->address;
-        if (!traits && is_filler(line) &&
+        if (!traits && nsp_insn_is_filler(&line->insn) &&
             (in_padding || !adjoins || (!is_open && !falls_through(graph, line - 1)))) {
             in_padding = true;
             continue;

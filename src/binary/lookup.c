@@ -18,26 +18,12 @@ static uint64_t find_in_table(struct nsp_reader table, struct nsp_string_table n
     return address;
 }
 
-/* False if `image`, which may be NULL, has no .symtab. */
-static bool find_in_symtab(const struct nsp_elf_image *image, const char *name, uint64_t *address)
-{
-    const struct nsp_section *table =
-        image ? nsp_elf_image_section_of_type(image, SHT_SYMTAB) : NULL;
-    if (!table || table->header.sh_link >= image->sections.count)
-        return false;
-    const struct nsp_section *names = &image->sections.items[table->header.sh_link];
-    *address = find_in_table(nsp_elf_image_contents(image, table),
-                             nsp_string_table_over(nsp_elf_image_contents(image, names)), name);
-    return true;
-}
-
 uint64_t nsp_elf_find_symbol(const struct nsp_elf *elf, const char *name)
 {
-    uint64_t address = 0;
-    if (find_in_symtab(&elf->files->main, name, &address) ||
-        find_in_symtab(nsp_elf_debug_file(elf), name, &address))
-        return address;
-    return nsp_elf_find_export(elf, name);
+    struct nsp_reader table;
+    struct nsp_string_table names;
+    return nsp_elf_full_symbols(elf, &table, &names) ? find_in_table(table, names, name)
+                                                     : nsp_elf_find_export(elf, name);
 }
 
 uint64_t nsp_elf_find_export(const struct nsp_elf *elf, const char *name)

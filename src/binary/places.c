@@ -206,12 +206,10 @@ bool nsp_has_home(Dwarf_Die *parameter)
 
 static struct nsp_place place_of(struct nsp_arrival arrival)
 {
-    /* DWARF swaps rcx with rdx, and rsi and rdi with rsp and rbp. */
-    static const uint8_t numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
     if (arrival.kind == NSP_ARRIVED_ON_STACK)
         return on_stack(arrival.number - EIGHTBYTE).parts[0];
     uint64_t number = arrival.kind == NSP_ARRIVED_IN_VECTOR ? NSP_DWARF_XMM0 + arrival.number
-                                                            : numbers[arrival.number];
+                                                            : nsp_dwarf_register_of(arrival.number);
     return arrival.kind && nsp_register_rank(number) ? in_register(number) : (struct nsp_place){0};
 }
 

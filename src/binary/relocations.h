@@ -36,8 +36,8 @@ void nsp_imported_pointers_read(const struct nsp_elf *elf, struct nsp_imports *p
 const struct nsp_import *nsp_imports_find(const struct nsp_imports *imports, uint64_t slot);
 
 enum {
-    NSP_PLT_ALIGNMENT = 8
-}; /* Entries take 8 or 16 bytes. */
+    NSP_PLT_ALIGNMENT = 8 /* Entries take 8 or 16 bytes. */
+};
 
 /* The GOT slot that the PLT entry at `address` jumps through; 0 if no entry starts there. */
 uint64_t nsp_plt_slot(const struct nsp_elf *elf, uint64_t address);

@@ -77,18 +77,24 @@ static void collect_exported(const struct nsp_elf *elf, struct candidates *all)
 }
 
 /* False if `image`, which may be NULL, has no .symtab. */
-static bool collect_symtab(const struct nsp_elf *elf, const struct nsp_elf_image *image,
-                           struct candidates *all)
+static bool find_symtab(const struct nsp_elf_image *image, struct nsp_reader *table,
+                        struct nsp_string_table *names)
 {
-    const struct nsp_section *table =
+    const struct nsp_section *section =
         image ? nsp_elf_image_section_of_type(image, SHT_SYMTAB) : NULL;
-    if (!table || table->header.sh_link >= image->sections.count)
+    if (!section || section->header.sh_link >= image->sections.count)
         return false;
-    const struct nsp_section *names = &image->sections.items[table->header.sh_link];
-    collect(elf, nsp_elf_image_contents(image, table),
-            nsp_string_table_over(nsp_elf_image_contents(image, names)), nsp_reader_over(NULL, 0),
-            all);
+    *table = nsp_elf_image_contents(image, section);
+    *names = nsp_string_table_over(
+        nsp_elf_image_contents(image, &image->sections.items[section->header.sh_link]));
     return true;
+}
+
+bool nsp_elf_full_symbols(const struct nsp_elf *elf, struct nsp_reader *table,
+                          struct nsp_string_table *names)
+{
+    return find_symtab(&elf->files->main, table, names) ||
+           find_symtab(nsp_elf_debug_file(elf), table, names);
 }
 
 /* A radix sort: qsort would take most of the time spent on a large program's symbols. */
@@ -174,8 +180,10 @@ void nsp_symbols_read(const struct nsp_elf *elf, bool exported_only, struct nsp_
 {
     NSP_AUTO_VECTOR struct candidates all = {0};
     collect_exported(elf, &all);
-    if (!exported_only && !collect_symtab(elf, &elf->files->main, &all))
-        collect_symtab(elf, nsp_elf_debug_file(elf), &all);
+    struct nsp_reader table;
+    struct nsp_string_table names;
+    if (!exported_only && nsp_elf_full_symbols(elf, &table, &names))
+        collect(elf, table, names, nsp_reader_over(NULL, 0), &all);
     if (!all.count)
         return;
     sort_by_address(&all, (struct nsp_range){elf->code.items[0].start, NSP_LAST(&elf->code).end});

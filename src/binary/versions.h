@@ -5,8 +5,8 @@
 #include "binary/elf_files.h"
 
 enum {
-    NSP_VERSION_HIDDEN = 0x8000
-}; /* In a .gnu.version entry: new programs cannot link to it. */
+    NSP_VERSION_HIDDEN = 0x8000 /* In a .gnu.version entry: new programs cannot link to it. */
+};
 
 /* Maps the number of each version that the file defines or needs to its borrowed name. */
 void nsp_versions_read(const struct nsp_elf *elf, struct nsp_map *versions);

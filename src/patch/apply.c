@@ -3,8 +3,8 @@
 #include "process/memory.h"
 
 enum {
-    LONGEST_WRITE = 256 * 1024
-}; /* Stays in the cache between our copy and the kernel's. */
+    LONGEST_WRITE = 256 * 1024 /* Stays in the cache between our copy and the kernel's. */
+};
 
 static uint32_t origins_offset(const struct nsp_plan *plan)
 {

@@ -12,11 +12,12 @@
  * Instructions are only ever added to the moved set, so the search ends. */
 #include "patch/window.h"
 
+/* In window->spare. */
 enum {
     USED,
     SPARE,
     DOOR
-}; /* In window->spare. */
+};
 
 enum {
     HOP_BACK = 128 - NSP_HOP_SIZE, /* From a door's address. */

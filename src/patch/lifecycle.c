@@ -65,8 +65,8 @@ bool nsp_syscall_is_followed(const struct nsp_functions *functions,
 static void flag(const struct nsp_functions *functions, uint32_t index, bool *found)
 {
     enum {
-        NEAR = 256
-    }; /* They may branch into it, or lend it room. */
+        NEAR = 256 /* Such neighbours may branch into it, or lend it room. */
+    };
     if (index == NSP_NO_FUNCTION)
         return;
     const struct nsp_function *function = &functions->items[index];

@@ -86,8 +86,8 @@ struct nsp_window {
     struct NSP_VECTOR(struct nsp_step) steps;
     struct NSP_VECTOR(struct nsp_marked_step) marked; /* Empty unless the plan has marks. */
     struct nsp_bytes spare;                           /* The ladder's map of the bytes. */
-    uint64_t
-        spare_from; /* After the ladder: the bytes from here to the last line's end are free. */
+    /* After the ladder: the bytes from here to the last line's end are free. */
+    uint64_t spare_from;
 };
 
 /* A jump whose stub is written once every function's treatment is settled. */
@@ -108,8 +108,8 @@ struct nsp_planner {
     uint64_t named_hooks[NSP_NAMED_HOOKS]; /* The address of each of nsp_named_hooks, or 0. */
     struct NSP_VECTOR(struct nsp_tail_link) tail_links;
     struct nsp_detour_sites detour_sites;
-    struct nsp_detour_sites
-        detour_searches; /* Calls of variables, which may be sites as they run. */
+    /* Calls of variables, which may be sites as they run. */
+    struct nsp_detour_sites detour_searches;
 };
 
 /* Fills in the callees. */

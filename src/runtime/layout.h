@@ -200,16 +200,16 @@ struct nsp_rt_slot {
     uint32_t tid;
     uint32_t held; /* The recorder holds this thread for an exec. */
     uint32_t salt; /* Makes its links differ from those of earlier threads with its number. */
-    uint64_t
-        called; /* Equals `jumped` if that is a library call, whose end a hook is sure to see. */
+    /* Equals `jumped` if that is a library call, whose end a hook is sure to see. */
+    uint64_t called;
 };
 
 struct nsp_rt_local {
     _Alignas(NSP_PAGE) struct nsp_rt_slot slots[NSP_RT_THREADS];
     uint32_t process;                          /* 0 until the first thread starts. */
     uint64_t taken_blocks[NSP_RT_BLOCKS / 64]; /* By any of its threads, at any time. */
-    uint64_t
-        barred_threads[NSP_RT_THREADS / 64];    /* Its parent's, which may still be in use here. */
+    /* Its parent's, which may still be in use here. */
+    uint64_t barred_threads[NSP_RT_THREADS / 64];
     uint64_t mapped_blocks[NSP_RT_BLOCKS / 64]; /* A hint: those whose pages it has touched. */
     /* The threads that were there at an attach, if seccomp keeps them from asking who they are. */
     uint32_t introduction_count;

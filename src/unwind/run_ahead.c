@@ -135,13 +135,6 @@ struct nsp_way nsp_way_find(const struct nsp_way_search *search, uint64_t from)
     return way;
 }
 
-static unsigned dwarf_number(unsigned number)
-{
-    static const uint8_t first[] = {NSP_DWARF_RAX, NSP_DWARF_RCX, NSP_DWARF_RDX, NSP_DWARF_RBX,
-                                    NSP_DWARF_RSP, NSP_DWARF_RBP, NSP_DWARF_RSI, NSP_DWARF_RDI};
-    return number < NSP_LENGTH(first) ? first[number] : number;
-}
-
 void nsp_future_init(struct nsp_future *future, const struct nsp_unwind_cursor *cursor)
 {
     future->cursor = *cursor;
@@ -150,9 +143,10 @@ void nsp_future_init(struct nsp_future *future, const struct nsp_unwind_cursor *
 
 bool nsp_future_register(const struct nsp_future *future, unsigned number, uint64_t *value)
 {
-    if (number >= NSP_MOVE_NO_REGISTER || !nsp_unwind_knows(&future->cursor, dwarf_number(number)))
+    if (number >= NSP_MOVE_NO_REGISTER ||
+        !nsp_unwind_knows(&future->cursor, nsp_dwarf_register_of(number)))
         return false;
-    *value = future->cursor.registers[dwarf_number(number)];
+    *value = future->cursor.registers[nsp_dwarf_register_of(number)];
     return true;
 }
 
@@ -161,9 +155,9 @@ static void assign(struct nsp_future *future, unsigned number, bool is_known, ui
     if (number == NSP_MOVE_NO_REGISTER)
         return;
     if (is_known)
-        nsp_unwind_set(&future->cursor, dwarf_number(number), value);
+        nsp_unwind_set(&future->cursor, nsp_dwarf_register_of(number), value);
     else
-        future->cursor.known &= ~(1U << dwarf_number(number));
+        future->cursor.known &= ~(1U << nsp_dwarf_register_of(number));
 }
 
 bool nsp_future_read(const struct nsp_future *future, uint64_t address, uint64_t *word)
@@ -223,7 +217,7 @@ static void play(struct nsp_future *future, struct nsp_register_move move)
         add(future, move.reg, move.base, move.amount);
         break;
     case NSP_MOVE_MASK:
-        future->cursor.registers[dwarf_number(move.reg)] &= (uint64_t)(int64_t)move.amount;
+        future->cursor.registers[nsp_dwarf_register_of(move.reg)] &= (uint64_t)(int64_t)move.amount;
         break;
     case NSP_MOVE_LOAD:
         load(future, move.reg, move.base, move.amount);

@@ -51,17 +51,10 @@ void nsp_unwind_table_destroy(struct nsp_unwind_table *table)
     free(table);
 }
 
-static const struct nsp_fde *search(const struct index *index, uint64_t address)
-{
-    const struct nsp_fdes *fdes = &index->fdes;
-    size_t at = nsp_last_at_most(fdes->items, fdes->count, sizeof *fdes->items, address);
-    return fdes->count && nsp_range_holds(fdes->items[at].range, address) ? &fdes->items[at] : NULL;
-}
-
 static const struct nsp_fde *find_fde(struct nsp_unwind_table *table, uint64_t address,
                                       struct nsp_eh_section *section)
 {
-    const struct nsp_fde *fde = search(&table->loaded, address);
+    const struct nsp_fde *fde = nsp_fdes_find(&table->loaded.fdes, address);
     *section =
         fde && table->elf ? nsp_eh_section_at(table->elf, fde->entry) : table->loaded.section;
     if (fde || !table->elf)
@@ -72,7 +65,7 @@ static const struct nsp_fde *find_fde(struct nsp_unwind_table *table, uint64_t a
         table->has_read_debug = true;
     }
     *section = table->debug.section;
-    return search(&table->debug, address);
+    return nsp_fdes_find(&table->debug.fdes, address);
 }
 
 struct nsp_range nsp_unwind_table_function(struct nsp_unwind_table *table, uint64_t address)

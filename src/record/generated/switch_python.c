@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "binary/lookup.h"
 #include "jit/python_table.h"
 #include "process/calls.h"
 #include "process/installation.h"
@@ -37,7 +38,7 @@ static struct nsp_error *check_build(const struct nsp_loading *loading)
 {
     uint64_t version = 0;
     NSP_EACH (file, &loading->files) {
-        uint64_t address = version ? 0 : nsp_exported_address((*file)->elf, "Py_Version");
+        uint64_t address = version ? 0 : nsp_elf_find_export((*file)->elf, "Py_Version");
         if (address)
             NSP_TRY(nsp_memory_read(loading->memory, (*file)->bias + address, &version,
                                     sizeof version));

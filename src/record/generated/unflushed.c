@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "binary/exports.h"
+#include "binary/lookup.h"
 #include "process/memory.h"
 #include "record/target.h"
 
@@ -56,7 +56,7 @@ static uint64_t find_list(pid_t pid)
         NSP_AUTO_CLOSE int fd = nsp_target_open_file(&target, mapping, false);
         struct nsp_elf *libc = NULL;
         nsp_error_destroy(nsp_elf_open(fd, mapping->path, &libc));
-        uint64_t bias = 0, address = libc ? nsp_exported_address(libc, "_IO_list_all") : 0;
+        uint64_t bias = 0, address = libc ? nsp_elf_find_export(libc, "_IO_list_all") : 0;
         if (address && nsp_mapping_bias(libc, mapping, &bias))
             list = bias + address;
         nsp_elf_destroy(libc);
