@@ -23,7 +23,7 @@ function(nsp_runtime name carrier wrapper)
         ${wrapper} PROPERTIES OBJECT_DEPENDS ${bytes} COMPILE_DEFINITIONS NSP_RUNTIME_BYTES="${bytes}")
 endfunction()
 
-set(hooks hooks.S threads.c lifecycle.c forks.c shields.S unwind.c values.c counters.c builtins.c)
+set(hooks hooks.S threads.c lifecycle.c forks.c faults.c shields.S unwind.c values.c counters.c builtins.c)
 nsp_runtime(nsp_runtime nsp_patch src/patch/runtime_code.S ${hooks})
 nsp_runtime(nsp_cache_runtime nsp_translate src/translate/cache_runtime.S cache_routines.S cache_log.c
             cache_visits.c cache_syscalls.c cache_signals.c cache_native.c ${hooks})

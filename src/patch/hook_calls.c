@@ -110,7 +110,7 @@ void nsp_planner_add_jump_hook(struct nsp_planner *planner, uint64_t origin,
 
 void nsp_plan_add_jump_back(struct nsp_plan *plan, uint64_t address)
 {
-    nsp_plan_note_origin(plan, NSP_ORIGIN_COPY, address);
+    nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, address);
     nsp_code_aim_out(&plan->code, nsp_emit_jump(&plan->code), address);
 }
 

@@ -12,11 +12,12 @@ const struct nsp_named_hook nsp_named_hooks[NSP_NAMED_HOOKS] = {
 
 static bool is_followed_number(int64_t number, bool has_cache)
 {
-    static const int64_t for_cache[] = {SYS_rt_sigaction, SYS_rseq,          SYS_mmap,  SYS_munmap,
-                                        SYS_mprotect,     SYS_pkey_mprotect, SYS_mremap};
-    static const int64_t followed[] = {SYS_execve, SYS_execveat, SYS_fork,       SYS_vfork,
-                                       SYS_clone,  SYS_clone3,   SYS_exit,       SYS_exit_group,
-                                       SYS_prctl,  SYS_seccomp,  SYS_arch_prctl, SYS_userfaultfd};
+    static const int64_t for_cache[] = {SYS_rseq,     SYS_mmap,          SYS_munmap,
+                                        SYS_mprotect, SYS_pkey_mprotect, SYS_mremap};
+    static const int64_t followed[] = {
+        SYS_execve,     SYS_execveat,    SYS_fork,        SYS_vfork, SYS_clone,
+        SYS_clone3,     SYS_exit,        SYS_exit_group,  SYS_prctl, SYS_seccomp,
+        SYS_arch_prctl, SYS_userfaultfd, SYS_rt_sigaction};
     for (size_t i = 0; i < NSP_LENGTH(followed); i++)
         if (number == followed[i])
             return true;

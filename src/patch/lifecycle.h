@@ -1,6 +1,6 @@
 /* The few places at which the runtime follows a process, whatever is traced: system calls that
- * start or end something, the loader's notice of a new library, the unwinder's lookup, and switches
- * of context. */
+ * start or end something or set a handler, the loader's notice of a new library, the unwinder's
+ * lookup, and switches of context. */
 #pragma once
 
 #include "binary/flow.h"
@@ -15,7 +15,7 @@ extern const struct nsp_named_hook {
     uint16_t hook; /* enum nsp_step_hook */
 } nsp_named_hooks[NSP_NAMED_HOOKS];
 
-/* A process with a cache of translated code has its handlers and mappings followed too. */
+/* A process with a cache of translated code has its mappings followed too. */
 bool nsp_syscall_is_followed(const struct nsp_functions *functions,
                              const struct nsp_syscall_site *site, bool has_cache);
 

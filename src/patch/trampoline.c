@@ -1,5 +1,7 @@
 /* Writes a solved window into the plan: its moved instructions with their hooks, and the edits that
  * lead there. */
+#include <sys/syscall.h>
+
 #include "patch/hook_calls.h"
 #include "x86/flags.h"
 
@@ -38,7 +40,8 @@ static uint32_t emit_slide_check(struct nsp_plan *plan, uint64_t origin, uint64_
 static void emit_syscall_hooks(struct nsp_planner *planner, const struct nsp_line *syscall)
 {
     struct nsp_plan *plan = planner->plan;
-    if (planner->request->has_cache) {
+    int64_t number = nsp_flow_syscall(planner->request->flow, syscall->address)->number;
+    if (planner->request->has_cache || number == SYS_rt_sigaction || number < 0) {
         nsp_plan_add_hook(plan, syscall->address, NSP_RT_STAND_IN, 0);
         nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, syscall->address);
         NSP_EMIT(&plan->code, 0xe3, NSP_JUMP_SIZE); /* jrcxz past the jump below */
@@ -253,9 +256,7 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
     if (nsp_insn_is_call(&line->insn)) {
         emit_moved_call(planner, window, at);
     } else if (nsp_insn_is_relative(&line->insn)) {
-        nsp_plan_note_origin(
-            plan, line->insn.flow == NSP_FLOW_LOOP ? NSP_ORIGIN_STACK_0 : NSP_ORIGIN_COPY,
-            line->address);
+        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
         uint32_t field = nsp_emit_branch(code, line);
         if (link_tail(planner, line, step, field))
             return;
@@ -264,7 +265,7 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
         else
             nsp_code_aim_out(code, field, nsp_line_target(line));
     } else if (step->hooks & NSP_AT_EXIT && returns_by_routine(planner, line)) {
-        nsp_plan_note_origin(plan, NSP_ORIGIN_COPY, line->address);
+        nsp_plan_note_origin(plan, NSP_ORIGIN_STACK_0, line->address);
         nsp_code_aim(code, nsp_emit_jump(code), nsp_runtime_routine(NSP_RT_EXIT_AND_RETURN));
     } else if (!(line->insn.traits & NSP_INSN_NOP)) {
         if (step->hooks & NSP_AT_LOADED_TARGET)
@@ -281,7 +282,9 @@ static void emit_instruction(struct nsp_planner *planner, const struct nsp_windo
             nsp_plan_add_jump_to_gate(plan, gate);
             return;
         }
-        nsp_plan_note_origin(plan, NSP_ORIGIN_COPY, line->address);
+        nsp_plan_note_origin(plan,
+                             nsp_insn_ends_flow(&line->insn) ? NSP_ORIGIN_STACK_0 : NSP_ORIGIN_COPY,
+                             line->address);
         nsp_emit_copy(code, line);
     }
 }

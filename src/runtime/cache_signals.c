@@ -1,29 +1,17 @@
 /* Signals. The kernel builds each frame as ever, but calls a thunk. That puts the program's own
  * state in the frame, and goes on with the handler's translation. */
-#include <asm/sigcontext.h>
-#include <asm/siginfo.h>
-#include <asm/signal.h>
-#include <sys/syscall.h>
-
 #include "runtime/cache.h"
+#include "runtime/signals.h"
 
 enum {
     SIGNALS = 64,
-    STATUS_FLAGS = 0xd5,
-    OVERFLOW_SHIFT = 11,
     ALIGNMENT_EXCEPTION = 17,
 };
 
 struct nsp_signal_frame {
     uint64_t restorer;
-    uint64_t flags, link, stack[3];
-    struct sigcontext context;
-    uint64_t mask;
+    struct nsp_signal_context context;
     siginfo_t info; /* Filled in only under SA_SIGINFO, which each fault's action has. */
-};
-
-struct action {
-    uint64_t handler, flags, restorer, mask;
 };
 
 static __u64 *register_in(struct sigcontext *context, unsigned number)
@@ -36,20 +24,9 @@ static __u64 *register_in(struct sigcontext *context, unsigned number)
     return (__u64 *)((char *)context + offsets[number]);
 }
 
-static bool is_fault(int number)
-{
-    return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL;
-}
-
 static bool is_crash(int number)
 {
-    return is_fault(number) || number == SIGTRAP || number == SIGABRT;
-}
-
-static long set_action(int number, const struct action *action, struct action *old)
-{
-    return nsp_rt_syscall(SYS_rt_sigaction, number, (long)action, (long)old, sizeof action->mask, 0,
-                          0);
+    return nsp_is_fault(number) || number == SIGTRAP || number == SIGABRT;
 }
 
 /* NULL if `address` is in none. */
@@ -86,29 +63,29 @@ static uint64_t thunk_for(uint64_t handler, bool hides_info)
     return (uint64_t)thunk;
 }
 
-static void wrap_handler(struct action *action, bool adds_info)
+static void wrap_handler(struct nsp_signal_action *action, bool adds_info)
 {
     action->handler = thunk_for(action->handler, adds_info);
     action->flags |= adds_info && thunk_at(action->handler) ? SA_SIGINFO : 0;
 }
 
-static void wrap(int number, struct action *action)
+static void wrap(int number, struct nsp_signal_action *action)
 {
     if (action->handler == (uint64_t)SIG_DFL && is_crash(number))
-        *action = (struct action){thunk_for(0, false), SA_SIGINFO | SA_ONSTACK | SA_RESTORER, 0,
-                                  UINT64_MAX};
+        *action = (struct nsp_signal_action){thunk_for(0, false),
+                                             SA_SIGINFO | SA_ONSTACK | SA_RESTORER, 0, UINT64_MAX};
     else if (action->handler > (uint64_t)SIG_IGN)
-        wrap_handler(action, is_fault(number) && !(action->flags & SA_SIGINFO));
+        wrap_handler(action, nsp_is_fault(number) && !(action->flags & SA_SIGINFO));
 }
 
 /* Returns whether it was wrapped. */
-static bool unwrap(struct action *action)
+static bool unwrap(struct nsp_signal_action *action)
 {
     const struct nsp_cache_thunk *thunk = thunk_at(action->handler);
     if (thunk && thunk->hides_info)
         action->flags &= ~(uint64_t)SA_SIGINFO;
     if (thunk && !thunk->handler)
-        *action = (struct action){0};
+        *action = (struct nsp_signal_action){0};
     else if (thunk)
         action->handler = thunk->handler;
     return thunk;
@@ -116,11 +93,11 @@ static bool unwrap(struct action *action)
 
 static void catch_crash(int number)
 {
-    struct action action = {0};
-    if (!is_crash(number) || set_action(number, 0, &action) < 0 || action.handler)
+    struct nsp_signal_action action = {0};
+    if (!is_crash(number) || nsp_set_action(number, 0, &action) < 0 || action.handler)
         return;
     wrap(number, &action);
-    set_action(number, &action, 0);
+    nsp_set_action(number, &action, 0);
 }
 
 void nsp_cache_catch_faults(void)
@@ -132,14 +109,14 @@ void nsp_cache_catch_faults(void)
 void nsp_cache_restore_handlers(void)
 {
     for (int number = 1; number <= SIGNALS; number++) {
-        struct action action = {0};
-        if (set_action(number, 0, &action) == 0 && unwrap(&action))
-            set_action(number, &action, 0);
+        struct nsp_signal_action action = {0};
+        if (nsp_set_action(number, 0, &action) == 0 && unwrap(&action))
+            nsp_set_action(number, &action, 0);
     }
 }
 
 /* Lets the kernel say whether it can be read, by blocking no more signals than are blocked. */
-static bool is_readable(const struct action *action)
+static bool is_readable(const struct nsp_signal_action *action)
 {
     long failed = nsp_rt_syscall(SYS_rt_sigprocmask, SIG_BLOCK, (long)action, 0, 8, 0, 0);
     return !failed && !nsp_rt_syscall(SYS_rt_sigprocmask, SIG_BLOCK, (long)action + 24, 0, 8, 0, 0);
@@ -147,9 +124,9 @@ static bool is_readable(const struct action *action)
 
 long nsp_cache_sigaction(const uint64_t *registers)
 {
-    const struct action *given = (const struct action *)registers[RSI];
-    struct action *old = (struct action *)registers[RDX];
-    struct action wrapped;
+    const struct nsp_signal_action *given = (const struct nsp_signal_action *)registers[RSI];
+    struct nsp_signal_action *old = (struct nsp_signal_action *)registers[RDX];
+    struct nsp_signal_action wrapped;
     if (given && is_readable(given)) {
         wrapped = *given;
         wrap((int)registers[RDI], &wrapped);
@@ -199,8 +176,7 @@ static uint8_t apply_row(struct nsp_cache_thread *self, const struct nsp_cache_r
         if (state >> number & 1)
             *register_in(context, number) = self->registers[number];
     if (state & NSP_ROW_STATUS_IN_SLOT)
-        context->eflags = (context->eflags & ~(uint64_t)(STATUS_FLAGS | 1 << OVERFLOW_SHIFT)) |
-                          (self->status >> 8 & STATUS_FLAGS) | (self->status & 1) << OVERFLOW_SHIFT;
+        nsp_restore_status(context, self->status);
     context->rsp += state & NSP_ROW_PUSHED ? 8 : 0;
     context->rcx = state & NSP_ROW_RCX_IS_PC ? pc : context->rcx;
     context->rip = pc;
@@ -212,12 +188,12 @@ static void enter_handler(struct sigcontext *context, int number, struct nsp_sig
 {
     uint64_t flags = context->eflags;
     for (unsigned i = 0; i < 16; i++)
-        *register_in(context, i) = *register_in(&frame->context, i);
+        *register_in(context, i) = *register_in(&frame->context.machine, i);
     context->eflags = flags;
     context->rax = 0;
     context->rdi = (uint64_t)number;
     context->rsi = (uint64_t)&frame->info;
-    context->rdx = (uint64_t)&frame->flags;
+    context->rdx = (uint64_t)&frame->context;
     context->rsp = (uint64_t)frame;
     context->rip = handler;
 }
@@ -225,19 +201,19 @@ static void enter_handler(struct sigcontext *context, int number, struct nsp_sig
 /* The frame of the signal whose thunk this one has interrupted, or NULL. */
 static struct nsp_signal_frame *interrupted_frame(const struct nsp_signal_frame *frame)
 {
-    uint64_t pc = frame->context.rip;
+    uint64_t pc = frame->context.machine.rip;
     bool in_catch = pc >= (uint64_t)nsp_cache_catch && pc < (uint64_t)nsp_cache_caught;
-    return in_catch || thunk_at(pc) ? (struct nsp_signal_frame *)frame->context.rsp : 0;
+    return in_catch || thunk_at(pc) ? (struct nsp_signal_frame *)frame->context.machine.rsp : 0;
 }
 
 /* Returns whether an instruction faulted, so that it will again. */
 static bool restore_innermost(struct nsp_cache_thread *self, int number,
                               struct nsp_signal_frame *frame)
 {
-    struct sigcontext *context = &frame->context;
+    struct sigcontext *context = &frame->context.machine;
     uint64_t pc = context->rip;
     const struct nsp_cache_row *row = find_row(pc);
-    bool faulted = is_fault(number) && frame->info.si_code > 0 &&
+    bool faulted = nsp_is_fault(number) && frame->info.si_code > 0 &&
                    pc - (uint64_t)nsp_cache() >= NSP_IN_CACHE(code);
     uint8_t done = row && self->log ? apply_row(self, row, context) : 0;
     if (row && is_crash(number) && (uint64_t)frame->info.si_addr == pc)
@@ -256,7 +232,7 @@ static bool restore(struct nsp_cache_thread *self, int number, struct nsp_signal
     struct nsp_signal_frame *outer = interrupted_frame(frame);
     if (!outer)
         return restore_innermost(self, number, frame);
-    struct sigcontext *context = &frame->context;
+    struct sigcontext *context = &frame->context.machine;
     const struct nsp_cache_thunk *thunk = thunk_at(context->rip);
     int its_number =
         (int)(thunk || context->rip == (uint64_t)nsp_cache_catch ? context->rdi : context->r8);
@@ -274,15 +250,15 @@ static void resend(int number)
 
 void nsp_cache_die_natively(int number, const struct nsp_signal_frame *frame)
 {
-    set_action(number, &(struct action){0}, 0);
+    nsp_set_action(number, &(struct nsp_signal_action){0}, 0);
     if (frame->info.si_code <= 0 || frame->info.si_code == SI_KERNEL)
         resend(number);
 }
 
 static nsp_cache_way go_back_natively(struct nsp_cache_thread *self, struct nsp_signal_frame *frame)
 {
-    frame->context.rip = nsp_cache_native_address(frame->context.rip);
-    self->registers[RSP] = (uint64_t)&frame->flags;
+    frame->context.machine.rip = nsp_cache_native_address(frame->context.machine.rip);
+    self->registers[RSP] = (uint64_t)&frame->context;
     return nsp_cache_take(self, nsp_cache_go_back);
 }
 
@@ -290,7 +266,7 @@ static nsp_cache_way go_back_natively(struct nsp_cache_thread *self, struct nsp_
 static nsp_cache_way die(struct nsp_cache_thread *self, int number, struct nsp_signal_frame *frame,
                          bool faulted)
 {
-    set_action(number, &(struct action){0}, 0);
+    nsp_set_action(number, &(struct nsp_signal_action){0}, 0);
     if (!faulted)
         resend(number);
     return go_back_natively(self, frame);
@@ -299,7 +275,7 @@ static nsp_cache_way die(struct nsp_cache_thread *self, int number, struct nsp_s
 /* The log is written at any alignment. If the access was the program's, it will fault again. */
 static nsp_cache_way retry_natively(struct nsp_cache_thread *self, struct nsp_signal_frame *frame)
 {
-    uint8_t done = apply_row(self, find_row(frame->context.rip), &frame->context);
+    uint8_t done = apply_row(self, find_row(frame->context.machine.rip), &frame->context.machine);
     nsp_cache_mark(self, NSP_MARK_BREAK, 0, done);
     nsp_cache_stop(self, NSP_GAP_TAKES_OVER);
     return go_back_natively(self, frame);
@@ -309,8 +285,8 @@ nsp_cache_way nsp_cache_signal(struct nsp_cache_thread *self, int number,
                                struct nsp_signal_frame *frame, uint64_t handler)
 {
     nsp_rt_use_slot(self->number);
-    if (number == SIGBUS && frame->context.trapno == ALIGNMENT_EXCEPTION && self->log &&
-        !interrupted_frame(frame) && find_row(frame->context.rip))
+    if (number == SIGBUS && frame->context.machine.trapno == ALIGNMENT_EXCEPTION && self->log &&
+        !interrupted_frame(frame) && find_row(frame->context.machine.rip))
         return retry_natively(self, frame);
     bool faulted = restore(self, number, frame);
     if (!handler)
@@ -323,15 +299,16 @@ nsp_cache_way nsp_cache_signal(struct nsp_cache_thread *self, int number,
     for (unsigned i = 0; i < 16; i++)
         self->registers[i] = *register_in(&start, i);
     self->target = handler;
-    self->other_stack =
-        (struct nsp_cache_range){frame->stack[0], frame->stack[0] + frame->stack[2]};
-    return frame->context.eflags & TRAP_FLAG ? nsp_cache_give_up(self, NSP_GAP_TAKES_OVER)
-                                             : nsp_cache_resume(self);
+    self->other_stack = (struct nsp_cache_range){frame->context.stack[0],
+                                                 frame->context.stack[0] + frame->context.stack[2]};
+    return frame->context.machine.eflags & TRAP_FLAG ? nsp_cache_give_up(self, NSP_GAP_TAKES_OVER)
+                                                     : nsp_cache_resume(self);
 }
 
 nsp_cache_way nsp_cache_sigreturn(struct nsp_cache_thread *self)
 {
-    struct sigcontext *context = &((struct nsp_signal_frame *)(self->registers[RSP] - 8))->context;
+    struct sigcontext *context =
+        &((struct nsp_signal_frame *)(self->registers[RSP] - 8))->context.machine;
     uint64_t rip = context->rip;
     context->rip = nsp_cache_native_address(rip);
     nsp_cache_way way = context->eflags & TRAP_FLAG ? nsp_cache_give_up(self, NSP_GAP_TAKES_OVER)

@@ -10,17 +10,26 @@
  */
 #include "runtime/layout.h"
 
-#define SAVED 32                         /* What `save` pushes. */
+#define SAVED NSP_HOOK_SAVED             /* What `save` pushes. */
 #define ARGUMENT (SAVED + 8)             /* Above the stack pointer, after `save`. */
 #define FRAME (SAVED + 16 + NSP_RED_ZONE)
 #define SURELY_THIS_STACK 4096           /* Further off, memory may have been unmapped. */
+#define STACK_FOR_RECORDS 512            /* What the C code takes to find room for one, */
+#define STACK_FOR_VALUES 768             /* and to follow a recipe. */
 #define SITE(kind) ((kind) << NSP_HOOK_SHIFT)
+
+.macro export name
+    .globl \name
+    .hidden \name
+\name:
+.endm
 
 .macro routine name
     .p2align 5
     .type \name, @function
 \name:
     .cfi_startproc
+    .set skipped, 0
 .endm
 
 .macro end name
@@ -44,11 +53,43 @@
     .endr
 .endm
 
+/* Tells faults.c how to undo the routine, should the next instruction overflow the stack. */
+.macro stack_use saved
+.Lstack_use\@:
+    .pushsection .rodata.stack_uses, "a"
+    .long .Lstack_use\@ - nsp_rt_header
+    .short \saved, skipped
+    .popsection
+.endm
+
+/* Leaves that many bytes alone, before `save`. */
+.macro skip_stack bytes:vararg
+    lea -(\bytes)(%rsp), %rsp
+    .cfi_adjust_cfa_offset \bytes
+    .set skipped, \bytes
+.endm
+
+/* After `save`: overflows the stack now, rather than in C code that cannot be undone. */
+.macro need_stack bytes
+    stack_use SAVED
+    cmpb $0, -\bytes(%rsp)
+.endm
+
+.macro save_rax_and_rcx
+    stack_use 0
+    keep rax
+    stack_use 8
+    keep rcx
+.endm
+
 /* lahf and sahf cost a tenth of pushf and popf. */
 .macro save
-    keep rax, rcx, rdx
+    save_rax_and_rcx
+    stack_use 16
+    keep rdx
     lahf
     seto %al
+    stack_use 24
     push %rax
     .cfi_adjust_cfa_offset 8
 .endm
@@ -112,7 +153,8 @@
     restore
     \instructions
     .cfi_restore_state
-3:  call make_room
+3:  need_stack STACK_FOR_RECORDS
+    call make_room
     test %al, %al
     jnz 1b
     jmp 2b
@@ -172,9 +214,7 @@
 .endm
 
     .section .text.header, "ax"
-    .globl nsp_rt_header
-    .hidden nsp_rt_header
-nsp_rt_header:
+    export nsp_rt_header
     .quad 0
     .irp name, timed, untimed, exit, exit_and_return, jump, jump_out, jump_at_once
     .long \name - nsp_rt_header
@@ -197,6 +237,10 @@ nsp_rt_header:
     .pushsection .rodata.timed_hooks, "a"
 timed_hooks:
     .popsection
+    .pushsection .rodata.stack_uses, "a"
+    .p2align 2
+    export nsp_rt_stack_uses
+    .popsection
 
 /* Label 4 of `reserve`, for a routine that has taken `room` more bytes of stack.
  *
@@ -213,6 +257,7 @@ timed_hooks:
     cmp %gs:NSP_SLOT_JUMPED_FOR, %rax
     jrcxz 6f
     je 5b
+    need_stack STACK_FOR_RECORDS
     call jump_has_ended
     jmp 1b
 6:  jne 5b
@@ -242,8 +287,7 @@ entry_routine library_entry, 1, 1
 
 /* Stands in for a plain `ret`: arrives by a jump, with the function's return address on top. */
 routine exit_and_return
-    lea -NSP_RED_ZONE(%rsp), %rsp
-    .cfi_adjust_cfa_offset NSP_RED_ZONE
+    skip_stack NSP_RED_ZONE
     save
     reserve (SAVED+NSP_RED_ZONE), 1
     commit_exit
@@ -278,6 +322,7 @@ jump_routine jump_at_once, NSP_HOOK_JUMP_AT_ONCE, 0
 
 /* After a call. If the argument is 0, records only if a tail jump beneath is still open. */
 routine returned
+    stack_use 0
     keep rcx
     mov %gs:NSP_SLOT_JUMPED, %rcx
     jrcxz 5f
@@ -327,6 +372,7 @@ routine \name
     .if \returned
     require_return NSP_HOOK_SIZE
     .endif
+    need_stack STACK_FOR_VALUES
     reserve (FRAME-8*\returned), 1, counts=0
     load_address %rdx
     mov (%rdx), %eax
@@ -358,8 +404,7 @@ capture_routine capture_returned, 1      /* Before `library_return`. */
  *     | 8 for each record  |  <- rsp - NSP_DATA_ROOM
  */
 routine timed_with_data
-    lea -NSP_DATA_ROOM(%rsp), %rsp
-    .cfi_adjust_cfa_offset NSP_DATA_ROOM
+    skip_stack NSP_DATA_ROOM
     save
     reserve (FRAME+NSP_DATA_ROOM), 1, 1, 1
     mov $8, %eax
@@ -398,7 +443,8 @@ routine place
     mov ARGUMENT(%rsp), %edx
     mov %edx, 12(%rcx)
     leave_by ret $(8 + NSP_RED_ZONE)
-4:  lea (FRAME-8)(%rsp), %rdx
+4:  need_stack STACK_FOR_RECORDS
+    lea (FRAME-8)(%rsp), %rdx
     mov $NSP_HOOK_ITERATIONS, %eax
     call record_iterations
     jmp 1b
@@ -408,6 +454,7 @@ routine hand_in
     save
     test_iterations
     je 2f
+    need_stack STACK_FOR_RECORDS
     lea (FRAME-8)(%rsp), %rdx
     mov ARGUMENT(%rsp), %eax
     call record_iterations
@@ -452,7 +499,7 @@ end record_iterations
 
 /* In place of an `inc`, where flags are live. The argument is unused. */
 routine iterate
-    keep rax, rcx
+    save_rax_and_rcx
     lahf
     seto %al
     mov nsp_rt_iterations_offset(%rip), %rcx
@@ -536,7 +583,22 @@ routine enter_cache
     ret $(8 + NSP_RED_ZONE)
 end enter_cache
 
+/* The kernel calls these in place of the handlers of faults. Each adds its number as a fourth
+ * argument. */
+routine fault_thunks
+    export nsp_rt_fault_thunks
+    .set thunk, 0
+    .rept NSP_FAULT_THUNKS
+    .balign NSP_FAULT_THUNK_SIZE
+    mov $thunk, %ecx
+    jmp nsp_rt_take_fault
+    .set thunk, thunk + 1
+    .endr
+end fault_thunks
+
     .section .rodata.timed_hooks, "a"
 timed_hooks_end:
+    .section .rodata.stack_uses, "a"
+    export nsp_rt_stack_uses_end
 
     .section .note.GNU-stack, "", @progbits

@@ -69,6 +69,12 @@
 /* In the code that calls a routine: lea, push and call. */
 #define NSP_HOOK_ARGUMENT_END 10
 #define NSP_HOOK_SIZE 15
+#define NSP_HOOK_CALL_SIZE (NSP_HOOK_SIZE - NSP_HOOK_ARGUMENT_END)
+#define NSP_HOOK_SAVED 32 /* What a routine pushes first: rax, rcx, rdx and the flags. */
+
+/* They stand in for that many handlers of faults. */
+#define NSP_FAULT_THUNKS 32
+#define NSP_FAULT_THUNK_SIZE 16
 
 /* Hooks keep clear of the 128 bytes below the stack pointer, which belong to the program. */
 #define NSP_RED_ZONE 128
@@ -252,8 +258,8 @@ struct nsp_rt_exit {
 };
 
 enum nsp_origin_kind {
-    NSP_ORIGIN_COPY,    /* Instructions that are as long as their originals. */
-    NSP_ORIGIN_HOOK,    /* lea, push and call, of 5 bytes each. */
+    NSP_ORIGIN_COPY, /* Instructions as long as their originals, that run on into the next row. */
+    NSP_ORIGIN_HOOK, /* lea, push and call, of 5 bytes each. */
     NSP_ORIGIN_STACK_0, /* Code that stands for one instruction, with rsp as it was there, */
     NSP_ORIGIN_STACK_8, /* or this many bytes lower. */
     NSP_ORIGIN_STACK_128,
@@ -310,6 +316,7 @@ struct nsp_rt_image {
     uint16_t block_uses[NSP_RT_BLOCKS];
     uint32_t covered_count;
     uint64_t covered_blocks[NSP_RT_BLOCKS / 64]; /* In their place, it has memory of its own. */
+    uint64_t fault_handlers[NSP_FAULT_THUNKS];
 };
 
 struct nsp_rt_arena {

@@ -243,5 +243,6 @@ void nsp_rt_enter_cache(const struct nsp_rt_state *state)
 
 void nsp_rt_stand_in(struct nsp_rt_registers *registers)
 {
-    ((void (*)(struct nsp_rt_registers *))nsp_rt_arena()->image.settings.stand_in)(registers);
+    uint64_t of_cache = nsp_rt_arena()->image.settings.stand_in;
+    (of_cache ? (void (*)(struct nsp_rt_registers *))of_cache : nsp_rt_sigaction)(registers);
 }

@@ -14,6 +14,16 @@ static inline const struct nsp_rt_origin *nsp_rt_origin_find(const struct nsp_rt
     return count && offset >= rows->start ? rows : NULL;
 }
 
+/* The same for the runtime, in whose memory the region lies. */
+static inline const struct nsp_rt_origin *nsp_rt_region_origin(const struct nsp_rt_region *region,
+                                                               uint64_t offset)
+{
+    return offset < region->origins
+               ? nsp_rt_origin_find((const void *)(region->address + region->origins),
+                                    region->origin_count, offset)
+               : NULL;
+}
+
 /* For a row that has one. */
 static inline uint64_t nsp_rt_origin_address(const struct nsp_rt_region *region,
                                              const struct nsp_rt_origin *row, uint64_t offset)

@@ -62,6 +62,10 @@ static inline bool nsp_rt_has_clone_arguments(uint64_t address, uint64_t size)
 bool nsp_rt_wait(uint32_t *word, uint32_t value);
 void nsp_rt_wake(uint32_t *word);
 
+/* faults.c: makes the system call in the registers if it is an rt_sigaction for a fault, and sets
+ * rcx to whether it did. */
+void nsp_rt_sigaction(struct nsp_rt_registers *registers);
+
 /* forks.c */
 
 /* Before a fork, and in its child before that takes any block. */

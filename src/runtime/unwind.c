@@ -49,14 +49,6 @@ static const void *describe(uint64_t pc, uint64_t original, uint32_t below)
     return &out->fde_length;
 }
 
-static const struct nsp_rt_origin *find_origin(const struct nsp_rt_region *region, uint64_t offset)
-{
-    return offset < region->origins
-               ? nsp_rt_origin_find((const void *)(region->address + region->origins),
-                                    region->origin_count, offset)
-               : NULL;
-}
-
 static uint64_t original_of(const struct nsp_rt_region *region, const struct nsp_rt_origin *row,
                             uint64_t offset)
 {
@@ -68,7 +60,7 @@ static uint64_t original_of(const struct nsp_rt_region *region, const struct nsp
 static const void *describe_trampoline(const struct nsp_rt_region *region, uint64_t pc)
 {
     uint64_t offset = pc - region->address;
-    const struct nsp_rt_origin *row = find_origin(region, offset);
+    const struct nsp_rt_origin *row = nsp_rt_region_origin(region, offset);
     if (!row)
         return NULL;
     return describe(pc, original_of(region, row, offset), nsp_rt_origin_depth(row, offset));
@@ -90,7 +82,7 @@ static const void *describe_island(const struct nsp_rt_region *region, uint64_t 
     uint64_t offset = pc + sizeof *jump + (uint64_t)jump->distance - region->address;
     if (offset == nsp_rt_header.routines[NSP_RT_EXIT_AND_RETURN])
         return describe(pc, region->address + offset, 0);
-    const struct nsp_rt_origin *row = find_origin(region, offset);
+    const struct nsp_rt_origin *row = nsp_rt_region_origin(region, offset);
     uint64_t door = row ? original_of(region, row, offset) : pc;
     return door != pc && door - pc + HOP <= (uint64_t)2 * HOP ? describe(pc, door, 0) : NULL;
 }
