@@ -52,3 +52,17 @@ static inline bool nsp_address_set_has(const struct nsp_address_set *set, uint64
     uint64_t bit = address - set->start;
     return bit < set->size && (set->words[bit / 64] >> bit % 64 & 1);
 }
+
+/* The first from `address` up to `end` that is in either set, or else `end`. The two sets have one
+ * range, which holds all those addresses. */
+static inline uint64_t nsp_address_sets_next(const struct nsp_address_set *a,
+                                             const struct nsp_address_set *b, uint64_t address,
+                                             uint64_t end)
+{
+    for (uint64_t bit = address - a->start; bit < end - a->start; bit = (bit | 63) + 1) {
+        uint64_t bits = (a->words[bit / 64] | b->words[bit / 64]) >> bit % 64;
+        if (bits)
+            return NSP_MIN(a->start + bit + (uint64_t)__builtin_ctzll(bits), end);
+    }
+    return end;
+}

@@ -251,20 +251,30 @@ static unsigned note_instructions(struct nsp_scan *scan, const struct nsp_listin
     if (!listing->count)
         return 0;
     /* Other threads add to the words at either end, and only to those. */
-    uint64_t first = (listing->items->address - set->start) / 64;
-    uint64_t last = (NSP_LAST(listing).address - set->start) / 64;
-    uint64_t ends[2] = {0};
-    NSP_EACH (line, listing) {
-        uint64_t bit = line->address - set->start;
-        uint64_t *word = bit / 64 == first  ? &ends[0]
-                         : bit / 64 == last ? &ends[1]
-                                            : &set->words[bit / 64];
-        *word |= UINT64_C(1) << bit % 64;
-        traits |= line->insn.traits;
-    }
-    nsp_address_set_add_word(set, first, ends[0]);
-    nsp_address_set_add_word(set, last, ends[1]);
+    const struct nsp_line *line = listing->items, *end = line + listing->count;
+    uint64_t start = set->start, *words = set->words, bits = 0;
+    uint64_t first = (line->address - start) / 64, last = (end[-1].address - start) / 64;
+    for (; line < end && (line->address - start) / 64 == first; traits |= line++->insn.traits)
+        bits |= UINT64_C(1) << (line->address - start) % 64;
+    nsp_address_set_add_word(set, first, bits);
+    for (; line < end && (line->address - start) / 64 < last; traits |= line++->insn.traits)
+        words[(line->address - start) / 64] |= UINT64_C(1) << (line->address - start) % 64;
+    for (bits = 0; line < end; traits |= line++->insn.traits)
+        bits |= UINT64_C(1) << (line->address - start) % 64;
+    nsp_address_set_add_word(set, last, bits);
     return traits;
+}
+
+/* As of the first call that it makes with a frame. */
+static uint32_t frame_size_of(const struct nsp_listing *listing)
+{
+    uint32_t size = 0;
+    NSP_EACH (line, listing) {
+        if (size && nsp_insn_is_call(&line->insn))
+            break;
+        size += nsp_insn_stack_growth(&line->insn, line->code);
+    }
+    return size;
 }
 
 static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_listing *listing)
@@ -284,22 +294,21 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
 
     size_t departures = scan->flow->departures.count;
     bool brief = listing->count <= BRIEF_INSTRUCTIONS && !(traits & NSP_INSN_SLOW);
-    bool in_prologue = true;
     bool calls = false;
     bool is_pie = scan->functions->elf->position_independent;
-    for (size_t i = 0; i < listing->count; i++) {
-        const struct nsp_line *line = &listing->items[i];
-        if (!is_pie || line->insn.traits & NSP_INSN_RIP)
+    const struct nsp_line *lines = listing->items, *end = lines + listing->count;
+    for (const struct nsp_line *line = lines; line < end; line++) {
+        if (line->insn.traits & NSP_INSN_RIP ||
+            (!is_pie && (line->insn.imm_size | line->insn.disp_size) >= 4))
             note_operands(scan, index, line);
         if (line->insn.flow != NSP_FLOW_NEXT) {
-            brief &= note_transfer(scan, index, listing, i);
+            brief &= note_transfer(scan, index, listing, (size_t)(line - lines));
             calls |= nsp_insn_is_call(&line->insn);
-            in_prologue &= !nsp_insn_is_call(&line->insn) || !function->frame_size;
-        } else if (in_prologue) {
-            function->frame_size += nsp_insn_stack_growth(&line->insn, line->code);
+        } else if (nsp_insn_loads_stack(&line->insn, line->code)) {
+            function->loads_stack = true;
         }
-        function->loads_stack |= nsp_insn_loads_stack(&line->insn, line->code);
     }
+    function->frame_size = frame_size_of(listing);
     /* With a frame pointer, that is the end of a variable-length array. */
     if (function->loads_stack)
         NSP_EACH (line, listing)

@@ -54,6 +54,7 @@ static void move(struct ladder *ladder, size_t at)
     if (step->choices & NSP_MOVED || step->traits & NSP_STEP_PADDING)
         return;
     step->choices |= NSP_MOVED;
+    ladder->window->busy.items[at / 64] |= UINT64_C(1) << at % 64;
     if (step->target != NSP_NO_STEP && nsp_line_is_short_branch(&ladder->lines[at]))
         ladder->steps[step->target].short_sources--;
 }
@@ -236,7 +237,7 @@ static size_t spare_run(const struct ladder *ladder, size_t offset, size_t most)
 static void map_bytes(struct ladder *ladder)
 {
     memset(ladder->spare, USED, ladder->size);
-    for (size_t i = 0; i < ladder->count; i++) {
+    NSP_EACH_BUSY (i, ladder->window) {
         struct nsp_step *step = &ladder->steps[i];
         if (!(step->choices & NSP_MOVED) && !(step->traits & NSP_STEP_PADDING))
             continue;
@@ -308,7 +309,7 @@ static bool lay_out(struct ladder *ladder)
 {
     map_bytes(ladder);
     bool tight = false;
-    for (size_t i = 0; i < ladder->count; i++) {
+    NSP_EACH_BUSY (i, ladder->window) {
         struct nsp_step *step = &ladder->steps[i];
         if (!nsp_window_is_door(ladder->window, i) || step->choices & NSP_SLIDES)
             continue;
@@ -322,8 +323,10 @@ static bool lay_out(struct ladder *ladder)
             tight = true;
         }
     }
+    if (!tight)
+        return true;
     bool placed = true;
-    for (size_t i = 0; tight && i < ladder->count; i++) {
+    NSP_EACH_BUSY (i, ladder->window) {
         struct nsp_step *step = &ladder->steps[i];
         if (step->choices & NSP_STUCK && step->island &&
             (join_sled(ladder, i) || claim_island(ladder, i)))
@@ -341,17 +344,22 @@ static bool needs_moving(const struct ladder *ladder, size_t at)
     return ladder->steps[at].hooks & ~(in_place | NSP_AT_CHEAP_RETURN);
 }
 
+/* Of an earlier attempt. */
+static void undo_choices(struct ladder *ladder)
+{
+    NSP_EACH_BUSY (i, ladder->window) {
+        struct nsp_step *step = &ladder->steps[i];
+        if (is_moved(ladder, i) && step->target != NSP_NO_STEP &&
+            nsp_line_is_short_branch(&ladder->lines[i]))
+            ladder->steps[step->target].short_sources++;
+        step->choices = 0;
+    }
+}
+
 static bool move_hooked(struct ladder *ladder)
 {
-    for (size_t i = 0; i < ladder->count; i++) {
-        ladder->steps[i].choices = 0;
-        ladder->steps[i].short_sources = 0;
-    }
-    for (size_t i = 0; i < ladder->count; i++)
-        if (ladder->steps[i].target != NSP_NO_STEP && nsp_line_is_short_branch(&ladder->lines[i]))
-            ladder->steps[ladder->steps[i].target].short_sources++;
     bool possible = true;
-    for (size_t i = 0; i < ladder->count; i++) {
+    NSP_EACH_BUSY (i, ladder->window) {
         struct nsp_step *step = &ladder->steps[i];
         if (step->hooks && step->traits & NSP_STEP_FROZEN) {
             step->choices = NSP_STUCK;
@@ -365,7 +373,7 @@ static bool move_hooked(struct ladder *ladder)
 
 static void take_first_rung(struct ladder *ladder)
 {
-    for (size_t i = 0; i < ladder->count; i++)
+    NSP_EACH_BUSY (i, ladder->window)
         if (nsp_window_is_door(ladder->window, i) ||
             (ladder->steps[i].hooks & NSP_AT_CHEAP_RETURN && can_move(ladder, i, false)))
             grow(ladder, i, NSP_JUMP_SIZE, false);
@@ -385,6 +393,7 @@ bool nsp_ladder_solve(struct nsp_window *window, const struct nsp_functions *fun
     ladder.size = nsp_line_end(&NSP_LAST(&window->lines)) - ladder.lines[0].address;
     NSP_RESERVE(&window->spare, ladder.size);
     ladder.spare = window->spare.items;
+    undo_choices(&ladder);
     if (!move_hooked(&ladder))
         return false;
 
@@ -393,8 +402,9 @@ bool nsp_ladder_solve(struct nsp_window *window, const struct nsp_functions *fun
         if (lay_out(&ladder))
             break;
         bool changed = false;
-        for (size_t i = 0; round < MOST_ROUNDS && i < ladder.count; i++)
-            if (ladder.steps[i].choices & NSP_STUCK && nsp_window_is_door(window, i))
+        NSP_EACH_BUSY (i, window)
+            if (round < MOST_ROUNDS && ladder.steps[i].choices & NSP_STUCK &&
+                nsp_window_is_door(window, i))
                 changed |= climb(&ladder, i, ladder.steps[i].island);
         if (!changed && (!desperate || ladder.shares_islands))
             return false;

@@ -407,12 +407,35 @@ static void redirect_call(struct nsp_planner *planner, const struct nsp_line *li
                            ends_call ? emit_stub_after_call(plan, line, instead) : instead);
 }
 
+static void edit_step(struct nsp_planner *planner, const struct nsp_window *window, size_t at)
+{
+    struct nsp_plan *plan = planner->plan;
+    const struct nsp_line *line = &window->lines.items[at];
+    const struct nsp_step *steps = window->steps.items, *step = &steps[at];
+    uint64_t field = line->address + line->insn.imm_at;
+    if (step->choices & NSP_MOVED) {
+        if (nsp_window_is_door(window, at))
+            edit_door(plan, line, step);
+        else if (planner->request->live)
+            NSP_PUSH(&plan->moves, {line->address, step->body});
+    } else if (nsp_insn_is_call(&line->insn)) {
+        if (planner->request->gates.count || planner->detour_sites.count ||
+            step->traits & NSP_STEP_ENDS_CALL)
+            redirect_call(planner, line, step);
+    } else if (step->hooks && link_tail(planner, line, step, plan->edits.count)) {
+        add_field_edit(plan, field, 0);
+    } else if (step->target != NSP_NO_STEP && steps[step->target].choices & NSP_MOVED &&
+               !nsp_line_is_short_branch(line)) {
+        add_field_edit(plan, field, nsp_window_branch_position(window, at, step->target));
+    }
+}
+
 void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *window)
 {
     struct nsp_plan *plan = planner->plan;
     struct nsp_step *steps = window->steps.items;
     NSP_AUTO_VECTOR struct local_branches branches = {0};
-    for (size_t i = 0; i < window->steps.count; i++)
+    NSP_EACH_BUSY (i, window)
         if (steps[i].choices & NSP_MOVED)
             emit_step(planner, window, i, &branches);
     nsp_marks_finish(planner, window);
@@ -422,24 +445,9 @@ void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *windo
                          ? steps[branch->target].door
                          : nsp_window_branch_position(window, branch->source, branch->target));
 
-    for (size_t i = 0; i < window->steps.count; i++) {
-        const struct nsp_line *line = &window->lines.items[i];
-        const struct nsp_step *step = &steps[i];
-        uint64_t field = line->address + line->insn.imm_at;
-        if (step->choices & NSP_MOVED) {
-            if (nsp_window_is_door(window, i))
-                edit_door(plan, line, step);
-            else if (planner->request->live)
-                NSP_PUSH(&plan->moves, {line->address, step->body});
-        } else if (nsp_insn_is_call(&line->insn)) {
-            if (planner->request->gates.count || planner->detour_sites.count ||
-                step->traits & NSP_STEP_ENDS_CALL)
-                redirect_call(planner, line, step);
-        } else if (link_tail(planner, line, step, plan->edits.count)) {
-            add_field_edit(plan, field, 0);
-        } else if (step->target != NSP_NO_STEP && steps[step->target].choices & NSP_MOVED &&
-                   !nsp_line_is_short_branch(line)) {
-            add_field_edit(plan, field, nsp_window_branch_position(window, i, step->target));
-        }
-    }
+    /* Only a step that is moved or goes elsewhere can need an edit. */
+    const struct nsp_line *lines = window->lines.items;
+    for (size_t i = 0, count = window->steps.count; i < count; i++)
+        if (lines[i].insn.flow | steps[i].choices)
+            edit_step(planner, window, i);
 }

@@ -97,6 +97,19 @@ static void find_dead(const struct body *body, const struct nsp_flow_map *flow)
     }
 }
 
+/* Most steps are only fallen or branched into, and go on to the next. Returns the first from `at`
+ * on that may be otherwise. */
+static uint32_t pass_plain_steps(const struct body *body, uint32_t at, uint64_t quiet_until)
+{
+    const struct nsp_line *line = body->lines + at, *end = body->lines + body->count;
+    for (struct nsp_step *step = body->steps + at;
+         line < end && line->insn.flow <= NSP_FLOW_BRANCH && nsp_line_end(line) <= quiet_until &&
+         !(line->insn.traits & NSP_INSN_ENDBR) && !(step->traits & NSP_STEP_DEAD);
+         line++, step++)
+        step->traits = (step->traits & NSP_STEP_TARGET) | NSP_STEP_FALLS_IN;
+    return (uint32_t)(line - body->lines);
+}
+
 /* Returns whether control can fall off the end. Sets `*doubtful` if it meets what nothing
  * known leads to, in a function that has no jump table to explain it. */
 static bool find_arrivals(const struct body *body, const struct nsp_flow_map *flow, bool *doubtful)
@@ -104,7 +117,15 @@ static bool find_arrivals(const struct body *body, const struct nsp_flow_map *fl
     bool opaque = body->function->opaque_jumps || body->head->opaque_jumps;
     bool indirect = body->function->jumps_indirectly || body->head->jumps_indirectly;
     unsigned next = NSP_STEP_PINNED;
+    uint64_t quiet_until = 0; /* Nothing enters or points to the bytes before this. */
     for (uint32_t i = 0; i < body->count; i++) {
+        if (next == NSP_STEP_FALLS_IN && !opaque) {
+            if (quiet_until < body->lines[i].address)
+                quiet_until = nsp_address_sets_next(&flow->entered, &flow->pointed_to,
+                                                    body->lines[i].address, body->function->end);
+            if ((i = pass_plain_steps(body, i, quiet_until)) == body->count)
+                break;
+        }
         const struct nsp_line *line = &body->lines[i];
         unsigned traits = (body->steps[i].traits & (NSP_STEP_TARGET | NSP_STEP_DEAD)) | next;
         uint64_t entered = nsp_address_set_bits(&flow->entered, line->address, line->insn.length);
@@ -132,13 +153,21 @@ static bool find_arrivals(const struct body *body, const struct nsp_flow_map *fl
     return next && body->lines[body->count - 1].insn.flow != NSP_FLOW_TRAP;
 }
 
-static void pin_frozen_branches(const struct body *body)
+/* A branch that cannot be changed pins its target. Any other short one is counted there. */
+static void settle_branches(const struct body *body)
 {
-    for (uint32_t i = 0; i < body->count; i++)
-        if ((body->steps[i].traits & NSP_STEP_FROZEN) && body->steps[i].target != NSP_NO_STEP) {
-            body->steps[body->steps[i].target - body->first].traits |= NSP_STEP_PINNED;
-            body->steps[i].target = NSP_NO_STEP;
+    for (uint32_t i = 0; i < body->count; i++) {
+        struct nsp_step *step = &body->steps[i];
+        if (step->target == NSP_NO_STEP)
+            continue;
+        struct nsp_step *target = &body->steps[step->target - body->first];
+        if (step->traits & NSP_STEP_FROZEN) {
+            target->traits |= NSP_STEP_PINNED;
+            step->target = NSP_NO_STEP;
+        } else {
+            target->short_sources += nsp_line_is_short_branch(&body->lines[i]);
         }
+    }
 }
 
 static unsigned hook_for_jump(const struct nsp_planner *planner, const struct body *body,
@@ -351,7 +380,7 @@ static void add_function(struct nsp_window *window, struct nsp_planner *planner,
         find_dead(&body, planner->request->flow);
         falls_off = find_arrivals(&body, planner->request->flow, &doubtful);
     }
-    pin_frozen_branches(&body);
+    settle_branches(&body);
     find_hooks(planner, &body, index);
     if (planner->request->gates.count)
         find_library_calls(planner, &body);
@@ -361,6 +390,17 @@ static void add_function(struct nsp_window *window, struct nsp_planner *planner,
         add_gap(window, planner->request->flow, function);
 }
 
+static void find_busy(struct nsp_window *window)
+{
+    size_t count = window->steps.count;
+    NSP_RESERVE(&window->busy, count / 64 + 1);
+    uint64_t *words = memset(window->busy.items, 0, (count / 64 + 1) * sizeof *words);
+    const struct nsp_step *steps = window->steps.items;
+    for (size_t i = 0; i < count; i++)
+        if (steps[i].hooks | (steps[i].traits & NSP_STEP_PADDING))
+            words[i / 64] |= UINT64_C(1) << i % 64;
+}
+
 void nsp_window_load(struct nsp_window *window, struct nsp_planner *planner, uint32_t first,
                      uint32_t last, uint64_t lead)
 {
@@ -368,6 +408,7 @@ void nsp_window_load(struct nsp_window *window, struct nsp_planner *planner, uin
     add_padding(window, lead, planner->request->functions->items[first].start);
     for (uint32_t index = first; index <= last; index++)
         add_function(window, planner, index);
+    find_busy(window);
 }
 
 void nsp_window_deinit(struct nsp_window *window)
@@ -375,5 +416,6 @@ void nsp_window_deinit(struct nsp_window *window)
     NSP_RELEASE(&window->lines);
     NSP_RELEASE(&window->steps);
     NSP_RELEASE(&window->marked);
+    NSP_RELEASE(&window->busy);
     NSP_RELEASE(&window->spare);
 }

@@ -85,7 +85,10 @@ struct nsp_window {
     struct nsp_listing lines; /* By address; gaps are bytes that must not be touched. */
     struct NSP_VECTOR(struct nsp_step) steps;
     struct NSP_VECTOR(struct nsp_marked_step) marked; /* Empty unless the plan has marks. */
-    struct nsp_bytes spare;                           /* The ladder's map of the bytes. */
+    /* A bit for each step that is padding, or has had a hook or a choice. They are few, and the
+     * others need no visit. */
+    struct NSP_VECTOR(uint64_t) busy;
+    struct nsp_bytes spare; /* The ladder's map of the bytes. */
     /* After the ladder: the bytes from here to the last line's end are free. */
     uint64_t spare_from;
 };
@@ -185,6 +188,22 @@ static inline struct nsp_probe_hook *nsp_probe_hook_at(const struct nsp_planner 
     size_t at = nsp_last_at_most(hooks->items, hooks->count, sizeof *hooks->items, address);
     return hooks->count && hooks->items[at].address == address ? &hooks->items[at] : NULL;
 }
+
+/* The first busy step from `at` on, or NSP_NO_STEP. */
+static inline size_t nsp_window_next_busy(const struct nsp_window *window, size_t at)
+{
+    for (; at < window->steps.count; at = (at | 63) + 1) {
+        uint64_t bits = window->busy.items[at / 64] >> at % 64;
+        if (bits)
+            return at + (size_t)__builtin_ctzll(bits);
+    }
+    return NSP_NO_STEP;
+}
+
+/* Declares `at` as the index of each busy step in turn, also of those that become so meanwhile. */
+#define NSP_EACH_BUSY(at, window)                                                                  \
+    /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                               \
+    for (size_t at = 0; ((at) = nsp_window_next_busy(window, at)) != NSP_NO_STEP; (at)++)
 
 static inline bool nsp_window_is_door(const struct nsp_window *window, size_t at)
 {

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "x86/decode_general.h"
+#include "x86/listing.h"
 
 enum {
     REX_W = 8
@@ -328,7 +329,8 @@ __attribute__((constructor)) static void derive_shortcuts(void)
 }
 
 /* Each instruction's start depends on the one before, so the chain of loads here is kept short. */
-bool nsp_insn_decode(const uint8_t *code, size_t size, struct nsp_insn *insn)
+__attribute__((always_inline)) static inline bool decode(const uint8_t *code, size_t size,
+                                                         struct nsp_insn *insn)
 {
     if (NSP_UNLIKELY(size < sizeof(uint64_t)))
         return decode_unusual(code, size, insn);
@@ -348,4 +350,30 @@ bool nsp_insn_decode(const uint8_t *code, size_t size, struct nsp_insn *insn)
     insn->opcode = opcode;
     insn->rex = (uint8_t)start.rex;
     return insn->length <= size;
+}
+
+bool nsp_insn_decode(const uint8_t *code, size_t size, struct nsp_insn *insn)
+{
+    return decode(code, size, insn);
+}
+
+uint64_t nsp_listing_append(struct nsp_listing *listing, const uint8_t *code, uint64_t start,
+                            uint64_t end)
+{
+    /* A store of a byte might change the vector for all the compiler knows, so it is kept aside. */
+    for (bool is_valid = true; is_valid && start < end;) {
+        NSP_RESERVE(listing, 1);
+        struct nsp_line *line = listing->items + listing->count;
+        const struct nsp_line *full = listing->items + listing->capacity;
+        for (; line < full && start < end && (is_valid = decode(code, end - start, &line->insn));
+             line++) {
+            size_t length = line->insn.length;
+            line->address = start;
+            line->code = code;
+            start += length;
+            code += length;
+        }
+        listing->count = (size_t)(line - listing->items);
+    }
+    return start;
 }

@@ -128,15 +128,17 @@ static inline bool nsp_insn_sets_frame_pointer(const struct nsp_insn *insn, cons
     return nsp_insn_is(insn, 0x89) && insn->rex == 0x48 && code[insn->modrm_at] == 0xe5;
 }
 
-/* A move to rsp from anywhere but rbp. Asked of every instruction, so it has no branches. */
+/* A move to rsp from anywhere but rbp. Asked of every instruction, so its branches seldom go the
+ * other way. */
 static inline bool nsp_insn_loads_stack(const struct nsp_insn *insn, const uint8_t *code)
 {
     unsigned modrm = code[insn->modrm_at];
-    unsigned shape =
-        (unsigned)insn->map << 24 | (unsigned)insn->opcode << 16 | insn->rex << 8 | modrm;
-    bool from_memory = ((shape & ~0x3c7U) == 0x8b4820) & (modrm < 0xc0);
-    bool from_register = ((shape & ~0x438U) == 0x8948c4) & (shape != 0x8948ec);
-    return from_memory | from_register;
+    unsigned shape = (insn->opcode | (unsigned)insn->rex << 8) << 8 | modrm;
+    if (__builtin_expect((shape & ~0x300c7U) == 0x488b20, false)) /* From memory. */
+        return modrm < 0xc0 && insn->map == NSP_MAP_PRIMARY;
+    if (__builtin_expect((shape & ~0x40038U) == 0x4889c4, false)) /* From a register. */
+        return shape != 0x4889ec && insn->map == NSP_MAP_PRIMARY;
+    return false;
 }
 
 /* `mov %rsp` to memory. */

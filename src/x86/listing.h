@@ -13,22 +13,8 @@ struct nsp_listing NSP_VECTOR(struct nsp_line);
 
 /* Appends the instructions from `start`, whose bytes are at `code`, to `end`. Returns where it
  * stopped: before `end` if the bytes there are no instruction. */
-static inline uint64_t nsp_listing_append(struct nsp_listing *listing, const uint8_t *code,
-                                          uint64_t start, uint64_t end)
-{
-    while (start < end) {
-        NSP_RESERVE(listing, 1);
-        struct nsp_line *line = &listing->items[listing->count];
-        if (!nsp_insn_decode(code, end - start, &line->insn))
-            break;
-        line->address = start;
-        line->code = code;
-        listing->count++;
-        start += line->insn.length;
-        code += line->insn.length;
-    }
-    return start;
-}
+uint64_t nsp_listing_append(struct nsp_listing *listing, const uint8_t *code, uint64_t start,
+                            uint64_t end);
 
 static inline uint64_t nsp_line_end(const struct nsp_line *line)
 {
