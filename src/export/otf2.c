@@ -32,19 +32,37 @@ static OTF2_ErrorCode note_failure(void *context, const char *file, uint64_t lin
     return code;
 }
 
-static OTF2_FlushType always_flush(void *context, OTF2_FileType type, OTF2_LocationRef location,
-                                   void *caller, bool is_final)
+static OTF2_FlushType flush_until_failure(void *context, OTF2_FileType type,
+                                          OTF2_LocationRef location, void *caller, bool is_final)
 {
-    (void)context, (void)type, (void)location, (void)caller, (void)is_final;
-    return OTF2_FLUSH;
+    (void)type, (void)location, (void)caller, (void)is_final;
+    return ((struct nsp_otf2 *)context)->failure ? OTF2_NO_FLUSH : OTF2_FLUSH;
+}
+
+/* The library flushes a writer that is refused a chunk. On its own, it would hold 128 MB first. */
+static void *give_one_chunk(void *context, OTF2_FileType type, OTF2_LocationRef location,
+                            void **chunk, uint64_t size)
+{
+    (void)context, (void)type, (void)location;
+    return *chunk ? NULL : (*chunk = nsp_resize(NULL, size, 1));
+}
+
+static void free_chunk(void *context, OTF2_FileType type, OTF2_LocationRef location, void **chunk,
+                       bool is_final)
+{
+    (void)context, (void)type, (void)location, (void)is_final;
+    free(*chunk);
+    *chunk = NULL;
 }
 
 static struct nsp_error *fill_archive(struct nsp_otf2 *otf2)
 {
-    static const OTF2_FlushCallbacks flushing = {.otf2_pre_flush = always_flush};
+    static const OTF2_FlushCallbacks flushing = {.otf2_pre_flush = flush_until_failure};
+    static const OTF2_MemoryCallbacks memory = {give_one_chunk, free_chunk};
     NSP_AUTO_FREE char *command = nsp_export_command(otf2->export);
     NSP_AUTO_FREE char *description = nsp_text_keep_start(command, NSP_OUTPUT_SIZE);
-    otf2->call.Archive_SetFlushCallbacks(otf2->archive, &flushing, NULL);
+    otf2->call.Archive_SetFlushCallbacks(otf2->archive, &flushing, otf2);
+    otf2->call.Archive_SetMemoryCallbacks(otf2->archive, &memory, NULL);
     otf2->call.Archive_SetSerialCollectiveCallbacks(otf2->archive);
     otf2->call.Archive_SetCreator(otf2->archive, "nanospan " NSP_VERSION);
     otf2->call.Archive_SetDescription(otf2->archive, description);
@@ -53,15 +71,24 @@ static struct nsp_error *fill_archive(struct nsp_otf2 *otf2)
     return NULL;
 }
 
+/* When a write fails, the library frees the file's buffer of 4 MB, and would use it again to flush
+ * or close. So the archive is then left open. And chunks divide that buffer evenly, so that the
+ * last, which is flushed within a close, never fills it. */
 static struct nsp_error *write_planned(struct nsp_otf2 *otf2, const char *folder, const char *name)
 {
+    static OTF2_Archive *volatile abandoned __attribute__((used)); /* For leak checkers. */
+    uint64_t definition_chunk = LEAST_CHUNK;
+    while (definition_chunk < CHUNK_PER_LOCATION * otf2->event_counts.count)
+        definition_chunk *= 2;
     otf2->call.Error_RegisterCallback(note_failure, otf2);
     otf2->archive =
-        otf2->call.Archive_Open(folder, name, OTF2_FILEMODE_WRITE, LEAST_CHUNK,
-                                NSP_MAX(CHUNK_PER_LOCATION * otf2->event_counts.count, LEAST_CHUNK),
+        otf2->call.Archive_Open(folder, name, OTF2_FILEMODE_WRITE, LEAST_CHUNK, definition_chunk,
                                 OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
     struct nsp_error *err = otf2->archive ? fill_archive(otf2) : NULL;
-    otf2->call.Archive_Close(otf2->archive);
+    if (otf2->failure)
+        abandoned = otf2->archive;
+    else
+        otf2->call.Archive_Close(otf2->archive);
     otf2->call.Error_RegisterCallback(NULL, NULL);
     return err;
 }

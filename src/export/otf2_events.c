@@ -178,11 +178,14 @@ struct nsp_error *nsp_otf2_write_events(struct nsp_otf2 *otf2)
              event = nsp_cursor_next(cursor))
             if (event->span)
                 write_event(&writer, event, cursor);
+        if (otf2->failure)
+            break;
         otf2->call.EvtWriter_GetNumberOfEvents(writer.events,
                                                &otf2->event_counts.items[writer.thread]);
         otf2->call.Archive_CloseEvtWriter(otf2->archive, writer.events);
     }
-    otf2->call.Archive_CloseEvtFiles(otf2->archive);
+    if (!otf2->failure)
+        otf2->call.Archive_CloseEvtFiles(otf2->archive);
     nsp_map_free_values(&writer.requests);
     return NULL;
 }

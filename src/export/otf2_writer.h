@@ -19,7 +19,7 @@
     each(OTF2_, Error_RegisterCallback) each(OTF2_, Error_GetDescription)                          \
     each(OTF2_, Archive_Open) each(OTF2_, Archive_Close) each(OTF2_, Archive_SetFlushCallbacks)    \
     each(OTF2_, Archive_SetSerialCollectiveCallbacks) each(OTF2_, Archive_SetCreator)              \
-    each(OTF2_, Archive_SetDescription)                                                            \
+    each(OTF2_, Archive_SetDescription) each(OTF2_, Archive_SetMemoryCallbacks)                    \
     each(OTF2_, Archive_OpenEvtFiles) each(OTF2_, Archive_CloseEvtFiles)                           \
     each(OTF2_, Archive_GetEvtWriter) each(OTF2_, Archive_CloseEvtWriter)                          \
     each(OTF2_, Archive_OpenDefFiles) each(OTF2_, Archive_CloseDefFiles)                           \

@@ -120,6 +120,18 @@ def test_refusal_changes_nothing(nanospan, pipeline, tmp_path, options, message)
     assert contents(tmp_path) == before
 
 
+def test_otf2_survives_a_failed_write_in_mid_thread(long_traced, tmp_path):
+    def limit_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    long_traced.view("export", "-o", "whole.otf2")
+    assert (tmp_path / "whole/0.evt").stat().st_size > 4 << 20  # The library's buffer.
+    before = set(tmp_path.iterdir())
+    result = long_traced.run("export", "-o", "cut.otf2", preexec_fn=limit_size)
+    assert result.returncode == 1 and "cannot write the OTF2 archive" in result.stderr
+    assert set(tmp_path.iterdir()) == before
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_failed_write_is_an_error_and_keeps_the_old_file(traced, tmp_path, format):
     def limit_size():
