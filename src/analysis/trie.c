@@ -120,6 +120,7 @@ static unsigned choose_grade(const struct nsp_trie *trie, const uint16_t *grades
 static void fold_node(struct nsp_trie *into, uint32_t place, const struct nsp_node *node,
                       bool is_top)
 {
+    assert(into->nodes.items && place < into->nodes.count);
     struct nsp_node *folded = &into->nodes.items[place];
     folded->self = nsp_cost_plus(folded->self, node->self);
     nsp_doubt_add(&folded->self_doubt, node->self_doubt);

@@ -1,5 +1,7 @@
 #include "analysis/trie_scope.h"
 
+#include "analysis/trie_order.h"
+
 bool nsp_trie_is_exact(const struct nsp_trie *trie)
 {
     for (size_t i = 1; i < trie->nodes.count; i++) {
@@ -50,31 +52,17 @@ struct nsp_cost nsp_trie_total(const struct nsp_trie *trie)
 
 void nsp_trie_sum_functions(const struct nsp_trie *trie, struct nsp_function_table *table)
 {
-    const struct nsp_node *nodes = trie->nodes.items;
-    size_t count = trie->nodes.count;
-    /* Walks depth first, counting how often each function is on the path. */
-    NSP_AUTO_FREE struct {
-        uint32_t child, sibling;
-    } *links = nsp_alloc(count + 1, sizeof *links);
-    NSP_CLEANUP(nsp_map_deinit) struct nsp_map outermost = {0};
-    for (uint32_t i = 1; i < count; i++) {
-        links[i].sibling = links[nodes[i].parent].child;
-        links[nodes[i].parent].child = i;
-    }
-    for (uint32_t at = links[NSP_TRIE_ROOT].child; at;) {
-        struct nsp_node node = nodes[at];
-        if (!nsp_map_get(&outermost, node.function)) {
-            nsp_map_put(&outermost, node.function, at);
+    NSP_AUTO_FREE struct nsp_place *order = nsp_trie_order(trie);
+    /* By function: the place after the descendants of its latest outermost node. */
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map covered = {0};
+    for (uint32_t place = 1; place < trie->nodes.count; place++) {
+        struct nsp_node node = trie->nodes.items[order[place].node];
+        if (node.function == NSP_TRIE_FOLDED)
+            continue;
+        if (place >= nsp_map_get(&covered, node.function)) {
+            nsp_map_put(&covered, node.function, order[place].end);
             node.flags |= NSP_NODE_OUTERMOST;
         }
-        if (node.function != NSP_TRIE_FOLDED)
-            nsp_function_table_add(table, &node);
-        uint32_t next = links[at].child;
-        for (; !next && at; at = nodes[at].parent) {
-            if (nsp_map_get(&outermost, nodes[at].function) == at)
-                nsp_map_remove(&outermost, nodes[at].function);
-            next = links[at].sibling;
-        }
-        at = next;
+        nsp_function_table_add(table, &node);
     }
 }

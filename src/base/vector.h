@@ -43,6 +43,20 @@
         NSP_RELEASE(from);                                                                         \
     } while (0)
 
+/* Removes `number` elements from index `first` on, and keeps the order of the rest. */
+#define NSP_ERASE(vector, first, number)                                                           \
+    nsp_vector_erase((vector)->items, &(vector)->count, first, number,                             \
+                     sizeof(__typeof__(*(vector)->items)))
+
+static inline void nsp_vector_erase(void *items, size_t *count, size_t first, size_t number,
+                                    size_t item_size)
+{
+    *count -= number;
+    if (number)
+        memmove((char *)items + first * item_size, (char *)items + (first + number) * item_size,
+                (*count - first) * item_size);
+}
+
 /* Gives a plain copy of a vector its own items. */
 #define NSP_UNSHARE(vector)                                                                        \
     do {                                                                                           \

@@ -1,5 +1,6 @@
 #include "import/pt_threads.h"
 
+#include "base/heap.h"
 #include "import/pt_stints.h"
 
 #define TSC_PACKET_BITS 56
@@ -188,19 +189,6 @@ static bool is_earlier(const struct lane *a, const struct lane *b)
     return a->tick != b->tick ? a->tick < b->tick : a < b;
 }
 
-static void sift_down(struct merge *merge, size_t at)
-{
-    struct lane **heap = merge->heap.items;
-    for (size_t child; (child = 2 * at + 1) < merge->heap.count; at = child) {
-        child += child + 1 < merge->heap.count && is_earlier(heap[child + 1], heap[child]);
-        if (is_earlier(heap[at], heap[child]))
-            break;
-        struct lane *later = heap[at];
-        heap[at] = heap[child];
-        heap[child] = later;
-    }
-}
-
 /* The earliest timestamp. perf's clock has the bits that the packets leave out. */
 static uint64_t find_first_tsc(const struct merge *merge)
 {
@@ -254,8 +242,9 @@ static void start_lanes(struct merge *merge)
                 NSP_PUSH(&merge->ends, {stint, lane});
     }
     NSP_SORT(&merge->ends, by_end);
-    for (size_t i = merge->heap.count / 2; i--;)
-        sift_down(merge, i);
+    size_t started = merge->heap.count; /* Only now are their times known. */
+    for (merge->heap.count = 0; merge->heap.count < started;)
+        NSP_HEAP_PUSH(&merge->heap, is_earlier, merge->heap.items[merge->heap.count]);
 }
 
 static uint64_t total_size(const struct nsp_pt_source *source)
@@ -310,13 +299,13 @@ void nsp_pt_decode_threads(struct nsp_pt_decoding *decoding, struct nsp_pt_sourc
         assign(&merge, lane);
         if (nsp_pt_flow_advance(&lane->flow)) {
             take_time(&merge, lane);
+            NSP_HEAP_SINK(&merge.heap, is_earlier);
         } else {
             nsp_pt_flow_deinit(&lane->flow);
             if (lane->thread)
                 nsp_builder_release(&lane->thread->builder);
-            merge.heap.items[0] = merge.heap.items[--merge.heap.count];
+            NSP_HEAP_POP(&merge.heap, is_earlier);
         }
-        sift_down(&merge, 0);
     }
     finish(&merge);
 }

@@ -1,5 +1,6 @@
 #include "query/cursor.h"
 
+#include "base/heap.h"
 #include "query/skim.h"
 #include "trace/values.h"
 
@@ -29,19 +30,6 @@ static bool is_before(const struct nsp_walk *a, const struct nsp_walk *b)
                                                 : a->event.thread < b->event.thread;
 }
 
-static void sift_down(struct nsp_cursor *cursor)
-{
-    struct nsp_walk **heap = cursor->walks.items, *walk = heap[0];
-    size_t at = 0;
-    for (size_t child = 1; child < cursor->walks.count; at = child, child = 2 * at + 1) {
-        child += child + 1 < cursor->walks.count && is_before(heap[child + 1], heap[child]);
-        if (!is_before(heap[child], walk))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = walk;
-}
-
 static void end_walk(struct nsp_cursor *cursor, struct nsp_walk *walk)
 {
     if (walk->lane.damage && !cursor->damage) {
@@ -63,11 +51,7 @@ static void take_up_thread(struct nsp_cursor *cursor)
         end_walk(cursor, walk);
         return;
     }
-    size_t at = cursor->walks.count;
-    NSP_PUSH(&cursor->walks, walk);
-    for (; at && is_before(walk, cursor->walks.items[(at - 1) / 2]); at = (at - 1) / 2)
-        cursor->walks.items[at] = cursor->walks.items[(at - 1) / 2];
-    cursor->walks.items[at] = walk;
+    NSP_HEAP_PUSH(&cursor->walks, is_before, walk);
 }
 
 static void end_walks(struct nsp_cursor *cursor)
@@ -156,7 +140,7 @@ const struct nsp_trace_event *nsp_cursor_next(struct nsp_cursor *cursor)
             cursor->walks.items[0] = cursor->walks.items[--cursor->walks.count];
         }
         if (cursor->walks.count > 1)
-            sift_down(cursor);
+            NSP_HEAP_SINK(&cursor->walks, is_before);
     }
     while (cursor->waiting.count && is_due(cursor))
         take_up_thread(cursor);

@@ -37,6 +37,11 @@ static inline uint64_t nsp_tsc_steps(const struct nsp_tsc *tsc, uint64_t ticks)
     return (uint64_t)((unsigned __int128)(ticks + tsc->half_step) * tsc->steps_per_tick >> 48);
 }
 
+static inline uint64_t nsp_tsc_steps_in(const struct nsp_tsc *tsc, uint64_t ns)
+{
+    return (uint64_t)((double)ns / tsc->clock.step_ns);
+}
+
 /* The step at which the counter read `ticks`. */
 static inline uint64_t nsp_tsc_step_at(const struct nsp_tsc *tsc, uint64_t ticks)
 {

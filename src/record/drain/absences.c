@@ -10,17 +10,9 @@ static size_t count_before(const struct nsp_absences *absences, uint64_t step)
            1;
 }
 
-static void remove_first(struct nsp_absences *absences, size_t count)
-{
-    absences->count -= count;
-    if (count)
-        memmove(absences->items, absences->items + count,
-                absences->count * sizeof *absences->items);
-}
-
 void nsp_absences_forget(struct nsp_absences *absences, uint64_t step)
 {
-    remove_first(absences, count_before(absences, step));
+    NSP_ERASE(absences, 0, count_before(absences, step));
 }
 
 bool nsp_absences_start_between(const struct nsp_absences *absences, uint64_t from, uint64_t to)
@@ -177,7 +169,7 @@ static void splice_all(struct splice *splice, const struct nsp_event *event,
         NSP_LAST(splice->out).value = value;
         remember_last(splice->absences, last, 1);
     }
-    remove_first(splice->absences, splice->taken);
+    NSP_ERASE(splice->absences, 0, splice->taken);
 }
 
 uint64_t nsp_steps_of_events(const struct nsp_event *events, size_t count)
@@ -215,7 +207,7 @@ void nsp_absences_tell_early(struct nsp_absences *absences, uint64_t now, uint64
     struct splice splice = {absences, 0, now + absences->told, spliced};
     spliced->count = 0;
     fill_gap(&splice, step, UINT64_MAX);
-    remove_first(absences, splice.taken);
+    NSP_ERASE(absences, 0, splice.taken);
     absences->told = splice.now - now;
     absences->after_untimed &= !spliced->count;
 }

@@ -15,17 +15,11 @@ static size_t find(const struct nsp_captures *captures, uint64_t frame, uint64_t
     return end;
 }
 
-static void forget(struct nsp_captures *captures, size_t index)
-{
-    struct nsp_capture *capture = &captures->items[index];
-    memmove(capture, capture + 1, (--captures->count - index) * sizeof *capture);
-}
-
 void nsp_captures_begin(struct nsp_captures *captures, uint64_t frame, uint32_t id, uint64_t step)
 {
     size_t stale = find(captures, frame, UINT64_MAX);
     if (stale || captures->count == MOST_CAPTURES)
-        forget(captures, stale ? stale - 1 : 0);
+        NSP_ERASE(captures, stale ? stale - 1 : 0, 1);
     NSP_RESERVE(captures, 1);
     struct nsp_capture *capture = &captures->items[captures->count++];
     capture->frame = frame;

@@ -21,11 +21,6 @@ struct nsp_device_track {
     char name[48];
 };
 
-static uint64_t steps_in(const struct nsp_session *session, uint64_t ns)
-{
-    return (uint64_t)((double)ns / session->tsc.clock.step_ns);
-}
-
 /* Returns its index plus 1. */
 static uint32_t add_track(struct nsp_devices *devices, struct nsp_nesting *nesting,
                           const struct nsp_device_span *span, uint32_t lane)
@@ -52,7 +47,8 @@ static struct nsp_device_track *find_track(struct nsp_devices *devices, struct n
         return NULL;
     if (!nsp_map_get(&devices->streams, key))
         nsp_map_put(&devices->streams, key, add_track(devices, nesting, span, 0));
-    uint64_t jitter = NSP_MIN(steps_in(nesting->session, JITTER_NS), (span->end - span->start) / 2);
+    uint64_t jitter =
+        NSP_MIN(nsp_tsc_steps_in(&nesting->session->tsc, JITTER_NS), (span->end - span->start) / 2);
     size_t at = nsp_map_get(&devices->streams, key) - 1;
     for (uint32_t lane = 1; devices->tracks.items[at].now > span->start + jitter; lane++) {
         if (lane == MOST_LANES || (is_full && !devices->tracks.items[at].next_lane))
@@ -103,10 +99,7 @@ static void release(struct nsp_devices *devices, struct nsp_nesting *nesting, ui
            (devices->held.items[count].start < step || devices->held.count - count > most);
          count++)
         append(devices, nesting, &devices->held.items[count]);
-    devices->held.count -= count;
-    if (count)
-        memmove(devices->held.items, devices->held.items + count,
-                devices->held.count * sizeof *devices->held.items);
+    NSP_ERASE(&devices->held, 0, count);
 }
 
 void nsp_devices_add(struct nsp_devices *devices, struct nsp_nesting *nesting,
@@ -121,7 +114,7 @@ void nsp_devices_settle(struct nsp_devices *devices, struct nsp_nesting *nesting
 {
     if (!devices->held.count || now < devices->next_settling)
         return;
-    uint64_t held = steps_in(nesting->session, HELD_NS);
+    uint64_t held = nsp_tsc_steps_in(&nesting->session->tsc, HELD_NS);
     release(devices, nesting, now - NSP_MIN(now, held), SIZE_MAX);
     if (now != UINT64_MAX)
         devices->next_settling = now + held / 2;

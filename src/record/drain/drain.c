@@ -19,11 +19,6 @@ enum {
     MANY_SWITCHES = 32,   /* In one turn. */
 };
 
-static uint64_t steps_in(const struct nsp_drain *drain, uint64_t ns)
-{
-    return (uint64_t)((double)ns / drain->session->tsc.clock.step_ns);
-}
-
 /* A scheduler may well put a thread that naps on the same CPU as a busy one, though others are
  * idle. There our work would slow the program, and count as its functions' time. */
 static void keep_out_of_the_way(struct nsp_drain *drain)
@@ -84,7 +79,7 @@ static bool serve_busy_threads(struct nsp_drain *drain, size_t most_blocks)
  * seldom do that but with their whole process, so one for each process is checked often. */
 static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
 {
-    uint64_t rare = steps_in(drain, RARE_CHECK_NS);
+    uint64_t rare = nsp_tsc_steps_in(&drain->session->tsc, RARE_CHECK_NS);
     for (size_t i = drain->live.count; i-- > 0;) {
         struct nsp_drained_thread *thread = drain->live.items[i];
         struct nsp_drained_process *process = thread->process;
@@ -104,7 +99,8 @@ static void sweep(struct nsp_drain *drain, uint64_t now, bool all)
             nsp_drain_read_thread(drain, thread, 1);
     }
     drain->next_sweep =
-        now + steps_in(drain, SWEEP_NS + drain->processes.count * SWEEP_NS_PER_PROCESS);
+        now + nsp_tsc_steps_in(&drain->session->tsc,
+                               SWEEP_NS + drain->processes.count * SWEEP_NS_PER_PROCESS);
 }
 
 /* Processes stop recording once they find that word clear. */
@@ -123,7 +119,7 @@ static void add_anchor(struct nsp_drain *drain)
     nsp_recording_add_lost(session->recording, nsp_drain_check_count(drain, lost));
     check_owner(session);
     nsp_recording_anchor(session->recording, step, instant.ns);
-    drain->next_anchor = step + steps_in(drain, ANCHOR_NS);
+    drain->next_anchor = step + nsp_tsc_steps_in(&drain->session->tsc, ANCHOR_NS);
 }
 
 /* Brings every thread up to date, so that a window which ends now lacks nothing. Returns that step.
@@ -268,7 +264,7 @@ struct nsp_error *nsp_drain_start(struct nsp_session *session, struct nsp_schedu
     if (session->options->slowest)
         drain->slowest = nsp_slowest_create(session->options->slowest);
     sched_getaffinity(0, sizeof drain->allowed_cpus, &drain->allowed_cpus);
-    drain->next_anchor = steps_in(drain, ANCHOR_NS / 10);
+    drain->next_anchor = nsp_tsc_steps_in(&drain->session->tsc, ANCHOR_NS / 10);
     nsp_session_lock(session);
     nsp_recording_anchor(session->recording, 0, session->tsc.start.ns);
     nsp_session_unlock(session);

@@ -10,21 +10,16 @@ enum {
     FEW_ITERATIONS = 16, /* The error of their loop's two hooks covers them. */
 };
 
-static const struct nsp_site *site_of(const struct nsp_nester *nester, uint32_t id)
-{
-    return &nester->nesting->session->sites.items[id];
-}
-
 static bool is_loop(const struct nsp_nester *nester, const struct nsp_call *call)
 {
-    return call != nester->calls.items && site_of(nester, call->site)->is_loop;
+    return call != nester->calls.items && nsp_site_of(nester, call->site)->is_loop;
 }
 
 /* Whether `call` is function `host`'s, or one of its loops. */
 static bool belongs_to(const struct nsp_nester *nester, const struct nsp_call *call, uint32_t host)
 {
     return call != nester->calls.items &&
-           (is_loop(nester, call) ? site_of(nester, call->site)->host : call->site) == host;
+           (is_loop(nester, call) ? nsp_site_of(nester, call->site)->host : call->site) == host;
 }
 
 /* Its frame need not be set up yet, so any distance up to its full size will do. */
@@ -43,7 +38,7 @@ static void end_callees(struct nsp_nester *nester, uint64_t frame)
 void nsp_loops_find_host(struct nsp_nester *nester, uint32_t id, uint64_t frame)
 {
     const struct nsp_call *top = &NSP_LAST(&nester->calls);
-    if (!is_running(top, frame) || !belongs_to(nester, top, site_of(nester, id)->host))
+    if (!is_running(top, frame) || !belongs_to(nester, top, nsp_site_of(nester, id)->host))
         end_callees(nester, frame);
 }
 
@@ -96,7 +91,7 @@ static inline bool take_plain_move(struct nsp_nester *nester, const struct nsp_r
                                    uint32_t id)
 {
     const struct nsp_call *top = &NSP_LAST(&nester->calls);
-    const struct nsp_site *from = site_of(nester, top->site), *to = site_of(nester, id);
+    const struct nsp_site *from = nsp_site_of(nester, top->site), *to = nsp_site_of(nester, id);
     int64_t gap = nsp_step_of(nester->nesting->origin, record) - (int64_t)nester->now;
     if (!to->is_inside || gap < 0 || top->inherited ||
         to->host != (from->is_loop ? from->host : top->site))
@@ -154,9 +149,9 @@ static void open_loop(struct nsp_nester *nester, uint32_t id, uint64_t frame)
     struct nsp_session *session = nester->nesting->session;
     if (session->sites.items[id].function == NSP_UNNAMED)
         nsp_modules_name_site(session, id);
-    uint32_t host = site_of(nester, id)->host;
+    uint32_t host = nsp_site_of(nester, id)->host;
     const struct nsp_call *top = &NSP_LAST(&nester->calls);
-    struct nsp_call loop = {.reach = site_of(nester, host)->reach, .site = id};
+    struct nsp_call loop = {.reach = nsp_site_of(nester, host)->reach, .site = id};
     loop.frame = top->frame - !is_loop(nester, top);
     /* The recording began in mid-function, or another function has jumped there. Then the stack
      * pointer stands in for the frame. */
@@ -176,11 +171,11 @@ void nsp_loops_go_to(struct nsp_nester *nester, uint32_t id, uint64_t frame)
         return;
     }
     nsp_loops_find_host(nester, id, frame);
-    const struct nsp_site *place = site_of(nester, id);
+    const struct nsp_site *place = nsp_site_of(nester, id);
     uint32_t missing[DEEPEST_NEST]; /* From the innermost loop outwards. */
     size_t count = 0;
     for (uint32_t loop = place->is_loop ? id : 0; loop && count < DEEPEST_NEST;
-         loop = site_of(nester, loop)->outer)
+         loop = nsp_site_of(nester, loop)->outer)
         missing[count++] = loop;
 
     bool told = false;

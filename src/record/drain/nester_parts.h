@@ -25,9 +25,19 @@ static inline bool nsp_is_innermost(const struct nsp_nester *nester, uint64_t fr
     return NSP_LAST(&nester->calls).frame == frame;
 }
 
+static inline bool nsp_uses_other_stacks(const struct nsp_nester *nester)
+{
+    return nester->family->switches || nester->family->parking.tree;
+}
+
+static inline const struct nsp_site *nsp_site_of(const struct nsp_nester *nester, uint32_t id)
+{
+    return &nester->nesting->session->sites.items[id];
+}
+
 static inline bool nsp_site_is_library_call(const struct nsp_nester *nester, uint32_t id)
 {
-    return nester->nesting->session->sites.items[id].is_library_call;
+    return nsp_site_of(nester, id)->is_library_call;
 }
 
 /* The first of the words that were reserved with `record`, or that itself. They are whole by now,

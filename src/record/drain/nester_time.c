@@ -17,7 +17,7 @@ void nsp_nesting_keep_time(struct nsp_nesting *nesting)
     nesting->origin = (struct nsp_time_origin){(tsc->start.ticks + ticks - tsc->half_step) << 16,
                                                nsp_tsc_steps(tsc, ticks), tsc->steps_per_tick};
     nesting->present = nsp_tsc_now(tsc);
-    nesting->leeway = (uint64_t)(LEEWAY_SECONDS * 1e9 / tsc->clock.step_ns);
+    nesting->leeway = nsp_tsc_steps_in(tsc, LEEWAY_SECONDS * UINT64_C(1000000000));
 }
 
 bool nsp_is_future(const struct nsp_nesting *nesting, uint64_t step)

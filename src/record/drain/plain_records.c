@@ -75,8 +75,7 @@ nsp_nester_take_plain(struct nsp_nester *nester, const struct nsp_rt_record *rec
                                            nesting->origin.steps_per_tick};
     struct nsp_call *top = &NSP_LAST(&nester->calls);
     /* Where -f leaves out the callers, most calls are outermost. */
-    const struct nsp_call *plain_root =
-        nester->family->switches || nester->family->parking.tree ? NULL : nester->calls.items;
+    const struct nsp_call *plain_root = nsp_uses_other_stacks(nester) ? NULL : nester->calls.items;
     struct nsp_event *event = nesting->batch.items + nesting->batch.count;
     int64_t now = (int64_t)(nester->now - nesting->origin.step);
     for (; record < end; record++, event++) {

@@ -58,13 +58,6 @@ static uint32_t lost_between(const struct nsp_ring_counts *counts, uint64_t from
     return lost;
 }
 
-static void remove_first(struct nsp_faults *faults, size_t count)
-{
-    faults->count -= count;
-    if (count)
-        memmove(faults->items, faults->items + count, faults->count * sizeof *faults->items);
-}
-
 static size_t count_before(const struct nsp_faults *faults, uint64_t step)
 {
     size_t count = 0;
@@ -75,7 +68,7 @@ static size_t count_before(const struct nsp_faults *faults, uint64_t step)
 
 void nsp_faults_forget(struct nsp_faults *faults, uint64_t step)
 {
-    remove_first(faults, count_before(faults, step));
+    NSP_ERASE(faults, 0, count_before(faults, step));
 }
 
 static bool is_the_program_s(const struct nsp_fault *fault, uint64_t arena)
@@ -99,7 +92,7 @@ void nsp_faults_merge(struct nsp_faults *faults, uint64_t step, uint64_t arena)
         else
             faults->items[--first] = fault;
     }
-    remove_first(faults, first);
+    NSP_ERASE(faults, 0, first);
 }
 
 /* How far one splice has come. */
@@ -190,7 +183,7 @@ const struct nsp_event *nsp_ring_counts_splice(struct nsp_ring_counts *counts,
             NSP_PUSH(out, *event++);
     }
     if (faults)
-        remove_first(faults, splice.taken);
+        NSP_ERASE(faults, 0, splice.taken);
     *count = out->count;
     return out->items;
 }

@@ -164,8 +164,8 @@ static struct history *history_of(struct nsp_scheduling *scheduling, pid_t tid)
         return history;
     history = nsp_alloc(1, sizeof *history);
     history->tid = tid;
-    history->absences.brief_run = (uint64_t)(BRIEF_RUN_NS / scheduling->session->tsc.clock.step_ns);
-    history->absences.tolerance = (uint64_t)(TOLERANCE_NS / scheduling->session->tsc.clock.step_ns);
+    history->absences.brief_run = nsp_tsc_steps_in(&scheduling->session->tsc, BRIEF_RUN_NS);
+    history->absences.tolerance = nsp_tsc_steps_in(&scheduling->session->tsc, TOLERANCE_NS);
     nsp_map_put(&scheduling->histories, (uint64_t)tid, (uintptr_t)history);
     list_as_unclaimed(scheduling, history);
     return history;

@@ -2,6 +2,7 @@
 
 #include <zstd.h>
 
+#include "base/heap.h"
 #include "base/map.h"
 
 enum {
@@ -45,6 +46,8 @@ struct nsp_slowest *nsp_slowest_create(size_t most)
     struct nsp_slowest *slowest = nsp_alloc(1, sizeof *slowest);
     slowest->most = most;
     slowest->packer = ZSTD_createCCtx();
+    if (!slowest->packer)
+        nsp_out_of_memory();
     return slowest;
 }
 
@@ -93,27 +96,18 @@ static void release_call(struct call *call)
     end_if_unneeded(call->thread);
 }
 
+static bool is_quicker(struct call a, struct call b)
+{
+    return steps_of(&a) < steps_of(&b);
+}
+
 static void keep(struct nsp_slowest *slowest, struct call call)
 {
-    size_t at = slowest->kept.count;
-    if (at < slowest->most) {
-        NSP_PUSH(&slowest->kept, call);
-        for (; at && steps_of(&slowest->kept.items[(at - 1) / 2]) > steps_of(&call);
-             at = (at - 1) / 2)
-            slowest->kept.items[at] = slowest->kept.items[(at - 1) / 2];
-        slowest->kept.items[at] = call;
-        return;
+    if (slowest->kept.count == slowest->most) {
+        release_call(slowest->kept.items);
+        NSP_HEAP_POP(&slowest->kept, is_quicker);
     }
-    struct call *heap = slowest->kept.items;
-    release_call(heap);
-    at = 0;
-    for (size_t child = 1; child < slowest->most; at = child, child = 2 * at + 1) {
-        child += child + 1 < slowest->most && steps_of(&heap[child + 1]) < steps_of(&heap[child]);
-        if (steps_of(&heap[child]) >= steps_of(&call))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = call;
+    NSP_HEAP_PUSH(&slowest->kept, is_quicker, call);
 }
 
 static void end_call(struct nsp_slowest *slowest, struct thread *thread)

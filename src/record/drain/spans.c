@@ -1,10 +1,9 @@
 #include "record/drain/spans.h"
 
+#include "record/drain/adapter_messages.h"
 #include "record/drain/nester_parts.h"
-#include "record/job.h"
 #include "record/sites/modules.h"
 #include "trace/parallel.h"
-#include "trace/records.h"
 
 #ifndef __clang__
 #pragma GCC optimize("no-tree-slp-vectorize")
@@ -14,30 +13,13 @@ enum {
     /* A callback that begins a span may have a deeper frame than the calls that the span holds, */
     HEADROOM = 16 * 1024,
     LEGROOM = 256 * 1024, /* and those may lie beneath much of the runtime's code. */
-    REMEMBERED_RELEASES = 1024,
-    MOST_NOTES = 100,
 };
-
-struct nsp_release {
-    uint64_t id, step;
-    uint32_t site;
-};
-
-static const struct nsp_site *site_of(const struct nsp_nester *nester, uint32_t id)
-{
-    return &nester->nesting->session->sites.items[id];
-}
 
 static bool is_span_named(const struct nsp_nester *nester, const struct nsp_call *call,
                           uint32_t name)
 {
-    return call != nester->calls.items && site_of(nester, call->site)->is_probe &&
-           site_of(nester, call->site)->span_name == name;
-}
-
-static bool uses_other_stacks(const struct nsp_nester *nester)
-{
-    return nester->family->switches || nester->family->parking.tree;
+    return call != nester->calls.items && nsp_site_of(nester, call->site)->is_probe &&
+           nsp_site_of(nester, call->site)->span_name == name;
 }
 
 /* Makes top[1], at `depth`, a span whose probe has the stack pointer `frame`. */
@@ -65,8 +47,8 @@ static void open_span(struct nsp_nester *nester, const struct nsp_rt_record *rec
 static inline bool is_span_of(const struct nsp_nester *nester, const struct nsp_call *call,
                               uint32_t module)
 {
-    return call != nester->calls.items && site_of(nester, call->site)->is_probe &&
-           site_of(nester, call->site)->module == module;
+    return call != nester->calls.items && nsp_site_of(nester, call->site)->is_probe &&
+           nsp_site_of(nester, call->site)->module == module;
 }
 
 /* After a probe that ends the innermost span of its adapter. */
@@ -93,7 +75,7 @@ static void end_span(struct nsp_nester *nester, uint32_t name)
         depth--;
     /* A span of work ends as soon as the body that it holds returns, even from a tail jump. */
     bool is_work =
-        depth && site_of(nester, nester->calls.items[depth].site)->span_role == NSP_SPAN_WORKS;
+        depth && nsp_site_of(nester, nester->calls.items[depth].site)->span_role == NSP_SPAN_WORKS;
     while (depth && nester->calls.count > depth + 1)
         nsp_nester_close(nester, NSP_LAST(&nester->calls).frame & 1 ||
                                      (is_work && NSP_LAST(&nester->calls).jump));
@@ -103,105 +85,6 @@ static void end_span(struct nsp_nester *nester, uint32_t name)
         nester->calls.count--;
     else if (depth)
         nsp_nester_close(nester, true);
-}
-
-static void note_setup(struct nsp_nester *nester, bool is_ending)
-{
-    nsp_nester_tell_time(nester);
-    nsp_nester_flush(nester);
-    nsp_track_note_setup(nester->track, is_ending);
-}
-
-/* The program may have scribbled on the words, and the catalog must stay readable. */
-static void take_fact(struct nsp_nester *nester, const struct nsp_rt_record *words, size_t count,
-                      uint32_t role)
-{
-    struct nsp_session *session = nester->nesting->session;
-    if (count < 2 || words[0].frame >= words[1].frame || words[1].frame > INT32_MAX)
-        return;
-    uint32_t rank = (uint32_t)words[0].frame, size = (uint32_t)words[1].frame;
-    NSP_AUTO_VECTOR struct nsp_bytes records = {0};
-    if (role == NSP_TELLS_RANK) {
-        nsp_job_add_rank(session, (struct nsp_trace_rank){nester->pid, rank, size});
-        note_setup(nester, false);
-    }
-    if (role == NSP_TELLS_COMMUNICATOR && count == 5 && words[4].frame <= 2) {
-        nsp_put_communicator(
-            &records, &(struct nsp_trace_communicator){words[2].frame, words[3].frame, nester->pid,
-                                                       rank, size, (uint32_t)words[4].frame});
-        nsp_recording_add_record(session->recording, &records);
-    }
-}
-
-static void take_device_span(struct nsp_nester *nester, const struct nsp_rt_record *words,
-                             size_t count, uint32_t id)
-{
-    enum {
-        HEAD = 4
-    };
-    struct nsp_session *session = nester->nesting->session;
-    if (count < HEAD || count > HEAD + NSP_DEVICE_ARGUMENTS)
-        return;
-    struct nsp_device_span span = {.start = nsp_tsc_step_at(&session->tsc, words[1].frame),
-                                   .end = nsp_tsc_step_at(&session->tsc, words[2].frame),
-                                   .device = (uint32_t)(words[3].frame >> 32),
-                                   .stream = (uint32_t)words[3].frame,
-                                   .function = nsp_adapter_texts_name(
-                                       &nester->nesting->texts, session, id, words->frame, HEAD),
-                                   .argument_count = (uint32_t)(count - HEAD)};
-    for (size_t i = HEAD; i < count; i++)
-        span.arguments[i - HEAD] = words[i].frame;
-    span.end = NSP_MIN(span.end, nester->now); /* It was over before it was told. */
-    nester->family->devices.pid = nester->pid;
-    if (span.start <= span.end)
-        nsp_devices_add(&nester->family->devices, nester->nesting, &span);
-    else
-        nsp_recording_add_lost(session->recording, 1);
-}
-
-static void take_note(struct nsp_nesting *nesting, const char *note)
-{
-    if (note && nesting->texts.told.count < MOST_NOTES &&
-        !nsp_map_get(&nesting->texts.told, nsp_map_key_of(note))) {
-        nsp_map_put(&nesting->texts.told, nsp_map_key_of(note), 1);
-        nsp_recording_add_note(nesting->session->recording, note);
-        nsp_session_tell(nesting->session, "%s", note);
-    }
-}
-
-static void take_release(struct nsp_nester *nester, uint64_t id, uint32_t site)
-{
-    struct nsp_family *family = nester->family;
-    if (!family->releases)
-        family->releases = nsp_alloc(REMEMBERED_RELEASES, sizeof *family->releases);
-    family->releases[id % REMEMBERED_RELEASES] = (struct nsp_release){id, nester->now, site};
-}
-
-/* For a probe that begins and ends nothing on this thread. */
-static void take_message(struct nsp_nester *nester, const struct nsp_rt_record *record, uint32_t id)
-{
-    size_t count = (size_t)(record - nsp_data_of(record));
-    struct nsp_rt_record words[NSP_MOST_DATA]; /* A copy, which cannot change once it is checked. */
-    memcpy(words, record - count, count * sizeof *words);
-    uint32_t role = site_of(nester, id)->span_role;
-    if (role == NSP_TELLS_TEXT)
-        nsp_adapter_texts_add(&nester->nesting->texts, words, count);
-    else if (role == NSP_TELLS_NOTE)
-        take_note(nester->nesting, count ? nsp_adapter_text(&nester->nesting->texts, words->frame)
-                                         : nsp_modules_site_symbol(nester->nesting->session, id,
-                                                                   &(struct nsp_made_name){0},
-                                                                   &(const char *){NULL}));
-    else if (role == NSP_TELLS_DEVICES && count)
-        nester->family->devices.is_recording = words->frame;
-    else if (role == NSP_TELLS_END)
-        note_setup(nester, true);
-    else if (role == NSP_RELEASES && count)
-        take_release(nester, words->frame, id);
-    else if (role == NSP_DEVICE_WORKS || role == NSP_DEVICE_TRANSFERS)
-        take_device_span(nester, words, count, id);
-    else
-        take_fact(nester, words, count, role);
-    nsp_nester_emit_timed(nester, NSP_EVENT_TICK, 0);
 }
 
 /* The time since then is left for the next record to tell. */
@@ -216,7 +99,7 @@ static void backdate(struct nsp_nester *nester, uint64_t ticks)
 bool nsp_spans_may_backdate(const struct nsp_nester *nester)
 {
     const struct nsp_site *site =
-        nester->calls.count > 1 ? site_of(nester, NSP_LAST(&nester->calls).site) : NULL;
+        nester->calls.count > 1 ? nsp_site_of(nester, NSP_LAST(&nester->calls).site) : NULL;
     return nester->is_late ||
            (site && site->data == NSP_SPAN_DATA && site->span_role == NSP_LATE_WAITS);
 }
@@ -225,7 +108,7 @@ void nsp_spans_end_wait(struct nsp_nester *nester)
 {
     const struct nsp_release *releases = nester->family->releases;
     const struct nsp_release *release =
-        releases ? &releases[nester->awaited % REMEMBERED_RELEASES] : NULL;
+        releases ? &releases[nester->awaited % NSP_REMEMBERED_RELEASES] : NULL;
     if (!nester->awaited || !nsp_spans_may_backdate(nester) || nester->calls.count < 2 ||
         !release || release->id < nester->awaited)
         return;
@@ -237,7 +120,7 @@ void nsp_spans_end_wait(struct nsp_nester *nester)
     nsp_nester_close(nester, true);
     session->sites.items[next.site].function =
         nsp_adapter_texts_name(&nester->nesting->texts, session, next.site, 0, 1);
-    nsp_nester_emit_timed(nester, NSP_EVENT_ENTER, site_of(nester, next.site)->function);
+    nsp_nester_emit_timed(nester, NSP_EVENT_ENTER, nsp_site_of(nester, next.site)->function);
     nsp_nester_push(nester, next, next.link);
     nsp_nester_flush(nester);
 }
@@ -279,12 +162,12 @@ void nsp_spans_take(struct nsp_nester *nester, const struct nsp_rt_record *recor
         site->function = nsp_adapter_texts_name(&nester->nesting->texts, session, id,
                                                 is_named ? word : 0, skipped);
     } else if (!nsp_is_span_role(role)) {
-        take_message(nester, record, id);
+        nsp_adapter_messages_take(nester, record, id);
         return;
     } else if (site->function == NSP_UNNAMED) {
         nsp_modules_name_site(session, id);
     }
-    if (uses_other_stacks(nester) || frame >= NSP_LAST(&nester->calls).frame)
+    if (nsp_uses_other_stacks(nester) || frame >= NSP_LAST(&nester->calls).frame)
         nsp_nester_go_to(nester, frame, NSP_SIGHTING_INSIDE);
     nsp_nester_emit_timed(nester, NSP_EVENT_ENTER, site->function);
     open_span(nester, record, id, frame, skipped);
@@ -302,7 +185,7 @@ const struct nsp_rt_record *nsp_spans_take_plain(struct nsp_nester *nester,
                                                  const struct nsp_rt_record *first,
                                                  const struct nsp_rt_record *end)
 {
-    if (uses_other_stacks(nester))
+    if (nsp_uses_other_stacks(nester))
         return first;
     struct nsp_nesting *nesting = nester->nesting;
     const struct nsp_site *sites = nesting->session->sites.items;

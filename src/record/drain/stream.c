@@ -90,9 +90,8 @@ static void rest_block(struct nsp_stream *stream, uint32_t block)
 
 static void forget_hole(struct nsp_stream *stream, size_t index)
 {
-    struct nsp_hole *hole = &stream->holes.items[index];
-    uint32_t block = hole->block;
-    memmove(hole, hole + 1, (--stream->holes.count - index) * sizeof *hole);
+    uint32_t block = stream->holes.items[index].block;
+    NSP_ERASE(&stream->holes, index, 1);
     stream->pool->held_back--;
     release_block(stream, block, NSP_RT_BLOCK_RECORDS);
 }
