@@ -1,11 +1,15 @@
 /* Extrae's calls for a program's own events. They become probes, and do not reach Extrae. */
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "adapters/texts.h"
+#include "trace/extrae_note.h"
 
 enum {
-    LONGEST_LEGEND = 800
+    LONGEST_NAME = 200,
+    LONGEST_LEGEND = 4000, /* Every view shows it. */
 };
 
 /* As extrae_types.h has it, from version 2.3 on. */
@@ -98,15 +102,38 @@ NSP_WRAPPER(void, Extrae_emit_CombinedEvents, const struct combined_events *even
         record_communication(&events->communications[i]);
 }
 
+/* A text that is too long is cut between two characters. */
+static void put_name(FILE *note, const char *name)
+{
+    size_t length = name ? strnlen(name, LONGEST_NAME) : 0;
+    while (length && (name[length] & 0xc0) == 0x80)
+        length--;
+    fputc('\'', note);
+    for (size_t i = 0; i < length; i++) {
+        if (name[i] == '\'')
+            fputc('\'', note);
+        fputc(name[i], note);
+    }
+    fputc('\'', note);
+}
+
+/* Fortran's is an alias. */
 NSP_WRAPPER(void, Extrae_define_event_type, const unsigned *type, const char *description,
             const unsigned *count, const uint64_t *values, const char *const *meanings)
 {
-    char legend[LONGEST_LEGEND] = "";
-    size_t length = 0;
-    for (unsigned i = 0; i < *count && length < sizeof legend; i++)
-        length += (size_t)snprintf(legend + length, sizeof legend - length, "%s %llu '%s'",
-                                   i ? "," : ", with the values", (unsigned long long)values[i],
-                                   meanings[i]);
-    nsp_send_note("Extrae's event type %u is '%.100s'%s%s", *type, description, legend,
-                  length < sizeof legend ? "" : "...");
+    char *text = NULL;
+    FILE *note = open_memstream(&text, &(size_t){0});
+    if (!note)
+        return;
+    fprintf(note, NSP_EXTRAE_TYPE "%u" NSP_EXTRAE_NAME, *type);
+    put_name(note, description);
+    unsigned i = 0;
+    for (; i < *count && ftell(note) < LONGEST_LEGEND; i++) {
+        fprintf(note, "%s%llu ", i ? NSP_EXTRAE_NEXT_VALUE : NSP_EXTRAE_FIRST_VALUE,
+                (unsigned long long)values[i]);
+        put_name(note, meanings[i]);
+    }
+    if (!fclose(note))
+        nsp_send_note("%s%s", text, i < *count ? "..." : "");
+    free(text);
 }

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "export/export.h"
+#include "export/extrae_types.h"
 #include "export/labels.h"
 #include "query/cursor.h"
 #include "query/parallel/span_kinds.h"
@@ -349,6 +350,7 @@ static void write_values(const struct nsp_export *export)
             fprintf(stream, "%u    %s\n", i + 1, name);
         }
     }
+    nsp_extrae_types_write(&export->trace->whole->catalog->notes, stream);
 }
 
 static void write_rows(const struct nsp_export *export)

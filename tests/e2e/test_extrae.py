@@ -34,6 +34,12 @@ def test_events_become_probes(record, nanospan, options):
     assert [event for event in exported if event[0] not in (60000019, 95000002)] == expected
     assert trace.callers("Extrae_event").keys() <= {"phase", "MPItrace_event"}
     assert "type 1000 is 'Phase', with the values 0 'End', 1 'Solve'" in trace.notes
+    blocks = (nanospan.directory / "out.pcf").read_text().split("EVENT_TYPE\n")
+    assert [block.strip().split("\n") for block in blocks[-2:]] == [
+        ["0    1000    Phase", "VALUES", "0    End", "1    Solve", "2    two\\x0alines"]
+        + [f"{2**63}    it's', 3 'ours'"],
+        ["0    4000000000    No values"],
+    ]
 
 
 def test_fortran(record, nanospan):

@@ -44,6 +44,10 @@ int main(void)
 {
     Extrae_define_event_type(&(unsigned){1000}, "Phase", &(unsigned){2}, (value[]){0, 1},
                              (char *[]){"End", "Solve"});
+    Extrae_define_event_type(&(unsigned){4000000000U}, "No values", &(unsigned){0}, 0, 0);
+    Extrae_define_event_type(&(unsigned){1000}, "Again", &(unsigned){3},
+                             (value[]){1ULL << 63, 1, 2},
+                             (char *[]){"it's', 3 'ours'", "Other", "two\nlines"});
     phase();
     Extrae_fini();
     return 0;
