@@ -13,6 +13,7 @@ from pathlib import Path
 from bench.lab import ROOT, Command, Failure, Lab
 from bench.session import Session
 from bench.table import Row, show_share, show_time
+from bench.together import added_shares, pinned
 
 SOURCES = ROOT / "tests/programs/jit"
 FETCHED_PYTHON = ROOT / "build/readers/python3.13/bin"
@@ -136,15 +137,13 @@ def measure_python(session: Session) -> Iterator[Row]:
     with_trampolines = "sh", "-c", '"$0" -X perf "$@" & wait $! && rm /tmp/perf-$!.map'
     for part in ("loops", "library", "calls"):
         command: Command = [python, "-B", ROOT / "bench/workloads/calls.py", part]
-        rounds = [
-            (
-                lab.run(command),
-                lab.record(command, "--sample"),
-                lab.run([*with_trampolines, *command]),
-            )
-            for _ in range(session.rounds)
-        ]
-        alone, ours, peer = (min(run.printed("cpu_ns") for run in runs) for runs in zip(*rounds))
-        slowdown = ours / alone - 1
+        commands = (
+            pinned(command),
+            lab.record_command(pinned(command), "--sample"),
+            pinned([*with_trampolines, *command]),
+            pinned([*command, "--evaluator"]),
+        )
+        ours, peer, least = added_shares(session, commands, lambda run: run.printed("cpu_ns"))
         title = f"Python, {part}: slowdown (-X perf)"
-        yield Row(title, show_share, slowdown, peer / alone - 1, "< 3%", slowdown < 0.03)
+        yield Row(title, show_share, ours, peer, "< 3%", ours < 0.03)
+        yield Row("  with a frame evaluator that does nothing", show_share, least)

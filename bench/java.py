@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
-import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from bench.generated_code import our_lines, perf_lines, perf_record, share
-from bench.lab import ROOT, Command, Failure, Lab
+from bench.lab import ROOT, Command, Failure, Lab, Run
 from bench.session import Session
 from bench.table import Row, show_error, show_share, show_time
+from bench.together import added_shares, pinned
 
 PROGRAMS = ROOT / "tests/programs/java"
 CLASSES = 600
+BARE_TIMER = (
+    "perf",
+    "record",
+    "-N",
+    "-q",
+    "-e",
+    "cpu-clock",
+    "-F",
+    "999",
+    "-o",
+    "timer.data",
+    "--",
+)
 
 # Generics, lambdas, overloads and inner classes keep all of the compiler's phases busy.
 SOURCE = """package generated;
@@ -60,19 +74,31 @@ def perf_inject(lab: Lab) -> None:
     perf(lab, "inject", "--jit", "-i", "perf.data", "-o", "jit.data")
 
 
-def overhead_rows(session: Session, command: Command) -> Iterator[Row]:
-    """In CPU time. The runs alternate, and the medians count."""
+def overhead_rows(session: Session, tool: str, *arguments: str) -> Iterator[Row]:
+    """In CPU time. The peer is the least that any sampler with right lines can cost: the JVM's
+    options for those, and a timer that copies no stack."""
     lab = session.lab
-    timed = ["bash", "-c", 'TIMEFORMAT="user %U\nsystem %S"; time "$@"', "bash", *command]
-    added, recorders = [], []
-    for _ in range(session.rounds):
-        alone, sampled = lab.run(timed), lab.record(timed, "--sample")
-        before, after = (1e9 * (r.printed("user") + r.printed("system")) for r in (alone, sampled))
-        added.append(after / before - 1)
-        recorders.append(sampled.cpu_ns / after - 1)
-    cost = statistics.median(added)
-    yield Row("  added to its CPU time", show_error, cost, None, "< 3%", cost < 0.03)
-    yield Row("  the recorder's CPU time, beside it", show_share, statistics.median(recorders))
+
+    def timed(*options: str) -> Command:
+        """On one CPU the JVM would choose another collector."""
+        given = (f"-XX:ActiveProcessorCount={len(os.sched_getaffinity(0))}", *options)
+        command = [tool, *("-J" * (tool != "java") + option for option in given), *arguments]
+        return ["bash", "-c", 'TIMEFORMAT="user %U\nsystem %S"; time "$@"', "bash", *command]
+
+    def cpu_ns(run: Run) -> float:
+        return 1e9 * (run.printed("user") + run.printed("system"))
+
+    with_lines = pinned(timed("-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"))
+    commands = [pinned(timed()), lab.record_command(pinned(timed()), "--sample"), with_lines]
+    if session.has_perf():
+        commands.append([*BARE_TIMER, *with_lines])
+    cost, of_lines, *peer = added_shares(session, commands, cpu_ns)
+    title = "  added to its CPU time (peer: a bare timer)"
+    yield Row(title, show_error, cost, peer[0] if peer else None, "< 3%", cost < 0.03)
+    yield Row("    by the options for lines alone", show_error, of_lines)
+    sampled = lab.record(timed(), "--sample")
+    share_of_recorder = sampled.cpu_ns / cpu_ns(sampled) - 1
+    yield Row("  the recorder's CPU time, beside it", show_share, share_of_recorder)
 
 
 def measure_hot_line(session: Session) -> Iterator[Row]:
@@ -88,7 +114,7 @@ def measure_hot_line(session: Session) -> Iterator[Row]:
         perf_record(lab, ["java", agent, *program])
         peer = share(perf_lines(lab), hot)
     yield Row("Java, on the hot line (peer: perf)", show_share, ours, peer, ">= 80%", ours >= 0.8)
-    yield from overhead_rows(session, ["java", "-cp", "classes", "hot.Main", "--rounds", "18000"])
+    yield from overhead_rows(session, "java", "-cp", "classes", "hot.Main", "--rounds", "18000")
 
 
 def compile_command(session: Session) -> list[str]:
@@ -127,4 +153,4 @@ def measure_javac(session: Session) -> Iterator[Row]:
     )
     met = wait <= max(0.35e9, (peer_wait or 0) / 20)
     yield Row("  its end to a report by line", show_time, wait, peer_wait, "<= 0.35 s or 1/20", met)
-    yield from overhead_rows(session, javac)
+    yield from overhead_rows(session, *javac)

@@ -27,13 +27,17 @@ CXX = (
 Stack = tuple[str, ...]
 
 
+def compile_command(lab: Lab, count: int) -> Command:
+    (lab.scratch / "regex.cc").write_text(CXX)
+    return ["clang++", "-O2", "-c", *["regex.cc"] * count]
+
+
 def command_of(session: Session, name: str) -> Command:
     """Each runs for about ten seconds."""
     if name == "python":
         return ["/usr/bin/python3", "-c", PYTHON.format(session.size(6000))]
     if name == "clang":
-        (session.lab.scratch / "regex.cc").write_text(CXX)
-        return ["clang++", "-O2", "-c", *["regex.cc"] * session.size(6)]
+        return compile_command(session.lab, session.size(6))
     sizes = {"sqlite": 3_000_000, "lua": 10_000, "zstd": 12_000, "llvm": 2_000}
     return session.lab.workload(name, session.size(sizes[name]))
 
@@ -66,6 +70,18 @@ def measure_stacks(name: str, session: Session) -> Iterator[Row]:
     title = f"{name}: whole, of {count:,} stacks (peer: perf)"
     yield Row(title, show_share, whole, peer_whole, ">= 99%", whole >= 0.99)
     yield Row(f"{name}: file size per sample", show_size, size, peer_size, "<= 40 B", size <= 40)
+
+
+def measure_short_runs(session: Session) -> Iterator[Row]:
+    """Each function is described once, so a sample costs most in a short run of a large program."""
+    lab = session.lab
+    for count in (1, 2, 3):
+        lab.record(compile_command(lab, count), "--sample")
+        report = lab.view("report")
+        samples, functions = report["samples"], len(report["functions"])
+        size = lab.trace.stat().st_size / samples
+        title = f"clang, {samples:,} samples of {functions:,} functions: size of each"
+        yield Row(title, show_size, size, None, "<= 40 B", size <= 40)
 
 
 def measure_overhead(session: Session) -> Iterator[Row]:

@@ -60,6 +60,7 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     **{f"count-{name}": partial(instruction_views.measure_views, name) for name in REAL_PROGRAMS},
     "count-memory": instruction_views.measure_memory,
     **{f"sample-{name}": partial(sampling.measure_stacks, name) for name in sampling.PROGRAMS},
+    "sample-short": sampling.measure_short_runs,
     "sample-cost": sampling.measure_overhead,
     "sample-unwind": sampling.measure_unwinding,
     "sample-views": sample_views.measure_views,
