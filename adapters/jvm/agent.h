@@ -4,7 +4,8 @@
 #include <jvmti.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <time.h>
+
+#include "base/clock.h"
 
 /* Writes FOLDER/jit-PID.dump. `folder` may be NULL. */
 bool dump_start(JavaVM *vm, const char *folder, bool is_late);
@@ -20,7 +21,5 @@ bool agent_set_callbacks(jvmtiEnv *env, const jvmtiEventCallbacks *callbacks);
 
 static inline uint64_t monotonic_ns(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return nsp_clock_ns(CLOCK_MONOTONIC);
 }

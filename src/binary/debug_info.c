@@ -56,10 +56,20 @@ static void hide_unused_sections(const struct nsp_elf_image *image, bool locatio
     }
 }
 
+static bool has_dwarf(const struct nsp_elf_image *image)
+{
+    return image && (nsp_elf_image_section(image, ".debug_info") ||
+                     nsp_elf_image_section(image, ".zdebug_info"));
+}
+
+bool nsp_debug_info_exists(const struct nsp_elf *elf)
+{
+    return has_dwarf(&elf->files->main) || has_dwarf(nsp_elf_debug_file(elf));
+}
+
 static Dwarf *open_dwarf(const struct nsp_elf_image *image, bool locations)
 {
-    if (!image || !(nsp_elf_image_section(image, ".debug_info") ||
-                    nsp_elf_image_section(image, ".zdebug_info")))
+    if (!has_dwarf(image))
         return NULL;
     hide_unused_sections(image, locations);
     return dwarf_begin_elf(image->handle, DWARF_C_READ, NULL);

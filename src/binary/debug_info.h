@@ -9,7 +9,10 @@ struct nsp_debug_info;
 /* NULL if there is none. `elf` must outlive the result. */
 struct nsp_debug_info *nsp_debug_info_open(const struct nsp_elf *elf);
 
-/* The same, but it can also say where variables are, which may take longer to open. */
+/* Whether there is any, at far less cost. */
+bool nsp_debug_info_exists(const struct nsp_elf *elf);
+
+/* The same as the first, but it can also say where variables are, which may take longer to open. */
 struct nsp_debug_info *nsp_debug_info_open_with_locations(const struct nsp_elf *elf);
 
 /* Accepts NULL. */

@@ -2,7 +2,9 @@
 
 #include "text/text.h"
 
-#define NS_PER_SECOND 1000000000
+#include <sys/utsname.h>
+
+#include "base/clock.h"
 
 static bool is_hardware(const struct perf_event_attr *event, uint32_t config)
 {
@@ -74,8 +76,14 @@ struct nsp_sampling nsp_perf_sampling(const struct nsp_perf_file *file,
 {
     struct nsp_sampling sampling = {.event = name_of(file, event)};
     if (event->freq && measures_time(event) && event->sample_freq)
-        sampling.period_ns = NS_PER_SECOND / event->sample_freq;
+        sampling.period_ns = NSP_SECOND_NS / event->sample_freq;
     else if (nsp_perf_counts_ns(event))
         sampling.period_ns = event->sample_period;
     return sampling;
+}
+
+bool nsp_perf_is_of_our_kernel(const struct nsp_perf_file *file)
+{
+    struct utsname system;
+    return !uname(&system) && !strcmp(system.release, file->kernel_release);
 }

@@ -1,4 +1,5 @@
-/* Which of a perf.data file's events to import the samples of. A trace holds one kind. */
+/* What a perf.data file's header says: above all, which of its events to import the samples of. A
+ * trace holds one kind. */
 #pragma once
 
 #include "machine/perf_file.h"
@@ -17,3 +18,6 @@ bool nsp_perf_counts_ns(const struct perf_event_attr *event);
 /* Its name borrows from the file. */
 struct nsp_sampling nsp_perf_sampling(const struct nsp_perf_file *file,
                                       const struct perf_event_attr *event);
+
+/* By its release. */
+bool nsp_perf_is_of_our_kernel(const struct nsp_perf_file *file);

@@ -3,7 +3,6 @@
 #include <libgen.h>
 #include <math.h>
 #include <stdio.h>
-#include <sys/utsname.h>
 #include <time.h>
 
 #include "import/finishing.h"
@@ -11,10 +10,11 @@
 #include "import/perf_stream.h"
 #include "machine/perf_tasks.h"
 #include "record/generated/jit_source.h"
+#include "record/sampling/kernel_frames.h"
+#include "record/sampling/losses.h"
 #include "text/text.h"
 #include "text/units.h"
 
-#define KERNEL_SYMBOLS "/proc/kallsyms"
 #define KERNEL_MAPPING "[kernel.kallsyms]" /* And the symbol whose address it gives. */
 
 struct import {
@@ -31,9 +31,9 @@ struct import {
     uint64_t first_ns;
     uint64_t *left_out; /* Samples, by event. */
     uint64_t damaged;
-    uint64_t lost_records, lost_samples; /* Newer versions of perf say it both ways. */
+    struct nsp_loss_reader loss_reader;
     struct nsp_sample_losses losses;
-    struct nsp_map throttled_since; /* By the event's stream. */
+    uint64_t lost_samples; /* Newer versions of perf also say so in a record of their own. */
     struct nsp_map threads;
 };
 
@@ -45,7 +45,7 @@ static void import_deinit(struct import *import)
         free(*body);
     NSP_RELEASE(&import->kept);
     free(import->left_out);
-    nsp_map_deinit(&import->throttled_since);
+    nsp_map_deinit(&import->loss_reader.throttled);
     nsp_map_deinit(&import->threads);
 }
 
@@ -106,7 +106,7 @@ static void read_prologue(struct import *import)
 static bool is_our_kernel(const struct import *import)
 {
     FILE *symbols = import->kernel_anchor_address && import->machine.binaries.same_kernel
-                        ? fopen(KERNEL_SYMBOLS, "re")
+                        ? fopen(NSP_KERNEL_SYMBOLS, "re")
                         : NULL;
     NSP_AUTO_FREE char *ending = nsp_format(" %s\n", symbols ? import->kernel_anchor : "");
     bool found = false, is_ours = false;
@@ -162,38 +162,21 @@ static void take_sample(struct import *import, const struct perf_event_attr *eve
     }
 }
 
-static void take_throttle(struct import *import, const struct nsp_perf_record *record)
-{
-    struct nsp_reader body = record->body;
-    uint64_t ns = nsp_read_fixed(&body, 8);
-    nsp_read_bytes(&body, 8); /* The event's id. */
-    uint64_t stream = nsp_read_fixed(&body, 8);
-    uint64_t since = nsp_map_get(&import->throttled_since, stream);
-    nsp_map_remove(&import->throttled_since, stream);
-    if (record->type == PERF_RECORD_THROTTLE && ns)
-        nsp_map_put(&import->throttled_since, stream, ns);
-    import->losses.throttles += record->type == PERF_RECORD_THROTTLE;
-    if (record->type == PERF_RECORD_UNTHROTTLE && since && since < ns)
-        import->losses.throttled_ns += ns - since;
-}
-
 static void take(void *context, const struct perf_event_attr *event,
                  const struct nsp_perf_record *record)
 {
     struct import *import = context;
     struct nsp_reader body = record->body;
     struct nsp_change change;
+    struct nsp_sample_losses losses;
     if (!import->first_ns)
         import->first_ns = record->ns;
     if (record->type == PERF_RECORD_SAMPLE) {
         take_sample(import, event, record);
-    } else if (record->type == PERF_RECORD_LOST) {
-        nsp_read_bytes(&body, 8); /* The event's id. */
-        import->lost_records += nsp_read_fixed(&body, 8);
+    } else if (nsp_loss_read(&import->loss_reader, record, &losses)) {
+        nsp_sample_losses_add(&import->losses, losses);
     } else if (record->type == PERF_RECORD_LOST_SAMPLES) {
         import->lost_samples += nsp_read_fixed(&body, 8);
-    } else if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE) {
-        take_throttle(import, record);
     } else if (nsp_perf_read_change(&import->file, *record, &import->machine.binaries, &change)) {
         nsp_resolver_change(import->resolver, &change);
     }
@@ -230,9 +213,7 @@ static struct nsp_error *open_source(struct import *import, struct nsp_reader co
 {
     NSP_TRY(nsp_perf_file_init(&import->file, contents));
     read_prologue(import);
-    struct utsname system;
-    import->machine.binaries.same_kernel =
-        !uname(&system) && !strcmp(system.release, import->file.kernel_release);
+    import->machine.binaries.same_kernel = nsp_perf_is_of_our_kernel(&import->file);
     import->left_out = nsp_alloc(import->file.events.count, sizeof *import->left_out);
     return nsp_perf_choose_event(&import->file, event, &import->event);
 }
@@ -252,7 +233,7 @@ struct nsp_error *nsp_import_samples(const struct nsp_import_options *options, c
     nsp_samples_mark_imported(writer);
     import.resolving = (struct nsp_resolver_options){
         recording, writer, &import.machine,
-        .kernel_symbols = is_our_kernel(&import) ? KERNEL_SYMBOLS : NULL,
+        .kernel_symbols = is_our_kernel(&import) ? NSP_KERNEL_SYMBOLS : NULL,
         .has_exact_addresses = has_exact_addresses(import.event)};
     import.resolver = nsp_resolver_create(&import.resolving);
     NSP_AUTO_FREE char *folder = nsp_strdup(path);
@@ -260,7 +241,7 @@ struct nsp_error *nsp_import_samples(const struct nsp_import_options *options, c
 
     nsp_perf_stream(&import.file, &import.kept, options->progress, take, &import);
     nsp_resolver_finish(import.resolver);
-    import.losses.lost = NSP_MAX(import.lost_records, import.lost_samples);
+    import.losses.lost = NSP_MAX(import.losses.lost, import.lost_samples);
     nsp_samples_add_losses(writer, import.losses);
     result->is_sampled = true;
     result->samples = nsp_samples_count(writer, &result->truncated);

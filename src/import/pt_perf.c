@@ -1,6 +1,6 @@
 /* The Intel PT in a perf.data file. */
-#include <sys/utsname.h>
 
+#include "import/perf_events.h"
 #include "import/pt_blocks.h"
 #include "import/pt_source.h"
 #include "machine/perf_tasks.h"
@@ -128,9 +128,7 @@ static struct nsp_error *configure(struct reading *reading)
     uint64_t mask = info[MTC_PERIOD_MASK];
     config->mtc_freq = mask ? (pt->config & mask) >> __builtin_ctzll(mask) & 15 : 0;
 
-    struct utsname system;
-    source->machine.binaries.same_kernel =
-        !uname(&system) && !strcmp(system.release, reading->file.kernel_release);
+    source->machine.binaries.same_kernel = nsp_perf_is_of_our_kernel(&reading->file);
     NSP_EACH (word, &reading->file.command)
         NSP_PUSH(&source->command, nsp_strdup(*word));
     return NULL;

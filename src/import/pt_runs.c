@@ -5,9 +5,9 @@
 
 #include "x86/decode.h"
 
-#define LONGEST_RUN                                                                                \
-    64 /* Interrupts start runs that overlap, so the limit keeps the work linear.                  \
-        */
+/* Interrupts start runs that overlap, so the limit keeps the work linear. */
+#define LONGEST_RUN 64
+
 #define UNMAPPED "no memory mapped at this address: 0x%016" PRIx64 /* LLDB's words. */
 
 static enum nsp_pt_run_end end_of_plain(const struct nsp_insn *insn, const uint8_t *code)

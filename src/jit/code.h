@@ -58,8 +58,6 @@ struct nsp_jit_code {
      */
     const uint8_t *eh_frame;
     uint32_t eh_frame_size, eh_frame_offset;
-    /* From the stack pointer in its body to just above its return address; 0 if it is unknown. */
-    uint32_t frame_size;
 };
 
 /* NULL before the first line. For a return address, ask about the byte before it. */

@@ -1,5 +1,7 @@
 #include "jvm/frames.h"
 
+#include "x86/call_before.h"
+
 /* An interpreted frame's words, from its frame pointer. */
 enum {
     CALLER_STACK_AT = -8,
@@ -8,7 +10,7 @@ enum {
 };
 
 enum {
-    RDX = 2,
+    RDX = 2, /* Numbered as in instructions. */
     RBX = 3,
     R13 = 13, /* The bytecode pointer, and during a call, the caller's stack pointer. */
 };
@@ -16,6 +18,7 @@ enum {
 /* All that Java's methods keep for their callers. */
 #define KEPT (1U << NSP_DWARF_RSP | 1U << NSP_DWARF_RBP | 1U << NSP_DWARF_RIP)
 
+#define LEAVE 0xc9
 #define LONGEST_WAY_IN_METHOD 256
 #define LONGEST_WAY_IN_STUB 8192
 
@@ -42,16 +45,9 @@ static struct nsp_jvm_site *claim_site(struct nsp_jvm_frames *frames, uint64_t k
 
 static bool follows_call(const struct nsp_jvm_frames *frames, uint64_t address)
 {
-    uint8_t code[8];
-    if (!nsp_jvm_copy(frames->cache.layout.memory, address - sizeof code, code, sizeof code))
-        return false;
-    for (unsigned length = 2; length <= sizeof code; length++) {
-        struct nsp_insn insn;
-        if (nsp_insn_decode(code + sizeof code - length, length, &insn) && insn.length == length &&
-            nsp_insn_is_call(&insn))
-            return true;
-    }
-    return false;
+    uint8_t code[NSP_LONGEST_CALL];
+    return nsp_jvm_copy(frames->cache.layout.memory, address - sizeof code, code, sizeof code) &&
+           nsp_is_after_call(code, address, &(uint64_t){0});
 }
 
 static bool ends_record(const struct nsp_jvm_blob *blob, uint64_t end)
@@ -88,7 +84,7 @@ static bool is_interpreter_landmark(const void *unused, const struct nsp_line *l
 {
     (void)unused;
     return nsp_insn_is_call(&line->insn) || line->insn.flow == NSP_FLOW_JUMP_INDIRECT ||
-           nsp_insn_is(&line->insn, 0xc9);
+           nsp_insn_is(&line->insn, LEAVE);
 }
 
 /* The cursor, at the end of the way from the site. */

@@ -35,7 +35,6 @@ static uint16_t either(struct finder *finder, const char *name, const char *othe
 static void find_blobs(struct nsp_jvm_layout *layout, struct finder *in)
 {
     layout->heaps = address(in, "CodeCache::_heaps");
-    layout->interpreter = address(in, "AbstractInterpreter::_code");
     layout->call_stub = address(in, "StubRoutines::_call_stub_return_address");
     layout->list.length = either(in, "GenericGrowableArray::_len", "GrowableArrayBase::_len");
     layout->list.items = offset(in, "GrowableArray<int>::_data");
@@ -113,7 +112,6 @@ struct nsp_error *nsp_jvm_layout_init(struct nsp_jvm_layout *layout,
         (unsigned)nsp_jvm_static(tables, "Abstract_VM_Version::_vm_major_version", 4);
     *layout = (struct nsp_jvm_layout){
         .memory = tables->memory,
-        .version = version,
         .numbers_avoid_zero = version >= 20,
         .code = {nsp_jvm_static(tables, "CodeCache::_low_bound", 8),
                  nsp_jvm_static(tables, "CodeCache::_high_bound", 8)},

@@ -9,13 +9,11 @@
 
 /* Offsets and sizes, each less than NSP_JVM_LARGEST_STRUCTURE. Those that a version lacks are 0. */
 struct nsp_jvm_layout {
-    int memory; /* Borrowed. */
-    unsigned version;
+    int memory;              /* Borrowed. */
     bool has_offsets;        /* Since 23, a code blob has them where it had pointers. */
     bool numbers_avoid_zero; /* Since 20, compressed numbers have no zero byte. */
     struct nsp_range code;   /* All of the code cache. */
     uint64_t heaps;          /* The address of the list of its parts. */
-    uint64_t interpreter;    /* That of the pointer to its queue of stubs. */
     uint64_t call_stub;      /* That of the address to which Java returns to native code. */
     struct {
         uint16_t length, items;

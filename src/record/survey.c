@@ -95,6 +95,16 @@ int nsp_target_open_file(const struct nsp_target *target, const struct nsp_mappi
     return fd < 0 && !mapping->replaced ? open(mapping->path, O_RDONLY | O_CLOEXEC) : fd;
 }
 
+struct nsp_elf *nsp_target_open_library(const struct nsp_target *target,
+                                        const struct nsp_mapping *mapping)
+{
+    NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, mapping, false);
+    struct nsp_elf *elf = NULL;
+    if (fd >= 0)
+        nsp_error_destroy(nsp_elf_open(fd, mapping->path, &elf));
+    return elf;
+}
+
 static struct nsp_error *open_module(struct nsp_target *target, const struct nsp_mapping *mapping,
                                      struct nsp_module_use use, struct nsp_module **module)
 {

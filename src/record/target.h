@@ -44,6 +44,10 @@ bool nsp_mapping_bias(const struct nsp_elf *elf, const struct nsp_mapping *mappi
 int nsp_target_open_file(const struct nsp_target *target, const struct nsp_mapping *mapping,
                          bool is_executable);
 
+/* For the caller to destroy; NULL if the mapping is of no ELF file that can be read. */
+struct nsp_elf *nsp_target_open_library(const struct nsp_target *target,
+                                        const struct nsp_mapping *mapping);
+
 /* Whether the file is loaded there whole, and is the one that we opened. */
 bool nsp_target_has_file(const struct nsp_target *target, const struct nsp_elf *elf, uint64_t bias);
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import signal
 from collections import Counter
@@ -12,6 +13,7 @@ import pytest
 
 from attaching import Resident, text_of, wait_until
 from building import PROGRAMS, require
+from readers import pprof
 from traces import MS
 from sample_rights import PARANOIA, skip_if_forbidden
 
@@ -101,6 +103,14 @@ def test_samples_split_as_the_work_does_and_fall_on_its_line(nanospan, program):
     assert hot["self_samples"] >= 0.8 * (one + two)
     assert "imul" in nanospan.view("annotate", "spin")
     assert nanospan.json("report")["calls"] is None
+
+
+@pytest.mark.parametrize("flags, places", [("-g", 2), ("-g0", 1)])
+def test_a_functions_calls_have_their_own_frames_only_with_lines(nanospan, build, flags, places):
+    sample(nanospan, build("sampled.c", flags), "shares").check_has("main shares one_third spin")
+    nanospan.view("export", "--format", "pprof", "-o", "out.pb.gz")
+    stacks = pprof(nanospan.directory / "out.pb.gz", "-traces", "-addresses")
+    assert len(set(re.findall(r"_thirds?\b.*\n +([0-9a-f]+) shares\b", stacks))) == places
 
 
 @pytest.mark.parametrize(

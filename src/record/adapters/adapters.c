@@ -68,10 +68,7 @@ static bool has_symbol(const struct nsp_elf *elf, const char *list, bool is_defi
 bool nsp_mapping_has_symbol(const struct nsp_target *target, const struct nsp_mapping *mapping,
                             const char *list, bool is_defined)
 {
-    NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, mapping, false);
-    struct nsp_elf *elf = NULL;
-    if (fd >= 0)
-        nsp_error_destroy(nsp_elf_open(fd, mapping->path, &elf));
+    struct nsp_elf *elf = nsp_target_open_library(target, mapping);
     bool has = elf && has_symbol(elf, list, is_defined);
     nsp_elf_destroy(elf);
     return has;

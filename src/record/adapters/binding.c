@@ -211,10 +211,7 @@ static struct nsp_error *bind_users(const struct binding *binding, bool pins)
     NSP_EACH (mapping, &target->maps) {
         if (!mapping->executable || !mapping->inode || is_provider_at(binding, mapping))
             continue;
-        NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, mapping, false);
-        struct nsp_elf *elf = NULL;
-        if (fd >= 0) /* Not all that is mapped as code is a library. */
-            nsp_error_destroy(nsp_elf_open(fd, mapping->path, &elf));
+        struct nsp_elf *elf = nsp_target_open_library(target, mapping);
         uint64_t bias = 0;
         struct nsp_error *err =
             elf && nsp_mapping_bias(elf, mapping, &bias) ? bind_user(binding, elf, bias) : NULL;

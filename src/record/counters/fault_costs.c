@@ -3,10 +3,10 @@
 #include <linux/perf_event.h>
 #include <math.h>
 #include <sys/mman.h>
-#include <time.h>
 
 #include "process/switches.h"
 
+#include "base/clock.h"
 #include "runtime/layout.h"
 
 enum {
@@ -18,13 +18,6 @@ enum {
 static int compare_times(const void *a, const void *b)
 {
     return NSP_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 static double median_of(uint64_t *ns, size_t count)
@@ -43,9 +36,9 @@ static double time_faults(void)
     madvise(pages, size, MADV_NOHUGEPAGE);
     uint64_t ns[PAGES];
     for (size_t i = 0; i < PAGES; i++) {
-        uint64_t start = now_ns();
+        uint64_t start = nsp_clock_ns(CLOCK_MONOTONIC);
         ((volatile char *)pages)[i * NSP_PAGE] = 1;
-        ns[i] = now_ns() - start;
+        ns[i] = nsp_clock_ns(CLOCK_MONOTONIC) - start;
     }
     munmap(pages, size);
     return fmax(median_of(ns, PAGES), 1);

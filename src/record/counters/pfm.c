@@ -1,18 +1,18 @@
 #include "record/counters/pfm.h"
 
-#include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
+
+#include "base/library.h"
+
+#define PFM_FUNCTIONS(each)                                                                        \
+    each(pfm_, initialize) each(pfm_, strerror) each(pfm_, get_os_event_encoding)                  \
+        each(pfm_, get_pmu_info) each(pfm_, get_event_next) each(pfm_, get_event_info)             \
+            each(pfm_, get_event_attr_info)
 
 /* One for the process, as the library's own state is. */
 static struct {
     bool ready;
-    __typeof__(pfm_initialize) *initialize;
-    __typeof__(pfm_strerror) *strerror;
-    __typeof__(pfm_get_os_event_encoding) *get_os_event_encoding;
-    __typeof__(pfm_get_pmu_info) *get_pmu_info;
-    __typeof__(pfm_get_event_next) *get_event_next;
-    __typeof__(pfm_get_event_info) *get_event_info;
-    __typeof__(pfm_get_event_attr_info) *get_event_attr_info;
+    PFM_FUNCTIONS(NSP_LIBRARY_POINTER)
 } pfm;
 
 static struct nsp_error *load(void)
@@ -20,12 +20,9 @@ static struct nsp_error *load(void)
     if (pfm.ready)
         return NULL;
     void *library = dlopen("libpfm.so.4", RTLD_NOW);
-#define FIND(name) (pfm.name = (__typeof__(pfm.name))dlsym(library, "pfm_" #name))
-    if (!library || !FIND(initialize) || !FIND(strerror) || !FIND(get_os_event_encoding) ||
-        !FIND(get_pmu_info) || !FIND(get_event_next) || !FIND(get_event_info) ||
-        !FIND(get_event_attr_info))
+    __typeof__(pfm) *functions = &pfm;
+    if (!(library PFM_FUNCTIONS(NSP_LIBRARY_FIND)))
         return nsp_error_create("libpfm4 is needed for the CPU's own names (%s)", dlerror());
-#undef FIND
     int status = pfm.initialize();
     pfm.ready = status == PFM_SUCCESS;
     return pfm.ready ? NULL : nsp_error_create("libpfm4 cannot start: %s", pfm.strerror(status));

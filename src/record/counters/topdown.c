@@ -6,15 +6,15 @@
 
 /* Most are raw codes, since libpfm4 may be older than the CPU, and its version 4.13 misencodes
  * TOPDOWN:BACKEND_BOUND_SLOTS. */
-#define ZEN(width)                                                                                 \
-    {                                                                                              \
-        {"topdown-slots", "cycles", width}, {"topdown-retired", "rc1", 1}, /* ex_ret_ops */        \
-            {"topdown-issued", "r07aa", 1}, /* de_src_op_disp.all */                               \
-            {"topdown-frontend", "r1000001a0",                                                     \
-             1}, /* de_no_dispatch_per_slot.no_ops_from_frontend */                                \
-            {"topdown-backend", "r100001ea0", 1}, /* de_no_dispatch_per_slot.backend_stalls */     \
-            {0},                                                                                   \
-    }
+/* clang-format off */
+#define ZEN(width) {                                                                               \
+    {"topdown-slots", "cycles", width},                                                            \
+    {"topdown-retired", "rc1", 1},         /* ex_ret_ops */                                        \
+    {"topdown-issued", "r07aa", 1},        /* de_src_op_disp.all */                                \
+    {"topdown-frontend", "r1000001a0", 1}, /* de_no_dispatch_per_slot.no_ops_from_frontend */      \
+    {"topdown-backend", "r100001ea0", 1},  /* de_no_dispatch_per_slot.backend_stalls */            \
+    {0}}
+/* clang-format on */
 
 static const struct nsp_topdown_part zen_4[] = ZEN(6), zen_5[] = ZEN(8);
 

@@ -3,33 +3,26 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "process/procfs.h"
 
-#define NS_PER_SECOND INT64_C(1000000000)
 #define FILE_CLOCK_LAG_NS 50000000 /* Files are dated by a coarse clock. */
-
-static uint64_t read_clock(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)(now.tv_sec * NS_PER_SECOND + now.tv_nsec);
-}
 
 static int64_t monotonic_offset(pid_t pid)
 {
     NSP_AUTO_FREE char *text = nsp_proc_read(pid, "timens_offsets", NULL);
     char *at = text ? strstr(text, "monotonic") : NULL;
     int64_t seconds = at ? strtoll(at + strlen("monotonic"), &at, 10) : 0;
-    return at ? seconds * NS_PER_SECOND + strtoll(at, NULL, 10) : 0;
+    return at ? seconds * NSP_SECOND_NS + strtoll(at, NULL, 10) : 0;
 }
 
 /* The earliest date that a file can have if it was written when `clock` read `ns`. */
 static int64_t date_of(clockid_t clock, uint64_t ns)
 {
-    uint64_t date = read_clock(CLOCK_REALTIME); /* First, so that a preemption makes it earlier. */
-    return (int64_t)(date - read_clock(clock) + ns) - FILE_CLOCK_LAG_NS;
+    uint64_t date =
+        nsp_clock_ns(CLOCK_REALTIME); /* First, so that a preemption makes it earlier. */
+    return (int64_t)(date - nsp_clock_ns(clock) + ns) - FILE_CLOCK_LAG_NS;
 }
 
 static int64_t start_date(const struct nsp_author *author)
@@ -41,7 +34,7 @@ static int64_t start_date(const struct nsp_author *author)
     const char *at = text ? strrchr(text, ')') : NULL;
     for (int i = 0; at && i < FIELDS_BEFORE_START; i++)
         at = strchr(at + 1, ' ');
-    uint64_t ns_per_tick = (uint64_t)(NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+    uint64_t ns_per_tick = (uint64_t)(NSP_SECOND_NS / sysconf(_SC_CLK_TCK));
     return at ? date_of(CLOCK_BOOTTIME, strtoull(at, NULL, 10) * ns_per_tick)
               : date_of(CLOCK_MONOTONIC, author->born_ns);
 }
@@ -117,7 +110,7 @@ bool nsp_author_is_newer_than(const struct nsp_author *author, int fd)
 {
     struct stat file;
     return author->setting->is_live && fstat(fd, &file) == 0 &&
-           file.st_mtim.tv_sec * NS_PER_SECOND + file.st_mtim.tv_nsec < author->started_unix_ns;
+           (int64_t)nsp_timespec_ns(file.st_mtim) < author->started_unix_ns;
 }
 
 void nsp_author_close(struct nsp_author *author)

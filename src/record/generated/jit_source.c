@@ -193,7 +193,7 @@ static bool is_anonymous(struct nsp_machine *machine, uint32_t pid, uint64_t add
     const struct nsp_foreign_mapping *mapping =
         space ? nsp_machine_mapping(machine, space, address) : NULL;
     const char *path = mapping && mapping->binary ? mapping->binary->path : "/";
-    return !*path || nsp_starts_with(path, "//") || nsp_starts_with(path, "/memfd:");
+    return nsp_is_anonymous_path(path) || nsp_starts_with(path, "/memfd:");
 }
 
 static uint32_t locate(void *context, uint32_t pid, uint64_t ns, uint64_t address, bool is_return)

@@ -24,8 +24,10 @@ static enum nsp_unwound by_saved_frame_pointer(struct nsp_unwind_cursor *cursor)
 }
 
 /* A perf map has no code, but CPython's two trampolines differ in size. Either may start with
- * endbr64. 11 bytes: sub rsp, 8; call rcx; add rsp, 8; ret 8 bytes: push rbp; mov rbp, rsp; call
- * rcx; pop rbp; ret */
+ * endbr64.
+ *
+ *     11 bytes    sub rsp, 8; call rcx; add rsp, 8; ret
+ *      8 bytes    push rbp; mov rbp, rsp; call rcx; pop rbp; ret */
 static enum nsp_unwound out_of_python(struct nsp_jit_hit hit, struct nsp_unwind_cursor *cursor)
 {
     uint32_t size = hit.code->size;
@@ -99,7 +101,5 @@ enum nsp_unwound nsp_jit_step(struct nsp_jit_hit hit, struct nsp_unwind_cursor *
         step = by_eh_frame(hit, cursor);
     if (step == NSP_STEP_UNKNOWN && code->bytes && !cursor->is_return)
         step = out_of_leaf(hit, cursor, test);
-    if (step == NSP_STEP_UNKNOWN && code->frame_size >= 8)
-        step = nsp_unwind_by_depth(cursor, code->frame_size - 8);
     return step;
 }

@@ -26,17 +26,6 @@ struct v8_build {
     bool has_batches;
 };
 
-/* The link-time address of a string's last part, or 0. */
-static uint64_t search_constants(const struct nsp_elf *elf, const char *ending)
-{
-    struct nsp_range data = {0};
-    nsp_elf_section(elf, ".rodata", &data);
-    struct nsp_reader bytes = nsp_elf_reader_at(elf, data.start);
-    size_t size = NSP_MIN(bytes.size, data.end - data.start);
-    const uint8_t *found = size ? memmem(bytes.data, size, ending, strlen(ending) + 1) : NULL;
-    return found ? data.start + (size_t)(found - bytes.data) : 0;
-}
-
 static const struct v8_build *examine(struct nsp_switching *switching,
                                       const struct nsp_linked_file *v8)
 {
@@ -45,9 +34,10 @@ static const struct v8_build *examine(struct nsp_switching *switching,
         return build;
     build = nsp_alloc(1, sizeof *build);
     nsp_map_put(&switching->v8_builds, (uintptr_t)v8, (uintptr_t)build);
-    build->fixed_path = search_constants(v8->elf, FIXED_DUMP_PATH);
-    build->has_path_flag = !build->fixed_path && search_constants(v8->elf, "perf_prof_path");
-    build->has_batches = search_constants(v8->elf, BATCH_FLAG);
+    build->fixed_path = nsp_find_string(v8->elf, ".rodata", FIXED_DUMP_PATH);
+    build->has_path_flag =
+        !build->fixed_path && nsp_find_string(v8->elf, ".rodata", "perf_prof_path");
+    build->has_batches = nsp_find_string(v8->elf, ".rodata", BATCH_FLAG);
     nsp_elf_page_out(v8->elf);
     return build;
 }

@@ -53,9 +53,7 @@ static uint64_t find_list(pid_t pid)
     NSP_EACH (mapping, &target.maps) {
         if (list || !mapping->executable || !nsp_maps_is_in_libc(&target.maps, mapping->start))
             continue;
-        NSP_AUTO_CLOSE int fd = nsp_target_open_file(&target, mapping, false);
-        struct nsp_elf *libc = NULL;
-        nsp_error_destroy(nsp_elf_open(fd, mapping->path, &libc));
+        struct nsp_elf *libc = nsp_target_open_library(&target, mapping);
         uint64_t bias = 0, address = libc ? nsp_elf_find_export(libc, "_IO_list_all") : 0;
         if (address && nsp_mapping_bias(libc, mapping, &bias))
             list = bias + address;

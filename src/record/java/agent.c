@@ -168,11 +168,9 @@ static struct nsp_error *attach(const struct nsp_target *target, const struct ns
     NSP_AUTO_FREE char *agent = NULL;
     NSP_TRY(nsp_java_agent_find(&agent));
     NSP_TRY(check_loadable(target->pid, agent));
-    NSP_AUTO_CLOSE int file = nsp_target_open_file(target, library, false);
-    if (file < 0)
+    NSP_CLEANUP(drop_elf) struct nsp_elf *elf = nsp_target_open_library(target, library);
+    if (!elf)
         return nsp_error_create("%s cannot be read", library->path);
-    NSP_CLEANUP(drop_elf) struct nsp_elf *elf = NULL;
-    NSP_TRY(nsp_elf_open(file, library->path, &elf));
     uint64_t bias = 0;
     if (!nsp_mapping_bias(elf, library, &bias))
         return nsp_error_create("%s is not the file that it loaded", library->path);

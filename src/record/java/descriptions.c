@@ -1,9 +1,11 @@
 #include "record/java/descriptions.h"
 
+#include "base/interning.h"
+#include "jit/names.h"
 #include "jvm/slow_arithmetic.h"
 #include "record/generated/skid.h"
 
-#define JAVA_MODULE "[java]"
+#define JAVA_MODULE nsp_jit_module_name(NSP_JIT_JAVA)
 #define STUB_MODULE "[jvm stubs]"
 
 /* A method's code may be gone by the end, so it is copied as soon as it shows promise. */
@@ -23,19 +25,6 @@ struct nsp_java_listing {
     struct NSP_VECTOR(struct row) rows;
     struct levels levels;
 };
-
-static const char *keep(struct nsp_java_descriptions *descriptions, const char *text)
-{
-    if (!text)
-        return NULL;
-    uint64_t key = nsp_map_key_of(text);
-    char *kept = nsp_map_get_pointer(&descriptions->strings, key);
-    if (!kept) {
-        kept = nsp_strdup(text);
-        nsp_map_put(&descriptions->strings, key, (uintptr_t)kept);
-    }
-    return kept;
-}
 
 static struct nsp_frame_level frame_level(struct nsp_jvm_level level)
 {
@@ -67,8 +56,8 @@ static void add_row(struct nsp_java_describer *describer, struct nsp_jvm_blob *b
     bool is_same = last && last->level_count == row.level_count;
     for (size_t i = 0; i < row.level_count; i++) {
         struct nsp_frame_level *level = &levels->items[row.first_level + i];
-        level->symbol = keep(describer->shared, level->symbol);
-        level->file = level->defined_in = keep(describer->shared, level->file);
+        level->symbol = nsp_intern(&describer->shared->strings, level->symbol);
+        level->file = level->defined_in = nsp_intern(&describer->shared->strings, level->file);
         const struct nsp_frame_level *before = is_same ? level - row.level_count : NULL;
         is_same = before && before->symbol == level->symbol && before->line == level->line;
     }

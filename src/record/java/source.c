@@ -4,10 +4,10 @@
 #include "process/access.h"
 #include "process/installation.h"
 #include "process/memory.h"
-#include "process/timeouts.h"
 #include "record/generated/skid.h"
 #include "record/java/agent.h"
 #include "record/java/descriptions.h"
+#include "record/sampling/sample_event.h"
 #include "record/target.h"
 
 #define MOST_TRIES 100
@@ -131,7 +131,7 @@ static void catch_up(void *context, uint64_t ns)
             continue;
         }
         if (!nsp_jvm_link_tell(&jvm->link, ns) && !jvm->ended_by_ns && has_ended(jvm))
-            jvm->ended_by_ns = nsp_monotonic_ns();
+            jvm->ended_by_ns = nsp_sample_clock();
         jvm->was_tried = false;
         if (jvm->is_ready)
             nsp_jvm_frames_begin_round(&jvm->frames);

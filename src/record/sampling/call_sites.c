@@ -1,41 +1,27 @@
 #include "record/sampling/call_sites.h"
 
+#include "x86/call_before.h"
 #include "x86/decode.h"
 
 #define ANY_CALLEE UINT64_MAX
 
-enum {
-    LONGEST_CALL = 8
-};
-
-/* `bytes` start LONGEST_CALL before `address`. */
+/* `bytes` start NSP_LONGEST_CALL before `address`. */
 static bool ends_with_call(struct nsp_reader bytes, uint64_t address, uint64_t *target)
 {
-    static const uint8_t lengths[] = {5, 2, 3, 6, 4, 7, 8};
-    for (size_t i = 0; bytes.size >= LONGEST_CALL && i < sizeof lengths; i++) {
-        const uint8_t *start = bytes.data + LONGEST_CALL - lengths[i];
-        struct nsp_insn insn;
-        if (nsp_insn_decode(start, lengths[i], &insn) && insn.length == lengths[i] &&
-            nsp_insn_is_call(&insn)) {
-            *target =
-                insn.flow == NSP_FLOW_CALL ? address + (uint64_t)nsp_insn_imm(&insn, start) : 0;
-            return true;
-        }
-    }
-    return false;
+    return bytes.size >= NSP_LONGEST_CALL && nsp_is_after_call(bytes.data, address, target);
 }
 
 bool nsp_follows_call(struct nsp_native_code *code, struct nsp_space *space, uint64_t address,
                       uint64_t *target)
 {
-    return ends_with_call(nsp_native_code_bytes(code, space, address - LONGEST_CALL), address,
+    return ends_with_call(nsp_native_code_bytes(code, space, address - NSP_LONGEST_CALL), address,
                           target);
 }
 
 bool nsp_is_planted(struct nsp_native_code *code, struct nsp_space *space, uint64_t address)
 {
-    struct nsp_reader bytes = nsp_native_code_bytes(code, space, address - LONGEST_CALL);
-    return bytes.size > LONGEST_CALL && !ends_with_call(bytes, address, &(uint64_t){0});
+    struct nsp_reader bytes = nsp_native_code_bytes(code, space, address - NSP_LONGEST_CALL);
+    return bytes.size > NSP_LONGEST_CALL && !ends_with_call(bytes, address, &(uint64_t){0});
 }
 
 /* Whether it leaves only by returning. */
@@ -62,7 +48,8 @@ static uint64_t find_callee(const struct nsp_native_site *caller)
 {
     const struct nsp_elf *elf = caller->file->binary->elf;
     uint64_t after = caller->address + 1, target = 0;
-    if (!ends_with_call(nsp_elf_reader_at(elf, after - LONGEST_CALL), after, &target) || !target)
+    if (!ends_with_call(nsp_elf_reader_at(elf, after - NSP_LONGEST_CALL), after, &target) ||
+        !target)
         return ANY_CALLEE;
     struct nsp_range function = nsp_unwind_table_function(caller->file->table, target);
     return function.start && stays_within(elf, function) ? function.start : ANY_CALLEE;

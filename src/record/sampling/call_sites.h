@@ -14,7 +14,7 @@ bool nsp_is_planted(struct nsp_native_code *code, struct nsp_space *space, uint6
 static inline uint64_t nsp_call_key(const struct nsp_native_site *caller,
                                     const struct nsp_native_site *callee)
 {
-    return (uint64_t)caller->frame << 32 | callee->function;
+    return nsp_map_key_with((uintptr_t)caller, callee->function);
 }
 
 /* A sample shows for certain that the call at `caller` has led to `callee`. */

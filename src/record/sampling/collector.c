@@ -170,7 +170,7 @@ static void nap_until(struct nsp_collector *collector, uint64_t ns)
     if (!collector->stop_ns)
         pthread_cond_clockwait(
             &collector->must_stop, &collector->lock, CLOCK_MONOTONIC,
-            &(struct timespec){(time_t)(ns / 1000000000), (long)(ns % 1000000000)});
+            &(struct timespec){(time_t)(ns / NSP_SECOND_NS), (long)(ns % NSP_SECOND_NS)});
     pthread_mutex_unlock(&collector->lock);
 }
 

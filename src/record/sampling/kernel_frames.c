@@ -7,14 +7,32 @@ struct nsp_kernel_symbol {
     const char *name; /* NULL if it is not code. */
 };
 
+/* NULL if it has none, or the symbols are unread. */
+static const struct nsp_kernel_symbol *symbol_at(const struct nsp_kernel_frames *kernel,
+                                                 uint64_t address)
+{
+    const struct nsp_kernel_symbol *symbols = kernel->symbols.items;
+    size_t at = nsp_last_at_most(symbols, kernel->symbols.count, sizeof *symbols, address);
+    return kernel->symbols.count && symbols[at].address <= address && symbols[at].name
+               ? &symbols[at]
+               : NULL;
+}
+
 uint32_t nsp_kernel_frame(struct nsp_kernel_frames *kernel, uint64_t address)
 {
     uint32_t frame = (uint32_t)nsp_map_get(&kernel->frames, address);
     if (frame)
         return frame;
-    frame = nsp_samples_add_frame(kernel->options->writer);
+    /* These frames have no addresses in the trace, so one can serve a whole function. */
+    const struct nsp_kernel_symbol *symbol = symbol_at(kernel, address);
+    uint64_t start = symbol ? symbol->address : address;
+    frame = (uint32_t)nsp_map_get(&kernel->frames, start);
+    if (!frame) {
+        frame = nsp_samples_add_frame(kernel->options->writer);
+        nsp_map_put(&kernel->frames, start, frame);
+        NSP_PUSH(&kernel->unnamed, start);
+    }
     nsp_map_put(&kernel->frames, address, frame);
-    NSP_PUSH(&kernel->unnamed, address);
     return frame;
 }
 
@@ -74,19 +92,16 @@ void nsp_kernel_frames_name(struct nsp_kernel_frames *kernel)
                 "The kernel's functions lack names: kernel.kptr_restrict hides their addresses.");
     }
     uint32_t module = nsp_samples_module(options->writer, "[kernel]", NULL);
-    const struct nsp_kernel_symbol *symbols = kernel->symbols.items;
     NSP_EACH (address, &kernel->unnamed) {
-        size_t at = nsp_last_at_most(symbols, kernel->symbols.count, sizeof *symbols, *address);
-        bool is_named =
-            kernel->symbols.count && symbols[at].address <= *address && symbols[at].name;
+        const struct nsp_kernel_symbol *symbol = symbol_at(kernel, *address);
         /* With no address, since a trace that is passed on should not give away where it lies. */
         nsp_samples_describe(
             options->writer, (uint32_t)nsp_map_get(&kernel->frames, *address),
             &(struct nsp_frame_description){
                 .kind = NSP_FRAME_KERNEL,
                 .module = module,
-                .levels = &(struct nsp_frame_level){.symbol = is_named ? symbols[at].name : NULL},
-                .level_count = is_named});
+                .levels = &(struct nsp_frame_level){.symbol = symbol ? symbol->name : NULL},
+                .level_count = symbol != NULL});
     }
     kernel->unnamed.count = 0;
 }

@@ -57,7 +57,7 @@ void nsp_live_files_init(struct nsp_live_files *files, struct nsp_binaries *bina
 
 static int64_t ns_of(struct timespec time)
 {
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+    return (int64_t)nsp_timespec_ns(time);
 }
 
 /* A search for the file of one mapping. */
@@ -104,13 +104,9 @@ static void try_descriptors(struct search *search, uint32_t tid)
 static struct search find_file(const struct nsp_change *change, const char *path, bool is_deleted)
 {
     const struct nsp_foreign_mapping *mapping = &change->mapping;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    struct search search = {mapping->inode,
-                            ns_of(now) -
-                                (int64_t)(change->ns ? nsp_sample_clock() - change->ns : 0),
-                            -1,
-                            {0}};
+    uint64_t now = nsp_clock_ns(CLOCK_REALTIME); /* First, so that a preemption makes it earlier. */
+    uint64_t age = change->ns ? nsp_sample_clock() - change->ns : 0;
+    struct search search = {.inode = mapping->inode, .mapped_at = (int64_t)(now - age), .fd = -1};
     if (!is_deleted) {
         try_path(&search, nsp_format("/proc/%u/root%s", change->tid, path), true);
         try_path(&search, nsp_strdup(path), false);

@@ -1,5 +1,6 @@
 #include "record/sampling/native_code.h"
 
+#include "binary/debug_info.h"
 #include "record/generated/skid.h"
 #include "record/mapped_files.h"
 
@@ -17,6 +18,7 @@ static struct nsp_native_file *file_of(struct nsp_native_code *code, struct nsp_
     nsp_writer_lock_release(&code->options->lock);
     const struct nsp_elf *elf = nsp_binaries_open(&code->options->machine->binaries, binary);
     file->table = elf ? nsp_unwind_table_create(elf) : NULL;
+    file->has_lines = elf && nsp_debug_info_exists(elf);
     nsp_writer_lock_take(&code->options->lock);
     if (elf)
         file->module = nsp_samples_module(code->options->writer, binary->path, elf->build_id);
@@ -55,31 +57,56 @@ static int skid_back(struct nsp_native_file *file, struct nsp_range function, ui
     return nsp_skid_length(lengths, bytes.data, address - function.start);
 }
 
+struct nsp_code_owners *nsp_native_file_owners(struct nsp_native_code *code,
+                                               struct nsp_native_file *file)
+{
+    if (!file->owners) {
+        nsp_writer_lock_release(&code->options->lock);
+        file->owners = nsp_alloc(1, sizeof *file->owners);
+        nsp_code_owners_init(file->owners, file->binary->elf);
+        nsp_writer_lock_take(&code->options->lock);
+    }
+    return file->owners;
+}
+
+static uint32_t frame_at(struct nsp_native_code *code, struct nsp_native_file *file,
+                         uint64_t address)
+{
+    uint32_t frame = (uint32_t)nsp_map_get(&file->frames, address);
+    if (!frame) {
+        frame = nsp_samples_add_frame(code->options->writer);
+        nsp_map_put(&file->frames, address, frame);
+        NSP_PUSH(&file->found, {address, frame});
+    }
+    return frame;
+}
+
 static struct nsp_native_site *create_site(struct nsp_native_code *code,
                                            struct nsp_native_file *file, uint64_t address,
-                                           bool skidded)
+                                           enum nsp_site_kind kind)
 {
-    struct nsp_native_site *site = nsp_alloc(1, sizeof *site);
     struct nsp_range function = nsp_unwind_table_function(file->table, address);
-    uint64_t start = function.start;
-    if (!nsp_map_get(&file->functions, start))
-        nsp_map_put(&file->functions, start, ++code->function_count);
-    *site = (struct nsp_native_site){nsp_unwind_table_rule(file->table, address),
-                                     nsp_samples_add_frame(code->options->writer),
-                                     address,
-                                     file,
-                                     (uint32_t)nsp_map_get(&file->functions, start),
-                                     0};
+    if (!nsp_map_get(&file->functions, function.start))
+        nsp_map_put(&file->functions, function.start, ++code->function_count);
+    struct nsp_native_site site = {.rule = nsp_unwind_table_rule(file->table, address),
+                                   .address = address,
+                                   .file = file,
+                                   .function =
+                                       (uint32_t)nsp_map_get(&file->functions, function.start)};
     /* A signal handler returns to a function's first byte, and the rules begin one earlier. */
-    site->address += site->rule.form == NSP_UNWIND_GENERAL && site->rule.general->signal_frame &&
-                     start == address;
-    if (skidded)
-        site->address -= skid_back(file, function, address);
-    return site;
+    site.address += site.rule.form == NSP_UNWIND_GENERAL && site.rule.general->signal_frame &&
+                    function.start == address;
+    uint64_t shown = site.address;
+    if (kind == NSP_SITE_SKIDDED)
+        shown -= skid_back(file, function, address);
+    else if (kind == NSP_SITE_CALLER && !file->has_lines)
+        shown = nsp_code_owner_find(nsp_native_file_owners(code, file), shown).range.start;
+    site.frame = frame_at(code, file, shown);
+    return nsp_duplicate(&site, sizeof site);
 }
 
 struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code, struct nsp_space *space,
-                                             uint64_t address, bool skidded)
+                                             uint64_t address, enum nsp_site_kind kind)
 {
     uint64_t linked = UINT64_MAX;
     struct nsp_native_file *file = file_at(code, space, address, &linked);
@@ -87,13 +114,12 @@ struct nsp_native_site *nsp_native_code_find(struct nsp_native_code *code, struc
         return NULL;
     struct nsp_native_site *site =
         linked == UINT64_MAX ? &file->elsewhere
-                             : nsp_map_get_pointer(&file->sites, nsp_site_key(linked, skidded));
+                             : nsp_map_get_pointer(&file->sites, nsp_site_key(linked, kind));
     if (!site) {
-        site = create_site(code, file, linked, skidded);
-        nsp_map_put(&file->sites, nsp_site_key(linked, skidded), (uintptr_t)site);
-        NSP_PUSH(&file->found, site);
+        site = create_site(code, file, linked, kind);
+        nsp_map_put(&file->sites, nsp_site_key(linked, kind), (uintptr_t)site);
     }
-    nsp_map_put(&space->cache, nsp_site_key(address, skidded), (uintptr_t)site);
+    nsp_map_put(&space->cache, nsp_site_key(address, kind), (uintptr_t)site);
     return site;
 }
 
@@ -113,7 +139,7 @@ uint32_t nsp_native_unknown_frame(struct nsp_native_code *code, const struct nsp
     const struct nsp_binary *binary = file->binary;
     if (file->unknown_frame)
         return file->unknown_frame;
-    bool is_anonymous = !*binary->path || nsp_starts_with(binary->path, "//");
+    bool is_anonymous = nsp_is_anonymous_path(binary->path);
     file->unknown_frame = nsp_samples_add_frame(writer);
     nsp_samples_describe(
         writer, file->unknown_frame,
@@ -140,6 +166,7 @@ void nsp_native_code_deinit(struct nsp_native_code *code)
         nsp_unwind_table_destroy(file->table);
         nsp_map_free_values(&file->sites);
         nsp_map_free_values(&file->skids);
+        nsp_map_deinit(&file->frames);
         nsp_map_deinit(&file->functions);
         nsp_map_deinit(&file->callees);
         nsp_map_deinit(&file->codes);

@@ -90,19 +90,14 @@ static bool prepare(struct nsp_native_code *code, struct nsp_native_file *file)
 {
     if (!file || !file->found.count || file->binary->why_missing)
         return false;
-    if (file->owners)
-        return true;
-    nsp_writer_lock_release(&code->options->lock);
-    file->owners = nsp_alloc(1, sizeof *file->owners);
-    nsp_code_owners_init(file->owners, file->binary->elf);
-    nsp_writer_lock_take(&code->options->lock);
+    nsp_native_file_owners(code, file);
     return true;
 }
 
 static int by_address(const void *left, const void *right)
 {
-    return NSP_COMPARE((*(struct nsp_native_site *const *)left)->address,
-                       (*(struct nsp_native_site *const *)right)->address);
+    return NSP_COMPARE(((const struct nsp_native_frame *)left)->address,
+                       ((const struct nsp_native_frame *)right)->address);
 }
 
 static uint32_t code_of(struct namer *namer)
@@ -118,19 +113,19 @@ static uint32_t code_of(struct namer *namer)
 }
 
 /* Those that are not named yet. In the order of their addresses they also pack best. */
-static void name_sites(struct namer *namer)
+static void name_frames(struct namer *namer)
 {
     struct nsp_native_file *file = namer->file;
     qsort(file->found.items + file->named, file->found.count - file->named,
-          sizeof(struct nsp_native_site *), by_address);
+          sizeof *file->found.items, by_address);
     for (; file->named < file->found.count; file->named++) {
-        const struct nsp_native_site *site = file->found.items[file->named];
-        if (!nsp_range_holds(namer->owner.range, site->address)) {
-            enter_function(namer, site->address);
+        const struct nsp_native_frame *frame = &file->found.items[file->named];
+        if (!nsp_range_holds(namer->owner.range, frame->address)) {
+            enter_function(namer, frame->address);
             namer->code = code_of(namer);
         }
-        find_levels(namer, site->address);
-        describe(namer, site->frame, site->address);
+        find_levels(namer, frame->address);
+        describe(namer, frame->number, frame->address);
     }
 }
 
@@ -140,7 +135,7 @@ void nsp_native_code_name_functions(struct nsp_native_code *code)
         NSP_CLEANUP(namer_deinit)
         struct namer namer = {.writer = code->options->writer, .file = *file};
         if (prepare(code, *file))
-            name_sites(&namer);
+            name_frames(&namer);
     }
 }
 
@@ -169,7 +164,7 @@ static void put_code(struct namer *namer, uint64_t start, uint32_t code)
     for (uint64_t at = range.start, next = 0; at < range.end; at = next) {
         next = find_levels(namer, at);
         uint64_t hash = hash_levels(namer);
-        if (hash != last && !nsp_map_get(&namer->file->sites, at))
+        if (hash != last && !nsp_map_get(&namer->file->frames, at))
             describe(namer, nsp_samples_add_frame(namer->writer), at);
         last = hash;
     }
@@ -193,7 +188,7 @@ void nsp_native_code_name_fully(struct nsp_native_code *code, void (*before_code
                            .debug = nsp_debug_info_open(file->binary->elf)});
         if (NSP_LAST(&namers).debug)
             file->named = 0;
-        name_sites(&NSP_LAST(&namers));
+        name_frames(&NSP_LAST(&namers));
     }
     before_code(context);
     NSP_EACH (namer, &namers) {

@@ -167,9 +167,13 @@ static struct nsp_native_site *enter_frame(struct walk *walk)
         NSP_EACH (source, &resolver->sources)
             if (source->adjust)
                 source->adjust(source->context, walk->raw, cursor);
-    bool skidded = !cursor->is_return && !resolver->frames.count && walk->skids;
+    enum nsp_site_kind kind = NSP_SITE_EXACT;
+    if (resolver->frames.count && cursor->is_return)
+        kind = NSP_SITE_CALLER;
+    else if (!resolver->frames.count && !cursor->is_return && walk->skids)
+        kind = NSP_SITE_SKIDDED;
     struct nsp_native_site *site =
-        nsp_native_site_of(&resolver->native, walk->space, nsp_unwind_address(cursor), skidded);
+        nsp_native_site_of(&resolver->native, walk->space, nsp_unwind_address(cursor), kind);
     if (site || !resolver->frames.count)
         NSP_PUSH(&resolver->frames, {site ? site->frame : 0, cursor->is_return,
                                      .address = cursor->registers[NSP_DWARF_RIP]});

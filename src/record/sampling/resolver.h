@@ -19,6 +19,12 @@ struct nsp_resolver_options {
     bool has_exact_addresses; /* Of the instructions that caused the samples. */
 };
 
+/* Whether a mapping with this path, as the kernel's records have it, is of no file. */
+static inline bool nsp_is_anonymous_path(const char *path)
+{
+    return !*path || nsp_starts_with(path, "//");
+}
+
 struct nsp_resolver *nsp_resolver_create(const struct nsp_resolver_options *options);
 
 /* They are asked in the order added. */

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <time.h>
 
 #include "machine/perf_samples.h"
 #include "process/procfs.h"
@@ -11,7 +10,6 @@
 #define FORMAT_LOST (1U << 4) /* Since Linux 6.0. */
 
 enum {
-    SECOND_NS = 1000000000,
     /* A ring takes the room for a whole copy, though the kernel stops at the stack's end. */
     LARGEST_COPY = 64 << 10,
     SMALLEST_COPY = 8 << 10,
@@ -22,13 +20,6 @@ enum {
     LARGEST_RING = 32 << 20,
     ALL_RINGS = 128 << 20,
 };
-
-uint64_t nsp_sample_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
-}
 
 /* 0 if cycles cannot be sampled. A hybrid CPU would need an event for each kind of core. */
 static double measure_cycles_per_ns(void)
@@ -68,7 +59,7 @@ static void choose(struct nsp_sample_event *event, struct nsp_sampling_options o
     struct perf_event_attr *attributes = &event->attributes;
     nsp_perf_describe(code, attributes);
     event->name = cycles_per_ns ? "cycles" : "cpu-clock";
-    event->period_ns = SECOND_NS / event->hz;
+    event->period_ns = NSP_SECOND_NS / event->hz;
     attributes->sample_period =
         cycles_per_ns ? (uint64_t)((double)event->period_ns * cycles_per_ns) : event->period_ns;
     attributes->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |

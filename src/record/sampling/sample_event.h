@@ -3,6 +3,7 @@
 
 #include <linux/perf_event.h>
 
+#include "base/clock.h"
 #include "process/perf_rings.h"
 #include "record/sampling/sampling_options.h"
 
@@ -24,4 +25,7 @@ struct nsp_error *nsp_sample_event_open(struct nsp_sample_event *event, pid_t pi
 uint64_t nsp_sample_event_end(const struct nsp_sample_event *event);
 
 /* On the samples' clock, which is also that of jitdumps. */
-uint64_t nsp_sample_clock(void);
+static inline uint64_t nsp_sample_clock(void)
+{
+    return nsp_clock_ns(CLOCK_MONOTONIC);
+}

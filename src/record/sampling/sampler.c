@@ -1,5 +1,6 @@
 #include "record/sampling/sampler.h"
 
+#include "base/interning.h"
 #include "machine/perf_tasks.h"
 #include "process/access.h"
 #include "record/sampling/blocked_time.h"
@@ -7,6 +8,7 @@
 #include "record/sampling/followed.h"
 #include "record/sampling/kernel_frames.h"
 #include "record/sampling/live_files.h"
+#include "record/sampling/losses.h"
 #include "record/sampling/trampolines.h"
 #include "record/sites/modules.h"
 
@@ -36,17 +38,9 @@ struct nsp_sampler {
     struct nsp_tsc_bridge bridge;
     uint64_t raw_lead; /* Of the bridge's clock over the samples'. */
     uint64_t done_ns, named_ns;
-    struct nsp_map throttled; /* From an event to when the kernel paused it. */
-    uint64_t lost;            /* As far as the rings have said. */
+    struct nsp_loss_reader losses;
+    uint64_t lost; /* As far as the rings have said. */
 };
-
-static const char *keep_name(struct nsp_sampler *sampler, const char *name)
-{
-    uint64_t key = nsp_map_key_of(name);
-    if (!nsp_map_get(&sampler->names, key))
-        nsp_map_put(&sampler->names, key, (uintptr_t)nsp_strdup(name));
-    return nsp_map_get_pointer(&sampler->names, key);
-}
 
 /* The kernel tells only of changes. These wait in the machine until there is a resolver. */
 static void list_present(struct nsp_sampler *sampler, const struct nsp_pids *tids)
@@ -57,10 +51,11 @@ static void list_present(struct nsp_sampler *sampler, const struct nsp_pids *tid
         NSP_AUTO_FREE char *name = nsp_proc_read(*tid, "comm", &size);
         if (name && size)
             name[size - 1] = '\0';
-        NSP_PUSH(&sampler->machine.changes, {.kind = NSP_CHANGE_NAME,
-                                             .pid = pid,
-                                             .tid = (uint32_t)*tid,
-                                             .name = keep_name(sampler, name ? name : "")});
+        NSP_PUSH(&sampler->machine.changes,
+                 {.kind = NSP_CHANGE_NAME,
+                  .pid = pid,
+                  .tid = (uint32_t)*tid,
+                  .name = nsp_intern(&sampler->names, name ? name : "")});
     }
     pid_t live = nsp_proc_live_thread(sampler->root);
     NSP_CLEANUP(nsp_maps_deinit) struct nsp_maps maps = {0};
@@ -144,50 +139,27 @@ static void apply_change(struct nsp_sampler *sampler, const struct nsp_perf_reco
     if (change.kind == NSP_CHANGE_MAP)
         nsp_live_files_identify(&sampler->files, &change);
     else if (change.kind == NSP_CHANGE_NAME || change.kind == NSP_CHANGE_EXEC)
-        change.name = keep_name(sampler, change.name);
+        change.name = nsp_intern(&sampler->names, change.name);
     nsp_resolver_change(sampler->resolver, &change);
     nsp_followed_change(&sampler->followed, &sampler->machine, &change);
 }
 
-/* The body has a time, the id of the event that was opened, and that of the thread's own. */
-static void note_throttle(struct nsp_sampler *sampler, const struct nsp_perf_record *record)
+static void note_losses(struct nsp_sampler *sampler, struct nsp_sample_losses losses)
 {
-    enum {
-        LONGEST_TICK_NS = 10000000 /* It is over by then, though a thread that slept hears late. */
-    };
-    struct nsp_reader body = record->body;
-    nsp_read_bytes(&body, 16);
-    uint64_t event = nsp_read_fixed(&body, 8);
-    uint64_t since = nsp_map_get(&sampler->throttled, event);
-    struct nsp_sample_losses losses = {.throttles = record->type == PERF_RECORD_THROTTLE};
-    if (losses.throttles) {
-        nsp_map_put(&sampler->throttled, event, record->ns);
-    } else if (since) {
-        losses.throttled_ns = NSP_MIN(record->ns - since, LONGEST_TICK_NS);
-        nsp_map_remove(&sampler->throttled, event);
-    }
+    sampler->lost += losses.lost;
     nsp_samples_add_losses(sampler->resolving.writer, losses);
-}
-
-static void note_loss(struct nsp_sampler *sampler, uint64_t count)
-{
-    sampler->lost += count;
-    nsp_samples_add_losses(sampler->resolving.writer, (struct nsp_sample_losses){.lost = count});
 }
 
 static void take(struct nsp_sampler *sampler, const struct nsp_collected *item)
 {
     const struct nsp_record_options *options = sampler->session->options;
     const struct nsp_perf_record *record = &item->record;
-    struct nsp_reader body = record->body;
+    struct nsp_sample_losses losses;
     struct nsp_sampled_region region;
-    if (record->type == PERF_RECORD_LOST) {
-        nsp_read_bytes(&body, 8);
-        note_loss(sampler, nsp_read_fixed(&body, 8));
-    } else if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE) {
-        note_throttle(sampler, record);
+    if (nsp_loss_read(&sampler->losses, record, &losses)) {
+        note_losses(sampler, losses);
     } else if (record->type == NSP_RECORD_REGION) {
-        memcpy(&region, body.data, sizeof region);
+        memcpy(&region, record->body.data, sizeof region);
         nsp_trampolines_add(sampler->trampolines, record->pid, &region);
     } else if (record->pid && !nsp_is_followed(&sampler->followed, record->pid)) {
         apply_change(sampler, record);
@@ -231,11 +203,10 @@ static void *resolve(void *argument)
 {
     struct nsp_sampler *sampler = argument;
     nsp_session_lock(sampler->session);
-    struct nsp_machine present = {.changes = sampler->machine.changes};
+    NSP_AUTO_VECTOR __typeof__(sampler->machine.changes) present = sampler->machine.changes;
     memset(&sampler->machine.changes, 0, sizeof sampler->machine.changes);
-    NSP_EACH (change, &present.changes)
+    NSP_EACH (change, &present)
         nsp_resolver_change(sampler->resolver, change);
-    NSP_RELEASE(&present.changes);
     nsp_session_unlock(sampler->session);
     for (struct nsp_batch batch = {0}; nsp_collector_next(sampler->collector, &batch);)
         take_batch(sampler, &batch);
@@ -320,7 +291,8 @@ static void finish_samples(struct nsp_sampler *sampler, uint64_t lost, uint64_t 
 {
     struct nsp_session *session = sampler->session;
     nsp_session_lock(session);
-    note_loss(sampler, lost - NSP_MIN(lost, sampler->lost) + dropped);
+    note_losses(sampler,
+                (struct nsp_sample_losses){.lost = lost - NSP_MIN(lost, sampler->lost) + dropped});
     nsp_blocked_time_finish(&sampler->blocked, sampler->done_ns, session->recording);
     nsp_live_files_check(&sampler->files);
     nsp_resolver_finish(sampler->resolver);
@@ -348,7 +320,7 @@ void nsp_sampler_finish(struct nsp_session *session)
     nsp_machine_deinit(&sampler->machine);
     nsp_map_free_values(&sampler->digests);
     nsp_map_free_values(&sampler->names);
-    nsp_map_deinit(&sampler->throttled);
+    nsp_map_deinit(&sampler->losses.throttled);
     free(sampler);
     session->sampler = NULL;
 }
