@@ -1,4 +1,4 @@
-/* Tells a real change between two runs from noise. docs/diff.md gives the method and its rates. */
+/* Tells a real change between two runs from noise. docs/diff.md gives the method. */
 #pragma once
 
 #include "analysis/observation.h"

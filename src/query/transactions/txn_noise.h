@@ -1,6 +1,4 @@
-/* Tells a real change in transactions' times from noise. docs/diff.md gives the method and its
- * rates.
- */
+/* Tells a real change in transactions' times from noise. docs/diff.md gives the method. */
 #pragma once
 
 #include "analysis/noise.h"
