@@ -2,6 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/replay\\.c$")
 add_library(fuzz_targets STATIC ${sources})
 target_link_libraries(fuzz_targets PUBLIC nsp_cli ${LIB_jansson})
+set_source_files_properties(trace_target.c PROPERTIES COMPILE_DEFINITIONS
+                            FUZZ_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures/v1")
 
 # The files in findings/TARGET become the test fuzz_TARGET.
 add_executable(fuzz_replay replay.c)

@@ -1,5 +1,5 @@
-"""make_seeds.py FOLDER AGENT: writes the first inputs of each fuzz target into FOLDER/TARGET.
-AGENT is the JVM's. Those that need a tool or a right that is missing are left out, and named."""
+"""make_seeds.py FOLDER BUILD: writes the first inputs of each fuzz target into FOLDER/TARGET, with
+the nanospan in BUILD. Those that need a tool or a right that is missing are left out, and named."""
 
 import os
 import re
@@ -32,6 +32,23 @@ PROGRAM_COMMANDS = {
     "tight_spots": "gcc -O2 -rdynamic tight_spots.c tight_spots.S",
     "openmp": "clang -O2 -g -fopenmp slow_thread.c",
 }
+
+# What the committed traces lack: options together, and parts that are unlike each other.
+RECORDINGS = [
+    "--sample=200 --off-cpu -f '*' -- ./shop oven",
+    "--instructions --under 'wait*' --under 'give*' -- ./shop day",
+    "--instructions --under spill --last 1ms -- ./shop accident",
+    "--txn order --args order --loops '*' --counters software --min-time 1us -- ./shop branch",
+    "--txn serve --allocations --max-paths 100 -- ./shop day",
+    "--depth 4 --last 30ms -- ./shop day",
+    "-- ./shop deep",
+]
+MERGES = [
+    "samples jit perf_samples",
+    "transactions crash",
+    "flight attached cut_off",
+    "budget cuda",
+]
 
 TEXTS = {
     "function_list": ["# hot\nmain\r\n!ns::*\nf+loop_1.2,bb_3_s,outerloops # some\noperator+\n"],
@@ -78,6 +95,17 @@ def moved(data, *paths):
 def traces(_):
     files = (path for path in TESTS.glob("fixtures/*/*.data") if path.is_file())
     return (path.read_bytes() for path in files if path.stat().st_size < 8000)
+
+
+def recordings(here, nanospan):
+    fixtures = TESTS / "fixtures/v1"
+    run(f"gcc -O2 -g -pthread -I{PROGRAMS} {fixtures}/programs/shop.c -o shop")
+    commands = [f"record -o trace {words}" for words in RECORDINGS]
+    for names in MERGES:
+        commands.append("merge -o trace" + "".join(f" {fixtures}/{n}.data" for n in names.split()))
+    for command in commands:
+        if run(f"rm -f trace; {nanospan} {command}; test -s trace"):
+            yield (here / "trace").read_bytes()
 
 
 def programs(here):
@@ -159,10 +187,11 @@ def jitdumps(here, agent):
     return (own_code(path.read_bytes()) for path in here.glob("**/jit-*.dump"))
 
 
-def main(folder, agent):
-    folder, agent = Path(folder).resolve(), Path(agent).resolve()
+def main(folder, build):
+    folder, build = Path(folder).resolve(), Path(build).resolve()
+    agent = build / "lib/nanospan/libnanospan-jvm.so"
     makers = {
-        "trace": [traces],
+        "trace": [traces, lambda here: recordings(here, build / "bin/nanospan")],
         "elf": [programs],
         "code": [machine_code],
         "import": [intel_pt, samples],
