@@ -250,7 +250,7 @@ char *nsp_joined_damage(const struct nsp_joined *joined)
         if (joined->parts.items[i].damage)
             nsp_remarks_add(&remarks, joined->parts.items[i].damage, i);
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings sentences = {0};
-    nsp_remarks_finish(&remarks, joined, true, &sentences);
+    nsp_remarks_finish(&remarks, joined, NSP_ALWAYS_NAME_PARTS | NSP_KEEP_REMARKS_FEW, &sentences);
     char *text = NULL;
     NSP_EACH (sentence, &joined->missing)
         nsp_text_append(&text, " ", "%s", *sentence);

@@ -425,9 +425,10 @@ static void name_missing_ranks(struct nsp_joined *joined, struct nsp_joined_job 
         }
     NSP_AUTO_FREE char *ranks =
         nsp_other_ranks_text(&present, job->size ? job->size : highest, &missing);
-    if (missing)
-        NSP_PUSH(&joined->missing, nsp_format("The file%s of %s %s missing.", nsp_plural(missing),
-                                              ranks, missing == 1 ? "is" : "are"));
+    NSP_AUTO_FREE char *sentence = nsp_format("The file%s of %s %s missing.", nsp_plural(missing),
+                                              ranks, missing == 1 ? "is" : "are");
+    if (missing && !nsp_strings_contain(&joined->missing, sentence))
+        NSP_PUSH(&joined->missing, nsp_strdup(sentence));
 }
 
 void nsp_joiner_finish(struct nsp_joiner *joiner)
@@ -441,13 +442,13 @@ void nsp_joiner_finish(struct nsp_joiner *joiner)
         catalog->window.reason = NULL;
     }
     joined->job_count = joiner->jobs.count;
-    nsp_remarks_finish(&joiner->endings, joined, true, &catalog->warnings);
-    nsp_remarks_finish(&joiner->warnings, joined, false, &catalog->warnings);
+    nsp_remarks_finish(&joiner->endings, joined, NSP_ALWAYS_NAME_PARTS, &catalog->warnings);
+    nsp_remarks_finish(&joiner->warnings, joined, NSP_KEEP_REMARKS_FEW, &catalog->warnings);
     if (joined->job_count > 1)
         NSP_PUSH(&catalog->notes, nsp_format("The ranks are of %zu launches, whose messages are "
                                              "matched apart.",
                                              joined->job_count));
-    nsp_remarks_finish(&joiner->notes, joined, false, &catalog->notes);
+    nsp_remarks_finish(&joiner->notes, joined, 0, &catalog->notes);
     keep_shared_counters(joiner);
     average_overheads(joiner);
     NSP_EACH (job, &joiner->jobs) {

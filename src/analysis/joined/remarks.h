@@ -17,10 +17,16 @@ struct nsp_remarks {
 
 void nsp_remarks_add(struct nsp_remarks *remarks, const char *text, size_t part);
 
-/* Appends each to `out`, after the names of its parts, and leaves `remarks` empty. With
- * `always_name` false, one that is about every part stands alone. */
-void nsp_remarks_finish(struct nsp_remarks *remarks, const struct nsp_joined *joined,
-                        bool always_name, struct nsp_strings *out);
+enum nsp_remarking {
+    NSP_ALWAYS_NAME_PARTS = 1, /* Otherwise a remark that is about every part stands alone. */
+    /* Past a few remarks that are each about one part, one more names the parts of the rest. */
+    NSP_KEEP_REMARKS_FEW = 2,
+};
 
-/* Such as `ranks 0-3, old.data`. The caller frees it. */
+/* Appends each to `out`, after the names of its parts, and leaves `remarks` empty. `flags` are of
+ * enum nsp_remarking. */
+void nsp_remarks_finish(struct nsp_remarks *remarks, const struct nsp_joined *joined,
+                        unsigned flags, struct nsp_strings *out);
+
+/* Such as `old.data, ranks 0-3`. The caller frees it. */
 char *nsp_parts_text(const struct nsp_joined *joined, const struct nsp_numbers *parts);

@@ -164,6 +164,20 @@ static void troubled_ranks_are_named_and_the_rest_opens(void **state)
     }
 }
 
+static void many_troubled_ranks_make_a_short_warning(void **state)
+{
+    (void)state;
+    write_ranks("full", 2, 200);
+    for (int rank = 2; rank < 300; rank++) {
+        NSP_AUTO_FREE char *path = nsp_format("full/rank-%d", rank);
+        write_whole(path, "", 0);
+    }
+    const char *warning = notice_of(parse_json(RUN(report, "--json", "full")), "corrupt");
+    assert_says(warning, "In rank 9: It is left out");
+    assert_says(warning, "In ranks 10-299: More is wrong");
+    assert_in_range(strlen(warning), 1, 1000);
+}
+
 static void damaged_merged_file_never_crashes_a_view(void **state)
 {
     (void)state;
@@ -219,6 +233,7 @@ int main(void)
         cmocka_unit_test(merged_file_reads_as_its_folder_does),
         cmocka_unit_test(threads_are_labelled_told_apart_and_placed_by_their_clock),
         cmocka_unit_test(troubled_ranks_are_named_and_the_rest_opens),
+        cmocka_unit_test(many_troubled_ranks_make_a_short_warning),
         cmocka_unit_test(damaged_merged_file_never_crashes_a_view),
         cmocka_unit_test(no_command_overwrites_a_part),
         cmocka_unit_test(more_ranks_open_than_files_may),
