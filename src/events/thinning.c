@@ -109,9 +109,7 @@ static void show_calls(struct nsp_thinner *thinner, size_t count, struct nsp_eve
     thinner->shown = count;
     if (!given)
         return;
-    thinner->held.count -= given;
-    memmove(thinner->held.items, thinner->held.items + given,
-            thinner->held.count * sizeof *thinner->held.items);
+    NSP_ERASE(&thinner->held, 0, given);
     for (size_t i = count; i < thinner->calls.count; i++)
         calls[i].first_held -= given;
 }

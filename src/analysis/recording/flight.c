@@ -268,8 +268,7 @@ static void write_queue(struct nsp_flight *flight)
         release_window(&window);
         pthread_mutex_lock(&flight->lock);
         flight->saved += saved;
-        memmove(flight->queue.items, flight->queue.items + 1,
-                --flight->queue.count * sizeof window);
+        NSP_ERASE(&flight->queue, 0, 1);
     }
 }
 

@@ -48,10 +48,7 @@ static void drop_old_chunks(struct nsp_history *history)
         history->size -= CHUNK_UPKEEP + chunk->size;
         release_chunk(chunk);
     }
-    history->chunks.count -= dropped;
-    if (dropped)
-        memmove((void *)history->chunks.items, (void *)(history->chunks.items + dropped),
-                history->chunks.count * sizeof(void *));
+    NSP_ERASE(&history->chunks, 0, dropped);
 }
 
 void nsp_history_add_chunk(struct nsp_history *history, struct nsp_chunk_entry entry,

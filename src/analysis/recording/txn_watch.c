@@ -42,10 +42,8 @@ void nsp_txn_watch_add(struct nsp_txn_watch *watch, uint32_t function, enum nsp_
 
 static void push(struct nsp_watched_thread *thread, struct open_txn txn)
 {
-    if (thread->open.count == MOST_OPEN) {
-        thread->open.count = MOST_OPEN / 2;
-        memcpy(thread->open.items, thread->open.items + MOST_OPEN / 2, MOST_OPEN / 2 * sizeof txn);
-    }
+    if (thread->open.count == MOST_OPEN)
+        NSP_ERASE(&thread->open, 0, MOST_OPEN / 2);
     NSP_PUSH(&thread->open, txn);
 }
 
@@ -54,10 +52,10 @@ static bool pop(const struct nsp_watched_hit *hit, uint64_t kind, uint64_t *step
 {
     struct nsp_watched_thread *thread = hit->thread;
     for (size_t i = thread->open.count; i-- > 0;) {
-        struct open_txn *place = &thread->open.items[i], txn = *place;
+        struct open_txn txn = thread->open.items[i];
         if (txn.kind != kind)
             continue;
-        memmove(place, place + 1, (--thread->open.count - i) * sizeof txn);
+        NSP_ERASE(&thread->open, i, 1);
         *steps = (uint64_t)NSP_MAX((int64_t)(hit->clock - txn.start), 0);
         return txn.is_whole;
     }
