@@ -38,6 +38,9 @@ RECORDINGS = [
     "--sample=200 --off-cpu -f '*' -- ./shop oven",
     "--instructions --under 'wait*' --under 'give*' -- ./shop day",
     "--instructions --under spill --last 1ms -- ./shop accident",
+    "--instructions --under stack_in_data -- ./signals stack_in_data",
+    "--instructions --under restart_after_fault -- ./signals restart_after_fault",
+    "--instructions --under nested -- ./coroutines nested",
     "--txn order --args order --loops '*' --counters software --min-time 1us -- ./shop branch",
     "--txn serve --allocations --max-paths 100 -- ./shop day",
     "--depth 4 --last 30ms -- ./shop day",
@@ -99,7 +102,12 @@ def traces(_):
 
 def recordings(here, nanospan):
     fixtures = TESTS / "fixtures/v1"
-    run(f"gcc -O2 -g -pthread -I{PROGRAMS} {fixtures}/programs/shop.c -o shop")
+    for name, sources in [
+        ("shop", f"-g -I. {fixtures}/programs/shop.c"),
+        ("signals", "signals.c"),
+        ("coroutines", "-DOWN_SWITCH coroutines.c switch_stack.S"),
+    ]:
+        run(f"gcc -O2 -pthread -Wl,-z,now {sources} -o {here / name}", PROGRAMS)
     commands = [f"record -o trace {words}" for words in RECORDINGS]
     for names in MERGES:
         commands.append("merge -o trace" + "".join(f" {fixtures}/{n}.data" for n in names.split()))
