@@ -10,7 +10,7 @@ import shlex
 import subprocess
 import tempfile
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -134,3 +134,17 @@ def create_parser(description: str | None, names: Collection[str]) -> argparse.A
 def open_lab(options: argparse.Namespace) -> Iterator[Lab]:
     with tempfile.TemporaryDirectory(prefix="nanospan-bench-") as scratch:
         yield Lab(options.nanospan.resolve(), options.workloads.resolve(), Path(scratch))
+
+
+def run_cases(options: argparse.Namespace, measure: Callable[[Lab, str], Iterator[str]]) -> int:
+    """Prints the lines of each chosen name, from a lab of its own. Returns the exit status."""
+    failures = 0
+    for name in options.names:
+        with open_lab(options) as lab:
+            try:
+                for line in measure(lab, name):
+                    print(line, flush=True)
+            except Failure as failure:
+                print(f"{name}: FAILED: {failure}", flush=True)
+                failures += 1
+    return 1 if failures else 0

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from bench.lab import Command, Failure, Lab, create_parser, open_lab
+from bench.lab import Command, Failure, Lab, create_parser, run_cases
 from bench.memory import read_size
 from bench.table import show_size, show_time
 
@@ -172,16 +172,7 @@ def main() -> int:
     print("Times are CPU time. That of record includes the program; its peak does not.")
     headings = "untraced", "record", "its peak", "file", *VIEWS, "its peak"
     print(LAYOUT.format("", *headings, "").rstrip())
-    failures = 0
-    for name in options.names:
-        with open_lab(options) as lab:
-            try:
-                for line in measure_case(lab, name):
-                    print(line, flush=True)
-            except Failure as failure:
-                print(f"{name}: FAILED: {failure}", flush=True)
-                failures += 1
-    return 1 if failures else 0
+    return run_cases(options, measure_case)
 
 
 if __name__ == "__main__":

@@ -8,12 +8,14 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from bench.lab import Command, Failure, Lab, create_parser, open_lab
+from bench.lab import Command, Failure, Lab, create_parser, open_lab, run_cases
 from bench.limits import HEADERS, MOST_ADDRESS_SPACE
-from bench.sweep_inputs import INPUTS, WORKLOADS, Input, Site, Words
+from bench.sweep_inputs import INPUTS, WORKLOADS, Site, Words
 from bench.table import show_size, show_time
 
 LIBRARY_USER = WORKLOADS.parent / "micro/library.c"
@@ -73,11 +75,10 @@ def show_costs(line: str, costs: list[Cost]) -> str:
     return LAYOUT.format(title, *times, *peaks, "STEEP" if is_steep else "").rstrip()
 
 
-def sweep(lab: Lab, library_user: Path, name: str, each: Input) -> int:
-    """Returns how many lines failed."""
+def sweep(library_user: Path, lab: Lab, name: str) -> Iterator[str]:
+    each = INPUTS[name]
     sizes = [f"{size:,}" for size in each.sizes]
-    print(f"\n{name}: {each.what}\n" + LAYOUT.format("", *[*sizes, "growth"] * 2, "").rstrip())
-    failures = 0
+    yield f"\n{name}: {each.what}\n" + LAYOUT.format("", *[*sizes, "growth"] * 2, "").rstrip()
     with contextlib.ExitStack() as cleanup:
         prepared = []
         for size in each.sizes:
@@ -85,13 +86,8 @@ def sweep(lab: Lab, library_user: Path, name: str, each: Input) -> int:
             own.scratch.mkdir()
             prepared.append((own, each.prepare(Site(own, size, cleanup))))
         for line in each.lines:
-            try:
-                costs = [time_line(own, library_user, line, words) for own, words in prepared]
-                print(show_costs(line, costs), flush=True)
-            except Failure as failure:
-                print(f"{line}: FAILED: {failure}", flush=True)
-                failures += 1
-    return failures
+            costs = [time_line(own, library_user, line, words) for own, words in prepared]
+            yield show_costs(line, costs)
 
 
 def main() -> int:
@@ -103,15 +99,7 @@ def main() -> int:
             print(f"bench/sweep_inputs.py does not time: {', '.join(untimed)}", file=sys.stderr)
             return 1
         print("CPU time and peak memory of one run, with its children's. Output goes to /dev/null.")
-        failures = 0
-        for name in options.names:
-            with open_lab(options) as lab:
-                try:
-                    failures += sweep(lab, library_user, name, INPUTS[name])
-                except Failure as failure:
-                    print(f"{name}: FAILED: {failure}", flush=True)
-                    failures += 1
-    return 1 if failures else 0
+        return run_cases(options, partial(sweep, library_user))
 
 
 if __name__ == "__main__":

@@ -153,7 +153,7 @@ INPUTS = {
         ],
     ),
     "calls": Input(
-        "perl, for so many rounds of some 14,000 calls",
+        "perl, for so many rounds of some 12,000 calls",
         (1, 50, 500),
         perl,
         [
@@ -197,7 +197,7 @@ INPUTS = {
         ["import perf.data", "import fp.data"],
     ),
     "instructions": Input(
-        "perl, for so many rounds of some 400,000 instructions",
+        "perl, for so many rounds of some 700,000 instructions",
         (1, 10, 100),
         perl,
         [

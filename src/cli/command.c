@@ -15,6 +15,12 @@ void nsp_tell(const char *message)
     fprintf(stderr, "nanospan: %s\n", harmless);
 }
 
+void nsp_warn(const char *message)
+{
+    NSP_AUTO_FREE char *warning = nsp_format("warning: %s", message);
+    nsp_tell(warning);
+}
+
 void nsp_print_note(void *quiet, const char *text, bool is_routine)
 {
     if (!is_routine || !*(const bool *)quiet)

@@ -62,5 +62,8 @@ int nsp_finish_output(int status);
  * UTF-8 come out as `\xNN`. */
 void nsp_tell(const char *message);
 
+/* Likewise, as `nanospan: warning: message`. */
+void nsp_warn(const char *message);
+
 /* For nsp_options_listen. `quiet` points to a bool. */
 void nsp_print_note(void *quiet, const char *text, bool is_routine);

@@ -51,10 +51,8 @@ static struct nsp_error *take(void *settings, int option, const char *value)
 
 static void print_result(const char *output, const struct nsp_import_result *result)
 {
-    NSP_EACH (warning, &result->warnings) {
-        NSP_AUTO_FREE char *line = nsp_format("warning: %s", *warning);
-        nsp_tell(line);
-    }
+    NSP_EACH (warning, &result->warnings)
+        nsp_warn(*warning);
     NSP_AUTO_FREE char *file = nsp_shell_quote(output);
     NSP_AUTO_FREE char *faults =
         result->is_sampled

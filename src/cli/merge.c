@@ -1,6 +1,4 @@
 /* `nanospan merge`: several traces, or a folder of them, as one file. */
-#include <signal.h>
-
 #include "analysis/joined/joined.h"
 #include "cli/command.h"
 #include "cli/export/export_file.h"
@@ -88,18 +86,12 @@ static struct nsp_error *write_merged(const struct settings *settings,
     return nsp_export_file_commit(&file);
 }
 
-static void warn(const char *sentence)
-{
-    NSP_AUTO_FREE char *line = nsp_format("warning: %s", sentence);
-    nsp_tell(line);
-}
-
 static void print_result(const char *output, const struct nsp_summary *summary, uint64_t size)
 {
     if (summary->damage)
-        warn(summary->damage);
+        nsp_warn(summary->damage);
     NSP_EACH (warning, &summary->catalog->warnings)
-        warn(*warning);
+        nsp_warn(*warning);
     size_t parts = nsp_summary_joined(summary)->parts.count;
     NSP_AUTO_FREE char *file = nsp_shell_quote(output);
     NSP_AUTO_FREE char *line = nsp_format("%s event%s of %s trace%s; wrote %s to %s",
@@ -111,7 +103,6 @@ static void print_result(const char *output, const struct nsp_summary *summary, 
 
 static int merge(const struct settings *settings)
 {
-    signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then an error like a full disk. */
     struct nsp_progress_bar bar = {0};
     struct nsp_summary *summary = NULL;
     uint64_t size = 0;

@@ -361,23 +361,47 @@ static void put_stacks(struct pprof *pprof, const struct nsp_export *export)
 
 /* Each module is mapped at the addresses that it was linked for. The flags keep pprof from looking
  * for the binaries. */
-static void put_mappings(struct pprof *pprof)
+static void put_mapping(struct pprof *pprof, size_t number)
 {
     struct nsp_bytes *fields = &pprof->fields;
+    const struct nsp_trace_module *module = &pprof->trace->whole->catalog->modules.items[number];
+    size_t mapping = nsp_proto_begin(fields, PROFILE_MAPPING);
+    nsp_proto_integer(fields, MAPPING_ID, number + 1);
+    nsp_proto_integer(fields, MAPPING_LIMIT, pprof->module_ends[number]);
+    put_text(pprof, MAPPING_FILE, module->path);
+    put_text(pprof, MAPPING_BUILD_ID, module->build_id);
+    nsp_proto_integer(fields, MAPPING_HAS_FUNCTIONS, true);
+    nsp_proto_integer(fields, MAPPING_HAS_FILES, true);
+    nsp_proto_integer(fields, MAPPING_HAS_LINES, true);
+    nsp_proto_end(fields, mapping);
+}
+
+/* The command's own executable, or else any, or else any module that ran. A trace does not say
+ * which of its modules are executables, so their names must. */
+static size_t find_main_module(const struct pprof *pprof)
+{
     const struct nsp_catalog *catalog = pprof->trace->whole->catalog;
-    for (size_t i = 0; i < catalog->modules.count; i++) {
-        if (!pprof->module_ends[i])
-            continue;
-        size_t mapping = nsp_proto_begin(fields, PROFILE_MAPPING);
-        nsp_proto_integer(fields, MAPPING_ID, i + 1);
-        nsp_proto_integer(fields, MAPPING_LIMIT, pprof->module_ends[i]);
-        put_text(pprof, MAPPING_FILE, catalog->modules.items[i].path);
-        put_text(pprof, MAPPING_BUILD_ID, catalog->modules.items[i].build_id);
-        nsp_proto_integer(fields, MAPPING_HAS_FUNCTIONS, true);
-        nsp_proto_integer(fields, MAPPING_HAS_FILES, true);
-        nsp_proto_integer(fields, MAPPING_HAS_LINES, true);
-        nsp_proto_end(fields, mapping);
+    const char *command = catalog->command.count ? basename(catalog->command.items[0]) : "";
+    size_t best = SIZE_MAX;
+    for (size_t i = 0, most = 0; i < catalog->modules.count; i++) {
+        const char *path = catalog->modules.items[i].path, *name = basename(path);
+        bool is_program = *path == '/' && !strstr(name, ".so");
+        size_t merit = 4U * !strcmp(name, command) + 2U * is_program + (pprof->module_ends[i] > 0);
+        best = merit > most ? i : best;
+        most = NSP_MAX(most, merit);
     }
+    return best;
+}
+
+/* pprof takes the first for the main binary. */
+static void put_mappings(struct pprof *pprof)
+{
+    size_t first = find_main_module(pprof);
+    if (first != SIZE_MAX)
+        put_mapping(pprof, first);
+    for (size_t i = 0; i < pprof->trace->whole->catalog->modules.count; i++)
+        if (i != first && pprof->module_ends[i])
+            put_mapping(pprof, i);
 }
 
 static void release_pprof(struct pprof *pprof)

@@ -19,8 +19,8 @@ static void say_instructions(struct nsp_strings *lines, const struct nsp_record_
                              const struct nsp_record_result *result)
 {
     bool has_dropped = options->slowest && options->slowest < result->calls_translated;
-    char *line = nsp_format("%s instructions%s", nsp_format_count(result->instructions).text,
-                            options->under.count ? " in" : "");
+    char *line = nsp_format("%s instruction%s%s", nsp_format_count(result->instructions).text,
+                            nsp_plural(result->instructions), options->under.count ? " in" : "");
     if (has_dropped)
         nsp_text_append(&line, " ", "the slowest %s of", nsp_format_count(options->slowest).text);
     if (options->under.count)
@@ -132,7 +132,8 @@ static void say_totals(struct nsp_strings *lines, const struct nsp_record_option
             nsp_format_count(totals->saved_windows).text, nsp_plural(totals->saved_windows),
             nsp_format_count(totals->unsaved_windows).text);
     if (totals->lost_events)
-        say(lines, "%s events were lost", nsp_format_count(totals->lost_events).text);
+        say(lines, "%s %s lost", nsp_format_count(totals->lost_events).text,
+            totals->lost_events == 1 ? "event was" : "events were");
 }
 
 static void say_hint(struct nsp_strings *lines, const struct nsp_record_options *options,

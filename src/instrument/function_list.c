@@ -9,7 +9,7 @@
 
 #define LARGEST_FILE ((size_t)64 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
+#define NO_BREAK_SPACE 0xa0
 
 static struct nsp_error *read_text(const char *path, struct nsp_bytes *text)
 {
@@ -48,22 +48,20 @@ static char *trim(char *line)
     return line;
 }
 
-static struct nsp_error *check_characters(const char *line)
+struct nsp_error *nsp_line_check(const char *text, const char *noun)
 {
     uint32_t c = 0;
-    for (size_t at = 0, length = 0; line[at]; at += length) {
-        length = nsp_utf8_decode(line + at, &c);
+    for (size_t at = 0, length = 0; text[at]; at += length) {
+        length = nsp_utf8_decode(text + at, &c);
         if (!length)
-            return nsp_error_create("'%s' is not UTF-8", line);
-        if (nsp_is_control(c) || nsp_starts_with(line + at, NO_BREAK_SPACE))
+            return nsp_error_create("'%s' is not UTF-8", text);
+        if (nsp_is_control(c) || c == NO_BREAK_SPACE)
             return nsp_error_create("'%s' has a tab, a no-break space or a control character; "
-                                    "put one glob on each line",
-                                    line);
+                                    "put one %s on each line",
+                                    text, noun);
     }
-    if (line[0] == '"' || line[0] == '\'')
-        return nsp_error_create("%s is in quotes; write the glob without them", line);
-    if (strchr(",;", line[strlen(line) - 1]) && !strstr(line, "operator,"))
-        return nsp_error_create("'%s' ends in a separator; put one glob on each line", line);
+    if (strchr(",;", text[strlen(text) - 1]) && !strstr(text, "operator,"))
+        return nsp_error_create("'%s' ends in a separator; put one %s on each line", text, noun);
     return NULL;
 }
 
@@ -118,7 +116,9 @@ static struct nsp_error *take_line(char *line, struct nsp_record_options *option
     line = trim(line);
     if (!*line)
         return NULL;
-    NSP_TRY(check_characters(line));
+    NSP_TRY(nsp_line_check(line, "glob"));
+    if (*line == '"' || *line == '\'')
+        return nsp_error_create("%s is in quotes; write the glob without them", line);
     char *plus = find_parts(line);
     if (plus && *line == '!')
         return nsp_error_create("'%s' excludes parts; write each as !FUNCTION:PART", line);

@@ -9,6 +9,7 @@
 
 #include "instrument/recorder.h"
 #include "process/launch.h"
+#include "text/text.h"
 
 /* The recorder's callbacks take no argument for it, and a process has one recorder. */
 static struct {
@@ -49,8 +50,8 @@ static void send_finish(const char *failure)
     if (peer.finished)
         return;
     peer.finished = true;
-    NSP_AUTO_FREE char *dropped =
-        nsp_format("%u more notes are only in the trace", peer.dropped_notes);
+    NSP_AUTO_FREE char *dropped = nsp_format("the trace has %u more note%s", peer.dropped_notes,
+                                             nsp_plural(peer.dropped_notes));
     if (peer.dropped_notes)
         send_packet(NSP_PACKET_NOTE, dropped, 0);
     send_packet(NSP_PACKET_FINISHED, failure, 0);

@@ -96,6 +96,12 @@ def test_a_childs_crash_is_saved_with_its_code_and_names(nanospan, build):
     assert_ends_at_the_fault(nanospan, "nanospan.data.1")
 
 
+def test_a_limit_on_file_size_is_an_error(nanospan):
+    record(nanospan, "true")
+    result = nanospan.execute("prlimit", "--fsize=1000", nanospan.executable, "dump", "-ao", "out")
+    assert (result.returncode, result.stderr) == (1, "nanospan: cannot write out: File too large\n")
+
+
 def test_a_thread_id_means_the_last_program(nanospan, build):
     record(nanospan, "env", build("last_steps.c"), "brief")
     before, after = nanospan.json("info")["threads"]

@@ -232,6 +232,11 @@ def test_pprof_has_files_lines_and_mappings(nanospan, pipeline):
     assert "calls/count time/nanoseconds[dflt]" in raw
 
 
+def test_pprof_names_the_program_and_not_its_loader(nanospan, pipeline):
+    assert nanospan.run("record", "--instructions", "--", pipeline, "rows").returncode == 0
+    assert f"File: {pipeline.name}\n" in readers.pprof(export(nanospan, "pprof"), "-top")
+
+
 def test_dot_counts_recursive_time_once(nanospan, exported):
     nanospan.record(exported, "deep")
     nodes, edges, lines = read_graph(export(nanospan, "dot", "--raw"))

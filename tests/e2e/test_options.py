@@ -128,6 +128,11 @@ def test_closing_lines(nanospan, pipeline):
     assert "nanospan: 1 function traced, 0 skipped; 1 call of 1 function\n" in one.stderr
 
 
+def test_closing_lines_count_one_in_the_singular(nanospan, pipeline):
+    trace = nanospan.record(pipeline, "rows", options="-f main")
+    assert "1 function traced, 0 skipped; 1 call of 1 function\n" in trace.stderr
+
+
 def test_next_command_can_be_pasted(nanospan, pipeline):
     result = nanospan.run("record", "-o", "my run.data", "--", pipeline, "rows")
     assert result.stderr.endswith("next: nanospan report 'my run.data'\n")

@@ -67,8 +67,7 @@ static void print_heading(const struct nsp_diff *diff)
         nsp_table_add(table, waits_ns > 0 ? nsp_format_time(waits_ns).text : "");
         nsp_table_add(table, trace->path);
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     nsp_view_print_notices(diff->view, diff->notices, true);
     nsp_terminal_blank_line(terminal);
 }
@@ -204,8 +203,7 @@ static void print_rows(const struct nsp_diff *diff, const struct nsp_map *names,
     struct nsp_table *table = nsp_table_create(&diff->view->terminal, columns, NSP_LENGTH(columns));
     for (size_t i = 0; i < shown; i++)
         add_row(diff, table, names, diff->order.items[i]);
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     if (shown)
         nsp_terminal_blank_line(&diff->view->terminal);
 }

@@ -20,6 +20,7 @@
 #include "record/java/agent.h"
 #include "record/sampling/kernel_frames.h"
 #include "record/sampling/sample_event.h"
+#include "text/text.h"
 #include "text/units.h"
 
 struct trial {
@@ -29,7 +30,7 @@ struct trial {
 };
 
 NSP_PRINTF(3, 4)
-static struct nsp_error *conclude(const struct trial *trial, enum nsp_verdict verdict,
+static struct nsp_error *conclude(const struct trial *trial, enum nsp_check_verdict verdict,
                                   const char *format, ...)
 {
     va_list args;
@@ -84,9 +85,10 @@ static struct nsp_error *try_recording(const struct trial *trial)
     NSP_TRY(nsp_record(&options->record, &result));
     if (result.status || !result.functions_called)
         return nsp_error_create("a traced program ended with status %d, after calls of %s "
-                                "functions%s%s",
+                                "function%s%s%s",
                                 result.status, nsp_format_count(result.functions_called).text,
-                                latest_note ? ": " : "", latest_note ? latest_note : "");
+                                nsp_plural(result.functions_called), latest_note ? ": " : "",
+                                latest_note ? latest_note : "");
     return conclude(trial, NSP_WORKS_HERE, "started /bin/sh and traced it");
 }
 

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/vector.h"
 
-enum nsp_verdict {
+enum nsp_check_verdict {
     NSP_WORKS_HERE,
     NSP_WORKS_IN_PART,
     NSP_FAILS_HERE,
@@ -14,7 +14,7 @@ struct nsp_finding {
     char name[32];
     char purpose[80];  /* What needs it. */
     bool is_essential; /* Nothing can be recorded without it. */
-    enum nsp_verdict verdict;
+    enum nsp_check_verdict verdict;
     char detail[4096]; /* What was found; unless it works, also what would allow it. */
 };
 

@@ -227,7 +227,7 @@ static void tell_warnings(struct nsp_trace *trace)
     const struct nsp_notice *notice = NULL;
     for (size_t i = 0; (notice = nsp_trace_notice(trace, i)); i++)
         if (notice->warning)
-            nsp_tell(notice->message);
+            nsp_warn(notice->message);
 }
 
 static struct nsp_error *dump(struct settings *settings, struct nsp_trace *trace)

@@ -1,8 +1,6 @@
 /* `nanospan export`: a trace in the format of another tool. */
 #include "export/export.h"
 
-#include <signal.h>
-
 #include "cli/command.h"
 #include "cli/export/export_archive.h"
 #include "cli/export/export_file.h"
@@ -115,20 +113,24 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
     return NULL;
 }
 
-static void remark(void *context, const char *message)
+static void interrupt_bar(struct nsp_progress_bar *bar, void (*tell)(const char *),
+                          const char *message)
 {
-    struct nsp_progress_bar *bar = context;
     bool was_running = bar->running;
     nsp_progress_bar_stop(bar);
-    nsp_tell(message);
+    tell(message);
     if (was_running)
         nsp_progress_bar_start(bar);
 }
 
-static void warn(void *context, const char *message)
+static void remark(void *bar, const char *message)
 {
-    NSP_AUTO_FREE char *warning = nsp_format("warning: %s", message);
-    remark(context, warning);
+    interrupt_bar(bar, nsp_tell, message);
+}
+
+static void warn(void *bar, const char *message)
+{
+    interrupt_bar(bar, nsp_warn, message);
 }
 
 /* `stem` is NULL if the export is a stream. */
@@ -199,8 +201,6 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
 {
     struct settings *settings = opaque;
     const struct nsp_export_format *format = settings->format;
-    signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then an error like a full disk. */
-
     struct nsp_export *export = &settings->export;
     export->trace = view->trace;
     export->times = view->times;

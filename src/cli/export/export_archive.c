@@ -52,6 +52,7 @@ static struct nsp_error *write_aside(const struct nsp_export_format *format,
     if (!mkdtemp(pattern))
         return nsp_error_system(errno, "cannot write in %s", folder);
     *aside = nsp_strdup(pattern);
+    signal(SIGXFSZ, SIG_IGN); /* As for any other output. */
     mode_t mask = umask(S_IRWXG | S_IRWXO);
     struct nsp_error *err = format->write_archive(export, pattern, name);
     umask(mask);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/file_identity.h"
@@ -121,6 +122,7 @@ struct nsp_error *nsp_export_file_check(const char *path, const char *trace_path
 struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char *path,
                                        const char *trace_path)
 {
+    signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then an error like a full disk. */
     path = path_or_null(path);
     *file = (struct nsp_export_file){.name = path ? path : "standard output"};
     struct stat target, opened;

@@ -166,8 +166,7 @@ static size_t rows_to_show(const struct nsp_view *view, size_t count)
 static void finish_table(const struct nsp_view *view, struct nsp_table *table, size_t count,
                          const char *noun)
 {
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     size_t hidden = count - rows_to_show(view, count);
     if (hidden)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
@@ -241,12 +240,6 @@ static int busiest_first(const void *left, const void *right, void *trace)
     return order ? order : NSP_COMPARE(a->tid, b->tid);
 }
 
-static void add_id(struct nsp_table *table, uint32_t id)
-{
-    NSP_AUTO_FREE char *digits = nsp_format("%u", id);
-    nsp_table_add(table, digits);
-}
-
 static void print_threads(const struct nsp_view *view)
 {
     bool has_instructions = view->summary->catalog->has_instructions;
@@ -270,8 +263,8 @@ static void print_threads(const struct nsp_view *view)
     for (size_t i = 0; i < rows_to_show(view, threads.count); i++) {
         const struct nsp_thread_row *thread = &threads.items[i];
         double overhead_ns = view->times == NSP_TIMES_RAW ? 0 : thread->overhead_ns;
-        add_id(table, thread->pid);
-        add_id(table, thread->tid);
+        nsp_table_add_id(table, thread->pid);
+        nsp_table_add_id(table, thread->tid);
         struct nsp_text count =
             nsp_format_count(has_instructions ? thread->instructions : thread->calls);
         struct nsp_text more = has_instructions ? nsp_format_count(thread->items)

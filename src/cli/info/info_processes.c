@@ -75,15 +75,13 @@ void nsp_info_print_processes(const struct nsp_view *view)
     struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
     bool is_last[MOST_LEVELS + 1] = {0};
     for (const struct nsp_process_row *row = tree.items; row < tree.items + shown; row++) {
-        NSP_AUTO_FREE char *pid = nsp_format("%u", row->pid);
-        nsp_table_add(table, pid);
+        nsp_table_add_id(table, row->pid);
         nsp_table_add(table, nsp_format_time(ns_of(view, row->start_step)).text);
         add_end(table, view, row->end);
         is_last[NSP_MIN(row->depth, MOST_LEVELS)] = row->is_last;
         add_command(table, &view->terminal, row, is_last);
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     if (shown < tree.count)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "Hid %s more of the processes; --all shows every one.",

@@ -56,8 +56,7 @@ static void print_available(const struct nsp_terminal *terminal,
         nsp_table_add(table, offer->kind);
         nsp_table_add(table, cut);
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     nsp_terminal_blank_line(terminal);
 }
 

@@ -80,8 +80,7 @@ static void print_table(const struct nsp_functions *functions, const struct nsp_
         nsp_table_add(table, function ? function : "");
         nsp_table_add(table, data ? data : "");
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
 }
 
 static int compare_places(const void *left, const void *right)

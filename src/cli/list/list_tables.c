@@ -59,8 +59,7 @@ static void print_functions(const struct nsp_terminal *terminal,
         add_source(table, (struct nsp_source_lines){function->file, function->line, 0});
         nsp_table_add(table, function->reason ? function->reason : "");
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
 }
 
 static void print_calls(const struct nsp_terminal *terminal, const struct nsp_anatomy *anatomy)
@@ -79,8 +78,7 @@ static void print_calls(const struct nsp_terminal *terminal, const struct nsp_an
         nsp_table_add(table, route);
         add_source(table, call->source);
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
 }
 
 static void print_loops(const struct nsp_terminal *terminal, const struct nsp_anatomy *anatomy)
@@ -99,8 +97,7 @@ static void print_loops(const struct nsp_terminal *terminal, const struct nsp_an
         add_source(table, loop->source);
         nsp_table_add(table, loop->reason ? loop->reason : "");
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
 }
 
 static void print_blocks(const struct nsp_terminal *terminal, const struct nsp_anatomy *anatomy)
@@ -132,8 +129,7 @@ static void print_blocks(const struct nsp_terminal *terminal, const struct nsp_a
         nsp_table_add(table, next ? next : "");
         nsp_table_add(table, block->reason ? block->reason : "");
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
 }
 
 /* Returns whether any function has those parts. */

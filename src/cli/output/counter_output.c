@@ -103,8 +103,7 @@ void nsp_print_counters(const struct nsp_terminal *terminal, const struct nsp_co
                 nsp_table_add(table, format_figure(set, &first[i], row).text);
             nsp_table_add_styled(table, row->style, row->label);
         }
-        nsp_table_print(table);
-        nsp_table_destroy(table);
+        nsp_table_finish(table);
         nsp_terminal_blank_line(terminal);
     }
     NSP_EACH (figure, &figures)

@@ -57,6 +57,5 @@ void nsp_print_histogram(const struct nsp_terminal *terminal, const struct nsp_h
             add_bin(table, &scales, (struct nsp_bin){.first = bin[-1].end, .end = bin->first});
         add_bin(table, &scales, *bin);
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
 }

@@ -213,15 +213,6 @@ static void add_source(struct nsp_rows *rows, const struct nsp_row *row)
     nsp_table_add(rows->table, source);
 }
 
-static void add_bound(struct nsp_rows *rows, double amount, bool is_count)
-{
-    char bound[sizeof(struct nsp_text) + sizeof "±"] = "";
-    if (amount > 0)
-        snprintf(bound, sizeof bound, "%s%s", nsp_terminal_plus_minus(&rows->view->terminal),
-                 (is_count ? nsp_format_count((uint64_t)amount) : nsp_format_bound(amount)).text);
-    nsp_table_add(rows->table, bound);
-}
-
 static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_field field)
 {
     struct nsp_view *view = rows->view;
@@ -240,7 +231,7 @@ static void add_cell(struct nsp_rows *rows, const struct nsp_row *row, enum nsp_
         break;
     case NSP_FIELD_SELF_ERROR:
     case NSP_FIELD_TOTAL_ERROR:
-        add_bound(rows, value, row->figures->by_samples);
+        nsp_table_add_bound(table, value, row->figures->by_samples);
         break;
     case NSP_FIELD_CALLS:
         nsp_table_add(table,
@@ -308,8 +299,7 @@ void nsp_rows_add_heading(struct nsp_rows *rows, const char *title,
 
 unsigned nsp_rows_print(struct nsp_rows *rows)
 {
-    nsp_table_print(rows->table);
-    nsp_table_destroy(rows->table);
+    nsp_table_finish(rows->table);
     rows->table = NULL;
     nsp_map_deinit(&rows->namesakes);
     return rows->marks;

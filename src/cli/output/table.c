@@ -1,6 +1,7 @@
 #include "cli/output/table.h"
 
 #include <assert.h>
+#include <inttypes.h>
 
 #include "base/bytes.h"
 #include "text/names.h"
@@ -45,13 +46,6 @@ struct nsp_table *nsp_table_create(const struct nsp_terminal *terminal,
     return table;
 }
 
-void nsp_table_destroy(struct nsp_table *table)
-{
-    NSP_RELEASE(&table->columns);
-    NSP_RELEASE(&table->cells);
-    free(table);
-}
-
 static void add_cell(struct nsp_table *table, enum nsp_style style, const char *prefix,
                      const char *text)
 {
@@ -78,9 +72,24 @@ void nsp_table_add(struct nsp_table *table, const char *text)
     nsp_table_add_prefixed(table, "", text);
 }
 
+void nsp_table_add_id(struct nsp_table *table, uint64_t id)
+{
+    NSP_AUTO_FREE char *digits = nsp_format("%" PRIu64, id);
+    nsp_table_add(table, digits);
+}
+
 void nsp_table_add_styled(struct nsp_table *table, enum nsp_style style, const char *text)
 {
     add_cell(table, style, "", text);
+}
+
+void nsp_table_add_bound(struct nsp_table *table, double amount, bool is_count)
+{
+    char bound[sizeof(struct nsp_text) + sizeof "±"] = "";
+    if (amount > 0)
+        stpcpy(stpcpy(bound, nsp_terminal_plus_minus(table->terminal)),
+               (is_count ? nsp_format_count((uint64_t)amount) : nsp_format_bound(amount)).text);
+    nsp_table_add(table, bound);
 }
 
 void nsp_table_add_bar(struct nsp_table *table, double fraction)
@@ -149,11 +158,13 @@ static char *fit(struct nsp_table *table)
     }
 
     char *dropped = NULL;
+    NSP_AUTO_VECTOR struct nsp_strings titles = {0}; /* Borrowed. Columns may share one. */
     for (struct column *next;
          limit && total_width(table) > limit && (next = next_to_drop(table));) {
         next->width = 0;
-        if (*next->spec.title && !(dropped && strstr(dropped, next->spec.title)))
+        if (*next->spec.title && !nsp_strings_contain(&titles, next->spec.title))
             nsp_text_append(&dropped, ", ", "%s", next->spec.title);
+        NSP_PUSH(&titles, (char *)next->spec.title);
     }
 
     if (flexible) {
@@ -245,4 +256,17 @@ void nsp_table_print(struct nsp_table *table)
     if (dropped)
         nsp_terminal_say(table->terminal, NSP_STYLE_DIM,
                          "Left out to fit: %s (--width 0 shows them).", dropped);
+}
+
+void nsp_table_destroy(struct nsp_table *table)
+{
+    NSP_RELEASE(&table->columns);
+    NSP_RELEASE(&table->cells);
+    free(table);
+}
+
+void nsp_table_finish(struct nsp_table *table)
+{
+    nsp_table_print(table);
+    nsp_table_destroy(table);
 }

@@ -34,13 +34,17 @@ struct nsp_error *nsp_parse_top(const char *text, uint64_t *rows);
 struct nsp_table *nsp_table_create(const struct nsp_terminal *terminal,
                                    const struct nsp_column *columns, size_t count);
 
-void nsp_table_destroy(struct nsp_table *table);
-
 /* Each `add` fills the next cell, row by row, with a harmless copy of the text. */
 void nsp_table_add(struct nsp_table *table, const char *text);
 
+/* An id or a rank, which unlike a count has no commas. */
+void nsp_table_add_id(struct nsp_table *table, uint64_t id);
+
 /* `prefix` is trusted, drawn dim and never cut: the branches of a tree. */
 void nsp_table_add_prefixed(struct nsp_table *table, const char *prefix, const char *text);
+
+/* An error bound, with its plus-minus sign. Empty for 0. */
+void nsp_table_add_bound(struct nsp_table *table, double amount, bool is_count);
 
 /* A bar of full length at `fraction` 1. */
 void nsp_table_add_bar(struct nsp_table *table, double fraction);
@@ -52,5 +56,9 @@ void nsp_table_add_long_bar(struct nsp_table *table, double fraction, size_t wid
 /* As nsp_table_add, in a style of its own. */
 void nsp_table_add_styled(struct nsp_table *table, enum nsp_style style, const char *text);
 
-/* Prints the titles, if any column has one, and the rows. Once only. */
+/* Prints the titles, if any column has one, and the rows; then frees the table. */
+void nsp_table_finish(struct nsp_table *table);
+
+/* Its two halves. */
 void nsp_table_print(struct nsp_table *table);
+void nsp_table_destroy(struct nsp_table *table);

@@ -4,12 +4,11 @@
 #include <errno.h>
 #include <ini.h>
 
+#include "instrument/function_list.h"
 #include "instrument/options.h"
-#include "text/text.h"
 
 enum {
-    LONGEST_LINE = 16384,
-    NO_BREAK_SPACE = 0xa0
+    LONGEST_LINE = 16384
 };
 
 struct config {
@@ -66,20 +65,10 @@ static struct nsp_error *parse_switch(const char *value, bool *on)
 
 static struct nsp_error *check_value(const char *value)
 {
-    uint32_t c = 0;
-    for (size_t at = 0, length = 0; value[at]; at += length) {
-        length = nsp_utf8_decode(value + at, &c);
-        if (!length)
-            return nsp_error_create("'%s' is not UTF-8", value);
-        if (nsp_is_control(c) || c == NO_BREAK_SPACE)
-            return nsp_error_create("'%s' has a tab, a no-break space or a control character",
-                                    value);
-    }
-    if (*value == '"' || *value == '\'')
-        return nsp_error_create("%s lacks its closing quote", value);
-    if (*value && strchr(",;", value[strlen(value) - 1]) && !strstr(value, "operator,"))
-        return nsp_error_create("'%s' ends in a separator; put one value on each line", value);
-    return *value ? NULL : nsp_error_create("it needs a value");
+    if (!*value)
+        return nsp_error_create("it needs a value");
+    NSP_TRY(nsp_line_check(value, "value"));
+    return strchr("\"'", *value) ? nsp_error_create("%s lacks its closing quote", value) : NULL;
 }
 
 static struct nsp_error *take_value(struct config *config, const struct option *option,

@@ -129,8 +129,7 @@ static void print_table(struct nsp_top *top, const struct nsp_glimpse *glimpse)
     struct nsp_table *table = nsp_table_create(&top->terminal, columns, NSP_LENGTH(columns));
     for (size_t i = 0; i < count; i++)
         add_row(table, glimpse->rows[i], (double)glimpse->interval_ns / 1e9);
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     if (count < glimpse->row_count)
         nsp_terminal_say(&top->terminal, NSP_STYLE_DIM, "and %s more",
                          nsp_format_count(glimpse->row_count - count).text);

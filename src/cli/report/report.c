@@ -181,8 +181,7 @@ static void print_skipped(const struct nsp_view *view)
         add_skipped(table, view, function->symbol, function->module, reason);
         rows++;
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     if (!rows)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "No function was skipped.");
     nsp_terminal_blank_line(&view->terminal);

@@ -121,8 +121,7 @@ void nsp_report_lines(struct nsp_view *view, const struct nsp_line_counts *lines
                                      NSP_MAX(nsp_line_amount(view, lines->items), 1));
         add_line(view, table, &texts, line);
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     if (has_inlined)
         nsp_terminal_say(&view->terminal, NSP_STYLE_DIM, "i inlined, in some or all samples");
     nsp_terminal_blank_line(&view->terminal);

@@ -45,8 +45,7 @@ static void print_efficiencies(const struct nsp_view *view, const struct nsp_bal
         nsp_table_add(table, nsp_format_share(rows[i].share, 1).text);
         nsp_table_add(table, rows[i].meaning);
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     nsp_terminal_blank_line(&view->terminal);
 }
 
@@ -111,8 +110,7 @@ static void print_workers(const struct nsp_view *view, const struct nsp_balance 
     }
     if (workers.count > 1)
         add_worker(table, balance, &all, "mean", "");
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     if (hidden)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "Hid %s %s%s between the busiest and the idlest; --all shows every one.",
@@ -182,8 +180,7 @@ static void print_lateness(const struct nsp_view *view, const struct nsp_balance
                  late->paths.items[i].caused_ns >= NOTABLE_SHARE * balance->caused_ns))
                 add_late_path(table, balance, &late->paths.items[i]);
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     if (balance->late.count > top)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "Hid %s more; --all shows every thread and path.",

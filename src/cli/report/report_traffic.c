@@ -34,8 +34,7 @@ static void print_figures(const struct nsp_view *view, const struct matrix *matr
                                      ? nsp_format_size(matrix->bytes[from][to]).text
                                      : "-");
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
 }
 
 static const char *shade(const struct nsp_view *view, size_t level)
@@ -95,15 +94,13 @@ static void print_pairs(const struct nsp_view *view, const struct nsp_balance *b
     struct nsp_table *table = nsp_table_create(&view->terminal, columns, NSP_LENGTH(columns));
     for (size_t i = 0; i < NSP_MIN(pairs.count, top); i++) {
         const struct nsp_traffic *pair = &pairs.items[i];
-        NSP_AUTO_FREE char *from = nsp_format("%u", pair->from), *to = nsp_format("%u", pair->to);
-        nsp_table_add(table, from);
-        nsp_table_add(table, to);
+        nsp_table_add_id(table, pair->from);
+        nsp_table_add_id(table, pair->to);
         nsp_table_add(table, nsp_format_count(pair->messages).text);
         nsp_table_add(table, nsp_format_size(pair->bytes).text);
     }
     nsp_terminal_blank_line(&view->terminal);
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     if (pairs.count > top)
         nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
                          "Hid %s more pair%s; --all shows every one.",

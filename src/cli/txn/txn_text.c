@@ -1,4 +1,3 @@
-#include <inttypes.h>
 #include <math.h>
 
 #include "cli/output/counter_output.h"
@@ -72,8 +71,7 @@ static struct nsp_text time_or_nothing(uint64_t ns)
 static void finish_table(const struct page *page, struct nsp_table *table, size_t count,
                          size_t shown, const char *noun)
 {
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     if (shown < count)
         nsp_terminal_say(page->terminal, NSP_STYLE_DIM, "Hid %s more %s%s; --all shows them.",
                          nsp_format_count(count - shown).text, noun, nsp_plural(count - shown));
@@ -311,12 +309,6 @@ static uint32_t tid_of(const struct page *page, uint32_t thread)
     return nsp_trace_thread(page->report->view->trace, thread)->tid;
 }
 
-static void add_number(struct nsp_table *table, uint64_t number)
-{
-    NSP_AUTO_FREE char *text = nsp_format("%" PRIu64, number);
-    nsp_table_add(table, text);
-}
-
 static void print_slowest(const struct page *page)
 {
     static const struct nsp_column columns[] = {
@@ -335,11 +327,11 @@ static void print_slowest(const struct page *page)
         NSP_AUTO_FREE char *start = nsp_format("%.6f s", (double)slow->txn.start_ns / 1e9);
         NSP_AUTO_FREE char *label = label_of(page, slow->longest.from, slow->longest.to);
         uint64_t longest_ns = nsp_txn_ns(&slow->longest.times, page->report->view->times);
-        add_number(table, ++rank);
+        nsp_table_add_id(table, ++rank);
         nsp_table_add(table, nsp_format_time((double)slow->ns).text);
         nsp_table_add(table, time_or_nothing(slow->txn.total.off_cpu_ns).text);
         nsp_table_add(table, start);
-        add_number(table, tid_of(page, slow->txn.first_thread));
+        nsp_table_add_id(table, tid_of(page, slow->txn.first_thread));
         nsp_table_add(table, has_probes ? nsp_format_time((double)longest_ns).text : "");
         nsp_table_add(table, has_probes ? label : "");
     }
@@ -361,7 +353,7 @@ static void add_step(const struct page *page, struct nsp_table *table,
     nsp_table_add_bar(table, (double)ns / fmax((double)shown->instance->ns, 1));
     nsp_table_add(table, time_or_nothing(times->off_cpu_ns).text);
     if (!number || step->thread != step[-1].thread)
-        add_number(table, tid_of(page, step->thread));
+        nsp_table_add_id(table, tid_of(page, step->thread));
     else
         nsp_table_add(table, "");
     NSP_AUTO_FREE char *harmless = nsp_text_harmless(label, page->terminal->unicode);

@@ -21,8 +21,7 @@ static char *print(struct nsp_terminal terminal, const char *const *cells)
     struct nsp_table *table = nsp_table_create(&terminal, columns, COLUMNS);
     for (; *cells; cells++)
         nsp_table_add(table, *cells);
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     fclose(terminal.stream);
     return out;
 }
@@ -60,6 +59,25 @@ static void flexible_column_is_cut_before_others_are_dropped(void **state)
                                  "  shows them).\n");
 }
 
+static void each_dropped_title_is_named_once(void **state)
+{
+    (void)state;
+    static const struct nsp_column alike[] = {{.title = "kept"},
+                                              {.title = "p99", .drop_order = 1},
+                                              {.title = "p99", .drop_order = 2},
+                                              {.title = "old p99", .drop_order = 3}};
+    NSP_AUTO_FREE char *out = NULL;
+    size_t size;
+    struct nsp_terminal terminal = {.stream = open_memstream(&out, &size), .width = 60};
+    struct nsp_table *table = nsp_table_create(&terminal, alike, NSP_LENGTH(alike));
+    NSP_AUTO_FREE char *wide = nsp_format("%060d", 0);
+    for (size_t i = 0; i < NSP_LENGTH(alike); i++)
+        nsp_table_add(table, wide);
+    nsp_table_finish(table);
+    fclose(terminal.stream);
+    assert_says(out, "Left out to fit: old p99, p99 (");
+}
+
 static void long_cell_in_a_pipe_is_whole_and_widens_only_its_row(void **state)
 {
     (void)state;
@@ -92,8 +110,7 @@ static void bars_follow_the_character_set(void **state)
         nsp_table_add_bar(table, 1.5);
         nsp_table_add_bar(table, 2.5 / 8);
         nsp_table_add_bar(table, -1);
-        nsp_table_print(table);
-        nsp_table_destroy(table);
+        nsp_table_finish(table);
         fclose(terminal.stream);
         assert_string_equal(out, expected[unicode]);
     }
@@ -105,6 +122,7 @@ int main(void)
         cmocka_unit_test(columns_align_without_trailing_spaces),
         cmocka_unit_test(empty_column_is_left_out),
         cmocka_unit_test(flexible_column_is_cut_before_others_are_dropped),
+        cmocka_unit_test(each_dropped_title_is_named_once),
         cmocka_unit_test(long_cell_in_a_pipe_is_whole_and_widens_only_its_row),
         cmocka_unit_test(colour_takes_no_room),
         cmocka_unit_test(bars_follow_the_character_set),
