@@ -108,6 +108,10 @@ static void read_piece(struct worker *worker, const struct nsp_scan_piece *piece
     struct nsp_outline *outline = &worker->outline;
     struct nsp_focus focus = reading->focus;
     focus.to = piece->to;
+    /* Deeper calls get no marks, and a walk would hold much for each. */
+    size_t levels = reading->most + 1;
+    if (!reading->guest_steps && (!focus.sieve.scope.depth || focus.sieve.scope.depth > levels))
+        focus.sieve.scope.depth = levels;
     uint64_t from_ns = nsp_ns_of_steps(piece->from, reading->trace->whole->step_ns);
     uint64_t to_ns = piece->to == UINT64_MAX
                          ? UINT64_MAX
@@ -117,7 +121,7 @@ static void read_piece(struct worker *worker, const struct nsp_scan_piece *piece
     if (reading->guest_steps)
         reading->guest.attach(reading->guest.context, worker->number,
                               (size_t)(piece - reading->pieces.items), &walk.lane,
-                              reading->guest_steps);
+                              reading->guest_steps, levels);
     struct pause_watch watch = {.time_ns = walk.now_ns};
     for (uint64_t events = 0; nsp_walk_next(&walk); events++) {
         if (events == reading->most_events) {

@@ -30,6 +30,11 @@ void nsp_diff_write_json(const struct nsp_diff *diff);
 struct nsp_error *nsp_diff_transactions(struct nsp_view *view, uint64_t top,
                                         double threshold_percent, bool *regressed);
 
+struct nsp_txn_comparison;
+
+/* Likewise as JSON, with no check, for runs that have been read. It finishes the comparison. */
+void nsp_diff_write_transactions(struct nsp_view *view, struct nsp_txn_comparison *comparison);
+
 /* The first reason why no build may pass by these traces, or NULL. Borrowed. */
 const char *nsp_diff_objection(const struct nsp_notices *notices);
 

@@ -313,6 +313,14 @@ static struct nsp_error *read_runs(struct diff *diff)
     return nsp_txn_comparison_add(&diff->comparison, view->trace, &view->query, view->times);
 }
 
+void nsp_diff_write_transactions(struct nsp_view *view, struct nsp_txn_comparison *comparison)
+{
+    nsp_txn_comparison_finish(comparison, 0);
+    write_json(&(struct diff){.view = view,
+                              .comparison = *comparison,
+                              .comparable = !nsp_diff_objection(&comparison->notices)});
+}
+
 struct nsp_error *nsp_diff_transactions(struct nsp_view *view, uint64_t top,
                                         double threshold_percent, bool *regressed)
 {

@@ -1,26 +1,22 @@
-/* Writes the parts that need no timeline while the timeline is read. */
+/* Writes some parts on another thread, while the timeline is read. */
 #include "base/parallel.h"
 #include "cli/html/page.h"
 
 struct task {
     struct nsp_page *page;
-    struct nsp_error *(*first)(struct nsp_page *page);
-    void (*second)(struct nsp_page *page);
+    struct nsp_error *(*write)(struct nsp_page *page);
     struct nsp_error *error;
 };
 
 static void run(void *item)
 {
     struct task *task = item;
-    if (task->first)
-        task->error = task->first(task->page);
-    else
-        task->second(task->page);
+    task->error = task->write(task->page);
 }
 
 struct nsp_error *nsp_page_write_beside(struct nsp_page *page,
                                         struct nsp_error *(*first)(struct nsp_page *page),
-                                        void (*second)(struct nsp_page *page))
+                                        struct nsp_error *(*second)(struct nsp_page *page))
 {
     /* It shares all of the trace but what is filled in on first use. */
     struct nsp_trace trace = *page->view->trace;
@@ -31,10 +27,12 @@ struct nsp_error *nsp_page_write_beside(struct nsp_page *page,
     struct nsp_page side = {.view = &view,
                             .file = open_memstream(&text, &size),
                             .functions = page->functions,
-                            .tails = page->tails};
+                            .tails = page->tails,
+                            .table = page->table,
+                            .transactions = page->transactions};
     if (!side.file)
         nsp_out_of_memory();
-    struct task tasks[] = {{.page = page, .first = first}, {.page = &side, .second = second}};
+    struct task tasks[] = {{.page = page, .write = first}, {.page = &side, .write = second}};
     nsp_parallel_run(run, tasks, NSP_LENGTH(tasks), sizeof *tasks);
 
     if (fclose(side.file))
@@ -43,8 +41,9 @@ struct nsp_error *nsp_page_write_beside(struct nsp_page *page,
     page->size += side.size;
     NSP_ABSORB(&page->notes, &side.notes);
     NSP_ABSORB(&page->tabs, &side.tabs);
-    NSP_ABSORB(&page->table, &side.table);
+    NSP_ABSORB(&page->suspects, &side.suspects);
     nsp_map_free_values(&trace.names);
     nsp_map_deinit(&trace.source_tails);
-    return tasks->error;
+    nsp_error_destroy(tasks[0].error ? tasks[1].error : NULL);
+    return tasks[0].error ? tasks[0].error : tasks[1].error;
 }

@@ -62,17 +62,30 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
     return nsp_txn_bounds_check(&view->query.bounds);
 }
 
-static struct nsp_error *read_timeline(struct nsp_page *page)
+static struct nsp_error *read_outline(struct nsp_page *page)
 {
-    nsp_page_write_timeline(page, nsp_page_begin_survey(page));
-    return nsp_page_finish_survey(page);
+    nsp_page_read_outline(page, nsp_page_begin_survey(page));
+    return NULL;
 }
 
-static void write_figures(struct nsp_page *page)
+static struct nsp_error *read_timeline(struct nsp_page *page)
+{
+    struct nsp_error *err =
+        page->transactions ? nsp_page_write_beside(page, read_outline, nsp_page_write_transactions)
+                           : read_outline(page);
+    nsp_page_close_transactions(page);
+    nsp_page_write_timeline(page);
+    struct nsp_error *later = nsp_page_finish_survey(page); /* It must follow its beginning. */
+    nsp_error_destroy(err ? later : NULL);
+    return err ? err : later;
+}
+
+static struct nsp_error *write_figures(struct nsp_page *page)
 {
     nsp_page_write_functions(page);
     nsp_page_write_details(page);
     nsp_page_write_flames(page);
+    return NULL;
 }
 
 static struct nsp_error *write_page(struct nsp_page *page, const struct settings *settings)
@@ -82,13 +95,14 @@ static struct nsp_error *write_page(struct nsp_page *page, const struct settings
     /* Between the timestamps of an instruction trace, times are only interpolated. */
     if (!view->summary->of_samples && !view->summary->by_instructions)
         page->tails = nsp_find_tails(&page->functions, view->summary->step_ns);
+    nsp_page_choose_table(page);
+    NSP_TRY(nsp_page_open_transactions(page));
     nsp_page_write_head(page);
-    NSP_TRY(nsp_page_write_transactions(page));
     nsp_page_write_parallel(page);
     NSP_TRY(nsp_page_write_comparison(page));
     if (view->summary->of_samples) { /* Its figures and its timeline have one source. */
         NSP_TRY(read_timeline(page));
-        write_figures(page);
+        NSP_TRY(write_figures(page));
     } else {
         NSP_TRY(nsp_page_write_beside(page, read_timeline, write_figures));
     }

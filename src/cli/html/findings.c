@@ -83,6 +83,7 @@ struct nsp_scan_guest nsp_page_begin_survey(struct nsp_page *page)
     page->survey = nsp_alloc(1, sizeof *page->survey);
     return nsp_survey_begin(page->survey, view->trace,
                             (struct nsp_survey_request){.rows = &page->functions,
+                                                        .wanted = &page->table,
                                                         .tails = &page->tails,
                                                         .filter = &view->filter,
                                                         .times = view->times,

@@ -81,35 +81,45 @@ static void write_skipped(struct nsp_page *page)
     nsp_page_end_part(page, &json, "skipped");
 }
 
-void nsp_page_write_functions(struct nsp_page *page)
+static void choose_among(struct nsp_page *page, const struct nsp_function_rows *rows)
 {
-    struct nsp_view *view = page->view;
-    write_skipped(page);
+    NSP_AUTO_VECTOR struct entries entries = rank(page, rows);
+    for (size_t i = 0; i < NSP_MIN(entries.count, MOST_ROWS); i++)
+        NSP_PUSH(&page->table, *entries.items[i].row);
+    if (page->table.count < rows->count)
+        nsp_notices_add(&page->notes, "functions", NSP_REMARK,
+                        "The table has the %s functions with the most %s or calls, of %s; "
+                        "'nanospan report --all' lists every one.",
+                        nsp_format_count(page->table.count).text, nsp_view_measure(page->view),
+                        nsp_format_count(rows->count).text);
+}
+
+void nsp_page_choose_table(struct nsp_page *page)
+{
+    if (!page->view->trace->samples || page->view->summary->of_samples) {
+        choose_among(page, &page->functions);
+        return;
+    }
     NSP_AUTO_VECTOR struct nsp_function_rows rows = page->functions;
     NSP_UNSHARE(&rows);
-    if (view->trace->samples && !view->summary->of_samples)
-        nsp_add_samples_to_rows(view->trace, &rows);
-    if (!rows.count)
+    nsp_add_samples_to_rows(page->view->trace, &rows);
+    choose_among(page, &rows);
+}
+
+void nsp_page_write_functions(struct nsp_page *page)
+{
+    write_skipped(page);
+    if (!page->table.count)
         return;
-    NSP_AUTO_VECTOR struct entries entries = rank(page, &rows);
-    size_t shown = NSP_MIN(entries.count, MOST_ROWS);
     struct nsp_json json;
     nsp_page_begin_json(page, &json);
     nsp_json_begin_array(&json, "functions");
-    for (size_t i = 0; i < shown; i++) {
+    NSP_EACH (row, &page->table) {
         nsp_json_begin_object(&json, NULL);
-        nsp_page_write_function(view, &json, entries.items[i].row);
+        nsp_page_write_function(page->view, &json, row);
         nsp_json_end_object(&json);
-        NSP_PUSH(&page->table, *entries.items[i].row);
     }
     nsp_json_end_array(&json);
     nsp_page_end_part(page, &json, "functions");
     nsp_page_add_tab(page, "functions");
-
-    if (shown < entries.count)
-        nsp_notices_add(&page->notes, "functions", NSP_REMARK,
-                        "The table has the %s functions with the most %s or calls, of %s; "
-                        "'nanospan report --all' lists every one.",
-                        nsp_format_count(shown).text, nsp_view_measure(view),
-                        nsp_format_count(entries.count).text);
 }

@@ -29,7 +29,7 @@ static void write_run(const struct nsp_view *view, struct nsp_json *json)
 
 static int by_falling_self(const void *left, const void *right)
 {
-    const struct nsp_function_row *a = left, *b = right;
+    const struct nsp_function_row *a = *(void *const *)left, *b = *(void *const *)right;
     int order = NSP_COMPARE(nsp_figures_self(&b->figures), nsp_figures_self(&a->figures));
     return order ? order : NSP_COMPARE(a->function, b->function);
 }
@@ -42,13 +42,13 @@ static double self_on_cpu(const struct nsp_function_row *row)
 
 static void write_hottest(struct nsp_page *page, struct nsp_json *json)
 {
-    NSP_AUTO_VECTOR struct nsp_function_rows rows = {0};
+    NSP_AUTO_VECTOR struct NSP_VECTOR(const struct nsp_function_row *) rows = {0};
     double whole = 0;
     size_t probes = 0;
     NSP_EACH (row, &page->functions) {
         probes += nsp_is_probe(&page->view->summary->catalog->functions.items[row->function]);
         if (nsp_field_value(&row->figures, NSP_FIELD_SELF) > 0) {
-            NSP_PUSH(&rows, *row);
+            NSP_PUSH(&rows, row);
             whole += nsp_figures_self(&row->figures);
         }
     }
@@ -59,8 +59,8 @@ static void write_hottest(struct nsp_page *page, struct nsp_json *json)
     nsp_json_begin_array(json, "hottest");
     for (size_t i = 0; i < NSP_MIN(rows.count, NSP_PAGE_OVERVIEW_ROWS); i++) {
         nsp_json_begin_object(json, NULL);
-        nsp_page_write_function(page->view, json, &rows.items[i]);
-        nsp_json_time(json, "on_cpu", true, fmax(self_on_cpu(&rows.items[i]), 0));
+        nsp_page_write_function(page->view, json, rows.items[i]);
+        nsp_json_time(json, "on_cpu", true, fmax(self_on_cpu(rows.items[i]), 0));
         nsp_json_end_object(json);
     }
     nsp_json_end_array(json);

@@ -106,6 +106,8 @@ void nsp_page_deinit(struct nsp_page *page)
     NSP_RELEASE(&page->suspects);
     NSP_RELEASE(&page->table);
     nsp_page_end_survey(page);
+    nsp_page_close_transactions(page);
+    nsp_outline_deinit(&page->outline);
     NSP_RELEASE(&page->tails);
     NSP_RELEASE(&page->functions);
     nsp_strings_release(&page->tabs);

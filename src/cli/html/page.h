@@ -33,6 +33,8 @@ struct nsp_page {
     struct NSP_VECTOR(struct nsp_suspect) suspects; /* Transactions first, then by their tails. */
     struct nsp_function_rows table;                 /* Those of the function table, in order. */
     struct nsp_survey *survey;
+    struct nsp_page_transactions *transactions; /* NULL unless they are to be read. */
+    struct nsp_outline outline;
 
     FILE *part, *packed_stream;
     struct nsp_gzip *gzip;
@@ -56,21 +58,29 @@ void nsp_page_end_part(struct nsp_page *page, struct nsp_json *json, const char 
 void nsp_page_add_tab(struct nsp_page *page, const char *name);
 
 /* Runs both at once, and puts the parts of the second after those of the first. The second may use
- * only the trace's figures and names, and the baseline. */
+ * only the trace's figures and names, the baseline, the table and the transactions. */
 struct nsp_error *nsp_page_write_beside(struct nsp_page *page,
                                         struct nsp_error *(*first)(struct nsp_page *page),
-                                        void (*second)(struct nsp_page *page));
+                                        struct nsp_error *(*second)(struct nsp_page *page));
 
 /* A copy of the page's view, of another trace. */
 struct nsp_view nsp_page_view_of(const struct nsp_page *page, struct nsp_trace *trace);
 
 void nsp_page_deinit(struct nsp_page *page);
 
+/* These come before all that follow. The second finds what is wrong with the query. */
+void nsp_page_choose_table(struct nsp_page *page);
+struct nsp_error *nsp_page_open_transactions(struct nsp_page *page);
+void nsp_page_close_transactions(struct nsp_page *page);
+
+/* The pass for nsp_page_write_timeline. It needs no transactions, as that does. */
+void nsp_page_read_outline(struct nsp_page *page, struct nsp_scan_guest guest);
+
 /* Each writes the parts of one tab, if the trace has data for it. They come in this order. */
-struct nsp_error *nsp_page_write_transactions(struct nsp_page *page);
 void nsp_page_write_parallel(struct nsp_page *page);
 struct nsp_error *nsp_page_write_comparison(struct nsp_page *page);
-void nsp_page_write_timeline(struct nsp_page *page, struct nsp_scan_guest guest);
+struct nsp_error *nsp_page_write_transactions(struct nsp_page *page);
+void nsp_page_write_timeline(struct nsp_page *page);
 void nsp_page_write_functions(struct nsp_page *page);
 void nsp_page_write_details(struct nsp_page *page);
 void nsp_page_write_flames(struct nsp_page *page);

@@ -195,28 +195,38 @@ static void write_part(struct nsp_page *page, const struct nsp_outline *outline,
     nsp_page_add_tab(page, "timeline");
 }
 
-void nsp_page_write_timeline(struct nsp_page *page, struct nsp_scan_guest guest)
+static bool has_timeline(const struct nsp_page *page)
+{
+    return !page->view->summary->catalog->omitted.timeline && page->functions.count;
+}
+
+void nsp_page_read_outline(struct nsp_page *page, struct nsp_scan_guest guest)
 {
     struct nsp_view *view = page->view;
-    if (view->summary->catalog->omitted.timeline || !page->functions.count)
+    if (!has_timeline(page))
         return;
-    NSP_CLEANUP(nsp_outline_deinit)
-    struct nsp_outline outline =
-        view->summary->of_samples
-            ? nsp_page_outline_samples(page, MOST_MARKS)
-            : nsp_outline_trace(view->trace, &page->functions, view->times, MOST_MARKS, guest);
-    add_suspects(page, &outline);
+    page->outline = view->summary->of_samples ? nsp_page_outline_samples(page, MOST_MARKS)
+                                              : nsp_outline_trace(view->trace, &page->functions,
+                                                                  view->times, MOST_MARKS, guest);
+}
+
+void nsp_page_write_timeline(struct nsp_page *page)
+{
+    if (!has_timeline(page))
+        return;
+    const struct nsp_outline *outline = &page->outline;
+    add_suspects(page, outline);
     NSP_AUTO_VECTOR struct close_ups close_ups =
-        outline.least_ns ? look_closer(page) : (struct close_ups){0};
-    if (outline.least_ns)
+        outline->least_ns ? look_closer(page) : (struct close_ups){0};
+    if (outline->least_ns)
         nsp_notices_add(
             &page->notes, "timeline", NSP_REMARK,
             "The timeline leaves out probes, and calls and absences under %s%s. 'nanospan html "
             "--from TIME --to TIME' keeps more of a shorter time.",
-            nsp_format_time((double)outline.least_ns).text,
+            nsp_format_time((double)outline->least_ns).text,
             close_ups.count ? ", except in the marked stretches around the slowest calls" : "");
-    if (outline.marks.count || outline.least_ns)
-        write_part(page, &outline, &close_ups);
+    if (outline->marks.count || outline->least_ns)
+        write_part(page, outline, &close_ups);
     NSP_EACH (close_up, &close_ups)
         nsp_outline_deinit(&close_up->outline);
 }

@@ -3,6 +3,7 @@
 #include "cli/diff/diff_output.h"
 #include "cli/html/page.h"
 #include "cli/txn/txn_output.h"
+#include "query/transactions/txn_comparison.h"
 #include "query/transactions/txn_series.h"
 
 enum {
@@ -12,6 +13,13 @@ enum {
     MOST_SLOWEST = 10,
     MOST_STEPS = 200,
     SUSPECTED_KINDS = 3,
+};
+
+/* The traces are opened anew, since the view's filter may hide the bounds of transactions. */
+struct nsp_page_transactions {
+    struct nsp_trace *trace, *baseline;
+    struct nsp_txn_comparison comparison; /* Its runs are of those that are to be read. */
+    struct nsp_txn_series series;
 };
 
 bool nsp_page_filters_calls(const struct nsp_page *page)
@@ -29,12 +37,48 @@ struct nsp_filter nsp_page_transaction_filter(const struct nsp_page *page)
     return filter;
 }
 
-static struct nsp_error *open_transactions(const struct nsp_page *page, const char *path,
-                                           struct nsp_trace **out)
+static bool has_transactions(const struct nsp_page *page, const struct nsp_trace *trace)
 {
+    return page->view->query.given || nsp_txn_presence(trace) != NSP_NO_TRANSACTIONS;
+}
+
+static struct nsp_error *add_run(struct nsp_page *page, struct nsp_trace *trace)
+{
+    struct nsp_txn_comparison *comparison = &page->transactions->comparison;
+    NSP_PUSH(&comparison->runs, {0});
+    return nsp_txn_stats_prepare(&NSP_LAST(&comparison->runs), trace, &page->view->query,
+                                 page->view->times);
+}
+
+struct nsp_error *nsp_page_open_transactions(struct nsp_page *page)
+{
+    const struct nsp_view *view = page->view;
+    if (!has_transactions(page, view->trace))
+        return NULL;
+    NSP_TRY(nsp_trace_check_timeline(view->trace));
+    struct nsp_page_transactions *own = page->transactions = nsp_alloc(1, sizeof *own);
     struct nsp_filter filter = nsp_page_transaction_filter(page);
-    return nsp_trace_open_narrowed(path, &filter, NSP_NEED_TIMELINE, page->view->trace->progress,
-                                   out);
+    NSP_TRY(nsp_trace_open_narrowed(view->path, &filter, NSP_NEED_TIMELINE, NULL, &own->trace));
+    if (view->baseline && !view->baseline->whole->catalog->omitted.timeline &&
+        has_transactions(page, view->baseline)) {
+        NSP_TRY(nsp_trace_open_narrowed(view->baseline_path, &filter, NSP_NEED_TIMELINE, NULL,
+                                        &own->baseline));
+        NSP_TRY(add_run(page, own->baseline));
+    }
+    return add_run(page, own->trace);
+}
+
+void nsp_page_close_transactions(struct nsp_page *page)
+{
+    struct nsp_page_transactions *own = page->transactions;
+    if (!own)
+        return;
+    nsp_txn_comparison_deinit(&own->comparison);
+    nsp_txn_series_deinit(&own->series);
+    nsp_trace_close(own->baseline);
+    nsp_trace_close(own->trace);
+    free(own);
+    page->transactions = NULL;
 }
 
 /* A copy of the kinds, cut to what the page shows. Only its vector is its own. */
@@ -142,46 +186,35 @@ static void write_kind(struct nsp_page *page, const struct nsp_view *view,
 /* `view` is of the new trace's transactions. */
 static struct nsp_error *write_baseline(struct nsp_page *page, struct nsp_view *view)
 {
-    NSP_CLEANUP(nsp_trace_close_slot) struct nsp_trace *old = NULL;
-    NSP_TRY(open_transactions(page, view->baseline_path, &old));
-    if (old->whole->catalog->omitted.timeline ||
-        (!view->query.given && nsp_txn_presence(old) == NSP_NO_TRANSACTIONS))
-        return NULL;
-    struct nsp_view old_view = nsp_page_view_of(page, old);
-    NSP_CLEANUP(nsp_txn_stats_deinit) struct nsp_txn_stats stats = {0};
-    NSP_TRY(nsp_txn_stats_init(&stats, old, &view->query, view->times, 0));
-    write_figures(page, &old_view, &stats, "transactions-old");
-
-    bool regressed = false;
-    view->baseline = old;
+    struct nsp_page_transactions *own = page->transactions;
+    struct nsp_view old_view = nsp_page_view_of(page, own->baseline);
+    NSP_TRY(nsp_txn_stats_read(own->comparison.runs.items, 0, NULL));
+    write_figures(page, &old_view, own->comparison.runs.items, "transactions-old");
     nsp_page_begin_part(page, view);
-    struct nsp_error *err = nsp_diff_transactions(view, UINT64_MAX, -1, &regressed);
+    nsp_diff_write_transactions(view, &own->comparison);
     nsp_page_end_part(page, NULL, "diff-transactions");
-    return err;
+    return NULL;
 }
 
 struct nsp_error *nsp_page_write_transactions(struct nsp_page *page)
 {
-    struct nsp_view *whole = page->view;
-    if (!whole->query.given && nsp_txn_presence(whole->trace) == NSP_NO_TRANSACTIONS)
+    struct nsp_page_transactions *own = page->transactions;
+    if (!own)
         return NULL;
-    NSP_CLEANUP(nsp_trace_close_slot) struct nsp_trace *trace = NULL;
-    NSP_TRY(open_transactions(page, whole->path, &trace));
-    struct nsp_view view = nsp_page_view_of(page, trace);
-    NSP_CLEANUP(nsp_txn_series_deinit) struct nsp_txn_series series = nsp_txn_series_for(trace);
-    NSP_CLEANUP(nsp_txn_stats_deinit) struct nsp_txn_stats stats = {0};
-    NSP_TRY(
-        nsp_txn_stats_init_with(&stats, trace, &whole->query, view.times, MOST_SLOWEST, &series));
-    if (!stats.kinds.count)
+    struct nsp_view view = nsp_page_view_of(page, own->trace);
+    struct nsp_txn_stats *stats = &NSP_LAST(&own->comparison.runs);
+    own->series = nsp_txn_series_for(own->trace);
+    NSP_TRY(nsp_txn_stats_read(stats, MOST_SLOWEST, &own->series));
+    if (!stats->kinds.count)
         return NULL;
-    write_figures(page, &view, &stats, "transactions");
-    for (size_t i = 0; i < NSP_MIN(stats.kinds.count, MOST_KINDS); i++)
-        if (stats.kinds.items[i].slowest.count)
-            write_kind(page, &view, &stats, i);
+    write_figures(page, &view, stats, "transactions");
+    for (size_t i = 0; i < NSP_MIN(stats->kinds.count, MOST_KINDS); i++)
+        if (stats->kinds.items[i].slowest.count)
+            write_kind(page, &view, stats, i);
     nsp_page_add_tab(page, "transactions");
     if (nsp_page_filters_calls(page))
         nsp_notices_add(
             &page->notes, "transactions", NSP_REMARK,
             "The filters by function, depth and duration do not apply to transactions.");
-    return view.baseline ? write_baseline(page, &view) : NULL;
+    return own->baseline ? write_baseline(page, &view) : NULL;
 }

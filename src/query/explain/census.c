@@ -8,7 +8,8 @@
 #include "query/explain/ballot.h"
 
 enum {
-    SLICE_EVENTS = 512
+    SLICE_EVENTS = 512,
+    FEWEST_LEVELS = 16384, /* That are read quickly. */
 };
 
 /* A thread's sums, in steps. */
@@ -20,6 +21,7 @@ struct frame {
     struct nsp_cost start;
     uint64_t position; /* Of its first event, in the piece. */
     uint32_t function, subject;
+    uint32_t unheld; /* The open calls directly above it that have no frames. */
     bool resumed;
     bool is_told;           /* The thinner knows of it. */
     bool has_absence;       /* Until they first change, the sums are still the thread's. */
@@ -62,6 +64,7 @@ struct worker {
     uint64_t preempted;
     uint64_t busy_steps; /* At its last landmark. */
     struct NSP_VECTOR(struct frame) frames;
+    size_t levels;              /* Past so many frames, only outermost calls get one. */
     struct nsp_thinner thinner; /* For a host, unless its `least` is 0. */
     struct nsp_events thinned;
 };
@@ -120,6 +123,7 @@ static inline void begin_call(struct gate *gates, struct frame *frame, uint32_t 
     frame->position = position;
     frame->function = function;
     frame->subject = subject;
+    frame->unheld = 0;
     frame->resumed = frame->is_told = frame->has_absence = false;
     gates[subject].open++;
 }
@@ -244,11 +248,33 @@ take_plain(struct worker *worker, const struct nsp_event *event, const struct ns
     return event;
 }
 
+/* So memory does not grow with the depth of a recursion. */
+static void take_deep(struct worker *worker, struct nsp_event event)
+{
+    struct frame *top = worker->frames.count < worker->levels ? NULL : &NSP_LAST(&worker->frames);
+    struct gate *gate = &worker->gates[worker->pass->census->subject_of[event.function]];
+    if (top && nsp_event_is(event, NSP_OPENS) && gate->open) {
+        top->unheld++;
+        gate->nested += event.kind == NSP_EVENT_ENTER;
+    } else if (top && top->unheld && nsp_event_is(event, NSP_CLOSES)) {
+        top->unheld--;
+    } else {
+        take_any(worker, event);
+        return;
+    }
+    nsp_thread_time_pass(&worker->time, worker->costs, event);
+    worker->position++;
+}
+
 static void take_slice(struct worker *worker, const struct nsp_event *events, size_t count)
 {
     memcpy(worker->ring + worker->position % NSP_RING_EVENTS, events, count * sizeof *events);
     NSP_RESERVE(&worker->frames, count);
-    for (const struct nsp_event *end = events + count; events < end;) {
+    const struct nsp_event *end = events + count;
+    if (NSP_UNLIKELY(worker->frames.count + count >= worker->levels))
+        while (events < end)
+            take_deep(worker, *events++);
+    while (events < end) {
         events = worker->pass->census->times == NSP_TIMES_RAW
                      ? take_plain(worker, events, end, NSP_TIMES_RAW)
                      : take_plain(worker, events, end, NSP_TIMES_CORRECTED);
@@ -303,7 +329,7 @@ static void start_worker(struct worker *worker)
 }
 
 static void attach(void *context, size_t number, size_t piece, struct nsp_lane *lane,
-                   uint64_t least_steps)
+                   uint64_t least_steps, size_t levels)
 {
     struct nsp_census_pass *pass = context;
     struct worker *worker = &pass->workers[number];
@@ -311,6 +337,7 @@ static void attach(void *context, size_t number, size_t piece, struct nsp_lane *
         start_worker(worker);
     pass->yields[piece].is_read = true;
     worker->piece = piece;
+    worker->levels = NSP_MAX(levels, FEWEST_LEVELS);
     worker->start_step = lane->start;
     worker->costs = lane->costs;
     worker->time = (struct nsp_thread_time){0};
@@ -329,7 +356,7 @@ static void read_piece(struct worker *worker, size_t index, struct nsp_trace_fil
     source.progress = trace->progress;
     NSP_CLEANUP(nsp_lane_deinit) struct nsp_lane lane = {0};
     nsp_lane_init(&lane, &trace->focus.sieve, source, piece->from, piece->to);
-    attach(pass, (size_t)(worker - pass->workers), index, &lane, 0);
+    attach(pass, (size_t)(worker - pass->workers), index, &lane, 0, 0);
     nsp_lane_next(&lane); /* The stage leaves nothing, so this reads it all. */
     if (!worker->damage) {
         worker->damage = lane.damage;

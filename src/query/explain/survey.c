@@ -71,34 +71,52 @@ static bool has_cuts(const struct nsp_trace *trace)
     return false;
 }
 
-/* One for each name. Their histograms are the stored ones, for now. */
+/* One for each name. Returns their numbers by their names. */
+static struct nsp_map name_subjects(struct nsp_surveying *surveying)
+{
+    struct nsp_map by_name = {0};
+    NSP_RESERVE(&surveying->survey->explanations,
+                surveying->request.wanted->count); /* So that none moves. */
+    NSP_RESERVE(&surveying->subjects, surveying->request.wanted->count);
+    NSP_EACH (row, surveying->request.wanted) {
+        const char *name = nsp_trace_name(surveying->trace, row->function);
+        if (!is_timed(surveying->trace, row) || row->figures.of_samples ||
+            nsp_map_get(&by_name, nsp_map_key_of(name)))
+            continue;
+        NSP_PUSH(&surveying->survey->explanations,
+                 {.subject = {.name = name, .function = NSP_NO_FUNCTION}});
+        NSP_PUSH(&surveying->subjects, {.explanation = &NSP_LAST(&surveying->survey->explanations),
+                                        .end_step = UINT64_MAX,
+                                        .favour = 1,
+                                        .coverage = 1});
+        nsp_map_put(&by_name, nsp_map_key_of(name), surveying->subjects.count);
+    }
+    return by_name;
+}
+
+/* Their histograms are the stored ones, for now. */
 static void find_subjects(struct nsp_surveying *surveying)
 {
     struct nsp_trace *trace = surveying->trace;
     const struct nsp_survey_request *request = &surveying->request;
     struct nsp_survey *survey = surveying->survey;
-    NSP_CLEANUP(nsp_map_deinit) struct nsp_map by_name = {0};
-    NSP_RESERVE(&survey->explanations, request->rows->count); /* So that none moves. */
-    NSP_RESERVE(&surveying->subjects, request->rows->count);
+    NSP_CLEANUP(nsp_map_deinit) struct nsp_map by_name = name_subjects(surveying);
     NSP_EACH (row, request->rows) {
-        if (!is_timed(trace, row))
+        uint64_t number =
+            is_timed(trace, row)
+                ? nsp_map_get(&by_name, nsp_map_key_of(nsp_trace_name(trace, row->function)))
+                : 0;
+        if (!number)
             continue;
-        const char *name = nsp_trace_name(trace, row->function);
-        uint64_t key = nsp_map_key_of(name), number = nsp_map_get(&by_name, key);
-        if (!number) {
-            NSP_PUSH(&survey->explanations, {.subject = {.name = name, .function = row->function}});
-            NSP_PUSH(&surveying->subjects, {.end_step = UINT64_MAX, .favour = 1, .coverage = 1});
-            nsp_map_put(&by_name, key, number = survey->explanations.count);
-        }
         survey->numbers[row->function] = (uint32_t)number;
         struct subject *subject = &surveying->subjects.items[number - 1];
-        subject->explanation = &survey->explanations.items[number - 1];
+        uint32_t *first = &subject->explanation->subject.function;
+        *first = NSP_MIN(*first, row->function);
         subject->calls += row->figures.calls;
         subject->events += events_in(trace, &row->figures);
         uint64_t cut = trace->whole->catalog->functions.items[row->function].unpatched_step;
         subject->end_step = cut ? NSP_MIN(cut, subject->end_step) : subject->end_step;
-        subject->census.counts_all |=
-            row->may_recurse || subject->explanation->subject.function != row->function;
+        subject->census.counts_all |= row->may_recurse || *first != row->function;
         if (row->durations)
             nsp_histogram_merge(&subject->census.durations, row->durations, &(size_t){0});
     }

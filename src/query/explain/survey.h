@@ -7,9 +7,10 @@
 #include "query/tails.h"
 
 struct nsp_survey_request {
-    const struct nsp_function_rows *rows; /* The trace's, in `times`. */
-    const struct nsp_tails *tails;        /* The first ones get most of the budget. */
-    struct nsp_filter *filter;            /* The trace's. */
+    const struct nsp_function_rows *rows;   /* The trace's, in `times`. */
+    const struct nsp_function_rows *wanted; /* Those of them whose names are to be explained. */
+    const struct nsp_tails *tails;          /* The first ones get most of the budget. */
+    struct nsp_filter *filter;              /* The trace's. */
     enum nsp_times times;
     double events; /* About how many to read in detail. */
 };
@@ -22,9 +23,9 @@ struct nsp_survey {
     struct nsp_surveying *surveying;
 };
 
-/* As nsp_explain would, for the name of each timed function. `trace` must have been opened for
- * NSP_NEED_TIMELINE, and be no instruction trace. It borrows what the request does, and must not
- * move. The guest, which may be zeroed, saves a pass if another reader lets it in. */
+/* As nsp_explain would, for the name of each timed function that is wanted. `trace` must have been
+ * opened for NSP_NEED_TIMELINE, and be no instruction trace. It borrows what the request does, and
+ * must not move. The guest, which may be zeroed, saves a pass if another reader lets it in. */
 struct nsp_scan_guest nsp_survey_begin(struct nsp_survey *survey, struct nsp_trace *trace,
                                        struct nsp_survey_request request);
 

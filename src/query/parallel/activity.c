@@ -44,7 +44,8 @@ static void absorb(struct nsp_activity *activity, struct worker *worker)
     NSP_ABSORB(&activity->paths, &own->paths);
 }
 
-/* Each worker takes whole parts, and about as many events as the others. */
+/* Each worker takes about as many events as the others. One thread may end the request of another,
+ * so where there are messages it takes whole parts. */
 static void read_threads(struct nsp_activity *activity)
 {
     const struct nsp_summary *whole = activity->trace->whole;
@@ -53,8 +54,9 @@ static void read_threads(struct nsp_activity *activity)
     struct worker workers[NSP_MOST_WORKERS] = {0};
     size_t most = nsp_parallel_pieces(whole->events, EVENTS_PER_WORKER), count = 0;
     uint64_t events = 0;
+    bool has_messages = nsp_trace_has_messages(activity->trace);
     for (size_t i = 0; i < whole->threads.count; events += threads[i++].events) {
-        if (!i || (count < most && threads[i].part != threads[i - 1].part &&
+        if (!i || (count < most && (!has_messages || threads[i].part != threads[i - 1].part) &&
                    events >= whole->events / most * count))
             workers[count++] = (struct worker){.own = *activity, .kinds = kinds, .first = i};
         workers[count - 1].end = i + 1;

@@ -302,16 +302,23 @@ struct nsp_error *nsp_txn_stats_init(struct nsp_txn_stats *stats, struct nsp_tra
                                      struct nsp_txn_query *query, enum nsp_times times,
                                      size_t most_slowest)
 {
-    return nsp_txn_stats_init_with(stats, trace, query, times, most_slowest, NULL);
+    NSP_TRY(nsp_txn_stats_prepare(stats, trace, query, times));
+    return nsp_txn_stats_read(stats, most_slowest, NULL);
 }
 
-struct nsp_error *nsp_txn_stats_init_with(struct nsp_txn_stats *stats, struct nsp_trace *trace,
-                                          struct nsp_txn_query *query, enum nsp_times times,
-                                          size_t most_slowest, struct nsp_txn_series *series)
+struct nsp_error *nsp_txn_stats_prepare(struct nsp_txn_stats *stats, struct nsp_trace *trace,
+                                        struct nsp_txn_query *query, enum nsp_times times)
 {
-    *stats = (struct nsp_txn_stats){.most_slowest = most_slowest, .series = series};
+    *stats = (struct nsp_txn_stats){0};
+    return nsp_txn_reader_init(&stats->reader, trace, query, times);
+}
+
+struct nsp_error *nsp_txn_stats_read(struct nsp_txn_stats *stats, size_t most_slowest,
+                                     struct nsp_txn_series *series)
+{
     struct nsp_txn_reader *reader = &stats->reader;
-    NSP_TRY(nsp_txn_reader_init(reader, trace, query, times));
+    stats->most_slowest = most_slowest;
+    stats->series = series;
     for (size_t i = 0; i < reader->sites.kinds.count; i++)
         NSP_PUSH(&stats->kinds,
                  {.name = reader->sites.kinds.items[i], .counts = &reader->counts[i]});

@@ -87,10 +87,12 @@ struct nsp_error *nsp_txn_stats_init(struct nsp_txn_stats *stats, struct nsp_tra
                                      struct nsp_txn_query *query, enum nsp_times times,
                                      size_t most_slowest);
 
-/* Likewise, and in the same pass adds each transaction to `series`. */
-struct nsp_error *nsp_txn_stats_init_with(struct nsp_txn_stats *stats, struct nsp_trace *trace,
-                                          struct nsp_txn_query *query, enum nsp_times times,
-                                          size_t most_slowest, struct nsp_txn_series *series);
+/* The same in two steps, of which the first finds what is wrong with the query, and reads nothing.
+ * The second also adds each transaction to `series`, unless that is NULL. */
+struct nsp_error *nsp_txn_stats_prepare(struct nsp_txn_stats *stats, struct nsp_trace *trace,
+                                        struct nsp_txn_query *query, enum nsp_times times);
+struct nsp_error *nsp_txn_stats_read(struct nsp_txn_stats *stats, size_t most_slowest,
+                                     struct nsp_txn_series *series);
 
 struct nsp_txn_instance nsp_txn_instance_of(const struct nsp_txn_record *record,
                                             enum nsp_times times);

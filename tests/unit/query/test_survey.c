@@ -47,7 +47,7 @@ static void survey(struct surveyed *it, enum nsp_times times, double events, boo
     it->tails = nsp_find_tails(&it->rows, STEP_NS);
     struct nsp_scan_guest guest = nsp_survey_begin(
         &it->survey, it->trace,
-        (struct nsp_survey_request){&it->rows, &it->tails, it->filter, times, events});
+        (struct nsp_survey_request){&it->rows, &it->rows, &it->tails, it->filter, times, events});
     it->outline = nsp_outline_trace(it->trace, &it->rows, times, MARKS,
                                     as_guest ? guest : (struct nsp_scan_guest){0});
     assert_ok(nsp_survey_finish(&it->survey));
