@@ -1,9 +1,6 @@
 #include "itrace/shadow_stack.h"
 
-#include "x86/decode.h"
-
 enum {
-    MOST_FRAMES = 1 << 22, /* More than a real stack holds: these calls never return. */
     LANDING_SEARCH = 4096, /* Frames, past the first that will do. */
 };
 
@@ -318,7 +315,7 @@ static bool arrive_from_kernel(struct nsp_shadow_stack *stack, struct nsp_arriva
 
 void nsp_shadow_stack_arrive(struct nsp_shadow_stack *stack, struct nsp_arrival to)
 {
-    if (NSP_UNLIKELY(stack->frames.count >= MOST_FRAMES))
+    if (NSP_UNLIKELY(stack->frames.count >= NSP_MOST_SHADOW_FRAMES))
         nsp_shadow_stack_clear(stack, NSP_EVENT_SUSPEND);
     if (NSP_UNLIKELY(stack->from.interrupted || stack->from.flow >= NSP_FLOW_SYSCALL) &&
         arrive_from_kernel(stack, to))

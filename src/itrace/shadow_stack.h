@@ -4,6 +4,7 @@
 
 #include "itrace/parked_stacks.h"
 #include "trace/event.h"
+#include "x86/decode.h"
 
 enum nsp_code_trait {
     NSP_CODE_ENTRY = 1,   /* The first instruction of its function. */
@@ -21,6 +22,10 @@ struct nsp_arrival {
 };
 
 struct nsp_arrivals NSP_VECTOR(struct nsp_arrival);
+
+enum {
+    NSP_MOST_SHADOW_FRAMES = 1 << 22 /* More than a real stack holds: these calls never return. */
+};
 
 struct nsp_shadow_stack {
     /* The owner sets these two before each step. */
@@ -69,4 +74,31 @@ static inline void nsp_shadow_stack_catch_up(struct nsp_shadow_stack *stack)
     if (stack->now != stack->told)
         NSP_PUSH(&stack->events, {stack->now - stack->told, 0, NSP_EVENT_ELAPSE});
     stack->told = stack->now;
+}
+
+/* As nsp_shadow_stack_arrive, for a plain call or the return from one, which most arrivals are.
+ * Returns the kind of event for the caller to tell; or else NSP_EVENT_KINDS, and changes nothing.
+ * The stack must have a frame, and room for another. `from` is in place of its own, and is not
+ * interrupted. */
+static inline enum nsp_event_kind nsp_shadow_stack_arrive_plainly(struct nsp_shadow_stack *stack,
+                                                                  const struct nsp_departure *from,
+                                                                  struct nsp_arrival to)
+{
+    struct nsp_shadow_frame *top = &NSP_LAST(&stack->frames);
+    if ((from->flow == NSP_FLOW_CALL || from->flow == NSP_FLOW_CALL_INDIRECT) &&
+        to.traits == NSP_CODE_ENTRY) {
+        top[1] = (struct nsp_shadow_frame){
+            .from = *from, .began = stack->now, .function = to.function, .link = NSP_LINK_BY_CALL};
+        stack->frames.count++;
+        stack->open[to.function]++;
+        return NSP_EVENT_ENTER;
+    }
+    if (from->flow != NSP_FLOW_RETURN || top->link != NSP_LINK_BY_CALL ||
+        top->from.end != to.address || top->silent || top->lookups || top == stack->frames.items ||
+        top[-1].function != to.function)
+        return NSP_EVENT_KINDS;
+    stack->open[top->function]--;
+    stack->frames.count--;
+    stack->kept = NSP_MIN(stack->kept, stack->frames.count);
+    return NSP_EVENT_LEAVE;
 }

@@ -49,6 +49,8 @@ void nsp_walk_skim(struct nsp_walk *walk, const bool *wanted)
         return;
     /* The walk has taken the entry at the last stop, and cannot have passed the next. */
     if (walk->next_stop == walk->stops.count) {
+        if (walk->unread.items->kind == NSP_EVENT_PROBE)
+            return;
         walk->next_stop = walk->stops.count = 0;
         find_stops(walk, wanted);
     }

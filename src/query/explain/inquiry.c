@@ -85,8 +85,9 @@ bool nsp_inquiry_sum_up(const struct nsp_inquiry *inquiry)
     explanation->median_ns = cohorts->median / steps_per_ns;
     explanation->slow = inquiry->slow;
     explanation->typical = inquiry->typical;
+    /* A duration is rounded to the nearest step before it is compared. */
     explanation->threshold_ns = inquiry->question->percentile > 0
-                                    ? (double)cohorts->slow / steps_per_ns
+                                    ? fmax((double)cohorts->slow - 0.5, 0) / steps_per_ns
                                     : (double)inquiry->question->above_ns;
     explanation->slow_ns = inquiry->slow ? inquiry->slow_ns / (double)inquiry->slow : 0;
     /* Thinning may have left only the longer of the typical ones. */

@@ -1,3 +1,7 @@
+#ifndef __clang__
+#pragma GCC optimize("no-tree-slp-vectorize") /* As in analysis/call_stack.c. */
+#endif
+
 #include "query/flow/call_flow.h"
 
 #include <inttypes.h>
@@ -16,6 +20,8 @@ struct nsp_run_role {
     uint32_t lies_in;  /* A function, or CROSSES. */
     uint32_t stays_in; /* The same function, or NOWHERE if it ends by a call, a return or a trap. */
     uint32_t traits;
+
+    struct nsp_departure from; /* How control leaves it. */
 };
 
 void nsp_call_flow_init(struct nsp_call_flow *flow, const struct nsp_trace *trace, size_t thread)
@@ -46,6 +52,15 @@ void nsp_call_flow_deinit(struct nsp_call_flow *flow)
     NSP_RELEASE(&flow->roles);
 }
 
+static struct nsp_departure departure_of(const struct nsp_code_run *run)
+{
+    uint64_t end = run->address + run->size;
+    return (struct nsp_departure){.end = end,
+                                  .reach = (int32_t)(run->target - end),
+                                  .flow = run->flow,
+                                  .length = run->lengths[run->count - 1]};
+}
+
 static void describe_new_runs(struct nsp_call_flow *flow)
 {
     const struct nsp_run_cache *cache = nsp_flow_reader_runs(flow->reader);
@@ -54,9 +69,9 @@ static void describe_new_runs(struct nsp_call_flow *flow)
         struct nsp_arrival first = nsp_flow_function_at(flow->functions, run->object, run->address);
         struct nsp_arrival last = nsp_flow_function_at(
             flow->functions, run->object, run->address + run->size - run->lengths[run->count - 1]);
-        NSP_PUSH(&flow->roles,
-                 {first.function == last.function ? first.function : CROSSES,
-                  run->flow < NSP_FLOW_CALL ? first.function : NOWHERE, first.traits});
+        NSP_PUSH(&flow->roles, {first.function == last.function ? first.function : CROSSES,
+                                run->flow < NSP_FLOW_CALL ? first.function : NOWHERE, first.traits,
+                                departure_of(run)});
     }
 }
 
@@ -92,11 +107,13 @@ static inline void pass_time(struct nsp_call_flow *flow, uint64_t step)
     flow->step = step;
 }
 
-static inline void interpolate(struct nsp_call_flow *flow)
+/* When so many instructions had run, or 0 if that is not known. */
+static inline uint64_t step_after(struct nsp_pace pace, uint64_t instructions)
 {
-    double elapsed = nsp_pace_elapsed(flow->pace, flow->leg.start.instructions);
-    if (flow->pace.step != NSP_NOT_KNOWN && elapsed >= 0 && elapsed < 0x1p62)
-        pass_time(flow, flow->pace.step + (uint64_t)(int64_t)elapsed);
+    double elapsed = nsp_pace_elapsed(pace, instructions);
+    return pace.step != NSP_NOT_KNOWN && elapsed >= 0 && elapsed < 0x1p62
+               ? pace.step + (uint64_t)(int64_t)elapsed
+               : 0;
 }
 
 static void take_note(struct nsp_call_flow *flow, const struct nsp_note *note)
@@ -177,20 +194,27 @@ static uint64_t take_part(struct nsp_call_flow *flow, struct nsp_flow_stretch *s
     return flow->part->count;
 }
 
-static inline uint64_t take_whole_runs(struct nsp_call_flow *flow, struct nsp_flow_stretch *stretch)
+/* Returns the end of the stretch that starts at `next`, and sets *instructions to its number. */
+static inline const struct nsp_code_run *const *
+end_of_stretch(const struct nsp_run_role *roles, const struct nsp_code_run *const *next,
+               const struct nsp_code_run *const *end, uint64_t *instructions)
 {
-    const struct nsp_run_role *roles = flow->roles.items;
-    const struct nsp_code_run *const *next = flow->leg.runs, *const *end =
-                                                                 next + flow->leg.run_count;
-    uint64_t instructions = 0;
     uint32_t stays_in = 0;
+    *instructions = 0;
     do {
-        instructions += (*next)->count;
+        *instructions += (*next)->count;
         stays_in = roles[(*next++)->number].stays_in;
     } while (next < end && roles[(*next)->number].lies_in == stays_in);
+    return next;
+}
+
+static inline uint64_t take_whole_runs(struct nsp_call_flow *flow, struct nsp_flow_stretch *stretch)
+{
+    uint64_t instructions = 0;
     stretch->runs = flow->leg.runs;
-    stretch->run_count = (size_t)(next - flow->leg.runs);
-    flow->leg.runs = next;
+    flow->leg.runs = end_of_stretch(flow->roles.items, stretch->runs,
+                                    stretch->runs + flow->leg.run_count, &instructions);
+    stretch->run_count = (size_t)(flow->leg.runs - stretch->runs);
     flow->leg.run_count -= stretch->run_count;
     return instructions;
 }
@@ -211,11 +235,7 @@ static inline void take_runs(struct nsp_call_flow *flow, struct nsp_flow_stretch
         begin_stack(flow, to);
     nsp_shadow_stack_catch_up(stack);
     NSP_PUSH(&stack->events, {nsp_to_zigzag(count), 0, NSP_EVENT_INSTRUCTIONS});
-    uint64_t end = last->address + last->size;
-    stack->from = (struct nsp_departure){.end = end,
-                                         .reach = (int32_t)(last->target - end),
-                                         .flow = last->flow,
-                                         .length = last->lengths[last->count - 1]};
+    stack->from = flow->roles.items[last->number].from;
     stretch->instructions = count;
     flow->leg.start.items += count;
     flow->leg.start.instructions += count;
@@ -247,7 +267,7 @@ static inline bool next(struct nsp_call_flow *flow, struct nsp_flow_stretch *str
 {
     if (NSP_UNLIKELY(!flow->leg.run_count && !flow->rest) && !read_leg(flow))
         return false;
-    interpolate(flow);
+    pass_time(flow, step_after(flow->pace, flow->leg.start.instructions));
     *stretch = (struct nsp_flow_stretch){.id = flow->leg.start.items, .step = flow->step};
     if (NSP_LIKELY(flow->leg.run_count || flow->rest)) {
         take_runs(flow, stretch);
@@ -282,6 +302,49 @@ static void *open_events(const struct nsp_lane_source *source)
     return flow;
 }
 
+/* Takes the stretches that a plain call or return leads to, just as `next` would. It follows a
+ * stretch of runs. */
+static void take_plain(struct nsp_call_flow *flow)
+{
+    struct nsp_shadow_stack *stack = &flow->stack;
+    if (flow->rest || flow->held || stack->frames.count + BATCH >= NSP_MOST_SHADOW_FRAMES)
+        return;
+    NSP_RESERVE(&stack->frames, BATCH);
+    NSP_RESERVE(&stack->events, BATCH + 1);
+    const struct nsp_run_role *roles = flow->roles.items;
+    const struct nsp_departure *from = &stack->from;
+    const struct nsp_pace pace = flow->pace;
+    const struct nsp_code_run *const *run = flow->leg.runs, *const *end = run + flow->leg.run_count;
+    struct nsp_event *event = stack->events.items + stack->events.count;
+    uint64_t instructions = flow->leg.start.instructions, step = flow->step;
+    for (const struct nsp_event *full = stack->events.items + BATCH; run < end && event < full;) {
+        const struct nsp_run_role *role = &roles[(*run)->number];
+        if (NSP_UNLIKELY(role->lies_in == CROSSES))
+            break;
+        uint64_t later = step_after(pace, instructions), gap = later - NSP_MIN(step, later),
+                 count = 0;
+        step += gap;
+        stack->now += gap;
+        enum nsp_event_kind kind = nsp_shadow_stack_arrive_plainly(
+            stack, from, (struct nsp_arrival){(*run)->address, role->lies_in, role->traits});
+        if (kind == NSP_EVENT_KINDS)
+            break;
+        *event++ = (struct nsp_event){gap, kind == NSP_EVENT_ENTER ? role->lies_in : 0, kind};
+        stack->told = stack->now;
+        run = end_of_stretch(roles, run, end, &count);
+        *event++ = (struct nsp_event){nsp_to_zigzag(count), 0, NSP_EVENT_INSTRUCTIONS};
+        instructions += count;
+        from = &roles[run[-1]->number].from;
+    }
+    stack->events.count = (size_t)(event - stack->events.items);
+    stack->from = *from;
+    flow->step = step;
+    flow->leg.runs = run;
+    flow->leg.run_count = (size_t)(end - run);
+    flow->leg.start.items += instructions - flow->leg.start.instructions;
+    flow->leg.start.instructions = instructions;
+}
+
 static struct nsp_event_run make_events(void *state, struct nsp_error **damage)
 {
     struct nsp_call_flow *flow = state;
@@ -291,6 +354,8 @@ static struct nsp_event_run make_events(void *state, struct nsp_error **damage)
         if (NSP_UNLIKELY(stretch.damage)) {
             *damage = nsp_stretch_error(&stretch);
             flow->ended = true;
+        } else if (stretch.run_count) {
+            take_plain(flow);
         }
     return (struct nsp_event_run){events->items, events->count};
 }

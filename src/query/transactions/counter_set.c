@@ -34,8 +34,10 @@ struct nsp_counter_set nsp_counter_set_of(const struct nsp_catalog *catalog)
 {
     struct nsp_counter_set set = {0};
     for (uint32_t i = 0; i < catalog->counters.count; i++)
-        if (catalog->counters.items[i].period <= 1)
+        if (catalog->counters.items[i].period <= 1) {
             set.items[set.count++] = (struct nsp_shown_counter){catalog->counters.items[i].name, i};
+            set.end = i + 1;
+        }
     return set;
 }
 

@@ -26,6 +26,7 @@ const char *nsp_metric_title(enum nsp_metric metric);
 /* Those of a trace that are not estimates. Borrows the catalog. */
 struct nsp_counter_set {
     size_t count;
+    size_t end; /* Of their numbers. */
     struct nsp_shown_counter {
         const char *name;
         uint32_t number;
@@ -47,12 +48,18 @@ static inline uint64_t nsp_counts_known(const struct nsp_counts *sums, uint32_t 
     return samples - NSP_MIN(sums->losses[counter], samples);
 }
 
-/* These touch only the set's counters, which are usually few. */
+/* These go two counters at a time, and only as far as the set's, which are usually few. What they
+ * make of other counters means nothing. */
+typedef uint64_t nsp_count_pair __attribute__((vector_size(16), aligned(8), may_alias));
+_Static_assert(NSP_MOST_COUNTERS % 2 == 0, "the last counter must have a pair");
+
+#define NSP_AMOUNTS(counts, at) (*(nsp_count_pair *)&(counts)->amounts[at])
+#define NSP_LOSSES(counts, at) (*(nsp_count_pair *)&(counts)->losses[at])
 
 static inline void nsp_counts_clear(const struct nsp_counter_set *set, struct nsp_counts *counts)
 {
-    for (size_t i = 0; i < set->count; i++)
-        counts->amounts[set->items[i].number] = counts->losses[set->items[i].number] = 0;
+    for (size_t at = 0, end = set->end; at < end; at += 2)
+        NSP_AMOUNTS(counts, at) = NSP_LOSSES(counts, at) = (nsp_count_pair){0};
 }
 
 /* Adds to `sum`, unless that is NULL, what a thread has counted since `mark`, which becomes `now`.
@@ -60,24 +67,26 @@ static inline void nsp_counts_clear(const struct nsp_counter_set *set, struct ns
 static inline void nsp_counts_lap(const struct nsp_counter_set *set, struct nsp_counts *sum,
                                   struct nsp_counts *mark, const struct nsp_counts *now)
 {
-    for (size_t i = 0; i < set->count; i++) {
-        uint32_t number = set->items[i].number;
+    for (size_t at = 0, end = set->end; at < end; at += 2) {
+        /* One by one, since a wide load would wait for the narrow stores that came just before. */
+        const volatile struct nsp_counts *fresh = now;
+        nsp_count_pair amounts = {fresh->amounts[at], fresh->amounts[at + 1]};
+        nsp_count_pair losses = {fresh->losses[at], fresh->losses[at + 1]};
         if (sum) {
-            sum->amounts[number] += now->amounts[number] - mark->amounts[number];
-            sum->losses[number] += now->losses[number] - mark->losses[number];
+            NSP_AMOUNTS(sum, at) += amounts - NSP_AMOUNTS(mark, at);
+            NSP_LOSSES(sum, at) += losses - NSP_LOSSES(mark, at);
         }
-        mark->amounts[number] = now->amounts[number];
-        mark->losses[number] = now->losses[number];
+        NSP_AMOUNTS(mark, at) = amounts;
+        NSP_LOSSES(mark, at) = losses;
     }
 }
 
 static inline void nsp_counts_add(const struct nsp_counter_set *set, struct nsp_counts *sum,
                                   const struct nsp_counts *more)
 {
-    for (size_t i = 0; i < set->count; i++) {
-        uint32_t number = set->items[i].number;
-        sum->amounts[number] += more->amounts[number];
-        sum->losses[number] += more->losses[number];
+    for (size_t at = 0, end = set->end; at < end; at += 2) {
+        NSP_AMOUNTS(sum, at) += NSP_AMOUNTS(more, at);
+        NSP_LOSSES(sum, at) += NSP_LOSSES(more, at);
     }
 }
 
@@ -85,9 +94,10 @@ static inline void nsp_counts_add(const struct nsp_counter_set *set, struct nsp_
 static inline void nsp_counts_add_sample(const struct nsp_counter_set *set, struct nsp_counts *sums,
                                          const struct nsp_counts *sample)
 {
-    for (size_t i = 0; i < set->count; i++) {
-        uint32_t number = set->items[i].number;
-        sums->amounts[number] += sample->losses[number] ? 0 : sample->amounts[number];
-        sums->losses[number] += sample->losses[number] != 0;
+    for (size_t at = 0, end = set->end; at < end; at += 2) {
+        /* 0 or 1. SSE2 cannot compare such numbers. */
+        nsp_count_pair is_lost = (NSP_LOSSES(sample, at) | -NSP_LOSSES(sample, at)) >> 63;
+        NSP_AMOUNTS(sums, at) += NSP_AMOUNTS(sample, at) & (is_lost - 1);
+        NSP_LOSSES(sums, at) += is_lost;
     }
 }

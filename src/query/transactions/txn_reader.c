@@ -1,5 +1,6 @@
 #ifndef __clang__
-#pragma GCC optimize("no-tree-slp-vectorize") /* As in analysis/call_stack.c. */
+/* The first as in analysis/call_stack.c. The second keeps memset from clearing a few counts. */
+#pragma GCC optimize("no-tree-slp-vectorize", "no-tree-loop-distribute-patterns")
 #endif
 
 #include "query/transactions/txn_reader.h"
