@@ -45,6 +45,8 @@ def measure_reading(session: Session) -> Iterator[Row]:
 
     record(few, "handed")
     yield rate("txn, each suspended once", "txn", judged=True)
+    lab.record([program, str(few)], *PROBES, "--counters", "software")
+    yield rate("txn, with software counters", "txn", judged=True)
     small = record(few)
     if lab.view("txn")["transactions"][0]["count"] != few:
         raise Failure("txn miscounted")

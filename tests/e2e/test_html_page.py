@@ -136,13 +136,13 @@ def test_each_row_has_explains_findings(nanospan, browser, build):
 def test_findings_from_a_sample_say_so(nanospan, browser, build):
     record(nanospan, build("markup.c"), "600000")
     theirs = nanospan.json("explain", "</script*")
-    browser.open(write_page(nanospan))
+    browser.open(write_page(nanospan, "--depth", "99"))
     browser.click(".finding:last-child")
     shown = browser.text(card("Why the slow ones were slow"))
     slow = int(re.search(r"([\d,]+) of 600,000 calls", shown)[1].replace(",", ""))
     # A call that is read in two pieces may come out a step different.
     assert slow == pytest.approx(theirs["slow"], abs=4) and MARKUP in shown
-    assert "estimated from a sample" in shown and "nanospan explain" in shown
+    assert "estimated from a sample" in shown and "nanospan explain --depth 99 " in shown
 
 
 def test_flame_graph_zooms_searches_and_is_restored(nanospan, browser, build):

@@ -1,5 +1,4 @@
-/* What `report --parallel --json` has, and the messages of the timeline. */
-#include "analysis/pruning.h"
+/* What `report --parallel --json` has. */
 #include "cli/html/page.h"
 #include "cli/report/report_parallel.h"
 #include "text/units.h"
@@ -9,7 +8,6 @@ enum {
     MOST_WORKERS = 16384,
     MOST_LATE_THREADS = 20,
     MOST_LATE_PATHS = 3,
-    MOST_ARROWS = 40000,
 };
 
 /* Sums squares of `group` ranks a side. Each is named by its first ranks. */
@@ -84,49 +82,4 @@ void nsp_page_write_parallel(struct nsp_page *page)
     }
     write_balance(page, &balance);
     nsp_page_add_tab(page, "parallel");
-}
-
-static void write_arrow(struct nsp_json *json, const struct nsp_activity *activity,
-                        const struct nsp_operation *send)
-{
-    const struct nsp_operation *receive = nsp_receive_of(activity, send);
-    double step_ns = activity->trace->whole->step_ns;
-    nsp_json_begin_object(json, NULL);
-    nsp_json_integer(json, "from_thread", activity->calls.items[send->start_call].thread);
-    nsp_json_integer(json, "from_ns", nsp_ns_of_steps(send->start, step_ns));
-    nsp_json_integer(json, "to_thread", activity->calls.items[receive->end_call].thread);
-    nsp_json_integer(json, "to_ns", nsp_ns_of_steps(receive->end, step_ns));
-    nsp_json_integer(json, "bytes", send->bytes);
-    nsp_json_end_object(json);
-}
-
-static double steps_in_flight(const struct nsp_activity *activity, const struct nsp_operation *send)
-{
-    return (double)(NSP_MAX(nsp_receive_of(activity, send)->end, send->start) - send->start);
-}
-
-void nsp_page_write_arrows(struct nsp_page *page, struct nsp_json *json)
-{
-    struct nsp_trace *trace = page->view->trace;
-    const struct nsp_activity *activity = trace->activity;
-    if (!activity || page->view->summary->of_samples)
-        return;
-    NSP_AUTO_FREE bool *is_chosen = nsp_focus_thread_set(trace, &trace->focus);
-    struct nsp_weights lengths = {0};
-    NSP_EACH (send, &activity->operations)
-        if (nsp_message_is_in_focus(activity, is_chosen, send))
-            NSP_PUSH(&lengths, steps_in_flight(activity, send));
-    size_t count = lengths.count;
-    double cutoff = nsp_weights_cutoff(&lengths, MOST_ARROWS);
-    nsp_json_begin_array(json, "arrows");
-    NSP_EACH (send, &activity->operations)
-        if (nsp_message_is_in_focus(activity, is_chosen, send) &&
-            steps_in_flight(activity, send) > cutoff)
-            write_arrow(json, activity, send);
-    nsp_json_end_array(json);
-    if (cutoff >= 0)
-        nsp_notices_add(&page->notes, "timeline", NSP_REMARK,
-                        "Of %s messages, the timeline has those that took over %s.",
-                        nsp_format_count(count).text,
-                        nsp_format_time(cutoff * trace->whole->step_ns).text);
 }

@@ -40,8 +40,8 @@ struct nsp_txn_leg {
 
 struct nsp_txn_counting {
     struct nsp_counts total;
-    struct NSP_VECTOR(struct nsp_counts) legs; /* Beside the record's. */
     struct nsp_counts mark;                    /* Its thread's, at its latest point. */
+    struct NSP_VECTOR(struct nsp_counts) legs; /* Beside the record's. */
 };
 
 /* The sets of the query's conditions that a transaction has met so far. */

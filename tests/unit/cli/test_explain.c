@@ -660,9 +660,21 @@ static void bad_arguments_are_refused(void **state)
                 "work has 2");
 }
 
+static void the_threshold_lies_below_every_slow_call(void **state)
+{
+    (void)state;
+    struct service service = begin_service();
+    for (int number = 0; number < 1000; number++)
+        script_call(&service.script, service.handle, is_slow(number) ? 300 : 100);
+    script_end(&service.script, 0);
+    assert_int_equal(integer_at(parse_json(RUN(explain, "handle", "--json")), "threshold_ns"), 295);
+    assert_says(RUN(explain, "handle", "--above", "295ns").out, "10 of 1,000 calls are slow");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_threshold_lies_below_every_slow_call),
         cmocka_unit_test(the_deepest_callee_is_named_and_not_its_callers),
         cmocka_unit_test(extra_calls_are_blamed_where_they_multiply),
         cmocka_unit_test(a_new_path_is_followed_down_and_charged_net_of_what_it_replaces),

@@ -24,6 +24,7 @@ struct surveyed {
     struct nsp_filter *filter;
     struct nsp_trace *trace;
     struct nsp_function_rows rows;
+    struct nsp_function_rows wanted; /* Borrowed; empty for all. */
     struct nsp_tails tails;
     struct nsp_survey survey;
     struct nsp_outline outline;
@@ -47,7 +48,8 @@ static void survey(struct surveyed *it, enum nsp_times times, double events, boo
     it->tails = nsp_find_tails(&it->rows, STEP_NS);
     struct nsp_scan_guest guest = nsp_survey_begin(
         &it->survey, it->trace,
-        (struct nsp_survey_request){&it->rows, &it->rows, &it->tails, it->filter, times, events});
+        (struct nsp_survey_request){&it->rows, it->wanted.count ? &it->wanted : &it->rows,
+                                    &it->tails, it->filter, times, events});
     it->outline = nsp_outline_trace(it->trace, &it->rows, times, MARKS,
                                     as_guest ? guest : (struct nsp_scan_guest){0});
     assert_ok(nsp_survey_finish(&it->survey));
@@ -120,6 +122,19 @@ static void with_room_for_all_it_is_explain(void **state)
     assert_true(causes > 50);
 }
 
+static void assert_same_marks(const struct nsp_outline_marks *ours,
+                              const struct nsp_outline_marks *theirs)
+{
+    assert_int_equal(ours->count, theirs->count);
+    for (size_t i = 0; i < theirs->count; i++) {
+        const struct nsp_outline_mark *a = &ours->items[i], *b = &theirs->items[i];
+        assert_int_equal(a->kind, b->kind);
+        assert_int_equal(a->function, b->function);
+        assert_int_equal(a->duration_ns, b->duration_ns);
+        assert_int_equal(a->end_ns, b->end_ns);
+    }
+}
+
 /* It is long enough to be read in several pieces. */
 static void hosting_it_changes_neither_it_nor_the_outline(void **state)
 {
@@ -131,15 +146,7 @@ static void hosting_it_changes_neither_it_nor_the_outline(void **state)
     survey(&guest, NSP_TIMES_RAW, 1e5, true);
     survey(&alone, NSP_TIMES_RAW, 1e5, false);
     assert_true(alone.outline.least_ns > 0);
-    assert_int_equal(guest.outline.marks.count, alone.outline.marks.count);
-    for (size_t i = 0; i < alone.outline.marks.count; i++) {
-        const struct nsp_outline_mark *a = &guest.outline.marks.items[i];
-        const struct nsp_outline_mark *b = &alone.outline.marks.items[i];
-        assert_int_equal(a->kind, b->kind);
-        assert_int_equal(a->function, b->function);
-        assert_int_equal(a->duration_ns, b->duration_ns);
-        assert_int_equal(a->end_ns, b->end_ns);
-    }
+    assert_same_marks(&guest.outline.marks, &alone.outline.marks);
     NSP_CLEANUP(nsp_trace_close_slot) struct nsp_trace *trace = NULL;
     NSP_CLEANUP(nsp_explanation_deinit) struct nsp_explanation theirs = {0};
     explain(&guest, 0, &trace, &theirs);
@@ -212,11 +219,59 @@ static void so_it_does_where_only_slow_calls_are_counted(void **state)
     check_sample(3000000, 2500000);
 }
 
+/* Each level of a recursion parses, which writes from inside another such call. */
+static void record_descent(size_t levels)
+{
+    struct nsp_recording *recording = start_recording((struct nsp_recording_options){0}, TIMED, 0);
+    struct nsp_track *track = nsp_track_begin(recording, 1, 1, "deep", 0);
+    for (size_t i = 0; i < levels; i++)
+        APPEND(track, ENTER(5, HANDLE), ENTER(5, PARSE), ENTER(5, PARSE), ENTER(5, WRITE),
+               LEAVE(i % 200 ? 40 : 3000), LEAVE(5), LEAVE(5));
+    for (size_t i = 0; i < levels; i++)
+        APPEND(track, LEAVE(5));
+    nsp_track_end(track, "deep");
+    finish_recording(recording);
+}
+
+static void calls_are_found_however_deep(void **state)
+{
+    (void)state;
+    record_descent(40000);
+    NSP_CLEANUP(release_surveyed) struct surveyed guest = {0};
+    NSP_CLEANUP(release_surveyed) struct surveyed alone = {0};
+    survey(&guest, NSP_TIMES_RAW, 1e9, true);
+    survey(&alone, NSP_TIMES_RAW, 1e9, false);
+    assert_int_equal(alone.outline.marks.count, MARKS);
+    assert_same_marks(&guest.outline.marks, &alone.outline.marks);
+    for (uint32_t function = HANDLE; function <= PARSE; function++) {
+        NSP_CLEANUP(nsp_trace_close_slot) struct nsp_trace *trace = NULL;
+        NSP_CLEANUP(nsp_explanation_deinit) struct nsp_explanation theirs = {0};
+        explain(&guest, function, &trace, &theirs);
+        assert_int_equal(theirs.instances, function == PARSE ? 40000 : 1);
+        assert_same_counts(nsp_survey_of(&guest.survey, function), &theirs);
+        assert_same_counts(nsp_survey_of(&alone.survey, function), &theirs);
+    }
+}
+
+static void only_wanted_functions_are_explained(void **state)
+{
+    (void)state;
+    record_descent(1000);
+    NSP_CLEANUP(release_surveyed)
+    struct surveyed it = {.wanted = {&(struct nsp_function_row){.function = WRITE}, 1, 1}};
+    survey(&it, NSP_TIMES_RAW, 1e9, true);
+    assert_int_equal(it.survey.explanations.count, 1);
+    assert_int_equal(nsp_survey_of(&it.survey, WRITE)->instances, 1000);
+    assert_null(nsp_survey_of(&it.survey, PARSE));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(with_room_for_all_it_is_explain),
         cmocka_unit_test(hosting_it_changes_neither_it_nor_the_outline),
+        cmocka_unit_test(calls_are_found_however_deep),
+        cmocka_unit_test(only_wanted_functions_are_explained),
         cmocka_unit_test(a_sample_finds_the_same_causes),
         cmocka_unit_test(so_it_does_where_only_slow_calls_are_counted),
     };

@@ -16,6 +16,19 @@ export function firstCause(findings: Findings | undefined): string | undefined {
   return findings?.sampled ? cause?.replace(/\.$/, ", in a sample.") : cause;
 }
 
+/** The command that explains it by all the calls that the page is of. */
+function explainCommand(overview: Overview, name: string, options: string | null): string {
+  const words = [
+    "nanospan explain",
+    options,
+    overview.filter,
+    overview.overhead_ns !== null && !overview.overhead_subtracted && "--raw",
+    shellWord(name.replace(/[*?[\\]/g, "\\$&")),
+    overview.quoted_path,
+  ];
+  return words.filter(Boolean).join(" ");
+}
+
 export function explanationCard(
   overview: Overview,
   name: string,
@@ -23,7 +36,7 @@ export function explanationCard(
   options: string | null = null,
 ): HTMLElement {
   const title = "Why the slow ones were slow";
-  const ask = `nanospan explain ${options ? `${options} ` : ""}${shellWord(name.replace(/[*?[\\]/g, "\\$&"))} ${overview.quoted_path}`;
+  const ask = explainCommand(overview, name, options);
   if (!explanation)
     return card({ title }, remark("The page does not explain this one. Run:"), command(ask));
   const { window_from_ns: from = null, window_to_ns: to = null, slowest, sampled } = explanation;

@@ -148,7 +148,7 @@ export async function functionDetails(
         ),
     !!details?.folded_calls &&
       remark(
-        `Callers and callees are incomplete: ${plural(details.folded_calls, "call")} of it were in rare paths that were folded.`,
+        `Callers and callees are incomplete: rare paths that were folded have ${plural(details.folded_calls, "call")} of it.`,
       ),
     !explanation &&
       hasDurations &&
