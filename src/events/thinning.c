@@ -129,7 +129,7 @@ static inline bool is_long(const struct nsp_thinner *thinner, const struct nsp_h
 {
     struct nsp_cost cost = nsp_cost_minus(now, call->start);
     return cost.steps + call->earlier >= thinner->least &&
-           nsp_net_steps(cost) + call->earlier >= thinner->least;
+           (thinner->is_raw || nsp_net_steps(cost) + call->earlier >= thinner->least);
 }
 
 __attribute__((noinline)) void nsp_thinner_take(struct nsp_thinner *thinner, struct nsp_event event,

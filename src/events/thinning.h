@@ -6,10 +6,11 @@
 #include "events/open_calls.h"
 #include "trace/counts.h"
 
-/* Set the first three, and zero the rest. */
+/* Set the first four, and zero the rest. */
 struct nsp_thinner {
     const struct nsp_hook_costs *costs; /* Borrowed. */
     uint64_t least;                     /* Steps, net of overhead. Only 0 keeps counted leaves. */
+    bool is_raw;                        /* Then `least` includes the overhead. */
     bool sums_gaps;                     /* Shorter times off the CPU are given only as sums. */
 
     struct nsp_thread_time in, out; /* After the events taken, and after those given. */

@@ -118,6 +118,8 @@ static void read_piece(struct worker *worker, const struct nsp_scan_piece *piece
                          : nsp_ns_of_steps(piece->to, reading->trace->whole->step_ns);
     NSP_CLEANUP(nsp_walk_deinit) struct nsp_walk walk = {0};
     nsp_walk_init_through(&walk, reading->trace, &focus, piece->number, piece->from, file);
+    walk.lane.thinner.is_raw =
+        reading->times == NSP_TIMES_RAW && !reading->trace->focus.sieve.least_steps;
     if (reading->guest_steps)
         reading->guest.attach(reading->guest.context, worker->number,
                               (size_t)(piece - reading->pieces.items), &walk.lane,
@@ -254,7 +256,9 @@ struct nsp_outline nsp_outline_trace(struct nsp_trace *trace, const struct nsp_f
                               .most_events = UINT64_MAX};
     uint64_t least = least_worth_reading(rows, most);
     struct nsp_outline outline = {.time = nsp_trace_focused_time(trace)};
-    if (least > reading.focus.sieve.least_steps) {
+    /* One thinner cannot go by both raw times and the filter's, which are net. */
+    bool can_thin = guest.attach || times != NSP_TIMES_RAW || !trace->focus.sieve.least_steps;
+    if (can_thin && least > reading.focus.sieve.least_steps) {
         *(guest.attach ? &reading.guest_steps : &reading.focus.sieve.least_steps) = least;
         /* The filter goes by whole steps, so it may drop what is a part of one longer. */
         outline.least_ns = nsp_ns_of_steps(least + 1, trace->whole->step_ns);

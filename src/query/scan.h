@@ -18,9 +18,9 @@ size_t nsp_scan_cut(const struct nsp_trace *trace, const size_t *threads, size_t
 
 /* One who needs a pass over the focus too, and thins it for the reader who makes that pass. */
 struct nsp_scan_guest {
-    /* Sets the stage of a piece's lane, which then leaves calls of `least_steps` or more. Any that
-     * has `levels` calls around it may be left out too. `worker` is below NSP_MOST_WORKERS, and
-     * reads one lane at a time, to its end. */
+    /* Sets the stage of a piece's lane, which then leaves calls of `least_steps` or more, in the
+     * guest's times. Any that has `levels` calls around it may be left out too. `worker` is below
+     * NSP_MOST_WORKERS, and reads one lane at a time, to its end. */
     void (*attach)(void *context, size_t worker, size_t piece, struct nsp_lane *lane,
                    uint64_t least_steps, size_t levels);
     void *context;

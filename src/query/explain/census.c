@@ -343,7 +343,8 @@ static void attach(void *context, size_t number, size_t piece, struct nsp_lane *
     worker->time = (struct nsp_thread_time){0};
     worker->position = worker->preempted = worker->busy_steps = 0;
     nsp_thinner_deinit(&worker->thinner);
-    worker->thinner = (struct nsp_thinner){.costs = lane->costs, .least = least_steps};
+    worker->thinner = (struct nsp_thinner){
+        .costs = lane->costs, .least = least_steps, .is_raw = pass->census->times == NSP_TIMES_RAW};
     lane->stage = (struct nsp_lane_stage){take_run, worker};
 }
 
