@@ -10,12 +10,17 @@ from bench.session import Session
 from bench.table import Row, show_rate, show_size
 
 LEAST_RATE = 200e6
+EMPTY_CALLS = "calls"
 VIEWS = (("report",), ("tree",), ("report", "--by", "line"))
 
 
 def measure_views(name: str, session: Session) -> Iterator[Row]:
     lab = session.lab
-    lab.record(session.real_program(name), "--instructions")
+    if name == EMPTY_CALLS:
+        program = lab.workload("calls", "empty", session.size(50_000_000))
+    else:
+        program = session.real_program(name)
+    lab.record(program, "--instructions")
     instructions = lab.count_instructions()
     for view in VIEWS:
         command: Command = [lab.nanospan, *view, lab.trace]

@@ -58,6 +58,7 @@ MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "flow-start": instructions.measure_start,
     "flow-under": instructions.measure_under,
     **{f"count-{name}": partial(instruction_views.measure_views, name) for name in REAL_PROGRAMS},
+    "count-calls": partial(instruction_views.measure_views, instruction_views.EMPTY_CALLS),
     "count-memory": instruction_views.measure_memory,
     **{f"sample-{name}": partial(sampling.measure_stacks, name) for name in sampling.PROGRAMS},
     "sample-short": sampling.measure_short_runs,

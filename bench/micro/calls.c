@@ -1,4 +1,4 @@
-/* calls rdtsc|timed|leaf [COUNT]: repeats one tiny operation and prints what each took. */
+/* calls rdtsc|timed|leaf|empty [COUNT]: repeats one tiny operation and prints what each took. */
 #include <string.h>
 #include <x86intrin.h>
 
@@ -13,6 +13,10 @@ CALLED uint64_t timed(uint64_t value)
 CALLED uint64_t leaf(uint64_t value)
 {
     return value * 0x12345 + 0x6789a;
+}
+
+CALLED void empty(void)
+{
 }
 
 CALLED void repeat_rdtsc(long count)
@@ -35,16 +39,23 @@ CALLED void repeat_leaf(long count)
         __asm__ volatile("" : : "r"(leaf((uint64_t)i)));
 }
 
+CALLED void repeat_empty(long count)
+{
+    for (long i = count; i > 0; i--)
+        empty();
+}
+
 int main(int argc, char **argv)
 {
     const char *kind = argc > 1 ? argv[1] : "";
     void (*repeat)(long) = strcmp(kind, "rdtsc") == 0   ? repeat_rdtsc
                            : strcmp(kind, "timed") == 0 ? repeat_timed
                            : strcmp(kind, "leaf") == 0  ? repeat_leaf
+                           : strcmp(kind, "empty") == 0 ? repeat_empty
                                                         : NULL;
     long count = count_argument(argc, argv, 2, 10000000);
     if (!repeat || !count)
-        die("usage: calls rdtsc|timed|leaf [COUNT]");
+        die("usage: calls rdtsc|timed|leaf|empty [COUNT]");
 
     double start = now_ns();
     repeat(count);
