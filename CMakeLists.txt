@@ -14,8 +14,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE NSP_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
-if(NSP_TESTS)
-    add_compile_options(-Werror) # Not for users, whose newer compiler may have new warnings.
+option(NSP_WERROR "Make warnings errors" ON)
+if(NSP_WERROR)
+    add_compile_options(-Werror)
 endif()
 add_compile_options(-fno-semantic-interposition)
 if(NSP_SANITIZE)
