@@ -2,8 +2,6 @@
 
 #include "process/memory.h"
 
-#define PAGE 4096
-
 struct words NSP_VECTOR(uint64_t);
 
 static struct nsp_error *read_through(const struct nsp_tracee *tracee, struct words *words,
@@ -11,7 +9,7 @@ static struct nsp_error *read_through(const struct nsp_tracee *tracee, struct wo
 {
     while (words->count <= index) {
         uint64_t at = tracee->registers.rsp + words->count * sizeof(uint64_t);
-        size_t count = (PAGE - at % PAGE) / sizeof(uint64_t);
+        size_t count = (PAGE_SIZE - at % PAGE_SIZE) / sizeof(uint64_t);
         NSP_RESERVE(words, count);
         NSP_TRY(nsp_memory_read(tracee->memory, at, words->items + words->count,
                                 count * sizeof(uint64_t)));

@@ -9,35 +9,25 @@
 #include "process/memory.h"
 
 enum {
-    RED_ZONE = 128,
     LARGEST_VECTOR_STATE = 65536,
     DIRECTION_FLAG = 0x400
 };
-
-static const uint8_t syscall_code[] = {0x0f, 0x05};
-
-static struct nsp_error *transfer(const struct nsp_tracee *tracee, enum __ptrace_request request,
-                                  struct user_regs_struct *registers)
-{
-    return ptrace(request, tracee->pid, 0, registers) < 0 ? nsp_error_system(errno, "ptrace")
-                                                          : NULL;
-}
 
 /* Runs from `registers` to the system call at `address`, with that stack pointer unless it is 0,
  * and leaves in them what it had there. */
 static struct nsp_error *run(struct nsp_tracee *tracee, struct user_regs_struct *registers,
                              uint64_t address, uint64_t stack)
 {
-    NSP_TRY(transfer(tracee, PTRACE_SETREGS, registers));
+    NSP_TRY(nsp_tracee_transfer(tracee, PTRACE_SETREGS, registers));
     do {
         NSP_TRY(nsp_tracee_run_to_syscall_stop(tracee));
-        NSP_TRY(transfer(tracee, PTRACE_GETREGS, registers));
-    } while (registers->rip != address + sizeof syscall_code || (stack && registers->rsp != stack));
+        NSP_TRY(nsp_tracee_transfer(tracee, PTRACE_GETREGS, registers));
+    } while (registers->rip != address + NSP_SYSCALL_SIZE || (stack && registers->rsp != stack));
     /* A seccomp filter may refuse a call that is cancelled, but not one that the loader makes. */
     struct user_regs_struct harmless = *registers;
     harmless.orig_rax = SYS_close;
     harmless.rdi = UINT32_MAX;
-    NSP_TRY(transfer(tracee, PTRACE_SETREGS, &harmless));
+    NSP_TRY(nsp_tracee_transfer(tracee, PTRACE_SETREGS, &harmless));
     NSP_TRY(nsp_tracee_run_to_syscall_stop(tracee));
     registers->rax = registers->orig_rax;
     registers->orig_rax = UINT64_MAX;
@@ -60,12 +50,12 @@ static struct nsp_error *run_blocked(struct nsp_tracee *tracee, struct user_regs
 
 struct nsp_error *nsp_tracee_run_to(struct nsp_tracee *tracee, uint64_t address)
 {
-    uint8_t code[sizeof syscall_code];
+    uint8_t code[NSP_SYSCALL_SIZE];
     NSP_TRY(nsp_memory_read(tracee->memory, address, code, sizeof code));
-    NSP_TRY(nsp_memory_write(tracee->memory, address, syscall_code, sizeof code));
+    NSP_TRY(nsp_memory_write(tracee->memory, address, NSP_SYSCALL_CODE, sizeof code));
     struct nsp_error *err = run_blocked(tracee, &tracee->registers, address, 0);
     nsp_error_destroy(nsp_memory_write(tracee->memory, address, code, sizeof code));
-    return err ? err : transfer(tracee, PTRACE_SETREGS, &tracee->registers);
+    return err ? err : nsp_tracee_store_registers(tracee);
 }
 
 struct nsp_error *nsp_tracee_call(struct nsp_tracee *tracee, const struct nsp_foreign_call *call,
@@ -78,7 +68,7 @@ struct nsp_error *nsp_tracee_call(struct nsp_tracee *tracee, const struct nsp_fo
         return nsp_error_create("it has no vDSO");
     struct user_regs_struct registers = tracee->registers;
     size_t size = call->text ? strlen(call->text) + 1 : 0;
-    uint64_t stack = (registers.rsp - RED_ZONE - size) & -UINT64_C(16);
+    uint64_t stack = nsp_stack_room(registers.rsp, size);
     registers.rsp = stack - sizeof end;
     registers.rip = call->function;
     registers.rdi = call->text ? stack : call->arguments[0];
@@ -96,5 +86,5 @@ struct nsp_error *nsp_tracee_call(struct nsp_tracee *tracee, const struct nsp_fo
     struct nsp_error *err = run_blocked(tracee, &registers, end, stack);
     *result = registers.rax;
     ptrace(PTRACE_SETREGSET, tracee->pid, NT_X86_XSTATE, &vectors);
-    return err ? err : transfer(tracee, PTRACE_SETREGS, &tracee->registers);
+    return err ? err : nsp_tracee_store_registers(tracee);
 }

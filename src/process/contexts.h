@@ -19,7 +19,7 @@ void nsp_contexts_find(struct nsp_pause *pause, int memory, const struct nsp_map
 
 static inline bool nsp_context_is_in_syscall(const struct nsp_context *context)
 {
-    return !context->saved_at && (int64_t)context->thread->registers.orig_rax >= 0;
+    return !context->saved_at && nsp_paused_thread_is_in_syscall(context->thread);
 }
 
 struct nsp_error *nsp_context_move(struct nsp_context *context, int memory, uint64_t ip);

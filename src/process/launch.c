@@ -60,7 +60,8 @@ char *nsp_find_in_path(const char *name)
     char *rest = folders;
     for (const char *folder; (folder = strsep(&rest, ":"));) {
         char *path = nsp_format("%s/%s", *folder ? folder : ".", name);
-        if (access(path, X_OK) == 0)
+        struct stat file;
+        if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0)
             return path;
         free(path);
     }

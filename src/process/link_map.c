@@ -24,6 +24,29 @@ bool nsp_link_map_is_changing(int memory, uint64_t debug_slot)
     return fetch_debug(memory, debug_slot, &debug) && debug.r_state != RT_CONSISTENT;
 }
 
+uint64_t nsp_link_map_follow(int memory, uint64_t debug_slot, uint64_t *last)
+{
+    enum {
+        LONGEST = 1 << 20 /* Or it has been scribbled on. */
+    };
+    struct r_debug debug;
+    struct link_map entry;
+    uint64_t known = *last, at = known, highest = 0;
+    if (!at && fetch_debug(memory, debug_slot, &debug))
+        at = (uintptr_t)debug.r_map;
+    *last = 0;
+    for (size_t count = 0; count < LONGEST && fetch(memory, at, &entry, sizeof entry); count++) {
+        if (count && known)
+            highest = NSP_MAX(highest, (uintptr_t)entry.l_ld);
+        if (!entry.l_next) {
+            *last = at;
+            return highest;
+        }
+        at = (uintptr_t)entry.l_next;
+    }
+    return 0;
+}
+
 void nsp_link_map_read(int memory, uint64_t debug_slot, const struct nsp_maps *maps,
                        struct nsp_load_order *libraries)
 {

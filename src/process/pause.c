@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "process/access.h"
 #include "process/timeouts.h"
@@ -21,7 +22,8 @@ enum {
     POLL_NS = 15000,
     FIRST_PATIENCE_NS = 50000000, /* It doubles each time that a thread will not stop. */
     LAST_PATIENCE_NS = 1600000000,
-    MOST_ATTEMPTS = 100,
+    MOST_ATTEMPTS = 100,      /* About 2 s, */
+    MOST_BUSY_ATTEMPTS = 250, /* and 10. */
     RETRY_NS = 300000,
     WATCHDOG_S = 20,
 };
@@ -78,7 +80,7 @@ static bool settle(struct tracer *tracer, pid_t tid)
  * would fail with EINTR. */
 static bool should_give_up(const struct tracer *tracer)
 {
-    uint64_t waited_ns = nsp_monotonic_ns() - tracer->start_ns;
+    uint64_t waited_ns = nsp_clock_ns(CLOCK_MONOTONIC) - tracer->start_ns;
     if (waited_ns <= tracer->patience_ns)
         return false;
     NSP_EACH (tid, &tracer->stopping)
@@ -138,10 +140,14 @@ static struct nsp_error *stop_threads(struct tracer *tracer)
     for (size_t met = SIZE_MAX; met != tracer->met.count;) {
         met = tracer->met.count;
         NSP_TRY(seize_new_threads(tracer));
-        tracer->start_ns = tracer->start_ns ? tracer->start_ns : nsp_monotonic_ns();
+        tracer->start_ns = tracer->start_ns ? tracer->start_ns : nsp_clock_ns(CLOCK_MONOTONIC);
         NSP_EACH (tid, &tracer->stopping)
             ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
         NSP_TRY(await_stops(tracer));
+        size_t held = tracer->pause->threads.count;
+        if (held &&
+            held == nsp_proc_count_threads(tracer->pause->pid)) /* Quicker than a listing. */
+            break;
     }
     return tracer->pause->threads.count ? NULL : nsp_error_system(ESRCH, "it has ended");
 }
@@ -164,7 +170,8 @@ static void *trace(void *argument)
         if (memcmp(&thread->registers, &thread->found, sizeof thread->found) != 0)
             ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->registers);
     if (tracer->start_ns)
-        pause->longest_ns = NSP_MAX(pause->longest_ns, nsp_monotonic_ns() - tracer->start_ns);
+        pause->longest_ns =
+            NSP_MAX(pause->longest_ns, nsp_clock_ns(CLOCK_MONOTONIC) - tracer->start_ns);
     tracer->finished = true;
     return NULL;
 }
@@ -231,7 +238,8 @@ struct nsp_error *nsp_pause_run(struct nsp_pause *pause)
     for (pause->attempt = 0;; pause->attempt++) {
         struct nsp_error *err = attempt(pause, patience_ns);
         bool is_slow = err && err->code == ETIMEDOUT && patience_ns < LAST_PATIENCE_NS;
-        if (!is_slow && !(err && err->code == EAGAIN && pause->attempt < MOST_ATTEMPTS))
+        unsigned most = pause->awaits_busy_thread ? MOST_BUSY_ATTEMPTS : MOST_ATTEMPTS;
+        if (!is_slow && !(err && err->code == EAGAIN && pause->attempt < most))
             return err;
         nsp_error_destroy(err);
         patience_ns <<= is_slow;

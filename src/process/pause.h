@@ -16,6 +16,11 @@ struct nsp_paused_thread {
     struct user_regs_struct found;
 };
 
+static inline bool nsp_paused_thread_is_in_syscall(const struct nsp_paused_thread *thread)
+{
+    return (int64_t)thread->registers.orig_rax >= 0;
+}
+
 struct nsp_pause {
     /* Given. */
     pid_t pid;
@@ -28,8 +33,9 @@ struct nsp_pause {
     void *context;
 
     struct NSP_VECTOR(struct nsp_paused_thread) threads; /* For `work`; never empty. */
-    unsigned attempt;                                    /* From 0. */
-    uint64_t longest_ns;                                 /* That one attempt held them. */
+    bool awaits_busy_thread; /* From `work`: one that may only lack a CPU is in its way. */
+    unsigned attempt;        /* From 0. */
+    uint64_t longest_ns;     /* That one attempt held them. */
 };
 
 /* Appends the threads that it would stop now. */

@@ -7,11 +7,11 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/user.h>
 
 #include "process/procfs.h"
 
 enum {
-    PAGE = 4096,
     MOST_CPUS = 8192,
     MOST_EVENTS = 16384,
     MOST_ATTEMPTS = 3,
@@ -50,7 +50,7 @@ static struct nsp_error *add_ring(struct nsp_perf_rings *rings, const struct nsp
             continue;
         }
         first = fd;
-        void *memory = mmap(NULL, PAGE + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        void *memory = mmap(NULL, PAGE_SIZE + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         if (memory == MAP_FAILED)
             return nsp_error_system(errno, "locking memory for it, which `ulimit -l` or "
                                            "kernel.perf_event_mlock_kb must allow");
@@ -101,7 +101,7 @@ static struct nsp_error *open_for(const struct nsp_pids *tids, const struct cpu_
         if (!err)
             return NULL;
         nsp_perf_rings_close(rings);
-        if (size <= PAGE || (err->code != EPERM && err->code != ENOMEM))
+        if (size <= PAGE_SIZE || (err->code != EPERM && err->code != ENOMEM))
             return err;
         nsp_error_destroy(err);
     }
@@ -140,7 +140,7 @@ void nsp_perf_rings_close(struct nsp_perf_rings *rings)
 {
     nsp_map_deinit(&rings->latecomers);
     NSP_EACH (ring, rings)
-        munmap(ring->control, PAGE + ring->control->data_size);
+        munmap(ring->control, PAGE_SIZE + ring->control->data_size);
     NSP_EACH (fd, &rings->descriptors)
         close(*fd);
     NSP_RELEASE(&rings->descriptors);

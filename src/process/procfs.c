@@ -6,18 +6,28 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
 
 #include "base/bytes.h"
 #include "base/reader.h"
 
-char *nsp_proc_read(pid_t pid, const char *name, size_t *size)
+/* Of /proc/PID/stat, as proc(5) numbers them. */
+enum {
+    NAME_FIELD = 2,
+    STATE_FIELD = 3,
+    CPU_FIELD = 39,
+};
+
+/* Stops early only once it has `enough` bytes. */
+static char *read_start(pid_t pid, const char *name, size_t enough, size_t *size)
 {
     NSP_AUTO_FREE char *path = nsp_format("/proc/%d/%s", pid, name);
     NSP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct nsp_bytes text = {0};
-    for (ssize_t got = 1; got > 0; text.count += (size_t)got) {
+    for (ssize_t got = 1; got > 0 && text.count < enough; text.count += (size_t)got) {
         NSP_RESERVE(&text, 8192);
-        got = fd < 0 ? -1 : read(fd, text.items + text.count, text.capacity - text.count);
+        got = fd < 0 ? -1 : read(fd, text.items + text.count, text.capacity - text.count - 1);
         if (got < 0) {
             free(text.items);
             return NULL;
@@ -27,6 +37,11 @@ char *nsp_proc_read(pid_t pid, const char *name, size_t *size)
     if (size)
         *size = text.count;
     return (char *)text.items;
+}
+
+char *nsp_proc_read(pid_t pid, const char *name, size_t *size)
+{
+    return read_start(pid, name, SIZE_MAX, size);
 }
 
 /* Returns whether the kernel had added one. */
@@ -61,19 +76,44 @@ static bool parse_mapping(char *line, struct nsp_mapping *mapping)
     return true;
 }
 
-struct nsp_error *nsp_maps_read(pid_t pid, struct nsp_maps *maps)
+static struct nsp_error *read_maps(pid_t pid, size_t enough, struct nsp_maps *maps)
 {
+    size_t size = 0;
     nsp_maps_deinit(maps);
-    maps->text = nsp_proc_read(pid, "maps", NULL);
+    maps->text = read_start(pid, "maps", enough, &size);
     if (!maps->text)
         return nsp_error_system(errno, "reading its memory map");
+    maps->is_partial = size >= enough;
     char *rest = maps->text;
-    for (char *line; (line = strsep(&rest, "\n"));) {
+    for (char *line; (line = strsep(&rest, "\n")) && rest;) { /* The last may be cut short. */
         struct nsp_mapping mapping;
         if (parse_mapping(line, &mapping))
             NSP_PUSH(maps, mapping);
     }
     return NULL;
+}
+
+struct nsp_error *nsp_maps_read(pid_t pid, struct nsp_maps *maps)
+{
+    return read_maps(pid, SIZE_MAX, maps);
+}
+
+static bool has_later_file(const struct nsp_maps *maps, uint64_t address)
+{
+    const struct nsp_mapping *own = nsp_maps_find(maps, address);
+    for (const struct nsp_mapping *later = own; own && later <= &NSP_LAST(maps); later++)
+        if (later->inode && later->inode != own->inode)
+            return true;
+    return false;
+}
+
+struct nsp_error *nsp_maps_read_through(pid_t pid, uint64_t address, struct nsp_maps *maps)
+{
+    for (size_t enough = 2048;; enough *= 4) {
+        NSP_TRY(read_maps(pid, enough, maps));
+        if (!maps->is_partial || has_later_file(maps, address))
+            return NULL;
+    }
 }
 
 void nsp_maps_deinit(struct nsp_maps *maps)
@@ -98,34 +138,35 @@ bool nsp_maps_is_in_libc(const struct nsp_maps *maps, uint64_t address)
            nsp_starts_with(name, "libpthread") || nsp_starts_with(name, "ld-musl-");
 }
 
+void nsp_maps_add(struct nsp_maps *maps, uint64_t start, uint64_t size)
+{
+    NSP_RESERVE(maps, 1);
+    size_t place = maps->count++;
+    for (; place && maps->items[place - 1].start > start; place--)
+        maps->items[place] = maps->items[place - 1];
+    maps->items[place] = (struct nsp_mapping){.start = start, .end = start + size, .path = ""};
+}
+
 uint64_t nsp_maps_take_near(struct nsp_maps *maps, uint64_t start, uint64_t end, uint64_t size)
 {
     /* The reach stops short of where AddressSanitizer's shadow starts above a non-PIE program. */
-    const uint64_t page = 4096;
     const uint64_t reach = 0x7f000000;
     const uint64_t stack_room = 1U << 28;
     uint64_t lowest = NSP_MAX(end > reach ? end - reach : 0, 1U << 17);
     uint64_t highest = start + reach;
     uint64_t best = 0;
-    size_t place = 0;
     for (size_t i = 0; i < maps->count; i++) {
         const struct nsp_mapping *above = &maps->items[i];
         uint64_t bottom = NSP_MAX(i ? above[-1].end : 0, lowest);
         uint64_t top = above->start - (strcmp(above->path, "[stack]") == 0 ? stack_room : 0);
-        top = NSP_MIN(top, highest) & -page;
+        top = NSP_MIN(top, highest) & PAGE_MASK;
         /* The top of a gap, since a heap grows up from its bottom. Just below the module is best.
          */
-        if (top >= bottom + size && (top <= start || !best)) {
+        if (top >= bottom + size && (top <= start || !best))
             best = top - size;
-            place = i;
-        }
     }
-    if (!best)
-        return 0;
-    NSP_RESERVE(maps, 1);
-    memmove(maps->items + place + 1, maps->items + place,
-            (maps->count++ - place) * sizeof *maps->items);
-    maps->items[place] = (struct nsp_mapping){.start = best, .end = best + size, .path = ""};
+    if (best)
+        nsp_maps_add(maps, best, size);
     return best;
 }
 
@@ -149,19 +190,39 @@ bool nsp_proc_shares_namespace(pid_t pid, const char *kind)
     return stat(our_path, &ours) < 0 || (stat(its_path, &its) == 0 && its.st_ino == ours.st_ino);
 }
 
-/* 0 if it has gone. */
-static char state_of(pid_t tid)
+/* The fields of its `stat` from the one of that number on, which must come after its name. For the
+ * caller to free; "" if it has gone. */
+static char *stat_from(pid_t tid, int wanted)
 {
     /* The process's own entry would add up all its threads. */
     NSP_AUTO_FREE char *name = nsp_format("task/%d/stat", tid);
     NSP_AUTO_FREE char *text = nsp_proc_read(tid, name, NULL);
-    const char *name_end = text ? strrchr(text, ')') : NULL;
-    return (char)(name_end && name_end[1] ? name_end[2] : 0);
+    const char *at = text ? strrchr(text, ')') : NULL;
+    for (int field = NAME_FIELD; at && field < wanted; field++)
+        at = strchr(at + 1, ' ');
+    return nsp_strdup(at ? at + 1 : "");
+}
+
+/* 0 if it has gone. */
+static char state_of(pid_t tid)
+{
+    NSP_AUTO_FREE char *fields = stat_from(tid, STATE_FIELD);
+    return *fields;
+}
+
+int nsp_thread_last_cpu(pid_t tid)
+{
+    NSP_AUTO_FREE char *fields = stat_from(tid, CPU_FIELD);
+    return *fields ? (int)strtol(fields, NULL, 10) : -1;
 }
 
 bool nsp_proc_is_zombie(pid_t pid)
 {
-    return state_of(pid) == 'Z';
+    /* glibc gives each thread such a list, and its exit takes that away. It is far quicker to ask.
+     */
+    void *list = NULL;
+    syscall(SYS_get_robust_list, pid, &list, &(size_t){0});
+    return !list && state_of(pid) == 'Z';
 }
 
 bool nsp_thread_is_alive(pid_t tid)
@@ -242,6 +303,8 @@ bool nsp_task_status_read(pid_t tid, struct nsp_task_status *status)
     status->inner_tid = (pid_t)status_field(text, "\nNSpid:", &status->namespaces);
     status->seccomp_filters = (unsigned)status_field(text, "\nSeccomp_filters:", NULL);
     status->locks_memory = status_field(text, "\nVmLck:", NULL) > 0;
+    const char *ignored = strstr(text, "\nSigIgn:");
+    status->ignored_signals = ignored ? strtoull(strchr(ignored, ':') + 1, NULL, 16) : UINT64_MAX;
     return true;
 }
 
@@ -257,6 +320,13 @@ void nsp_proc_list(pid_t pid, struct nsp_pids *ids)
             NSP_PUSH(ids, id);
     }
     closedir(directory);
+}
+
+size_t nsp_proc_count_threads(pid_t pid)
+{
+    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/task", pid);
+    struct stat folder;
+    return stat(path, &folder) < 0 ? 0 : folder.st_nlink - 2; /* Less its own name and its dot. */
 }
 
 void nsp_proc_children(pid_t pid, struct nsp_pids *children)

@@ -18,10 +18,17 @@ struct nsp_maps {
     struct nsp_mapping *items; /* By address. */
     size_t count, capacity;
     char *text;
+    bool is_partial; /* There are more, above the last. */
 };
 
 struct nsp_error *nsp_maps_read(pid_t pid, struct nsp_maps *maps);
 void nsp_maps_deinit(struct nsp_maps *maps);
+
+/* The same, but it may stop anywhere past the file that is mapped at `address`. */
+struct nsp_error *nsp_maps_read_through(pid_t pid, uint64_t address, struct nsp_maps *maps);
+
+/* Lists free addresses as taken. */
+void nsp_maps_add(struct nsp_maps *maps, uint64_t start, uint64_t size);
 
 /* The one that holds `address`, or NULL. */
 const struct nsp_mapping *nsp_maps_find(const struct nsp_maps *maps, uint64_t address);
@@ -50,6 +57,9 @@ bool nsp_thread_is_alive(pid_t tid);
 /* Whether it runs, or waits for a CPU. */
 bool nsp_thread_is_runnable(pid_t tid);
 
+/* -1 if it has gone. */
+int nsp_thread_last_cpu(pid_t tid);
+
 /* Whether seccomp restricts it more than it does us. */
 bool nsp_thread_is_confined(pid_t tid);
 
@@ -70,12 +80,16 @@ struct nsp_task_status {
     unsigned namespaces; /* How many pid namespaces it has an id in, from ours inwards. */
     unsigned seccomp_mode, seccomp_filters;
     bool locks_memory;
+    uint64_t ignored_signals; /* A bit for each, from 1. */
 };
 
 /* False if it has gone. */
 bool nsp_task_status_read(pid_t tid, struct nsp_task_status *status);
 
 struct nsp_pids NSP_VECTOR(pid_t);
+
+/* 0 if it has gone. */
+size_t nsp_proc_count_threads(pid_t pid);
 
 /* Appends the ids of its child processes. */
 void nsp_proc_children(pid_t pid, struct nsp_pids *children);

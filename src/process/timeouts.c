@@ -4,21 +4,14 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "process/procfs.h"
 
 enum {
     NS_PER_MS = 1000000,
     CLOCK_DOUBT = 1000, /* NTP may set the two clocks apart by half of one part in this many. */
-    CPU_FIELD = 39,     /* Of /proc/PID/stat. */
 };
-
-uint64_t nsp_monotonic_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 static bool is_timed_wait(uint64_t number, uint64_t timeout)
 {
@@ -57,17 +50,6 @@ static struct schedule schedule_of(pid_t tid)
                              strtoull(value_of(text, "\nnr_voluntary_switches "), NULL, 10)};
 }
 
-/* CPU_SETSIZE if it is unknown. */
-static uint64_t last_cpu_of(pid_t tid)
-{
-    NSP_AUTO_FREE char *name = nsp_format("task/%d/stat", tid);
-    NSP_AUTO_FREE char *text = nsp_proc_read(tid, name, NULL);
-    const char *at = text ? strrchr(text, ')') : NULL;
-    for (int field = 2; at && field < CPU_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    return at ? NSP_MIN(strtoull(at, NULL, 10), (uint64_t)CPU_SETSIZE) : CPU_SETSIZE;
-}
-
 /* How far that CPU's clock is behind ours, or 0 if we cannot run there. Each leaves out its own
  * interrupts and stolen time, so they drift apart. */
 static uint64_t measure_lag(uint64_t cpu)
@@ -82,9 +64,15 @@ static uint64_t measure_lag(uint64_t cpu)
     struct timespec unused;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &unused); /* Brings our own reading up to date. */
     uint64_t ran_ns = schedule_of(gettid()).ran_ns;
-    uint64_t lag = ran_ns ? nsp_monotonic_ns() - ran_ns : 0;
+    uint64_t lag = ran_ns ? nsp_clock_ns(CLOCK_MONOTONIC) - ran_ns : 0;
     sched_setaffinity(0, sizeof allowed, &allowed);
     return lag;
+}
+
+static int compare_sleepers(const void *left, const void *right)
+{
+    const struct nsp_sleep *a = left, *b = right;
+    return NSP_COMPARE(a->tid, b->tid);
 }
 
 void nsp_sleeps_find(const struct nsp_pause *pause, struct nsp_sleeps *sleeps)
@@ -100,8 +88,8 @@ void nsp_sleeps_find(const struct nsp_pause *pause, struct nsp_sleeps *sleeps)
         if (!ip || !nsp_maps_is_in_libc(&maps, ip))
             continue;
         struct schedule schedule = schedule_of(*tid);
-        uint64_t cpu = last_cpu_of(*tid);
-        if (!schedule.ran_ns || cpu == CPU_SETSIZE)
+        uint64_t cpu = (uint64_t)nsp_thread_last_cpu(*tid);
+        if (!schedule.ran_ns || cpu >= CPU_SETSIZE)
             continue;
         if (!nsp_map_get(&lags, cpu + 1))
             nsp_map_put(&lags, cpu + 1, measure_lag(cpu));
@@ -110,6 +98,7 @@ void nsp_sleeps_find(const struct nsp_pause *pause, struct nsp_sleeps *sleeps)
         if (lag && find_timed_wait(*tid) == ip && schedule_of(*tid).ran_ns == schedule.ran_ns)
             NSP_PUSH(sleeps, {*tid, ip, schedule.sleeps, schedule.ran_ns + lag});
     }
+    NSP_SORT(sleeps, compare_sleepers);
 }
 
 void nsp_sleeps_shorten(const struct nsp_sleeps *sleeps, struct nsp_pause *pause)
@@ -118,15 +107,13 @@ void nsp_sleeps_shorten(const struct nsp_sleeps *sleeps, struct nsp_pause *pause
         struct user_regs_struct *call = &thread->registers;
         if (call->rax != (uint64_t)-NSP_ERESTARTNOHAND || !is_timed_wait(call->orig_rax, call->r10))
             continue;
-        NSP_EACH (sleep, sleeps) {
-            /* The stop is one more sleep. After any other, this may be a later call. */
-            if (sleep->tid != thread->tid || sleep->ip != call->rip ||
-                schedule_of(thread->tid).sleeps != sleep->count + 1)
-                continue;
-            uint64_t now = nsp_monotonic_ns();
-            uint64_t slept_ns = now - NSP_MIN(now, sleep->since_ns);
-            uint64_t slept_ms = (slept_ns - slept_ns / CLOCK_DOUBT) / NS_PER_MS;
-            call->r10 = (uint32_t)call->r10 - NSP_MIN(slept_ms, (uint32_t)call->r10);
-        }
+        const struct nsp_sleep *sleep = NSP_SEARCH(sleeps, compare_sleepers, {.tid = thread->tid});
+        /* The stop is one more sleep. After any other, this may be a later call. */
+        if (!sleep || sleep->ip != call->rip || schedule_of(thread->tid).sleeps != sleep->count + 1)
+            continue;
+        uint64_t now = nsp_clock_ns(CLOCK_MONOTONIC);
+        uint64_t slept_ns = now - NSP_MIN(now, sleep->since_ns);
+        uint64_t slept_ms = (slept_ns - slept_ns / CLOCK_DOUBT) / NS_PER_MS;
+        call->r10 = (uint32_t)call->r10 - NSP_MIN(slept_ms, (uint32_t)call->r10);
     }
 }

@@ -12,7 +12,7 @@ struct nsp_sleep {
     pid_t tid;
     uint64_t ip;       /* In libc, which has no further use for the timeout's register. */
     uint64_t count;    /* Of the times that the thread has slept. */
-    uint64_t since_ns; /* By nsp_monotonic_ns, and never too early. */
+    uint64_t since_ns; /* On CLOCK_MONOTONIC, and never too early. */
 };
 
 /* Just before the pause's threads are stopped. */
@@ -20,5 +20,3 @@ void nsp_sleeps_find(const struct nsp_pause *pause, struct nsp_sleeps *sleeps);
 
 /* Takes the time that they have slept off the timeouts of the paused threads. */
 void nsp_sleeps_shorten(const struct nsp_sleeps *sleeps, struct nsp_pause *pause);
-
-uint64_t nsp_monotonic_ns(void);

@@ -10,17 +10,39 @@
 #include "process/pause.h"
 #include "process/procfs.h"
 
+#define NSP_SYSCALL_CODE "\x0f\x05"
+#define NSP_SYSCALL_SIZE 2
+
+struct nsp_queued_call {
+    const char *action; /* Names its failure. If NULL, that is no error. */
+    long number;
+    uint64_t arguments[6], result;
+};
+
 struct nsp_tracee {
     pid_t pid;
     int memory;
     struct user_regs_struct registers; /* What it resumes with. */
     uint64_t syscall_at; /* In a paused process, an instruction that it has already. Else 0. */
+    struct nsp_task_status status;
+    bool is_in_exec; /* The kernel has reported it, and has yet to return from it. */
+    struct nsp_queued_call calls[8];
+    size_t queued;
     /* While it is borrowed: */
     bool borrowed;
+    bool loops; /* It makes a batch of calls with one stop. */
     uint64_t signal_mask;
-    uint8_t code[2];
+    uint8_t code[24]; /* What it had where it stands. */
+    size_t code_size;
     uint64_t sequence_at, sequence; /* The restartable sequence that it may be in. */
 };
+
+/* Where `size` bytes can be put on a stack, aligned, and clear of its red zone. */
+static inline uint64_t nsp_stack_room(uint64_t sp, size_t size)
+{
+    const uint64_t red_zone = 128, alignment = 16;
+    return (sp - red_zone - size) & -alignment;
+}
 
 /* Traces thread `tid` without stopping it, until its exec is reported. */
 struct nsp_error *nsp_tracee_watch_exec(pid_t tid);
@@ -43,6 +65,16 @@ struct nsp_error *nsp_tracee_init(struct nsp_tracee *tracee, pid_t pid);
 struct nsp_error *nsp_tracee_adopt(struct nsp_tracee *tracee, const struct nsp_pause *pause,
                                    int memory, const struct nsp_maps *maps, bool exempt);
 
+/* PTRACE_GETREGS or PTRACE_SETREGS. */
+struct nsp_error *nsp_tracee_transfer(const struct nsp_tracee *tracee, int request,
+                                      struct user_regs_struct *registers);
+
+/* Each lets it run by that request of ptrace's: to its next stop; or, with its signals blocked
+ * already, to the stop that waitid reports as `wanted`. */
+struct nsp_error *nsp_tracee_resume(const struct nsp_tracee *tracee, int request, int signal,
+                                    int *status);
+struct nsp_error *nsp_tracee_run_until(const struct nsp_tracee *tracee, int request, int wanted);
+
 /* Blocks its signals until nsp_tracee_restore. A system call in it does so by itself. */
 struct nsp_error *nsp_tracee_borrow(struct nsp_tracee *tracee);
 
@@ -53,7 +85,13 @@ struct nsp_error *nsp_tracee_run_to_syscall_stop(struct nsp_tracee *tracee);
 /* The address of some `syscall` instruction in a process, or 0. */
 uint64_t nsp_find_syscall(int memory, const struct nsp_maps *maps);
 
-/* Runs a system call in it. A failed call is an error too, named by `action`. */
+/* Puts off a system call until the next flush, which makes all that are queued, in order, whatever
+ * their results. There is room for 8. The call can be read until the next batch is begun. */
+const struct nsp_queued_call *nsp_tracee_queue(struct nsp_tracee *tracee, const char *action,
+                                               long number, const uint64_t arguments[6]);
+struct nsp_error *nsp_tracee_flush(struct nsp_tracee *tracee);
+
+/* Queues a system call, and flushes. */
 struct nsp_error *nsp_tracee_syscall(struct nsp_tracee *tracee, const char *action, long number,
                                      const uint64_t arguments[6], uint64_t *result);
 
@@ -65,8 +103,8 @@ struct nsp_error *nsp_tracee_open_file(struct nsp_tracee *tracee, int fd, uint64
 struct nsp_error *nsp_tracee_send_file(struct nsp_tracee *tracee, int fd, uint64_t scratch,
                                        uint64_t *copy);
 
-/* Undoes what running system calls did to it, and sets its registers. From here on it is unharmed
- * if we die. */
+/* Flushes, undoes what running system calls did to it, and sets its registers. From here on it is
+ * unharmed if we die. */
 struct nsp_error *nsp_tracee_restore(struct nsp_tracee *tracee);
 
 /* For one that is not borrowed, and whose `registers` have changed. */

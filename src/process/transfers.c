@@ -12,8 +12,6 @@
 #include "process/tracee.h"
 
 enum {
-    RED_ZONE = 128,
-    SYSCALL_SIZE = 2,
     MOST_VECTORS = 64, /* They take room on its stack. */
 };
 
@@ -170,10 +168,10 @@ static struct nsp_error *resume(struct process *process, struct nsp_paused_threa
     }
     struct user_regs_struct call = thread->registers;
     struct frame frame = {0, call.rsi, call.rdx, call.eflags, call.rip, call.rsp, {0}, {{0}}};
-    if (process->stub && call.rip == process->stub + SYSCALL_SIZE)
+    if (process->stub && call.rip == process->stub + NSP_SYSCALL_SIZE)
         NSP_TRY(nsp_memory_read(process->memory, call.rsp, &frame, sizeof frame));
     else if (nsp_maps_is_in_libc(&process->maps, call.rip)) /* So its stack is an ordinary one. */
-        call.rsp = (call.rsp - RED_ZONE - sizeof frame) & -UINT64_C(16);
+        call.rsp = nsp_stack_room(call.rsp, sizeof frame);
     else
         return NULL;
     bool any = false;
@@ -184,7 +182,7 @@ static struct nsp_error *resume(struct process *process, struct nsp_paused_threa
         NSP_TRY(map_stub(process, thread));
     frame.done += call.rax;
     NSP_TRY(nsp_memory_write(process->memory, call.rsp, &frame, sizeof frame));
-    call.rip = process->stub + SYSCALL_SIZE;
+    call.rip = process->stub + NSP_SYSCALL_SIZE;
     call.rax = (uint64_t)-NSP_ERESTARTNOHAND; /* A handler still cuts it short. */
     thread->registers = call;
     return NULL;

@@ -17,10 +17,9 @@ static struct nsp_error *map_lazily(const struct nsp_target *target, uint64_t *a
                                     uint64_t size, uint64_t flags, uint64_t fd)
 {
     struct nsp_tracee *tracee = target->tracee;
-    struct nsp_task_status status;
     uint64_t place = *address;
     uint64_t arguments[6] = {0, NSP_PAGE, PROT_READ | PROT_WRITE, flags, fd};
-    if (!nsp_task_status_read(tracee->pid, &status) || !status.locks_memory) {
+    if (!tracee->status.locks_memory) {
         arguments[0] = place;
         arguments[1] = size;
         arguments[3] |= place ? MAP_FIXED : 0;
@@ -60,7 +59,7 @@ static struct nsp_error *map_pool(struct nsp_target *target, uint64_t arena)
     if (err)
         return err;
     err = map_lazily(target, &address, sizeof *pool->shared, MAP_SHARED, fd);
-    nsp_error_destroy(nsp_tracee_syscall(tracee, "close", SYS_close, (uint64_t[6]){fd}, NULL));
+    nsp_tracee_queue(tracee, NULL, SYS_close, (uint64_t[6]){fd});
     return err;
 }
 
@@ -89,13 +88,13 @@ struct nsp_error *nsp_target_map_arena(struct nsp_target *target,
     if (err)
         return err;
     if (!target->confined) {
-        NSP_TRY(nsp_tracee_syscall(
-            tracee, "madvise", SYS_madvise,
-            (uint64_t[6]){local, sizeof(struct nsp_rt_local), MADV_WIPEONFORK}, NULL));
-        NSP_TRY(nsp_tracee_syscall(tracee, "madvise", SYS_madvise,
-                                   (uint64_t[6]){pool, sizeof(struct nsp_rt_pool), MADV_DONTDUMP},
-                                   NULL));
+        nsp_tracee_queue(tracee, "madvise", SYS_madvise,
+                         (uint64_t[6]){local, sizeof(struct nsp_rt_local), MADV_WIPEONFORK});
+        nsp_tracee_queue(tracee, "madvise", SYS_madvise,
+                         (uint64_t[6]){pool, sizeof(struct nsp_rt_pool), MADV_DONTDUMP});
     }
+    if (!target->arena)
+        nsp_maps_add(&target->maps, arena, size);
     target->arena = arena;
     tracee->registers.gs_base = local;
     return nsp_memory_write(target->memory, arena, settings, sizeof *settings);
@@ -116,8 +115,11 @@ struct nsp_error *nsp_target_find_arena(const struct nsp_target *target, uint64_
         if (recorder && recorder != target->session->pool.owner)
             return nsp_error_create("nanospan records it already, as process %u; stop that first",
                                     recorder);
+        uint64_t start = mapping->start - NSP_IN_ARENA(pool), cookie = 0;
         if (strcmp(mapping->path, name) == 0)
-            *arena = mapping->start - NSP_IN_ARENA(pool);
+            NSP_TRY(nsp_memory_read(target->memory, start + NSP_IN_ARENA(image.settings.cookie),
+                                    &cookie, sizeof cookie));
+        *arena = cookie ? start : *arena; /* One with none has been set aside. */
     }
     return NULL;
 }
@@ -128,7 +130,10 @@ struct nsp_rt_settings nsp_target_describe(struct nsp_target *target)
     struct nsp_task_status ours = {0};
     struct nsp_task_status its = {0};
     nsp_task_status_read(getpid(), &ours);
-    nsp_task_status_read(target->pid, &its);
+    if (target->tracee)
+        its = target->tracee->status;
+    else
+        nsp_task_status_read(target->pid, &its);
     target->image = (uint32_t)session->images.count;
     return (struct nsp_rt_settings){
         .cookie = session->cookie,

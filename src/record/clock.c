@@ -4,20 +4,20 @@
 #include <cpuid.h>
 #include <math.h>
 #include <sys/auxv.h>
-#include <time.h>
+
+#include "base/clock.h"
 
 struct nsp_instant nsp_instant_now(void)
 {
     struct nsp_instant best = {0};
     uint64_t narrowest = UINT64_MAX;
     for (int attempt = 0; attempt < 5; attempt++) { /* An interrupt may spoil one. */
-        struct timespec time;
         uint64_t before = __builtin_ia32_rdtsc();
-        clock_gettime(CLOCK_MONOTONIC_RAW, &time);
+        uint64_t ns = nsp_clock_ns(CLOCK_MONOTONIC_RAW);
         uint64_t after = __builtin_ia32_rdtsc();
         if (after - before < narrowest) {
             narrowest = after - before;
-            best = (struct nsp_instant){after, (uint64_t)(time.tv_sec * 1000000000 + time.tv_nsec)};
+            best = (struct nsp_instant){after, ns};
         }
     }
     return best;
@@ -105,10 +105,7 @@ void nsp_tsc_bridge_init(struct nsp_tsc_bridge *bridge, const struct nsp_tsc *ts
 
 void nsp_tsc_bridge_extend(struct nsp_tsc_bridge *bridge, struct nsp_instant now)
 {
-    enum {
-        BASE_NS = 1000000000
-    };
-    if (now.ns - bridge->next_base.ns >= BASE_NS) {
+    if (now.ns - bridge->next_base.ns >= NSP_SECOND_NS) {
         bridge->base = bridge->next_base;
         bridge->next_base = now;
     }

@@ -33,9 +33,11 @@ static struct nsp_error *open_regions(const struct opening *opening,
     const struct nsp_target *target = opening->target;
     NSP_EACH (index, &opening->regions) {
         const struct nsp_rt_region *region = &target->regions.items[*index];
-        const struct nsp_module *module = target->session->modules.items[region->module];
+        struct nsp_module *module = target->session->modules.items[region->module];
         NSP_TRY(nsp_target_write_edits(target, region, module, contexts));
-        nsp_elf_page_out(module->elf);
+        if (!module->is_paged_out)
+            nsp_elf_page_out(module->elf);
+        module->is_paged_out = true;
     }
     return nsp_target_write_regions(target);
 }
@@ -108,9 +110,21 @@ static struct nsp_error *install(struct nsp_target *target)
     return nsp_adapters_bind(target);
 }
 
+/* Of the program, as the first module that has one; else 0. */
+static uint64_t find_debug_slot(const struct nsp_target *target)
+{
+    NSP_EACH (arrival, &target->arrivals) {
+        const struct nsp_elf *elf = target->session->modules.items[arrival->module]->elf;
+        if (elf->debug_slot && elf->interpreter)
+            return arrival->bias + elf->debug_slot;
+    }
+    return 0;
+}
+
 static struct nsp_error *create_image(struct nsp_target *target)
 {
     struct nsp_rt_settings settings = nsp_target_describe(target);
+    settings.debug_slot = find_debug_slot(target);
     target->confined = settings.confined;
     if (target->confined && target->session->options->instructions)
         return nsp_error_create("it runs under a seccomp filter");
@@ -144,7 +158,9 @@ static struct nsp_error *prepare(struct nsp_target *target)
     if (!any)
         return NULL;
     NSP_TRY(create_image(target));
-    NSP_TRY(nsp_maps_read(target->pid, &target->maps));
+    if (options->instructions) /* Its cache is missing from them. */
+        NSP_TRY(nsp_maps_read(target->pid, &target->maps));
+    NSP_TRY(nsp_target_map_spares(target));
     NSP_TRY(install(target));
     return options->instructions ? nsp_instructions_start(target) : NULL;
 }
@@ -172,6 +188,7 @@ void nsp_image_start(struct nsp_session *session, pid_t pid)
     nsp_tracee_release(&tracee);
 }
 
+/* The runtime tells this itself, unless the loader was run as the program. */
 static bool is_loader_busy(const struct nsp_target *target)
 {
     NSP_EACH (region, &target->regions) {
@@ -182,13 +199,27 @@ static bool is_loader_busy(const struct nsp_target *target)
     return false;
 }
 
+/* The kernel maps each library below the last, and lists mappings from the lowest. So the loader's
+ * own list says how few of them need reading. */
+static struct nsp_error *survey_again(struct nsp_target *target)
+{
+    struct nsp_rt_settings settings;
+    NSP_TRY(nsp_memory_read(target->memory, target->arena, &settings, sizeof settings));
+    uint64_t highest =
+        nsp_link_map_follow(target->memory, settings.debug_slot, &settings.last_library);
+    NSP_TRY(highest ? nsp_target_survey_additions(target, highest) : nsp_target_survey(target));
+    return nsp_memory_write(target->memory,
+                            target->arena + NSP_IN_ARENA(image.settings.last_library),
+                            &settings.last_library, sizeof settings.last_library);
+}
+
 static struct nsp_error *update(struct nsp_target *target)
 {
     NSP_TRY(nsp_memory_open(target->pid, &target->memory));
     NSP_TRY(nsp_target_read_regions(target));
     if (is_loader_busy(target))
         return NULL;
-    NSP_TRY(nsp_target_survey(target));
+    NSP_TRY(survey_again(target));
     return install(target);
 }
 

@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "process/procfs.h"
 #include "trace/rank_folder.h"
 #include "trace/records.h"
@@ -71,10 +71,8 @@ static void put_host(struct nsp_bytes *records, char *job)
     char name[HOST_NAME_MAX + 1] = "";
     gethostname(name, sizeof name - 1);
     NSP_AUTO_FREE char *clock = name_clock();
-    struct timespec now;
     uint64_t monotonic_ns = nsp_instant_now().ns;
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t unix_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    uint64_t unix_ns = nsp_clock_ns(CLOCK_REALTIME);
     nsp_put_host(records, &(struct nsp_trace_host){name, clock, job, unix_ns, monotonic_ns});
 }
 

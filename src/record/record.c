@@ -274,7 +274,7 @@ struct nsp_error *nsp_record(struct nsp_record_options *options, struct nsp_reco
     struct nsp_session session = {.options = options,
                                   .result = result,
                                   .pool = {.fd = -1},
-                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+                                  .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
     NSP_TRY(nsp_counters_try(&options->counters));
     options->no_adapters |= nsp_only_samples(options);
     options->no_scheduling |= nsp_only_samples(options);

@@ -11,6 +11,19 @@
 #include "record/sampling/sampler.h"
 #include "record/target.h"
 
+enum {
+    HUGE_PAGE = 2 << 20,
+    ATTEMPTS = 4, /* At a mapping. Another thread may take the place first. */
+    MOST_SPARES = 4,
+};
+
+#define CODE_MAPPING(address, size)                                                                \
+    (uint64_t[6])                                                                                  \
+    {                                                                                              \
+        address, size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE,   \
+            UINT64_MAX                                                                             \
+    }
+
 struct nsp_error *nsp_target_read_regions(struct nsp_target *target)
 {
     uint32_t count = 0;
@@ -32,8 +45,11 @@ struct nsp_error *nsp_target_read_regions(struct nsp_target *target)
 struct nsp_error *nsp_target_write_regions(const struct nsp_target *target)
 {
     uint32_t count = (uint32_t)target->regions.count;
-    NSP_TRY(nsp_memory_write(target->memory, target->arena + NSP_IN_ARENA(image.regions),
-                             target->regions.items, count * sizeof *target->regions.items));
+    size_t first = target->regions_unchanged, size = sizeof *target->regions.items;
+    if (first < count)
+        NSP_TRY(nsp_memory_write(target->memory,
+                                 target->arena + NSP_IN_ARENA(image.regions) + first * size,
+                                 target->regions.items + first, (count - first) * size));
     return nsp_memory_write(target->memory, target->arena + NSP_IN_ARENA(image.region_count),
                             &count, sizeof count);
 }
@@ -63,26 +79,29 @@ static struct nsp_error *ask_to_map(struct nsp_target *target, uint64_t address,
     return *result == address ? NULL : nsp_error_system(code, "mapping its trampolines");
 }
 
+static uint64_t take_near(struct nsp_target *target, const struct nsp_elf *elf, uint64_t bias,
+                          uint64_t size)
+{
+    return nsp_maps_take_near(&target->maps, bias + elf->extent.start, bias + elf->extent.end,
+                              size);
+}
+
 struct nsp_error *nsp_target_map_code(struct nsp_target *target, const struct nsp_elf *elf,
                                       uint64_t bias, uint64_t size, uint64_t *out)
 {
-    enum {
-        HUGE_PAGE = 2 << 20,
-        ATTEMPTS = 4
-    }; /* Another thread may take the place first. */
-    struct nsp_range extent = elf->extent;
     for (int attempt = 1;; attempt++) {
-        uint64_t address =
-            nsp_maps_take_near(&target->maps, bias + extent.start, bias + extent.end, size);
+        uint64_t address = take_near(target, elf, bias, size);
+        if (!address && target->maps.is_partial) {
+            NSP_TRY(nsp_maps_read(target->pid, &target->maps));
+            address = take_near(target, elf, bias, size);
+        }
         if (!address)
             return nsp_error_create("no room for its trampolines within 2 GB of it");
-        uint64_t arguments[6] = {address, size, PROT_READ | PROT_EXEC,
-                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, UINT64_MAX};
         uint64_t result = 0;
-        struct nsp_error *err = target->tracee
-                                    ? nsp_tracee_syscall(target->tracee, "mapping its trampolines",
-                                                         SYS_mmap, arguments, &result)
-                                    : ask_to_map(target, address, size, &result);
+        struct nsp_error *err =
+            target->tracee ? nsp_tracee_syscall(target->tracee, "mapping its trampolines", SYS_mmap,
+                                                CODE_MAPPING(address, size), &result)
+                           : ask_to_map(target, address, size, &result);
         if (!err) {
             *out = address;
             /* Fewer page faults now, and fewer TLB misses in every hook. */
@@ -97,6 +116,38 @@ struct nsp_error *nsp_target_map_code(struct nsp_target *target, const struct ns
         nsp_error_destroy(err);
         NSP_TRY(nsp_maps_read(target->pid, &target->maps));
     }
+}
+
+static uint64_t region_size_of(const struct nsp_module *module)
+{
+    return module->plan.edits.count && !module->owns_gs ? nsp_plan_region_size(&module->plan) : 0;
+}
+
+struct nsp_error *nsp_target_map_spares(struct nsp_target *target)
+{
+    const struct nsp_queued_call *calls[MOST_SPARES];
+    size_t count = 0;
+    NSP_EACH (arrival, &target->arrivals) {
+        const struct nsp_module *module = target->session->modules.items[arrival->module];
+        uint64_t size = region_size_of(module);
+        /* libc will lie near the loader, and have about as many hooks. */
+        bool is_loader = module->plan.loader_hook && target->arrivals.count == 2 && !module->traced;
+        uint64_t sizes[] = {size < HUGE_PAGE ? size : 0, is_loader ? size + NSP_PAGE : 0};
+        for (size_t i = 0; i < NSP_LENGTH(sizes) && count < MOST_SPARES; i++) {
+            uint64_t address =
+                sizes[i] ? take_near(target, module->elf, arrival->bias, sizes[i]) : 0;
+            if (address)
+                calls[count++] = nsp_tracee_queue(target->tracee, NULL, SYS_mmap,
+                                                  CODE_MAPPING(address, sizes[i]));
+        }
+    }
+    NSP_TRY(nsp_tracee_flush(target->tracee));
+    for (size_t i = 0; i < count; i++)
+        if (calls[i]->result == calls[i]->arguments[0])
+            NSP_PUSH(&target->regions, {.address = calls[i]->result,
+                                        .size = calls[i]->arguments[1],
+                                        .module = NSP_REGION_SPARE});
+    return NULL;
 }
 
 /* Of the free entries, the smallest region that will do, or else one with no region. */
@@ -124,8 +175,7 @@ static struct nsp_rt_region *find_free(struct nsp_target *target, const struct n
 struct nsp_error *nsp_target_take_region(struct nsp_target *target, const struct nsp_module *module,
                                          uint64_t bias, struct nsp_rt_region **out)
 {
-    uint64_t size =
-        module->plan.edits.count && !module->owns_gs ? nsp_plan_region_size(&module->plan) : 0;
+    uint64_t size = region_size_of(module);
     struct nsp_rt_region *region = *out = find_free(target, module, bias, size);
     if (!region && target->regions.count == NSP_RT_REGIONS)
         return nsp_error_create("it has loaded over %d traced libraries", NSP_RT_REGIONS);
@@ -133,6 +183,8 @@ struct nsp_error *nsp_target_take_region(struct nsp_target *target, const struct
         NSP_PUSH(&target->regions, {0});
         region = *out = &NSP_LAST(&target->regions);
     }
+    target->regions_unchanged =
+        NSP_MIN(target->regions_unchanged, (size_t)(region - target->regions.items));
     *region = (struct nsp_rt_region){.address = region->address,
                                      .size = region->size,
                                      .bias = bias,
@@ -183,23 +235,29 @@ struct nsp_error *nsp_target_write_edits(const struct nsp_target *target,
     return nsp_region_move_semaphores(region, target->memory, true);
 }
 
+bool nsp_target_find_providers(struct nsp_target *target, const struct nsp_module *module,
+                               uint64_t bias, struct nsp_providers *providers)
+{
+    NSP_AUTO_VECTOR struct nsp_load_order libraries = {0};
+    if (module->library_calls.gates.count && module->elf->debug_slot)
+        nsp_link_map_read(target->memory, bias + module->elf->debug_slot, &target->maps,
+                          &libraries);
+    NSP_EACH (library, &libraries) {
+        NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, *library, false);
+        struct nsp_provider *provider = nsp_provider_get(target->session, fd, (*library)->path);
+        if (provider)
+            NSP_PUSH(providers, provider);
+    }
+    return libraries.count;
+}
+
 struct nsp_error *nsp_target_bind_gates(struct nsp_target *target, const struct nsp_module *module,
                                         const struct nsp_rt_region *region, bool *bound)
 {
-    struct nsp_session *session = target->session;
-    NSP_AUTO_VECTOR struct nsp_load_order libraries = {0};
-    if (module->library_calls.gates.count && module->elf->debug_slot)
-        nsp_link_map_read(target->memory, region->bias + module->elf->debug_slot, &target->maps,
-                          &libraries);
-    if (!libraries.count)
-        return NULL;
     NSP_AUTO_VECTOR struct nsp_providers providers = {0};
-    NSP_EACH (library, &libraries) {
-        NSP_AUTO_CLOSE int fd = nsp_target_open_file(target, *library, false);
-        struct nsp_provider *provider = nsp_provider_get(session, fd, (*library)->path);
-        if (provider)
-            NSP_PUSH(&providers, provider);
-    }
+    if (!nsp_target_find_providers(target, module, region->bias, &providers))
+        return NULL;
     *bound = true;
-    return nsp_library_calls_bind(session, module, &providers, target->memory, region->address);
+    return nsp_library_calls_bind(target->session, module, &providers, target->memory,
+                                  region->address);
 }

@@ -92,7 +92,7 @@ struct nsp_session {
     bool tried_strings, reads_strings;
 
     /* Guards all below, and the drain. Only the main thread changes `modules` and `images`, so it
-     * reads them without. */
+     * reads them without. Recursive. */
     pthread_mutex_t lock;
     unsigned contenders;                  /* Atomic: the drain thread gives way to them. */
     struct nsp_recording *recording;      /* NULL if modules are only planned, to be inspected. */

@@ -191,14 +191,17 @@ static bool find_mappings(const struct nsp_target *target, const struct nsp_rt_r
     return is_present;
 }
 
-struct nsp_error *nsp_target_survey(struct nsp_target *target)
+static void survey_maps(struct nsp_target *target)
 {
-    NSP_TRY(nsp_maps_read(target->pid, &target->maps));
     NSP_AUTO_FREE char *executable = nsp_proc_executable(target->pid);
     bool runs_loader = executable && is_support_library(executable); /* As in `ld.so ./program`. */
     NSP_AUTO_FREE bool *has_region = nsp_alloc(target->maps.count, sizeof *has_region);
-    NSP_EACH (region, &target->regions)
-        region->loaded = find_mappings(target, region, has_region);
+    uint64_t end = target->maps.is_partial ? NSP_LAST(&target->maps).end : UINT64_MAX;
+    NSP_EACH (region, &target->regions) {
+        bool is_present = region->bias < end && find_mappings(target, region, has_region);
+        if (!target->maps.is_partial)
+            region->loaded = is_present;
+    }
     NSP_EACH (mapping, &target->maps) {
         if (!mapping->executable || !mapping->inode)
             continue;
@@ -210,5 +213,19 @@ struct nsp_error *nsp_target_survey(struct nsp_target *target)
             consider(target, mapping, executable,
                      is_executable || (runs_loader && !strstr(basename(mapping->path), ".so")));
     }
+}
+
+struct nsp_error *nsp_target_survey(struct nsp_target *target)
+{
+    NSP_TRY(nsp_maps_read(target->pid, &target->maps));
+    survey_maps(target);
+    return NULL;
+}
+
+struct nsp_error *nsp_target_survey_additions(struct nsp_target *target, uint64_t highest)
+{
+    NSP_TRY(nsp_maps_read_through(target->pid, highest, &target->maps));
+    target->regions_unchanged = target->maps.is_partial ? target->regions.count : 0;
+    survey_maps(target);
     return NULL;
 }

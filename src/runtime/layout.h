@@ -296,6 +296,8 @@ struct nsp_rt_settings {
     uint32_t attached;        /* Never wait for the recorder. */
     uint32_t handles_faults;  /* It has asked for a userfaultfd. */
     uint32_t has_torn_blocks; /* A child must look for NSP_BLOCK_TORN and NSP_BLOCK_IN_HAND. */
+    uint64_t debug_slot;      /* Where the loader leaves the address of its r_debug, or 0. */
+    uint64_t last_library;    /* The last link_map that the recorder has seen, or 0. */
     struct nsp_rt_counters counters;
     uint64_t enter_cache, stand_in; /* The addresses of those functions in cache_native.c. */
     uint64_t cache;                 /* That of the struct nsp_cache that holds them. */

@@ -65,9 +65,28 @@ static void ask_if_traced(enum nsp_rt_request request, uint64_t address)
         nsp_rt_ask(thread, request, address);
 }
 
+/* Then it will give notice again. */
+static bool is_loader_busy(struct nsp_rt_settings *settings)
+{
+    /* As in <link.h>, which clashes with the kernel's headers. */
+    const struct {
+        uint64_t version, list, hook;
+        enum {
+            RT_CONSISTENT,
+            RT_ADD,
+            RT_DELETE
+        } r_state;
+    } *debug = settings->debug_slot ? *(void **)settings->debug_slot : NULL;
+    if (debug && debug->r_state == RT_DELETE)
+        settings->last_library = 0;
+    return debug && debug->r_state != RT_CONSISTENT;
+}
+
 void nsp_rt_modules_changed(void)
 {
     struct nsp_rt_arena *arena = nsp_rt_arena();
+    if (is_loader_busy(&arena->image.settings))
+        return;
     if (arena->image.settings.attached && !arena->image.settings.off) {
         __atomic_fetch_add(&arena->pool.loads, 1, __ATOMIC_SEQ_CST);
         nsp_rt_ring(&arena->pool.request_bell);

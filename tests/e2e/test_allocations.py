@@ -97,3 +97,8 @@ def test_memcheck_counts_the_same(nanospan, build):
 def test_options_that_drop_calls_are_refused(nanospan):
     result = nanospan.run("record", "--allocations", "--min-time", "1us", "--", "true")
     assert result.returncode != 0 and "--allocations" in result.stderr
+
+
+def test_a_heap_function_that_cannot_be_timed_is_told_of(build, nanospan):
+    trace = nanospan.record(build("untimed_allocator.c"), options="--allocations --txn main")
+    assert "heap calls are undercounted: valloc" in trace.notes

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from attaching import Resident, mapped_size, text_of, visit, wait_until
+from attaching import Resident, mappings, text_of, visit, wait_until
 from building import PROGRAMS, require
 from generated_code import packed_function, program_text, random_function
 
@@ -51,14 +51,22 @@ def check_unharmed(busy, text):
     busy.end()
 
 
+def arenas_of(pid):
+    return sum("memfd:nanospan" in path for *_, path in mappings(pid))
+
+
+def code_size(pid):
+    return sum(end - start for start, end, permissions, *_ in mappings(pid) if "x" in permissions)
+
+
 def test_cycles_leave_it_as_it_was(busy):
     text = text_of(busy.pid)
     sizes = []
     for cycle in range(CYCLES):
         busy.visit("--profile " + OPTIONS[cycle % len(OPTIONS)])
-        sizes.append(mapped_size(busy.pid))
+        sizes.append(code_size(busy.pid))
     # A thread that lingers in an old region may call for another now and then.
-    assert sizes[-1] - sizes[len(OPTIONS)] < 2**20
+    assert sizes[-1] - sizes[len(OPTIONS)] < 2**20 and arenas_of(busy.pid) <= 3
     check_unharmed(busy, text)
 
 
@@ -78,6 +86,21 @@ def test_handlers_return_to_code_that_changed_meanwhile(nanospan, busy):
         let_run(busy)
         busy.visit()
     check_unharmed(busy, text)
+
+
+def test_handlers_that_outlast_a_recording_leave_the_next_whole(nanospan, build):
+    server = Resident(nanospan, build("parked_handlers.c"))
+    for _ in range(2):
+        recorder = server.attach("-f first")
+        parked = int(server.ask("park"))
+        assert parked > 40
+        server.detach(recorder)
+        recorder = server.attach("-f second")
+        server.ask("release")
+        trace = server.detach(recorder)
+        assert dict(trace.calls) == {"second": 10 * parked + 2} and "damaged" not in trace.stderr
+    assert arenas_of(server.pid) == 2
+    server.end()
 
 
 def test_the_recorder_may_be_killed_at_any_moment(nanospan, busy):

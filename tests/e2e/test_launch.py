@@ -19,10 +19,14 @@ def unusual_inheritance():
     os.nice(1)
 
 
+def ignore_traps():
+    signal.signal(signal.SIGTRAP, signal.SIG_IGN)
+
+
 @pytest.mark.parametrize(
     "prepare",
-    [None, unusual_inheritance, lambda: os.close(0)],
-    ids=["plain", "unusual", "closed-stdin"],
+    [None, unusual_inheritance, ignore_traps, lambda: os.close(0)],
+    ids=["plain", "unusual", "ignored-traps", "closed-stdin"],
 )
 def test_command_inherits_what_it_would_alone(build, nanospan, prepare):
     with open(os.devnull) as extra:

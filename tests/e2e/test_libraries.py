@@ -1,5 +1,7 @@
 """--lib: libraries loaded at the start or later, and the C library itself."""
 
+import shutil
+
 import pytest
 
 SHARED = "-shared -fPIC"
@@ -61,6 +63,15 @@ def test_plugin_replaced_on_disk(build, nanospan, host):
     trace = nanospan.record(host, "reload_replaced", *make_plugins(build), options="--lib libcur*")
     check_reloaded(trace, "zip")
     check_reloaded(trace, "rot")
+
+
+def test_many_plugins_come_and_go(build, nanospan, host):
+    """Only the first of so many mappings are read, unless a plugin fills a hole among the rest."""
+    plugin = make_plugins(build)[0]
+    copies = [shutil.copy(plugin, nanospan.directory / f"libcopy{n}.so") for n in range(60)]
+    trace = nanospan.record(host, "load_many", *copies, options="--lib libcopy*")
+    steps = [row["calls"] for row in trace.report["functions"] if row["name"] == "zip_step"]
+    assert sorted(steps) == [3] * 30 + [6] * 30
 
 
 def test_plugin_in_a_new_namespace(build, nanospan, host):

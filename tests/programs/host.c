@@ -60,6 +60,23 @@ TRACED void reload_in_processes(void)
         REQUIRE(reap(child) == 0);
 }
 
+/* Loads them all, and then every other one anew. */
+TRACED void load_many(void)
+{
+    void *plugins[100];
+    size_t count = 0;
+    while (count < LENGTH(plugins) && arguments[count + 2])
+        count++;
+    for (size_t stride = 1; stride <= 2; stride++) {
+        for (size_t i = 0; stride > 1 && i < count; i += stride)
+            dlclose(plugins[i]);
+        for (size_t i = 0; i < count; i += stride) {
+            REQUIRE(plugins[i] = dlopen(arguments[i + 2], RTLD_NOW));
+            ((encoder *)dlsym(plugins[i], "encode"))(1, progress);
+        }
+    }
+}
+
 /* One path names two libraries in turn. */
 TRACED void reload_replaced(void)
 {
@@ -79,6 +96,6 @@ TRACED void use_libc(void)
     printf("%ld\n", total);
 }
 
-MAIN(SCENARIO(linked), SCENARIO(reload), SCENARIO(reload_in_new_namespace),
+MAIN(SCENARIO(linked), SCENARIO(reload), SCENARIO(load_many), SCENARIO(reload_in_new_namespace),
      SCENARIO(reload_in_threads), SCENARIO(reload_in_processes), SCENARIO(reload_replaced),
      SCENARIO(use_libc))

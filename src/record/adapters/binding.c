@@ -262,6 +262,8 @@ struct nsp_error *nsp_adapters_bind(struct nsp_target *target)
         NSP_TRY(nsp_memory_write(target->memory, binding.bias + binding.wraps->state_at,
                                  &(uint8_t){NSP_ADAPTER_BOUND}, 1));
         NSP_TRY(bind_definitions(&binding));
+        if (target->maps.is_partial)
+            NSP_TRY(nsp_maps_read(target->pid, &target->maps));
         if (binding.redirections.count)
             NSP_TRY(bind_users(&binding, state == NSP_ADAPTER_READY));
         struct nsp_adapter *adapter = &session->adapters[binding.runtime];

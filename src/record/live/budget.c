@@ -1,7 +1,6 @@
 #include "record/live/budget.h"
 
-#include <time.h>
-
+#include "base/clock.h"
 #include "record/live/meter.h"
 #include "record/live/thrift.h"
 #include "record/live/unpatching.h"
@@ -47,7 +46,7 @@ static double measure_busy_time(struct nsp_budget *budget, const struct nsp_pids
         struct timespec used;
         if (clock_getcpuclockid(*pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
             continue;
-        uint64_t now = (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec + 1;
+        uint64_t now = nsp_timespec_ns(used) + 1;
         uint64_t before = nsp_map_get(&budget->clocks, (uint64_t)*pid);
         cpu_ns += before && before < now ? now - before : 0;
         nsp_map_put(&clocks, (uint64_t)*pid, now);

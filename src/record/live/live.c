@@ -169,9 +169,7 @@ struct nsp_error *nsp_live_attach(struct nsp_session *session, pid_t pid)
     live.is_new = true;
     NSP_TRY(find_confinement(&live));
     add_arrivals(&live);
-    NSP_TRY(nsp_live_make_room(&live));
-    nsp_target_add_image(target, pid);
-    NSP_TRY(nsp_live_commit(&live));
+    NSP_TRY(nsp_live_apply(&live));
     return live.refused && !live.is_worthwhile ? nsp_error_create("it has nothing to trace") : NULL;
 }
 
@@ -208,10 +206,7 @@ struct nsp_error *nsp_live_update(struct nsp_session *session, pid_t pid)
         if (module && module->generation != region->generation)
             add_change(&live, module->elf, region->bias, module, i);
     }
-    if (!live.changes.count)
-        return NULL;
-    NSP_TRY(nsp_live_make_room(&live));
-    return nsp_live_commit(&live);
+    return live.changes.count ? nsp_live_apply(&live) : NULL;
 }
 
 struct nsp_error *nsp_live_detach(struct nsp_session *session, pid_t pid)

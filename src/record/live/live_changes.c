@@ -56,7 +56,7 @@ static struct nsp_rt_region *region_of(const struct nsp_live *live, size_t index
 }
 
 /* Of the file whose code is there; 0 if none is. */
-static uint64_t inode_of(const struct nsp_live *live, const struct nsp_change *change)
+static uint64_t inode_of(const struct nsp_live *live, const struct nsp_live_change *change)
 {
     const struct nsp_rt_region *region = region_of(live, change->old);
     region = region ? region : region_of(live, change->new);
@@ -67,30 +67,37 @@ static uint64_t inode_of(const struct nsp_live *live, const struct nsp_change *c
 
 /* A library may be unloaded at any moment outside a pause, and the program's data take its place.
  */
-static bool is_executable(const struct nsp_live *live, const struct nsp_rt_region *region)
+static bool is_executable(const struct nsp_live *live, uint64_t address)
 {
     NSP_AUTO_FREE char *executable = nsp_proc_executable(live->target.pid);
-    const struct nsp_mapping *mapping = nsp_maps_find(&live->target.maps, region->code);
+    const struct nsp_mapping *mapping = nsp_maps_find(&live->target.maps, address);
     return executable && mapping && !strcmp(mapping->path, executable);
 }
 
-static struct nsp_error *prepare_new(struct nsp_live *live, struct nsp_change *change,
-                                     struct nsp_rt_region *region)
+static struct nsp_error *inspect(struct nsp_live *live, struct nsp_live_change *change)
 {
     const struct nsp_module *module = change->module;
-    bool is_patched = region_of(live, change->old);
-    if (!is_patched)
-        NSP_TRY(nsp_text_compare(change->text, nsp_plan_extent(&module->plan), &change->patched));
-    if (!is_patched && change->patched.count)
+    struct nsp_range extent = nsp_plan_extent(&module->plan);
+    uint64_t bias = change->text.bias;
+    NSP_TRY(nsp_text_compare(change->text, extent, &change->patched));
+    if (change->patched.count)
         return nsp_error_create("its code differs from its file, as under a uprobe or a hot patch");
-    NSP_TRY(nsp_target_fill_region(&live->target, module, region));
-    NSP_TRY(nsp_target_bind_gates(&live->target, module, region, &(bool){false}));
-    return is_patched || !is_executable(live, region)
-               ? NULL
-               : nsp_plan_touch_pages(&module->plan, module->elf, change->text.memory, region);
+    NSP_AUTO_VECTOR struct nsp_providers providers = {0};
+    nsp_target_find_providers(&live->target, module, bias, &providers); /* To have them read. */
+    return is_executable(live, bias + extent.start)
+               ? nsp_plan_touch_pages(&module->plan, module->elf, change->text.memory,
+                                      &(struct nsp_rt_region){.bias = bias})
+               : NULL;
 }
 
-static struct nsp_error *prepare(struct nsp_live *live, struct nsp_change *change)
+void nsp_live_inspect(struct nsp_live *live)
+{
+    NSP_EACH (change, &live->changes)
+        if (!region_of(live, change->old) && change->module->plan.edits.count)
+            change->refusal = inspect(live, change);
+}
+
+static struct nsp_error *prepare(struct nsp_live *live, struct nsp_live_change *change)
 {
     const struct nsp_rt_region *old = region_of(live, change->old);
     struct nsp_rt_region *new = region_of(live, change->new);
@@ -99,8 +106,10 @@ static struct nsp_error *prepare(struct nsp_live *live, struct nsp_change *chang
             change->text,
             (struct nsp_range){old->code - old->bias, old->code - old->bias + old->code_size},
             &change->patched));
-    if (new)
-        NSP_TRY(prepare_new(live, change, new));
+    if (new) {
+        NSP_TRY(nsp_target_fill_region(&live->target, change->module, new));
+        NSP_TRY(nsp_target_bind_gates(&live->target, change->module, new, &(bool){false}));
+    }
     NSP_EACH (region, &live->target.regions)
         if (region == old ||
             (region->module == NSP_REGION_RETIRED && region->bias == change->text.bias))
@@ -110,7 +119,7 @@ static struct nsp_error *prepare(struct nsp_live *live, struct nsp_change *chang
     return NULL;
 }
 
-static struct nsp_error *rewrite(struct nsp_live *live, const struct nsp_change *change,
+static struct nsp_error *rewrite(struct nsp_live *live, const struct nsp_live_change *change,
                                  struct nsp_contexts *contexts)
 {
     int memory = live->target.memory;
@@ -126,7 +135,7 @@ static struct nsp_error *rewrite(struct nsp_live *live, const struct nsp_change 
     return nsp_target_write_edits(&live->target, new, change->module, contexts);
 }
 
-static void settle_regions(struct nsp_live *live, const struct nsp_change *change)
+static void settle_regions(struct nsp_live *live, const struct nsp_live_change *change)
 {
     struct nsp_rt_region *regions = live->target.regions.items;
     if (change->old != NSP_NO_REGION) {
@@ -162,7 +171,7 @@ static struct nsp_error *bind_detours(const struct nsp_live *live)
 }
 
 /* It may also be back, a few pages away. */
-static bool is_unloaded(const struct nsp_live *live, const struct nsp_change *change)
+static bool is_unloaded(const struct nsp_live *live, const struct nsp_live_change *change)
 {
     return !nsp_target_has_file(&live->target, change->text.elf, change->text.bias) ||
            (!change->refusal && inode_of(live, change) != change->inode);
@@ -176,11 +185,9 @@ static struct nsp_error *write_off(const struct nsp_live *live)
                             &live->settings.off, sizeof live->settings.off);
 }
 
-static struct nsp_error *commit_in_pause(struct nsp_pause *pause)
+static struct nsp_error *make_changes(struct nsp_pause *pause, struct nsp_contexts *contexts)
 {
     struct nsp_live *live = pause->context;
-    NSP_AUTO_VECTOR struct nsp_contexts contexts = {0};
-    NSP_TRY(nsp_live_look(pause, &contexts));
     /* First, since a thread that is in the way may be kept there by handlers that tracing slows. */
     if (live->settings.off)
         NSP_TRY(write_off(live));
@@ -190,14 +197,17 @@ static struct nsp_error *commit_in_pause(struct nsp_pause *pause)
             change->refusal = nsp_error_system(ESRCH, "it was unloaded");
         }
         const struct nsp_rt_region *old = change->refusal ? NULL : region_of(live, change->old);
-        for (size_t i = 0; old && i < contexts.count; i++)
-            NSP_TRY(nsp_context_leave_patch(&contexts.items[i], change->text, old));
+        for (size_t i = 0; old && i < contexts->count; i++) {
+            struct nsp_context *context = &contexts->items[i];
+            pause->awaits_busy_thread = !nsp_paused_thread_is_in_syscall(context->thread);
+            NSP_TRY(nsp_context_leave_patch(context, change->text, old));
+        }
     }
     NSP_TRY(check_detours(live));
     NSP_EACH (change, &live->changes) {
         if (change->refusal)
             continue;
-        NSP_TRY(rewrite(live, change, &contexts));
+        NSP_TRY(rewrite(live, change, contexts));
         settle_regions(live, change);
     }
     NSP_TRY(bind_detours(live));
@@ -205,12 +215,34 @@ static struct nsp_error *commit_in_pause(struct nsp_pause *pause)
     return live->is_new ? write_off(live) : NULL;
 }
 
-struct nsp_error *nsp_live_commit(struct nsp_live *live)
+static void prepare_all(struct nsp_live *live)
 {
     NSP_EACH (change, &live->changes)
         if (!change->refusal)
             change->refusal = prepare(live, change);
-    NSP_TRY(nsp_live_pause(live, commit_in_pause));
+}
+
+static struct nsp_error *commit_in_pause(struct nsp_pause *pause)
+{
+    NSP_AUTO_VECTOR struct nsp_contexts contexts = {0};
+    NSP_TRY(nsp_live_look(pause, &contexts));
+    return make_changes(pause, &contexts);
+}
+
+struct nsp_error *nsp_live_commit_now(struct nsp_pause *pause, struct nsp_contexts *contexts)
+{
+    struct nsp_live *live = pause->context;
+    prepare_all(live);
+    live->is_committed = true;
+    return make_changes(pause, contexts);
+}
+
+struct nsp_error *nsp_live_commit(struct nsp_live *live)
+{
+    if (!live->is_committed) {
+        prepare_all(live);
+        NSP_TRY(nsp_live_pause(live, commit_in_pause));
+    }
     NSP_EACH (change, &live->changes) {
         bool is_refused = change->refusal && change->refusal->code != ESRCH;
         live->refused += is_refused;

@@ -1,5 +1,5 @@
 /* What is to change in a running process, and the two pauses that do it: one makes room, and the
- * other changes the code. */
+ * other changes the code. An attach may do both in one. */
 #pragma once
 
 #include "patch/rewrite.h"
@@ -8,7 +8,7 @@
 #define NSP_NO_REGION SIZE_MAX
 
 /* Of one module's code. */
-struct nsp_change {
+struct nsp_live_change {
     struct nsp_text_view text;
     const struct nsp_module *module; /* Whose plan is to apply; NULL for none. */
     size_t old, new;                 /* In the target's regions, or NSP_NO_REGION. */
@@ -24,7 +24,8 @@ struct nsp_live {
     pid_t pid;
     struct nsp_rt_settings settings; /* What it is left with. */
     bool is_new;                     /* To this session, so that it needs an arena. */
-    struct NSP_VECTOR(struct nsp_change) changes;
+    struct NSP_VECTOR(struct nsp_live_change) changes;
+    bool is_committed; /* They have been made already. */
     size_t refused;
     bool is_worthwhile; /* Some change that was made does more than follow the process. */
     struct NSP_VECTOR(struct nsp_elf *) files; /* Those of the changes that no module owns. */
@@ -32,8 +33,14 @@ struct nsp_live {
 
 void nsp_live_deinit(struct nsp_live *live);
 
-/* Gives each change that has a module its new region. */
-struct nsp_error *nsp_live_make_room(struct nsp_live *live);
+/* Gives each change, all of which have a module, its new region, and commits them. */
+struct nsp_error *nsp_live_apply(struct nsp_live *live);
+
+/* Does the part of their preparation that needs no region. */
+void nsp_live_inspect(struct nsp_live *live);
+
+/* Makes them within the pause that gave them their regions. nsp_live_commit must still follow. */
+struct nsp_error *nsp_live_commit_now(struct nsp_pause *pause, struct nsp_contexts *contexts);
 
 /* Makes the changes, and then empties the list. Those that cannot be made are noted, and counted.
  */

@@ -3,27 +3,16 @@
 #include <errno.h>
 
 #include "process/memory.h"
+#include "record/live/leftovers.h"
 #include "record/live/live_changes.h"
 
 enum {
-    PATIENT_ATTEMPTS = 8
+    PATIENT_ATTEMPTS = 8,
+    ATTEMPTS_FOR_ARENA = 40, /* A thread may only lack a CPU, and would cost a second arena. */
+    /* How many bytes of trampolines can be written in the time of a pause. */
+    BYTES_PER_PAUSE = 128 << 10,
+    BYTES_PER_THREAD = 8 << 10,
 };
-
-/* Returns whether any retired region is still in use. */
-static bool free_regions(struct nsp_target *target, const struct nsp_contexts *contexts)
-{
-    bool any = false;
-    NSP_EACH (region, &target->regions) {
-        if (region->module != NSP_REGION_RETIRED)
-            continue;
-        bool is_used = false;
-        NSP_EACH (context, contexts)
-            is_used |= context->ip - region->address < region->size;
-        region->module = is_used ? NSP_REGION_RETIRED : NSP_REGION_SPARE;
-        any |= is_used;
-    }
-    return any;
-}
 
 /* Whether it points into an arena, which ends in a pool, perhaps that of another version. */
 static bool is_our_gs(const struct nsp_maps *maps, uint64_t gs_base)
@@ -65,12 +54,11 @@ static struct nsp_error *give_arena(struct nsp_live *live, struct nsp_pause *pau
     struct nsp_target *target = &live->target;
     struct nsp_rt_settings idle = live->settings;
     idle.off = true;
-    NSP_TRY(nsp_target_map_arena(target, &idle));
+    NSP_TRY(nsp_leftovers_map_arena(target, &idle));
+    NSP_TRY(nsp_tracee_flush(target->tracee));
     NSP_EACH (thread, &pause->threads)
         thread->registers.gs_base = target->tracee->registers.gs_base;
-    if (live->settings.confined)
-        NSP_TRY(introduce_threads(live, pause));
-    return nsp_maps_read(target->pid, &target->maps);
+    return live->settings.confined ? introduce_threads(live, pause) : NULL;
 }
 
 static void give_regions(struct nsp_live *live)
@@ -78,8 +66,9 @@ static void give_regions(struct nsp_live *live)
     struct nsp_target *target = &live->target;
     NSP_EACH (change, &live->changes) {
         struct nsp_rt_region *region = NULL;
-        change->refusal =
-            nsp_target_take_region(target, change->module, change->text.bias, &region);
+        if (!change->refusal)
+            change->refusal =
+                nsp_target_take_region(target, change->module, change->text.bias, &region);
         change->new = region ? (size_t)(region - target->regions.items) : NSP_NO_REGION;
     }
     NSP_EACH (change, &live->changes) /* Until the code is changed. */
@@ -89,13 +78,39 @@ static void give_regions(struct nsp_live *live)
         }
 }
 
+/* Whether to fill the regions while the threads wait, rather than stop them a second time. */
+static bool is_quick_to_fill(const struct nsp_live *live, size_t threads)
+{
+    uint64_t bytes = 0;
+    NSP_EACH (change, &live->changes)
+        bytes += change->new == NSP_NO_REGION ? 0 : live->target.regions.items[change->new].size;
+    /* For --args, binding the gates reads debug information. A sampler has locks of its own. */
+    const struct nsp_session *session = live->target.session;
+    return bytes <= BYTES_PER_PAUSE + threads * BYTES_PER_THREAD &&
+           !session->options->arguments.count && !session->sampler;
+}
+
+static bool is_worth_waiting(const struct nsp_live *live, const struct nsp_contexts *contexts,
+                             unsigned attempt)
+{
+    unsigned patience = 0;
+    NSP_EACH (region, &live->target.regions)
+        for (size_t i = 0; region->module == NSP_REGION_RETIRED && i < contexts->count; i++)
+            if (contexts->items[i].ip - region->address < region->size)
+                patience = NSP_MAX(patience, live->is_new && !contexts->items[i].saved_at
+                                                 ? ATTEMPTS_FOR_ARENA
+                                                 : PATIENT_ATTEMPTS);
+    return attempt < patience;
+}
+
 static struct nsp_error *make_room_in_pause(struct nsp_pause *pause)
 {
     struct nsp_live *live = pause->context;
     struct nsp_target *target = &live->target;
     NSP_AUTO_VECTOR struct nsp_contexts contexts = {0};
     NSP_TRY(nsp_live_look(pause, &contexts));
-    if (free_regions(target, &contexts) && pause->attempt < PATIENT_ATTEMPTS)
+    nsp_leftovers_free_regions(target, &contexts);
+    if (is_worth_waiting(live, &contexts, pause->attempt))
         return nsp_error_system(EAGAIN, "a thread is still in an old trampoline");
     if (live->is_new)
         NSP_TRY(check_unchanged(live, pause));
@@ -112,10 +127,26 @@ static struct nsp_error *make_room_in_pause(struct nsp_pause *pause)
         give_regions(live);
     target->tracee = NULL;
     nsp_error_destroy(nsp_tracee_restore(&tracee)); /* Fails only if it has been killed. */
-    return err ? err : nsp_target_write_regions(target);
+    NSP_TRY(err);
+    NSP_TRY(nsp_target_write_regions(target));
+    if (!live->is_new)
+        return NULL;
+    nsp_target_add_image(target, live->pid);
+    return is_quick_to_fill(live, pause->threads.count) ? nsp_live_commit_now(pause, &contexts)
+                                                        : NULL;
 }
 
-struct nsp_error *nsp_live_make_room(struct nsp_live *live)
+struct nsp_error *nsp_live_apply(struct nsp_live *live)
 {
-    return nsp_live_pause(live, make_room_in_pause);
+    nsp_live_inspect(live);
+    /* The pause's child takes the lock in our name. If we were killed while the drain had it, that
+     * child would wait for ever, and so would the process. */
+    struct nsp_session *session = live->target.session;
+    if (live->is_new)
+        nsp_session_lock(session);
+    struct nsp_error *err = nsp_live_pause(live, make_room_in_pause);
+    if (live->is_new)
+        nsp_session_unlock(session);
+    NSP_TRY(err);
+    return nsp_live_commit(live);
 }

@@ -2,8 +2,6 @@
 
 #include "record/name_list.h"
 #include "record/sites/modules.h"
-#include "text/names.h"
-#include "text/text.h"
 #include "text/units.h"
 #include "trace/records.h"
 
@@ -69,9 +67,8 @@ void nsp_unpatch_announce(struct nsp_session *session, const struct nsp_site_ids
             nsp_modules_name_site(session, *id);
         nsp_put_unpatched(&records, site->function, step);
         struct nsp_made_name spare;
-        NSP_AUTO_FREE char *name =
-            nsp_name_plain(nsp_modules_site_symbol(session, *id, &spare, &(const char *){NULL}));
-        nsp_name_list_add(&names, name);
+        nsp_name_list_add(&names,
+                          nsp_modules_site_symbol(session, *id, &spare, &(const char *){NULL}));
     }
     nsp_recording_add_record(session->recording, &records);
     session->result->functions_unpatched += gone->count;

@@ -152,6 +152,8 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
         .needs_ends = session->options->transactions.count,
         .libraries_traced = session->options->libraries.count};
     nsp_insides_plan(module, &request);
+    struct nsp_bytes *code = &module->plan.code.bytes; /* Adding to the runtime has doubled it. */
+    code->items = nsp_resize(code->items, code->capacity = code->count, 1);
     if (module->plan.misses_children)
         nsp_session_note(session, "programs that %s starts may be missed: its exec has no hook",
                          path);
@@ -323,6 +325,7 @@ static void locate_functions(struct nsp_session *session, const struct nsp_modul
             nsp_recording_locate_function(session->recording, function, file, line);
     }
     nsp_debug_info_destroy(info);
+    nsp_elf_page_out(module->elf);
 }
 
 void nsp_modules_locate(struct nsp_session *session)

@@ -15,6 +15,7 @@ struct nsp_module {
     bool selected;         /* For tracing, not only for the hooks that follow processes. */
     bool traced;           /* Selected or an allocator, and fit for it. */
     bool owns_gs;          /* It uses the GS base itself, so no hook may run in its process. */
+    bool is_paged_out;     /* Since planning. One that is patched again keeps its pages. */
     struct nsp_elf *elf;
     struct nsp_functions functions;
     struct nsp_flow_map flow; /* Kept only for `request`, or if the session has no recording. */

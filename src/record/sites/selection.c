@@ -6,12 +6,7 @@
 #include "record/sites/callers.h"
 #include "record/sites/modules.h"
 #include "text/names.h"
-#include "text/near_names.h"
 #include "text/text.h"
-
-enum {
-    MOST_MENTIONS = 8 /* Of one option's globs, in notes. A list may have thousands. */
-};
 
 /* By its whole path if the glob has a slash. `libc.so` also matches `libc.so.6`, and the soname
  * `libz.so.1` the file that it links to, `libz.so.1.2.13`. */
@@ -41,27 +36,17 @@ bool nsp_select_library(struct nsp_session *session, const char *path)
     return select_file(&session->options->libraries, path);
 }
 
-/* The options whose globs name functions. */
-struct naming {
-    struct naming_option {
-        const char *name;
-        struct nsp_globs *globs;
-    } items[8];
-    size_t count;
-    bool any, typed;
-};
-
-static struct naming naming_of(struct nsp_record_options *options)
+struct nsp_naming nsp_naming_of(struct nsp_record_options *options)
 {
-    struct naming naming = {.items = {{"-f", &options->functions},
-                                      {"--txn", &options->transactions},
-                                      {"--under", &options->under},
-                                      {"--trigger", &options->triggering},
-                                      {"--args", &options->arguments},
-                                      {"--loops", &options->loops},
-                                      {"--blocks", &options->blocks},
-                                      {"-x", &options->excluded}},
-                            .count = NSP_LENGTH(naming.items)};
+    struct nsp_naming naming = {.items = {{"-f", &options->functions},
+                                          {"--txn", &options->transactions},
+                                          {"--under", &options->under},
+                                          {"--trigger", &options->triggering},
+                                          {"--args", &options->arguments},
+                                          {"--loops", &options->loops},
+                                          {"--blocks", &options->blocks},
+                                          {"-x", &options->excluded}},
+                                .count = NSP_LENGTH(naming.items)};
     NSP_EACH (option, &naming) {
         naming.any |= option->globs->count > 0;
         naming.typed |= option->globs->typed;
@@ -144,7 +129,7 @@ static void note_roles(struct nsp_session *session, const struct nsp_strings *sp
 struct nsp_choice nsp_select_library_call(struct nsp_session *session, const char *symbol)
 {
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings spellings = {0};
-    nsp_add_spellings(&spellings, symbol, naming_of(session->options).typed);
+    nsp_add_spellings(&spellings, symbol, nsp_naming_of(session->options).typed);
     struct nsp_choice choice =
         choose(session->options, &spellings, NULL, false,
                session->options->is_automatic && nsp_is_process_call(symbol));
@@ -193,9 +178,9 @@ char *nsp_list_inlining_hosts(struct nsp_debug_info *info, const char *glob, con
     struct inlined_search search = {.glob = glob, .except = except};
     nsp_debug_info_find_inlined(info, is_wanted, add_host, &search);
     char *list = NULL;
-    for (size_t i = 0; i < NSP_MIN(search.hosts.count, MOST_MENTIONS); i++)
+    for (size_t i = 0; i < NSP_MIN(search.hosts.count, NSP_MOST_MENTIONS); i++)
         nsp_text_append(&list, ", ", "%s", search.hosts.items[i]);
-    if (search.hosts.count > MOST_MENTIONS)
+    if (search.hosts.count > NSP_MOST_MENTIONS)
         nsp_text_append(&list, " ", "and others");
     nsp_strings_release(&search.hosts);
     return list;
@@ -207,7 +192,7 @@ static void explain_inlined(struct nsp_session *session, const struct nsp_elf *e
 {
     size_t searches = 0;
     NSP_EACH (glob, globs) {
-        if (glob->matched || searches++ >= MOST_MENTIONS)
+        if (glob->matched || searches++ >= NSP_MOST_MENTIONS)
             continue;
         if (!*info)
             *info = nsp_debug_info_open(elf);
@@ -226,7 +211,7 @@ void nsp_select_functions(struct nsp_session *session, const struct nsp_function
                           const struct nsp_flow_map *flow, struct nsp_choice *choices)
 {
     struct nsp_record_options *options = session->options;
-    struct naming naming = naming_of(options);
+    struct nsp_naming naming = nsp_naming_of(options);
     bool by_source = options->sources.count || options->excluded_sources.count;
     struct nsp_debug_info *info = by_source ? nsp_debug_info_open(functions->elf) : NULL;
     if (by_source && !info)
@@ -277,144 +262,4 @@ void nsp_selection_announce(struct nsp_session *session, const char *symbol, uin
     }
     if (limit)
         nsp_recording_add_trigger(session->recording, number, symbol, limit - 1);
-}
-
-static void offer_names(const struct nsp_session *session, struct nsp_near_names *near,
-                        size_t count)
-{
-    NSP_EACH (module, &session->modules)
-        for (uint32_t i = 0; count && (*module)->traced && i < (*module)->functions.count; i++) {
-            const struct nsp_function *function = &(*module)->functions.items[i];
-            if (function->parent != i || !function->name_count)
-                continue;
-            NSP_AUTO_FREE char *name = nsp_name_plain(function->names[0].name);
-            for (size_t glob = 0; glob < count; glob++)
-                nsp_near_names_offer(&near[glob], name);
-        }
-}
-
-/* A function that nothing calls is no suggestion for itself. */
-static void offer_callees(const struct nsp_session *session, struct nsp_near_names *near,
-                          size_t count)
-{
-    offer_names(session, near, count);
-    for (size_t i = 0; i < count; i++)
-        if (near[i].best->name && nsp_glob_matches(near[i].glob, near[i].best->name)) {
-            const char *glob = near[i].glob;
-            free(nsp_near_names_finish(&near[i]));
-            near[i] = (struct nsp_near_names){.glob = glob};
-        }
-}
-
-static void offer_probes(const struct nsp_session *session, struct nsp_near_names *near,
-                         size_t count)
-{
-    NSP_EACH (module, &session->modules)
-        NSP_EACH (probe, &(*module)->probes.all)
-            for (size_t glob = 0; glob < count; glob++) {
-                NSP_AUTO_FREE char *bare = nsp_probe_bare_name(probe);
-                nsp_near_names_offer(&near[glob],
-                                     strchr(near[glob].glob, ':') ? probe->name : bare);
-            }
-}
-
-static void offer_triggers(const struct nsp_session *session, struct nsp_near_names *near,
-                           size_t count)
-{
-    offer_names(session, near, count);
-    NSP_EACH (module, &session->modules)
-        NSP_EACH (probe, &(*module)->probes.all)
-            for (size_t glob = 0; probe->role == NSP_IS_BEGIN && glob < count; glob++) {
-                NSP_AUTO_FREE char *kind = nsp_probe_bare_name(probe);
-                nsp_near_names_offer(&near[glob], kind);
-            }
-}
-
-static void offer_files(const struct nsp_session *session, struct nsp_near_names *near,
-                        size_t count)
-{
-    NSP_EACH (module, &session->modules)
-        for (size_t glob = 0; glob < count; glob++)
-            nsp_near_names_offer(&near[glob], basename((*module)->elf->path));
-}
-
-static void offer_sources(const struct nsp_session *session, struct nsp_near_names *near,
-                          size_t count)
-{
-    const struct nsp_map *names = &session->source_names;
-    for (size_t i = 0; i < names->capacity; i++)
-        for (size_t glob = 0; names->entries[i].value && glob < count; glob++)
-            nsp_near_names_offer(&near[glob], (const char *)(uintptr_t)names->entries[i].value);
-}
-
-/* `advice` stands in for near names where there are none. */
-static void tell_unmatched(struct nsp_session *session, const char *option,
-                           const struct nsp_globs *globs, const char *what, const char *advice,
-                           void (*offer)(const struct nsp_session *session,
-                                         struct nsp_near_names *near, size_t count))
-{
-    struct nsp_near_names near[MOST_MENTIONS] = {0};
-    size_t unmatched = 0;
-    NSP_EACH (glob, globs)
-        if (!glob->matched && unmatched++ < MOST_MENTIONS)
-            near[unmatched - 1].glob = glob->text;
-    size_t mentioned = NSP_MIN(unmatched, MOST_MENTIONS);
-    offer(session, near, mentioned);
-    for (size_t i = 0; i < mentioned; i++) {
-        bool exists = near[i].best->name && nsp_glob_matches(near[i].glob, near[i].best->name);
-        NSP_AUTO_FREE char *suggestion = nsp_near_names_finish(&near[i]);
-        if (exists && (offer == offer_names || offer == offer_triggers)) {
-            nsp_session_note(session, "%s '%s' matched only functions that other options leave out",
-                             option, near[i].glob);
-            continue;
-        }
-        nsp_session_note(session, "%s '%s' matched no %s%s", option, near[i].glob, what,
-                         *suggestion ? suggestion : advice);
-    }
-    if (unmatched > mentioned)
-        nsp_session_note(session, "%zu more globs of %s matched no %s", unmatched - mentioned,
-                         option, what);
-}
-
-void nsp_selection_finish(struct nsp_session *session)
-{
-    struct nsp_record_options *options = session->options;
-    NSP_AUTO_FREE char *why = nsp_format(
-        ": it may be in a library (add --lib%s), %sstripped, or inlined in a build without -g",
-        options->instructions ? "" : " or --libcalls",
-        options->no_follow ? "in a child (drop --no-follow), " : "");
-    struct naming naming = naming_of(options);
-    static const char not_probes[] = ": it takes a function, and not a probe or its transaction";
-    NSP_EACH (option, &naming) {
-        bool selects = option->globs == &options->functions ||
-                       option->globs == &options->transactions ||
-                       option->globs == &options->loops || option->globs == &options->blocks,
-             is_x = option->globs == &options->excluded;
-        if (option->globs == &options->triggering) {
-            tell_unmatched(session, option->name, option->globs, "traced function or transaction",
-                           why, offer_triggers);
-            continue;
-        }
-        tell_unmatched(session, option->name, option->globs,
-                       selects || is_x ? "function" : "traced function",
-                       is_x                                    ? ""
-                       : !selects && nsp_wants_probes(options) ? not_probes
-                                                               : why,
-                       offer_names);
-    }
-    tell_unmatched(session, "--callers-of", &options->callees, "function that is called by name",
-                   ": its callers may use a pointer, or be in a library (add --lib)",
-                   offer_callees);
-    nsp_insides_finish(session);
-    static const char how[] = ": `nanospan list --probes BINARY` shows those of a file";
-    tell_unmatched(session, "--probes", &options->probes, "probe", how, offer_probes);
-    tell_unmatched(session, "--begin", &options->begins, "probe", how, offer_probes);
-    tell_unmatched(session, "--end", &options->ends, "probe", how, offer_probes);
-    tell_unmatched(session, "--file", &options->sources, "source file of a function", "",
-                   offer_sources);
-    tell_unmatched(session, "--exclude-file", &options->excluded_sources,
-                   "source file of a function", "", offer_sources);
-    tell_unmatched(session, "--lib", &options->libraries, "library that was loaded", "",
-                   offer_files);
-    tell_unmatched(session, "--exe", &options->executables, "program that ran", "", offer_files);
 }

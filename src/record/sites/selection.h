@@ -5,6 +5,22 @@
 #include "patch/plan.h"
 #include "record/session.h"
 
+enum {
+    NSP_MOST_MENTIONS = 8 /* Of one option's globs, in notes. A list may have thousands. */
+};
+
+/* The options whose globs name functions. */
+struct nsp_naming {
+    struct nsp_naming_option {
+        const char *name;
+        struct nsp_globs *globs;
+    } items[8];
+    size_t count;
+    bool any, typed;
+};
+
+struct nsp_naming nsp_naming_of(struct nsp_record_options *options);
+
 /* `invoked` is the path given to exec, which may be a link or a script. */
 bool nsp_select_executable(struct nsp_session *session, const char *path, const char *invoked);
 bool nsp_select_library(struct nsp_session *session, const char *path);

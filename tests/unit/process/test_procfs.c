@@ -2,6 +2,8 @@
 
 #include <elf.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "process/procfs.h"
 
@@ -29,6 +31,27 @@ static void our_own_code_is_in_our_maps(void **state)
     assert_int_equal(nsp_proc_auxiliary(getpid(), AT_ENTRY), getauxval(AT_ENTRY));
 }
 
+static void reading_stops_soon_past_the_file_that_is_wanted(void **state)
+{
+    (void)state;
+    const size_t files = 1000, page = 4096;
+    char *pages = mmap(NULL, files * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t i = 0; i < files; i++) {
+        NSP_AUTO_CLOSE int fd = memfd_create("file", 0);
+        assert_ptr_equal(mmap(pages + i * page, page, PROT_NONE, MAP_SHARED | MAP_FIXED, fd, 0),
+                         pages + i * page);
+    }
+    NSP_CLEANUP(nsp_maps_deinit) struct nsp_maps maps = {0};
+    for (size_t i = 0; i < files; i += 37) {
+        uint64_t address = (uintptr_t)pages + i * page;
+        assert_ok(nsp_maps_read_through(getpid(), address, &maps));
+        assert_string_equal(nsp_maps_find(&maps, address)->path, "/memfd:file");
+        assert_non_null(nsp_maps_find(&maps, address + page));
+        assert_true(i || (maps.is_partial && !nsp_maps_find(&maps, address + (files - 1) * page)));
+    }
+    munmap(pages, files * page);
+}
+
 static void status_gives_our_ids(void **state)
 {
     (void)state;
@@ -38,6 +61,22 @@ static void status_gives_our_ids(void **state)
     assert_int_equal(status.parent, getppid());
     assert_int_equal(status.inner_tid, getpid());
     assert_false(nsp_task_status_read(INT32_MAX, &status));
+    assert_int_equal(nsp_proc_count_threads(getpid()), 1);
+}
+
+static void a_child_is_a_zombie_from_its_exit_until_it_is_collected(void **state)
+{
+    (void)state;
+    assert_false(nsp_proc_is_zombie(getpid()));
+    pid_t child = fork();
+    if (!child)
+        _exit(0);
+    assert_int_equal(waitid(P_PID, (id_t)child, &(siginfo_t){0}, WEXITED | WNOWAIT), 0);
+    assert_true(nsp_proc_is_zombie(child));
+    assert_true(nsp_thread_last_cpu(child) >= 0);
+    waitpid(child, NULL, 0);
+    assert_false(nsp_proc_is_zombie(child));
+    assert_int_equal(nsp_thread_last_cpu(child), -1);
 }
 
 static void room_is_taken_just_below_the_module(void **state)
@@ -74,7 +113,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(our_own_code_is_in_our_maps),
+        cmocka_unit_test(reading_stops_soon_past_the_file_that_is_wanted),
         cmocka_unit_test(status_gives_our_ids),
+        cmocka_unit_test(a_child_is_a_zombie_from_its_exit_until_it_is_collected),
         cmocka_unit_test(room_is_taken_just_below_the_module),
         cmocka_unit_test(a_low_module_leaves_its_heap_nearly_two_gigabytes),
         cmocka_unit_test(a_module_of_over_two_gigabytes_gets_none),
