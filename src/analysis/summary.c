@@ -8,6 +8,7 @@
 #include "analysis/joined/joined.h"
 #include "analysis/ranks.h"
 #include "analysis/trie_codec.h"
+#include "base/bisect.h"
 #include "trace/records.h"
 
 /* A file up to this size takes only a few milliseconds to verify, so opening it does. */
@@ -405,15 +406,7 @@ struct nsp_error *nsp_summary_load_index(struct nsp_summary *summary)
 
 static size_t entries_before(const struct nsp_chunk_entries *index, struct nsp_chunk_entry key)
 {
-    size_t low = 0;
-    for (size_t high = index->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (compare_entries(&index->items[middle], &key) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return NSP_BISECT(i, index->count, compare_entries(&index->items[i], &key) < 0);
 }
 
 const struct nsp_chunk_entry *nsp_summary_entries(const struct nsp_summary *summary, uint64_t track,

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "base/bisect.h"
 #include "base/map.h"
 #include "binary/debug_entries.h"
 #include "binary/elf_files.h"
@@ -280,15 +281,7 @@ static char *locate_declaration(struct nsp_debug_info *info, Dwarf_Die *function
 
 size_t nsp_line_rows_before(Dwarf_Lines *rows, size_t count, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (nsp_line_row_address(rows, middle) < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return NSP_BISECT(i, count, nsp_line_row_address(rows, i) < address);
 }
 
 static char *locate_row(struct nsp_debug_info *info, struct unit *unit, Dwarf_Line *row,

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/bisect.h"
+
 enum {
     NAME_FUNCTIONS = NSP_OPENS | 1 << NSP_EVENT_COUNT | 1 << NSP_EVENT_PROBE,
     MOVE_ON = NSP_PASSES_TIME | 1 << NSP_EVENT_PAUSE,
@@ -18,15 +20,7 @@ struct line {
 
 static size_t jumps_until(const struct nsp_clock_fix *fix, double guess_ns)
 {
-    size_t low = 0;
-    for (size_t high = fix->jumps.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (fix->jumps.items[middle].at_ns <= guess_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return NSP_BISECT(i, fix->jumps.count, fix->jumps.items[i].at_ns <= guess_ns);
 }
 
 static double fix_after(const struct nsp_clock_fix *fix, size_t jumps, double guess_ns)

@@ -111,7 +111,6 @@ struct nsp_error *nsp_import(const struct nsp_import_options *options,
     NSP_TRY(create_recording(&source, path, options->output, &decoding.runs.recording));
     nsp_pt_decode_threads(&decoding, &source, options->progress, result);
     nsp_pt_runs_deinit(&decoding.runs);
-    nsp_recording_set_clock_origin(decoding.runs.recording, decoding.first_tsc);
     NSP_EACH (binary, &source.machine.binaries.all)
         if ((*binary)->module)
             nsp_name_code(decoding.runs.recording, (*binary)->module - 1, (*binary)->elf);

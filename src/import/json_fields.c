@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 #include "base/bytes.h"
+#include "text/byte_order_mark.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DIGITS_THAT_FIT 18
 
 /* Jansson refuses integers from 2^63 up, which kernel addresses are. So long ones get quotes. */
@@ -34,7 +34,7 @@ struct nsp_error *nsp_json_document_init(struct nsp_json_document *document, str
                                          struct nsp_json_field *root)
 {
     NSP_TRY(nsp_jansson_load(&document->jansson));
-    size_t mark = text.size >= 3 && !memcmp(text.data, BYTE_ORDER_MARK, 3) ? 3 : 0;
+    size_t mark = nsp_byte_order_mark_size(text.data, text.size);
     NSP_AUTO_VECTOR struct nsp_bytes quoted = {0};
     NSP_RESERVE(&quoted, text.size + 1);
     quote_long_integers(text.data + mark, text.data + text.size, &quoted);

@@ -102,8 +102,7 @@ static bool add_unpacked(struct stream *stream)
         add(stream, record, true);
         used = records.offset;
     }
-    bytes->count -= used;
-    memmove(bytes->items, bytes->items + used, bytes->count);
+    NSP_ERASE(bytes, 0, used);
     return bytes->count <= UINT16_MAX;
 }
 

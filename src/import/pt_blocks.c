@@ -52,8 +52,7 @@ static void drop_used(struct nsp_pt_blocks *blocks)
     NSP_RESERVE(window, 1);
     if (blocks->used < window->count / 2)
         return;
-    window->count -= blocks->used;
-    memmove(window->items, window->items + blocks->used, window->count);
+    NSP_ERASE(window, 0, blocks->used);
     blocks->window_offset += blocks->used;
     blocks->used = 0;
 }

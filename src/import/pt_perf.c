@@ -1,5 +1,6 @@
 /* The Intel PT in a perf.data file. */
 
+#include "base/bisect.h"
 #include "import/perf_events.h"
 #include "import/pt_blocks.h"
 #include "import/pt_source.h"
@@ -229,15 +230,7 @@ static int by_position(const void *left, const void *right)
 /* The index of the first loss that sorts after the chunk's start. */
 static size_t first_loss_after(const struct reading *reading, const struct chunk *chunk)
 {
-    size_t low = 0, high = reading->losses.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (by_position(&reading->losses.items[middle], chunk) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return NSP_BISECT(i, reading->losses.count, by_position(&reading->losses.items[i], chunk) <= 0);
 }
 
 static void add_chunk(struct reading *reading, struct nsp_pt_stream *stream, uint64_t *end,

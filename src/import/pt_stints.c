@@ -1,5 +1,7 @@
 #include "import/pt_stints.h"
 
+#include "base/bisect.h"
+
 uint64_t nsp_tsc_to_ns(const struct nsp_tsc_conversion *conversion, uint64_t tsc)
 {
     return conversion->zero +
@@ -50,13 +52,6 @@ struct nsp_stints nsp_stints_of(const struct nsp_pt_decoding *decoding,
 
 struct nsp_stint *nsp_stints_find(const struct nsp_stints *stints, int64_t tick)
 {
-    size_t low = 0, high = stints->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (stints->items[middle].end <= tick)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < stints->count ? &stints->items[low] : NULL;
+    size_t ended = NSP_BISECT(i, stints->count, stints->items[i].end <= tick);
+    return ended < stints->count ? &stints->items[ended] : NULL;
 }

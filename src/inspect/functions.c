@@ -1,4 +1,5 @@
 /* Describes the selected functions of one module. */
+#include "base/interning.h"
 #include "binary/graph.h"
 #include "inspect/details.h"
 #include "record/sites/selection.h"
@@ -6,10 +7,7 @@
 
 const char *nsp_details_keep_file(struct nsp_module_details *details, const char *file)
 {
-    uint64_t key = nsp_map_key_of(file);
-    if (!nsp_map_get(&details->files, key))
-        nsp_map_put(&details->files, key, (uintptr_t)nsp_strdup(file));
-    return nsp_map_get_pointer(&details->files, key);
+    return nsp_intern(&details->files, file);
 }
 
 /* One thread's share: the listed functions whose indices are from `first` up to `end`. */

@@ -5,10 +5,10 @@
 #include <fcntl.h>
 
 #include "base/bytes.h"
+#include "text/byte_order_mark.h"
 #include "text/text.h"
 
 #define LARGEST_FILE ((size_t)64 << 20)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE 0xa0
 
 static struct nsp_error *read_text(const char *path, struct nsp_bytes *text)
@@ -136,7 +136,7 @@ struct nsp_error *nsp_function_list_read(const char *path, struct nsp_record_opt
     NSP_AUTO_VECTOR struct nsp_bytes text = {0};
     NSP_TRY(read_text(path, &text));
     char *line = (char *)text.items;
-    line += nsp_starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    line += nsp_byte_order_mark_size(line, strlen(line));
     bool any = false;
     for (size_t number = 1; *line; number++) {
         char *end = line + strcspn(line, "\r\n");

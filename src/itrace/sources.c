@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "base/interning.h"
 #include "trace/event.h"
 
 enum block {
@@ -93,7 +94,7 @@ void nsp_source_encoder_deinit(struct nsp_source_encoder *encoder)
 struct reading {
     struct nsp_sources *sources;
     struct nsp_reader blocks[NSP_MAX_BLOCKS];
-    struct nsp_strings strings; /* Borrowed from the sources. */
+    struct NSP_VECTOR(const char *) strings; /* Borrowed from the sources. */
     size_t first_frame;
 };
 
@@ -102,13 +103,8 @@ static bool read_strings(struct reading *reading)
     struct nsp_map *known = &reading->sources->strings;
     struct nsp_reader *block = &reading->blocks[STRINGS];
     NSP_PUSH(&reading->strings, NULL);
-    while (nsp_reader_left(block) && reading->strings.count < MOST_ENTRIES) {
-        const char *text = nsp_read_string(block);
-        uint64_t key = nsp_map_key_of(text);
-        if (!nsp_map_get(known, key))
-            nsp_map_put(known, key, (uintptr_t)nsp_strdup(text));
-        NSP_PUSH(&reading->strings, nsp_map_get_pointer(known, key));
-    }
+    while (nsp_reader_left(block) && reading->strings.count < MOST_ENTRIES)
+        NSP_PUSH(&reading->strings, nsp_intern(known, nsp_read_string(block)));
     return !block->failed;
 }
 

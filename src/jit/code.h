@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/bisect.h"
+
 #define NSP_JIT_NO_FRAME UINT32_MAX
 
 struct nsp_jit_position {
@@ -64,13 +66,6 @@ struct nsp_jit_code {
 static inline const struct nsp_jit_line *nsp_jit_line_at(const struct nsp_jit_code *code,
                                                          uint64_t offset)
 {
-    size_t low = 0, high = code->line_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (code->lines[middle].offset <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? &code->lines[low - 1] : NULL;
+    size_t begun = NSP_BISECT(i, code->line_count, code->lines[i].offset <= offset);
+    return begun ? &code->lines[begun - 1] : NULL;
 }

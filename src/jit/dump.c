@@ -295,9 +295,7 @@ void nsp_jitdump_feed(struct nsp_jitdump *dump, const uint8_t *bytes, size_t siz
         return;
     nsp_put_bytes(unfinished, bytes, size);
     size_t used = read_whole_parts(dump, unfinished->items, unfinished->count);
-    unfinished->count -= used;
-    if (used)
-        memmove(unfinished->items, unfinished->items + used, unfinished->count);
+    NSP_ERASE(unfinished, 0, used);
 }
 
 bool nsp_jitdump_has_stopped(const struct nsp_jitdump *dump)

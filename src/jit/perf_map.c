@@ -3,10 +3,10 @@
 #include <ctype.h>
 
 #include "jit/names.h"
+#include "text/byte_order_mark.h"
 #include "text/text.h"
 
 #define LONGEST_LINE (1 << 20)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static const char *skip_blanks(const char *at, const char *end)
 {
@@ -31,8 +31,8 @@ static bool take_hex(const char **cursor, const char *end, uint64_t *value)
 static void read_line(struct nsp_perf_map *reader, const char *at, size_t length, uint64_t ns)
 {
     const char *end = at + length;
-    if (!reader->lines++ && length >= 3 && !memcmp(at, BYTE_ORDER_MARK, 3))
-        at += 3;
+    if (!reader->lines++)
+        at += nsp_byte_order_mark_size(at, length);
     while (end > at && isspace((unsigned char)end[-1]))
         end--;
     at = skip_blanks(at, end);

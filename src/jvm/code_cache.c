@@ -1,5 +1,6 @@
 #include "jvm/code_cache.h"
 
+#include "base/bisect.h"
 #include "process/memory.h"
 
 #define FREE_SEGMENT 0xff
@@ -237,15 +238,10 @@ struct nsp_jvm_blob *nsp_jvm_blob_at(struct nsp_jvm_code_cache *cache, uint64_t 
 
 const struct nsp_jvm_record *nsp_jvm_record_at(const struct nsp_jvm_blob *blob, uint64_t address)
 {
-    size_t low = 0, high = blob->records.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (blob->records.items[middle].offset <= address - blob->code.start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < blob->records.count ? &blob->records.items[low] : NULL;
+    const struct nsp_jvm_record *records = blob->records.items;
+    size_t ended =
+        NSP_BISECT(i, blob->records.count, records[i].offset <= address - blob->code.start);
+    return ended < blob->records.count ? &records[ended] : NULL;
 }
 
 static const struct nsp_jvm_method *inlined_method(struct nsp_jvm_code_cache *cache,

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "commands.h"
-#include "record/generated/skid.h"
+#include "record/sampling/skid.h"
 #include "targets.h"
 #include "unwind/run_ahead.h"
 #include "x86/decode_general.h"

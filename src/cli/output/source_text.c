@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/bytes.h"
+#include "text/byte_order_mark.h"
 #include "text/text.h"
 
 enum {
@@ -55,8 +56,8 @@ static struct nsp_strings *read_lines(struct nsp_source_texts *texts, const char
         NSP_PUSH(&texts->changed, nsp_strdup(path));
     NSP_AUTO_FREE char *line = NULL;
     for (size_t size = 0; getline(&line, &size, file) >= 0;) {
-        bool has_mark = !lines->count && nsp_starts_with(line, "\xef\xbb\xbf");
-        NSP_PUSH(lines, expand_tabs(line + (has_mark ? 3 : 0)));
+        size_t mark = lines->count ? 0 : nsp_byte_order_mark_size(line, strlen(line));
+        NSP_PUSH(lines, expand_tabs(line + mark));
     }
     fclose(file);
     return lines;

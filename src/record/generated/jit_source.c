@@ -2,9 +2,9 @@
 
 #include "record/generated/landmarks.h"
 #include "record/generated/sampled_code.h"
-#include "record/generated/skid.h"
 #include "record/generated/stepping.h"
 #include "record/sampling/sample_event.h"
+#include "record/sampling/skid.h"
 
 #define NAMELESS_WORTH_A_NOTE 10
 

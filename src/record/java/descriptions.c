@@ -3,7 +3,7 @@
 #include "base/interning.h"
 #include "jit/names.h"
 #include "jvm/slow_arithmetic.h"
-#include "record/generated/skid.h"
+#include "record/sampling/skid.h"
 
 #define JAVA_MODULE nsp_jit_module_name(NSP_JIT_JAVA)
 #define STUB_MODULE "[jvm stubs]"

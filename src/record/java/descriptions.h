@@ -30,7 +30,7 @@ struct nsp_java_describer {
 };
 
 /* The writer's frame. `is_innermost` counts a sample for its code, and `skids` gives that to the
- * instruction before (record/generated/skid.h). */
+ * instruction before (record/sampling/skid.h). */
 uint32_t nsp_java_describe(struct nsp_java_describer *describer, struct nsp_jvm_site *site,
                            bool is_innermost, bool skids);
 

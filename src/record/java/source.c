@@ -4,10 +4,10 @@
 #include "process/access.h"
 #include "process/installation.h"
 #include "process/memory.h"
-#include "record/generated/skid.h"
 #include "record/java/agent.h"
 #include "record/java/descriptions.h"
 #include "record/sampling/sample_event.h"
+#include "record/sampling/skid.h"
 #include "record/target.h"
 
 #define MOST_TRIES 100

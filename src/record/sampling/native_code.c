@@ -1,8 +1,8 @@
 #include "record/sampling/native_code.h"
 
 #include "binary/debug_info.h"
-#include "record/generated/skid.h"
 #include "record/mapped_files.h"
+#include "record/sampling/skid.h"
 
 #define LONGEST_DECODED (1 << 20)
 

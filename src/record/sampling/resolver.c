@@ -1,9 +1,9 @@
 #include "record/sampling/resolver.h"
 
-#include "record/generated/skid.h"
 #include "record/sampling/call_sites.h"
 #include "record/sampling/kernel_frames.h"
 #include "record/sampling/outer_stacks.h"
+#include "record/sampling/skid.h"
 #include "record/sampling/unruled.h"
 #include "text/text.h"
 #include "text/units.h"

@@ -1,4 +1,4 @@
-#include "record/generated/skid.h"
+#include "record/sampling/skid.h"
 
 #include "testing.h"
 #include "x86/listing.h"

@@ -1,4 +1,4 @@
-#include "record/generated/loop_chain.h"
+#include "record/sampling/loop_chain.h"
 
 #include "x86/registers.h"
 

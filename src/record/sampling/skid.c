@@ -1,6 +1,6 @@
-#include "record/generated/skid.h"
+#include "record/sampling/skid.h"
 
-#include "record/generated/loop_chain.h"
+#include "record/sampling/loop_chain.h"
 
 /* It is interrupted between its repeats, with its own address. */
 static bool is_repeated(const struct nsp_line *line)
