@@ -165,7 +165,7 @@ static bool note_transfer(struct nsp_scan *scan, uint32_t index, const struct ns
             NSP_PUSH(&scan->flow->departures, {index, line->address, target});
             return true;
         }
-        if (nsp_address_set_has(&scan->instructions, target))
+        if (nsp_address_set_has(&scan->flow->instructions, target))
             return true;
         /* glibc skips a lock prefix while it has one thread. */
         nsp_address_set_add(&scan->flow->entered, target);
@@ -246,22 +246,27 @@ static void run_on(struct nsp_function *function, struct nsp_listing *listing)
 /* Returns all their traits together. */
 static unsigned note_instructions(struct nsp_scan *scan, const struct nsp_listing *listing)
 {
-    struct nsp_address_set *set = &scan->instructions;
+    struct nsp_address_set *set = &scan->flow->instructions;
     unsigned traits = 0;
     if (!listing->count)
         return 0;
     /* Other threads add to the words at either end, and only to those. */
     const struct nsp_line *line = listing->items, *end = line + listing->count;
-    uint64_t start = set->start, *words = set->words, bits = 0;
-    uint64_t first = (line->address - start) / 64, last = (end[-1].address - start) / 64;
-    for (; line < end && (line->address - start) / 64 == first; traits |= line++->insn.traits)
-        bits |= UINT64_C(1) << (line->address - start) % 64;
-    nsp_address_set_add_word(set, first, bits);
-    for (; line < end && (line->address - start) / 64 < last; traits |= line++->insn.traits)
-        words[(line->address - start) / 64] |= UINT64_C(1) << (line->address - start) % 64;
-    for (bits = 0; line < end; traits |= line++->insn.traits)
-        bits |= UINT64_C(1) << (line->address - start) % 64;
-    nsp_address_set_add_word(set, last, bits);
+    uint64_t first = (line->address - set->start) / 64, word = first, bits = 0;
+    for (; line < end; line++) {
+        uint64_t bit = line->address - set->start;
+        if (bit / 64 != word) {
+            if (word == first)
+                nsp_address_set_add_word(set, word, bits);
+            else
+                set->words[word] = bits;
+            word = bit / 64;
+            bits = 0;
+        }
+        bits |= UINT64_C(1) << bit % 64;
+        traits |= line->insn.traits;
+    }
+    nsp_address_set_add_word(set, word, bits);
     return traits;
 }
 
@@ -277,10 +282,23 @@ static uint32_t frame_size_of(const struct nsp_listing *listing)
     return size;
 }
 
-static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_listing *listing)
+/* Kept from one function to the next. */
+struct scratch {
+    struct nsp_listing listing;
+    struct nsp_line_numbers transfers;
+};
+
+static void release_scratch(struct scratch *scratch)
 {
+    NSP_RELEASE(&scratch->listing);
+    NSP_RELEASE(&scratch->transfers);
+}
+
+static void scan_function(struct nsp_scan *scan, uint32_t index, struct scratch *scratch)
+{
+    struct nsp_listing *listing = &scratch->listing;
     struct nsp_function *function = &scan->functions->items[index];
-    listing->count = 0;
+    listing->count = scratch->transfers.count = 0;
     uint64_t decoded = nsp_listing_append(listing, function->code, function->start, function->end);
     bool whole = decoded == function->end;
     if (whole && listing->count)
@@ -301,12 +319,13 @@ static void scan_function(struct nsp_scan *scan, uint32_t index, struct nsp_list
         if (line->insn.traits & NSP_INSN_RIP ||
             (!is_pie && (line->insn.imm_size | line->insn.disp_size) >= 4))
             note_operands(scan, index, line);
-        if (line->insn.flow != NSP_FLOW_NEXT) {
-            brief &= note_transfer(scan, index, listing, (size_t)(line - lines));
-            calls |= nsp_insn_is_call(&line->insn);
-        } else if (nsp_insn_loads_stack(&line->insn, line->code)) {
+        if (nsp_insn_loads_stack(&line->insn, line->code))
             function->loads_stack = true;
-        }
+    }
+    nsp_listing_find_transfers(listing, 0, &scratch->transfers);
+    NSP_EACH (at, &scratch->transfers) {
+        brief &= note_transfer(scan, index, listing, *at);
+        calls |= nsp_insn_is_call(&lines[*at].insn);
     }
     function->frame_size = frame_size_of(listing);
     /* With a frame pointer, that is the end of a variable-length array. */
@@ -352,7 +371,7 @@ static void scan_jump_bytes(struct nsp_scan *scan)
                  hits &= hits - 1) {
                 uint64_t field = at + (uint64_t)__builtin_ctz((unsigned)hits) + 2;
                 uint64_t bit = code->start + field + 4 + (uint64_t)nsp_insn_field(bytes + field, 4);
-                if (nsp_address_set_has(&scan->instructions, bit))
+                if (nsp_address_set_has(&scan->flow->instructions, bit))
                     nsp_address_set_add(&scan->flow->pointed_to, bit);
             }
         }
@@ -370,10 +389,10 @@ struct piece {
 static void scan_piece(void *item)
 {
     struct piece *piece = item;
-    NSP_AUTO_VECTOR struct nsp_listing listing = {0};
+    NSP_CLEANUP(release_scratch) struct scratch scratch = {0};
     for (uint32_t i = piece->first; i < piece->end; i++)
         if (!piece->only || piece->only[i])
-            scan_function(&piece->scan, i, &listing);
+            scan_function(&piece->scan, i, &scratch);
 }
 
 static void scan_functions(struct nsp_scan *scan, const bool *only)
@@ -432,9 +451,9 @@ static void scan_discovered(struct nsp_scan *scan)
 
     NSP_EACH (range, &found)
         nsp_address_set_add(&scan->starts, range->start);
-    NSP_AUTO_VECTOR struct nsp_listing listing = {0};
+    NSP_CLEANUP(release_scratch) struct scratch scratch = {0};
     NSP_EACH (range, &found)
-        scan_function(scan, nsp_functions_find(functions, range->start), &listing);
+        scan_function(scan, nsp_functions_find(functions, range->start), &scratch);
     NSP_SORT(&scan->flow->departures, compare_departures);
     NSP_SORT(&scan->flow->syscalls, compare_syscalls);
     NSP_SORT(&scan->labels, compare_references);
@@ -449,9 +468,10 @@ void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, c
         span = (struct nsp_range){code->items[0].start, NSP_LAST(code).end};
     *flow = (struct nsp_flow_map){0};
     struct nsp_scan scan = {.flow = flow, .functions = functions};
-    struct nsp_address_set *sets[] = {&scan.starts, &scan.instructions, &scan.called};
+    struct nsp_address_set *sets[] = {&scan.starts, &scan.called};
     for (size_t i = 0; i < NSP_LENGTH(sets); i++)
         nsp_address_set_init(sets[i], span);
+    nsp_address_set_init(&flow->instructions, span);
     nsp_address_set_init(&flow->entered, span);
     nsp_address_set_init(&flow->pointed_to, span);
     nsp_address_set_init(&flow->landing_pads, span);
@@ -480,11 +500,20 @@ void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, c
 
 void nsp_flow_deinit(struct nsp_flow_map *flow)
 {
+    nsp_address_set_deinit(&flow->instructions);
     nsp_address_set_deinit(&flow->entered);
     nsp_address_set_deinit(&flow->pointed_to);
     nsp_address_set_deinit(&flow->landing_pads);
     NSP_RELEASE(&flow->departures);
     NSP_RELEASE(&flow->syscalls);
+}
+
+void nsp_flow_list(const struct nsp_flow_map *flow, const struct nsp_function *function,
+                   struct nsp_listing *listing)
+{
+    nsp_listing_append_again(listing, function->code, function->start, function->end,
+                             (const uint8_t *)flow->instructions.words,
+                             function->start - flow->instructions.start);
 }
 
 const struct nsp_departure *nsp_flow_departure(const struct nsp_flow_map *flow, uint64_t address)

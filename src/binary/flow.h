@@ -5,6 +5,8 @@
 #include "binary/address_set.h"
 #include "binary/functions.h"
 
+struct nsp_listing;
+
 /* A jump out of a function's own bytes, or an indirect one that may be. */
 struct nsp_departure {
     uint32_t function;
@@ -18,6 +20,8 @@ struct nsp_syscall_site {
 };
 
 struct nsp_flow_map {
+    struct nsp_address_set
+        instructions; /* Where each starts, in the functions that were decoded. */
     /* Reached other than by a branch within the same function or by falling through: */
     struct nsp_address_set entered;      /* by a call, a jump from elsewhere or an exception; */
     struct nsp_address_set pointed_to;   /* or perhaps through a pointer or a jump table. */
@@ -33,6 +37,10 @@ struct nsp_flow_map {
  * the functions that it flags, and gives the rest a hazard. */
 void nsp_flow_scan(struct nsp_flow_map *flow, struct nsp_functions *functions, const bool *only);
 void nsp_flow_deinit(struct nsp_flow_map *flow);
+
+/* Appends the instructions of a function that has no hazard. */
+void nsp_flow_list(const struct nsp_flow_map *flow, const struct nsp_function *function,
+                   struct nsp_listing *listing);
 
 /* NULL if the instruction at `address` is not one. */
 const struct nsp_departure *nsp_flow_departure(const struct nsp_flow_map *flow, uint64_t address);

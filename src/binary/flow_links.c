@@ -79,7 +79,7 @@ static void find_parts(struct nsp_scan *scan)
     struct nsp_functions *functions = scan->functions;
     NSP_EACH (function, functions) {
         if (looks_called(scan, function) ||
-            !nsp_address_set_has(&scan->instructions, function->start))
+            !nsp_address_set_has(&scan->flow->instructions, function->start))
             continue;
         if (function->name_count ? has_cold_name(function) : starts_with_frame(functions, function))
             function->parent = NSP_NO_FUNCTION;
@@ -128,7 +128,7 @@ static bool follow_table(struct nsp_scan *scan, const struct nsp_reference *tabl
         uint64_t target = base + (uint64_t)(int32_t)nsp_read_fixed(&reader, 4);
         if (target == function->end) /* clang's mark of an impossible case. */
             continue;
-        if (!nsp_address_set_has(&scan->instructions, target) && !is_undecoded(scan, target))
+        if (!nsp_address_set_has(&scan->flow->instructions, target) && !is_undecoded(scan, target))
             break;
         bool inside = target >= function->start && target < function->end;
         if (!inside && base != table->target)
@@ -189,7 +189,7 @@ static void judge_labels(struct nsp_scan *scan)
         if (index == NSP_NO_FUNCTION || functions->items[index].start == label->target)
             continue;
         bool is_goto = nsp_same_family(functions, index, label->function) &&
-                       nsp_address_set_has(&scan->instructions, label->target) &&
+                       nsp_address_set_has(&scan->flow->instructions, label->target) &&
                        (nsp_address_set_has(&scan->flow->landing_pads, label->target) ||
                         functions->items[index].jumps_indirectly ||
                         functions->items[label->function].jumps_indirectly);

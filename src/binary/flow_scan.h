@@ -14,8 +14,7 @@ struct nsp_reference {
 struct nsp_scan {
     struct nsp_flow_map *flow;
     struct nsp_functions *functions;
-    struct nsp_address_set starts;       /* Of functions. */
-    struct nsp_address_set instructions; /* Where each starts. */
+    struct nsp_address_set starts; /* Of functions. */
     struct nsp_address_set called;
     struct nsp_addresses read;                      /* Code that an instruction loads from. */
     struct NSP_VECTOR(struct nsp_reference) labels; /* In code; by function. */

@@ -19,7 +19,7 @@ void nsp_scan_find_resume_points(struct nsp_scan *scan)
     uint32_t judged = NSP_NO_FUNCTION;
     bool saves = false;
     NSP_EACH (label, &scan->labels) {
-        if (!nsp_address_set_has(&scan->instructions, label->target))
+        if (!nsp_address_set_has(&scan->flow->instructions, label->target))
             continue;
         uint32_t part = nsp_functions_find(functions, label->target);
         if (part == NSP_NO_FUNCTION || !nsp_same_family(functions, part, label->function))

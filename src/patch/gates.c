@@ -25,13 +25,12 @@ struct nsp_gate *nsp_gate_at(const struct nsp_planner *planner, uint64_t address
 
 struct nsp_gate *nsp_gate_of(const struct nsp_planner *planner, const struct nsp_line *line)
 {
-    if (nsp_detour_site_at(planner, line->address))
-        return NULL;
+    struct nsp_gate *gate = NULL;
     if (nsp_insn_is_relative(&line->insn))
-        return nsp_gate_at(planner, nsp_line_target(line));
-    return line->insn.traits & NSP_INSN_RIP
-               ? find_gate(&planner->request->gates, nsp_line_operand(line))
-               : NULL;
+        gate = nsp_gate_at(planner, nsp_line_target(line));
+    else if (line->insn.traits & NSP_INSN_RIP)
+        gate = find_gate(&planner->request->gates, nsp_line_operand(line));
+    return gate && !nsp_detour_site_at(planner, line->address) ? gate : NULL;
 }
 
 struct nsp_gate *nsp_gate_loaded_by(const struct nsp_planner *planner, const struct nsp_line *line)

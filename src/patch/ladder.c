@@ -54,7 +54,7 @@ static void move(struct ladder *ladder, size_t at)
     if (step->choices & NSP_MOVED || step->traits & NSP_STEP_PADDING)
         return;
     step->choices |= NSP_MOVED;
-    ladder->window->busy.items[at / 64] |= UINT64_C(1) << at % 64;
+    nsp_window_make_busy(ladder->window, at, true);
     if (step->target != NSP_NO_STEP && nsp_line_is_short_branch(&ladder->lines[at]))
         ladder->steps[step->target].short_sources--;
 }

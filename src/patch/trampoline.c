@@ -407,6 +407,20 @@ static void redirect_call(struct nsp_planner *planner, const struct nsp_line *li
                            ends_call ? emit_stub_after_call(plan, line, instead) : instead);
 }
 
+/* Adds the calls and branches that may be aimed anew where they stand. */
+static void find_edited(const struct nsp_planner *planner, struct nsp_window *window)
+{
+    const struct nsp_step *steps = window->steps.items;
+    bool aims_calls = planner->request->gates.count || planner->detour_sites.count;
+    NSP_EACH (at, &window->transfers) {
+        const struct nsp_step *step = &steps[*at];
+        const struct nsp_step *target = &steps[step->target == NSP_NO_STEP ? *at : step->target];
+        nsp_window_make_busy(window, *at,
+                             (target->choices & NSP_MOVED) | (step->traits & NSP_STEP_ENDS_CALL) |
+                                 (aims_calls & nsp_insn_is_call(&window->lines.items[*at].insn)));
+    }
+}
+
 static void edit_step(struct nsp_planner *planner, const struct nsp_window *window, size_t at)
 {
     struct nsp_plan *plan = planner->plan;
@@ -419,9 +433,7 @@ static void edit_step(struct nsp_planner *planner, const struct nsp_window *wind
         else if (planner->request->live)
             NSP_PUSH(&plan->moves, {line->address, step->body});
     } else if (nsp_insn_is_call(&line->insn)) {
-        if (planner->request->gates.count || planner->detour_sites.count ||
-            step->traits & NSP_STEP_ENDS_CALL)
-            redirect_call(planner, line, step);
+        redirect_call(planner, line, step);
     } else if (step->hooks && link_tail(planner, line, step, plan->edits.count)) {
         add_field_edit(plan, field, 0);
     } else if (step->target != NSP_NO_STEP && steps[step->target].choices & NSP_MOVED &&
@@ -445,9 +457,7 @@ void nsp_trampolines_write(struct nsp_planner *planner, struct nsp_window *windo
                          ? steps[branch->target].door
                          : nsp_window_branch_position(window, branch->source, branch->target));
 
-    /* Only a step that is moved or goes elsewhere can need an edit. */
-    const struct nsp_line *lines = window->lines.items;
-    for (size_t i = 0, count = window->steps.count; i < count; i++)
-        if (lines[i].insn.flow | steps[i].choices)
-            edit_step(planner, window, i);
+    find_edited(planner, window);
+    NSP_EACH_BUSY (i, window)
+        edit_step(planner, window, i);
 }

@@ -49,24 +49,23 @@ struct body {
     const struct nsp_function *head; /* Its parent if it is a part, else itself. */
     struct nsp_line *lines;
     struct nsp_step *steps;
-    uint32_t first, count; /* `first` is the index in the window. */
+    uint32_t first, count;             /* `first` is the index in the window. */
+    struct nsp_line_numbers transfers; /* A view of the window's, which count as `first` does. */
 };
 
-static void find_targets(const struct body *body)
+/* `by_offset` has the index of each line, by its distance from the function's start. */
+static void find_targets(const struct body *body, const uint32_t *by_offset)
 {
-    for (uint32_t i = 0; i < body->count; i++) {
-        const struct nsp_line *line = &body->lines[i];
-        if (line->insn.flow < NSP_FLOW_BRANCH || line->insn.flow > NSP_FLOW_JUMP)
+    NSP_EACH (transfer, &body->transfers) {
+        const struct nsp_line *line = &body->lines[*transfer - body->first];
+        if (line->insn.flow > NSP_FLOW_JUMP)
             continue;
-        uint64_t target = nsp_line_target(line);
-        if (target < body->function->start || target >= body->function->end)
+        uint64_t target = nsp_line_target(line), offset = target - body->function->start;
+        if (offset >= body->function->end - body->function->start)
             continue;
-        /* A short branch lands near by. */
-        uint32_t from = line->insn.imm_size == 1 && i > 128 ? i - 128 : 0;
-        uint32_t to = line->insn.imm_size == 1 ? NSP_MIN(body->count, i + 130) : body->count;
-        uint32_t at = from + (uint32_t)nsp_lines_find(body->lines + from, to - from, target);
-        if (body->lines[at].address == target) {
-            body->steps[i].target = body->first + at;
+        uint32_t at = by_offset[offset];
+        if (at < body->count && body->lines[at].address == target) {
+            body->steps[*transfer - body->first].target = body->first + at;
             body->steps[at].traits |= NSP_STEP_TARGET;
         }
     }
@@ -97,16 +96,29 @@ static void find_dead(const struct body *body, const struct nsp_flow_map *flow)
     }
 }
 
-/* Most steps are only fallen or branched into, and go on to the next. Returns the first from `at`
- * on that may be otherwise. */
-static uint32_t pass_plain_steps(const struct body *body, uint32_t at, uint64_t quiet_until)
+/* The traits that an instruction gives to the one after it. */
+static unsigned traits_after(const struct nsp_insn *insn)
+{
+    return (unsigned)!nsp_insn_ends_flow(insn) * NSP_STEP_FALLS_IN |
+           (unsigned)nsp_insn_is_call(insn) * NSP_STEP_PINNED;
+}
+
+/* Most steps may move, and are reached only from their own function's. Settles those from `at` on,
+ * to which `*next` is due, and returns the first that may be otherwise. */
+static uint32_t pass_plain_steps(const struct body *body, uint32_t at, uint64_t quiet_until,
+                                 unsigned *next)
 {
     const struct nsp_line *line = body->lines + at, *end = body->lines + body->count;
-    for (struct nsp_step *step = body->steps + at;
-         line < end && line->insn.flow <= NSP_FLOW_BRANCH && nsp_line_end(line) <= quiet_until &&
-         !(line->insn.traits & NSP_INSN_ENDBR) && !(step->traits & NSP_STEP_DEAD);
-         line++, step++)
-        step->traits = (step->traits & NSP_STEP_TARGET) | NSP_STEP_FALLS_IN;
+    unsigned due = *next;
+    for (struct nsp_step *step = body->steps + at; line < end; line++, step++) {
+        unsigned traits = (step->traits & NSP_STEP_TARGET) | due;
+        if (!traits || line->insn.flow >= NSP_FLOW_SYSCALL || nsp_line_end(line) > quiet_until ||
+            line->insn.traits & NSP_INSN_ENDBR || step->traits & NSP_STEP_DEAD)
+            break;
+        step->traits = (uint8_t)traits;
+        due = traits_after(&line->insn);
+    }
+    *next = due;
     return (uint32_t)(line - body->lines);
 }
 
@@ -119,11 +131,11 @@ static bool find_arrivals(const struct body *body, const struct nsp_flow_map *fl
     unsigned next = NSP_STEP_PINNED;
     uint64_t quiet_until = 0; /* Nothing enters or points to the bytes before this. */
     for (uint32_t i = 0; i < body->count; i++) {
-        if (next == NSP_STEP_FALLS_IN && !opaque) {
+        if (!opaque) {
             if (quiet_until < body->lines[i].address)
                 quiet_until = nsp_address_sets_next(&flow->entered, &flow->pointed_to,
                                                     body->lines[i].address, body->function->end);
-            if ((i = pass_plain_steps(body, i, quiet_until)) == body->count)
+            if ((i = pass_plain_steps(body, i, quiet_until, &next)) == body->count)
                 break;
         }
         const struct nsp_line *line = &body->lines[i];
@@ -141,13 +153,11 @@ static bool find_arrivals(const struct body *body, const struct nsp_flow_map *fl
             traits |= NSP_STEP_PINNED;
         *doubtful |= is_orphan && !indirect;
 
-        next = nsp_insn_ends_flow(&line->insn) ? 0 : NSP_STEP_FALLS_IN;
+        next = traits_after(&line->insn) | (entered > 1 ? NSP_STEP_PINNED : 0);
         /* A lone ud2 is a compiler's body for a function that is never called. */
         if (entered > 1 || traits & NSP_STEP_DEAD ||
             (must_stay(&line->insn) && (body->count > 1 || !nsp_insn_is_ud2(&line->insn))))
             traits |= NSP_STEP_FROZEN;
-        if (entered > 1 || nsp_insn_is_call(&line->insn))
-            next |= NSP_STEP_PINNED;
         body->steps[i].traits = (uint8_t)traits;
     }
     return next && body->lines[body->count - 1].insn.flow != NSP_FLOW_TRAP;
@@ -156,7 +166,8 @@ static bool find_arrivals(const struct body *body, const struct nsp_flow_map *fl
 /* A branch that cannot be changed pins its target. Any other short one is counted there. */
 static void settle_branches(const struct body *body)
 {
-    for (uint32_t i = 0; i < body->count; i++) {
+    NSP_EACH (transfer, &body->transfers) {
+        uint32_t i = *transfer - body->first;
         struct nsp_step *step = &body->steps[i];
         if (step->target == NSP_NO_STEP)
             continue;
@@ -265,13 +276,18 @@ static void watch_library_return(const struct body *body, uint32_t call)
 /* With -fno-plt, a function may load an address from the GOT once, and call it many times. */
 static void find_library_calls(const struct nsp_planner *planner, const struct body *body)
 {
-    bool loads = false;
-    bool may_call_it = false;
-    for (uint32_t i = 0; i < body->count; i++) {
-        loads |= nsp_gate_loaded_by(planner, &body->lines[i]) != NULL;
-        may_call_it |= nsp_calls_variable(planner, &body->lines[i]);
+    bool names_gate = false, loads = false, may_call_it = false;
+    for (const struct nsp_line *line = body->lines; line < body->lines + body->count; line++)
+        if (line->insn.traits & NSP_INSN_RIP && nsp_gate_of(planner, line)) {
+            names_gate = true;
+            loads |= nsp_gate_loaded_by(planner, line) != NULL;
+        }
+    NSP_EACH (transfer, &body->transfers) {
+        const struct nsp_line *line = &body->lines[*transfer - body->first];
+        names_gate |= nsp_gate_of(planner, line) != NULL;
+        may_call_it |= loads && nsp_calls_variable(planner, line);
     }
-    for (uint32_t i = 0; i < body->count; i++) {
+    for (uint32_t i = 0; names_gate && i < body->count; i++) {
         const struct nsp_line *line = &body->lines[i];
         struct nsp_step *step = &body->steps[i];
         if (step->traits & (NSP_STEP_FROZEN | NSP_STEP_PADDING))
@@ -321,10 +337,11 @@ static void find_hooks(struct nsp_planner *planner, const struct body *body, uin
         flow->has_landing_pads)
         watch_landing_pads(flow, body);
 
-    for (uint32_t i = 0; i < body->count; i++) {
+    NSP_EACH (transfer, &body->transfers) {
+        uint32_t i = *transfer - body->first;
         const struct nsp_line *line = &body->lines[i];
         struct nsp_step *step = &body->steps[i];
-        if (line->insn.flow == NSP_FLOW_NEXT || (step->traits & NSP_STEP_DEAD))
+        if (step->traits & NSP_STEP_DEAD)
             continue;
         if (line->insn.flow <= NSP_FLOW_JUMP && treatment) {
             step->hooks |= hook_for_jump(planner, body, line, treatment);
@@ -353,26 +370,51 @@ static void find_probes(const struct nsp_planner *planner, const struct body *bo
     }
 }
 
+static const struct nsp_function *head_of(const struct nsp_functions *functions,
+                                          const struct nsp_function *function)
+{
+    return function->parent == NSP_NO_FUNCTION ? function : &functions->items[function->parent];
+}
+
+/* For the lines from `first` on, which are those of function `index`. */
+static struct body add_steps(struct nsp_window *window, const struct nsp_functions *functions,
+                             uint32_t index, uint32_t first)
+{
+    const struct nsp_function *function = &functions->items[index];
+    uint32_t count = (uint32_t)window->lines.count - first;
+    size_t earlier = window->transfers.count;
+    nsp_listing_find_transfers(&window->lines, first, &window->transfers);
+    NSP_RESERVE(&window->steps, count);
+    window->steps.count += count;
+    while (window->by_offset.count < function->end - function->start)
+        NSP_PUSH(&window->by_offset, 0);
+    struct body body = {
+        .function = function,
+        .head = head_of(functions, function),
+        .lines = window->lines.items + first,
+        .steps = window->steps.items + first,
+        .first = first,
+        .count = count,
+        .transfers = {window->transfers.items + earlier, window->transfers.count - earlier, 0}};
+    uint32_t *by_offset = window->by_offset.items;
+    for (uint32_t i = 0; i < count; i++) {
+        body.steps[i] = (struct nsp_step){.function = index, .target = NSP_NO_STEP};
+        by_offset[body.lines[i].address - function->start] = i;
+    }
+    return body;
+}
+
 static void add_function(struct nsp_window *window, struct nsp_planner *planner, uint32_t index)
 {
     const struct nsp_functions *functions = planner->request->functions;
     const struct nsp_function *function = &functions->items[index];
-    const struct nsp_function *head =
-        function->parent == NSP_NO_FUNCTION ? function : &functions->items[function->parent];
     uint32_t first = (uint32_t)window->lines.count;
-    if (!function->hazard && !head->hazard)
-        nsp_listing_append(&window->lines, function->code, function->start, function->end);
-    uint32_t count = (uint32_t)window->lines.count - first;
-    if (!count)
+    if (!function->hazard && !head_of(functions, function)->hazard)
+        nsp_flow_list(planner->request->flow, function, &window->lines);
+    if (window->lines.count == first)
         return;
-    NSP_RESERVE(&window->steps, count);
-    struct body body = {function, head, window->lines.items + first, window->steps.items + first,
-                        first,    count};
-    for (uint32_t i = 0; i < count; i++)
-        body.steps[i] = (struct nsp_step){.function = index, .target = NSP_NO_STEP};
-    window->steps.count += count;
-
-    find_targets(&body);
+    struct body body = add_steps(window, functions, index, first);
+    find_targets(&body, window->by_offset.items);
     find_probes(planner, &body);
     bool doubtful = false;
     bool falls_off = find_arrivals(&body, planner->request->flow, &doubtful);
@@ -394,17 +436,19 @@ static void find_busy(struct nsp_window *window)
 {
     size_t count = window->steps.count;
     NSP_RESERVE(&window->busy, count / 64 + 1);
-    uint64_t *words = memset(window->busy.items, 0, (count / 64 + 1) * sizeof *words);
     const struct nsp_step *steps = window->steps.items;
-    for (size_t i = 0; i < count; i++)
-        if (steps[i].hooks | (steps[i].traits & NSP_STEP_PADDING))
-            words[i / 64] |= UINT64_C(1) << i % 64;
+    for (size_t first = 0; first < count; first += 64) {
+        uint64_t bits = 0;
+        for (size_t i = NSP_MIN(count, first + 64); i-- > first;)
+            bits = bits * 2 + ((steps[i].hooks | (steps[i].traits & NSP_STEP_PADDING)) != 0);
+        window->busy.items[first / 64] = bits;
+    }
 }
 
 void nsp_window_load(struct nsp_window *window, struct nsp_planner *planner, uint32_t first,
                      uint32_t last, uint64_t lead)
 {
-    window->lines.count = window->steps.count = window->marked.count = 0;
+    window->lines.count = window->steps.count = window->transfers.count = window->marked.count = 0;
     add_padding(window, lead, planner->request->functions->items[first].start);
     for (uint32_t index = first; index <= last; index++)
         add_function(window, planner, index);
@@ -415,6 +459,8 @@ void nsp_window_deinit(struct nsp_window *window)
 {
     NSP_RELEASE(&window->lines);
     NSP_RELEASE(&window->steps);
+    NSP_RELEASE(&window->transfers);
+    NSP_RELEASE(&window->by_offset);
     NSP_RELEASE(&window->marked);
     NSP_RELEASE(&window->busy);
     NSP_RELEASE(&window->spare);

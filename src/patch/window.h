@@ -84,9 +84,11 @@ struct nsp_marked_step {
 struct nsp_window {
     struct nsp_listing lines; /* By address; gaps are bytes that must not be touched. */
     struct NSP_VECTOR(struct nsp_step) steps;
+    struct nsp_line_numbers transfers; /* The lines that branch, call or the like. */
+    struct nsp_line_numbers by_offset; /* In the last function. Stale where no line starts. */
     struct NSP_VECTOR(struct nsp_marked_step) marked; /* Empty unless the plan has marks. */
-    /* A bit for each step that is padding, or has had a hook or a choice. They are few, and the
-     * others need no visit. */
+    /* A bit for each step that is padding, or has had a hook, a choice or an edit. They are few,
+     * and the others need no visit. */
     struct NSP_VECTOR(uint64_t) busy;
     struct nsp_bytes spare; /* The ladder's map of the bytes. */
     /* After the ladder: the bytes from here to the last line's end are free. */
@@ -187,6 +189,11 @@ static inline struct nsp_probe_hook *nsp_probe_hook_at(const struct nsp_planner 
     const struct nsp_probe_hooks *hooks = &planner->request->probes;
     size_t at = nsp_last_at_most(hooks->items, hooks->count, sizeof *hooks->items, address);
     return hooks->count && hooks->items[at].address == address ? &hooks->items[at] : NULL;
+}
+
+static inline void nsp_window_make_busy(struct nsp_window *window, size_t at, bool condition)
+{
+    window->busy.items[at / 64] |= (uint64_t)condition << at % 64;
 }
 
 /* The first busy step from `at` on, or NSP_NO_STEP. */

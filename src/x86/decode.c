@@ -357,8 +357,11 @@ bool nsp_insn_decode(const uint8_t *code, size_t size, struct nsp_insn *insn)
     return decode(code, size, insn);
 }
 
-uint64_t nsp_listing_append(struct nsp_listing *listing, const uint8_t *code, uint64_t start,
-                            uint64_t end)
+/* With `starts`, an instruction need not wait for the decoding of the one before. */
+__attribute__((always_inline)) static inline uint64_t append(struct nsp_listing *listing,
+                                                             const uint8_t *code, uint64_t start,
+                                                             uint64_t end, const uint8_t *starts,
+                                                             uint64_t bit)
 {
     /* A store of a byte might change the vector for all the compiler knows, so it is kept aside. */
     for (bool is_valid = true; is_valid && start < end;) {
@@ -368,6 +371,13 @@ uint64_t nsp_listing_append(struct nsp_listing *listing, const uint8_t *code, ui
         for (; line < full && start < end && (is_valid = decode(code, end - start, &line->insn));
              line++) {
             size_t length = line->insn.length;
+            if (starts) {
+                uint64_t later = 0;
+                memcpy(&later, starts + bit / 8, sizeof later);
+                length =
+                    (size_t)__builtin_ctzll((later >> bit % 8 & ~UINT64_C(1)) | 1 << MAX_LENGTH);
+                bit += length;
+            }
             line->address = start;
             line->code = code;
             start += length;
@@ -376,4 +386,18 @@ uint64_t nsp_listing_append(struct nsp_listing *listing, const uint8_t *code, ui
         listing->count = (size_t)(line - listing->items);
     }
     return start;
+}
+
+uint64_t nsp_listing_append(struct nsp_listing *listing, const uint8_t *code, uint64_t start,
+                            uint64_t end)
+{
+    return append(listing, code, start, end, NULL, 0);
+}
+
+__attribute__((nonnull)) void nsp_listing_append_again(struct nsp_listing *listing,
+                                                       const uint8_t *code, uint64_t start,
+                                                       uint64_t end, const uint8_t *starts,
+                                                       uint64_t first)
+{
+    append(listing, code, start, end, starts, first);
 }

@@ -41,9 +41,9 @@ static bool always_overwrites(ZydisMnemonic mnemonic)
 static bool plainly_ignores_flags(const struct nsp_insn *insn)
 {
     unsigned opcode = insn->opcode;
-    if (insn->map == NSP_MAP_0F) /* nop, movzx, movsx, movups, movaps and their kin. */
-        return opcode == 0x1f || (opcode & 0xf6) == 0xb6 || (opcode & 0xfe) == 0x10 ||
-               (opcode & 0xfe) == 0x28;
+    if (insn->map == NSP_MAP_0F) /* nop, movzx, movsx, and the moves and arithmetic of SSE. */
+        return opcode == 0x1f || (opcode & 0xf6) == 0xb6 || (opcode & 0xf8) == 0x10 ||
+               (opcode & 0xfe) == 0x28 || (opcode >= 0x50 && opcode < 0x80);
     return insn->map == NSP_MAP_PRIMARY && /* push, pop, movsxd, lea and mov. */
            ((opcode & 0xf0) == 0x50 || opcode == 0x63 || opcode == 0x8d ||
             (opcode & 0xfc) == 0x88 || (opcode & 0xf0) == 0xb0 || (opcode & 0xfe) == 0xc6);

@@ -16,6 +16,28 @@ struct nsp_listing NSP_VECTOR(struct nsp_line);
 uint64_t nsp_listing_append(struct nsp_listing *listing, const uint8_t *code, uint64_t start,
                             uint64_t end);
 
+/* The same, and quicker, for code that has decoded before. `starts` has a bit for each address at
+ * which an instruction does, from the bit `first` on, and eight bytes to spare. */
+void nsp_listing_append_again(struct nsp_listing *listing, const uint8_t *code, uint64_t start,
+                              uint64_t end, const uint8_t *starts, uint64_t first);
+
+struct nsp_line_numbers NSP_VECTOR(uint32_t);
+
+/* Appends the index of each line from `first` on after which control does not simply go on. A loop
+ * over these mispredicts far fewer branches than one that tests every line. */
+static inline void nsp_listing_find_transfers(const struct nsp_listing *listing, size_t first,
+                                              struct nsp_line_numbers *transfers)
+{
+    size_t count = listing->count;
+    NSP_RESERVE(transfers, count - first);
+    uint32_t *next = transfers->items + transfers->count;
+    for (size_t i = first; i < count; i++) {
+        *next = (uint32_t)i;
+        next += listing->items[i].insn.flow != NSP_FLOW_NEXT;
+    }
+    transfers->count = (size_t)(next - transfers->items);
+}
+
 static inline uint64_t nsp_line_end(const struct nsp_line *line)
 {
     return line->address + line->insn.length;

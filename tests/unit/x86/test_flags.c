@@ -1,5 +1,7 @@
 #include "testing.h"
 
+#include <Zydis/Zydis.h>
+
 #include "x86/flags.h"
 
 static bool allows_inc(const char *code, size_t size)
@@ -34,9 +36,42 @@ static void flags_that_may_be_read_are_live(void **state)
     assert_false(ALLOWS_INC("\x48\x8b\x07"));                 /* The next block may read them. */
 }
 
+/* The commonest instructions are judged without Zydis, so it can be the judge of that. */
+static void no_instruction_hides_a_flag_that_zydis_sees(void **state)
+{
+    (void)state;
+    const ZydisAccessedFlagsMask arithmetic = ZYDIS_CPUFLAG_OF | ZYDIS_CPUFLAG_SF |
+                                              ZYDIS_CPUFLAG_ZF | ZYDIS_CPUFLAG_AF |
+                                              ZYDIS_CPUFLAG_PF | ZYDIS_CPUFLAG_CF;
+    static const char *const leads[] = {"",         "\x48",     "\x66",    "\x0f",
+                                        "\x66\x0f", "\xf2\x0f", "\xf3\x0f"};
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    struct nsp_line lines[2] = {{0}, {.code = (const uint8_t *)CMP}};
+    assert_true(nsp_insn_decode(lines[1].code, strlen(CMP), &lines[1].insn));
+    for (size_t i = 0; i < NSP_LENGTH(leads) << 16; i++) {
+        uint8_t code[16] = {0};
+        size_t lead = strlen(strcpy((char *)code, leads[i >> 16]));
+        code[lead] = (uint8_t)(i >> 8);
+        code[lead + 1] = (uint8_t)i;
+        lines->code = code;
+        ZydisDecodedInstruction z;
+        if (!nsp_insn_decode(code, sizeof code, &lines->insn) || lines->insn.flow != NSP_FLOW_NEXT)
+            continue;
+        assert_true(
+            ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code, sizeof code, &z)));
+        const ZydisAccessedFlags *flags = z.cpu_flags;
+        assert_int_equal(nsp_lines_overwrite_flags(lines, 2), !(flags->tested & arithmetic));
+        if (nsp_lines_overwrite_flags(lines, 1))
+            assert_false(arithmetic & ~(flags->modified | flags->set_0 | flags->undefined));
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(flags_that_are_overwritten_are_dead),
-                                       cmocka_unit_test(flags_that_may_be_read_are_live)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(flags_that_are_overwritten_are_dead),
+        cmocka_unit_test(flags_that_may_be_read_are_live),
+        cmocka_unit_test(no_instruction_hides_a_flag_that_zydis_sees)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
