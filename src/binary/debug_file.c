@@ -1,26 +1,11 @@
 /* Finds a separate debug file where GDB would, on this machine only. */
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <zlib.h>
 
 #include "binary/elf_files.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
-
-/* The CRC-32 of IEEE 802.3, which .gnu_debuglink holds. */
-static uint32_t checksum(const uint8_t *data, size_t size)
-{
-    uint32_t table[256];
-    for (uint32_t byte = 0; byte < 256; byte++) {
-        uint32_t value = byte;
-        for (int bit = 0; bit < 8; bit++)
-            value = value >> 1 ^ (value & 1 ? 0xedb88320 : 0);
-        table[byte] = value;
-    }
-    uint32_t crc = UINT32_MAX;
-    for (size_t i = 0; i < size; i++)
-        crc = crc >> 8 ^ table[(crc ^ data[i]) & 0xff];
-    return ~crc;
-}
 
 /* Build ids decide where both files have one, which saves reading the whole candidate. */
 static bool belongs_to(const struct nsp_elf *elf, const struct nsp_elf_image *candidate,
@@ -29,7 +14,7 @@ static bool belongs_to(const struct nsp_elf *elf, const struct nsp_elf_image *ca
     NSP_AUTO_FREE char *id = nsp_elf_image_build_id(candidate);
     if (*id && *elf->build_id)
         return !strcmp(id, elf->build_id);
-    return crc && *crc == checksum(candidate->data, candidate->size);
+    return crc && *crc == crc32_z(0, candidate->data, candidate->size);
 }
 
 /* Consumes `path`. */

@@ -204,7 +204,7 @@ bool nsp_has_home(Dwarf_Die *parameter)
     return op && (op->atom == DW_OP_fbreg || op->atom == DW_OP_breg3 || op->atom == DW_OP_breg7);
 }
 
-static struct nsp_place place_of(struct nsp_arrival arrival)
+static struct nsp_place place_of(struct nsp_incoming arrival)
 {
     if (arrival.kind == NSP_ARRIVED_ON_STACK)
         return on_stack(arrival.number - EIGHTBYTE).parts[0];
@@ -221,7 +221,7 @@ struct nsp_location nsp_location_before_home(Dwarf_Die *function, Dwarf_Die *par
     if (!home || !frame || home->atom != DW_OP_fbreg ||
         (frame->atom != DW_OP_reg6 && frame->atom != DW_OP_reg7))
         return (struct nsp_location){0};
-    struct nsp_arrival arrival = nsp_prologue_trace_slot(
+    struct nsp_incoming arrival = nsp_prologue_trace_slot(
         code.data, code.size, frame->atom == DW_OP_reg6 ? NSP_REG_RBP : NSP_REG_RSP,
         (int64_t)home->number);
     return arrival.width >= size ? (struct nsp_location){{place_of(arrival)}}

@@ -23,7 +23,7 @@ struct nsp_door {
 };
 
 /* A branch that goes to a stub until its target is translated. */
-struct nsp_link {
+struct nsp_waiting_branch {
     uint32_t field;
     uint32_t next; /* With the same target, plus 1. */
 };
@@ -73,7 +73,7 @@ struct nsp_space {
     struct NSP_VECTOR(struct nsp_object *) objects; /* The live ones. */
     struct NSP_VECTOR(struct nsp_door) doors;
     struct nsp_map chains; /* The first door plus 1, by the offset of a table's slot. */
-    struct NSP_VECTOR(struct nsp_link) links;
+    struct NSP_VECTOR(struct nsp_waiting_branch) links;
     struct nsp_cache_answer answer;
 };
 

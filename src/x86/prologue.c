@@ -10,11 +10,11 @@ enum {
 
 /* Offsets in the frame count from the return address. */
 struct machine {
-    struct nsp_arrival registers[REGISTERS], vectors[REGISTERS];
+    struct nsp_incoming registers[REGISTERS], vectors[REGISTERS];
     struct store {
         int64_t offset;
         uint32_t width;
-        struct nsp_arrival value;
+        struct nsp_incoming value;
     } stores[MOST_INSTRUCTIONS];
     size_t store_count;
     int64_t rsp, rbp; /* rbp is 0 until it is the frame pointer. */
@@ -67,15 +67,15 @@ static int frame_base(const struct machine *machine, const struct nsp_insn *insn
     return on_rbp && machine->rbp ? NSP_REG_RBP : NSP_NO_REGISTER;
 }
 
-static struct nsp_arrival load(const struct machine *machine, int64_t offset, uint32_t width)
+static struct nsp_incoming load(const struct machine *machine, int64_t offset, uint32_t width)
 {
     for (size_t i = machine->store_count; i-- > 0;) {
         const struct store *store = &machine->stores[i];
         if (store->offset < offset + width && offset < store->offset + store->width)
-            return store->offset == offset ? store->value : (struct nsp_arrival){0};
+            return store->offset == offset ? store->value : (struct nsp_incoming){0};
     }
-    return offset >= WORD ? (struct nsp_arrival){NSP_ARRIVED_ON_STACK, (uint32_t)offset, width}
-                          : (struct nsp_arrival){0};
+    return offset >= WORD ? (struct nsp_incoming){NSP_ARRIVED_ON_STACK, (uint32_t)offset, width}
+                          : (struct nsp_incoming){0};
 }
 
 /* Any instruction of a prologue but a move. False if it is not one that is understood. */
@@ -94,7 +94,7 @@ static bool run_other(struct machine *machine, const struct nsp_insn *insn, cons
     } else if (masks_bool) {                      /* and $1 */
         machine->registers[NSP_MAX(target, 0)].width = 1;
     } else if (nsp_insn_is_lea(insn) && (nsp_insn_reg(insn, code) & ~1) != NSP_REG_RSP) {
-        machine->registers[nsp_insn_reg(insn, code)] = (struct nsp_arrival){0};
+        machine->registers[nsp_insn_reg(insn, code)] = (struct nsp_incoming){0};
     } else {
         return insn->traits & (NSP_INSN_NOP | NSP_INSN_ENDBR);
     }
@@ -105,13 +105,13 @@ static bool run_other(struct machine *machine, const struct nsp_insn *insn, cons
 static bool run_move(struct machine *machine, const struct nsp_insn *insn, const uint8_t *code,
                      struct move move)
 {
-    struct nsp_arrival *file = move.is_vector ? machine->vectors : machine->registers;
+    struct nsp_incoming *file = move.is_vector ? machine->vectors : machine->registers;
     int reg = nsp_insn_reg(insn, code);
     int other = nsp_insn_rm(insn, code);
     int base = frame_base(machine, insn, code);
     int64_t offset =
         (base == NSP_REG_RSP ? machine->rsp : machine->rbp) + nsp_insn_disp(insn, code);
-    struct nsp_arrival value = {0};
+    struct nsp_incoming value = {0};
     if (!move.to_reg && !insn->imm_size)
         value = file[reg];
     else if (move.to_reg && other != NSP_NO_REGISTER)
@@ -128,13 +128,13 @@ static bool run_move(struct machine *machine, const struct nsp_insn *insn, const
     return base != NSP_NO_REGISTER;
 }
 
-struct nsp_arrival nsp_prologue_trace_slot(const uint8_t *code, size_t size, int base,
-                                           int64_t offset)
+struct nsp_incoming nsp_prologue_trace_slot(const uint8_t *code, size_t size, int base,
+                                            int64_t offset)
 {
     struct machine machine = {0};
     for (uint32_t i = 0; i < REGISTERS; i++) {
-        machine.registers[i] = (struct nsp_arrival){NSP_ARRIVED_IN_REGISTER, i, WORD};
-        machine.vectors[i] = (struct nsp_arrival){NSP_ARRIVED_IN_VECTOR, i, WORD};
+        machine.registers[i] = (struct nsp_incoming){NSP_ARRIVED_IN_REGISTER, i, WORD};
+        machine.vectors[i] = (struct nsp_incoming){NSP_ARRIVED_IN_VECTOR, i, WORD};
     }
     struct nsp_insn insn;
     for (int i = 0; i < MOST_INSTRUCTIONS && nsp_insn_decode(code, size, &insn);
@@ -152,9 +152,9 @@ struct nsp_arrival nsp_prologue_trace_slot(const uint8_t *code, size_t size, int
         int64_t slot = (base == NSP_REG_RSP ? machine.rsp : machine.rbp) + offset;
         const struct store *store = &machine.stores[stores];
         if (slot >= WORD && store->value.kind && (base == NSP_REG_RSP || machine.rbp))
-            return (struct nsp_arrival){NSP_ARRIVED_ON_STACK, (uint32_t)slot, WORD};
+            return (struct nsp_incoming){NSP_ARRIVED_ON_STACK, (uint32_t)slot, WORD};
         if (frame_base(&machine, &insn, code) == base && store->offset == slot)
             return store->value;
     }
-    return (struct nsp_arrival){0};
+    return (struct nsp_incoming){0};
 }

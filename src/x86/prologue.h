@@ -4,7 +4,7 @@
 #include "x86/idioms.h"
 
 /* Where a value was at the first instruction. */
-struct nsp_arrival {
+struct nsp_incoming {
     enum {
         NSP_ARRIVED_NOWHERE,
         NSP_ARRIVED_IN_REGISTER, /* `number` is the register's, as instructions encode it. */
@@ -18,5 +18,5 @@ struct nsp_arrival {
 /* The value that arrives at `offset` from `base`, which is rsp or rbp, or else that `code` first
  * stores there. It is nowhere if a branch, or any instruction that is not understood, comes first.
  */
-struct nsp_arrival nsp_prologue_trace_slot(const uint8_t *code, size_t size, int base,
-                                           int64_t offset);
+struct nsp_incoming nsp_prologue_trace_slot(const uint8_t *code, size_t size, int base,
+                                            int64_t offset);

@@ -9,7 +9,7 @@
 #define STORE_AL "\x88\x45\xff"     /* mov %al, -1(%rbp) */
 #define DL_TO_AL "\x88\xd0\x24\x01" /* mov %dl, %al; and $1, %al */
 
-static void assert_arrival(struct nsp_arrival arrival, int kind, uint32_t number, uint32_t width)
+static void assert_arrival(struct nsp_incoming arrival, int kind, uint32_t number, uint32_t width)
 {
     assert_int_equal(arrival.kind, kind);
     assert_int_equal(arrival.number, number);
@@ -54,7 +54,7 @@ static void any_bytes_are_safe(void **state)
     uint64_t seed = 1;
     for (int round = 0; round < 100000; round++) {
         uint64_t code[] = {test_random(&seed) << 32 | 0xe5894855, test_random(&seed)};
-        struct nsp_arrival arrival =
+        struct nsp_incoming arrival =
             nsp_prologue_trace_slot((const uint8_t *)code, sizeof code, NSP_REG_RBP, -8);
         assert_true(arrival.kind == NSP_ARRIVED_ON_STACK || arrival.number < 16);
     }
