@@ -123,9 +123,9 @@ SUMS += ["tree --json", "tree --inverted", "tree --per-thread", f"diff {SELF}"]
 SUMS += [f"diff --by path {SELF}", "html", *exports("pprof", "folded", "svg", "dot")]
 STREAMS = exports("perfetto", "chrome", "csv")
 ARCHIVES = exports("otf2 -o out.otf2", "paraver -o out.prv")
-TIMELINE = ["replay", "replay --json", *STREAMS, *ARCHIVES, "library events", "library seek-events"]
+TIMELINE = ["replay", "replay --json", *STREAMS, *ARCHIVES, "library events"]
 OF_CALLS = [*SUMS, *TIMELINE, "merge -o merged.data", "library catalog"]
-OF_RANKS = [*OF_CALLS, "report --parallel", "report --parallel --json"]
+OF_RANKS = [*OF_CALLS, "report --parallel", "report --parallel --json", "library seek-events"]
 HOT = "Perl_hv_common"
 
 INPUTS = {
@@ -166,7 +166,7 @@ INPUTS = {
             *(f"replay {each}" for each in ("--per-thread", "--crash", "-t 1us")),
             *("tree --all", "tree --from 1ns", f"tree --root {HOT}", f"explain {HOT}"),
             *(f"txn --txn {HOT}", f"diff --txn {HOT} {SELF}", "html --baseline nanospan.data"),
-            "library slow-spans",
+            *("library slow-spans", "library seek-events"),
         ],
     ),
     "transactions": Input(

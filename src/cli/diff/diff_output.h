@@ -1,9 +1,28 @@
 /* How `nanospan diff` shows a comparison. */
 #pragma once
 
+#include "cli/output/table.h"
 #include "cli/view.h"
 #include "query/regressions.h"
 #include "text/units.h"
+
+/* The columns of one figure: its change, also as a share, its noise, and its old and new values. */
+#define NSP_CHANGE_COLUMNS(name)                                                                   \
+    {.title = (name)}, {.joined = true}, NSP_NOISE_COLUMN("noise", 2),                             \
+        {.title = "old", .drop_order = 3},                                                         \
+    {                                                                                              \
+        .title = "new", .drop_order = 4                                                            \
+    }
+
+#define NSP_NOISE_COLUMN(name, order)                                                              \
+    {                                                                                              \
+        .title = (name), .kind = NSP_COLUMN_TEXT, .style = NSP_STYLE_DIM, .joined = true,          \
+        .drop_order = (order)                                                                      \
+    }
+
+enum {
+    NSP_NAMED_REGRESSIONS = 5
+};
 
 /* Borrows all that it points to. */
 struct nsp_diff {
@@ -40,6 +59,9 @@ const char *nsp_diff_objection(const struct nsp_notices *notices);
 
 /* NULL unless there is both a check and an objection. */
 struct nsp_error *nsp_diff_refusal(double threshold_percent, const char *objection);
+
+/* Ends a list that names the first of `count` regressions. */
+void nsp_diff_count_unnamed(char **list, size_t count);
 
 /* `failures` lists them, and is NULL if the check passed. */
 void nsp_diff_print_outcome(const struct nsp_terminal *terminal, double threshold_percent,

@@ -1,7 +1,6 @@
 #include <math.h>
 
 #include "cli/diff/diff_output.h"
-#include "cli/output/table.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -9,7 +8,6 @@ enum {
     NAME_WIDTH = 22,
     PATH_WIDTH = 36,
     LONGEST_PATH = 8, /* Functions. */
-    NAMED_REGRESSIONS = 5,
 };
 
 static const char *sign_of(double value)
@@ -167,9 +165,7 @@ static void add_row(const struct nsp_diff *diff, struct nsp_table *table,
     nsp_table_add_styled(table, style, change->timed ? format_signed(delta, exact).text : "");
     nsp_table_add_styled(table, style,
                          in_both ? nsp_format_growth(change->ns[NSP_OLD], delta).text : "");
-    NSP_AUTO_FREE char *noise = nsp_format("%s%s", nsp_terminal_plus_minus(&diff->view->terminal),
-                                           nsp_format_bound(change->noise_ns).text);
-    nsp_table_add(table, change->noise_ns > 0 ? noise : "");
+    nsp_table_add_bound(table, change->noise_ns, false);
     for (size_t side = 0; side < NSP_SIDES; side++)
         nsp_table_add(table, !pair->sides[side].present ? ""
                              : change->timed ? nsp_format_amount(change->ns[side], exact).text
@@ -185,15 +181,7 @@ static void print_rows(const struct nsp_diff *diff, const struct nsp_map *names,
 {
     const struct nsp_column columns[] = {
         {.title = "change", .kind = NSP_COLUMN_TEXT},
-        {.title = diff->part == NSP_PART_SELF ? "self" : "total"},
-        {.joined = true},
-        {.title = "noise",
-         .kind = NSP_COLUMN_TEXT,
-         .style = NSP_STYLE_DIM,
-         .joined = true,
-         .drop_order = 2},
-        {.title = "old", .drop_order = 3},
-        {.title = "new", .drop_order = 4},
+        NSP_CHANGE_COLUMNS(diff->part == NSP_PART_SELF ? "self" : "total"),
         {.title = diff->view->summary->of_samples ? "samples" : "calls"},
         {.kind = NSP_COLUMN_TEXT, .joined = true},
         {.title = diff->by_path ? "path" : "function",
@@ -252,6 +240,13 @@ static void print_changes(const struct nsp_diff *diff, const struct nsp_map *nam
             "A path is unmatched if folding (record --max-paths) or stripped code may hide it.");
 }
 
+void nsp_diff_count_unnamed(char **list, size_t count)
+{
+    if (count > NSP_NAMED_REGRESSIONS)
+        nsp_text_append(list, " ", "and %s more",
+                        nsp_format_count(count - NSP_NAMED_REGRESSIONS).text);
+}
+
 void nsp_diff_print_outcome(const struct nsp_terminal *terminal, double threshold_percent,
                             const char *failures)
 {
@@ -287,11 +282,9 @@ static void append_rise(char **list, const struct nsp_diff *diff, const struct n
 static void append_rises(char **list, const struct nsp_diff *diff, const struct nsp_map *names,
                          const struct nsp_pair_indices *indices)
 {
-    for (size_t i = 0; i < NSP_MIN(indices->count, NAMED_REGRESSIONS); i++)
+    for (size_t i = 0; i < NSP_MIN(indices->count, NSP_NAMED_REGRESSIONS); i++)
         append_rise(list, diff, names, indices->items[i]);
-    if (indices->count > NAMED_REGRESSIONS)
-        nsp_text_append(list, " ", "and %s more",
-                        nsp_format_count(indices->count - NAMED_REGRESSIONS).text);
+    nsp_diff_count_unnamed(list, indices->count);
 }
 
 static void print_check(const struct nsp_diff *diff, const struct nsp_map *names)

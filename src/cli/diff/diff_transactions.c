@@ -3,14 +3,12 @@
 
 #include "cli/diff/diff_output.h"
 #include "cli/output/counter_output.h"
-#include "cli/output/table.h"
 #include "cli/txn/txn_output.h"
 #include "query/transactions/txn_comparison.h"
 #include "text/text.h"
 
 enum {
     LABEL_WIDTH = 24,
-    NAMED_REGRESSIONS = 5,
 };
 
 static const char *const quantile_names[NSP_TXN_QUANTILES] = {"p50", "p99"};
@@ -55,8 +53,7 @@ static void print_heading(const struct diff *diff)
         nsp_table_add(table, nsp_format_time(trace->summary.duration_ns).text);
         nsp_table_add(table, trace->path);
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     nsp_view_print_notices(diff->view, &diff->comparison.notices, true);
     nsp_terminal_blank_line(terminal);
 }
@@ -66,8 +63,8 @@ static struct nsp_text growth_of(const struct nsp_txn_shift *shift)
     return nsp_format_growth(shift->ns[NSP_OLD], shift->ns[NSP_NEW] - shift->ns[NSP_OLD]);
 }
 
-static void add_shift(const struct diff *diff, struct nsp_table *table,
-                      const struct nsp_txn_pair *pair, const struct nsp_txn_shift *shift)
+static void add_shift(struct nsp_table *table, const struct nsp_txn_pair *pair,
+                      const struct nsp_txn_shift *shift)
 {
     bool in_both = pair->counts[NSP_OLD] && pair->counts[NSP_NEW];
     enum nsp_style style = style_of(shift->verdict);
@@ -75,9 +72,7 @@ static void add_shift(const struct diff *diff, struct nsp_table *table,
                          in_both ? nsp_format_delta(shift->ns[NSP_NEW] - shift->ns[NSP_OLD]).text
                                  : "");
     nsp_table_add_styled(table, style, in_both ? growth_of(shift).text : "");
-    NSP_AUTO_FREE char *noise = nsp_format("%s%s", nsp_terminal_plus_minus(&diff->view->terminal),
-                                           nsp_format_bound(shift->noise_ns).text);
-    nsp_table_add(table, shift->noise_ns > 0 ? noise : "");
+    nsp_table_add_bound(table, shift->noise_ns, false);
     for (size_t side = 0; side < NSP_SIDES; side++)
         nsp_table_add(table, pair->counts[side] ? nsp_format_time(shift->ns[side]).text : "");
 }
@@ -98,7 +93,7 @@ static void add_row(const struct diff *diff, struct nsp_table *table,
     NSP_AUTO_FREE char *label = label_of(diff, pair);
     nsp_table_add_styled(table, style_of(pair->verdict), change);
     for (size_t quantile = 0; quantile < NSP_TXN_QUANTILES; quantile++)
-        add_shift(diff, table, pair, &pair->shifts[quantile]);
+        add_shift(table, pair, &pair->shifts[quantile]);
     nsp_table_add(table,
                   nsp_format_count(pair->counts[pair->counts[NSP_NEW] ? NSP_NEW : NSP_OLD]).text);
     if (pair->from)
@@ -119,22 +114,10 @@ static void print_rows(const struct diff *diff)
 {
     static const struct nsp_column columns[] = {
         {.title = "change", .kind = NSP_COLUMN_TEXT},
-        {.title = "p50"},
-        {.joined = true},
-        {.title = "noise",
-         .kind = NSP_COLUMN_TEXT,
-         .style = NSP_STYLE_DIM,
-         .joined = true,
-         .drop_order = 2},
-        {.title = "old", .drop_order = 3},
-        {.title = "new", .drop_order = 4},
+        NSP_CHANGE_COLUMNS("p50"),
         {.title = "p99", .drop_order = 1},
         {.joined = true, .drop_order = 1},
-        {.title = "p99 noise",
-         .kind = NSP_COLUMN_TEXT,
-         .style = NSP_STYLE_DIM,
-         .joined = true,
-         .drop_order = 6},
+        NSP_NOISE_COLUMN("p99 noise", 6),
         {.title = "old p99", .drop_order = 7},
         {.title = "new p99", .drop_order = 8},
         {.title = "count", .drop_order = 5},
@@ -154,8 +137,7 @@ static void print_rows(const struct diff *diff)
         add_row(diff, table, pair);
         shown++;
     }
-    nsp_table_print(table);
-    nsp_table_destroy(table);
+    nsp_table_finish(table);
     if (!count)
         return;
     nsp_terminal_blank_line(terminal);
@@ -196,14 +178,12 @@ static void print_check(const struct diff *diff)
         NSP_AUTO_FREE char *label = label_of(diff, pair);
         for (size_t quantile = 0; quantile < NSP_TXN_QUANTILES; quantile++)
             if (pair->regressed[quantile] && !is_redundant(diff, pair) &&
-                count++ < NAMED_REGRESSIONS)
+                count++ < NSP_NAMED_REGRESSIONS)
                 nsp_text_append(&list, ", ", "%s%s%s %s %s", pair->from ? pair->kind : "",
                                 pair->from ? ": " : "", label, quantile_names[quantile],
                                 growth_of(&pair->shifts[quantile]).text);
     }
-    if (count > NAMED_REGRESSIONS)
-        nsp_text_append(&list, " ", "and %s more",
-                        nsp_format_count(count - NAMED_REGRESSIONS).text);
+    nsp_diff_count_unnamed(&list, count);
     nsp_diff_print_outcome(&diff->view->terminal, diff->threshold_percent, list);
 }
 

@@ -1,8 +1,6 @@
 /* `nanospan html`: one file that shows a whole trace in a browser. */
 #include "cli/command.h"
 
-#include <signal.h>
-
 #include "cli/export/export_file.h"
 #include "cli/html/page.h"
 
@@ -118,11 +116,9 @@ static void tell_warnings(const struct nsp_view *view)
 {
     NSP_CLEANUP(nsp_notices_deinit)
     struct nsp_notices notices = nsp_notices_of(view->trace, (struct nsp_notice_style){0});
-    NSP_EACH (notice, &notices) {
-        NSP_AUTO_FREE char *warning = nsp_format("warning: %s", notice->message);
+    NSP_EACH (notice, &notices)
         if (notice->warning)
-            nsp_tell(warning);
-    }
+            nsp_warn(notice->message);
 }
 
 static struct nsp_error *show(struct nsp_view *view, void *opaque)
@@ -135,7 +131,6 @@ static struct nsp_error *show(struct nsp_view *view, void *opaque)
     NSP_TRY(nsp_export_file_open(&file, settings->output, view->path));
     if (!file.is_regular) /* Whatever reads it may write to the terminal too. */
         nsp_progress_bar_stop(&view->screen.bar);
-    signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then an error like a full disk. */
 
     NSP_CLEANUP(nsp_page_deinit) struct nsp_page page = {.view = view, .file = file.stream};
     NSP_TRY(write_page(&page, settings));

@@ -238,7 +238,7 @@ static void print_titles(const struct nsp_table *table)
         nsp_terminal_blank_line(table->terminal);
 }
 
-void nsp_table_print(struct nsp_table *table)
+void nsp_table_finish(struct nsp_table *table)
 {
     assert(table->cell_count % table->columns.count == 0);
     NSP_AUTO_FREE char *dropped = fit(table);
@@ -256,17 +256,7 @@ void nsp_table_print(struct nsp_table *table)
     if (dropped)
         nsp_terminal_say(table->terminal, NSP_STYLE_DIM,
                          "Left out to fit: %s (--width 0 shows them).", dropped);
-}
-
-void nsp_table_destroy(struct nsp_table *table)
-{
     NSP_RELEASE(&table->columns);
     NSP_RELEASE(&table->cells);
     free(table);
-}
-
-void nsp_table_finish(struct nsp_table *table)
-{
-    nsp_table_print(table);
-    nsp_table_destroy(table);
 }

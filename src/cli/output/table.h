@@ -58,7 +58,3 @@ void nsp_table_add_styled(struct nsp_table *table, enum nsp_style style, const c
 
 /* Prints the titles, if any column has one, and the rows; then frees the table. */
 void nsp_table_finish(struct nsp_table *table);
-
-/* Its two halves. */
-void nsp_table_print(struct nsp_table *table);
-void nsp_table_destroy(struct nsp_table *table);
