@@ -92,10 +92,10 @@ void nsp_drain_finish_logs(struct nsp_drain *drain)
         result->instructions = nsp_slowest_finish(drain->slowest);
     result->calls_missed =
         nsp_drain_check_count(drain, NSP_LOAD(session->pool.shared->missed_calls));
-    NSP_AUTO_FREE char *missed =
-        nsp_format("Instructions are missing: %s calls that --under names ran untraced, as all do "
-                   "after a gap or under a seccomp filter.",
-                   nsp_format_count(result->calls_missed).text);
+    NSP_AUTO_FREE char *missed = nsp_format(
+        "Instructions are missing: %s of the calls that --under names ran untraced, as all do "
+        "after a gap or under a seccomp filter.",
+        nsp_format_count(result->calls_missed).text);
     if (result->calls_missed)
         nsp_recording_add_warning(session->recording, missed);
     NSP_AUTO_FREE char *chosen =

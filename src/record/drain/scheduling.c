@@ -121,7 +121,7 @@ void nsp_scheduling_finish(struct nsp_scheduling *scheduling)
     uint64_t lost = scheduling->rings.lost;
     NSP_AUTO_FREE char *count = lost ? nsp_format("at least %" PRIu64, lost) : nsp_strdup("some");
     NSP_AUTO_FREE char *note =
-        nsp_format("Off-CPU time is understated: the kernel dropped %s records of context "
+        nsp_format("Off-CPU time is understated: the kernel dropped %s of its records of context "
                    "switches, which came faster than the recorder read them.",
                    count);
     nsp_recording_add_warning(scheduling->session->recording, note);
