@@ -186,7 +186,7 @@ struct nsp_error *nsp_txn_sites_init(struct nsp_txn_sites *sites, struct nsp_tra
         passes_any |= site->actions & NSP_SITE_PASSED;
         sites->crosses_threads |= site->actions & (NSP_SITE_SUSPENDS | NSP_SITE_RESUMES);
     }
-    if (survey.via && !passes_any)
+    if (bounds && bounds->via.count && !passes_any)
         return nsp_error_create(
             "--via %s names no probe, and no function whose calls are transactions",
             bounds->via.items[0].text);
