@@ -380,7 +380,8 @@ static bool add_role(struct nsp_catalog *catalog, const uint64_t *numbers, const
     if (numbers[0] >= catalog->functions.count)
         return false;
     struct nsp_trace_function *function = &catalog->functions.items[numbers[0]];
-    function->role = numbers[1] < NSP_ROLES ? (uint8_t)numbers[1] : NSP_IS_PROBE;
+    enum nsp_role if_unknown = function->counted ? NSP_IS_PROBE : NSP_IS_FUNCTION;
+    function->role = (uint8_t)(numbers[1] < NSP_ROLES ? numbers[1] : if_unknown);
     free(function->transaction);
     bool is_bound = nsp_is_probe(function) && function->role != NSP_IS_PROBE;
     function->transaction = is_bound ? nsp_strdup(transaction) : NULL;

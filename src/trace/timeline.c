@@ -54,7 +54,8 @@ static const struct code {
     [NSP_EVENT_WAS_MIGRATED] = {237, 0, 0},
 };
 
-/* Hooks with a meaning that later versions define, and that this one reads as TICK and TOUCH. */
+/* Events with a meaning that later versions define. This one keeps only their hooks and time. */
+#define TOKEN_HOOKLESS_EXTENSION 229 /* The second of TOUCH, which never has a value. */
 #define TOKEN_TIMED_EXTENSION 254
 #define TOKEN_UNTIMED_EXTENSION 255
 
@@ -290,6 +291,8 @@ static struct nsp_event decode_extension(uint8_t token, struct nsp_reader *value
     struct nsp_event event = {.kind = NSP_EVENT_TOUCH};
     if (token == TOKEN_TIMED_EXTENSION)
         event = (struct nsp_event){.kind = NSP_EVENT_TICK, .value = nsp_read_uleb(values)};
+    else if (token == TOKEN_HOOKLESS_EXTENSION)
+        event.kind = NSP_EVENT_OVERHEAD; /* Of 0, which changes nothing. */
     else if (token != TOKEN_UNTIMED_EXTENSION)
         values->failed = true;
     nsp_read_bytes(values, nsp_read_uleb(values));
@@ -308,8 +311,9 @@ static struct meaning {
 
 static void fill_meanings(void)
 {
+    const struct meaning extension = {.kind = NSP_EVENT_KINDS, .has_more = true};
     for (size_t token = 0; token <= UINT8_MAX; token++)
-        meanings[token] = (struct meaning){.kind = NSP_EVENT_KINDS, .has_more = true};
+        meanings[token] = extension;
     for (uint32_t kind = 0; kind < NSP_EVENT_KINDS; kind++)
         for (unsigned value = 0; value <= codes[kind].escape; value++)
             meanings[codes[kind].base + value] = (struct meaning){
@@ -323,6 +327,7 @@ static void fill_meanings(void)
         for (uint8_t change = 0; is_word(kind) && change <= LARGE_CHANGE; change++)
             meanings[codes[kind].base + change] =
                 (struct meaning){.kind = (uint8_t)kind, .value = change, .has_more = true};
+    meanings[TOKEN_HOOKLESS_EXTENSION] = extension;
 }
 
 static struct nsp_reader copy_column(struct nsp_bytes *columns, const void *data, size_t size)

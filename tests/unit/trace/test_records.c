@@ -67,6 +67,21 @@ static void unknown_records_and_fields_are_skipped(void **state)
     assert_int_equal(catalog.lost_events, 5);
 }
 
+static void an_unknown_role_keeps_a_timed_function_timed(void **state)
+{
+    (void)state;
+    NSP_AUTO_VECTOR struct nsp_bytes bytes = start_records(10);
+    nsp_put_module(&bytes, "/bin/program", NULL, 2);
+    for (uint32_t counted = 0; counted < 2; counted++) {
+        nsp_put_function(&bytes, 0, "new", 0, counted);
+        nsp_put_role(&bytes, counted, NSP_ROLES, NULL);
+    }
+    NSP_CLEANUP(nsp_catalog_deinit) struct nsp_catalog catalog = {0};
+    assert_ok(read_into(&catalog, &bytes));
+    assert_int_equal(catalog.functions.items[0].role, NSP_IS_FUNCTION);
+    assert_int_equal(catalog.functions.items[1].role, NSP_IS_PROBE);
+}
+
 static void assert_invalid(struct nsp_bytes *bytes)
 {
     NSP_CLEANUP(nsp_catalog_deinit) struct nsp_catalog catalog = {0};
@@ -120,6 +135,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(records_round_trip),
         cmocka_unit_test(unknown_records_and_fields_are_skipped),
+        cmocka_unit_test(an_unknown_role_keeps_a_timed_function_timed),
         cmocka_unit_test(senseless_records_are_refused),
         cmocka_unit_test(a_full_catalog_says_so),
         cmocka_unit_test(only_distant_anchors_refine_the_step),

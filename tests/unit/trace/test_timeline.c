@@ -105,9 +105,11 @@ static void extensions_keep_their_time(void **state)
 {
     (void)state;
     NSP_AUTO_VECTOR struct event_list events = {0};
-    assert_ok(decode("\xfe\xff\xe3", "", "\x30\2ab\1c\4", &events));
-    struct nsp_event wanted[] = {
-        {0x30, 0, NSP_EVENT_TICK}, {0, 0, NSP_EVENT_TOUCH}, {5, 0, NSP_EVENT_TICK}};
+    assert_ok(decode("\xfe\xff\xe5\xe3", "", "\x30\2ab\1c\2de\4", &events));
+    struct nsp_event wanted[] = {{0x30, 0, NSP_EVENT_TICK},
+                                 {0, 0, NSP_EVENT_TOUCH},
+                                 {0, 0, NSP_EVENT_OVERHEAD},
+                                 {5, 0, NSP_EVENT_TICK}};
     assert_int_equal(events.count, NSP_LENGTH(wanted));
     assert_memory_equal(events.items, wanted, sizeof wanted);
 }
