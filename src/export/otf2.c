@@ -76,7 +76,8 @@ static struct nsp_error *fill_archive(struct nsp_otf2 *otf2)
  * last, which is flushed within a close, never fills it. */
 static struct nsp_error *write_planned(struct nsp_otf2 *otf2, const char *folder, const char *name)
 {
-    static OTF2_Archive *volatile abandoned __attribute__((used)); /* For leak checkers. */
+    /* For leak checkers. */
+    static OTF2_Archive *volatile abandoned __attribute__((used, unused));
     uint64_t definition_chunk = LEAST_CHUNK;
     while (definition_chunk < CHUNK_PER_LOCATION * otf2->event_counts.count)
         definition_chunk *= 2;
