@@ -51,7 +51,8 @@ static void no_instruction_hides_a_flag_that_zydis_sees(void **state)
     assert_true(nsp_insn_decode(lines[1].code, strlen(CMP), &lines[1].insn));
     for (size_t i = 0; i < NSP_LENGTH(leads) << 16; i++) {
         uint8_t code[16] = {0};
-        size_t lead = strlen(strcpy((char *)code, leads[i >> 16]));
+        size_t lead = strlen(leads[i >> 16]);
+        memcpy(code, leads[i >> 16], lead);
         code[lead] = (uint8_t)(i >> 8);
         code[lead + 1] = (uint8_t)i;
         lines->code = code;
