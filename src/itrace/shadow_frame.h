@@ -7,7 +7,7 @@
 #include "base/vector.h"
 
 /* How control left the last instruction. */
-struct nsp_departure {
+struct nsp_leaving {
     uint64_t end;         /* The address after that instruction. */
     int32_t reach;        /* From there to its target, if it is relative. */
     uint8_t flow;         /* enum nsp_flow */
@@ -24,8 +24,8 @@ enum nsp_link {
 };
 
 struct nsp_shadow_frame {
-    struct nsp_departure from; /* So a call returns to `from.end`. */
-    uint64_t began;            /* A time; while it is parked, how long it has run. */
+    struct nsp_leaving from; /* So a call returns to `from.end`. */
+    uint64_t began;          /* A time; while it is parked, how long it has run. */
     uint32_t function;
     uint32_t repeats; /* How many frames down the same chain of jumps has its function, or 0. */
     /* Frames that an unwinder looked up beneath it: in all, and in the last callee that had any. */

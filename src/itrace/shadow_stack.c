@@ -68,7 +68,7 @@ static inline void pop_to(struct nsp_shadow_stack *stack, size_t count, enum nsp
 void nsp_shadow_stack_clear(struct nsp_shadow_stack *stack, enum nsp_event_kind kind)
 {
     pop_to(stack, 0, kind);
-    stack->from = (struct nsp_departure){0};
+    stack->from = (struct nsp_leaving){0};
     stack->switched = true;
 }
 
@@ -289,7 +289,7 @@ static void leave_handler(struct nsp_shadow_stack *stack)
 }
 
 /* Intel PT does not say that a signal came, but then a function begins that nothing led to. */
-static bool is_unannounced_handler(struct nsp_departure from, struct nsp_arrival to)
+static bool is_unannounced_handler(struct nsp_leaving from, struct nsp_arrival to)
 {
     return to.traits & NSP_CODE_ENTRY && to.address != from.end &&
            to.address != from.end + (uint64_t)from.reach && to.address != from.end - from.length &&
@@ -299,7 +299,7 @@ static bool is_unannounced_handler(struct nsp_departure from, struct nsp_arrival
 /* False if the departure is still to be followed. */
 static bool arrive_from_kernel(struct nsp_shadow_stack *stack, struct nsp_arrival to)
 {
-    struct nsp_departure *from = &stack->from;
+    struct nsp_leaving *from = &stack->from;
     leave_handler(stack);
     from->interrupted = true;
     if (from->handlers_due ||

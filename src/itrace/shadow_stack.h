@@ -29,7 +29,7 @@ enum {
 
 struct nsp_shadow_stack {
     /* The owner sets these two before each step. */
-    struct nsp_departure from;
+    struct nsp_leaving from;
     uint64_t now; /* Steps, without pauses. */
 
     struct nsp_events events; /* They nest. The owner may add its own, and takes them away. */
@@ -81,7 +81,7 @@ static inline void nsp_shadow_stack_catch_up(struct nsp_shadow_stack *stack)
  * The stack must have a frame, and room for another. `from` is in place of its own, and is not
  * interrupted. */
 static inline enum nsp_event_kind nsp_shadow_stack_arrive_plainly(struct nsp_shadow_stack *stack,
-                                                                  const struct nsp_departure *from,
+                                                                  const struct nsp_leaving *from,
                                                                   struct nsp_arrival to)
 {
     struct nsp_shadow_frame *top = &NSP_LAST(&stack->frames);

@@ -21,7 +21,7 @@ struct nsp_run_role {
     uint32_t stays_in; /* The same function, or NOWHERE if it ends by a call, a return or a trap. */
     uint32_t traits;
 
-    struct nsp_departure from; /* How control leaves it. */
+    struct nsp_leaving from; /* How control leaves it. */
 };
 
 void nsp_call_flow_init(struct nsp_call_flow *flow, const struct nsp_trace *trace, size_t thread)
@@ -52,13 +52,13 @@ void nsp_call_flow_deinit(struct nsp_call_flow *flow)
     NSP_RELEASE(&flow->roles);
 }
 
-static struct nsp_departure departure_of(const struct nsp_code_run *run)
+static struct nsp_leaving departure_of(const struct nsp_code_run *run)
 {
     uint64_t end = run->address + run->size;
-    return (struct nsp_departure){.end = end,
-                                  .reach = (int32_t)(run->target - end),
-                                  .flow = run->flow,
-                                  .length = run->lengths[run->count - 1]};
+    return (struct nsp_leaving){.end = end,
+                                .reach = (int32_t)(run->target - end),
+                                .flow = run->flow,
+                                .length = run->lengths[run->count - 1]};
 }
 
 static void describe_new_runs(struct nsp_call_flow *flow)
@@ -312,7 +312,7 @@ static void take_plain(struct nsp_call_flow *flow)
     NSP_RESERVE(&stack->frames, BATCH);
     NSP_RESERVE(&stack->events, BATCH + 1);
     const struct nsp_run_role *roles = flow->roles.items;
-    const struct nsp_departure *from = &stack->from;
+    const struct nsp_leaving *from = &stack->from;
     const struct nsp_pace pace = flow->pace;
     const struct nsp_code_run *const *run = flow->leg.runs, *const *end = run + flow->leg.run_count;
     struct nsp_event *event = stack->events.items + stack->events.count;

@@ -32,7 +32,7 @@ static void play(struct nsp_shadow_stack *stack, const char *script)
             nsp_shadow_stack_leave_trace(stack);
         } else if (*at >= 'a') {
             uint8_t flow = (uint8_t)(strchr(letters, *at++) - letters);
-            stack->from = (struct nsp_departure){
+            stack->from = (struct nsp_leaving){
                 .end = spot(function, *at - '0').address, .flow = flow, .length = 1};
         } else if (*at != ' ') {
             function = *at++;
