@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 
 #include "base/clock.h"
+#include "process/descriptors.h"
 #include "process/procfs.h"
 
 #define FILE_CLOCK_LAG_NS 50000000 /* Files are dated by a coarse clock. */
@@ -90,16 +90,15 @@ struct nsp_error *nsp_author_open(struct nsp_author *author, const char *path, u
 
 int nsp_author_open_by_descriptor(const struct nsp_author *author, const char *name)
 {
-    enum {
-        MOST_DESCRIPTORS = 1024
-    };
-    for (int number = 0; author->setting->is_live && number < MOST_DESCRIPTORS; number++) {
-        NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%d", author->pid, number);
-        char target[PATH_MAX] = "";
-        int fd = -1;
-        if (readlink(path, target, sizeof target - 1) < 0 ||
-            !nsp_starts_with(basename(target), name))
+    if (!author->setting->is_live)
+        return -1;
+    NSP_AUTO_VECTOR struct nsp_descriptors numbers = nsp_descriptors_list(author->pid);
+    NSP_EACH (number, &numbers) {
+        NSP_AUTO_FREE char *found = nsp_descriptor_file_name(author->pid, *number);
+        if (!nsp_starts_with(found, name))
             continue;
+        NSP_AUTO_FREE char *path = nsp_descriptor_path(author->pid, *number);
+        int fd = -1;
         nsp_error_destroy(nsp_side_file_open(AT_FDCWD, path, true, &author->trust, &fd));
         return fd;
     }

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <xxhash.h>
 
+#include "process/descriptors.h"
 #include "process/memory.h"
 #include "record/generated/switcher.h"
 #include "record/generated/v8_files.h"
@@ -116,7 +117,7 @@ struct nsp_error *nsp_switcher_create_file(struct nsp_tracee *tracee, const char
 
 struct nsp_error *nsp_switcher_take_file(struct nsp_switcher *switcher, uint64_t number)
 {
-    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%lu", switcher->tracee.pid, number);
+    NSP_AUTO_FREE char *path = nsp_descriptor_path(switcher->tracee.pid, (int)number);
     switcher->result.file = open(path, O_RDWR | O_CLOEXEC);
     return switcher->result.file >= 0 ? NULL : nsp_error_system(errno, "cannot open %s", path);
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "binary/lookup.h"
+#include "process/descriptors.h"
 #include "process/memory.h"
 #include "record/target.h"
 
@@ -64,7 +65,7 @@ static uint64_t find_list(pid_t pid)
 
 static bool leads_to(pid_t pid, int its_fd, const struct stat *file)
 {
-    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%d", pid, its_fd);
+    NSP_AUTO_FREE char *path = nsp_descriptor_path(pid, its_fd);
     struct stat its;
     return !stat(path, &its) && its.st_dev == file->st_dev && its.st_ino == file->st_ino;
 }

@@ -1,6 +1,5 @@
 #include "record/sampling/live_files.h"
 
-#include <dirent.h>
 #include <elf.h>
 #include <inttypes.h>
 #include <sys/auxv.h>
@@ -8,6 +7,7 @@
 #include <time.h>
 
 #include "machine/input.h"
+#include "process/descriptors.h"
 #include "record/mapped_files.h"
 #include "record/sampling/loaded_file.h"
 #include "record/sampling/sample_event.h"
@@ -90,15 +90,13 @@ static void try_path(struct search *search, char *path, bool by_name)
 /* A library that is loaded from memfd_create, or deleted at once, may still be open. */
 static void try_descriptors(struct search *search, uint32_t tid)
 {
-    NSP_AUTO_FREE char *path = nsp_format("/proc/%u/fd", tid);
-    DIR *folder = opendir(path);
-    for (const struct dirent *entry; folder && search->fd < 0 && (entry = readdir(folder));) {
+    NSP_AUTO_VECTOR struct nsp_descriptors numbers = nsp_descriptors_list((pid_t)tid);
+    for (size_t i = 0; i < numbers.count && search->fd < 0; i++) {
+        NSP_AUTO_FREE char *path = nsp_descriptor_path((pid_t)tid, numbers.items[i]);
         struct stat status;
-        if (!fstatat(dirfd(folder), entry->d_name, &status, 0) && status.st_ino == search->inode)
-            try_path(search, nsp_format("%s/%s", path, entry->d_name), false);
+        if (!stat(path, &status) && status.st_ino == search->inode)
+            try_path(search, nsp_strdup(path), false);
     }
-    if (folder)
-        closedir(folder);
 }
 
 static struct search find_file(const struct nsp_change *change, const char *path, bool is_deleted)
