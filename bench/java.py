@@ -91,11 +91,13 @@ def overhead_rows(session: Session, tool: str, *arguments: str) -> Iterator[Row]
     with_lines = pinned(timed("-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"))
     commands = [pinned(timed()), lab.record_command(pinned(timed()), "--sample"), with_lines]
     if session.has_perf():
-        commands.append([*BARE_TIMER, *with_lines])
+        commands += [[*TIMER, "--", *with_lines], [*TIMER, *COPIES, "--", *with_lines]]
     cost, of_lines, *peer = added_shares(session, commands, cpu_ns)
     title = "  added to its CPU time (peer: a bare timer)"
     yield Row(title, show_error, cost, peer[0] if peer else None, "< 3%", cost < 0.03)
     yield Row("    by the options for lines alone", show_error, of_lines)
+    if peer:
+        yield Row("    by those, the timer and the copies of stacks", show_error, peer[1])
     sampled = lab.record(timed(), "--sample")
     share_of_recorder = sampled.cpu_ns / cpu_ns(sampled) - 1
     yield Row("  the recorder's CPU time, beside it", show_share, share_of_recorder)
