@@ -105,7 +105,7 @@ def test_thread_trees_and_explanations_are_the_commands(nanospan, build):
 
 
 def test_every_view_tells_of_pauses(nanospan, build):
-    record(nanospan, build("markup.c"), "10")
+    record(nanospan, "--lib", "libm.so*", build("late_library.c"))
     (notice,) = (each for each in nanospan.json("report")["notices"] if each["kind"] == "paused")
     assert shows(
         notice["message"].split(" for ")[2].replace("us", "µs"), nanospan.json("info")["paused_ns"]
@@ -123,8 +123,7 @@ def test_small_timeline_has_every_call(nanospan, build):
 
 
 def test_timeline_marks_the_recorders_pauses(nanospan, build):
-    """The program waits at least while it is patched."""
-    record(nanospan, build("markup.c"), "1000")
+    record(nanospan, "--lib", "libm.so*", build("late_library.c"))
     parts, info = parts_of(write_page(nanospan)), nanospan.json("info")
     assert parts["overview"]["paused_ns"] == info["paused_ns"]
     marks = parts["timeline"]["outline"]["marks"]

@@ -84,7 +84,6 @@ def test_overview_and_functions_show_the_reports_figures(nanospan, browser, buil
     assert stat(browser, "Calls") == f"{report['calls']:,}"
     assert shows(stat(browser, "Duration"), report["duration_ns"])
     assert shows(stat(browser, "Tracing overhead"), report["overhead_ns"])
-    assert shows(stat(browser, "Recorder's pauses"), nanospan.json("info")["paused_ns"])
 
     browser.press("3")
     rows = rows_of(browser)
@@ -131,6 +130,12 @@ def test_each_row_has_explains_findings(nanospan, browser, build):
             assert f"{theirs['slow']:,} of {theirs['instances']:,} calls" in shown
             assert theirs["causes"][0]["worst"]["command"].split(" -t ")[0] in shown
     assert {"explained", "too_few"} <= verdicts
+
+
+def test_overview_shows_the_recorders_pauses(nanospan, browser, build):
+    record(nanospan, "--lib", "libm.so*", build("late_library.c"))
+    browser.open(write_page(nanospan))
+    assert shows(stat(browser, "Recorder's pauses"), nanospan.json("info")["paused_ns"])
 
 
 def test_findings_from_a_sample_say_so(nanospan, browser, build):
