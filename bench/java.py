@@ -17,19 +17,8 @@ from bench.together import added_shares, pinned
 
 PROGRAMS = ROOT / "tests/programs/java"
 CLASSES = 600
-BARE_TIMER = (
-    "perf",
-    "record",
-    "-N",
-    "-q",
-    "-e",
-    "cpu-clock",
-    "-F",
-    "999",
-    "-o",
-    "timer.data",
-    "--",
-)
+TIMER = ("perf", "record", "-N", "-q", "-e", "cpu-clock", "-F", "999")
+COPIES = ("--call-graph", "dwarf,63488", "-m", "4M", "-z")  # As large as the recorder's.
 
 # Generics, lambdas, overloads and inner classes keep all of the compiler's phases busy.
 SOURCE = """package generated;
@@ -91,7 +80,8 @@ def overhead_rows(session: Session, tool: str, *arguments: str) -> Iterator[Row]
     with_lines = pinned(timed("-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"))
     commands = [pinned(timed()), lab.record_command(pinned(timed()), "--sample"), with_lines]
     if session.has_perf():
-        commands += [[*TIMER, "--", *with_lines], [*TIMER, *COPIES, "--", *with_lines]]
+        commands.append([*TIMER, "-o", "timer.data", "--", *with_lines])
+        commands.append([*TIMER, *COPIES, "-o", "copies.data", "--", *with_lines])
     cost, of_lines, *peer = added_shares(session, commands, cpu_ns)
     title = "  added to its CPU time (peer: a bare timer)"
     yield Row(title, show_error, cost, peer[0] if peer else None, "< 3%", cost < 0.03)
