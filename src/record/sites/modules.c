@@ -86,6 +86,20 @@ static bool ids_suffice(struct nsp_session *session, const struct nsp_module *mo
     return end <= NSP_HOOK_SAME_RETURN;
 }
 
+/* A small module's is nearly all runtime, whose room the first trampoline has doubled. Shrinking it
+ * in place would leave a hole too small for the next. */
+static void trim_code(struct nsp_bytes *code)
+{
+    enum {
+        SMALL = 128 << 10
+    };
+    uint8_t *roomy = code->items;
+    if (code->count > SMALL)
+        return;
+    NSP_UNSHARE(code);
+    free(roomy);
+}
+
 static void plan_module(struct nsp_session *session, struct nsp_module *module, bool is_executable)
 {
     enum {
@@ -152,8 +166,7 @@ static void plan_module(struct nsp_session *session, struct nsp_module *module, 
         .needs_ends = session->options->transactions.count,
         .libraries_traced = session->options->libraries.count};
     nsp_insides_plan(module, &request);
-    struct nsp_bytes *code = &module->plan.code.bytes; /* Adding to the runtime has doubled it. */
-    code->items = nsp_resize(code->items, code->capacity = code->count, 1);
+    trim_code(&module->plan.code.bytes);
     if (module->plan.misses_children)
         nsp_session_note(session, "programs that %s starts may be missed: its exec has no hook",
                          path);
