@@ -251,7 +251,7 @@ void nsp_insides_finish(struct nsp_session *session)
                              "shows what a function has",
                              pick->glob, pick->name);
     if (unmatched > MOST_MENTIONS)
-        nsp_session_note(session, "%zu more loops and blocks matched nothing",
+        nsp_session_note(session, "%zu more of those loops and blocks matched nothing",
                          unmatched - MOST_MENTIONS);
     if (session->options->loops.count && !result->loops_traced && !result->insides_skipped)
         nsp_session_note(session, "--loops found no loop in the machine code of its functions");

@@ -97,8 +97,8 @@ static void tell_unmatched(struct nsp_session *session, const char *option,
                          *suggestion ? suggestion : advice);
     }
     if (unmatched > mentioned)
-        nsp_session_note(session, "%zu more globs of %s matched no %s", unmatched - mentioned,
-                         option, what);
+        nsp_session_note(session, "%zu more of the globs of %s matched no %s",
+                         unmatched - mentioned, option, what);
 }
 
 void nsp_selection_finish(struct nsp_session *session)
