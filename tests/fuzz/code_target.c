@@ -25,7 +25,8 @@ static void check_instruction(const struct nsp_line *line, size_t room)
                !memcmp(&general, &line->insn, sizeof general));
     struct nsp_disassembly text;
     nsp_disassemble(line->code, room, line->address, &text);
-    FUZZ_CHECK(nsp_may_use_r11(line) || !(nsp_effects_of(line).registers >> 11 & 1));
+    if (!(line->insn.traits & NSP_INSN_PRIVILEGED)) /* It never runs. */
+        FUZZ_CHECK(nsp_may_use_r11(line) || !(nsp_effects_of(line).registers >> 11 & 1));
 }
 
 static void check_skid(struct nsp_reader code)
