@@ -19,9 +19,8 @@ static void grow(struct nsp_map *map)
     struct nsp_map old = *map;
     map->capacity = old.capacity ? old.capacity * 2 : 8;
     map->entries = nsp_alloc(map->capacity, sizeof *map->entries);
-    for (size_t i = 0; i < old.capacity; i++)
-        if (old.entries[i].value)
-            *find(map, old.entries[i].key) = old.entries[i];
+    NSP_EACH_ENTRY (entry, &old)
+        *find(map, entry->key) = *entry;
     free(old.entries);
 }
 
@@ -70,7 +69,7 @@ uint64_t nsp_map_key_of(const char *text)
 
 void nsp_map_free_values(struct nsp_map *map)
 {
-    for (size_t i = 0; i < map->capacity; i++)
-        free((void *)(uintptr_t)map->entries[i].value);
+    NSP_EACH_ENTRY (entry, map)
+        free(nsp_entry_pointer(entry));
     nsp_map_deinit(map);
 }

@@ -10,7 +10,7 @@ struct nsp_map_entry {
 };
 
 struct nsp_map {
-    struct nsp_map_entry *entries; /* `capacity` of them; walk them to visit every pair. */
+    struct nsp_map_entry *entries; /* `capacity` of them. */
     size_t count, capacity;        /* The capacity is 0 or a power of two. */
 };
 
@@ -34,6 +34,25 @@ static inline uint64_t nsp_map_get(const struct nsp_map *map, uint64_t key)
 static inline void *nsp_map_get_pointer(const struct nsp_map *map, uint64_t key)
 {
     return (void *)(uintptr_t)nsp_map_get(map, key);
+}
+
+/* The first pair at or after entries[at], or NULL. */
+static inline struct nsp_map_entry *nsp_map_entry_from(const struct nsp_map *map, size_t at)
+{
+    while (at < map->capacity && !map->entries[at].value)
+        at++;
+    return at < map->capacity ? &map->entries[at] : NULL;
+}
+
+/* Declares `entry` as a pointer to each pair in turn. No key may come or go meanwhile. */
+#define NSP_EACH_ENTRY(entry, map)                                                                 \
+    /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                               \
+    for (struct nsp_map_entry *entry = nsp_map_entry_from(map, 0); (entry);                        \
+         (entry) = nsp_map_entry_from(map, (size_t)((entry) - (map)->entries) + 1))
+
+static inline void *nsp_entry_pointer(const struct nsp_map_entry *entry)
+{
+    return (void *)(uintptr_t)entry->value;
 }
 
 /* A hash of `text`, wide enough to stand for it. */

@@ -162,15 +162,9 @@ void nsp_debug_info_destroy(struct nsp_debug_info *info)
 {
     if (!info)
         return;
-    for (size_t i = 0; i < info->file_lists.capacity; i++) {
-        if (!info->file_lists.entries[i].value)
-            continue;
-        struct nsp_source_files *files =
-            nsp_map_get_pointer(&info->file_lists, info->file_lists.entries[i].key);
-        nsp_source_files_deinit(files);
-        free(files);
-    }
-    nsp_map_deinit(&info->file_lists);
+    NSP_EACH_ENTRY (entry, &info->file_lists)
+        nsp_source_files_deinit(nsp_entry_pointer(entry));
+    nsp_map_free_values(&info->file_lists);
     nsp_map_free_values(&info->paths);
     nsp_map_deinit(&info->functions);
     nsp_map_deinit(&info->declarations);

@@ -36,8 +36,8 @@ struct nsp_reader nsp_module_bytes(struct nsp_module_files *files, uint32_t modu
 
 void nsp_module_files_deinit(struct nsp_module_files *files)
 {
-    for (size_t i = 0; i < files->opened.capacity; i++)
-        nsp_elf_destroy((struct nsp_elf *)(uintptr_t)files->opened.entries[i].value);
+    NSP_EACH_ENTRY (entry, &files->opened)
+        nsp_elf_destroy(nsp_entry_pointer(entry));
     nsp_map_deinit(&files->opened);
     nsp_map_deinit(&files->tried);
 }

@@ -159,10 +159,7 @@ unsigned nsp_pt_run_count_before(const struct nsp_pt_run *run, uint64_t address)
 
 void nsp_pt_runs_deinit(struct nsp_pt_runs *runs)
 {
-    for (size_t i = 0; i < runs->objects.capacity; i++) {
-        struct nsp_pt_run_object *object = (void *)(uintptr_t)runs->objects.entries[i].value;
-        if (object)
-            nsp_map_free_values(&object->runs);
-    }
+    NSP_EACH_ENTRY (entry, &runs->objects)
+        nsp_map_free_values(&((struct nsp_pt_run_object *)nsp_entry_pointer(entry))->runs);
     nsp_map_free_values(&runs->objects);
 }

@@ -56,9 +56,8 @@ void nsp_jit_map_destroy(struct nsp_jit_map *map)
         free(*code);
     }
     NSP_RELEASE(&map->codes);
-    for (size_t i = 0; i < map->nodes.capacity; i++)
-        if (map->nodes.entries[i].value)
-            free(((struct node *)(uintptr_t)map->nodes.entries[i].value)->items);
+    NSP_EACH_ENTRY (entry, &map->nodes)
+        free(((struct node *)nsp_entry_pointer(entry))->items);
     nsp_map_free_values(&map->nodes);
     nsp_map_free_values(&map->strings);
     free(map->cache);

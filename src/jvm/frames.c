@@ -335,11 +335,8 @@ struct nsp_jvm_site *nsp_jvm_site_at(struct nsp_jvm_frames *frames, uint64_t add
 
 void nsp_jvm_frames_deinit(struct nsp_jvm_frames *frames)
 {
-    for (size_t i = 0; i < frames->sites.capacity; i++) {
-        struct nsp_jvm_site *site = (void *)(uintptr_t)frames->sites.entries[i].value;
-        if (site)
-            free(site->way.moves);
-    }
+    NSP_EACH_ENTRY (entry, &frames->sites)
+        free(((struct nsp_jvm_site *)nsp_entry_pointer(entry))->way.moves);
     nsp_map_free_values(&frames->sites);
     nsp_jvm_code_cache_deinit(&frames->cache);
 }

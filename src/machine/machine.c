@@ -170,9 +170,8 @@ uint32_t nsp_machine_process_of(const struct nsp_machine *machine, uint32_t tid)
 
 void nsp_machine_deinit(struct nsp_machine *machine)
 {
-    for (size_t i = 0; i < machine->spaces.capacity; i++)
-        if (machine->spaces.entries[i].value)
-            empty((struct nsp_space *)(uintptr_t)machine->spaces.entries[i].value);
+    NSP_EACH_ENTRY (entry, &machine->spaces)
+        empty(nsp_entry_pointer(entry));
     nsp_map_free_values(&machine->spaces);
     nsp_map_deinit(&machine->names);
     nsp_map_deinit(&machine->pids);

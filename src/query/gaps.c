@@ -23,11 +23,6 @@ static void add(struct nsp_gaps *gaps, uint64_t key, struct stretch stretch)
     NSP_PUSH(list, stretch);
 }
 
-static struct stretches *list_at(const struct nsp_gaps *gaps, size_t at)
-{
-    return (struct stretches *)(uintptr_t)gaps->lists.entries[at].value;
-}
-
 static int by_start(const void *left, const void *right)
 {
     const struct stretch *a = left, *b = right;
@@ -44,10 +39,8 @@ void nsp_gaps_init(struct nsp_gaps *gaps, const struct nsp_summary *summary)
         if (gap->tid)
             add(gaps, key_of(gap->pid, 0), stretch);
     }
-    for (size_t at = 0; at < gaps->lists.capacity; at++) {
-        struct stretches *list = list_at(gaps, at);
-        if (!list)
-            continue;
+    NSP_EACH_ENTRY (entry, &gaps->lists) {
+        struct stretches *list = nsp_entry_pointer(entry);
         NSP_SORT(list, by_start);
         for (size_t i = 1; i < list->count; i++)
             list->items[i].end_ns = NSP_MAX(list->items[i].end_ns, list->items[i - 1].end_ns);
@@ -56,9 +49,8 @@ void nsp_gaps_init(struct nsp_gaps *gaps, const struct nsp_summary *summary)
 
 void nsp_gaps_deinit(struct nsp_gaps *gaps)
 {
-    for (size_t at = 0; at < gaps->lists.capacity; at++)
-        if (list_at(gaps, at))
-            NSP_RELEASE(list_at(gaps, at));
+    NSP_EACH_ENTRY (entry, &gaps->lists)
+        NSP_RELEASE((struct stretches *)nsp_entry_pointer(entry));
     nsp_map_free_values(&gaps->lists);
 }
 

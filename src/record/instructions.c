@@ -81,21 +81,16 @@ struct nsp_error *nsp_instructions_list_moves(const struct nsp_target *target)
                             &moves.count, sizeof moves.count);
 }
 
-static struct nsp_space *space_at(const struct nsp_map *spaces, size_t at)
-{
-    return (struct nsp_space *)(uintptr_t)spaces->entries[at].value;
-}
-
 /* Each holds a descriptor. */
 static void free_ended_spaces(struct nsp_translating *translating)
 {
     if (translating->spaces.count < translating->spaces_swept + translating->spaces_swept / 4 + 4)
         return;
     struct nsp_map left = {0};
-    for (size_t at = 0; at < translating->spaces.capacity; at++) {
-        struct nsp_space *space = space_at(&translating->spaces, at);
-        if (space && nsp_space_exists(space))
-            nsp_map_put(&left, translating->spaces.entries[at].key, (uintptr_t)space);
+    NSP_EACH_ENTRY (entry, &translating->spaces) {
+        struct nsp_space *space = nsp_entry_pointer(entry);
+        if (nsp_space_exists(space))
+            nsp_map_put(&left, entry->key, (uintptr_t)space);
         else
             nsp_space_destroy(space);
     }
@@ -111,11 +106,9 @@ static const struct nsp_space *find_parent(const struct nsp_translating *transla
     for (size_t at = 0; stamp && at < NSP_LENGTH(translating->forked); at++)
         if (translating->forked[at] && nsp_space_stamp(translating->forked[at]) == stamp)
             return translating->forked[at];
-    for (size_t at = 0; stamp && at < translating->spaces.capacity; at++) {
-        const struct nsp_space *space = space_at(&translating->spaces, at);
-        if (space && nsp_space_stamp(space) == stamp)
-            return space;
-    }
+    NSP_EACH_ENTRY (entry, &translating->spaces)
+        if (stamp && nsp_space_stamp(nsp_entry_pointer(entry)) == stamp)
+            return nsp_entry_pointer(entry);
     return NULL;
 }
 
@@ -159,8 +152,8 @@ void nsp_instructions_serve(struct nsp_session *session, const struct nsp_rt_thr
 
 void nsp_translating_deinit(struct nsp_translating *translating)
 {
-    for (size_t at = 0; at < translating->spaces.capacity; at++)
-        nsp_space_destroy(space_at(&translating->spaces, at));
+    NSP_EACH_ENTRY (entry, &translating->spaces)
+        nsp_space_destroy(nsp_entry_pointer(entry));
     nsp_map_deinit(&translating->spaces);
     for (size_t at = 0; at < NSP_LENGTH(translating->forked); at++)
         nsp_space_destroy(translating->forked[at]);

@@ -299,18 +299,14 @@ static bool opens_own_memory(long directory, uint64_t path, uint64_t flags)
 enum nsp_cache_gap nsp_cache_find_obstacle(const uint64_t *registers)
 {
     uint32_t first = (uint32_t)registers[RDI];
+    if (nsp_rt_seccomp_mode((uint32_t)registers[RAX], first, registers[RSI], registers[RDX]) !=
+        SECCOMP_MODE_DISABLED)
+        return NSP_GAP_SECCOMP;
     switch ((uint32_t)registers[RAX]) {
     case SYS_prctl:
-        if (first == PR_SET_SECCOMP && (registers[RSI] == SECCOMP_MODE_STRICT || registers[RDX]))
-            return NSP_GAP_SECCOMP;
         return (first == PR_SET_TSC && registers[RSI] == PR_TSC_SIGSEGV) ||
                        first == PR_SET_SYSCALL_USER_DISPATCH
                    ? NSP_GAP_TAKES_OVER
-                   : NSP_GAP_NONE;
-    case SYS_seccomp: /* libseccomp tests for it with invalid arguments. */
-        return (first == SECCOMP_SET_MODE_STRICT && !(uint32_t)registers[RSI] && !registers[RDX]) ||
-                       (first == SECCOMP_SET_MODE_FILTER && registers[RDX])
-                   ? NSP_GAP_SECCOMP
                    : NSP_GAP_NONE;
     case SYS_arch_prctl:
         return first == ARCH_SET_GS || first == ARCH_ENABLE_SHADOW_STACK ? NSP_GAP_TAKES_OVER

@@ -181,6 +181,10 @@ void nsp_rt_before_syscall(struct nsp_rt_registers *registers)
     uint64_t first = registers->rdi;
     uint64_t second = registers->rsi;
     bool watch = false;
+    int seccomp =
+        nsp_rt_seccomp_mode((uint32_t)registers->rax, (uint32_t)first, second, registers->rdx);
+    if (seccomp != SECCOMP_MODE_DISABLED)
+        before_seccomp(seccomp == SECCOMP_MODE_STRICT);
     switch ((uint32_t)registers->rax) {
     case SYS_execve:
         watch = before_exec(AT_FDCWD, first, 0);
@@ -207,9 +211,7 @@ void nsp_rt_before_syscall(struct nsp_rt_registers *registers)
         before_exit(true, (uint8_t)first);
         break;
     case SYS_prctl:
-        if ((int)first == PR_SET_SECCOMP && (second == SECCOMP_MODE_STRICT || registers->rdx))
-            before_seccomp(second == SECCOMP_MODE_STRICT);
-        else if ((int)first == PR_SET_TSC && second == PR_TSC_SIGSEGV)
+        if ((int)first == PR_SET_TSC && second == PR_TSC_SIGSEGV)
             stop_recording();
         else if ((int)first == NSP_PRCTL_CLIP)
             ask_if_traced(NSP_REQUEST_CLIP, second);
@@ -217,12 +219,6 @@ void nsp_rt_before_syscall(struct nsp_rt_registers *registers)
     case SYS_arch_prctl:
         if ((int)first == ARCH_SET_GS)
             stop_recording();
-        break;
-    case SYS_seccomp: /* libseccomp tests for it with invalid arguments. */
-        if ((uint32_t)first == SECCOMP_SET_MODE_STRICT && !(uint32_t)second && !registers->rdx)
-            before_seccomp(true);
-        else if ((uint32_t)first == SECCOMP_SET_MODE_FILTER && registers->rdx)
-            before_seccomp(false);
         break;
     case SYS_userfaultfd:
         nsp_rt_arena()->image.settings.handles_faults = 1;

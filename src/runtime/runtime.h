@@ -3,7 +3,10 @@
  * globals. */
 #pragma once
 
+#include <linux/prctl.h>
+#include <linux/seccomp.h>
 #include <stdbool.h>
+#include <sys/syscall.h>
 
 #include "runtime/layout.h"
 
@@ -56,6 +59,22 @@ static inline bool nsp_rt_has_clone_arguments(uint64_t address, uint64_t size)
 {
     const uint64_t least_size = 64;
     return address >= NSP_PAGE && (int64_t)address > 0 && size >= least_size;
+}
+
+/* The mode that a call of prctl or seccomp would enter, or SECCOMP_MODE_DISABLED. libseccomp tests
+ * for the second with invalid arguments. */
+static inline int nsp_rt_seccomp_mode(uint32_t number, uint32_t first, uint64_t second,
+                                      uint64_t third)
+{
+    if (number == SYS_prctl && first == PR_SET_SECCOMP)
+        return second == SECCOMP_MODE_STRICT ? SECCOMP_MODE_STRICT
+               : third                       ? SECCOMP_MODE_FILTER
+                                             : SECCOMP_MODE_DISABLED;
+    if (number == SYS_seccomp && first == SECCOMP_SET_MODE_STRICT && !(uint32_t)second && !third)
+        return SECCOMP_MODE_STRICT;
+    if (number == SYS_seccomp && first == SECCOMP_SET_MODE_FILTER && third)
+        return SECCOMP_MODE_FILTER;
+    return SECCOMP_MODE_DISABLED;
 }
 
 /* Sleeps a little, or until *word is no longer `value`. False if the recorder has gone. */

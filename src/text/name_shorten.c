@@ -126,29 +126,29 @@ static void list_cuts(const char *name, struct cuts *cuts)
     NSP_SORT(cuts, compare_cuts);
 }
 
-/* What becomes of each byte of the name. */
-enum fate {
-    KEPT,
-    DROPPED,
-    REPLACED
-};
+#define DROPPED SIZE_MAX
 
 struct draft {
     const char *name;
-    uint8_t *fates;
+    size_t *cut_ends; /* By byte: 0 if it is kept, else DROPPED or the end of its ellipsis. */
     size_t length, columns;
 };
 
+/* Stepping over what has been cut keeps nested cuts from taking quadratic time. */
+static size_t next_piece(const struct draft *draft, size_t at)
+{
+    return draft->cut_ends[at] ? draft->cut_ends[at] : at + 1;
+}
+
 static bool takes_column(const struct draft *draft, size_t at)
 {
-    return draft->fates[at] == REPLACED ||
-           (draft->fates[at] == KEPT && (draft->name[at] & 0xc0) != 0x80);
+    return draft->cut_ends[at] || (draft->name[at] & 0xc0) != 0x80;
 }
 
 static size_t count_columns(const struct draft *draft, size_t start, size_t end)
 {
     size_t columns = 0;
-    for (size_t at = start; at < end; at++)
+    for (size_t at = start; at < end; at = next_piece(draft, at))
         columns += takes_column(draft, at);
     return columns;
 }
@@ -158,8 +158,13 @@ static void make_cut(struct draft *draft, size_t start, size_t end)
     size_t columns = count_columns(draft, start, end);
     if (columns < 2)
         return;
-    memset(draft->fates + start, DROPPED, end - start);
-    draft->fates[start] = REPLACED;
+    size_t at = start;
+    while (at < end) {
+        size_t next = next_piece(draft, at);
+        draft->cut_ends[at] = DROPPED;
+        at = next;
+    }
+    draft->cut_ends[start] = at;
     draft->columns -= columns - 1;
 }
 
@@ -168,7 +173,7 @@ static size_t find_column(const struct draft *draft, size_t column)
 {
     size_t at = 0;
     while (at < draft->length && !(takes_column(draft, at) && !column--))
-        at++;
+        at = next_piece(draft, at);
     return at;
 }
 
@@ -177,8 +182,8 @@ char *nsp_name_shorten(const char *plain, size_t width)
     if (!width)
         return nsp_strdup("");
     size_t length = strlen(plain);
-    NSP_AUTO_FREE uint8_t *fates = nsp_alloc(length, 1);
-    struct draft draft = {.name = plain, .fates = fates, .length = length};
+    NSP_AUTO_FREE size_t *cut_ends = nsp_alloc(length, sizeof *cut_ends);
+    struct draft draft = {.name = plain, .cut_ends = cut_ends, .length = length};
     draft.columns = count_columns(&draft, 0, length);
     if (draft.columns <= width)
         return nsp_strdup(plain);
@@ -192,10 +197,10 @@ char *nsp_name_shorten(const char *plain, size_t width)
                  find_column(&draft, draft.columns - (width - 1) / 2));
 
     struct nsp_bytes text = {0};
-    for (size_t at = 0; at < length; at++) {
-        if (fates[at] == REPLACED)
+    for (size_t at = 0; at < length; at = next_piece(&draft, at)) {
+        if (cut_ends[at])
             nsp_put_bytes(&text, ELLIPSIS, strlen(ELLIPSIS));
-        else if (fates[at] == KEPT)
+        else
             nsp_put_bytes(&text, plain + at, 1);
     }
     nsp_put_string(&text, "");

@@ -178,11 +178,8 @@ struct nsp_error *nsp_objects_forget_volatile(struct nsp_space *space)
 static void unshare_with_values(struct nsp_map *map, size_t size)
 {
     nsp_map_unshare(map);
-    for (size_t at = 0; at < map->capacity; at++) {
-        uint64_t *value = &map->entries[at].value;
-        if (*value)
-            *value = (uintptr_t)nsp_duplicate((void *)(uintptr_t)*value, size);
-    }
+    NSP_EACH_ENTRY (entry, map)
+        entry->value = (uintptr_t)nsp_duplicate(nsp_entry_pointer(entry), size);
 }
 
 void nsp_objects_copy(struct nsp_space *space)

@@ -124,8 +124,6 @@ def test_closing_lines(nanospan, pipeline):
     assert re.match(rf"nanospan: \d+ functions traced, 0 skipped; {calls} calls", counts)
     assert re.match(r"nanospan: wrote [\d.]+ \w?i?B to nanospan.data; estimated overhead", wrote)
     assert following == "nanospan: next: nanospan report"
-    one = nanospan.record(pipeline, "rows", options="-f main")
-    assert "nanospan: 1 function traced, 0 skipped; 1 call of 1 function\n" in one.stderr
 
 
 def test_closing_lines_count_one_in_the_singular(nanospan, pipeline):

@@ -418,11 +418,10 @@ static void name_missing_ranks(struct nsp_joined *joined, struct nsp_joined_job 
             nsp_map_put(&job->ranks, (uint64_t)part->rank, 1);
     NSP_AUTO_VECTOR struct nsp_numbers present = {0};
     uint32_t highest = 0, missing = 0;
-    for (size_t i = 0; i < job->ranks.capacity; i++)
-        if (job->ranks.entries[i].value) {
-            NSP_PUSH(&present, (uint32_t)job->ranks.entries[i].key);
-            highest = NSP_MAX(highest, NSP_LAST(&present));
-        }
+    NSP_EACH_ENTRY (entry, &job->ranks) {
+        NSP_PUSH(&present, (uint32_t)entry->key);
+        highest = NSP_MAX(highest, NSP_LAST(&present));
+    }
     NSP_AUTO_FREE char *ranks =
         nsp_other_ranks_text(&present, job->size ? job->size : highest, &missing);
     NSP_AUTO_FREE char *sentence = nsp_format("The file%s of %s %s missing.", nsp_plural(missing),

@@ -30,9 +30,8 @@ static int by_key(const void *left, const void *right)
 struct nsp_code_extents nsp_code_coverage_take(struct nsp_code_coverage *coverage)
 {
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct nsp_map_entry) words = {0};
-    for (size_t i = 0; i < coverage->unnamed.capacity; i++)
-        if (coverage->unnamed.entries[i].value)
-            NSP_PUSH(&words, coverage->unnamed.entries[i]);
+    NSP_EACH_ENTRY (entry, &coverage->unnamed)
+        NSP_PUSH(&words, *entry);
     nsp_map_deinit(&coverage->unnamed);
     NSP_SORT(&words, by_key);
     struct nsp_code_extents extents = {0};

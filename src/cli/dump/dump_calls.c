@@ -234,10 +234,8 @@ static void close_json(void *context)
 static void release_printer(struct printer *printer)
 {
     nsp_output_flush(&printer->output);
-    for (size_t i = 0; i < printer->labels.capacity; i++) {
-        struct label *label = (struct label *)(uintptr_t)printer->labels.entries[i].value;
-        if (!label)
-            continue;
+    NSP_EACH_ENTRY (entry, &printer->labels) {
+        struct label *label = nsp_entry_pointer(entry);
         free(label->whole);
         free(label->line);
         free(label->address);

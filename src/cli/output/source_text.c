@@ -102,9 +102,8 @@ void nsp_source_texts_warn(const struct nsp_source_texts *texts,
 
 void nsp_source_texts_deinit(struct nsp_source_texts *texts)
 {
-    for (size_t i = 0; i < texts->files.capacity; i++)
-        if (texts->files.entries[i].value)
-            nsp_strings_release((struct nsp_strings *)(uintptr_t)texts->files.entries[i].value);
+    NSP_EACH_ENTRY (entry, &texts->files)
+        nsp_strings_release(nsp_entry_pointer(entry));
     nsp_map_free_values(&texts->files);
     nsp_strings_release(&texts->missing);
     nsp_strings_release(&texts->changed);

@@ -72,9 +72,9 @@ const struct nsp_txn_instance *nsp_txn_series_typical(const struct nsp_txn_serie
 
 void nsp_txn_series_deinit(struct nsp_txn_series *series)
 {
-    for (size_t i = 0; i < series->periods.capacity; i++) {
-        struct nsp_txn_period *periods = (void *)(uintptr_t)series->periods.entries[i].value;
-        for (size_t period = 0; periods && period < NSP_TXN_PERIODS; period++)
+    NSP_EACH_ENTRY (entry, &series->periods) {
+        struct nsp_txn_period *periods = nsp_entry_pointer(entry);
+        for (size_t period = 0; period < NSP_TXN_PERIODS; period++)
             nsp_histogram_deinit(&periods[period].durations);
     }
     nsp_map_free_values(&series->periods);

@@ -9,9 +9,8 @@ enum {
 
 void nsp_adapter_texts_deinit(struct nsp_adapter_texts *texts)
 {
-    for (size_t i = 0; i < texts->texts.capacity; i++)
-        if (texts->texts.entries[i].value)
-            NSP_RELEASE((struct nsp_bytes *)(uintptr_t)texts->texts.entries[i].value);
+    NSP_EACH_ENTRY (entry, &texts->texts)
+        NSP_RELEASE((struct nsp_bytes *)nsp_entry_pointer(entry));
     nsp_map_free_values(&texts->texts);
     nsp_map_deinit(&texts->functions);
     nsp_map_deinit(&texts->told);

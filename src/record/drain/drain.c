@@ -336,10 +336,9 @@ void nsp_drain_catch_up(struct nsp_drain *drain)
 void nsp_drain_list_processes(struct nsp_drain *drain, struct nsp_pids *pids)
 {
     nsp_session_lock(drain->session);
-    for (size_t i = 0; i < drain->processes.capacity; i++) {
-        const struct nsp_drained_process *process =
-            (void *)(uintptr_t)drain->processes.entries[i].value;
-        if (process && process->pid > 0)
+    NSP_EACH_ENTRY (entry, &drain->processes) {
+        const struct nsp_drained_process *process = nsp_entry_pointer(entry);
+        if (process->pid > 0)
             NSP_PUSH(pids, process->pid);
     }
     nsp_session_unlock(drain->session);

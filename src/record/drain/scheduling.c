@@ -130,8 +130,6 @@ void nsp_scheduling_finish(struct nsp_scheduling *scheduling)
 
 static void destroy_history(struct history *history)
 {
-    if (!history)
-        return;
     free(history->absences.items);
     free(history->faults.items);
     free(history);
@@ -142,8 +140,8 @@ void nsp_scheduling_close(struct nsp_scheduling *scheduling)
     await_opener(scheduling);
     nsp_switch_rings_close(&scheduling->rings);
     nsp_error_destroy(scheduling->refusal);
-    for (size_t i = 0; i < scheduling->histories.capacity; i++)
-        destroy_history((struct history *)(uintptr_t)scheduling->histories.entries[i].value);
+    NSP_EACH_ENTRY (entry, &scheduling->histories)
+        destroy_history(nsp_entry_pointer(entry));
     nsp_map_deinit(&scheduling->histories);
     NSP_RELEASE(&scheduling->unclaimed);
     NSP_RELEASE(&scheduling->switches);

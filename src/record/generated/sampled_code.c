@@ -164,11 +164,9 @@ static void finish_piece(struct piece *piece, struct nsp_sample_writer *writer,
                          struct nsp_generator *generator, struct nsp_kept_code *kept)
 {
     nsp_generator_find_inlining(generator, piece->code);
-    for (size_t i = 0; piece->code->frame_count && i < piece->frames.capacity; i++) {
-        struct nsp_map_entry entry = piece->frames.entries[i];
-        if (entry.value)
-            describe(writer, (uint32_t)entry.value, piece->code, piece->number, entry.key);
-    }
+    NSP_EACH_ENTRY (entry, &piece->frames)
+        if (piece->code->frame_count)
+            describe(writer, (uint32_t)entry->value, piece->code, piece->number, entry->key);
     nsp_map_deinit(&piece->frames);
     if (!piece->number)
         return;
@@ -182,10 +180,8 @@ void nsp_sampled_code_finish(struct nsp_sampled_code *sampled, struct nsp_sample
                              struct nsp_generator *generator, struct nsp_kept_code *kept)
 {
     close_frames(sampled, writer, generator);
-    for (size_t i = 0; i < sampled->pieces.capacity; i++)
-        if (sampled->pieces.entries[i].value)
-            finish_piece((struct piece *)(uintptr_t)sampled->pieces.entries[i].value, writer,
-                         generator, kept);
+    NSP_EACH_ENTRY (entry, &sampled->pieces)
+        finish_piece(nsp_entry_pointer(entry), writer, generator, kept);
     nsp_map_free_values(&sampled->pieces);
 }
 

@@ -141,12 +141,9 @@ void nsp_blocked_time_follow(struct nsp_blocked_time *blocked, const struct nsp_
 void nsp_blocked_time_finish(struct nsp_blocked_time *blocked, uint64_t ns,
                              struct nsp_recording *recording)
 {
-    for (size_t i = 0; i < blocked->threads.capacity; i++) {
-        struct thread *thread = (struct thread *)(uintptr_t)blocked->threads.entries[i].value;
-        if (thread) {
-            end_wait(blocked, thread, ns);
-            end_thread(blocked, thread);
-        }
+    NSP_EACH_ENTRY (entry, &blocked->threads) {
+        end_wait(blocked, nsp_entry_pointer(entry), ns);
+        end_thread(blocked, nsp_entry_pointer(entry));
     }
     nsp_map_deinit(&blocked->threads);
     if (!blocked->estimated_ns && !blocked->unseen_ns)

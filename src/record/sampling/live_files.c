@@ -194,9 +194,9 @@ void nsp_live_files_identify(struct nsp_live_files *files, struct nsp_change *ch
 
 void nsp_live_files_check(struct nsp_live_files *files)
 {
-    for (size_t i = 0; i < files->by_number.capacity; i++) {
-        struct live_file *file = (struct live_file *)(uintptr_t)files->by_number.entries[i].value;
-        if (file && file->is_mapped && file->binary->elf && !file->binary->why_missing &&
+    NSP_EACH_ENTRY (entry, &files->by_number) {
+        struct live_file *file = nsp_entry_pointer(entry);
+        if (file->is_mapped && file->binary->elf && !file->binary->why_missing &&
             nsp_mapped_file_was_overwritten(file->binary->elf, &file->status))
             file->binary->why_missing = nsp_strdup("it was overwritten during the run");
     }
@@ -204,9 +204,8 @@ void nsp_live_files_check(struct nsp_live_files *files)
 
 void nsp_live_files_deinit(struct nsp_live_files *files)
 {
-    for (size_t i = 0; i < files->by_number.capacity; i++)
-        if (files->by_number.entries[i].value)
-            nsp_close_slot(&((struct live_file *)(uintptr_t)files->by_number.entries[i].value)->fd);
+    NSP_EACH_ENTRY (entry, &files->by_number)
+        nsp_close_slot(&((struct live_file *)nsp_entry_pointer(entry))->fd);
     nsp_map_free_values(&files->by_number);
     nsp_map_deinit(&files->by_content);
     nsp_map_deinit(&files->by_name);

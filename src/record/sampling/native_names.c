@@ -192,12 +192,9 @@ void nsp_native_code_name_fully(struct nsp_native_code *code, void (*before_code
     }
     before_code(context);
     NSP_EACH (namer, &namers) {
-        const struct nsp_map *codes = &namer->file->codes;
-        for (size_t i = 0; i < codes->capacity; i++) {
-            uint32_t number = (uint32_t)codes->entries[i].value;
-            if (number && nsp_samples_wants_code(namer->writer, number))
-                put_code(namer, codes->entries[i].key, number);
-        }
+        NSP_EACH_ENTRY (entry, &namer->file->codes)
+            if (nsp_samples_wants_code(namer->writer, (uint32_t)entry->value))
+                put_code(namer, entry->key, (uint32_t)entry->value);
         namer_deinit(namer);
     }
 }

@@ -403,10 +403,8 @@ void nsp_resolver_finish(struct nsp_resolver *resolver)
                        nsp_format_count(resolver->completed).text, nsp_plural(resolver->completed));
         nsp_recording_add_note(resolver->options.recording, note);
     }
-    for (size_t i = 0; i < resolver->threads.capacity; i++)
-        if (resolver->threads.entries[i].value)
-            nsp_outer_stack_deinit(
-                &((struct thread *)(uintptr_t)resolver->threads.entries[i].value)->outer);
+    NSP_EACH_ENTRY (entry, &resolver->threads)
+        nsp_outer_stack_deinit(&((struct thread *)nsp_entry_pointer(entry))->outer);
     nsp_map_free_values(&resolver->threads);
     nsp_native_code_deinit(&resolver->native);
     nsp_kernel_frames_deinit(&resolver->kernel);

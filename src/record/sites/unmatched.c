@@ -66,10 +66,9 @@ static void offer_files(const struct nsp_session *session, struct nsp_near_names
 static void offer_sources(const struct nsp_session *session, struct nsp_near_names *near,
                           size_t count)
 {
-    const struct nsp_map *names = &session->source_names;
-    for (size_t i = 0; i < names->capacity; i++)
-        for (size_t glob = 0; names->entries[i].value && glob < count; glob++)
-            nsp_near_names_offer(&near[glob], (const char *)(uintptr_t)names->entries[i].value);
+    NSP_EACH_ENTRY (entry, &session->source_names)
+        for (size_t glob = 0; glob < count; glob++)
+            nsp_near_names_offer(&near[glob], nsp_entry_pointer(entry));
 }
 
 /* `advice` stands in for near names where there are none. */

@@ -307,8 +307,6 @@ void model_check_edges(const struct model *model, const struct nsp_tree *tree)
             nsp_map_put(&edges, edge, nsp_map_get(&edges, edge) + node->figures.calls);
     }
     assert_int_equal(edges.count, model->edges.count);
-    for (size_t i = 0; i < edges.capacity; i++)
-        if (edges.entries[i].value)
-            assert_int_equal(edges.entries[i].value,
-                             nsp_map_get(&model->edges, edges.entries[i].key));
+    NSP_EACH_ENTRY (entry, &edges)
+        assert_int_equal(entry->value, nsp_map_get(&model->edges, entry->key));
 }

@@ -34,8 +34,10 @@ static void compare_with_array(size_t key_count, uint64_t seed)
         for (size_t i = 0; i < key_count; i++)
             assert_int_equal(nsp_map_get(&map, model[i].key), model[i].value);
     }
-    for (size_t i = 0; i < map.capacity; i++)
-        count -= map.entries[i].value != 0;
+    NSP_EACH_ENTRY (entry, &map) {
+        assert_int_equal(nsp_map_get(&map, entry->key), entry->value);
+        count--;
+    }
     assert_int_equal(count, 0);
     nsp_map_deinit(&map);
 }

@@ -1,5 +1,6 @@
 #include "testing.h"
 
+#include "base/bytes.h"
 #include "text/names.h"
 #include "text/text.h"
 
@@ -151,6 +152,16 @@ static void damaged_names_still_fit(void **state)
     }
 }
 
+static void a_name_of_many_scopes_keeps_its_last(void **state)
+{
+    (void)state;
+    NSP_AUTO_VECTOR struct nsp_bytes name = {0};
+    for (int scope = 0; scope < 80000; scope++)
+        nsp_put_bytes(&name, "a::", 3);
+    nsp_put_string(&name, "last");
+    assert_shortens((char *)name.items, "…::last");
+}
+
 /* Each template argument is A<the one before, the one before>. */
 static char *doubling_symbol(int levels)
 {
@@ -177,6 +188,7 @@ int main(void)
         cmocka_unit_test(names_are_demangled),
         cmocka_unit_test(a_name_that_would_take_gigabytes_stays_mangled),
         cmocka_unit_test(arguments_give_way_then_scopes_then_the_middle),
+        cmocka_unit_test(a_name_of_many_scopes_keeps_its_last),
         cmocka_unit_test(operators_are_not_brackets),
         cmocka_unit_test(lambdas_and_rust_paths_keep_their_shape),
         cmocka_unit_test(characters_are_not_split),
