@@ -25,7 +25,15 @@ SETUPS = {
         zle -N show; bindkey -e; bindkey '^T' show
     """,
 }
-SHELLS = {"bash": ["bash", "--rcfile", ".zshrc", "-i"], "zsh": ["zsh", "-d", "-i"]}
+SETUPS["bare bash"] = (
+    SETUPS["bash"].replace(
+        "/usr/share/bash-completion/bash_completion",
+        "$XDG_DATA_DIRS/bash-completion/completions/nanospan",
+    )
+    + "unset -f _init_completion\n"
+)
+BASH = ["bash", "--rcfile", ".zshrc", "-i"]
+SHELLS = {"bash": BASH, "bare bash": BASH, "zsh": ["zsh", "-d", "-i"]}
 
 LINES = {
     "nanospan repo": "nanospan report",
@@ -40,6 +48,7 @@ LINES = {
     "nanospan tree -f firs": "nanospan tree -f firs",
     "nanospan record -qo firs": "nanospan record -qo first.data",
     "nanospan record --output=firs": "nanospan record --output=first.data",
+    "nanospan html --baseline firs": "nanospan html --baseline first.data",
     "nanospan import --sysroot fi": "nanospan import --sysroot files",
     "nanospan record -- nanosp": "nanospan record -- nanospan",
     "nanospan record -f a::b --last=1s nanospan ann": "nanospan record -f a::b --last=1s nanospan annotate",  # noqa: E501
@@ -48,7 +57,7 @@ LINES = {
 
 @pytest.mark.parametrize("shell", SHELLS)
 def test_tab_completes(nanospan, prefix, shell):
-    require(shell)
+    require(SHELLS[shell][0])
     if shell == "bash" and not os.path.exists("/usr/share/bash-completion/bash_completion"):
         pytest.skip("bash-completion is not installed")
     home = nanospan.directory
@@ -74,12 +83,17 @@ def test_tab_completes(nanospan, prefix, shell):
         return found
 
     await_output("ready:")
+    lines = LINES
+    if shell == "bare bash":
+        lines = {
+            typed: line for typed, line in LINES.items() if not re.search("=|-- |sysroot", typed)
+        }
     completed = {}
-    for typed in LINES:
+    for typed in lines:
         os.write(keyboard, f"{typed}\t\x14".encode())
         completed[typed] = await_output(r"<line\|(.*?)>")[1].rstrip(" /")
     os.close(keyboard)
-    assert completed == LINES
+    assert completed == lines
 
 
 def offered(nanospan, *words):
