@@ -88,6 +88,18 @@ static bool lacks_a_dash(const struct option *options, const char *word)
     return false;
 }
 
+/* getopt takes any word for a value, so with an empty variable `-o $OUT -- ./program` would write
+ * to a file named `--`. */
+static bool is_no_value(const struct option *options, const char *word)
+{
+    if (!nsp_starts_with(word, "--"))
+        return false;
+    for (; word[2] && options->name; options++)
+        if (!strcmp(word + 2, options->name))
+            return true;
+    return !word[2];
+}
+
 /* Consumes `err`, which `option` caused. */
 static int refuse_value(const char *command, const struct option *options, int option,
                         struct nsp_error *err)
@@ -141,6 +153,8 @@ int nsp_parse_arguments(const struct nsp_syntax *syntax, void *settings, int arg
             break;
         if (option == '?' || option == ':')
             return refuse_option(argv[0], options.items, option, word);
+        if (optarg == argv[optind - 1] && is_no_value(options.items, optarg))
+            return nsp_usage_error(argv[0], "option '%s' needs a value before '%s'", word, optarg);
         if (option == 'h') {
             fputs(syntax->help, stdout);
             return 0;

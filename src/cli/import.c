@@ -2,10 +2,10 @@
 #include "import/import.h"
 
 #include <signal.h>
-#include <sys/stat.h>
 
 #include "cli/command.h"
 #include "cli/output/progress_bar.h"
+#include "cli/slips.h"
 #include "text/text.h"
 #include "text/units.h"
 
@@ -35,13 +35,14 @@ enum {
 static struct nsp_error *take(void *settings, int option, const char *value)
 {
     struct nsp_import_options *options = settings;
-    struct stat entry;
     if (!*value)
         return nsp_error_create("the name is empty");
     if (option == NSP_OPERAND && options->source)
         return nsp_error_create("only one source can be imported; name the output with -o");
-    if (option == OPTION_ROOT && (stat(value, &entry) || !S_ISDIR(entry.st_mode)))
-        return nsp_error_create("%s is not a folder", value);
+    if (option == 'o' && !strcmp(value, "-"))
+        return nsp_error_create("name a file or a pipe, such as /dev/stdout");
+    if (option == OPTION_ROOT)
+        NSP_TRY(nsp_require_folder(value));
     *(option == 'o'            ? &options->output
       : option == OPTION_ROOT  ? &options->root
       : option == OPTION_EVENT ? &options->event

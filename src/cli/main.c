@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/help/completion.h"
 #include "cli/help/manual.h"
+#include "cli/slips.h"
 #include "text/near_names.h"
 
 static int refuse_command(const char *word)
@@ -8,6 +9,10 @@ static int refuse_command(const char *word)
     if (strchr(word, '/'))
         return nsp_usage_error(
             NULL, "unknown command '%s'; to trace it, type: nanospan record -- %s", word, word);
+    const char *meant = nsp_slip_of_command(word);
+    if (meant)
+        return nsp_usage_error(NULL, "unknown command '%s'; did you mean 'nanospan %s'?", word,
+                               meant);
     struct nsp_near_names near = {.glob = word};
     if (*word == '-') {
         nsp_near_names_offer(&near, "--help");
@@ -36,6 +41,11 @@ static int print_help(FILE *stream, int status)
     return status;
 }
 
+static bool asks_for_help(const char *word)
+{
+    return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
+}
+
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2)
@@ -45,8 +55,9 @@ static int dispatch(int argc, char **argv)
         puts("nanospan " NSP_VERSION);
         return 0;
     }
-    if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"))
-        return argc > 2 ? run(2, (char *[]){argv[2], "--help", NULL}) : print_help(stdout, 0);
+    if (asks_for_help(word))
+        return argc > 2 && !asks_for_help(argv[2]) ? run(2, (char *[]){argv[2], "--help", NULL})
+                                                   : print_help(stdout, 0);
     /* These two are for the scripts in completions/, and for the build. */
     if (!strcmp(word, "--complete") && argc > 2) {
         nsp_complete(argv + 2, (size_t)argc - 2);

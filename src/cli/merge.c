@@ -13,7 +13,7 @@ static const char help[] =
     "Nothing is lost or changed. FILE is " NSP_DEFAULT_TRACE " by default.\n"
     "\n"
     "Options:\n"
-    "  -o, --output OUT  Write this file or pipe\n"
+    "  -o, --output OUT  Write this file or pipe; an earlier trace is kept as OUT.old\n"
     "  -h, --help        Show this help\n"
     "\n"
     "Examples:\n"
@@ -78,7 +78,7 @@ static struct nsp_error *write_merged(const struct settings *settings,
                                       struct nsp_progress *progress, uint64_t *size)
 {
     NSP_CLEANUP(nsp_export_file_close) struct nsp_export_file file = {0};
-    NSP_TRY(nsp_export_file_open(&file, settings->output, settings->inputs.items[0]));
+    NSP_TRY(nsp_export_file_open_trace(&file, settings->output, settings->inputs.items[0]));
     if (file.is_terminal)
         return nsp_error_create("a trace is binary: name a file with -o");
     NSP_TRY(

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "cli/command.h"
+#include "cli/slips.h"
 #include "query/flow/instructions.h"
 #include "query/samples/samples.h"
 #include "text/text.h"
@@ -132,6 +133,8 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     struct nsp_view *view = parsing->view;
     switch (option) {
     case NSP_OPERAND:
+        if (!*value)
+            return nsp_error_create("the name is empty");
         if (parsing->command->takes_name && !view->name) {
             view->name = value;
             return NULL;
@@ -246,6 +249,33 @@ static struct nsp_error *open_traces(struct nsp_view *view)
                             "'nanospan record -- PROGRAM'");
 }
 
+/* Why the trace may have failed to open, or NULL. The caller frees it. */
+static char *guess_at_operand(const struct nsp_view *view, const struct nsp_view_command *command)
+{
+    const char *path = view->baseline_path && !view->baseline ? view->baseline_path : view->path;
+    if (!access(path, F_OK))
+        return nsp_slip_of_file(path);
+    if (errno != ENOENT || strstr(path, ".data") || path == view->baseline_path)
+        return NULL;
+    if (command->writes_file)
+        return nsp_strdup("if that is the output, put -o before it");
+    if (command->compares || command->takes_name || strpbrk(path, "./"))
+        return NULL;
+    return nsp_strdup("if that is a function, put -f before it");
+}
+
+/* Consumes `err`, and adds what the user may have meant. */
+static int fail(const struct nsp_view *view, const struct nsp_view_command *command,
+                struct nsp_error *err)
+{
+    NSP_AUTO_FREE char *guess = view->trace ? NULL : guess_at_operand(view, command);
+    if (!guess && view->name && nsp_is_trace_file(view->name))
+        guess = nsp_format("%s is a trace, so name a function before it", view->name);
+    if (guess)
+        nsp_text_append(&err->message, "; ", "%s", guess);
+    return nsp_fail(err);
+}
+
 static void close_view(struct nsp_view *view)
 {
     nsp_trace_close(view->trace);
@@ -274,7 +304,7 @@ int nsp_view_run(const struct nsp_view_command *command, void *settings, int arg
     if (!err)
         err = command->show(&view, settings);
     nsp_screen_close(&view.screen);
-    return err ? nsp_fail(err) : 0;
+    return err ? fail(&view, command, err) : 0;
 }
 
 const char *nsp_signal_of_status(int status)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import resource
+import shutil
 import signal
 import stat
 import time
@@ -98,6 +99,26 @@ def test_trace_is_never_overwritten(traced, tmp_path):
             result = traced.run("export", "--format", "csv", "-o", name, stdout=appending)
             assert result.returncode == 1 and "the trace itself" in result.stderr
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("command", ["export --format csv", "html"])
+def test_another_trace_is_not_overwritten_either(traced, tmp_path, command):
+    shutil.copy(tmp_path / "nanospan.data", tmp_path / "other")
+    (tmp_path / "link").symlink_to("other")
+    before = contents(tmp_path)
+    for name in "other", "link":
+        result = traced.run(*command.split(), "-o", name)
+        if "built without" in result.stderr:
+            pytest.skip("this build has no page")
+        assert result.returncode == 1 and "a trace, which would be lost" in result.stderr
+    assert contents(tmp_path) == before
+
+
+def test_merge_keeps_an_earlier_trace(traced, pipeline, tmp_path):
+    assert traced.run("record", "-o", "other", "--", pipeline, "rows").returncode == 0
+    earlier = (tmp_path / "other").read_bytes()
+    assert traced.run("merge", "-o", "other").returncode == 0
+    assert (tmp_path / "other.old").read_bytes() == earlier != (tmp_path / "other").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,16 @@ def test_an_option_means_the_same_in_every_command(helps):
         ("--verison", "did you mean '--version'?"),
         ("--json report", "the command comes first"),
         ("./server", "nanospan record -- ./server"),
+        ("trace ./server", "did you mean 'nanospan record -- PROGRAM'?"),
+        ("attach 1234", "did you mean 'nanospan record -p PID'?"),
+        ("record -o -- true", "option '-o' needs a value before '--'"),
+        ("record --output --quiet true", "option '--output' needs a value before '--quiet'"),
+        ("report -f --json", "option '-f' needs a value before '--json'"),
+        ("export flame.svg", "to write flame.svg, put -o before it"),
+        ("export -o page.html", "'nanospan html'"),
+        ("import perf.data -o -", "name a file or a pipe"),
+        ("annotate main --source-dir missing", "missing is not a folder"),
+        ("html --source-dir missing", "missing is not a folder"),
         ("report --jsno", "did you mean '--json'?"),
         ("report --srot=calls", "did you mean '--sort'?"),
         ("report -from 1s", "did you mean '--from'?"),
@@ -80,8 +90,33 @@ def test_a_slip_gets_a_suggestion(nanospan, typed, answer):
     assert (result.returncode, result.stdout) == (2, "") and answer in result.stderr
 
 
+@pytest.mark.parametrize(
+    "typed, answer",
+    [
+        ("report parse_row", "put -f before it\n"),
+        ("report missing.data", "No such file or directory\n"),
+        ("html page.html", "put -o before it\n"),
+        ("report perf.data", "nanospan import perf.data\n"),
+        ("diff perf.data nanospan.data", "nanospan import perf.data\n"),
+        ("tree program", "nanospan record -- ./program\n"),
+        ("explain nanospan.data", "name a function before it\n"),
+        ("annotate nanospan.data parse_row", "name a function before it\n"),
+    ],
+)
+def test_a_name_in_the_wrong_place_gets_a_suggestion(nanospan, pipeline, tmp_path, typed, answer):
+    nanospan.record(pipeline, "rows")
+    (tmp_path / "program").symlink_to(pipeline)
+    (tmp_path / "perf.data").write_bytes(b"PERFILE2" + bytes(100))
+    result = nanospan.run(*typed.split())
+    assert result.returncode == 1 and result.stderr.endswith(answer)
+
+
+def test_help_on_help_is_the_list_of_commands(nanospan):
+    assert nanospan.view("help", "help") == nanospan.view("--help")
+
+
 def test_a_value_or_a_traced_command_may_look_like_a_slip(nanospan):
-    result = nanospan.run("record", "-x", "-quiet", "echo", "-quiet")
+    result = nanospan.run("record", "-x", "-quiet", "--exclude=--", "echo", "-quiet")
     assert (result.returncode, result.stdout) == (0, "-quiet\n")
 
 

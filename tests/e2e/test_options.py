@@ -137,6 +137,13 @@ def test_next_command_can_be_pasted(nanospan, pipeline):
     nanospan.load("my run.data").check_calls(parse_row=20)
 
 
+def test_the_program_is_not_taken_for_the_output(nanospan, pipeline, tmp_path):
+    shutil.copy(pipeline, tmp_path / "program")
+    result = nanospan.run("record", "-o", "program", "--", "./program", "rows")
+    assert result.returncode == 2 and "the program itself" in result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["program"]
+
+
 def test_quiet(nanospan, pipeline):
     assert nanospan.record(pipeline, "rows", options="-q").stderr == ""
 

@@ -45,6 +45,9 @@ def test_two_launches_are_matched_apart(nanospan):
     nanospan.view("merge", "old", "new", "-o", "both")
     info = nanospan.json("info", "both")
     assert (info["messages"], info["unmatched_sends"], info["complete"]) == (24, 0, True)
+    matrix = nanospan.json("report", "--parallel", "both")["matrix"]
+    assert [cell["messages"] for cell in matrix] == [3 + 5] * 3
+    assert "figures span 2 launches" in nanospan.view("report", "--parallel", "both")
 
 
 def hosts(count, each=2, **more):

@@ -121,6 +121,12 @@ def test_annotate_agrees_with_objdump_without_the_program(nanospan, sampled):
     assert sum(row["self_samples"] for row in spin["code"]) == selves["spin"] + selves["mix"]
 
 
+def test_annotate_says_where_the_samples_of_a_mere_caller_are(nanospan, sampled):
+    sampled()
+    assert "tree --samples --root _start" in nanospan.view("annotate", "_start")
+    assert "spin" in nanospan.view("tree", "--samples", "--root", "_start")
+
+
 def test_annotate_takes_code_that_was_not_kept_from_an_unchanged_file(nanospan, sampled):
     program = sampled()
 

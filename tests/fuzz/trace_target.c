@@ -76,8 +76,8 @@ static const char *const views[] = {
     "export --format dot",
     "export --format otf2 -o out.otf2",
     "export --format paraver -o out.prv",
-    "merge -o out",
-    "merge -o out fixtures/mpi.data",
+    "merge -o merged",
+    "merge -o merged fixtures/mpi.data",
 };
 
 static const char *const filters[] = {

@@ -2,6 +2,7 @@
 #include "cli/annotate/annotate_listing.h"
 #include "cli/command.h"
 #include "cli/module_files.h"
+#include "cli/slips.h"
 #include "query/samples/sample_counts.h"
 #include "x86/decode.h"
 
@@ -38,7 +39,7 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     struct nsp_annotation_style *settings = opaque;
     if (option == OPTION_SOURCE) {
         settings->folder = value;
-        return NULL;
+        return nsp_require_folder(value);
     }
     settings->by_line = !strcmp(value, "line");
     return settings->by_line || !strcmp(value, "instruction")

@@ -181,6 +181,22 @@ static void print_sum(const struct nsp_view *view, const struct nsp_annotation *
                          nsp_format_count(calls).text, nsp_plural(calls));
 }
 
+static void say_why_none(const struct nsp_view *view)
+{
+    bool is_only_a_caller = view->summary->of_samples && !view->trace->filter_text;
+    nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN, "No instruction of that function %s.",
+                     view->trace->filter_text ? "passes the filter"
+                     : is_only_a_caller       ? "has a sample"
+                                              : "ran");
+    if (!is_only_a_caller)
+        return;
+    NSP_AUTO_FREE char *name = nsp_shell_quote(view->name);
+    nsp_terminal_say(&view->terminal, NSP_STYLE_PLAIN,
+                     "tree --samples --root %s shows the samples in what it called, and record "
+                     "--instructions counts every instruction.",
+                     name);
+}
+
 void nsp_annotations_print(struct nsp_view *view, const struct nsp_annotation_style *settings,
                            const struct nsp_annotations *listings)
 {
@@ -202,10 +218,7 @@ void nsp_annotations_print(struct nsp_view *view, const struct nsp_annotation_st
         nsp_terminal_blank_line(terminal);
     }
     if (!shown)
-        nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "No instruction of that function %s.",
-                         view->trace->filter_text    ? "passes the filter"
-                         : view->summary->of_samples ? "has a sample"
-                                                     : "ran");
+        say_why_none(view);
     if (shown < listings->count)
         nsp_terminal_say(terminal, NSP_STYLE_PLAIN, "Hid %s more function%s; --all shows them.",
                          nsp_format_count(listings->count - shown).text,

@@ -1,4 +1,6 @@
 /* `nanospan export`: a trace in the format of another tool. */
+#include <fnmatch.h>
+
 #include "export/export.h"
 
 #include "cli/command.h"
@@ -85,6 +87,15 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     }
 }
 
+static struct nsp_error *ask_for_format(const struct nsp_view *view, const char *output)
+{
+    if (!output && view->path && nsp_export_format_of_path(view->path))
+        return nsp_error_create("to write %s, put -o before it", view->path);
+    if (output && !fnmatch("*.html", output, 0))
+        return nsp_error_create("a page is written by 'nanospan html'");
+    return nsp_error_create("choose a --format: " FORMAT_NAMES);
+}
+
 static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
 {
     struct settings *settings = opaque;
@@ -98,7 +109,7 @@ static struct nsp_error *prepare(struct nsp_view *view, void *opaque)
         NSP_TRY(nsp_txn_query_adopt(&view->query, &view->filter));
     }
     if (!settings->format)
-        return nsp_error_create("choose a --format: " FORMAT_NAMES);
+        return ask_for_format(view, settings->output);
     if (settings->weight_given && settings->format != &nsp_export_folded)
         return nsp_error_create("--weight is only for --format folded");
     if (settings->nodes_given && settings->format != &nsp_export_dot)

@@ -8,6 +8,7 @@
 
 #include "base/file_identity.h"
 #include "base/own_files.h"
+#include "cli/slips.h"
 #include "trace/parts.h"
 
 enum {
@@ -119,8 +120,8 @@ struct nsp_error *nsp_export_file_check(const char *path, const char *trace_path
                : NULL;
 }
 
-struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char *path,
-                                       const char *trace_path)
+struct nsp_error *nsp_export_file_open_trace(struct nsp_export_file *file, const char *path,
+                                             const char *trace_path)
 {
     signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then an error like a full disk. */
     path = path_or_null(path);
@@ -140,6 +141,30 @@ struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char 
     if (!file->stream)
         nsp_out_of_memory();
     return NULL;
+}
+
+static bool replaces_trace(const struct nsp_export_file *file)
+{
+    return file->final_path && nsp_is_trace_file(file->final_path);
+}
+
+struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char *path,
+                                       const char *trace_path)
+{
+    NSP_TRY(nsp_export_file_open_trace(file, path, trace_path));
+    if (!replaces_trace(file))
+        return NULL;
+    return nsp_error_create("cannot write %s: it is a trace, which would be lost; to read it, name "
+                            "it without -o",
+                            file->name);
+}
+
+static struct nsp_error *keep_earlier_trace(const struct nsp_export_file *file)
+{
+    NSP_AUTO_FREE char *old = nsp_format("%s.old", file->final_path);
+    return rename(file->final_path, old)
+               ? nsp_error_system(errno, "cannot keep the existing %s as %s", file->name, old)
+               : NULL;
 }
 
 /* A link cannot replace a file, so it goes by way of a name of its own. */
@@ -171,6 +196,8 @@ struct nsp_error *nsp_export_file_commit(struct nsp_export_file *file)
     if (file->final_path && !file->write_error)
         NSP_TRY(give_temporary_name(file));
     close_stream(file);
+    if (!file->write_error && replaces_trace(file))
+        NSP_TRY(keep_earlier_trace(file));
     if (file->final_path && !file->write_error && rename(file->temporary_path, file->final_path))
         file->write_error = errno;
     if (file->write_error && file->write_error != EPIPE)

@@ -18,10 +18,14 @@ struct nsp_export_file {
 };
 
 /* `path` is borrowed; NULL or "-" stands for standard output. Refuses the file at `trace_path`,
- * under any name. A new file is readable by its owner alone, as a trace is. Whether or not this
- * fails, the caller closes *file. */
+ * under any name, and any other trace. A new file is readable by its owner alone, as a trace is.
+ * Whether or not this fails, the caller closes *file. */
 struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char *path,
                                        const char *trace_path);
+
+/* Likewise for writing a trace, which may replace another. The commit keeps that as PATH.old. */
+struct nsp_error *nsp_export_file_open_trace(struct nsp_export_file *file, const char *path,
+                                             const char *trace_path);
 
 /* Whether `path` is standard output, a pipe, a device or a descriptor, and so has no files beside
  * it. */

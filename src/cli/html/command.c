@@ -3,6 +3,7 @@
 
 #include "cli/export/export_file.h"
 #include "cli/html/page.h"
+#include "cli/slips.h"
 
 static const char help[] =
     "Usage: nanospan html [OPTIONS] [FILE] -o OUT\n"
@@ -13,7 +14,7 @@ static const char help[] =
     "\n"
     "Options:\n"
     "  -o, --output OUT     Write this file or pipe, not standard output\n"
-    "      --baseline OLD   Compare with this older trace too\n"
+    "      --baseline FILE  Compare with this older trace too\n"
     "      --source         Include the source text around hot lines\n"
     "      --source-dir DIR Likewise, and look for the files here first\n" NSP_SAMPLES_HELP
         NSP_TIMES_HELP "  -h, --help           Show this help\n"
@@ -46,7 +47,9 @@ static struct nsp_error *take_option(void *opaque, int option, const char *value
     *(option == OPTION_BASELINE     ? &settings->baseline
       : option == OPTION_SOURCE_DIR ? &settings->source_folder
                                     : &settings->output) = value;
-    return *value ? NULL : nsp_error_create("the name is empty");
+    if (!*value)
+        return nsp_error_create("the name is empty");
+    return option == OPTION_SOURCE_DIR ? nsp_require_folder(value) : NULL;
 }
 
 static struct nsp_error *prepare(struct nsp_view *view, void *opaque)

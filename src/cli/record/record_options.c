@@ -1,5 +1,6 @@
 #include "cli/record/record_options.h"
 
+#include "base/file_identity.h"
 #include "cli/command.h"
 #include "cli/record/record_config.h"
 #include "instrument/link.h"
@@ -132,6 +133,15 @@ static struct nsp_error *take_option(void *context, int option, const char *valu
     }
 }
 
+/* The program would be set aside as FILE.old, and be gone after the next recording. */
+static bool overwrites_program(const struct nsp_record_options *options)
+{
+    const char *program = *options->command;
+    struct stat output;
+    return program && strchr(program, '/') && !lstat(options->output, &output) &&
+           nsp_path_leads_to(program, &output);
+}
+
 int nsp_record_options_parse(struct nsp_record_settings *record, int argc, char **argv)
 {
     NSP_AUTO_VECTOR struct NSP_VECTOR(struct option) table = {0};
@@ -148,5 +158,7 @@ int nsp_record_options_parse(struct nsp_record_settings *record, int argc, char 
         return status;
     record->options->record.command = argv + optind;
     const char *conflict = nsp_options_find_conflict(record->options);
+    if (!conflict && overwrites_program(&record->options->record))
+        conflict = "the output is the program itself; give -o another name";
     return conflict ? nsp_usage_error("record", "%s", conflict) : NSP_GO_ON;
 }
