@@ -12,6 +12,18 @@ struct nsp_error *nsp_memory_open(pid_t pid, int *memory)
     return *memory < 0 ? nsp_error_system(errno, "opening its memory") : NULL;
 }
 
+/* A record lock ends with us, whatever children we leave. Closing any descriptor of its file ends
+ * it too, so it is on one that nothing else here opens. */
+struct nsp_error *nsp_memory_claim(pid_t tid, int *claim)
+{
+    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/task/%d/mem", tid, tid);
+    struct flock whole = {.l_type = F_WRLCK};
+    *claim = open(path, O_RDWR | O_CLOEXEC);
+    if (*claim < 0 || fcntl(*claim, F_SETLK, &whole) == 0 || (errno != EAGAIN && errno != EACCES))
+        return NULL;
+    return nsp_error_create("another nanospan came first");
+}
+
 static struct nsp_error *check(ssize_t done, size_t size, const char *action, uint64_t address)
 {
     if (done == (ssize_t)size)

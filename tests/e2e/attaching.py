@@ -26,15 +26,12 @@ class Resident:
         result = self.nanospan.finish(self.process, "")
         assert result.returncode == 0, result.stderr
 
-    def attach(self, options="", **popen):
+    def start_recorder(self, options, **popen):
         command = (self.nanospan.executable, "record", "-p", str(self.pid), *options.split())
-        recorder = self.nanospan.start(*command, **popen)
-        said = ""
-        while "attached to" not in said:
-            line = recorder.stderr.readline()
-            assert line, said
-            said += line
-        return recorder
+        return self.nanospan.start(*command, **popen)
+
+    def attach(self, options="", **popen):
+        return await_attach(self.start_recorder(options, **popen))
 
     def detach(self, recorder):
         recorder.send_signal(signal.SIGINT)
@@ -44,6 +41,15 @@ class Resident:
 
     def visit(self, options="--duration 1ms"):
         visit(self.nanospan, self.pid, options)
+
+
+def await_attach(recorder):
+    said = ""
+    while "attached to" not in said:
+        line = recorder.stderr.readline()
+        assert line, said
+        said += line
+    return recorder
 
 
 def visit(nanospan, pid, options):

@@ -10,7 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from attaching import Resident, mapped_size, mappings, read_memory, text_of, wait_until
+from attaching import (
+    Resident,
+    await_attach,
+    mapped_size,
+    mappings,
+    read_memory,
+    text_of,
+    wait_until,
+)
 from building import require, run_tool, symbol_addresses
 
 ALL = "--budget none"
@@ -260,6 +268,21 @@ def test_duration_ends_the_trace_of_a_command_that_runs_on(nanospan, program):
 def check_refused(nanospan, pid, cause, options="", **popen):
     result = nanospan.run("record", "-p", str(pid), "-o", "refused", *options.split(), **popen)
     assert result.returncode == 1 and cause in result.stderr, result.stderr
+
+
+def test_a_recorder_that_is_about_to_write_keeps_others_out(nanospan, build, server):
+    """Or it would write the file's bytes over their patches."""
+    stall = build("stall_at_write.c", "-shared -fPIC")
+    variables = {"LD_PRELOAD": str(stall), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    recorder = server.start_recorder(ALL, env={**os.environ, **variables})
+    stop = os.waitid(os.P_PID, recorder.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    assert stop.si_code == os.CLD_STOPPED
+    check_refused(nanospan, server.pid, "another nanospan came first", "--duration 1ms")
+    recorder.send_signal(signal.SIGCONT)
+    await_attach(recorder)
+    server.ask("work 100")
+    assert server.detach(recorder).calls["handle"] == 100
+    server.end()
 
 
 def test_refusals_name_the_cause_and_change_nothing(nanospan, program):

@@ -159,6 +159,9 @@ struct nsp_error *nsp_live_attach(struct nsp_session *session, pid_t pid)
     struct nsp_target *target = &live.target;
     if (session->pool.fd < 0) /* The next attach could not find it. */
         return nsp_error_create("that takes more than `ulimit -f` allows");
+    /* Its code is written to before it has an arena that would keep a second recorder out. */
+    NSP_AUTO_CLOSE int claim = -1;
+    NSP_TRY(nsp_memory_claim(nsp_proc_live_thread(pid), &claim));
     NSP_TRY(open_process(&live));
     NSP_TRY(survey_anew(&live));
     NSP_TRY(unpatch(&live));
