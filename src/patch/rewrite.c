@@ -64,16 +64,23 @@ static uint64_t follow_jump(int memory, uint64_t ip)
                                       : 0;
 }
 
-/* A patch's first byte may equal the file's by chance, so those that can lie inside an original
- * instruction are also known by their looks. */
+static bool is_push_at(int memory, uint64_t ip)
+{
+    uint8_t opcode = 0;
+    return pread(memory, &opcode, sizeof opcode, (off_t)ip) > 0 && opcode == NSP_OPCODE_PUSH_RSP;
+}
+
+/* A patch may equal the file's bytes by chance, so those at which the stack or the instruction may
+ * not be the program's own are also known by their looks. A hop to a push is one of them: a slide
+ * may have led there, and left its word on the stack. */
 static bool is_patch(struct nsp_text_view text, uint64_t ip)
 {
     static const uint8_t stack_call[] = {NSP_STACK_CALL};
     uint8_t code[sizeof stack_call] = {0};
     struct nsp_reader original = nsp_elf_reader_at(text.elf, ip - text.bias);
     return original.size && pread(text.memory, code, sizeof code, (off_t)ip) > 0 &&
-           (code[0] != original.data[0] || code[0] == NSP_OPCODE_PUSH_RSP ||
-            memcmp(code, stack_call, sizeof code) == 0);
+           (code[0] != original.data[0] || memcmp(code, stack_call, sizeof code) == 0 ||
+            is_push_at(text.memory, code[0] == NSP_OPCODE_HOP ? follow_jump(text.memory, ip) : ip));
 }
 
 struct nsp_error *nsp_context_leave_patch(struct nsp_context *context, struct nsp_text_view text,
