@@ -101,3 +101,11 @@ def test_without_locked_memory(unprivileged):
     assert checks["locked-memory"]["status"] != "ok"
     if checks["perf-events"]["status"] == "ok":
         assert "ulimit -l" in checks["locked-memory"]["detail"]
+
+
+def test_every_library_that_does_not_load_is_named_with_its_package(nanospan, tmp_path):
+    for name in "libipt.so.2", "libpfm.so.4":
+        (tmp_path / name).write_text("no library")
+    checks, can_record = examine(nanospan, env={**os.environ, "LD_LIBRARY_PATH": str(tmp_path)})
+    assert can_record and checks["libraries"]["status"] == "no"
+    assert {"libipt2", "libpfm4"} <= set(checks["libraries"]["detail"].split("install")[1].split())

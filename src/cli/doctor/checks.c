@@ -160,9 +160,25 @@ static void ignore_event(void *context, const char *name, const char *descriptio
 
 static struct nsp_error *try_libraries(const struct trial *trial)
 {
-    NSP_TRY(nsp_ipt_load(&(struct nsp_ipt){0}));
-    NSP_TRY(nsp_jansson_load(&(struct nsp_jansson){0}));
-    NSP_TRY(nsp_pfm_list(ignore_event, NULL));
+    const struct {
+        struct nsp_error *err;
+        const char *package;
+    } loads[] = {
+        {nsp_ipt_load(&(struct nsp_ipt){0}), "libipt2"},
+        {nsp_jansson_load(&(struct nsp_jansson){0}), "libjansson4"},
+        {nsp_pfm_list(ignore_event, NULL), "libpfm4"},
+    };
+    NSP_AUTO_FREE char *causes = NULL;
+    NSP_AUTO_FREE char *packages = NULL;
+    for (size_t i = 0; i < NSP_LENGTH(loads); i++) {
+        if (!loads[i].err)
+            continue;
+        nsp_text_append(&causes, "; ", "%s", loads[i].err->message);
+        nsp_text_append(&packages, " ", "%s", loads[i].package);
+        nsp_error_destroy(loads[i].err);
+    }
+    if (causes)
+        return nsp_error_create("%s. On Debian, install %s", causes, packages);
     return conclude(trial, NSP_WORKS_HERE, "libipt, Jansson and libpfm4 load");
 }
 
