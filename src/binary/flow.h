@@ -20,8 +20,7 @@ struct nsp_syscall_site {
 };
 
 struct nsp_flow_map {
-    struct nsp_address_set
-        instructions; /* Where each starts, in the functions that were decoded. */
+    struct nsp_address_set instructions; /* Where each starts, in the decoded functions. */
     /* Reached other than by a branch within the same function or by falling through: */
     struct nsp_address_set entered;      /* by a call, a jump from elsewhere or an exception; */
     struct nsp_address_set pointed_to;   /* or perhaps through a pointer or a jump table. */

@@ -30,3 +30,13 @@ uint64_t nsp_elf_find_export(const struct nsp_elf *elf, const char *name)
 {
     return find_in_table(nsp_elf_dynamic_symbols(elf), elf->files->dynamic.strings, name);
 }
+
+uint64_t nsp_elf_find_string(const struct nsp_elf *elf, const char *section, const char *ending)
+{
+    struct nsp_range data = {0};
+    nsp_elf_section(elf, section, &data);
+    struct nsp_reader bytes = nsp_elf_reader_at(elf, data.start);
+    size_t size = NSP_MIN(bytes.size, data.end - data.start);
+    const uint8_t *found = size ? memmem(bytes.data, size, ending, strlen(ending) + 1) : NULL;
+    return found ? data.start + (size_t)(found - bytes.data) : 0;
+}

@@ -1,4 +1,4 @@
-/* Finds one symbol of any kind by its name, with no index. Each gives its address, or 0. */
+/* Finds one symbol of any kind, or one string, with no index. Each gives its address, or 0. */
 #pragma once
 
 #include "binary/elf.h"
@@ -7,3 +7,6 @@
 uint64_t nsp_elf_find_symbol(const struct nsp_elf *elf, const char *name);
 
 uint64_t nsp_elf_find_export(const struct nsp_elf *elf, const char *name);
+
+/* The last part of a string in that section. */
+uint64_t nsp_elf_find_string(const struct nsp_elf *elf, const char *section, const char *ending);

@@ -1,10 +1,9 @@
 #include "import/perf_events.h"
 
-#include "text/text.h"
-
 #include <sys/utsname.h>
 
 #include "base/clock.h"
+#include "text/text.h"
 
 static bool is_hardware(const struct perf_event_attr *event, uint32_t config)
 {

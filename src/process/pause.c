@@ -145,8 +145,8 @@ static struct nsp_error *stop_threads(struct tracer *tracer)
             ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
         NSP_TRY(await_stops(tracer));
         size_t held = tracer->pause->threads.count;
-        if (held &&
-            held == nsp_proc_count_threads(tracer->pause->pid)) /* Quicker than a listing. */
+        /* Counting is quicker than another listing. */
+        if (held && held == nsp_proc_count_threads(tracer->pause->pid))
             break;
     }
     return tracer->pause->threads.count ? NULL : nsp_error_system(ESRCH, "it has ended");

@@ -10,12 +10,14 @@
 #include <sys/user.h>
 
 #include "base/bytes.h"
+#include "base/clock.h"
 #include "base/reader.h"
 
 /* Of /proc/PID/stat, as proc(5) numbers them. */
 enum {
     NAME_FIELD = 2,
     STATE_FIELD = 3,
+    START_FIELD = 22,
     CPU_FIELD = 39,
 };
 
@@ -216,10 +218,16 @@ int nsp_thread_last_cpu(pid_t tid)
     return *fields ? (int)strtol(fields, NULL, 10) : -1;
 }
 
+bool nsp_proc_start_time(pid_t pid, uint64_t *ns)
+{
+    NSP_AUTO_FREE char *fields = stat_from(pid, START_FIELD);
+    *ns = strtoull(fields, NULL, 10) * (uint64_t)(NSP_SECOND_NS / sysconf(_SC_CLK_TCK));
+    return *fields;
+}
+
 bool nsp_proc_is_zombie(pid_t pid)
 {
-    /* glibc gives each thread such a list, and its exit takes that away. It is far quicker to ask.
-     */
+    /* glibc gives each thread such a list, and its exit takes that away. Asking is far quicker. */
     void *list = NULL;
     syscall(SYS_get_robust_list, pid, &list, &(size_t){0});
     return !list && state_of(pid) == 'Z';

@@ -48,6 +48,9 @@ char *nsp_proc_executable(pid_t pid);
 /* Whether its namespace of that kind, such as "ipc", is ours. */
 bool nsp_proc_shares_namespace(pid_t pid, const char *kind);
 
+/* On CLOCK_BOOTTIME, to the kernel's tick. False if it has gone. */
+bool nsp_proc_start_time(pid_t pid, uint64_t *ns);
+
 /* Whether its first thread has ended. */
 bool nsp_proc_is_zombie(pid_t pid);
 

@@ -2,9 +2,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/file_identity.h"
+#include "process/descriptors.h"
 #include "process/memory.h"
 #include "process/tracee.h"
 
@@ -74,12 +75,10 @@ struct nsp_error *nsp_tracee_open_file(struct nsp_tracee *tracee, int fd, uint64
                                        uint64_t *copy)
 {
     /* Its own /proc may be another namespace's, where our id means some other process. */
-    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%d", getpid(), fd);
+    NSP_AUTO_FREE char *path = nsp_descriptor_path(getpid(), fd);
     NSP_AUTO_FREE char *as_it_sees = nsp_format("/proc/%d/root%s", tracee->pid, path);
     struct stat ours;
-    struct stat seen;
-    if (fstat(fd, &ours) < 0 || stat(as_it_sees, &seen) < 0 || ours.st_ino != seen.st_ino ||
-        ours.st_dev != seen.st_dev)
+    if (fstat(fd, &ours) < 0 || !nsp_path_leads_to(as_it_sees, &ours))
         return nsp_error_create("its sandbox keeps the event buffers out");
     NSP_TRY(nsp_memory_write(tracee->memory, scratch, path, strlen(path) + 1));
     return nsp_tracee_syscall(tracee, "opening the event buffers", SYS_openat,

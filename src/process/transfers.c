@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
+#include "process/descriptors.h"
 #include "process/memory.h"
 #include "process/tracee.h"
 
@@ -72,7 +73,7 @@ static bool is_blocking_stream(pid_t tid, int fd)
     const char *flags = info ? strstr(info, "flags:") : NULL;
     if (!flags || strtol(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK)
         return false;
-    NSP_AUTO_FREE char *path = nsp_format("/proc/%d/fd/%d", tid, fd);
+    NSP_AUTO_FREE char *path = nsp_descriptor_path(tid, fd);
     struct stat file;
     char kind[64] = "";
     if (stat(path, &file) < 0)

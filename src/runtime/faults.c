@@ -2,8 +2,7 @@
  * kernel is given a thunk in place of each such handler, which hides the trampolines from it:
  *
  *   - A moved instruction that faults is shown at its own address.
- *   - A hook that runs out of stack is done from here instead, and the program goes on until it
- * runs out itself.
+ *   - A hook that runs out of stack is done from here, and the program goes on until it runs out.
  *
  * Any other fault goes straight to the handler. */
 #include "runtime/origins.h"
@@ -223,8 +222,8 @@ static void wrap(int number, struct nsp_signal_action action)
     action.handler = thunk_for(handler_behind(handler));
     struct nsp_signal_action replaced = action;
     nsp_set_action(number, &action, &replaced);
-    if (handler_behind(replaced.handler) !=
-        handler_behind(handler)) /* Another thread's is newer. */
+    /* Another thread may have set a newer one. */
+    if (handler_behind(replaced.handler) != handler_behind(handler))
         nsp_set_action(number, &replaced, NULL);
 }
 

@@ -49,7 +49,6 @@ static void offer_slowest(struct nsp_specimen *slowest, const struct nsp_specime
 bool nsp_ballot_count(struct nsp_ballot *ballot, struct nsp_candidate *call)
 {
     const struct nsp_census_subject *plan = ballot->subject;
-
     struct nsp_census_subject *found = &ballot->found;
     uint64_t steps = nsp_steps_of_cost(call->cost, ballot->times);
     /* If the cohorts are wrong, the slowest may not seem slow. */

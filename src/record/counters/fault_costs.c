@@ -4,9 +4,8 @@
 #include <math.h>
 #include <sys/mman.h>
 
-#include "process/switches.h"
-
 #include "base/clock.h"
+#include "process/switches.h"
 #include "runtime/layout.h"
 
 enum {

@@ -20,23 +20,16 @@ static int64_t monotonic_offset(pid_t pid)
 /* The earliest date that a file can have if it was written when `clock` read `ns`. */
 static int64_t date_of(clockid_t clock, uint64_t ns)
 {
-    uint64_t date =
-        nsp_clock_ns(CLOCK_REALTIME); /* First, so that a preemption makes it earlier. */
+    /* First, so that a preemption makes it earlier. */
+    uint64_t date = nsp_clock_ns(CLOCK_REALTIME);
     return (int64_t)(date - nsp_clock_ns(clock) + ns) - FILE_CLOCK_LAG_NS;
 }
 
 static int64_t start_date(const struct nsp_author *author)
 {
-    enum {
-        FIELDS_BEFORE_START = 20 /* From the one after the name. */
-    };
-    NSP_AUTO_FREE char *text = nsp_proc_read(author->pid, "stat", NULL);
-    const char *at = text ? strrchr(text, ')') : NULL;
-    for (int i = 0; at && i < FIELDS_BEFORE_START; i++)
-        at = strchr(at + 1, ' ');
-    uint64_t ns_per_tick = (uint64_t)(NSP_SECOND_NS / sysconf(_SC_CLK_TCK));
-    return at ? date_of(CLOCK_BOOTTIME, strtoull(at, NULL, 10) * ns_per_tick)
-              : date_of(CLOCK_MONOTONIC, author->born_ns);
+    uint64_t ns = 0;
+    return nsp_proc_start_time(author->pid, &ns) ? date_of(CLOCK_BOOTTIME, ns)
+                                                 : date_of(CLOCK_MONOTONIC, author->born_ns);
 }
 
 /* A process that has gone is taken to have been like its parent, or else like us. */

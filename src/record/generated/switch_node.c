@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 
+#include "binary/lookup.h"
 #include "process/calls.h"
 #include "process/memory.h"
 #include "record/generated/node_options.h"
@@ -34,10 +35,10 @@ static const struct v8_build *examine(struct nsp_switching *switching,
         return build;
     build = nsp_alloc(1, sizeof *build);
     nsp_map_put(&switching->v8_builds, (uintptr_t)v8, (uintptr_t)build);
-    build->fixed_path = nsp_find_string(v8->elf, ".rodata", FIXED_DUMP_PATH);
+    build->fixed_path = nsp_elf_find_string(v8->elf, ".rodata", FIXED_DUMP_PATH);
     build->has_path_flag =
-        !build->fixed_path && nsp_find_string(v8->elf, ".rodata", "perf_prof_path");
-    build->has_batches = nsp_find_string(v8->elf, ".rodata", BATCH_FLAG);
+        !build->fixed_path && nsp_elf_find_string(v8->elf, ".rodata", "perf_prof_path");
+    build->has_batches = nsp_elf_find_string(v8->elf, ".rodata", BATCH_FLAG);
     nsp_elf_page_out(v8->elf);
     return build;
 }

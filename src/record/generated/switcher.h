@@ -14,9 +14,6 @@ struct nsp_switcher {
     struct nsp_switched result; /* It counts once it has a file. */
 };
 
-/* The link-time address of a string's last part in that section, or 0. */
-uint64_t nsp_find_string(const struct nsp_elf *elf, const char *section, const char *ending);
-
 /* Its value, or NULL. `start` ends with "=". */
 const char *nsp_switcher_variable(const struct nsp_switcher *switcher, const char *start);
 

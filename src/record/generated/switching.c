@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <xxhash.h>
 
+#include "binary/lookup.h"
 #include "process/descriptors.h"
 #include "process/memory.h"
 #include "record/generated/switcher.h"
@@ -29,20 +30,10 @@ static void switcher_deinit(struct nsp_switcher *switcher)
     free(switcher->environment);
 }
 
-uint64_t nsp_find_string(const struct nsp_elf *elf, const char *section, const char *ending)
-{
-    struct nsp_range data = {0};
-    nsp_elf_section(elf, section, &data);
-    struct nsp_reader bytes = nsp_elf_reader_at(elf, data.start);
-    size_t size = NSP_MIN(bytes.size, data.end - data.start);
-    const uint8_t *found = size ? memmem(bytes.data, size, ending, strlen(ending) + 1) : NULL;
-    return found ? data.start + (size_t)(found - bytes.data) : 0;
-}
-
 /* As an export or an import: the runtime may be the program itself, or a library of its. */
 static bool mentions(const struct nsp_elf *elf, const char *symbol)
 {
-    return nsp_find_string(elf, ".dynstr", symbol);
+    return nsp_elf_find_string(elf, ".dynstr", symbol);
 }
 
 static enum runtime runtime_of(struct nsp_switching *switching, pid_t pid)

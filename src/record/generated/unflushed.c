@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/file_identity.h"
 #include "binary/lookup.h"
 #include "process/descriptors.h"
 #include "process/memory.h"
@@ -66,8 +67,7 @@ static uint64_t find_list(pid_t pid)
 static bool leads_to(pid_t pid, int its_fd, const struct stat *file)
 {
     NSP_AUTO_FREE char *path = nsp_descriptor_path(pid, its_fd);
-    struct stat its;
-    return !stat(path, &its) && its.st_dev == file->st_dev && its.st_ino == file->st_ino;
+    return nsp_path_leads_to(path, file);
 }
 
 struct nsp_unflushed *nsp_unflushed_open(pid_t pid, int fd)
