@@ -9,7 +9,7 @@ from operator import attrgetter
 from bench.lab import Command, Failure, Run
 from bench.session import Session
 from bench.table import Row, show_size, show_time
-from bench.uftrace import Uftrace
+from bench.uftrace import EVERY_FUNCTION, Uftrace
 
 
 @dataclass
@@ -29,12 +29,14 @@ class Comparison:
         return least(self.ours) - base, least(self.peer) - base if self.peer else None
 
 
-def compare(session: Session, command: Command, *options: str) -> Comparison:
+def compare(
+    session: Session, command: Command, *options: str, peer_options: Command = EVERY_FUNCTION
+) -> Comparison:
     """Interleaves the three ways to run, so that a slow spell of the machine hits them all."""
     result = Comparison()
 
     def record_with(peer: Uftrace) -> Run:
-        run = peer.record(command)
+        run = peer.record(command, peer_options)
         if run.stdout != result.native[-1].stdout:
             raise Failure("the output changed")
         result.peer_bytes_per_call = peer.size() / peer.calls()
@@ -72,6 +74,21 @@ def measure_call(session: Session) -> Iterator[Row]:
     target = f"<= 1.3x that: {show_time(1.3 * floor)}"
     yield Row("added per timed call", show_time, ours, peer, target, ours <= 1.3 * floor)
     yield Row("added per counted leaf", show_time, *added_per_call("leaf", timed=False))
+
+
+def measure_values(session: Session) -> Iterator[Row]:
+    count = session.size(3_000_000)
+
+    def added_per_call(kind: str, options: str, peer_options: str) -> tuple[float, float | None]:
+        command = session.lab.workload("values", kind, count)
+        comparison = compare(session, command, *options.split(), peer_options=peer_options.split())
+        return comparison.added(lambda run: run.printed("each_ns"))
+
+    for name in ("numbers", "string"):
+        options = f"-f {name} --args {name}", f"--no-libcall -P {name} -A {name} -R {name}"
+        yield Row(f"added per call with {name}", show_time, *added_per_call(name, *options))
+    library = added_per_call("library", "--libcalls -f rand_r", "--force")
+    yield Row("added per library call", show_time, *library)
 
 
 def measure_program(name: str, session: Session) -> Iterator[Row]:

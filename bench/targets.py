@@ -37,6 +37,7 @@ from bench.table import Row, print_heading, print_row
 MEASUREMENTS: dict[str, Callable[[Session], Iterator[Row]]] = {
     "call": costs.measure_call,
     **{name: partial(costs.measure_program, name) for name in (*REAL_PROGRAMS, "gcc")},
+    "values": costs.measure_values,
     "probes": probes.measure_probes,
     "heap": probes.measure_heap,
     "mpi": mpi.measure_calls,

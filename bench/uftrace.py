@@ -10,6 +10,7 @@ from bench.lab import Command, Failure, Lab, Run
 from bench.table import UNIT_NS
 
 BYTES_PER_CALL = 32  # Two records of 16.
+EVERY_FUNCTION = ("-P", ".", "--no-libcall")
 
 
 class Uftrace:
@@ -19,12 +20,12 @@ class Uftrace:
         self._lab = lab
         self._data: Path = lab.scratch / "uftrace.data"
 
-    def record_command(self, command: Command) -> Command:
+    def record_command(self, command: Command, options: Command = EVERY_FUNCTION) -> Command:
         self.discard()
-        return ["uftrace", "record", "-d", self._data, "-P", ".", "--no-libcall", *command]
+        return ["uftrace", "record", "-d", self._data, *options, *command]
 
-    def record(self, command: Command) -> Run:
-        run = self._lab.run(self.record_command(command))
+    def record(self, command: Command, options: Command = EVERY_FUNCTION) -> Run:
+        run = self._lab.run(self.record_command(command, options))
         if "LOST" in run.stderr:
             raise Failure("uftrace lost records")
         if not self.calls():
