@@ -122,7 +122,7 @@ def test_a_call_may_hold_any_number_of_switches(record):
 
 def test_an_overflow_is_counted_and_makes_up_nothing(record):
     schedule = record("overflow", "50000")
-    lost = int(re.search(r"dropped at least (\d+) records", schedule.trace.notes)[1])
+    lost = int(re.search(r"dropped at least (\d+) of its records", schedule.trace.notes)[1])
     assert lost > 40000
     # Its thread's last record before the loss may well have been one of leaving.
     (computing,) = schedule.calls_of("compute")

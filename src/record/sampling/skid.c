@@ -1,12 +1,20 @@
 #include "record/sampling/skid.h"
 
 #include "record/sampling/loop_chain.h"
+#include "x86/registers.h"
 
 /* It is interrupted between its repeats, with its own address. */
 static bool is_repeated(const struct nsp_line *line)
 {
     return line->insn.traits & NSP_INSN_SLOW && line->insn.map == NSP_MAP_PRIMARY &&
            line->insn.opcode >= 0xa4 && line->insn.opcode <= 0xaf;
+}
+
+/* Some CPUs, such as Zen 3, give up a division for an interrupt, and so report its own address. */
+static bool keeps_own_samples(const struct nsp_line *line, const struct nsp_line *before)
+{
+    return is_repeated(line) ||
+           (nsp_insn_is_division(&line->insn, line->code) && !nsp_data_flow_of(before).is_slow);
 }
 
 /* Among a table's lengths, they mark the bytes of a loop that has not been examined. Most loops
@@ -77,7 +85,7 @@ int16_t *nsp_skid_lengths(const uint8_t *code, size_t size)
     NSP_EACH (line, &listing) {
         if (nsp_insn_is_relative(&line->insn) && nsp_line_target(line) < size)
             lengths[nsp_line_target(line)] = 0;
-        else if (is_repeated(line))
+        else if (line > listing.items && keeps_own_samples(line, line - 1))
             lengths[line->address] = 0;
     }
     /* Compilers branch round one for its special cases, but the time is the division's. */

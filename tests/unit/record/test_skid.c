@@ -110,6 +110,17 @@ static void a_loop_with_a_call_is_left_alone(void **state)
                   0, 0, 2, 2, 3);
 }
 
+static void a_division_keeps_its_samples_unless_it_follows_a_load(void **state)
+{
+    (void)state;
+    ASSERT_BLAMED("\x48\x99"     /* 0: cqto */
+                  "\x48\xf7\xfd" /* 1: idiv %rbp */
+                  "\x48\x8b\x06" /* 2: mov (%rsi), %rax */
+                  "\x48\xf7\xf1" /* 3: div %rcx */
+                  "\xc3" /* 4: ret */,
+                  0, 1, 1, 2, 3);
+}
+
 static void neighbouring_loops_stay_apart(void **state)
 {
     (void)state;
@@ -157,6 +168,7 @@ int main(void)
         cmocka_unit_test(a_chain_may_go_through_memory),
         cmocka_unit_test(a_branch_within_the_loop_may_be_mispredicted),
         cmocka_unit_test(a_loop_with_a_call_is_left_alone),
+        cmocka_unit_test(a_division_keeps_its_samples_unless_it_follows_a_load),
         cmocka_unit_test(neighbouring_loops_stay_apart),
         cmocka_unit_test(any_code_leads_to_the_start_of_an_instruction),
     };
