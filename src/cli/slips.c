@@ -1,11 +1,10 @@
 #include "cli/slips.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "text/text.h"
-#include "trace/format.h"
+#include "trace/sniffing.h"
 
 const char *nsp_slip_of_command(const char *word)
 {
@@ -33,35 +32,15 @@ const char *nsp_slip_of_command(const char *word)
     return NULL;
 }
 
-/* Opening a pipe, even briefly, would be noticed at its other end. */
-static bool starts_with(const char *path, const char *magic)
-{
-    struct stat entry;
-    if (stat(path, &entry) || !S_ISREG(entry.st_mode))
-        return false;
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    char start[NSP_TRACE_MAGIC_SIZE + 1] = "";
-    bool matches = read(fd, start, sizeof start - 1) > 0 && nsp_starts_with(start, magic);
-    close(fd);
-    return matches;
-}
-
 char *nsp_slip_of_file(const char *path)
 {
     NSP_AUTO_FREE char *quoted = nsp_shell_quote(path);
-    if (starts_with(path, "PERFILE2"))
+    if (nsp_file_starts_with(path, "PERFILE2"))
         return nsp_format("it is perf's, so first type: nanospan import %s", quoted);
-    if (starts_with(path, ELFMAG) && !access(path, X_OK))
+    if (nsp_file_starts_with(path, ELFMAG) && !access(path, X_OK))
         return nsp_format("it is a program, so first type: nanospan record -- %s%s",
                           strchr(path, '/') ? "" : "./", quoted);
     return NULL;
-}
-
-bool nsp_is_trace_file(const char *path)
-{
-    return starts_with(path, NSP_TRACE_MAGIC);
 }
 
 struct nsp_error *nsp_require_folder(const char *path)

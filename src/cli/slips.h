@@ -1,8 +1,6 @@
 /* What someone probably meant, who typed another tool's word or put a name in the wrong place. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 
 /* The command line that does what `word` does in other tools, or NULL. */
@@ -11,9 +9,6 @@ const char *nsp_slip_of_command(const char *word);
 /* What to do with the file at `path`, if it is of a kind that another command takes; or NULL. The
  * caller frees it. */
 char *nsp_slip_of_file(const char *path);
-
-/* Whether `path` leads to a regular file that starts as a trace does. */
-bool nsp_is_trace_file(const char *path);
 
 /* For an option whose value must be a folder. */
 struct nsp_error *nsp_require_folder(const char *path);

@@ -10,6 +10,7 @@
 #include "query/samples/samples.h"
 #include "text/text.h"
 #include "text/units.h"
+#include "trace/sniffing.h"
 
 enum {
     OPTION_JSON = 256,

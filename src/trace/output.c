@@ -65,19 +65,23 @@ static bool links_to_descriptor(const char *path)
            !memcmp(start, "/proc/", sizeof start);
 }
 
+struct nsp_error *nsp_output_keep_earlier(const char *path)
+{
+    NSP_AUTO_FREE char *old = nsp_format("%s.old", path);
+    /* A rename that replaces a file makes ext4 write the renamed one out first, which is slow. */
+    NSP_TRY(nsp_old_trace_remove(old));
+    if (rename(path, old))
+        return nsp_error_system(errno, "cannot keep the existing %s as %s", path, old);
+    return NULL;
+}
+
 static struct nsp_error *set_aside(const char *path, const struct stat *entry)
 {
     if (S_ISDIR(entry->st_mode))
         return nsp_error_system(EISDIR, "cannot create %s", path);
     if (!S_ISREG(entry->st_mode) && (!S_ISLNK(entry->st_mode) || links_to_descriptor(path)))
         return nsp_error_create("cannot write a trace to %s: name a file or a pipe", path);
-    NSP_AUTO_FREE char *old = nsp_format("%s.old", path);
-    /* A rename that replaces a file makes ext4 write the renamed one out first, which is slow. */
-    (void)unlink(old);
-    nsp_rank_folder_remove(old);
-    if (rename(path, old))
-        return nsp_error_system(errno, "cannot keep the existing %s as %s", path, old);
-    return NULL;
+    return nsp_output_keep_earlier(path);
 }
 
 struct nsp_error *nsp_output_open(const char *path, int *fd)

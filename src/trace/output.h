@@ -11,6 +11,9 @@
  * unless another user has planted them (base/own_files.h). */
 struct nsp_error *nsp_output_open(const char *path, int *fd);
 
+/* Renames it to PATH.old, unless that would replace a file that is no trace. */
+struct nsp_error *nsp_output_keep_earlier(const char *path);
+
 /* Lets a recording that never gets going leave PATH and PATH.old as they were. */
 struct nsp_output_trial {
     const char *path; /* Borrowed; NULL if there is nothing to undo. */

@@ -8,6 +8,7 @@
 
 #include "base/own_files.h"
 #include "trace/parts.h"
+#include "trace/sniffing.h"
 
 /* A job's mark is created by its first rank, and is empty until the folder has been cleared. */
 #define MARK ".job-"
@@ -46,8 +47,15 @@ static bool is_own_folder(const char *path)
     return !lstat(path, &entry) && S_ISDIR(entry.st_mode) && !nsp_entry_is_planted(path, &entry);
 }
 
-void nsp_rank_folder_remove(const char *path)
+struct nsp_error *nsp_old_trace_remove(const char *path)
 {
+    struct stat entry;
+    if (!lstat(path, &entry) && S_ISREG(entry.st_mode) && entry.st_size && !access(path, R_OK) &&
+        !nsp_is_trace_file(path))
+        return nsp_error_create("keeping the earlier output would replace %s, which is not a "
+                                "trace; move that, or give -o another name",
+                                path);
+    (void)unlink(path);
     NSP_CLEANUP(nsp_strings_release) struct nsp_strings names = {0};
     if (is_own_folder(path))
         list_earlier(path, "", &names);
@@ -57,6 +65,7 @@ void nsp_rank_folder_remove(const char *path)
     }
     if (names.count)
         (void)rmdir(path);
+    return NULL;
 }
 
 static struct nsp_error *move_earlier(const char *path, const struct nsp_strings *names)
@@ -64,8 +73,7 @@ static struct nsp_error *move_earlier(const char *path, const struct nsp_strings
     NSP_AUTO_FREE char *old = nsp_format("%s.old", path);
     if (!names->count)
         return NULL;
-    nsp_rank_folder_remove(old);
-    (void)unlink(old);
+    NSP_TRY(nsp_old_trace_remove(old));
     NSP_TRY(nsp_own_folder_make(old, NULL));
     NSP_EACH (name, names) {
         NSP_AUTO_FREE char *from = nsp_format("%s/%s", path, *name);
@@ -101,7 +109,7 @@ static struct nsp_error *clear(const char *path, const char *mark, const char *s
 {
     NSP_AUTO_FREE char *old = nsp_format("%s.old", path);
     if (!access(spare, F_OK)) {
-        nsp_rank_folder_remove(old);
+        NSP_TRY(nsp_old_trace_remove(old));
         if (rename(spare, old))
             return nsp_error_system(errno, "cannot keep the existing %s as %s", path, old);
     }

@@ -13,5 +13,6 @@ struct nsp_error *nsp_rank_folder_join(const char *path, const char *job, bool *
 /* Moves the traces in such a folder to PATH.old, and removes it. Does nothing to another path. */
 struct nsp_error *nsp_rank_folder_set_aside(const char *path);
 
-/* Removes such a folder, with its traces. Does nothing to another path. */
-void nsp_rank_folder_remove(const char *path);
+/* Frees a name that ends in .old, by removing a trace, a link, or such a folder with its traces.
+ * Fails at a file that holds something else. */
+struct nsp_error *nsp_old_trace_remove(const char *path);

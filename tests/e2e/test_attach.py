@@ -303,10 +303,11 @@ def test_refusals_name_the_cause_and_change_nothing(nanospan, program):
 @pytest.mark.parametrize("names", [["refused"], ["refused", "refused.old"], ["refused.old"]])
 def test_a_refusal_keeps_the_earlier_traces(nanospan, server, names):
     for name in names:
-        (nanospan.directory / name).write_text(name)
+        nanospan.view("record", "-o", name, "--", "true")
+    earlier = {name: (nanospan.directory / name).read_bytes() for name in names}
     check_refused(nanospan, server.pid, "nothing to trace", "-f handel")
-    kept = {path.name: path.read_text() for path in nanospan.directory.glob("refused*")}
-    assert kept == {name: name for name in names}
+    kept = {path.name: path.read_bytes() for path in nanospan.directory.glob("refused*")}
+    assert kept == earlier
     server.visit("-o refused --duration 1ms")
     assert sorted(nanospan.directory.glob("refused*"))[-1].name == "refused.old"
 

@@ -24,6 +24,18 @@ def test_previous_trace_is_kept(nanospan, pipeline, tmp_path):
     nanospan.load("nanospan.data.old").check_calls(rows=1, waits=0)
 
 
+@pytest.mark.parametrize("command", ["record -o notes -- true", "merge nanospan.data -o notes"])
+def test_a_file_that_is_no_trace_is_never_lost(nanospan, tmp_path, command):
+    nanospan.view("record", "--", "true")
+    nanospan.view(*command.split())
+    (tmp_path / "notes.old").write_text("mine")
+    result = nanospan.run(*command.split())
+    assert result.returncode and "notes.old, which is not a trace" in result.stderr
+    assert (tmp_path / "notes.old").read_text() == "mine"
+    assert sorted(os.listdir(tmp_path)) == ["nanospan.data", "notes", "notes.old"]
+    nanospan.view("info", "notes")
+
+
 def test_trace_can_go_to_a_pipe(nanospan, pipeline, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     reader = nanospan.start("cp", "pipe", "copy")

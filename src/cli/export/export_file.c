@@ -8,8 +8,9 @@
 
 #include "base/file_identity.h"
 #include "base/own_files.h"
-#include "cli/slips.h"
+#include "trace/output.h"
 #include "trace/parts.h"
+#include "trace/sniffing.h"
 
 enum {
     PRIVATE = 0600
@@ -159,14 +160,6 @@ struct nsp_error *nsp_export_file_open(struct nsp_export_file *file, const char 
                             file->name);
 }
 
-static struct nsp_error *keep_earlier_trace(const struct nsp_export_file *file)
-{
-    NSP_AUTO_FREE char *old = nsp_format("%s.old", file->final_path);
-    return rename(file->final_path, old)
-               ? nsp_error_system(errno, "cannot keep the existing %s as %s", file->name, old)
-               : NULL;
-}
-
 /* A link cannot replace a file, so it goes by way of a name of its own. */
 static struct nsp_error *give_temporary_name(struct nsp_export_file *file)
 {
@@ -197,7 +190,7 @@ struct nsp_error *nsp_export_file_commit(struct nsp_export_file *file)
         NSP_TRY(give_temporary_name(file));
     close_stream(file);
     if (!file->write_error && replaces_trace(file))
-        NSP_TRY(keep_earlier_trace(file));
+        NSP_TRY(nsp_output_keep_earlier(file->final_path));
     if (file->final_path && !file->write_error && rename(file->temporary_path, file->final_path))
         file->write_error = errno;
     if (file->write_error && file->write_error != EPIPE)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "scratch.h"
+#include "trace/format.h"
 
 static void write_through(const char *path, const char *text)
 {
@@ -33,11 +34,11 @@ static void new_file_is_private(void **state)
 static void previous_file_is_kept(void **state)
 {
     (void)state;
-    write_through("kept", "first");
-    write_through("kept", "second");
-    write_through("kept", "third");
-    assert_holds("kept", "third");
-    assert_holds("kept.old", "second");
+    write_through("kept", NSP_TRACE_MAGIC "first");
+    write_through("kept", NSP_TRACE_MAGIC "second");
+    write_through("kept", NSP_TRACE_MAGIC "third");
+    assert_holds("kept", NSP_TRACE_MAGIC "third");
+    assert_holds("kept.old", NSP_TRACE_MAGIC "second");
 }
 
 static void links_are_not_written_through(void **state)
