@@ -159,8 +159,10 @@ __attribute__((noinline)) static void take_fault_in(const struct nsp_rt_region *
                                                     fault_handler *handler)
 {
     struct sigcontext *context = &whole->machine;
+    /* This comes at any instruction, in place of a signal whose frame did not fit. */
+    bool may_be_hooks = info->si_code != SI_KERNEL;
     bool in_runtime = context->rip - region->address < nsp_rt_header.eh_frame;
-    if (in_runtime && rewind_routine(region, context) &&
+    if (may_be_hooks && in_runtime && rewind_routine(region, context) &&
         context->rip - region->address == nsp_rt_header.routines[NSP_RT_EXIT_AND_RETURN]) {
         do_without(NSP_RT_EXIT_AND_RETURN, 0, context->rsp);
         context->rip = *(const uint64_t *)context->rsp;
@@ -168,7 +170,7 @@ __attribute__((noinline)) static void take_fault_in(const struct nsp_rt_region *
         return;
     }
     const struct nsp_rt_origin *row = nsp_rt_region_origin(region, context->rip - region->address);
-    if (row && skip_hook(region, row, context))
+    if (may_be_hooks && row && skip_hook(region, row, context))
         return;
     if (row && row->address != NSP_ORIGIN_ANY_ENTRY)
         show_original(region, row, number, info, whole, handler);

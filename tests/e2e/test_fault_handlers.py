@@ -38,3 +38,7 @@ def test_moved_instruction_faults_at_its_own_address(build, nanospan, flags):
 
 def test_program_finds_its_own_handlers_installed(build, nanospan):
     nanospan.record(build(SOURCE), "own_actions").check_calls(check_caller=2)
+
+
+def test_a_signal_that_finds_no_stack_is_not_taken_for_a_hook_s_fault(build, nanospan):
+    assert nanospan.record(build(SOURCE), "no_room_for_signals", options="-f leaf").calls["leaf"]

@@ -1,6 +1,7 @@
 /* Handlers that judge a fault by where it happened. */
 #include "program.h"
 
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -132,6 +133,50 @@ static void growing_stack(void)
     print_outcome();
 }
 
+static _Atomic long undelivered;
+static _Atomic bool on_small_stack;
+
+static void count_undelivered(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)context;
+    REQUIRE(info->si_code == SI_KERNEL);
+    undelivered++;
+}
+
+static void call_leaves(void)
+{
+    on_small_stack = true;
+    while (undelivered < ROUNDS)
+        sum = sum + leaf(sum, 1, 2, 3);
+}
+
+static void *send_signals(void *receiver)
+{
+    while (!on_small_stack)
+        sched_yield();
+    REPEAT (ROUNDS) {
+        REQUIRE(pthread_kill(*(pthread_t *)receiver, SIGUSR1) == 0);
+        while (undelivered <= repeat)
+            usleep(100);
+    }
+    return NULL;
+}
+
+/* The kernel sends SIGSEGV for a signal whose frame does not fit, wherever the thread is. */
+static void no_room_for_signals(void)
+{
+    static ucontext_t home, away;
+    pthread_t self = pthread_self(), sender;
+    make_stack();
+    handle(SIGSEGV, count_undelivered);
+    REQUIRE(signal(SIGUSR1, _exit) != SIG_ERR && getcontext(&away) == 0);
+    away.uc_stack = (stack_t){.ss_sp = guard + PAGE, .ss_size = 900};
+    away.uc_link = &home;
+    makecontext(&away, call_leaves, 0);
+    REQUIRE(pthread_create(&sender, NULL, send_signals, &self) == 0);
+    REQUIRE(swapcontext(&home, &away) == 0 && pthread_join(sender, NULL) == 0);
+}
+
 /* The jump to each one's hook covers its second instruction, which is two bytes long. */
 int load_twice(int **pointer), divide(int dividend, int divisor);
 __asm__(".text; .globl load_twice, divide\n"
@@ -205,4 +250,4 @@ static void own_actions(void)
 }
 
 MAIN(SCENARIO(overflow), SCENARIO(growing_stack), SCENARIO(moved_instructions),
-     SCENARIO(own_actions))
+     SCENARIO(own_actions), SCENARIO(no_room_for_signals))
