@@ -25,6 +25,7 @@ void nsp_filter_deinit(struct nsp_filter *filter)
     NSP_RELEASE(&filter->pids);
     NSP_RELEASE(&filter->ranks);
     free(filter->text);
+    free(filter->text_of_threads);
 }
 
 void nsp_filter_destroy(struct nsp_filter *filter)
@@ -102,6 +103,10 @@ static void add_text(struct nsp_filter *filter, const char *option, const char *
 {
     NSP_AUTO_FREE char *word = nsp_shell_quote(value);
     nsp_text_append(&filter->text, " ", "--%s %s", option, word);
+    static const char *const of_threads[] = {"from", "to", "thread", "pid", "rank"};
+    for (size_t i = 0; i < NSP_LENGTH(of_threads); i++)
+        if (!strcmp(option, of_threads[i]))
+            nsp_text_append(&filter->text_of_threads, " ", "--%s %s", option, word);
 }
 
 struct nsp_error *nsp_filter_add(struct nsp_filter *filter, const char *option, const char *value)
@@ -126,6 +131,8 @@ static char *describe_miss(struct nsp_trace *trace, const char *option, const ch
     for (uint32_t i = 0; i < trace->whole->catalog->functions.count; i++)
         nsp_near_names_offer(&near, nsp_trace_name(trace, i));
     NSP_AUTO_FREE char *suggestion = nsp_near_names_finish(&near);
+    if (trace->whole->catalog->has_samples && !strcmp(sought, NSP_ANY_FUNCTION))
+        sought = "function that was seen to run";
     return nsp_format("%s '%s' matches no %s in %s%s", option, glob, sought, trace->path,
                       suggestion);
 }

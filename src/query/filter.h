@@ -24,9 +24,10 @@ struct nsp_filter {
     struct NSP_VECTOR(struct nsp_rank_range) ranks;
     struct nsp_globs functions, excluded, under;
     uint64_t depth, min_ns;
-    char *text;         /* All of it as options, or NULL. */
-    bool under_is_root; /* `under` was typed as --root. */
-    bool lenient;       /* Matching nothing is a warning, not an error. */
+    char *text;            /* All of it as options, or NULL. */
+    char *text_of_threads; /* Those that choose times, threads, processes and ranks, or NULL. */
+    bool under_is_root;    /* `under` was typed as --root. */
+    bool lenient;          /* Matching nothing is a warning, not an error. */
 };
 
 /* As --under, of which there must be none, but by the name of --root. */

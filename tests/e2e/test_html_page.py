@@ -150,6 +150,16 @@ def test_findings_from_a_sample_say_so(nanospan, browser, build):
     assert "estimated from a sample" in shown and "nanospan explain --depth 99 " in shown
 
 
+def test_the_command_for_a_transaction_has_only_its_own_filters(nanospan, browser, build):
+    record(nanospan, "--time-all", build("pipeline.c"), "rows")
+    chosen = "--txn", "*", "--from", "1ns"
+    # Only the first three kinds are explained.
+    name = nanospan.json("txn", *chosen)["transactions"][3]["name"]
+    browser.open(write_page(nanospan, *chosen, "--depth", "1"), f"transactions?kind={name}")
+    shown = browser.text(card("Why the slow ones were slow"))
+    assert f"nanospan explain --txn '*' --from 1ns {name} " in shown
+
+
 def test_flame_graph_zooms_searches_and_is_restored(nanospan, browser, build):
     record(nanospan, build("markup.c"), "300")
     page, nodes = write_page(nanospan), nanospan.json("tree")["nodes"]

@@ -16,6 +16,7 @@ static void write_run(const struct nsp_view *view, struct nsp_json *json)
     nsp_json_string(json, "command_line", command);
     nsp_json_string(json, "quoted_path", path);
     nsp_json_string(json, "query", view->query.text);
+    nsp_json_string(json, "transaction_filter", view->filter.text_of_threads);
     nsp_json_string(json, "baseline", view->baseline_path);
     nsp_json_time(json, "start_unix_ns", summary->catalog->start_unix_ns > 0,
                   (double)summary->catalog->start_unix_ns);

@@ -34,6 +34,7 @@ struct nsp_filter nsp_page_transaction_filter(const struct nsp_page *page)
     struct nsp_filter filter = page->view->filter;
     filter.functions = filter.excluded = filter.under = (struct nsp_globs){0};
     filter.depth = filter.min_ns = 0;
+    filter.text = filter.text_of_threads;
     return filter;
 }
 

@@ -120,6 +120,8 @@ export interface Overview {
   quoted_path: string;
   /** The options that chose the transactions. */
   query: string | null;
+  /** The part of the filter that applies to them. */
+  transaction_filter: string | null;
   baseline: string | null;
   start_unix_ns: number | null;
   duration_ns: number;

@@ -17,11 +17,10 @@ export function firstCause(findings: Findings | undefined): string | undefined {
 }
 
 /** The command that explains it by all the calls that the page is of. */
-function explainCommand(overview: Overview, name: string, options: string | null): string {
+function explainCommand(overview: Overview, name: string, options: (string | null)[]): string {
   const words = [
     "nanospan explain",
-    options,
-    overview.filter,
+    ...options,
     overview.overhead_ns !== null && !overview.overhead_subtracted && "--raw",
     shellWord(name.replace(/[*?[\\]/g, "\\$&")),
     overview.quoted_path,
@@ -33,7 +32,7 @@ export function explanationCard(
   overview: Overview,
   name: string,
   explanation: Findings | undefined,
-  options: string | null = null,
+  options = [overview.filter],
 ): HTMLElement {
   const title = "Why the slow ones were slow";
   const ask = explainCommand(overview, name, options);

@@ -132,7 +132,10 @@ export const transactionsView: View = async (context) => {
           ),
           breakdown(context, kind, old),
           slowest(context, kind, details),
-          explanationCard(overview, kind.name, explanation, overview.query),
+          explanationCard(overview, kind.name, explanation, [
+            overview.query,
+            overview.transaction_filter,
+          ]),
         ]
       : message("None of these is complete", "The notes below say why."),
   );
