@@ -47,7 +47,9 @@ def test_two_launches_are_matched_apart(nanospan):
     assert (info["messages"], info["unmatched_sends"], info["complete"]) == (24, 0, True)
     matrix = nanospan.json("report", "--parallel", "both")["matrix"]
     assert [cell["messages"] for cell in matrix] == [3 + 5] * 3
-    assert "figures span 2 launches" in nanospan.view("report", "--parallel", "both")
+    for form in [], ["--json"]:
+        shown = " ".join(nanospan.view("report", "--parallel", *form, "both").split())
+        assert "while its own launch is not running" in shown
 
 
 def hosts(count, each=2, **more):

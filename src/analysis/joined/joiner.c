@@ -444,9 +444,11 @@ void nsp_joiner_finish(struct nsp_joiner *joiner)
     nsp_remarks_finish(&joiner->endings, joined, NSP_ALWAYS_NAME_PARTS, &catalog->warnings);
     nsp_remarks_finish(&joiner->warnings, joined, NSP_KEEP_REMARKS_FEW, &catalog->warnings);
     if (joined->job_count > 1)
-        NSP_PUSH(&catalog->notes, nsp_format("The ranks are of %zu launches, whose messages are "
-                                             "matched apart.",
-                                             joined->job_count));
+        NSP_PUSH(&catalog->notes,
+                 nsp_format("The ranks are of %zu launches, whose messages are matched apart and "
+                            "then summed. In parallel efficiencies, a rank counts as waiting while "
+                            "its own launch is not running.",
+                            joined->job_count));
     nsp_remarks_finish(&joiner->notes, joined, 0, &catalog->notes);
     keep_shared_counters(joiner);
     average_overheads(joiner);

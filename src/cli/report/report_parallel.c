@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "analysis/joined/joined.h"
 #include "cli/output/notices.h"
 #include "cli/output/table.h"
 #include "text/text.h"
@@ -47,12 +46,6 @@ static void print_efficiencies(const struct nsp_view *view, const struct nsp_bal
         nsp_table_add(table, rows[i].meaning);
     }
     nsp_table_finish(table);
-    const struct nsp_joined *joined = nsp_summary_joined(view->trace->whole);
-    if (joined && joined->job_count > 1)
-        nsp_terminal_say(&view->terminal, NSP_STYLE_WARNING,
-                         "These figures span %zu launches. A rank counts as waiting while its own "
-                         "launch is not running, and the matrix sums the launches.",
-                         joined->job_count);
     nsp_terminal_blank_line(&view->terminal);
 }
 
