@@ -21,6 +21,15 @@ static bool shapes_tracing(const struct nsp_record_options *options)
            options->budget_percent > 0;
 }
 
+/* Such as 997, 4k or 10kHz, but not 7z. */
+static bool is_rate(const char *word)
+{
+    const char *unit = word + strspn(word, "0123456789");
+    bool has_digits = unit > word;
+    unit += *unit == 'k' || *unit == 'K';
+    return has_digits && (!*unit || !strcasecmp(unit, "Hz"));
+}
+
 const char *nsp_sampling_find_conflict(const struct nsp_record_options *options)
 {
     if (!options->sampling.hz)
@@ -28,7 +37,7 @@ const char *nsp_sampling_find_conflict(const struct nsp_record_options *options)
                                            "their time off the CPU anyway"
                                          : NULL;
     const char *first = *options->command;
-    if (first && *first && !first[strspn(first, "0123456789")])
+    if (first && is_rate(first))
         return "write the rate as --sample=HZ, with no space";
     if (options->instructions)
         return "--sample would see only the translated code that --instructions runs, so give only "

@@ -125,6 +125,8 @@ def test_a_name_that_matches_nothing_gets_suggestions(nanospan, pipeline):
     trace = nanospan.record(pipeline, "rows", options="-f prase_row -f import --under improt")
     assert "-f 'prase_row' matched no function; did you mean 'parse_row'?" in trace.stderr
     assert "--under 'improt' matched no traced function; did you mean 'import'?" in trace.notes
+    trace = nanospan.record(pipeline, "rows", options="-f import -f parse_row,main")
+    assert "-f 'parse_row,main' matched no function: repeat the option" in trace.stderr
     trace = nanospan.record(pipeline, "rows", options="--file pipelin.c --args import")
     assert "did you mean 'pipeline.c'?" in trace.notes
     assert "--args 'import' matched only functions that other options leave out" in trace.notes

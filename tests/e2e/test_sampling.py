@@ -314,6 +314,7 @@ def test_the_rate_can_come_from_a_file(nanospan, program, tmp_path):
         ("--sample=0 true", "from 1 to 100k"),
         ("--sample=fast true", "fast"),
         ("--sample 100 true", "--sample=HZ"),
+        ("--sample 4kHz true", "--sample=HZ"),
         ("--off-cpu true", "adds to --sample"),
         ("--sample --last 1s true", "no --last"),
         ("--sample --instructions true", "only one"),

@@ -71,6 +71,12 @@ static void offer_sources(const struct nsp_session *session, struct nsp_near_nam
             nsp_near_names_offer(&near[glob], nsp_entry_pointer(entry));
 }
 
+/* The commas of a C++ name are in brackets. */
+static bool is_list(const char *glob)
+{
+    return glob[strcspn(glob, ",<([")] == ',';
+}
+
 /* `advice` stands in for near names where there are none. */
 static void tell_unmatched(struct nsp_session *session, const char *option,
                            const struct nsp_globs *globs, const char *what, const char *advice,
@@ -93,7 +99,9 @@ static void tell_unmatched(struct nsp_session *session, const char *option,
             continue;
         }
         nsp_session_note(session, "%s '%s' matched no %s%s", option, near[i].glob, what,
-                         *suggestion ? suggestion : advice);
+                         is_list(near[i].glob) ? ": repeat the option, once for each glob"
+                         : *suggestion         ? suggestion
+                                               : advice);
     }
     if (unmatched > mentioned)
         nsp_session_note(session, "%zu more of the globs of %s matched no %s",
