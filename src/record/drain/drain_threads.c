@@ -205,10 +205,21 @@ void nsp_drain_end_thread(struct nsp_drain *drain, struct nsp_drained_thread *th
     free(thread);
 }
 
-static void refresh_name(struct nsp_drained_thread *thread)
+/* A request stays in the mailbox until the next, and comes before the exec. */
+static bool is_leaving(const struct nsp_drain *drain, const struct nsp_drained_thread *thread)
+{
+    uint32_t request =
+        NSP_LOAD(drain->session->pool.shared->threads[thread->number].mailbox.request);
+    return request == NSP_REQUEST_EXEC || request == NSP_REQUEST_EXEC_PRIVILEGED ||
+           request == NSP_REQUEST_GIVE_UP;
+}
+
+static void refresh_name(const struct nsp_drain *drain, struct nsp_drained_thread *thread)
 {
     NSP_AUTO_FREE char *file = nsp_format("task/%d/comm", thread->tid);
     NSP_AUTO_FREE char *name = nsp_proc_read(thread->tid, file, NULL);
+    if (is_leaving(drain, thread)) /* The name may be the next program's. */
+        return;
     thread->renamed = true;
     if (name) {
         memset(thread->description.name, 0, NSP_RT_NAME_SIZE);
@@ -231,9 +242,7 @@ static void read_last_words(struct nsp_drain *drain, struct nsp_drained_process 
         nsp_drain_read_thread(drain, thread, NSP_RT_BLOCKS);
         if (thread->stream.nester.process_ended)
             process->end = thread->stream.nester.now;
-        uint32_t request = drain->session->pool.shared->threads[thread->number].mailbox.request;
-        process->left |= request == NSP_REQUEST_EXEC || request == NSP_REQUEST_EXEC_PRIVILEGED ||
-                         request == NSP_REQUEST_GIVE_UP;
+        process->left |= is_leaving(drain, thread);
     }
 }
 
@@ -251,7 +260,7 @@ void nsp_drain_check_thread(struct nsp_drain *drain, struct nsp_drained_thread *
         return;
     }
     if (thread->alive && !thread->renamed && thread->tid)
-        refresh_name(thread);
+        refresh_name(drain, thread);
     thread->alive = now;
     nsp_drain_read_thread(drain, thread, 1);
     if (thread->stream.nester.ended)
